@@ -1,0 +1,175 @@
+//! The ledger: a call reserves its upper bound from every budget above it before it is made.
+
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+
+use tokio::sync::Notify;
+
+use crate::{Amount, Limit, Price, Usd};
+
+/// A reply shorter than this cannot hold a useful call, so paying for its prompt would be waste.
+const LEAST_OUTPUT: u64 = 64;
+
+/// Limits on tokens and cost. Clones share one account.
+#[derive(Clone, Debug)]
+pub struct Budget {
+    ledger: Arc<Ledger>,
+    /// This budget's account and every one above it.
+    chain: Vec<usize>,
+}
+
+/// One lock for a whole tree of budgets, so that a reservation is taken from all of them or none.
+#[derive(Debug, Default)]
+struct Ledger {
+    accounts: Mutex<Vec<Account>>,
+    released: Notify,
+}
+
+#[derive(Debug)]
+struct Account {
+    limit: Amount,
+    spent: Amount,
+    held: Amount,
+}
+
+impl Budget {
+    /// A budget of which `spent` is already gone.
+    pub fn new(tokens: Option<u64>, cost: Option<Usd>, spent: Amount) -> Self {
+        let budget = Self { ledger: Arc::default(), chain: Vec::new() }.child(tokens, cost);
+        budget.update(|account| account.spent = spent);
+        budget
+    }
+
+    /// A budget inside this one: what it spends counts against both.
+    pub fn child(&self, tokens: Option<u64>, cost: Option<Usd>) -> Self {
+        let limit = Amount { tokens: tokens.unwrap_or(u64::MAX), cost: cost.unwrap_or(Usd(u64::MAX)) };
+        let mut accounts = self.accounts();
+        accounts.push(Account { limit, spent: Amount::default(), held: Amount::default() });
+        Self { ledger: self.ledger.clone(), chain: [&self.chain[..], &[accounts.len() - 1]].concat() }
+    }
+
+    /// Holds room for a prompt of at most `prompt` tokens and as much of `output` as is left.
+    /// While calls in flight hold that room, it waits for them.
+    pub async fn reserve(&self, prompt: u64, output: u64, price: &Price) -> Result<Reservation, Limit> {
+        loop {
+            let released = self.ledger.released.notified();
+            if let Some(reservation) = self.try_reserve(prompt, output, price)? {
+                return Ok(reservation);
+            }
+            released.await;
+        }
+    }
+
+    fn try_reserve(&self, prompt: u64, output: u64, price: &Price) -> Result<Option<Reservation>, Limit> {
+        let mut accounts = self.accounts();
+        let passed = |output: u64, count_held: bool| {
+            self.chain.iter().map(|&index| &accounts[index]).find_map(|account| {
+                let held = if count_held { account.held } else { Amount::default() };
+                let total = account.spent + held + price.bound(prompt, output);
+                let tokens = (total.tokens > account.limit.tokens).then_some(Limit::Tokens);
+                tokens.or((total.cost > account.limit.cost).then_some(Limit::Cost))
+            })
+        };
+        let (mut fits, mut most) = (LEAST_OUTPUT.min(output), output);
+        if let Some(limit) = passed(fits, false) {
+            return Err(limit);
+        }
+        while fits < most {
+            let middle = most - (most - fits) / 2;
+            if passed(middle, false).is_none() { fits = middle } else { most = middle - 1 }
+        }
+        if passed(fits, true).is_some() {
+            return Ok(None);
+        }
+        let held = price.bound(prompt, fits);
+        for &index in &self.chain {
+            accounts[index].held = accounts[index].held + held;
+        }
+        // A call that is dropped in flight has still had its prompt read.
+        Ok(Some(Reservation { budget: self.clone(), held, output: fits, charge: price.bound(prompt, 0) }))
+    }
+
+    fn accounts(&self) -> MutexGuard<'_, Vec<Account>> {
+        self.ledger.accounts.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    fn update(&self, change: impl Fn(&mut Account)) {
+        let mut accounts = self.accounts();
+        self.chain.iter().for_each(|&index| change(&mut accounts[index]));
+    }
+}
+
+/// Room held for one call. Dropped without [`settle`](Self::settle), it is charged for its prompt.
+#[derive(Debug)]
+pub struct Reservation {
+    budget: Budget,
+    held: Amount,
+    output: u64,
+    charge: Amount,
+}
+
+impl Reservation {
+    /// The output cap that the call must be sent with.
+    pub fn output(&self) -> u64 {
+        self.output
+    }
+
+    /// Charges what the call really took and frees the rest.
+    pub fn settle(mut self, charge: Amount) {
+        self.charge = charge;
+    }
+}
+
+impl Drop for Reservation {
+    fn drop(&mut self) {
+        self.budget.update(|account| {
+            account.held = account.held - self.held;
+            account.spent = account.spent + self.charge;
+        });
+        self.budget.ledger.released.notify_waiters();
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::{Rates, Usage};
+
+    fn usd(dollars: f64) -> Usd {
+        dollars.try_into().unwrap()
+    }
+
+    #[tokio::test]
+    async fn the_output_cap_shrinks_to_what_is_left() {
+        let price = Price::new(Rates::new(usd(1.0), usd(10.0), None, Some(usd(2.0))), None);
+        let budget = Budget::new(None, Some(usd(0.01)), Amount::default());
+        assert_eq!(budget.reserve(1_000, 32_000, &price).await.unwrap().output(), 800);
+        assert_eq!(budget.reserve(4_000, 32_000, &price).await.unwrap_err(), Limit::Cost);
+    }
+
+    #[tokio::test]
+    async fn agents_at_once_never_pass_any_budget_and_use_most_of_it() {
+        for seed in 0..50 {
+            let limit = fastrand::Rng::with_seed(seed).u64(50_000..200_000);
+            let root = Budget::new(Some(limit), None, Amount::default());
+            let agents = (0..16).map(|agent| {
+                let budget = root.child(Some(limit / 4), None);
+                let mut rng = fastrand::Rng::with_seed(seed * 16 + agent);
+                async move {
+                    let mut billed = 0;
+                    while let Ok(room) = budget.reserve(500, 4_000, &Price::default()).await {
+                        for _ in 0..rng.u8(..4) {
+                            tokio::task::yield_now().await;
+                        }
+                        let tokens = Usage::new(rng.u64(..=500), rng.u64(..=room.output())).total();
+                        billed += tokens;
+                        room.settle(Amount { tokens, cost: Usd::default() });
+                    }
+                    billed
+                }
+            });
+            let bills = futures_util::future::join_all(agents).await;
+            assert!(bills.iter().all(|&bill| bill <= limit / 4), "seed {seed}");
+            assert!((limit - 564..=limit).contains(&bills.iter().sum()), "seed {seed}");
+        }
+    }
+}

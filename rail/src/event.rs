@@ -1,0 +1,223 @@
+//! The records of a journal. Everything that is known about a run is derived from these.
+
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+
+use crate::{Amount, Ending, Output, Prefix, Purpose, Reply, Usd};
+
+/// An event and its time.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct Record {
+    /// Milliseconds since 1970.
+    pub at: u64,
+    /// What happened.
+    #[serde(flatten)]
+    pub event: Event,
+}
+
+impl Record {
+    /// `event` at the time `at`.
+    pub fn new(at: u64, event: Event) -> Self {
+        Self { at, event }
+    }
+}
+
+/// Something that happened. Intent is recorded before an effect, and the result after it.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(tag = "type", rename_all = "snake_case")]
+#[non_exhaustive]
+pub enum Event {
+    /// A process took up the run, for the first time or again.
+    Opened {
+        /// The version of the journal's format from here on.
+        format: u32,
+        /// The run.
+        id: String,
+        /// The folder that it works in.
+        workspace: PathBuf,
+        /// What a later process needs in order to go on in the same way.
+        settings: Value,
+    },
+    /// The records so far were copied from another run, which paid for them.
+    Forked {
+        /// That run.
+        from: String,
+        /// The last turn copied.
+        turn: u64,
+    },
+    /// Requests begin with this from now on.
+    Prefix(Arc<Prefix>),
+    /// A person said something.
+    User {
+        /// Their words.
+        text: String,
+        /// Names a message that was queued, so that it is delivered only once.
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        queued: Option<String>,
+    },
+    /// The harness told the model something.
+    Note {
+        /// Who said it.
+        rail: String,
+        /// What was said.
+        text: String,
+    },
+    /// A model call is about to be sent.
+    Requested {
+        /// What it is for.
+        purpose: Purpose,
+        /// What it is charged if nothing more is heard of it.
+        prompt_bound: Amount,
+    },
+    /// Part of a reply's words. It is shown but never stored.
+    Delta {
+        /// The part.
+        text: String,
+    },
+    /// A model call succeeded.
+    Replied {
+        /// What came back.
+        #[serde(flatten)]
+        reply: Reply,
+        /// Its cost, if that is known.
+        cost_usd: Option<Usd>,
+        /// What it is charged if it reported no usage.
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        unconfirmed: Option<Amount>,
+    },
+    /// A model call failed.
+    RequestFailed {
+        /// Why.
+        reason: String,
+        /// The wait before the next attempt, if there is one.
+        retry_in_ms: Option<u64>,
+        /// What it is charged if the reply had begun.
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        unconfirmed: Option<Amount>,
+    },
+    /// A guard ruled on a call.
+    Decided {
+        /// The call's id.
+        call: String,
+        /// The guard.
+        rail: String,
+        /// The ruling.
+        decision: Decision,
+        /// The rule behind it.
+        rule: String,
+    },
+    /// A call needs a person's consent.
+    Asked {
+        /// The call's id.
+        call: String,
+        /// What they are asked.
+        question: String,
+    },
+    /// A person settled the open question.
+    Answered {
+        /// Whether the call may run.
+        allow: bool,
+        /// Their words.
+        text: String,
+    },
+    /// A tool is about to run.
+    CallStarted {
+        /// The call's id.
+        call: String,
+        /// The tool, after any rewrite.
+        name: String,
+        /// The arguments, if they differ from the model's.
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        arguments: Option<String>,
+        /// Whether it can change anything.
+        acts: bool,
+    },
+    /// A call has its result.
+    CallEnded {
+        /// The call's id.
+        call: String,
+        /// The result.
+        output: Output,
+    },
+    /// A rail changed the context, which starts a new prefix.
+    Rewritten {
+        /// The rail.
+        rail: String,
+        /// The change.
+        rewrite: Rewrite,
+    },
+    /// A rail stored its state.
+    Remembered {
+        /// The rail.
+        rail: String,
+        /// What it reads back from now on.
+        memo: Value,
+    },
+    /// The workspace's files changed.
+    Checkpoint(Checkpoint),
+    /// Something that the user should know.
+    Warning {
+        /// What.
+        text: String,
+    },
+    /// The run stopped.
+    Ended(Ending),
+}
+
+/// A guard's ruling on a call.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+#[non_exhaustive]
+pub enum Decision {
+    /// It may run.
+    Allow,
+    /// A person decides.
+    Ask,
+    /// It may not run.
+    Deny,
+}
+
+/// A change to the context.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(tag = "type", rename_all = "snake_case")]
+#[non_exhaustive]
+pub enum Rewrite {
+    /// Leave out all earlier reasoning and signatures.
+    DropReasoning,
+}
+
+/// The workspace's files at one moment.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct Checkpoint {
+    /// The turns finished or under way.
+    pub turn: u64,
+    /// A git tree in Bogie's own store.
+    pub tree: String,
+    /// Who made the changes since the checkpoint before.
+    pub by: Author,
+}
+
+impl Checkpoint {
+    /// `tree` as `by` left it in `turn`.
+    pub fn new(turn: u64, tree: String, by: Author) -> Self {
+        Self { turn, tree, by }
+    }
+}
+
+/// Who changed files.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+#[non_exhaustive]
+pub enum Author {
+    /// Anyone, while none of the agent's calls was running.
+    User,
+    /// The agent's calls.
+    Agent,
+    /// Bogie, taking back the agent's changes.
+    Undo,
+}

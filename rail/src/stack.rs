@@ -1,0 +1,224 @@
+//! A role's rails in order, and the tools that its gate lets through.
+
+use std::sync::Arc;
+
+use crate::on_demand::{self, MoreTools};
+use crate::{Call, Effect, Prefix, Rail, RailResult, Role, Tool, ToolSpec, clip, suggest};
+
+/// The most that one rail adds to the system prompt.
+const SECTION_BYTES: usize = 64 * 1024;
+
+/// Why rails cannot be stacked.
+#[derive(Debug, thiserror::Error)]
+#[non_exhaustive]
+pub enum StackError {
+    /// A name that no rail has, and a suggestion.
+    #[error("unknown rail `{0}`; {1}")]
+    UnknownRail(String, String),
+    /// A rail, and one that it needs but that was left out.
+    #[error("the rail `{0}` needs `{1}`; leave out both or neither")]
+    Needs(String, String),
+    /// A rail that needs itself.
+    #[error("the rail `{0}` depends on itself")]
+    Cycle(String),
+    /// A tool that cannot be offered.
+    #[error("the tool name `{0}` is taken, or is not 1 to 64 letters, digits, `_` and `-`")]
+    ToolName(String),
+}
+
+/// The rails and tools of one agent.
+pub struct Stack {
+    role: Role,
+    rails: Vec<Arc<dyn Rail>>,
+    tools: Vec<Offer>,
+}
+
+struct Offer {
+    rail: String,
+    spec: ToolSpec,
+    tool: Arc<dyn Tool>,
+    on_demand: bool,
+}
+
+/// What one rail adds to every request.
+#[derive(Clone, Debug, Default)]
+#[non_exhaustive]
+pub struct Share {
+    /// The rail.
+    pub rail: String,
+    /// Its part of the system prompt.
+    pub section: String,
+    /// The tools that are described up front.
+    pub tools: Vec<ToolSpec>,
+    /// The names of those described on demand.
+    pub on_demand: Vec<String>,
+}
+
+impl Stack {
+    /// Takes the role's rails and those that they need from `catalogue`, but none in `without`.
+    /// They keep the catalogue's order, except that a rail comes after those that it needs.
+    pub fn new(role: Role, catalogue: &[Arc<dyn Rail>], without: &[String]) -> Result<Self, StackError> {
+        for name in role.rails.iter().chain(without) {
+            find(catalogue, name)?;
+        }
+        let mut rails = Vec::new();
+        for rail in catalogue {
+            let named = |names: &[String]| names.iter().any(|name| name == rail.name());
+            if named(&role.rails) && !named(without) {
+                place(rail, catalogue, without, &mut rails, 0)?;
+            }
+        }
+        let mut stack = Self { role, rails, tools: Vec::new() };
+        for rail in stack.rails.clone() {
+            for tool in rail.tools() {
+                let spec = tool.spec();
+                if stack.role.gate.admits(&spec.name, tool.effect()) {
+                    let on_demand = tool.on_demand() || stack.role.on_demand.contains(&spec.name);
+                    stack.offer(Offer { rail: rail.name().into(), spec, tool, on_demand })?;
+                }
+            }
+        }
+        let deferred: Vec<_> = stack.tools.iter().filter(|o| o.on_demand).map(|o| o.spec.clone()).collect();
+        if !deferred.is_empty() {
+            let tool = Arc::new(MoreTools(deferred));
+            stack.offer(Offer { rail: String::new(), spec: tool.spec(), tool, on_demand: false })?;
+        }
+        Ok(stack)
+    }
+
+    fn offer(&mut self, offer: Offer) -> Result<(), StackError> {
+        if !offer.spec.has_legal_name() || self.tools.iter().any(|other| other.spec.name == offer.spec.name) {
+            return Err(StackError::ToolName(offer.spec.name));
+        }
+        self.tools.push(offer);
+        Ok(())
+    }
+
+    /// The role.
+    pub fn role(&self) -> &Role {
+        &self.role
+    }
+
+    /// The rails, in the order of their `before_*` hooks.
+    pub fn rails(&self) -> &[Arc<dyn Rail>] {
+        &self.rails
+    }
+
+    /// The names of all tools that may be called.
+    pub fn tool_names(&self) -> impl Iterator<Item = &str> {
+        self.tools.iter().map(|offer| offer.spec.name.as_str())
+    }
+
+    /// The gate at dispatch: the tool that `call` reaches and the call as that tool gets it, or else the
+    /// refusal for the model.
+    pub fn resolve(&self, call: &Call) -> Result<(Arc<dyn Tool>, Call), String> {
+        let call = on_demand::unwrap(call).unwrap_or_else(|| call.clone());
+        match self.tools.iter().find(|offer| offer.spec.name == call.name) {
+            Some(offer) => Ok((offer.tool.clone(), call)),
+            None => Err(format!(
+                "the tool `{}` is not available to the {} role. Its tools are: {}.",
+                clip(&call.name, 100),
+                self.role.name,
+                self.tool_names().collect::<Vec<_>>().join(", ")
+            )),
+        }
+    }
+
+    /// Whether `call` reaches a tool that can change something.
+    pub fn acts(&self, call: &Call) -> bool {
+        self.resolve(call).is_ok_and(|(tool, _)| tool.effect() != Effect::Read)
+    }
+
+    /// What the role itself, under an empty name, and then each rail adds to every request.
+    pub async fn shares(&self) -> RailResult<Vec<Share>> {
+        let mut sections = vec![("", self.role.prompt.clone())];
+        for rail in &self.rails {
+            let section = rail.prompt().await.map_err(|error| format!("{}: {error}", rail.name()))?;
+            sections.push((rail.name(), section.unwrap_or_default()));
+        }
+        let share = |(rail, section): (&str, String)| {
+            let offers = || self.tools.iter().filter(|offer| offer.rail == rail);
+            Share {
+                rail: rail.into(),
+                section: clip(section.trim(), SECTION_BYTES).into(),
+                tools: offers().filter(|o| !o.on_demand).map(|o| o.spec.clone()).collect(),
+                on_demand: offers().filter(|o| o.on_demand).map(|o| o.spec.name.clone()).collect(),
+            }
+        };
+        Ok(sections.into_iter().map(share).collect())
+    }
+
+    /// Renders the start of every request, under the name `key`.
+    pub async fn prefix(&self, key: String) -> RailResult<Prefix> {
+        let shares = self.shares().await?;
+        let sections: Vec<_> = shares.iter().map(|s| s.section.as_str()).filter(|s| !s.is_empty()).collect();
+        let tools = self.tools.iter().filter(|o| !o.on_demand).map(|o| o.spec.clone()).collect();
+        Ok(Prefix { key, system: sections.join("\n\n"), tools })
+    }
+}
+
+fn find<'a>(catalogue: &'a [Arc<dyn Rail>], name: &str) -> Result<&'a Arc<dyn Rail>, StackError> {
+    let hint = || suggest(name, catalogue.iter().map(|rail| rail.name()));
+    catalogue
+        .iter()
+        .find(|rail| rail.name() == name)
+        .ok_or_else(|| StackError::UnknownRail(name.into(), hint()))
+}
+
+fn place(
+    rail: &Arc<dyn Rail>,
+    catalogue: &[Arc<dyn Rail>],
+    without: &[String],
+    placed: &mut Vec<Arc<dyn Rail>>,
+    depth: usize,
+) -> Result<(), StackError> {
+    if placed.iter().any(|other| other.name() == rail.name()) {
+        return Ok(());
+    }
+    if depth > catalogue.len() {
+        return Err(StackError::Cycle(rail.name().into()));
+    }
+    for &need in rail.needs() {
+        if without.iter().any(|name| name == need) {
+            return Err(StackError::Needs(rail.name().into(), need.into()));
+        }
+        place(find(catalogue, need)?, catalogue, without, placed, depth + 1)?;
+    }
+    placed.push(rail.clone());
+    Ok(())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    struct Named(&'static str, &'static [&'static str]);
+
+    impl Rail for Named {
+        fn name(&self) -> &str {
+            self.0
+        }
+
+        fn needs(&self) -> &[&str] {
+            self.1
+        }
+    }
+
+    fn order(asked: &[&str]) -> String {
+        let rails =
+            [Named("a", &["c"]), Named("b", &[]), Named("c", &[]), Named("x", &["y"]), Named("y", &["x"])];
+        let catalogue = rails.map(|rail| Arc::new(rail) as Arc<dyn Rail>);
+        let role = Role { rails: asked.iter().map(|&name| name.into()).collect(), ..Role::default() };
+        match Stack::new(role, &catalogue, &[]) {
+            Ok(stack) => stack.rails().iter().map(|rail| rail.name()).collect(),
+            Err(error) => error.to_string(),
+        }
+    }
+
+    #[test]
+    fn a_rail_brings_what_it_needs_and_comes_after_it() {
+        assert_eq!(order(&["b", "a"]), "cab");
+        assert_eq!(order(&["c", "b"]), "bc");
+        assert_eq!(order(&["x"]), "the rail `x` depends on itself");
+    }
+}

@@ -1,0 +1,262 @@
+//! An agent's state: a pure fold of its journal, the same after a resume as before it.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use serde_json::Value;
+
+use crate::{Amount, Block, Call, Checkpoint, Ending, Event, Message, Output, Prefix, Rewrite, Spend, Stop};
+
+/// What the loop does next.
+#[derive(Clone, Debug, PartialEq)]
+pub enum Step {
+    /// Ask the model.
+    Model,
+    /// Run the calls that have no result.
+    Calls,
+    /// Weigh a reply that made no call: its words, and why it ended.
+    Answer(String, Stop),
+}
+
+/// A call that was put to a person.
+#[derive(Clone, Debug, PartialEq)]
+#[non_exhaustive]
+pub struct Question {
+    /// The call's id.
+    pub call: String,
+    /// What they were asked.
+    pub text: String,
+    /// Whether they allowed it, and their words.
+    pub answer: Option<(bool, String)>,
+}
+
+/// Everything that follows from a journal. Cloning is cheap: the long parts are shared.
+///
+/// Whatever the events, even with some lost, each call in the context is followed by exactly one result
+/// before anything else, unless it is among the [open calls](Self::open_calls).
+#[derive(Clone, Debug, Default)]
+pub struct State {
+    prefix: Option<Arc<Prefix>>,
+    messages: Arc<Vec<Arc<Message>>>,
+    /// What was said while calls were open. No wire accepts it before their results.
+    held: Vec<Message>,
+    open: Vec<(Call, bool)>,
+    stop: Stop,
+    turns: u64,
+    spend: Spend,
+    in_flight: Amount,
+    /// The provider's last count of the context, and how many messages it covers.
+    measured: Option<(u64, usize)>,
+    memos: BTreeMap<String, Arc<Value>>,
+    checkpoints: Arc<Vec<Checkpoint>>,
+    acted: bool,
+    question: Option<Question>,
+    last_queued: Option<String>,
+    ending: Option<Ending>,
+}
+
+impl State {
+    /// Takes in one event.
+    pub fn apply(&mut self, event: &Event) {
+        match event {
+            Event::Opened { .. } => (self.ending, self.in_flight) = (None, Amount::default()),
+            Event::Forked { .. } => self.spend = Spend::default(),
+            Event::Prefix(prefix) => {
+                self.prefix = Some(prefix.clone());
+                self.drop_reasoning();
+            }
+            Event::User { text, queued } => {
+                self.last_queued = queued.clone().or(self.last_queued.take());
+                self.say(Message::User(text.clone()));
+            }
+            Event::Note { text, .. } => self.say(Message::Note(text.clone())),
+            Event::Requested { prompt_bound, .. } => {
+                (self.in_flight, self.acted) = (*prompt_bound, false);
+                self.spend.unconfirmed = self.spend.unconfirmed + *prompt_bound;
+            }
+            Event::RequestFailed { unconfirmed, .. } => self.land(*unconfirmed),
+            Event::Replied { reply, cost_usd, unconfirmed } => {
+                while let Some((call, _)) = self.open.first() {
+                    self.close(&call.id.clone(), &Output::error("the record of this result was lost."));
+                }
+                self.land(*unconfirmed);
+                self.spend.add(reply.usage.unwrap_or_default(), *cost_usd);
+                self.measured = reply.usage.map(|usage| (usage.input_tokens, self.messages.len()));
+                self.push(Message::Assistant(reply.blocks.clone()));
+                self.open = Block::calls(&reply.blocks).map(|call| (call.clone(), false)).collect();
+                (self.stop, self.turns) = (reply.stop, self.turns + 1);
+            }
+            Event::Asked { call, question } => {
+                self.question = Some(Question { call: call.clone(), text: question.clone(), answer: None });
+            }
+            Event::Answered { allow, text } => {
+                self.question.iter_mut().for_each(|question| question.answer = Some((*allow, text.clone())));
+            }
+            Event::CallStarted { call, acts, .. } => {
+                self.acted |= acts;
+                self.open.iter_mut().filter(|(open, _)| open.id == *call).for_each(|open| open.1 = true);
+            }
+            Event::CallEnded { call, output } => self.close(call, output),
+            Event::Rewritten { rewrite: Rewrite::DropReasoning, .. } => self.drop_reasoning(),
+            Event::Remembered { rail, memo } => drop(self.memos.insert(rail.clone(), Arc::new(memo.clone()))),
+            Event::Checkpoint(checkpoint) => {
+                self.acted = false;
+                Arc::make_mut(&mut self.checkpoints).push(checkpoint.clone());
+            }
+            Event::Ended(ending) => (self.ending, self.acted) = (Some(ending.clone()), false),
+            Event::Delta { .. } | Event::Decided { .. } | Event::Warning { .. } => {}
+        }
+    }
+
+    fn push(&mut self, message: Message) {
+        Arc::make_mut(&mut self.messages).push(Arc::new(message));
+    }
+
+    fn say(&mut self, message: Message) {
+        if self.open.is_empty() { self.push(message) } else { self.held.push(message) }
+    }
+
+    fn close(&mut self, id: &str, output: &Output) {
+        let Some(position) = self.open.iter().position(|(call, _)| call.id == id) else { return };
+        self.open.remove(position);
+        self.question.take_if(|question| question.call == id);
+        self.push(Message::Result(id.into(), output.clone()));
+        for message in std::mem::take(&mut self.held) {
+            self.say(message);
+        }
+    }
+
+    /// The call in flight has ended: its provisional charge gives way to what is known now.
+    fn land(&mut self, unconfirmed: Option<Amount>) {
+        let provisional = std::mem::take(&mut self.in_flight);
+        self.spend.unconfirmed = self.spend.unconfirmed - provisional + unconfirmed.unwrap_or_default();
+    }
+
+    /// Reasoning is signed for one model and one prefix, so it cannot outlive either.
+    fn drop_reasoning(&mut self) {
+        self.measured = None;
+        for message in Arc::make_mut(&mut self.messages) {
+            if let Message::Assistant(blocks) = &**message {
+                *message = Arc::new(Message::Assistant(blocks.iter().filter_map(Block::portable).collect()));
+            }
+        }
+    }
+
+    /// What the loop does next.
+    pub fn step(&self) -> Step {
+        match self.messages.last().map(Arc::as_ref) {
+            _ if !self.open.is_empty() => Step::Calls,
+            Some(Message::Assistant(blocks)) => Step::Answer(Block::words(blocks), self.stop),
+            _ => Step::Model,
+        }
+    }
+
+    /// What every request begins with.
+    pub fn prefix(&self) -> Option<&Arc<Prefix>> {
+        self.prefix.as_ref()
+    }
+
+    /// The context.
+    pub fn messages(&self) -> &[Arc<Message>] {
+        &self.messages
+    }
+
+    /// The last reply's calls that have no result, each with whether it has started.
+    pub fn open_calls(&self) -> &[(Call, bool)] {
+        &self.open
+    }
+
+    /// Why the last reply ended.
+    pub fn stop(&self) -> Stop {
+        self.stop
+    }
+
+    /// How many replies there have been.
+    pub fn turns(&self) -> u64 {
+        self.turns
+    }
+
+    /// What has been spent.
+    pub fn spend(&self) -> Spend {
+        self.spend
+    }
+
+    /// An upper bound on the next prompt: the provider's last count, and a bound on what is new since.
+    pub fn prompt_bound(&self) -> u64 {
+        let unmeasured = || (self.prefix.as_ref().map_or(0, |prefix| prefix.token_bound()), 0);
+        let (tokens, covered) = self.measured.unwrap_or_else(unmeasured);
+        tokens.saturating_add(self.messages[covered..].iter().map(|message| message.token_bound()).sum())
+    }
+
+    /// What the rail named `rail` last asked to remember.
+    pub fn memo(&self, rail: &str) -> Option<&Value> {
+        self.memos.get(rail).map(Arc::as_ref)
+    }
+
+    /// The workspace's history, oldest first.
+    pub fn checkpoints(&self) -> &[Checkpoint] {
+        &self.checkpoints
+    }
+
+    /// Whether a call that can change files has started since the last request, checkpoint or ending.
+    pub fn acted(&self) -> bool {
+        self.acted
+    }
+
+    /// The question about an open call, answered or not.
+    pub fn question(&self) -> Option<&Question> {
+        self.question.as_ref()
+    }
+
+    /// The name of the last queued message that was delivered.
+    pub fn last_queued(&self) -> Option<&str> {
+        self.last_queued.as_deref()
+    }
+
+    /// How the run ended, unless a process has taken it up since.
+    pub fn ending(&self) -> Option<&Ending> {
+        self.ending.as_ref()
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::Reply;
+
+    fn any_event(rng: &mut fastrand::Rng) -> Event {
+        match rng.u8(..5) {
+            0 => {
+                let blocks = (0..rng.u8(..4)).map(|id| Block::Call(Call::new(id.to_string(), "t", "{}")));
+                let reply = Reply::new(blocks.collect(), Stop::Done, None);
+                Event::Replied { reply, cost_usd: None, unconfirmed: None }
+            }
+            1 => Event::User { text: "said".into(), queued: None },
+            _ => Event::CallEnded { call: rng.u8(..4).to_string(), output: Output::text("ok") },
+        }
+    }
+
+    #[test]
+    fn any_events_keep_calls_paired_and_only_extend_the_context() {
+        for seed in 0..300 {
+            let (mut rng, mut state) = (fastrand::Rng::with_seed(seed), State::default());
+            for _ in 0..40 {
+                let before = state.clone();
+                state.apply(&any_event(&mut rng));
+                assert!(state.messages().starts_with(before.messages()), "seed {seed}");
+            }
+            let mut owed = Vec::new();
+            for message in state.messages() {
+                if let Message::Result(id, _) = &**message {
+                    owed.remove(owed.iter().position(|owed| owed == id).expect("an orphan result"));
+                    continue;
+                }
+                assert_eq!(owed, [""; 0], "seed {seed}");
+                if let Message::Assistant(blocks) = &**message {
+                    owed = Block::calls(blocks).map(|call| call.id.clone()).collect();
+                }
+            }
+            assert_eq!(owed.len(), state.open_calls().len(), "seed {seed}");
+        }
+    }
+}

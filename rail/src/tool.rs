@@ -1,0 +1,73 @@
+//! Something that a model can call.
+
+use async_trait::async_trait;
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+
+use crate::Output;
+
+/// A failure that the model is told about. It should name the cause and the way out.
+pub type ToolError = Box<dyn std::error::Error + Send + Sync>;
+
+/// A tool, brought by a [`Rail`](crate::Rail).
+#[async_trait]
+pub trait Tool: Send + Sync {
+    /// What the model is told.
+    fn spec(&self) -> ToolSpec;
+
+    /// What a call can do.
+    fn effect(&self) -> Effect;
+
+    /// Whether the model gets only the name until it asks for more.
+    fn on_demand(&self) -> bool {
+        false
+    }
+
+    /// Runs one call. The future is dropped when the run is cancelled, and must then stop its work.
+    async fn run(&self, arguments: Value) -> Result<Output, ToolError>;
+}
+
+/// What a tool's calls can do.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Effect {
+    /// Nothing changes, so calls may run side by side.
+    Read,
+    /// Files change. A role that may not write does not get the tool.
+    Write,
+    /// Whatever the sandbox allows.
+    Execute,
+}
+
+/// A tool as the model sees it.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct ToolSpec {
+    /// Up to 64 letters, digits, `_` and `-`, which every wire accepts.
+    pub name: String,
+    /// When and how to use it.
+    pub description: String,
+    /// A JSON Schema for the arguments.
+    pub parameters: Value,
+}
+
+impl ToolSpec {
+    /// A tool whose arguments are an object with these `properties`, of which some are `required`.
+    pub fn new(name: &str, description: &str, properties: Value, required: &[&str]) -> Self {
+        Self {
+            name: name.into(),
+            description: description.trim().into(),
+            parameters: serde_json::json!({"type": "object", "properties": properties, "required": required}),
+        }
+    }
+
+    /// Its bytes in a request.
+    pub fn size(&self) -> usize {
+        serde_json::to_string(self).map_or(0, |json| json.len())
+    }
+
+    pub(crate) fn has_legal_name(&self) -> bool {
+        let legal = |byte: u8| byte.is_ascii_alphanumeric() || matches!(byte, b'_' | b'-');
+        (1..=64).contains(&self.name.len()) && self.name.bytes().all(legal)
+    }
+}
