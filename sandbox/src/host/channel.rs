@@ -1,0 +1,97 @@
+//! The host's end of a socket to the server.
+
+use std::io;
+use std::os::fd::{BorrowedFd, OwnedFd};
+use std::sync::{Mutex, MutexGuard, PoisonError};
+
+use serde::Serialize;
+use serde::de::DeserializeOwned;
+use tokio::io::Interest;
+use tokio::net::UnixStream;
+
+use crate::wire::{self, Inbox};
+
+#[derive(Debug)]
+pub(super) struct Channel {
+    socket: UnixStream,
+    inbox: Mutex<Inbox>,
+}
+
+impl Channel {
+    /// A channel and its other end.
+    pub(super) fn pair() -> io::Result<(Self, OwnedFd)> {
+        let (ours, theirs) = std::os::unix::net::UnixStream::pair()?;
+        ours.set_nonblocking(true)?;
+        Ok((Self { socket: UnixStream::from_std(ours)?, inbox: Mutex::default() }, theirs.into()))
+    }
+
+    pub(super) async fn send(&self, message: &impl Serialize, content: &[u8]) -> io::Result<()> {
+        for mut rest in [&wire::encode(message)?, content] {
+            while !rest.is_empty() {
+                let sent = self.write(|socket| Ok(rustix::io::write(socket, rest)?)).await?;
+                rest = &rest[sent..];
+            }
+        }
+        Ok(())
+    }
+
+    /// Descriptors travel with a single byte, so concurrent senders cannot interleave.
+    pub(super) async fn send_fds(&self, fds: &[BorrowedFd<'_>]) -> io::Result<()> {
+        self.write(|socket| wire::send(socket, &[0], fds)).await
+    }
+
+    /// Sends a short message that needs no answer. If the server has gone, so has its subject.
+    pub(super) fn tell(&self, message: &impl Serialize) {
+        let _ = wire::tell(&self.socket, message, &[]);
+    }
+
+    /// Cancel-safe: part of a message stays in the inbox.
+    pub(super) async fn receive<T: DeserializeOwned>(&self) -> io::Result<T> {
+        loop {
+            if let Some(message) = self.inbox().take()? {
+                return Ok(message);
+            }
+            self.socket
+                .async_io(Interest::READABLE, || self.inbox().fill(&self.socket))
+                .await
+                .map_err(ended)?;
+        }
+    }
+
+    pub(super) fn try_receive<T: DeserializeOwned>(&self) -> io::Result<Option<T>> {
+        let mut inbox = self.inbox();
+        while inbox.fill(&self.socket).is_ok() {}
+        inbox.take()
+    }
+
+    pub(super) fn take_fd(&self) -> Option<OwnedFd> {
+        self.inbox().fds.pop()
+    }
+
+    pub(super) fn hang_up(&self) {
+        let _ = rustix::net::shutdown(&self.socket, rustix::net::Shutdown::Both);
+    }
+
+    /// Tries first, because waiting to hear that a new socket is writable costs a turn of the runtime.
+    async fn write<T>(&self, operation: impl Fn(&UnixStream) -> io::Result<T>) -> io::Result<T> {
+        match operation(&self.socket) {
+            Err(error) if error.kind() == io::ErrorKind::WouldBlock => {
+                self.socket.async_io(Interest::WRITABLE, || operation(&self.socket)).await
+            }
+            result => result,
+        }
+        .map_err(ended)
+    }
+
+    fn inbox(&self) -> MutexGuard<'_, Inbox> {
+        self.inbox.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+}
+
+fn ended(error: io::Error) -> io::Error {
+    use io::ErrorKind::{BrokenPipe, ConnectionReset, UnexpectedEof};
+    match error.kind() {
+        BrokenPipe | ConnectionReset | UnexpectedEof => io::Error::new(BrokenPipe, "the sandbox has ended"),
+        _ => error,
+    }
+}

@@ -1,0 +1,69 @@
+//! A command that runs in a sandbox.
+
+use std::io;
+use std::time::Duration;
+
+use tokio::time::timeout;
+
+use super::channel::Channel;
+use crate::wire::{Order, Reply};
+
+/// How long a group has to act on a signal.
+const GRACE: Duration = Duration::from_secs(2);
+
+/// A command and its process group. Dropping it kills the group, even after the command has exited.
+#[derive(Debug)]
+pub struct Child {
+    pid: u32,
+    channel: Channel,
+    code: Option<i32>,
+    gone: bool,
+}
+
+impl Child {
+    pub(super) fn new(pid: u32, channel: Channel) -> Self {
+        Self { pid, channel, code: None, gone: false }
+    }
+
+    /// The id of the process and its group, as other commands in the sandbox see it.
+    pub fn pid(&self) -> u32 {
+        self.pid
+    }
+
+    /// Waits for the command itself, not for what it left in the background.
+    ///
+    /// Returns its exit code, or 128 plus the signal that ended it. Cancel-safe and repeatable.
+    pub async fn wait(&mut self) -> io::Result<i32> {
+        loop {
+            match self.code {
+                Some(code) => return Ok(code),
+                None => self.listen().await?,
+            }
+        }
+    }
+
+    /// Sends the group SIGTERM, and SIGKILL if any of it is left after two seconds.
+    pub async fn stop(&mut self) {
+        for order in [Order::Terminate, Order::Kill] {
+            self.channel.tell(&order);
+            let ended = async { while !self.gone && self.listen().await.is_ok() {} };
+            if timeout(GRACE, ended).await.is_ok() {
+                return;
+            }
+        }
+    }
+
+    /// Lets the group run on until the sandbox ends.
+    pub fn detach(self) {
+        self.channel.tell(&Order::Detach);
+    }
+
+    async fn listen(&mut self) -> io::Result<()> {
+        match self.channel.receive().await? {
+            Reply::Exited(code) => self.code = Some(code),
+            Reply::Gone => self.gone = true,
+            _ => return Err(io::ErrorKind::InvalidData.into()),
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,120 @@
+//! The hosts that the proxy lets through.
+
+use std::net::IpAddr;
+
+use crate::Error;
+
+#[derive(Debug)]
+pub(crate) struct Hosts(Vec<Rule>);
+
+#[derive(Debug)]
+struct Rule {
+    /// A name, an address, `*.suffix` or `*`.
+    name: String,
+    port: Option<u16>,
+}
+
+/// How far the user's rules cover a host.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub(super) enum Permit {
+    /// By a wildcard, which is not meant to open this machine or its private network.
+    Public,
+    /// By its own name, wherever that leads.
+    Named,
+}
+
+impl Hosts {
+    pub(crate) fn new(rules: &[String]) -> Result<Self, Error> {
+        let parse = |rule: &String| {
+            let reason = "expected a host such as `example.com`, `*.example.com` or `example.com:8443`";
+            Rule::parse(rule).ok_or_else(|| Error::policy("allow_hosts", rule, reason))
+        };
+        rules.iter().map(parse).collect::<Result<_, _>>().map(Self)
+    }
+
+    pub(super) fn permit(&self, host: &str, port: u16) -> Option<Permit> {
+        let host = normal(host);
+        let covers = |rule: &Rule| match rule.name.strip_prefix('*') {
+            Some(suffix) => host.ends_with(suffix).then_some(Permit::Public),
+            None => (rule.name == host).then_some(Permit::Named),
+        };
+        self.0.iter().filter(|rule| rule.port.is_none_or(|only| only == port)).filter_map(covers).max()
+    }
+}
+
+impl Rule {
+    fn parse(text: &str) -> Option<Self> {
+        let (name, port) = match text.rsplit_once(':') {
+            Some((name, port)) if !name.contains(':') || name.ends_with(']') => {
+                (normal(name), Some(port.parse().ok()?))
+            }
+            _ => (normal(text), None),
+        };
+        let is_label = |label: &str| {
+            !label.is_empty() && label.chars().all(|c| c.is_ascii_alphanumeric() || c == '-' || c == '_')
+        };
+        let valid = name == "*"
+            || name.parse::<IpAddr>().is_ok()
+            || name.strip_prefix("*.").unwrap_or(&name).split('.').all(is_label);
+        valid.then_some(Self { name, port })
+    }
+}
+
+/// One spelling for each host: lower case, with no brackets and no final dot.
+pub(super) fn normal(host: &str) -> String {
+    host.trim_matches(['[', ']']).trim_end_matches('.').to_ascii_lowercase()
+}
+
+/// Whether an address lies beyond this machine and its private networks.
+pub(super) fn is_public(address: IpAddr) -> bool {
+    match address.to_canonical() {
+        IpAddr::V4(v4) => {
+            let reserved = matches!(v4.octets(), [0, ..] | [100, 64..=127, ..]);
+            !(reserved || v4.is_loopback() || v4.is_private() || v4.is_link_local())
+        }
+        IpAddr::V6(v6) => {
+            !(v6.is_unspecified() || v6.is_loopback() || v6.is_unique_local() || v6.is_unicast_link_local())
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn permit(rule: &str, host: &str, port: u16) -> Option<Permit> {
+        Hosts::new(&[rule.into()]).unwrap().permit(host, port)
+    }
+
+    #[test]
+    fn a_name_covers_itself_alone() {
+        assert_eq!(permit("a.test", "A.test.", 443), Some(Permit::Named));
+        assert_eq!(permit("a.test", "b.a.test", 443), None);
+        assert_eq!(permit("a.test:80", "a.test", 443), None);
+        assert_eq!(permit("[::1]:80", "[::1]", 80), Some(Permit::Named));
+    }
+
+    #[test]
+    fn a_wildcard_covers_whole_labels() {
+        assert_eq!(permit("*.a.test", "c.b.a.test", 443), Some(Permit::Public));
+        assert_eq!(permit("*.a.test", "a.test", 443), None);
+        assert_eq!(permit("*.a.test", "evila.test", 443), None);
+    }
+
+    #[test]
+    fn malformed_rules_are_refused() {
+        for rule in ["", "https://a.test", "a.test/path", "*a.test", "a.*.test", "a.test:port", "a b"] {
+            assert!(Hosts::new(&[rule.into()]).is_err(), "{rule}");
+        }
+    }
+
+    #[test]
+    fn local_addresses_are_not_public() {
+        for address in
+            ["127.0.0.1", "0.0.0.0", "10.1.2.3", "169.254.1.1", "::1", "::ffff:192.168.0.1", "fd00::1"]
+        {
+            assert!(!is_public(address.parse().unwrap()), "{address}");
+        }
+        assert!(is_public("203.0.113.7".parse().unwrap()));
+    }
+}

@@ -1,0 +1,191 @@
+//! The caller's side of a sandbox.
+
+mod channel;
+mod child;
+mod explain;
+mod hosts;
+mod launch;
+mod notices;
+mod proxy;
+
+use std::fs::File;
+use std::io;
+use std::os::fd::{AsFd, BorrowedFd};
+use std::path::Path;
+use std::sync::Arc;
+
+use tokio::sync::Mutex;
+
+use channel::Channel;
+pub use child::Child;
+pub(crate) use hosts::Hosts;
+use launch::{Launch, launch};
+use notices::Notices;
+use proxy::Proxy;
+
+use crate::error::During;
+use crate::wire::{Reply, Request, Setup};
+use crate::{Error, Mode, Policy, environment};
+
+/// The place where one agent's commands run and its files are read and written.
+///
+/// Its loopback network and temporary files last across calls. Every process in it ends when it is
+/// closed or dropped, or when this process dies.
+#[derive(Debug)]
+pub struct Sandbox {
+    mode: Mode,
+    policy: Policy,
+    weakness: Option<String>,
+    control: Channel,
+    keeper: Mutex<tokio::process::Child>,
+    proxy: Option<Proxy>,
+    notices: Arc<Notices>,
+}
+
+impl Sandbox {
+    /// Starts a sandbox in the strongest mode that the system offers.
+    ///
+    /// The program must have called [`init`](crate::init).
+    pub async fn start(policy: &Policy) -> Result<Self, Error> {
+        policy.check()?;
+        let mut policy = policy.clone();
+        std::fs::create_dir_all(&policy.scratch).during(policy.scratch.display())?;
+        policy.scratch = policy.scratch.canonicalize()?;
+        policy.workspace = policy.workspace.canonicalize()?;
+
+        let environment = environment::scrub(&policy, std::env::vars_os())?;
+        let mode = if policy.enforce { Mode::Namespaces } else { Mode::Off };
+        let mut setup = Setup { policy, mode, environment };
+        let mut closed = None;
+        let started = loop {
+            match launch(&setup).await? {
+                Launch::Started(started) => break started,
+                Launch::Unavailable(reason) if setup.mode == Mode::Namespaces => {
+                    closed = Some(reason);
+                    setup.mode = Mode::Landlock;
+                }
+                Launch::Unavailable(reason) => return Err(Error::Unsupported(reason)),
+            }
+        };
+
+        let Setup { policy, mode, .. } = setup;
+        let gaps = started.gaps.join("; ");
+        let weakness = match closed {
+            Some(reason) => Some(format!(
+                "namespaces are unavailable ({reason}), so the sandbox uses Landlock and seccomp alone: {gaps}"
+            )),
+            None => (!gaps.is_empty()).then(|| format!("this kernel weakens the sandbox: {gaps}")),
+        };
+        let notices = Arc::new(Notices::default());
+        let hosts = Hosts::new(&policy.allow_hosts)?;
+        let proxy =
+            started.listener.map(|listener| Proxy::start(listener, hosts, notices.clone())).transpose()?;
+        let keeper = Mutex::new(started.keeper);
+        Ok(Self { mode, policy, weakness, control: started.control, keeper, proxy, notices })
+    }
+
+    /// How the sandbox is confined.
+    pub fn mode(&self) -> Mode {
+        self.mode
+    }
+
+    /// What this system cannot enforce, to be shown to the user once. Nothing when the mode is off.
+    pub fn weakness(&self) -> Option<String> {
+        self.weakness.clone()
+    }
+
+    /// Starts a command in the workspace, in a process group of its own.
+    ///
+    /// A standard stream that is `None` is `/dev/null`.
+    pub async fn spawn(&self, argv: &[&str], stdio: [Option<BorrowedFd<'_>>; 3]) -> io::Result<Child> {
+        let (program, args) = argv
+            .split_first()
+            .ok_or_else(|| io::Error::new(io::ErrorKind::InvalidInput, "no command given"))?;
+        self.run(Some(program), args, stdio).await
+    }
+
+    /// Like [`spawn`](Self::spawn) for this program's own executable, even if its path is hidden.
+    pub async fn spawn_self(&self, args: &[&str], stdio: [Option<BorrowedFd<'_>>; 3]) -> io::Result<Child> {
+        self.run(None, args, stdio).await
+    }
+
+    /// Opens a regular file or a folder for reading. Anything else is an error, so reads never block.
+    pub async fn open(&self, path: &Path) -> io::Result<File> {
+        let channel = self.operate(&Request::Open(path.into()), &[]).await?;
+        channel.take_fd().map(File::from).ok_or_else(|| io::Error::other("too many open files"))
+    }
+
+    /// Replaces or creates a file, and any missing folders above it.
+    ///
+    /// It follows symbolic links and keeps the mode and owner. The change is atomic, unless that
+    /// would part the file from its hard links or its owner.
+    pub async fn write(&self, path: &Path, content: &[u8]) -> io::Result<()> {
+        self.operate(&Request::Write { path: path.into(), length: content.len() }, content).await.map(drop)
+    }
+
+    /// Removes a file, or a symbolic link itself.
+    pub async fn remove(&self, path: &Path) -> io::Result<()> {
+        self.operate(&Request::Remove(path.into()), &[]).await.map(drop)
+    }
+
+    /// One line for the model, if the output of a failed command or the text of an error looks like
+    /// a denial. It names the flag that would allow the action.
+    pub fn explain(&self, output: &str) -> Option<String> {
+        explain::explain(&self.policy, self.mode, output)
+    }
+
+    /// What the sandbox has refused or killed since the last call.
+    pub fn notices(&self) -> Vec<String> {
+        while let Ok(Some(notice)) = self.control.try_receive() {
+            self.notices.push(notice);
+        }
+        self.notices.drain()
+    }
+
+    /// Kills every process in the sandbox and waits until they are gone.
+    pub async fn close(&self) {
+        if let Some(proxy) = &self.proxy {
+            proxy.stop();
+        }
+        self.control.hang_up();
+        let _ = self.keeper.lock().await.wait().await;
+    }
+
+    async fn run(
+        &self,
+        program: Option<&str>,
+        args: &[&str],
+        stdio: [Option<BorrowedFd<'_>>; 3],
+    ) -> io::Result<Child> {
+        let request = Request::Spawn {
+            program: program.map(String::from),
+            args: args.iter().map(|arg| (*arg).to_owned()).collect(),
+            stdio: stdio.map(|stream| stream.is_some()),
+        };
+        let streams: Vec<_> = stdio.into_iter().flatten().collect();
+        match self.ask(&request, &[], &streams).await? {
+            (Reply::Started(pid), channel) => Ok(Child::new(pid, channel)),
+            _ => Err(io::ErrorKind::InvalidData.into()),
+        }
+    }
+
+    async fn operate(&self, request: &Request, content: &[u8]) -> io::Result<Channel> {
+        self.ask(request, content, &[]).await.map(|(_, channel)| channel)
+    }
+
+    async fn ask(
+        &self,
+        request: &Request,
+        content: &[u8],
+        fds: &[BorrowedFd<'_>],
+    ) -> io::Result<(Reply, Channel)> {
+        let (channel, theirs) = Channel::pair()?;
+        self.control.send_fds(&[&[theirs.as_fd()], fds].concat()).await?;
+        drop(theirs);
+        channel.send(request, content).await?;
+        match channel.receive().await? {
+            Reply::Failed(failure) => Err(failure.into()),
+            reply => Ok((reply, channel)),
+        }
+    }
+}

@@ -1,0 +1,147 @@
+//! The HTTP proxy that is a sandbox's only way to the network.
+//!
+//! It runs in the host, on a socket that the server bound inside the sandbox.
+
+mod route;
+
+use std::convert::Infallible;
+use std::io;
+use std::os::fd::OwnedFd;
+use std::sync::{Arc, Mutex, OnceLock, PoisonError};
+use std::time::Duration;
+
+use http_body_util::{Either, Full};
+use hyper::body::{Bytes, Incoming};
+use hyper::header::{HOST, HeaderValue, PROXY_AUTHORIZATION};
+use hyper::service::service_fn;
+use hyper::upgrade::OnUpgrade;
+use hyper::{Method, Request, Response, StatusCode};
+use hyper_util::client::proxy::matcher::Matcher;
+use hyper_util::rt::TokioIo;
+use tokio::io::{AsyncRead, AsyncWrite, copy_bidirectional};
+use tokio::net::{TcpListener, TcpStream};
+use tokio::sync::Semaphore;
+use tokio::task::{AbortHandle, JoinSet};
+
+use super::Hosts;
+use super::notices::Notices;
+use route::{Refusal, Route, Target};
+
+/// Connections use the host's descriptors, which a command must not be able to exhaust.
+const MAX_CONNECTIONS: usize = 128;
+
+type Body = Either<Incoming, Full<Bytes>>;
+
+/// Serves until it is stopped or dropped.
+#[derive(Debug)]
+pub(super) struct Proxy(AbortHandle);
+
+struct Gate {
+    hosts: Hosts,
+    notices: Arc<Notices>,
+    /// The user's own proxies. Most sandboxes never need them.
+    upstream: OnceLock<Matcher>,
+}
+
+/// What a `CONNECT` leaves to be done once its response has gone out.
+type Tunnel = Mutex<Option<(OnUpgrade, Box<dyn Stream>)>>;
+
+trait Stream: AsyncRead + AsyncWrite + Send + Unpin {}
+impl<T: AsyncRead + AsyncWrite + Send + Unpin> Stream for T {}
+
+impl Proxy {
+    pub(super) fn start(listener: OwnedFd, hosts: Hosts, notices: Arc<Notices>) -> io::Result<Self> {
+        let listener = std::net::TcpListener::from(listener);
+        listener.set_nonblocking(true)?;
+        let listener = TcpListener::from_std(listener)?;
+        let gate = Arc::new(Gate { hosts, notices, upstream: OnceLock::new() });
+        Ok(Self(tokio::spawn(accept(listener, gate)).abort_handle()))
+    }
+
+    pub(super) fn stop(&self) {
+        self.0.abort();
+    }
+}
+
+impl Drop for Proxy {
+    fn drop(&mut self) {
+        self.stop();
+    }
+}
+
+async fn accept(listener: TcpListener, gate: Arc<Gate>) {
+    let slots = Arc::new(Semaphore::new(MAX_CONNECTIONS));
+    let mut connections = JoinSet::new();
+    while let Ok(slot) = slots.clone().acquire_owned().await {
+        let Ok((client, _)) = listener.accept().await else {
+            tokio::time::sleep(Duration::from_millis(100)).await;
+            continue;
+        };
+        while connections.try_join_next().is_some() {}
+        let gate = gate.clone();
+        connections.spawn(async move {
+            gate.serve(client).await;
+            drop(slot);
+        });
+    }
+}
+
+impl Gate {
+    async fn serve(&self, client: TcpStream) {
+        let _ = client.set_nodelay(true);
+        let tunnel = Tunnel::default();
+        let service = service_fn(|request| async {
+            let response = self.relay(request, &tunnel).await;
+            Ok::<_, Infallible>(response.unwrap_or_else(|refusal| self.refuse(refusal)))
+        });
+        let connection =
+            hyper::server::conn::http1::Builder::new().serve_connection(TokioIo::new(client), service);
+        let _ = connection.with_upgrades().await;
+        if let Some((client, mut server)) = tunnel.into_inner().unwrap_or_else(PoisonError::into_inner)
+            && let Ok(client) = client.await
+        {
+            let _ = copy_bidirectional(&mut TokioIo::new(client), &mut server).await;
+        }
+    }
+
+    async fn relay(
+        &self,
+        mut request: Request<Incoming>,
+        tunnel: &Tunnel,
+    ) -> Result<Response<Body>, Refusal> {
+        let target = Target::of(&request)?;
+        let permit = self.hosts.permit(&target.host, target.port).ok_or_else(|| target.forbidden())?;
+        let route = Route::open(&target, permit, self.upstream.get_or_init(Matcher::from_env)).await?;
+        if request.method() == Method::CONNECT {
+            let server = route.tunnel(&target).await?;
+            let client = hyper::upgrade::on(&mut request);
+            *tunnel.lock().unwrap_or_else(PoisonError::into_inner) = Some((client, server));
+            return Ok(Response::new(Either::Right(Full::default())));
+        }
+        // The server must be asked for the host that was judged, whatever the header claimed.
+        let authority = request.uri().authority().and_then(|found| found.as_str().rsplit('@').next());
+        let host = authority.and_then(|host| HeaderValue::from_str(host).ok()).ok_or(Refusal::Malformed)?;
+        let headers = request.headers_mut();
+        headers.insert(HOST, host);
+        headers.remove(PROXY_AUTHORIZATION);
+        headers.remove("proxy-connection");
+        Ok(route.forward(&target, request).await?.map(Either::Left))
+    }
+
+    fn refuse(&self, refusal: Refusal) -> Response<Body> {
+        let (status, text) = match refusal {
+            Refusal::Malformed => {
+                (StatusCode::BAD_REQUEST, "expected CONNECT or an absolute http URL".into())
+            }
+            Refusal::Forbidden(text) => (StatusCode::FORBIDDEN, text),
+            Refusal::Unreachable(text) => (StatusCode::BAD_GATEWAY, text),
+        };
+        let mut response = Response::new(Either::Right(Full::from(format!("{text}\n"))));
+        *response.status_mut() = status;
+        // Most clients throw away the body of a refused CONNECT.
+        if status != StatusCode::BAD_REQUEST {
+            self.notices.push(text);
+        }
+        response
+    }
+}

@@ -1,0 +1,133 @@
+//! The file operations of the agent's tools.
+//!
+//! They run in the confined server, so the kernel judges them as it judges commands. The plan is
+//! consulted too: that gives clearer errors, and covers what Landlock alone cannot protect.
+
+use std::fs::{self, File, Metadata, OpenOptions, Permissions};
+use std::io::{self, ErrorKind, Write};
+use std::os::unix::fs::{MetadataExt, OpenOptionsExt, PermissionsExt, fchown};
+use std::path::{Component, Path, PathBuf};
+
+use crate::Policy;
+use crate::plan::{Access, Plan};
+
+/// The kernel's own limit on symbolic links in one path.
+const MAX_LINKS: u32 = 40;
+
+pub(super) struct Files<'a> {
+    workspace: &'a Path,
+    plan: &'a Plan,
+}
+
+impl<'a> Files<'a> {
+    pub(super) fn new(policy: &'a Policy, plan: &'a Plan) -> Self {
+        Self { workspace: &policy.workspace, plan }
+    }
+
+    pub(super) fn open(&self, path: &Path) -> io::Result<File> {
+        let path = resolve(&self.workspace.join(path), &mut 0)?;
+        if self.plan.access(&path) == Access::Hidden {
+            return Err(denied("hides this path"));
+        }
+        // The server's own entries there lead to its sockets and its memory.
+        if path.starts_with(format!("/proc/{}", std::process::id())) {
+            return Err(denied("hides its own process"));
+        }
+        let file =
+            OpenOptions::new().read(true).custom_flags(libc::O_NONBLOCK | libc::O_NOCTTY).open(path)?;
+        let found = file.metadata()?;
+        if found.is_file() || found.is_dir() { Ok(file) } else { Err(irregular()) }
+    }
+
+    pub(super) fn write(&self, path: &Path, content: &[u8]) -> io::Result<()> {
+        let path = resolve(&self.workspace.join(path), &mut 0)?;
+        self.may_change(&path)?;
+        let folder = path.parent().ok_or(ErrorKind::IsADirectory)?;
+        // Opening it first makes a read-only file refuse, which a rename over it would not.
+        let mut file = match OpenOptions::new().write(true).custom_flags(libc::O_NONBLOCK).open(&path) {
+            Err(error) if error.kind() == ErrorKind::NotFound => {
+                fs::create_dir_all(folder)?;
+                return replace(&path, folder, None, content);
+            }
+            opened => opened?,
+        };
+        let old = file.metadata()?;
+        if !old.is_file() {
+            return Err(irregular());
+        }
+        if old.nlink() == 1 {
+            use ErrorKind::{PermissionDenied, ReadOnlyFilesystem, ResourceBusy};
+            match replace(&path, folder, Some(&old), content) {
+                // The file is writable, but its folder or its owner is not ours.
+                Err(error)
+                    if matches!(error.kind(), PermissionDenied | ReadOnlyFilesystem | ResourceBusy) => {}
+                outcome => return outcome,
+            }
+        }
+        file.write_all(content)?;
+        file.set_len(content.len() as u64)
+    }
+
+    pub(super) fn remove(&self, path: &Path) -> io::Result<()> {
+        let path = self.workspace.join(path);
+        let (folder, name) = path.parent().zip(path.file_name()).ok_or(ErrorKind::IsADirectory)?;
+        let path = resolve(folder, &mut 0)?.join(name);
+        self.may_change(&path)?;
+        fs::remove_file(path)
+    }
+
+    fn may_change(&self, path: &Path) -> io::Result<()> {
+        match self.plan.access(path) {
+            Access::Hidden => Err(denied("hides this path")),
+            Access::Protected => Err(denied("protects this path")),
+            Access::Read | Access::Write => Ok(()),
+        }
+    }
+}
+
+fn replace(path: &Path, folder: &Path, old: Option<&Metadata>, content: &[u8]) -> io::Result<()> {
+    // Opening it here keeps the temporary name, which would mislead, out of error messages.
+    let mode = if old.is_some() { 0o600 } else { 0o666 };
+    let create = |path: &Path| OpenOptions::new().write(true).create_new(true).mode(mode).open(path);
+    let mut new = tempfile::Builder::new().prefix(".bogie-").make_in(folder, create)?;
+    let file = new.as_file_mut();
+    file.write_all(content)?;
+    if let Some(old) = old {
+        let made = file.metadata()?;
+        if (made.uid(), made.gid()) != (old.uid(), old.gid()) {
+            // An owner that the user namespace cannot name gives EINVAL.
+            fchown(&*file, Some(old.uid()), Some(old.gid())).map_err(|_| ErrorKind::PermissionDenied)?;
+        }
+        file.set_permissions(Permissions::from_mode(old.mode()))?;
+    }
+    new.persist(path).map(drop).map_err(|failed| failed.error)
+}
+
+/// Like `canonicalize`, for an absolute path whose end need not exist.
+fn resolve(path: &Path, links: &mut u32) -> io::Result<PathBuf> {
+    let mut real = PathBuf::new();
+    for part in path.components() {
+        if part == Component::ParentDir {
+            real.pop();
+            continue;
+        }
+        real.push(part);
+        if let Ok(target) = real.read_link() {
+            *links += 1;
+            if *links > MAX_LINKS {
+                return Err(io::Error::from_raw_os_error(libc::ELOOP));
+            }
+            real.pop();
+            real = resolve(&real.join(target), links)?;
+        }
+    }
+    Ok(real)
+}
+
+fn denied(reason: &str) -> io::Error {
+    io::Error::new(ErrorKind::PermissionDenied, format!("Permission denied: the sandbox {reason}"))
+}
+
+fn irregular() -> io::Error {
+    io::Error::other("not a regular file")
+}

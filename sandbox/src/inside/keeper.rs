@@ -1,0 +1,136 @@
+//! The outer process. It stays unconfined so that it can clean up, however the host ends.
+
+use std::io::{self, PipeReader};
+use std::os::fd::AsFd;
+use std::os::unix::net::UnixStream;
+use std::process::exit;
+
+use nix::errno::Errno;
+use nix::poll::{PollFd, PollFlags, PollTimeout, poll};
+use nix::sys::signal::{Signal, kill, killpg};
+use nix::sys::wait::{WaitPidFlag, WaitStatus, waitpid};
+use nix::unistd::{ForkResult, Pid, fork, setsid};
+
+use super::server::Server;
+use super::{Confinement, export};
+use crate::error::During;
+use crate::plan::Plan;
+use crate::wire::{self, Greeting, Inbox, Setup};
+use crate::{Mode, platform};
+
+const SWEEP_EVERY_MS: u16 = 250;
+
+/// Rounds that kill nothing. What is left then has changed its user, as `sudo` does when the sandbox is off.
+const GIVE_UP_AFTER: u32 = 200;
+
+/// Runs the keeper, whose standard input is the control socket.
+pub(crate) fn keep() -> ! {
+    platform::close_inherited();
+    let Ok(control) = io::stdin().as_fd().try_clone_to_owned().map(UnixStream::from) else { exit(1) };
+    let outcome = run(&control);
+    finish(&control, outcome)
+}
+
+fn finish(control: &UnixStream, outcome: Result<(), Greeting>) -> ! {
+    match outcome {
+        Ok(()) => exit(0),
+        Err(greeting) => {
+            let _ = wire::tell(control, &greeting, &[]);
+            exit(1)
+        }
+    }
+}
+
+fn run(control: &UnixStream) -> Result<(), Greeting> {
+    // A signal to the host's group, such as Ctrl-C, must leave the keeper alive to do its job.
+    setsid().during("starting a session")?;
+    let mut inbox = Inbox::default();
+    let setup: Setup = loop {
+        match inbox.take()? {
+            Some(setup) => break setup,
+            None => inbox.fill(control)?,
+        }
+    };
+    for (name, value) in &setup.environment {
+        export(name, value);
+    }
+    let plan = Plan::new(&setup.policy)?;
+    platform::prepare(setup.mode)?;
+
+    let (server_ended, server_alive) = io::pipe()?;
+    #[expect(unsafe_code, reason = "the server must be a child to become process 1")]
+    // SAFETY: `init` runs before any thread starts, so the child may do anything.
+    let forked = unsafe { fork() }.during("starting the server")?;
+    let ForkResult::Parent { child: server } = forked else { finish(control, serve(control, &setup, &plan)) };
+    drop(server_alive);
+
+    while !has_ended(control, &server_ended) {
+        plan.sweep();
+    }
+    kill_all(server, setup.mode);
+    platform::tidy(&setup.policy);
+    plan.sweep();
+    Ok(())
+}
+
+fn serve(control: &UnixStream, setup: &Setup, plan: &Plan) -> Result<(), Greeting> {
+    // The keeper should also survive a command that signals the server's group.
+    setsid().during("starting a session")?;
+    let Confinement { listener, gaps } = match setup.mode {
+        Mode::Off => Confinement::default(),
+        mode => platform::confine(mode, &setup.policy, plan)?,
+    };
+    platform::become_server()?;
+    if let Some(listener) = &listener {
+        let url = format!("http://{}", listener.local_addr()?);
+        for name in ["HTTP_PROXY", "HTTPS_PROXY", "http_proxy", "https_proxy"] {
+            export(name, &url);
+        }
+        // Node's built-in clients ignore the variables above without this one.
+        if !setup.policy.allow_hosts.is_empty() {
+            export("NODE_USE_ENV_PROXY", "1");
+        }
+    }
+    export("PWD", &setup.policy.workspace);
+    let server = Server::new(control, &setup.policy, plan)?;
+    wire::tell(control, &Greeting::Ready { gaps }, listener.as_ref().map(AsFd::as_fd).as_slice())?;
+    drop(listener);
+    server.run();
+    Ok(())
+}
+
+/// Waits a short while for the host to hang up or the server to die.
+fn has_ended(control: &UnixStream, server: &PipeReader) -> bool {
+    // A hang-up is reported without being asked for, and requests are the server's business.
+    let mut fds =
+        [PollFd::new(control.as_fd(), PollFlags::empty()), PollFd::new(server.as_fd(), PollFlags::POLLIN)];
+    !matches!(poll(&mut fds, PollTimeout::from(SWEEP_EVERY_MS)), Ok(0) | Err(Errno::EINTR))
+}
+
+fn kill_all(server: Pid, mode: Mode) {
+    if mode == Mode::Namespaces {
+        // The kernel kills the rest of the namespace before it lets process 1 be reaped.
+        let _ = kill(server, Signal::SIGKILL);
+        while waitpid(server, None) == Err(Errno::EINTR) {}
+        return;
+    }
+    let _ = killpg(server, Signal::SIGKILL);
+    let _ = kill(server, Signal::SIGKILL);
+    let _ = waitpid(server, None);
+    // Orphans come to the keeper, so having no children means having no descendants.
+    let mut fruitless = 0;
+    while fruitless < GIVE_UP_AFTER {
+        match waitpid(None, Some(WaitPidFlag::WNOHANG)) {
+            Err(Errno::ECHILD) => return,
+            Ok(WaitStatus::StillAlive) => {
+                let descendants = platform::descendants();
+                let killed = descendants
+                    .iter()
+                    .filter(|found| kill(Pid::from_raw(found.pid), Signal::SIGKILL).is_ok());
+                fruitless += u32::from(killed.count() == 0);
+                std::thread::sleep(std::time::Duration::from_millis(1));
+            }
+            _ => {}
+        }
+    }
+}

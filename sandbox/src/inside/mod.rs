@@ -1,0 +1,50 @@
+//! The two processes of a sandbox. Neither ever starts a thread.
+
+mod files;
+mod keeper;
+mod server;
+mod watchdog;
+
+use std::ffi::OsStr;
+use std::io;
+use std::net::TcpListener;
+
+pub(crate) use keeper::keep;
+
+use crate::wire::Greeting;
+
+/// What confining the server produced.
+#[derive(Default)]
+pub(crate) struct Confinement {
+    /// Where commands reach the proxy.
+    pub listener: Option<TcpListener>,
+    /// What could not be enforced.
+    pub gaps: Vec<String>,
+}
+
+/// One entry of the process table.
+pub(crate) struct Process {
+    pub pid: i32,
+    pub name: String,
+    pub threads: u64,
+    pub resident_bytes: u64,
+}
+
+impl From<io::Error> for Greeting {
+    fn from(error: io::Error) -> Self {
+        Self::Failed(error.to_string())
+    }
+}
+
+/// Sets a variable for every command to come.
+///
+/// Commands inherit the server's own environment, which lets `std` use `posix_spawn` for them.
+#[expect(unsafe_code, reason = "std has no safe way to change the environment")]
+pub(crate) fn export(name: impl AsRef<OsStr>, value: impl AsRef<OsStr>) {
+    let name = name.as_ref();
+    // Setting such a name panics, although one can be inherited.
+    if !name.is_empty() && !name.as_encoded_bytes().contains(&b'=') {
+        // SAFETY: only the keeper and the server get here, and each has a single thread.
+        unsafe { std::env::set_var(name, value) }
+    }
+}

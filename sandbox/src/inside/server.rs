@@ -1,0 +1,205 @@
+//! The inner process. It is confined, and serves the host's requests without ever waiting on one.
+
+use std::io::{self, Read};
+use std::os::fd::{AsFd, OwnedFd};
+use std::os::unix::net::UnixStream;
+use std::os::unix::process::CommandExt;
+use std::process::{Command, Stdio};
+
+use nix::errno::Errno;
+use nix::poll::{PollFd, PollFlags, PollTimeout, poll};
+use nix::sys::signal::{Signal, killpg};
+use nix::unistd::Pid;
+use rustix::process::{WaitOptions, wait};
+
+use super::files::Files;
+use super::watchdog::Watchdog;
+use crate::plan::Plan;
+use crate::wire::{self, Inbox, Order, Reply, Request};
+use crate::{Policy, platform};
+
+const TICK_MS: u16 = 250;
+
+pub(super) struct Server<'a> {
+    control: &'a UnixStream,
+    policy: &'a Policy,
+    files: Files<'a>,
+    watchdog: Watchdog<'a>,
+    /// Readable after SIGCHLD.
+    exits: UnixStream,
+    calls: Vec<Call>,
+}
+
+/// One request, from its first byte until the host hangs up.
+struct Call {
+    socket: OwnedFd,
+    streams: Vec<OwnedFd>,
+    inbox: Inbox,
+    stage: Stage,
+}
+
+enum Stage {
+    New,
+    /// The content of a write is still arriving.
+    Receiving(Request),
+    /// The process group has members.
+    Running(Pid),
+    Finished,
+}
+
+impl<'a> Server<'a> {
+    pub(super) fn new(control: &'a UnixStream, policy: &'a Policy, plan: &'a Plan) -> io::Result<Self> {
+        let (exits, writer) = UnixStream::pair()?;
+        signal_hook::low_level::pipe::register(libc::SIGCHLD, writer)?;
+        let (files, watchdog) = (Files::new(policy, plan), Watchdog::new(policy));
+        Ok(Self { control, policy, files, watchdog, exits, calls: Vec::new() })
+    }
+
+    /// Serves until the host hangs up.
+    pub(super) fn run(mut self) {
+        let mut busy = false;
+        while let Ok(ready) = self.poll(busy) {
+            let mut calls = std::mem::take(&mut self.calls);
+            let mut waiting = ready[2..].iter();
+            calls.retain_mut(|call| waiting.next() != Some(&true) || self.advance(call).is_ok());
+            self.calls = calls;
+            if ready[0] && self.accept().is_err() {
+                return;
+            }
+            if ready[1] {
+                let _ = (&self.exits).read(&mut [0; 256]);
+            }
+            busy = self.reap();
+            if busy && let Some(notice) = self.watchdog.patrol() {
+                let _ = wire::tell(self.control, &notice, &[]);
+            }
+        }
+    }
+
+    /// Which of the control socket, the exit signal and the calls can be read.
+    fn poll(&self, busy: bool) -> nix::Result<Vec<bool>> {
+        let calls = self.calls.iter().map(|call| call.socket.as_fd());
+        let fds = [self.control.as_fd(), self.exits.as_fd()].into_iter().chain(calls);
+        let mut fds: Vec<_> = fds.map(|fd| PollFd::new(fd, PollFlags::POLLIN)).collect();
+        match poll(&mut fds, PollTimeout::from(busy.then_some(TICK_MS))) {
+            Ok(_) | Err(Errno::EINTR) => Ok(fds.iter().map(|fd| fd.any() == Some(true)).collect()),
+            Err(error) => Err(error),
+        }
+    }
+
+    fn accept(&mut self) -> io::Result<()> {
+        let mut arrived = Inbox::default();
+        arrived.fill(self.control)?;
+        let mut fds = arrived.fds.into_iter();
+        if let Some(socket) = fds.next() {
+            self.calls.push(Call {
+                socket,
+                streams: fds.collect(),
+                inbox: Inbox::default(),
+                stage: Stage::New,
+            });
+        }
+        Ok(())
+    }
+
+    /// Acts on what the host has sent. An error ends the call.
+    fn advance(&self, call: &mut Call) -> io::Result<()> {
+        if let Err(error) = call.inbox.fill(&call.socket) {
+            call.signal(Signal::SIGKILL);
+            return Err(error);
+        }
+        if let Stage::New = call.stage {
+            let Some(request) = call.inbox.take()? else { return Ok(()) };
+            call.stage = Stage::Receiving(request);
+        }
+        if let Stage::Receiving(request) = &call.stage {
+            if !matches!(request, Request::Write { length, .. } if call.inbox.bytes.len() < *length) {
+                self.perform(call);
+            }
+            return Ok(());
+        }
+        while let Some(order) = call.inbox.take()? {
+            match order {
+                Order::Terminate => {
+                    call.signal(Signal::SIGTERM);
+                    // A stopped process does not act on SIGTERM.
+                    call.signal(Signal::SIGCONT);
+                }
+                Order::Kill => call.signal(Signal::SIGKILL),
+                Order::Detach => call.stage = Stage::Finished,
+            }
+        }
+        Ok(())
+    }
+
+    fn perform(&self, call: &mut Call) {
+        let Stage::Receiving(request) = std::mem::replace(&mut call.stage, Stage::Finished) else { return };
+        let mut opened = None;
+        let reply = match request {
+            Request::Spawn { program, args, stdio } => {
+                let mut streams = call.streams.drain(..);
+                let stdio = stdio.map(|sent| sent.then(|| streams.next()).flatten());
+                self.spawn(program, &args, stdio).map(|pid| {
+                    call.stage = Stage::Running(Pid::from_raw(pid.cast_signed()));
+                    Reply::Started(pid)
+                })
+            }
+            Request::Open(path) => self.files.open(&path).map(|file| {
+                opened = Some(file);
+                Reply::Done
+            }),
+            Request::Write { path, .. } => {
+                self.files.write(&path, &std::mem::take(&mut call.inbox.bytes)).map(|()| Reply::Done)
+            }
+            Request::Remove(path) => self.files.remove(&path).map(|()| Reply::Done),
+        };
+        let reply = reply.unwrap_or_else(|error| Reply::Failed(error.into()));
+        let _ = wire::tell(&call.socket, &reply, opened.as_ref().map(AsFd::as_fd).as_slice());
+    }
+
+    fn spawn(
+        &self,
+        program: Option<String>,
+        args: &[String],
+        stdio: [Option<OwnedFd>; 3],
+    ) -> io::Result<u32> {
+        let mut command = match program {
+            Some(program) => Command::new(program),
+            None => Command::new(platform::own_executable()?),
+        };
+        let [stdin, stdout, stderr] = stdio.map(|stream| stream.map_or_else(Stdio::null, Stdio::from));
+        command.args(args).current_dir(&self.policy.workspace).process_group(0);
+        Ok(command.stdin(stdin).stdout(stdout).stderr(stderr).spawn()?.id())
+    }
+
+    /// Reports the commands and groups that have ended. Returns whether any process is left.
+    fn reap(&mut self) -> bool {
+        let busy = loop {
+            let (pid, status) = match wait(WaitOptions::NOHANG) {
+                Ok(Some(ended)) => ended,
+                other => break other.is_ok(),
+            };
+            let code = status.exit_status().or(status.terminating_signal().map(|signal| 128 + signal));
+            let leads = |call: &&Call| matches!(call.stage, Stage::Running(group) if group.as_raw() == pid.as_raw_pid());
+            if let (Some(call), Some(code)) = (self.calls.iter().find(leads), code) {
+                let _ = wire::tell(&call.socket, &Reply::Exited(code), &[]);
+            }
+        };
+        for call in &mut self.calls {
+            // An empty group must be forgotten, because its id can be given to another.
+            if matches!(call.stage, Stage::Running(group) if killpg(group, None) == Err(Errno::ESRCH)) {
+                call.stage = Stage::Finished;
+                let _ = wire::tell(&call.socket, &Reply::Gone, &[]);
+            }
+        }
+        busy
+    }
+}
+
+impl Call {
+    fn signal(&self, signal: Signal) {
+        if let Stage::Running(group) = self.stage {
+            let _ = killpg(group, signal);
+        }
+    }
+}

@@ -1,0 +1,103 @@
+//! Landlock rules: a second wall behind the mounts, or the only one.
+
+use std::path::{Path, PathBuf};
+use std::{fs, io};
+
+use landlock::{
+    ABI, Access as _, AccessFs, AccessNet, BitFlags, NetPort, Ruleset, RulesetAttr, RulesetCreated,
+    RulesetCreatedAttr, RulesetError, RulesetStatus, Scope, make_bitflags, path_beneath_rules,
+};
+
+use super::{sys, tree};
+use crate::plan::{Access, Plan};
+
+/// The newest interface that these rules were written for. Older kernels apply what they know.
+const NEWEST: ABI = ABI::V9;
+
+/// Granted nowhere. Sockets that were bound inside the sandbox need no grant.
+const NEVER: BitFlags<AccessFs> = make_bitflags!(AccessFs::{ResolveUnix | MakeBlock | MakeChar});
+
+const READ: BitFlags<AccessFs> = make_bitflags!(AccessFs::{ReadFile | Execute});
+
+/// What the running kernel's Landlock can do.
+#[derive(Clone, Copy)]
+pub(super) struct Kernel(libc::c_long);
+
+impl Kernel {
+    pub(super) fn probe() -> Option<Self> {
+        Some(Self(sys::landlock_version())).filter(|kernel| kernel.0 >= 1)
+    }
+
+    pub(super) fn guards_truncation(self) -> bool {
+        self.0 >= 3
+    }
+
+    pub(super) fn guards_ports(self) -> bool {
+        self.0 >= 4
+    }
+
+    pub(super) fn guards_signals(self) -> bool {
+        self.0 >= 6
+    }
+
+    pub(super) fn guards_unix_sockets(self) -> bool {
+        self.0 >= 9
+    }
+}
+
+/// Stops what a read-only mount lets through: writes to FIFOs, connections to sockets, new mounts.
+pub(super) fn limit_writes(writable: &[PathBuf]) -> io::Result<()> {
+    let write = AccessFs::from_write(NEWEST) & !AccessFs::IoctlDev;
+    let rules = || {
+        let ruleset = Ruleset::default().handle_access(write | NEVER)?.scope(Scope::from_all(NEWEST))?;
+        ruleset.create()?.add_rules(path_beneath_rules(writable, write & !NEVER))
+    };
+    enforce(rules())
+}
+
+/// Does as much of the plan as can be done without mounts. TCP reaches only the proxy's port.
+pub(super) fn limit_everything(plan: &Plan, proxy: Option<u16>) -> io::Result<()> {
+    let all = AccessFs::from_all(NEWEST);
+    let mut readable = vec![PathBuf::from("/proc/self/exe")];
+    let devices = tree::DEVICES.into_iter().chain(["/dev/ptmx", "/dev/pts", "/dev/shm"]);
+    // Root could read any hidden file from the disk's device.
+    let hidden: Vec<_> = plan.paths(Access::Hidden).chain([Path::new("/dev")]).collect();
+    for root in plan.paths(Access::Read).chain([Path::new("/")]) {
+        carve(root, &hidden, &mut readable);
+    }
+    let rules = || {
+        Ruleset::default()
+            .handle_access(all)?
+            .handle_access(AccessNet::BindTcp | AccessNet::ConnectTcp)?
+            .scope(Scope::from_all(NEWEST))?
+            .create()?
+            .add_rules(path_beneath_rules(["/"], AccessFs::ReadDir))?
+            .add_rules(path_beneath_rules(&readable, READ))?
+            .add_rules(path_beneath_rules(devices, all & !NEVER))?
+            .add_rules(path_beneath_rules(plan.paths(Access::Write), all & !NEVER))?
+            .add_rules(proxy.map(|port| Ok(NetPort::new(port, AccessNet::ConnectTcp))))
+    };
+    enforce(rules())
+}
+
+/// Covers `path` but nothing hidden in it. Landlock can only allow, so this lists the siblings of
+/// each step on the way down.
+fn carve(path: &Path, hidden: &[&Path], allowed: &mut Vec<PathBuf>) {
+    if !hidden.iter().any(|secret| secret.starts_with(path)) {
+        allowed.push(path.to_owned());
+    } else if !hidden.contains(&path) {
+        for entry in fs::read_dir(path).into_iter().flatten().flatten() {
+            // A rule on a link would apply to its target, which may be hidden.
+            if entry.file_type().is_ok_and(|kind| !kind.is_symlink()) {
+                carve(&entry.path(), hidden, allowed);
+            }
+        }
+    }
+}
+
+fn enforce(rules: Result<RulesetCreated, RulesetError>) -> io::Result<()> {
+    match rules.and_then(RulesetCreated::restrict_self).map_err(io::Error::other)?.ruleset {
+        RulesetStatus::NotEnforced => Err(io::Error::other("the kernel did not enforce the rules")),
+        _ => Ok(()),
+    }
+}

@@ -1,0 +1,147 @@
+//! Confinement on Linux.
+
+mod caches;
+mod landlock;
+mod mounts;
+mod namespaces;
+mod processes;
+mod seccomp;
+mod sockets;
+#[expect(unsafe_code, reason = "system calls that no crate wraps")]
+mod sys;
+mod tree;
+
+use std::io;
+use std::net::{Ipv4Addr, TcpListener};
+use std::path::PathBuf;
+
+use caps::{CapSet, Capability};
+use nix::sys::prctl;
+use nix::sys::signal::Signal;
+use rustix::net::RecvFlags;
+
+pub(crate) use caches::tidy;
+pub(crate) use processes::{descendants, proportional_bytes};
+pub(crate) use sys::close_inherited;
+
+use self::landlock::Kernel;
+use crate::error::During;
+use crate::inside::{Confinement, export};
+use crate::plan::{self, Access, Plan};
+use crate::wire::Greeting;
+use crate::{Mode, Policy};
+
+pub(crate) const RECEIVE: RecvFlags = RecvFlags::CMSG_CLOEXEC;
+
+/// What root needs to work on files that belong to others. None of them overrides a mount or Landlock.
+const FILE_CAPABILITIES: [Capability; 3] =
+    [Capability::CAP_DAC_OVERRIDE, Capability::CAP_FOWNER, Capability::CAP_CHOWN];
+
+/// This path works even if the executable is hidden, or has been replaced since it started.
+pub(crate) fn own_executable() -> io::Result<PathBuf> {
+    Ok("/proc/self/exe".into())
+}
+
+/// The keeper's part, before it forks the server.
+pub(crate) fn prepare(mode: Mode) -> Result<(), Greeting> {
+    let _ = prctl::set_name(c"bogie-keeper");
+    prctl::set_child_subreaper(true).during("adopting orphans")?;
+    if mode != Mode::Off && Kernel::probe().is_none() {
+        return Err(Greeting::Unavailable("this system has no Landlock (Linux 5.13 or later)".into()));
+    }
+    if mode == Mode::Namespaces {
+        namespaces::prepare().map_err(unavailable)?;
+    }
+    Ok(())
+}
+
+/// Confines the calling process and all that it will start.
+pub(crate) fn confine(mode: Mode, policy: &Policy, plan: &Plan) -> Result<Confinement, Greeting> {
+    let kernel = Kernel::probe().ok_or_else(|| io::Error::other("Landlock has gone"))?;
+    let confinement = match mode {
+        Mode::Namespaces => with_namespaces(kernel, policy, plan)?,
+        _ => without_namespaces(kernel, policy, plan)?,
+    };
+    drop_capabilities().map_err(io::Error::other).during("dropping capabilities")?;
+    Ok(confinement)
+}
+
+/// The last step before serving, in every mode.
+pub(crate) fn become_server() -> io::Result<()> {
+    let _ = prctl::set_name(c"bogie-sandbox");
+    prctl::set_child_subreaper(true)?;
+    prctl::set_pdeathsig(Signal::SIGKILL)?;
+    // Commands run as the same user, and could otherwise trace the server or take its sockets.
+    Ok(prctl::set_dumpable(false)?)
+}
+
+fn with_namespaces(kernel: Kernel, policy: &Policy, plan: &Plan) -> Result<Confinement, Greeting> {
+    let mut gaps = Vec::new();
+    let mut sockets = Vec::new();
+    if !kernel.guards_unix_sockets() {
+        sockets = sockets::bound();
+        gaps.push("outside Unix sockets that appear after the start can be reached".into());
+    }
+    let proc = namespaces::enter(policy).map_err(unavailable)?;
+    let writable = tree::build(policy, plan, proc, &sockets)?;
+    let listener = listen()?;
+    for name in ["NO_PROXY", "no_proxy"] {
+        export(name, "localhost,127.0.0.1,::1,0.0.0.0");
+    }
+    landlock::limit_writes(&writable).during("applying Landlock")?;
+    seccomp::apply(&seccomp::Sockets::Any).during("applying seccomp")?;
+    Ok(Confinement { listener: Some(listener), gaps })
+}
+
+fn without_namespaces(kernel: Kernel, policy: &Policy, plan: &Plan) -> io::Result<Confinement> {
+    let online = !policy.allow_hosts.is_empty();
+    let listener = (online && kernel.guards_ports()).then(listen).transpose()?;
+    let port = listener.as_ref().map(TcpListener::local_addr).transpose()?.map(|address| address.port());
+    export("TMPDIR", plan::temporary(policy));
+    for cache in caches::all() {
+        cache.redirect(policy)?;
+    }
+    landlock::limit_everything(plan, port).during("applying Landlock")?;
+    let sockets = seccomp::Sockets::Only { unix: kernel.guards_unix_sockets(), tcp: port.is_some() };
+    seccomp::apply(&sockets).during("applying seccomp")?;
+
+    let is_exposed = |path: &&std::path::Path| plan.paths(Access::Write).any(|root| path.starts_with(root));
+    let exposed: Vec<_> =
+        plan.paths(Access::Hidden).filter(is_exposed).take(5).map(|path| path.to_string_lossy()).collect();
+    let exposed_gap =
+        format!("commands can read hidden paths in writable folders, such as {}", exposed.join(", "));
+    let gaps = [
+        (
+            plan.paths(Access::Protected).next().is_some(),
+            "commands can change .git/hooks, .git/config, .bogie and `--protect` paths",
+        ),
+        (!exposed.is_empty(), exposed_gap.as_str()),
+        (true, "outside processes and the names of hidden files are visible"),
+        (true, "the modes, owners and times of outside files can be changed"),
+        (true, "there is no private localhost or /tmp"),
+        (!kernel.guards_signals(), "outside processes can be signalled"),
+        (!kernel.guards_truncation(), "outside files can be truncated"),
+        (port.is_some(), "commands can accept connections, and reach any address on the proxy's port number"),
+        (online && port.is_none(), "`--allow-host` has no effect before Linux 6.7"),
+    ];
+    let gaps = gaps.into_iter().filter(|(open, _)| *open).map(|(_, gap)| gap.to_owned()).collect();
+    Ok(Confinement { listener, gaps })
+}
+
+fn listen() -> io::Result<TcpListener> {
+    TcpListener::bind((Ipv4Addr::LOCALHOST, 0)).during("opening the proxy's port")
+}
+
+/// With `no_new_privs` set, no program that runs later can have more than is left here.
+fn drop_capabilities() -> Result<(), caps::errors::CapsError> {
+    let mut kept = caps::read(None, CapSet::Permitted)?;
+    let is_root = nix::unistd::geteuid().is_root();
+    kept.retain(|capability| is_root && FILE_CAPABILITIES.contains(capability));
+    caps::clear(None, CapSet::Inheritable)?;
+    caps::set(None, CapSet::Effective, &kept)?;
+    caps::set(None, CapSet::Permitted, &kept)
+}
+
+fn unavailable(error: io::Error) -> Greeting {
+    Greeting::Unavailable(error.to_string())
+}

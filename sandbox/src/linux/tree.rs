@@ -1,0 +1,226 @@
+//! Builds the file tree that commands see: the host's own, read-only, with layers on top.
+
+use std::cmp::Reverse;
+use std::collections::BTreeMap;
+use std::os::unix::fs::MetadataExt;
+use std::path::{Path, PathBuf};
+use std::{env, fs, io};
+
+use rustix::mount::MountAttrFlags;
+
+use super::mounts::{Mount, NO_DEVICES, READ_ONLY};
+use super::{caches, sys};
+use crate::Policy;
+use crate::error::During;
+use crate::inside::export;
+use crate::plan::{self, Access, Plan};
+
+pub(super) const DEVICES: [&str; 6] =
+    ["/dev/null", "/dev/zero", "/dev/full", "/dev/random", "/dev/urandom", "/dev/tty"];
+
+const DEVICE_LINKS: [(&str, &str); 5] = [
+    ("/dev/fd", "/proc/self/fd"),
+    ("/dev/stdin", "/proc/self/fd/0"),
+    ("/dev/stdout", "/proc/self/fd/1"),
+    ("/dev/stderr", "/proc/self/fd/2"),
+    ("/dev/ptmx", "pts/ptmx"),
+];
+
+/// Each entry of the host's `/tmp` that is shown costs a mount, and some machines have thousands.
+const SHOWN_FROM_TMP: usize = 64;
+
+/// Tools use fixed names such as `pytest-of-me`, which the host's read-only entries may have taken.
+const TMPDIR: &str = "/tmp/.sandbox";
+
+struct Layer {
+    mount: Mount,
+    kind: Kind,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+enum Kind {
+    Writable,
+    ReadOnly,
+    /// Empty, and writable only until the layers inside it have their mount points.
+    Veil,
+    /// Read-only, and not worth failing for.
+    Optional,
+}
+
+/// Every copy is taken from the host's tree before anything is attached to it.
+#[derive(Default)]
+struct Layers(BTreeMap<PathBuf, Layer>);
+
+/// Rearranges this process's mounts and returns the paths that are writable.
+pub(super) fn build(
+    policy: &Policy,
+    plan: &Plan,
+    proc: Mount,
+    sockets: &[PathBuf],
+) -> io::Result<Vec<PathBuf>> {
+    let mut layers = Layers::default();
+    layers.put("/proc", proc, Kind::ReadOnly);
+    layers.devices(policy).during("making /dev")?;
+    let private_tmp = layers.temporary(policy, plan).during("making /tmp")?;
+    for cache in caches::all() {
+        if plan.access(&cache.path) == Access::Write {
+            continue;
+        }
+        match cache.overlay(policy) {
+            Ok(overlay) if plan.access(&cache.path) == Access::Read => {
+                layers.put(&cache.path, overlay, Kind::Writable)
+            }
+            _ => cache.redirect(policy)?,
+        }
+    }
+    for (path, access) in &plan.rules {
+        layers.rule(plan, path, *access).during(path.display())?;
+    }
+    for socket in sockets.iter().filter(|socket| plan.access(socket) != Access::Hidden) {
+        layers.put(socket, blocked_file()?, Kind::Optional);
+    }
+
+    // A mount on top of `/` would not be seen, so its rule is applied to the tree itself.
+    let root = Path::new("/");
+    layers.0.remove(root);
+    let open = plan.access(root) == Access::Write;
+    sys::restrict_mount(fs::File::open(root)?, if open { NO_DEVICES } else { READ_ONLY }, true)
+        .during("making the file tree read-only")?;
+    let mut writable = layers.attach()?;
+    writable.extend(open.then(|| root.to_owned()));
+    if private_tmp && (fs::create_dir(TMPDIR).is_ok() || Path::new(TMPDIR).is_dir()) {
+        export("TMPDIR", TMPDIR);
+    } else {
+        export("TMPDIR", plan::temporary(policy));
+    }
+    env::set_current_dir(root)?;
+    Ok(writable)
+}
+
+impl Layers {
+    fn put(&mut self, path: impl Into<PathBuf>, mount: Mount, kind: Kind) {
+        self.0.insert(path.into(), Layer { mount, kind });
+    }
+
+    fn rule(&mut self, plan: &Plan, path: &Path, access: Access) -> io::Result<()> {
+        match access {
+            Access::Write => {
+                // Naming a device, such as /dev/kvm, is a request to use it.
+                let attributes =
+                    if path.starts_with("/dev") { MountAttrFlags::MOUNT_ATTR_NOSUID } else { NO_DEVICES };
+                self.put(path, Mount::copy(path)?.restrict(attributes)?, Kind::Writable);
+                return Ok(());
+            }
+            Access::Read | Access::Protected => {
+                self.put(path, Mount::copy(path)?.restrict(READ_ONLY)?, Kind::ReadOnly)
+            }
+            Access::Hidden if path.is_dir() => self.put(path, veil()?, Kind::Veil),
+            Access::Hidden => self.put(path, blocked_file()?, Kind::ReadOnly),
+        }
+        // A mount point cannot be renamed. Any other folder above the path could be swapped for a new one.
+        for above in path.ancestors().skip(1).take_while(|above| plan.access(above) == Access::Write) {
+            if !self.0.contains_key(above) {
+                self.rule(plan, above, Access::Write)?;
+            }
+        }
+        Ok(())
+    }
+
+    fn devices(&mut self, policy: &Policy) -> io::Result<()> {
+        let dev = veil()?;
+        for (link, target) in DEVICE_LINKS {
+            rustix::fs::symlinkat(target, &dev, link.trim_start_matches("/dev/"))?;
+        }
+        self.put("/dev", dev, Kind::Veil);
+        for device in DEVICES.map(Path::new).into_iter().filter(|device| device.exists()) {
+            // This stops a change to the node's mode, and not a write to the device.
+            self.put(
+                device,
+                Mount::copy(device)?.restrict(MountAttrFlags::MOUNT_ATTR_RDONLY)?,
+                Kind::Writable,
+            );
+        }
+        let terminals = Mount::new("devpts", &[("ptmxmode", "0666".as_ref()), ("mode", "0620".as_ref())])?;
+        self.put("/dev/pts", terminals, Kind::Writable);
+        let size = format!("{}m", policy.max_memory_mb.min(u32::MAX.into()));
+        let shared = Mount::new("tmpfs", &[("mode", "1777".as_ref()), ("size", size.as_ref())])?;
+        self.put("/dev/shm", shared.restrict(NO_DEVICES)?, Kind::Writable);
+        Ok(())
+    }
+
+    /// Gives commands a `/tmp` of their own, unless the policy has a rule for the host's.
+    fn temporary(&mut self, policy: &Policy, plan: &Plan) -> io::Result<bool> {
+        let tmp = Path::new("/tmp");
+        if !tmp.symlink_metadata().is_ok_and(|found| found.is_dir())
+            || plan.rules.contains_key(tmp)
+            || plan.access(tmp) == Access::Write
+        {
+            return Ok(false);
+        }
+        self.put(tmp, Mount::copy(&plan::temporary(policy))?.restrict(NO_DEVICES)?, Kind::Writable);
+
+        // Inputs, environments and tools are often kept there, and those in use come first.
+        let mut used: Vec<_> = env::split_paths(&env::var_os("PATH").unwrap_or_default()).collect();
+        used.extend(env::home_dir().into_iter().chain(plan.rules.keys().cloned()));
+        used.retain(|path| path.starts_with(tmp));
+        let mut entries = Vec::new();
+        for entry in fs::read_dir(tmp).into_iter().flatten().flatten() {
+            let path = entry.path();
+            if let Ok(found) = entry.metadata()
+                && (found.is_dir() || found.is_file() || found.is_symlink())
+                && path != Path::new(TMPDIR)
+            {
+                entries.push((
+                    !used.iter().any(|used| used.starts_with(&path)),
+                    Reverse(found.mtime()),
+                    path,
+                ));
+            }
+        }
+        entries.sort_unstable();
+        for (_, _, path) in entries.into_iter().take(SHOWN_FROM_TMP) {
+            if let Ok(mount) = Mount::copy(&path).and_then(|mount| mount.restrict(READ_ONLY)) {
+                self.put(path, mount, Kind::Optional);
+            }
+        }
+        // An earlier sandbox with this scratch folder may have left links that would misplace a layer.
+        let own = plan::temporary(policy);
+        for inside in self.0.keys().chain(plan.rules.keys()).filter_map(|path| path.strip_prefix(tmp).ok()) {
+            let mut path = own.clone();
+            for part in inside {
+                path.push(part);
+                if path.is_symlink() {
+                    fs::remove_file(&path)?;
+                }
+            }
+        }
+        Ok(true)
+    }
+
+    fn attach(self) -> io::Result<Vec<PathBuf>> {
+        for (path, layer) in &self.0 {
+            let attached = layer.mount.attach(path);
+            if layer.kind != Kind::Optional {
+                attached.during(format_args!("mounting {}", path.display()))?;
+            }
+        }
+        for layer in self.0.values().filter(|layer| layer.kind == Kind::Veil) {
+            layer.mount.seal().during("sealing a hidden folder")?;
+        }
+        Ok(self
+            .0
+            .into_iter()
+            .filter(|(_, layer)| layer.kind == Kind::Writable)
+            .map(|(path, _)| path)
+            .collect())
+    }
+}
+
+fn veil() -> io::Result<Mount> {
+    Mount::new("tmpfs", &[("mode", "0755".as_ref())])
+}
+
+/// A device on a mount that forbids devices. Unlike a file with no permissions, it also stops root.
+fn blocked_file() -> io::Result<Mount> {
+    Mount::copy(Path::new("/dev/null"))?.restrict(READ_ONLY)
+}

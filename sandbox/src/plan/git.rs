@@ -1,0 +1,88 @@
+//! Finds the parts of a Git repository that decide what Git executes.
+
+use std::fs;
+use std::path::{Path, PathBuf};
+
+/// The repository that a workspace lies in.
+pub(super) struct Repository {
+    /// The `.git` entry: a folder, or a file that points to one.
+    entry: PathBuf,
+    /// The folder of this working tree.
+    own: PathBuf,
+    /// The folder with the objects, hooks and configuration.
+    pub common: PathBuf,
+}
+
+impl Repository {
+    pub(super) fn around(workspace: &Path) -> Option<Self> {
+        let entry = workspace.ancestors().map(|folder| folder.join(".git")).find(|entry| entry.exists())?;
+        let own = if entry.is_dir() { entry.canonicalize().ok()? } else { follow(&entry, "gitdir:")? };
+        // Only the layout that Git makes is believed, or a planted file could name any folder.
+        let common = follow(&own.join("commondir"), "")
+            .filter(|common| own.parent() == Some(&common.join("worktrees")))
+            .unwrap_or_else(|| own.clone());
+        Some(Self { entry, own, common })
+    }
+
+    /// Whether the workspace is the top of the working tree, and the repository agrees.
+    ///
+    /// A `.git` file could have been left by an earlier command, so it earns no access by itself.
+    pub(super) fn belongs_to(&self, workspace: &Path) -> bool {
+        let linked = || follow(&self.own.join("gitdir"), "").is_some_and(|back| back == self.entry);
+        let submodule =
+            || follow(&self.own.join("config"), "worktree =").is_some_and(|back| back == workspace);
+        self.entry.parent() == Some(workspace) && (self.common == self.entry || linked() || submodule())
+    }
+
+    /// The paths that must not change, whether or not they exist.
+    pub(super) fn controls(&self) -> Vec<PathBuf> {
+        let mut paths = Vec::new();
+        if self.entry.is_file() {
+            paths.push(self.entry.clone());
+        }
+        collect(&self.common, &mut paths);
+        paths
+    }
+}
+
+/// Whether creating this file would make Git read its settings from somewhere else.
+pub(super) fn redirects(path: &Path) -> bool {
+    if path.ends_with("config.worktree") {
+        // Git ignores the file unless the shared configuration, which is protected, turns it on.
+        let configs =
+            path.ancestors().skip(1).take(3).filter_map(|dir| fs::read_to_string(dir.join("config")).ok());
+        return configs.map(|text| text.to_lowercase()).any(|text| text.contains("worktreeconfig"));
+    }
+    path.ends_with("commondir")
+}
+
+fn collect(repository: &Path, paths: &mut Vec<PathBuf>) {
+    paths.extend(["hooks", "config", "config.worktree", "commondir"].map(|name| repository.join(name)));
+    for worktree in folders(&repository.join("worktrees")) {
+        paths.extend(["commondir", "gitdir", "config.worktree"].map(|name| worktree.join(name)));
+    }
+    // A submodule's name may contain slashes, so its repository can lie at any depth.
+    let mut pending = folders(&repository.join("modules"));
+    while let Some(folder) = pending.pop() {
+        if folder.join("HEAD").is_file() {
+            collect(&folder, paths);
+        } else {
+            pending.extend(folders(&folder));
+        }
+    }
+}
+
+fn folders(parent: &Path) -> Vec<PathBuf> {
+    let entries = fs::read_dir(parent).into_iter().flatten().flatten();
+    entries
+        .filter(|entry| entry.file_type().is_ok_and(|kind| kind.is_dir()))
+        .map(|entry| entry.path())
+        .collect()
+}
+
+/// Resolves the path that follows `prefix` on a line of `file`.
+fn follow(file: &Path, prefix: &str) -> Option<PathBuf> {
+    let text = file.is_file().then(|| fs::read_to_string(file))?.ok()?;
+    let target = text.lines().find_map(|line| line.trim().strip_prefix(prefix))?;
+    file.parent()?.join(target.trim()).canonicalize().ok()
+}

@@ -1,0 +1,159 @@
+//! Turns a policy into real paths, each with the access that holds from there down.
+
+mod credentials;
+mod git;
+mod pattern;
+mod placeholder;
+
+use std::collections::BTreeMap;
+use std::path::{Path, PathBuf};
+use std::{env, fs, io};
+
+pub(crate) use pattern::Pattern;
+use placeholder::Placeholder;
+
+use crate::Policy;
+use crate::error::During;
+
+/// What may be done to a path. Of two rules for the same path, the later variant holds.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) enum Access {
+    Read,
+    Write,
+    /// Read-only inside something writable.
+    Protected,
+    Hidden,
+}
+
+/// The rules of one sandbox. For any path the deepest rule holds, and with none it is read-only.
+#[derive(Default)]
+pub(crate) struct Plan {
+    /// In this order a folder comes before everything in it.
+    pub rules: BTreeMap<PathBuf, Access>,
+    /// Files that would redirect Git, but that cannot be protected because they do not exist.
+    forbidden: Vec<PathBuf>,
+    placeholders: Vec<Placeholder>,
+}
+
+impl Plan {
+    /// Expects real paths for the workspace and the scratch folder.
+    pub(crate) fn new(policy: &Policy) -> io::Result<Self> {
+        let mut plan = Self::default();
+        if !policy.enforce {
+            return Ok(plan);
+        }
+        let workspace = &policy.workspace;
+        let repository = git::Repository::around(workspace);
+        let access = if policy.write { Access::Write } else { Access::Read };
+        plan.add(workspace.clone(), access);
+        if let Some(repository) = repository.as_ref().filter(|found| found.belongs_to(workspace)) {
+            plan.add(repository.common.clone(), access);
+        }
+        for (paths, access) in [(&policy.allow_write, Access::Write), (&policy.visible, Access::Read)] {
+            for path in paths {
+                plan.add(policy.locate(path).during(path.display())?, access);
+            }
+        }
+        for folder in [temporary(policy), cache(policy)] {
+            fs::create_dir_all(&folder).during(folder.display())?;
+            plan.add(folder, Access::Write);
+        }
+
+        for path in credentials::places().into_iter().chain(expand(&policy.hide, workspace)?) {
+            if let Ok(path) = path.canonicalize() {
+                plan.add(path, Access::Hidden);
+            }
+        }
+        if plan.access(workspace) == Access::Hidden {
+            return Err(io::Error::other(format!("the workspace {} is hidden", workspace.display())));
+        }
+
+        plan.reserve(&workspace.join(".bogie"));
+        if let Some(repository) = repository {
+            plan.reserve(&repository.common.join("hooks"));
+            for path in repository.controls() {
+                if path.symlink_metadata().is_ok() {
+                    plan.protect(&path);
+                } else if plan.access(&path) == Access::Write && git::redirects(&path) {
+                    plan.forbidden.push(path);
+                }
+            }
+        }
+        for path in expand(&policy.protect, workspace)? {
+            plan.protect(&path);
+        }
+        Ok(plan)
+    }
+
+    /// The access to a path that has no symbolic links in it.
+    pub(crate) fn access(&self, path: &Path) -> Access {
+        if self.forbidden.iter().any(|forbidden| forbidden == path) {
+            return Access::Protected;
+        }
+        path.ancestors().find_map(|above| self.rules.get(above)).copied().unwrap_or(Access::Read)
+    }
+
+    /// The paths that have a rule with this access.
+    pub(crate) fn paths(&self, access: Access) -> impl Iterator<Item = &Path> {
+        self.rules.iter().filter(move |(_, rule)| **rule == access).map(|(path, _)| path.as_path())
+    }
+
+    /// Removes the forbidden files that a command has created.
+    pub(crate) fn sweep(&self) {
+        for path in &self.forbidden {
+            let _ = fs::remove_file(path);
+        }
+    }
+
+    fn add(&mut self, path: PathBuf, access: Access) {
+        let rule = self.rules.entry(path).or_insert(access);
+        *rule = access.max(*rule);
+    }
+
+    /// Protects what a path leads to and, if it is a symbolic link, the link too.
+    fn protect(&mut self, path: &Path) {
+        let link = path
+            .ancestors()
+            .filter(|above| above.is_symlink())
+            .filter_map(|link| Some(link.parent()?.canonicalize().ok()?.join(link.file_name()?)));
+        for path in link.chain(path.canonicalize()) {
+            if self.access(&path) == Access::Write {
+                self.add(path, Access::Protected);
+            }
+        }
+    }
+
+    /// Protects a folder whether or not it exists.
+    fn reserve(&mut self, folder: &Path) {
+        if self.access(folder) == Access::Write {
+            self.placeholders.extend(Placeholder::hold(folder));
+        }
+        self.protect(folder);
+    }
+}
+
+/// The sandbox's own folder for temporary files.
+pub(crate) fn temporary(policy: &Policy) -> PathBuf {
+    policy.scratch.join("tmp")
+}
+
+/// Where package caches are redirected to.
+pub(crate) fn cache(policy: &Policy) -> PathBuf {
+    policy.scratch.join("cache")
+}
+
+/// Makes a path absolute: `~` is the home folder, and other relative paths start at `base`.
+pub(crate) fn anchor(path: &Path, base: &Path) -> PathBuf {
+    match (path.strip_prefix("~"), env::home_dir()) {
+        (Ok(rest), Some(home)) => home.join(rest),
+        _ => base.join(path),
+    }
+}
+
+fn expand(globs: &[String], workspace: &Path) -> io::Result<Vec<PathBuf>> {
+    let mut paths = Vec::new();
+    for glob in globs {
+        paths.extend(Pattern::new(glob, workspace).map_err(io::Error::other)?.matches());
+    }
+    Ok(paths)
+}

@@ -1,0 +1,47 @@
+//! Empty folders that stand in for protected ones that do not exist, since a mount needs a target.
+
+use std::fs::{self, DirBuilder, File};
+use std::os::unix::fs::{DirBuilderExt, MetadataExt};
+use std::path::{Path, PathBuf};
+
+/// The sticky bit tells a placeholder from a folder that the user made.
+const MARK: u32 = 0o1000;
+
+/// A share in a placeholder. The last sandbox to let go of it removes it, because removing it
+/// sooner would undo the mounts of the others.
+pub(super) struct Placeholder {
+    path: PathBuf,
+    lock: File,
+}
+
+impl Placeholder {
+    /// Returns nothing if the real folder exists, or if commands could not create it either.
+    pub(super) fn hold(path: &Path) -> Option<Self> {
+        loop {
+            let _ = DirBuilder::new().mode(MARK | 0o777).create(path);
+            if !path.symlink_metadata().is_ok_and(|found| found.is_dir() && found.mode() & MARK != 0) {
+                return None;
+            }
+            let lock = match File::open(path) {
+                Ok(lock) => lock,
+                Err(error) if error.kind() == std::io::ErrorKind::NotFound => continue,
+                Err(_) => return None,
+            };
+            lock.lock_shared().ok()?;
+            // Another sandbox may have removed it before the lock was granted.
+            let held = lock.metadata().ok()?.ino();
+            if path.metadata().is_ok_and(|found| found.ino() == held) {
+                return Some(Self { path: path.to_owned(), lock });
+            }
+        }
+    }
+}
+
+impl Drop for Placeholder {
+    fn drop(&mut self) {
+        if self.lock.try_lock().is_ok() {
+            // This fails, as it should, if the user has put something there since.
+            let _ = fs::remove_dir(&self.path);
+        }
+    }
+}

@@ -1,0 +1,98 @@
+//! What a sandbox allows.
+
+use std::path::{Path, PathBuf};
+
+use nix::unistd::{SysconfVar, sysconf};
+use serde::{Deserialize, Serialize};
+
+use crate::Error;
+use crate::environment::Names;
+use crate::host::Hosts;
+use crate::plan::{self, Pattern};
+
+/// What the commands and file operations of one agent may do.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct Policy {
+    /// When false, only `secret_env` applies.
+    pub enforce: bool,
+    /// Where commands start, and what relative paths are relative to.
+    pub workspace: PathBuf,
+    /// Holds temporary files and cache writes. Created if missing; one live sandbox may use it.
+    pub scratch: PathBuf,
+    /// Whether the workspace is writable.
+    pub write: bool,
+    /// Other writable files and folders, whatever `write` says. They must exist.
+    pub allow_write: Vec<PathBuf>,
+    /// Globs in the workspace that stay read-only, besides `.bogie` and Git's hooks and configuration.
+    pub protect: Vec<String>,
+    /// Unreadable paths, besides the usual places of credentials: absolute, `~/` or workspace globs.
+    pub hide: Vec<String>,
+    /// Paths that are readable although they lie in a hidden folder. They must exist.
+    pub visible: Vec<PathBuf>,
+    /// Hosts that the proxy lets through: `name`, `*.name` or `*`, each with an optional `:port`.
+    pub allow_hosts: Vec<String>,
+    /// Globs of variables that are passed on although they look like secrets.
+    pub pass_env: Vec<String>,
+    /// Variables that are always removed, even when `enforce` is false.
+    pub secret_env: Vec<String>,
+    /// The most processes and threads at one time.
+    pub max_processes: u64,
+    /// The most resident memory of all processes together, in MiB.
+    pub max_memory_mb: u64,
+}
+
+impl Policy {
+    /// A writable workspace, no network, 4096 processes and three quarters of the machine's memory.
+    pub fn new(workspace: PathBuf, scratch: PathBuf) -> Self {
+        Self {
+            enforce: true,
+            workspace,
+            scratch,
+            write: true,
+            allow_write: Vec::new(),
+            protect: Vec::new(),
+            hide: Vec::new(),
+            visible: Vec::new(),
+            allow_hosts: Vec::new(),
+            pass_env: Vec::new(),
+            secret_env: Vec::new(),
+            max_processes: 4096,
+            max_memory_mb: physical_memory_mb().map_or(8192, |total| total / 4 * 3),
+        }
+    }
+
+    /// Reports the first value that cannot be used. It changes nothing on disk.
+    pub fn check(&self) -> Result<(), Error> {
+        if !self.workspace.is_dir() {
+            return Err(Error::policy("workspace", self.workspace.display(), "it is not a folder"));
+        }
+        for path in &self.allow_write {
+            self.locate(path).map_err(|error| Error::policy("allow_write", path.display(), error))?;
+        }
+        for (setting, globs) in [("protect", &self.protect), ("hide", &self.hide)] {
+            for glob in globs {
+                Pattern::new(glob, &self.workspace).map_err(|error| Error::policy(setting, glob, error))?;
+            }
+        }
+        for (setting, limit) in [("max_processes", self.max_processes), ("max_memory_mb", self.max_memory_mb)]
+        {
+            if limit == 0 {
+                return Err(Error::policy(setting, limit, "it must be at least 1"));
+            }
+        }
+        Hosts::new(&self.allow_hosts)?;
+        Names::new(&self.pass_env)?;
+        Ok(())
+    }
+
+    /// The real path of something that the policy names.
+    pub(crate) fn locate(&self, path: &Path) -> std::io::Result<PathBuf> {
+        plan::anchor(path, &self.workspace).canonicalize()
+    }
+}
+
+fn physical_memory_mb() -> Option<u64> {
+    let read = |name| u64::try_from(sysconf(name).ok()??).ok();
+    Some((read(SysconfVar::_PHYS_PAGES)? * read(SysconfVar::PAGE_SIZE)?) >> 20)
+}

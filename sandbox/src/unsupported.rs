@@ -1,0 +1,45 @@
+//! Systems other than Linux, where only [`Mode::Off`] is offered.
+
+use std::io;
+use std::path::PathBuf;
+
+use rustix::net::RecvFlags;
+
+use crate::inside::{Confinement, Process};
+use crate::plan::Plan;
+use crate::wire::Greeting;
+use crate::{Mode, Policy};
+
+pub(crate) const RECEIVE: RecvFlags = RecvFlags::empty();
+
+pub(crate) fn own_executable() -> io::Result<PathBuf> {
+    std::env::current_exe()
+}
+
+pub(crate) fn close_inherited() {}
+
+pub(crate) fn tidy(_: &Policy) {}
+
+pub(crate) fn prepare(mode: Mode) -> Result<(), Greeting> {
+    if mode == Mode::Off { Ok(()) } else { Err(unavailable()) }
+}
+
+pub(crate) fn confine(_: Mode, _: &Policy, _: &Plan) -> Result<Confinement, Greeting> {
+    Err(unavailable())
+}
+
+pub(crate) fn become_server() -> io::Result<()> {
+    Ok(())
+}
+
+pub(crate) fn descendants() -> Vec<Process> {
+    Vec::new()
+}
+
+pub(crate) fn proportional_bytes(process: &Process) -> u64 {
+    process.resident_bytes
+}
+
+fn unavailable() -> Greeting {
+    Greeting::Unavailable("the sandbox needs Linux".into())
+}

@@ -1,0 +1,172 @@
+//! What the host and the server say to each other: lines of JSON on Unix sockets.
+//!
+//! The control socket carries one [`Setup`], one [`Greeting`], and from then on notices towards the
+//! host and descriptors towards the server. Each request has a socket of its own, sent over the
+//! control socket, so requests need no ids and hanging up cancels one.
+
+use std::ffi::OsString;
+use std::io::{self, IoSlice, IoSliceMut};
+use std::mem::MaybeUninit;
+use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
+use std::path::PathBuf;
+
+use rustix::io::{FdFlags, fcntl_setfd, retry_on_intr};
+use rustix::net::{
+    RecvAncillaryBuffer, RecvAncillaryMessage, SendAncillaryBuffer, SendAncillaryMessage, SendFlags, recvmsg,
+    sendmsg,
+};
+use serde::de::DeserializeOwned;
+use serde::{Deserialize, Serialize};
+
+use crate::{Mode, Policy, platform};
+
+/// The `argv[0]` by which a re-executed program knows that it is a keeper.
+pub(crate) const KEEPER: &str = "bogie-sandbox-keeper";
+
+/// A request's socket and three standard streams.
+const MAX_FDS: usize = 4;
+
+#[derive(Serialize, Deserialize)]
+pub(crate) struct Setup {
+    pub policy: Policy,
+    pub mode: Mode,
+    pub environment: Vec<(OsString, OsString)>,
+}
+
+#[derive(Serialize, Deserialize)]
+pub(crate) enum Greeting {
+    /// Comes with the listening socket of the proxy, if commands can reach one.
+    Ready {
+        gaps: Vec<String>,
+    },
+    /// The system does not offer this mode, though it may offer a weaker one.
+    Unavailable(String),
+    Failed(String),
+}
+
+#[derive(Serialize, Deserialize)]
+pub(crate) enum Request {
+    /// `stdio` says which streams were sent along. With no `program`, the host's executable runs.
+    Spawn {
+        program: Option<String>,
+        args: Vec<String>,
+        stdio: [bool; 3],
+    },
+    Open(PathBuf),
+    /// The content follows the line.
+    Write {
+        path: PathBuf,
+        length: usize,
+    },
+    Remove(PathBuf),
+}
+
+/// What the host may say after [`Request::Spawn`]. Hanging up kills the group.
+#[derive(Serialize, Deserialize)]
+pub(crate) enum Order {
+    Terminate,
+    Kill,
+    Detach,
+}
+
+#[derive(Serialize, Deserialize)]
+pub(crate) enum Reply {
+    /// Comes with the file, in answer to [`Request::Open`].
+    Done,
+    Failed(Failure),
+    Started(u32),
+    Exited(i32),
+    /// The last process of the group has ended.
+    Gone,
+}
+
+/// An [`io::Error`] in transit.
+#[derive(Serialize, Deserialize)]
+pub(crate) enum Failure {
+    Os(i32),
+    Denied(String),
+    Other(String),
+}
+
+impl From<io::Error> for Failure {
+    fn from(error: io::Error) -> Self {
+        match (error.raw_os_error(), error.kind()) {
+            (Some(code), _) => Self::Os(code),
+            (None, io::ErrorKind::PermissionDenied) => Self::Denied(error.to_string()),
+            (None, _) => Self::Other(error.to_string()),
+        }
+    }
+}
+
+impl From<Failure> for io::Error {
+    fn from(failure: Failure) -> Self {
+        match failure {
+            Failure::Os(code) => Self::from_raw_os_error(code),
+            Failure::Denied(text) => Self::new(io::ErrorKind::PermissionDenied, text),
+            Failure::Other(text) => Self::other(text),
+        }
+    }
+}
+
+pub(crate) fn encode(message: &impl Serialize) -> io::Result<Vec<u8>> {
+    let mut line = serde_json::to_vec(message)?;
+    line.push(b'\n');
+    Ok(line)
+}
+
+/// Sends a short message without waiting.
+pub(crate) fn tell(socket: impl AsFd, message: &impl Serialize, fds: &[BorrowedFd<'_>]) -> io::Result<()> {
+    send(socket, &encode(message)?, fds)
+}
+
+/// Sends a few bytes, and descriptors with them, without waiting.
+pub(crate) fn send(socket: impl AsFd, bytes: &[u8], fds: &[BorrowedFd<'_>]) -> io::Result<()> {
+    let mut space = [MaybeUninit::uninit(); rustix::cmsg_space!(ScmRights(MAX_FDS))];
+    let mut ancillary = SendAncillaryBuffer::new(&mut space);
+    if !fds.is_empty() {
+        ancillary.push(SendAncillaryMessage::ScmRights(fds));
+    }
+    let sent = sendmsg(socket, &[IoSlice::new(bytes)], &mut ancillary, SendFlags::DONTWAIT)?;
+    if sent == bytes.len() { Ok(()) } else { Err(io::ErrorKind::WriteZero.into()) }
+}
+
+/// What has arrived on a socket and has not been used yet.
+#[derive(Debug, Default)]
+pub(crate) struct Inbox {
+    pub bytes: Vec<u8>,
+    pub fds: Vec<OwnedFd>,
+}
+
+impl Inbox {
+    /// Reads once. The end of the stream is an error.
+    pub(crate) fn fill(&mut self, socket: impl AsFd) -> io::Result<()> {
+        let mut buffer = [0; 16 << 10];
+        let mut space = [MaybeUninit::uninit(); rustix::cmsg_space!(ScmRights(MAX_FDS))];
+        let mut ancillary = RecvAncillaryBuffer::new(&mut space);
+        let received = retry_on_intr(|| {
+            recvmsg(&socket, &mut [IoSliceMut::new(&mut buffer)], &mut ancillary, platform::RECEIVE)
+        })?;
+        for message in ancillary.drain() {
+            if let RecvAncillaryMessage::ScmRights(fds) = message {
+                for fd in fds {
+                    // Not every system can do this as part of receiving.
+                    fcntl_setfd(&fd, FdFlags::CLOEXEC)?;
+                    self.fds.push(fd);
+                }
+            }
+        }
+        if received.bytes == 0 {
+            return Err(io::ErrorKind::UnexpectedEof.into());
+        }
+        self.bytes.extend_from_slice(&buffer[..received.bytes]);
+        Ok(())
+    }
+
+    /// Takes the next message, if all of it is here.
+    pub(crate) fn take<T: DeserializeOwned>(&mut self) -> io::Result<Option<T>> {
+        let Some(end) = self.bytes.iter().position(|byte| *byte == b'\n') else { return Ok(None) };
+        let message = serde_json::from_slice(&self.bytes[..end]);
+        self.bytes.drain(..=end);
+        Ok(Some(message?))
+    }
+}
