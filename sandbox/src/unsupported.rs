@@ -1,6 +1,7 @@
 //! Systems other than Linux, where only [`Mode::Off`] is offered.
 
 use std::io;
+use std::os::fd::BorrowedFd;
 use std::path::PathBuf;
 
 use rustix::net::RecvFlags;
@@ -11,6 +12,16 @@ use crate::wire::Greeting;
 use crate::{Mode, Policy};
 
 pub(crate) const RECEIVE: RecvFlags = RecvFlags::empty();
+
+pub(crate) struct Repairs;
+
+impl Repairs {
+    pub(crate) fn new(_: &Plan) -> Self {
+        Self
+    }
+
+    pub(crate) fn run(&mut self, _: BorrowedFd<'_>) {}
+}
 
 pub(crate) fn own_executable() -> io::Result<PathBuf> {
     std::env::current_exe()

@@ -1,6 +1,6 @@
 //! The outer process. It stays unconfined so that it can clean up, however the host ends.
 
-use std::io::{self, PipeReader};
+use std::io;
 use std::os::fd::AsFd;
 use std::os::unix::net::UnixStream;
 use std::process::exit;
@@ -57,30 +57,43 @@ fn run(control: &UnixStream) -> Result<(), Greeting> {
     let plan = Plan::new(&setup.policy)?;
     platform::prepare(setup.mode)?;
 
-    let (server_ended, server_alive) = io::pipe()?;
+    let mut repairs = platform::Repairs::new(&plan);
+    let (to_server, to_keeper) = UnixStream::pair()?;
+    to_server.set_nonblocking(true)?;
     #[expect(unsafe_code, reason = "the server must be a child to become process 1")]
     // SAFETY: `init` runs before any thread starts, so the child may do anything.
     let forked = unsafe { fork() }.during("starting the server")?;
-    let ForkResult::Parent { child: server } = forked else { finish(control, serve(control, &setup, &plan)) };
-    drop(server_alive);
+    let ForkResult::Parent { child: server } = forked else {
+        finish(control, serve(control, &to_keeper, &setup, &plan))
+    };
+    drop(to_keeper);
 
-    while !has_ended(control, &server_ended) {
+    let mut from_server = Inbox::default();
+    while !has_ended(control, &to_server) {
         plan.sweep();
+        let _ = from_server.fill(&to_server);
+        if let Some(mounts) = from_server.fds.first() {
+            repairs.run(mounts.as_fd());
+        }
     }
+    drop(from_server);
     kill_all(server, setup.mode);
     platform::tidy(&setup.policy);
     plan.sweep();
     Ok(())
 }
 
-fn serve(control: &UnixStream, setup: &Setup, plan: &Plan) -> Result<(), Greeting> {
+fn serve(control: &UnixStream, keeper: &UnixStream, setup: &Setup, plan: &Plan) -> Result<(), Greeting> {
     // The keeper should also survive a command that signals the server's group.
     setsid().during("starting a session")?;
-    let Confinement { listener, gaps } = match setup.mode {
+    let Confinement { listener, mounts, gaps } = match setup.mode {
         Mode::Off => Confinement::default(),
         mode => platform::confine(mode, &setup.policy, plan)?,
     };
     platform::become_server()?;
+    if let Some(mounts) = mounts {
+        wire::send(keeper, &[0], &[mounts.as_fd()])?;
+    }
     if let Some(listener) = &listener {
         let url = format!("http://{}", listener.local_addr()?);
         for name in ["HTTP_PROXY", "HTTPS_PROXY", "http_proxy", "https_proxy"] {
@@ -100,10 +113,10 @@ fn serve(control: &UnixStream, setup: &Setup, plan: &Plan) -> Result<(), Greetin
 }
 
 /// Waits a short while for the host to hang up or the server to die.
-fn has_ended(control: &UnixStream, server: &PipeReader) -> bool {
+fn has_ended(control: &UnixStream, server: &UnixStream) -> bool {
     // A hang-up is reported without being asked for, and requests are the server's business.
     let mut fds =
-        [PollFd::new(control.as_fd(), PollFlags::empty()), PollFd::new(server.as_fd(), PollFlags::POLLIN)];
+        [PollFd::new(control.as_fd(), PollFlags::empty()), PollFd::new(server.as_fd(), PollFlags::empty())];
     !matches!(poll(&mut fds, PollTimeout::from(SWEEP_EVERY_MS)), Ok(0) | Err(Errno::EINTR))
 }
 

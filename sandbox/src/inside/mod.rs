@@ -8,6 +8,7 @@ mod watchdog;
 use std::ffi::OsStr;
 use std::io;
 use std::net::TcpListener;
+use std::os::fd::OwnedFd;
 
 pub(crate) use keeper::keep;
 
@@ -18,6 +19,8 @@ use crate::wire::Greeting;
 pub(crate) struct Confinement {
     /// Where commands reach the proxy.
     pub listener: Option<TcpListener>,
+    /// The mount namespace, for the keeper to repair.
+    pub mounts: Option<OwnedFd>,
     /// What could not be enforced.
     pub gaps: Vec<String>,
 }

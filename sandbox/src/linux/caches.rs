@@ -5,8 +5,6 @@ use std::os::unix::fs::symlink;
 use std::path::PathBuf;
 use std::{env, fs, io};
 
-use nix::unistd::geteuid;
-
 use super::mounts::{Mount, NO_DEVICES};
 use crate::inside::export;
 use crate::{Policy, plan};
@@ -84,7 +82,10 @@ impl Cache {
             // Unmounting would otherwise flush the whole disk.
             ("volatile", OsStr::new("")),
         ];
-        options.extend((!geteuid().is_root()).then_some(("userxattr", OsStr::new(""))));
+        // Only the machine's own root, whose namespace maps every id, may use the `trusted` attributes.
+        if !fs::read_to_string("/proc/self/uid_map")?.contains(&u32::MAX.to_string()) {
+            options.push(("userxattr", OsStr::new("")));
+        }
         Mount::new("overlay", &options)?.restrict(NO_DEVICES)
     }
 

@@ -5,6 +5,7 @@ mod landlock;
 mod mounts;
 mod namespaces;
 mod processes;
+mod repair;
 mod seccomp;
 mod sockets;
 #[expect(unsafe_code, reason = "system calls that no crate wraps")]
@@ -22,6 +23,7 @@ use rustix::net::RecvFlags;
 
 pub(crate) use caches::tidy;
 pub(crate) use processes::{descendants, proportional_bytes};
+pub(crate) use repair::Repairs;
 pub(crate) use sys::close_inherited;
 
 use self::landlock::Kernel;
@@ -90,7 +92,8 @@ fn with_namespaces(kernel: Kernel, policy: &Policy, plan: &Plan) -> Result<Confi
     }
     landlock::limit_writes(&writable).during("applying Landlock")?;
     seccomp::apply(&seccomp::Sockets::Any).during("applying seccomp")?;
-    Ok(Confinement { listener: Some(listener), gaps })
+    let mounts = std::fs::File::open("/proc/self/ns/mnt").during("opening the mount namespace")?;
+    Ok(Confinement { listener: Some(listener), mounts: Some(mounts.into()), gaps })
 }
 
 fn without_namespaces(kernel: Kernel, policy: &Policy, plan: &Plan) -> io::Result<Confinement> {
@@ -125,7 +128,7 @@ fn without_namespaces(kernel: Kernel, policy: &Policy, plan: &Plan) -> io::Resul
         (online && port.is_none(), "`--allow-host` has no effect before Linux 6.7"),
     ];
     let gaps = gaps.into_iter().filter(|(open, _)| *open).map(|(_, gap)| gap.to_owned()).collect();
-    Ok(Confinement { listener, gaps })
+    Ok(Confinement { listener, mounts: None, gaps })
 }
 
 fn listen() -> io::Result<TcpListener> {

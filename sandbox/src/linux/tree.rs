@@ -97,6 +97,17 @@ pub(super) fn build(
     Ok(writable)
 }
 
+/// Covers one path in a tree that is already built.
+pub(super) fn cover(path: &Path, access: Access) -> io::Result<()> {
+    // A path in a hidden folder is not there to be covered.
+    if path.symlink_metadata().is_err() {
+        return Ok(());
+    }
+    let mut layers = Layers::default();
+    layers.rule(&Plan::default(), path, access)?;
+    layers.attach().map(drop)
+}
+
 impl Layers {
     fn put(&mut self, path: impl Into<PathBuf>, mount: Mount, kind: Kind) {
         self.0.insert(path.into(), Layer { mount, kind });
