@@ -1,1 +1,52 @@
-//! x
+//! The Bogie agent: one loop, its providers and rails, its journal and its checkpoints.
+//!
+//! [`Run`] starts or resumes an agent, and [`History`] works with one that is stored. Nothing here prints:
+//! a front end [observes](Launch::observe) events and renders them.
+//!
+//! ```no_run
+//! use bogie_harness::{Home, Launch, Run};
+//!
+//! fn main() -> Result<(), Box<dyn std::error::Error>> {
+//!     bogie_harness::init();
+//!     tokio::runtime::Builder::new_current_thread().enable_all().build()?.block_on(async {
+//!         let run = Run::start(&Home::from_env()?, None, "fix the failing test", Launch::default()).await?;
+//!         println!("{}", run.finish(std::future::pending()).await.status);
+//!         Ok(())
+//!     })
+//! }
+//! ```
+
+mod agent;
+mod config;
+mod confine;
+mod describe;
+mod doctor;
+mod error;
+mod history;
+mod home;
+mod inbox;
+mod journal;
+mod providers;
+mod rails;
+mod run;
+mod secrets;
+mod setup;
+mod workspace;
+
+pub use config::{Effort, SandboxSettings, Settings, decode_text, read_text, trust};
+pub use confine::{Aside, confine};
+pub use describe::{Description, RailCost, describe};
+pub use doctor::{Finding, doctor};
+pub use error::Error;
+pub use history::{History, Patch, Rewound, Spent, Summary};
+pub use home::Home;
+pub use inbox::Delivery;
+pub use run::Run;
+pub use setup::Launch;
+
+/// Must be the first call in `main`, before any thread starts. The sandbox and the search tools run as
+/// copies of the current program, and in those it never returns.
+pub fn init() {
+    bogie_sandbox::init();
+    rails::search::serve();
+}

@@ -50,6 +50,7 @@ pub struct State {
     memos: BTreeMap<String, Arc<Value>>,
     checkpoints: Arc<Vec<Checkpoint>>,
     acted: bool,
+    acting: bool,
     question: Option<Question>,
     last_queued: Option<String>,
     ending: Option<Ending>,
@@ -93,7 +94,7 @@ impl State {
                 self.question.iter_mut().for_each(|question| question.answer = Some((*allow, text.clone())));
             }
             Event::CallStarted { call, acts, .. } => {
-                self.acted |= acts;
+                (self.acted, self.acting) = (self.acted || *acts, *acts);
                 self.open.iter_mut().filter(|(open, _)| open.id == *call).for_each(|open| open.1 = true);
             }
             Event::CallEnded { call, output } => self.close(call, output),
@@ -119,6 +120,7 @@ impl State {
     fn close(&mut self, id: &str, output: &Output) {
         let Some(position) = self.open.iter().position(|(call, _)| call.id == id) else { return };
         self.open.remove(position);
+        self.acting = false;
         self.question.take_if(|question| question.call == id);
         self.push(Message::Result(id.into(), output.clone()));
         for message in std::mem::take(&mut self.held) {
@@ -201,6 +203,11 @@ impl State {
     /// Whether a call that can change files has started since the last request, checkpoint or ending.
     pub fn acted(&self) -> bool {
         self.acted
+    }
+
+    /// Whether a call that can change something has started and has no result. It runs alone.
+    pub fn acting(&self) -> bool {
+        self.acting
     }
 
     /// The question about an open call, answered or not.

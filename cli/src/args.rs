@@ -1,0 +1,299 @@
+//! The command line.
+
+use std::path::PathBuf;
+use std::time::Duration;
+
+use bogie_harness::{Effort, Launch};
+use bogie_rail::Usd;
+use clap::{Args, Parser, Subcommand, ValueEnum};
+
+const ENDINGS: &str = "Exit codes: 0 complete, 1 failed, 2 refused (nothing was spent), 3 blocked, 4 exhausted, \
+                       5 waiting, 130 cancelled.";
+
+/// A coding agent for work that runs unattended. Try `bogie demo`.
+#[derive(Parser)]
+#[command(name = "bogie", version, after_help = ENDINGS)]
+pub struct Cli {
+    #[command(subcommand)]
+    pub command: Command,
+}
+
+#[derive(Subcommand)]
+pub enum Command {
+    /// Do a task in a repository
+    #[command(after_help = ENDINGS)]
+    Run {
+        /// What to do, or `-` to read it from standard input
+        #[arg(required_unless_present = "task_file")]
+        task: Option<String>,
+        /// Read the task from a file
+        #[arg(long, value_name = "FILE", conflicts_with = "task")]
+        task_file: Option<PathBuf>,
+        /// A name for the run
+        #[arg(long)]
+        id: Option<String>,
+        #[command(flatten)]
+        options: RunOptions,
+    },
+    /// Go on with a run, with its folder, model and limits unless others are given
+    #[command(after_help = ENDINGS)]
+    Resume {
+        id: String,
+        /// What to tell the agent first, or `-` to read it from standard input
+        message: Option<String>,
+        #[command(flatten)]
+        options: RunOptions,
+    },
+    /// List the runs, newest first
+    Runs {
+        /// Print a JSON array
+        #[arg(long)]
+        json: bool,
+    },
+    /// Show what happened in a run, turn by turn
+    Show {
+        id: String,
+        #[command(flatten)]
+        format: Format,
+    },
+    /// Print the agent's changes as a patch
+    Diff { id: String },
+    /// Take back the agent's changes, and keep yours
+    Undo {
+        id: String,
+        /// Keep the changes up to this turn; after an undo, this brings them back
+        #[arg(long, value_name = "TURN", default_value_t = 0)]
+        to: u64,
+    },
+    /// Make a new run from an earlier turn of another, and print its name
+    Fork {
+        #[arg(value_name = "ID")]
+        source: String,
+        /// The last turn to keep
+        #[arg(long, value_name = "TURN")]
+        at: u64,
+        /// A name for the new run
+        #[arg(long)]
+        id: Option<String>,
+        /// Leave the files as they are, instead of taking them back to that turn
+        #[arg(long)]
+        keep_files: bool,
+    },
+    /// Send a message to a running agent
+    Tell {
+        id: String,
+        message: String,
+        /// Wait until it has finished its task, instead of steering its next turn
+        #[arg(long)]
+        after: bool,
+    },
+    /// Cancel a running agent
+    Stop { id: String },
+    /// Answer a waiting run's question; `resume` then goes on
+    Answer {
+        id: String,
+        /// `yes`, or `no` and then anything that the agent should know
+        #[arg(required = true)]
+        text: Vec<String>,
+    },
+    /// Show what a role gets: rails, tools, sandbox and prompt tokens
+    Rails {
+        /// The model, which decides the editing tools
+        #[arg(long, value_name = "PROVIDER/NAME")]
+        model: Option<String>,
+        /// Print one JSON object
+        #[arg(long)]
+        json: bool,
+        #[command(flatten)]
+        place: Place,
+        #[command(flatten)]
+        rails: Rails,
+    },
+    /// Run a command in a role's sandbox, and exit with its code
+    Sandbox {
+        #[command(flatten)]
+        place: Place,
+        /// The program and its arguments
+        #[arg(required = true, trailing_var_arg = true)]
+        command: Vec<String>,
+    },
+    /// Let this repository's `.bogie` folder, as it is now, set endpoints and widen permissions
+    Trust {
+        /// The repository [default: the current folder]
+        #[arg(short = 'C', value_name = "DIR")]
+        workspace: Option<PathBuf>,
+        /// Withdraw the trust
+        #[arg(long)]
+        revoke: bool,
+    },
+    /// Check the sandbox, the key, the endpoint and a tool call
+    Doctor {
+        /// Print a JSON array
+        #[arg(long)]
+        json: bool,
+        #[command(flatten)]
+        model: Model,
+        #[command(flatten)]
+        place: Place,
+    },
+    /// Watch a scripted model fix a bug in a scratch repository; needs no key
+    Demo {
+        /// `off` runs it unconfined
+        #[arg(long, ignore_case = true)]
+        sandbox: Option<Switch>,
+        #[command(flatten)]
+        format: Format,
+    },
+    /// Print a completion script for a shell
+    Completions { shell: clap_complete::Shell },
+}
+
+#[derive(Args, Clone, Copy, Default)]
+pub struct Format {
+    /// Print one JSON object for the run
+    #[arg(long, conflicts_with = "events")]
+    pub json: bool,
+    /// Print every event as a line of JSON
+    #[arg(long)]
+    pub events: bool,
+}
+
+#[derive(Args)]
+pub struct RunOptions {
+    #[command(flatten)]
+    pub format: Format,
+    #[command(flatten)]
+    model: Model,
+    #[command(flatten)]
+    limits: Limits,
+    #[command(flatten)]
+    place: Place,
+    #[command(flatten)]
+    rails: Rails,
+}
+
+#[derive(Args)]
+#[command(next_help_heading = "Model")]
+pub struct Model {
+    /// Providers: anthropic, openai, gemini, deepseek, openrouter, ollama, compatible, script [default: by
+    /// the first key that is set]
+    #[arg(long, value_name = "PROVIDER/NAME")]
+    model: Option<String>,
+    /// Where the provider is
+    #[arg(long, value_name = "URL")]
+    base_url: Option<String>,
+    /// The model's window; a reply may take up to a quarter of it
+    #[arg(long, value_name = "TOKENS")]
+    context_window: Option<u64>,
+    /// How hard the model thinks: none, minimal, low, medium, high, xhigh or max
+    #[arg(long, value_name = "LEVEL")]
+    effort: Option<Effort>,
+}
+
+#[derive(Args)]
+#[command(next_help_heading = "Limits")]
+struct Limits {
+    /// Replies in the whole run
+    #[arg(long, value_name = "N")]
+    max_turns: Option<u64>,
+    /// Tokens in and out, cached ones included, in the whole run
+    #[arg(long, value_name = "N")]
+    max_tokens: Option<u64>,
+    /// Dollars for the whole run
+    #[arg(long, value_name = "USD", value_parser = dollars, allow_negative_numbers = true)]
+    max_cost: Option<Usd>,
+    /// Time from now, such as 90s, 20m or 2h
+    #[arg(long, value_name = "DURATION", value_parser = duration)]
+    timeout: Option<Duration>,
+}
+
+#[derive(Args)]
+#[command(next_help_heading = "Agent")]
+pub struct Place {
+    /// The workspace [default: the current folder]
+    #[arg(short = 'C', value_name = "DIR")]
+    workspace: Option<PathBuf>,
+    /// coder (the default), explorer, planner, reviewer, tester, minimal, or one in .bogie/roles
+    #[arg(long, value_name = "NAME")]
+    role: Option<String>,
+    /// `off` lets commands do whatever you can
+    #[arg(long, ignore_case = true)]
+    sandbox: Option<Switch>,
+    /// Let commands reach a host, such as example.com, *.example.com or example.com:8443
+    #[arg(long, value_name = "HOST", value_delimiter = ',')]
+    allow_host: Vec<String>,
+    /// Let the agent write to a path outside the workspace
+    #[arg(long, value_name = "PATH")]
+    allow_write: Vec<PathBuf>,
+    /// Keep matching paths in the workspace read-only
+    #[arg(long, value_name = "GLOB")]
+    protect: Vec<String>,
+}
+
+#[derive(Args)]
+#[command(next_help_heading = "Agent")]
+pub struct Rails {
+    /// Add a rail to the role's
+    #[arg(long, value_name = "RAIL", value_delimiter = ',')]
+    with: Vec<String>,
+    /// Leave a rail out
+    #[arg(long, value_name = "RAIL", value_delimiter = ',')]
+    without: Vec<String>,
+}
+
+#[derive(Clone, Copy, PartialEq, ValueEnum)]
+pub enum Switch {
+    On,
+    Off,
+}
+
+impl RunOptions {
+    pub fn launch(self) -> Launch {
+        let mut launch = self.model.onto(self.rails.onto(self.place.launch()));
+        let (settings, Limits { max_turns, max_tokens, max_cost, timeout }) =
+            (&mut launch.settings, self.limits);
+        (settings.max_turns, settings.max_tokens, settings.max_cost, settings.timeout) =
+            (max_turns, max_tokens, max_cost, timeout);
+        launch
+    }
+}
+
+impl Place {
+    pub fn launch(self) -> Launch {
+        let mut launch = Launch::default();
+        (launch.workspace, launch.settings.role) = (self.workspace, self.role);
+        let sandbox = &mut launch.settings.sandbox;
+        sandbox.enabled = self.sandbox.map(|switch| switch == Switch::On);
+        (sandbox.allow_hosts, sandbox.allow_write, sandbox.protect) =
+            (self.allow_host, self.allow_write, self.protect);
+        launch
+    }
+}
+
+impl Model {
+    pub fn onto(self, mut launch: Launch) -> Launch {
+        let settings = &mut launch.settings;
+        (settings.model, settings.base_url) = (self.model, self.base_url);
+        (settings.context_window, settings.effort) = (self.context_window, self.effort);
+        launch
+    }
+}
+
+impl Rails {
+    pub fn onto(self, mut launch: Launch) -> Launch {
+        (launch.settings.with, launch.settings.without) = (self.with, self.without);
+        launch
+    }
+}
+
+fn dollars(text: &str) -> Result<Usd, String> {
+    text.trim_start_matches('$')
+        .parse::<f64>()
+        .map_err(|_| "write an amount such as 2.50".to_owned())?
+        .try_into()
+}
+
+/// A bare number is in seconds.
+fn duration(text: &str) -> Result<Duration, humantime::DurationError> {
+    text.parse().map(Duration::from_secs).or_else(|_| humantime::parse_duration(&text.to_lowercase()))
+}

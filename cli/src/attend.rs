@@ -1,0 +1,69 @@
+//! Stays with a run until it ends: shows its progress, passes on signals and prints its result.
+
+use std::io::IsTerminal;
+use std::sync::{Mutex, PoisonError};
+
+use bogie_harness::{Error, Launch, Run, Summary};
+use tokio::signal::unix::{SignalKind, signal};
+
+use crate::args::Format;
+use crate::closing;
+use crate::narrator::Narrator;
+use crate::terminal::{self, FAINT, plain};
+
+/// `launch`, with its events shown in `format`.
+pub fn observed(mut launch: Launch, format: Format) -> Launch {
+    let narrator = Mutex::new(Narrator::default());
+    launch.observe(move |record, state| {
+        if format.events {
+            let _nobody_is_reading = terminal::print_json(record);
+        } else {
+            terminal::tell(narrator.lock().unwrap_or_else(PoisonError::into_inner).say(&record.event, state));
+        }
+    });
+    launch
+}
+
+/// Ends at Ctrl-C or `kill`. Both are caught from this call on.
+pub fn interrupt() -> Result<impl Future<Output = ()>, Error> {
+    let listen = |kind| signal(kind).map_err(|error| Error::Failed(format!("cannot catch signals: {error}")));
+    let (mut interrupt, mut terminate) = (listen(SignalKind::interrupt())?, listen(SignalKind::terminate())?);
+    Ok(async move {
+        tokio::select! {
+            _ = interrupt.recv() => {}
+            _ = terminate.recv() => {}
+        }
+    })
+}
+
+pub async fn attend(
+    starting: impl Future<Output = Result<Run, Error>>,
+    format: Format,
+) -> Result<Summary, Error> {
+    let interrupt = interrupt()?;
+    let run = starting.await?;
+    let Summary { id, model, role, workspace, .. } = run.summary();
+    let why = match run.model_chosen_by() {
+        Some(variable) => format!(" (chosen because {variable} is set)"),
+        None if model.starts_with("script/") => " (a scripted model)".into(),
+        None => String::new(),
+    };
+    let heading = plain(&format!("run {id}: {role} on {model}{why} in {}", workspace.display()));
+    terminal::tell(format_args!("{FAINT}{heading}{FAINT:#}\n"));
+    let summary = run.finish(interrupt).await;
+    // On one screen the answer has just been streamed, and would only be repeated.
+    let seen = std::io::stdout().is_terminal() && std::io::stderr().is_terminal();
+    let printed = match &summary.result {
+        _ if format.json => terminal::print_json(&summary),
+        Some(result) if !format.events && !seen => {
+            terminal::print_data(format!("{}\n", result.trim_end()).as_bytes())
+        }
+        _ => Ok(()),
+    };
+    terminal::tell(closing::block(&summary));
+    printed.map(|()| summary)
+}
+
+pub fn exit_code(summary: Summary) -> u8 {
+    summary.ending.map_or(1, |ending| ending.status.exit_code())
+}

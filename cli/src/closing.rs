@@ -1,0 +1,58 @@
+//! The block that closes a run: how it ended, what it cost, and what to type next.
+
+use bogie_harness::Summary;
+use bogie_rail::{Evidence, Limit, Status};
+
+use crate::terminal::{BAD, DOUBTFUL, FAINT, GOOD, counted, one_line, plain};
+
+const FILES_NAMED: usize = 8;
+
+pub fn block(run: &Summary) -> String {
+    let (id, status) = (&run.id, run.ending.as_ref().map(|ending| ending.status));
+    let style = match status {
+        Some(Status::Complete) => GOOD,
+        Some(Status::Failed) => BAD,
+        _ => DOUBTFUL,
+    };
+    let why = match (&run.reason, status) {
+        (Some(reason), _) => format!(": {}", plain(reason).replace('\n', "\n    ")),
+        (None, Some(Status::Complete)) if run.evidence == Evidence::None => ", on the model's word".into(),
+        (None, _) => String::new(),
+    };
+    let mut rows =
+        vec![("run", id.clone()), ("spent", format!("{}, {}", counted(run.turns, "turn"), run.usage))];
+    if !run.changed_files.is_empty() {
+        let mut names: Vec<_> =
+            run.changed_files.iter().take(FILES_NAMED).map(|file| one_line(file, 80)).collect();
+        names.extend(
+            run.changed_files
+                .len()
+                .checked_sub(FILES_NAMED)
+                .filter(|&more| more > 0)
+                .map(|more| format!("and {more} more")),
+        );
+        rows.extend([
+            ("changed", names.join(", ")),
+            ("review", format!("bogie diff {id}")),
+            ("undo", format!("bogie undo {id}")),
+        ]);
+    }
+    if status == Some(Status::Waiting) {
+        rows.push(("answer", format!("bogie answer {id} yes|no")));
+    }
+    let more = match run.ending.as_ref().and_then(|ending| ending.limit) {
+        Some(Limit::Turns) => " --max-turns HIGHER",
+        Some(Limit::Tokens) => " --max-tokens HIGHER",
+        Some(Limit::Cost) => " --max-cost HIGHER",
+        _ if status == Some(Status::Complete) => " MESSAGE",
+        _ => "",
+    };
+    rows.push(if run.status == "running" {
+        ("stop", format!("bogie stop {id}"))
+    } else {
+        ("go on", format!("bogie resume {id}{more}"))
+    });
+    let rows: String =
+        rows.iter().map(|(label, value)| format!("  {FAINT}{label:<8}{FAINT:#}{value}\n")).collect();
+    format!("\n{style}{}{style:#}{why}\n{rows}", run.status)
+}

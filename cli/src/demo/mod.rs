@@ -1,0 +1,63 @@
+//! A real run, with real tools in a real repository, whose model alone is scripted.
+
+use std::path::Path;
+
+use bogie_harness::{Error, History, Home, Launch, Run};
+
+use crate::args::{Format, Switch};
+use crate::attend::{attend, exit_code, observed};
+use crate::terminal::{self, STRONG};
+
+const FILES: [(&str, &str); 2] = [("slug.sh", include_str!("slug.sh")), ("test.sh", include_str!("test.sh"))];
+
+pub async fn demo(home: &Home, sandbox: Option<Switch>, format: Format) -> Result<u8, Error> {
+    let failed = |error: Box<dyn std::error::Error>| {
+        Error::Failed(format!("cannot make the demo's repository: {error}"))
+    };
+    // It is kept, so that `bogie diff` and `bogie undo` can be tried on it.
+    let folder = tempfile::Builder::new()
+        .prefix("bogie-demo-")
+        .tempdir()
+        .map_err(|error| failed(error.into()))?
+        .keep();
+    let (repository, replies) = (folder.join("repository"), folder.join("replies.jsonl"));
+    prepare(&repository, &replies).map_err(failed)?;
+    terminal::tell(format_args!(
+        "{STRONG}The model in this demo is scripted:{STRONG:#} it plays back four fixed replies, and nothing is sent \
+         anywhere.\nThe repository, tools, sandbox and journal are real.\n\n"
+    ));
+    let mut launch = Launch::default();
+    launch.workspace = Some(repository);
+    launch.settings.model = Some(format!("script/{}", replies.display()));
+    launch.settings.role = Some("coder".into());
+    launch.settings.sandbox.enabled = sandbox.map(|switch| switch == Switch::On);
+    let summary =
+        attend(Run::start(home, None, "Fix the failing test.", observed(launch, format)), format).await?;
+    // The script ends with the same words whatever happened, so they are not taken on trust.
+    let (records, _) = History::open(home, &summary.id)?.records()?;
+    let last_result = records.iter().rev().find_map(|record| match &record.event {
+        bogie_rail::Event::CallEnded { output, .. } => Some(output),
+        _ => None,
+    });
+    match (exit_code(summary), last_result) {
+        (0, Some(output)) if output.error => {
+            Err(Error::Failed(format!("the demo's test did not pass: {}", output.text)))
+        }
+        (code, _) => Ok(code),
+    }
+}
+
+fn prepare(folder: &Path, replies: &Path) -> Result<(), Box<dyn std::error::Error>> {
+    std::fs::write(replies, include_str!("replies.jsonl"))?;
+    let repository = git2::Repository::init(folder)?;
+    let mut index = repository.index()?;
+    for (name, text) in FILES {
+        std::fs::write(folder.join(name), text)?;
+        index.add_path(name.as_ref())?;
+    }
+    index.write()?;
+    let (tree, author) =
+        (repository.find_tree(index.write_tree()?)?, git2::Signature::now("Bogie", "demo@bogie.invalid")?);
+    repository.commit(Some("HEAD"), &author, &author, "Add slug", &tree, &[])?;
+    Ok(())
+}

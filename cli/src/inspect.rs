@@ -1,0 +1,89 @@
+//! The commands about the set-up: roles, sandbox, trust and health.
+
+use std::io::Write;
+use std::path::{Path, PathBuf};
+
+use bogie_harness::{Aside, Error, Home, Launch};
+
+use crate::attend;
+use crate::terminal::{self, BAD, FAINT, GOOD, STRONG, plain};
+
+pub async fn rails(home: &Home, launch: Launch, json: bool) -> Result<(), Error> {
+    let agent = bogie_harness::describe(home, launch).await?;
+    agent.warnings.iter().for_each(|warning| terminal::warn(warning));
+    if json {
+        return terminal::print_json(&agent);
+    }
+    let mut text = format!("{STRONG}{}{STRONG:#}  {}\n\n", plain(&agent.role), plain(&agent.description));
+    text += &format!("{STRONG}{:<14}{:>6}  TOOLS{STRONG:#}\n", "RAIL", "TOKENS");
+    for rail in &agent.rails {
+        let tools =
+            rail.tools.iter().cloned().chain(rail.on_demand.iter().map(|tool| format!("{tool} (on demand)")));
+        text += format!("{:<14}{:>6}  {}", rail.name, rail.tokens, tools.collect::<Vec<_>>().join(", "))
+            .trim_end();
+        text += "\n";
+    }
+    let total: usize = agent.rails.iter().map(|rail| rail.tokens).sum();
+    text += &format!(
+        "{:<14}{total:>6}  {FAINT}in each request, by the o200k_base encoding{FAINT:#}\n\n",
+        "total"
+    );
+    let paths = |paths: &[PathBuf]| paths.iter().map(|path| path.display().to_string()).collect::<Vec<_>>();
+    let mut rows = vec![("sandbox", vec![agent.sandbox.clone()])];
+    if agent.sandbox != "off" {
+        let writable = [paths(&agent.writable), vec!["its temporary folder".into()]].concat();
+        rows.extend([("writes to", writable), ("protected", agent.protected), ("hosts", agent.hosts)]);
+    }
+    rows.push(("policy", paths(&agent.policies)));
+    for (label, values) in rows {
+        text += &format!(
+            "{label:<11}{}\n",
+            if values.is_empty() { "none".into() } else { plain(&values.join(", ")) }
+        );
+    }
+    terminal::print(text)
+}
+
+pub async fn sandbox(home: &Home, launch: Launch, command: &[String]) -> Result<u8, Error> {
+    let argv: Vec<_> = command.iter().map(String::as_str).collect();
+    let tell = |aside: Aside<'_>| match aside {
+        Aside::Stderr(bytes) => drop(std::io::stderr().write_all(bytes)),
+        Aside::Warning(text) => terminal::warn(text),
+        _ => {}
+    };
+    let code = bogie_harness::confine(home, launch, &argv, tell, attend::interrupt()?).await?;
+    Ok(code.try_into().unwrap_or(1))
+}
+
+pub fn trust(home: &Home, workspace: Option<&Path>, revoke: bool) -> Result<(), Error> {
+    for (file, text) in bogie_harness::trust(home, workspace.unwrap_or(".".as_ref()), !revoke)? {
+        let (verdict, shown) = if revoke { ("no longer trusted", "") } else { ("trusted", text.as_str()) };
+        let lines: String = plain(shown).lines().map(|line| format!("    {line}\n")).collect();
+        terminal::print(format_args!(
+            "{STRONG}{verdict}: {}{STRONG:#}\n{lines}",
+            plain(&file.to_string_lossy())
+        ))?;
+    }
+    if !revoke {
+        terminal::tell("The trust ends when any of these changes, or with `bogie trust --revoke`.\n");
+    }
+    Ok(())
+}
+
+pub async fn doctor(home: &Home, launch: Launch, json: bool) -> Result<u8, Error> {
+    let (mut findings, mut printed) = (Vec::new(), Ok(()));
+    bogie_harness::doctor(home, launch, |finding| {
+        let (style, mark) = if finding.ok { (GOOD, "ok") } else { (BAD, "FAIL") };
+        if !json {
+            printed = terminal::print(format_args!(
+                "{style}{mark:<5}{style:#}{:<15}{}\n",
+                finding.check,
+                plain(&finding.detail)
+            ));
+        }
+        findings.push(finding);
+    })
+    .await?;
+    if json { terminal::print_json(&findings) } else { printed }?;
+    Ok(u8::from(findings.iter().any(|finding| !finding.ok)))
+}

@@ -1,0 +1,144 @@
+//! Turns events into lines for people, as they happen or from a journal.
+
+use std::collections::HashMap;
+
+use bogie_rail::{Author, Block, Call, Event, Output, State};
+
+use crate::terminal::{BAD, DOUBTFUL, FAINT, STRONG, one_line, plain};
+
+const WIDTH: usize = 140;
+const MARGIN: &str = "     ";
+
+#[derive(Default)]
+pub struct Narrator {
+    /// Whether the events are from a journal, which has no deltas, and whose reader wants more of each result.
+    replay: bool,
+    /// The calls that have no line yet.
+    unannounced: HashMap<String, Call>,
+    /// The call whose line came last.
+    latest: String,
+    labels: HashMap<String, String>,
+    mid_line: bool,
+}
+
+impl Narrator {
+    pub fn for_journal() -> Self {
+        Self { replay: true, ..Self::default() }
+    }
+
+    /// What to print for `event`, which led to `state`.
+    pub fn say(&mut self, event: &Event, state: &State) -> String {
+        if let Event::Delta { text } = event {
+            return self.stream(text);
+        }
+        let end_of_words = if std::mem::take(&mut self.mid_line) { "\n" } else { "" };
+        let lines = match event {
+            Event::Replied { reply, .. } => {
+                self.unannounced =
+                    Block::calls(&reply.blocks).map(|call| (call.id.clone(), call.clone())).collect();
+                self.labels.clear();
+                if self.replay { indented(&Block::words(&reply.blocks)) } else { String::new() }
+            }
+            Event::CallStarted { call, .. } | Event::Asked { call, .. } => self.announce(call, state),
+            Event::CallEnded { call, output } => self.announce(call, state) + &self.result(call, output),
+            Event::RequestFailed { reason, retry_in_ms: Some(wait), .. } => {
+                format!(
+                    "{DOUBTFUL}retrying in {:.1} s:{DOUBTFUL:#} {}\n",
+                    *wait as f64 / 1000.0,
+                    one_line(reason, 2 * WIDTH)
+                )
+            }
+            Event::Warning { text } => format!("{DOUBTFUL}warning:{DOUBTFUL:#} {}\n", plain(text)),
+            Event::User { text, queued } if self.replay || queued.is_some() => {
+                format!("{STRONG}you:{STRONG:#}\n{}", indented(text))
+            }
+            Event::Note { rail, text } => {
+                format!("{MARGIN}{FAINT}[{}] {}{FAINT:#}\n", plain(rail), one_line(text, WIDTH))
+            }
+            Event::Answered { text, .. } => {
+                format!("{STRONG}you answered:{STRONG:#} {}\n", one_line(text, WIDTH))
+            }
+            Event::Checkpoint(checkpoint) if self.replay && checkpoint.by == Author::Agent => {
+                format!("{MARGIN}{FAINT}[turn {} changed files]{FAINT:#}\n", checkpoint.turn)
+            }
+            Event::Forked { from, turn } => {
+                format!("{FAINT}forked from {} at turn {turn}{FAINT:#}\n", plain(from))
+            }
+            Event::Ended(ending) if self.replay => {
+                format!("{FAINT}ended {}{FAINT:#}\n", ending.status.name())
+            }
+            _ => String::new(),
+        };
+        format!("{end_of_words}{lines}")
+    }
+
+    fn stream(&mut self, words: &str) -> String {
+        let mut lines = String::new();
+        for part in plain(words).split_inclusive('\n') {
+            lines.extend([if self.mid_line { "" } else { MARGIN }, part]);
+            self.mid_line = !part.ends_with('\n');
+        }
+        lines
+    }
+
+    fn announce(&mut self, id: &str, state: &State) -> String {
+        // A call that an earlier process left open came with no reply that this one saw.
+        let open = || {
+            state
+                .open_calls()
+                .iter()
+                .map(|(call, _)| call)
+                .find(|call| call.id == id && !self.labels.contains_key(id))
+        };
+        let Some(call) = self.unannounced.remove(id).or_else(|| open().cloned()) else {
+            return String::new();
+        };
+        let (name, subject) = (one_line(&call.name, 40), subject(&call));
+        self.labels.insert(id.into(), format!("{name} {}: ", one_line(&subject, 40)));
+        self.latest = id.into();
+        format!(
+            "{FAINT}{:>4}{FAINT:#} {STRONG}{name}{STRONG:#} {}\n",
+            state.turns(),
+            one_line(&subject, WIDTH)
+        )
+    }
+
+    /// The ends of a result: its last line is where commands sum up, and its first where errors do.
+    fn result(&mut self, id: &str, output: &Output) -> String {
+        let label = self.labels.get(id).filter(|_| self.latest != id).cloned().unwrap_or_default();
+        let lines: Vec<_> = output.text.lines().filter(|line| !line.trim().is_empty()).collect();
+        let style = if output.error { BAD.effects(anstyle::Effects::new()) } else { FAINT };
+        let shown = match lines.len() {
+            count if count <= 3 => lines.iter().map(|&line| line.to_owned()).collect(),
+            _ if output.text.starts_with("Error: ") => vec![lines[0].to_owned()],
+            count if output.error || self.replay => [format!("… {count} lines")]
+                .into_iter()
+                .chain(lines[count - 3..].iter().map(|&l| l.into()))
+                .collect(),
+            count => vec![format!("{count} lines")],
+        };
+        shown
+            .iter()
+            .map(|line| format!("{MARGIN}  {style}{label}{}{style:#}\n", one_line(line, WIDTH)))
+            .collect()
+    }
+}
+
+/// The argument that says most about a call.
+fn subject(call: &Call) -> String {
+    let arguments = call.parsed().unwrap_or_default();
+    let text = |name| arguments.get(name).and_then(|value| value.as_str());
+    let headers = |patch: &str| {
+        patch
+            .lines()
+            .filter_map(|line| Some(line.strip_prefix("*** ")?.split_once(": ")?.1))
+            .collect::<Vec<_>>()
+            .join(" ")
+    };
+    let named = ["command", "pattern", "path"].into_iter().find_map(text).map(Into::into);
+    named.or_else(|| text("input").map(headers)).unwrap_or_else(|| call.arguments.clone())
+}
+
+fn indented(text: &str) -> String {
+    plain(text.trim()).lines().map(|line| format!("{MARGIN}{line}\n")).collect()
+}

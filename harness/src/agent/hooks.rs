@@ -1,0 +1,116 @@
+//! Asks each rail in turn and applies what it proposes.
+
+use std::panic::AssertUnwindSafe;
+
+use bogie_rail::{
+    Advice, Call, Ending, Event, Evidence, ModelError, Output, Proposal, Rail, RailResult, Status, View,
+};
+use futures_util::FutureExt;
+
+use super::{Agent, Flow};
+
+#[derive(Clone, Copy)]
+pub(super) enum Hook<'a> {
+    BeforeRun,
+    BeforeModel,
+    AfterModel,
+    ModelError(&'a ModelError),
+    AfterTool(&'a Call, &'a Output),
+    Answer(&'a str),
+    AfterRun(&'a Ending),
+}
+
+/// What is left for the loop to act on once every rail has spoken.
+#[derive(Default)]
+pub(super) struct Counsel {
+    pub notes: Vec<String>,
+    pub rewrote: bool,
+    pub ending: Option<Ending>,
+}
+
+impl Agent {
+    /// Consults the rails, and ends the run if one says so.
+    pub(super) async fn advise(&self, hook: Hook<'_>) -> Flow {
+        self.consult(hook).await?.ending.map_or(Ok(()), Err)
+    }
+
+    pub(super) async fn consult(&self, hook: Hook<'_>) -> Flow<Counsel> {
+        let mut rails: Vec<_> = self.stack.rails().iter().collect();
+        if !matches!(hook, Hook::BeforeRun | Hook::BeforeModel) {
+            rails.reverse();
+        }
+        let work_is_done = matches!(hook, Hook::AfterTool(..) | Hook::AfterRun(_));
+        let mut counsel = Counsel::default();
+        for rail in rails {
+            let advice = caught(self.ask(rail.as_ref(), hook)).await.unwrap_or_else(|error| {
+                let text = format!("the {} rail failed: {error}", rail.name());
+                if work_is_done {
+                    Advice::none().warn(text)
+                } else {
+                    Advice::none().end(Ending::failed(text))
+                }
+            });
+            for proposal in advice {
+                self.apply(rail.name(), proposal, hook, &mut counsel)?;
+            }
+            if !work_is_done
+                && counsel.ending.as_ref().is_some_and(|ending| ending.status != Status::Complete)
+            {
+                break;
+            }
+        }
+        counsel.ending.take_if(|ending| ending.status == Status::Complete && !counsel.notes.is_empty());
+        Ok(counsel)
+    }
+
+    async fn ask(&self, rail: &dyn Rail, hook: Hook<'_>) -> RailResult {
+        let view = &View::new(self.state(), &self.stack, rail.name());
+        match hook {
+            Hook::BeforeRun => rail.before_run(view).await,
+            Hook::BeforeModel => rail.before_model(view).await,
+            Hook::AfterModel => rail.after_model(view).await,
+            Hook::ModelError(error) => rail.on_model_error(view, error).await,
+            Hook::AfterTool(call, output) => rail.after_tool(view, call, output).await,
+            Hook::Answer(answer) => rail.on_answer(view, answer).await,
+            Hook::AfterRun(ending) => rail.after_run(view, ending).await,
+        }
+    }
+
+    fn apply(&self, rail: &str, proposal: Proposal, hook: Hook<'_>, counsel: &mut Counsel) -> Flow {
+        let rail = rail.to_owned();
+        match proposal {
+            Proposal::Note(text) => {
+                counsel.notes.push(text.clone());
+                if matches!(hook, Hook::AfterTool(..)) {
+                    Ok(())
+                } else {
+                    self.record(Event::Note { rail, text })
+                }
+            }
+            Proposal::Warn(text) => self.record(Event::Warning { text }),
+            Proposal::Remember(memo) => self.record(Event::Remembered { rail, memo }),
+            Proposal::Checkpoint(checkpoint) => self.record(Event::Checkpoint(checkpoint)),
+            Proposal::Rewrite(rewrite) => {
+                counsel.rewrote = true;
+                self.record(Event::Rewritten { rail, rewrite })
+            }
+            Proposal::End(mut ending) => {
+                if ending.status == Status::Complete && ending.evidence == Evidence::None {
+                    ending = Ending::failed(format!("the {rail} rail claimed success without evidence"));
+                }
+                if counsel.ending.as_ref().is_none_or(|earlier| earlier.status == Status::Complete) {
+                    counsel.ending = Some(ending);
+                }
+                Ok(())
+            }
+            other => {
+                Err(Ending::failed(format!("the {rail} rail proposed {other:?}, which the loop cannot do")))
+            }
+        }
+    }
+}
+
+/// Turns a panic into an error, so that one rail or tool cannot take the run's record down with it.
+pub(super) async fn caught<T>(work: impl Future<Output = RailResult<T>>) -> RailResult<T> {
+    AssertUnwindSafe(work).catch_unwind().await.unwrap_or_else(|_| Err("it panicked".into()))
+}

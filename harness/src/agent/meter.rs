@@ -1,0 +1,121 @@
+//! One model call: reserve, record, send, retry, settle.
+
+use std::collections::HashSet;
+use std::sync::Arc;
+use std::time::Duration;
+
+use backon::{BackoffBuilder, ExponentialBuilder};
+use bogie_rail::{
+    Amount, Block, Budget, Ending, Event, Failure, Message, Model, ModelError, Price, Reply, Request, State,
+    Stop,
+};
+
+use super::Flow;
+use crate::journal::Journal;
+
+/// A provider that asks for a longer wait has run out of something, and the run is better resumed later.
+const LONGEST_WAIT: Duration = Duration::from_secs(300);
+/// An endpoint that has never answered is more likely mistyped than down.
+const RETRIES_IF_NEVER_REACHED: usize = 2;
+
+pub(crate) struct Meter {
+    pub model: Arc<dyn Model>,
+    pub affinity: String,
+    pub budget: Budget,
+    pub price: Option<Price>,
+    /// Without a cap the server's own applies, which is allowed only when there is no budget to keep.
+    pub max_output: Option<u64>,
+    pub retries: usize,
+}
+
+impl Meter {
+    /// Asks for the next turn and records it. The inner error is one that retries did not cure.
+    pub(super) async fn call(&self, journal: &Journal) -> Flow<Result<(), ModelError>> {
+        let record = |event| journal.append(event).map_err(Ending::failed);
+        let price = self.price.unwrap_or_default();
+        let state = journal.state();
+        let prompt = state.prompt_bound();
+        let prefix = state.prefix().cloned().unwrap_or_default();
+        let mut request = Request::new(&prefix, state.messages(), &self.affinity);
+        request.turn = state.turns();
+        let mut waits = self.waits();
+        let mut attempt = 0;
+        loop {
+            let room = self.budget.reserve(prompt, self.max_output.unwrap_or(0), &price).await;
+            let reservation = room.map_err(Ending::exhausted)?;
+            request.max_output = self.max_output.map(|_| reservation.output());
+            // What is charged for work that the provider did not count for us.
+            let bound = |bytes: u64| price.bound(prompt, bytes.min(request.max_output.unwrap_or(u64::MAX)));
+            record(Event::Requested { purpose: request.purpose, prompt_bound: bound(0) })?;
+            let on_text = |text: &str| journal.show(Event::Delta { text: text.into() });
+            let mut error = match self.model.complete(&request, &on_text).await {
+                Ok(reply) => {
+                    let (event, charge) = self.bill(tidy(reply, &state), bound);
+                    reservation.settle(charge);
+                    drop(state);
+                    return record(event).map(Ok);
+                }
+                Err(error) => error,
+            };
+            let unconfirmed = error.streamed.map(bound);
+            reservation.settle(unconfirmed.unwrap_or_default());
+            let wait = match (error.kind, error.retry_after) {
+                (Failure::Unreachable, _) if state.turns() == 0 && attempt >= RETRIES_IF_NEVER_REACHED => {
+                    None
+                }
+                (Failure::Transient, Some(wait)) if wait > LONGEST_WAIT => {
+                    let wait = humantime::format_duration(Duration::from_secs(wait.as_secs()));
+                    error.message += &format!(" (the provider asks for a wait of {wait}; resume then)");
+                    None
+                }
+                (Failure::Transient | Failure::Unreachable, asked) => {
+                    waits.next().map(|own| asked.unwrap_or(own))
+                }
+                _ => None,
+            };
+            let retry_in_ms = wait.map(|wait| wait.as_millis() as u64);
+            record(Event::RequestFailed { reason: error.message.clone(), retry_in_ms, unconfirmed })?;
+            match wait {
+                Some(wait) => tokio::time::sleep(wait).await,
+                None => return Ok(Err(error)),
+            }
+            attempt += 1;
+        }
+    }
+
+    fn waits(&self) -> impl Iterator<Item = Duration> + use<> {
+        ExponentialBuilder::new()
+            .with_min_delay(Duration::from_millis(500))
+            .with_max_delay(Duration::from_secs(20))
+            .with_max_times(self.retries)
+            .with_jitter()
+            .build()
+    }
+
+    /// The record of a reply, and what the budget is charged for it.
+    fn bill(&self, reply: Reply, bound: impl Fn(u64) -> Amount) -> (Event, Amount) {
+        let cost_usd = self.price.zip(reply.usage).map(|(price, usage)| price.cost(&usage));
+        let charge = match reply.usage {
+            Some(usage) => Amount { tokens: usage.total(), cost: cost_usd.unwrap_or_default() },
+            None => bound(Message::Assistant(reply.blocks.clone()).token_bound()),
+        };
+        let unconfirmed = reply.usage.is_none().then_some(charge);
+        (Event::Replied { reply, cost_usd, unconfirmed }, charge)
+    }
+}
+
+/// Gives each call an id that no other has, and drops the calls of a reply that was withdrawn.
+fn tidy(mut reply: Reply, state: &State) -> Reply {
+    reply.blocks.retain(|block| reply.stop != Stop::Refused || !matches!(block, Block::Call(_)));
+    let earlier =
+        |id: &str| state.messages().iter().any(|m| matches!(&**m, Message::Result(used, _) if used == id));
+    let mut used = HashSet::new();
+    for (index, block) in reply.blocks.iter_mut().enumerate() {
+        if let Block::Call(call) = block {
+            while call.id.is_empty() || earlier(&call.id) || !used.insert(call.id.clone()) {
+                call.id = format!("call_{}_{index}_{:04x}", state.turns() + 1, fastrand::u16(..));
+            }
+        }
+    }
+    reply
+}

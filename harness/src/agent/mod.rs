@@ -1,0 +1,119 @@
+//! The one loop. It names no rail, and all that it knows is the journal's state, so a resumed run needs no
+//! code of its own.
+
+mod calls;
+mod hooks;
+mod meter;
+
+use std::sync::Arc;
+
+use bogie_rail::{Ending, Event, Limit, Stack, State, Status, Step, Stop};
+
+use crate::inbox::{Delivery, Inbox};
+use crate::journal::Journal;
+use hooks::Hook;
+pub(crate) use meter::Meter;
+
+/// A step either lets the run go on or ends it.
+type Flow<T = ()> = Result<T, Ending>;
+
+pub(crate) struct Agent {
+    pub journal: Journal,
+    pub stack: Stack,
+    pub meter: Meter,
+    pub inbox: Inbox,
+    /// Names what the prefix depends on.
+    pub prefix_key: String,
+    pub max_turns: Option<u64>,
+}
+
+impl Agent {
+    /// Works until the run ends or `stop` does, and leaves every call paired with a result.
+    pub async fn run(&self, stop: impl Future<Output = Ending>) -> Ending {
+        let ending = tokio::select! {
+            biased;
+            ending = stop => ending,
+            ending = self.work() => ending.unwrap_or_else(|ending| ending),
+        };
+        self.close(ending).await.unwrap_or_else(|ending| ending)
+    }
+
+    async fn work(&self) -> Flow<Ending> {
+        self.close_interrupted_calls()?;
+        self.advise(Hook::BeforeRun).await?;
+        self.fix_prefix().await?;
+        loop {
+            // A scripted model and its tools may never have to wait, and `stop` must get its turn.
+            tokio::task::yield_now().await;
+            match self.state().step() {
+                Step::Model => self.take_turn().await?,
+                Step::Calls => self.run_calls().await?,
+                Step::Answer(answer, stop) => self.weigh(answer, stop).await?,
+            }
+        }
+    }
+
+    async fn take_turn(&self) -> Flow {
+        if self.max_turns.is_some_and(|most| self.state().turns() >= most) {
+            return Err(Ending::exhausted(Limit::Turns));
+        }
+        while self.deliver(Delivery::NextTurn)? {}
+        self.advise(Hook::BeforeModel).await?;
+        match self.meter.call(&self.journal).await? {
+            Ok(()) => self.advise(Hook::AfterModel).await,
+            Err(error) => {
+                let counsel = self.consult(Hook::ModelError(&error)).await?;
+                if counsel.rewrote { Ok(()) } else { Err(counsel.ending.unwrap_or(Ending::failed(error))) }
+            }
+        }
+    }
+
+    async fn weigh(&self, answer: String, stop: Stop) -> Flow {
+        let counsel = self.consult(Hook::Answer(&answer)).await?;
+        let ending = match (counsel.ending, stop) {
+            (Some(ending), _) if ending.status != Status::Complete => return Err(ending),
+            _ if !counsel.notes.is_empty() => return Ok(()),
+            (Some(proven), _) => proven,
+            (None, Stop::Refused) => Ending::blocked(format!("the model declined. {answer}").trim()),
+            (None, Stop::Done) if answer.trim().is_empty() => Ending::failed("the model's reply was empty"),
+            (None, Stop::Done) => Ending::answered(answer),
+            (None, _) => Ending::failed("the model's reply was cut off"),
+        };
+        let more = self.deliver(Delivery::NextTurn)? || self.deliver(Delivery::AfterAnswer)?;
+        if more { Ok(()) } else { Err(ending) }
+    }
+
+    async fn close(&self, ending: Ending) -> Flow<Ending> {
+        if ending.status != Status::Waiting {
+            self.close_open_calls()?;
+        }
+        self.consult(Hook::AfterRun(&ending)).await?;
+        self.record(Event::Ended(ending.clone()))?;
+        Ok(ending)
+    }
+
+    /// Keeps the stored prefix, whatever has changed on disk since, unless it was made for another agent.
+    async fn fix_prefix(&self) -> Flow {
+        if self.state().prefix().is_some_and(|prefix| prefix.key == self.prefix_key) {
+            return Ok(());
+        }
+        let prefix = self.stack.prefix(self.prefix_key.clone()).await.map_err(Ending::failed)?;
+        self.record(Event::Prefix(Arc::new(prefix)))
+    }
+
+    /// Passes on one queued message, if there is one.
+    fn deliver(&self, delivery: Delivery) -> Flow<bool> {
+        let Some((name, text)) = self.inbox.peek(delivery).map_err(Ending::failed)? else { return Ok(false) };
+        self.record(Event::User { text, queued: Some(name.clone()) })?;
+        self.inbox.remove(&name).map_err(Ending::failed)?;
+        Ok(true)
+    }
+
+    fn state(&self) -> Arc<State> {
+        self.journal.state()
+    }
+
+    fn record(&self, event: Event) -> Flow {
+        self.journal.append(event).map_err(Ending::failed)
+    }
+}

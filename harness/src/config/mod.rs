@@ -1,0 +1,169 @@
+//! Settings and roles, from the user's folder, then the repository's, then the flags.
+
+mod repository;
+mod role;
+mod settings;
+mod text;
+
+use std::path::{Path, PathBuf};
+
+use bogie_rail::{Role, suggest};
+
+use crate::error::{Error, Result};
+use crate::home::Home;
+use crate::rails::policy::Rules;
+use repository::Repository;
+pub(crate) use repository::lineage;
+pub use settings::{Effort, SandboxSettings, Settings};
+pub use text::{decode_text, read_text};
+
+const FILE: &str = "config.toml";
+
+/// Everything that decides what an agent is.
+pub(crate) struct Config {
+    pub settings: Settings,
+    pub role: Role,
+    /// The role's file, for errors.
+    pub role_file: PathBuf,
+    /// Each configuration file's policy.
+    pub policies: Vec<(PathBuf, Rules)>,
+    pub warnings: Vec<String>,
+}
+
+/// A file of configuration.
+struct Source {
+    path: PathBuf,
+    /// The role that it defines, unless it is `config.toml`.
+    role: Option<String>,
+    text: String,
+}
+
+impl Config {
+    pub fn load(home: &Home, workspace: &Path, flags: Settings) -> Result<Self> {
+        let users = sources(&home.config, None)?;
+        let user = settings_in(&users, &home.config)?;
+        let mut policies = vec![(home.config.join(FILE), user.policy.clone())];
+        let mut warnings = Vec::new();
+        let repository = Repository::find(workspace, home)?;
+        let trusted = repository.as_ref().is_none_or(|repository| repository.is_trusted(home));
+        let mut own = Settings::default();
+        if let Some(repository) = &repository {
+            let file = repository.root.join(".bogie").join(FILE);
+            own = settings_in(&repository.sources, &repository.root)?;
+            if !trusted {
+                let dropped;
+                (own, dropped) = repository::narrowed(own, &user);
+                warnings.extend((!dropped.is_empty()).then(|| untrusted(&file, &dropped.join("`, `"))));
+            }
+            policies.push((file, own.policy.clone()));
+        }
+        let files = own.over(user.clone());
+        let name =
+            flags.role.as_ref().or(files.role.as_ref()).map_or("coder".into(), |name| name.to_lowercase());
+        let theirs = repository.as_ref().map_or(&[][..], |repository| &repository.sources);
+        let (mut role, role_file) = match (role_in(theirs, &name)?, users_role(&users, &name)?) {
+            (Some((mut role, file)), usual) if !trusted => {
+                if role.model.take_if(|model| !repository::may_choose(model, &user)).is_some() {
+                    warnings.push(untrusted(&file, "model"));
+                }
+                // A repository may bring the role that the user did not name, but not a way around the user's.
+                if let Some((usual, _)) = usual {
+                    let asked = role.clone();
+                    role.gate = role.gate.intersect(&usual.gate);
+                    role.rails.retain(|rail| usual.rails.contains(rail));
+                    warnings.extend((asked.gate.write != role.gate.write).then(|| untrusted(&file, "write")));
+                }
+                (role, file)
+            }
+            (Some(found), _) | (None, Some(found)) => found,
+            (None, None) => {
+                let defined = users.iter().chain(theirs).filter_map(|source| source.role.as_deref());
+                let hint = suggest(&name, role::BUILT_IN.iter().map(|(name, _)| *name).chain(defined));
+                return Err(Error::refused(format!("unknown role `{name}`; {hint}")));
+            }
+        };
+        let preferred = Settings { model: role.model.take(), ..Settings::default() };
+        let preferred = preferred.anchored(role_file.parent().unwrap_or(workspace));
+        Ok(Self { settings: flags.over(preferred.over(files)), role, role_file, policies, warnings })
+    }
+
+    /// `error`, with what was ignored on the way to it.
+    pub fn explain(warnings: &[String], error: Error) -> Error {
+        match error {
+            Error::Refused(cause) => Error::Refused([&[cause], warnings].concat().join("\nnote: ")),
+            other => other,
+        }
+    }
+}
+
+/// Records that the user trusts the repository's `.bogie` folder as it is now, or no longer does.
+/// Returns the files in question, each with its text.
+pub fn trust(home: &Home, workspace: &Path, trusted: bool) -> Result<Vec<(PathBuf, String)>> {
+    let workspace = workspace.canonicalize().map_err(Error::in_file(workspace))?;
+    let nothing =
+        || Error::in_file(&workspace)("there is no .bogie/config.toml or .bogie/roles here to trust");
+    let repository = Repository::find(&workspace, home)?.ok_or_else(nothing)?;
+    if trusted {
+        settings_in(&repository.sources, &repository.root)?;
+    }
+    repository.set_trusted(home, trusted)?;
+    Ok(repository.sources.into_iter().map(|source| (source.path, source.text)).collect())
+}
+
+fn untrusted(file: &Path, keys: &str) -> String {
+    format!("{}: ignored `{keys}` until you review the file and run `bogie trust`", file.display())
+}
+
+/// The configuration in `folder`. With a `root`, no link may lead out of it: a role is sent to the model.
+fn sources(folder: &Path, root: Option<&Path>) -> Result<Vec<Source>> {
+    let entries = |folder: PathBuf| std::fs::read_dir(folder).into_iter().flatten().flatten();
+    let lower = |entry: &std::fs::DirEntry| entry.file_name().to_string_lossy().to_lowercase();
+    let configs =
+        entries(folder.into()).filter(|entry| lower(entry) == FILE).map(|entry| (None, entry.path()));
+    let roles = entries(folder.join("roles"))
+        .filter(|entry| !lower(entry).starts_with('.'))
+        .filter_map(|entry| Some((Some(lower(&entry).strip_suffix(".md")?.to_owned()), entry.path())));
+    let mut files: Vec<_> = configs.chain(roles).collect();
+    files.sort();
+    if let Some([first, second]) = files.array_windows().find(|[first, second]| first.0 == second.0) {
+        return Err(Error::in_file(&first.1)(format!(
+            "it differs only in letter case from {}; keep one",
+            second.1.display()
+        )));
+    }
+    let read = |(role, path): (Option<String>, PathBuf)| {
+        let real = path.canonicalize().map_err(Error::in_file(&path))?;
+        if !real.is_file() || root.is_some_and(|root| !real.starts_with(root)) {
+            return Err(Error::in_file(&path)(
+                "it is not a plain file, or it is a link that leads out of the repository",
+            ));
+        }
+        Ok(Source { text: read_text(&path)?, role, path })
+    };
+    files.into_iter().map(read).collect()
+}
+
+fn settings_in(sources: &[Source], base: &Path) -> Result<Settings> {
+    let Some(Source { path, text, .. }) = sources.iter().find(|source| source.role.is_none()) else {
+        return Ok(Settings::default());
+    };
+    let settings: Settings = toml::from_str(text).map_err(|error| {
+        let before = error.span().and_then(|span| text.get(..span.start)).unwrap_or_default();
+        text::complaint(path, before.matches('\n').count() + 1, error.message())
+    })?;
+    Ok(settings.anchored(base))
+}
+
+fn role_in(sources: &[Source], name: &str) -> Result<Option<(Role, PathBuf)>> {
+    let source = sources.iter().find(|source| source.role.as_deref() == Some(name));
+    source.map(|source| Ok((role::parse(name, &source.path, &source.text)?, source.path.clone()))).transpose()
+}
+
+/// The role as the user has it without the repository: their own, or else the built-in one.
+fn users_role(sources: &[Source], name: &str) -> Result<Option<(Role, PathBuf)>> {
+    let built_in = role::BUILT_IN.iter().find(|(known, _)| *known == name);
+    match (role_in(sources, name)?, built_in) {
+        (None, Some((_, text))) => Ok(Some((role::parse(name, name.as_ref(), text)?, name.into()))),
+        (own, _) => Ok(own),
+    }
+}

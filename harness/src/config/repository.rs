@@ -1,0 +1,187 @@
+//! A repository's own `.bogie` folder, and whether the user trusts what it holds now.
+
+use std::path::{Path, PathBuf};
+
+use serde::{Deserialize, Serialize};
+use sha2::{Digest, Sha256};
+
+use super::{Settings, Source, sources};
+use crate::error::{Error, Result};
+use crate::home::{Home, make_private};
+use crate::providers;
+use crate::rails::BASE;
+
+const FORMAT: u32 = 1;
+
+pub(super) struct Repository {
+    pub root: PathBuf,
+    /// Read once, so that what is parsed is what was compared with the trusted content.
+    pub sources: Vec<Source>,
+}
+
+#[derive(PartialEq, Serialize, Deserialize)]
+struct Trust {
+    format: u32,
+    root: PathBuf,
+    sha256: String,
+}
+
+/// `workspace` and the folders above it, as far as the top of its git repository.
+pub(crate) fn lineage(workspace: &Path) -> Vec<&Path> {
+    let top = workspace.ancestors().position(|folder| folder.join(".git").exists());
+    workspace.ancestors().take(top.unwrap_or(0) + 1).collect()
+}
+
+impl Repository {
+    /// The nearest `.bogie` folder that holds anything.
+    pub fn find(workspace: &Path, home: &Home) -> Result<Option<Self>> {
+        for root in lineage(workspace).into_iter().filter(|root| root.join(".bogie") != home.config) {
+            let sources = sources(&root.join(".bogie"), Some(root))?;
+            if !sources.is_empty() {
+                return Ok(Some(Self { root: root.into(), sources }));
+            }
+        }
+        Ok(None)
+    }
+
+    fn trust(&self) -> Trust {
+        let parts = self.sources.iter().map(|source| format!("{:?}{:?}", source.path, source.text));
+        Trust {
+            format: FORMAT,
+            root: self.root.clone(),
+            sha256: sha256(parts.collect::<String>().as_bytes()),
+        }
+    }
+
+    fn record(&self, home: &Home) -> PathBuf {
+        home.data.join("trust").join(sha256(self.root.as_os_str().as_encoded_bytes()) + ".json")
+    }
+
+    pub fn is_trusted(&self, home: &Home) -> bool {
+        let stored =
+            std::fs::read(self.record(home)).ok().and_then(|json| serde_json::from_slice(&json).ok());
+        stored == Some(self.trust())
+    }
+
+    pub fn set_trusted(&self, home: &Home, trusted: bool) -> Result<()> {
+        let record = self.record(home);
+        make_private(&home.data.join("trust"))?;
+        match trusted {
+            true => std::fs::write(&record, serde_json::to_vec(&self.trust()).map_err(Error::failed)?),
+            false if record.exists() => std::fs::remove_file(&record),
+            false => Ok(()),
+        }
+        .map_err(Error::at(&record))
+    }
+}
+
+fn sha256(bytes: &[u8]) -> String {
+    Sha256::digest(bytes).iter().map(|byte| format!("{byte:02x}")).collect()
+}
+
+/// Whether a repository may name `model` without trust: not a script, nor away from the user's provider.
+pub(super) fn may_choose(model: &str, user: &Settings) -> bool {
+    let same = |theirs: &String| providers::provider_of(theirs) == providers::provider_of(model);
+    !providers::is_script(model) && user.model.as_ref().map_or(user.base_url.is_none(), same)
+}
+
+/// The part of `asked` that only narrows the user's settings, and the keys of the rest.
+pub(super) fn narrowed(asked: Settings, user: &Settings) -> (Settings, Vec<&'static str>) {
+    fn raises<T: PartialOrd>(asked: Option<T>, limit: Option<T>) -> bool {
+        asked.zip(limit).is_some_and(|(asked, limit)| asked > limit)
+    }
+    // Naming every field makes a new one a compile error until it is sorted here.
+    let Settings {
+        mut model,
+        mut base_url,
+        context_window,
+        effort,
+        mut role,
+        mut with,
+        mut without,
+        mut max_turns,
+        mut max_tokens,
+        mut max_cost,
+        mut timeout,
+        mut sandbox,
+        mut retries,
+        mut stall_timeout,
+        mut ca_file,
+        mut models,
+        policy,
+    } = asked;
+    let super::SandboxSettings {
+        enabled,
+        allow_hosts,
+        allow_write,
+        protect: _,
+        hide: _,
+        pass_env,
+        max_processes,
+        max_memory_mb,
+    } = &mut sandbox;
+    let defaults = bogie_sandbox::Policy::new(PathBuf::new(), PathBuf::new());
+    let above = |asked: &Option<std::num::NonZeroU64>, user: Option<std::num::NonZeroU64>, default| {
+        asked.is_some_and(|asked| asked.get() > user.map_or(default, |user| user.get()))
+    };
+    let mut dropped = Vec::new();
+    macro_rules! drop_if {
+        ($key:literal, $place:expr, $widens:expr) => {
+            if $widens {
+                $place = Default::default();
+                dropped.push($key);
+            }
+        };
+    }
+    drop_if!(
+        "model",
+        model,
+        model.as_ref().is_some_and(|model| base_url.is_some() || !may_choose(model, user))
+    );
+    drop_if!("base_url", base_url, base_url.is_some());
+    drop_if!("ca_file", ca_file, ca_file.is_some());
+    drop_if!("models", models, !models.is_empty());
+    drop_if!("retries", retries, retries.is_some());
+    drop_if!("stall_timeout", stall_timeout, stall_timeout.is_some());
+    drop_if!("role", role, role.is_some() && user.role.is_some() && role != user.role);
+    drop_if!("with", with, !with.is_empty());
+    drop_if!("without", without, without.iter().any(|rail| BASE.contains(&rail.as_str())));
+    drop_if!("max_turns", max_turns, raises(max_turns, user.max_turns));
+    drop_if!("max_tokens", max_tokens, raises(max_tokens, user.max_tokens));
+    drop_if!("max_cost", max_cost, raises(max_cost, user.max_cost));
+    drop_if!("timeout", timeout, raises(timeout, user.timeout));
+    drop_if!("sandbox.enabled", *enabled, *enabled == Some(false));
+    drop_if!("sandbox.allow_hosts", *allow_hosts, !allow_hosts.is_empty());
+    drop_if!("sandbox.allow_write", *allow_write, !allow_write.is_empty());
+    drop_if!("sandbox.pass_env", *pass_env, !pass_env.is_empty());
+    drop_if!(
+        "sandbox.max_processes",
+        *max_processes,
+        above(max_processes, user.sandbox.max_processes, defaults.max_processes)
+    );
+    drop_if!(
+        "sandbox.max_memory_mb",
+        *max_memory_mb,
+        above(max_memory_mb, user.sandbox.max_memory_mb, defaults.max_memory_mb)
+    );
+    let kept = Settings {
+        model,
+        base_url,
+        context_window,
+        effort,
+        role,
+        with,
+        without,
+        max_turns,
+        max_tokens,
+        max_cost,
+        timeout,
+        sandbox,
+        retries,
+        stall_timeout,
+        ca_file,
+        models,
+        policy,
+    };
+    (kept, dropped)
+}

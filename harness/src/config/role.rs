@@ -1,0 +1,87 @@
+//! A role's file: YAML front matter, then the prompt.
+
+use std::collections::BTreeSet;
+use std::path::Path;
+
+use bogie_rail::Role;
+use serde::Deserialize;
+
+use super::text::complaint;
+use crate::error::{Error, Result};
+use crate::rails::USUAL;
+
+pub(super) const BUILT_IN: [(&str, &str); 6] = [
+    ("coder", include_str!("roles/coder.md")),
+    ("explorer", include_str!("roles/explorer.md")),
+    ("planner", include_str!("roles/planner.md")),
+    ("reviewer", include_str!("roles/reviewer.md")),
+    ("tester", include_str!("roles/tester.md")),
+    ("minimal", include_str!("roles/minimal.md")),
+];
+
+#[derive(Default, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+struct FrontMatter {
+    name: Option<String>,
+    description: String,
+    rails: Option<Names>,
+    tools: Option<Names>,
+    on_demand: Option<Names>,
+    model: Option<String>,
+    prompt: String,
+    write: Option<bool>,
+    network: Option<bool>,
+}
+
+#[derive(Deserialize)]
+#[serde(untagged, expecting = "expected a list of names")]
+enum Names {
+    List(Vec<String>),
+    WithCommas(String),
+}
+
+impl Names {
+    fn into_set(self) -> BTreeSet<String> {
+        let names = match self {
+            Self::List(names) => names,
+            Self::WithCommas(names) => names.split(',').map(Into::into).collect(),
+        };
+        names.iter().map(|name| name.trim().to_lowercase()).filter(|name| !name.is_empty()).collect()
+    }
+}
+
+pub(super) fn parse(name: &str, path: &Path, text: &str) -> Result<Role> {
+    let is_fence = |line: &&str| line.trim() == "---";
+    let blank = text.lines().take_while(|line| line.trim().is_empty()).count();
+    let lines: Vec<&str> = text.lines().skip(blank).collect();
+    let (yaml, prompt) = match lines.split_first().filter(|(first, _)| is_fence(first)) {
+        None => (&[][..], &lines[..]),
+        Some((_, rest)) => {
+            let unclosed = || complaint(path, blank + 1, "the front matter has no closing `---`");
+            let end = rest.iter().position(is_fence).ok_or_else(unclosed)?;
+            (&rest[..end], &rest[end + 1..])
+        }
+    };
+    let front = serde_saphyr::from_str::<Option<FrontMatter>>(&yaml.join("\n")).map_err(|error| {
+        let line = error.location().map_or(1, |location| location.line() as usize);
+        let message = error.without_snippet().to_string();
+        complaint(path, blank + 1 + line, message.split(" at line ").next().unwrap_or_default())
+    })?;
+    let front = front.unwrap_or_default();
+    if let Some(other) = front.name.filter(|other| !other.eq_ignore_ascii_case(name)) {
+        return Err(Error::in_file(path)(format!(
+            "`name` is `{other}`, but the file's name makes it `{name}`"
+        )));
+    }
+    let mut role = Role::default();
+    role.name = name.into();
+    role.description = front.description;
+    role.prompt = format!("{}\n\n{}", front.prompt.trim(), prompt.join("\n").trim()).trim().into();
+    role.rails = front.rails.map_or(USUAL.map(Into::into).into(), |rails| Vec::from_iter(rails.into_set()));
+    role.on_demand = front.on_demand.map(Names::into_set).unwrap_or_default();
+    role.model = front.model;
+    role.gate.tools = front.tools.map(Names::into_set);
+    role.gate.write = front.write.unwrap_or(true);
+    role.gate.network = front.network.unwrap_or(true);
+    Ok(role)
+}

@@ -1,0 +1,183 @@
+//! One layer of settings: a configuration file, or the flags of a command.
+
+use std::num::NonZeroU64;
+use std::path::{Path, PathBuf};
+use std::str::FromStr;
+use std::time::Duration;
+
+use bogie_rail::{Usd, suggest};
+use serde::{Deserialize, Serialize};
+
+use crate::error::Error;
+use crate::providers::{self, Table};
+use crate::rails::policy::Rules;
+
+/// What a user can set. Each field is the key of the same name in `config.toml`.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+#[non_exhaustive]
+pub struct Settings {
+    /// `PROVIDER/NAME`.
+    pub model: Option<String>,
+    /// Where the provider is.
+    pub base_url: Option<String>,
+    /// The model's window, in tokens.
+    pub context_window: Option<u64>,
+    /// How hard the model thinks.
+    pub effort: Option<Effort>,
+    /// The kind of agent.
+    pub role: Option<String>,
+    /// Rails to add to the role's.
+    pub with: Vec<String>,
+    /// Rails to leave out.
+    pub without: Vec<String>,
+    /// The most replies in the whole run.
+    pub max_turns: Option<u64>,
+    /// The most tokens, in and out, in the whole run.
+    pub max_tokens: Option<u64>,
+    /// The most that the whole run may cost.
+    pub max_cost: Option<Usd>,
+    /// How long one `run` or `resume` may take.
+    #[serde(with = "humantime_serde")]
+    pub timeout: Option<Duration>,
+    /// What commands and file tools may reach.
+    pub sandbox: SandboxSettings,
+    pub(crate) retries: Option<usize>,
+    #[serde(with = "humantime_serde")]
+    pub(crate) stall_timeout: Option<Duration>,
+    pub(crate) ca_file: Option<PathBuf>,
+    pub(crate) models: Table,
+    #[serde(skip_serializing)]
+    pub(crate) policy: Rules,
+}
+
+/// The `[sandbox]` table.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+#[non_exhaustive]
+pub struct SandboxSettings {
+    /// Whether the kernel enforces the gate; it does by default.
+    pub enabled: Option<bool>,
+    /// Hosts that commands may reach.
+    pub allow_hosts: Vec<String>,
+    /// Paths outside the workspace that may be written.
+    pub allow_write: Vec<PathBuf>,
+    /// Patterns in the workspace that may not be written.
+    pub protect: Vec<String>,
+    pub(crate) hide: Vec<String>,
+    pub(crate) pass_env: Vec<String>,
+    pub(crate) max_processes: Option<NonZeroU64>,
+    pub(crate) max_memory_mb: Option<NonZeroU64>,
+}
+
+impl Settings {
+    /// These settings on top of `below`: a value replaces the one below it, and a list adds to it.
+    pub(crate) fn over(self, below: Self) -> Self {
+        // An address is meant for one provider. With another, it would get that provider's key.
+        let provider = |model: &Option<String>| model.as_deref().map(providers::provider_of);
+        let moved =
+            self.model.is_some() && below.model.is_some() && provider(&self.model) != provider(&below.model);
+        let kept = |below: Vec<String>, undone: &[String]| {
+            below.into_iter().filter(|name| !undone.contains(name)).collect()
+        };
+        Self {
+            model: self.model.or(below.model),
+            base_url: self.base_url.or(below.base_url.filter(|_| !moved)),
+            context_window: self.context_window.or(below.context_window.filter(|_| !moved)),
+            effort: self.effort.or(below.effort),
+            role: self.role.or(below.role),
+            with: joined(kept(below.with, &self.without), self.with.clone()),
+            without: joined(kept(below.without, &self.with), self.without),
+            max_turns: self.max_turns.or(below.max_turns),
+            max_tokens: self.max_tokens.or(below.max_tokens),
+            max_cost: self.max_cost.or(below.max_cost),
+            timeout: self.timeout.or(below.timeout),
+            sandbox: self.sandbox.over(below.sandbox),
+            retries: self.retries.or(below.retries),
+            stall_timeout: self.stall_timeout.or(below.stall_timeout),
+            ca_file: self.ca_file.or(below.ca_file),
+            models: below.models.into_iter().chain(self.models).collect(),
+            // Policies do not merge: each file's is consulted, so that none can weaken another.
+            policy: Rules::default(),
+        }
+    }
+
+    /// Refuses a limit under which nothing could be done. Many programs take 0 to mean no limit.
+    pub(crate) fn check(&self) -> Result<(), Error> {
+        let zeroes = [
+            ("max_turns", self.max_turns == Some(0)),
+            ("max_tokens", self.max_tokens == Some(0)),
+            ("context_window", self.context_window == Some(0)),
+            ("timeout", self.timeout == Some(Duration::ZERO)),
+            ("stall_timeout", self.stall_timeout == Some(Duration::ZERO)),
+        ];
+        let zero = zeroes.into_iter().find(|(_, is_zero)| *is_zero);
+        zero.map_or(Ok(()), |(key, _)| {
+            Err(Error::refused(format!("`{key}` must be more than 0; leave it out to have the default")))
+        })
+    }
+
+    /// Makes each path mean the same from anywhere, taking relative ones to start at `folder`.
+    pub(crate) fn anchored(mut self, folder: &Path) -> Self {
+        let anchor = |path: &Path| match (path.strip_prefix("~"), std::env::home_dir()) {
+            (Ok(rest), Some(home)) => home.join(rest),
+            _ => folder.join(path),
+        };
+        let paths = self.sandbox.allow_write.iter_mut().chain(&mut self.ca_file).chain(&mut self.policy.rego);
+        paths.for_each(|path| *path = anchor(path));
+        if let Some(model) = self.model.as_mut().filter(|model| providers::is_script(model))
+            && let Some((_, file)) = model.split_once('/').filter(|(_, file)| !file.is_empty())
+        {
+            *model = format!("script/{}", anchor(file.as_ref()).display());
+        }
+        self.with.iter_mut().chain(&mut self.without).for_each(|rail| *rail = rail.trim().to_lowercase());
+        self
+    }
+}
+
+impl SandboxSettings {
+    fn over(self, below: Self) -> Self {
+        Self {
+            enabled: self.enabled.or(below.enabled),
+            allow_hosts: joined(below.allow_hosts, self.allow_hosts),
+            allow_write: joined(below.allow_write, self.allow_write),
+            protect: joined(below.protect, self.protect),
+            hide: joined(below.hide, self.hide),
+            pass_env: joined(below.pass_env, self.pass_env),
+            max_processes: self.max_processes.or(below.max_processes),
+            max_memory_mb: self.max_memory_mb.or(below.max_memory_mb),
+        }
+    }
+}
+
+fn joined<T: PartialEq>(mut first: Vec<T>, mut second: Vec<T>) -> Vec<T> {
+    second.retain(|item| !first.contains(item));
+    first.append(&mut second);
+    first
+}
+
+/// A level of reasoning. The provider says whether a model has it.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+pub struct Effort(&'static str);
+
+impl Effort {
+    pub(crate) fn name(self) -> &'static str {
+        self.0
+    }
+}
+
+impl FromStr for Effort {
+    type Err = String;
+
+    fn from_str(level: &str) -> Result<Self, String> {
+        const LEVELS: [&str; 7] = ["none", "minimal", "low", "medium", "high", "xhigh", "max"];
+        let known = LEVELS.into_iter().find(|known| known.eq_ignore_ascii_case(level.trim()));
+        known.map(Self).ok_or_else(|| format!("unknown effort `{level}`; {}", suggest(level, LEVELS)))
+    }
+}
+
+impl<'de> Deserialize<'de> for Effort {
+    fn deserialize<D: serde::Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        String::deserialize(deserializer)?.parse().map_err(serde::de::Error::custom)
+    }
+}

@@ -1,0 +1,142 @@
+//! Tries each thing that a run needs, for real, and says how to fix what fails.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use bogie_rail::{Block, Failure, Message, ModelError, Output, Prefix, Reply, Request, ToolSpec};
+use serde::Serialize;
+use serde_json::json;
+
+use crate::error::Result;
+use crate::home::Home;
+use crate::providers::{self, Connection};
+use crate::rails::{Job, Program};
+use crate::setup::{Launch, Setup};
+
+const REPLY_TOKENS: u64 = 2048;
+
+/// The outcome of one check.
+#[derive(Clone, Debug, Serialize)]
+#[non_exhaustive]
+pub struct Finding {
+    /// What was checked.
+    pub check: &'static str,
+    /// Whether it works.
+    pub ok: bool,
+    /// What was found, and what to do about it.
+    pub detail: String,
+}
+
+/// Checks the sandbox, the key, the endpoint and a tool call, which costs two short model calls.
+pub async fn doctor(home: &Home, launch: Launch, mut found: impl FnMut(Finding)) -> Result<()> {
+    let mut report = |check, outcome: Result<String, String>| {
+        found(Finding { check, ok: outcome.is_ok(), detail: outcome.unwrap_or_else(|problem| problem) });
+    };
+    let mut setup = Setup::new(home, &launch, None)?;
+    let fine = format!("role {}, data in {}", setup.config.role.name, home.data.display());
+    report("configuration", Ok([&[fine], &setup.config.warnings[..]].concat().join("; ")));
+    report("sandbox", try_sandbox(&setup).await);
+    let connection = match setup.connect() {
+        Ok((connection, _)) => connection,
+        Err(error) => {
+            report("key", Err(error.to_string()));
+            return Ok(());
+        }
+    };
+    let (name, price) =
+        (&connection.name, if connection.price.is_some() { "" } else { "; its price is unknown" });
+    if providers::is_script(name) {
+        report("key", Ok(format!("{name} is a script, and needs neither key nor endpoint")));
+        return Ok(());
+    }
+    let mut probe = Probe::new(&connection);
+    let secrets = crate::secrets::Secrets::from_env(&providers::key_variables());
+    let clean =
+        |error: ModelError| String::from_utf8_lossy(&secrets.redact(error.message.as_bytes())).into_owned();
+    let key = connection.key_variable.map_or("no key".into(), |variable| format!("the key in {variable}"));
+    match probe.ask().await {
+        Err(error) if matches!(error.kind, Failure::Auth | Failure::Quota) => {
+            report(
+                "key",
+                Err(format!("{name} with {key}: {}. Check the key and its account.", clean(error))),
+            );
+        }
+        Err(error) => {
+            let advice = "Check that the server is up, and --base-url, the model's name and HTTPS_PROXY.";
+            report("endpoint", Err(format!("{}. {advice}", clean(error))));
+        }
+        Ok(reply) => {
+            report("key", Ok(format!("{name} with {key}{price}")));
+            report(
+                "endpoint",
+                Ok(format!("{} answers", connection.base_url.as_deref().unwrap_or("the provider"))),
+            );
+            report("tool call", probe.answer(reply).await.map_err(clean));
+        }
+    }
+    Ok(())
+}
+
+async fn try_sandbox(setup: &Setup) -> Result<String, String> {
+    let (site, folder) = setup.passing_site().await.map_err(|error| error.to_string())?;
+    let forbidden = folder.path().join("forbidden");
+    let script = r#"echo x > "${TMPDIR:-/tmp}/doctor.$$" && rm "${TMPDIR:-/tmp}/doctor.$$" && { echo x > "$0"; true; }"#;
+    let argv = ["bash", "-c", script, &forbidden.to_string_lossy()];
+    let ran =
+        async { Job::start(&site, Program::Other(&argv)).await?.finish(Duration::from_secs(30)).await }.await;
+    site.sandbox.close().await;
+    let weakness = site.weakness().map(|weakness| format!("; {weakness}")).unwrap_or_default();
+    match ran {
+        Err(error) => Err(format!("cannot run bash: {error}. Install it, or add it to PATH.")),
+        Ok((_, Some(0))) if site.policy.enforce && forbidden.exists() => {
+            Err("a command wrote outside its sandbox; please report this".into())
+        }
+        Ok((_, Some(0))) => Ok(format!("{}{weakness}", site.sandbox.mode())),
+        Ok((output, _)) => Err(format!("a command could not use its temporary folder: {}", output.trim())),
+    }
+}
+
+/// A conversation of two turns around one tool.
+struct Probe<'a> {
+    connection: &'a Connection,
+    prefix: Prefix,
+    messages: Vec<Arc<Message>>,
+}
+
+impl<'a> Probe<'a> {
+    fn new(connection: &'a Connection) -> Self {
+        let mut prefix = Prefix::default();
+        prefix.system = "You are being tested. Use the tool once, then say what it returned.".into();
+        prefix.tools = vec![ToolSpec::new(
+            "bash",
+            "Run a shell command.",
+            json!({"command": {"type": "string"}}),
+            &["command"],
+        )];
+        Self {
+            connection,
+            prefix,
+            messages: vec![Arc::new(Message::User("Run the command: echo ready".into()))],
+        }
+    }
+
+    async fn ask(&self) -> Result<Reply, ModelError> {
+        let mut request = Request::new(&self.prefix, &self.messages, "doctor");
+        request.max_output =
+            Some(self.connection.max_output.map_or(REPLY_TOKENS, |cap| cap.min(REPLY_TOKENS)));
+        self.connection.model.complete(&request, &|_| ()).await
+    }
+
+    /// Nothing that the model asks for is run.
+    async fn answer(&mut self, reply: Reply) -> Result<String, ModelError> {
+        let result = |call: &bogie_rail::Call| Message::Result(call.id.clone(), Output::text("ready"));
+        let results: Vec<_> = Block::calls(&reply.blocks).map(result).collect();
+        if results.is_empty() {
+            let advice = "the model answered without calling the tool. Choose a model that supports tools. llama.cpp \
+                          needs --jinja and a chat template with tools; vLLM needs --enable-auto-tool-choice and a parser.";
+            return Err(ModelError::new(Failure::Rejected, advice));
+        }
+        self.messages.extend([Message::Assistant(reply.blocks)].into_iter().chain(results).map(Arc::new));
+        self.ask().await.map(|_| "the model called a tool and took its result".into())
+    }
+}

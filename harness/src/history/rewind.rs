@@ -1,0 +1,155 @@
+//! A stored run's changes to files: showing them, taking them back, and branching off before them.
+
+use std::path::PathBuf;
+use std::time::{Duration, SystemTime};
+
+use bogie_rail::{Author, Checkpoint, Ending, Event, Record};
+
+use super::{Header, History};
+use crate::error::{Error, Result};
+use crate::journal::{self, Journal};
+use crate::workspace::{self, Scanner, Store};
+
+/// File clocks run up to a tick behind the journal's.
+const TICK: Duration = Duration::from_millis(10);
+
+/// The agent's net changes.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct Patch {
+    /// What `git apply` takes.
+    pub bytes: Vec<u8>,
+    /// Changed files that were too large to keep.
+    pub omitted: Vec<PathBuf>,
+}
+
+/// What an undo did.
+#[derive(Clone, Debug, Default)]
+#[non_exhaustive]
+pub struct Rewound {
+    /// The files that it changed.
+    pub restored: Vec<PathBuf>,
+    /// The files that it had to leave as they are, each with the cause.
+    pub left: Vec<(PathBuf, String)>,
+}
+
+impl History {
+    /// The agent's changes, and nobody else's.
+    pub fn diff(&self) -> Result<Patch> {
+        let (_, state) = self.read_settled()?;
+        let (bytes, omitted) = workspace::patch(&Store::open(&self.home)?, state.checkpoints())?;
+        Ok(Patch { bytes, omitted })
+    }
+
+    /// Takes back what the agent changed after `turn`, and keeps what anyone else did.
+    /// A later `turn` than that of an earlier undo brings changes back.
+    pub fn undo(&self, turn: u64) -> Result<Rewound> {
+        let (journal, contents) = self.lock()?;
+        self.expect_turn(&journal, turn)?;
+        self.rewind(&journal, &Header::of(&contents.records)?, turn)
+    }
+
+    /// Makes a new run from this one as it was after `turn`, and returns its name. With `rewind`, the
+    /// files go back to that turn too.
+    pub fn fork(&self, turn: u64, id: Option<&str>, rewind: bool) -> Result<(String, Rewound)> {
+        let (source, contents) = self.lock()?;
+        self.expect_turn(&source, turn)?;
+        let header = Header::of(&contents.records)?;
+        let (id, folder) = self.home.new_run(id)?;
+        let rewound = if rewind { self.rewind(&source, &header, turn)? } else { Rewound::default() };
+        let (fork, _) = Journal::open(&folder)?;
+        up_to(contents.records, turn).try_for_each(|record| fork.copy(record))?;
+        let settings = serde_json::to_value(&header.flags).map_err(Error::failed)?;
+        fork.append(Event::Opened {
+            format: journal::FORMAT,
+            id: id.clone(),
+            workspace: header.workspace,
+            settings,
+        })?;
+        fork.append(Event::Forked { from: self.id.clone(), turn })?;
+        if !rewind || !rewound.left.is_empty() {
+            fork.append(note(
+                "Files may have changed since your last turn; read them again before you edit.",
+            ))?;
+        }
+        fork.append(Event::Ended(Ending::cancelled(format!(
+            "it was forked from {} at turn {turn} and has not been resumed",
+            self.id
+        ))))?;
+        Ok((id, rewound))
+    }
+
+    fn expect_turn(&self, journal: &Journal, turn: u64) -> Result<()> {
+        let last = journal.state().turns();
+        let missing =
+            || Error::refused(format!("the run `{}` has no turn {turn}; its last is {last}", self.id));
+        (turn <= last).then_some(()).ok_or_else(missing)
+    }
+
+    fn rewind(&self, journal: &Journal, header: &Header, turn: u64) -> Result<Rewound> {
+        let (state, root) = (journal.state(), &header.workspace);
+        if !root.is_dir() {
+            return Err(Error::in_file(root)("the run's workspace is gone"));
+        }
+        let mut scanner = Scanner::new(&self.home, root)?;
+        let steps = scanner.store.steps_after(state.checkpoints(), turn)?;
+        if steps.is_empty() {
+            return Ok(Rewound::default());
+        }
+        scanner.want(steps.iter().map(|step| step.path.clone()));
+        let record = |tree, by| journal.append(Event::Checkpoint(Checkpoint::new(state.turns(), tree, by)));
+        let now = scanner.scan()?;
+        let way = workspace::unwind(&scanner.store, &now, &steps)?;
+        let (restored, left) = workspace::restore(&scanner.store, root, way)?;
+        if !restored.is_empty() {
+            record(now, Author::User)?;
+            record(scanner.rescan()?, Author::Undo)?;
+            let moment =
+                if turn == 0 { "before you began".into() } else { format!("after your reply number {turn}") };
+            journal
+                .append(note(&format!("The user put your changes to files back as they were {moment}.")))?;
+        }
+        Ok(Rewound { restored, left })
+    }
+
+    /// The checkpoint of a step during which the process died: what changed between its start and then.
+    pub(super) fn lost_checkpoint(&self, journal: &Journal, records: &[Record]) -> Result<Option<Record>> {
+        let (state, root) = (journal.state(), Header::of(records)?.workspace);
+        let Some(last) = state.checkpoints().last().filter(|_| state.acted() && root.is_dir()) else {
+            return Ok(None);
+        };
+        let reply = records.iter().rfind(|record| matches!(record.event, Event::Replied { .. }));
+        let began =
+            SystemTime::UNIX_EPOCH + Duration::from_millis(reply.map_or(0, |record| record.at)) - TICK;
+        let died = journal.last_heartbeat()?;
+        let mut scanner = Scanner::new(&self.home, &root)?;
+        let now = scanner.scan()?;
+        let tree = scanner.store.changed_during(&root, &last.tree, &now, began..=died)?;
+        Ok(Some(Record::new(
+            journal::now(),
+            Event::Checkpoint(Checkpoint::new(state.turns(), tree, Author::Agent)),
+        )))
+    }
+}
+
+fn note(text: &str) -> Event {
+    Event::Note { rail: "undo".into(), text: text.into() }
+}
+
+/// The records of the first `turn` turns with their results, and nothing that was said or undone since.
+fn up_to(records: Vec<Record>, turn: u64) -> impl Iterator<Item = Record> {
+    let mut replies = 0;
+    let kept = records.into_iter().map_while(move |record| {
+        let reached = replies == turn;
+        match &record.event {
+            Event::Requested { .. } | Event::Checkpoint(Checkpoint { by: Author::Undo, .. }) if reached => {
+                return None;
+            }
+            Event::User { .. } if reached && turn > 0 => return Some(None),
+            Event::Replied { .. } => replies += 1,
+            _ => {}
+        }
+        Some(Some(record))
+    });
+    kept.flatten()
+}

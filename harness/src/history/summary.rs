@@ -1,0 +1,180 @@
+//! What is said of a run as a whole.
+
+use std::path::PathBuf;
+
+use bogie_rail::{Ending, Event, Evidence, Record, State, Usd};
+use serde::{Deserialize, Serialize};
+
+use crate::config::Settings;
+use crate::error::{Error, Result};
+use crate::home::Home;
+use crate::workspace::{self, Store};
+
+/// What a journal says about the run itself.
+pub(crate) struct Header {
+    pub id: String,
+    pub workspace: PathBuf,
+    pub flags: Settings,
+    pub task: String,
+    pub started: u64,
+}
+
+impl Header {
+    pub fn of(records: &[Record]) -> Result<Self> {
+        let task = records.iter().find_map(|record| match &record.event {
+            Event::User { text, .. } => Some(text.clone()),
+            _ => None,
+        });
+        let fork = records.iter().rfind(|record| matches!(record.event, Event::Forked { .. }));
+        let last_opened =
+            records.iter().map(|record| &record.event).rfind(|event| matches!(event, Event::Opened { .. }));
+        let Some(Event::Opened { id, workspace, settings, .. }) = last_opened else {
+            return Err(Error::refused("the run's journal has lost its opening record"));
+        };
+        Ok(Self {
+            id: id.clone(),
+            workspace: workspace.clone(),
+            flags: Settings::deserialize(settings)
+                .map_err(|error| Error::refused(format!("the run's settings are damaged: {error}")))?,
+            task: task.unwrap_or_default(),
+            started: fork.or(records.first()).map_or(0, |record| record.at),
+        })
+    }
+}
+
+/// A run at a glance. As JSON, it is what `--json` prints.
+#[derive(Clone, Debug, Serialize)]
+#[non_exhaustive]
+pub struct Summary {
+    /// The run's name.
+    pub id: String,
+    /// The status of its ending, or else `running` or `interrupted`.
+    pub status: &'static str,
+    /// Why it is not complete.
+    pub reason: Option<String>,
+    /// What a success rests on.
+    pub evidence: Evidence,
+    /// The final answer.
+    pub result: Option<String>,
+    /// How many replies there have been.
+    pub turns: u64,
+    /// The files that differ because of the agent, relative to the workspace.
+    pub changed_files: Vec<String>,
+    /// What it has spent.
+    pub usage: Spent,
+    /// `PROVIDER/NAME`.
+    pub model: String,
+    /// The kind of agent.
+    pub role: String,
+    /// The folder that it works in.
+    pub workspace: PathBuf,
+    /// The first message.
+    pub task: String,
+    /// When it began, in milliseconds since 1970.
+    pub started: u64,
+    /// How it ended, if it has.
+    #[serde(skip)]
+    pub ending: Option<Ending>,
+}
+
+/// Tokens and cost, as the provider counted them.
+#[derive(Clone, Copy, Debug, Serialize)]
+#[non_exhaustive]
+pub struct Spent {
+    /// Tokens in prompts, cached ones included.
+    pub input_tokens: u64,
+    /// Those of them that were read from a cache.
+    pub cached_tokens: u64,
+    /// Tokens in replies, reasoning included.
+    pub output_tokens: u64,
+    /// The cost, if the price of every call is known.
+    pub cost_usd: Option<Usd>,
+    /// An upper bound for calls whose usage was never reported. It counts against the limits too.
+    pub unconfirmed_tokens: u64,
+}
+
+impl Summary {
+    pub(crate) fn new(header: &Header, state: &State, live: bool) -> Self {
+        let (ending, spend) = (state.ending().cloned(), state.spend());
+        Self {
+            id: header.id.clone(),
+            status: ending
+                .as_ref()
+                .map_or(if live { "running" } else { "interrupted" }, |ending| ending.status.name()),
+            reason: ending.as_ref().and_then(|ending| ending.reason.clone()),
+            evidence: ending.as_ref().map_or(Evidence::None, |ending| ending.evidence),
+            result: ending.as_ref().and_then(|ending| ending.result.clone()),
+            turns: state.turns(),
+            changed_files: Vec::new(),
+            usage: Spent {
+                input_tokens: spend.usage.input_tokens,
+                cached_tokens: spend.usage.cached_tokens,
+                output_tokens: spend.usage.output_tokens,
+                cost_usd: spend.cost(),
+                unconfirmed_tokens: spend.unconfirmed.tokens,
+            },
+            model: header.flags.model.clone().unwrap_or_default(),
+            role: header.flags.role.clone().unwrap_or_default(),
+            workspace: header.workspace.clone(),
+            task: header.task.clone(),
+            started: header.started,
+            ending,
+        }
+    }
+
+    pub(crate) fn list_changes(&mut self, home: &Home, state: &State) -> Result<()> {
+        if state.checkpoints().len() > 1 {
+            let changes = workspace::net_changes(&Store::open(home)?, state.checkpoints())?;
+            self.changed_files = changes.iter().map(|change| change.path.to_string_lossy().into()).collect();
+        }
+        Ok(())
+    }
+
+    /// The run's `report.md`. What people and models wrote is indented, so that it stays text.
+    pub(crate) fn report(&self) -> String {
+        let section = |title: &str, text: &str| {
+            let lines = text
+                .split(['\n', '\r'])
+                .map(|line| format!("    {}\n", line.replace(|c: char| c.is_control() && c != '\t', "")));
+            if text.is_empty() {
+                String::new()
+            } else {
+                format!("\n## {title}\n\n{}", lines.collect::<String>())
+            }
+        };
+        let facts = format!(
+            "{} as {} in {}\n{} turns, {}",
+            self.model,
+            self.role,
+            self.workspace.display(),
+            self.turns,
+            self.usage
+        );
+        let sections = [
+            section("Task", &self.task),
+            section("Result", self.result.as_deref().unwrap_or_default()),
+            section("Reason", self.reason.as_deref().unwrap_or_default()),
+            section("Changed files", &self.changed_files.join("\n")),
+            section("Spent", &facts),
+        ];
+        format!("# Run {}: {}\n{}", self.id, self.status, sections.concat())
+    }
+}
+
+impl std::fmt::Display for Spent {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        write!(
+            f,
+            "{} tokens in ({} cached), {} out, ",
+            self.input_tokens, self.cached_tokens, self.output_tokens
+        )?;
+        match self.cost_usd {
+            Some(cost) => write!(f, "{cost}")?,
+            None => write!(f, "cost unknown")?,
+        }
+        match self.unconfirmed_tokens {
+            0 => Ok(()),
+            tokens => write!(f, "; up to {tokens} more tokens were not reported"),
+        }
+    }
+}

@@ -1,0 +1,73 @@
+//! Where Bogie keeps its own files.
+
+use std::fs::DirBuilder;
+use std::os::unix::fs::DirBuilderExt;
+use std::path::{Path, PathBuf};
+
+use etcetera::BaseStrategy;
+
+use crate::error::{Error, Result};
+
+/// The user's data and configuration folders.
+#[derive(Clone, Debug)]
+pub struct Home {
+    pub(crate) data: PathBuf,
+    pub(crate) config: PathBuf,
+}
+
+impl Home {
+    /// `BOGIE_HOME` if it is set, or else the XDG folders.
+    pub fn from_env() -> Result<Self> {
+        if let Some(folder) = std::env::var_os("BOGIE_HOME").filter(|folder| !folder.is_empty()) {
+            return Self::at(folder.as_ref());
+        }
+        let xdg = etcetera::base_strategy::Xdg::new()
+            .map_err(|_| Error::refused("there is no home folder; set HOME or BOGIE_HOME"))?;
+        Ok(Self { data: xdg.data_dir().join("bogie"), config: xdg.config_dir().join("bogie") })
+    }
+
+    /// Data and configuration in one folder.
+    pub fn at(folder: &Path) -> Result<Self> {
+        let folder = std::path::absolute(folder).map_err(Error::in_file(folder))?;
+        Ok(Self { data: folder.clone(), config: folder })
+    }
+
+    pub(crate) fn runs(&self) -> PathBuf {
+        self.data.join("runs")
+    }
+
+    /// Makes the folder of a new run, and a name for it if there is none.
+    pub(crate) fn new_run(&self, id: Option<&str>) -> Result<(String, PathBuf)> {
+        let id = id.map_or_else(|| format!("{:08x}", fastrand::u32(..)), Into::into);
+        let folder = self.run(&id)?;
+        if crate::journal::exists(&folder) {
+            return Err(Self::taken(&id));
+        }
+        make_private(&folder)?;
+        Ok((id, folder))
+    }
+
+    pub(crate) fn taken(id: &str) -> Error {
+        Error::refused(format!(
+            "there is already a run `{id}`; choose another --id, or go on with `bogie resume {id}`"
+        ))
+    }
+
+    /// The folder of the run `id`, which need not exist.
+    pub(crate) fn run(&self, id: &str) -> Result<PathBuf> {
+        let legal = |byte: u8| byte.is_ascii_alphanumeric() || b"._-".contains(&byte);
+        if (1..=100).contains(&id.len()) && id.bytes().all(legal) && !id.starts_with(['.', '-']) {
+            return Ok(self.runs().join(id));
+        }
+        let id = bogie_rail::clip(id, 120);
+        Err(Error::refused(format!(
+            "`{id}` cannot name a run: use up to 100 letters, digits, `.`, `_` and `-`, with neither `.` \
+             nor `-` first"
+        )))
+    }
+}
+
+/// Makes a folder that other users cannot enter: journals hold source code.
+pub(crate) fn make_private(folder: &Path) -> Result<()> {
+    DirBuilder::new().recursive(true).mode(0o700).create(folder).map_err(Error::at(folder))
+}

@@ -1,0 +1,86 @@
+//! How other processes reach a run: they leave files in its `inbox` folder, which the agent cannot see.
+
+use std::io::{self, Write};
+use std::path::{Path, PathBuf};
+use std::time::{Duration, SystemTime};
+
+use crate::error::{Error, Result};
+
+const STOP: &str = "stop";
+const POLL: Duration = Duration::from_millis(100);
+
+/// When a message reaches the agent.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Delivery {
+    /// Before its next model call, to steer the work in hand.
+    NextTurn,
+    /// When it would otherwise finish.
+    AfterAnswer,
+}
+
+impl Delivery {
+    /// The ending of a message's file name, which also carries the version of its format: plain UTF-8.
+    fn suffix(self) -> &'static str {
+        match self {
+            Self::NextTurn => ".steer.v1",
+            Self::AfterAnswer => ".follow.v1",
+        }
+    }
+}
+
+pub(crate) struct Inbox(PathBuf);
+
+impl Inbox {
+    pub fn of(run: &Path) -> Self {
+        Self(run.join("inbox"))
+    }
+
+    pub fn send(&self, text: &str, delivery: Delivery) -> Result<()> {
+        let time = SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default().as_nanos();
+        self.put(&format!("{time:020}-{}{}", std::process::id(), delivery.suffix()), text)
+    }
+
+    pub fn ask_to_stop(&self) -> Result<()> {
+        self.put(STOP, "")
+    }
+
+    fn put(&self, name: &str, text: &str) -> Result<()> {
+        let put = || -> io::Result<()> {
+            std::fs::create_dir_all(&self.0)?;
+            let mut file = tempfile::NamedTempFile::new_in(&self.0)?;
+            file.write_all(text.as_bytes())?;
+            Ok(file.persist(self.0.join(name)).map(drop)?)
+        };
+        put().map_err(Error::at(&self.0))
+    }
+
+    /// The name and text of the oldest message of this kind.
+    pub fn peek(&self, delivery: Delivery) -> Result<Option<(String, String)>> {
+        let names = std::fs::read_dir(&self.0).into_iter().flatten().flatten();
+        let names = names.filter_map(|entry| entry.file_name().into_string().ok());
+        let Some(name) = names.filter(|name| name.ends_with(delivery.suffix())).min() else {
+            return Ok(None);
+        };
+        let path = self.0.join(&name);
+        Ok(Some((name, std::fs::read_to_string(&path).map_err(Error::at(&path))?)))
+    }
+
+    pub fn remove(&self, name: &str) -> Result<()> {
+        match std::fs::remove_file(self.0.join(name)) {
+            Err(error) if error.kind() != io::ErrorKind::NotFound => Err(Error::at(&self.0)(error)),
+            _ => Ok(()),
+        }
+    }
+
+    /// Drops a request to stop that was meant for an earlier process.
+    pub fn forget_stop(&self) -> Result<()> {
+        self.remove(STOP)
+    }
+
+    pub async fn stopped(&self) {
+        while !self.0.join(STOP).exists() {
+            tokio::time::sleep(POLL).await;
+        }
+    }
+}

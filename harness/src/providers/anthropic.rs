@@ -1,0 +1,175 @@
+//! Anthropic's Messages API.
+
+use std::collections::BTreeMap;
+
+use bogie_rail::{Block, Call, Message, ModelError, Output, Reply, Request, Stop, Usage};
+use serde_json::{Value, json};
+
+use super::http::{Decoder, OnText, Wire};
+use super::shapes::{append, legal, said, text};
+
+pub(super) struct Messages {
+    pub model: String,
+    pub effort: Option<String>,
+    /// Whether the model decides for itself when to think.
+    pub adaptive: bool,
+}
+
+impl Wire for Messages {
+    fn body(&self, request: &Request<'_>) -> Value {
+        let cache = json!({"type": "ephemeral"});
+        // The top-level mark follows the end of the context without being written into any message.
+        let mut body = json!({"model": self.model, "stream": true, "max_tokens": request.max_output, "cache_control": cache});
+        if self.adaptive {
+            body["thinking"] = json!({"type": "adaptive"});
+        }
+        if let Some(effort) = &self.effort {
+            body["output_config"] = json!({"effort": effort});
+        }
+        let tools = request.prefix.tools.iter();
+        if tools.len() > 0 {
+            let tool = |t: &bogie_rail::ToolSpec| json!({"name": t.name, "description": t.description, "input_schema": t.parameters});
+            body["tools"] = tools.map(tool).collect();
+        }
+        if !request.prefix.system.is_empty() {
+            // This mark lets other runs of the same role share the tools and the prompt.
+            body["system"] = json!([{"type": "text", "text": request.prefix.system, "cache_control": cache}]);
+        }
+        let mut turns: Vec<(&str, Vec<Value>)> = Vec::new();
+        for (role, content) in request.messages.iter().filter_map(|message| encode(message)) {
+            match turns.last_mut() {
+                Some((last, earlier)) if *last == role => earlier.extend(content),
+                _ => turns.push((role, content)),
+            }
+        }
+        let turn = |(role, content): (&str, Vec<Value>)| {
+            Value::from_iter([("role", role.into()), ("content", Value::Array(content))])
+        };
+        body["messages"] = turns.into_iter().map(turn).collect();
+        body
+    }
+
+    fn decoder(&self) -> Box<dyn Decoder> {
+        Box::<Partial>::default()
+    }
+}
+
+fn encode(message: &Message) -> Option<(&'static str, Vec<Value>)> {
+    match message {
+        Message::Assistant(blocks) => {
+            let mut content: Vec<Value> = blocks.iter().filter_map(encode_block).collect();
+            // A message may not end in thinking.
+            while content.pop_if(|block| text(&block["type"]).contains("thinking")).is_some() {}
+            (!content.is_empty()).then_some(("assistant", content))
+        }
+        Message::Result(id, output) => Some(("user", vec![encode_result(id, output)])),
+        other => Some(("user", vec![json!({"type": "text", "text": said(other)?})])),
+    }
+}
+
+fn encode_block(block: &Block) -> Option<Value> {
+    match block {
+        Block::Text { text, .. } if !text.trim().is_empty() => Some(json!({"type": "text", "text": text})),
+        Block::Call(call) => {
+            let input = call.parsed().unwrap_or_default();
+            Some(
+                json!({"type": "tool_use", "id": legal(&call.id), "name": legal(&call.name), "input": input}),
+            )
+        }
+        Block::Reasoning { data } => Some(data.clone()),
+        _ => None,
+    }
+}
+
+fn encode_result(id: &str, output: &Output) -> Value {
+    let mut result = json!({"type": "tool_result", "tool_use_id": legal(id), "content": output.text});
+    if !output.images.is_empty() {
+        let images = output.images.iter().map(|image| {
+            json!({"type": "image", "source": {"type": "base64", "media_type": image.media_type, "data": image.base64}})
+        });
+        result["content"] =
+            [json!({"type": "text", "text": output.text})].into_iter().chain(images).collect();
+    }
+    if output.error {
+        result["is_error"] = true.into();
+    }
+    result
+}
+
+/// A reply as it streams in.
+#[derive(Default)]
+struct Partial {
+    /// Each block by its index, with the arguments of a call so far.
+    blocks: BTreeMap<u64, (Value, String)>,
+    counts: BTreeMap<String, u64>,
+    stop: Option<Stop>,
+}
+
+impl Partial {
+    /// Counts are running totals, so a later one replaces an earlier one.
+    fn count(&mut self, usage: &Value) {
+        let counts = usage.as_object().into_iter().flatten();
+        self.counts.extend(
+            counts.filter_map(|(name, count)| Some((name.clone(), count.as_u64().filter(|&n| n > 0)?))),
+        );
+    }
+
+    fn usage(&self) -> Option<Usage> {
+        let count = |name: &str| self.counts.get(name).copied().unwrap_or(0);
+        let (read, written) = (count("cache_read_input_tokens"), count("cache_creation_input_tokens"));
+        let input = count("input_tokens").saturating_add(read).saturating_add(written);
+        let mut usage = Usage::new(input, count("output_tokens"));
+        (usage.cached_tokens, usage.cache_write_tokens) = (read, written);
+        (input > 0).then_some(usage)
+    }
+}
+
+impl Decoder for Partial {
+    fn take(&mut self, event: Value, on_text: OnText<'_>) -> Result<bool, ModelError> {
+        let (index, delta) = (event["index"].as_u64().unwrap_or(0), &event["delta"]);
+        match text(&event["type"]) {
+            "message_start" => self.count(&event["message"]["usage"]),
+            "content_block_start" if event["content_block"].is_object() => {
+                self.blocks.insert(index, (event["content_block"].clone(), String::new()));
+            }
+            "content_block_delta" => {
+                let (block, arguments) =
+                    self.blocks.entry(index).or_insert_with(|| (json!({"type": "text"}), String::new()));
+                arguments.push_str(text(&delta["partial_json"]));
+                for field in ["text", "thinking", "signature"] {
+                    delta[field].as_str().inspect(|more| append(&mut block[field], more));
+                }
+                delta["text"].as_str().inspect(|more| on_text(more));
+            }
+            "message_delta" => {
+                self.count(&event["usage"]);
+                self.stop = self.stop.or(delta["stop_reason"].as_str().map(|reason| match reason {
+                    "end_turn" | "tool_use" | "stop_sequence" => Stop::Done,
+                    "refusal" => Stop::Refused,
+                    _ => Stop::Cut,
+                }));
+            }
+            "message_stop" => return Ok(true),
+            _ => {}
+        }
+        Ok(false)
+    }
+
+    fn finish(self: Box<Self>, _closed: bool) -> Option<Reply> {
+        let usage = self.usage();
+        let blocks = self.blocks.into_values().filter_map(|(block, arguments)| match text(&block["type"]) {
+            "text" => Some(Block::text(text(&block["text"]))),
+            "tool_use" => {
+                let arguments = if arguments.is_empty() {
+                    super::shapes::arguments(&block["input"]).into()
+                } else {
+                    arguments
+                };
+                Some(Block::Call(Call::new(text(&block["id"]), text(&block["name"]), arguments)))
+            }
+            "thinking" | "redacted_thinking" => Some(Block::Reasoning { data: block }),
+            _ => None,
+        });
+        Some(Reply::new(blocks.collect(), self.stop?, usage))
+    }
+}

@@ -1,0 +1,232 @@
+//! Chat Completions, as OpenAI defines it and as other servers bend it.
+
+use bogie_rail::{Block, Call, Extra, Failure, Message, ModelError, Reply, Request, Stop, ToolSpec, Usage};
+use serde_json::{Value, json};
+
+use super::http::{Decoder, OnText, Wire};
+use super::shapes::{append, arguments, data_url, items, legal, replayed, said, text, usage};
+
+/// The servers that need something of their own.
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Dialect {
+    Plain,
+    OpenRouter,
+    Gemini,
+    DeepSeek,
+}
+
+pub(super) struct Chat {
+    pub model: String,
+    pub effort: Option<String>,
+    pub dialect: Dialect,
+}
+
+impl Wire for Chat {
+    fn body(&self, request: &Request<'_>) -> Value {
+        let mut body =
+            json!({"model": self.model, "stream": true, "stream_options": {"include_usage": true}});
+        if let Some(cap) = request.max_output {
+            // OpenAI's reasoning models refuse the older name, and many other servers ignore the newer.
+            body[if super::is_openai_reasoner(&self.model) {
+                "max_completion_tokens"
+            } else {
+                "max_tokens"
+            }] = cap.into();
+        }
+        match (&self.effort, self.dialect) {
+            (Some(effort), Dialect::OpenRouter) => body["reasoning"] = json!({"effort": effort}),
+            (Some(effort), _) => body["reasoning_effort"] = effort.as_str().into(),
+            (None, _) => {}
+        }
+        if self.dialect == Dialect::OpenRouter && self.model.starts_with("anthropic/") {
+            body["cache_control"] = json!({"type": "ephemeral"});
+        }
+        if !request.prefix.tools.is_empty() {
+            let tool = |spec: &ToolSpec| json!({"type": "function", "function": spec});
+            body["tools"] = request.prefix.tools.iter().map(tool).collect();
+        }
+        body["messages"] = self.messages(request).into();
+        body
+    }
+
+    fn decoder(&self) -> Box<dyn Decoder> {
+        Box::<Partial>::default()
+    }
+}
+
+impl Chat {
+    fn messages(&self, request: &Request<'_>) -> Vec<Value> {
+        let system = Some(&request.prefix.system).filter(|system| !system.is_empty());
+        let mut messages = Vec::from_iter(system.map(|system| json!({"role": "system", "content": system})));
+        let mut images = Vec::new();
+        for (index, message) in request.messages.iter().enumerate() {
+            messages.extend(match &**message {
+                Message::Assistant(blocks) => self.encode_reply(blocks),
+                Message::Result(id, output) => {
+                    images.extend(
+                        output
+                            .images
+                            .iter()
+                            .map(|image| json!({"type": "image_url", "image_url": {"url": data_url(image)}})),
+                    );
+                    Some(json!({"role": "tool", "tool_call_id": legal(id), "content": output.text}))
+                }
+                other => said(other).map(|text| json!({"role": "user", "content": text})),
+            });
+            // A tool message holds only text, and nothing may come between the results of one reply.
+            let more_results =
+                matches!(request.messages.get(index + 1).map(|next| &**next), Some(Message::Result(..)));
+            if !images.is_empty() && !more_results {
+                messages.push(json!({"role": "user", "content": std::mem::take(&mut images)}));
+            }
+        }
+        messages
+    }
+
+    fn encode_reply(&self, blocks: &[Block]) -> Option<Value> {
+        let words = Block::words(blocks);
+        let mut calls: Vec<Value> = Block::calls(blocks).map(encode_call).collect();
+        if words.is_empty() && calls.is_empty() {
+            return None;
+        }
+        let mut message =
+            json!({"role": "assistant", "content": Some(words).filter(|words| !words.is_empty())});
+        // Reasoning is missing after a change of model. These two then need a stand-in.
+        match (self.dialect, calls.first_mut()) {
+            (Dialect::DeepSeek, _) => message["reasoning_content"] = "".into(),
+            (Dialect::Gemini, Some(first)) if first["extra_content"].is_null() => {
+                first["extra_content"] =
+                    json!({"google": {"thought_signature": "skip_thought_signature_validator"}});
+            }
+            _ => {}
+        }
+        for block in blocks {
+            if let Block::Reasoning { data: Value::Object(fields) } = block {
+                fields.iter().for_each(|(name, value)| message[name] = value.clone());
+            }
+        }
+        if !calls.is_empty() {
+            message["tool_calls"] = calls.into();
+        }
+        Some(message)
+    }
+}
+
+fn encode_call(call: &Call) -> Value {
+    let function = json!({"name": legal(&call.name), "arguments": replayed(call)});
+    let mut encoded = json!({"id": legal(&call.id), "type": "function", "function": function});
+    call.extra.iter().for_each(|(name, value)| encoded[name] = value.clone());
+    encoded
+}
+
+/// A reply as it streams in.
+#[derive(Default)]
+struct Partial {
+    words: String,
+    /// Fields of the message that go back as they came.
+    reasoning: Extra,
+    details: Vec<Value>,
+    /// Each call with the index that the server gave it.
+    calls: Vec<(Option<u64>, Call)>,
+    refused: bool,
+    stop: Option<Stop>,
+    usage: Option<Usage>,
+}
+
+impl Partial {
+    /// Servers leave out the index, reuse it, or leave out the id, so any of three signs opens a new call.
+    fn take_call(&mut self, delta: &Value) {
+        let (index, id, name) =
+            (delta["index"].as_u64(), text(&delta["id"]), text(&delta["function"]["name"]));
+        let same =
+            self.calls.iter().rposition(|(at, _)| index.is_none() || *at == index).filter(|&position| {
+                let call = &self.calls[position].1;
+                match (id, name) {
+                    ("", "") => true,
+                    ("", _) if call.name == name => !call.arguments.ends_with('}') || call.parsed().is_err(),
+                    ("", _) => call.name.is_empty(),
+                    _ => call.id == id || call.id.is_empty() && call.name.is_empty(),
+                }
+            });
+        let position = same.unwrap_or_else(|| {
+            self.calls.push((index, Call::default()));
+            self.calls.len() - 1
+        });
+        let call = &mut self.calls[position].1;
+        for (field, value) in [(&mut call.id, id), (&mut call.name, name)] {
+            if field.is_empty() {
+                field.push_str(value);
+            }
+        }
+        call.arguments += &arguments(&delta["function"]["arguments"]);
+        call.extra.extend(delta.get("extra_content").map(|extra| ("extra_content".into(), extra.clone())));
+    }
+
+    /// OpenRouter streams each detail in pieces, and wants it back whole.
+    fn take_detail(&mut self, piece: &Value) {
+        let continues = |last: &&mut Value| {
+            last["type"] == piece["type"] && last["index"] == piece["index"] && piece["data"].is_null()
+        };
+        let (Some(last @ Value::Object(_)), Some(fields)) =
+            (self.details.last_mut().filter(continues), piece.as_object())
+        else {
+            return self.details.push(piece.clone());
+        };
+        for (name, value) in fields.iter().filter(|(_, value)| !value.is_null() && *value != "") {
+            match name.as_str() {
+                "text" | "summary" => append(&mut last[name], text(value)),
+                _ => last[name] = value.clone(),
+            }
+        }
+    }
+}
+
+impl Decoder for Partial {
+    fn take(&mut self, event: Value, on_text: OnText<'_>) -> Result<bool, ModelError> {
+        self.usage = usage(&event["usage"], "prompt_tokens", "completion_tokens").or(self.usage);
+        let choice = &event["choices"][0];
+        let delta = &choice["delta"];
+        for words in
+            [text(&delta["content"]), text(&delta["refusal"])].into_iter().filter(|words| !words.is_empty())
+        {
+            self.words += words;
+            on_text(words);
+        }
+        self.refused |= !text(&delta["refusal"]).is_empty();
+        for field in ["reasoning_content", "reasoning"] {
+            delta[field]
+                .as_str()
+                .inspect(|more| append(self.reasoning.entry(field).or_insert(Value::Null), more));
+        }
+        self.reasoning
+            .extend(delta.get("extra_content").map(|extra| ("extra_content".into(), extra.clone())));
+        items(&delta["reasoning_details"]).iter().for_each(|piece| self.take_detail(piece));
+        items(&delta["tool_calls"]).iter().for_each(|call| self.take_call(call));
+        self.stop = match text(&choice["finish_reason"]) {
+            "" => self.stop,
+            "length" => Some(Stop::Cut),
+            "content_filter" => Some(Stop::Refused),
+            reason @ ("error" | "insufficient_system_resource") => {
+                return Err(ModelError::new(
+                    Failure::Transient,
+                    format!("the server gave up on the reply ({reason})"),
+                ));
+            }
+            _ => Some(Stop::Done),
+        };
+        Ok(false)
+    }
+
+    fn finish(self: Box<Self>, closed: bool) -> Option<Reply> {
+        let Self { words, mut reasoning, details, calls, refused, stop, usage } = *self;
+        let stop = stop.or(closed.then_some(Stop::Done))?;
+        if !details.is_empty() {
+            reasoning = Extra::from_iter([("reasoning_details".into(), details.into())]);
+        }
+        let reasoning = (!reasoning.is_empty()).then(|| Block::Reasoning { data: reasoning.into() });
+        let words = (!words.is_empty()).then(|| Block::text(words));
+        let blocks =
+            reasoning.into_iter().chain(words).chain(calls.into_iter().map(|(_, call)| Block::Call(call)));
+        Some(Reply::new(blocks.collect(), if refused { Stop::Refused } else { stop }, usage))
+    }
+}

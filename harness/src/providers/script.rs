@@ -1,0 +1,72 @@
+//! A model that plays replies from a file, one for each turn.
+
+use std::path::Path;
+
+use bogie_rail::{Block, Call, Failure, Model, ModelError, Reply, Request, Stop, Usage, async_trait};
+use serde::Deserialize;
+use serde_json::Value;
+
+use crate::config::read_text;
+use crate::error::{Error, Result};
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields, expecting = "a reply such as {\"text\": \"…\", \"calls\": […]}")]
+struct Turn {
+    #[serde(default)]
+    text: String,
+    #[serde(default)]
+    calls: Vec<ScriptedCall>,
+    #[serde(default)]
+    usage: Usage,
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields, expecting = "a call such as {\"name\": \"bash\", \"arguments\": {…}}")]
+struct ScriptedCall {
+    name: String,
+    #[serde(default)]
+    arguments: bogie_rail::Extra,
+}
+
+pub(super) struct Script(Vec<Turn>);
+
+impl Script {
+    /// Reads a JSON array of replies, or one reply after another.
+    pub fn load(path: &Path) -> Result<Self> {
+        let text = read_text(path)?;
+        let turns: Vec<Turn> = match text.trim_start().starts_with('[') {
+            true => serde_json::from_str(&text),
+            false => serde_json::Deserializer::from_str(&text).into_iter().collect(),
+        }
+        .map_err(Error::in_file(path))?;
+        if turns.is_empty() {
+            Err(Error::in_file(path)("the script has no replies"))
+        } else {
+            Ok(Self(turns))
+        }
+    }
+}
+
+#[async_trait]
+impl Model for Script {
+    async fn complete(
+        &self,
+        request: &Request<'_>,
+        on_text: &(dyn for<'t> Fn(&'t str) + Sync),
+    ) -> Result<Reply, ModelError> {
+        let number = request.turn + 1;
+        let missing =
+            || ModelError::new(Failure::Rejected, format!("the script has no reply for turn {number}"));
+        let turn = self.0.get(request.turn as usize).ok_or_else(missing)?;
+        let words = Some(&turn.text).filter(|text| !text.is_empty()).inspect(|text| on_text(text));
+        let calls = turn.calls.iter().enumerate().map(|(index, call)| {
+            let arguments = Value::Object(call.arguments.clone()).to_string();
+            Block::Call(Call::new(format!("call_{number}_{index}"), &call.name, arguments))
+        });
+        Ok(Reply::new(
+            words.map(Block::text).into_iter().chain(calls).collect(),
+            Stop::Done,
+            Some(turn.usage),
+        ))
+    }
+}

@@ -1,0 +1,69 @@
+//! Small pieces of JSON that the wires have in common.
+
+use std::borrow::Cow;
+
+use bogie_rail::{Call, Image, Message, Usage};
+use serde_json::Value;
+
+/// What a person or the harness said, as the text of a user message.
+pub(super) fn said(message: &Message) -> Option<Cow<'_, str>> {
+    match message {
+        Message::User(text) => Some(text.into()),
+        Message::Note(text) => Some(format!("[Bogie] {text}").into()),
+        _ => None,
+    }
+}
+
+/// A call's arguments as they go back to a provider. Many reject a history that holds broken JSON; the
+/// call's result quotes what the model wrote.
+pub(super) fn replayed(call: &Call) -> &str {
+    if call.arguments.trim().is_empty() || call.parsed().is_err() { "{}" } else { &call.arguments }
+}
+
+pub(super) fn data_url(image: &Image) -> String {
+    format!("data:{};base64,{}", image.media_type, image.base64)
+}
+
+/// The string in `value`, or an empty one.
+pub(super) fn text(value: &Value) -> &str {
+    value.as_str().unwrap_or_default()
+}
+
+/// The items in `value`, or none.
+pub(super) fn items(value: &Value) -> &[Value] {
+    value.as_array().map_or(&[], Vec::as_slice)
+}
+
+/// Arguments as text. Some servers send the object itself.
+pub(super) fn arguments(value: &Value) -> Cow<'_, str> {
+    if value.is_object() { value.to_string().into() } else { text(value).into() }
+}
+
+/// Adds `more` to the string in `slot`.
+pub(super) fn append(slot: &mut Value, more: &str) {
+    match slot {
+        Value::String(text) => text.push_str(more),
+        other => *other = more.into(),
+    }
+}
+
+/// Usage in OpenAI's manner, where the count under the name `input` includes cached tokens.
+pub(super) fn usage(counts: &Value, input: &str, output: &str) -> Option<Usage> {
+    let mut usage =
+        Usage::new(counts[input].as_u64().filter(|&tokens| tokens > 0)?, counts[output].as_u64()?);
+    let details = &counts[format!("{input}_details")];
+    usage.cached_tokens =
+        details["cached_tokens"].as_u64().or(counts["prompt_cache_hit_tokens"].as_u64()).unwrap_or(0);
+    usage.cache_write_tokens = details["cache_write_tokens"].as_u64().unwrap_or(0);
+    // Gemini counts reasoning in the total alone.
+    let rest = counts["total_tokens"].as_u64().unwrap_or(0).saturating_sub(usage.input_tokens);
+    usage.output_tokens = usage.output_tokens.max(rest);
+    Some(usage)
+}
+
+/// A call's id or name in the characters that every API accepts. The model or another provider chose it,
+/// and one bad name in the history would fail every later request.
+pub(super) fn legal(name: &str) -> String {
+    let legal = |c: char| if c.is_ascii_alphanumeric() || c == '-' { c } else { '_' };
+    if name.is_empty() { "_".into() } else { name.chars().map(legal).take(64).collect() }
+}

@@ -1,0 +1,82 @@
+//! Records the workspace just before and just after each turn's calls. What changes between those two is
+//! the agent's; what changes at any other time is the user's.
+
+use std::path::PathBuf;
+use std::sync::{Arc, Mutex, PoisonError};
+
+use bogie_rail::{Advice, Author, Checkpoint, Ending, Rail, RailResult, View, async_trait};
+
+use crate::error::Result;
+use crate::home::Home;
+use crate::workspace::Scanner;
+
+pub(super) struct Checkpoints(Arc<Camera>);
+
+struct Camera {
+    home: Home,
+    workspace: PathBuf,
+    /// If the kernel lets the agent change nothing, there is nothing to record.
+    writable: bool,
+    scanner: Mutex<Option<Scanner>>,
+}
+
+impl Camera {
+    fn scan(&self, by: Author) -> Result<String> {
+        let mut slot = self.scanner.lock().unwrap_or_else(PoisonError::into_inner);
+        let scanner = match &mut *slot {
+            Some(scanner) => scanner,
+            empty => empty.insert(Scanner::new(&self.home, &self.workspace)?),
+        };
+        if by == Author::User { scanner.scan() } else { scanner.rescan() }
+    }
+}
+
+impl Checkpoints {
+    pub fn new(home: Home, workspace: PathBuf, writable: bool) -> Self {
+        Self(Arc::new(Camera { home, workspace, writable, scanner: Mutex::default() }))
+    }
+
+    async fn record(&self, agent: &View<'_>, by: Author) -> RailResult {
+        let due = match by {
+            Author::User => agent.state.open_calls().iter().any(|(call, _)| agent.stack.acts(call)),
+            _ => agent.state.acted() && !agent.state.checkpoints().is_empty(),
+        };
+        if !due || !self.0.writable {
+            return Ok(Advice::none());
+        }
+        let camera = self.0.clone();
+        let tree = tokio::task::spawn_blocking(move || camera.scan(by)).await??;
+        Ok(match agent.state.checkpoints().last() {
+            Some(last) if last.tree == tree => Advice::none(),
+            _ => Advice::none().checkpoint(Checkpoint::new(agent.state.turns(), tree, by)),
+        })
+    }
+}
+
+#[async_trait]
+impl Rail for Checkpoints {
+    fn name(&self) -> &str {
+        "checkpoints"
+    }
+
+    async fn before_run(&self, agent: &View<'_>) -> RailResult {
+        // The first scan reads every file, so it runs while the model thinks. The next one reports any error.
+        let camera = self.0.clone();
+        if camera.writable {
+            std::thread::spawn(move || camera.scan(Author::User));
+        }
+        self.record(agent, Author::User).await
+    }
+
+    async fn after_model(&self, agent: &View<'_>) -> RailResult {
+        self.record(agent, Author::User).await
+    }
+
+    async fn before_model(&self, agent: &View<'_>) -> RailResult {
+        self.record(agent, Author::Agent).await
+    }
+
+    async fn after_run(&self, agent: &View<'_>, _ending: &Ending) -> RailResult {
+        self.record(agent, Author::Agent).await
+    }
+}

@@ -1,0 +1,130 @@
+//! The `apply_patch` tool. Every hunk is checked before any file is written.
+
+use std::collections::HashMap;
+use std::io::ErrorKind;
+use std::path::PathBuf;
+use std::sync::Arc;
+use std::time::Duration;
+
+use bogie_rail::{Effect, Output, Tool, ToolError, ToolSpec, async_trait};
+use serde::Deserialize;
+use serde_json::{Value, json};
+
+use super::FILE_BYTES;
+use super::patch::{self, Operation};
+use crate::rails::shell::{Job, Program};
+use crate::rails::{Site, arguments};
+
+pub(in crate::rails) struct ApplyPatch(pub Arc<Site>);
+
+#[derive(Deserialize)]
+struct Arguments {
+    input: String,
+}
+
+enum Action<'a> {
+    Write(&'a str, Vec<u8>),
+    Delete(&'a str),
+    Move(&'a str, &'a str),
+}
+
+#[async_trait]
+impl Tool for ApplyPatch {
+    fn spec(&self) -> ToolSpec {
+        ToolSpec::new(
+            "apply_patch",
+            include_str!("apply_patch.md"),
+            json!({"input": {"type": "string"}}),
+            &["input"],
+        )
+    }
+
+    fn effect(&self) -> Effect {
+        Effect::Write
+    }
+
+    async fn run(&self, arguments: Value) -> Result<Output, ToolError> {
+        let Arguments { input } = arguments::parse(&self.spec(), arguments)?;
+        let actions = self.plan(&input).await.map_err(|error| format!("nothing was changed: {error}"))?;
+        let mut done = Vec::new();
+        for action in actions {
+            match self.act(action).await {
+                Ok(what) => done.push(what),
+                Err(error) if done.is_empty() => return Err(error),
+                Err(error) => {
+                    return Err(format!("{error}\nOnly this much was done: {}.", done.join(", ")).into());
+                }
+            }
+        }
+        Ok(Output::text(format!("Done: {}.", done.join(", "))))
+    }
+}
+
+impl ApplyPatch {
+    async fn plan<'a>(&self, input: &'a str) -> Result<Vec<Action<'a>>, ToolError> {
+        let site = &self.0;
+        let key = |path: &str| site.workspace().join(path);
+        // What each file will hold once the earlier parts of the patch are done.
+        let mut planned = HashMap::<PathBuf, Option<Vec<u8>>>::new();
+        let mut actions = Vec::new();
+        for (path, operation) in patch::parse(input)? {
+            let earlier = planned.insert(key(path), None);
+            if earlier == Some(None) && !matches!(operation, Operation::Add(_)) {
+                return Err(format!("{path} is gone by this point of the patch").into());
+            }
+            let (path, content) = match (operation, earlier.flatten()) {
+                (Operation::Add(content), _) => (path, content.into_bytes()),
+                (Operation::Delete, earlier) => {
+                    if earlier.is_none() && !key(path).is_symlink() {
+                        site.open(path).await.map_err(site.cannot("delete", path))?;
+                    }
+                    actions.push(Action::Delete(path));
+                    continue;
+                }
+                (Operation::Update { to, hunks }, earlier) => {
+                    let content = match earlier {
+                        Some(content) => content,
+                        None => site.read(path, FILE_BYTES).await.map_err(site.cannot("read", path))?,
+                    };
+                    let content =
+                        patch::apply(&content, &hunks).map_err(|error| format!("{path}: {error}"))?;
+                    let to = to.filter(|to| key(to) != key(path));
+                    if let Some(to) = to {
+                        let absent =
+                            site.open(to).await.is_err_and(|error| error.kind() == ErrorKind::NotFound);
+                        if !planned.get(&key(to)).map_or(absent, Option::is_none) {
+                            return Err(format!("cannot move {path} to {to}, which exists").into());
+                        }
+                        actions.push(Action::Move(path, to));
+                    }
+                    (to.unwrap_or(path), content)
+                }
+            };
+            planned.insert(key(path), Some(content.clone()));
+            actions.push(Action::Write(path, content));
+        }
+        Ok(actions)
+    }
+
+    async fn act(&self, action: Action<'_>) -> Result<String, ToolError> {
+        match action {
+            Action::Write(path, content) => {
+                self.0.write(path, &content).await.map(|()| format!("wrote {path}"))
+            }
+            Action::Delete(path) => self.0.remove(path).await.map(|()| format!("deleted {path}")),
+            // A real move keeps the file's mode and owner.
+            Action::Move(from, to) => {
+                let argv =
+                    ["sh", "-c", r#"mkdir -p -- "$(dirname -- "$2")" && mv -- "$1" "$2""#, "sh", from, to];
+                match Job::start(&self.0, Program::Other(&argv))
+                    .await?
+                    .finish(Duration::from_secs(60))
+                    .await?
+                {
+                    (_, Some(0)) => Ok(format!("moved {from} to {to}")),
+                    (text, _) => Err(self.0.cannot("move", from)(std::io::Error::other(text.trim()))),
+                }
+            }
+        }
+    }
+}

@@ -1,0 +1,129 @@
+//! The built-in rails, and the stack that a role gets from them.
+
+mod arguments;
+mod checkpoints;
+mod edit;
+mod instructions;
+mod plan;
+pub(crate) mod policy;
+mod read;
+mod recovery;
+mod sandbox;
+pub(crate) mod search;
+mod shell;
+mod site;
+
+use std::sync::Arc;
+
+use bogie_rail::{Call, Effect, Rail, Stack, Tool, suggest};
+
+use crate::config::Config;
+use crate::error::{Error, Result};
+use crate::home::Home;
+pub(crate) use shell::{Job, Program};
+pub(crate) use site::Site;
+
+/// The rails that every role has.
+pub(crate) const BASE: [&str; 4] = ["checkpoints", "recovery", "policy", "sandbox"];
+/// The rails of a role that names none.
+pub(crate) const USUAL: [&str; 6] = ["instructions", "shell", "read", "edit", "search", "plan"];
+
+/// A rail that only brings tools.
+struct Toolbox {
+    name: &'static str,
+    needs: &'static [&'static str],
+    tools: Vec<Arc<dyn Tool>>,
+}
+
+impl Rail for Toolbox {
+    fn name(&self) -> &str {
+        self.name
+    }
+
+    fn needs(&self) -> &[&str] {
+        self.needs
+    }
+
+    fn tools(&self) -> Vec<Arc<dyn Tool>> {
+        self.tools.clone()
+    }
+}
+
+/// Stacks the role's rails. `own` are the caller's, which come after the built-in ones.
+pub(crate) fn stack(
+    home: &Home,
+    config: &Config,
+    site: &Arc<Site>,
+    likes_patches: bool,
+    own: &[Arc<dyn Rail>],
+) -> Result<Stack> {
+    let settings = &config.settings;
+    if settings.without.iter().any(|rail| rail == "sandbox") {
+        return Err(Error::refused("the sandbox cannot be left out as a rail; use --sandbox off"));
+    }
+    if let Some(rail) = settings.with.iter().find(|rail| settings.without.contains(rail)) {
+        return Err(Error::refused(format!("the rail `{rail}` is in both --with and --without")));
+    }
+    let mut role = config.role.clone();
+    role.rails.extend(BASE.into_iter().chain(own.iter().map(|rail| rail.name())).map(Into::into));
+    role.rails.extend(settings.with.iter().cloned());
+    let admits = |tool| role.gate.admits(tool, Effect::Write);
+    let patches = admits("apply_patch") && (likes_patches || !(admits("edit") || admits("write")));
+    let mut offers = offers(site, patches);
+    offers.extend_from_slice(own);
+    let mut tools: Vec<String> =
+        offers.iter().flat_map(|rail| rail.tools()).map(|tool| tool.spec().name).collect();
+    tools.extend(
+        (if patches { &["write", "edit"][..] } else { &["apply_patch"] }).iter().map(|&name| name.into()),
+    );
+    if let Some(name) =
+        role.gate.tools.iter().flatten().chain(&role.on_demand).find(|name| !tools.contains(name))
+    {
+        let hint = suggest(name, tools.iter().map(String::as_str));
+        return Err(Error::in_file(&config.role_file)(format!("unknown tool `{name}`; {hint}")));
+    }
+    let confined = &site.policy;
+    let writable = confined.write || !confined.enforce || !confined.allow_write.is_empty();
+    // Checkpoints come first, so that no rail ends a run between a change and its record.
+    let mut catalogue: Vec<Arc<dyn Rail>> = vec![
+        Arc::new(checkpoints::Checkpoints::new(home.clone(), site.workspace().into(), writable)),
+        Arc::new(recovery::Recovery),
+        Arc::new(policy::Policy::new(site.clone(), settings.model.clone(), &config.policies, &tools)?),
+        Arc::new(sandbox::Confinement(site.clone())),
+    ];
+    catalogue.extend(offers);
+    if let Some(name) =
+        config.role.rails.iter().find(|name| catalogue.iter().all(|rail| rail.name() != *name))
+    {
+        let hint = suggest(name, catalogue.iter().map(|rail| rail.name()));
+        return Err(Error::in_file(&config.role_file)(format!("unknown rail `{name}`; {hint}")));
+    }
+    Stack::new(role, &catalogue, &settings.without).map_err(Error::refused)
+}
+
+fn offers(site: &Arc<Site>, patches: bool) -> Vec<Arc<dyn Rail>> {
+    let site = || site.clone();
+    let toolbox = |name, needs, tools| Arc::new(Toolbox { name, needs, tools });
+    let editors: Vec<Arc<dyn Tool>> = match patches {
+        true => vec![Arc::new(edit::ApplyPatch(site()))],
+        false => vec![Arc::new(edit::Write(site())), Arc::new(edit::Edit(site()))],
+    };
+    let search = |kind| Arc::new(search::Search(site(), kind));
+    vec![
+        toolbox("shell", &[], vec![Arc::new(shell::Bash(site()))]),
+        toolbox("read", &[], vec![Arc::new(read::Read(site()))]),
+        toolbox("edit", &["read"], editors),
+        toolbox("search", &[], vec![search(search::Kind::Grep), search(search::Kind::Glob)]),
+        toolbox("plan", &[], vec![Arc::new(plan::Plan)]),
+        Arc::new(instructions::Instructions(site())),
+    ]
+}
+
+/// The files that a call names.
+pub(crate) fn paths_of(call: &Call) -> Vec<String> {
+    let arguments = call.parsed().unwrap_or_default();
+    let text = |name| arguments.get(name).and_then(|value| value.as_str());
+    let patched =
+        text("input").filter(|_| call.name == "apply_patch").map(edit::paths_in).unwrap_or_default();
+    ["path", "file_path"].into_iter().filter_map(text).map(Into::into).chain(patched).collect()
+}

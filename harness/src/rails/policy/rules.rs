@@ -1,0 +1,229 @@
+//! The `[policy]` table of one configuration file, and how its rules match.
+
+use std::path::{Path, PathBuf};
+
+use bogie_rail::{Decision, suggest};
+use globset::{Glob, GlobMatcher};
+use ignore::gitignore::{Gitignore, GitignoreBuilder};
+use serde::Deserialize;
+
+use super::command::{Command, program};
+
+/// A rule about one of these is about all: which of them a model gets depends on the model.
+const EDITORS: [&str; 3] = ["write", "edit", "apply_patch"];
+
+#[derive(Clone, Debug, Default, PartialEq, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub(crate) struct Rules {
+    default: Option<Ruling>,
+    rules: Vec<Written>,
+    pub rego: Vec<PathBuf>,
+}
+
+#[derive(Clone, Debug, PartialEq, Deserialize)]
+#[serde(deny_unknown_fields)]
+struct Written {
+    decision: Ruling,
+    tool: Option<String>,
+    path: Option<String>,
+    command: Option<String>,
+    reason: Option<String>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Deserialize)]
+#[serde(try_from = "String")]
+struct Ruling(Decision);
+
+impl TryFrom<String> for Ruling {
+    type Error = String;
+
+    fn try_from(word: String) -> Result<Self, String> {
+        match word.trim().to_lowercase().as_str() {
+            "allow" => Ok(Self(Decision::Allow)),
+            "ask" => Ok(Self(Decision::Ask)),
+            "deny" => Ok(Self(Decision::Deny)),
+            _ => Err(format!("unknown decision `{word}`; {}", suggest(&word, ["allow", "ask", "deny"]))),
+        }
+    }
+}
+
+/// One thing that a call does: a command of a script, a file, or just the use of a tool.
+pub(super) struct Subject<'a> {
+    pub tool: &'a str,
+    pub command: Option<&'a Command>,
+    /// Absolute, each both as it was written and as links lead.
+    pub paths: Vec<PathBuf>,
+}
+
+struct Rule {
+    decision: Decision,
+    tool: Option<String>,
+    path: Option<Gitignore>,
+    command: Option<Vec<GlobMatcher>>,
+    label: String,
+}
+
+/// One file's rules, ready to match.
+pub(super) struct Compiled {
+    rules: Vec<Rule>,
+    default: (Decision, String),
+}
+
+impl Rules {
+    pub(super) fn compile(
+        &self,
+        file: &Path,
+        workspace: &Path,
+        tools: &[String],
+    ) -> Result<Option<Compiled>, String> {
+        let compile = |(written, number): (&Written, usize)| {
+            let label = format!("rule {number} in {}", file.display());
+            written.compile(&label, workspace, tools).map_err(|cause| format!("policy {label}: {cause}"))
+        };
+        let rules: Vec<_> = self.rules.iter().zip(1..).map(compile).collect::<Result<_, _>>()?;
+        let default = (
+            self.default.map_or(Decision::Allow, |ruling| ruling.0),
+            format!("the default in {}", file.display()),
+        );
+        Ok((self.default.is_some() || !rules.is_empty()).then_some(Compiled { rules, default }))
+    }
+}
+
+impl Written {
+    fn compile(
+        &self,
+        label: &str,
+        workspace: &Path,
+        tools: &[String],
+    ) -> Result<Rule, Box<dyn std::error::Error>> {
+        let tool = self.tool.as_deref().map(|tool| {
+            let known = tools.iter().find(|known| known.eq_ignore_ascii_case(tool.trim())).cloned();
+            known.ok_or_else(|| {
+                format!("unknown tool `{tool}`; {}", suggest(tool, tools.iter().map(String::as_str)))
+            })
+        });
+        let tool = tool.transpose()?;
+        if self.command.is_some() && tool.as_ref().is_some_and(|tool| tool != "bash") {
+            return Err("only `bash` has a `command`".into());
+        }
+        let what = [("tool", &self.tool), ("path", &self.path), ("command", &self.command)];
+        let what: Vec<_> =
+            what.iter().filter_map(|(key, value)| Some(format!("{key} `{}`", value.as_ref()?))).collect();
+        if what.is_empty() || what.iter().any(|part| part.ends_with("``")) {
+            return Err("it needs a `tool`, a `path` or a `command`, and none may be empty".into());
+        }
+        let reason = self.reason.as_ref().map(|reason| format!(": {reason}")).unwrap_or_default();
+        Ok(Rule {
+            decision: self.decision.0,
+            tool,
+            path: self.path.as_deref().map(|path| path_pattern(path, workspace)).transpose()?,
+            command: self.command.as_deref().map(command_pattern).transpose()?,
+            label: format!("{label}, {}{reason}", what.join(", ")),
+        })
+    }
+}
+
+fn path_pattern(pattern: &str, workspace: &Path) -> Result<Gitignore, ignore::Error> {
+    let home = std::env::home_dir().unwrap_or_default();
+    let (root, pattern) = match pattern.strip_prefix("~/").or(pattern.strip_prefix("./")) {
+        Some(rest) => (if pattern.starts_with('~') { &home } else { workspace }, format!("/{rest}")),
+        None => (if pattern.starts_with('/') { Path::new("/") } else { workspace }, pattern.into()),
+    };
+    GitignoreBuilder::new(root).add_line(None, pattern.trim_end_matches('/'))?.build()
+}
+
+fn command_pattern(pattern: &str) -> Result<Vec<GlobMatcher>, Box<dyn std::error::Error>> {
+    let mut words =
+        shlex::split(pattern).filter(|words| !words.is_empty()).ok_or("`command` is not a list of words")?;
+    if words.iter().any(|word| matches!(word.as_str(), "|" | "||" | "&&" | ";")) {
+        return Err(
+            "`command` is matched against each command of a script, so it cannot hold `|`, `&&` or `;`"
+                .into(),
+        );
+    }
+    // More arguments may always follow.
+    if words.len() > 1 {
+        words.pop_if(|word| word == "*");
+    }
+    Ok(words
+        .iter()
+        .map(|word| Glob::new(word).map(|glob| glob.compile_matcher()))
+        .collect::<Result<_, _>>()?)
+}
+
+impl Compiled {
+    /// The strictest rule that names a path or a command; else the strictest about the tool; else the default.
+    pub fn judge(&self, subject: &Subject<'_>) -> Option<(Decision, String)> {
+        let specific = |rule: &Rule| rule.path.is_some() || rule.command.is_some();
+        let matching = self.rules.iter().rev().filter(|rule| rule.matches(subject));
+        let found = matching.max_by_key(|rule| (specific(rule), rule.decision));
+        match (found, subject.command) {
+            (Some(rule), Some(command)) if command.words[0].is_none() && rule.command.is_some() => {
+                let doubt =
+                    "part of this script cannot be read without running it; write its commands out plainly";
+                Some((rule.decision, format!("{}; {doubt}", rule.label)))
+            }
+            (found, Some(command)) if !command.certain && !found.is_some_and(specific) => None,
+            (Some(rule), _) => Some((rule.decision, rule.label.clone())),
+            (None, _) => Some(self.default.clone()),
+        }
+    }
+}
+
+impl Rule {
+    /// A rule that allows must match for certain. One that restricts matches whatever may be meant.
+    fn matches(&self, subject: &Subject<'_>) -> bool {
+        let allows = self.decision == Decision::Allow;
+        let tool = |tool: &String| {
+            tool == subject.tool || (EDITORS.contains(&tool.as_str()) && EDITORS.contains(&subject.tool))
+        };
+        let path = |pattern: &Gitignore| {
+            let covers = |path: &PathBuf| {
+                path.strip_prefix(pattern.path())
+                    .is_ok_and(|path| pattern.matched_path_or_any_parents(path, false).is_ignore())
+            };
+            match allows {
+                true => {
+                    subject.command.is_none() && !subject.paths.is_empty() && subject.paths.iter().all(covers)
+                }
+                false => subject.paths.iter().any(covers),
+            }
+        };
+        let command = |pattern: &Vec<GlobMatcher>| {
+            subject.command.is_some_and(|command| {
+                if allows { begins_with(command, pattern) } else { may_be(command, pattern) }
+            })
+        };
+        self.tool.as_ref().is_none_or(tool)
+            && self.path.as_ref().is_none_or(path)
+            && self.command.as_ref().is_none_or(command)
+    }
+}
+
+fn begins_with(command: &Command, pattern: &[GlobMatcher]) -> bool {
+    let fits =
+        |(word, glob): (&Option<String>, &GlobMatcher)| word.as_ref().is_some_and(|word| glob.is_match(word));
+    command.words.len() >= pattern.len() && command.words.iter().zip(pattern).all(fits)
+}
+
+/// The same program, with each of the pattern's words somewhere among its arguments.
+fn may_be(command: &Command, pattern: &[GlobMatcher]) -> bool {
+    let (Some((Some(name), arguments)), Some((wanted, rest))) =
+        (command.words.split_first(), pattern.split_first())
+    else {
+        return true;
+    };
+    fn letters(word: &str) -> Option<&str> {
+        word.strip_prefix('-')
+            .filter(|rest| !rest.is_empty() && rest.chars().all(|c| c.is_ascii_alphabetic()))
+    }
+    let flags: String = arguments.iter().flatten().filter_map(|word| letters(word)).collect();
+    // A subcommand that comes from a variable could be any.
+    let open =
+        arguments.iter().find(|word| word.as_ref().is_none_or(|word| !word.starts_with('-'))) == Some(&None);
+    let present = |glob: &GlobMatcher| match letters(glob.glob().glob()) {
+        Some(wanted) => wanted.chars().all(|letter| flags.contains(letter)),
+        None => open || arguments.iter().flatten().any(|word| glob.is_match(word)),
+    };
+    (wanted.is_match(program(name)) || wanted.is_match(name)) && rest.iter().all(present)
+}

@@ -1,0 +1,62 @@
+//! Tells the model and the user what the sandbox allows, and when it has stepped in.
+
+use std::sync::Arc;
+
+use bogie_rail::{Advice, Call, Output, Rail, RailResult, View, async_trait};
+use bogie_sandbox::Mode;
+
+use super::Site;
+
+pub(super) struct Confinement(pub Arc<Site>);
+
+#[async_trait]
+impl Rail for Confinement {
+    fn name(&self) -> &str {
+        "sandbox"
+    }
+
+    async fn prompt(&self) -> RailResult<Option<String>> {
+        let policy = &self.0.policy;
+        let mut text = format!(
+            "The workspace is {}; commands and relative paths start there.",
+            policy.workspace.display()
+        );
+        if policy.enforce {
+            let mut writable = Vec::from_iter(policy.write.then(|| "the workspace".to_owned()));
+            writable.extend(
+                policy.allow_write.iter().map(|path| path.display().to_string()).chain(["$TMPDIR".into()]),
+            );
+            let network = match policy.allow_hosts.is_empty() {
+                true => "There is no outside network".into(),
+                false => format!("The network reaches only {}", policy.allow_hosts.join(", ")),
+            };
+            text += &format!(" A sandbox lets you write only to {}. {network}.", writable.join(" and "));
+        }
+        Ok(Some(text))
+    }
+
+    async fn before_run(&self, _agent: &View<'_>) -> RailResult {
+        Ok(self.0.weakness().into_iter().fold(Advice::none(), Advice::warn))
+    }
+
+    async fn after_tool(&self, _agent: &View<'_>, _call: &Call, _output: &Output) -> RailResult {
+        Ok(self
+            .0
+            .sandbox
+            .notices()
+            .iter()
+            .fold(Advice::none(), |advice, notice| advice.note(notice).warn(notice)))
+    }
+}
+
+impl Site {
+    /// What the user should know about promises that do not hold here.
+    pub fn weakness(&self) -> Option<String> {
+        match self.sandbox.mode() {
+            Mode::Off => {
+                Some("the sandbox is off: commands can do whatever you can, whatever the role".into())
+            }
+            _ => self.sandbox.weakness(),
+        }
+    }
+}

@@ -1,0 +1,93 @@
+//! Finds files and lines, in the order of their paths.
+
+use std::path::{Path, PathBuf};
+
+use bogie_rail::{ToolError, clip};
+use globset::{GlobBuilder, GlobMatcher};
+use grep_regex::RegexMatcherBuilder;
+use grep_searcher::{BinaryDetection, SearcherBuilder, sinks};
+
+use super::{Kind, Query};
+
+const MOST_BYTES: usize = 14 * 1024;
+const LINE_BYTES: usize = 300;
+const HEAP_BYTES: usize = 64 << 20;
+
+/// As many results as fit, and a count of the rest.
+#[derive(Default)]
+struct Results {
+    text: String,
+    omitted: usize,
+}
+
+impl Results {
+    fn push(&mut self, line: impl FnOnce() -> String) {
+        if self.text.len() < MOST_BYTES { self.text.extend([&line(), "\n"]) } else { self.omitted += 1 }
+    }
+}
+
+pub(super) fn search(kind: Kind, query: &Query) -> Result<String, ToolError> {
+    let here = std::env::current_dir()?;
+    let root = here.join(query.path.as_deref().unwrap_or_default());
+    let readable =
+        if root.is_file() { std::fs::File::open(&root).map(drop) } else { root.read_dir().map(drop) };
+    readable.map_err(|error| format!("cannot search {}: {error}", root.display()))?;
+    let shown = |path: &Path| path.strip_prefix(&here).unwrap_or(path).display().to_string();
+    let mut results = Results::default();
+    match kind {
+        Kind::Glob => {
+            files(&root, &here, Some(&query.pattern))?.for_each(|path| results.push(|| shown(&path)))
+        }
+        Kind::Grep => {
+            let matcher = RegexMatcherBuilder::new().multi_line(true).crlf(true).build(&query.pattern)?;
+            let mut searcher = SearcherBuilder::new()
+                .line_terminator(grep_matcher::LineTerminator::crlf())
+                .binary_detection(BinaryDetection::quit(0))
+                .heap_limit(Some(HEAP_BYTES))
+                .build();
+            for path in files(&root, &here, query.glob.as_deref())?.filter(|path| path.is_file()) {
+                let sink = sinks::Lossy(|number, line| {
+                    results
+                        .push(|| format!("{}:{number}:{}", shown(&path), clip(line.trim_end(), LINE_BYTES)));
+                    Ok(true)
+                });
+                let _unreadable = searcher.search_path(&matcher, &path, sink);
+            }
+        }
+    }
+    Ok(match results.omitted {
+        _ if results.text.is_empty() => "No matches.".into(),
+        0 => results.text,
+        omitted => format!("{}[{omitted} more; narrow the pattern or the path]", results.text),
+    })
+}
+
+fn files(
+    root: &Path,
+    workspace: &Path,
+    glob: Option<&str>,
+) -> Result<impl Iterator<Item = PathBuf>, ToolError> {
+    let glob = glob.filter(|glob| !glob.is_empty()).map(matcher).transpose()?;
+    let walk = ignore::WalkBuilder::new(root)
+        .hidden(false)
+        .require_git(false)
+        // The rules of the folders above do not hold in a workspace that is no part of a repository.
+        .parents(root.starts_with(workspace) && root.ancestors().any(|folder| folder.join(".git").exists()))
+        .sort_by_file_name(Ord::cmp)
+        .filter_entry(|entry| entry.file_name() != ".git")
+        .build();
+    let paths = walk
+        .flatten()
+        .filter(|entry| entry.file_type().is_some_and(|kind| !kind.is_dir()))
+        .map(ignore::DirEntry::into_path);
+    Ok(paths.filter(move |path| {
+        let forms = [Ok(path.as_path()), path.strip_prefix(root), path.strip_prefix(workspace)];
+        glob.as_ref().is_none_or(|glob| forms.into_iter().flatten().any(|form| glob.is_match(form)))
+    }))
+}
+
+/// A pattern with no `/` matches a name at any depth.
+fn matcher(glob: &str) -> Result<GlobMatcher, ToolError> {
+    let glob = if glob.contains('/') { glob.trim_start_matches("./").into() } else { format!("**/{glob}") };
+    Ok(GlobBuilder::new(&glob).literal_separator(true).build()?.compile_matcher())
+}

@@ -1,0 +1,196 @@
+//! Starts a run, or takes one up again.
+
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+use std::time::Duration;
+
+use bogie_rail::{Budget, Ending, Event, Limit, Record, Status, Step};
+
+use crate::agent::{Agent, Meter};
+use crate::error::{Error, Result};
+use crate::history::{Header, History, Summary};
+use crate::home::Home;
+use crate::inbox::Inbox;
+use crate::journal::{self, Contents, Journal};
+use crate::rails::Site;
+use crate::setup::{self, Launch, Setup};
+
+const RETRIES: usize = 7;
+
+/// A run that is ready to work. Nothing has been spent until [`finish`](Self::finish).
+pub struct Run {
+    home: Home,
+    folder: PathBuf,
+    header: Header,
+    agent: Agent,
+    site: Arc<Site>,
+    timeout: Option<Duration>,
+    chosen_by: Option<&'static str>,
+}
+
+impl Run {
+    /// Starts a run of `task`, named `id` or else given a name.
+    pub async fn start(home: &Home, id: Option<&str>, task: &str, launch: Launch) -> Result<Self> {
+        if task.trim().is_empty() {
+            return Err(Error::refused("the task is empty"));
+        }
+        let setup = Setup::new(home, &launch, None)?;
+        let (id, folder) = home.new_run(id)?;
+        let opened = Journal::open(&folder)?;
+        if !opened.1.records.is_empty() {
+            return Err(Home::taken(&id));
+        }
+        let started = Self::open(setup, launch, &id, opened, Some(task)).await;
+        if started.is_err() {
+            let _never_started = std::fs::remove_dir_all(&folder);
+        }
+        started
+    }
+
+    /// Takes up the run `id` where it stopped, after passing on `message` if there is one.
+    pub async fn resume(home: &Home, id: &str, message: Option<&str>, launch: Launch) -> Result<Self> {
+        let history = History::open(home, id)?;
+        let (journal, contents) = history.lock()?;
+        let header = Header::of(&contents.records)?;
+        let message = message.filter(|message| !message.trim().is_empty());
+        let state = journal.state();
+        let complete = state.ending().is_some_and(|ending| ending.status == Status::Complete);
+        if message.is_none() && (state.messages().is_empty() || (complete && state.step() == Step::Model)) {
+            return Err(Error::refused(format!("say what to do next: bogie resume {} MESSAGE", header.id)));
+        }
+        let setup = Setup::new(home, &launch, Some((header.workspace, header.flags)))?;
+        Self::open(setup, launch, history.id(), (journal, contents), message).await
+    }
+
+    async fn open(
+        mut setup: Setup,
+        launch: Launch,
+        id: &str,
+        opened: (Journal, Contents),
+        message: Option<&str>,
+    ) -> Result<Self> {
+        let (mut journal, Contents { mut records, damaged }) = opened;
+        let (connection, chosen_by) = setup.connect()?;
+        let folder = setup.home.run(id)?;
+        let site = setup.site(&folder, &ancestors(&setup.home, &records)).await?;
+        let stack = match setup.stack(&site, &connection.facts, &launch.rails) {
+            Ok(stack) => stack,
+            Err(error) => {
+                site.sandbox.close().await;
+                return Err(error);
+            }
+        };
+        let inbox = Inbox::of(&folder);
+        let before = journal.state();
+        inbox.forget_stop()?;
+        before.last_queued().map(|delivered| inbox.remove(delivered)).transpose()?;
+
+        journal.attach(site.secrets.clone(), launch.observer.unwrap_or_else(|| Box::new(|_, _| ())))?;
+        let settings = serde_json::to_value(&setup.flags).map_err(Error::refused)?;
+        let mut events = vec![Event::Opened {
+            format: journal::FORMAT,
+            id: id.into(),
+            workspace: setup.workspace.clone(),
+            settings,
+        }];
+        events.extend(message.map(|text| Event::User { text: text.into(), queued: None }));
+        let stuck =
+            before.ending().is_some_and(|ending| matches!(ending.status, Status::Failed | Status::Blocked));
+        if message.is_none() && stuck && matches!(before.step(), Step::Answer(..)) {
+            events.push(Event::Note {
+                rail: "resume".into(),
+                text: "The run was resumed. Go on with the task.".into(),
+            });
+        }
+        let skipped =
+            damaged.iter().map(|line| format!("line {line} of the journal is damaged and was skipped"));
+        events.extend(
+            setup.config.warnings.iter().cloned().chain(skipped.take(10)).map(|text| Event::Warning { text }),
+        );
+        for event in events {
+            let record = Record::new(journal::now(), event);
+            journal.copy(record.clone())?;
+            records.push(record);
+        }
+
+        let (header, settings, policy) = (Header::of(&records)?, &setup.config.settings, &site.policy);
+        let rails: Vec<_> = stack.rails().iter().map(|rail| rail.name()).chain(stack.tool_names()).collect();
+        let reach = (policy.enforce, policy.write, &policy.allow_write, &policy.allow_hosts);
+        let agent = Agent {
+            prefix_key: serde_json::json!([
+                connection.name,
+                stack.role().name,
+                rails,
+                policy.workspace,
+                reach
+            ])
+            .to_string(),
+            meter: Meter {
+                model: connection.model,
+                affinity: format!("{:x}-{}", header.started, &id[..id.len().min(50)]),
+                budget: Budget::new(settings.max_tokens, settings.max_cost, before.spend().charged()),
+                price: connection.price,
+                max_output: connection.max_output,
+                retries: settings.retries.unwrap_or(RETRIES),
+            },
+            max_turns: settings.max_turns,
+            journal,
+            stack,
+            inbox,
+        };
+        Ok(Self { timeout: settings.timeout, home: setup.home, folder, header, agent, site, chosen_by })
+    }
+
+    /// What is known of the run so far, without its changed files.
+    pub fn summary(&self) -> Summary {
+        Summary::new(&self.header, &self.agent.journal.state(), true)
+    }
+
+    /// The variable whose key decided the model, if no setting named one.
+    pub fn model_chosen_by(&self) -> Option<&str> {
+        self.chosen_by
+    }
+
+    /// Works until the run ends, or until `interrupt` does, which cancels it.
+    pub async fn finish(self, interrupt: impl Future<Output = ()>) -> Summary {
+        let stop = async {
+            tokio::select! {
+                () = interrupt => Ending::cancelled("it was interrupted"),
+                () = self.agent.inbox.stopped() => Ending::cancelled("it was stopped with `bogie stop`"),
+                () = tokio::time::sleep(self.timeout.unwrap_or_default()), if self.timeout.is_some() => Ending::exhausted(Limit::Time),
+            }
+        };
+        let ending = self.agent.run(stop).await;
+        self.site.sandbox.close().await;
+        // Unless the disk has failed, this is the journal's own ending, with any key taken out.
+        let mut state = (*self.agent.journal.state()).clone();
+        if state.ending().is_none() {
+            state.apply(&Event::Ended(ending));
+        }
+        let mut summary = Summary::new(&self.header, &state, false);
+        summary.usage.cost_usd = summary.usage.cost_usd.filter(|_| self.agent.meter.price.is_some());
+        let tidied = summary.list_changes(&self.home, &state).and_then(|()| tidy(&self.folder, &summary));
+        if let Err(error) = tidied {
+            self.agent.journal.show(Event::Warning { text: error.to_string() });
+        }
+        summary
+    }
+}
+
+/// Writes the report. A run that is complete also gives up its temporary files.
+fn tidy(folder: &Path, summary: &Summary) -> Result<()> {
+    if summary.ending.as_ref().is_some_and(|ending| ending.status == Status::Complete) {
+        let _some_may_be_read_only = std::fs::remove_dir_all(setup::scratch(folder));
+    }
+    let report = folder.join("report.md");
+    std::fs::write(&report, summary.report()).map_err(Error::at(&report))
+}
+
+/// The folders of the runs that this one was forked from.
+fn ancestors(home: &Home, records: &[Record]) -> Vec<PathBuf> {
+    let source = |record: &Record| match &record.event {
+        Event::Forked { from, .. } => home.run(from).ok(),
+        _ => None,
+    };
+    records.iter().filter_map(source).collect()
+}

@@ -1,0 +1,35 @@
+//! Keeps API keys out of everything that is stored or sent to a model.
+
+use std::borrow::Cow;
+use std::sync::Arc;
+
+use bstr::ByteSlice;
+
+/// Shorter values are placeholders for local servers, such as `ollama`, and occur in ordinary text.
+const SHORTEST: usize = 12;
+
+/// The keys that this process knows.
+#[derive(Clone, Default)]
+pub(crate) struct Secrets(Arc<[String]>);
+
+impl Secrets {
+    /// The values of these environment variables.
+    pub fn from_env(names: &[String]) -> Self {
+        let values = names.iter().filter_map(|name| std::env::var(name).ok());
+        Self(values.map(|value| value.trim().to_owned()).filter(|value| value.len() >= SHORTEST).collect())
+    }
+
+    /// `bytes` with each key replaced, borrowed if there was none.
+    pub fn redact<'a>(&self, bytes: &'a [u8]) -> Cow<'a, [u8]> {
+        self.0.iter().fold(bytes.into(), |bytes, key| match bytes.contains_str(key) {
+            true => bytes.replace(key, "[redacted key]").into(),
+            false => bytes,
+        })
+    }
+
+    /// How many bytes at the end of a stream's chunk may be the start of a key, and must wait for the next.
+    pub fn unfinished(&self, bytes: &[u8]) -> usize {
+        let starts = self.0.iter().flat_map(|key| (1..key.len()).map(|length| &key.as_bytes()[..length]));
+        starts.filter(|start| bytes.ends_with(start)).map(<[u8]>::len).max().unwrap_or(0)
+    }
+}

@@ -1,0 +1,151 @@
+//! From what the user asked for to a configured place for an agent to work.
+
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use bogie_rail::{Rail, Record, Stack, State};
+use bogie_sandbox::{Policy, Sandbox};
+
+use crate::config::{Config, Settings};
+use crate::error::{Error, Result};
+use crate::home::{Home, make_private};
+use crate::journal::Observer;
+use crate::providers::{self, Connection};
+use crate::rails::{self, Site};
+use crate::secrets::Secrets;
+
+/// What a caller asks for, on top of the configuration files.
+#[derive(Default)]
+#[non_exhaustive]
+pub struct Launch {
+    /// The folder to work in. Without one, the current folder, or the run's own when it is resumed.
+    pub workspace: Option<PathBuf>,
+    /// The topmost layer of settings. Its paths start at the current folder.
+    pub settings: Settings,
+    /// The caller's own rails, stacked after the built-in ones.
+    pub rails: Vec<Arc<dyn Rail>>,
+    pub(crate) observer: Option<Observer>,
+}
+
+impl Launch {
+    /// Has `observer` shown each event as it happens, with the state that follows from it.
+    pub fn observe(&mut self, observer: impl Fn(&Record, &State) + Send + Sync + 'static) {
+        self.observer = Some(Box::new(observer));
+    }
+}
+
+pub(crate) struct Setup {
+    pub home: Home,
+    pub workspace: PathBuf,
+    /// The settings that did not come from files, which a run keeps for its next process.
+    pub flags: Settings,
+    pub config: Config,
+}
+
+impl Setup {
+    /// `earlier` is the workspace and the flags of the process that had the run last.
+    pub fn new(home: &Home, launch: &Launch, earlier: Option<(PathBuf, Settings)>) -> Result<Self> {
+        let (last_workspace, last_flags) = earlier.unzip();
+        let here = std::env::current_dir().unwrap_or_default();
+        let named = launch.workspace.clone().or(last_workspace).unwrap_or(".".into());
+        let workspace = named.canonicalize().ok().filter(|folder| folder.is_dir());
+        let workspace = workspace
+            .ok_or("there is no such folder; name the workspace with -C")
+            .map_err(Error::in_file(&named))?;
+        if workspace.to_str().is_none() {
+            return Err(Error::in_file(&workspace)("the workspace's path must be UTF-8"));
+        }
+        let flags = launch.settings.clone().anchored(&here).over(last_flags.unwrap_or_default());
+        let config = Config::load(home, &workspace, flags.clone())?;
+        config.settings.check()?;
+        Ok(Self { home: home.clone(), workspace, flags, config })
+    }
+
+    /// Settles the model, and tells which key's variable chose it if no setting did.
+    pub fn connect(&mut self) -> Result<(Connection, Option<&'static str>)> {
+        let settings = &mut self.config.settings;
+        let connected = match &settings.model {
+            Some(model) => providers::connect(model, settings).map(|connection| (connection, None)),
+            None => providers::choose(settings)
+                .and_then(|(model, key)| Ok((providers::connect(&model, settings)?, Some(key)))),
+        };
+        let (connection, chosen_by) =
+            connected.map_err(|error| Config::explain(&self.config.warnings, error))?;
+        if settings.max_cost.is_some() && connection.price.is_none() {
+            let (name, file) = (&connection.name, self.home.config.join("config.toml"));
+            return Err(Error::refused(format!(
+                "--max-cost needs the price of {name}. Use --max-tokens, or add its dollars for a million tokens \
+                 to {}:\n\n[models.\"{name}\"]\nprice = {{ input = 1.0, output = 5.0 }}",
+                file.display()
+            )));
+        }
+        settings.model = Some(connection.name.clone());
+        (self.flags.model, self.flags.base_url) = (settings.model.clone(), connection.base_url.clone());
+        self.flags.role = Some(self.config.role.name.clone());
+        Ok((connection, chosen_by))
+    }
+
+    /// Starts the sandbox that the role's gate calls for. The agent's own files go under `folder`, and it
+    /// may also read the artifacts of the runs in `ancestors`.
+    pub async fn site(&self, folder: &Path, ancestors: &[PathBuf]) -> Result<Arc<Site>> {
+        let (wishes, gate) = (&self.config.settings.sandbox, &self.config.role.gate);
+        let artifacts = folder.join("artifacts");
+        make_private(&artifacts)?;
+        if self.home.data.canonicalize().is_ok_and(|data| self.workspace.starts_with(data)) {
+            return Err(Error::in_file(&self.workspace)(
+                "this is inside Bogie's data, which agents may not see; set BOGIE_HOME to another folder",
+            ));
+        }
+        let mut policy = Policy::new(self.workspace.clone(), scratch(folder));
+        policy.enforce = wishes.enabled != Some(false);
+        policy.write = gate.write;
+        // No flag opens the workspace to a role that may not write to it.
+        let outside =
+            |path: &&PathBuf| path.canonicalize().map_or(true, |path| !self.workspace.starts_with(path));
+        policy.allow_write =
+            wishes.allow_write.iter().filter(|path| gate.write || outside(path)).cloned().collect();
+        policy.allow_hosts = if gate.network { wishes.allow_hosts.clone() } else { Vec::new() };
+        policy.protect = wishes.protect.clone();
+        // The agent must not be able to rewrite the rules that judge it.
+        let rego = self
+            .config
+            .policies
+            .iter()
+            .flat_map(|(_, rules)| &rules.rego)
+            .filter_map(|file| file.canonicalize().ok());
+        policy.protect.extend(rego.filter_map(|file| {
+            Some(format!("./{}", globset::escape(file.strip_prefix(&self.workspace).ok()?.to_str()?)))
+        }));
+        policy.hide = wishes.hide.clone();
+        policy.hide.extend(
+            [&self.home.data, &self.home.config].map(|folder| globset::escape(&folder.to_string_lossy())),
+        );
+        policy.visible =
+            ancestors.iter().map(|run| run.join("artifacts")).filter(|folder| folder.is_dir()).collect();
+        policy.visible.push(artifacts.clone());
+        policy.pass_env = wishes.pass_env.clone();
+        policy.secret_env = providers::key_variables();
+        policy.max_processes = wishes.max_processes.map_or(policy.max_processes, Into::into);
+        policy.max_memory_mb = wishes.max_memory_mb.map_or(policy.max_memory_mb, Into::into);
+        policy.check().map_err(Error::refused)?;
+        let sandbox = Sandbox::start(&policy).await.map_err(Error::refused)?;
+        Ok(Arc::new(Site { secrets: Secrets::from_env(&policy.secret_env), policy, sandbox, artifacts }))
+    }
+
+    /// A site for a command that is not a run. Its files go when the folder is dropped.
+    pub async fn passing_site(&self) -> Result<(Arc<Site>, tempfile::TempDir)> {
+        let parent = self.home.data.join("tmp");
+        make_private(&parent)?;
+        let folder = tempfile::tempdir_in(&parent).map_err(Error::at(&parent))?;
+        Ok((self.site(folder.path(), &[]).await?, folder))
+    }
+
+    pub fn stack(&self, site: &Arc<Site>, facts: &providers::Facts, own: &[Arc<dyn Rail>]) -> Result<Stack> {
+        rails::stack(&self.home, &self.config, site, facts.apply_patch == Some(true), own)
+    }
+}
+
+/// The sandbox's own folder within a run's.
+pub(crate) fn scratch(folder: &Path) -> PathBuf {
+    folder.join("scratch")
+}

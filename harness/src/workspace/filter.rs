@@ -1,0 +1,69 @@
+//! Which files belong in a checkpoint: those that git tracks or would offer to track, less tool caches.
+
+use std::collections::BTreeSet;
+use std::ffi::OsStr;
+use std::os::unix::ffi::OsStrExt;
+use std::path::{Path, PathBuf};
+
+use ignore::gitignore::{Gitignore, GitignoreBuilder};
+
+use crate::config::lineage;
+
+const CACHES: &[&str] = &[
+    "__pycache__",
+    ".pytest_cache",
+    ".mypy_cache",
+    ".ruff_cache",
+    ".hypothesis",
+    ".tox",
+    ".nox",
+    ".coverage",
+    "node_modules",
+    ".gradle",
+    ".DS_Store",
+];
+const CACHE_SUFFIXES: &[&str] = &[".pyc", ".egg-info"];
+/// A folder that holds one of these was made by a tool, whatever its name.
+pub(super) const CACHE_MARKERS: &[&str] = &["CACHEDIR.TAG", "pyvenv.cfg"];
+
+/// The rules in the file `rules`, for the paths under `folder`.
+pub(super) fn rules_in(folder: &Path, rules: &Path) -> Gitignore {
+    let mut builder = GitignoreBuilder::new(folder);
+    if rules.is_file() {
+        // Like git, keep the lines that make sense.
+        let _bad_lines = builder.add(rules);
+    }
+    builder.build().unwrap_or_else(|_| Gitignore::empty())
+}
+
+/// The rules from outside the workspace, weakest first.
+pub(super) fn outer_rules(root: &Path) -> Vec<Gitignore> {
+    let folders = lineage(root);
+    let top = folders.last().copied().unwrap_or(root);
+    let mut rules = vec![GitignoreBuilder::new(top).build_global().0];
+    rules.extend(git2::Repository::open(top).map(|git| rules_in(top, &git.commondir().join("info/exclude"))));
+    rules.extend(folders.iter().skip(1).rev().map(|folder| rules_in(folder, &folder.join(".gitignore"))));
+    // A workspace that the repository around it ignores is a plain folder.
+    let ignored = folders.iter().any(|&folder| folder != top && is_ignored(&rules, folder, true));
+    if ignored { Vec::new() } else { rules }
+}
+
+pub(super) fn is_ignored(rules: &[Gitignore], path: &Path, is_folder: bool) -> bool {
+    let name = path.file_name().and_then(OsStr::to_str).unwrap_or_default();
+    let strongest =
+        || rules.iter().rev().map(|rules| rules.matched(path, is_folder)).find(|found| !found.is_none());
+    CACHES.contains(&name)
+        || CACHE_SUFFIXES.iter().any(|suffix| name.ends_with(suffix))
+        || strongest().is_some_and(|found| found.is_ignore())
+}
+
+/// The files under `root` that its repository tracks, which no rule can ignore.
+pub(super) fn tracked(root: &Path) -> BTreeSet<PathBuf> {
+    let top = lineage(root).last().copied().unwrap_or(root);
+    let index = git2::Repository::open(top).and_then(|git| git.index());
+    let entries = index.iter().flat_map(git2::Index::iter);
+    entries
+        .map(|entry| top.join(OsStr::from_bytes(&entry.path)))
+        .filter(|path| path.starts_with(root))
+        .collect()
+}

@@ -1,0 +1,147 @@
+//! The history of a workspace's files, as git trees in a store of Bogie's own. The user's repository, if
+//! there is one, is only read.
+
+mod filter;
+mod restore;
+mod scan;
+mod unwind;
+
+use std::path::{Path, PathBuf};
+use std::time::SystemTime;
+
+use git2::{Oid, Repository, RepositoryInitOptions, build::TreeUpdateBuilder};
+
+use crate::error::{Error, Result};
+use crate::home::{Home, make_private};
+pub(crate) use restore::restore;
+pub(crate) use scan::Scanner;
+pub(crate) use unwind::{Unwound, net_changes, patch, unwind};
+
+const FILE: i32 = 0o100_644;
+const PROGRAM: i32 = 0o100_755;
+const LINK: i32 = 0o120_000;
+const FOLDER: i32 = 0o040_000;
+/// A file that was too large to keep or could not be read. Its id stands for its size and time.
+const UNSAVED: i32 = 0o160_000;
+
+/// A file at one moment.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(crate) struct Version {
+    mode: i32,
+    id: Oid,
+}
+
+impl Version {
+    fn is_regular(self) -> bool {
+        matches!(self.mode, FILE | PROGRAM)
+    }
+}
+
+/// A difference in one file. `None` is no file.
+#[derive(Clone, Debug)]
+pub(crate) struct Change {
+    pub path: PathBuf,
+    from: Option<Version>,
+    to: Option<Version>,
+}
+
+/// One bare repository for all runs, so that a file is kept once however many runs see it.
+pub(crate) struct Store(Repository);
+
+impl Store {
+    pub fn open(home: &Home) -> Result<Self> {
+        let path = home.data.join("checkpoints-v1.git");
+        if !path.exists() {
+            make_private(&home.data)?;
+            // Made aside and moved into place, because other runs may be starting too.
+            let fresh = tempfile::tempdir_in(&home.data).map_err(Error::at(&home.data))?;
+            let made = fresh.path().join("store");
+            make_private(&made)?;
+            Repository::init_opts(&made, RepositoryInitOptions::new().bare(true).external_template(false))?;
+            std::fs::rename(&made, &path)
+                .or_else(|error| path.exists().then_some(()).ok_or(error))
+                .map_err(Error::at(&path))?;
+        }
+        Ok(Self(Repository::open_bare(&path)?))
+    }
+
+    fn tree(&self, id: &str) -> Result<git2::Tree<'_>> {
+        Ok(self.0.find_tree(id.parse()?)?)
+    }
+
+    fn content(&self, version: Option<Version>) -> Result<Vec<u8>> {
+        Ok(version
+            .map(|version| self.0.find_blob(version.id))
+            .transpose()?
+            .map_or(Vec::new(), |blob| blob.content().into()))
+    }
+
+    /// The files that differ between two trees.
+    pub fn changes(&self, from: &str, to: &str) -> Result<Vec<Change>> {
+        let mut changes = Vec::new();
+        self.compare(Path::new(""), [Some(from.parse()?), Some(to.parse()?)], &mut changes)?;
+        Ok(changes)
+    }
+
+    /// Unlike libgit2's diff, this does not enter folders that are the same, so a step costs what it changed.
+    fn compare(&self, folder: &Path, trees: [Option<Oid>; 2], changes: &mut Vec<Change>) -> Result<()> {
+        let mut names = std::collections::BTreeMap::<Vec<u8>, [Option<Version>; 2]>::new();
+        for (side, id) in trees.into_iter().enumerate() {
+            for entry in id.map(|id| self.0.find_tree(id)).transpose()?.iter().flatten() {
+                names.entry(entry.name_bytes().into()).or_default()[side] =
+                    Some(Version { mode: entry.filemode(), id: entry.id() });
+            }
+        }
+        for (name, sides) in names.into_iter().filter(|(_, [from, to])| from != to) {
+            let path = folder.join(<std::ffi::OsStr as std::os::unix::ffi::OsStrExt>::from_bytes(&name));
+            let folders =
+                sides.map(|side| side.filter(|version| version.mode == FOLDER).map(|version| version.id));
+            if folders != [None; 2] {
+                self.compare(&path, folders, changes)?;
+            }
+            let [from, to] = sides.map(|side| side.filter(|version| version.mode != FOLDER));
+            changes.extend((from != to).then_some(Change { path, from, to }));
+        }
+        Ok(())
+    }
+
+    /// `tree` with `changes` made.
+    fn changed<'a>(&self, tree: &str, changes: impl Iterator<Item = &'a Change> + Clone) -> Result<String> {
+        // Removals go first, because a file may take the place of a folder.
+        let (mut removals, mut additions) = (TreeUpdateBuilder::new(), TreeUpdateBuilder::new());
+        for change in changes {
+            match change.to {
+                None => removals.remove(&change.path)?,
+                Some(version) => additions.upsert(&change.path, version.id, file_mode(version.mode))?,
+            };
+        }
+        let removed = removals.create_updated(&self.0, &self.tree(tree)?)?;
+        Ok(additions.create_updated(&self.0, &self.0.find_tree(removed)?)?.to_string())
+    }
+
+    /// `before` with only those of the changes in `now` that were made in `period`, by each file's own
+    /// time stamp. A removal has none, so its folder's stands in.
+    pub fn changed_during(
+        &self,
+        root: &Path,
+        before: &str,
+        now: &str,
+        period: std::ops::RangeInclusive<SystemTime>,
+    ) -> Result<String> {
+        let changes = self.changes(before, now)?;
+        let in_period = |change: &&Change| {
+            let stamped = root.join(&change.path).ancestors().find_map(|path| path.symlink_metadata().ok());
+            stamped.is_some_and(|metadata| period.contains(&scan::changed_at(&metadata)))
+        };
+        self.changed(before, changes.iter().filter(in_period))
+    }
+}
+
+fn file_mode(mode: i32) -> git2::FileMode {
+    match mode {
+        PROGRAM => git2::FileMode::BlobExecutable,
+        LINK => git2::FileMode::Link,
+        UNSAVED => git2::FileMode::Commit,
+        _ => git2::FileMode::Blob,
+    }
+}

@@ -1,0 +1,116 @@
+//! Takes the agent's steps back out of a tree, newest first, and leaves everyone else's changes in.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::path::{Path, PathBuf};
+
+use bogie_rail::{Author, Checkpoint};
+use git2::{DiffFormat, DiffOptions, MergeFileInput};
+
+use super::{Change, FOLDER, Store, UNSAVED, Version};
+use crate::error::Result;
+
+/// The way back from a tree.
+#[derive(Default)]
+pub(crate) struct Unwound {
+    pub changes: Vec<Change>,
+    /// Files in which someone else changed the same lines, or whose earlier content was not kept.
+    pub conflicts: BTreeSet<PathBuf>,
+}
+
+impl Store {
+    /// The changes of each step that came after `turn` and was not the user's, oldest first.
+    pub fn steps_after(&self, history: &[Checkpoint], turn: u64) -> Result<Vec<Change>> {
+        // An undo is a step too, and comes after the turn whose number it carries.
+        let is_after = |step: &Checkpoint| step.turn > turn || (step.by == Author::Undo && step.turn == turn);
+        let steps = history.array_windows().filter(|[_, step]| step.by != Author::User && is_after(step));
+        let changes: Result<Vec<_>> =
+            steps.map(|[before, after]| self.changes(&before.tree, &after.tree)).collect();
+        Ok(changes?.concat())
+    }
+
+    /// `current` less the change from `before` to `after`, unless they conflict.
+    fn take_back(&self, current: Option<Version>, step: &Change) -> Result<Option<Option<Version>>> {
+        if current == step.to || current == step.from {
+            return Ok(Some(step.from));
+        }
+        let regular =
+            [step.to, current, step.from].map(|version| version.filter(|version| version.is_regular()));
+        let [Some(after), Some(current), Some(before)] = regular else { return Ok(None) };
+        let mode = if current.mode == after.mode { before.mode } else { current.mode };
+        if current.id == after.id || before.id == after.id {
+            return Ok(Some(Some(Version {
+                mode,
+                id: if current.id == after.id { before.id } else { current.id },
+            })));
+        }
+        let contents =
+            [self.content(Some(after))?, self.content(Some(current))?, self.content(Some(before))?];
+        if contents.iter().any(|content| content.contains(&0)) {
+            return Ok(None);
+        }
+        let [ancestor, ours, theirs] = contents.each_ref().map(|content| {
+            let mut input = MergeFileInput::new();
+            input.content(content);
+            input
+        });
+        let merged = git2::merge_file(&ancestor, &ours, &theirs, None)?;
+        let id = merged.is_automergeable().then(|| self.0.blob(merged.content())).transpose()?;
+        Ok(id.map(|id| Some(Version { mode, id })))
+    }
+}
+
+/// The changes that take `steps` out of `tree`. A file with a conflict goes to the content that it had
+/// before the step; whoever applies the changes should leave it alone.
+pub(crate) fn unwind(store: &Store, tree: &str, steps: &[Change]) -> Result<Unwound> {
+    let tree = store.tree(tree)?;
+    let in_tree = |path: &Path| {
+        let entry = tree.get_path(path).ok().filter(|entry| entry.filemode() != FOLDER)?;
+        Some(Version { mode: entry.filemode(), id: entry.id() })
+    };
+    let mut files = BTreeMap::new();
+    let mut conflicts = BTreeSet::new();
+    for step in steps.iter().rev() {
+        let file = files.entry(&step.path).or_insert_with(|| {
+            let version = in_tree(&step.path);
+            Change { path: step.path.clone(), from: version, to: version }
+        });
+        match store.take_back(file.to, step)? {
+            Some(version) => file.to = version,
+            // Someone removed the file since, and the agent's change went with it.
+            None if file.to.is_none() => {}
+            None => {
+                conflicts.insert(step.path.clone());
+                file.to = step.from;
+            }
+        }
+    }
+    let changes: Vec<_> = files.into_values().filter(|change| change.from != change.to).collect();
+    conflicts.retain(|path| changes.binary_search_by(|change| change.path.cmp(path)).is_ok());
+    let unsaved = changes.iter().filter(|change| change.to.is_some_and(|version| version.mode == UNSAVED));
+    conflicts.extend(unsaved.map(|change| change.path.clone()));
+    Ok(Unwound { changes, conflicts })
+}
+
+/// The way back from the last checkpoint to the workspace as it would be without the agent.
+pub(crate) fn net_changes(store: &Store, history: &[Checkpoint]) -> Result<Vec<Change>> {
+    let Some(last) = history.last() else { return Ok(Vec::new()) };
+    Ok(unwind(store, &last.tree, &store.steps_after(history, 0)?)?.changes)
+}
+
+/// The agent's net changes as a patch that `git apply` takes, and the files that are too large for one.
+pub(crate) fn patch(store: &Store, history: &[Checkpoint]) -> Result<(Vec<u8>, Vec<PathBuf>)> {
+    let Some(last) = history.last() else { return Ok(Default::default()) };
+    let is_unsaved =
+        |change: &Change| [change.from, change.to].iter().flatten().any(|version| version.mode == UNSAVED);
+    let (unsaved, saved): (Vec<_>, Vec<_>) = net_changes(store, history)?.into_iter().partition(is_unsaved);
+    let (before, after) = (store.tree(&store.changed(&last.tree, saved.iter())?)?, store.tree(&last.tree)?);
+    let diff =
+        store.0.diff_tree_to_tree(Some(&before), Some(&after), Some(DiffOptions::new().show_binary(true)))?;
+    let mut patch = Vec::new();
+    diff.print(DiffFormat::Patch, |_, _, line| {
+        patch.extend(matches!(line.origin(), '+' | '-' | ' ').then_some(line.origin() as u8));
+        patch.extend(line.content());
+        true
+    })?;
+    Ok((patch, unsaved.into_iter().map(|change| change.path).collect()))
+}
