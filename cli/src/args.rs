@@ -107,7 +107,7 @@ pub enum Command {
         #[command(flatten)]
         place: Place,
         #[command(flatten)]
-        rails: Rails,
+        rails: Stack,
     },
     /// Run a command in a role's sandbox, and exit with its code
     Sandbox {
@@ -169,7 +169,7 @@ pub struct RunOptions {
     #[command(flatten)]
     place: Place,
     #[command(flatten)]
-    rails: Rails,
+    rails: Stack,
 }
 
 #[derive(Args)]
@@ -232,7 +232,7 @@ pub struct Place {
 
 #[derive(Args)]
 #[command(next_help_heading = "Agent")]
-pub struct Rails {
+pub struct Stack {
     /// Add a rail to the role's
     #[arg(long, value_name = "RAIL", value_delimiter = ',')]
     with: Vec<String>,
@@ -279,7 +279,7 @@ impl Model {
     }
 }
 
-impl Rails {
+impl Stack {
     pub fn onto(self, mut launch: Launch) -> Launch {
         (launch.settings.with, launch.settings.without) = (self.with, self.without);
         launch

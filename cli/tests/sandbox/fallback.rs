@@ -1,0 +1,45 @@
+//! Systems that lack something: the sandbox says so, or refuses.
+
+use crate::site::{Mode, sites};
+
+#[test]
+fn without_namespaces_the_weakness_is_stated_once() {
+    for site in sites(&[Mode::Landlock]) {
+        let ran = site.sh(&[], "true");
+        assert_eq!(ran.stderr.matches("namespaces are unavailable").count(), 1, "{ran:?}");
+        assert!(ran.stderr.contains(".git/hooks"), "{ran:?}");
+        ran.ok();
+    }
+}
+
+/// Ubuntu lets a namespace be created, and then refuses everything in it.
+#[test]
+fn namespaces_that_cannot_mount_count_as_closed() {
+    for mut site in sites(&[Mode::Namespaces]) {
+        site.missing = vec![libc::SYS_mount];
+        assert!(site.sh(&[], "true").stderr.contains("namespaces are unavailable"));
+        assert!(site.allows(&[], "touch new") && !site.allows(&[], "touch ../new"));
+    }
+}
+
+#[test]
+fn without_landlock_nothing_runs_unless_the_sandbox_is_off() {
+    for mut site in sites(&[Mode::Namespaces]) {
+        site.missing = vec![libc::SYS_landlock_create_ruleset];
+        let ran = site.sh(&[], "touch ran");
+        assert!(ran.code != Some(0) && ran.stderr.contains("--sandbox off"), "{ran:?}");
+        assert!(!site.path("work/ran").exists());
+        assert!(site.allows(&["--sandbox", "off"], "touch ran"));
+    }
+}
+
+#[test]
+fn a_malformed_policy_runs_nothing() {
+    for site in sites(&[Mode::Namespaces]) {
+        for flags in [["--protect", "src/[a"], ["--allow-host", "https://a.test/"], ["--allow-write", "absent"]] {
+            let ran = site.sh(&flags, "touch ran");
+            assert!(ran.code != Some(0) && ran.stderr.contains(flags[1]), "{ran:?}");
+            assert!(!site.path("work/ran").exists());
+        }
+    }
+}
