@@ -21,6 +21,7 @@ mod inside;
 mod mode;
 mod plan;
 mod policy;
+mod scratch;
 mod wire;
 
 #[cfg_attr(target_os = "linux", path = "linux/mod.rs")]

@@ -121,7 +121,9 @@ impl History {
         let reply = records.iter().rfind(|record| matches!(record.event, Event::Replied { .. }));
         let began =
             SystemTime::UNIX_EPOCH + Duration::from_millis(reply.map_or(0, |record| record.at)) - TICK;
-        let died = journal.last_heartbeat()?;
+        // Commands write on after the last heartbeat, until the sandbox's keeper has killed them.
+        let killed = bogie_sandbox::Sandbox::ended_at(&crate::setup::scratch(&self.folder));
+        let died = journal.last_heartbeat()?.max(killed.unwrap_or(SystemTime::UNIX_EPOCH));
         let mut scanner = Scanner::new(&self.home, &root)?;
         let now = scanner.scan()?;
         let tree = scanner.store.changed_during(&root, &last.tree, &now, began..=died)?;

@@ -13,6 +13,7 @@ use std::io;
 use std::os::fd::{AsFd, BorrowedFd};
 use std::path::Path;
 use std::sync::Arc;
+use std::time::SystemTime;
 
 use tokio::sync::Mutex;
 
@@ -45,7 +46,8 @@ pub struct Sandbox {
 impl Sandbox {
     /// Starts a sandbox in the strongest mode that the system offers.
     ///
-    /// The program must have called [`init`](crate::init).
+    /// The program must have called [`init`](crate::init). If an earlier sandbox with the same scratch
+    /// folder is still ending, this waits for it.
     pub async fn start(policy: &Policy) -> Result<Self, Error> {
         policy.check()?;
         let mut policy = policy.clone();
@@ -82,6 +84,14 @@ impl Sandbox {
             started.listener.map(|listener| Proxy::start(listener, hosts, notices.clone())).transpose()?;
         let keeper = Mutex::new(started.keeper);
         Ok(Self { mode, policy, weakness, control: started.control, keeper, proxy, notices })
+    }
+
+    /// When the last process of the latest sandbox with this scratch folder ended, even if its host was
+    /// killed. No file that its commands wrote has a later time stamp.
+    ///
+    /// Blocks while that sandbox is ending. Gives nothing if it lives on, or if its keeper died too.
+    pub fn ended_at(scratch: &Path) -> Option<SystemTime> {
+        crate::scratch::ended_at(scratch)
     }
 
     /// How the sandbox is confined.

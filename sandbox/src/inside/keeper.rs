@@ -15,6 +15,7 @@ use super::server::Server;
 use super::{Confinement, export};
 use crate::error::During;
 use crate::plan::Plan;
+use crate::scratch::Tenancy;
 use crate::wire::{self, Greeting, Inbox, Setup};
 use crate::{Mode, platform};
 
@@ -54,6 +55,7 @@ fn run(control: &UnixStream) -> Result<(), Greeting> {
     for (name, value) in &setup.environment {
         export(name, value);
     }
+    let tenancy = Tenancy::begin(&setup.policy.scratch).during(setup.policy.scratch.display())?;
     let plan = Plan::new(&setup.policy)?;
     platform::prepare(setup.mode)?;
 
@@ -64,6 +66,7 @@ fn run(control: &UnixStream) -> Result<(), Greeting> {
     // SAFETY: `init` runs before any thread starts, so the child may do anything.
     let forked = unsafe { fork() }.during("starting the server")?;
     let ForkResult::Parent { child: server } = forked else {
+        drop(tenancy);
         finish(control, serve(control, &to_keeper, &setup, &plan))
     };
     drop(to_keeper);
@@ -78,6 +81,7 @@ fn run(control: &UnixStream) -> Result<(), Greeting> {
     }
     drop(from_server);
     kill_all(server, setup.mode);
+    tenancy.record_end();
     platform::tidy(&setup.policy);
     plan.sweep();
     Ok(())

@@ -68,6 +68,8 @@ impl Plan {
             return Err(io::Error::other(format!("the workspace {} is hidden", workspace.display())));
         }
 
+        // The keeper works there unconfined, so commands get only the two folders above.
+        plan.protect(&policy.scratch);
         plan.reserve(&workspace.join(".bogie"));
         if let Some(repository) = repository {
             plan.reserve(&repository.common.join("hooks"));

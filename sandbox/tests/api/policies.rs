@@ -1,6 +1,7 @@
 //! The parts of a policy that have no flag, and policies that are wrong.
 
 use std::os::unix::fs::symlink;
+use std::time::SystemTime;
 
 use bogie_sandbox::{Mode, Policy, Sandbox};
 
@@ -15,6 +16,9 @@ crate::trials![
     a_placeholder_lasts_until_its_last_user_ends,
     a_planted_git_file_earns_no_access,
     a_scratch_folder_can_be_used_again,
+    a_new_sandbox_waits_for_the_last_one_in_its_scratch_folder,
+    the_end_is_recorded_after_the_last_write,
+    a_command_cannot_forge_the_end,
     too_much_memory_kills_the_largest_process,
     too_many_processes_are_all_killed,
 ];
@@ -94,6 +98,43 @@ async fn a_scratch_folder_can_be_used_again(site: Site) {
     sh(&first, "echo kept > $TMPDIR/note").await;
     first.close().await;
     assert_eq!(sh(&site.start().await, "cat $TMPDIR/note").await.1, "kept\n");
+}
+
+/// Goes on writing until it is killed.
+const SCRIBBLER: &str = "(while :; do echo >> log; done) & until test -s log; do sleep 0.01; done";
+
+async fn a_new_sandbox_waits_for_the_last_one_in_its_scratch_folder(site: Site) {
+    let first = site.start().await;
+    sh(&first, SCRIBBLER).await;
+    drop(first);
+    assert_eq!(sh(&site.start().await, "rm log; sleep 0.05; test ! -e log").await.0, 0);
+}
+
+async fn the_end_is_recorded_after_the_last_write(mut site: Site) {
+    assert_eq!(Sandbox::ended_at(&site.policy.scratch), None);
+    for enforce in [true, false] {
+        site.policy.enforce = enforce;
+        let sandbox = site.start().await;
+        sh(&sandbox, SCRIBBLER).await;
+        drop(sandbox);
+        let ended = Sandbox::ended_at(&site.policy.scratch).unwrap();
+        let written = site.root.join("work/log").metadata().unwrap().modified().unwrap();
+        assert!((written..=SystemTime::now()).contains(&ended));
+    }
+}
+
+async fn a_command_cannot_forge_the_end(mut site: Site) {
+    site.policy.scratch = site.root.join("work/scratch");
+    for forgery in ["touch -d tomorrow scratch/ended", "ln -s ../../planted scratch/ended"] {
+        for enforce in [true, false] {
+            site.policy.enforce = enforce;
+            let sandbox = site.start().await;
+            assert_eq!(sh(&sandbox, forgery).await.0 != 0, enforce, "{forgery}");
+            sandbox.close().await;
+            assert!(Sandbox::ended_at(&site.policy.scratch).unwrap() <= SystemTime::now());
+            assert!(!site.root.join("planted").exists());
+        }
+    }
 }
 
 async fn too_much_memory_kills_the_largest_process(mut site: Site) {
