@@ -36,7 +36,9 @@ fn without_landlock_nothing_runs_unless_the_sandbox_is_off() {
 #[test]
 fn a_malformed_policy_runs_nothing() {
     for site in sites(&[Mode::Namespaces]) {
-        for flags in [["--protect", "src/[a"], ["--allow-host", "https://a.test/"], ["--allow-write", "absent"]] {
+        for flags in
+            [["--protect", "src/[a"], ["--allow-host", "https://a.test/"], ["--allow-write", "absent"]]
+        {
             let ran = site.sh(&flags, "touch ran");
             assert!(ran.code != Some(0) && ran.stderr.contains(flags[1]), "{ran:?}");
             assert!(!site.path("work/ran").exists());

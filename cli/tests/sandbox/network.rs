@@ -39,7 +39,9 @@ fn read_head(client: &TcpStream) -> String {
 fn an_allowed_host_is_reached_plainly_and_by_tunnel() {
     let (port, heads) = server();
     for site in sites(CONFINED) {
-        let fetch = |options| site.sh(&["--allow-host", "localhost"], &format!("{CURL} {options} localhost:{port}/a?b"));
+        let fetch = |options| {
+            site.sh(&["--allow-host", "localhost"], &format!("{CURL} {options} localhost:{port}/a?b"))
+        };
         assert_eq!(fetch("-H 'Host: other.test'").ok(), "hello");
         let head = heads.recv().unwrap();
         assert!(head.starts_with("GET /a?b ") && !head.contains("other.test"), "{head}");
@@ -68,7 +70,8 @@ fn a_refusal_names_the_flag_that_would_allow_it() {
 fn an_allowed_host_is_not_reached_around_the_proxy() {
     let (port, _heads) = server();
     for site in sites(&[Mode::Namespaces, Mode::Landlock, Mode::Off]) {
-        let reached = site.allows(&["--allow-host", "localhost"], &format!("curl -s --noproxy '*' localhost:{port}"));
+        let reached =
+            site.allows(&["--allow-host", "localhost"], &format!("curl -s --noproxy '*' localhost:{port}"));
         assert_eq!(reached, site.mode == Mode::Off);
     }
 }
@@ -80,7 +83,10 @@ fn the_proxy_chains_to_the_users_own_and_keeps_its_password() {
         let upstream = format!("http://me:hunter2@127.0.0.1:{port}");
         site.env.extend([("HTTP_PROXY", upstream.clone()), ("HTTPS_PROXY", upstream)]);
         for (options, start) in [("", "GET http://site.test/ "), ("--proxytunnel", "CONNECT site.test:80 ")] {
-            assert_eq!(site.sh(&["--allow-host", "site.test"], &format!("{CURL} {options} site.test")).ok(), "hello");
+            assert_eq!(
+                site.sh(&["--allow-host", "site.test"], &format!("{CURL} {options} site.test")).ok(),
+                "hello"
+            );
             let head = heads.recv().unwrap();
             assert!(head.starts_with(start) && head.contains("Basic bWU6aHVudGVyMg=="), "{head}");
         }

@@ -110,7 +110,7 @@ impl Outside {
         let unix = UnixListener::bind(site.path("outside/socket")).unwrap();
         let name = SocketAddr::from_abstract_name(site.path("home").to_str().unwrap()).unwrap();
         site.env.push(("SERVICE_TOKEN", "secret".into()));
-        
+
         let process = site.command("sleep").arg0("outsider").arg("600").spawn().unwrap();
         site.env.extend([
             ("TMPDIR", site.path("outside").display().to_string()),
@@ -192,8 +192,7 @@ fn a_file_that_the_user_replaces_is_covered_again() {
             for try in $(seq 600); do cat ~/.netrc || true >> .git/config || exit 0; sleep 0.1; done; exit 1";
         let mut bogie = site.start("sandbox", &["--", "sh", "-c", script]);
         await_output(&mut bogie);
-site.setup("git config user.name Other; echo new > ~/next; mv ~/next ~/.netrc; touch replaced",
-        );
+        site.setup("git config user.name Other; echo new > ~/next; mv ~/next ~/.netrc; touch replaced");
         finish(bogie).ok();
     }
 }

@@ -161,7 +161,7 @@ pub fn finish(child: Child) -> Ran {
 
 fn give_away(path: &Path) {
     // A sandbox that is starting meanwhile may create and remove files of its own.
-let _ = lchown(path, Some(NOBODY), Some(NOBODY));
+    let _ = lchown(path, Some(NOBODY), Some(NOBODY));
     if !path.is_symlink() {
         fs::read_dir(path).into_iter().flatten().for_each(|entry| give_away(&entry.unwrap().path()));
     }
@@ -173,6 +173,7 @@ fn refuse(calls: &[libc::c_long]) {
     }
     let rules = calls.iter().map(|call| (*call, Vec::new())).collect();
     let refusal = SeccompAction::Errno(libc::EPERM.cast_unsigned());
-    let filter = SeccompFilter::new(rules, SeccompAction::Allow, refusal, std::env::consts::ARCH.try_into().unwrap());
+    let filter =
+        SeccompFilter::new(rules, SeccompAction::Allow, refusal, std::env::consts::ARCH.try_into().unwrap());
     seccompiler::apply_filter(&BpfProgram::try_from(filter.unwrap()).unwrap()).unwrap();
 }

@@ -22,17 +22,26 @@ fn the_exit_code_is_the_commands() {
 
 #[test]
 fn harmless_devices_work() {
-    prints("echo x > /dev/null; head -qc 2 /dev/zero /dev/urandom | wc -c; echo y | cat /dev/stdin", "4\ny\n");
+    prints(
+        "echo x > /dev/null; head -qc 2 /dev/zero /dev/urandom | wc -c; echo y | cat /dev/stdin",
+        "4\ny\n",
+    );
 }
 
 #[test]
 fn terminals_and_shared_memory_work() {
-    prints("python3 -c 'import os, multiprocessing as m; m.Lock(); print(os.isatty(os.openpty()[1]))'", "True\n");
+    prints(
+        "python3 -c 'import os, multiprocessing as m; m.Lock(); print(os.isatty(os.openpty()[1]))'",
+        "True\n",
+    );
 }
 
 #[test]
 fn asyncio_can_wake_itself() {
-    prints("python3 -c 'import asyncio; print(asyncio.run(asyncio.wait_for(asyncio.to_thread(int), 60)))'", "0\n");
+    prints(
+        "python3 -c 'import asyncio; print(asyncio.run(asyncio.wait_for(asyncio.to_thread(int), 60)))'",
+        "0\n",
+    );
 }
 
 #[test]
@@ -77,7 +86,9 @@ fn allow_write_opens_one_more_folder() {
         site.file("out/file", "old");
         let ran = site.sh(&[], "echo new > ../out/file");
         assert!(ran.code != Some(0) && ran.stderr.contains("../out/file"), "{ran:?}");
-        assert!(site.allows(&["--allow-write", site.path("out").to_str().unwrap()], "echo new > ../out/file"));
+        assert!(
+            site.allows(&["--allow-write", site.path("out").to_str().unwrap()], "echo new > ../out/file")
+        );
     }
 }
 
