@@ -31,6 +31,7 @@ pub struct Policy {
     /// Paths that are readable although they lie in a hidden folder. They must exist.
     pub visible: Vec<PathBuf>,
     /// Hosts that the proxy lets through: `name`, `*.name` or `*`, each with an optional `:port`.
+    /// A port of the machine's loopback is also forwarded to the sandbox's own.
     pub allow_hosts: Vec<String>,
     /// Globs of variables that are passed on although they look like secrets.
     pub pass_env: Vec<String>,

@@ -23,8 +23,13 @@ use crate::{Mode, Policy, platform};
 /// The `argv[0]` by which a re-executed program knows that it is a keeper.
 pub(crate) const KEEPER: &str = "bogie-sandbox-keeper";
 
-/// A request's socket and three standard streams.
-const MAX_FDS: usize = 4;
+/// Why the server refuses a file operation. The host knows these words when it is asked to explain them.
+pub(crate) const HIDDEN: &str = "the sandbox hides this path";
+pub(crate) const PROTECTED: &str = "the sandbox protects this path";
+
+/// The most ports that one greeting can bring, besides the proxy's.
+pub(crate) const MAX_FORWARDED: usize = 32;
+const MAX_FDS: usize = 1 + MAX_FORWARDED;
 
 #[derive(Serialize, Deserialize)]
 pub(crate) struct Setup {
@@ -35,9 +40,11 @@ pub(crate) struct Setup {
 
 #[derive(Serialize, Deserialize)]
 pub(crate) enum Greeting {
-    /// Comes with the listening socket of the proxy, if commands can reach one.
+    /// Comes with the listening sockets that commands can reach: the proxy's, then the forwarded ports.
     Ready {
         gaps: Vec<String>,
+        /// Hidden folders that look empty, so that a file in one seems to be missing.
+        veiled: Vec<String>,
     },
     /// The system does not offer this mode, though it may offer a weaker one.
     Unavailable(String),
@@ -59,6 +66,7 @@ pub(crate) enum Request {
         length: usize,
     },
     Remove(PathBuf),
+    Rename(PathBuf, PathBuf),
 }
 
 /// What the host may say after [`Request::Spawn`]. Hanging up kills the group.

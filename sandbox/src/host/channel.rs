@@ -64,8 +64,8 @@ impl Channel {
         inbox.take()
     }
 
-    pub(super) fn take_fd(&self) -> Option<OwnedFd> {
-        self.inbox().fds.pop()
+    pub(super) fn take_fds(&self) -> Vec<OwnedFd> {
+        std::mem::take(&mut self.inbox().fds)
     }
 
     pub(super) fn hang_up(&self) {

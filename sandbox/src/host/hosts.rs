@@ -1,8 +1,13 @@
 //! The hosts that the proxy lets through.
 
-use std::net::IpAddr;
+use std::collections::BTreeMap;
+use std::net::{IpAddr, Ipv4Addr, SocketAddr};
 
 use crate::Error;
+use crate::wire::MAX_FORWARDED;
+
+/// What clients call the loopback.
+const LOCAL_NAMES: [&str; 4] = ["localhost", "127.0.0.1", "::1", "0.0.0.0"];
 
 #[derive(Debug)]
 pub(crate) struct Hosts(Vec<Rule>);
@@ -29,7 +34,29 @@ impl Hosts {
             let reason = "expected a host such as `example.com`, `*.example.com` or `example.com:8443`";
             Rule::parse(rule).ok_or_else(|| Error::policy("allow_hosts", rule, reason))
         };
-        rules.iter().map(parse).collect::<Result<_, _>>().map(Self)
+        let hosts = Self(rules.iter().map(parse).collect::<Result<_, _>>()?);
+        if hosts.forwarded().len() > MAX_FORWARDED {
+            let reason = format!("at most {MAX_FORWARDED} ports of this machine can be named");
+            return Err(Error::policy("allow_hosts", rules.join(", "), reason));
+        }
+        Ok(hosts)
+    }
+
+    /// The ports of the machine's loopback that appear on the sandbox's own, each with the user's name for it.
+    pub(crate) fn forwarded(&self) -> BTreeMap<SocketAddr, String> {
+        let local = |rule: &Rule| {
+            let address =
+                if rule.name == "localhost" { Ipv4Addr::LOCALHOST.into() } else { rule.name.parse().ok()? };
+            let address = SocketAddr::new(address, rule.port?);
+            address.ip().is_loopback().then(|| (address, rule.name.clone()))
+        };
+        self.0.iter().filter_map(local).collect()
+    }
+
+    /// The value of `NO_PROXY`: the names of the loopback that the user has not given to the machine's.
+    pub(crate) fn private_names(&self) -> String {
+        let is_private = |name: &&str| !self.0.iter().any(|rule| rule.port.is_none() && rule.name == *name);
+        LOCAL_NAMES.into_iter().filter(is_private).collect::<Vec<_>>().join(",")
     }
 
     pub(super) fn permit(&self, host: &str, port: u16) -> Option<Permit> {
@@ -46,7 +73,7 @@ impl Rule {
     fn parse(text: &str) -> Option<Self> {
         let (name, port) = match text.rsplit_once(':') {
             Some((name, port)) if !name.contains(':') || name.ends_with(']') => {
-                (normal(name), Some(port.parse().ok()?))
+                (normal(name), Some(port.parse().ok().filter(|port| *port != 0)?))
             }
             _ => (normal(text), None),
         };
@@ -99,6 +126,16 @@ mod tests {
         assert_eq!(permit("*.a.test", "c.b.a.test", 443), Some(Permit::Public));
         assert_eq!(permit("*.a.test", "a.test", 443), None);
         assert_eq!(permit("*.a.test", "evila.test", 443), None);
+    }
+
+    #[test]
+    fn only_named_ports_of_the_loopback_are_forwarded() {
+        let rules =
+            ["localhost:80", "127.0.0.1:80", "[::1]:81", "localhost", "10.0.0.1:82", "a.test:83", "*:84"];
+        let hosts = Hosts::new(&rules.map(String::from)).unwrap();
+        let addresses: Vec<_> = hosts.forwarded().keys().map(SocketAddr::to_string).collect();
+        assert_eq!(addresses, ["127.0.0.1:80", "[::1]:81"]);
+        assert_eq!(hosts.private_names(), "127.0.0.1,::1,0.0.0.0");
     }
 
     #[test]

@@ -19,7 +19,8 @@ pub(super) enum Launch {
 pub(super) struct Started {
     pub keeper: Child,
     pub control: Channel,
-    pub listener: Option<OwnedFd>,
+    pub listeners: Vec<OwnedFd>,
+    pub veiled: Vec<String>,
     pub gaps: Vec<String>,
 }
 
@@ -41,9 +42,9 @@ pub(super) async fn launch(setup: &Setup) -> io::Result<Launch> {
         .during("running this program again")?;
     control.send(setup, &[]).await?;
     let outcome = match control.receive().await? {
-        Greeting::Ready { gaps } => {
-            let listener = control.take_fd();
-            return Ok(Launch::Started(Box::new(Started { keeper, control, listener, gaps })));
+        Greeting::Ready { gaps, veiled } => {
+            let listeners = control.take_fds();
+            return Ok(Launch::Started(Box::new(Started { keeper, control, listeners, veiled, gaps })));
         }
         Greeting::Unavailable(reason) => Ok(Launch::Unavailable(reason)),
         Greeting::Failed(reason) => Err(io::Error::other(reason)),

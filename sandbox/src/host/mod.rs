@@ -37,9 +37,10 @@ pub struct Sandbox {
     mode: Mode,
     policy: Policy,
     weakness: Option<String>,
+    veiled: Vec<String>,
     control: Channel,
     keeper: Mutex<tokio::process::Child>,
-    proxy: Option<Proxy>,
+    proxy: Proxy,
     notices: Arc<Notices>,
 }
 
@@ -80,10 +81,18 @@ impl Sandbox {
         };
         let notices = Arc::new(Notices::default());
         let hosts = Hosts::new(&policy.allow_hosts)?;
-        let proxy =
-            started.listener.map(|listener| Proxy::start(listener, hosts, notices.clone())).transpose()?;
+        let proxy = Proxy::start(started.listeners, hosts, notices.clone())?;
         let keeper = Mutex::new(started.keeper);
-        Ok(Self { mode, policy, weakness, control: started.control, keeper, proxy, notices })
+        Ok(Self {
+            mode,
+            policy,
+            weakness,
+            veiled: started.veiled,
+            control: started.control,
+            keeper,
+            proxy,
+            notices,
+        })
     }
 
     /// When the last process of the latest sandbox with this scratch folder ended, even if its host was
@@ -122,7 +131,7 @@ impl Sandbox {
     /// Opens a regular file or a folder for reading. Anything else is an error, so reads never block.
     pub async fn open(&self, path: &Path) -> io::Result<File> {
         let channel = self.operate(&Request::Open(path.into()), &[]).await?;
-        channel.take_fd().map(File::from).ok_or_else(|| io::Error::other("too many open files"))
+        channel.take_fds().pop().map(File::from).ok_or_else(|| io::Error::other("too many open files"))
     }
 
     /// Replaces or creates a file, and any missing folders above it.
@@ -138,10 +147,15 @@ impl Sandbox {
         self.operate(&Request::Remove(path.into()), &[]).await.map(drop)
     }
 
+    /// Moves a file, or a symbolic link itself, and creates any missing folders above its new place.
+    pub async fn rename(&self, from: &Path, to: &Path) -> io::Result<()> {
+        self.operate(&Request::Rename(from.into(), to.into()), &[]).await.map(drop)
+    }
+
     /// One line for the model, if the output of a failed command or the text of an error looks like
     /// a denial. It names the flag that would allow the action.
     pub fn explain(&self, output: &str) -> Option<String> {
-        explain::explain(&self.policy, self.mode, output)
+        explain::explain(&self.policy, self.mode, &self.veiled, output)
     }
 
     /// What the sandbox has refused or killed since the last call.
@@ -154,9 +168,7 @@ impl Sandbox {
 
     /// Kills every process in the sandbox and waits until they are gone.
     pub async fn close(&self) {
-        if let Some(proxy) = &self.proxy {
-            proxy.stop();
-        }
+        self.proxy.stop();
         self.control.hang_up();
         let _ = self.keeper.lock().await.wait().await;
     }

@@ -5,11 +5,12 @@
 
 use std::fs::{self, File, Metadata, OpenOptions, Permissions};
 use std::io::{self, ErrorKind, Write};
-use std::os::unix::fs::{MetadataExt, OpenOptionsExt, PermissionsExt, fchown};
+use std::os::unix::fs::{MetadataExt, OpenOptionsExt, PermissionsExt, fchown, symlink};
 use std::path::{Component, Path, PathBuf};
 
 use crate::Policy;
 use crate::plan::{Access, Plan};
+use crate::wire::{HIDDEN, PROTECTED};
 
 /// The kernel's own limit on symbolic links in one path.
 const MAX_LINKS: u32 = 40;
@@ -27,11 +28,11 @@ impl<'a> Files<'a> {
     pub(super) fn open(&self, path: &Path) -> io::Result<File> {
         let path = resolve(&self.workspace.join(path), &mut 0)?;
         if self.plan.access(&path) == Access::Hidden {
-            return Err(denied("hides this path"));
+            return Err(denied(HIDDEN));
         }
         // The server's own entries there lead to its sockets and its memory.
         if path.starts_with(format!("/proc/{}", std::process::id())) {
-            return Err(denied("hides its own process"));
+            return Err(denied(HIDDEN));
         }
         let file =
             OpenOptions::new().read(true).custom_flags(libc::O_NONBLOCK | libc::O_NOCTTY).open(path)?;
@@ -69,17 +70,43 @@ impl<'a> Files<'a> {
     }
 
     pub(super) fn remove(&self, path: &Path) -> io::Result<()> {
+        fs::remove_file(self.entry(path)?)
+    }
+
+    pub(super) fn rename(&self, from: &Path, to: &Path) -> io::Result<()> {
+        let (from, to) = (self.entry(from)?, self.entry(to)?);
+        let kind = from.symlink_metadata()?.file_type();
+        // A folder could take a protected or hidden path along.
+        if !kind.is_file() && !kind.is_symlink() {
+            return Err(irregular());
+        }
+        let folder = to.parent().ok_or(ErrorKind::IsADirectory)?;
+        fs::create_dir_all(folder)?;
+        match fs::rename(&from, &to) {
+            // Each folder above a protected path is a mount of its own.
+            Err(error) if error.kind() == ErrorKind::CrossesDevices => {}
+            outcome => return outcome,
+        }
+        let copy = |new: &Path| match from.read_link() {
+            Ok(target) => symlink(target, new),
+            Err(_) => File::create_new(new).and_then(|_| fs::copy(&from, new)).map(drop),
+        };
+        tempfile::Builder::new().prefix(".bogie-").make_in(folder, copy)?.persist(&to)?;
+        fs::remove_file(from).inspect_err(|_| drop(fs::remove_file(&to)))
+    }
+
+    /// The real path of a folder's entry that may be changed. A link at its end is not followed.
+    fn entry(&self, path: &Path) -> io::Result<PathBuf> {
         let path = self.workspace.join(path);
         let (folder, name) = path.parent().zip(path.file_name()).ok_or(ErrorKind::IsADirectory)?;
         let path = resolve(folder, &mut 0)?.join(name);
-        self.may_change(&path)?;
-        fs::remove_file(path)
+        self.may_change(&path).map(|()| path)
     }
 
     fn may_change(&self, path: &Path) -> io::Result<()> {
         match self.plan.access(path) {
-            Access::Hidden => Err(denied("hides this path")),
-            Access::Protected => Err(denied("protects this path")),
+            Access::Hidden => Err(denied(HIDDEN)),
+            Access::Protected => Err(denied(PROTECTED)),
             Access::Read | Access::Write => Ok(()),
         }
     }
@@ -125,7 +152,7 @@ fn resolve(path: &Path, links: &mut u32) -> io::Result<PathBuf> {
 }
 
 fn denied(reason: &str) -> io::Error {
-    io::Error::new(ErrorKind::PermissionDenied, format!("Permission denied: the sandbox {reason}"))
+    io::Error::new(ErrorKind::PermissionDenied, format!("Permission denied: {reason}"))
 }
 
 fn irregular() -> io::Error {

@@ -90,7 +90,7 @@ fn run(control: &UnixStream) -> Result<(), Greeting> {
 fn serve(control: &UnixStream, keeper: &UnixStream, setup: &Setup, plan: &Plan) -> Result<(), Greeting> {
     // The keeper should also survive a command that signals the server's group.
     setsid().during("starting a session")?;
-    let Confinement { listener, mounts, gaps } = match setup.mode {
+    let Confinement { listeners, veiled, mounts, gaps } = match setup.mode {
         Mode::Off => Confinement::default(),
         mode => platform::confine(mode, &setup.policy, plan)?,
     };
@@ -98,7 +98,7 @@ fn serve(control: &UnixStream, keeper: &UnixStream, setup: &Setup, plan: &Plan) 
     if let Some(mounts) = mounts {
         wire::send(keeper, &[0], &[mounts.as_fd()])?;
     }
-    if let Some(listener) = &listener {
+    if let Some(listener) = listeners.first() {
         let url = format!("http://{}", listener.local_addr()?);
         for name in ["HTTP_PROXY", "HTTPS_PROXY", "http_proxy", "https_proxy"] {
             export(name, &url);
@@ -110,8 +110,9 @@ fn serve(control: &UnixStream, keeper: &UnixStream, setup: &Setup, plan: &Plan) 
     }
     export("PWD", &setup.policy.workspace);
     let server = Server::new(control, &setup.policy, plan)?;
-    wire::tell(control, &Greeting::Ready { gaps }, listener.as_ref().map(AsFd::as_fd).as_slice())?;
-    drop(listener);
+    let fds: Vec<_> = listeners.iter().map(AsFd::as_fd).collect();
+    wire::tell(control, &Greeting::Ready { gaps, veiled }, &fds)?;
+    drop(listeners);
     server.run();
     Ok(())
 }

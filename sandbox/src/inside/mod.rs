@@ -17,8 +17,10 @@ use crate::wire::Greeting;
 /// What confining the server produced.
 #[derive(Default)]
 pub(crate) struct Confinement {
-    /// Where commands reach the proxy.
-    pub listener: Option<TcpListener>,
+    /// Where commands reach the proxy, and then each forwarded port.
+    pub listeners: Vec<TcpListener>,
+    /// Hidden folders that look empty.
+    pub veiled: Vec<String>,
     /// The mount namespace, for the keeper to repair.
     pub mounts: Option<OwnedFd>,
     /// What could not be enforced.

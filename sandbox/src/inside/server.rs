@@ -152,6 +152,7 @@ impl<'a> Server<'a> {
                 self.files.write(&path, &std::mem::take(&mut call.inbox.bytes)).map(|()| Reply::Done)
             }
             Request::Remove(path) => self.files.remove(&path).map(|()| Reply::Done),
+            Request::Rename(from, to) => self.files.rename(&from, &to).map(|()| Reply::Done),
         };
         let reply = reply.unwrap_or_else(|error| Reply::Failed(error.into()));
         let _ = wire::tell(&call.socket, &reply, opened.as_ref().map(AsFd::as_fd).as_slice());

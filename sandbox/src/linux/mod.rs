@@ -28,6 +28,7 @@ pub(crate) use sys::close_inherited;
 
 use self::landlock::Kernel;
 use crate::error::During;
+use crate::host::Hosts;
 use crate::inside::{Confinement, export};
 use crate::plan::{self, Access, Plan};
 use crate::wire::Greeting;
@@ -38,6 +39,9 @@ pub(crate) const RECEIVE: RecvFlags = RecvFlags::CMSG_CLOEXEC;
 /// What root needs to work on files that belong to others. None of them overrides a mount or Landlock.
 const FILE_CAPABILITIES: [Capability; 3] =
     [Capability::CAP_DAC_OVERRIDE, Capability::CAP_FOWNER, Capability::CAP_CHOWN];
+
+/// How many hidden folders the host is told of. The greeting must fit in a socket's buffer.
+const MAX_VEILED: usize = 32;
 
 /// This path works even if the executable is hidden, or has been replaced since it started.
 pub(crate) fn own_executable() -> io::Result<PathBuf> {
@@ -84,16 +88,23 @@ fn with_namespaces(kernel: Kernel, policy: &Policy, plan: &Plan) -> Result<Confi
         sockets = sockets::bound();
         gaps.push("outside Unix sockets that appear after the start can be reached".into());
     }
+    let veiled =
+        plan.paths(Access::Hidden).filter(|path| path.is_dir() && !policy.workspace.starts_with(path));
+    let veiled = veiled.take(MAX_VEILED).map(|path| path.display().to_string()).collect();
     let proc = namespaces::enter(policy).map_err(unavailable)?;
     let writable = tree::build(policy, plan, proc, &sockets)?;
-    let listener = listen()?;
+    let hosts = Hosts::new(&policy.allow_hosts).map_err(io::Error::other)?;
+    // These are bound first, so that the proxy cannot take one of their numbers.
+    let forward = |address| TcpListener::bind(address).during(format_args!("forwarding {address}"));
+    let mut listeners = hosts.forwarded().into_keys().map(forward).collect::<io::Result<Vec<_>>>()?;
+    listeners.insert(0, listen()?);
     for name in ["NO_PROXY", "no_proxy"] {
-        export(name, "localhost,127.0.0.1,::1,0.0.0.0");
+        export(name, hosts.private_names());
     }
     landlock::limit_writes(&writable).during("applying Landlock")?;
     seccomp::apply(&seccomp::Sockets::Any).during("applying seccomp")?;
     let mounts = std::fs::File::open("/proc/self/ns/mnt").during("opening the mount namespace")?;
-    Ok(Confinement { listener: Some(listener), mounts: Some(mounts.into()), gaps })
+    Ok(Confinement { listeners, veiled, mounts: Some(mounts.into()), gaps })
 }
 
 fn without_namespaces(kernel: Kernel, policy: &Policy, plan: &Plan) -> io::Result<Confinement> {
@@ -128,7 +139,7 @@ fn without_namespaces(kernel: Kernel, policy: &Policy, plan: &Plan) -> io::Resul
         (online && port.is_none(), "`--allow-host` has no effect before Linux 6.7"),
     ];
     let gaps = gaps.into_iter().filter(|(open, _)| *open).map(|(_, gap)| gap.to_owned()).collect();
-    Ok(Confinement { listener, mounts: None, gaps })
+    Ok(Confinement { listeners: Vec::from_iter(listener), gaps, ..Confinement::default() })
 }
 
 fn listen() -> io::Result<TcpListener> {

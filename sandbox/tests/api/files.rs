@@ -12,6 +12,7 @@ crate::trials![
     a_write_keeps_hard_links_together,
     a_single_allowed_file_is_writable,
     removing_a_link_leaves_its_target,
+    a_move_keeps_the_mode_and_respects_protection,
     a_fifo_is_refused_without_blocking,
     a_loop_of_links_is_an_error,
     tools_and_commands_share_one_tmp,
@@ -58,6 +59,24 @@ async fn removing_a_link_leaves_its_target(site: Site) {
     symlink(&target, &link).unwrap();
     site.start().await.remove(&link).await.unwrap();
     assert!(target.exists() && !link.exists());
+}
+
+async fn a_move_keeps_the_mode_and_respects_protection(mut site: Site) {
+    fs::set_permissions(site.file("work/src/run.sh", "text"), Permissions::from_mode(0o751)).unwrap();
+    let (kept, outside) = (site.file("work/src/tests/kept", ""), site.file("outside", ""));
+    site.policy.protect.push("src/tests".into());
+    let sandbox = site.start().await;
+    let rename = async |from: &str, to: &str| sandbox.rename(from.as_ref(), to.as_ref()).await;
+    rename("src/run.sh", "a/run.sh").await.unwrap();
+    rename("a/run.sh", "b").await.unwrap();
+    for (from, to) in [("src/tests/kept", "c"), ("b", "src/tests/c"), ("../outside", "c"), ("src", "c")] {
+        assert!(rename(from, to).await.is_err(), "{from} {to}");
+    }
+    assert!(kept.exists() && outside.exists());
+    assert_eq!(
+        sh(&sandbox, "stat -c %a b; cat b; ls . src").await.1,
+        "751\ntext.:\na\nb\nsrc\n\nsrc:\ntests\n"
+    );
 }
 
 async fn a_fifo_is_refused_without_blocking(site: Site) {

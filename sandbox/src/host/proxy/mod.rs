@@ -1,6 +1,6 @@
-//! The HTTP proxy that is a sandbox's only way to the network.
+//! The HTTP proxy that is a sandbox's only way to the network, and the ports that are forwarded beside it.
 //!
-//! It runs in the host, on a socket that the server bound inside the sandbox.
+//! They run in the host, on sockets that the server bound inside the sandbox.
 
 mod route;
 
@@ -34,13 +34,14 @@ type Body = Either<Incoming, Full<Bytes>>;
 
 /// Serves until it is stopped or dropped.
 #[derive(Debug)]
-pub(super) struct Proxy(AbortHandle);
+pub(super) struct Proxy(Vec<AbortHandle>);
 
 struct Gate {
     hosts: Hosts,
     notices: Arc<Notices>,
     /// The user's own proxies. Most sandboxes never need them.
     upstream: OnceLock<Matcher>,
+    slots: Arc<Semaphore>,
 }
 
 /// What a `CONNECT` leaves to be done once its response has gone out.
@@ -50,16 +51,28 @@ trait Stream: AsyncRead + AsyncWrite + Send + Unpin {}
 impl<T: AsyncRead + AsyncWrite + Send + Unpin> Stream for T {}
 
 impl Proxy {
-    pub(super) fn start(listener: OwnedFd, hosts: Hosts, notices: Arc<Notices>) -> io::Result<Self> {
-        let listener = std::net::TcpListener::from(listener);
-        listener.set_nonblocking(true)?;
-        let listener = TcpListener::from_std(listener)?;
-        let gate = Arc::new(Gate { hosts, notices, upstream: OnceLock::new() });
-        Ok(Self(tokio::spawn(accept(listener, gate)).abort_handle()))
+    /// The first listener is the proxy's, and the rest are in the order of [`Hosts::forwarded`].
+    pub(super) fn start(listeners: Vec<OwnedFd>, hosts: Hosts, notices: Arc<Notices>) -> io::Result<Self> {
+        let ports = hosts.forwarded().into_iter().map(|(address, name)| Some((name, address.port())));
+        let gate = Arc::new(Gate {
+            hosts,
+            notices,
+            upstream: OnceLock::new(),
+            slots: Arc::new(Semaphore::new(MAX_CONNECTIONS)),
+        });
+        let mut proxy = Self(Vec::new());
+        for (listener, port) in listeners.into_iter().zip([None].into_iter().chain(ports)) {
+            let listener = std::net::TcpListener::from(listener);
+            listener.set_nonblocking(true)?;
+            proxy.0.push(
+                tokio::spawn(accept(TcpListener::from_std(listener)?, port, gate.clone())).abort_handle(),
+            );
+        }
+        Ok(proxy)
     }
 
     pub(super) fn stop(&self) {
-        self.0.abort();
+        self.0.iter().for_each(AbortHandle::abort);
     }
 }
 
@@ -69,26 +82,40 @@ impl Drop for Proxy {
     }
 }
 
-async fn accept(listener: TcpListener, gate: Arc<Gate>) {
-    let slots = Arc::new(Semaphore::new(MAX_CONNECTIONS));
+async fn accept(listener: TcpListener, port: Option<(String, u16)>, gate: Arc<Gate>) {
     let mut connections = JoinSet::new();
-    while let Ok(slot) = slots.clone().acquire_owned().await {
+    while let Ok(slot) = gate.slots.clone().acquire_owned().await {
         let Ok((client, _)) = listener.accept().await else {
             tokio::time::sleep(Duration::from_millis(100)).await;
             continue;
         };
         while connections.try_join_next().is_some() {}
-        let gate = gate.clone();
+        let _ = client.set_nodelay(true);
+        let (gate, port) = (gate.clone(), port.clone());
         connections.spawn(async move {
-            gate.serve(client).await;
+            match port {
+                Some((name, port)) => gate.forward(client, &name, port).await,
+                None => gate.serve(client).await,
+            }
             drop(slot);
         });
     }
 }
 
 impl Gate {
+    async fn forward(&self, mut client: TcpStream, name: &str, port: u16) {
+        match TcpStream::connect((name, port)).await {
+            Ok(mut server) => {
+                let _ = server.set_nodelay(true);
+                let _ = copy_bidirectional(&mut client, &mut server).await;
+            }
+            Err(error) => self.notices.push(format!(
+                "port {port} of {name} is allowed, but the sandbox could not reach it: {error}"
+            )),
+        }
+    }
+
     async fn serve(&self, client: TcpStream) {
-        let _ = client.set_nodelay(true);
         let tunnel = Tunnel::default();
         let service = service_fn(|request| async {
             let response = self.relay(request, &tunnel).await;
