@@ -39,13 +39,20 @@ impl Rail for Confinement {
         Ok(self.0.weakness().into_iter().fold(Advice::none(), Advice::warn))
     }
 
-    async fn after_tool(&self, _agent: &View<'_>, _call: &Call, _output: &Output) -> RailResult {
-        Ok(self
-            .0
-            .sandbox
-            .notices()
-            .iter()
-            .fold(Advice::none(), |advice, notice| advice.note(notice).warn(notice)))
+    async fn after_tool(&self, agent: &View<'_>, _call: &Call, output: &Output) -> RailResult {
+        let sandbox = &self.0.sandbox;
+        let notices = sandbox.notices();
+        let advice = notices.iter().fold(Advice::none(), |advice, notice| advice.note(notice).warn(notice));
+        // The tool has told the model. The user, who holds the flag, hears of each kind of denial once.
+        let mut told: Vec<String> = agent.memo().unwrap_or_default();
+        let denial = (output.error && notices.is_empty()).then(|| sandbox.explain(&output.text)).flatten();
+        Ok(match denial.filter(|denial| !told.contains(denial)) {
+            Some(denial) => {
+                told.push(denial.clone());
+                advice.warn(denial).remember(told)
+            }
+            None => advice,
+        })
     }
 }
 
