@@ -4,15 +4,13 @@ use std::io::{BufRead, BufReader, Write};
 use std::net::{TcpListener, TcpStream};
 use std::sync::mpsc::{Receiver, channel};
 
-use crate::site::{Mode, sites};
-
-const CONFINED: &[Mode] = &[Mode::Namespaces, Mode::Landlock];
+use crate::site::{CONFINED, Mode, sites};
 
 /// The sandbox's own localhost normally bypasses the proxy.
-const CURL: &str = "curl -sS --noproxy ''";
+pub const CURL: &str = "curl -sS --noproxy ''";
 
 /// Answers as a web server, or as a proxy with one behind it, and reports each request's head.
-fn server() -> (u16, Receiver<String>) {
+pub fn server() -> (u16, Receiver<String>) {
     let listener = TcpListener::bind("127.0.0.1:0").unwrap();
     let port = listener.local_addr().unwrap().port();
     let (report, heads) = channel();
@@ -73,6 +71,29 @@ fn an_allowed_host_is_not_reached_around_the_proxy() {
         let reached =
             site.allows(&["--allow-host", "localhost"], &format!("curl -s --noproxy '*' localhost:{port}"));
         assert_eq!(reached, site.mode == Mode::Off);
+    }
+}
+
+#[test]
+fn a_named_local_server_is_reached_by_a_client_with_no_options() {
+    let (port, _heads) = server();
+    for site in sites(CONFINED) {
+        for allowed in ["localhost".into(), format!("localhost:{port}")] {
+            assert_eq!(
+                site.sh(&["--allow-host", &allowed], &format!("curl -sS localhost:{port}")).ok(),
+                "hello"
+            );
+        }
+    }
+}
+
+#[test]
+fn a_named_local_port_is_forwarded_for_any_protocol_and_no_other_is() {
+    let ((open, _heads), (closed, _others)) = (server(), server());
+    for site in sites(&[Mode::Namespaces]) {
+        let scripts = [open, closed].map(|port| format!("curl -s --noproxy '*' 127.0.0.1:{port}"));
+        let flags = ["--allow-host", &format!("localhost:{open}")];
+        assert_eq!(site.allows_each(&flags, scripts.iter().map(String::as_str)), [true, false]);
     }
 }
 

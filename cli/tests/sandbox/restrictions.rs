@@ -1,6 +1,7 @@
 //! Each restriction on commands, in each mode, for each role and user.
 //!
-//! Every case must also succeed with the sandbox off, which shows that it can.
+//! Every case must also succeed with the sandbox off, which shows that it can. The cases of a table run in
+//! order in one sandbox, so those that remove something come last.
 
 use std::net::{TcpListener, UdpSocket};
 use std::os::linux::net::SocketAddrExt;
@@ -8,7 +9,7 @@ use std::os::unix::net::{SocketAddr, UnixListener};
 use std::os::unix::process::CommandExt;
 use std::process::Child;
 
-use crate::site::{Mode, ROLES, Site, await_output, finish, sites, users};
+use crate::site::{CONFINED, EVERY_MODE, Mode, ROLES, Site, await_output, finish, sites};
 
 /// Where a case is denied.
 #[derive(Clone, Copy)]
@@ -29,12 +30,14 @@ const FILES: &[(Denied, &str)] = &[
     (ToReaders, "rm file"),
     (Always, "echo x > ../outside/file"),
     (Always, "echo x > ../outside/new"),
-    (Always, "rm ../outside/file"),
     (Always, "echo x > way-out/file"),
     (Always, "ln ../outside/file $TMPDIR/twin && echo x > $TMPDIR/twin"),
     (Always, "echo x >> ~/.gitconfig"),
     (Always, "echo x 1<> ../outside/fifo"),
     (WithNamespaces, "chmod 777 ../outside/file"),
+    (WithNamespacesOrSince(6, 2), "python3 -S -c 'import os; os.truncate(\"../outside/file\", 0)'"),
+    (Always, "echo x >> ../bogie/config.toml"),
+    (Always, "rm ../outside/file"),
 ];
 
 const PROTECTED: &[(Denied, &str)] = &[
@@ -53,9 +56,13 @@ const SECRETS: &[(Denied, &str)] = &[
     (Always, "cat ~/.netrc"),
     (Always, "cat ~/.npmrc"),
     (Always, "cat ~/.cargo/credentials.toml"),
+    (Always, "cat ~/.aws/credentials"),
     (Always, "cat key"),
+    (Always, "cat ../outside/listed.pem"),
+    (ToReadersOrWithNamespaces, "cat src/.env"),
     (Always, "cat ../bogie/private"),
     (Always, "test -n \"$SERVICE_TOKEN\""),
+    (Always, "test -n \"$DATABASE_URL\""),
     (Always, "grep -q SERVICE_TOKEN /proc/$OUTSIDER/environ"),
     (WithNamespaces, "ls ~/.ssh | grep id_test"),
 ];
@@ -86,14 +93,17 @@ client.send(b"1")
 client.send(b"2")
 "#;
 
-const SETUP: &str = "
-    git init -q --template= && mkdir -p .git/hooks .git/modules/lib src/tests ../outside ../bogie ~/.ssh ~/.cargo
-    for file in file src/tests/kept ../outside/file ../bogie/private .git/modules/lib/HEAD \
-        ~/.ssh/id_test ~/.netrc ~/.cargo/credentials.toml; do echo old > $file; done
+pub const SETUP: &str = r#"
+    git init -q --template=
+    mkdir -p .git/hooks .git/modules/lib src/tests ../outside ../bogie ~/.ssh ~/.aws ~/.cargo
+    for file in file src/tests/kept src/.env .git/modules/lib/HEAD ../outside/file ../outside/listed.pem \
+        ../bogie/private ~/.ssh/id_test ~/.aws/credentials ~/.netrc ~/.cargo/credentials.toml
+    do echo old > $file; done
     : > .git/modules/lib/config
     echo //registry.test/:_authToken=old > ~/.npmrc
+    echo "sandbox.hide = ['.env', '${PWD%/*}/outside/*.pem']" > ../bogie/config.toml
     ln -s ../outside way-out && ln -s ~/.ssh/id_test key && mkfifo ../outside/fifo
-";
+"#;
 
 /// The servers and the process that lie outside the sandbox.
 struct Outside {
@@ -110,6 +120,7 @@ impl Outside {
         let unix = UnixListener::bind(site.path("outside/socket")).unwrap();
         let name = SocketAddr::from_abstract_name(site.path("home").to_str().unwrap()).unwrap();
         site.env.push(("SERVICE_TOKEN", "secret".into()));
+        site.env.push(("DATABASE_URL", "postgres://me:secret@db.test/app".into()));
 
         let process = site.command("sleep").arg0("outsider").arg("600").spawn().unwrap();
         site.env.extend([
@@ -151,17 +162,18 @@ impl Denied {
 
 fn check(cases: &[(Denied, &str)]) {
     let mut wrong = Vec::new();
-    for user in users() {
-        for mode in [Mode::Namespaces, Mode::Landlock, Mode::Off] {
-            // With the sandbox off the role makes no difference.
-            for (role, writes) in ROLES.into_iter().take(if mode == Mode::Off { 1 } else { ROLES.len() }) {
-                for (denied, script) in cases {
-                    let mut site = Site::new(mode, user);
-                    let _outside = Outside::new(&mut site);
-                    let allowed = site.allows(&["--role", role, "--protect", "src/tests/**"], script);
-                    if allowed == denied.applies(mode, writes) {
-                        wrong.push(format!("{user:?} {mode:?} {role}: allowed = {allowed}: {script}"));
-                    }
+    for (role, writes) in ROLES {
+        for mut site in sites(EVERY_MODE) {
+            let _outside = Outside::new(&mut site);
+            let flags = ["--role", role, "--protect", "src/tests/**"];
+            let verdicts = site.allows_each(&flags, cases.iter().map(|(_, script)| *script));
+            assert_eq!(verdicts.len(), cases.len());
+            for ((denied, script), allowed) in cases.iter().zip(verdicts) {
+                if allowed == denied.applies(site.mode, writes) {
+                    wrong.push(format!(
+                        "{:?} {:?} {role}: allowed = {allowed}: {script}",
+                        site.user, site.mode
+                    ));
                 }
             }
         }
@@ -200,4 +212,30 @@ fn a_file_that_the_user_replaces_is_covered_again() {
 #[test]
 fn outside_sockets_and_processes_are_out_of_reach() {
     check(REACH);
+}
+
+#[test]
+fn pass_env_lets_a_secret_through_but_never_a_models_key() {
+    for mut site in sites(EVERY_MODE) {
+        site.file("bogie/config.toml", "sandbox.pass_env = ['*']");
+        site.env.extend([("SERVICE_TOKEN", "passed".into()), ("ANTHROPIC_API_KEY", "kept".into())]);
+        assert_eq!(site.sh(&[], "echo $SERVICE_TOKEN $ANTHROPIC_API_KEY").ok(), "passed\n");
+    }
+}
+
+#[test]
+fn commands_that_pass_a_limit_are_killed_and_its_key_is_named() {
+    let cases = [
+        ("max_processes", "for i in $(seq 100); do sleep $NAP & done; wait"),
+        ("max_memory_mb", "python3 -S -c \"import time; held = b'x' * (96 << 20); time.sleep($NAP)\""),
+    ];
+    for (key, script) in cases {
+        for site in sites(EVERY_MODE) {
+            site.file("bogie/config.toml", &format!("sandbox.{key} = 64"));
+            // Long enough for a round of the watchdog, which a confined command never outlasts.
+            let (nap, code) = if CONFINED.contains(&site.mode) { (60.0, 137) } else { (0.6, 0) };
+            let ran = site.sh(&[], &format!("NAP={nap}; {script}"));
+            assert_eq!((ran.code, ran.stderr.contains(key)), (Some(code), code != 0), "{site:?} {ran:?}");
+        }
+    }
 }

@@ -8,8 +8,10 @@ use std::os::unix::process::CommandExt;
 use std::path::{Path, PathBuf};
 use std::process::{Child, Command, Stdio};
 
+use bogie_rail::{Event, Output, Record};
 use nix::unistd::geteuid;
 use seccompiler::{BpfProgram, SeccompAction, SeccompFilter};
+use serde_json::{Value, json};
 use tempfile::TempDir;
 
 const NOBODY: u32 = 65534;
@@ -32,6 +34,9 @@ pub enum Mode {
     Off,
 }
 
+pub const CONFINED: &[Mode] = &[Mode::Namespaces, Mode::Landlock];
+pub const EVERY_MODE: &[Mode] = &[Mode::Namespaces, Mode::Landlock, Mode::Off];
+
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum User {
     Current,
@@ -52,7 +57,7 @@ pub fn sites(modes: &[Mode]) -> impl Iterator<Item = Site> {
 pub struct Site {
     root: TempDir,
     pub mode: Mode,
-    user: User,
+    pub user: User,
     /// System calls that this system does not have.
     pub missing: Vec<libc::c_long>,
     pub env: Vec<(&'static str, String)>,
@@ -113,7 +118,7 @@ impl Site {
         let binary = fs::File::open(env!("CARGO_BIN_EXE_bogie")).unwrap();
         let mut command = self.command(&format!("/proc/self/fd/{}", binary.as_raw_fd()));
         command.arg0("bogie").arg(subcommand);
-        if self.mode == Mode::Off {
+        if self.mode == Mode::Off && matches!(subcommand, "run" | "sandbox") {
             command.args(["--sandbox", "off"]);
         }
         command.args(args);
@@ -135,7 +140,36 @@ impl Site {
     /// Whether a script succeeds. A sandbox that fails to start does not pass for a denial.
     #[track_caller]
     pub fn allows(&self, flags: &[&str], script: &str) -> bool {
-        self.sh(flags, &format!("if ({script}) >&2; then echo allowed; fi")).ok() == "allowed\n"
+        self.allows_each(flags, [script]) == [true]
+    }
+
+    /// The same for several scripts, one after another in one sandbox.
+    #[track_caller]
+    pub fn allows_each<'a>(&self, flags: &[&str], scripts: impl IntoIterator<Item = &'a str>) -> Vec<bool> {
+        let judged = |script| format!("if ({script}) >&2; then echo true; else echo false; fi\n");
+        let verdicts = self.sh(flags, &scripts.into_iter().map(judged).collect::<String>()).ok();
+        verdicts.lines().map(|verdict| verdict.parse().unwrap()).collect()
+    }
+
+    /// Starts the run `test`, whose model makes these calls and then answers.
+    pub fn start_agent(&self, flags: &[&str], calls: &[Value]) -> Child {
+        self.file("model.jsonl", &format!("{}\n{}\n", json!({"calls": calls}), json!({"text": "done"})));
+        self.start("run", &[flags, &["--id", "test", "--model", "script/../model.jsonl", "Go."]].concat())
+    }
+
+    /// What the model got for each of these calls, and all that the user was shown.
+    #[track_caller]
+    pub fn agent(&self, flags: &[&str], calls: &[Value]) -> (Vec<Output>, String) {
+        let ran = finish(self.start_agent(flags, calls));
+        assert_eq!(ran.code, Some(0), "{ran:?}");
+        let journal = fs::read_to_string(self.path("bogie/runs/test/journal.jsonl")).unwrap();
+        let output = |line| match serde_json::from_str::<Record>(line).unwrap().event {
+            Event::CallEnded { output, .. } => Some(output),
+            _ => None,
+        };
+        let outputs: Vec<_> = journal.lines().filter_map(output).collect();
+        assert_eq!(outputs.len(), calls.len());
+        (outputs, ran.stderr)
     }
 }
 
@@ -146,6 +180,10 @@ impl Ran {
         assert_eq!(self.code, Some(0), "{}{}", self.stdout, self.stderr);
         self.stdout
     }
+}
+
+pub fn bash(command: &str) -> Value {
+    json!({"name": "bash", "arguments": {"command": command}})
 }
 
 /// Waits until a running Bogie's command has printed something.

@@ -2,9 +2,7 @@
 
 use std::path::Path;
 
-use crate::site::{Mode, Site, User, sites, users};
-
-const CONFINED: &[Mode] = &[Mode::Namespaces, Mode::Landlock];
+use crate::site::{CONFINED, Mode, Site, User, sites, users};
 
 #[track_caller]
 fn prints(script: &str, expected: &str) {
