@@ -1,0 +1,145 @@
+//! Flags, configuration files, trust, and the refusal of bad ones.
+
+use crate::scenario::{Scenario, says};
+use crate::server::*;
+
+#[track_caller]
+fn refused(scenario: Scenario, flags: &[&str], cause: &str) {
+    let s = scenario.calls([]);
+    assert_eq!(s.run(flags).exits(2).tells(cause).stdout, "");
+    assert!(s.requests().is_empty() && !s.has("../bogie/runs/r"), "{cause}");
+}
+
+#[test]
+fn a_wrong_flag_is_refused_before_anything_is_spent() {
+    let cases: [(&[&str], &str); 13] = [
+        (&["--role", "codr"], "did you mean `coder`"),
+        (&["--with", "serch"], "did you mean `search`"),
+        (&["--without", "read"], "`edit`"),
+        (&["--without", "sandbox"], "--sandbox off"),
+        (&["--with", "plan", "--without", "plan"], "both"),
+        (&["--effort", "hihg"], "did you mean `high`"),
+        (&["--max-turns", "0"], "more than 0"),
+        (&["--max-cost", "-1"], "--max-cost"),
+        (&["--max-cost", "NaN"], "--max-cost"),
+        (&["--timeout", "soon"], "--timeout"),
+        (&["-C", "nowhere"], "no such folder"),
+        (&["--allow-host", "a b"], "a b"),
+        (&["--json", "--events"], "--events"),
+    ];
+    cases.iter().for_each(|(flags, cause)| refused(Scenario::new(), flags, cause));
+    refused(Scenario::new().named("antropic/x"), &[], "did you mean `anthropic`");
+    refused(Scenario::new().named("gpt"), &[], "PROVIDER/NAME");
+}
+
+#[test]
+fn a_wrong_file_is_refused_with_its_line() {
+    let cases = [
+        (
+            ".bogie/config.toml",
+            "\nmax_token = 5",
+            "config.toml:2: unknown key `max_token`; did you mean `max_tokens`",
+        ),
+        (".bogie/config.toml", "max_turns = 'many'", "config.toml:1: "),
+        ("../bogie/config.toml", "[sandbox]\nallow_host = []", "config.toml:2: unknown key `allow_host`"),
+        ("../bogie/config.toml", "ca_file = 'config.toml'", "no PEM certificate"),
+        (
+            ".bogie/roles/coder.md",
+            "---\ntool: [read]\n---",
+            "coder.md:2: unknown key `tool`; did you mean `tools`",
+        ),
+        ("../bogie/roles/coder.md", "---\ntools: [raed]\n---", "did you mean `read`"),
+        ("../bogie/roles/coder.md", "---\nrails: [shel]\n---", "did you mean `shell`"),
+        (".bogie/roles/coder.md", "---\nwrite: false\nText", "no closing `---`"),
+    ];
+    cases.iter().for_each(|(path, text, cause)| refused(Scenario::new().file(path, text), &[], cause));
+    refused(Scenario::new().file(".bogie/config.toml", b"\xff\xfer\0"), &[], "not UTF-8");
+    refused(Scenario::new().file(".bogie/config.toml", "#".repeat(9 << 20)), &[], "larger than 8 MiB");
+}
+
+#[test]
+fn a_wrong_task_name_or_address_is_refused() {
+    let s = Scenario::new().file("bad.jsonl", "{\"txt\": \"\"}").calls([]);
+    s.run(&[]).exits(0);
+    s.run(&[]).exits(2).tells("already a run `r`");
+    let cases: [(&[&str], &str); 9] = [
+        (&["run", " "], "the task is empty"),
+        (&["run", "--task-file", "missing"], "missing"),
+        (&["run", "x", "--id", "../up"], "cannot name a run"),
+        (&["run", "x", "--model", "compatible/m"], "needs --base-url"),
+        (&["run", "x", "--model", "compatible/m", "--base-url", "localhost:1"], "http://"),
+        (&["run", "x", "--model", "anthropic/m"], "ANTHROPIC_API_KEY"),
+        (&["run", "x", "--model", "script/bad.jsonl"], "txt"),
+        (&["resume", "other"], "there is no run `other`"),
+        (&["undo", "r", "--to", "9"], "no turn 9"),
+    ];
+    for (args, cause) in cases {
+        s.bogie(args).exits(2).tells(cause);
+    }
+    assert_eq!((s.requests().len(), s.sh("ls ../bogie/runs")), (1, "r\n".into()));
+}
+
+#[test]
+fn flags_beat_the_repository_which_beats_the_user() {
+    let s = Scenario::new().model_by(|_| answer("done"));
+    let user =
+        format!("model = 'compatible/u'\nbase_url = '{}'\neffort = 'low'\nwithout = ['plan']", s.url());
+    let s = s
+        .config(&user)
+        .file(".bogie/config.toml", "\u{feff}effort = 'HIGH'\r\n\r\ncontext_window = 4000\r\n");
+    s.bogie(&["run", "x"]).exits(0);
+    s.bogie(&["run", "x", "--effort", "max", "--with", "plan"]).exits(0);
+    let seen = |request: &Request| {
+        let plans = request.tools().contains(&"plan");
+        format!(
+            "{} {} {:?} {plans}",
+            request.body["model"],
+            request.body["reasoning_effort"],
+            request.output_cap()
+        )
+    };
+    let seen: Vec<_> = s.requests().iter().map(seen).collect();
+    assert_eq!(seen, [r#""u" "high" Some(1000) false"#, r#""u" "max" Some(1000) true"#]);
+}
+
+#[test]
+fn without_bogie_home_the_xdg_folders_are_used() {
+    let s = Scenario::new()
+        .env("BOGIE_HOME", "")
+        .file("../home/.config/bogie/config.toml", "role = 'minimal'\nwith = ['plan']");
+    let s = s.calls([]);
+    s.run(&[]).exits(0);
+    assert_eq!(s.last().tools(), ["bash", "plan"]);
+    assert!(s.has("../home/.local/share/bogie/runs/r/journal.jsonl"));
+}
+
+#[test]
+fn a_repository_widens_nothing_until_its_content_is_trusted() {
+    let s = Scenario::new().model_by(|_| answer("done"));
+    let wide = format!("model = 'compatible/m'\nbase_url = '{}'\n[sandbox]\nenabled = false\n", s.url());
+    let s = s.file(".bogie/config.toml", &wide);
+    s.bogie(&["run", "x"]).exits(2).tells("`base_url`, `sandbox.enabled`").tells("bogie trust");
+    says(&s.bogie(&["trust"]).exits(0).stdout, "enabled = false");
+    s.bogie(&["run", "x"]).exits(0).tells("the sandbox is off");
+    s.put(".bogie/roles/new.md", "Hello.");
+    s.bogie(&["run", "x"]).exits(2).tells("bogie trust");
+    s.bogie(&["trust"]).exits(0);
+    s.bogie(&["trust", "--revoke"]).exits(0);
+    s.bogie(&["run", "x"]).exits(2).tells("bogie trust");
+    assert_eq!(s.requests().len(), 1);
+}
+
+#[test]
+fn an_untrusted_repository_can_narrow_but_not_raise_a_limit_or_open_a_role() {
+    let s = Scenario::new()
+        .config("max_turns = 2")
+        .file(".bogie/config.toml", "max_turns = 9\n[sandbox]\nprotect = ['a']");
+    let s = s
+        .file("a", "old")
+        .file(".bogie/roles/reviewer.md", "Be kind.")
+        .model_by(|_| bash("echo new >a; touch b"));
+    s.run(&["--role", "reviewer"]).exits(4).tells("ignored `max_turns`").tells("ignored `write`");
+    assert!(s.last().mentions("Be kind.") && s.requests().len() == 2 && !s.has("b"));
+    s.bogie(&["resume", "r", "--role", "coder", "--max-turns", "3"]).exits(4);
+    assert!(s.text("a") == "old" && s.has("b"));
+}

@@ -1,0 +1,18 @@
+//! Bogie through its real binary, with real git and a real sandbox. Only the model is scripted.
+#![allow(clippy::unwrap_used, reason = "a test fails by panicking")]
+
+mod checkpoints;
+mod config;
+mod edits;
+mod limits;
+mod llama;
+mod outages;
+mod output;
+mod policy;
+mod resume;
+mod roles;
+mod scenario;
+mod server;
+mod shell;
+mod tools;
+mod wires;
