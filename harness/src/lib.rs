@@ -38,11 +38,12 @@ pub use confine::{Aside, confine};
 pub use describe::{Description, RailCost, describe};
 pub use doctor::{Finding, doctor};
 pub use error::Error;
-pub use history::{History, Patch, Rewound, Spent, Summary};
+pub use history::{History, Patch, Spent, Summary};
 pub use home::Home;
 pub use inbox::Delivery;
 pub use run::Run;
 pub use setup::Launch;
+pub use workspace::Rewound;
 
 /// Must be the first call in `main`, before any thread starts. The sandbox and the search tools run as
 /// copies of the current program, and in those it never returns.

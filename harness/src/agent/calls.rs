@@ -18,7 +18,7 @@ const INTERRUPTED: &str = "interrupted, outcome unknown. It may have had all, so
 const NOT_RUN: &str = "not run, because the run was interrupted first.";
 
 enum Admission {
-    Run(Arc<dyn Tool>, Call, Value),
+    Run(Arc<dyn Tool>, Box<Call>, Value),
     Refuse(String),
     Ask(String),
 }
@@ -79,7 +79,7 @@ impl Agent {
                     arguments: (call.arguments != asked.arguments).then(|| call.arguments.clone()),
                     acts: tool.effect() != Effect::Read,
                 })?;
-                Ok((call, caught(tool.run(arguments)).await.unwrap_or_else(Output::error), true))
+                Ok((*call, caught(tool.run(arguments)).await.unwrap_or_else(Output::error), true))
             }
         }
     }
@@ -122,7 +122,11 @@ impl Agent {
                     rule,
                 })?;
             }
-            return Ok(self.refusal(&call, strictest).unwrap_or(Admission::Run(tool, call, arguments)));
+            return Ok(self.refusal(&call, strictest).unwrap_or(Admission::Run(
+                tool,
+                call.into(),
+                arguments,
+            )));
         }
         Ok(Admission::Refuse("not run: the rails kept rewriting this call.".into()))
     }

@@ -12,7 +12,7 @@ use crate::error::{Error, Result};
 use crate::home::Home;
 use crate::inbox::{Delivery, Inbox};
 use crate::journal::{self, Contents, Journal};
-pub use rewind::{Patch, Rewound};
+pub use rewind::Patch;
 pub(crate) use summary::Header;
 pub use summary::{Spent, Summary};
 

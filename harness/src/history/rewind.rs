@@ -8,7 +8,7 @@ use bogie_rail::{Author, Checkpoint, Ending, Event, Record};
 use super::{Header, History};
 use crate::error::{Error, Result};
 use crate::journal::{self, Journal};
-use crate::workspace::{self, Scanner, Store};
+use crate::workspace::{self, Rewound, Scanner, Store};
 
 /// File clocks run up to a tick behind the journal's.
 const TICK: Duration = Duration::from_millis(10);
@@ -21,16 +21,6 @@ pub struct Patch {
     pub bytes: Vec<u8>,
     /// Changed files that were too large to keep.
     pub omitted: Vec<PathBuf>,
-}
-
-/// What an undo did.
-#[derive(Clone, Debug, Default)]
-#[non_exhaustive]
-pub struct Rewound {
-    /// The files that it changed.
-    pub restored: Vec<PathBuf>,
-    /// The files that it had to leave as they are, each with the cause.
-    pub left: Vec<(PathBuf, String)>,
 }
 
 impl History {
@@ -100,8 +90,8 @@ impl History {
         let record = |tree, by| journal.append(Event::Checkpoint(Checkpoint::new(state.turns(), tree, by)));
         let now = scanner.scan()?;
         let way = workspace::unwind(&scanner.store, &now, &steps)?;
-        let (restored, left) = workspace::restore(&scanner.store, root, way)?;
-        if !restored.is_empty() {
+        let rewound = workspace::restore(&scanner.store, root, way)?;
+        if !rewound.restored.is_empty() {
             record(now, Author::User)?;
             record(scanner.rescan()?, Author::Undo)?;
             let moment =
@@ -109,7 +99,7 @@ impl History {
             journal
                 .append(note(&format!("The user put your changes to files back as they were {moment}.")))?;
         }
-        Ok(Rewound { restored, left })
+        Ok(rewound)
     }
 
     /// The checkpoint of a step during which the process died: what changed between its start and then.

@@ -14,12 +14,12 @@ struct Arguments {
 #[derive(Deserialize)]
 struct Item {
     step: String,
-    status: Progress,
+    status: Status,
 }
 
 #[derive(Deserialize, PartialEq)]
 #[serde(rename_all = "snake_case")]
-enum Progress {
+enum Status {
     Pending,
     InProgress,
     Completed,
@@ -40,11 +40,10 @@ impl Tool for Plan {
 
     async fn run(&self, arguments: Value) -> Result<Output, ToolError> {
         let Arguments { plan } = super::arguments::parse(&self.spec(), arguments)?;
-        let done = plan.iter().filter(|item| item.status == Progress::Completed).count();
+        let done = plan.iter().filter(|item| item.status == Status::Completed).count();
         let first = |status| plan.iter().find(|item| item.status == status);
-        let next = first(Progress::InProgress)
-            .or(first(Progress::Pending))
-            .map(|item| format!(" Now: {}", item.step));
+        let next =
+            first(Status::InProgress).or(first(Status::Pending)).map(|item| format!(" Now: {}", item.step));
         Ok(Output::text(format!("{done} of {} done.{}", plan.len(), next.unwrap_or_default())))
     }
 }

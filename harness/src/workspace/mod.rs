@@ -13,6 +13,7 @@ use git2::{Oid, Repository, RepositoryInitOptions, build::TreeUpdateBuilder};
 
 use crate::error::{Error, Result};
 use crate::home::{Home, make_private};
+pub use restore::Rewound;
 pub(crate) use restore::restore;
 pub(crate) use scan::Scanner;
 pub(crate) use unwind::{Unwound, net_changes, patch, unwind};

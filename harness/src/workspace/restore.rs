@@ -11,12 +11,18 @@ use std::path::{Path, PathBuf};
 use super::{Change, LINK, PROGRAM, Store, Unwound, Version};
 use crate::error::Result;
 
-/// Applies what has no conflict. Returns the files that were changed, and each of the others with the cause.
-pub(crate) fn restore(
-    store: &Store,
-    root: &Path,
-    way: Unwound,
-) -> Result<(Vec<PathBuf>, Vec<(PathBuf, String)>)> {
+/// What an undo did.
+#[derive(Clone, Debug, Default)]
+#[non_exhaustive]
+pub struct Rewound {
+    /// The files that it changed.
+    pub restored: Vec<PathBuf>,
+    /// The files that it had to leave as they are, each with the cause.
+    pub left: Vec<(PathBuf, String)>,
+}
+
+/// Applies what has no conflict.
+pub(crate) fn restore(store: &Store, root: &Path, way: Unwound) -> Result<Rewound> {
     let mut changes = way.changes;
     changes.sort_by_key(|change| change.to.is_some());
     let (mut restored, mut left) = (Vec::new(), Vec::new());
@@ -35,7 +41,7 @@ pub(crate) fn restore(
         }
     }
     restored.sort();
-    Ok((restored, left))
+    Ok(Rewound { restored, left })
 }
 
 fn folders_of(path: &Path) -> impl Iterator<Item = &Path> {

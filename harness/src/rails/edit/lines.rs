@@ -8,6 +8,9 @@ use bstr::ByteSlice;
 const BOM: &[u8] = b"\xef\xbb\xbf";
 const SHOWN_LINES: usize = 24;
 
+/// The part of a line that counts when lines are compared.
+pub(super) type Key = fn(&[u8]) -> &[u8];
+
 /// The byte order mark, if any, and the rest.
 pub(super) fn split_mark(content: &[u8]) -> (&[u8], &[u8]) {
     content.split_at(if content.starts_with(BOM) { BOM.len() } else { 0 })
@@ -22,7 +25,7 @@ pub(super) fn ending_at(content: &[u8], position: usize) -> &'static str {
 
 /// Where `wanted` occurs in `lines` once each line has been through `key`. Each distinct line becomes one
 /// word, so that a substring search does this in linear time however alike the lines are.
-pub(super) fn find(lines: &[&[u8]], wanted: &[&str], key: fn(&[u8]) -> &[u8]) -> Vec<usize> {
+pub(super) fn find(lines: &[&[u8]], wanted: &[&str], key: Key) -> Vec<usize> {
     const WORD: usize = 5;
     let ids: HashMap<_, _> = wanted.iter().zip(1u32..).map(|(line, id)| (key(line.as_bytes()), id)).collect();
     let word = |line: &[u8]| {

@@ -11,12 +11,14 @@ pub(super) enum Operation<'a> {
     Update { to: Option<&'a str>, hunks: Vec<Hunk<'a>> },
 }
 
+/// A line after its sign: ` `, `-` or `+`.
+type Signed<'a> = (char, &'a str);
+
 #[derive(Default)]
 pub(super) struct Hunk<'a> {
     /// Lines after `@@` that lead up to the place.
     anchors: Vec<&'a str>,
-    /// Each line after its sign: ` `, `-` or `+`.
-    lines: Vec<(char, &'a str)>,
+    lines: Vec<Signed<'a>>,
     at_end: bool,
 }
 
@@ -105,7 +107,7 @@ pub(super) fn apply(content: &[u8], hunks: &[Hunk<'_>]) -> Result<Vec<u8>, Strin
     Ok(result)
 }
 
-fn old_lines<'a>(changes: &[(char, &'a str)]) -> Vec<&'a str> {
+fn old_lines<'a>(changes: &[Signed<'a>]) -> Vec<&'a str> {
     changes.iter().filter(|(sign, _)| *sign != '+').map(|(_, line)| *line).collect()
 }
 
@@ -114,7 +116,7 @@ fn locate<'h, 'a>(
     file: &[&[u8]],
     mut from: usize,
     hunk: &'h Hunk<'a>,
-) -> Result<(usize, &'h [(char, &'a str)]), String> {
+) -> Result<(usize, &'h [Signed<'a>]), String> {
     let mut after_anchor = None;
     for anchor in &hunk.anchors {
         let exact = || lines::find(&file[from..], &[anchor], <[u8]>::trim_ascii).first().copied();
@@ -135,7 +137,7 @@ fn locate<'h, 'a>(
             return Ok((place.ok_or_else(lost)?, changes));
         }
         let from = if hunk.at_end { file.len().saturating_sub(old.len()).max(from) } else { from };
-        let keys: [fn(&[u8]) -> &[u8]; 2] = [<[u8]>::trim_ascii_end, <[u8]>::trim_ascii];
+        let keys: [lines::Key; 2] = [<[u8]>::trim_ascii_end, <[u8]>::trim_ascii];
         if let Some(at) =
             keys.into_iter().find_map(|key| lines::find(&file[from..], &old, key).first().copied())
         {
