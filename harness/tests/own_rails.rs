@@ -81,7 +81,7 @@ fn run(rails: &[Own]) -> Outcome {
 fn before_hooks_run_in_order_and_after_hooks_in_reverse() {
     let outcome = run(&[Own { name: "outer", ..QUIET }, Own { name: "inner", ..QUIET }]);
     assert!(outcome.warnings.ends_with(&["outer".into(), "inner".into()]) && outcome.touched);
-    assert_eq!(outcome.result, "ran\n\ninner\n\nouter");
+    assert_eq!(outcome.result, "ran\n\n[Bogie] inner\n\n[Bogie] outer");
 }
 
 fn a_guard_that_errs_or_panics_denies() {

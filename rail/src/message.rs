@@ -26,6 +26,9 @@ pub enum Message {
 }
 
 impl Message {
+    /// Sets what a rail says apart from the words of the user or of a tool.
+    pub const NOTE_MARK: &str = "[Bogie] ";
+
     /// An upper bound on this message's tokens: no tokeniser makes more than one from a byte.
     pub fn token_bound(&self) -> u64 {
         let framed = |bytes: usize| bytes as u64 + FRAMING_TOKENS;

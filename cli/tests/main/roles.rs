@@ -56,7 +56,7 @@ fn a_role_is_a_markdown_file() {
 
 #[test]
 fn no_flag_widens_a_roles_gate() {
-    let s = Scenario::new().file("../bogie/roles/shut.md", "---\nwrite: false\nnetwork: false\n---\n");
+    let s = Scenario::new().file("../bogie/roles/shut.md", "---\rwrite: false\rnetwork: false\r---\r");
     let flags = ["rails", "--json", "--role", "shut", "--allow-host", "example.test", "--allow-write", "."];
     let shown = s.bogie(&flags).exits(0).json();
     assert_eq!([&shown["writable"], &shown["hosts"]], [&json!([]); 2]);

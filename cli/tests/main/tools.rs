@@ -68,11 +68,18 @@ fn searches_skip_what_git_ignores() {
         grep(json!({"pattern": "(?i)^NEEDLE$"})),
         grep(json!({"pattern": "needle", "glob": "*.md"})),
         grep(json!({"pattern": "needle", "path": "out"})),
+        grep(json!({"pattern": "needle", "path": "src", "context": 1})),
         call("glob", json!({"pattern": "*.py"})),
         call("glob", json!({"pattern": "*.rs"})),
     ];
-    let expected =
-        ["b.md:1:needle\nsrc/a.py:2:needle", "b.md:1:needle", "out/a.py:1:needle", "src/a.py", "No matches."];
+    let expected = [
+        "b.md:1:needle\nsrc/a.py:2:needle",
+        "b.md:1:needle",
+        "out/a.py:1:needle",
+        "1-x\nsrc/a.py:2:needle",
+        "src/a.py",
+        "No matches.",
+    ];
     assert_eq!(s.file("b.md", "needle").calls(calls).results(&[]), expected);
 }
 

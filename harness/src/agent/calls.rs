@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use bogie_rail::{Call, Decision, Effect, Ending, Event, Output, Stop, Tool, Verdict, View, clip};
+use bogie_rail::{Call, Decision, Effect, Ending, Event, Message, Output, Stop, Tool, Verdict, View, clip};
 use futures_util::{StreamExt, stream};
 use serde_json::Value;
 
@@ -57,7 +57,7 @@ impl Agent {
             output.text = clip(&output.text, RESULT_BYTES).into();
             let counsel =
                 if ran { self.consult(Hook::AfterTool(&call, &output)).await? } else { <_>::default() };
-            counsel.notes.iter().for_each(|note| output.text.extend(["\n\n", note]));
+            counsel.notes.iter().for_each(|note| output.text.extend(["\n\n", Message::NOTE_MARK, note]));
             self.record(Event::CallEnded { call: call.id, output })?;
             counsel.ending.map_or(Ok(()), Err)?;
         }

@@ -23,7 +23,7 @@ pub fn decode_text(source: impl Read) -> Result<String, String> {
         return Err(format!("it is larger than {} MiB", MOST_BYTES >> 20));
     }
     let text = String::from_utf8(bytes).map_err(|_| "it is not UTF-8; save it as UTF-8")?;
-    Ok(text.trim_start_matches('\u{feff}').replace("\r\n", "\n"))
+    Ok(text.trim_start_matches('\u{feff}').replace("\r\n", "\n").replace('\r', "\n"))
 }
 
 /// Words a parser's complaint about `line` of `path`, with a suggestion for a key that it does not know.

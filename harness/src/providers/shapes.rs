@@ -9,7 +9,7 @@ use serde_json::Value;
 pub(super) fn said(message: &Message) -> Option<Cow<'_, str>> {
     match message {
         Message::User(text) => Some(text.into()),
-        Message::Note(text) => Some(format!("[Bogie] {text}").into()),
+        Message::Note(text) => Some([Message::NOTE_MARK, text].concat().into()),
         _ => None,
     }
 }

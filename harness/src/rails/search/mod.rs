@@ -29,6 +29,7 @@ struct Query {
     pattern: String,
     path: Option<String>,
     glob: Option<String>,
+    context: Option<usize>,
 }
 
 /// Does the search and exits, if that is what this process was started for.
@@ -56,6 +57,7 @@ impl Tool for Search {
             Kind::Grep => {
                 properties["glob"] =
                     json!({"type": "string", "description": "Only files that match, such as `*.py`"});
+                properties["context"] = json!({"type": "integer", "description": "Lines around each match"});
                 (
                     "grep",
                     "Find lines by regular expression (Rust syntax; `(?i)` ignores case), except in files that git ignores.",

@@ -1,16 +1,18 @@
 //! Finds files and lines, in the order of their paths.
 
+use std::io;
 use std::path::{Path, PathBuf};
 
 use bogie_rail::{ToolError, clip};
 use globset::{GlobBuilder, GlobMatcher};
 use grep_regex::RegexMatcherBuilder;
-use grep_searcher::{BinaryDetection, SearcherBuilder, sinks};
+use grep_searcher::{BinaryDetection, Searcher, SearcherBuilder, Sink, SinkContext, SinkMatch};
 
 use super::{Kind, Query};
 
 const MOST_BYTES: usize = 14 * 1024;
 const LINE_BYTES: usize = 300;
+const MOST_CONTEXT: usize = 200;
 const HEAP_BYTES: usize = 64 << 20;
 
 /// As many results as fit, and a count of the rest.
@@ -23,6 +25,31 @@ struct Results {
 impl Results {
     fn push(&mut self, line: impl FnOnce() -> String) {
         if self.text.len() < MOST_BYTES { self.text.extend([&line(), "\n"]) } else { self.omitted += 1 }
+    }
+}
+
+/// Writes one file's lines as grep does, but gives a line of context its number alone.
+struct Lines<'a> {
+    results: &'a mut Results,
+    file: String,
+}
+
+fn clipped(line: &[u8]) -> String {
+    clip(String::from_utf8_lossy(line).trim_end(), LINE_BYTES).into()
+}
+
+impl Sink for Lines<'_> {
+    type Error = io::Error;
+
+    fn matched(&mut self, _: &Searcher, line: &SinkMatch<'_>) -> io::Result<bool> {
+        self.results
+            .push(|| format!("{}:{}:{}", self.file, line.line_number().unwrap_or(0), clipped(line.bytes())));
+        Ok(true)
+    }
+
+    fn context(&mut self, _: &Searcher, line: &SinkContext<'_>) -> io::Result<bool> {
+        self.results.push(|| format!("{}-{}", line.line_number().unwrap_or(0), clipped(line.bytes())));
+        Ok(true)
     }
 }
 
@@ -40,17 +67,16 @@ pub(super) fn search(kind: Kind, query: &Query) -> Result<String, ToolError> {
         }
         Kind::Grep => {
             let matcher = RegexMatcherBuilder::new().multi_line(true).crlf(true).build(&query.pattern)?;
+            let context = query.context.unwrap_or(0).min(MOST_CONTEXT);
             let mut searcher = SearcherBuilder::new()
+                .before_context(context)
+                .after_context(context)
                 .line_terminator(grep_matcher::LineTerminator::crlf())
                 .binary_detection(BinaryDetection::quit(0))
                 .heap_limit(Some(HEAP_BYTES))
                 .build();
             for path in files(&root, &here, query.glob.as_deref())?.filter(|path| path.is_file()) {
-                let sink = sinks::Lossy(|number, line| {
-                    results
-                        .push(|| format!("{}:{number}:{}", shown(&path), clip(line.trim_end(), LINE_BYTES)));
-                    Ok(true)
-                });
+                let sink = Lines { results: &mut results, file: shown(&path) };
                 let _unreadable = searcher.search_path(&matcher, &path, sink);
             }
         }
@@ -58,7 +84,7 @@ pub(super) fn search(kind: Kind, query: &Query) -> Result<String, ToolError> {
     Ok(match results.omitted {
         _ if results.text.is_empty() => "No matches.".into(),
         0 => results.text,
-        omitted => format!("{}[{omitted} more; narrow the pattern or the path]", results.text),
+        omitted => format!("{}[{omitted} more lines; narrow the pattern or the path]", results.text),
     })
 }
 
