@@ -1,7 +1,7 @@
 //! The sandbox, through the real binary: what it forbids, and what it must leave working.
 //!
 //! Every target is a file, socket or process that the test made. Run as root, the tests repeat as an
-//! ordinary user. They need `git`, `python3` with `venv`, `curl`, `npm` and `cargo`.
+//! ordinary user. They need `git`, `python3` with `venv`, `bash`, `curl`, `npm` and `cargo`.
 #![cfg(target_os = "linux")]
 #![allow(clippy::unwrap_used, reason = "a test fails by panicking")]
 

@@ -3,7 +3,7 @@
 use std::fs;
 use std::io::Read;
 use std::os::fd::AsRawFd;
-use std::os::unix::fs::lchown;
+use std::os::unix::fs::{MetadataExt, lchown};
 use std::os::unix::process::CommandExt;
 use std::path::{Path, PathBuf};
 use std::process::{Child, Command, Stdio};
@@ -198,8 +198,11 @@ pub fn finish(child: Child) -> Ran {
 }
 
 fn give_away(path: &Path) {
-    // A sandbox that is starting meanwhile may create and remove files of its own.
-    let _ = lchown(path, Some(NOBODY), Some(NOBODY));
+    // Even a change to the same owner renews a file's time stamp, and would pass for the user's edit.
+    if path.symlink_metadata().is_ok_and(|found| found.uid() != NOBODY) {
+        // A sandbox that is starting meanwhile may create and remove files of its own.
+        let _ = lchown(path, Some(NOBODY), Some(NOBODY));
+    }
     if !path.is_symlink() {
         fs::read_dir(path).into_iter().flatten().for_each(|entry| give_away(&entry.unwrap().path()));
     }

@@ -27,6 +27,14 @@ fn harmless_devices_work() {
 }
 
 #[test]
+fn a_role_that_cannot_write_still_has_dev_null_and_git() {
+    for site in sites(CONFINED) {
+        site.setup("git init -q; touch file");
+        assert_eq!(site.sh(&["--role", "reviewer"], "echo x > /dev/null; git status -s").ok(), "?? file\n");
+    }
+}
+
+#[test]
 fn terminals_and_shared_memory_work() {
     prints(
         "python3 -c 'import os, multiprocessing as m; m.Lock(); print(os.isatty(os.openpty()[1]))'",

@@ -38,7 +38,11 @@ fn trial<F: Future<Output = ()> + Send + 'static>(name: &str, test: fn(Site) -> 
         let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
         let root = TempDir::new()?;
         runtime.block_on(test(Site::new(&root)));
-        Ok(())
+        // A sandbox that was dropped ends in the background, and its keeper writes there last.
+        for scratch in ["scratch", "data/scratch"] {
+            Sandbox::ended_at(&root.path().join(scratch));
+        }
+        Ok(root.close()?)
     })
 }
 
