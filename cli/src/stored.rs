@@ -8,7 +8,7 @@ use bogie_rail::{State, Status};
 use crate::args::Format;
 use crate::closing;
 use crate::narrator::Narrator;
-use crate::terminal::{self, FAINT, STRONG, counted, one_line, plain};
+use crate::terminal::{self, FAINT, STRONG, one_line, plain};
 
 pub fn runs(home: &Home, json: bool) -> Result<(), Error> {
     let readable = History::list(home)
@@ -81,7 +81,7 @@ pub fn diff(run: &History) -> Result<(), Error> {
         terminal::warn(&format!("{} changed too, but is too large to keep", file.display()));
     }
     if patch.bytes.is_empty() && patch.omitted.is_empty() {
-        terminal::tell("No changes are on record for this run.\n");
+        terminal::tell("The run changed no recorded file, or its changes have been undone.\n");
     }
     terminal::print_data(&patch.bytes)
 }
@@ -91,22 +91,24 @@ pub fn undo(run: &History, turn: u64) -> Result<u8, Error> {
     if rewound.restored.is_empty() && rewound.left.is_empty() {
         terminal::tell("There is nothing to undo.\n");
     }
-    report(run, &rewound)
+    report(run, &rewound, turn)
 }
 
 pub fn fork(run: &History, turn: u64, id: Option<&str>, rewind: bool) -> Result<u8, Error> {
     let (id, rewound) = run.fork(turn, id, rewind)?;
-    let code = report(run, &rewound)?;
+    let code = report(run, &rewound, turn)?;
     terminal::print(format_args!("{id}\n"))?;
     terminal::tell(format_args!("Go on with `bogie resume {id} [MESSAGE]`.\n"));
     Ok(code)
 }
 
 /// Files that had to be left need a person, so they make the exit code that of `blocked`.
-fn report(run: &History, rewound: &Rewound) -> Result<u8, Error> {
-    let id = run.id();
+fn report(run: &History, rewound: &Rewound, turn: u64) -> Result<u8, Error> {
+    let (id, summary) = (run.id(), run.summary()?);
     for file in &rewound.restored {
-        terminal::tell(format_args!("restored {}\n", one_line(&file.to_string_lossy(), 400)));
+        let there = summary.workspace.join(file).symlink_metadata().is_ok_and(|file| !file.is_dir());
+        let verb = if there { "restored" } else { "removed" };
+        terminal::tell(format_args!("{verb} {}\n", one_line(&file.to_string_lossy(), 400)));
     }
     for (file, cause) in &rewound.left {
         terminal::warn(&format!(
@@ -114,11 +116,9 @@ fn report(run: &History, rewound: &Rewound) -> Result<u8, Error> {
             file.display()
         ));
     }
-    if !rewound.restored.is_empty() {
-        let (files, last) = (counted(rewound.restored.len(), "file"), run.summary()?.turns);
-        terminal::tell(format_args!(
-            "Restored {files}. `bogie undo {id} --to {last}` gives all of the run's changes again.\n"
-        ));
+    if !rewound.restored.is_empty() && turn < summary.turns {
+        let last = summary.turns;
+        terminal::tell(format_args!("`bogie undo {id} --to {last}` gives all of the run's changes again.\n"));
     }
     Ok(if rewound.left.is_empty() { 0 } else { Status::Blocked.exit_code() })
 }

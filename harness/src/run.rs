@@ -58,6 +58,12 @@ impl Run {
         if message.is_none() && (state.messages().is_empty() || (complete && state.step() == Step::Model)) {
             return Err(Error::refused(format!("say what to do next: bogie resume {} MESSAGE", header.id)));
         }
+        if message.is_some() && state.question().is_some_and(|question| question.answer.is_none()) {
+            return Err(Error::refused(format!(
+                "the run waits for an answer first: bogie answer {} yes|no",
+                header.id
+            )));
+        }
         let setup = Setup::new(home, &launch, Some((header.workspace, header.flags)))?;
         Self::open(setup, launch, history.id(), (journal, contents), message).await
     }

@@ -2,7 +2,7 @@
 
 use serde_json::json;
 
-use crate::scenario::{Scenario, says};
+use crate::scenario::{Scenario, says, until};
 use crate::server::*;
 
 const FILES: &str = "seq 9 >numbers; echo bye >gone; echo 'echo' >tool; echo '*.out' >.gitignore";
@@ -73,6 +73,7 @@ fn a_line_that_both_changed_is_left_and_reported() {
     s.put("a", "user\n");
     s.bogie(&["undo", "r"]).exits(3).tells("a was left as it is");
     assert!(s.text("a") == "user\n" && !s.has("b"));
+    assert!(s.bogie(&["diff", "r"]).stdout.ends_with("\n-old\n+agent\n"));
 }
 
 #[test]
@@ -125,6 +126,52 @@ fn a_file_too_large_to_keep_is_named_and_never_destroyed() {
     s.bogie(&["diff", "r"]).exits(0).tells("too large");
     s.bogie(&["undo", "r"]).exits(3).tells("big was left");
     says(&s.sh("tail -c 5 big"), "more");
+}
+
+#[test]
+fn undo_deletes_nothing_that_was_only_moved() {
+    let s = Scenario::new().file(".gitignore", "/.env\n").file(".env", "secret").file("kept", "text");
+    let s = s.calls([bash(
+        "mv .env env.old; mkdir d; mv big d/big; mv kept moved; cp -p moved copy; ln .gitignore twin",
+    )]);
+    s.sh("truncate -s 33M big; sleep 0.05");
+    s.run(&[]).exits(0);
+    s.bogie(&["undo", "r"])
+        .exits(3)
+        .tells("env.old was left as it is")
+        .tells("removed copy")
+        .tells("restored big");
+    assert_eq!(s.sh("ls; stat -c %s big; cat env.old"), "big\nenv.old\nkept\n34603008\nsecret");
+}
+
+#[test]
+fn the_patch_of_a_subfolder_applies_there() {
+    let s = Scenario::new().file("sub/a", "old\n").calls([write("a", "new\n")]);
+    s.sh(COMMIT);
+    assert_eq!(s.run(&["-C", "sub", "--json"]).exits(0).json()["changed_files"], json!(["a"]));
+    s.put("../patch", s.bogie(&["diff", "r"]).stdout);
+    assert_eq!(s.sh("cd sub; git checkout -q .; git apply ../../patch; cat a"), "new\n");
+}
+
+#[test]
+fn the_user_is_told_when_the_agent_moves_head() {
+    let s =
+        Scenario::new().file("a", "").model([bash("git checkout -qb side"), answer("done"), answer("again")]);
+    s.sh(&format!("{COMMIT}; git branch -m trunk"));
+    s.run(&[]).exits(0).tells("HEAD moved from trunk at ").tells(" to side at ");
+    s.sh("git checkout -qb mine");
+    assert!(!s.bogie(&["resume", "r", "more"]).exits(0).stderr.contains("HEAD"));
+}
+
+#[test]
+fn a_second_run_in_one_folder_is_warned() {
+    let s = Scenario::new().model([bash("touch up; sleep 600"), answer("done"), answer("done")]);
+    let (first, again) = (s.start(&[]), ["run", "x", "--model", &s.model, "--base-url", &s.url()]);
+    until(|| s.has("up"));
+    s.bogie(&again).exits(0).tells("another run is working");
+    s.bogie(&["stop", "r"]).exits(0);
+    s.wait(first).exits(130);
+    assert!(!s.bogie(&again).exits(0).stderr.contains("another run"));
 }
 
 #[test]

@@ -48,7 +48,7 @@ fn what_retries_cannot_cure_fails_at_once_with_its_cause() {
         (http(402, "no credit"), "quota or credit is spent"),
         (http_with(429, "retry-after: 7200", "later"), "a wait of 2h"),
         (http_with(500, "x-should-retry: false", "broken"), "broken"),
-        (http(401, "who?"), "refused the key"),
+        (http(401, "who?"), "no key was sent; set BOGIE_API_KEY"),
         (http(404, "no such model"), "check the model's name"),
         (http_with(307, "location: /elsewhere", ""), "redirects to /elsewhere"),
         (

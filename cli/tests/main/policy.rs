@@ -108,6 +108,7 @@ fn a_question_waits_for_an_answer_that_holds_for_that_call_alone() {
         "waiting"
     );
     s.bogie(&["resume", "r"]).exits(5);
+    s.bogie(&["resume", "r", "yes"]).exits(2).tells("bogie answer r");
     s.bogie(&["answer", "r", "maybe"]).exits(2);
     s.bogie(&["answer", "r", "Yes"]).exits(0);
     assert!(!s.has("a"));

@@ -26,8 +26,9 @@ pub struct Patch {
 impl History {
     /// The agent's changes, and nobody else's.
     pub fn diff(&self) -> Result<Patch> {
-        let (_, state) = self.read_settled()?;
-        let (bytes, omitted) = workspace::patch(&Store::open(&self.home)?, state.checkpoints())?;
+        let (summary, state) = self.read_settled()?;
+        let (bytes, omitted) =
+            workspace::patch(&Store::open(&self.home)?, &summary.workspace, state.checkpoints())?;
         Ok(Patch { bytes, omitted })
     }
 
@@ -36,7 +37,7 @@ impl History {
     pub fn undo(&self, turn: u64) -> Result<Rewound> {
         let (journal, contents) = self.lock()?;
         self.expect_turn(&journal, turn)?;
-        self.rewind(&journal, &Header::of(&contents.records)?, turn)
+        self.rewind(&journal, &contents.records, turn)
     }
 
     /// Makes a new run from this one as it was after `turn`, and returns its name. With `rewind`, the
@@ -46,7 +47,8 @@ impl History {
         self.expect_turn(&source, turn)?;
         let header = Header::of(&contents.records)?;
         let (id, folder) = self.home.new_run(id)?;
-        let rewound = if rewind { self.rewind(&source, &header, turn)? } else { Rewound::default() };
+        let rewound =
+            if rewind { self.rewind(&source, &contents.records, turn)? } else { Rewound::default() };
         let (fork, _) = Journal::open(&folder)?;
         up_to(contents.records, turn).try_for_each(|record| fork.copy(record))?;
         let settings = serde_json::to_value(&header.flags).map_err(Error::failed)?;
@@ -76,8 +78,8 @@ impl History {
         (turn <= last).then_some(()).ok_or_else(missing)
     }
 
-    fn rewind(&self, journal: &Journal, header: &Header, turn: u64) -> Result<Rewound> {
-        let (state, root) = (journal.state(), &header.workspace);
+    fn rewind(&self, journal: &Journal, records: &[Record], turn: u64) -> Result<Rewound> {
+        let (state, root) = (journal.state(), &Header::of(records)?.workspace);
         if !root.is_dir() {
             return Err(Error::in_file(root)("the run's workspace is gone"));
         }
@@ -90,7 +92,7 @@ impl History {
         let record = |tree, by| journal.append(Event::Checkpoint(Checkpoint::new(state.turns(), tree, by)));
         let now = scanner.scan()?;
         let way = workspace::unwind(&scanner.store, &now, &steps)?;
-        let rewound = workspace::restore(&scanner.store, root, way)?;
+        let rewound = workspace::restore(&scanner.store, root, way, just_before(records.first()))?;
         if !rewound.restored.is_empty() {
             record(now, Author::User)?;
             record(scanner.rescan()?, Author::Undo)?;
@@ -109,8 +111,7 @@ impl History {
             return Ok(None);
         };
         let reply = records.iter().rfind(|record| matches!(record.event, Event::Replied { .. }));
-        let began =
-            SystemTime::UNIX_EPOCH + Duration::from_millis(reply.map_or(0, |record| record.at)) - TICK;
+        let began = just_before(reply);
         // Commands write on after the last heartbeat, until the sandbox's keeper has killed them.
         let killed = bogie_sandbox::Sandbox::ended_at(&crate::setup::scratch(&self.folder));
         let died = journal.last_heartbeat()?.max(killed.unwrap_or(SystemTime::UNIX_EPOCH));
@@ -122,6 +123,11 @@ impl History {
             Event::Checkpoint(Checkpoint::new(state.turns(), tree, Author::Agent)),
         )))
     }
+}
+
+/// The earliest time stamp of a file that was changed after `record`.
+fn just_before(record: Option<&Record>) -> SystemTime {
+    SystemTime::UNIX_EPOCH + Duration::from_millis(record.map_or(0, |record| record.at)) - TICK
 }
 
 fn note(text: &str) -> Event {

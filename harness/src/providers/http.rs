@@ -38,6 +38,8 @@ pub(super) struct Endpoint {
     url: Url,
     wire: Box<dyn Wire>,
     stall: Duration,
+    /// What to add when the key is refused.
+    pub about_key: String,
 }
 
 impl Endpoint {
@@ -72,7 +74,7 @@ impl Endpoint {
         let client = builder
             .build()
             .map_err(|error| Error::refused(format!("cannot set up HTTP: {}", root(&error))))?;
-        Ok(Self { client, url, wire, stall })
+        Ok(Self { client, url, wire, stall, about_key: String::new() })
     }
 
     fn lost(&self, error: &reqwest::Error) -> ModelError {
@@ -196,7 +198,10 @@ impl Endpoint {
         }
         let mut error = failure::of_response(status.as_u16(), response.headers(), &body);
         if status == 404 {
-            error.message += &format!(" (at {path}; check the model's name and --base-url)");
+            error.message +=
+                &format!(" (at {path}; check the model's name and --base-url, which often ends in /v1)");
+        } else if error.kind == Failure::Auth {
+            error.message += &self.about_key;
         }
         error
     }

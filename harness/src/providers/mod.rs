@@ -101,13 +101,17 @@ pub(crate) fn connect(model: &str, settings: &Settings) -> Result<Connection> {
     let base = base.ok_or_else(|| {
         Error::refused(format!("{full_name} needs --base-url, such as http://localhost:8080/v1"))
     })?;
-    let endpoint = Endpoint::new(
+    let mut endpoint = Endpoint::new(
         address(base, preset.api)?,
         headers(preset.api, key.as_ref())?,
         wire(preset.api, name, &facts, settings),
         settings.stall_timeout.unwrap_or(STALL),
         settings.ca_file.as_deref(),
     )?;
+    endpoint.about_key = match &key {
+        Some((variable, _)) => format!(" (the key is from {variable})"),
+        None => format!(" (no key was sent; set {})", preset.key_variables[0]),
+    };
     // A server that we know nothing of knows its own cap best, unless a budget needs one.
     let window = settings.context_window.or(facts.context_window);
     let capped = window.is_some()

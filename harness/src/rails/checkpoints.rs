@@ -2,13 +2,13 @@
 //! the agent's; what changes at any other time is the user's.
 
 use std::path::PathBuf;
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::{Arc, Mutex, OnceLock, PoisonError};
 
 use bogie_rail::{Advice, Author, Checkpoint, Ending, Rail, RailResult, View, async_trait};
 
 use crate::error::Result;
 use crate::home::Home;
-use crate::workspace::Scanner;
+use crate::workspace::{self, Presence, Scanner};
 
 pub(super) struct Checkpoints(Arc<Camera>);
 
@@ -18,6 +18,7 @@ struct Camera {
     /// If the kernel lets the agent change nothing, there is nothing to record.
     writable: bool,
     scanner: Mutex<Option<Scanner>>,
+    presence: OnceLock<Presence>,
 }
 
 impl Camera {
@@ -33,7 +34,13 @@ impl Camera {
 
 impl Checkpoints {
     pub fn new(home: Home, workspace: PathBuf, writable: bool) -> Self {
-        Self(Arc::new(Camera { home, workspace, writable, scanner: Mutex::default() }))
+        Self(Arc::new(Camera {
+            home,
+            workspace,
+            writable,
+            scanner: Mutex::default(),
+            presence: OnceLock::new(),
+        }))
     }
 
     async fn record(&self, agent: &View<'_>, by: Author) -> RailResult {
@@ -60,12 +67,21 @@ impl Rail for Checkpoints {
     }
 
     async fn before_run(&self, agent: &View<'_>) -> RailResult {
-        // The first scan reads every file, so it runs while the model thinks. The next one reports any error.
         let camera = self.0.clone();
-        if camera.writable {
-            std::thread::spawn(move || camera.scan(Author::User));
+        if !camera.writable {
+            return Ok(Advice::none());
         }
-        self.record(agent, Author::User).await
+        let (presence, head) =
+            (Presence::enter(&camera.home, &camera.workspace)?, workspace::head(&camera.workspace));
+        let shared = camera.presence.get_or_init(|| presence).shared;
+        // The first scan reads every file, so it runs while the model thinks. The next one reports any error.
+        std::thread::spawn(move || camera.scan(Author::User));
+        let mut advice = self.record(agent, Author::User).await?;
+        if shared {
+            advice = advice.warn("another run is working in this folder, so each may take some of the other's changes for its own; `git worktree` keeps them apart");
+        }
+        // After a crash, the commit to compare with is still the one that the dead process began at.
+        Ok(if agent.memo::<String>().is_some() { advice } else { advice.remember(head) })
     }
 
     async fn after_model(&self, agent: &View<'_>) -> RailResult {
@@ -77,6 +93,12 @@ impl Rail for Checkpoints {
     }
 
     async fn after_run(&self, agent: &View<'_>, _ending: &Ending) -> RailResult {
-        self.record(agent, Author::Agent).await
+        let advice = self.record(agent, Author::Agent).await?;
+        let Some(before) = agent.memo::<String>() else { return Ok(advice) };
+        let advice = advice.remember(());
+        Ok(match workspace::head(&self.0.workspace).filter(|now| *now != before) {
+            Some(now) => advice.warn(format!("git's HEAD moved from {before} to {now}; `bogie undo` restores files, not commits or branches")),
+            None => advice,
+        })
     }
 }

@@ -1,6 +1,7 @@
 //! The history of a workspace's files, as git trees in a store of Bogie's own. The user's repository, if
 //! there is one, is only read.
 
+mod company;
 mod filter;
 mod restore;
 mod scan;
@@ -13,6 +14,7 @@ use git2::{Oid, Repository, RepositoryInitOptions, build::TreeUpdateBuilder};
 
 use crate::error::{Error, Result};
 use crate::home::{Home, make_private};
+pub(crate) use company::{Presence, head};
 pub use restore::Rewound;
 pub(crate) use restore::restore;
 pub(crate) use scan::Scanner;
@@ -33,6 +35,10 @@ pub(crate) struct Version {
 }
 
 impl Version {
+    fn is_unsaved(self) -> bool {
+        self.mode == UNSAVED
+    }
+
     fn is_regular(self) -> bool {
         matches!(self.mode, FILE | PROGRAM)
     }

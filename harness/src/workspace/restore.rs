@@ -7,6 +7,7 @@ use std::io::{self, Write};
 use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::{MetadataExt, PermissionsExt};
 use std::path::{Path, PathBuf};
+use std::time::SystemTime;
 
 use super::{Change, LINK, PROGRAM, Store, Unwound, Version};
 use crate::error::Result;
@@ -21,27 +22,75 @@ pub struct Rewound {
     pub left: Vec<(PathBuf, String)>,
 }
 
-/// Applies what has no conflict.
-pub(crate) fn restore(store: &Store, root: &Path, way: Unwound) -> Result<Rewound> {
+/// Applies what has no conflict and would destroy nothing of the user's. The run began at `began`.
+pub(crate) fn restore(store: &Store, root: &Path, way: Unwound, began: SystemTime) -> Result<Rewound> {
     let mut changes = way.changes;
     changes.sort_by_key(|change| change.to.is_some());
-    let (mut restored, mut left) = (Vec::new(), Vec::new());
+    let mut rewound = Rewound::default();
+    for (from, to) in take_moves(&mut changes) {
+        let outcome = move_back(root, &from, &to).map_err(|error| error.to_string());
+        [from, to].into_iter().for_each(|path| rewound.add(path, outcome.clone()));
+    }
     for Change { path, from, to } in changes {
         let outcome = match to {
-            Some(version) if version.mode == super::UNSAVED => Err("it was too large to keep".into()),
+            _ if [from, to].into_iter().flatten().any(Version::is_unsaved) => {
+                Err("it is too large to keep a copy of".into())
+            }
             _ if way.conflicts.contains(&path) => Err("it was changed again in the same place".into()),
+            _ if from.is_some_and(|from| !way.displaced.contains(&from.id))
+                && is_older(&root.join(&path), began) =>
+            {
+                Err("it is older than the run, which moved it from a place that is not recorded".into())
+            }
             None => remove(root, &path).map_err(|error| error.to_string()),
             Some(version) => {
                 put(root, &path, from, version, &store.content(to)?).map_err(|error| error.to_string())
             }
         };
+        rewound.add(path, outcome);
+    }
+    rewound.restored.sort();
+    Ok(rewound)
+}
+
+impl Rewound {
+    fn add(&mut self, path: PathBuf, outcome: Result<(), String>) {
         match outcome {
-            Ok(()) => restored.push(path),
-            Err(cause) => left.push((path, cause)),
+            Ok(()) => self.restored.push(path),
+            Err(cause) => self.left.push((path, cause)),
         }
     }
-    restored.sort();
-    Ok(Rewound { restored, left })
+}
+
+/// Takes out the pairs of changes that only move a file of which there is no copy.
+fn take_moves(changes: &mut Vec<Change>) -> Vec<(PathBuf, PathBuf)> {
+    let unsaved = |change: &mut Change| change.from.xor(change.to).is_some_and(Version::is_unsaved);
+    let (mut sources, targets): (Vec<_>, Vec<_>) =
+        changes.extract_if(.., unsaved).partition(|change| change.to.is_none());
+    let mut moves = Vec::new();
+    for target in targets {
+        match sources.iter().position(|source| source.from == target.to) {
+            Some(found) => moves.push((sources.remove(found).path, target.path)),
+            None => changes.push(target),
+        }
+    }
+    changes.extend(sources);
+    moves
+}
+
+fn move_back(root: &Path, from: &Path, to: &Path) -> io::Result<()> {
+    refuse_links(root, from).and(refuse_links(root, to))?;
+    fs::create_dir_all(root.join(to).parent().unwrap_or(root))?;
+    // Unlike a rename, this cannot replace something that has appeared there.
+    fs::hard_link(root.join(from), root.join(to))?;
+    remove(root, from)
+}
+
+/// Whether `path` is the only name of a file that was neither made nor written since `time`.
+fn is_older(path: &Path, time: SystemTime) -> bool {
+    path.symlink_metadata().is_ok_and(|file| {
+        file.nlink() == 1 && [file.created(), file.modified()].into_iter().flatten().all(|then| then < time)
+    })
 }
 
 fn folders_of(path: &Path) -> impl Iterator<Item = &Path> {

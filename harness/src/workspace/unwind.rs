@@ -4,17 +4,20 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Path, PathBuf};
 
 use bogie_rail::{Author, Checkpoint};
-use git2::{DiffFormat, DiffOptions, MergeFileInput};
+use git2::{DiffFormat, DiffOptions, MergeFileInput, Oid};
 
-use super::{Change, FOLDER, Store, UNSAVED, Version};
+use super::{Change, FOLDER, Store, Version};
+use crate::config::lineage;
 use crate::error::Result;
 
 /// The way back from a tree.
 #[derive(Default)]
 pub(crate) struct Unwound {
     pub changes: Vec<Change>,
-    /// Files in which someone else changed the same lines, or whose earlier content was not kept.
+    /// Files in which someone else changed the same lines.
     pub conflicts: BTreeSet<PathBuf>,
+    /// The contents that the steps replaced or removed.
+    pub displaced: BTreeSet<Oid>,
 }
 
 impl Store {
@@ -59,8 +62,8 @@ impl Store {
     }
 }
 
-/// The changes that take `steps` out of `tree`. A file with a conflict goes to the content that it had
-/// before the step; whoever applies the changes should leave it alone.
+/// The changes that take `steps` out of `tree`. For a file with a conflict, the change is that of the steps
+/// alone; whoever applies the changes should leave it.
 pub(crate) fn unwind(store: &Store, tree: &str, steps: &[Change]) -> Result<Unwound> {
     let tree = store.tree(tree)?;
     let in_tree = |path: &Path| {
@@ -80,15 +83,17 @@ pub(crate) fn unwind(store: &Store, tree: &str, steps: &[Change]) -> Result<Unwo
             None if file.to.is_none() => {}
             None => {
                 conflicts.insert(step.path.clone());
+                if file.from == file.to {
+                    file.from = step.to;
+                }
                 file.to = step.from;
             }
         }
     }
     let changes: Vec<_> = files.into_values().filter(|change| change.from != change.to).collect();
     conflicts.retain(|path| changes.binary_search_by(|change| change.path.cmp(path)).is_ok());
-    let unsaved = changes.iter().filter(|change| change.to.is_some_and(|version| version.mode == UNSAVED));
-    conflicts.extend(unsaved.map(|change| change.path.clone()));
-    Ok(Unwound { changes, conflicts })
+    let displaced = steps.iter().filter_map(|step| Some(step.from?.id)).collect();
+    Ok(Unwound { changes, conflicts, displaced })
 }
 
 /// The way back from the last checkpoint to the workspace as it would be without the agent.
@@ -98,12 +103,22 @@ pub(crate) fn net_changes(store: &Store, history: &[Checkpoint]) -> Result<Vec<C
 }
 
 /// The agent's net changes as a patch that `git apply` takes, and the files that are too large for one.
-pub(crate) fn patch(store: &Store, history: &[Checkpoint]) -> Result<(Vec<u8>, Vec<PathBuf>)> {
-    let Some(last) = history.last() else { return Ok(Default::default()) };
+pub(crate) fn patch(store: &Store, root: &Path, history: &[Checkpoint]) -> Result<(Vec<u8>, Vec<PathBuf>)> {
     let is_unsaved =
-        |change: &Change| [change.from, change.to].iter().flatten().any(|version| version.mode == UNSAVED);
+        |change: &Change| [change.from, change.to].iter().flatten().any(|version| version.is_unsaved());
     let (unsaved, saved): (Vec<_>, Vec<_>) = net_changes(store, history)?.into_iter().partition(is_unsaved);
-    let (before, after) = (store.tree(&store.changed(&last.tree, saved.iter())?)?, store.tree(&last.tree)?);
+    // Git takes a patch's paths to start at the top of the repository, wherever it is applied.
+    let inner = lineage(root).last().and_then(|top| root.strip_prefix(top).ok()).unwrap_or("".as_ref());
+    let tree = |side: fn(&Change) -> Option<Version>| {
+        let files = saved.iter().map(|change| Change {
+            path: inner.join(&change.path),
+            from: None,
+            to: side(change),
+        });
+        let files: Vec<_> = files.filter(|file| file.to.is_some()).collect();
+        store.tree(&store.changed(&store.0.treebuilder(None)?.write()?.to_string(), files.iter())?)
+    };
+    let (before, after) = (tree(|change| change.to)?, tree(|change| change.from)?);
     let diff =
         store.0.diff_tree_to_tree(Some(&before), Some(&after), Some(DiffOptions::new().show_binary(true)))?;
     let mut patch = Vec::new();

@@ -1,0 +1,37 @@
+//! What else moves in a workspace that checkpoints cannot account for: other runs, and git's own state.
+
+use std::fs::{File, TryLockError};
+use std::path::Path;
+
+use git2::{ObjectType, Oid, Repository};
+
+use crate::config::lineage;
+use crate::error::{Error, Result};
+use crate::home::{Home, make_private};
+
+/// Marks a workspace as being worked in, until it is dropped or the process dies.
+pub(crate) struct Presence {
+    _lock: File,
+    /// Whether another run was there first.
+    pub shared: bool,
+}
+
+impl Presence {
+    pub fn enter(home: &Home, root: &Path) -> Result<Self> {
+        let folder = home.data.join("locks");
+        make_private(&folder)?;
+        let path =
+            folder.join(Oid::hash_object(ObjectType::Blob, root.as_os_str().as_encoded_bytes())?.to_string());
+        let lock = File::create(&path).map_err(Error::at(&path))?;
+        let shared = matches!(lock.try_lock(), Err(TryLockError::WouldBlock));
+        lock.lock_shared().map_err(Error::at(&path))?;
+        Ok(Self { _lock: lock, shared })
+    }
+}
+
+/// The branch and commit that are checked out, if there are any.
+pub(crate) fn head(root: &Path) -> Option<String> {
+    let git = Repository::open(lineage(root).last()?).ok()?;
+    let head = git.head().ok()?;
+    Some(format!("{} at {:.8}", String::from_utf8_lossy(head.shorthand_bytes()), head.target()?.to_string()))
+}
