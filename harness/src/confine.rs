@@ -35,7 +35,7 @@ pub async fn confine(
     interrupt: impl Future<Output = ()>,
 ) -> Result<i32> {
     let setup = Setup::new(home, &launch, None)?;
-    let (site, _folder) = setup.passing_site().await?;
+    let (site, folder) = setup.passing_site().await?;
     setup.config.warnings.iter().chain(&site.weakness()).for_each(|warning| tell(Aside::Warning(warning)));
     let (stdin, stdout) = (io::stdin(), io::stdout());
     let code = tokio::select! {
@@ -44,6 +44,7 @@ pub async fn confine(
     };
     site.sandbox.notices().iter().for_each(|notice| tell(Aside::Warning(notice)));
     site.sandbox.close().await;
+    bogie_sandbox::Sandbox::discard(folder.path());
     code.map_err(|error| Error::refused(format!("cannot run `{}`: {error}", argv.first().unwrap_or(&""))))
 }
 

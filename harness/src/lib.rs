@@ -33,8 +33,7 @@ mod secrets;
 mod setup;
 mod workspace;
 
-pub use config::{Effort, SandboxSettings, Settings, decode_text, read_text, trust};
-pub use confine::{Aside, confine};
+pub use config::{Effort, SandboxSettings, Settings, trust};
 pub use describe::{Description, RailCost, describe};
 pub use doctor::{Finding, doctor};
 pub use error::Error;
@@ -44,6 +43,12 @@ pub use inbox::Delivery;
 pub use run::Run;
 pub use setup::Launch;
 pub use workspace::Rewound;
+// For the `bogie` command alone.
+#[doc(hidden)]
+pub use {
+    config::{decode_text, read_text},
+    confine::{Aside, confine},
+};
 
 /// Must be the first call in `main`, before any thread starts. The sandbox and the search tools run as
 /// copies of the current program, and in those it never returns.

@@ -64,7 +64,7 @@ impl Run {
                 header.id
             )));
         }
-        let setup = Setup::new(home, &launch, Some((header.workspace, header.flags)))?;
+        let setup = Setup::new(home, &launch, Some(header))?;
         Self::open(setup, launch, history.id(), (journal, contents), message).await
     }
 
@@ -97,6 +97,7 @@ impl Run {
             format: journal::FORMAT,
             id: id.into(),
             workspace: setup.workspace.clone(),
+            configured_in: setup.config.root.clone(),
             settings,
         }];
         events.extend(message.map(|text| Event::User { text: text.into(), queued: None }));
@@ -186,7 +187,7 @@ impl Run {
 /// Writes the report. A run that is complete also gives up its temporary files.
 fn tidy(folder: &Path, summary: &Summary) -> Result<()> {
     if summary.ending.as_ref().is_some_and(|ending| ending.status == Status::Complete) {
-        let _some_may_be_read_only = std::fs::remove_dir_all(setup::scratch(folder));
+        bogie_sandbox::Sandbox::discard(&setup::scratch(folder));
     }
     let report = folder.join("report.md");
     std::fs::write(&report, summary.report()).map_err(Error::at(&report))

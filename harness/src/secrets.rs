@@ -7,6 +7,8 @@ use bstr::ByteSlice;
 
 /// Shorter values are placeholders for local servers, such as `ollama`, and occur in ordinary text.
 const SHORTEST: usize = 12;
+/// In two parts, so that an agent can still edit this file.
+const MASK: &str = concat!("[redacted", " key]");
 
 /// The keys that this process knows.
 #[derive(Clone, Default)]
@@ -22,9 +24,14 @@ impl Secrets {
     /// `bytes` with each key replaced, borrowed if there was none.
     pub fn redact<'a>(&self, bytes: &'a [u8]) -> Cow<'a, [u8]> {
         self.0.iter().fold(bytes.into(), |bytes, key| match bytes.contains_str(key) {
-            true => bytes.replace(key, "[redacted key]").into(),
+            true => bytes.replace(key, MASK).into(),
             false => bytes,
         })
+    }
+
+    /// Whether `text` holds the mask that stands for a key.
+    pub fn is_masked_in(&self, text: &str) -> bool {
+        !self.0.is_empty() && text.contains(MASK)
     }
 
     /// How many bytes at the end of a stream's chunk may be the start of a key, and must wait for the next.

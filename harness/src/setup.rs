@@ -8,6 +8,7 @@ use bogie_sandbox::{Policy, Sandbox};
 
 use crate::config::{Config, Settings};
 use crate::error::{Error, Result};
+use crate::history::Header;
 use crate::home::{Home, make_private};
 use crate::journal::Observer;
 use crate::providers::{self, Connection};
@@ -43,9 +44,12 @@ pub(crate) struct Setup {
 }
 
 impl Setup {
-    /// `earlier` is the workspace and the flags of the process that had the run last.
-    pub fn new(home: &Home, launch: &Launch, earlier: Option<(PathBuf, Settings)>) -> Result<Self> {
-        let (last_workspace, last_flags) = earlier.unzip();
+    /// `earlier` is what the process that had the run last left of itself.
+    pub fn new(home: &Home, launch: &Launch, earlier: Option<Header>) -> Result<Self> {
+        // The agent could hide the repository's configuration from a new search, with `git init`.
+        let root =
+            earlier.as_ref().filter(|_| launch.workspace.is_none()).and_then(|run| run.configured_in.clone());
+        let (last_workspace, last_flags) = earlier.map(|run| (run.workspace, run.flags)).unzip();
         let here = std::env::current_dir().unwrap_or_default();
         let named = launch.workspace.clone().or(last_workspace).unwrap_or(".".into());
         let workspace = named.canonicalize().ok().filter(|folder| folder.is_dir());
@@ -56,7 +60,7 @@ impl Setup {
             return Err(Error::in_file(&workspace)("the workspace's path must be UTF-8"));
         }
         let flags = launch.settings.clone().anchored(&here).over(last_flags.unwrap_or_default());
-        let config = Config::load(home, &workspace, flags.clone())?;
+        let config = Config::load(home, root.as_ref().unwrap_or(&workspace), flags.clone())?;
         config.settings.check()?;
         Ok(Self { home: home.clone(), workspace, flags, config })
     }

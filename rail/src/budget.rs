@@ -84,8 +84,7 @@ impl Budget {
         for &index in &self.chain {
             accounts[index].held = accounts[index].held + held;
         }
-        // A call that is dropped in flight has still had its prompt read.
-        Ok(Some(Reservation { budget: self.clone(), held, output: fits, charge: price.bound(prompt, 0) }))
+        Ok(Some(Reservation { budget: self.clone(), held, output: fits, charge: held }))
     }
 
     fn accounts(&self) -> MutexGuard<'_, Vec<Account>> {
@@ -98,7 +97,8 @@ impl Budget {
     }
 }
 
-/// Room held for one call. Dropped without [`settle`](Self::settle), it is charged for its prompt.
+/// Room held for one call. Dropped without [`settle`](Self::settle), it is charged in full, since
+/// nobody knows how far the provider got.
 #[derive(Debug)]
 pub struct Reservation {
     budget: Budget,
@@ -142,7 +142,9 @@ mod tests {
     async fn the_output_cap_shrinks_to_what_is_left() {
         let price = Price::new(Rates::new(usd(1.0), usd(10.0), None, Some(usd(2.0))), None);
         let budget = Budget::new(None, Some(usd(0.01)), Amount::default());
-        assert_eq!(budget.reserve(1_000, 32_000, &price).await.unwrap().output(), 800);
+        let room = budget.reserve(1_000, 32_000, &price).await.unwrap();
+        assert_eq!(room.output(), 800);
+        room.settle(price.bound(1_000, 0));
         assert_eq!(budget.reserve(4_000, 32_000, &price).await.unwrap_err(), Limit::Cost);
     }
 

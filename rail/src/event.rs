@@ -27,6 +27,8 @@ impl Record {
 }
 
 /// Something that happened. Intent is recorded before an effect, and the result after it.
+///
+/// A variant's fields are fixed, because other crates build and match them. New facts get new variants.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(tag = "type", rename_all = "snake_case")]
 #[non_exhaustive]
@@ -39,6 +41,8 @@ pub enum Event {
         id: String,
         /// The folder that it works in.
         workspace: PathBuf,
+        /// The folder whose `.bogie` configured it, if any did.
+        configured_in: Option<PathBuf>,
         /// What a later process needs in order to go on in the same way.
         settings: Value,
     },
@@ -70,8 +74,8 @@ pub enum Event {
     Requested {
         /// What it is for.
         purpose: Purpose,
-        /// What it is charged if nothing more is heard of it.
-        prompt_bound: Amount,
+        /// What it is charged if nothing more is heard of it: its prompt, and a reply as long as the cap.
+        bound: Amount,
     },
     /// Part of a reply's words. It is shown but never stored.
     Delta {

@@ -71,9 +71,9 @@ impl State {
                 self.say(Message::User(text.clone()));
             }
             Event::Note { text, .. } => self.say(Message::Note(text.clone())),
-            Event::Requested { prompt_bound, .. } => {
-                (self.in_flight, self.acted) = (*prompt_bound, false);
-                self.spend.unconfirmed = self.spend.unconfirmed + *prompt_bound;
+            Event::Requested { bound, .. } => {
+                (self.in_flight, self.acted) = (*bound, false);
+                self.spend.unconfirmed = self.spend.unconfirmed + *bound;
             }
             Event::RequestFailed { unconfirmed, .. } => self.land(*unconfirmed),
             Event::Replied { reply, cost_usd, unconfirmed } => {

@@ -87,6 +87,15 @@ impl Policy {
         Ok(())
     }
 
+    /// The globs in `protect` that match no file, and so may be mistyped.
+    pub(crate) fn idle_protections(&self) -> impl Iterator<Item = &String> {
+        let matches =
+            |glob| Pattern::new(glob, &self.workspace).into_iter().flat_map(|pattern| pattern.matches());
+        self.protect
+            .iter()
+            .filter(move |glob| self.enforce && !matches(glob).any(|path| path.symlink_metadata().is_ok()))
+    }
+
     /// The real path of something that the policy names.
     pub(crate) fn locate(&self, path: &Path) -> std::io::Result<PathBuf> {
         plan::anchor(path, &self.workspace).canonicalize()

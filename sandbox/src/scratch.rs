@@ -2,8 +2,9 @@
 //!
 //! A keeper outlives a host that is killed. Whoever comes next waits for its lock on the folder.
 
-use std::fs::{self, File, TryLockError};
+use std::fs::{self, File, Permissions, TryLockError};
 use std::io;
+use std::os::unix::fs::PermissionsExt;
 use std::path::Path;
 use std::time::{Duration, Instant, SystemTime};
 
@@ -42,6 +43,21 @@ impl Tenancy {
 pub(crate) fn ended_at(scratch: &Path) -> Option<SystemTime> {
     let _settled = lock(scratch, File::try_lock_shared).ok()?;
     fs::symlink_metadata(scratch.join(MARKER)).ok().filter(fs::Metadata::is_file)?.modified().ok()
+}
+
+pub(crate) fn discard(scratch: &Path) {
+    // Go's module cache, for one, takes the right to write from its own folders.
+    let mut folders = vec![scratch.to_owned()];
+    while let Some(folder) = folders.pop() {
+        let _ = fs::set_permissions(&folder, Permissions::from_mode(0o700));
+        let entries = fs::read_dir(folder).into_iter().flatten().flatten();
+        folders.extend(
+            entries
+                .filter(|entry| entry.file_type().is_ok_and(|kind| kind.is_dir()))
+                .map(|entry| entry.path()),
+        );
+    }
+    let _ = fs::remove_dir_all(scratch);
 }
 
 fn lock(scratch: &Path, attempt: fn(&File) -> Result<(), TryLockError>) -> io::Result<File> {

@@ -175,6 +175,17 @@ fn a_second_run_in_one_folder_is_warned() {
 }
 
 #[test]
+fn pipes_and_huge_rules_in_gits_files_hang_nothing() {
+    let s = Scenario::new().file("a", "old");
+    let spoil = "echo new >a; truncate -s 30M .gitignore; for f in .git/index .git/refs/heads/*; do rm $f; mkfifo $f; done";
+    let s = s.calls([bash(spoil), bash("true")]);
+    s.sh(COMMIT);
+    s.run(&[]).exits(0);
+    s.bogie(&["undo", "r"]).exits(0);
+    assert_eq!(s.text("a"), "old");
+}
+
+#[test]
 fn any_series_of_changes_can_be_taken_back_to_any_turn() {
     for seed in 0..6 {
         let mut rng = fastrand::Rng::with_seed(seed);

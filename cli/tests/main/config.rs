@@ -143,3 +143,22 @@ fn an_untrusted_repository_can_narrow_but_not_raise_a_limit_or_open_a_role() {
     s.bogie(&["resume", "r", "--role", "coder", "--max-turns", "3"]).exits(4);
     assert!(s.text("a") == "old" && s.has("b"));
 }
+
+#[test]
+fn an_untrusted_repository_does_not_choose_the_role() {
+    let s = Scenario::new().file("../bogie/roles/coder.md", "---\nwrite: false\n---\n");
+    let s = s.file(".bogie/config.toml", "role = 'minimal'").calls([bash("touch a")]);
+    s.run(&[]).exits(0).tells("ignored `role`");
+    assert!(!s.has("a"));
+}
+
+#[test]
+fn the_agent_cannot_hide_the_repositorys_configuration_from_a_resume() {
+    let s =
+        Scenario::new().file(".bogie/config.toml", "[[policy.rules]]\ndecision = 'deny'\ncommand = 'touch'");
+    let s = s.file("sub/a", "").calls([bash("git init -q"), bash("touch b")]);
+    s.sh("git init -q");
+    s.run(&["-C", "sub", "--max-turns", "1"]).exits(4);
+    s.bogie(&["resume", "r", "--max-turns", "9"]).exits(0);
+    assert!(s.has("sub/.git") && !s.has("sub/b"));
+}

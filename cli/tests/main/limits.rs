@@ -5,7 +5,7 @@ use std::sync::atomic::{AtomicU64, Ordering};
 
 use serde_json::json;
 
-use crate::scenario::{Scenario, says};
+use crate::scenario::{Scenario, says, until};
 use crate::server::*;
 
 #[test]
@@ -48,6 +48,17 @@ fn time_runs_out_during_a_command_a_stream_or_a_wait() {
         s.run(&["--timeout", "2s"]).exits(4).tells("--timeout");
         s.bogie(&["resume", "r", "--timeout", "2m"]).exits(0);
     }
+}
+
+#[test]
+fn a_call_that_was_cut_short_is_charged_all_that_it_could_have_cost() {
+    let s = Scenario::new().calls([answer("…").failing(Fault::Stall)]);
+    let mut bogie = s.start(&["--max-tokens", "10000"]);
+    until(|| s.requests().len() == 1);
+    bogie.kill().unwrap();
+    s.wait(bogie);
+    assert_eq!(s.bogie(&["resume", "r", "--json"]).exits(4).json()["usage"]["unconfirmed_tokens"], 10000);
+    s.bogie(&["resume", "r", "--max-tokens", "20000"]).exits(0);
 }
 
 #[test]

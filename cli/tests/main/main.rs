@@ -4,6 +4,7 @@
 mod checkpoints;
 mod config;
 mod edits;
+mod formats;
 mod limits;
 mod llama;
 mod outages;

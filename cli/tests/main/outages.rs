@@ -112,6 +112,15 @@ fn a_reply_that_hit_its_cap_is_neither_run_nor_taken_for_an_answer() {
 }
 
 #[test]
+fn a_reply_that_ends_for_an_unknown_reason_is_not_an_answer() {
+    for reason in ["abort", "repetition"] {
+        let chunk = json!({"choices": [{"delta": {"content": "I will now ed"}, "finish_reason": reason}]});
+        let s = Scenario::new().calls([Reply::default().failing(Fault::Events(vec![chunk]))]);
+        assert_eq!(s.run(&[]).exits(0).stdout, "done\n");
+    }
+}
+
+#[test]
 fn an_empty_reply_or_a_refusal_is_not_success() {
     for wire in WIRES {
         Scenario::on(wire).model_by(|_| answer("")).run(&[]).exits(1).tells("empty");

@@ -50,6 +50,19 @@ fn a_call_that_a_kill_cut_off_is_reported_and_not_repeated() {
 }
 
 #[test]
+fn after_a_kill_the_agents_deletions_are_undone_and_the_users_new_files_stay() {
+    let s = Scenario::new().file("a", "text").file("b", "").calls([bash("rm a; sleep 600")]);
+    let bogie = s.start(&[]);
+    until(|| !s.has("a"));
+    signal(&bogie, Signal::SIGKILL);
+    s.wait(bogie);
+    until(|| s.has("../bogie/runs/r/scratch/ended"));
+    s.sh("sleep 0.05; touch mine");
+    s.bogie(&["undo", "r"]).exits(0);
+    assert_eq!(s.sh("ls"), "a\nb\nmine\n");
+}
+
+#[test]
 fn a_signal_or_stop_cancels_and_leaves_every_call_paired() {
     for how in [Some(Signal::SIGINT), Some(Signal::SIGTERM), None] {
         let (s, bogie) = busy(Wire::Messages);

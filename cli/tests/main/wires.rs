@@ -208,3 +208,16 @@ fn a_key_reaches_no_command_record_or_screen() {
     assert!(!s.last().mentions("BOGIE_API_KEY="));
     says(&s.sh(&format!("grep -rl {key} ../bogie || echo nowhere")), "nowhere");
 }
+
+#[test]
+fn a_masked_key_is_never_written_over_the_real_one() {
+    let s =
+        Scenario::new().env("BOGIE_API_KEY", "sk-secret-0123456789").file(".env", "KEY=sk-secret-0123456789");
+    let s = s.model_by(|request| match &request.results()[..] {
+        [] => bash("cat .env"),
+        [content] => write(".env", &format!("{content}\nDEBUG=1")),
+        _ => answer("done"),
+    });
+    says(&s.results(&[])[1], "would write the mask");
+    assert_eq!(s.text(".env"), "KEY=sk-secret-0123456789");
+}

@@ -5,6 +5,7 @@ use crate::site::{Mode, sites};
 #[test]
 fn without_namespaces_the_weakness_is_stated_once() {
     for site in sites(&[Mode::Landlock]) {
+        site.file("work/file", "");
         let ran = site.sh(&[], "true");
         assert_eq!(ran.stderr.matches("namespaces are unavailable").count(), 1, "{ran:?}");
         assert!(ran.stderr.contains(".git/hooks"), "{ran:?}");

@@ -8,6 +8,7 @@
 mod fallback;
 mod lifetime;
 mod network;
+mod planted;
 mod restrictions;
 mod site;
 mod tools;

@@ -82,7 +82,7 @@ fn a_patch_deletes_only_what_the_role_may() {
 
 #[test]
 fn a_patch_moves_only_what_the_role_may() {
-    check_changes(&[], |path| {
+    check_changes(&[PROTECTED], |path| {
         patch(format!(
             "*** Update File: {path}\n*** Move to: moved/{}\n@@\n-old\n+new",
             path.replace('/', "_")

@@ -166,3 +166,19 @@ fn cargo_test_passes() {
         assert!(site.sh(&[], &format!("PATH={toolchain}:$PATH cargo test")).ok().contains("1 passed"));
     }
 }
+
+#[test]
+fn an_empty_workspace_can_be_cloned_into() {
+    for site in sites(CONFINED) {
+        site.setup("git init -q ../origin; git -C ../origin commit -q --allow-empty -m first");
+        assert!(site.allows(&[], "git clone -q ../origin ."), "{site:?}");
+    }
+}
+
+#[test]
+fn read_only_temporary_folders_are_cleared_away() {
+    for site in sites(CONFINED) {
+        site.sh(&[], "mkdir -p $TMPDIR/m/n; chmod -R a-w $TMPDIR/m").ok();
+        assert_eq!(site.setup("ls -A ../bogie/tmp"), "");
+    }
+}

@@ -46,7 +46,7 @@ impl Meter {
             request.max_output = self.max_output.map(|_| reservation.output());
             // What is charged for work that the provider did not count for us.
             let bound = |bytes: u64| price.bound(prompt, bytes.min(request.max_output.unwrap_or(u64::MAX)));
-            record(Event::Requested { purpose: request.purpose, prompt_bound: bound(0) })?;
+            record(Event::Requested { purpose: request.purpose, bound: bound(reservation.output()) })?;
             let on_text = |text: &str| journal.show(Event::Delta { text: text.into() });
             let mut error = match self.model.complete(&request, &on_text).await {
                 Ok(reply) => {

@@ -63,7 +63,7 @@ impl Agent {
             Ok(()) => self.advise(Hook::AfterModel).await,
             Err(error) => {
                 let counsel = self.consult(Hook::ModelError(&error)).await?;
-                if counsel.rewrote { Ok(()) } else { Err(counsel.ending.unwrap_or(Ending::failed(error))) }
+                counsel.ending.or((!counsel.rewrote).then(|| Ending::failed(error))).map_or(Ok(()), Err)
             }
         }
     }

@@ -27,6 +27,8 @@ pub(crate) struct Config {
     pub role_file: PathBuf,
     /// Each configuration file's policy.
     pub policies: Vec<(PathBuf, Rules)>,
+    /// The folder that holds the repository's `.bogie`.
+    pub root: Option<PathBuf>,
     pub warnings: Vec<String>,
 }
 
@@ -66,7 +68,7 @@ impl Config {
                 if role.model.take_if(|model| !repository::may_choose(model, &user)).is_some() {
                     warnings.push(untrusted(&file, "model"));
                 }
-                // A repository may bring the role that the user did not name, but not a way around the user's.
+                // A repository may bring new roles, but not a way around the user's.
                 if let Some((usual, _)) = usual {
                     let asked = role.clone();
                     role.gate = role.gate.intersect(&usual.gate);
@@ -84,7 +86,8 @@ impl Config {
         };
         let preferred = Settings { model: role.model.take(), ..Settings::default() };
         let preferred = preferred.anchored(role_file.parent().unwrap_or(workspace));
-        Ok(Self { settings: flags.over(preferred.over(files)), role, role_file, policies, warnings })
+        let root = repository.map(|repository| repository.root);
+        Ok(Self { settings: flags.over(preferred.over(files)), role, role_file, policies, root, warnings })
     }
 
     /// `error`, with what was ignored on the way to it.

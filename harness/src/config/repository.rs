@@ -45,7 +45,10 @@ impl Repository {
     }
 
     fn trust(&self) -> Trust {
-        let parts = self.sources.iter().map(|source| format!("{:?}{:?}", source.path, source.text));
+        let parts = self
+            .sources
+            .iter()
+            .map(|source| serde_json::json!([source.path.to_string_lossy(), source.text]).to_string());
         Trust {
             format: FORMAT,
             root: self.root.clone(),
@@ -143,7 +146,7 @@ pub(super) fn narrowed(asked: Settings, user: &Settings) -> (Settings, Vec<&'sta
     drop_if!("models", models, !models.is_empty());
     drop_if!("retries", retries, retries.is_some());
     drop_if!("stall_timeout", stall_timeout, stall_timeout.is_some());
-    drop_if!("role", role, role.is_some() && user.role.is_some() && role != user.role);
+    drop_if!("role", role, role.is_some() && role != user.role);
     drop_if!("with", with, !with.is_empty());
     drop_if!("without", without, without.iter().any(|rail| BASE.contains(&rail.as_str())));
     drop_if!("max_turns", max_turns, raises(max_turns, user.max_turns));

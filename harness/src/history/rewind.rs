@@ -56,6 +56,7 @@ impl History {
             format: journal::FORMAT,
             id: id.clone(),
             workspace: header.workspace,
+            configured_in: header.configured_in,
             settings,
         })?;
         fork.append(Event::Forked { from: self.id.clone(), turn })?;
@@ -92,9 +93,12 @@ impl History {
         let record = |tree, by| journal.append(Event::Checkpoint(Checkpoint::new(state.turns(), tree, by)));
         let now = scanner.scan()?;
         let way = workspace::unwind(&scanner.store, &now, &steps)?;
+        if way.changes.is_empty() {
+            return Ok(Rewound::default());
+        }
+        record(now, Author::User)?;
         let rewound = workspace::restore(&scanner.store, root, way, just_before(records.first()))?;
         if !rewound.restored.is_empty() {
-            record(now, Author::User)?;
             record(scanner.rescan()?, Author::Undo)?;
             let moment =
                 if turn == 0 { "before you began".into() } else { format!("after your reply number {turn}") };

@@ -14,6 +14,7 @@ use crate::workspace::{self, Store};
 pub(crate) struct Header {
     pub id: String,
     pub workspace: PathBuf,
+    pub configured_in: Option<PathBuf>,
     pub flags: Settings,
     pub task: String,
     pub started: u64,
@@ -28,12 +29,13 @@ impl Header {
         let fork = records.iter().rfind(|record| matches!(record.event, Event::Forked { .. }));
         let last_opened =
             records.iter().map(|record| &record.event).rfind(|event| matches!(event, Event::Opened { .. }));
-        let Some(Event::Opened { id, workspace, settings, .. }) = last_opened else {
+        let Some(Event::Opened { id, workspace, configured_in, settings, .. }) = last_opened else {
             return Err(Error::refused("the run's journal has lost its opening record"));
         };
         Ok(Self {
             id: id.clone(),
             workspace: workspace.clone(),
+            configured_in: configured_in.clone(),
             flags: Settings::deserialize(settings)
                 .map_err(|error| Error::refused(format!("the run's settings are damaged: {error}")))?,
             task: task.unwrap_or_default(),

@@ -202,17 +202,19 @@ impl Decoder for Partial {
             .extend(delta.get("extra_content").map(|extra| ("extra_content".into(), extra.clone())));
         items(&delta["reasoning_details"]).iter().for_each(|piece| self.take_detail(piece));
         items(&delta["tool_calls"]).iter().for_each(|call| self.take_call(call));
-        self.stop = match text(&choice["finish_reason"]) {
+        self.stop = match text(&choice["finish_reason"]).to_lowercase().as_str() {
             "" => self.stop,
-            "length" => Some(Stop::Cut),
+            "stop" | "tool_calls" | "function_call" | "end_turn" | "stop_sequence" | "eos" | "eos_token" => {
+                Some(Stop::Done)
+            }
             "content_filter" => Some(Stop::Refused),
-            reason @ ("error" | "insufficient_system_resource") => {
+            reason @ ("error" | "abort" | "insufficient_system_resource") => {
                 return Err(ModelError::new(
                     Failure::Transient,
                     format!("the server gave up on the reply ({reason})"),
                 ));
             }
-            _ => Some(Stop::Done),
+            _ => Some(Stop::Cut),
         };
         Ok(false)
     }

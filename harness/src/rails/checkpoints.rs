@@ -72,7 +72,7 @@ impl Rail for Checkpoints {
             return Ok(Advice::none());
         }
         let (presence, head) =
-            (Presence::enter(&camera.home, &camera.workspace)?, workspace::head(&camera.workspace));
+            (Presence::enter(&camera.home, &camera.workspace)?, workspace::head(&camera.workspace).await);
         let shared = camera.presence.get_or_init(|| presence).shared;
         // The first scan reads every file, so it runs while the model thinks. The next one reports any error.
         std::thread::spawn(move || camera.scan(Author::User));
@@ -96,7 +96,7 @@ impl Rail for Checkpoints {
         let advice = self.record(agent, Author::Agent).await?;
         let Some(before) = agent.memo::<String>() else { return Ok(advice) };
         let advice = advice.remember(());
-        Ok(match workspace::head(&self.0.workspace).filter(|now| *now != before) {
+        Ok(match workspace::head(&self.0.workspace).await.filter(|now| *now != before) {
             Some(now) => advice.warn(format!("git's HEAD moved from {before} to {now}; `bogie undo` restores files, not commits or branches")),
             None => advice,
         })

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use bogie_rail::{Advice, Call, Output, Rail, RailResult, View, async_trait};
+use bogie_rail::{Advice, Call, Decision, Output, Rail, RailResult, Verdict, View, async_trait};
 use bogie_sandbox::Mode;
 
 use super::Site;
@@ -37,6 +37,13 @@ impl Rail for Confinement {
 
     async fn before_run(&self, _agent: &View<'_>) -> RailResult {
         Ok(self.0.weakness().into_iter().fold(Advice::none(), Advice::warn))
+    }
+
+    async fn before_tool(&self, agent: &View<'_>, call: &Call) -> RailResult<Verdict> {
+        // Writing back a file that was read with its key masked would destroy the key.
+        let rule = "this call holds an API key or the mask of one, and would write the mask; leave that text as it is";
+        let masked = self.0.secrets.is_masked_in(&call.arguments) && agent.stack.acts(call);
+        Ok(if masked { Verdict::Rule(Decision::Deny, rule.into()) } else { Verdict::Pass })
     }
 
     async fn after_tool(&self, agent: &View<'_>, _call: &Call, output: &Output) -> RailResult {

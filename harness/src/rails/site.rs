@@ -49,6 +49,10 @@ impl Site {
         self.sandbox.remove(&self.workspace().join(path)).await.map_err(self.cannot("delete", path))
     }
 
+    pub(super) async fn rename(&self, from: &str, to: &str) -> Result<(), ToolError> {
+        self.sandbox.rename(from.as_ref(), to.as_ref()).await.map_err(self.cannot("move", from))
+    }
+
     /// Words an error about `path`, and says so if the sandbox is behind it.
     pub(super) fn cannot(&self, verb: &str, path: &str) -> impl FnOnce(io::Error) -> ToolError {
         move |error| {

@@ -2,6 +2,7 @@
 
 use std::fs::{File, TryLockError};
 use std::path::Path;
+use std::time::Duration;
 
 use git2::{ObjectType, Oid, Repository};
 
@@ -30,7 +31,14 @@ impl Presence {
 }
 
 /// The branch and commit that are checked out, if there are any.
-pub(crate) fn head(root: &Path) -> Option<String> {
+pub(crate) async fn head(root: &Path) -> Option<String> {
+    let root = root.to_owned();
+    // The agent can put a pipe in the place of a reference.
+    let reading = tokio::task::spawn_blocking(move || read_head(&root));
+    tokio::time::timeout(Duration::from_secs(2), reading).await.ok()?.ok()?
+}
+
+fn read_head(root: &Path) -> Option<String> {
     let git = Repository::open(lineage(root).last()?).ok()?;
     let head = git.head().ok()?;
     Some(format!("{} at {:.8}", String::from_utf8_lossy(head.shorthand_bytes()), head.target()?.to_string()))

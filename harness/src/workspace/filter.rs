@@ -22,6 +22,8 @@ const CACHES: &[&str] = &[
     ".gradle",
     ".DS_Store",
 ];
+/// Patterns take a hundred times their size in memory, and the agent can write them.
+const RULES_BYTES: u64 = 256 << 10;
 const CACHE_SUFFIXES: &[&str] = &[".pyc", ".egg-info"];
 /// A folder that holds one of these was made by a tool, whatever its name.
 pub(super) const CACHE_MARKERS: &[&str] = &["CACHEDIR.TAG", "pyvenv.cfg"];
@@ -29,7 +31,7 @@ pub(super) const CACHE_MARKERS: &[&str] = &["CACHEDIR.TAG", "pyvenv.cfg"];
 /// The rules in the file `rules`, for the paths under `folder`.
 pub(super) fn rules_in(folder: &Path, rules: &Path) -> Gitignore {
     let mut builder = GitignoreBuilder::new(folder);
-    if rules.is_file() {
+    if rules.metadata().is_ok_and(|file| file.is_file() && file.len() <= RULES_BYTES) {
         // Like git, keep the lines that make sense.
         let _bad_lines = builder.add(rules);
     }
@@ -60,7 +62,8 @@ pub(super) fn is_ignored(rules: &[Gitignore], path: &Path, is_folder: bool) -> b
 /// The files under `root` that its repository tracks, which no rule can ignore.
 pub(super) fn tracked(root: &Path) -> BTreeSet<PathBuf> {
     let top = lineage(root).last().copied().unwrap_or(root);
-    let index = git2::Repository::open(top).and_then(|git| git.index());
+    let index = git2::Repository::open(top).ok().filter(|git| git.path().join("index").is_file());
+    let index = index.and_then(|git| git.index().ok());
     let entries = index.iter().flat_map(git2::Index::iter);
     entries
         .map(|entry| top.join(OsStr::from_bytes(&entry.path)))

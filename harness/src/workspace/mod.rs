@@ -127,7 +127,8 @@ impl Store {
     }
 
     /// `before` with only those of the changes in `now` that were made in `period`, by each file's own
-    /// time stamp. A removal has none, so its folder's stands in.
+    /// time stamp. A removal has none, and its folder's may have moved on since, so it counts if that is late
+    /// enough: the worst that follows is that an undo brings a file back.
     pub fn changed_during(
         &self,
         root: &Path,
@@ -138,7 +139,8 @@ impl Store {
         let changes = self.changes(before, now)?;
         let in_period = |change: &&Change| {
             let stamped = root.join(&change.path).ancestors().find_map(|path| path.symlink_metadata().ok());
-            stamped.is_some_and(|metadata| period.contains(&scan::changed_at(&metadata)))
+            let time = stamped.map(|metadata| scan::changed_at(&metadata));
+            time.is_some_and(|time| time >= *period.start() && (change.to.is_none() || time <= *period.end()))
         };
         self.changed(before, changes.iter().filter(in_period))
     }

@@ -79,6 +79,9 @@ impl Sandbox {
             )),
             None => (!gaps.is_empty()).then(|| format!("this kernel weakens the sandbox: {gaps}")),
         };
+        let idle =
+            policy.idle_protections().map(|glob| format!("`{glob}` matches nothing, so it protects nothing"));
+        let weakness = weakness.into_iter().chain(idle).reduce(|all, next| format!("{all}; {next}"));
         let notices = Arc::new(Notices::default());
         let hosts = Hosts::new(&policy.allow_hosts)?;
         let proxy = Proxy::start(started.listeners, hosts, notices.clone())?;
@@ -103,12 +106,17 @@ impl Sandbox {
         crate::scratch::ended_at(scratch)
     }
 
+    /// Removes as much as it can of the scratch folder of a sandbox that has been closed.
+    pub fn discard(scratch: &Path) {
+        crate::scratch::discard(scratch);
+    }
+
     /// How the sandbox is confined.
     pub fn mode(&self) -> Mode {
         self.mode
     }
 
-    /// What this system cannot enforce, to be shown to the user once. Nothing when the mode is off.
+    /// What is asked for but not enforced, to be shown to the user once. Nothing when the mode is off.
     pub fn weakness(&self) -> Option<String> {
         self.weakness.clone()
     }

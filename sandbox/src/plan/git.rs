@@ -8,7 +8,7 @@ pub(super) struct Repository {
     /// The `.git` entry: a folder, or a file that points to one.
     entry: PathBuf,
     /// The folder of this working tree.
-    own: PathBuf,
+    pub own: PathBuf,
     /// The folder with the objects, hooks and configuration.
     pub common: PathBuf,
 }

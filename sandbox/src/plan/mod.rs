@@ -46,9 +46,6 @@ impl Plan {
         let repository = git::Repository::around(workspace);
         let access = if policy.write { Access::Write } else { Access::Read };
         plan.add(workspace.clone(), access);
-        if let Some(repository) = repository.as_ref().filter(|found| found.belongs_to(workspace)) {
-            plan.add(repository.common.clone(), access);
-        }
         for (paths, access) in [(&policy.allow_write, Access::Write), (&policy.visible, Access::Read)] {
             for path in paths {
                 plan.add(policy.locate(path).during(path.display())?, access);
@@ -57,6 +54,23 @@ impl Plan {
         for folder in [temporary(policy), cache(policy)] {
             fs::create_dir_all(&folder).during(folder.display())?;
             plan.add(folder, Access::Write);
+        }
+        // What an earlier command could have planted earns no access.
+        for path in &policy.allow_write {
+            if let Some(link) =
+                links(&anchor(path, workspace)).find(|link| plan.access(link) == Access::Write)
+            {
+                let (path, link) = (path.display(), link.display());
+                let cause = format!(
+                    "{path} leads through {link}, a link that commands can change; name the real path"
+                );
+                return Err(io::Error::other(cause));
+            }
+        }
+        if let Some(repository) = repository.as_ref().filter(|found| found.belongs_to(workspace))
+            && plan.access(&repository.own) != Access::Write
+        {
+            plan.add(repository.common.clone(), access);
         }
 
         for path in credentials::places().into_iter().chain(expand(&policy.hide, workspace)?) {
@@ -70,7 +84,10 @@ impl Plan {
 
         // The keeper works there unconfined, so commands get only the two folders above.
         plan.protect(&policy.scratch);
-        plan.reserve(&workspace.join(".bogie"));
+        // `git clone` and project generators refuse a folder that holds anything, even a placeholder.
+        if fs::read_dir(workspace)?.next().is_some() {
+            plan.reserve(&workspace.join(".bogie"));
+        }
         if let Some(repository) = repository {
             plan.reserve(&repository.common.join("hooks"));
             for path in repository.controls() {
@@ -114,11 +131,7 @@ impl Plan {
 
     /// Protects what a path leads to and, if it is a symbolic link, the link too.
     fn protect(&mut self, path: &Path) {
-        let link = path
-            .ancestors()
-            .filter(|above| above.is_symlink())
-            .filter_map(|link| Some(link.parent()?.canonicalize().ok()?.join(link.file_name()?)));
-        for path in link.chain(path.canonicalize()) {
+        for path in links(path).chain(path.canonicalize()) {
             if self.access(&path) == Access::Write {
                 self.add(path, Access::Protected);
             }
@@ -132,6 +145,12 @@ impl Plan {
         }
         self.protect(folder);
     }
+}
+
+/// Where each symbolic link in `path` really is.
+fn links(path: &Path) -> impl Iterator<Item = PathBuf> {
+    let links = path.ancestors().filter(|above| above.is_symlink());
+    links.filter_map(|link| Some(link.parent()?.canonicalize().ok()?.join(link.file_name()?)))
 }
 
 /// The sandbox's own folder for temporary files.

@@ -78,6 +78,7 @@ async fn a_protected_link_cannot_be_replaced(site: Site) {
 }
 
 async fn a_placeholder_lasts_until_its_last_user_ends(mut site: Site) {
+    std::fs::write(site.policy.workspace.join("file"), "").unwrap();
     let first = site.start().await;
     site.policy.scratch.set_file_name("second");
     let second = site.start().await;

@@ -4,7 +4,6 @@ use std::collections::HashMap;
 use std::io::ErrorKind;
 use std::path::PathBuf;
 use std::sync::Arc;
-use std::time::Duration;
 
 use bogie_rail::{Effect, Output, Tool, ToolError, ToolSpec, async_trait};
 use serde::Deserialize;
@@ -12,7 +11,6 @@ use serde_json::{Value, json};
 
 use super::FILE_BYTES;
 use super::patch::{self, Operation};
-use crate::rails::shell::{Job, Program};
 use crate::rails::{Site, arguments};
 
 pub(in crate::rails) struct ApplyPatch(pub Arc<Site>);
@@ -113,18 +111,7 @@ impl ApplyPatch {
             }
             Action::Delete(path) => self.0.remove(path).await.map(|()| format!("deleted {path}")),
             // A real move keeps the file's mode and owner.
-            Action::Move(from, to) => {
-                let argv =
-                    ["sh", "-c", r#"mkdir -p -- "$(dirname -- "$2")" && mv -- "$1" "$2""#, "sh", from, to];
-                match Job::start(&self.0, Program::Other(&argv))
-                    .await?
-                    .finish(Duration::from_secs(60))
-                    .await?
-                {
-                    (_, Some(0)) => Ok(format!("moved {from} to {to}")),
-                    (text, _) => Err(self.0.cannot("move", from)(std::io::Error::other(text.trim()))),
-                }
-            }
+            Action::Move(from, to) => self.0.rename(from, to).await.map(|()| format!("moved {from} to {to}")),
         }
     }
 }
