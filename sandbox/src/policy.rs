@@ -87,6 +87,28 @@ impl Policy {
         Ok(())
     }
 
+    /// Whether this policy is for the same workspace as `other` and allows nothing that `other` does not.
+    ///
+    /// Rules are compared as they are written, so it errs towards no. Each sandbox's own files, in
+    /// `scratch` and `visible`, are not compared.
+    pub fn is_within(&self, other: &Self) -> bool {
+        fn among<T: PartialEq>(some: &[T], all: &[T]) -> bool {
+            some.iter().all(|item| all.contains(item))
+        }
+        let confined_as_much = self.enforce
+            && self.write <= other.write
+            && among(&self.allow_write, &other.allow_write)
+            && among(&self.allow_hosts, &other.allow_hosts)
+            && among(&self.pass_env, &other.pass_env)
+            && among(&other.protect, &self.protect)
+            && among(&other.hide, &self.hide)
+            && self.max_processes <= other.max_processes
+            && self.max_memory_mb <= other.max_memory_mb;
+        self.workspace == other.workspace
+            && among(&other.secret_env, &self.secret_env)
+            && (confined_as_much || !other.enforce)
+    }
+
     /// The globs in `protect` that match no file, and so may be mistyped.
     pub(crate) fn idle_protections(&self) -> impl Iterator<Item = &String> {
         let matches =

@@ -3,6 +3,7 @@
 
 mod checkpoints;
 mod config;
+mod diagnostics;
 mod edits;
 mod formats;
 mod limits;

@@ -8,14 +8,14 @@ use crate::server::*;
 #[test]
 fn each_role_is_offered_its_tools_and_rails_says_the_same() {
     let cases: [(&[&str], &str); 8] = [
-        (&[], "bash read write edit grep glob plan"),
-        (&["--role", "tester"], "bash read write edit grep glob"),
+        (&[], "bash read write edit grep glob plan more_tools"),
+        (&["--role", "tester"], "bash read write edit grep glob more_tools"),
         (&["--role", "explorer"], "bash read grep glob"),
         (&["--role", "Planner"], "bash read grep glob"),
         (&["--role", "reviewer", "--with", "edit"], "bash read grep glob"),
         (&["--role", "minimal"], "bash"),
         (&["--role", "minimal", "--with", "edit"], "bash read write edit"),
-        (&["--without", "plan,search"], "bash read write edit"),
+        (&["--without", "plan,search,diagnostics"], "bash read write edit"),
     ];
     for (flags, tools) in cases {
         let s = Scenario::new().calls([]);

@@ -102,6 +102,8 @@ impl Scenario {
         command
             .env("HOME", self.path("../home"))
             .env("BOGIE_HOME", self.path("../bogie"))
+            // The machine's own language servers must not take part.
+            .env("BOGIE_SERVER_PATH", self.path("../servers"))
             .envs(self.env.clone());
         command.stdin(Stdio::null()).stdout(Stdio::piped()).stderr(Stdio::piped());
         command

@@ -98,6 +98,7 @@ impl Site {
     pub fn command(&self, program: &str) -> Command {
         let mut command = Command::new(program);
         command.current_dir(self.path("work")).env_clear().env("PATH", std::env::var_os("PATH").unwrap());
+        command.env("BOGIE_SERVER_PATH", self.path("no-servers"));
         command.env("HOME", self.path("home")).env("BOGIE_HOME", self.path("bogie")).envs(self.env.clone());
         command.stdin(Stdio::null()).stdout(Stdio::piped()).stderr(Stdio::piped());
         if self.user == User::Nobody {

@@ -111,6 +111,7 @@ pub(super) fn narrowed(asked: Settings, user: &Settings) -> (Settings, Vec<&'sta
         mut stall_timeout,
         mut ca_file,
         mut models,
+        mut diagnostics,
         policy,
     } = asked;
     let super::SandboxSettings {
@@ -144,6 +145,8 @@ pub(super) fn narrowed(asked: Settings, user: &Settings) -> (Settings, Vec<&'sta
     drop_if!("base_url", base_url, base_url.is_some());
     drop_if!("ca_file", ca_file, ca_file.is_some());
     drop_if!("models", models, !models.is_empty());
+    drop_if!("diagnostics.servers", diagnostics.servers, !diagnostics.servers.is_empty());
+    drop_if!("diagnostics.wait", diagnostics.wait, diagnostics.wait > Some(user.diagnostics.wait()));
     drop_if!("retries", retries, retries.is_some());
     drop_if!("stall_timeout", stall_timeout, stall_timeout.is_some());
     drop_if!("role", role, role.is_some() && role != user.role);
@@ -184,6 +187,7 @@ pub(super) fn narrowed(asked: Settings, user: &Settings) -> (Settings, Vec<&'sta
         stall_timeout,
         ca_file,
         models,
+        diagnostics,
         policy,
     };
     (kept, dropped)

@@ -10,6 +10,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::error::Error;
 use crate::providers::{self, Table};
+use crate::rails::diagnostics::DiagnosticsSettings;
 use crate::rails::policy::Rules;
 
 /// What a user can set. Each field is the key of the same name in `config.toml`.
@@ -47,6 +48,8 @@ pub struct Settings {
     pub(crate) stall_timeout: Option<Duration>,
     pub(crate) ca_file: Option<PathBuf>,
     pub(crate) models: Table,
+    #[serde(skip_serializing)]
+    pub(crate) diagnostics: DiagnosticsSettings,
     #[serde(skip_serializing)]
     pub(crate) policy: Rules,
 }
@@ -97,6 +100,7 @@ impl Settings {
             stall_timeout: self.stall_timeout.or(below.stall_timeout),
             ca_file: self.ca_file.or(below.ca_file),
             models: below.models.into_iter().chain(self.models).collect(),
+            diagnostics: self.diagnostics.over(below.diagnostics),
             // Policies do not merge: each file's is consulted, so that none can weaken another.
             policy: Rules::default(),
         }

@@ -2,6 +2,7 @@
 
 mod arguments;
 mod checkpoints;
+pub(crate) mod diagnostics;
 mod edit;
 mod instructions;
 mod plan;
@@ -26,7 +27,8 @@ pub(crate) use site::Site;
 /// The rails that every role has.
 pub(crate) const BASE: [&str; 4] = ["checkpoints", "recovery", "policy", "sandbox"];
 /// The rails of a role that names none.
-pub(crate) const USUAL: [&str; 6] = ["instructions", "shell", "read", "edit", "search", "plan"];
+pub(crate) const USUAL: [&str; 7] =
+    ["instructions", "shell", "read", "edit", "search", "plan", "diagnostics"];
 
 /// A rail that only brings tools.
 struct Toolbox {
@@ -70,6 +72,7 @@ pub(crate) fn stack(
     let admits = |tool| role.gate.admits(tool, Effect::Write);
     let patches = admits("apply_patch") && (likes_patches || !(admits("edit") || admits("write")));
     let mut offers = offers(site, patches);
+    offers.push(Arc::new(diagnostics::Diagnostics::new(home.clone(), site.clone(), &settings.diagnostics)));
     offers.extend_from_slice(own);
     let mut tools: Vec<String> =
         offers.iter().flat_map(|rail| rail.tools()).map(|tool| tool.spec().name).collect();

@@ -48,8 +48,8 @@ impl Version {
 #[derive(Clone, Debug)]
 pub(crate) struct Change {
     pub path: PathBuf,
-    from: Option<Version>,
-    to: Option<Version>,
+    pub from: Option<Version>,
+    pub to: Option<Version>,
 }
 
 /// One bare repository for all runs, so that a file is kept once however many runs see it.
@@ -81,6 +81,19 @@ impl Store {
             .map(|version| self.0.find_blob(version.id))
             .transpose()?
             .map_or(Vec::new(), |blob| blob.content().into()))
+    }
+
+    /// The bytes of a regular file, if they were kept and are at most `most`.
+    pub fn source(&self, version: Version, most: usize) -> Option<Vec<u8>> {
+        let blob = version.is_regular().then(|| self.0.find_blob(version.id).ok())??;
+        (blob.size() <= most).then(|| blob.content().into())
+    }
+
+    /// Every file in a tree, as if it had just been made.
+    pub fn files(&self, tree: &str) -> Result<Vec<Change>> {
+        let mut files = Vec::new();
+        self.compare(Path::new(""), [None, Some(tree.parse()?)], &mut files)?;
+        Ok(files)
     }
 
     /// The files that differ between two trees.

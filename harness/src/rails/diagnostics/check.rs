@@ -1,0 +1,126 @@
+//! One check: a server judges the same files twice, as they were and as they are.
+
+use std::collections::BTreeSet;
+use std::path::PathBuf;
+use std::sync::{Arc, Mutex, PoisonError};
+
+use futures_util::FutureExt;
+use lsp_types::FileChangeType;
+
+use super::dependants::Index;
+use super::edits::{self, Edit};
+use super::languages::module_of;
+use super::lsp::{Document, Outcome, Server, Session, Supply};
+use super::pairing::Survey;
+use crate::home::Home;
+use crate::workspace::{Change, Store};
+
+pub(super) struct Check {
+    pub home: Home,
+    pub supply: Arc<Supply>,
+    pub index: Arc<Mutex<Index>>,
+    pub edits: Vec<Edit>,
+    /// Files with problems that the agent knows of.
+    pub watched: Vec<PathBuf>,
+    /// The checkpoints before and after the edits.
+    pub trees: [String; 2],
+}
+
+pub(super) struct Findings {
+    pub before: Survey,
+    pub after: Survey,
+    /// The server's name, and what it says that it lacks.
+    pub server: (String, Option<String>),
+}
+
+impl Check {
+    pub async fn run(self) -> Outcome<Findings> {
+        let check = Arc::new(self);
+        check.supply.with(|server| check.clone().on(server).boxed()).await
+    }
+
+    async fn on(self: Arc<Self>, server: Arc<Server>) -> Outcome<Findings> {
+        let [old, new] = self.clone().documents().await?;
+        let mut session = server.session().await?;
+        let (check, since) = (self.clone(), session.open.tree.clone());
+        let changes = self
+            .in_store(move |store| store.changes(since.as_ref().unwrap_or(&check.trees[0]), &check.trees[1]));
+        let (edited, others): (Vec<_>, Vec<_>) = changes
+            .await?
+            .into_iter()
+            .map(event)
+            .partition(|(path, _)| self.edits.iter().any(|edit| edit.path == *path));
+
+        session.announce(others.iter());
+        let mut before = self.survey(&mut session, &old).await?;
+        session.announce(edited.iter());
+        session.open.tree = Some(self.trees[1].clone());
+        let after = self.survey(&mut session, &new).await?;
+
+        // Servers look for a module on the disk, so the baseline already lacks one that the agent removed.
+        for edit in self.edits.iter().filter(|edit| edit.after.is_none()) {
+            let names_it = |text: &str| {
+                let module = module_of(&edit.path);
+                text.split(|c: char| !c.is_alphanumeric() && !"_-".contains(c))
+                    .any(|word| Some(word) == module)
+            };
+            before.problems.retain(|problem| problem.path == edit.path || !names_it(&problem.message));
+        }
+        Ok(Findings { before, after, server: (server.launcher.name().into(), server.handicap()) })
+    }
+
+    /// The files to judge, with their old texts and with their new ones.
+    async fn documents(self: Arc<Self>) -> Outcome<[Vec<Document>; 2]> {
+        let check = self.clone();
+        let dependants = self.in_store(move |store| {
+            let mut index = check.index.lock().unwrap_or_else(PoisonError::into_inner);
+            index.update(store, &check.supply.language, &check.trees[1])?;
+            Ok(index.dependants(&check.edits))
+        });
+        let mut others =
+            BTreeSet::from_iter(dependants.await?.into_iter().chain(self.watched.iter().cloned()));
+        let (site, mut old, mut new) = (&self.supply.site, Vec::new(), Vec::new());
+        for Edit { path, before, after } in &self.edits {
+            others.remove(path);
+            if after.is_none() || edits::read(site, path).await.is_some() {
+                old.extend(before.clone().map(|text| (path.clone(), text)));
+                new.extend(after.clone().map(|text| (path.clone(), text)));
+            }
+        }
+        for path in others {
+            if let Some(text) = edits::read(site, &path).await {
+                old.push((path.clone(), text.clone()));
+                new.push((path, text));
+            }
+        }
+        Ok([old, new])
+    }
+
+    async fn survey(&self, session: &mut Session<'_>, documents: &[Document]) -> Outcome<Survey> {
+        session.show(&self.supply.language, documents).await?;
+        session.settle().await?;
+        let mut survey = Survey::default();
+        for (path, text) in documents {
+            survey.add(path, text, session.diagnostics(path).await?);
+        }
+        Ok(survey)
+    }
+
+    async fn in_store<T: Send + 'static>(
+        &self,
+        work: impl FnOnce(&Store) -> crate::error::Result<T> + Send + 'static,
+    ) -> Outcome<T> {
+        let home = self.home.clone();
+        let done = tokio::task::spawn_blocking(move || work(&Store::open(&home)?)).await;
+        done.map_err(|error| error.to_string())?.map_err(|error| error.to_string())
+    }
+}
+
+fn event(change: Change) -> (PathBuf, FileChangeType) {
+    let kind = match (change.from, change.to) {
+        (None, _) => FileChangeType::CREATED,
+        (_, None) => FileChangeType::DELETED,
+        _ => FileChangeType::CHANGED,
+    };
+    (change.path, kind)
+}

@@ -1,0 +1,104 @@
+//! Guesses which files an edit can break, from the names that they share with it.
+//!
+//! The protocol has no dependable way to ask, and most servers judge only the files that are open.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::path::{Path, PathBuf};
+
+use similar::DiffTag;
+
+use super::edits::{Edit, FILE_BYTES};
+use super::languages::{Language, is_importable, module_of};
+use super::pairing::line_diff;
+use crate::error::Result;
+use crate::workspace::Store;
+
+const MOST: usize = 12;
+/// A word that more files than this have says nothing about any of them.
+const COMMON: usize = 200;
+/// How much more a name counts in a file that could be importing the edited one.
+const NEAR: f64 = 8.0;
+
+/// The hashes of the words in each file of one language, sorted.
+#[derive(Default)]
+pub(super) struct Index {
+    tree: Option<String>,
+    files: BTreeMap<PathBuf, Vec<u32>>,
+}
+
+impl Index {
+    /// Reads the files that differ from the last tree's.
+    pub fn update(&mut self, store: &Store, language: &Language, tree: &str) -> Result<()> {
+        let changes = match &self.tree {
+            Some(last) => store.changes(last, tree)?,
+            None => store.files(tree)?,
+        };
+        for change in changes.into_iter().filter(|change| language.covers(&change.path)) {
+            match change.to.and_then(|version| store.source(version, FILE_BYTES)) {
+                Some(bytes) => self.files.insert(change.path, distinct(words(&bytes))),
+                None => self.files.remove(&change.path),
+            };
+        }
+        self.tree = Some(tree.into());
+        Ok(())
+    }
+
+    /// The other files that are most likely to be affected. In a small project, that is all of them.
+    pub fn dependants(&self, edits: &[Edit]) -> Vec<PathBuf> {
+        let others: Vec<_> =
+            self.files.iter().filter(|(path, _)| edits.iter().all(|edit| edit.path != **path)).collect();
+        let mut scores = BTreeMap::<&Path, f64>::new();
+        for edit in edits.iter().filter(|edit| is_importable(&edit.path)) {
+            let module = distinct(words(module_of(&edit.path).unwrap_or_default().as_bytes()));
+            let imports = |known: &[u32]| {
+                !module.is_empty() && module.iter().all(|word| known.binary_search(word).is_ok())
+            };
+            for (path, known) in others.iter().filter(|(_, known)| others.len() <= MOST || imports(known)) {
+                *scores.entry(path).or_default() += f64::from(imports(known)) / COMMON as f64;
+            }
+            for name in names_at_stake(edit) {
+                let users = others.iter().filter(|(_, known)| known.binary_search(&name).is_ok());
+                let users: Vec<_> = users.take(COMMON + 1).collect();
+                for (path, known) in users.iter().filter(|_| users.len() <= COMMON) {
+                    let near = imports(known) || path.parent() == edit.path.parent();
+                    *scores.entry(path).or_default() += if near { NEAR } else { 1.0 } / users.len() as f64;
+                }
+            }
+        }
+        let mut ranked = Vec::from_iter(scores);
+        ranked.sort_by(|a, b| b.1.total_cmp(&a.1));
+        ranked.into_iter().take(MOST).map(|(path, _)| path.into()).collect()
+    }
+}
+
+/// The words on the lines that an edit replaced, and on the lines that head the blocks around each change.
+fn names_at_stake(edit: &Edit) -> BTreeSet<u32> {
+    let [before, after] = [&edit.before, &edit.after].map(|text| text.as_deref().unwrap_or_default());
+    let (old, new): (Vec<_>, Vec<_>) = (before.lines().collect(), after.lines().collect());
+    let indent = |line: &&str| line.find(|c: char| !c.is_whitespace());
+    let mut lines = Vec::new();
+    for (_, removed, added) in line_diff(&old, &new).into_iter().filter(|(tag, ..)| *tag != DiffTag::Equal) {
+        lines.extend(&old[removed.clone()]);
+        let mut depth = old[removed.clone()].iter().chain(&new[added]).find_map(indent).unwrap_or(0);
+        for line in old[..removed.start].iter().rev() {
+            // A line such as `) -> int {` only ends a heading.
+            let heads = line.trim_start().starts_with(char::is_alphabetic);
+            if let Some(outer) = indent(line).filter(|outer| *outer < depth && heads) {
+                depth = outer;
+                lines.push(*line);
+            }
+        }
+    }
+    lines.into_iter().flat_map(|line| words(line.as_bytes())).collect()
+}
+
+fn words(text: &[u8]) -> impl Iterator<Item = u32> {
+    let is_gap = |byte: &u8| byte.is_ascii() && !byte.is_ascii_alphanumeric() && *byte != b'_';
+    text.split(is_gap)
+        .filter(|word| word.first().is_some_and(|first| !first.is_ascii_digit()))
+        .map(crc32fast::hash)
+}
+
+fn distinct(words: impl Iterator<Item = u32>) -> Vec<u32> {
+    BTreeSet::from_iter(words).into_iter().collect()
+}

@@ -1,0 +1,134 @@
+//! One language's checks from turn to turn. A check that outlasts its turn's wait goes on in the background.
+
+use std::sync::{Arc, Mutex};
+use std::time::Duration;
+
+use bogie_rail::Checkpoint;
+use tokio_util::task::AbortOnDropHandle;
+
+use super::check::{Check, Findings};
+use super::dependants::Index;
+use super::edits;
+use super::ledger::Ledger;
+use super::lsp::{Outcome, Supply};
+use crate::error::Result;
+use crate::home::Home;
+use crate::workspace::Store;
+
+const MOST_EDITS: usize = 50;
+
+pub(super) struct Lane {
+    pub supply: Arc<Supply>,
+    index: Arc<Mutex<Index>>,
+    /// The index of the last checkpoint that was looked at, and of the last that needs no check.
+    seen: usize,
+    settled: usize,
+    running: Option<Running>,
+    /// How many waits in a row have run out.
+    missed: u32,
+}
+
+struct Running {
+    task: AbortOnDropHandle<Outcome<Findings>>,
+    /// How many edited files it leaves out.
+    skipped: usize,
+    awaited: bool,
+}
+
+pub(super) enum Progress {
+    Nothing,
+    /// Said once, when a check first misses its turn.
+    Late,
+    /// What was found, and how many edited files were left out.
+    Done(Findings, usize),
+    Failed(String),
+}
+
+impl Lane {
+    pub fn new(supply: Arc<Supply>) -> Self {
+        Self { supply, index: Arc::default(), seen: 0, settled: 0, running: None, missed: 0 }
+    }
+
+    pub fn is_behind(&self, checkpoints: &[Checkpoint]) -> bool {
+        self.seen + 1 < checkpoints.len()
+    }
+
+    /// Starts a check if files have changed. It replaces one that is under way, whose texts are now old.
+    pub fn catch_up(
+        &mut self,
+        home: &Home,
+        store: &Store,
+        checkpoints: &[Checkpoint],
+        ledger: &Ledger,
+    ) -> Result<()> {
+        let (language, last) = (&self.supply.language, checkpoints.len() - 1);
+        self.settled = self.settled.max(ledger.checked).min(last);
+        let unseen = &checkpoints[std::mem::replace(&mut self.seen, last).max(self.settled)..];
+        if !edits::touch(store, language, unseen)? {
+            return Ok(());
+        }
+        self.running = None;
+        let span = &checkpoints[self.settled..];
+        let (edits, skipped) = match language.launchers().is_empty() {
+            true => (Vec::new(), 0),
+            false => edits::of_agent(store, language, span, MOST_EDITS)?,
+        };
+        if edits.is_empty() {
+            self.settled = last;
+            return Ok(());
+        }
+        let check = Check {
+            home: home.clone(),
+            supply: self.supply.clone(),
+            index: self.index.clone(),
+            edits,
+            watched: ledger.watched(),
+            trees: [self.settled, last].map(|index| checkpoints[index].tree.clone()),
+        };
+        self.running = Some(Running {
+            task: AbortOnDropHandle::new(tokio::spawn(check.run())),
+            skipped,
+            awaited: false,
+        });
+        Ok(())
+    }
+
+    /// Waits for a new check, and only looks at one from an earlier turn.
+    pub async fn progress(&mut self, wait: Duration) -> Progress {
+        let Some(running) = &mut self.running else { return Progress::Nothing };
+        if std::mem::replace(&mut running.awaited, true) && !running.task.is_finished() {
+            return Progress::Nothing;
+        }
+        // A server that is always late must not cost the whole wait on every turn.
+        let wait = wait / 2_u32.saturating_pow(self.missed);
+        let Ok(done) = tokio::time::timeout(wait, &mut running.task).await else {
+            self.missed += 1;
+            return if self.missed == 1 { Progress::Late } else { Progress::Nothing };
+        };
+        let skipped = running.skipped;
+        (self.running, self.missed) = (None, 0);
+        let progress = match done.unwrap_or_else(|error| Err(error.to_string())) {
+            // The change that overtook it is in the next checkpoint, which starts another check.
+            Ok(findings) if !self.still_holds(&findings).await => return Progress::Nothing,
+            Ok(findings) => Progress::Done(findings, skipped),
+            Err(cause) => Progress::Failed(cause),
+        };
+        self.settled = self.seen;
+        progress
+    }
+
+    /// The index of the last checkpoint that needs no check.
+    pub fn settled(&self) -> usize {
+        self.settled
+    }
+
+    async fn still_holds(&self, Findings { after, .. }: &Findings) -> bool {
+        for (path, text) in &after.texts {
+            let has_problems = after.problems.iter().any(|problem| problem.path == *path);
+            if has_problems && edits::read(&self.supply.site, path).await.as_ref() != Some(text) {
+                return false;
+            }
+        }
+        true
+    }
+}

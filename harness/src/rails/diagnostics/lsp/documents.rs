@@ -1,0 +1,197 @@
+//! Shows a server a set of files, and gets its diagnostics for exactly those texts.
+
+use std::collections::BTreeMap;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+use std::time::Duration;
+
+use lsp_types::notification::{
+    DidChangeTextDocument, DidChangeWatchedFiles, DidCloseTextDocument, DidOpenTextDocument,
+};
+use lsp_types::request::{DocumentDiagnosticRequest, DocumentSymbolRequest, ExecuteCommand};
+use lsp_types::*;
+use serde_json::{Value, json};
+use tokio::sync::MutexGuard;
+use tokio::time::timeout;
+
+use super::heard::Delivery;
+use super::{Outcome, Server};
+use crate::rails::diagnostics::languages::Language;
+
+pub(super) const TSSERVER: &str = "typescript.tsserverRequest";
+/// Pushes that name no version count as final after this much silence.
+const QUIET: Duration = Duration::from_millis(200);
+const ROUND_TRIP: Duration = Duration::from_secs(2);
+
+/// A file's path in the workspace, and a text that need not be the one on disk.
+pub(in super::super) type Document = (PathBuf, Arc<str>);
+
+/// What the server has been told.
+#[derive(Default)]
+pub(in super::super) struct Open {
+    texts: BTreeMap<PathBuf, Arc<str>>,
+    version: i32,
+    /// Files that are not open have changed since the last pushes.
+    disturbed: bool,
+    /// The checkpoint up to which it has heard of changes on disk.
+    pub tree: Option<String>,
+}
+
+pub(in super::super) struct Session<'a> {
+    pub(super) server: &'a Server,
+    pub open: MutexGuard<'a, Open>,
+}
+
+impl Session<'_> {
+    pub fn identify(&self, path: &Path) -> Outcome<TextDocumentIdentifier> {
+        let uri = Url::from_file_path(self.server.locate(path));
+        uri.map(TextDocumentIdentifier::new).map_err(|()| format!("{} has no URL", path.display()))
+    }
+
+    /// Stands in for a file watcher.
+    pub fn announce<'a>(&mut self, files: impl Iterator<Item = &'a (PathBuf, FileChangeType)>) {
+        let mut changes = Vec::new();
+        for (path, kind) in files {
+            self.open.disturbed |= !self.open.texts.contains_key(path);
+            changes.extend(self.identify(path).map(|file| FileEvent::new(file.uri, *kind)));
+        }
+        if !changes.is_empty() {
+            self.server.connection.notify::<DidChangeWatchedFiles>(DidChangeWatchedFilesParams { changes });
+        }
+    }
+
+    /// Makes `documents` the open files.
+    pub async fn show(&mut self, language: &Language, documents: &[Document]) -> Outcome<()> {
+        let server = self.server;
+        // A push with no version could not be told from the answer to what follows.
+        server.until(|heard| heard.versioned || !heard.owes()).await?;
+        let (pushes, versioned) = {
+            let heard = server.heard.borrow();
+            (heard.delivery == Delivery::Push, heard.versioned)
+        };
+        let differs = |open: &Open, (path, text): &Document| open.texts.get(path) != Some(text);
+        let changed: Vec<_> = documents.iter().filter(|document| differs(&self.open, document)).collect();
+        // A server need not push for a file that is as it was, or is still clean. It does for one just opened.
+        let stays = |path: &PathBuf| match changed.as_slice() {
+            _ if documents.iter().all(|(wanted, _)| wanted != path) => false,
+            _ if !pushes => true,
+            [] => !self.open.disturbed,
+            [(only, _)] => versioned && only == path && !self.open.disturbed,
+            _ => false,
+        };
+        let closing: Vec<_> = self.open.texts.keys().filter(|path| !stays(path)).cloned().collect();
+        for path in &closing {
+            self.open.texts.remove(path);
+            server.heard.send_modify(|heard| drop(heard.pushed.remove(&server.locate(path))));
+            let text_document = self.identify(path)?;
+            server.connection.notify::<DidCloseTextDocument>(DidCloseTextDocumentParams { text_document });
+        }
+        if let Some(path) = closing.first().filter(|_| pushes && !versioned) {
+            // Closing draws an empty push, which must pass before the file is opened again.
+            let _any_answer = timeout(ROUND_TRIP, self.outline(path)).await;
+        }
+        self.open.disturbed = false;
+        for document in documents {
+            if differs(&self.open, document) {
+                self.send(language, document)?;
+            }
+        }
+        server.until(|heard| !heard.loading).await
+    }
+
+    fn send(&mut self, language: &Language, (path, text): &Document) -> Outcome<()> {
+        self.open.version += 1;
+        let (server, uri, version) = (self.server, self.identify(path)?.uri, self.open.version);
+        server.heard.send_modify(|heard| drop(heard.pushed.insert(server.locate(path), (version, None))));
+        let was_open = self.open.texts.insert(path.clone(), text.clone()).is_some();
+        let text = text.to_string();
+        match was_open {
+            true => server.connection.notify::<DidChangeTextDocument>(DidChangeTextDocumentParams {
+                text_document: VersionedTextDocumentIdentifier::new(uri, version),
+                content_changes: vec![TextDocumentContentChangeEvent {
+                    range: None,
+                    range_length: None,
+                    text,
+                }],
+            }),
+            false => server.connection.notify::<DidOpenTextDocument>(DidOpenTextDocumentParams {
+                text_document: TextDocumentItem::new(uri, language.id_of(path).into(), version, text),
+            }),
+        }
+        Ok(())
+    }
+
+    pub async fn outline(&self, path: &Path) -> Outcome<Value> {
+        let params = DocumentSymbolParams {
+            text_document: self.identify(path)?,
+            work_done_progress_params: <_>::default(),
+            partial_result_params: <_>::default(),
+        };
+        self.server.ask::<DocumentSymbolRequest>(params).await
+    }
+
+    /// The diagnostics of an open file, as it was last shown.
+    pub async fn diagnostics(&self, path: &Path) -> Outcome<Vec<Diagnostic>> {
+        let server = self.server;
+        // A server that is to be pulled from may say so only after its handshake.
+        server.until(|heard| !heard.owes()).await?;
+        let delivery = server.heard.borrow().delivery;
+        match delivery {
+            Delivery::Pull => self.pull(path).await,
+            Delivery::Tsserver => self.pull_from_tsserver(path).await,
+            Delivery::Push => {
+                let pushed = server.heard.borrow().pushed.get(&server.locate(path)).cloned();
+                Ok(pushed.and_then(|(_, diagnostics)| diagnostics).unwrap_or_default())
+            }
+        }
+    }
+
+    /// Waits until a server whose pushes name no version has had its last word.
+    pub async fn settle(&self) -> Outcome<()> {
+        self.server.until(|heard| !heard.owes()).await?;
+        loop {
+            let count = match &*self.server.heard.borrow() {
+                heard if heard.versioned || heard.delivery != Delivery::Push => return Ok(()),
+                heard => heard.pushes,
+            };
+            let Ok(more) = timeout(QUIET, self.server.until(|heard| heard.pushes != count)).await else {
+                return Ok(());
+            };
+            more?;
+        }
+    }
+
+    async fn pull(&self, path: &Path) -> Outcome<Vec<Diagnostic>> {
+        let params = serde_json::from_value(json!({"textDocument": self.identify(path)?}));
+        let mut report = self.server.ask::<DocumentDiagnosticRequest>(params.map_err(unreadable)?).await?;
+        let items = report.get_mut("items").map(Value::take).unwrap_or_default();
+        serde_json::from_value(items).map(Option::unwrap_or_default).map_err(unreadable)
+    }
+
+    async fn pull_from_tsserver(&self, path: &Path) -> Outcome<Vec<Diagnostic>> {
+        let mut all = Vec::new();
+        for kind in ["syntacticDiagnosticsSync", "semanticDiagnosticsSync"] {
+            let arguments = vec![json!(kind), json!({"file": self.identify(path)?.uri})];
+            let params = ExecuteCommandParams { command: TSSERVER.into(), arguments, ..<_>::default() };
+            let reply = self.server.ask::<ExecuteCommand>(params).await?;
+            for item in
+                reply["body"].as_array().into_iter().flatten().filter(|item| item["category"] == "error")
+            {
+                let index = |name| (item["start"][name].as_u64().unwrap_or(1) as u32).saturating_sub(1);
+                let start = Position::new(index("line"), index("offset"));
+                all.push(Diagnostic {
+                    code: Some(NumberOrString::String(item["code"].to_string())),
+                    ..Diagnostic::new_simple(
+                        Range::new(start, start),
+                        item["text"].as_str().unwrap_or_default().into(),
+                    )
+                });
+            }
+        }
+        Ok(all)
+    }
+}
+
+fn unreadable(error: serde_json::Error) -> String {
+    format!("its diagnostics cannot be read: {error}")
+}
