@@ -128,3 +128,33 @@ fn physical_memory_mb() -> Option<u64> {
     let read = |name| u64::try_from(sysconf(name).ok()??).ok();
     Some((read(SysconfVar::_PHYS_PAGES)? * read(SysconfVar::PAGE_SIZE)?) >> 20)
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn each_rule_that_widens_a_policy_takes_it_outside_the_narrower_one() {
+        let mut narrow = Policy::new("/w".into(), "/s".into());
+        (narrow.write, narrow.protect, narrow.hide) = (false, vec!["a".into()], vec!["b".into()]);
+        narrow.secret_env = vec!["KEY".into()];
+        let widenings: [fn(&mut Policy); 10] = [
+            |policy| policy.enforce = false,
+            |policy| policy.write = true,
+            |policy| policy.allow_write.push("/x".into()),
+            |policy| policy.allow_hosts.push("example.test".into()),
+            |policy| policy.pass_env.push("TOKEN".into()),
+            |policy| policy.protect.clear(),
+            |policy| policy.hide.clear(),
+            |policy| policy.secret_env.clear(),
+            |policy| policy.max_processes += 1,
+            |policy| policy.max_memory_mb += 1,
+        ];
+        for widen in widenings {
+            let mut wide = narrow.clone();
+            widen(&mut wide);
+            assert!(narrow.is_within(&wide) && !wide.is_within(&narrow), "{wide:?}");
+        }
+        assert!(!narrow.is_within(&Policy { workspace: "/elsewhere".into(), ..narrow.clone() }));
+    }
+}

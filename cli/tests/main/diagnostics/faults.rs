@@ -156,3 +156,24 @@ fn a_server_is_confined_like_the_agent() {
     s.run(&[]).exits(0);
     assert_eq!((s.notes(), s.starts()), (vec!["a.py:1:1: error: BAD".into()], 0), "it may not write ../log");
 }
+
+#[test]
+fn a_file_that_the_server_refuses_is_neither_new_nor_fixed() {
+    let s = Scenario::mocked("pull").file("a.py", "BAD old\n").calls([
+        bash("echo BAD new >> a.py"),
+        bash("echo BAD REFUSE >> a.py; echo BAD > b.py"),
+        bash("sed -i /REFUSE/d a.py"),
+        bash("sed -i /new/d a.py"),
+    ]);
+    s.run(&[]).exits(0);
+    assert_eq!(s.notes(), ["a.py:2:1: error: BAD new", "b.py:1:1: error: BAD", "", "Fixed: 1 in a.py."]);
+}
+
+#[test]
+fn a_changed_manifest_brings_a_new_server_however_often() {
+    let turns = (0..5).map(|turn| bash(&format!("echo {turn} > requirements.txt; echo BAD > f{turn}.py")));
+    let s = Scenario::mocked("push").calls(turns);
+    s.run(&LOG).exits(0);
+    assert_eq!(s.notes(), [0, 1, 2, 3, 4].map(|turn| format!("f{turn}.py:1:1: error: BAD")));
+    assert_eq!(s.starts(), 5);
+}

@@ -43,7 +43,10 @@ while read -r _ length && read -r _ && message=$(head -c "${length%$'\r'}"); do
         push "$uri" "\"version\":$version," "${found[$uri]}"
         is stale && push "$uri" "\"version\":$((version - 1))," "$stale" ;;
     '"textDocument/didClose"') is pull || push "$uri" '' '' ;;
-    '"textDocument/diagnostic"') send "\"id\":$id,\"result\":{\"kind\":\"full\",\"items\":[${found[$uri]}]}" ;;
+    '"textDocument/diagnostic"')
+        reply="\"result\":{\"kind\":\"full\",\"items\":[${found[$uri]}]}"
+        [[ $reply == *REFUSE* ]] && reply='"error":{"code":-32603,"message":"not that one"}'
+        send "\"id\":$id,$reply" ;;
     *) [[ $id && $message != *cancelRequest* ]] && send "\"id\":$id,\"result\":null" ;;
     esac
 done

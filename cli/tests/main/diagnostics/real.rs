@@ -49,7 +49,7 @@ const RUST: Project = Project {
         (
             "src/lib.rs",
             "pub mod maths;\npub fn old() -> i32 { \"old\" }\n\
-             pub fn four() -> i32 { maths::twice(2) }\npub fn five() -> String { format!(\"{}\", 4 + 1) }\n",
+             pub fn four() -> i32 { maths::twice(2) }\npub fn five() -> Vec<i32> { let n = 4 + 1; vec![n] }\n",
         ),
         ("Cargo.toml", "[package]\nname = 'app'\nversion = '0.1.0'\nedition = '2021'\n"),
     ],
@@ -77,6 +77,7 @@ const C: Project = Project {
             "#include \"lib.h\"\nint old(void) { return missing; }\n\
              int four(void) { return twice(2); }\nint five(void) { return 4 + 1; }\n",
         ),
+        ("compile_flags.txt", "-xc\n"),
     ],
     comment: "//",
     slip: ["4 + 1", "4 + nowhere"],
@@ -127,6 +128,7 @@ fn check(server: &str, project: &Project) {
             .and(lsp("symbols", user, Some("twice"), None)),
     ]);
     let summary = s.run(&["--json"]).exits(0).json();
+    assert_eq!(s.warnings(), [""; 0]);
     let notes = s.notes();
     let is_one_error = |note: &str, line| {
         note.lines().count() == 1
@@ -138,7 +140,7 @@ fn check(server: &str, project: &Project) {
         "{notes:#?}"
     );
     assert_eq!([&notes[2], &notes[3], &notes[5]], ["", &format!("Fixed: 2 in {user}."), ""]);
-    assert_eq!((s.warnings(), &summary["changed_files"]), (vec![], &json!([user])));
+    assert_eq!(summary["changed_files"], json!([user]));
     assert_eq!(s.sh("find . -type f").lines().count(), project.files.len(), "{}", s.sh("find ."));
 
     let results = s.last().results();
@@ -179,4 +181,43 @@ servers! {
     typescript_language_server: "typescript-language-server", TYPESCRIPT;
     gopls: "gopls", GO;
     clangd: "clangd", C;
+}
+
+#[test]
+#[ignore = "needs a real language server; see docs/testing.md"]
+fn rust_analyzer_finds_no_fault_with_the_standard_library_with_or_without_its_sources() {
+    let code = "#[derive(Clone, Default)] pub struct S(Vec<u8>);\n\
+                pub fn show() -> Option<S> { println!(\"{}\", 1); Some(S::default().clone()) }\n\
+                pub fn wrong() -> u8 { true }\n";
+    let with = served_by("rust-analyzer", &RUST);
+    let without = served_by("rust-analyzer", &RUST).file("../sysroot/lib/empty", "");
+    // A compiler that says that its sysroot is an empty folder.
+    let rustc = without.sh("command -v rustc");
+    let sysroot = without.path("../sysroot");
+    let script = format!(
+        "#!/bin/sh\n[ \"$*\" = '--print sysroot' ] && exec echo {}\nexec {} \"$@\"",
+        sysroot.display(),
+        rustc.trim()
+    );
+    let path = format!("{}/bin:{}", sysroot.display(), without.sh("printf %s \"$PATH\""));
+    let without = without.file("../sysroot/bin/rustc", script).env("PATH", &path);
+    without.sh("chmod +x ../sysroot/bin/rustc");
+    for (s, is_limited) in [(with, false), (without, true)] {
+        let s = s.calls([bash(&format!("cat >> src/maths.rs <<'END'\n{code}END"))]);
+        assert_eq!(s.run(&[]).exits(0).stderr.contains("rust diagnostics are limited"), is_limited);
+        assert_eq!(s.notes(), ["src/maths.rs:6:24: error: expected u8, found bool [E0308]"]);
+    }
+}
+
+#[test]
+#[ignore = "needs a real language server; see docs/testing.md"]
+fn a_dependant_is_found_among_many_files_and_behind_a_re_export() {
+    let s = served_by("ty", &PYTHON)
+        .file("facade.py", "from lib import *\n")
+        .file("z/user.py", "import facade\nfacade.twice(1)\n")
+        .calls([edit("lib.py", "n: int", "n: str")]);
+    (0..300).for_each(|n| s.put(&format!("other{n}.py"), "def other(n: int) -> int:\n    return n\n"));
+    s.run(&[]).exits(0);
+    says(&s.notes()[0], "app.py:3:");
+    says(&s.notes()[0], "z/user.py:2:");
 }

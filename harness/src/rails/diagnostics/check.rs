@@ -10,6 +10,7 @@ use lsp_types::FileChangeType;
 use super::dependants::Index;
 use super::edits::{self, Edit};
 use super::languages::module_of;
+use super::launcher::{blind_spot, is_sure};
 use super::lsp::{Document, Outcome, Server, Session, Supply};
 use super::pairing::Survey;
 use crate::home::Home;
@@ -51,12 +52,25 @@ impl Check {
             .map(event)
             .partition(|(path, _)| self.edits.iter().any(|edit| edit.path == *path));
 
+        if session.open.tree.is_some()
+            && others.iter().any(|(path, _)| self.supply.language.is_manifest(path))
+        {
+            server.retire();
+            return Err("its view of the project is out of date".into());
+        }
+        let lacks = server.complaint().as_deref().and_then(blind_spot).map(String::from);
         session.announce(others.iter());
-        let mut before = self.survey(&mut session, &old).await?;
+        let mut before = self.survey(&mut session, &old, lacks.is_some()).await?;
         session.announce(edited.iter());
         session.open.tree = Some(self.trees[1].clone());
-        let after = self.survey(&mut session, &new).await?;
+        let mut after = self.survey(&mut session, &new, lacks.is_some()).await?;
 
+        // Without a baseline, nothing can be called new.
+        after.refused.append(&mut before.refused);
+        after.problems.retain(|problem| !after.refused.contains_key(&problem.path));
+        if let Some(cause) = after.refused.values().next().filter(|_| after.refused.len() >= new.len()) {
+            return Err(cause.clone());
+        }
         // Servers look for a module on the disk, so the baseline already lacks one that the agent removed.
         for edit in self.edits.iter().filter(|edit| edit.after.is_none()) {
             let names_it = |text: &str| {
@@ -66,7 +80,7 @@ impl Check {
             };
             before.problems.retain(|problem| problem.path == edit.path || !names_it(&problem.message));
         }
-        Ok(Findings { before, after, server: (server.launcher.name().into(), server.handicap()) })
+        Ok(Findings { before, after, server: (server.launcher.name().into(), lacks) })
     }
 
     /// The files to judge, with their old texts and with their new ones.
@@ -96,12 +110,24 @@ impl Check {
         Ok([old, new])
     }
 
-    async fn survey(&self, session: &mut Session<'_>, documents: &[Document]) -> Outcome<Survey> {
+    async fn survey(
+        &self,
+        session: &mut Session<'_>,
+        documents: &[Document],
+        only_sure: bool,
+    ) -> Outcome<Survey> {
         session.show(&self.supply.language, documents).await?;
         session.settle().await?;
         let mut survey = Survey::default();
         for (path, text) in documents {
-            survey.add(path, text, session.diagnostics(path).await?);
+            match session.diagnostics(path).await {
+                Ok(mut diagnostics) => {
+                    diagnostics.retain(|diagnostic| !only_sure || is_sure(diagnostic));
+                    survey.add(path, text, diagnostics);
+                }
+                Err(cause) if session.server.has_ended() => return Err(cause),
+                Err(cause) => drop(survey.refused.insert(path.clone(), cause)),
+            }
         }
         Ok(survey)
     }

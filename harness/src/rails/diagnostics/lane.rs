@@ -67,7 +67,10 @@ impl Lane {
         if !edits::touch(store, language, unseen)? {
             return Ok(());
         }
-        self.running = None;
+        // A server that has caught up gets the whole wait again, though its result came too late to be used.
+        if self.running.take().is_some_and(|running| running.task.is_finished()) {
+            self.missed = 0;
+        }
         let span = &checkpoints[self.settled..];
         let (edits, skipped) = match language.launchers().is_empty() {
             true => (Vec::new(), 0),

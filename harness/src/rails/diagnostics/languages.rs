@@ -1,11 +1,10 @@
-//! Which servers there are for which files, and how each is started.
+//! Which servers there are for which files.
 
 use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 
-use serde_json::{Value, json};
-
 use super::DiagnosticsSettings;
+use super::launcher::Launcher;
 
 /// Folders to search for servers instead of `PATH`.
 const SEARCH_VARIABLE: &str = "BOGIE_SERVER_PATH";
@@ -25,18 +24,20 @@ const BUILT_IN: [(&str, &str, &[&str]); 5] = [
     ("c", "c h cc cpp cxx hh hpp hxx", &["clangd --background-index=false --use-dirty-headers --log=error"]),
 ];
 
+/// Files that say what a project is made of. Servers read them, and the packages that they name, as they start.
+const MANIFESTS: [(&str, &str); 4] = [
+    ("python", "pyproject.toml requirements.txt uv.lock poetry.lock ty.toml pyrightconfig.json"),
+    ("rust", "Cargo.toml Cargo.lock"),
+    ("typescript", "package.json package-lock.json pnpm-lock.yaml yarn.lock tsconfig.json jsconfig.json"),
+    ("go", "go.mod go.sum go.work"),
+];
+
 pub(super) struct Language {
     pub name: String,
     pub extensions: Vec<String>,
     commands: Vec<Vec<String>>,
     /// The user named its server, and so wants to hear if that is missing.
     chosen: bool,
-}
-
-/// One way to start a server.
-#[derive(Clone, Debug, PartialEq)]
-pub(super) struct Launcher {
-    pub argv: Vec<String>,
 }
 
 impl Language {
@@ -68,6 +69,12 @@ impl Language {
 
     pub fn covers(&self, path: &Path) -> bool {
         self.extensions.iter().any(|known| known == extension(path))
+    }
+
+    pub fn is_manifest(&self, path: &Path) -> bool {
+        let mut names =
+            MANIFESTS.iter().filter(|known| known.0 == self.name).flat_map(|known| known.1.split(' '));
+        names.any(|name| path.ends_with(name))
     }
 
     /// Its servers that are installed, best first.
@@ -124,33 +131,4 @@ fn find(program: &str) -> Option<String> {
     // A relative folder would let the repository choose the program.
     let folders = std::env::split_paths(&folders).filter(|folder| folder.is_absolute());
     folders.map(|folder| folder.join(program)).find(runs)?.to_str().map(Into::into)
-}
-
-impl Launcher {
-    pub fn name(&self) -> &str {
-        self.argv.first().and_then(|program| program.rsplit('/').next()).unwrap_or_default()
-    }
-
-    /// Whether its answers are empty, and wrong, until it says that it has loaded the project.
-    pub fn announces_readiness(&self) -> bool {
-        self.name() == "rust-analyzer"
-    }
-
-    pub fn options(&self) -> Option<Value> {
-        Some(match self.name() {
-            // `cargo check` reads the disk, so it can give no baseline, and its results outlive their version.
-            // The experimental checks find undefined names in its place. `--locked` keeps Cargo.lock as it is.
-            "rust-analyzer" => json!({
-                "checkOnSave": false,
-                "cachePriming": {"enable": false},
-                "diagnostics": {"experimental": {"enable": true}},
-                "cargo": {"extraArgs": ["--locked"]},
-            }),
-            "gopls" => json!({"pullDiagnostics": true}),
-            "typescript-language-server" => {
-                json!({"disableAutomaticTypingAcquisition": true, "tsserver": {"useSyntaxServer": "never"}})
-            }
-            _ => return None,
-        })
-    }
 }

@@ -12,6 +12,7 @@ mod dependants;
 mod edits;
 mod lane;
 mod languages;
+mod launcher;
 mod ledger;
 mod lsp;
 mod note;
@@ -99,8 +100,8 @@ fn gather(
             bulletin.gaps.extend(
                 (skipped > 0).then(|| format!("Unknown for {skipped} more changed {language} files.")),
             );
-            let (server, handicap) = findings.server;
-            handicap.map(|handicap| format!("{language} diagnostics are limited; {server} says: {handicap}"))
+            let (server, lacks) = findings.server;
+            lacks.map(|lacks| format!("{language} diagnostics are limited; {server} says: {lacks}"))
         }
     }
 }

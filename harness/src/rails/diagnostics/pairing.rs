@@ -33,6 +33,8 @@ pub(super) struct Problem {
 pub(super) struct Survey {
     pub texts: BTreeMap<PathBuf, Arc<str>>,
     pub problems: Vec<Problem>,
+    /// Files that the server would not judge, and why.
+    pub refused: BTreeMap<PathBuf, String>,
 }
 
 impl Survey {
@@ -91,11 +93,11 @@ pub(super) fn pair(before: &Survey, after: &Survey) -> Vec<Option<usize>> {
         before: before.problems.iter().map(Some).collect(),
         after: after.problems.iter().map(|problem| (problem, None)).collect(),
     };
-    // Surest first: it stayed, it moved in its file, its line was edited, it moved to another file.
+    // Surest first: it stayed, it moved in its file, it moved to another file, its line was edited.
     pairs.by(|problem, is_new| (&problem.path, problem.mark, place(problem, is_new)));
     pairs.by(|problem, _| (&problem.path, problem.mark));
-    pairs.by(|problem, is_new| (&problem.path, problem.kind, place(problem, is_new)));
     pairs.by(|problem, _| problem.mark);
+    pairs.by(|problem, is_new| (&problem.path, problem.kind, place(problem, is_new)));
     pairs.after.into_iter().map(|(_, partner)| partner).collect()
 }
 

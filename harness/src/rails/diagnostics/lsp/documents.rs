@@ -38,7 +38,7 @@ pub(in super::super) struct Open {
 }
 
 pub(in super::super) struct Session<'a> {
-    pub(super) server: &'a Server,
+    pub server: &'a Server,
     pub open: MutexGuard<'a, Open>,
 }
 
@@ -69,11 +69,14 @@ impl Session<'_> {
             let heard = server.heard.borrow();
             (heard.delivery == Delivery::Push, heard.versioned)
         };
+        let is_wanted = |path: &PathBuf| documents.iter().any(|(wanted, _)| wanted == path);
+        // A file that is closed goes back to its text on disk.
+        self.open.disturbed |= !self.open.texts.keys().all(is_wanted);
         let differs = |open: &Open, (path, text): &Document| open.texts.get(path) != Some(text);
         let changed: Vec<_> = documents.iter().filter(|document| differs(&self.open, document)).collect();
         // A server need not push for a file that is as it was, or is still clean. It does for one just opened.
         let stays = |path: &PathBuf| match changed.as_slice() {
-            _ if documents.iter().all(|(wanted, _)| wanted != path) => false,
+            _ if !is_wanted(path) => false,
             _ if !pushes => true,
             [] => !self.open.disturbed,
             [(only, _)] => versioned && only == path && !self.open.disturbed,

@@ -17,10 +17,12 @@ pub(super) struct Heard {
     pub initialized: bool,
     /// Why it is of no more use.
     pub ended: Option<String>,
+    /// It was ended through no fault of its own.
+    pub retired: bool,
     pub delivery: Delivery,
     pub loading: bool,
-    /// What it says is missing from its view of the project.
-    pub handicap: Option<String>,
+    /// What it says is wrong with its view of the project.
+    pub complaint: Option<String>,
     /// Whether its pushes say which version they are about.
     pub versioned: bool,
     /// The version of each open file, and what was pushed for that version. No other push is kept.
@@ -53,7 +55,7 @@ impl Heard {
             WorkspaceConfiguration::METHOD => return Ok(list("items").map(|_| json!(options)).collect()),
             "experimental/serverStatus" => {
                 self.loading = params["quiescent"] == false;
-                self.handicap =
+                self.complaint =
                     params["message"].as_str().filter(|_| params["health"] != "ok").map(Into::into);
             }
             UnregisterCapability::METHOD

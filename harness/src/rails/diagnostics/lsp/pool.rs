@@ -9,7 +9,8 @@ use tokio::time::timeout;
 
 use super::{Outcome, Server};
 use crate::rails::Site;
-use crate::rails::diagnostics::languages::{Language, Launcher};
+use crate::rails::diagnostics::languages::Language;
+use crate::rails::diagnostics::launcher::Launcher;
 
 /// How often one agent starts a server that has worked, or has seemed to.
 const MOST_STARTS: usize = 3;
@@ -69,6 +70,7 @@ impl Supply {
         // A borrowed server also ends with its owner, which is no fault of its own.
         if let Some(server) = stock.held.take_if(|server| server.has_ended())
             && server.policy.scratch == self.site.policy.scratch
+            && !server.heard.borrow().retired
         {
             let heard = server.heard.borrow();
             let failure = (server.launcher.clone(), heard.ended.clone().unwrap_or_default());

@@ -22,10 +22,9 @@ use super::documents::Open;
 use super::heard::{Delivery, Heard};
 use super::{Outcome, Session};
 use crate::rails::Site;
-use crate::rails::diagnostics::languages::Launcher;
+use crate::rails::diagnostics::launcher::Launcher;
 
-/// Gives the server a build folder of its own, so that it neither litters the workspace nor holds cargo's lock.
-const PRELUDE: &str = r#"export CARGO_TARGET_DIR="${1:-$TMPDIR}/language-server"; shift; exec "$@""#;
+const PRELUDE: &str = include_str!("prelude.sh");
 const HANDSHAKE: Duration = Duration::from_secs(120);
 const LAST_WORDS: Duration = Duration::from_secs(1);
 /// The request was overtaken by a change, and may be made again.
@@ -81,11 +80,17 @@ impl Server {
         Ok(Session { server: self, open })
     }
 
-    pub fn handicap(&self) -> Option<String> {
-        self.heard.borrow().handicap.clone()
+    pub fn complaint(&self) -> Option<String> {
+        self.heard.borrow().complaint.clone()
     }
 
-    pub(super) fn has_ended(&self) -> bool {
+    /// Ends it so that a new one takes its place.
+    pub fn retire(&self) {
+        self.heard.send_modify(|heard| heard.retired = true);
+        self.end("it was replaced");
+    }
+
+    pub fn has_ended(&self) -> bool {
         self.heard.borrow().ended.is_some()
     }
 
@@ -105,7 +110,9 @@ impl Server {
 
     /// The result is left as JSON, because servers bend the protocol's types.
     pub async fn ask<R: Request>(&self, params: R::Params) -> Outcome<Value> {
-        let params = json!(params);
+        let mut params = json!(params);
+        // lsp-types writes some absent fields as null, which TypeScript refuses.
+        params.as_object_mut().into_iter().for_each(|fields| fields.retain(|_, value| !value.is_null()));
         loop {
             let result = tokio::select! {
                 result = self.connection.call(R::METHOD, params.clone()) => result,

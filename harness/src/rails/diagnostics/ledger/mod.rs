@@ -48,6 +48,10 @@ impl Ledger {
     /// The news in a check. Each of its problems must then be [entered](Self::enter).
     pub fn compare(&mut self, before: &Survey, after: &Survey) -> News {
         let (mut told, mut held) = (std::mem::take(&mut self.told), std::mem::take(&mut self.held));
+        for path in after.refused.keys() {
+            self.told.0.extend(told.0.remove_entry(path));
+            self.held.0.extend(held.0.remove_entry(path));
+        }
         let (mut problems, mut waiting) = (Vec::new(), Vec::new());
         let mut vanished: Vec<_> = before.problems.iter().map(Some).collect();
         let mut pairs: Vec<_> = after.problems.iter().zip(pair(before, after)).collect();
@@ -104,3 +108,6 @@ impl Marks {
         found.is_some()
     }
 }
+
+#[cfg(test)]
+mod tests;
