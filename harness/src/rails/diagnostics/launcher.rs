@@ -17,8 +17,8 @@ impl Launcher {
         self.argv.first().and_then(|program| program.rsplit('/').next()).unwrap_or_default()
     }
 
-    /// Whether its answers are empty, and wrong, until it says that it has loaded the project.
-    pub fn announces_readiness(&self) -> bool {
+    /// Whether it answers, wrongly, while it is still reading files. It says when it has loaded the project.
+    pub fn answers_early(&self) -> bool {
         self.name() == "rust-analyzer"
     }
 

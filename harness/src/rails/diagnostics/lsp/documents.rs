@@ -1,4 +1,4 @@
-//! Shows a server a set of files, and gets its diagnostics for exactly those texts.
+//! Shows a server a set of files, with texts of our choosing.
 
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
@@ -8,19 +8,18 @@ use std::time::Duration;
 use lsp_types::notification::{
     DidChangeTextDocument, DidChangeWatchedFiles, DidCloseTextDocument, DidOpenTextDocument,
 };
-use lsp_types::request::{DocumentDiagnosticRequest, DocumentSymbolRequest, ExecuteCommand};
+use lsp_types::request::DocumentSymbolRequest;
 use lsp_types::*;
-use serde_json::{Value, json};
+use serde_json::Value;
 use tokio::sync::MutexGuard;
-use tokio::time::timeout;
+use tokio::time::{sleep, timeout};
 
 use super::heard::Delivery;
 use super::{Outcome, Server};
 use crate::rails::diagnostics::languages::Language;
 
-pub(super) const TSSERVER: &str = "typescript.tsserverRequest";
-/// Pushes that name no version count as final after this much silence.
-const QUIET: Duration = Duration::from_millis(200);
+const POLL: Duration = Duration::from_millis(20);
+const FORGETTING: Duration = Duration::from_secs(30);
 const ROUND_TRIP: Duration = Duration::from_secs(2);
 
 /// A file's path in the workspace, and a text that need not be the one on disk.
@@ -93,6 +92,18 @@ impl Session<'_> {
             // Closing draws an empty push, which must pass before the file is opened again.
             let _any_answer = timeout(ROUND_TRIP, self.outline(path)).await;
         }
+        if server.launcher.answers_early() {
+            // It goes back to the disk on another thread, and until then still sees a file that was removed.
+            for path in closing.iter().filter(|path| !server.locate(path).exists()) {
+                let is_seen = async || self.outline(path).await.is_ok_and(|symbols| !symbols[0].is_null());
+                let _stuck = timeout(FORGETTING, async {
+                    while is_seen().await {
+                        sleep(POLL).await
+                    }
+                })
+                .await;
+            }
+        }
         self.open.disturbed = false;
         for document in documents {
             if differs(&self.open, document) {
@@ -132,69 +143,4 @@ impl Session<'_> {
         };
         self.server.ask::<DocumentSymbolRequest>(params).await
     }
-
-    /// The diagnostics of an open file, as it was last shown.
-    pub async fn diagnostics(&self, path: &Path) -> Outcome<Vec<Diagnostic>> {
-        let server = self.server;
-        // A server that is to be pulled from may say so only after its handshake.
-        server.until(|heard| !heard.owes()).await?;
-        let delivery = server.heard.borrow().delivery;
-        match delivery {
-            Delivery::Pull => self.pull(path).await,
-            Delivery::Tsserver => self.pull_from_tsserver(path).await,
-            Delivery::Push => {
-                let pushed = server.heard.borrow().pushed.get(&server.locate(path)).cloned();
-                Ok(pushed.and_then(|(_, diagnostics)| diagnostics).unwrap_or_default())
-            }
-        }
-    }
-
-    /// Waits until a server whose pushes name no version has had its last word.
-    pub async fn settle(&self) -> Outcome<()> {
-        self.server.until(|heard| !heard.owes()).await?;
-        loop {
-            let count = match &*self.server.heard.borrow() {
-                heard if heard.versioned || heard.delivery != Delivery::Push => return Ok(()),
-                heard => heard.pushes,
-            };
-            let Ok(more) = timeout(QUIET, self.server.until(|heard| heard.pushes != count)).await else {
-                return Ok(());
-            };
-            more?;
-        }
-    }
-
-    async fn pull(&self, path: &Path) -> Outcome<Vec<Diagnostic>> {
-        let params = serde_json::from_value(json!({"textDocument": self.identify(path)?}));
-        let mut report = self.server.ask::<DocumentDiagnosticRequest>(params.map_err(unreadable)?).await?;
-        let items = report.get_mut("items").map(Value::take).unwrap_or_default();
-        serde_json::from_value(items).map(Option::unwrap_or_default).map_err(unreadable)
-    }
-
-    async fn pull_from_tsserver(&self, path: &Path) -> Outcome<Vec<Diagnostic>> {
-        let mut all = Vec::new();
-        for kind in ["syntacticDiagnosticsSync", "semanticDiagnosticsSync"] {
-            let arguments = vec![json!(kind), json!({"file": self.identify(path)?.uri})];
-            let params = ExecuteCommandParams { command: TSSERVER.into(), arguments, ..<_>::default() };
-            let reply = self.server.ask::<ExecuteCommand>(params).await?;
-            for item in
-                reply["body"].as_array().into_iter().flatten().filter(|item| item["category"] == "error")
-            {
-                let index = |name| (item["start"][name].as_u64().unwrap_or(1) as u32).saturating_sub(1);
-                let start = Position::new(index("line"), index("offset"));
-                all.push(Diagnostic {
-                    code: Some(NumberOrString::String(item["code"].to_string())),
-                    ..Diagnostic::new_simple(
-                        Range::new(start, start),
-                        item["text"].as_str().unwrap_or_default().into(),
-                    )
-                });
-            }
-        }
-        Ok(all)
-    }
-}
-
-fn unreadable(error: serde_json::Error) -> String {
-    format!("its diagnostics cannot be read: {error}")
 }

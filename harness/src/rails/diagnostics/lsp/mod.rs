@@ -4,6 +4,7 @@ mod connection;
 mod documents;
 mod heard;
 mod pool;
+mod reports;
 mod server;
 
 pub(super) use documents::{Document, Session};

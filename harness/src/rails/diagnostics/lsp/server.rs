@@ -53,7 +53,7 @@ impl Server {
         argv.extend(launcher.argv.iter().map(String::as_str));
         let child = site.sandbox.spawn(&argv, streams.each_ref().map(|stream| Some(stream.as_fd()))).await?;
 
-        let heard = watch::Sender::new(Heard { loading: launcher.announces_readiness(), ..Heard::default() });
+        let heard = watch::Sender::new(Heard { loading: launcher.answers_early(), ..Heard::default() });
         let (listener, options) = (heard.clone(), launcher.options());
         let (connection, traffic) = Connection::new(from_server, to_server, move |method, params| {
             let mut answer = Ok(Value::Null);
@@ -174,7 +174,7 @@ async fn greet(connection: Arc<Connection>, heard: watch::Sender<Heard>, introdu
         heard.initialized = true;
         if capabilities["diagnosticProvider"].is_object() {
             heard.delivery = Delivery::Pull;
-        } else if commands.any(|command| command == super::documents::TSSERVER) {
+        } else if commands.any(|command| command == super::reports::TSSERVER) {
             heard.delivery = Delivery::Tsserver;
         }
     });
