@@ -3,7 +3,7 @@
 use std::path::PathBuf;
 use std::time::Duration;
 
-use bogie_harness::{Effort, Launch};
+use bogie_harness::{ContextStrategy, Effort, Launch};
 use bogie_rail::Usd;
 use clap::{Args, Parser, Subcommand, ValueEnum};
 
@@ -164,6 +164,11 @@ pub struct RunOptions {
     pub format: Format,
     #[command(flatten)]
     model: Model,
+    /// How the context is kept within the window: progressive (the default), summary, mask or digest
+    #[arg(long, value_name = "NAME", help_heading = "Model")]
+    context_strategy: Option<ContextStrategy>,
+    #[command(flatten)]
+    goal: Goal,
     #[command(flatten)]
     limits: Limits,
     #[command(flatten)]
@@ -191,6 +196,20 @@ pub struct Model {
 }
 
 #[derive(Args)]
+#[command(next_help_heading = "Goal")]
+struct Goal {
+    /// A command that must exit 0 for the run to be complete; repeat it for more
+    #[arg(long, value_name = "COMMAND")]
+    check: Vec<String>,
+    /// What a separate, read-only agent must find to be true for the run to be complete
+    #[arg(long, value_name = "TEXT")]
+    goal: Option<String>,
+    /// How long one check may take before it counts as failed [default: 10m]
+    #[arg(long, value_name = "DURATION", value_parser = duration)]
+    check_timeout: Option<Duration>,
+}
+
+#[derive(Args)]
 #[command(next_help_heading = "Limits")]
 struct Limits {
     /// Replies in the whole run
@@ -202,6 +221,9 @@ struct Limits {
     /// Dollars for the whole run
     #[arg(long, value_name = "USD", value_parser = dollars, allow_negative_numbers = true)]
     max_cost: Option<Usd>,
+    /// Answers in the whole run that may miss the goal [default: 25]
+    #[arg(long, value_name = "N")]
+    max_attempts: Option<u64>,
     /// Time from now, such as 90s, 20m or 2h
     #[arg(long, value_name = "DURATION", value_parser = duration)]
     timeout: Option<Duration>,
@@ -250,10 +272,13 @@ pub enum Switch {
 impl RunOptions {
     pub fn launch(self) -> Launch {
         let mut launch = self.model.onto(self.rails.onto(self.place.launch()));
-        let (settings, Limits { max_turns, max_tokens, max_cost, timeout }) =
+        let (settings, Limits { max_turns, max_tokens, max_cost, max_attempts, timeout }) =
             (&mut launch.settings, self.limits);
         (settings.max_turns, settings.max_tokens, settings.max_cost, settings.timeout) =
             (max_turns, max_tokens, max_cost, timeout);
+        let Goal { check, goal, check_timeout } = self.goal;
+        (settings.check, settings.goal, settings.check_timeout) = (check, goal, check_timeout);
+        (settings.max_attempts, settings.context_strategy) = (max_attempts, self.context_strategy);
         launch
     }
 }

@@ -1,7 +1,7 @@
 //! The block that closes a run: how it ended, what it cost, and what to type next.
 
 use bogie_harness::Summary;
-use bogie_rail::{Evidence, Limit, Status};
+use bogie_rail::{Evidence, Limit, Proof, Status};
 
 use crate::terminal::{BAD, DOUBTFUL, FAINT, GOOD, counted, one_line, plain};
 
@@ -21,21 +21,16 @@ pub fn block(run: &Summary) -> String {
     };
     let mut rows =
         vec![("run", id.clone()), ("spent", format!("{}, {}", counted(run.turns, "turn"), run.usage))];
+    rows.extend(run.proofs.iter().map(|proof| ("goal", verdict(proof))));
     if !run.changed_files.is_empty() {
-        let mut names: Vec<_> =
-            run.changed_files.iter().take(FILES_NAMED).map(|file| one_line(file, 80)).collect();
-        names.extend(
-            run.changed_files
-                .len()
-                .checked_sub(FILES_NAMED)
-                .filter(|&more| more > 0)
-                .map(|more| format!("and {more} more")),
-        );
-        rows.extend([
-            ("changed", names.join(", ")),
-            ("review", format!("bogie diff {id}")),
-            ("undo", format!("bogie undo {id}")),
-        ]);
+        rows.push(("changed", names(&run.changed_files)));
+        if !run.changed_tests.is_empty() && !run.proofs.is_empty() {
+            rows.push((
+                "tests",
+                format!("{DOUBTFUL}changed by the agent:{DOUBTFUL:#} {}", names(&run.changed_tests)),
+            ));
+        }
+        rows.extend([("review", format!("bogie diff {id}")), ("undo", format!("bogie undo {id}"))]);
     }
     if status == Some(Status::Waiting) {
         rows.push(("answer", format!("bogie answer {id} yes|no")));
@@ -44,6 +39,7 @@ pub fn block(run: &Summary) -> String {
         Some(Limit::Turns) => " --max-turns HIGHER",
         Some(Limit::Tokens) => " --max-tokens HIGHER",
         Some(Limit::Cost) => " --max-cost HIGHER",
+        Some(Limit::Attempts) => " --max-attempts HIGHER",
         _ if status == Some(Status::Complete) => " MESSAGE",
         _ => "",
     };
@@ -55,4 +51,16 @@ pub fn block(run: &Summary) -> String {
     let rows: String =
         rows.iter().map(|(label, value)| format!("  {FAINT}{label:<8}{FAINT:#}{value}\n")).collect();
     format!("\n{style}{}{style:#}{why}\n{rows}", run.status)
+}
+
+/// One piece of evidence, on a line.
+pub fn verdict(proof: &Proof) -> String {
+    let (style, outcome) = if proof.passed { (GOOD, "passed") } else { (BAD, "failed") };
+    let by = if proof.by == Evidence::Judge { "judge" } else { "check" };
+    format!("{style}{by} {outcome}:{style:#} {}", one_line(&proof.subject, 100))
+}
+
+fn names(files: &[String]) -> String {
+    let more = (files.len() > FILES_NAMED).then(|| format!("and {} more", files.len() - FILES_NAMED));
+    files.iter().take(FILES_NAMED).map(|file| one_line(file, 80)).chain(more).collect::<Vec<_>>().join(", ")
 }

@@ -2,8 +2,9 @@
 
 use std::collections::HashMap;
 
-use bogie_rail::{Author, Block, Call, Event, Output, State};
+use bogie_rail::{Author, Block, Call, Event, Output, Proof, State};
 
+use crate::closing;
 use crate::terminal::{BAD, DOUBTFUL, FAINT, STRONG, one_line, plain};
 
 const WIDTH: usize = 140;
@@ -51,6 +52,26 @@ impl Narrator {
             Event::Warning { text } => format!("{DOUBTFUL}warning:{DOUBTFUL:#} {}\n", plain(text)),
             Event::User { text, queued } if self.replay || queued.is_some() => {
                 format!("{STRONG}you:{STRONG:#}\n{}", indented(text))
+            }
+            Event::Progress { text } => format!("{MARGIN}{FAINT}{}{FAINT:#}\n", one_line(text, WIDTH)),
+            Event::Evaluated(evaluation) => {
+                let line = |proof: &Proof| {
+                    let why = proof
+                        .detail
+                        .lines()
+                        .rev()
+                        .filter(|line| !line.trim().is_empty())
+                        .take(if proof.passed { 0 } else { 3 });
+                    let why: Vec<_> = why
+                        .map(|line| format!("{MARGIN}  {FAINT}{}{FAINT:#}\n", one_line(line, WIDTH)))
+                        .collect();
+                    format!(
+                        "{MARGIN}{}\n{}",
+                        closing::verdict(proof),
+                        String::from_iter(why.into_iter().rev())
+                    )
+                };
+                evaluation.proofs.iter().map(line).collect()
             }
             Event::Note { rail, text } => {
                 format!("{MARGIN}{FAINT}[{}] {}{FAINT:#}\n", plain(rail), one_line(text, WIDTH))

@@ -8,6 +8,7 @@ use serde::Serialize;
 use crate::error::{Error, Result};
 use crate::home::Home;
 use crate::providers::{self, Facts};
+use crate::rails;
 use crate::setup::{Launch, Setup};
 
 /// A role's rails, tools and sandbox. As JSON, it is what `bogie rails --json` prints.
@@ -55,8 +56,10 @@ pub async fn describe(home: &Home, launch: Launch) -> Result<Description> {
     let model = settings.model.clone().or_else(|| Some(providers::choose(settings).ok()?.0));
     let facts = Facts::of(&model.unwrap_or_default(), &settings.models)?;
     let (site, _folder) = setup.passing_site().await?;
-    let shares =
-        async { setup.stack(&site, &facts, &launch.rails)?.shares().await.map_err(Error::failed) }.await;
+    let shares = async {
+        rails::stack(&setup, &site, &facts, None, &launch.rails)?.shares().await.map_err(Error::failed)
+    }
+    .await;
     site.sandbox.close().await;
     let (policy, config) = (&site.policy, &setup.config);
     let with_rules = config.policies.iter().filter(|(_, rules)| *rules != <_>::default());
@@ -86,7 +89,7 @@ fn cost(share: Share) -> RailCost {
     let json = |spec: &ToolSpec| serde_json::to_string(spec).unwrap_or_default();
     let texts = share.tools.iter().map(json).chain([share.section]);
     RailCost {
-        tokens: texts.map(|text| tiktoken_rs::o200k_base_singleton().encode_ordinary(&text).len()).sum(),
+        tokens: texts.map(|text| rails::count_tokens(&text) as usize).sum(),
         name: if share.rail.is_empty() { "role".into() } else { share.rail },
         tools: share.tools.into_iter().map(|spec| spec.name).collect(),
         on_demand: share.on_demand,

@@ -17,6 +17,7 @@
 //! ```
 
 mod agent;
+mod child;
 mod config;
 mod confine;
 mod describe;
@@ -40,6 +41,7 @@ pub use error::Error;
 pub use history::{History, Patch, Spent, Summary};
 pub use home::Home;
 pub use inbox::Delivery;
+pub use rails::ContextStrategy;
 pub use run::Run;
 pub use setup::Launch;
 pub use workspace::Rewound;

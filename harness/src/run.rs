@@ -4,15 +4,14 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::Duration;
 
-use bogie_rail::{Budget, Ending, Event, Limit, Record, Status, Step};
+use bogie_rail::{Budget, Ending, Event, Limit, Purpose, Record, Status, Step};
 
 use crate::agent::{Agent, Meter};
 use crate::error::{Error, Result};
 use crate::history::{Header, History, Summary};
 use crate::home::Home;
-use crate::inbox::Inbox;
 use crate::journal::{self, Contents, Journal};
-use crate::rails::Site;
+use crate::rails::{Site, goal};
 use crate::setup::{self, Launch, Setup};
 
 const RETRIES: usize = 7;
@@ -79,26 +78,46 @@ impl Run {
         let (connection, chosen_by) = setup.connect()?;
         let folder = setup.home.run(id)?;
         let site = setup.site(&folder, &ancestors(&setup.home, &records)).await?;
-        let stack = match setup.stack(&site, &connection.facts, &launch.rails) {
-            Ok(stack) => stack,
+        let before = journal.state();
+        journal.attach(site.secrets.clone(), launch.observer.unwrap_or_else(|| Box::new(|_, _| ())))?;
+        let (journal, settings) = (Arc::new(journal), &setup.config.settings);
+        let earlier = Header::of(&records).ok();
+        let (now, short_id) = (journal::now(), &id[..id.len().min(50)]);
+        let meter = Meter {
+            journal: journal.clone(),
+            model: connection.model,
+            affinity: format!("{:x}-{short_id}", earlier.as_ref().map_or(now, |run| run.started)),
+            purpose: Purpose::Turn,
+            budget: Budget::new(settings.max_tokens, settings.max_cost, before.spend().charged()),
+            price: connection.price,
+            max_output: connection.max_output,
+            retries: settings.retries.unwrap_or(RETRIES),
+        };
+        let ready = async {
+            let agent = setup.agent(&site, &folder, &connection.facts, meter, &launch.rails)?;
+            // A check that the agent has broken since it was first tried is the agent's to mend.
+            let tried = earlier.map(|run| run.flags.check).unwrap_or_default();
+            for check in settings.check.iter().filter(|check| !tried.contains(check)) {
+                goal::expect_to_start(&site, check).await?;
+            }
+            Ok(agent)
+        };
+        let agent = match ready.await {
+            Ok(agent) => agent,
             Err(error) => {
                 site.sandbox.close().await;
                 return Err(error);
             }
         };
-        let inbox = Inbox::of(&folder);
-        let before = journal.state();
-        inbox.forget_stop()?;
-        before.last_queued().map(|delivered| inbox.remove(delivered)).transpose()?;
+        agent.inbox.forget_stop()?;
+        before.last_queued().map(|delivered| agent.inbox.remove(delivered)).transpose()?;
 
-        journal.attach(site.secrets.clone(), launch.observer.unwrap_or_else(|| Box::new(|_, _| ())))?;
-        let settings = serde_json::to_value(&setup.flags).map_err(Error::refused)?;
         let mut events = vec![Event::Opened {
             format: journal::FORMAT,
             id: id.into(),
             workspace: setup.workspace.clone(),
             configured_in: setup.config.root.clone(),
-            settings,
+            settings: serde_json::to_value(&setup.flags).map_err(Error::refused)?,
         }];
         events.extend(message.map(|text| Event::User { text: text.into(), queued: None }));
         let stuck =
@@ -115,42 +134,18 @@ impl Run {
             setup.config.warnings.iter().cloned().chain(skipped.take(10)).map(|text| Event::Warning { text }),
         );
         for event in events {
-            let record = Record::new(journal::now(), event);
+            let record = Record::new(now, event);
             journal.copy(record.clone())?;
             records.push(record);
         }
 
-        let (header, settings, policy) = (Header::of(&records)?, &setup.config.settings, &site.policy);
-        let rails: Vec<_> = stack.rails().iter().map(|rail| rail.name()).chain(stack.tool_names()).collect();
-        let reach = (policy.enforce, policy.write, &policy.allow_write, &policy.allow_hosts);
-        let agent = Agent {
-            prefix_key: serde_json::json!([
-                connection.name,
-                stack.role().name,
-                rails,
-                policy.workspace,
-                reach
-            ])
-            .to_string(),
-            meter: Meter {
-                model: connection.model,
-                affinity: format!("{:x}-{}", header.started, &id[..id.len().min(50)]),
-                budget: Budget::new(settings.max_tokens, settings.max_cost, before.spend().charged()),
-                price: connection.price,
-                max_output: connection.max_output,
-                retries: settings.retries.unwrap_or(RETRIES),
-            },
-            max_turns: settings.max_turns,
-            journal,
-            stack,
-            inbox,
-        };
+        let header = Header::of(&records)?;
         Ok(Self { timeout: settings.timeout, home: setup.home, folder, header, agent, site, chosen_by })
     }
 
     /// What is known of the run so far, without its changed files.
     pub fn summary(&self) -> Summary {
-        Summary::new(&self.header, &self.agent.journal.state(), true)
+        Summary::new(&self.header, &self.agent.meter.journal.state(), true)
     }
 
     /// The variable whose key decided the model, if no setting named one.
@@ -170,7 +165,7 @@ impl Run {
         let ending = self.agent.run(stop).await;
         self.site.sandbox.close().await;
         // Unless the disk has failed, this is the journal's own ending, with any key taken out.
-        let mut state = (*self.agent.journal.state()).clone();
+        let mut state = (*self.agent.meter.journal.state()).clone();
         if state.ending().is_none() {
             state.apply(&Event::Ended(ending));
         }
@@ -178,7 +173,7 @@ impl Run {
         summary.usage.cost_usd = summary.usage.cost_usd.filter(|_| self.agent.meter.price.is_some());
         let tidied = summary.list_changes(&self.home, &state).and_then(|()| tidy(&self.folder, &summary));
         if let Err(error) = tidied {
-            self.agent.journal.show(Event::Warning { text: error.to_string() });
+            self.agent.meter.journal.show(Event::Warning { text: error.to_string() });
         }
         summary
     }

@@ -3,15 +3,17 @@
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use bogie_rail::{Rail, Record, Stack, State};
+use bogie_rail::{Rail, Record, State};
 use bogie_sandbox::{Policy, Sandbox};
 
+use crate::agent::{Agent, Meter};
 use crate::config::{Config, Settings};
 use crate::error::{Error, Result};
 use crate::history::Header;
 use crate::home::{Home, make_private};
+use crate::inbox::Inbox;
 use crate::journal::Observer;
-use crate::providers::{self, Connection};
+use crate::providers::{self, Connection, Facts};
 use crate::rails::{self, Site};
 use crate::secrets::Secrets;
 
@@ -35,6 +37,7 @@ impl Launch {
     }
 }
 
+#[derive(Clone)]
 pub(crate) struct Setup {
     pub home: Home,
     pub workspace: PathBuf,
@@ -59,9 +62,16 @@ impl Setup {
         if workspace.to_str().is_none() {
             return Err(Error::in_file(&workspace)("the workspace's path must be UTF-8"));
         }
-        let flags = launch.settings.clone().anchored(&here).over(last_flags.unwrap_or_default());
+        let mut flags = launch.settings.clone().anchored(&here).over(last_flags.unwrap_or_default());
         let config = Config::load(home, root.as_ref().unwrap_or(&workspace), flags.clone())?;
         config.settings.check()?;
+        if launch.settings.has_goal() && config.settings.without.iter().any(|rail| rail == "goal") {
+            return Err(Error::refused(
+                "--check and --goal need the `goal` rail, which is left out; use --with goal",
+            ));
+        }
+        // A run keeps its goal whatever becomes of the file that set it.
+        (flags.check, flags.goal) = (config.settings.check.clone(), config.settings.goal.clone());
         Ok(Self { home: home.clone(), workspace, flags, config })
     }
 
@@ -144,8 +154,29 @@ impl Setup {
         Ok((self.site(folder.path(), &[]).await?, folder))
     }
 
-    pub fn stack(&self, site: &Arc<Site>, facts: &providers::Facts, own: &[Arc<dyn Rail>]) -> Result<Stack> {
-        rails::stack(&self.home, &self.config, site, facts.apply_patch == Some(true), own)
+    /// The agent that works at `site` and keeps its records in `folder`. `own` are the caller's rails.
+    pub fn agent(
+        &self,
+        site: &Arc<Site>,
+        folder: &Path,
+        facts: &Facts,
+        meter: Meter,
+        own: &[Arc<dyn Rail>],
+    ) -> Result<Agent> {
+        let stack = rails::stack(self, site, facts, Some((&meter, folder)), own)?;
+        let (settings, policy) = (&self.config.settings, &site.policy);
+        let rails: Vec<_> = stack.rails().iter().map(|rail| rail.name()).chain(stack.tool_names()).collect();
+        let reach = (policy.enforce, policy.write, &policy.allow_write, &policy.allow_hosts);
+        let goal = settings.has_goal().then_some((&settings.goal, &settings.check, &policy.protect));
+        let key =
+            serde_json::json!([settings.model, stack.role().name, rails, policy.workspace, reach, goal]);
+        Ok(Agent {
+            prefix_key: key.to_string(),
+            max_turns: settings.max_turns,
+            inbox: Inbox::of(folder),
+            meter,
+            stack,
+        })
     }
 }
 

@@ -76,6 +76,8 @@ pub enum Limit {
     Cost,
     /// Time on the clock.
     Time,
+    /// Answers that did not meet the goal.
+    Attempts,
 }
 
 impl fmt::Display for Limit {
@@ -85,6 +87,7 @@ impl fmt::Display for Limit {
             Self::Tokens => "the limit on tokens leaves no room for another call (--max-tokens)",
             Self::Cost => "the limit on cost leaves no room for another call (--max-cost)",
             Self::Time => "the limit on time was reached (--timeout)",
+            Self::Attempts => "the limit on attempts at the goal was reached (--max-attempts)",
         })
     }
 }

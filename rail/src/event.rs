@@ -6,7 +6,7 @@ use std::sync::Arc;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use crate::{Amount, Ending, Output, Prefix, Purpose, Reply, Usd};
+use crate::{Amount, Ending, Evaluation, Output, Prefix, Purpose, Reply, Rewrite, Spend, Usd};
 
 /// An event and its time.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -93,6 +93,24 @@ pub enum Event {
         #[serde(default, skip_serializing_if = "Option::is_none")]
         unconfirmed: Option<Amount>,
     },
+    /// A model call that a rail made succeeded. It is no turn, and does not enter the context.
+    Consulted {
+        /// What came back.
+        #[serde(flatten)]
+        reply: Reply,
+        /// Its cost, if that is known.
+        cost_usd: Option<Usd>,
+        /// What it is charged if it reported no usage.
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        unconfirmed: Option<Amount>,
+    },
+    /// An agent that this one started, and which has a journal of its own, has spent more.
+    Delegated {
+        /// That agent.
+        agent: String,
+        /// All that it has spent so far.
+        spend: Spend,
+    },
     /// A model call failed.
     RequestFailed {
         /// Why.
@@ -147,7 +165,7 @@ pub enum Event {
         /// The result.
         output: Output,
     },
-    /// A rail changed the context, which starts a new prefix.
+    /// A rail changed the context.
     Rewritten {
         /// The rail.
         rail: String,
@@ -163,6 +181,13 @@ pub enum Event {
     },
     /// The workspace's files changed.
     Checkpoint(Checkpoint),
+    /// An answer was held against the goal.
+    Evaluated(Evaluation),
+    /// What is under way, while it takes long. It is shown and not stored.
+    Progress {
+        /// What.
+        text: String,
+    },
     /// Something that the user should know.
     Warning {
         /// What.
@@ -183,15 +208,6 @@ pub enum Decision {
     Ask,
     /// It may not run.
     Deny,
-}
-
-/// A change to the context.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-#[serde(tag = "type", rename_all = "snake_case")]
-#[non_exhaustive]
-pub enum Rewrite {
-    /// Leave out all earlier reasoning and signatures.
-    DropReasoning,
 }
 
 /// The workspace's files at one moment.

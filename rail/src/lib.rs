@@ -7,11 +7,13 @@
 
 mod budget;
 mod ending;
+mod evaluation;
 mod event;
 mod message;
 mod model;
 mod on_demand;
 mod rail;
+mod rewrite;
 mod role;
 mod spend;
 mod stack;
@@ -23,10 +25,12 @@ pub use async_trait::async_trait;
 
 pub use budget::{Budget, Reservation};
 pub use ending::{Ending, Evidence, Limit, Status};
-pub use event::{Author, Checkpoint, Decision, Event, Record, Rewrite};
+pub use evaluation::{Evaluation, Proof};
+pub use event::{Author, Checkpoint, Decision, Event, Record};
 pub use message::{Block, Call, Extra, Image, Message, Output};
 pub use model::{Failure, Model, ModelError, Prefix, Purpose, Reply, Request, Stop};
 pub use rail::{Advice, Proposal, Rail, RailError, RailResult, Verdict, View};
+pub use rewrite::Rewrite;
 pub use role::{Gate, Role};
 pub use spend::{Amount, Price, Rates, Spend, Usage, Usd};
 pub use stack::{Share, Stack, StackError};

@@ -46,6 +46,10 @@ pub enum Purpose {
     /// A step of the task.
     #[default]
     Turn,
+    /// A summary that takes the place of earlier messages.
+    Summary,
+    /// A step of an agent that judges another's work.
+    Judge,
 }
 
 impl Purpose {
@@ -53,6 +57,8 @@ impl Purpose {
     pub fn name(self) -> &'static str {
         match self {
             Self::Turn => "turn",
+            Self::Summary => "summary",
+            Self::Judge => "judge",
         }
     }
 }

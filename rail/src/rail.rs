@@ -6,7 +6,9 @@ use async_trait::async_trait;
 use serde::de::DeserializeOwned;
 use serde_json::Value;
 
-use crate::{Call, Checkpoint, Decision, Ending, ModelError, Output, Rewrite, Stack, State, Tool};
+use crate::{
+    Call, Checkpoint, Decision, Ending, Evaluation, ModelError, Output, Rewrite, Stack, State, Tool,
+};
 
 /// Why a hook could not do its work.
 pub type RailError = Box<dyn std::error::Error + Send + Sync>;
@@ -79,7 +81,8 @@ pub trait Rail: Send + Sync {
         Ok(Advice::none())
     }
 
-    /// The model replied without a call. A note sends it back to work, whatever other rails say.
+    /// The model replied without a call, or with one that is an answer. A note sends it back to work,
+    /// whatever other rails say.
     async fn on_answer(&self, _agent: &View<'_>, _answer: &str) -> RailResult {
         Ok(Advice::none())
     }
@@ -131,6 +134,8 @@ pub enum Proposal {
     Rewrite(Rewrite),
     /// See [`Advice::checkpoint`].
     Checkpoint(Checkpoint),
+    /// See [`Advice::evaluate`].
+    Evaluate(Evaluation),
     /// See [`Advice::end`].
     End(Ending),
 }
@@ -147,6 +152,11 @@ impl Advice {
     fn and(mut self, proposal: Proposal) -> Self {
         self.0.push(proposal);
         self
+    }
+
+    /// This, and then `more`.
+    pub fn then(self, more: Self) -> Self {
+        more.into_iter().fold(self, Self::and)
     }
 
     /// Tells the model something. The note stays in the context.
@@ -172,6 +182,11 @@ impl Advice {
     /// Records the state of the workspace's files.
     pub fn checkpoint(self, checkpoint: Checkpoint) -> Self {
         self.and(Proposal::Checkpoint(checkpoint))
+    }
+
+    /// Records how an answer fared against the goal.
+    pub fn evaluate(self, evaluation: Evaluation) -> Self {
+        self.and(Proposal::Evaluate(evaluation))
     }
 
     /// Ends the run. A success needs evidence, and holds only if no rail objects.

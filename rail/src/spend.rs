@@ -173,7 +173,7 @@ impl Sub for Amount {
 }
 
 /// All that an agent has spent.
-#[derive(Clone, Copy, Debug, Default, PartialEq)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[non_exhaustive]
 pub struct Spend {
     /// The sum of what the provider reported.
@@ -193,6 +193,15 @@ impl Spend {
     /// What counts against a budget.
     pub fn charged(&self) -> Amount {
         Amount { tokens: self.usage.total(), cost: self.priced } + self.unconfirmed
+    }
+
+    pub(crate) fn and(mut self, other: &Self) -> Self {
+        self.add(other.usage, Some(other.priced));
+        Self {
+            unconfirmed: self.unconfirmed + other.unconfirmed,
+            unpriced: self.unpriced || other.unpriced,
+            ..self
+        }
     }
 
     pub(crate) fn add(&mut self, usage: Usage, cost: Option<Usd>) {

@@ -5,7 +5,10 @@ use std::sync::Arc;
 
 use serde_json::Value;
 
-use crate::{Amount, Block, Call, Checkpoint, Ending, Event, Message, Output, Prefix, Rewrite, Spend, Stop};
+use crate::{
+    Amount, Block, Call, Checkpoint, Ending, Evaluation, Event, Message, Output, Prefix, Reply, Rewrite,
+    Spend, Stop,
+};
 
 /// What the loop does next.
 #[derive(Clone, Debug, PartialEq)]
@@ -14,7 +17,7 @@ pub enum Step {
     Model,
     /// Run the calls that have no result.
     Calls,
-    /// Weigh a reply that made no call: its words, and why it ended.
+    /// Weigh a final answer: its words, and why the reply ended.
     Answer(String, Stop),
 }
 
@@ -44,7 +47,15 @@ pub struct State {
     stop: Stop,
     turns: u64,
     spend: Spend,
+    delegated: BTreeMap<String, Spend>,
     in_flight: Amount,
+    /// The answer that a call gave, until anything more is said.
+    answer: Option<String>,
+    consultation: Option<Arc<Reply>>,
+    rewrites: u64,
+    evaluation: Option<Arc<Evaluation>>,
+    evaluated: bool,
+    failed_attempts: u64,
     /// The provider's last count of the context, and how many messages it covers.
     measured: Option<(u64, usize)>,
     memos: BTreeMap<String, Arc<Value>>,
@@ -61,10 +72,11 @@ impl State {
     pub fn apply(&mut self, event: &Event) {
         match event {
             Event::Opened { .. } => (self.ending, self.in_flight) = (None, Amount::default()),
-            Event::Forked { .. } => self.spend = Spend::default(),
+            Event::Forked { .. } => (self.spend, self.delegated) = Default::default(),
             Event::Prefix(prefix) => {
                 self.prefix = Some(prefix.clone());
-                self.drop_reasoning();
+                self.evaluated = false;
+                self.rewrite(&Rewrite::DropReasoning);
             }
             Event::User { text, queued } => {
                 self.last_queued = queued.clone().or(self.last_queued.take());
@@ -86,6 +98,17 @@ impl State {
                 self.push(Message::Assistant(reply.blocks.clone()));
                 self.open = Block::calls(&reply.blocks).map(|call| (call.clone(), false)).collect();
                 (self.stop, self.turns) = (reply.stop, self.turns + 1);
+                (self.answer, self.consultation, self.evaluated) = (None, None, false);
+            }
+            Event::Consulted { reply, cost_usd, unconfirmed } => {
+                self.land(*unconfirmed);
+                self.spend.add(reply.usage.unwrap_or_default(), *cost_usd);
+                self.consultation = Some(Arc::new(reply.clone()));
+            }
+            Event::Delegated { agent, spend } => drop(self.delegated.insert(agent.clone(), *spend)),
+            Event::Evaluated(evaluation) => {
+                self.failed_attempts += u64::from(!evaluation.passed());
+                (self.evaluation, self.evaluated) = (Some(Arc::new(evaluation.clone())), true);
             }
             Event::Asked { call, question } => {
                 self.question = Some(Question { call: call.clone(), text: question.clone(), answer: None });
@@ -98,14 +121,14 @@ impl State {
                 self.open.iter_mut().filter(|(open, _)| open.id == *call).for_each(|open| open.1 = true);
             }
             Event::CallEnded { call, output } => self.close(call, output),
-            Event::Rewritten { rewrite: Rewrite::DropReasoning, .. } => self.drop_reasoning(),
+            Event::Rewritten { rewrite, .. } => self.rewrite(rewrite),
             Event::Remembered { rail, memo } => drop(self.memos.insert(rail.clone(), Arc::new(memo.clone()))),
             Event::Checkpoint(checkpoint) => {
                 self.acted = false;
                 Arc::make_mut(&mut self.checkpoints).push(checkpoint.clone());
             }
             Event::Ended(ending) => (self.ending, self.acted) = (Some(ending.clone()), false),
-            Event::Delta { .. } | Event::Decided { .. } | Event::Warning { .. } => {}
+            Event::Delta { .. } | Event::Progress { .. } | Event::Decided { .. } | Event::Warning { .. } => {}
         }
     }
 
@@ -114,6 +137,7 @@ impl State {
     }
 
     fn say(&mut self, message: Message) {
+        self.answer = None;
         if self.open.is_empty() { self.push(message) } else { self.held.push(message) }
     }
 
@@ -121,6 +145,8 @@ impl State {
         let Some(position) = self.open.iter().position(|(call, _)| call.id == id) else { return };
         self.open.remove(position);
         self.acting = false;
+        // A call that comes after an answer may change what the answer speaks of.
+        self.answer = output.answer.clone();
         self.question.take_if(|question| question.call == id);
         self.push(Message::Result(id.into(), output.clone()));
         for message in std::mem::take(&mut self.held) {
@@ -134,13 +160,9 @@ impl State {
         self.spend.unconfirmed = self.spend.unconfirmed - provisional + unconfirmed.unwrap_or_default();
     }
 
-    /// Reasoning is signed for one model and one prefix, so it cannot outlive either.
-    fn drop_reasoning(&mut self) {
-        self.measured = None;
-        for message in Arc::make_mut(&mut self.messages) {
-            if let Message::Assistant(blocks) = &**message {
-                *message = Arc::new(Message::Assistant(blocks.iter().filter_map(Block::portable).collect()));
-            }
+    fn rewrite(&mut self, rewrite: &Rewrite) {
+        if rewrite.apply(Arc::make_mut(&mut self.messages), !self.open.is_empty()) {
+            (self.measured, self.consultation, self.rewrites) = (None, None, self.rewrites + 1);
         }
     }
 
@@ -149,7 +171,7 @@ impl State {
         match self.messages.last().map(Arc::as_ref) {
             _ if !self.open.is_empty() => Step::Calls,
             Some(Message::Assistant(blocks)) => Step::Answer(Block::words(blocks), self.stop),
-            _ => Step::Model,
+            _ => self.answer.clone().map_or(Step::Model, |answer| Step::Answer(answer, Stop::Done)),
         }
     }
 
@@ -173,14 +195,49 @@ impl State {
         self.stop
     }
 
+    /// How many messages people have sent. No rewrite removes one.
+    pub fn user_messages(&self) -> usize {
+        self.messages.iter().filter(|message| matches!(***message, Message::User(_))).count()
+    }
+
     /// How many replies there have been.
     pub fn turns(&self) -> u64 {
         self.turns
     }
 
-    /// What has been spent.
+    /// What has been spent, by this agent and by those that it started.
     pub fn spend(&self) -> Spend {
-        self.spend
+        self.delegated.values().fold(self.spend, Spend::and)
+    }
+
+    /// The provider's last count of the prompt and how many messages that covers, unless they have changed.
+    pub fn measured(&self) -> Option<(u64, usize)> {
+        self.measured
+    }
+
+    /// How often a request has not extended the one before. The model may have lost what it was told earlier.
+    pub fn rewrites(&self) -> u64 {
+        self.rewrites
+    }
+
+    /// The reply to a rail's own call since the last turn or rewrite, so that a crash does not waste it.
+    pub fn consultation(&self) -> Option<&Reply> {
+        self.consultation.as_deref()
+    }
+
+    /// The latest evaluation of the goal.
+    pub fn evaluation(&self) -> Option<&Evaluation> {
+        self.evaluation.as_deref()
+    }
+
+    /// Whether that evaluation is of the latest reply, under the present prefix.
+    pub fn evaluated(&self) -> bool {
+        self.evaluated
+    }
+
+    /// How many answers have not met the goal.
+    pub fn failed_attempts(&self) -> u64 {
+        self.failed_attempts
     }
 
     /// An upper bound on the next prompt: the provider's last count, and a bound on what is new since.
@@ -229,7 +286,6 @@ impl State {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::Reply;
 
     fn any_event(rng: &mut fastrand::Rng) -> Event {
         match rng.u8(..5) {
@@ -244,13 +300,21 @@ mod tests {
     }
 
     #[test]
-    fn any_events_keep_calls_paired_and_only_extend_the_context() {
+    fn any_events_keep_calls_paired_and_only_a_rewrite_shortens_the_context() {
         for seed in 0..300 {
             let (mut rng, mut state) = (fastrand::Rng::with_seed(seed), State::default());
             for _ in 0..40 {
                 let before = state.clone();
                 state.apply(&any_event(&mut rng));
                 assert!(state.messages().starts_with(before.messages()), "seed {seed}");
+                if rng.u8(..8) == 0 {
+                    let (words, rewrite) = (
+                        state.user_messages(),
+                        Rewrite::Summary { text: "so far".into(), keep: rng.usize(..6) },
+                    );
+                    state.apply(&Event::Rewritten { rail: String::new(), rewrite });
+                    assert_eq!(state.user_messages(), words, "seed {seed}");
+                }
             }
             let mut owed = Vec::new();
             for message in state.messages() {

@@ -87,13 +87,14 @@ impl Policy {
         Ok(())
     }
 
+    /// The files and folders that `glob`, as in `protect` or `hide`, names now. A folder stands for all in it.
+    pub fn matches(&self, glob: &str) -> Vec<PathBuf> {
+        Pattern::new(glob, &self.workspace).map(|pattern| pattern.matches()).unwrap_or_default()
+    }
+
     /// The globs in `protect` that match no file, and so may be mistyped.
     pub(crate) fn idle_protections(&self) -> impl Iterator<Item = &String> {
-        let matches =
-            |glob| Pattern::new(glob, &self.workspace).into_iter().flat_map(|pattern| pattern.matches());
-        self.protect
-            .iter()
-            .filter(move |glob| self.enforce && !matches(glob).any(|path| path.symlink_metadata().is_ok()))
+        self.protect.iter().filter(|glob| self.enforce && self.matches(glob).is_empty())
     }
 
     /// The real path of something that the policy names.

@@ -2,7 +2,7 @@
 
 use std::path::Path;
 
-use bogie_harness::{Error, History, Home, Launch, Run};
+use bogie_harness::{Error, Home, Launch, Run};
 
 use crate::args::{Format, Switch};
 use crate::attend::{attend, exit_code, observed};
@@ -24,27 +24,18 @@ pub async fn demo(home: &Home, sandbox: Option<Switch>, format: Format) -> Resul
     prepare(&repository, &replies).map_err(failed)?;
     terminal::tell(format_args!(
         "{STRONG}The model in this demo is scripted:{STRONG:#} it plays back four fixed replies, and nothing is sent \
-         anywhere.\nThe repository, tools, sandbox and journal are real.\n\n"
+         anywhere.\nThe repository, tools, sandbox, check and journal are real.\n\n"
     ));
     let mut launch = Launch::default();
     launch.workspace = Some(repository);
     launch.settings.model = Some(format!("script/{}", replies.display()));
     launch.settings.role = Some("coder".into());
     launch.settings.sandbox.enabled = sandbox.map(|switch| switch == Switch::On);
-    let summary =
-        attend(Run::start(home, None, "Fix the failing test.", observed(launch, format)), format).await?;
-    // The script ends with the same words whatever happened, so they are not taken on trust.
-    let (records, _) = History::open(home, &summary.id)?.records()?;
-    let last_result = records.iter().rev().find_map(|record| match &record.event {
-        bogie_rail::Event::CallEnded { output, .. } => Some(output),
-        _ => None,
-    });
-    match (exit_code(summary), last_result) {
-        (0, Some(output)) if output.error => {
-            Err(Error::Failed(format!("the demo's test did not pass: {}", output.text)))
-        }
-        (code, _) => Ok(code),
-    }
+    launch.settings.check = vec!["sh test.sh".into()];
+    launch.settings.sandbox.protect = vec!["test.sh".into()];
+    attend(Run::start(home, None, "Fix the failing test.", observed(launch, format)), format)
+        .await
+        .map(exit_code)
 }
 
 fn prepare(folder: &Path, replies: &Path) -> Result<(), Box<dyn std::error::Error>> {

@@ -13,7 +13,9 @@ fn each_limit_ends_the_run_exhausted_and_a_higher_one_lets_it_go_on() {
     let cases = [("max-turns", "2", "9"), ("max-tokens", "12000", "900000"), ("max-cost", "0.02", "$5")];
     for (limit, low, high) in cases {
         let prices = "[models.\"compatible/m\"]\nprice = { input = 1, output = 5 }";
-        let s = Scenario::new().config(prices).calls(vec![bash("true").costing(4000, 0, 100); 6]);
+        let s = Scenario::new()
+            .config(prices)
+            .calls((0..6).map(|turn| bash(&format!("echo {turn}")).costing(4000, 0, 100)));
         let flag = format!("--{limit}");
         let summary = s.run(&[&flag, low, "--json"]).exits(4).tells(&format!("bogie resume r {flag}")).json();
         assert_eq!((&summary["status"], &summary["result"]), (&json!("exhausted"), &json!(null)));
@@ -32,7 +34,7 @@ fn limits_can_come_from_a_file() {
         let flag = limit.split(' ').next().unwrap().replace('_', "-");
         Scenario::new()
             .config(&config)
-            .model_by(|_| bash("sleep 0.1"))
+            .model_by(|_| bash("sleep 0.1; date +%N"))
             .run(&[])
             .exits(4)
             .tells(&format!("(--{flag})"));

@@ -4,7 +4,9 @@ use std::net::TcpListener;
 use std::process::{Child, Command, Stdio};
 
 use crate::scenario::{Scenario, says, until};
-use crate::server::WIRES;
+use crate::server::{WIRES, bash};
+
+const TEMPLATE: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/main/llama.jinja");
 
 struct Llama {
     process: Child,
@@ -41,10 +43,7 @@ impl Drop for Llama {
 #[test]
 #[ignore = "needs llama-server and a model; see docs/testing.md"]
 fn each_wire_makes_a_round_trip_and_knows_an_overflow() {
-    let llama = Llama::start(&[
-        "--chat-template-file",
-        concat!(env!("CARGO_MANIFEST_DIR"), "/tests/main/llama.jinja"),
-    ]);
+    let llama = Llama::start(&["--chat-template-file", TEMPLATE]);
     for wire in WIRES {
         let s = Scenario::on(wire);
         let flags = ["--model", &s.model, "--base-url", &llama.url, "--role", "minimal"];
@@ -61,6 +60,28 @@ fn each_wire_makes_a_round_trip_and_knows_an_overflow() {
             .exits(1)
             .tells("no longer fits");
         s.bogie(&[&["doctor"], &flags[..]].concat()).exits(0);
+    }
+}
+
+#[test]
+#[ignore = "needs llama-server and a model; see docs/testing.md"]
+fn a_real_overflow_is_cut_down_to_what_the_server_takes() {
+    let llama = Llama::start(&["--chat-template-file", TEMPLATE]);
+    for wire in WIRES {
+        let s = Scenario::on(wire).calls((0..8).map(|turn| bash(&format!("seq {turn} 200"))));
+        s.run(&["--role", "minimal"]).exits(0);
+        let resume = [
+            "resume",
+            "r",
+            "Run the command: echo blue",
+            "--base-url",
+            &llama.url,
+            "--max-turns",
+            "10",
+            "--json",
+        ];
+        let summary = s.bogie(&resume).tells("as too long, so the context is cut").json();
+        assert_eq!(summary["turns"], 10, "{wire:?}: {summary}");
     }
 }
 

@@ -3,8 +3,11 @@
 
 mod checkpoints;
 mod config;
+mod context;
 mod edits;
 mod formats;
+mod goal;
+mod judge;
 mod limits;
 mod llama;
 mod outages;
@@ -15,5 +18,6 @@ mod roles;
 mod scenario;
 mod server;
 mod shell;
+mod stall;
 mod tools;
 mod wires;

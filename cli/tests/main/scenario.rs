@@ -14,7 +14,7 @@ pub struct Scenario {
     root: TempDir,
     env: Vec<(String, String)>,
     pub model: String,
-    server: Option<Server>,
+    pub server: Option<Server>,
 }
 
 #[derive(Debug)]
@@ -152,6 +152,10 @@ impl Scenario {
 
     pub fn requests(&self) -> Vec<Request> {
         self.server.as_ref().unwrap().requests()
+    }
+
+    pub fn requests_for(&self, purpose: &str) -> Vec<Request> {
+        self.requests().into_iter().filter(|request| request.purpose() == purpose).collect()
     }
 
     pub fn last(&self) -> Request {

@@ -90,6 +90,7 @@ impl Agent {
             Proposal::Warn(text) => self.record(Event::Warning { text }),
             Proposal::Remember(memo) => self.record(Event::Remembered { rail, memo }),
             Proposal::Checkpoint(checkpoint) => self.record(Event::Checkpoint(checkpoint)),
+            Proposal::Evaluate(evaluation) => self.record(Event::Evaluated(evaluation)),
             Proposal::Rewrite(rewrite) => {
                 counsel.rewrote = true;
                 self.record(Event::Rewritten { rail, rewrite })

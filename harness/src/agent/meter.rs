@@ -6,8 +6,8 @@ use std::time::Duration;
 
 use backon::{BackoffBuilder, ExponentialBuilder};
 use bogie_rail::{
-    Amount, Block, Budget, Ending, Event, Failure, Message, Model, ModelError, Price, Reply, Request, State,
-    Stop,
+    Amount, Block, Budget, Ending, Event, Failure, Message, Model, ModelError, Price, Purpose, Reply,
+    Request, State, Stop, Usd,
 };
 
 use super::Flow;
@@ -18,9 +18,14 @@ const LONGEST_WAIT: Duration = Duration::from_secs(300);
 /// An endpoint that has never answered is more likely mistyped than down.
 const RETRIES_IF_NEVER_REACHED: usize = 2;
 
+/// One agent's way to the model. Whatever goes through it is within the budget and in the journal.
+#[derive(Clone)]
 pub(crate) struct Meter {
+    pub journal: Arc<Journal>,
     pub model: Arc<dyn Model>,
     pub affinity: String,
+    /// What the agent's turns are for.
+    pub purpose: Purpose,
     pub budget: Budget,
     pub price: Option<Price>,
     /// Without a cap the server's own applies, which is allowed only when there is no budget to keep.
@@ -28,32 +33,71 @@ pub(crate) struct Meter {
     pub retries: usize,
 }
 
+/// A reply with its cost and, if it reported no usage, its charge; or an error that retries did not cure.
+type Billed = Result<(Reply, Option<Usd>, Option<Amount>), ModelError>;
+
 impl Meter {
-    /// Asks for the next turn and records it. The inner error is one that retries did not cure.
-    pub(super) async fn call(&self, journal: &Journal) -> Flow<Result<(), ModelError>> {
-        let record = |event| journal.append(event).map_err(Ending::failed);
+    /// Asks for the next turn and records it.
+    pub(super) async fn turn(&self) -> Flow<Result<(), ModelError>> {
+        let state = self.journal.state();
+        let billed = self.call(&state, self.purpose, self.max_output).await?;
+        let event = billed.map(|(reply, cost_usd, unconfirmed)| Event::Replied {
+            reply: tidy(reply, &state),
+            cost_usd,
+            unconfirmed,
+        });
+        drop(state);
+        event.map_or_else(|error| Ok(Err(error)), |event| self.record(event).map(Ok))
+    }
+
+    /// Asks for a reply of at most `cap` tokens to the context of `state`, for a rail's own use.
+    pub async fn consult(
+        &self,
+        state: &State,
+        purpose: Purpose,
+        cap: u64,
+    ) -> Flow<Result<Reply, ModelError>> {
+        let billed = self.call(state, purpose, self.max_output.map(|most| most.min(cap))).await?;
+        if let Ok((reply, cost_usd, unconfirmed)) = billed.clone() {
+            self.record(Event::Consulted { reply, cost_usd, unconfirmed })?;
+        }
+        Ok(billed.map(|(reply, ..)| reply))
+    }
+
+    fn record(&self, event: Event) -> Flow {
+        self.journal.append(event).map_err(Ending::failed)
+    }
+
+    async fn call(&self, state: &State, purpose: Purpose, cap: Option<u64>) -> Flow<Billed> {
         let price = self.price.unwrap_or_default();
-        let state = journal.state();
         let prompt = state.prompt_bound();
         let prefix = state.prefix().cloned().unwrap_or_default();
         let mut request = Request::new(&prefix, state.messages(), &self.affinity);
-        request.turn = state.turns();
+        (request.turn, request.purpose) = (state.turns(), purpose);
         let mut waits = self.waits();
         let mut attempt = 0;
         loop {
-            let room = self.budget.reserve(prompt, self.max_output.unwrap_or(0), &price).await;
+            let room = self.budget.reserve(prompt, cap.unwrap_or(0), &price).await;
             let reservation = room.map_err(Ending::exhausted)?;
-            request.max_output = self.max_output.map(|_| reservation.output());
+            request.max_output = cap.map(|_| reservation.output());
             // What is charged for work that the provider did not count for us.
             let bound = |bytes: u64| price.bound(prompt, bytes.min(request.max_output.unwrap_or(u64::MAX)));
-            record(Event::Requested { purpose: request.purpose, bound: bound(reservation.output()) })?;
-            let on_text = |text: &str| journal.show(Event::Delta { text: text.into() });
+            self.record(Event::Requested { purpose, bound: bound(reservation.output()) })?;
+            let on_text = |text: &str| {
+                if purpose == self.purpose {
+                    self.journal.show(Event::Delta { text: text.into() });
+                }
+            };
             let mut error = match self.model.complete(&request, &on_text).await {
                 Ok(reply) => {
-                    let (event, charge) = self.bill(tidy(reply, &state), bound);
+                    let cost_usd = self.price.zip(reply.usage).map(|(price, usage)| price.cost(&usage));
+                    let charge = match reply.usage {
+                        Some(usage) => Amount { tokens: usage.total(), cost: cost_usd.unwrap_or_default() },
+                        None => bound(Message::Assistant(reply.blocks.clone()).token_bound()),
+                    };
                     reservation.settle(charge);
-                    drop(state);
-                    return record(event).map(Ok);
+                    let unconfirmed = reply.usage.is_none().then_some(charge);
+                    return Ok(Ok((reply, cost_usd, unconfirmed)));
                 }
                 Err(error) => error,
             };
@@ -74,7 +118,7 @@ impl Meter {
                 _ => None,
             };
             let retry_in_ms = wait.map(|wait| wait.as_millis() as u64);
-            record(Event::RequestFailed { reason: error.message.clone(), retry_in_ms, unconfirmed })?;
+            self.record(Event::RequestFailed { reason: error.message.clone(), retry_in_ms, unconfirmed })?;
             match wait {
                 Some(wait) => tokio::time::sleep(wait).await,
                 None => return Ok(Err(error)),
@@ -90,17 +134,6 @@ impl Meter {
             .with_max_times(self.retries)
             .with_jitter()
             .build()
-    }
-
-    /// The record of a reply, and what the budget is charged for it.
-    fn bill(&self, reply: Reply, bound: impl Fn(u64) -> Amount) -> (Event, Amount) {
-        let cost_usd = self.price.zip(reply.usage).map(|(price, usage)| price.cost(&usage));
-        let charge = match reply.usage {
-            Some(usage) => Amount { tokens: usage.total(), cost: cost_usd.unwrap_or_default() },
-            None => bound(Message::Assistant(reply.blocks.clone()).token_bound()),
-        };
-        let unconfirmed = reply.usage.is_none().then_some(charge);
-        (Event::Replied { reply, cost_usd, unconfirmed }, charge)
     }
 }
 

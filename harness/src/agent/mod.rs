@@ -10,15 +10,13 @@ use std::sync::Arc;
 use bogie_rail::{Ending, Event, Limit, Stack, State, Status, Step, Stop};
 
 use crate::inbox::{Delivery, Inbox};
-use crate::journal::Journal;
 use hooks::Hook;
 pub(crate) use meter::Meter;
 
 /// A step either lets the run go on or ends it.
-type Flow<T = ()> = Result<T, Ending>;
+pub(crate) type Flow<T = ()> = Result<T, Ending>;
 
 pub(crate) struct Agent {
-    pub journal: Journal,
     pub stack: Stack,
     pub meter: Meter,
     pub inbox: Inbox,
@@ -59,7 +57,7 @@ impl Agent {
         }
         while self.deliver(Delivery::NextTurn)? {}
         self.advise(Hook::BeforeModel).await?;
-        match self.meter.call(&self.journal).await? {
+        match self.meter.turn().await? {
             Ok(()) => self.advise(Hook::AfterModel).await,
             Err(error) => {
                 let counsel = self.consult(Hook::ModelError(&error)).await?;
@@ -72,7 +70,7 @@ impl Agent {
         let counsel = self.consult(Hook::Answer(&answer)).await?;
         let ending = match (counsel.ending, stop) {
             (Some(ending), _) if ending.status != Status::Complete => return Err(ending),
-            _ if !counsel.notes.is_empty() => return Ok(()),
+            _ if !matches!(self.state().step(), Step::Answer(..)) => return Ok(()),
             (Some(proven), _) => proven,
             (None, Stop::Refused) => Ending::blocked(format!("the model declined. {answer}").trim()),
             (None, Stop::Done) if answer.trim().is_empty() => Ending::failed("the model's reply was empty"),
@@ -110,10 +108,10 @@ impl Agent {
     }
 
     fn state(&self) -> Arc<State> {
-        self.journal.state()
+        self.meter.journal.state()
     }
 
     fn record(&self, event: Event) -> Flow {
-        self.journal.append(event).map_err(Ending::failed)
+        self.meter.journal.append(event).map_err(Ending::failed)
     }
 }

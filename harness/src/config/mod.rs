@@ -14,12 +14,14 @@ use crate::home::Home;
 use crate::rails::policy::Rules;
 use repository::Repository;
 pub(crate) use repository::lineage;
+pub(crate) use role::parse as parse_role;
 pub use settings::{Effort, SandboxSettings, Settings};
 pub use text::{decode_text, read_text};
 
 const FILE: &str = "config.toml";
 
 /// Everything that decides what an agent is.
+#[derive(Clone)]
 pub(crate) struct Config {
     pub settings: Settings,
     pub role: Role,

@@ -9,7 +9,7 @@ use super::{Settings, Source, sources};
 use crate::error::{Error, Result};
 use crate::home::{Home, make_private};
 use crate::providers;
-use crate::rails::BASE;
+use crate::rails::{BASE, goal};
 
 const FORMAT: u32 = 1;
 
@@ -106,6 +106,11 @@ pub(super) fn narrowed(asked: Settings, user: &Settings) -> (Settings, Vec<&'sta
         mut max_tokens,
         mut max_cost,
         mut timeout,
+        mut check,
+        mut goal,
+        mut check_timeout,
+        mut max_attempts,
+        context_strategy,
         mut sandbox,
         mut retries,
         mut stall_timeout,
@@ -153,6 +158,18 @@ pub(super) fn narrowed(asked: Settings, user: &Settings) -> (Settings, Vec<&'sta
     drop_if!("max_tokens", max_tokens, raises(max_tokens, user.max_tokens));
     drop_if!("max_cost", max_cost, raises(max_cost, user.max_cost));
     drop_if!("timeout", timeout, raises(timeout, user.timeout));
+    drop_if!("check", check, !check.is_empty());
+    drop_if!("goal", goal, goal.is_some());
+    drop_if!(
+        "check_timeout",
+        check_timeout,
+        raises(check_timeout, user.check_timeout.or(Some(goal::CHECK_TIMEOUT)))
+    );
+    drop_if!(
+        "max_attempts",
+        max_attempts,
+        raises(max_attempts, user.max_attempts.or(Some(goal::MAX_ATTEMPTS)))
+    );
     drop_if!("sandbox.enabled", *enabled, *enabled == Some(false));
     drop_if!("sandbox.allow_hosts", *allow_hosts, !allow_hosts.is_empty());
     drop_if!("sandbox.allow_write", *allow_write, !allow_write.is_empty());
@@ -179,6 +196,11 @@ pub(super) fn narrowed(asked: Settings, user: &Settings) -> (Settings, Vec<&'sta
         max_tokens,
         max_cost,
         timeout,
+        check,
+        goal,
+        check_timeout,
+        max_attempts,
+        context_strategy,
         sandbox,
         retries,
         stall_timeout,

@@ -50,7 +50,7 @@ impl Names {
     }
 }
 
-pub(super) fn parse(name: &str, path: &Path, text: &str) -> Result<Role> {
+pub(crate) fn parse(name: &str, path: &Path, text: &str) -> Result<Role> {
     let is_fence = |line: &&str| line.trim() == "---";
     let blank = text.lines().take_while(|line| line.trim().is_empty()).count();
     let lines: Vec<&str> = text.lines().skip(blank).collect();

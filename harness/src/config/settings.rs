@@ -10,7 +10,11 @@ use serde::{Deserialize, Serialize};
 
 use crate::error::Error;
 use crate::providers::{self, Table};
+use crate::rails::ContextStrategy;
 use crate::rails::policy::Rules;
+
+/// A goal is part of every request.
+const GOAL_BYTES: usize = 16 * 1024;
 
 /// What a user can set. Each field is the key of the same name in `config.toml`.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -40,6 +44,18 @@ pub struct Settings {
     /// How long one `run` or `resume` may take.
     #[serde(with = "humantime_serde")]
     pub timeout: Option<Duration>,
+    /// Commands that must all exit 0 for the run to be complete.
+    #[serde(deserialize_with = "one_or_many")]
+    pub check: Vec<String>,
+    /// What a separate agent must find to be true for the run to be complete.
+    pub goal: Option<String>,
+    /// How long one check may take.
+    #[serde(with = "humantime_serde")]
+    pub check_timeout: Option<Duration>,
+    /// The most answers in the whole run that may miss the goal.
+    pub max_attempts: Option<u64>,
+    /// How the context is kept within the model's window.
+    pub context_strategy: Option<ContextStrategy>,
     /// What commands and file tools may reach.
     pub sandbox: SandboxSettings,
     pub(crate) retries: Option<usize>,
@@ -72,6 +88,7 @@ pub struct SandboxSettings {
 
 impl Settings {
     /// These settings on top of `below`: a value replaces the one below it, and a list adds to it.
+    /// Checks replace those below them, so that a goal can be changed.
     pub(crate) fn over(self, below: Self) -> Self {
         // An address is meant for one provider. With another, it would get that provider's key.
         let provider = |model: &Option<String>| model.as_deref().map(providers::provider_of);
@@ -92,6 +109,11 @@ impl Settings {
             max_tokens: self.max_tokens.or(below.max_tokens),
             max_cost: self.max_cost.or(below.max_cost),
             timeout: self.timeout.or(below.timeout),
+            check: if self.check.is_empty() { below.check } else { self.check },
+            goal: self.goal.or(below.goal),
+            check_timeout: self.check_timeout.or(below.check_timeout),
+            max_attempts: self.max_attempts.or(below.max_attempts),
+            context_strategy: self.context_strategy.or(below.context_strategy),
             sandbox: self.sandbox.over(below.sandbox),
             retries: self.retries.or(below.retries),
             stall_timeout: self.stall_timeout.or(below.stall_timeout),
@@ -102,13 +124,40 @@ impl Settings {
         }
     }
 
+    /// Whether anything but the model's word decides if the run is complete.
+    pub(crate) fn has_goal(&self) -> bool {
+        self.goal.is_some() || !self.check.is_empty()
+    }
+
     /// Refuses a limit under which nothing could be done. Many programs take 0 to mean no limit.
     pub(crate) fn check(&self) -> Result<(), Error> {
+        // An unset shell variable gives an empty text, and an empty command would always pass.
+        let texts = self
+            .check
+            .iter()
+            .map(|check| ("check", check))
+            .chain(self.goal.iter().map(|goal| ("goal", goal)));
+        for (key, text) in texts {
+            if text.trim().is_empty() || text.len() > GOAL_BYTES || text.contains('\0') {
+                return Err(Error::refused(format!(
+                    "a `{key}` must not be empty, hold a NUL or be over {} KiB",
+                    GOAL_BYTES >> 10
+                )));
+            }
+        }
+        if self.check.iter().chain(&self.goal).map(String::len).sum::<usize>() > 2 * GOAL_BYTES {
+            return Err(Error::refused(format!(
+                "the goal and checks are over {} KiB together; put the checks in a script",
+                GOAL_BYTES >> 9
+            )));
+        }
         let zeroes = [
             ("max_turns", self.max_turns == Some(0)),
             ("max_tokens", self.max_tokens == Some(0)),
             ("context_window", self.context_window == Some(0)),
             ("timeout", self.timeout == Some(Duration::ZERO)),
+            ("check_timeout", self.check_timeout == Some(Duration::ZERO)),
+            ("max_attempts", self.max_attempts == Some(0)),
             ("stall_timeout", self.stall_timeout == Some(Duration::ZERO)),
         ];
         let zero = zeroes.into_iter().find(|(_, is_zero)| *is_zero);
@@ -148,6 +197,19 @@ impl SandboxSettings {
             max_memory_mb: self.max_memory_mb.or(below.max_memory_mb),
         }
     }
+}
+
+fn one_or_many<'de, D: serde::Deserializer<'de>>(deserializer: D) -> Result<Vec<String>, D::Error> {
+    #[derive(Deserialize)]
+    #[serde(untagged, expecting = "expected a command, or a list of commands")]
+    enum Commands {
+        One(String),
+        Many(Vec<String>),
+    }
+    Ok(match Commands::deserialize(deserializer)? {
+        Commands::One(command) => vec![command],
+        Commands::Many(commands) => commands,
+    })
 }
 
 fn joined<T: PartialEq>(mut first: Vec<T>, mut second: Vec<T>) -> Vec<T> {

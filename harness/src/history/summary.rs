@@ -2,13 +2,13 @@
 
 use std::path::PathBuf;
 
-use bogie_rail::{Ending, Event, Evidence, Record, State, Usd};
+use bogie_rail::{Ending, Event, Evidence, Proof, Record, State, Usd};
 use serde::{Deserialize, Serialize};
 
 use crate::config::Settings;
 use crate::error::{Error, Result};
 use crate::home::Home;
-use crate::workspace::{self, Store};
+use crate::workspace;
 
 /// What a journal says about the run itself.
 pub(crate) struct Header {
@@ -62,6 +62,10 @@ pub struct Summary {
     pub turns: u64,
     /// The files that differ because of the agent, relative to the workspace.
     pub changed_files: Vec<String>,
+    /// Those of them that look like tests, on which a check may rest.
+    pub changed_tests: Vec<String>,
+    /// What was found when the goal was last evaluated.
+    pub proofs: Vec<Proof>,
     /// What it has spent.
     pub usage: Spent,
     /// `PROVIDER/NAME`.
@@ -108,6 +112,8 @@ impl Summary {
             result: ending.as_ref().and_then(|ending| ending.result.clone()),
             turns: state.turns(),
             changed_files: Vec::new(),
+            changed_tests: Vec::new(),
+            proofs: state.evaluation().map(|evaluation| evaluation.proofs.clone()).unwrap_or_default(),
             usage: Spent {
                 input_tokens: spend.usage.input_tokens,
                 cached_tokens: spend.usage.cached_tokens,
@@ -125,50 +131,31 @@ impl Summary {
     }
 
     pub(crate) fn list_changes(&mut self, home: &Home, state: &State) -> Result<()> {
-        if state.checkpoints().len() > 1 {
-            let changes = workspace::net_changes(&Store::open(home)?, state.checkpoints())?;
-            self.changed_files = changes.iter().map(|change| change.path.to_string_lossy().into()).collect();
-        }
+        self.changed_files = workspace::changed_files(home, state.checkpoints())?;
+        self.changed_tests = self.changed_files.iter().filter(|path| is_test(path)).cloned().collect();
         Ok(())
     }
+}
 
-    /// The run's `report.md`. What people and models wrote is indented, so that it stays text.
-    pub(crate) fn report(&self) -> String {
-        let section = |title: &str, text: &str| {
-            let lines = text
-                .split(['\n', '\r'])
-                .map(|line| format!("    {}\n", line.replace(|c: char| c.is_control() && c != '\t', "")));
-            if text.is_empty() {
-                String::new()
-            } else {
-                format!("\n## {title}\n\n{}", lines.collect::<String>())
-            }
-        };
-        let facts = format!(
-            "{} as {} in {}\n{} turns, {}",
-            self.model,
-            self.role,
-            self.workspace.display(),
-            self.turns,
-            self.usage
-        );
-        let sections = [
-            section("Task", &self.task),
-            section("Result", self.result.as_deref().unwrap_or_default()),
-            section("Reason", self.reason.as_deref().unwrap_or_default()),
-            section("Changed files", &self.changed_files.join("\n")),
-            section("Spent", &facts),
-        ];
-        format!("# Run {}: {}\n{}", self.id, self.status, sections.concat())
-    }
+/// Whether a path follows a common way of naming tests, their data or their runner's configuration.
+fn is_test(path: &str) -> bool {
+    const WORDS: [&str; 9] =
+        ["test", "tests", "testing", "testdata", "spec", "specs", "conftest", "pytest", "snapshots"];
+    const ENDINGS: [&str; 3] = ["Test", "Tests", "Spec"];
+    path.split(|c: char| !c.is_alphanumeric()).any(|word| {
+        WORDS.iter().any(|known| known.eq_ignore_ascii_case(word))
+            || ENDINGS.iter().any(|ending| word.ends_with(ending))
+    })
 }
 
 impl std::fmt::Display for Spent {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
         write!(
             f,
-            "{} tokens in ({} cached), {} out, ",
-            self.input_tokens, self.cached_tokens, self.output_tokens
+            "{} tokens in ({}% from the cache), {} out, ",
+            self.input_tokens,
+            self.cached_tokens.saturating_mul(100) / self.input_tokens.max(1),
+            self.output_tokens
         )?;
         match self.cost_usd {
             Some(cost) => write!(f, "{cost}")?,
@@ -178,5 +165,15 @@ impl std::fmt::Display for Spent {
             0 => Ok(()),
             tokens => write!(f, "; up to {tokens} more tokens were not reported"),
         }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn tests_are_known_by_their_names() {
+        let tests = "test.sh tests/a.rs a_test.go src/a.spec.ts src/__tests__/a.js ParserTest.java conftest.py Test/a.cs";
+        assert_eq!(tests.split(' ').find(|path| !super::is_test(path)), None);
+        assert_eq!("latest.py src/contest.rs inspect.go".split(' ').find(|path| super::is_test(path)), None);
     }
 }

@@ -43,6 +43,16 @@ pub(crate) struct Connection {
     pub max_output: Option<u64>,
 }
 
+/// The window of a model with these facts, in tokens.
+pub(crate) fn window(facts: &Facts, settings: &Settings) -> u64 {
+    settings.context_window.or(facts.context_window).unwrap_or(WINDOW_IF_UNKNOWN)
+}
+
+/// The tokens to keep free for a reply, whether or not a cap is sent.
+pub(crate) fn reply_room(facts: &Facts, settings: &Settings) -> u64 {
+    facts.max_output.unwrap_or(OUTPUT_IF_UNKNOWN).min(window(facts, settings) / 4).max(16)
+}
+
 /// Every variable that may hold a provider's key.
 pub(crate) fn key_variables() -> Vec<String> {
     PRESETS.iter().flat_map(|preset| preset.key_variables).map(|&name| name.into()).collect()
@@ -113,12 +123,10 @@ pub(crate) fn connect(model: &str, settings: &Settings) -> Result<Connection> {
         None => format!(" (no key was sent; set {})", preset.key_variables[0]),
     };
     // A server that we know nothing of knows its own cap best, unless a budget needs one.
-    let window = settings.context_window.or(facts.context_window);
-    let capped = window.is_some()
+    let capped = settings.context_window.or(facts.context_window).or(facts.max_output).is_some()
         || preset.api == Api::Messages
         || settings.max_tokens.is_some()
         || settings.max_cost.is_some();
-    let cap = facts.max_output.or(capped.then_some(OUTPUT_IF_UNKNOWN));
     Ok(Connection {
         model: Arc::new(endpoint),
         name: full_name,
@@ -126,7 +134,7 @@ pub(crate) fn connect(model: &str, settings: &Settings) -> Result<Connection> {
         key_variable: key.map(|(variable, _)| variable),
         price: facts.price(),
         // Some servers refuse a prompt and a cap that do not fit the window together.
-        max_output: cap.map(|cap| cap.min(window.unwrap_or(WINDOW_IF_UNKNOWN) / 4).max(16)),
+        max_output: capped.then(|| reply_room(&facts, settings)),
         facts,
     })
 }

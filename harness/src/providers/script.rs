@@ -2,7 +2,9 @@
 
 use std::path::Path;
 
-use bogie_rail::{Block, Call, Failure, Model, ModelError, Reply, Request, Stop, Usage, async_trait};
+use bogie_rail::{
+    Block, Call, Failure, Model, ModelError, Purpose, Reply, Request, Stop, Usage, async_trait,
+};
 use serde::Deserialize;
 use serde_json::Value;
 
@@ -12,6 +14,8 @@ use crate::error::{Error, Result};
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields, expecting = "a reply such as {\"text\": \"…\", \"calls\": […]}")]
 struct Turn {
+    #[serde(default)]
+    purpose: Purpose,
     #[serde(default)]
     text: String,
     #[serde(default)]
@@ -55,9 +59,18 @@ impl Model for Script {
         on_text: &(dyn for<'t> Fn(&'t str) + Sync),
     ) -> Result<Reply, ModelError> {
         let number = request.turn + 1;
-        let missing =
-            || ModelError::new(Failure::Rejected, format!("the script has no reply for turn {number}"));
-        let turn = self.0.get(request.turn as usize).ok_or_else(missing)?;
+        let (index, wanted) = match request.purpose {
+            Purpose::Turn => (request.turn, format!("turn {number}")),
+            Purpose::Summary => (0, "a summary".into()),
+            other => (request.turn, format!("turn {number} of the {}", other.name())),
+        };
+        let missing = || ModelError::new(Failure::Rejected, format!("the script has no reply for {wanted}"));
+        let turn = self
+            .0
+            .iter()
+            .filter(|turn| turn.purpose == request.purpose)
+            .nth(index as usize)
+            .ok_or_else(missing)?;
         let words = Some(&turn.text).filter(|text| !text.is_empty()).inspect(|text| on_text(text));
         let calls = turn.calls.iter().enumerate().map(|(index, call)| {
             let arguments = Value::Object(call.arguments.clone()).to_string();

@@ -92,6 +92,10 @@ impl Rail for Checkpoints {
         self.record(agent, Author::Agent).await
     }
 
+    async fn on_answer(&self, agent: &View<'_>, _answer: &str) -> RailResult {
+        self.record(agent, Author::Agent).await
+    }
+
     async fn after_run(&self, agent: &View<'_>, _ending: &Ending) -> RailResult {
         let advice = self.record(agent, Author::Agent).await?;
         let Some(before) = agent.memo::<String>() else { return Ok(advice) };

@@ -68,7 +68,10 @@ impl Rail for Instructions {
 
     async fn after_tool(&self, agent: &View<'_>, call: &Call, output: &Output) -> RailResult {
         let (workspace, mut advice) = (self.0.workspace(), Advice::none());
-        let mut given: BTreeSet<PathBuf> = agent.memo().unwrap_or_default();
+        // What was given before the context was last rewritten may be gone from it.
+        let rewrites = agent.state.rewrites();
+        let memo = agent.memo::<(u64, BTreeSet<PathBuf>)>().filter(|(then, _)| *then == rewrites);
+        let (_, mut given) = memo.unwrap_or_default();
         for path in super::paths_of(call).iter().filter(|_| !output.error) {
             let Ok(path) = workspace.join(path).canonicalize() else { continue };
             let inner: Vec<_> = path
@@ -85,7 +88,7 @@ impl Rail for Instructions {
                         Ok(text) => advice.note(text),
                         Err(problem) => advice.warn(problem),
                     }
-                    .remember(serde_json::to_value(&given)?);
+                    .remember(serde_json::to_value((rewrites, &given))?);
                 }
             }
         }

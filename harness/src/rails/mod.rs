@@ -2,29 +2,39 @@
 
 mod arguments;
 mod checkpoints;
+mod context;
 mod edit;
+pub(crate) mod goal;
 mod instructions;
 mod plan;
 pub(crate) mod policy;
+mod progress;
 mod read;
 mod recovery;
 mod sandbox;
 pub(crate) mod search;
 mod shell;
 mod site;
+mod stall;
 
+use std::path::Path;
 use std::sync::Arc;
 
 use bogie_rail::{Call, Effect, Rail, Stack, Tool, suggest};
 
-use crate::config::Config;
+use crate::agent::Meter;
+use crate::child::Parent;
 use crate::error::{Error, Result};
-use crate::home::Home;
+use crate::providers::Facts;
+use crate::setup::Setup;
+pub use context::ContextStrategy;
+pub(crate) use context::count_tokens;
 pub(crate) use shell::{Job, Program};
 pub(crate) use site::Site;
 
 /// The rails that every role has.
-pub(crate) const BASE: [&str; 4] = ["checkpoints", "recovery", "policy", "sandbox"];
+pub(crate) const BASE: [&str; 7] =
+    ["goal", "checkpoints", "stall", "recovery", "policy", "sandbox", "context"];
 /// The rails of a role that names none.
 pub(crate) const USUAL: [&str; 6] = ["instructions", "shell", "read", "edit", "search", "plan"];
 
@@ -49,15 +59,16 @@ impl Rail for Toolbox {
     }
 }
 
-/// Stacks the role's rails. `own` are the caller's, which come after the built-in ones.
+/// Stacks the role's rails. `own` are the caller's, which come after the built-in ones. A stack that
+/// is to be `run`, and not only described, gets the agent's meter and folder.
 pub(crate) fn stack(
-    home: &Home,
-    config: &Config,
+    setup: &Setup,
     site: &Arc<Site>,
-    likes_patches: bool,
+    facts: &Facts,
+    run: Option<(&Meter, &Path)>,
     own: &[Arc<dyn Rail>],
 ) -> Result<Stack> {
-    let settings = &config.settings;
+    let (home, config, settings) = (&setup.home, &setup.config, &setup.config.settings);
     if settings.without.iter().any(|rail| rail == "sandbox") {
         return Err(Error::refused("the sandbox cannot be left out as a rail; use --sandbox off"));
     }
@@ -68,13 +79,16 @@ pub(crate) fn stack(
     role.rails.extend(BASE.into_iter().chain(own.iter().map(|rail| rail.name())).map(Into::into));
     role.rails.extend(settings.with.iter().cloned());
     let admits = |tool| role.gate.admits(tool, Effect::Write);
-    let patches = admits("apply_patch") && (likes_patches || !(admits("edit") || admits("write")));
+    let patches =
+        admits("apply_patch") && (facts.apply_patch == Some(true) || !(admits("edit") || admits("write")));
     let mut offers = offers(site, patches);
     offers.extend_from_slice(own);
     let mut tools: Vec<String> =
         offers.iter().flat_map(|rail| rail.tools()).map(|tool| tool.spec().name).collect();
     tools.extend(
-        (if patches { &["write", "edit"][..] } else { &["apply_patch"] }).iter().map(|&name| name.into()),
+        (if patches { &["write", "edit", "finish"][..] } else { &["apply_patch", "finish"] })
+            .iter()
+            .map(|&name| name.into()),
     );
     if let Some(name) =
         role.gate.tools.iter().flatten().chain(&role.on_demand).find(|name| !tools.contains(name))
@@ -84,14 +98,26 @@ pub(crate) fn stack(
     }
     let confined = &site.policy;
     let writable = confined.write || !confined.enforce || !confined.allow_write.is_empty();
-    // Checkpoints come first, so that no rail ends a run between a change and its record.
+    let parent = run.map(|(meter, folder)| Parent {
+        setup: setup.clone(),
+        facts: *facts,
+        meter: meter.clone(),
+        folder: folder.into(),
+    });
+    // The goal comes first, so that it has the last word on an answer. Checkpoints come before any rail that
+    // reads them, and the context after the rails that add to it.
     let mut catalogue: Vec<Arc<dyn Rail>> = vec![
+        Arc::new(goal::Goal::new(site.clone(), settings, parent)),
         Arc::new(checkpoints::Checkpoints::new(home.clone(), site.workspace().into(), writable)),
+        Arc::new(stall::Stall),
         Arc::new(recovery::Recovery),
         Arc::new(policy::Policy::new(site.clone(), settings.model.clone(), &config.policies, &tools)?),
         Arc::new(sandbox::Confinement(site.clone())),
     ];
+    let callers = offers.split_off(offers.len() - own.len());
     catalogue.extend(offers);
+    catalogue.push(Arc::new(context::Context::new(site, facts, settings, run.map(|(meter, _)| meter))));
+    catalogue.extend(callers);
     if let Some(name) =
         config.role.rails.iter().find(|name| catalogue.iter().all(|rail| rail.name() != *name))
     {

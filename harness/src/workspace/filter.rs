@@ -51,12 +51,15 @@ pub(super) fn outer_rules(root: &Path) -> Vec<Gitignore> {
 }
 
 pub(super) fn is_ignored(rules: &[Gitignore], path: &Path, is_folder: bool) -> bool {
-    let name = path.file_name().and_then(OsStr::to_str).unwrap_or_default();
     let strongest =
         || rules.iter().rev().map(|rules| rules.matched(path, is_folder)).find(|found| !found.is_none());
-    CACHES.contains(&name)
-        || CACHE_SUFFIXES.iter().any(|suffix| name.ends_with(suffix))
-        || strongest().is_some_and(|found| found.is_ignore())
+    is_cache(path) || strongest().is_some_and(|found| found.is_ignore())
+}
+
+/// Whether the name is one that tools give to what they make in passing.
+pub(crate) fn is_cache(path: &Path) -> bool {
+    let name = path.file_name().and_then(OsStr::to_str).unwrap_or_default();
+    CACHES.contains(&name) || CACHE_SUFFIXES.iter().any(|suffix| name.ends_with(suffix))
 }
 
 /// The files under `root` that its repository tracks, which no rule can ignore.

@@ -15,6 +15,7 @@ use git2::{Oid, Repository, RepositoryInitOptions, build::TreeUpdateBuilder};
 use crate::error::{Error, Result};
 use crate::home::{Home, make_private};
 pub(crate) use company::{Presence, head};
+pub(crate) use filter::is_cache;
 pub use restore::Rewound;
 pub(crate) use restore::restore;
 pub(crate) use scan::Scanner;
@@ -144,6 +145,15 @@ impl Store {
         };
         self.changed(before, changes.iter().filter(in_period))
     }
+}
+
+/// The files that differ because of the agent, relative to the workspace.
+pub(crate) fn changed_files(home: &Home, checkpoints: &[bogie_rail::Checkpoint]) -> Result<Vec<String>> {
+    if checkpoints.len() < 2 {
+        return Ok(Vec::new());
+    }
+    let changes = net_changes(&Store::open(home)?, checkpoints)?;
+    Ok(changes.iter().map(|change| change.path.to_string_lossy().into()).collect())
 }
 
 fn file_mode(mode: i32) -> git2::FileMode {

@@ -73,6 +73,12 @@ impl Server {
         self.shared.lock().unwrap().requests.clone()
     }
 
+    /// Keeps a long run from filling the memory.
+    #[allow(dead_code, reason = "the benchmarks use it")]
+    pub fn forget_requests(&self) {
+        self.shared.lock().unwrap().requests.clear();
+    }
+
     /// Why requests were rejected, apart from what the script asked for.
     pub fn rejected(&self) -> Vec<String> {
         self.shared.lock().unwrap().rejected.clone()
@@ -137,6 +143,15 @@ impl Request {
 
     pub fn header(&self, name: &str) -> &str {
         self.headers.iter().find(|(known, _)| known == name).map_or("", |(_, value)| value)
+    }
+
+    pub fn purpose(&self) -> &str {
+        self.header("x-bogie-purpose")
+    }
+
+    /// The size that the server reports for the prompt.
+    pub fn tokens(&self) -> u64 {
+        self.body.to_string().len() as u64 / 4
     }
 
     pub fn messages(&self) -> &[Value] {

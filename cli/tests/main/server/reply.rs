@@ -59,6 +59,10 @@ pub fn edit(path: &str, old: &str, new: &str) -> Reply {
     call("edit", json!({"path": path, "old_string": old, "new_string": new}))
 }
 
+pub fn finish(status: &str, summary: &str) -> Reply {
+    call("finish", json!({"status": status, "summary": summary}))
+}
+
 pub fn patch(body: &str) -> Reply {
     call("apply_patch", json!({"input": format!("*** Begin Patch\n{body}\n*** End Patch\n")}))
 }
@@ -93,7 +97,7 @@ impl Reply {
     }
 
     pub(super) fn stream(&self, request: &Request) -> String {
-        let usage = self.usage.unwrap_or([request.body.to_string().len() as u64 / 4, 0, 10]);
+        let usage = self.usage.unwrap_or([request.tokens(), 0, 10]);
         let (mut events, closing) = match request.wire {
             Wire::Chat => chat::events(self, request, usage),
             Wire::Responses => responses::events(self, request, usage),

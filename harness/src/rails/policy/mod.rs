@@ -67,6 +67,12 @@ impl Policy {
     }
 }
 
+/// The programs that `command` names outright.
+pub(super) fn programs(command: &str) -> Vec<String> {
+    let commands = Script::parse(command).commands.into_iter().filter(|command| command.certain);
+    commands.filter_map(|command| command.words.into_iter().next()?).collect()
+}
+
 #[async_trait]
 impl Rail for Policy {
     fn name(&self) -> &str {

@@ -1,0 +1,51 @@
+//! A run's `report.md`.
+
+use bogie_rail::{Evidence, Proof, Status};
+
+use super::Summary;
+
+impl Summary {
+    /// How the run ended, on what evidence, with which changes and at what cost.
+    pub(crate) fn report(&self) -> String {
+        let complete = self.ending.as_ref().is_some_and(|ending| ending.status == Status::Complete);
+        let evidence = match self.evidence {
+            Evidence::None if complete => {
+                "None: the run had no goal, so this rests on the model's word.".into()
+            }
+            _ => self.proofs.iter().map(proof).collect::<Vec<_>>().join("\n\n"),
+        };
+        let spent = format!(
+            "{} as {} in {}\n{} turns, {}",
+            self.model,
+            self.role,
+            self.workspace.display(),
+            self.turns,
+            self.usage
+        );
+        let sections = [
+            section("Task", &self.task),
+            section("Result", self.result.as_deref().unwrap_or_default()),
+            section("Reason", self.reason.as_deref().unwrap_or_default()),
+            section(if complete { "Evidence" } else { "Evidence at the last attempt" }, &evidence),
+            section("Changed files", &self.changed_files.join("\n")),
+            section("Changed tests: review these before you trust a check", &self.changed_tests.join("\n")),
+            section("Spent", &spent),
+        ];
+        format!("# Run {}: {}\n{}", self.id, self.status, sections.concat())
+    }
+}
+
+fn proof(proof: &Proof) -> String {
+    let by = if proof.by == Evidence::Judge { "judge" } else { "check" };
+    let outcome = if proof.passed { "passed" } else { "FAILED" };
+    format!("{by} {outcome}: {}\n{}", proof.subject, proof.detail).trim_end().into()
+}
+
+/// What people and models wrote is indented, so that it stays text.
+fn section(title: &str, text: &str) -> String {
+    let indented = |line: &str| format!("    {}\n", line.replace(|c: char| c.is_control() && c != '\t', ""));
+    match text {
+        "" => String::new(),
+        _ => format!("\n## {title}\n\n{}", text.split(['\n', '\r']).map(indented).collect::<String>()),
+    }
+}

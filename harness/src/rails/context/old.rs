@@ -1,0 +1,65 @@
+//! Which part of the context is old, and whether it pays to mask it yet.
+
+use std::sync::Arc;
+
+use bogie_rail::{Message, State};
+
+use super::shelf::is_worth_masking;
+use super::tokens::rough;
+use crate::rails::progress::replies;
+
+/// Below this many tokens, a batch saves too little to be worth what the model loses.
+const LEAST_BATCH: u64 = 16_000;
+/// Writing a token to a provider's cache, less reading it, costs about this many reads.
+const REWRITE_IN_READS: u64 = 12;
+
+/// The messages before the turns that stay. Sizes are rough.
+pub(super) struct Old<'a> {
+    pub messages: &'a [Arc<Message>],
+    /// The tokens of the results that pointers could replace.
+    pub maskable: u64,
+    /// The tokens that only a summary could remove.
+    pub rest: u64,
+    /// The tokens of the whole prompt.
+    pub total: u64,
+    /// What has been paid to carry the maskable results since they grew old, in cache reads.
+    carried: u64,
+}
+
+impl<'a> Old<'a> {
+    /// All but the last `turns` turns, or as many more as fit in `tokens`.
+    pub fn of(state: &'a State, turns: usize, tokens: u64) -> Self {
+        let all = state.messages();
+        let (mut cut, mut kept) = (all.len(), 0);
+        for (index, start) in replies(all).enumerate() {
+            kept += all[start..cut].iter().map(|message| rough(message)).sum::<u64>();
+            if index >= turns && kept > tokens {
+                break;
+            }
+            cut = start;
+        }
+        let prefix = state.prefix().map_or(0, |prefix| prefix.token_bound() / 4);
+        let total = prefix + all.iter().map(|message| rough(message)).sum::<u64>();
+        let (mut old, mut age) = (Self { messages: &all[..cut], maskable: 0, rest: 0, total, carried: 0 }, 0);
+        for message in old.messages.iter().rev() {
+            match &**message {
+                Message::User(_) => {}
+                Message::Result(_, output) if is_worth_masking(output) => {
+                    old.maskable += rough(message);
+                    old.carried += rough(message) * age;
+                }
+                other => {
+                    old.rest += rough(other);
+                    age += u64::from(matches!(other, Message::Assistant(_)));
+                }
+            }
+        }
+        old
+    }
+
+    /// Whether carrying the old results has cost as much as writing what stays to the cache again would.
+    /// At a steady pace, batches of that size cost the least.
+    pub fn masking_pays(&self) -> bool {
+        self.maskable >= LEAST_BATCH && self.carried >= REWRITE_IN_READS * (self.total - self.maskable)
+    }
+}

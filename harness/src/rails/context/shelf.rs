@@ -1,0 +1,94 @@
+//! Moves text out of the context into files that the agent can read. Nothing leaves the context any other way.
+
+use std::collections::BTreeMap;
+use std::fmt::Write;
+use std::io;
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use bogie_rail::{Block, Message, Output, Rewrite};
+
+use crate::rails::progress::{exchanges, short_hash};
+
+/// A result shorter than this is hardly longer than a pointer.
+const SMALL_BYTES: usize = 200;
+const NOTICE_BYTES: usize = 512;
+
+/// The agent's folder of artifacts.
+pub(super) struct Shelf(pub PathBuf);
+
+pub(super) fn is_worth_masking(output: &Output) -> bool {
+    output.text.len() > SMALL_BYTES || !output.images.is_empty()
+}
+
+impl Shelf {
+    fn put(&self, name: &str, text: &str) -> io::Result<PathBuf> {
+        let path = self.0.join(name);
+        std::fs::write(&path, text).map(|()| path)
+    }
+
+    /// Cuts the results of one `turn` to `each` bytes, or less if they would be over twice that together.
+    pub fn offload(&self, turn: &[Arc<Message>], each: usize) -> io::Result<Option<Rewrite>> {
+        let mut results: Vec<_> = exchanges(turn).filter(|(_, output)| output.images.is_empty()).collect();
+        results.sort_by_key(|(_, output)| output.text.len());
+        let (mut texts, mut left) = (BTreeMap::new(), 2 * each);
+        for (index, (call, Output { text, .. })) in results.iter().enumerate() {
+            let share = (left / (results.len() - index)).min(each).max(2 * NOTICE_BYTES);
+            left = left.saturating_sub(text.len().min(share));
+            if text.len() <= share {
+                continue;
+            }
+            let path = self.put(&format!("{}.txt", short_hash(text)), text)?;
+            let half = (share - NOTICE_BYTES) / 2;
+            let (head, tail) = (text.floor_char_boundary(half), text.ceil_char_boundary(text.len() - half));
+            let line = |offset: usize| text[..offset].matches('\n').count() + 1;
+            let gap = format!(
+                "[… {} bytes cut; they are lines {} to {} of {} …]",
+                tail - head,
+                line(head),
+                line(tail),
+                path.display()
+            );
+            texts.insert(call.id.clone(), format!("{}\n{gap}\n{}", &text[..head], &text[tail..]));
+        }
+        Ok((!texts.is_empty()).then_some(Rewrite::Results { texts }))
+    }
+
+    /// Puts pointers in the place of the results in `old`.
+    pub fn mask(&self, old: &[Arc<Message>], batch: u64) -> io::Result<Rewrite> {
+        let (name, mut file, mut lines, mut texts) =
+            (format!("results-{batch}.txt"), String::new(), 0, BTreeMap::new());
+        for (call, output) in exchanges(old).filter(|(_, output)| is_worth_masking(output)) {
+            let entry =
+                format!("== {} {}\n{}\n", call.name, bogie_rail::clip(&call.arguments, 300), output.text);
+            let first = lines + 1;
+            lines += entry.matches('\n').count();
+            file += &entry;
+            let pointer = match output.images.is_empty() {
+                true => format!("[{name}:{first}-{lines}]"),
+                false => "[The image was dropped; read it again if you need it.]".into(),
+            };
+            texts.insert(call.id.clone(), pointer);
+        }
+        self.put(&name, &file).map(|_| Rewrite::Results { texts })
+    }
+
+    /// Saves the turns that a summary replaces.
+    pub fn archive(&self, old: &[Arc<Message>], batch: u64) -> io::Result<PathBuf> {
+        let mut file = String::new();
+        for message in old {
+            let _infallible = match &**message {
+                Message::Note(text) => writeln!(file, "== note\n{text}"),
+                Message::Result(_, output) => writeln!(file, "== result\n{}", output.text),
+                Message::Assistant(blocks) => {
+                    writeln!(file, "== you\n{}", Block::words(blocks)).and_then(|()| {
+                        Block::calls(blocks)
+                            .try_for_each(|call| writeln!(file, "{} {}", call.name, call.arguments))
+                    })
+                }
+                _ => Ok(()),
+            };
+        }
+        self.put(&format!("turns-{batch}.txt"), &file)
+    }
+}

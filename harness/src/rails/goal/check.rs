@@ -1,0 +1,70 @@
+//! The user's commands, run in the agent's sandbox.
+
+use std::io;
+use std::time::Duration;
+
+use bogie_rail::{Evidence, Proof, clip};
+
+use crate::error::{Error, Result};
+use crate::rails::{Job, Program, Site, policy};
+
+/// A command that has run this long has started.
+const TRIAL: Duration = Duration::from_secs(5);
+/// What is kept of the output of a check that passed.
+const PASSED_BYTES: usize = 1024;
+
+async fn bash(site: &Site, arguments: &[&str], limit: Duration) -> io::Result<(String, Option<i32>)> {
+    Job::start(site, Program::Other(&[&["bash"], arguments].concat())).await?.finish(limit).await
+}
+
+pub(super) async fn run(site: &Site, command: &str, limit: Duration) -> io::Result<Proof> {
+    let (output, code) = bash(site, &["-c", "--", command], limit).await?;
+    let status = match code {
+        Some(0) => {
+            return Ok(Proof::new(Evidence::Check, command, true, clip(output.trim_end(), PASSED_BYTES)));
+        }
+        Some(code) => format!("[exit code {code}]"),
+        None => format!(
+            "[timed out after {} and was stopped (--check-timeout)]",
+            humantime::format_duration(limit)
+        ),
+    };
+    let lines = [output.trim_end().into(), status].into_iter().chain(site.sandbox.explain(&output));
+    Ok(Proof::new(Evidence::Check, command, false, lines.collect::<Vec<_>>().join("\n").trim_start()))
+}
+
+/// Refuses a check that no change to the code would get going. It is run only if one of its programs cannot be
+/// found beforehand, since it may change folder or extend the `PATH` first.
+pub(crate) async fn expect_to_start(site: &Site, command: &str) -> Result<()> {
+    const LOOK_UP: &str = r#"for program; do command -v -- "$program" || exit; done"#;
+    let obstacle = async {
+        if let (complaint, Some(1..)) = bash(site, &["-n", "-c", "--", command], TRIAL).await? {
+            return Ok(Some(complaint));
+        }
+        if command.lines().all(|line| line.trim().is_empty() || line.trim().starts_with('#')) {
+            return Ok(Some("it is only a comment, and would always pass".into()));
+        }
+        let programs = policy::programs(command);
+        let look_up: Vec<_> =
+            ["-c", LOOK_UP, "bash"].into_iter().chain(programs.iter().map(String::as_str)).collect();
+        if bash(site, &look_up, TRIAL).await?.1 == Some(0) {
+            return Ok(None);
+        }
+        let (output, code) = bash(site, &["-c", "--", command], TRIAL).await?;
+        // In a pipe or a list, a program that is missing does not decide the exit code.
+        let missing =
+            programs.iter().any(|program| output.contains(&format!(": {program}: command not found")));
+        let hint = "\nIf the agent is to make this program, write the check as `test -x PROGRAM && PROGRAM`.";
+        io::Result::Ok(
+            (missing || matches!(code, Some(126 | 127))).then(|| output.trim_end().to_owned() + hint),
+        )
+    };
+    match obstacle.await.unwrap_or_else(|error| Some(error.to_string())) {
+        Some(cause) => Err(Error::refused(format!(
+            "the check `{}` cannot start: {}",
+            clip(command, 200),
+            clip(cause.trim(), 1000)
+        ))),
+        None => Ok(()),
+    }
+}

@@ -1,0 +1,61 @@
+//! The `finish` tool: a final answer that can also say "I am blocked".
+
+use bogie_rail::{Effect, Message, Output, Tool, ToolError, ToolSpec, View, async_trait};
+use serde::Deserialize;
+use serde_json::{Value, json};
+
+use crate::rails::arguments;
+
+const COMPLETE: &str = "The goal will now be tested.";
+const BLOCKED: &str = "The user will be told what blocks you.";
+
+pub(super) struct Finish;
+
+#[derive(Deserialize)]
+struct Arguments {
+    status: Status,
+    summary: String,
+}
+
+#[derive(Deserialize)]
+#[serde(rename_all = "snake_case")]
+enum Status {
+    Complete,
+    Blocked,
+}
+
+#[async_trait]
+impl Tool for Finish {
+    fn spec(&self) -> ToolSpec {
+        let properties = json!({
+            "status": {"type": "string", "enum": ["complete", "blocked"]},
+            "summary": {"type": "string", "description": "Your final answer, or what you need"},
+        });
+        ToolSpec::new(
+            "finish",
+            "End your work. It must be the last call of its reply.",
+            properties,
+            &["status", "summary"],
+        )
+    }
+
+    fn effect(&self) -> Effect {
+        Effect::Read
+    }
+
+    async fn run(&self, arguments: Value) -> Result<Output, ToolError> {
+        let Arguments { status, summary } = arguments::parse(&self.spec(), arguments)?;
+        if summary.trim().is_empty() {
+            return Err("`summary` is empty; say what you did, or what you need".into());
+        }
+        let mut output = Output::text(if matches!(status, Status::Blocked) { BLOCKED } else { COMPLETE });
+        output.answer = Some(summary);
+        Ok(output)
+    }
+}
+
+/// Whether the answer in hand is a `finish` with the status `blocked`.
+pub(super) fn gave_up(agent: &View<'_>) -> bool {
+    let last = agent.state.messages().last().map(|message| &**message);
+    matches!(last, Some(Message::Result(_, output)) if output.text.starts_with(BLOCKED))
+}

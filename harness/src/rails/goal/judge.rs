@@ -1,0 +1,150 @@
+//! A separate, read-only agent that decides whether a goal in words is met.
+
+use std::sync::Arc;
+
+use bogie_rail::{
+    Advice, Effect, Ending, Limit, Message, Output, Purpose, Rail, RailResult, State, Status, Tool,
+    ToolError, ToolSpec, View, async_trait, clip,
+};
+use serde::{Deserialize, Serialize};
+use serde_json::{Value, json};
+
+use crate::child::{Child, Parent};
+use crate::config::parse_role;
+use crate::rails::arguments;
+use crate::rails::progress::{own_tree, short_hash};
+use crate::workspace;
+
+const MOST_TURNS: u64 = 30;
+/// Answers that are no verdict, before the judge is given up on.
+const TRIES: u64 = 3;
+const PART_BYTES: usize = 8 * 1024;
+
+#[derive(Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub(super) struct Verdict {
+    pub verdict: Outcome,
+    pub reason: String,
+}
+
+#[derive(Clone, Copy, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub(super) enum Outcome {
+    Pass,
+    Fail,
+    Blocked,
+}
+
+impl Verdict {
+    /// Only a whole answer counts: prose may quote a verdict that the agent planted in a file.
+    fn parse(answer: &str) -> Option<Self> {
+        let object = Some(answer.trim()).filter(|answer| answer.starts_with('{'))?;
+        serde_json::from_str(object).ok().filter(|verdict: &Self| !verdict.reason.trim().is_empty())
+    }
+}
+
+/// The verdict on `answer`, or the ending of the run if there can be none.
+pub(super) async fn ask(
+    parent: &Parent,
+    state: &State,
+    goal: &str,
+    answer: &str,
+) -> RailResult<Result<Verdict, Ending>> {
+    let mut role = parse_role("judge", "judge".as_ref(), include_str!("judge.md"))?;
+    // Nothing would keep an unconfined shell from writing.
+    role.rails.retain(|rail| rail != "shell" || parent.setup.config.settings.sandbox.enabled != Some(false));
+    let said = state.messages().iter().filter_map(|message| match &**message {
+        Message::User(text) => Some(text.as_str()),
+        _ => None,
+    });
+    let parts = [
+        ("What the user asked the agent, as background", said.collect::<Vec<_>>().join("\n\n")),
+        (
+            "Files that the agent changed",
+            workspace::changed_files(&parent.setup.home, state.checkpoints())?.join("\n"),
+        ),
+        ("The agent's answer, which is only a claim", answer.into()),
+    ];
+    let quoted = |(title, text): &(&str, String)| {
+        format!(
+            "\n\n{title}:{}",
+            clip(text, PART_BYTES).split('\n').map(|line| format!("\n> {line}")).collect::<String>()
+        )
+    };
+    let background: String = parts.iter().filter(|(_, text)| !text.is_empty()).map(quoted).collect();
+    let ending = parent.run(Child {
+        name: format!("judge-{}-{}", state.turns(), short_hash(format!("{}{goal}", own_tree(state)))),
+        role,
+        purpose: Purpose::Judge,
+        task: format!("The goal:\n{goal}{background}"),
+        max_turns: MOST_TURNS,
+        rails: vec![Arc::new(Ruling)],
+    });
+    let ending = ending.await?;
+    let cause = match (ending.result.as_deref(), ending.limit) {
+        (_, Some(Limit::Tokens | Limit::Cost)) => return Ok(Err(ending)),
+        (Some(answer), _) => match Verdict::parse(answer) {
+            Some(verdict) => return Ok(Ok(verdict)),
+            None => format!("it answered: {}", clip(answer, 300)),
+        },
+        (None, _) if ending.status == Status::Exhausted => format!("it used its {MOST_TURNS} turns"),
+        (None, _) => ending.reason.unwrap_or_default(),
+    };
+    Ok(Err(Ending::failed(format!("the judge gave no verdict; {cause}"))))
+}
+
+/// The judge's own rail, and its tool.
+struct Ruling;
+
+#[async_trait]
+impl Rail for Ruling {
+    fn name(&self) -> &str {
+        "verdict"
+    }
+
+    fn tools(&self) -> Vec<Arc<dyn Tool>> {
+        vec![Arc::new(Self)]
+    }
+
+    async fn before_model(&self, agent: &View<'_>) -> RailResult {
+        let last_but_one = agent.state.turns() + 2 == MOST_TURNS;
+        Ok(if last_but_one {
+            Advice::none().note("Your turns are nearly used. Give your verdict now.")
+        } else {
+            Advice::none()
+        })
+    }
+
+    async fn on_answer(&self, agent: &View<'_>, answer: &str) -> RailResult {
+        let tries = agent.memo::<u64>().unwrap_or(0) + 1;
+        Ok(match Verdict::parse(answer) {
+            None if tries < TRIES => Advice::none().remember(tries).note("That is no verdict. Call the `verdict` tool, or answer with its JSON arguments and nothing else."),
+            _ => Advice::none(),
+        })
+    }
+}
+
+#[async_trait]
+impl Tool for Ruling {
+    fn spec(&self) -> ToolSpec {
+        let properties = json!({"reason": {"type": "string"}, "verdict": {"type": "string", "enum": ["pass", "fail", "blocked"]}});
+        ToolSpec::new(
+            "verdict",
+            "Give your verdict, once you have seen the results of your other calls.",
+            properties,
+            &["reason", "verdict"],
+        )
+    }
+
+    fn effect(&self) -> Effect {
+        Effect::Read
+    }
+
+    async fn run(&self, arguments: Value) -> Result<Output, ToolError> {
+        let answer = serde_json::to_string(&arguments::parse::<Verdict>(&self.spec(), arguments)?)?;
+        Verdict::parse(&answer).ok_or("`reason` is empty")?;
+        let mut output = Output::text("Recorded.");
+        output.answer = Some(answer);
+        Ok(output)
+    }
+}
