@@ -3,9 +3,12 @@
 
 mod checkpoints;
 mod config;
+mod context;
 mod diagnostics;
 mod edits;
 mod formats;
+mod goal;
+mod judge;
 mod limits;
 mod llama;
 mod outages;
@@ -16,5 +19,6 @@ mod roles;
 mod scenario;
 mod server;
 mod shell;
+mod stall;
 mod tools;
 mod wires;
