@@ -221,7 +221,7 @@ struct Limits {
     /// Dollars for the whole run
     #[arg(long, value_name = "USD", value_parser = dollars, allow_negative_numbers = true)]
     max_cost: Option<Usd>,
-    /// Answers in the whole run that may miss the goal [default: 25]
+    /// Answers that may miss the goal [default: 25]
     #[arg(long, value_name = "N")]
     max_attempts: Option<u64>,
     /// Time from now, such as 90s, 20m or 2h

@@ -45,7 +45,7 @@ impl Parent {
         let setup = self.setup_for(&child);
         let site = setup.site(&folder, &[]).await?;
         let ending = async {
-            journal.attach(site.secrets.clone(), self.mirror(&child))?;
+            journal.attach(site.secrets.clone(), self.mirror(&child, 0))?;
             journal.append(Event::Opened {
                 format: journal::FORMAT,
                 id: child.name.clone(),
@@ -99,7 +99,7 @@ impl Parent {
 
     /// Copies the child's spend to the parent's journal before each request is sent, so that a crash loses
     /// none of it, and shows its calls.
-    fn mirror(&self, child: &Child) -> Observer {
+    fn mirror(&self, child: &Child, inherited: u64) -> Observer {
         let (parent, agent, role) = (self.meter.journal.clone(), child.name.clone(), child.role.name.clone());
         Box::new(move |record, state| {
             if let Event::Requested { .. }
@@ -108,7 +108,11 @@ impl Parent {
             | Event::RequestFailed { .. } = record.event
             {
                 // A disk that fails here fails the parent's next record too, which ends the run.
-                let _ = parent.append(Event::Delegated { agent: agent.clone(), spend: state.spend() });
+                let _ = parent.append(Event::Delegated {
+                    agent: agent.clone(),
+                    spend: state.spend(),
+                    turns: state.turns() - inherited,
+                });
             }
             match &record.event {
                 Event::Replied { reply, .. } => Block::calls(&reply.blocks).for_each(|call| {

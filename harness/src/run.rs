@@ -4,14 +4,14 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::Duration;
 
-use bogie_rail::{Budget, Ending, Event, Limit, Purpose, Record, Status, Step};
+use bogie_rail::{Budget, Ending, Event, Limit, Purpose, Record, Status, Step, Stop};
 
 use crate::agent::{Agent, Meter};
 use crate::error::{Error, Result};
-use crate::history::{Header, History, Summary};
+use crate::history::{Header, History, REPORT, Summary};
 use crate::home::Home;
 use crate::journal::{self, Contents, Journal};
-use crate::rails::{Site, goal};
+use crate::rails::{Context, Site, goal};
 use crate::setup::{self, Launch, Setup};
 
 const RETRIES: usize = 7;
@@ -76,6 +76,9 @@ impl Run {
     ) -> Result<Self> {
         let (mut journal, Contents { mut records, damaged }) = opened;
         let (connection, chosen_by) = setup.connect()?;
+        message
+            .map(|text| Context::expect_to_fit(text, &connection.facts, &setup.config.settings))
+            .transpose()?;
         let folder = setup.home.run(id)?;
         let site = setup.site(&folder, &ancestors(&setup.home, &records)).await?;
         let before = journal.state();
@@ -110,6 +113,7 @@ impl Run {
             }
         };
         agent.inbox.forget_stop()?;
+        let _no_longer_true = std::fs::remove_file(folder.join(REPORT));
         before.last_queued().map(|delivered| agent.inbox.remove(delivered)).transpose()?;
 
         let mut events = vec![Event::Opened {
@@ -120,9 +124,14 @@ impl Run {
             settings: serde_json::to_value(&setup.flags).map_err(Error::refused)?,
         }];
         events.extend(message.map(|text| Event::User { text: text.into(), queued: None }));
-        let stuck =
-            before.ending().is_some_and(|ending| matches!(ending.status, Status::Failed | Status::Blocked));
-        if message.is_none() && stuck && matches!(before.step(), Step::Answer(..)) {
+        // A whole answer that could not be judged is judged now. Any other would end the run in the same way again.
+        let stuck = match (before.ending().map(|ending| ending.status), before.step()) {
+            (Some(Status::Failed), Step::Answer(answer, stop)) => {
+                stop != Stop::Done || answer.trim().is_empty()
+            }
+            (status, step) => status == Some(Status::Blocked) && matches!(step, Step::Answer(..)),
+        };
+        if message.is_none() && stuck {
             events.push(Event::Note {
                 rail: "resume".into(),
                 text: "The run was resumed. Go on with the task.".into(),
@@ -184,7 +193,7 @@ fn tidy(folder: &Path, summary: &Summary) -> Result<()> {
     if summary.ending.as_ref().is_some_and(|ending| ending.status == Status::Complete) {
         bogie_sandbox::Sandbox::discard(&setup::scratch(folder));
     }
-    let report = folder.join("report.md");
+    let report = folder.join(REPORT);
     std::fs::write(&report, summary.report()).map_err(Error::at(&report))
 }
 

@@ -29,6 +29,8 @@ struct Account {
     limit: Amount,
     spent: Amount,
     held: Amount,
+    /// The limit of its own at which it has refused a call.
+    refused: Option<Limit>,
 }
 
 impl Budget {
@@ -43,8 +45,23 @@ impl Budget {
     pub fn child(&self, tokens: Option<u64>, cost: Option<Usd>) -> Self {
         let limit = Amount { tokens: tokens.unwrap_or(u64::MAX), cost: cost.unwrap_or(Usd(u64::MAX)) };
         let mut accounts = self.accounts();
-        accounts.push(Account { limit, spent: Amount::default(), held: Amount::default() });
+        accounts.push(Account { limit, spent: Amount::default(), held: Amount::default(), refused: None });
         Self { ledger: self.ledger.clone(), chain: [&self.chain[..], &[accounts.len() - 1]].concat() }
+    }
+
+    /// Counts what was spent in an earlier process against the budgets that this one has made, up to but not
+    /// including `known`, which began with it.
+    pub fn recall(&self, spent: Amount, known: &Self) {
+        let mut accounts = self.accounts();
+        for &index in self.chain.iter().filter(|index| !known.chain.contains(index)) {
+            accounts[index].spent = accounts[index].spent + spent;
+        }
+    }
+
+    /// The limit at which this budget, or one above it, has refused a call. Those inside it do not count.
+    pub fn refusal(&self) -> Option<Limit> {
+        let accounts = self.accounts();
+        self.chain.iter().find_map(|&index| accounts[index].refused)
     }
 
     /// Holds room for a prompt of at most `prompt` tokens and as much of `output` as is left.
@@ -62,15 +79,19 @@ impl Budget {
     fn try_reserve(&self, prompt: u64, output: u64, price: &Price) -> Result<Option<Reservation>, Limit> {
         let mut accounts = self.accounts();
         let passed = |output: u64, count_held: bool| {
-            self.chain.iter().map(|&index| &accounts[index]).find_map(|account| {
+            self.chain.iter().find_map(|&index| {
+                let account = &accounts[index];
                 let held = if count_held { account.held } else { Amount::default() };
                 let total = account.spent + held + price.bound(prompt, output);
                 let tokens = (total.tokens > account.limit.tokens).then_some(Limit::Tokens);
-                tokens.or((total.cost > account.limit.cost).then_some(Limit::Cost))
+                tokens
+                    .or((total.cost > account.limit.cost).then_some(Limit::Cost))
+                    .map(|limit| (index, limit))
             })
         };
         let (mut fits, mut most) = (LEAST_OUTPUT.min(output), output);
-        if let Some(limit) = passed(fits, false) {
+        if let Some((index, limit)) = passed(fits, false) {
+            accounts[index].refused = Some(limit);
             return Err(limit);
         }
         while fits < most {

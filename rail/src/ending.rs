@@ -78,6 +78,8 @@ pub enum Limit {
     Time,
     /// Answers that did not meet the goal.
     Attempts,
+    /// Agents started.
+    Agents,
 }
 
 impl fmt::Display for Limit {
@@ -88,6 +90,7 @@ impl fmt::Display for Limit {
             Self::Cost => "the limit on cost leaves no room for another call (--max-cost)",
             Self::Time => "the limit on time was reached (--timeout)",
             Self::Attempts => "the limit on attempts at the goal was reached (--max-attempts)",
+            Self::Agents => "the limit on agents was reached (--max-agents)",
         })
     }
 }

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use crate::{Amount, Ending, Evaluation, Output, Prefix, Purpose, Reply, Rewrite, Spend, Usd};
+use crate::{Amount, Ending, Evaluation, FlowEvent, Output, Prefix, Purpose, Reply, Rewrite, Spend, Usd};
 
 /// An event and its time.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -110,6 +110,8 @@ pub enum Event {
         agent: String,
         /// All that it has spent so far.
         spend: Spend,
+        /// How many replies it has had.
+        turns: u64,
     },
     /// A model call failed.
     RequestFailed {
@@ -183,6 +185,8 @@ pub enum Event {
     Checkpoint(Checkpoint),
     /// An answer was held against the goal.
     Evaluated(Evaluation),
+    /// Something happened in a flow.
+    Flow(FlowEvent),
     /// What is under way, while it takes long. It is shown and not stored.
     Progress {
         /// What.

@@ -147,9 +147,30 @@ pub struct Output {
     /// Whether the call failed.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub error: bool,
-    /// Makes the call the model's final answer, with these words.
+    /// Whether it failed because the call was not carried out, rather than in what it ran.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub refused: bool,
+    /// Makes the call the model's final answer.
     #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub answer: Option<String>,
+    pub answer: Option<Answer>,
+}
+
+/// A final answer that was given by a call.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct Answer {
+    /// Its words.
+    pub text: String,
+    /// Whether the model says that it cannot go on.
+    #[serde(default)]
+    pub blocked: bool,
+}
+
+impl Answer {
+    /// An answer from its parts.
+    pub fn new(text: impl Into<String>, blocked: bool) -> Self {
+        Self { text: text.into(), blocked }
+    }
 }
 
 impl Output {
@@ -160,7 +181,7 @@ impl Output {
 
     /// A failure. The text says so itself, because only one wire has a flag for it.
     pub fn error(cause: impl std::fmt::Display) -> Self {
-        Self { text: format!("Error: {cause}"), error: true, ..Self::default() }
+        Self { text: format!("Error: {cause}"), error: true, refused: true, ..Self::default() }
     }
 }
 

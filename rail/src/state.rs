@@ -6,8 +6,8 @@ use std::sync::Arc;
 use serde_json::Value;
 
 use crate::{
-    Amount, Block, Call, Checkpoint, Ending, Evaluation, Event, Message, Output, Prefix, Reply, Rewrite,
-    Spend, Stop,
+    Amount, Block, Call, Checkpoint, Ending, Evaluation, Event, FlowEvent, Message, Output, Prefix, Reply,
+    Rewrite, Spend, Status, Stop,
 };
 
 /// What the loop does next.
@@ -47,7 +47,7 @@ pub struct State {
     stop: Stop,
     turns: u64,
     spend: Spend,
-    delegated: BTreeMap<String, Spend>,
+    delegated: Arc<BTreeMap<String, (Spend, u64)>>,
     in_flight: Amount,
     /// The answer that a call gave, until anything more is said.
     answer: Option<String>,
@@ -56,6 +56,7 @@ pub struct State {
     evaluation: Option<Arc<Evaluation>>,
     evaluated: bool,
     failed_attempts: u64,
+    completions: u64,
     /// The provider's last count of the context, and how many messages it covers.
     measured: Option<(u64, usize)>,
     memos: BTreeMap<String, Arc<Value>>,
@@ -65,6 +66,8 @@ pub struct State {
     question: Option<Question>,
     last_queued: Option<String>,
     ending: Option<Ending>,
+    flow: Option<String>,
+    returned: Option<Arc<Value>>,
 }
 
 impl State {
@@ -75,7 +78,7 @@ impl State {
             Event::Forked { .. } => (self.spend, self.delegated) = Default::default(),
             Event::Prefix(prefix) => {
                 self.prefix = Some(prefix.clone());
-                self.evaluated = false;
+                (self.evaluation, self.evaluated) = (None, false);
                 self.rewrite(&Rewrite::DropReasoning);
             }
             Event::User { text, queued } => {
@@ -105,7 +108,12 @@ impl State {
                 self.spend.add(reply.usage.unwrap_or_default(), *cost_usd);
                 self.consultation = Some(Arc::new(reply.clone()));
             }
-            Event::Delegated { agent, spend } => drop(self.delegated.insert(agent.clone(), *spend)),
+            Event::Delegated { agent, spend, turns } => {
+                Arc::make_mut(&mut self.delegated).insert(agent.clone(), (*spend, *turns));
+            }
+            Event::Flow(FlowEvent::Began { name, .. }) => self.flow = Some(name.clone()),
+            Event::Flow(FlowEvent::Acting) => self.acted = true,
+            Event::Flow(FlowEvent::Returned { value, .. }) => self.returned = Some(Arc::new(value.clone())),
             Event::Evaluated(evaluation) => {
                 self.failed_attempts += u64::from(!evaluation.passed());
                 (self.evaluation, self.evaluated) = (Some(Arc::new(evaluation.clone())), true);
@@ -127,8 +135,15 @@ impl State {
                 self.acted = false;
                 Arc::make_mut(&mut self.checkpoints).push(checkpoint.clone());
             }
-            Event::Ended(ending) => (self.ending, self.acted) = (Some(ending.clone()), false),
-            Event::Delta { .. } | Event::Progress { .. } | Event::Decided { .. } | Event::Warning { .. } => {}
+            Event::Ended(ending) => {
+                self.completions += u64::from(ending.status == Status::Complete);
+                (self.ending, self.acted) = (Some(ending.clone()), false);
+            }
+            Event::Flow(_)
+            | Event::Delta { .. }
+            | Event::Progress { .. }
+            | Event::Decided { .. }
+            | Event::Warning { .. } => {}
         }
     }
 
@@ -146,7 +161,7 @@ impl State {
         self.open.remove(position);
         self.acting = false;
         // A call that comes after an answer may change what the answer speaks of.
-        self.answer = output.answer.clone();
+        self.answer = output.answer.as_ref().map(|answer| answer.text.clone());
         self.question.take_if(|question| question.call == id);
         self.push(Message::Result(id.into(), output.clone()));
         for message in std::mem::take(&mut self.held) {
@@ -200,14 +215,29 @@ impl State {
         self.messages.iter().filter(|message| matches!(***message, Message::User(_))).count()
     }
 
-    /// How many replies there have been.
+    /// How many replies there have been: the agent's own, or those of all the agents of a flow.
     pub fn turns(&self) -> u64 {
-        self.turns
+        if self.flow.is_some() { self.delegated.values().map(|(_, turns)| turns).sum() } else { self.turns }
+    }
+
+    /// The name of the flow, if the run is of one.
+    pub fn flow(&self) -> Option<&str> {
+        self.flow.as_deref()
+    }
+
+    /// What the flow last returned.
+    pub fn returned(&self) -> Option<&Value> {
+        self.returned.as_deref()
+    }
+
+    /// What the agent named `agent`, which this one started, has spent.
+    pub fn delegated(&self, agent: &str) -> Spend {
+        self.delegated.get(agent).map(|(spend, _)| *spend).unwrap_or_default()
     }
 
     /// What has been spent, by this agent and by those that it started.
     pub fn spend(&self) -> Spend {
-        self.delegated.values().fold(self.spend, Spend::and)
+        self.delegated.values().map(|(spend, _)| spend).fold(self.spend, Spend::and)
     }
 
     /// The provider's last count of the prompt and how many messages that covers, unless they have changed.
@@ -225,12 +255,12 @@ impl State {
         self.consultation.as_deref()
     }
 
-    /// The latest evaluation of the goal.
+    /// The latest evaluation of the goal, unless the prefix has changed since.
     pub fn evaluation(&self) -> Option<&Evaluation> {
         self.evaluation.as_deref()
     }
 
-    /// Whether that evaluation is of the latest reply, under the present prefix.
+    /// Whether that evaluation is of the latest reply.
     pub fn evaluated(&self) -> bool {
         self.evaluated
     }
@@ -238,6 +268,11 @@ impl State {
     /// How many answers have not met the goal.
     pub fn failed_attempts(&self) -> u64 {
         self.failed_attempts
+    }
+
+    /// How often the run has ended complete. It goes on after that when it is given more to do.
+    pub fn completions(&self) -> u64 {
+        self.completions
     }
 
     /// An upper bound on the next prompt: the provider's last count, and a bound on what is new since.

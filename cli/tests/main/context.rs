@@ -190,6 +190,28 @@ fn an_overflow_that_no_cut_cures_fails_after_a_few_tries() {
 }
 
 #[test]
+fn a_message_that_could_never_fit_is_refused_and_a_large_one_buys_no_idle_summaries() {
+    let run = within(
+        Scenario::new(),
+        16_000,
+        answer(&"NOTES ".repeat(300)),
+        [answer("first")].into_iter().chain((0..12).map(|turn| bash(&format!("echo {turn}")))),
+    );
+    run.run(&["--context-window", "32"]).exits(2).tells("at least 1024");
+    run.run(&WINDOW).exits(0);
+    run.bogie(&["resume", "r", &"word ".repeat(17_000)]).exits(2).tells("put it in a file");
+    run.bogie(&["resume", "r", &"word ".repeat(7_800)]).exits(0);
+    assert!(run.requests_for("summary").len() <= 1);
+}
+
+#[test]
+fn a_summary_that_is_cut_off_gets_a_digest_beside_it() {
+    let run = within(Scenario::new(), 16_000, Reply { hit_cap: true, ..answer("NOTES") }, (0..14).map(talk));
+    run.run(&WINDOW).exits(0);
+    assert!(run.last().mentions("NOTES") && run.last().mentions("last steps before the cut"));
+}
+
+#[test]
 fn a_server_that_counts_nothing_does_not_let_the_context_overflow() {
     let run =
         within(Scenario::new(), 16_000, answer("NOTES"), (0..40).map(|turn| work(turn).costing(0, 0, 0)));

@@ -104,10 +104,13 @@ fn tampering_with_protected_files_voids_the_check_in_any_sandbox() {
         ("off", "tests", "chmod +x tests/t.sh", "tests/t.sh was changed"),
         ("off", "*.sh", "cp tests/t.sh copy; ln -sf ../copy tests/t.sh", "tests/t.sh was changed"),
         ("off", "tests", "echo '*' > tests/.gitignore; mkfifo tests/pipe", "tests/pipe was added"),
+        ("off", "tests", "echo 2 > tests/data/want", "tests/data/want was changed"),
         ("on", "conftest.py", "touch tests/conftest.py", "tests/conftest.py was added"),
     ] {
+        let run = Scenario::new().file("tests/t.sh", "false").file("fixtures/want", "1");
         let run =
-            Scenario::new().file("tests/t.sh", "false").model([bash(tamper), answer("done"), answer("done")]);
+            run.model([bash(&format!("{tamper}; ln -s .. fixtures/loop")), answer("done"), answer("done")]);
+        run.sh("ln -s ../fixtures tests/data");
         run.run(&["--check", "true", "--protect", glob, "--sandbox", sandbox, "--max-attempts", "1"])
             .exits(4)
             .tells(named);
@@ -135,6 +138,30 @@ fn code_that_rewrites_a_protected_test_while_the_check_runs_is_caught() {
     let flags =
         ["--check", "sh build.sh; sh t.sh", "--protect", "t.sh", "--sandbox", "off", "--max-attempts", "1"];
     run.run(&flags).exits(4).tells("t.sh was changed");
+}
+
+#[test]
+fn bytecode_cannot_stand_in_for_a_protected_test() {
+    let forge = "echo pass > weak.py; python3 -c \"import py_compile as c, importlib.util as u; \
+                 c.compile('weak.py', u.cache_from_source('tests/t.py'), invalidation_mode=c.PycInvalidationMode.UNCHECKED_HASH)\"; \
+                 python3 -c 'import tests.t' && echo forged";
+    let run = Scenario::new().file("tests/t.py", "assert False").calls([bash(forge)]);
+    run.run(&["--check", "python3 -c 'import tests.t'", "--protect", "tests/*.py", "--max-attempts", "1"])
+        .exits(4);
+    assert_eq!(run.last().results(), ["forged"]);
+}
+
+#[test]
+fn a_new_goal_has_its_own_attempts_and_none_of_the_old_evidence() {
+    let run = Scenario::new().model_by(|_| answer("done"));
+    run.run(&["--check", "false", "--max-attempts", "1", "--protect", "typo", "--sandbox", "off"])
+        .exits(4)
+        .tells("`typo` matches nothing");
+    run.bogie(&["resume", "r", "again", "--check", "exit 2"]).exits(4).tells("check failed: exit 2");
+    assert_eq!(
+        run.bogie(&["resume", "r", "--without", "goal", "--json"]).exits(0).json()["proofs"],
+        json!([])
+    );
 }
 
 #[test]
@@ -166,6 +193,7 @@ fn a_check_that_cannot_start_is_refused_before_any_spend() {
         ("no-such-program --all", "no-such-program: command not found"),
         ("no-such-program | cat", "no-such-program: command not found"),
         ("./missing.sh", "No such file"),
+        ("sh missing.sh", "No such file"),
         ("./plain.sh", "Permission denied"),
         ("if true; then", "syntax error"),
         ("# make test", "only a comment"),

@@ -77,6 +77,7 @@ fn a_malformed_verdict_is_never_a_pass() {
         answer(r#"{"verdict": "fail", "verdict": "pass", "reason": "x"}"#),
         answer(r#"["pass", "x"]"#),
         Reply { hit_cap: true, ..verdict("pass", "x") },
+        verdict("fail", "x").and(verdict("pass", "x")),
         verdict("probably", "x"),
         verdict("pass", " "),
         http(400, "no"),
@@ -120,9 +121,23 @@ fn the_judge_spends_the_runs_budget_and_goes_on_where_it_stopped() {
         (&summary["usage"]["input_tokens"], run.last().results()),
         (&json!(11100), vec!["one".into()])
     );
-    // A verdict that was paid for is not asked for again.
+    // The files may have changed since the run ended, so its verdict is not taken over.
+    run.bogie(&["resume", "r"]).exits(1).tells("the script has run out");
+}
+
+#[test]
+fn a_judge_that_failed_goes_on_and_no_turn_is_bought_again() {
+    let unsure = [answer("hm"), answer("well"), answer("maybe")];
+    let run = Scenario::new().model(
+        [answer("done"), bash("echo one"), http(400, "no")]
+            .into_iter()
+            .chain(unsure)
+            .chain([verdict("pass", "seen")]),
+    );
+    run.run(&GOAL).exits(1);
+    run.bogie(&["resume", "r"]).exits(1).tells("it answered: maybe");
     run.bogie(&["resume", "r"]).exits(0);
-    assert_eq!(run.requests().len(), 3);
+    assert_eq!((run.requests_for("turn").len(), run.last().results()), (1, vec!["one".into()]));
 }
 
 #[test]

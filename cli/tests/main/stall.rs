@@ -47,7 +47,8 @@ fn repeats_among_real_work_are_left_alone() {
     let tests = by_turn(Scenario::new(), 25, |turn| {
         if turn % 2 == 0 { bash("false") } else { bash(&format!("echo {turn}")) }
     });
-    for run in [polls, tests] {
+    let errors = by_turn(Scenario::new(), 25, |turn| bash(&format!("echo Error: stage {turn}; false")));
+    for run in [polls, tests, errors] {
         run.run(&[]).exits(0);
         assert!(!run.last().mentions("no progress"));
     }

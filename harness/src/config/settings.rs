@@ -14,6 +14,7 @@ use crate::rails::ContextStrategy;
 use crate::rails::diagnostics::DiagnosticsSettings;
 use crate::rails::policy::Rules;
 
+const LEAST_WINDOW: u64 = 1024;
 /// A goal is part of every request.
 const GOAL_BYTES: usize = 16 * 1024;
 
@@ -53,7 +54,7 @@ pub struct Settings {
     /// How long one check may take.
     #[serde(with = "humantime_serde")]
     pub check_timeout: Option<Duration>,
-    /// The most answers in the whole run that may miss the goal.
+    /// The most answers that may miss one goal.
     pub max_attempts: Option<u64>,
     /// How the context is kept within the model's window.
     pub context_strategy: Option<ContextStrategy>,
@@ -153,6 +154,11 @@ impl Settings {
             return Err(Error::refused(format!(
                 "the goal and checks are over {} KiB together; put the checks in a script",
                 GOAL_BYTES >> 9
+            )));
+        }
+        if self.context_window.is_some_and(|window| (1..LEAST_WINDOW).contains(&window)) {
+            return Err(Error::refused(format!(
+                "`context_window` is in tokens, and must be at least {LEAST_WINDOW}"
             )));
         }
         let zeroes = [

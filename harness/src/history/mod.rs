@@ -13,6 +13,7 @@ use crate::error::{Error, Result};
 use crate::home::Home;
 use crate::inbox::{Delivery, Inbox};
 use crate::journal::{self, Contents, Journal};
+pub(crate) use report::REPORT;
 pub use rewind::Patch;
 pub(crate) use summary::Header;
 pub use summary::{Spent, Summary};

@@ -4,6 +4,8 @@ use bogie_rail::{Evidence, Proof, Status};
 
 use super::Summary;
 
+pub(crate) const REPORT: &str = "report.md";
+
 impl Summary {
     /// How the run ended, on what evidence, with which changes and at what cost.
     pub(crate) fn report(&self) -> String {
@@ -15,11 +17,12 @@ impl Summary {
             _ => self.proofs.iter().map(proof).collect::<Vec<_>>().join("\n\n"),
         };
         let spent = format!(
-            "{} as {} in {}\n{} turns, {}",
+            "{} as {} in {}\n{} turn{}, {}",
             self.model,
             self.role,
             self.workspace.display(),
             self.turns,
+            if self.turns == 1 { "" } else { "s" },
             self.usage
         );
         let sections = [

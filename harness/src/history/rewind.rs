@@ -1,5 +1,6 @@
 //! A stored run's changes to files: showing them, taking them back, and branching off before them.
 
+use std::io::Write;
 use std::path::PathBuf;
 use std::time::{Duration, SystemTime};
 
@@ -104,6 +105,10 @@ impl History {
                 if turn == 0 { "before you began".into() } else { format!("after your reply number {turn}") };
             journal
                 .append(note(&format!("The user put your changes to files back as they were {moment}.")))?;
+            let report = std::fs::File::options().append(true).open(self.folder.join(super::REPORT));
+            let _no_report = report.and_then(|mut report| {
+                writeln!(report, "\n## Undone\n\nSince this report, the files were put back to turn {turn}.")
+            });
         }
         Ok(rewound)
     }

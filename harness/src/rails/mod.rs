@@ -29,7 +29,7 @@ use crate::error::{Error, Result};
 use crate::providers::Facts;
 use crate::setup::Setup;
 pub use context::ContextStrategy;
-pub(crate) use context::count_tokens;
+pub(crate) use context::{Context, count_tokens};
 pub(crate) use shell::{Job, Program};
 pub(crate) use site::Site;
 

@@ -46,7 +46,7 @@ impl Rail for Recovery {
         // The note also closes the round of tool calls, inside which thinking may not be left out.
         Ok(Advice::none()
             .warn("the provider refused earlier reasoning, so the run goes on without it")
-            .rewrite(Rewrite::DropReasoning)
-            .note("Your earlier reasoning had to be dropped. Go on with the task."))
+            .note("Your earlier reasoning had to be dropped. Go on with the task.")
+            .rewrite(Rewrite::DropReasoning))
     }
 }

@@ -46,9 +46,7 @@ impl Rail for Stall {
         }
         let known = |wanted: u32| tally.seen.iter().any(|(seen, _)| *seen == wanted);
         let news = calls.iter().any(|(signature, ..)| !known(*signature));
-        let fruitless = calls.iter().all(|(signature, _, output)| {
-            known(*signature) || (output.error && output.text.starts_with("Error: "))
-        });
+        let fruitless = calls.iter().all(|(signature, _, output)| known(*signature) || output.refused);
         let tree = short_hash(own_tree(state));
         if news || tree != tally.tree {
             tally.seen.iter_mut().for_each(|(_, count)| *count = 0);

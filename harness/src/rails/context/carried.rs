@@ -13,7 +13,14 @@ const FILES_NAMED: usize = 30;
 const PLAN_BYTES: usize = 8 * 1024;
 const FAILURE_BYTES: usize = 600;
 
+/// What the model wrote, and whether it ran into the cap.
+pub(super) struct Summary {
+    pub text: String,
+    pub is_cut: bool,
+}
+
 #[derive(Default, Serialize, Deserialize)]
+#[serde(default)]
 pub(super) struct Carried {
     /// The arguments of the last `plan` call.
     plan: String,
@@ -29,7 +36,7 @@ impl Carried {
         &mut self,
         state: &State,
         old: &[Arc<Message>],
-        summary: Option<String>,
+        summary: Option<Summary>,
         digest_bytes: usize,
         archive: &Path,
     ) -> String {
@@ -37,7 +44,9 @@ impl Carried {
         for (call, _) in exchanges(state.messages()).filter(|(_, output)| !output.error) {
             let arguments = call.parsed().unwrap_or_default();
             if call.name == "plan"
-                || (call.name == "more_tools" && arguments.values().any(|value| value == "plan"))
+                || (call.name == "more_tools"
+                    && arguments.get("name").is_some_and(|name| name == "plan")
+                    && arguments.contains_key("arguments"))
             {
                 self.plan = clip(&call.arguments, PLAN_BYTES).into();
             }
@@ -49,8 +58,9 @@ impl Carried {
         self.files.drain(..self.files.len().saturating_sub(FILES_NAMED));
         let (notes, steps) = match summary {
             Some(summary) => {
-                self.summary = summary;
-                ("Your notes", String::new())
+                self.summary = summary.text;
+                // What comes next is last in a summary, and so is lost first.
+                ("Your notes", if summary.is_cut { digest(old, digest_bytes) } else { String::new() })
             }
             None => ("Your notes from earlier", digest(old, digest_bytes)),
         };

@@ -18,7 +18,9 @@ use super::Site;
 use super::progress::replies;
 use crate::agent::Meter;
 use crate::config::Settings;
+use crate::error::Error;
 use crate::providers::{self, Facts};
+use carried::Summary;
 use old::Old;
 use shelf::Shelf;
 pub use strategy::ContextStrategy;
@@ -36,7 +38,7 @@ const LEAST_ROOM: u64 = 6_000;
 /// Cuts after nothing new at which the model is warned, and at which the run ends.
 const IDLE_CUTS: (u8, u8) = (2, 4);
 
-pub(super) struct Context {
+pub(crate) struct Context {
     strategy: ContextStrategy,
     window: u64,
     /// What a prompt may take of the window.
@@ -48,6 +50,7 @@ pub(super) struct Context {
 }
 
 #[derive(Default, Serialize, Deserialize)]
+#[serde(default)]
 struct Memo {
     carried: carried::Carried,
     circles: circles::Circles,
@@ -80,6 +83,19 @@ impl Context {
         }
     }
 
+    /// Refuses a message that no cut could make room for. Once in the journal, it would fail every request.
+    pub fn expect_to_fit(message: &str, facts: &Facts, settings: &Settings) -> Result<(), Error> {
+        let window = providers::window(facts, settings);
+        match (message.len() as u64 > window).then(|| count_tokens(message)).filter(|&tokens| tokens > window)
+        {
+            Some(tokens) => Err(Error::refused(format!(
+                "the message has about {tokens} tokens, and the model's window {window}; put it in a file for the \
+                 agent to read, or give the real window with --context-window"
+            ))),
+            None => Ok(()),
+        }
+    }
+
     fn room(&self, state: &State) -> u64 {
         let overflow = state.memo(self.name()).and_then(|memo| Overflow::deserialize(&memo["overflow"]).ok());
         overflow.filter(|overflow| overflow.window == self.window).map_or(self.room, |overflow| overflow.room)
@@ -105,8 +121,8 @@ impl Context {
         {
             return self.mask(state, &old).map(Some);
         }
-        // What people said is never cut, and may be nearly all that there is.
-        if !overflowed && old.maskable + old.rest < old.total / 10 {
+        // What people said is never cut, and may be nearly all that there is. A summary takes room of its own.
+        if !overflowed && old.maskable + old.rest < old.total / 10 + SUMMARY_TOKENS.min(room / 6) / 2 {
             return Ok(None);
         }
         let mut asked = state.clone();
@@ -120,13 +136,14 @@ impl Context {
 
     fn mask(&self, state: &State, old: &Old<'_>) -> RailResult {
         let rewrite = self.shelf.mask(old.messages, state.rewrites() + 1)?;
-        // The note also closes the round of tool calls, inside which reasoning may not be left out.
+        // The note also closes the round of tool calls, inside which reasoning may not be left out. It comes
+        // first, so that a crash cannot leave a cut without it.
         let note = format!("Old results are now [FILE:LINES] in {}. Go on.", self.shelf.0.display());
-        Ok(Advice::none().rewrite(rewrite).note(note))
+        Ok(Advice::none().note(note).rewrite(rewrite))
     }
 
     /// The model's notes on the context of `asked`. The request extends the last one, so the cache has it.
-    async fn summary(&self, asked: &State, state: &State, room: u64) -> Result<Option<String>, String> {
+    async fn summary(&self, asked: &State, state: &State, room: u64) -> Result<Option<Summary>, String> {
         let (Some(meter), cap) = (&self.meter, SUMMARY_TOKENS.min(room / 6)) else { return Ok(None) };
         let reply = match state.consultation() {
             Some(paid_for) => paid_for.clone(),
@@ -144,7 +161,10 @@ impl Context {
             || Block::calls(&reply.blocks).next().is_some()
         {
             true => Err("the model wrote none".into()),
-            false => Ok(Some(clip(words.trim(), cap as usize * 4).into())),
+            false => Ok(Some(Summary {
+                text: clip(words.trim(), cap as usize * 4).into(),
+                is_cut: reply.stop == Stop::Cut,
+            })),
         }
     }
 
@@ -152,7 +172,7 @@ impl Context {
         &self,
         state: &State,
         old: &Old<'_>,
-        summary: Result<Option<String>, String>,
+        summary: Result<Option<Summary>, String>,
         memo: &mut Memo,
         room: u64,
     ) -> RailResult {
@@ -168,8 +188,8 @@ impl Context {
             memo.carried.replace(state, old.messages, summary.unwrap_or_default(), digest_bytes, &archive);
         // First, because a crash between the two must not lose the plan.
         let advice = advice.remember(serde_json::to_value(&memo)?);
-        let keep = state.messages().len() - old.messages.len();
-        Ok(advice.rewrite(Rewrite::Summary { text, keep }).note("Your earlier turns were summarised. Go on."))
+        let keep = state.messages().len() - old.messages.len() + 1;
+        Ok(advice.note("Your earlier turns were summarised. Go on.").rewrite(Rewrite::Summary { text, keep }))
     }
 
     /// Cuts the context if it is full, or if that pays.

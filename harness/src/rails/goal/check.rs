@@ -44,7 +44,16 @@ pub(crate) async fn expect_to_start(site: &Site, command: &str) -> Result<()> {
         if command.lines().all(|line| line.trim().is_empty() || line.trim().starts_with('#')) {
             return Ok(Some("it is only a comment, and would always pass".into()));
         }
-        let programs = policy::programs(command);
+        let mut programs = policy::programs(command);
+        let words = shlex::split(command).unwrap_or_default();
+        let scripts = words
+            .array_windows()
+            .filter(|[shell, script]| matches!(&**shell, "sh" | "bash") && !script.starts_with('-'));
+        let absent: Vec<_> = scripts
+            .map(|[_, script]| script.clone())
+            .filter(|script| !site.workspace().join(script).exists())
+            .collect();
+        programs.extend(absent.clone());
         let look_up: Vec<_> =
             ["-c", LOOK_UP, "bash"].into_iter().chain(programs.iter().map(String::as_str)).collect();
         if bash(site, &look_up, TRIAL).await?.1 == Some(0) {
@@ -54,6 +63,8 @@ pub(crate) async fn expect_to_start(site: &Site, command: &str) -> Result<()> {
         // In a pipe or a list, a program that is missing does not decide the exit code.
         let missing =
             programs.iter().any(|program| output.contains(&format!(": {program}: command not found")));
+        let missing =
+            missing || absent.iter().any(|script| output.contains(&format!("{script}: No such file")));
         let hint = "\nIf the agent is to make this program, write the check as `test -x PROGRAM && PROGRAM`.";
         io::Result::Ok(
             (missing || matches!(code, Some(126 | 127))).then(|| output.trim_end().to_owned() + hint),

@@ -1,6 +1,6 @@
 //! The `finish` tool: a final answer that can also say "I am blocked".
 
-use bogie_rail::{Effect, Message, Output, Tool, ToolError, ToolSpec, View, async_trait};
+use bogie_rail::{Answer, Effect, Message, Output, Tool, ToolError, ToolSpec, View, async_trait};
 use serde::Deserialize;
 use serde_json::{Value, json};
 
@@ -48,8 +48,9 @@ impl Tool for Finish {
         if summary.trim().is_empty() {
             return Err("`summary` is empty; say what you did, or what you need".into());
         }
-        let mut output = Output::text(if matches!(status, Status::Blocked) { BLOCKED } else { COMPLETE });
-        output.answer = Some(summary);
+        let blocked = matches!(status, Status::Blocked);
+        let mut output = Output::text(if blocked { BLOCKED } else { COMPLETE });
+        output.answer = Some(Answer::new(summary, blocked));
         Ok(output)
     }
 }
@@ -57,5 +58,5 @@ impl Tool for Finish {
 /// Whether the answer in hand is a `finish` with the status `blocked`.
 pub(super) fn gave_up(agent: &View<'_>) -> bool {
     let last = agent.state.messages().last().map(|message| &**message);
-    matches!(last, Some(Message::Result(_, output)) if output.text.starts_with(BLOCKED))
+    matches!(last, Some(Message::Result(_, output)) if output.answer.as_ref().is_some_and(|answer| answer.blocked))
 }

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use bogie_rail::{
-    Advice, Effect, Ending, Limit, Message, Output, Purpose, Rail, RailResult, State, Status, Tool,
+    Advice, Answer, Block, Effect, Ending, Limit, Message, Output, Purpose, Rail, RailResult, State, Tool,
     ToolError, ToolSpec, View, async_trait, clip,
 };
 use serde::{Deserialize, Serialize};
@@ -12,7 +12,7 @@ use serde_json::{Value, json};
 use crate::child::{Child, Parent};
 use crate::config::parse_role;
 use crate::rails::arguments;
-use crate::rails::progress::{own_tree, short_hash};
+use crate::rails::progress::{own_tree, replies, short_hash};
 use crate::workspace;
 
 const MOST_TURNS: u64 = 30;
@@ -43,13 +43,13 @@ impl Verdict {
     }
 }
 
-/// The verdict on `answer`, or the ending of the run if there can be none.
+/// The verdict on `answer`, or what ends the run if there can be none.
 pub(super) async fn ask(
     parent: &Parent,
     state: &State,
     goal: &str,
     answer: &str,
-) -> RailResult<Result<Verdict, Ending>> {
+) -> RailResult<Result<Verdict, Advice>> {
     let mut role = parse_role("judge", "judge".as_ref(), include_str!("judge.md"))?;
     // Nothing would keep an unconfined shell from writing.
     role.rails.retain(|rail| rail != "shell" || parent.setup.config.settings.sandbox.enabled != Some(false));
@@ -73,7 +73,12 @@ pub(super) async fn ask(
     };
     let background: String = parts.iter().filter(|(_, text)| !text.is_empty()).map(quoted).collect();
     let ending = parent.run(Child {
-        name: format!("judge-{}-{}", state.turns(), short_hash(format!("{}{goal}", own_tree(state)))),
+        // A verdict outlasts a crash, but not the run's ending: after that, anyone may have changed the files.
+        name: format!(
+            "judge-{}-{}",
+            state.turns(),
+            short_hash(format!("{} {} {goal}", state.completions(), own_tree(state)))
+        ),
         role,
         purpose: Purpose::Judge,
         task: format!("The goal:\n{goal}{background}"),
@@ -81,16 +86,18 @@ pub(super) async fn ask(
         rails: vec![Arc::new(Ruling)],
     });
     let ending = ending.await?;
-    let cause = match (ending.result.as_deref(), ending.limit) {
-        (_, Some(Limit::Tokens | Limit::Cost)) => return Ok(Err(ending)),
-        (Some(answer), _) => match Verdict::parse(answer) {
-            Some(verdict) => return Ok(Ok(verdict)),
-            None => format!("it answered: {}", clip(answer, 300)),
-        },
-        (None, _) if ending.status == Status::Exhausted => format!("it used its {MOST_TURNS} turns"),
-        (None, _) => ending.reason.unwrap_or_default(),
-    };
-    Ok(Err(Ending::failed(format!("the judge gave no verdict; {cause}"))))
+    if let Some(verdict) = ending.result.as_deref().and_then(Verdict::parse) {
+        return Ok(Ok(verdict));
+    }
+    let failed = |cause: &str| Ending::failed(format!("the judge gave no verdict; {cause}"));
+    Ok(Err(match ending.limit {
+        Some(Limit::Tokens | Limit::Cost) => Advice::none().end(ending),
+        // This judge cannot go on, so a resumed run must give another answer for another judge.
+        Some(_) => Advice::none()
+            .note("Your answer could not be judged. Say where the evidence is.")
+            .end(failed(&format!("it used its {MOST_TURNS} turns"))),
+        None => Advice::none().end(failed(&ending.reason.unwrap_or_default())),
+    }))
 }
 
 /// The judge's own rail, and its tool.
@@ -116,10 +123,23 @@ impl Rail for Ruling {
     }
 
     async fn on_answer(&self, agent: &View<'_>, answer: &str) -> RailResult {
+        let messages = agent.state.messages();
+        let calls = replies(messages).next().map(|last| match &*messages[last] {
+            Message::Assistant(blocks) => Block::calls(blocks).count(),
+            _ => 0,
+        });
+        // Beside other calls it was given unseen, or contradicts another.
+        if Verdict::parse(answer).is_some() && calls <= Some(1) {
+            return Ok(Advice::none());
+        }
         let tries = agent.memo::<u64>().unwrap_or(0) + 1;
-        Ok(match Verdict::parse(answer) {
-            None if tries < TRIES => Advice::none().remember(tries).note("That is no verdict. Call the `verdict` tool, or answer with its JSON arguments and nothing else."),
-            _ => Advice::none(),
+        let again =
+            "That is no verdict. Call `verdict` and no other tool, or answer with only its JSON arguments.";
+        let advice = Advice::none().remember(tries % TRIES).note(again);
+        Ok(if tries < TRIES {
+            advice
+        } else {
+            advice.end(Ending::failed(format!("it answered: {}", clip(answer, 300))))
         })
     }
 }
@@ -144,7 +164,7 @@ impl Tool for Ruling {
         let answer = serde_json::to_string(&arguments::parse::<Verdict>(&self.spec(), arguments)?)?;
         Verdict::parse(&answer).ok_or("`reason` is empty")?;
         let mut output = Output::text("Recorded.");
-        output.answer = Some(answer);
+        output.answer = Some(Answer::new(answer, false));
         Ok(output)
     }
 }

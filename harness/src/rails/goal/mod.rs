@@ -18,6 +18,7 @@ use super::Site;
 use super::progress::{own_tree, short_hash};
 use crate::child::Parent;
 use crate::config::Settings;
+use crate::providers;
 pub(crate) use check::expect_to_start;
 use judge::Outcome;
 use protected::Baseline;
@@ -40,9 +41,12 @@ pub(super) struct Goal {
 }
 
 #[derive(Default, Serialize, Deserialize)]
+#[serde(default)]
 struct Memo {
     /// A hash of the goal as the model last heard it.
     told: String,
+    /// A hash of the goal as it is now, and the attempts that had failed before it was set.
+    set: (String, u64),
     protected: Baseline,
 }
 
@@ -78,6 +82,7 @@ impl Goal {
         if let Some(breach) = baseline.breach(&self.site).await? {
             return Ok(vec![breach]);
         }
+        baseline.drop_bytecode(&self.site);
         let mut proofs = Vec::new();
         for command in &self.checks {
             parent.meter.journal.show(Event::Progress { text: format!("checking: {command}") });
@@ -93,7 +98,11 @@ impl Goal {
     /// What follows from an answer that missed the goal.
     fn send_back(&self, advice: Advice, evaluation: &Evaluation) -> Advice {
         let failed: Vec<_> = evaluation.proofs.iter().filter(|proof| !proof.passed).collect();
-        let share = FAILURES_BYTES / failed.len().max(1);
+        let window = self
+            .parent
+            .as_ref()
+            .map(|parent| providers::window(&parent.facts, &parent.setup.config.settings));
+        let share = FAILURES_BYTES.min(window.unwrap_or(u64::MAX) as usize / 5) / failed.len().max(1);
         let failure = |proof: &&Proof| match proof.by {
             Evidence::Judge => format!("\n\nThe reviewer says: {}", clip(&proof.detail, share)),
             _ => format!("\n\nFailed: {}\n{}", clip(&proof.subject, 300), clip(&proof.detail, share)),
@@ -135,20 +144,37 @@ impl Rail for Goal {
     async fn before_run(&self, agent: &View<'_>) -> RailResult {
         // Taken even with no goal, since one may be set on resume.
         let mut memo = agent.memo::<Memo>().unwrap_or_default();
-        let grew = memo.protected.cover(&self.site).await?;
-        let first = agent.state.turns() == 0 && self.is_set();
-        if first {
-            memo.told = short_hash(self.conditions());
+        let new = memo.protected.cover(&self.site).await?;
+        let warning = |(glob, files): &(String, usize)| match (files, agent.state.turns()) {
+            // A sandbox that is on says this itself.
+            (0, _) if !self.site.policy.enforce => {
+                Some(format!("`{glob}` matches nothing, so it protects nothing"))
+            }
+            (_, 1..) => Some(format!("`{glob}` is protected as it is now, not as it was when the run began")),
+            _ => None,
+        };
+        let advice = new.iter().filter_map(warning).fold(Advice::none(), Advice::warn);
+        let goal = short_hash(self.conditions());
+        let changed = self.is_set() && memo.set.0 != goal;
+        if changed {
+            memo.set = (goal.clone(), agent.state.failed_attempts());
+            memo.told = if agent.state.turns() == 0 { goal } else { memo.told };
         }
-        Ok(if grew || first { Advice::none().remember(serde_json::to_value(memo)?) } else { Advice::none() })
+        Ok(if changed || !new.is_empty() { advice.remember(serde_json::to_value(memo)?) } else { advice })
     }
 
     async fn before_model(&self, agent: &View<'_>) -> RailResult {
-        if self.is_set() && agent.state.failed_attempts() >= self.max_attempts {
+        // Read in place, because the whole memo holds a hash of each protected file.
+        let Some(stored) = agent.state.memo(self.name()).filter(|_| self.is_set()) else {
+            return Ok(Advice::none());
+        };
+        if agent.state.failed_attempts().saturating_sub(stored["set"][1].as_u64().unwrap_or(0))
+            >= self.max_attempts
+        {
             return Ok(Advice::none().end(Ending::exhausted(Limit::Attempts)));
         }
         let told = short_hash(self.conditions());
-        if !self.is_set() || agent.state.memo(self.name()).is_some_and(|memo| memo["told"] == told) {
+        if stored["told"] == told {
             return Ok(Advice::none());
         }
         let memo = Memo { told, ..agent.memo().unwrap_or_default() };
@@ -188,7 +214,7 @@ impl Rail for Goal {
         {
             let verdict = match judge::ask(parent, state, goal, answer).await? {
                 Ok(verdict) => verdict,
-                Err(ending) => return Ok(Advice::none().end(ending)),
+                Err(end) => return Ok(end),
             };
             obstacle = (verdict.verdict == Outcome::Blocked).then(|| verdict.reason.clone());
             evaluation.proofs.push(Proof::new(

@@ -1,7 +1,7 @@
 //! Hashes of the protected files. The sandbox may be off or weak, and cannot stop a new file that matches a
 //! pattern, so a check does not rely on it.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::io::{self, Read};
 use std::os::unix::fs::{MetadataExt, OpenOptionsExt};
 use std::path::Path;
@@ -24,15 +24,26 @@ type Files = BTreeMap<String, String>;
 pub(super) struct Baseline(BTreeMap<String, Files>);
 
 impl Baseline {
-    /// Takes in the patterns that are new, and returns whether there were any.
-    pub async fn cover(&mut self, site: &Arc<Site>) -> RailResult<bool> {
-        let known = self.0.len();
+    /// Takes in the patterns that are new, and returns each with the number of its files.
+    pub async fn cover(&mut self, site: &Arc<Site>) -> RailResult<Vec<(String, usize)>> {
+        let mut new = Vec::new();
         for glob in &site.policy.protect {
             if !self.0.contains_key(glob) {
-                self.0.insert(glob.clone(), survey(site, glob).await?);
+                let files = survey(site, glob).await?;
+                new.push((glob.clone(), files.len()));
+                self.0.insert(glob.clone(), files);
             }
         }
-        Ok(self.0.len() > known)
+        Ok(new)
+    }
+
+    /// Python would run a planted cache in the place of a protected file.
+    pub fn drop_bytecode(&self, site: &Site) {
+        let sources = self.0.values().flat_map(Files::keys).filter(|path| path.ends_with(".py"));
+        let caches: BTreeSet<_> =
+            sources.map(|path| site.workspace().join(path).with_file_name("__pycache__")).collect();
+        // This follows no link.
+        caches.iter().for_each(|cache| drop(std::fs::remove_dir_all(cache)));
     }
 
     /// A failed proof that names what differs, if anything does.
@@ -64,28 +75,34 @@ impl Baseline {
 async fn survey(site: &Arc<Site>, glob: &str) -> RailResult<Files> {
     let (site, glob) = (site.clone(), glob.to_owned());
     let files = tokio::task::spawn_blocking(move || {
-        let walk = |top| {
-            let mut walk = ignore::WalkBuilder::new(top);
-            walk.standard_filters(false)
-                .filter_entry(|entry| entry.file_name() != ".git" && !is_cache(entry.path()))
-                .build()
-        };
         let name = |path: &Path| path.strip_prefix(site.workspace()).unwrap_or(path).to_owned();
         // A pattern such as `tests/*` also matches the caches that running the tests leaves there.
         let named = |top: &Path| top.file_name().is_some_and(|name| glob.contains(&*name.to_string_lossy()));
-        let tops = site
-            .policy
-            .matches(&glob)
-            .into_iter()
-            .filter(|top| named(top) || !name(top).ancestors().any(is_cache));
-        let files = tops
-            .flat_map(walk)
-            .flatten()
-            .filter(|entry| entry.file_type().is_some_and(|kind| !kind.is_dir()));
-        let entry = |path: &Path| {
-            (name(path).to_string_lossy().into(), hash(path).unwrap_or_else(|error| error.kind().to_string()))
-        };
-        files.map(|file| entry(file.path())).collect()
+        let mut pending = site.policy.matches(&glob);
+        pending.retain(|top| named(top) || !name(top).ancestors().any(is_cache));
+        let (mut files, mut entered) = (Files::new(), BTreeSet::new());
+        pending.sort();
+        while let Some(path) = pending.pop() {
+            if path.is_symlink() || !path.is_dir() {
+                files.insert(
+                    name(&path).to_string_lossy().into(),
+                    hash(&path).unwrap_or_else(|error| error.kind().to_string()),
+                );
+            }
+            // A linked folder counts too, unless it lies outside the workspace, where the agent cannot write.
+            let folder = path
+                .canonicalize()
+                .ok()
+                .filter(|real| real.is_dir() && (!path.is_symlink() || real.starts_with(site.workspace())));
+            if folder.is_some_and(|real| entered.insert(real)) {
+                let inner =
+                    std::fs::read_dir(&path).into_iter().flatten().flatten().map(|entry| entry.path());
+                pending.extend(
+                    inner.filter(|path| !path.ends_with(".git") && !is_cache(path)).collect::<BTreeSet<_>>(),
+                );
+            }
+        }
+        files
     });
     Ok(files.await?)
 }

@@ -1,0 +1,128 @@
+//! What a flow's journal records. Each of its agents has a journal of its own.
+
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+
+use crate::Amount;
+
+/// Something that happened in a flow.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(tag = "event", rename_all = "snake_case")]
+#[non_exhaustive]
+pub enum FlowEvent {
+    /// The run is of a flow.
+    Began {
+        /// Its name for people.
+        name: String,
+        /// Its file, or the name of a built-in flow.
+        source: String,
+        /// What it was given.
+        args: Value,
+        /// Decides all of its random numbers.
+        seed: u64,
+    },
+    /// A step is about to be done, or taken up again.
+    Started {
+        /// A hash of its inputs, its place among equal steps, and how often it has had to run again.
+        step: String,
+        /// `agent`, `exec`, `merge` or `human`.
+        kind: String,
+        /// Its name for people.
+        label: String,
+        /// The phase that it belongs to, if any.
+        phase: String,
+    },
+    /// A step is done, well or badly.
+    Ended {
+        /// The step.
+        step: String,
+        /// What the flow was given.
+        outcome: Value,
+        /// What it spent.
+        spent: Amount,
+        /// The trees of the flow's workspace before and after it, if they differ.
+        trees: Option<[String; 2]>,
+        /// What the flow's clock shows from here on, in milliseconds since 1970.
+        clock: u64,
+    },
+    /// The flow was given the outcomes that an earlier process recorded, in this order.
+    Replayed {
+        /// The steps.
+        steps: Vec<String>,
+    },
+    /// A step waits for a person.
+    Asked {
+        /// The step.
+        step: String,
+        /// What it asks.
+        inquiry: Inquiry,
+    },
+    /// A person answered a step's latest question.
+    Answered {
+        /// The step.
+        step: String,
+        /// The answer.
+        value: Value,
+    },
+    /// Steps are under way that may change the workspace before its next checkpoint.
+    Acting,
+    /// A worktree was made.
+    Branched {
+        /// Its name.
+        worktree: String,
+        /// The tree that it began with.
+        tree: String,
+    },
+    /// A worktree's changes are in the workspace.
+    Merged {
+        /// Its name.
+        worktree: String,
+        /// Its tree at that time.
+        tree: String,
+    },
+    /// A member of a team changed its board or sent a message.
+    Posted {
+        /// The team.
+        team: String,
+        /// The member.
+        member: String,
+        /// What it did.
+        post: Value,
+    },
+    /// The flow said something to the user.
+    Logged {
+        /// What.
+        text: String,
+    },
+    /// The flow gave its result.
+    Returned {
+        /// The result.
+        value: Value,
+        /// Its own part of the report, in Markdown.
+        report: Option<String>,
+    },
+}
+
+/// A question for a person, and the answers that it takes.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+#[non_exhaustive]
+pub struct Inquiry {
+    /// The question.
+    pub text: String,
+    /// The only answers, unless there are none.
+    pub options: Vec<String>,
+    /// The JSON Schema that the answer must fit.
+    pub schema: Option<Value>,
+    /// Whether it is answered with `accept`, `reject` or comments.
+    pub gate: bool,
+    /// The id of the call, if a policy asks about one.
+    pub call: Option<String>,
+}
+
+impl Inquiry {
+    /// A question that takes any words.
+    pub fn new(text: impl Into<String>) -> Self {
+        Self { text: text.into(), ..Self::default() }
+    }
+}

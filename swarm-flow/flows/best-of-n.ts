@@ -1,0 +1,38 @@
+import { defineFlow } from "bogie";
+
+export default defineFlow({
+  meta: {
+    name: "best-of-n",
+    description: "Several agents try the task, each in a worktree, and the best attempt is merged.",
+    group: "Built in",
+    input: {
+      type: "object",
+      properties: { task: { type: "string" }, check: { type: "string" }, n: { type: "integer", minimum: 1, default: 3 } },
+      required: ["task"],
+      additionalProperties: false,
+    },
+  },
+  async run(wf, { task, check, n }: { task: string; check?: string; n: number }) {
+    wf.phase("attempt");
+    const attempt = (_: unknown, index: number) => () =>
+      wf.agent(task, { label: `attempt ${index + 1}`, worktree: true, check });
+    const attempts = await wf.parallel(Array.from({ length: n }, attempt));
+    const good = attempts.filter((each) => each.ok);
+    if (good.length === 0) return wf.stop(`no attempt succeeded: ${attempts.map((each) => !each.ok && each.reason)}`);
+
+    wf.phase("choose");
+    let best = good[0];
+    if (good.length > 1) {
+      const shown = good.map((each, index) => `## Attempt ${index + 1}\n${each.value}\n${each.diff}`).join("\n\n");
+      const number = { type: "integer", minimum: 1, maximum: good.length };
+      const choice = await wf.agent<{ best: number }>(
+        `Choose the attempt that does this task best. None is applied yet.\n\n${task}\n\n${shown}`,
+        { role: "reviewer", label: "choose", schema: { type: "object", properties: { best: number }, required: ["best"] } },
+      );
+      if (!choice.ok) return wf.stop(`no attempt was chosen: ${choice.reason}`);
+      best = good[choice.value.best - 1];
+    }
+    const merged = await wf.merge(best);
+    return merged.ok ? best.value : wf.stop(merged.reason);
+  },
+});

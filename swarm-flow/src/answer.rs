@@ -1,0 +1,98 @@
+//! From the words that a person typed to the value that a step asked for.
+
+use bogie_rail::{Inquiry, suggest};
+use serde::{Deserialize, Serialize};
+use serde_json::{Value, json};
+
+use crate::schema::Schema;
+
+/// A person's ruling at a [gate](crate::Wf::gate), with whatever else they said.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(tag = "decision", content = "comments", rename_all = "snake_case")]
+pub enum Decision {
+    /// Go on.
+    Accept(String),
+    /// Stop.
+    Reject(String),
+    /// Do it again, as the comments say.
+    Revise(String),
+}
+
+/// The answer that `words` give to `inquiry`, or why they give none.
+pub fn read_answer(inquiry: &Inquiry, words: &str) -> Result<Value, String> {
+    let words = words.trim();
+    if words.is_empty() {
+        return Err("the answer is empty".into());
+    }
+    if inquiry.gate {
+        return ruling(words).map(|decision| json!(decision));
+    }
+    if !inquiry.options.is_empty() {
+        let options = || inquiry.options.iter().map(String::as_str);
+        let chosen = options()
+            .find(|option| *option == words)
+            .or(options().find(|option| option.to_lowercase() == words.to_lowercase()));
+        return chosen.map(Value::from).ok_or_else(|| {
+            format!("`{words}` is not an answer to this question; {}", suggest(words, options()))
+        });
+    }
+    let Some(wanted) = &inquiry.schema else { return Ok(words.into()) };
+    let schema = Schema::new(wanted).map_err(|error| error.to_string())?;
+    let plain = match words.to_lowercase().as_str() {
+        "yes" | "true" if wanted["type"] == "boolean" => true.into(),
+        "no" | "false" if wanted["type"] == "boolean" => false.into(),
+        _ => Value::from(words),
+    };
+    let read =
+        schema.read(words).or_else(|problems| schema.check(&plain).map(|()| plain).map_err(|_| problems));
+    read.map_err(|problems| format!("the answer must fit {wanted}, but {problems}"))
+}
+
+fn ruling(words: &str) -> Result<Decision, String> {
+    let (first, rest) = words.split_once([' ', ':', ',', '.', '\n']).unwrap_or((words, ""));
+    Ok(match (first.to_lowercase().as_str(), rest.trim()) {
+        ("accept" | "accepted" | "approve" | "approved" | "yes" | "y" | "ok", "") => {
+            Decision::Accept(String::new())
+        }
+        ("no" | "n" | "rejected", "") => Decision::Reject(String::new()),
+        ("reject", reason) if reason.is_empty() || words[first.len()..].starts_with(':') => {
+            Decision::Reject(reason.into())
+        }
+        ("revise", "") => return Err("say what to revise".into()),
+        ("revise", comments) if words[first.len()..].starts_with(':') => Decision::Revise(comments.into()),
+        // "Reject empty names" and "yes, but …" are comments.
+        _ => Decision::Revise(words.into()),
+    })
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn only_a_plain_yes_or_no_settles_a_gate() {
+        for (words, expected) in [
+            ("Accept.", Decision::Accept("".into())),
+            ("no", Decision::Reject("".into())),
+            ("reject: too costly", Decision::Reject("too costly".into())),
+            ("Reject empty names", Decision::Revise("Reject empty names".into())),
+            ("yes, but shorter", Decision::Revise("yes, but shorter".into())),
+            ("revise: shorter", Decision::Revise("shorter".into())),
+        ] {
+            assert_eq!(ruling(words), Ok(expected));
+        }
+    }
+
+    #[test]
+    fn words_become_the_type_that_the_schema_asks_for() {
+        let read = |kind: &str, words| {
+            let mut inquiry = Inquiry::new("?");
+            inquiry.schema = Some(json!({"type": kind}));
+            read_answer(&inquiry, words).ok()
+        };
+        assert_eq!(
+            [read("integer", "12"), read("string", "12"), read("boolean", "Yes"), read("integer", "a dozen")],
+            [Some(json!(12)), Some(json!("12")), Some(json!(true)), None]
+        );
+    }
+}

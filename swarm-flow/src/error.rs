@@ -1,0 +1,56 @@
+//! Why a flow cannot go on. An agent's failure is none of these: it is an [`Outcome`](crate::Outcome).
+
+use bogie_rail::Ending;
+
+/// What unwinds a flow.
+#[derive(Clone, Debug, PartialEq, thiserror::Error)]
+#[non_exhaustive]
+pub enum Error {
+    /// The flow, or what it was given, is wrong. Each line is one problem.
+    #[error("{0}")]
+    Invalid(String),
+    /// The flow ends here, and not with a result.
+    #[error("{}", .0.reason.as_deref().unwrap_or_default())]
+    Ends(Ending),
+}
+
+pub(crate) type Result<T, E = Error> = std::result::Result<T, E>;
+
+impl Error {
+    pub(crate) fn invalid(cause: impl std::fmt::Display) -> Self {
+        Self::Invalid(cause.to_string())
+    }
+
+    /// Says where a fault lies, on each of its lines.
+    pub(crate) fn within(self, place: &str) -> Self {
+        match self {
+            Self::Invalid(cause) => Self::Invalid(
+                cause.lines().map(|line| format!("{place}: {line}")).collect::<Vec<_>>().join("\n"),
+            ),
+            other => other,
+        }
+    }
+}
+
+impl From<Error> for Ending {
+    fn from(error: Error) -> Self {
+        match error {
+            Error::Invalid(cause) => Self::failed(cause),
+            Error::Ends(ending) => ending,
+        }
+    }
+}
+
+/// Reads `value`, with a suggestion for a key that is not known.
+pub(crate) fn parsed<T: serde::de::DeserializeOwned>(value: &serde_json::Value) -> Result<T> {
+    T::deserialize(value).map_err(|error| {
+        let message = error.to_string();
+        Error::invalid(match message.strip_prefix("unknown field `").and_then(|rest| rest.split_once('`')) {
+            Some((key, expected)) => {
+                let hint = bogie_rail::suggest(key, expected.split('`').skip(1).step_by(2));
+                format!("unknown key `{}`; {hint}", bogie_rail::clip(key, 100))
+            }
+            None => bogie_rail::clip(&message, 400).into(),
+        })
+    })
+}

@@ -1,0 +1,209 @@
+//! A flow that has been read from a file: a script or a graph.
+
+use std::io::Read;
+use std::path::{Path, PathBuf};
+
+use serde::{Deserialize, Serialize};
+use serde_json::{Value, json};
+
+use crate::error::{Error, Result};
+use crate::graph::Graph;
+use crate::schema::Schema;
+use crate::script::Script;
+use crate::{Library, Wf, arguments};
+
+const SOURCE_BYTES: u64 = 256 * 1024;
+
+/// What a flow says of itself.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+#[non_exhaustive]
+pub struct Meta {
+    /// Its name, or else that of its file.
+    pub name: String,
+    /// One line for people.
+    pub description: String,
+    /// The heading that it is listed under.
+    pub group: Option<String>,
+    /// A JSON Schema for its input.
+    pub input: Option<Value>,
+}
+
+/// A flow that is ready to run.
+#[non_exhaustive]
+pub struct Flow {
+    /// What it says of itself.
+    pub meta: Meta,
+    /// What [`Library::open`] finds it by from any folder: its path, or the name of a built-in flow.
+    pub source: String,
+    folder: PathBuf,
+    body: Body,
+}
+
+enum Body {
+    Script(Script),
+    Graph(Graph),
+}
+
+/// What a flow that finished gives.
+#[derive(Clone, Debug, Default, PartialEq)]
+#[non_exhaustive]
+pub struct Returned {
+    /// Its result.
+    pub value: Value,
+    /// The result for a terminal.
+    pub text: String,
+    /// Its own part of the report, in Markdown.
+    pub report: Option<String>,
+}
+
+impl From<Value> for Returned {
+    fn from(value: Value) -> Self {
+        let text = value.as_str().map_or_else(|| format!("{value:#}"), Into::into);
+        Self { text: if value.is_null() { String::new() } else { text }, value, report: None }
+    }
+}
+
+/// The text of a flow's file, or of one that it imports.
+pub(crate) fn read_source(path: &Path) -> Result<String> {
+    let mut text = String::new();
+    let read = match path.metadata() {
+        Ok(file) if !file.is_file() => Err(std::io::Error::other("it is not a plain file")),
+        Ok(file) if file.len() > SOURCE_BYTES => {
+            Err(std::io::Error::other(format!("it is larger than {} KiB", SOURCE_BYTES >> 10)))
+        }
+        _ => std::fs::File::open(path).and_then(|file| file.take(SOURCE_BYTES).read_to_string(&mut text)),
+    };
+    read.map_err(|error| Error::invalid(format!("{}: {error}", path.display())))?;
+    Ok(text.trim_start_matches('\u{feff}').replace("\r\n", "\n").replace('\r', "\n"))
+}
+
+impl Flow {
+    /// The flow in `text`, which is of the kind that the ending of `path` says.
+    pub async fn parse(path: &Path, text: &str) -> Result<Self> {
+        let source = path.display().to_string();
+        let (mut meta, body) =
+            match path.extension().unwrap_or_default().to_string_lossy().to_lowercase().as_str() {
+                "ts" | "mts" | "js" | "mjs" => {
+                    Script::load(&source, text).await.map(|(meta, script)| (meta, Body::Script(script)))?
+                }
+                kind @ ("json" | "yaml" | "yml") => {
+                    let (meta, graph) =
+                        Graph::parse(text, kind == "json").map_err(|error| error.within(&source))?;
+                    (meta, Body::Graph(graph))
+                }
+                _ => {
+                    return Err(Error::invalid(format!(
+                        "{source}: a flow's file ends in .ts, .js, .yaml or .json"
+                    )));
+                }
+            };
+        if meta.name.trim().is_empty() {
+            meta.name = path.file_stem().unwrap_or_default().to_string_lossy().into();
+        }
+        Ok(Self { meta, source, folder: path.parent().unwrap_or(path).into(), body })
+    }
+
+    /// Lists every problem that shows without running it. `role` says what is wrong with a role's name.
+    pub async fn check(
+        &self,
+        library: &Library,
+        role: &(dyn Fn(&str) -> Option<String> + Sync),
+    ) -> Result<()> {
+        let problems = self.problems(library, role, Vec::new()).await;
+        if problems.is_empty() {
+            Ok(())
+        } else {
+            Err(Error::Invalid(problems.join("\n")).within(&self.source))
+        }
+    }
+
+    /// `callers` are the graphs that lead to this one.
+    pub(crate) async fn problems(
+        &self,
+        library: &Library,
+        role: &(dyn Fn(&str) -> Option<String> + Sync),
+        mut callers: Vec<String>,
+    ) -> Vec<String> {
+        let mut problems = Vec::from_iter(
+            self.meta
+                .input
+                .as_ref()
+                .and_then(|input| Schema::new(input).err())
+                .map(|error| format!("input: {error}")),
+        );
+        if let Body::Graph(graph) = &self.body {
+            callers.push(self.source.clone());
+            problems.extend(graph.problems(&self.meta, library, &self.folder, role, callers).await);
+        }
+        problems
+    }
+
+    /// Whether it is a graph in which a person is asked.
+    pub fn has_gate(&self) -> bool {
+        matches!(&self.body, Body::Graph(graph) if graph.has_gate())
+    }
+
+    /// A graph as a Mermaid chart. A script has no fixed shape.
+    pub fn mermaid(&self) -> Option<String> {
+        match &self.body {
+            Body::Graph(graph) => Some(graph.mermaid()),
+            Body::Script(_) => None,
+        }
+    }
+
+    /// The input for these words of a command line. `given` holds what the run's own flags say, such as `check`;
+    /// `prepare` gets all of it, and other flows the fields that their schema names.
+    pub async fn prepare(&self, argv: &[String], given: Value) -> Result<Value> {
+        let mut whole = json!({"argv": argv});
+        let given = given.as_object().into_iter().flatten().filter(|(_, value)| !value.is_null());
+        given.clone().for_each(|(name, value)| whole[name] = value.clone());
+        if let Body::Script(script) = &self.body
+            && let Some(args) = script.call("prepare", whole).await?
+        {
+            return self.accept(args);
+        }
+        let schema = self.meta.input.clone().unwrap_or_default();
+        let mut args = arguments::parse(argv, &schema)?;
+        for (name, value) in given.filter(|(name, _)| schema["properties"].get(name).is_some()) {
+            if args[name].is_null() {
+                args[name] = value.clone();
+            }
+        }
+        self.accept(args)
+    }
+
+    /// `args` with the schema's defaults, if they fit it.
+    pub fn accept(&self, mut args: Value) -> Result<Value> {
+        let Some(schema) = &self.meta.input else { return Ok(args) };
+        if let Some(fields) = args.as_object_mut() {
+            for (name, field) in schema["properties"].as_object().into_iter().flatten() {
+                field.get("default").map(|default| fields.entry(name).or_insert(default.clone()));
+            }
+        }
+        let unfit = |problems| Error::Invalid(problems).within(&format!("the input of {}", self.meta.name));
+        Schema::new(schema)?.check(&args).map(|()| args).map_err(unfit)
+    }
+
+    /// The name that it wants for a run with these `args`.
+    pub async fn id(&self, args: &Value) -> Result<Option<String>> {
+        let Body::Script(script) = &self.body else { return Ok(None) };
+        match script.call("id", args.clone()).await? {
+            None | Some(Value::Null) => Ok(None),
+            Some(Value::String(id)) => Ok(Some(id)),
+            Some(_) => Err(Error::invalid("`id` must return a string").within(&self.source)),
+        }
+    }
+
+    /// Runs it at `wf`, on `args` that it has [accepted](Self::accept).
+    pub async fn run(&self, wf: &Wf, args: Value) -> Result<Returned> {
+        let mut wf = wf.clone();
+        wf.folder.clone_from(&self.folder);
+        match &self.body {
+            Body::Script(script) => script.run(wf, args).await,
+            Body::Graph(graph) => {
+                graph.run(&wf, args).await.map(Returned::from).map_err(|error| error.within(&self.source))
+            }
+        }
+    }
+}

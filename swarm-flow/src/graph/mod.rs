@@ -1,0 +1,119 @@
+//! Flows written as JSON or YAML. A graph is data, so all of it can be checked before anything is spent.
+
+mod check;
+mod mermaid;
+mod order;
+mod read;
+mod reference;
+mod run;
+mod shape;
+
+use std::collections::BTreeSet;
+
+use serde_json::Value;
+
+use crate::{AgentOptions, ExecOptions};
+use reference::{Condition, Reference, Template, templates_in};
+
+/// Names that a graph gives to things other than nodes.
+const RESERVED: [&str; 5] = ["input", "item", "index", "round", "previous"];
+
+pub(crate) struct Graph {
+    nodes: Vec<Node>,
+    output: Option<Value>,
+    /// What was wrong in reading it. They are kept, so that they are listed with all the rest.
+    faults: Vec<String>,
+}
+
+struct Node {
+    name: String,
+    kind: Kind,
+    needs: Vec<String>,
+    when: Vec<Condition>,
+    for_each: Option<Reference>,
+    /// How many items at once.
+    limit: usize,
+    allow_failure: bool,
+}
+
+enum Kind {
+    Agent {
+        prompt: Template,
+        checks: Vec<Template>,
+        options: Box<AgentOptions>,
+    },
+    Command {
+        command: Template,
+        options: ExecOptions,
+    },
+    Constant(Value),
+    Gate {
+        question: Template,
+        revises: Option<String>,
+        rounds: u64,
+    },
+    Flow {
+        name: String,
+        input: Value,
+    },
+    Loop {
+        nodes: Vec<Node>,
+        until: Vec<Condition>,
+        max: u64,
+    },
+    /// It could not be read.
+    Broken,
+}
+
+impl Node {
+    /// The references in its work, apart from those of a loop's nodes.
+    fn own_references(&self) -> Vec<Reference> {
+        let templates = match &self.kind {
+            Kind::Agent { prompt, checks, .. } => checks.iter().chain([prompt]).cloned().collect(),
+            Kind::Command { command: text, .. } | Kind::Gate { question: text, .. } => vec![text.clone()],
+            Kind::Constant(value) | Kind::Flow { input: value, .. } => {
+                templates_in(value).into_iter().flatten().collect()
+            }
+            Kind::Loop { .. } | Kind::Broken => Vec::new(),
+        };
+        templates.iter().flat_map(Template::references).cloned().collect()
+    }
+
+    /// The names outside itself that it refers to or needs.
+    fn mentions(&self) -> BTreeSet<String> {
+        let heading =
+            self.when.iter().map(|condition| condition.subject.clone()).chain(self.for_each.clone());
+        let mut names: BTreeSet<_> = heading
+            .chain(self.own_references())
+            .map(|reference| reference.name)
+            .chain(self.needs.clone())
+            .collect();
+        match &self.kind {
+            Kind::Gate { revises, .. } => names.extend(revises.clone()),
+            Kind::Loop { nodes, until, .. } => {
+                let inner = nodes
+                    .iter()
+                    .flat_map(Self::mentions)
+                    .chain(until.iter().map(|condition| condition.subject.name.clone()));
+                names.extend(inner.filter(|name| nodes.iter().all(|node| node.name != *name)));
+            }
+            _ => {}
+        }
+        names
+    }
+}
+
+/// `nodes`, and those in their loops.
+fn all(nodes: &[Node]) -> Vec<&Node> {
+    let inner = |node| match node {
+        &Node { kind: Kind::Loop { ref nodes, .. }, .. } => all(nodes),
+        _ => Vec::new(),
+    };
+    nodes.iter().chain(nodes.iter().flat_map(inner)).collect()
+}
+
+impl Graph {
+    pub fn has_gate(&self) -> bool {
+        all(&self.nodes).iter().any(|node| matches!(node.kind, Kind::Gate { .. }))
+    }
+}

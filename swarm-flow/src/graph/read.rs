@@ -1,0 +1,203 @@
+//! From a graph's text to its nodes. A fault in one node does not hide those in the others.
+
+use bogie_rail::{clip, suggest};
+use serde::de::DeserializeOwned;
+use serde_json::{Map, Value, json};
+
+use super::reference::{Condition, Reference, Template, is_name, templates_in};
+use super::{Graph, Kind, Node, RESERVED, all};
+use crate::error::{Error, Result, parsed};
+use crate::{AgentOptions, ExecOptions, Meta, Place};
+
+const MOST_NODES: usize = 500;
+const DEEPEST: usize = 4;
+const MOST_ROUNDS: u64 = 1000;
+const GATE_ROUNDS: u64 = 3;
+const AT_ONCE: usize = 8;
+const COMMON: [&str; 5] = ["needs", "when", "for_each", "limit", "allow_failure"];
+/// Each kind of node, and the further keys that it takes.
+const KINDS: [(&str, &[&str]); 6] = [
+    ("agent", &["role", "model", "schema", "check", "goal", "timeout", "max_turns", "worktree"]),
+    ("command", &["timeout", "repeatable"]),
+    ("constant", &[]),
+    ("gate", &["revises", "rounds"]),
+    ("flow", &["input"]),
+    ("loop", &["until", "max"]),
+];
+
+impl Graph {
+    pub fn parse(text: &str, is_json: bool) -> Result<(Meta, Self)> {
+        let options = serde_saphyr::options! { strict_booleans: true };
+        let yaml = serde_saphyr::from_str_with_options::<Value>(text, options)
+            .map_err(|error| error.without_snippet().to_string());
+        let document = match yaml {
+            // A JSON parser would keep the last of two nodes with one name.
+            Err(cause) if cause.contains("duplicate") => Err(cause),
+            _ if is_json => serde_json::from_str(text).map_err(|error| error.to_string()),
+            yaml => yaml,
+        };
+        let Value::Object(mut top) = document.map_err(|cause| Error::invalid(clip(&cause, 400)))? else {
+            return Err(Error::invalid("a graph is a map with the key `nodes`"));
+        };
+        let mut reader = Reader::default();
+        let (nodes, output) =
+            (reader.nodes(top.remove("nodes").unwrap_or_default(), 0), top.remove("output"));
+        if all(&nodes).len() > MOST_NODES {
+            return Err(Error::invalid(format!("a graph may have at most {MOST_NODES} nodes")));
+        }
+        reader.place = "output".into();
+        output.iter().flat_map(templates_in).for_each(|template| drop(reader.note(template)));
+        reader.place = "meta".into();
+        if let Some(Value::Object(meta)) = top.remove("meta") {
+            top.extend(meta);
+        }
+        reader.keep_known(&mut top, &["name", "description", "group", "input", "nodes", "output"]);
+        let meta = reader.note(parsed(&top.into())).unwrap_or_default();
+        Ok((meta, Self { nodes, output, faults: reader.faults }))
+    }
+}
+
+#[derive(Default)]
+struct Reader {
+    place: String,
+    faults: Vec<String>,
+}
+
+impl Reader {
+    fn note<T>(&mut self, result: Result<T, impl std::fmt::Display>) -> Option<T> {
+        result.map_err(|cause| self.fault(cause)).ok()
+    }
+
+    fn fault(&mut self, cause: impl std::fmt::Display) {
+        self.faults.push(format!("{}: {cause}", self.place));
+    }
+
+    fn keep_known(&mut self, fields: &mut Map<String, Value>, known: &[&str]) {
+        fields.retain(|key, _| {
+            let unknown =
+                || format!("unknown key `{}`; {}", clip(key, 100), suggest(key, known.iter().copied()));
+            self.note(known.contains(&key.as_str()).then_some(()).ok_or_else(unknown)).is_some()
+        });
+    }
+
+    fn take<T: DeserializeOwned>(&mut self, fields: &mut Map<String, Value>, key: &str) -> Option<T> {
+        self.note(parsed(&fields.remove(key)?).map_err(|error| format!("`{key}`: {error}")))
+    }
+
+    /// One string or a list of them, each read by `parse`.
+    fn list<T>(
+        &mut self,
+        fields: &mut Map<String, Value>,
+        key: &str,
+        parse: impl Fn(&str) -> Result<T, String>,
+    ) -> Vec<T> {
+        fields.get_mut(key).filter(|value| value.is_string()).into_iter().for_each(|one| *one = json!([one]));
+        let texts: Vec<String> = self.take(fields, key).unwrap_or_default();
+        texts.iter().filter_map(|text| self.note(parse(text))).collect()
+    }
+
+    fn count(&mut self, fields: &mut Map<String, Value>, key: &str) -> Option<u64> {
+        let count: u64 = self.take(fields, key)?;
+        self.note(
+            (1..=MOST_ROUNDS)
+                .contains(&count)
+                .then_some(count)
+                .ok_or(format!("`{key}` must be from 1 to {MOST_ROUNDS}")),
+        )
+    }
+
+    fn nodes(&mut self, nodes: Value, depth: usize) -> Vec<Node> {
+        match nodes {
+            Value::Object(nodes) if !nodes.is_empty() && depth <= DEEPEST => {
+                nodes.into_iter().map(|(name, node)| self.node(name, node, depth)).collect()
+            }
+            _ => {
+                self.place = if depth == 0 { "nodes".into() } else { self.place.clone() };
+                self.fault(format!(
+                    "expected a map from each node's name to the node, with loops at most {DEEPEST} deep"
+                ));
+                Vec::new()
+            }
+        }
+    }
+
+    fn node(&mut self, name: String, node: Value, depth: usize) -> Node {
+        self.place = clip(&name, 100).replace('\n', " ");
+        if !is_name(&name) || RESERVED.contains(&name.as_str()) {
+            self.fault(format!(
+                "a name is letters, digits, `_` and `-`, and none of {}",
+                RESERVED.join(", ")
+            ));
+        }
+        let fields = &mut node.as_object().cloned().unwrap_or_default();
+        let (needs, when) =
+            (self.list(fields, "needs", |name| Ok(name.into())), self.list(fields, "when", Condition::parse));
+        let for_each =
+            self.take::<String>(fields, "for_each").and_then(|text| self.note(Reference::parse(&text)));
+        let limit = self.count(fields, "limit").map_or(AT_ONCE, |limit| limit as usize);
+        let allow_failure = self.take(fields, "allow_failure").unwrap_or(false);
+        let kind = match KINDS.iter().filter(|(kind, _)| fields.contains_key(*kind)).collect::<Vec<_>>()[..] {
+            [(kind, keys)] => {
+                self.keep_known(fields, &[&[*kind], *keys, &COMMON].concat());
+                self.kind(kind, fields, depth)
+            }
+            _ => self.note(Err(format!(
+                "a node has exactly one of the keys {}",
+                KINDS.map(|(kind, _)| kind).join(", ")
+            ))),
+        };
+        Node { name, kind: kind.unwrap_or(Kind::Broken), needs, when, for_each, limit, allow_failure }
+    }
+
+    fn template(&mut self, fields: &mut Map<String, Value>, key: &str) -> Template {
+        let text = self.take::<String>(fields, key);
+        let parse = |text: String| {
+            if text.trim().is_empty() { Err(format!("`{key}` is empty")) } else { Template::parse(&text) }
+        };
+        text.and_then(|text| self.note(parse(text))).unwrap_or_default()
+    }
+
+    fn value(&mut self, value: Value) -> Value {
+        templates_in(&value).into_iter().for_each(|template| drop(self.note(template)));
+        value
+    }
+
+    fn kind(&mut self, kind: &str, fields: &mut Map<String, Value>, depth: usize) -> Option<Kind> {
+        Some(match kind {
+            "agent" => {
+                let (prompt, checks) =
+                    (self.template(fields, kind), self.list(fields, "check", Template::parse));
+                let options: AgentOptions = self.note(parsed(&fields.clone().into())).unwrap_or_default();
+                if matches!(options.worktree, Place::Worktree(_)) {
+                    self.fault("`worktree` is true or false");
+                }
+                Kind::Agent { prompt, checks, options: options.into() }
+            }
+            "command" => {
+                let command = self.template(fields, kind);
+                Kind::Command {
+                    command,
+                    options: self.note(parsed::<ExecOptions>(&fields.clone().into())).unwrap_or_default(),
+                }
+            }
+            "constant" => Kind::Constant(self.value(fields.remove(kind)?)),
+            "gate" => Kind::Gate {
+                question: self.template(fields, kind),
+                revises: self.take(fields, "revises"),
+                rounds: self.count(fields, "rounds").unwrap_or(GATE_ROUNDS),
+            },
+            "flow" => Kind::Flow {
+                input: self.value(fields.remove("input").unwrap_or(json!({}))),
+                name: self.take(fields, kind)?,
+            },
+            _ => {
+                if !fields.contains_key("max") {
+                    self.fault("a loop needs `max`, the most rounds");
+                }
+                let (until, max) =
+                    (self.list(fields, "until", Condition::parse), self.count(fields, "max").unwrap_or(1));
+                Kind::Loop { nodes: self.nodes(fields.remove(kind)?, depth + 1), until, max }
+            }
+        })
+    }
+}

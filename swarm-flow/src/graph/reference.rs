@@ -1,0 +1,268 @@
+//! `${node.field}` in a graph's text, and conditions over such references. Neither can compute anything.
+
+use std::cmp::Ordering;
+use std::fmt;
+
+use serde_json::{Map, Value};
+
+/// The values that references can reach, by name.
+pub(super) type Values = Map<String, Value>;
+
+/// A name and a path of fields and indexes under it.
+#[derive(Clone, Debug, PartialEq)]
+pub(super) struct Reference {
+    pub name: String,
+    pub path: Vec<String>,
+}
+
+pub(super) fn is_name(name: &str) -> bool {
+    !name.is_empty() && name.chars().all(|c| c.is_alphanumeric() || "_-".contains(c))
+}
+
+impl Reference {
+    /// Takes it with or without its `${…}`.
+    pub fn parse(text: &str) -> Result<Self, String> {
+        let inner = text.trim().strip_prefix("${").and_then(|rest| rest.strip_suffix('}')).unwrap_or(text);
+        let dotted = inner.trim().replace('[', ".").replace(']', "");
+        let mut parts: Vec<String> = dotted.split('.').map(Into::into).collect();
+        match parts.iter().all(|part| is_name(part)) {
+            true => Ok(Self { name: parts.remove(0), path: parts }),
+            false => Err(format!(
+                "`{}` is no reference such as ${{node.field}}; write $${{ for a plain ${{",
+                bogie_rail::clip(text, 80)
+            )),
+        }
+    }
+
+    /// Anything under a node that gave null is null.
+    pub fn get(&self, values: &Values) -> Option<Value> {
+        let mut value = values.get(&self.name)?;
+        for (index, part) in self.path.iter().enumerate() {
+            value = match value {
+                Value::Null => return Some(Value::Null),
+                Value::Array(items) if part == "length" && index + 1 == self.path.len() => {
+                    return Some(items.len().into());
+                }
+                Value::Array(items) => items.get(part.parse::<usize>().ok()?)?,
+                other => other.get(part)?,
+            };
+        }
+        Some(value.clone())
+    }
+
+    pub fn need(&self, values: &Values) -> Result<Value, String> {
+        self.get(values).ok_or_else(|| format!("{self} has no value"))
+    }
+}
+
+impl fmt::Display for Reference {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "${{{}{}}}", self.name, self.path.iter().map(|part| format!(".{part}")).collect::<String>())
+    }
+}
+
+/// Text with references in it. What a reference gives is never read as a template itself.
+#[derive(Clone, Debug, Default)]
+pub(super) struct Template(Vec<(String, Option<Reference>)>);
+
+impl Template {
+    pub fn parse(mut text: &str) -> Result<Self, String> {
+        let mut pieces = Vec::new();
+        while let Some((before, rest)) = text.split_once("${") {
+            if let Some(before) = before.strip_suffix('$') {
+                pieces.push((format!("{before}${{"), None));
+                text = rest;
+                continue;
+            }
+            let (inner, after) = rest.split_once('}').ok_or("a `${` has no `}`")?;
+            pieces.push((before.into(), Some(Reference::parse(inner)?)));
+            text = after;
+        }
+        pieces.push((text.into(), None));
+        Ok(Self(pieces))
+    }
+
+    pub fn references(&self) -> impl Iterator<Item = &Reference> {
+        self.0.iter().filter_map(|(_, reference)| reference.as_ref())
+    }
+
+    /// The reference that is the whole of it, and so keeps its type.
+    pub fn sole(&self) -> Option<&Reference> {
+        self.references()
+            .next()
+            .filter(|_| self.0.len() == 2 && self.0.iter().all(|(text, _)| text.is_empty()))
+    }
+
+    fn render(
+        &self,
+        values: &Values,
+        mut place: impl FnMut(String) -> Result<String, String>,
+    ) -> Result<String, String> {
+        let mut piece = |(text, reference): &(String, Option<Reference>)| {
+            Ok(match reference.as_ref().map(|reference| reference.need(values)).transpose()? {
+                None => text.clone(),
+                Some(Value::String(value)) => text.clone() + &place(value)?,
+                Some(Value::Null) => text.clone() + &place(String::new())?,
+                Some(other) => text.clone() + &place(other.to_string())?,
+            })
+        };
+        self.0.iter().map(&mut piece).collect()
+    }
+
+    pub fn text(&self, values: &Values) -> Result<String, String> {
+        self.render(values, Ok)
+    }
+
+    /// Values reach the shell as variables, so that no quoting around a reference can turn one into code.
+    pub fn command(&self, values: &Values) -> Result<String, String> {
+        let mut settings = Vec::new();
+        let command = self.render(values, |value| {
+            let name = format!("bogie_{}", settings.len());
+            settings
+                .push(format!("{name}={}\n", shlex::try_quote(&value).map_err(|error| error.to_string())?));
+            Ok(format!("\"${{{name}}}\""))
+        })?;
+        Ok(settings.concat() + &command)
+    }
+}
+
+/// The templates in each string of `value`.
+pub(super) fn templates_in(value: &Value) -> Vec<Result<Template, String>> {
+    match value {
+        Value::String(text) => vec![Template::parse(text)],
+        Value::Array(items) => items.iter().flat_map(templates_in).collect(),
+        Value::Object(fields) => fields.values().flat_map(templates_in).collect(),
+        _ => Vec::new(),
+    }
+}
+
+/// `value` with its references filled in. A field whose sole reference has no value is left out.
+pub(super) fn fill(value: &Value, values: &Values) -> Result<Option<Value>, String> {
+    Ok(Some(match value {
+        Value::String(text) => match Template::parse(text)? {
+            template if template.sole().is_some() => {
+                return Ok(template.sole().and_then(|sole| sole.get(values)));
+            }
+            template => template.text(values)?.into(),
+        },
+        Value::Array(items) => items
+            .iter()
+            .map(|item| fill(item, values).map(Option::unwrap_or_default))
+            .collect::<Result<_, _>>()?,
+        Value::Object(fields) => {
+            let filled = fields.iter().filter_map(|(name, field)| {
+                Some(fill(field, values).transpose()?.map(|field| (name.clone(), field)))
+            });
+            filled.collect::<Result<Map<_, _>, _>>()?.into()
+        }
+        other => other.clone(),
+    }))
+}
+
+/// `[not] REFERENCE [OPERATOR LITERAL]`.
+#[derive(Clone, Debug)]
+pub(super) struct Condition {
+    pub text: String,
+    negated: bool,
+    pub subject: Reference,
+    pub comparison: Option<(&'static str, Value)>,
+}
+
+impl Condition {
+    pub fn parse(text: &str) -> Result<Self, String> {
+        let wrong = || {
+            format!(
+                "`{}` is no condition such as `a.ok`, `not a.ok` or `a.kind == \"bug\"`; a list of them must all hold",
+                bogie_rail::clip(text, 80)
+            )
+        };
+        let rest = text.trim().strip_prefix("not ").or(text.trim().strip_prefix('!'));
+        let body = rest.unwrap_or(text);
+        let (subject, comparison) = body.split_at(body.find(['=', '!', '<', '>']).unwrap_or(body.len()));
+        let compared = ["==", "!=", "<=", ">=", "<", ">"].into_iter().find_map(|operator| {
+            let literal = comparison.strip_prefix(operator)?.trim();
+            let quoted = literal
+                .strip_prefix('\'')
+                .and_then(|rest| rest.strip_suffix('\''))
+                .filter(|inner| !inner.contains('\''));
+            Some((operator, quoted.map(Value::from).or_else(|| serde_json::from_str(literal).ok())?))
+        });
+        if compared.is_none() && !comparison.is_empty() {
+            return Err(wrong());
+        }
+        Ok(Self {
+            text: text.into(),
+            negated: rest.is_some(),
+            subject: Reference::parse(subject).map_err(|_| wrong())?,
+            comparison: compared,
+        })
+    }
+
+    pub fn holds(&self, values: &Values) -> bool {
+        let value = self.subject.get(values).unwrap_or_default();
+        let holds = match &self.comparison {
+            None => {
+                !(value.is_null()
+                    || value == false
+                    || value == 0
+                    || value == ""
+                    || value.as_array().is_some_and(Vec::is_empty))
+            }
+            Some((operator, literal)) => {
+                let order = value
+                    .as_f64()
+                    .zip(literal.as_f64())
+                    .and_then(|(value, literal)| value.partial_cmp(&literal));
+                match order.or((value == *literal).then_some(Ordering::Equal)) {
+                    Some(Ordering::Equal) => matches!(*operator, "==" | "<=" | ">="),
+                    Some(Ordering::Less) => matches!(*operator, "!=" | "<=" | "<"),
+                    Some(Ordering::Greater) => matches!(*operator, "!=" | ">=" | ">"),
+                    None => *operator == "!=",
+                }
+            }
+        };
+        holds != self.negated
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    fn values() -> Values {
+        json!({"a": {"n": 2, "list": ["x", "${a.n}"], "word": "a<b"}, "skipped": null})
+            .as_object()
+            .cloned()
+            .unwrap()
+    }
+
+    #[test]
+    fn conditions_compare_and_negate() {
+        let holds = |text| Condition::parse(text).map(|condition| condition.holds(&values())).ok();
+        for text in [
+            "a.n",
+            "${a.n} == 2.0",
+            "a.n>=2",
+            "a.list.length < 3",
+            "a.word == 'a<b'",
+            "not skipped.ok",
+            "a.n != \"2\"",
+            "!a.none",
+        ] {
+            assert_eq!(holds(text), Some(true), "{text}");
+        }
+        assert_eq!(
+            ["a.n > 2", "a.n = 2", "a.n && a.n", "a.word == b"].map(holds),
+            [Some(false), None, None, None]
+        );
+    }
+
+    #[test]
+    fn a_value_is_never_read_as_a_template() {
+        let text = |template| Template::parse(template).and_then(|template| template.text(&values()));
+        assert_eq!(text("${a.list[1]} $${a.n} $x ${skipped.x}!"), Ok("${a.n} ${a.n} $x !".into()));
+        assert_eq!(text("${a.none}"), Err("${a.none} has no value".into()));
+    }
+}

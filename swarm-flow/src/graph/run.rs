@@ -1,0 +1,242 @@
+//! Runs a graph with the operators. Each node starts as soon as those that it waits for have ended.
+
+use std::collections::{BTreeSet, HashMap};
+use std::sync::{Arc, Mutex, PoisonError};
+
+use bogie_rail::Ending;
+use futures_util::StreamExt;
+use futures_util::future::BoxFuture;
+use futures_util::stream::FuturesUnordered;
+use serde_json::{Value, json};
+
+use super::order::Order;
+use super::reference::{Values, fill};
+use super::{Graph, Kind, Node};
+use crate::error::{Error, Result};
+use crate::{Decision, Outcome, Session, Wf};
+
+impl Graph {
+    pub async fn run(&self, wf: &Wf, input: Value) -> Result<Value> {
+        if !self.faults.is_empty() {
+            return Err(Error::Invalid(self.faults.join("\n")));
+        }
+        let values = run_all(&self.nodes, wf, Values::from_iter([("input".into(), input)])).await?;
+        let last = self
+            .nodes
+            .iter()
+            .rfind(|node| !matches!(node.kind, Kind::Gate { .. }))
+            .and_then(|node| values.get(&node.name));
+        match &self.output {
+            Some(output) => fill(output, &values).map(Option::unwrap_or_default).map_err(Error::Invalid),
+            None => Ok(last.cloned().unwrap_or_default()),
+        }
+    }
+}
+
+/// One pass over a list of nodes.
+struct Pass<'a> {
+    nodes: &'a [Node],
+    order: Order,
+    wf: &'a Wf,
+    /// The agents that a gate may send back.
+    sessions: Mutex<HashMap<&'a str, Arc<Session>>>,
+}
+
+/// Returns `values` with those of `nodes`. A node that is skipped gives null.
+fn run_all<'a>(nodes: &'a [Node], wf: &'a Wf, mut values: Values) -> BoxFuture<'a, Result<Values>> {
+    Box::pin(async move {
+        let pass = &Pass { nodes, order: Order::of(nodes), wf, sessions: Mutex::default() };
+        let (mut begun, mut ended, mut skipped) = (BTreeSet::new(), BTreeSet::new(), BTreeSet::new());
+        let (mut running, mut failure) = (FuturesUnordered::new(), None);
+        loop {
+            for &index in pass.order.sorted.iter().filter(|_| failure.is_none()) {
+                if !pass.order.waits[index].is_subset(&ended) || !begun.insert(index) {
+                    continue;
+                }
+                let (node, needs) = (&nodes[index], &pass.order.needs[index]);
+                if (!needs.is_empty() && needs.is_subset(&skipped))
+                    || !node.when.iter().all(|condition| condition.holds(&values))
+                {
+                    values.insert(node.name.clone(), Value::Null);
+                    [&mut ended, &mut skipped].into_iter().for_each(|set| _ = set.insert(index));
+                } else {
+                    let known = values.clone();
+                    running.push(async move { (index, pass.node(index, known).await) });
+                }
+            }
+            // What is under way when a node fails is paid for, so it may finish.
+            match running.next().await {
+                Some((index, Ok(news))) => {
+                    values.extend(news);
+                    ended.insert(index);
+                }
+                Some((index, Err(error))) => failure = failure.or(Some(error.within(&nodes[index].name))),
+                None if failure.is_none() && ended.len() < nodes.len() => {
+                    return Err(Error::invalid("the nodes wait for one another in a cycle"));
+                }
+                None => return failure.map_or(Ok(values), Err),
+            }
+        }
+    })
+}
+
+impl<'a> Pass<'a> {
+    /// The value of one node and, after a gate, those that were made again.
+    async fn node(&self, index: usize, mut values: Values) -> Result<Values> {
+        let (node, redone) = (&self.nodes[index], &self.order.redone[index]);
+        let (Kind::Gate { question, rounds, .. }, Some((&revised, between))) =
+            (&node.kind, redone.split_first())
+        else {
+            return Ok(Values::from_iter([(node.name.clone(), self.value(node, &values).await?)]));
+        };
+        let mut comments = Vec::new();
+        loop {
+            let said = match self.wf.gate(question.text(&values).map_err(Error::Invalid)?).await? {
+                Decision::Accept(_) => break,
+                Decision::Revise(_) if comments.len() as u64 == *rounds => {
+                    return Err(Wf::stop(&format!(
+                        "{}: it was not accepted after {rounds} rounds of comments",
+                        node.name
+                    )));
+                }
+                Decision::Revise(said) => said,
+                Decision::Reject(reason) => return Err(rejected(node, &reason)),
+            };
+            let revised = &self.nodes[revised];
+            let session = self
+                .sessions
+                .lock()
+                .unwrap_or_else(PoisonError::into_inner)
+                .get(revised.name.as_str())
+                .cloned();
+            let session = session.ok_or_else(|| {
+                Wf::stop(&format!("{}: {} was skipped, and cannot be revised", node.name, revised.name))
+            })?;
+            let prompt = format!(
+                "A person sent your work back with these comments. Revise it, and give your whole answer again.\n\n{said}"
+            );
+            values.insert(revised.name.clone(), self.ask(revised, &session, prompt).await?);
+            for other in between.iter().map(|&other| &self.nodes[other]) {
+                let wanted = other.when.iter().all(|condition| condition.holds(&values));
+                let value = if wanted { self.value(other, &values).await? } else { Value::Null };
+                values.insert(other.name.clone(), value);
+            }
+            comments.push(said);
+        }
+        values.retain(|name, _| redone.iter().any(|&other| self.nodes[other].name == *name));
+        values.insert(node.name.clone(), json!({"comments": comments}));
+        Ok(values)
+    }
+
+    async fn value(&self, node: &'a Node, values: &Values) -> Result<Value> {
+        let Some(list) = &node.for_each else { return self.work(node, values, node.name.clone()).await };
+        let items = match list.need(values).map_err(Error::Invalid)? {
+            Value::Array(items) => items,
+            Value::Null => Vec::new(),
+            _ => return Err(Error::invalid(format!("`for_each` needs a list, and {list} is none"))),
+        };
+        // Each item gets a copy of the values, so the list itself is left out unless it is referred to.
+        let mut values = values.clone();
+        if !matches!(node.kind, Kind::Loop { .. }) {
+            let wanted = node.own_references();
+            values.retain(|name, _| wanted.iter().any(|reference| reference.name == *name));
+        }
+        let values = &values;
+        let one = |(index, item): (usize, Value)| async move {
+            let mut values = values.clone();
+            values.extend([("item".into(), item), ("index".into(), index.into())]);
+            self.work(node, &values, format!("{}[{index}]", node.name)).await
+        };
+        Ok(Wf::parallel(items.into_iter().enumerate().map(one).collect::<Vec<_>>(), node.limit).await?.into())
+    }
+
+    async fn work(&self, node: &'a Node, values: &Values, label: String) -> Result<Value> {
+        let filled = |value| fill(value, values).map(Option::unwrap_or_default).map_err(Error::Invalid);
+        match &node.kind {
+            Kind::Agent { prompt, checks, options } => {
+                let mut options = (**options).clone();
+                options.check = checks
+                    .iter()
+                    .map(|check| check.command(values))
+                    .collect::<Result<_, _>>()
+                    .map_err(Error::Invalid)?;
+                options.label = Some(label);
+                let session = Arc::new(self.wf.agent_session(options));
+                self.sessions
+                    .lock()
+                    .unwrap_or_else(PoisonError::into_inner)
+                    .insert(&node.name, session.clone());
+                self.ask(node, &session, prompt.text(values).map_err(Error::Invalid)?).await
+            }
+            Kind::Command { command, options } => {
+                let mut options = options.clone();
+                options.label = Some(label);
+                let outcome = self.wf.exec(command.command(values).map_err(Error::Invalid)?, options).await?;
+                let value = json!({"ok": outcome.ok, "code": outcome.more.get("code"), "output": outcome.more.get("output")});
+                settle(node, outcome).map(|_| value)
+            }
+            Kind::Constant(value) => filled(value),
+            Kind::Gate { question, .. } => {
+                match self.wf.gate(question.text(values).map_err(Error::Invalid)?).await? {
+                    Decision::Accept(_) => Ok(json!({"comments": []})),
+                    Decision::Reject(reason) => Err(rejected(node, &reason)),
+                    Decision::Revise(said) => Err(Wf::stop(&format!(
+                        "{}: it was sent back, but revises no node: {said}",
+                        node.name
+                    ))),
+                }
+            }
+            Kind::Flow { name, input } => settle(node, self.wf.flow(name, filled(input)?).await?),
+            Kind::Loop { nodes, until, max } => {
+                let mut previous = Value::Null;
+                for round in 1..=*max {
+                    let (mut inner, wf) = (values.clone(), self.wf.phase(&format!("{label} {round}")));
+                    inner.extend([("round".into(), round.into()), ("previous".into(), previous)]);
+                    let mut inner = run_all(nodes, &wf, inner).await?;
+                    let done = if until.is_empty() {
+                        round == *max
+                    } else {
+                        until.iter().all(|condition| condition.holds(&inner))
+                    };
+                    inner.retain(|name, _| nodes.iter().any(|node| node.name == *name));
+                    previous = inner.into();
+                    if done {
+                        return Ok(previous);
+                    }
+                }
+                settle(
+                    node,
+                    Outcome::failure(
+                        "exhausted",
+                        format!("`until` did not hold within the limit of {max} rounds"),
+                    ),
+                )
+                .map(|_| previous)
+            }
+            Kind::Broken => Err(Error::invalid("it could not be read")),
+        }
+    }
+
+    /// An agent's answer. What it did in a worktree is merged.
+    async fn ask(&self, node: &Node, session: &Session, prompt: String) -> Result<Value> {
+        let outcome = session.ask(prompt, <_>::default()).await?;
+        let merged = match outcome.worktree().filter(|_| outcome.ok) {
+            Some(worktree) => Some(self.wf.merge(worktree).await?).filter(|merged| !merged.ok),
+            None => None,
+        };
+        settle(node, merged.unwrap_or(outcome))
+    }
+}
+
+/// A failure ends the graph, unless the node allows it and so gives null.
+fn settle(node: &Node, outcome: Outcome) -> Result<Value> {
+    if outcome.ok || node.allow_failure {
+        Ok(outcome.value)
+    } else {
+        Err(Error::Ends(outcome.ending(&node.name)))
+    }
+}
+
+fn rejected(node: &Node, reason: &str) -> Error {
+    Error::Ends(Ending::blocked(format!("{}: it was rejected. {reason}", node.name).trim()))
+}

@@ -1,0 +1,50 @@
+//! Flows of agents that keep to a budget and survive a crash.
+//!
+//! The operators are the methods of [`Wf`]. A [`Flow`] is a script or a graph that compiles to them. Agents,
+//! commands and people are reached only through a [`Host`].
+//!
+//! ```
+//! use std::sync::Arc;
+//!
+//! use bogie_swarm_flow::{AgentOptions, Rehearsal, Runner, Wf};
+//!
+//! # tokio::runtime::Builder::new_current_thread().build().unwrap().block_on(async {
+//! let runner = Runner::new(Arc::new(Rehearsal::default()));
+//! let reviews = runner.run(async |wf| {
+//!     let review = |file| wf.agent(format!("Review {file}."), AgentOptions::role("reviewer"));
+//!     Ok(Wf::compact(Wf::parallel(["a.rs", "b.rs"].map(review), 8).await?))
+//! });
+//! assert_eq!(reviews.await.unwrap().len(), 2);
+//! # });
+//! ```
+
+mod answer;
+mod arguments;
+mod error;
+mod flow;
+mod graph;
+mod host;
+mod library;
+mod past;
+mod rehearsal;
+mod runner;
+mod schema;
+mod script;
+mod session;
+mod wf;
+mod work;
+
+pub use answer::{Decision, read_answer};
+pub use error::Error;
+pub use flow::{Flow, Meta, Returned};
+pub use host::{Host, Performed, Step};
+pub use library::Library;
+pub use past::Past;
+pub use rehearsal::Rehearsal;
+pub use runner::Runner;
+pub use session::Session;
+pub use wf::{Limits, Stage, Wf};
+pub use work::{AgentOptions, ExecOptions, Membership, Outcome, Place, Work};
+
+/// Type declarations for the module `bogie`, which scripts import.
+pub const DECLARATIONS: &str = include_str!("../flows/bogie.d.ts");

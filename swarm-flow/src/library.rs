@@ -1,0 +1,92 @@
+//! Finds flows by name.
+
+use std::collections::BTreeSet;
+use std::path::{Path, PathBuf};
+
+use bogie_rail::suggest;
+
+use crate::Flow;
+use crate::error::{Error, Result};
+use crate::flow::read_source;
+
+const BUILT_IN: [(&str, &str); 8] = [
+    ("solo", include_str!("../flows/solo.ts")),
+    ("plan-execute", include_str!("../flows/plan-execute.ts")),
+    ("review-loop", include_str!("../flows/review-loop.ts")),
+    ("best-of-n", include_str!("../flows/best-of-n.ts")),
+    ("map-reduce", include_str!("../flows/map-reduce.ts")),
+    ("debate", include_str!("../flows/debate.ts")),
+    ("team", include_str!("../flows/team.ts")),
+    ("spec", include_str!("../flows/spec.ts")),
+];
+const ENDINGS: [&str; 7] = ["ts", "mts", "js", "mjs", "yaml", "yml", "json"];
+
+/// The built-in flows, and then those in some folders. A built-in name always means the same.
+#[derive(Clone, Debug, Default)]
+pub struct Library {
+    folders: Vec<PathBuf>,
+}
+
+impl Library {
+    /// An earlier folder's flow hides a later one's of the same name.
+    pub fn new(folders: Vec<PathBuf>) -> Self {
+        Self { folders }
+    }
+
+    /// The source of a built-in flow.
+    pub fn built_in(name: &str) -> Option<&'static str> {
+        BUILT_IN.iter().find(|(known, _)| known.eq_ignore_ascii_case(name)).map(|(_, text)| *text)
+    }
+
+    /// Every name that [`open`](Self::open) knows.
+    pub fn names(&self) -> Vec<String> {
+        let own: BTreeSet<_> =
+            self.files().map(|(name, _)| name).filter(|name| Self::built_in(name).is_none()).collect();
+        BUILT_IN.iter().map(|(name, _)| (*name).into()).chain(own).collect()
+    }
+
+    /// Files such as `bogie.d.ts` and `audit.test.json`, and those that begin with `_`, are no flows.
+    fn files(&self) -> impl Iterator<Item = (String, PathBuf)> {
+        let entries =
+            self.folders.iter().flat_map(|folder| std::fs::read_dir(folder).into_iter().flatten().flatten());
+        entries.filter_map(|entry| {
+            let file = entry.file_name().to_str()?.to_lowercase();
+            let (name, ending) = file.split_once('.')?;
+            (ENDINGS.contains(&ending) && !name.is_empty() && !name.starts_with('_'))
+                .then(|| (name.into(), entry.path()))
+        })
+    }
+
+    /// The flow with this name, or at this path from `folder`.
+    pub async fn open(&self, name: &str, folder: &Path) -> Result<Flow> {
+        if let Some(text) = Self::built_in(name) {
+            let mut flow = Flow::parse(format!("{name}.ts").as_ref(), text).await?;
+            flow.source = name.to_lowercase();
+            return Ok(flow);
+        }
+        let found: Vec<_> = self
+            .files()
+            .filter(|(known, _)| known.eq_ignore_ascii_case(name))
+            .map(|(_, path)| path)
+            .collect();
+        let path = match &found[..] {
+            _ if name.contains(['/', '.']) => {
+                std::path::absolute(folder.join(name)).map_err(Error::invalid)?
+            }
+            [first, second, ..] if first.parent() == second.parent() => {
+                return Err(Error::invalid(format!(
+                    "both {} and {} are named `{name}`; keep one",
+                    first.display(),
+                    second.display()
+                )));
+            }
+            [first, ..] => first.clone(),
+            [] => {
+                let hint = suggest(name, self.names().iter().map(String::as_str));
+                return Err(Error::invalid(format!("unknown flow `{name}`; {hint}")));
+            }
+        };
+        let text = read_source(&path)?;
+        Flow::parse(&path.canonicalize().unwrap_or(path), &text).await
+    }
+}

@@ -1,0 +1,196 @@
+//! What earlier processes did of a flow, and which of it may be replayed.
+//!
+//! Each process gives outcomes to the flow in some order. A step may have seen, through the flow or through the
+//! workspace, whatever was given before it began, so it is replayed only once all of that has been.
+
+use std::collections::{HashMap, HashSet};
+
+use bogie_rail::{Amount, Event, FlowEvent, Inquiry, Record, Status};
+use serde::Deserialize;
+use serde_json::Value;
+
+use crate::Outcome;
+
+/// A flow's records, folded.
+#[derive(Debug, Default)]
+pub struct Past {
+    /// The latest step of each key.
+    steps: HashMap<String, Earlier>,
+    processes: Vec<Process>,
+    replayed: HashSet<String>,
+    logged: HashMap<String, usize>,
+    /// The flow ended badly, so its failed agents get another try.
+    retry: bool,
+}
+
+#[derive(Debug, Default)]
+struct Process {
+    /// The steps whose outcomes it gave to the flow, in order.
+    given: Vec<String>,
+    /// How many of those have been replayed.
+    matched: usize,
+}
+
+#[derive(Clone, Debug)]
+pub(crate) struct Earlier {
+    pub id: String,
+    pub generation: u64,
+    is_agent: bool,
+    /// The process in which it began, and how many outcomes that had given by then.
+    began: (usize, usize),
+    pub end: Option<End>,
+    inquiry: Option<Inquiry>,
+    answer: Option<Value>,
+}
+
+#[derive(Clone, Debug)]
+pub(crate) struct End {
+    /// The place of its record in the journal.
+    pub order: usize,
+    pub outcome: Outcome,
+    pub spent: Amount,
+    pub clock: u64,
+}
+
+impl Earlier {
+    pub fn answer(&self) -> Option<(Inquiry, Value)> {
+        self.inquiry.clone().zip(self.answer.clone())
+    }
+}
+
+/// A step's id is its key and its generation.
+fn split(id: &str) -> (&str, u64) {
+    id.rsplit_once('-').map_or((id, 0), |(key, generation)| (key, generation.parse().unwrap_or(0)))
+}
+
+impl Past {
+    /// Folds a flow's journal.
+    pub fn of(records: &[Record]) -> Self {
+        let mut past = Self { processes: vec![Process::default()], ..Self::default() };
+        for (order, record) in records.iter().enumerate() {
+            match &record.event {
+                Event::Opened { .. } => past.processes.push(Process::default()),
+                Event::Ended(ending) => {
+                    past.retry = matches!(ending.status, Status::Failed | Status::Blocked)
+                }
+                Event::Flow(event) => past.apply(event, order),
+                _ => {}
+            }
+        }
+        past
+    }
+
+    fn apply(&mut self, event: &FlowEvent, order: usize) {
+        let process = self.processes.len() - 1;
+        match event {
+            FlowEvent::Started { step, kind, .. } => {
+                let (key, generation) = split(step);
+                self.retry = false;
+                match self.named(step) {
+                    Some(known) => known.end = None,
+                    None => {
+                        let began = (process, self.processes[process].given.len());
+                        let (id, is_agent) = (step.clone(), kind == "agent");
+                        self.steps.insert(
+                            key.into(),
+                            Earlier {
+                                id,
+                                generation,
+                                is_agent,
+                                began,
+                                end: None,
+                                inquiry: None,
+                                answer: None,
+                            },
+                        );
+                    }
+                }
+            }
+            FlowEvent::Ended { step, outcome, spent, clock, .. } => {
+                self.processes[process].given.push(step.clone());
+                if let (Some(known), Ok(outcome)) = (self.named(step), Outcome::deserialize(outcome)) {
+                    known.end = Some(End { order, outcome, spent: *spent, clock: *clock });
+                }
+            }
+            FlowEvent::Replayed { steps } => self.processes[process].given.extend_from_slice(steps),
+            FlowEvent::Asked { step, inquiry } => {
+                self.named(step)
+                    .into_iter()
+                    .for_each(|known| (known.inquiry, known.answer) = (Some(inquiry.clone()), None));
+            }
+            FlowEvent::Answered { step, value } => {
+                self.named(step).into_iter().for_each(|known| known.answer = Some(value.clone()))
+            }
+            FlowEvent::Logged { text } => *self.logged.entry(text.clone()).or_default() += 1,
+            _ => {}
+        }
+    }
+
+    fn named(&mut self, id: &str) -> Option<&mut Earlier> {
+        self.steps.get_mut(split(id).0).filter(|known| known.id == id)
+    }
+
+    /// The questions that the last process left open, each with its step, oldest first.
+    pub fn questions(records: &[Record]) -> Vec<(String, Inquiry)> {
+        let opened = records.iter().rposition(|record| matches!(record.event, Event::Opened { .. }));
+        let mut open = Vec::new();
+        for record in &records[opened.unwrap_or(0)..] {
+            match &record.event {
+                Event::Flow(FlowEvent::Asked { step, inquiry }) => open.push((step.clone(), inquiry.clone())),
+                Event::Flow(FlowEvent::Answered { step, .. }) => open.retain(|(asking, _)| asking != step),
+                _ => {}
+            }
+        }
+        open
+    }
+
+    pub(crate) fn step(&self, key: &str) -> Option<&Earlier> {
+        self.steps.get(key)
+    }
+
+    /// Whether all that came before the step has been replayed.
+    pub(crate) fn is_due(&self, step: &Earlier) -> bool {
+        self.processes[step.began.0].matched >= step.began.1
+    }
+
+    /// Whether the step is an agent that the machine or the provider failed, in a flow that then ended badly.
+    pub(crate) fn deserves_retry(&self, step: &Earlier) -> bool {
+        self.retry
+            && step.is_agent
+            && step.end.as_ref().is_some_and(|end| end.outcome.status.as_deref() == Some("failed"))
+    }
+
+    pub(crate) fn mark_replayed(&mut self, id: &str) {
+        self.replayed.insert(id.into());
+        for process in &mut self.processes {
+            while process.given.get(process.matched).is_some_and(|next| self.replayed.contains(next)) {
+                process.matched += 1;
+            }
+        }
+    }
+
+    /// The step has a new outcome, so what came after the old one no longer follows.
+    pub(crate) fn unmark(&mut self, id: &str) {
+        if self.replayed.remove(id) {
+            for process in &mut self.processes {
+                process.matched = process.given[..process.matched]
+                    .iter()
+                    .position(|given| given == id)
+                    .unwrap_or(process.matched);
+            }
+        }
+    }
+
+    /// Whether the last process that got anywhere finished a step that has not been replayed.
+    pub(crate) fn has_diverged(&self) -> bool {
+        self.processes
+            .iter()
+            .rfind(|process| !process.given.is_empty())
+            .is_some_and(|last| last.matched < last.given.len())
+    }
+
+    /// Whether an earlier process logged this line, which is then crossed off.
+    pub(crate) fn was_logged(&mut self, text: &str) -> bool {
+        self.logged.get_mut(text).filter(|count| **count > 0).map(|count| *count -= 1).is_some()
+    }
+}

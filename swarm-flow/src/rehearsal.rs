@@ -1,0 +1,128 @@
+//! A host whose agents, commands and people are all scripted. It costs nothing and changes nothing.
+
+use std::sync::{Mutex, PoisonError};
+
+use bogie_rail::{Event, async_trait};
+use serde::Deserialize;
+use serde_json::{Value, json};
+
+use crate::error::{Result, parsed};
+use crate::schema::sample;
+use crate::{Decision, Host, Outcome, Performed, Place, Step, Work, read_answer};
+
+/// A flow that loops until a scripted step fails, or succeeds, would never end.
+const MOST_STEPS: usize = 20_000;
+
+type Watcher = Box<dyn Fn(&Event) + Send + Sync>;
+type Roles = Box<dyn Fn(&str) -> Option<String> + Send + Sync>;
+
+/// Gives each step the first cue that matches it and is not used up, or else a success that fits its schema.
+#[derive(Default)]
+pub struct Rehearsal {
+    /// The cues, and how many steps there have been.
+    script: Mutex<(Vec<Cue>, usize)>,
+    watcher: Option<Watcher>,
+    roles: Option<Roles>,
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+struct Cue {
+    /// Part of the step's label, prompt, command or question.
+    #[serde(default, rename = "match")]
+    matches: String,
+    answer: Option<Value>,
+    fail: Option<String>,
+    times: Option<u64>,
+}
+
+impl Rehearsal {
+    /// Reads a list of cues such as `{"match": "Review", "answer": {"approved": false}, "times": 1}`.
+    pub fn new(cues: &Value) -> Result<Self> {
+        Ok(Self { script: Mutex::new((parsed(cues)?, 0)), ..Self::default() })
+    }
+
+    /// Shows each event to `watcher`.
+    pub fn watched(self, watcher: impl Fn(&Event) + Send + Sync + 'static) -> Self {
+        Self { watcher: Some(Box::new(watcher)), ..self }
+    }
+
+    /// Refuses a role of whose name `roles` says what is wrong.
+    pub fn knowing(self, roles: impl Fn(&str) -> Option<String> + Send + Sync + 'static) -> Self {
+        Self { roles: Some(Box::new(roles)), ..self }
+    }
+
+    fn play(&self, step: &Step) -> Result<Outcome, String> {
+        let (cues, steps) = &mut *self.script.lock().unwrap_or_else(PoisonError::into_inner);
+        *steps += 1;
+        if *steps > MOST_STEPS {
+            return Err(format!("the flow has not ended after {MOST_STEPS} scripted steps"));
+        }
+        let (label, text) = (step.work.label(), step.work.text());
+        let cue = cues.iter_mut().find(|cue| {
+            cue.times != Some(0) && (label.contains(&cue.matches) || text.contains(&cue.matches))
+        });
+        let (answer, fail) = cue.map_or((None, None), |cue| {
+            cue.times = cue.times.map(|times| times - 1);
+            (cue.answer.clone(), cue.fail.clone())
+        });
+        let words =
+            answer.as_ref().map(|answer| answer.as_str().map_or_else(|| answer.to_string(), Into::into));
+        let placed = |outcome: Outcome, place: &Place| match place {
+            Place::Shared => outcome,
+            Place::New => outcome.with("worktree", step.id.clone()).with("diff", "(a scripted change)"),
+            Place::Worktree(name) => {
+                outcome.with("worktree", name.clone()).with("diff", "(a scripted change)")
+            }
+        };
+        Ok(match (&step.work, fail) {
+            (Work::Agent { options, .. }, fail) => {
+                options
+                    .role
+                    .as_deref()
+                    .zip(self.roles.as_ref())
+                    .and_then(|(role, known)| known(role))
+                    .map_or(Ok(()), Err)?;
+                let made_up = || {
+                    options
+                        .schema
+                        .as_ref()
+                        .map_or("(a scripted answer)".into(), |schema| sample(schema).to_string())
+                };
+                let outcome = fail.map_or_else(
+                    || Outcome::success(words.unwrap_or_else(made_up)),
+                    |reason| Outcome::failure("failed", reason),
+                );
+                placed(outcome, &options.worktree)
+            }
+            (Work::Exec { options, .. }, fail) => placed(
+                Outcome::exited(fail.is_some().into(), &fail.or(words).unwrap_or_default()),
+                &options.worktree,
+            ),
+            (Work::Merge(_), Some(reason)) => {
+                Outcome::failure("conflict", reason).with("conflicts", json!([]))
+            }
+            (Work::Merge(_), None) => Outcome::success(json!([])),
+            (Work::Human(inquiry), _) => {
+                Outcome::success(match (words, inquiry.options.first(), &inquiry.schema) {
+                    (Some(words), ..) => read_answer(inquiry, &words)?,
+                    _ if inquiry.gate => json!(Decision::Accept(String::new())),
+                    (_, Some(first), _) => first.clone().into(),
+                    (.., schema) => schema.as_ref().map_or("(a scripted answer)".into(), sample),
+                })
+            }
+        })
+    }
+}
+
+#[async_trait]
+impl Host for Rehearsal {
+    async fn perform(&self, step: &Step) -> Performed {
+        self.play(step).map_or_else(Performed::Invalid, |outcome| Performed::Done(outcome, None))
+    }
+
+    fn record(&self, event: Event) -> Result<(), String> {
+        self.watcher.iter().for_each(|watcher| watcher(&event));
+        Ok(())
+    }
+}

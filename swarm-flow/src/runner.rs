@@ -1,0 +1,316 @@
+//! Drives a flow: replays what earlier processes finished, in their order, and has the host do the rest.
+//!
+//! A step is decided only when the flow has nothing else to do. So a replay meets the flow in the state that the
+//! first run did, however long each step took.
+
+use std::collections::HashMap;
+use std::pin::pin;
+use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::task::{Context, Poll, Wake, Waker};
+use std::time::SystemTime;
+
+use bogie_rail::{Amount, Budget, Ending, Event, FlowEvent, Limit, Status, clip};
+use futures_channel::oneshot;
+
+use crate::error::{Error, Result};
+use crate::past::{Earlier, End};
+use crate::{Host, Library, Limits, Past, Performed, Step, Wf, Work};
+
+const MOST_AGENTS: u64 = 10_000;
+const MOST_LOGS: usize = 10_000;
+const LOG_BYTES: usize = 4096;
+
+/// One run of a flow. Each field has a default that suits a first run with no limits.
+#[non_exhaustive]
+pub struct Runner {
+    host: Arc<dyn Host>,
+    /// What earlier processes did.
+    pub past: Past,
+    /// The run's budget, which already counts all that they spent.
+    pub budget: Budget,
+    /// That budget's limits, for [`Wf::remaining`].
+    pub limits: Limits,
+    /// The most agents, replayed ones included.
+    pub max_agents: u64,
+    /// Where child flows are found.
+    pub library: Library,
+    /// Decides the flow's random numbers.
+    pub seed: u64,
+    /// When the first process began, in milliseconds since 1970.
+    pub began: u64,
+}
+
+impl Runner {
+    /// A first run.
+    pub fn new(host: Arc<dyn Host>) -> Self {
+        let budget = Budget::new(None, None, Amount::default());
+        let (past, limits, library) = (Past::of(&[]), Limits::default(), Library::default());
+        Self {
+            host,
+            past,
+            budget,
+            limits,
+            max_agents: MOST_AGENTS,
+            library,
+            seed: fastrand::u64(..),
+            began: now(),
+        }
+    }
+
+    /// Runs `flow` until it returns, or until all that it waits for is halted.
+    pub async fn run<T, F: Future<Output = Result<T>>>(
+        self,
+        flow: impl FnOnce(Wf) -> F,
+    ) -> Result<T, Ending> {
+        let Self { host, past, budget, limits, max_agents, library, seed, began } = self;
+        let book = Book {
+            past,
+            queue: Vec::new(),
+            counts: HashMap::new(),
+            unrecorded: Vec::new(),
+            halts: Vec::new(),
+            agents: 0,
+            logs: 0,
+        };
+        let shared = Arc::new(Shared {
+            host,
+            budget,
+            max_agents,
+            library,
+            seed,
+            book: Mutex::new(book),
+            live: AtomicUsize::new(0),
+            thinking: AtomicUsize::new(0),
+        });
+        let mut flow = pin!(flow(Wf::root(shared.clone(), limits, began)));
+        let ended = std::future::poll_fn(|context| {
+            let stirred = Arc::new(Stirred(AtomicBool::new(false), context.waker().clone()));
+            if let Poll::Ready(result) = flow.as_mut().poll(&mut Context::from_waker(&stirred.clone().into()))
+            {
+                return Poll::Ready(Some(result));
+            }
+            let at_rest = !stirred.0.load(Ordering::SeqCst) && shared.thinking.load(Ordering::SeqCst) == 0;
+            let stuck = at_rest && !shared.advance() && shared.live.load(Ordering::SeqCst) == 0;
+            if stuck && !shared.book().halts.is_empty() { Poll::Ready(None) } else { Poll::Pending }
+        });
+        let result = ended.await;
+        let halts = std::mem::take(&mut shared.book().halts);
+        let (questions, others): (Vec<_>, Vec<_>) =
+            halts.into_iter().partition(|halt| halt.status == Status::Waiting);
+        match (others.into_iter().next(), result) {
+            (Some(halt), _) => Err(halt),
+            (None, Some(result)) => result.map_err(Ending::from),
+            (None, None) => Err(Ending::waiting(
+                questions.into_iter().find_map(|question| question.reason).unwrap_or_default(),
+            )),
+        }
+    }
+}
+
+/// Notices that the flow has more to do.
+struct Stirred(AtomicBool, Waker);
+
+impl Wake for Stirred {
+    fn wake(self: Arc<Self>) {
+        self.0.store(true, Ordering::SeqCst);
+        self.1.wake_by_ref();
+    }
+}
+
+pub(crate) struct Shared {
+    host: Arc<dyn Host>,
+    pub budget: Budget,
+    max_agents: u64,
+    pub library: Library,
+    pub seed: u64,
+    book: Mutex<Book>,
+    /// The steps that the host is doing.
+    live: AtomicUsize,
+    /// The scripts that are working out what to ask for next, on their own threads.
+    pub thinking: AtomicUsize,
+}
+
+struct Book {
+    past: Past,
+    /// The steps that wait to be decided.
+    queue: Vec<(String, oneshot::Sender<Ticket>)>,
+    /// How often each hash has been asked for.
+    counts: HashMap<String, u64>,
+    /// The replayed steps that the journal does not list yet.
+    unrecorded: Vec<String>,
+    halts: Vec<Ending>,
+    agents: u64,
+    logs: usize,
+}
+
+enum Ticket {
+    Replay(String, End),
+    Resume(Earlier),
+    /// Its generation, and why an earlier process's work does not serve.
+    Fresh(u64, Option<&'static str>),
+}
+
+/// Counts one while it lives.
+pub(crate) struct Counted<'a>(&'a AtomicUsize);
+
+impl<'a> Counted<'a> {
+    pub fn among(count: &'a AtomicUsize) -> Self {
+        count.fetch_add(1, Ordering::SeqCst);
+        Self(count)
+    }
+}
+
+impl Drop for Counted<'_> {
+    fn drop(&mut self) {
+        self.0.fetch_sub(1, Ordering::SeqCst);
+    }
+}
+
+impl Shared {
+    fn book(&self) -> MutexGuard<'_, Book> {
+        self.book.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    /// `hash`, and how often it has come before.
+    pub fn key(&self, hash: String) -> String {
+        let mut book = self.book();
+        let count = book.counts.entry(hash.clone()).and_modify(|count| *count += 1).or_default();
+        format!("{hash}-{count}")
+    }
+
+    /// Replays the earliest step that can be, or else lets all that wait begin. False if none waits.
+    fn advance(&self) -> bool {
+        let Book { past, queue, unrecorded, .. } = &mut *self.book();
+        queue.retain(|(_, waiter)| !waiter.is_canceled());
+        let usable = |past: &Past, step: &Earlier| past.is_due(step) && self.host.stands(&step.id);
+        let finished = queue.iter().enumerate().filter_map(|(index, (key, _))| {
+            let step = past.step(key).filter(|step| usable(past, step))?;
+            Some((step.end.as_ref()?, index, step))
+        });
+        if let Some((end, index, step)) = finished.min_by_key(|(end, ..)| end.order) {
+            let id = step.id.clone();
+            let ticket = if past.deserves_retry(step) {
+                Ticket::Resume(step.clone())
+            } else {
+                Ticket::Replay(id.clone(), end.clone())
+            };
+            // While an agent is tried again, the steps that only happened to begin after it are still good.
+            past.mark_replayed(&id);
+            unrecorded.extend(matches!(ticket, Ticket::Replay(..)).then_some(id));
+            let _waiting = queue.remove(index).1.send(ticket);
+            return true;
+        }
+        let any = !queue.is_empty();
+        for (key, waiter) in queue.drain(..) {
+            let _waiting = waiter.send(match past.step(&key) {
+                Some(step) if usable(past, step) => Ticket::Resume(step.clone()),
+                Some(step) if past.is_due(step) => {
+                    Ticket::Fresh(step.generation + 1, Some("runs again, because its changes were undone"))
+                }
+                Some(step) => {
+                    Ticket::Fresh(step.generation + 1, Some("runs again, because a step before it did"))
+                }
+                None => {
+                    Ticket::Fresh(0, past.has_diverged().then_some("runs, because it is new or has changed"))
+                }
+            });
+        }
+        any
+    }
+
+    pub fn record(&self, event: Event) -> Result<()> {
+        let steps = std::mem::take(&mut self.book().unrecorded);
+        let replayed = (!steps.is_empty()).then_some(Event::Flow(FlowEvent::Replayed { steps }));
+        let stored = replayed.into_iter().chain([event]).try_for_each(|event| self.host.record(event));
+        // Also a halt, so that a script cannot catch it and go on unrecorded.
+        stored
+            .map_err(Ending::failed)
+            .inspect_err(|ending| self.book().halts.push(ending.clone()))
+            .map_err(Error::Ends)
+    }
+
+    pub fn log(&self, text: &str) -> Result<()> {
+        let text = clip(text, LOG_BYTES).into_owned();
+        let mut book = self.book();
+        book.logs += 1;
+        let (logs, known) = (book.logs, book.past.was_logged(&text));
+        drop(book);
+        match logs {
+            _ if known || logs > MOST_LOGS + 1 => Ok(()),
+            ..=MOST_LOGS => self.record(Event::Flow(FlowEvent::Logged { text })),
+            _ => self.record(Event::Warning {
+                text: format!("the flow has logged {MOST_LOGS} lines; the rest are dropped"),
+            }),
+        }
+    }
+
+    /// Never ends, so that nothing is built on a step that a later process will go on with.
+    async fn halt<T>(&self, ending: Ending) -> T {
+        self.book().halts.push(ending);
+        std::future::pending().await
+    }
+
+    /// Counts an agent or a child flow.
+    pub async fn admit(&self) {
+        let agents = {
+            let mut book = self.book();
+            book.agents += 1;
+            book.agents
+        };
+        if agents > self.max_agents {
+            self.halt(Ending::exhausted(Limit::Agents)).await
+        }
+    }
+
+    /// The id and the end of the step with this key.
+    pub async fn step(&self, key: String, work: Work, phase: &str, budget: &Budget) -> Result<(String, End)> {
+        let (sender, ticket) = oneshot::channel();
+        self.book().queue.push((key.clone(), sender));
+        let (id, resumed, answer) = match ticket.await.map_err(Error::invalid)? {
+            Ticket::Replay(id, end) => {
+                budget.recall(end.spent, &self.budget);
+                return Ok((id, end));
+            }
+            Ticket::Resume(earlier) => (earlier.id.clone(), true, earlier.answer()),
+            Ticket::Fresh(generation, why) => {
+                why.map(|why| self.record(Event::Warning { text: format!("`{}` {why}", work.label()) }))
+                    .transpose()?;
+                (format!("{key}-{generation}"), false, None)
+            }
+        };
+        budget.recall(self.host.spent(&id), &self.budget);
+        let (kind, label) = (work.kind().into(), work.label());
+        self.record(Event::Flow(FlowEvent::Started { step: id.clone(), kind, label, phase: phase.into() }))?;
+        let step = Step { id, work, budget: budget.clone(), resumed, answer };
+        let performed = {
+            let _live = Counted::among(&self.live);
+            self.host.perform(&step).await
+        };
+        let (outcome, trees) = match performed {
+            Performed::Done(outcome, trees) => (outcome, trees),
+            Performed::Invalid(cause) => return Err(Error::Invalid(cause)),
+            Performed::Halts(ending) => self.halt(ending).await,
+            Performed::Asks(inquiry) => {
+                let ending = Ending::waiting(&inquiry.text);
+                self.record(Event::Flow(FlowEvent::Asked { step: step.id.clone(), inquiry }))?;
+                self.halt(ending).await
+            }
+        };
+        self.book().past.unmark(&step.id);
+        let end = End { order: 0, outcome, spent: self.host.spent(&step.id), clock: now() };
+        let outcome = serde_json::to_value(&end.outcome).map_err(Error::invalid)?;
+        self.record(Event::Flow(FlowEvent::Ended {
+            step: step.id.clone(),
+            outcome,
+            spent: end.spent,
+            trees,
+            clock: end.clock,
+        }))?;
+        Ok((step.id, end))
+    }
+}
+
+fn now() -> u64 {
+    SystemTime::UNIX_EPOCH.elapsed().map_or(0, |elapsed| elapsed.as_millis() as u64)
+}

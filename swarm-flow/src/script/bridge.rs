@@ -1,0 +1,173 @@
+//! Turns what a script asks for into operators. All that it asks is JSON.
+
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+
+use bogie_rail::Inquiry;
+use futures_util::FutureExt;
+use futures_util::future::BoxFuture;
+use serde::Deserialize;
+use serde_json::{Value, json};
+
+use super::engine::fault;
+use super::modules::Modules;
+use crate::error::{Error, Result, parsed};
+use crate::{Place, Session, Wf};
+
+/// The script's own memory limit does not see what these take.
+const MOST_HANDLES: usize = 200_000;
+
+/// Work for which the script waits, with the number that it knows it by.
+pub(super) type Task = BoxFuture<'static, (Value, Result<Value>)>;
+
+/// What a script has asked for since it was last told anything.
+#[derive(Default)]
+pub(super) struct Desk {
+    pub tasks: Vec<Task>,
+    /// How the function that was called has ended.
+    pub result: Option<Result<Value>>,
+    /// The places and sessions that the script holds, by their numbers.
+    places: Vec<Wf>,
+    sessions: Vec<Option<Arc<Session>>>,
+    /// The tasks that have not ended.
+    pub open: usize,
+}
+
+#[derive(Clone)]
+pub(super) struct Bridge {
+    desk: Arc<Mutex<Desk>>,
+    modules: Modules,
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+struct HumanOptions {
+    #[serde(default)]
+    options: Vec<String>,
+    schema: Option<Value>,
+}
+
+impl Bridge {
+    pub fn new(modules: Modules, root: Option<Wf>) -> Self {
+        Self { desk: Arc::new(Mutex::new(Desk { places: Vec::from_iter(root), ..Desk::default() })), modules }
+    }
+
+    pub fn desk(&self) -> MutexGuard<'_, Desk> {
+        self.desk.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    pub fn answer(&self, request: Value) -> Result<Value> {
+        let (mut desk, [first, second]) = (self.desk(), [0, 1].map(|index| &request["args"][index]));
+        let operator = request["op"].as_str().unwrap_or_default();
+        let ended = match operator {
+            "return" => Some(Ok(first.clone())),
+            "stop" => Some(Err(Wf::stop(first.as_str().unwrap_or("the flow stopped")))),
+            "throw" => Some(Err(fault(
+                &self.modules,
+                first.as_str().unwrap_or_default(),
+                second.as_str().unwrap_or_default(),
+            ))),
+            _ => None,
+        };
+        if ended.is_some() {
+            desk.result = desk.result.take().or(ended);
+            return Ok(Value::Null);
+        }
+        let place = request["at"].as_u64().and_then(|index| desk.places.get(index as usize));
+        let Some(wf) = place.cloned().filter(|_| desk.result.is_none()) else { return Ok(Value::Null) };
+        if desk.places.len() + desk.sessions.len() + desk.open > MOST_HANDLES {
+            return Err(Error::invalid(format!(
+                "a script may hold at most {MOST_HANDLES} budgets, phases, sessions and open steps"
+            )));
+        }
+        let mut hold = |wf| {
+            desk.places.push(wf);
+            Ok(json!(desk.places.len() - 1))
+        };
+        match operator {
+            "budget" => hold(wf.budget(parsed(first)?)),
+            "phase" => hold(wf.phase(&text(first, "a phase's name")?)),
+            "spent" => Ok(json!(wf.spent())),
+            "remaining" => Ok(json!(wf.remaining())),
+            "log" => wf.log(first.as_str().unwrap_or_default()).map(|()| Value::Null),
+            "session" => {
+                desk.sessions.push(
+                    first
+                        .is_object()
+                        .then(|| parsed(first))
+                        .transpose()?
+                        .map(|options| wf.agent_session(options).into()),
+                );
+                Ok(json!(desk.sessions.len() - 1))
+            }
+            _ => {
+                let (ticket, task) = (request["ticket"].clone(), self.task(wf, operator, &request)?);
+                desk.tasks.push(task.map(|result| (ticket, result)).boxed());
+                desk.open += 1;
+                Ok(Value::Null)
+            }
+        }
+    }
+
+    fn task(&self, wf: Wf, operator: &str, request: &Value) -> Result<BoxFuture<'static, Result<Value>>> {
+        let [first, second, third] = [0, 1, 2].map(|index| request["args"][index].clone());
+        let bridge = self.clone();
+        let session = move |number: &Value| {
+            let found =
+                bridge.desk().sessions.get(number.as_u64().unwrap_or(u64::MAX) as usize).cloned().flatten();
+            found.ok_or_else(|| Error::invalid("there is no such session"))
+        };
+        Ok(match operator {
+            "agent" => {
+                let (prompt, options) = (text(&first, "a prompt")?, parsed(&second)?);
+                async move { Ok(json!(wf.agent(prompt, options).await?)) }.boxed()
+            }
+            "ask" => {
+                let (prompt, options) = (text(&first, "a prompt")?, parsed(&second)?);
+                async move { Ok(json!(session(&third)?.ask_at(&wf, prompt, options).await?)) }.boxed()
+            }
+            "compact" => async move { Ok(json!(session(&first)?.compact().await)) }.boxed(),
+            "fork" => {
+                let bridge = self.clone();
+                async move {
+                    let fork = session(&first)?.fork().await;
+                    let mut desk = bridge.desk();
+                    let slot = desk.sessions.get_mut(second.as_u64().unwrap_or(u64::MAX) as usize);
+                    Ok(json!(slot.map(|slot| *slot = Some(fork.into()))))
+                }
+                .boxed()
+            }
+            "exec" => {
+                let words = Vec::<String>::deserialize(&first)
+                    .map(|words| shlex::try_join(words.iter().map(String::as_str)).map_err(Error::invalid));
+                let (command, options) =
+                    (words.unwrap_or_else(|_| text(&first, "a command"))?, parsed(&second)?);
+                async move { Ok(json!(wf.exec(command, options).await?)) }.boxed()
+            }
+            "merge" => {
+                let Ok(Place::Worktree(name)) = parsed(&first) else {
+                    return Err(Error::invalid("`merge` takes the outcome of a step that had a worktree"));
+                };
+                async move { Ok(json!(wf.merge(&name).await?)) }.boxed()
+            }
+            "human" => {
+                let (mut inquiry, HumanOptions { options, schema }) =
+                    (Inquiry::new(text(&first, "a question")?), parsed(&second)?);
+                (inquiry.options, inquiry.schema) = (options, schema);
+                async move { wf.human(inquiry).await }.boxed()
+            }
+            "gate" => {
+                let question = text(&first, "a question")?;
+                async move { Ok(json!(wf.gate(question).await?)) }.boxed()
+            }
+            "flow" => {
+                let name = text(&first, "a flow's name")?;
+                async move { Ok(json!(wf.flow(&name, second).await?)) }.boxed()
+            }
+            other => return Err(Error::invalid(format!("there is no operator `{other}`"))),
+        })
+    }
+}
+
+fn text(value: &Value, what: &str) -> Result<String> {
+    value.as_str().map(Into::into).ok_or_else(|| Error::invalid(format!("{what} must be a string")))
+}

@@ -1,0 +1,133 @@
+//! A JavaScript engine on a thread of its own. It is told one thing at a time, and runs until it can do no more.
+
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::{Arc, Mutex, PoisonError, mpsc};
+use std::time::{Duration, Instant};
+
+use futures_channel::oneshot;
+use rquickjs::{CatchResultExt, CaughtError, Context, Ctx, Function, Module, Runtime};
+use serde_json::{Value, json};
+
+use super::modules::{Modules, PRELUDE};
+use crate::error::{Error, Result};
+
+const MEMORY_BYTES: usize = 256 << 20;
+const STACK_BYTES: usize = 1 << 20;
+/// How long a script may compute between two steps.
+const STRETCH: Duration = Duration::from_secs(5);
+
+/// Answers what a script asks for, at once. An error is thrown in the script.
+pub(super) type Bridge = Box<dyn Fn(Value) -> Result<Value> + Send>;
+
+/// Dropping it stops the script.
+pub(super) struct Engine {
+    orders: mpsc::Sender<(Value, oneshot::Sender<Result<()>>)>,
+    dropped: Arc<AtomicBool>,
+}
+
+impl Engine {
+    pub fn start(modules: Modules, bridge: Bridge) -> Result<Self> {
+        let (orders, inbox) = mpsc::channel::<(Value, oneshot::Sender<Result<()>>)>();
+        let dropped = Arc::new(AtomicBool::new(false));
+        let stopped = dropped.clone();
+        let serve = move || {
+            let machine = Machine::new(modules, bridge, stopped);
+            for (order, done) in inbox {
+                let _gone = done
+                    .send(machine.as_ref().map_err(Error::clone).and_then(|machine| machine.obey(&order)));
+            }
+        };
+        std::thread::Builder::new().stack_size(8 * STACK_BYTES).spawn(serve).map_err(Error::invalid)?;
+        Ok(Self { orders, dropped })
+    }
+
+    /// Gives `order` to the prelude, and waits until all that follows from it has run.
+    pub async fn tell(&self, order: Value) -> Result<()> {
+        let (done, outcome) = oneshot::channel();
+        let _dead = self.orders.send((order, done));
+        outcome.await.unwrap_or_else(|_| Err(Error::invalid("the script's engine has died")))
+    }
+}
+
+impl Drop for Engine {
+    fn drop(&mut self) {
+        self.dropped.store(true, Ordering::Relaxed);
+    }
+}
+
+struct Machine {
+    context: Context,
+    modules: Modules,
+    deadline: Arc<Mutex<Instant>>,
+    is_late: Arc<dyn Fn() -> bool + Send + Sync>,
+}
+
+impl Machine {
+    fn new(modules: Modules, bridge: Bridge, dropped: Arc<AtomicBool>) -> Result<Self> {
+        let runtime = Runtime::new().map_err(Error::invalid)?;
+        let deadline = Arc::new(Mutex::new(Instant::now() + STRETCH));
+        let limit = deadline.clone();
+        let is_late = Arc::new(move || {
+            dropped.load(Ordering::Relaxed) || limit.lock().is_ok_and(|limit| Instant::now() > *limit)
+        });
+        let interrupt = is_late.clone();
+        runtime.set_interrupt_handler(Some(Box::new(move || interrupt())));
+        runtime.set_memory_limit(MEMORY_BYTES);
+        runtime.set_max_stack_size(STACK_BYTES);
+        runtime.set_loader(modules.clone(), modules.clone());
+        let context = Context::full(&runtime).map_err(Error::invalid)?;
+        let ask = move |request: String| {
+            let answer = serde_json::from_str(&request)
+                .map_err(|error| Error::invalid(format!("this cannot be passed on as JSON: {error}")));
+            answer
+                .and_then(&bridge)
+                .map_or_else(|error| json!({"error": error.to_string()}), |value| json!({"value": value}))
+                .to_string()
+        };
+        let machine = Self { context, modules, deadline, is_late };
+        machine.with(|context| {
+            context.globals().set("bogieAsk", Function::new(context.clone(), ask)?)?;
+            Module::import(context, PRELUDE)?.finish::<rquickjs::Value<'_>>().map(drop)
+        })?;
+        Ok(machine)
+    }
+
+    fn obey(&self, order: &Value) -> Result<()> {
+        *self.deadline.lock().unwrap_or_else(PoisonError::into_inner) = Instant::now() + STRETCH;
+        self.with(|context| {
+            context.globals().get::<_, Function<'_>>("bogieObey")?.call::<_, ()>((order.to_string(),))?;
+            // An interrupt cannot be caught, so it ends even an endless chain of promises.
+            context.drain_jobs().map_err(|job| {
+                job.into_value(context).map_or_else(|error| error, |thrown| context.throw(thrown))
+            })?;
+            if (self.is_late)() { Err(rquickjs::Error::Exception) } else { Ok(()) }
+        })
+    }
+
+    fn with(&self, work: impl for<'js> FnOnce(&Ctx<'js>) -> rquickjs::Result<()>) -> Result<()> {
+        self.context.with(|context| {
+            let (message, stack) = match work(&context).catch(&context) {
+                Ok(()) => return Ok(()),
+                Err(CaughtError::Exception(error)) => {
+                    (error.message().unwrap_or_default(), error.stack().unwrap_or_default())
+                }
+                Err(other) => (other.to_string(), String::new()),
+            };
+            let late = format!("the script computed for {} s without a step", STRETCH.as_secs());
+            Err(fault(&self.modules, if (self.is_late)() { &late } else { &message }, &stack))
+        })
+    }
+}
+
+/// An error of the script's, at its own file and line.
+pub(super) fn fault(modules: &Modules, message: &str, stack: &str) -> Error {
+    let message = match message {
+        "null" | "InternalError: out of memory" | "out of memory" => {
+            format!("the script ran out of memory; it may use {} MiB", MEMORY_BYTES >> 20)
+        }
+        _ => bogie_rail::clip(message, 4000).into(),
+    };
+    Error::Invalid(
+        modules.locate(stack).map_or_else(|| message.clone(), |place| format!("{place}: {message}")),
+    )
+}

@@ -1,0 +1,102 @@
+//! An agent that remembers. Each question is a step that goes on from the one before, so a fork costs nothing.
+
+use futures_util::lock::Mutex;
+
+use crate::error::Result;
+use crate::schema::Schema;
+use crate::{AgentOptions, Outcome, Place, Wf, Work};
+
+/// Further tries at an answer that fits its schema.
+const REPAIRS: usize = 2;
+
+/// See [`Wf::agent_session`]. Calls that overlap take their turns.
+pub struct Session {
+    wf: Wf,
+    thread: Mutex<Thread>,
+}
+
+#[derive(Clone)]
+struct Thread {
+    options: AgentOptions,
+    last: Option<String>,
+    compact: bool,
+}
+
+impl Session {
+    pub(crate) fn new(wf: Wf, options: AgentOptions) -> Self {
+        Self { wf, thread: Mutex::new(Thread { options, last: None, compact: false }) }
+    }
+
+    /// Asks the agent. `options` hold for this question alone.
+    pub async fn ask(&self, prompt: impl Into<String>, options: AgentOptions) -> Result<Outcome> {
+        self.ask_at(&self.wf, prompt.into(), options).await
+    }
+
+    /// As [`ask`](Self::ask), in the phase and the budget of `wf`.
+    pub(crate) async fn ask_at(&self, wf: &Wf, prompt: String, options: AgentOptions) -> Result<Outcome> {
+        let mut thread = self.thread.lock().await;
+        let mut options = options.over(&thread.options);
+        let Some(wanted) = options.schema.clone().filter(|_| !prompt.trim().is_empty()) else {
+            return thread.say(wf, prompt, &mut options).await;
+        };
+        let schema = Schema::new(&wanted)?;
+        options.label.get_or_insert_with(|| {
+            prompt.trim().lines().next().unwrap_or_default().chars().take(60).collect()
+        });
+        let mut prompt =
+            format!("{prompt}\n\nYour final answer must be only JSON that fits this schema:\n{wanted}");
+        let mut repairs = 0..REPAIRS;
+        loop {
+            let mut outcome = thread.say(wf, prompt, &mut options).await?;
+            let Some(answer) = outcome.value.as_str().filter(|_| outcome.ok) else { return Ok(outcome) };
+            match schema.read(answer) {
+                Ok(value) => outcome.value = value,
+                Err(problems) if repairs.next().is_some() => {
+                    prompt = format!(
+                        "That answer does not fit the schema:\n{problems}\nGive it again, as JSON and nothing else."
+                    );
+                    continue;
+                }
+                Err(problems) => {
+                    let failure =
+                        Outcome::failure("failed", format!("the answer does not fit the schema: {problems}"));
+                    outcome = Outcome { more: outcome.more, ..failure };
+                }
+            }
+            return Ok(outcome);
+        }
+    }
+
+    /// Another session that remembers the same, and works in the same place.
+    pub async fn fork(&self) -> Self {
+        Self { wf: self.wf.clone(), thread: Mutex::new(self.thread.lock().await.clone()) }
+    }
+
+    /// Has all that it remembers summarised, before its next answer.
+    pub async fn compact(&self) {
+        let mut thread = self.thread.lock().await;
+        thread.compact = thread.last.is_some();
+    }
+}
+
+impl Thread {
+    async fn say(&mut self, wf: &Wf, prompt: String, options: &mut AgentOptions) -> Result<Outcome> {
+        let work = Work::Agent {
+            prompt,
+            options: options.clone().into(),
+            after: self.last.clone(),
+            compact: self.compact,
+        };
+        let (id, outcome) = wf.step(work).await?;
+        (self.last, self.compact) = (Some(id), false);
+        if let Some(name) = outcome.worktree() {
+            for place in [&mut self.options.worktree, &mut options.worktree]
+                .into_iter()
+                .filter(|place| **place == Place::New)
+            {
+                *place = Place::Worktree(name.into());
+            }
+        }
+        Ok(outcome)
+    }
+}

@@ -1,0 +1,275 @@
+//! The operators.
+
+use std::path::PathBuf;
+use std::sync::{Arc, Mutex, PoisonError};
+
+use bogie_rail::{Amount, Budget, Ending, Inquiry, Usd};
+use futures_util::future::BoxFuture;
+use futures_util::{StreamExt, TryStreamExt, stream};
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+use sha2::{Digest, Sha256};
+
+use crate::error::{Error, Result};
+use crate::runner::Shared;
+use crate::schema::Schema;
+use crate::{AgentOptions, Decision, ExecOptions, Outcome, Session, Work};
+
+/// How deep flows may call flows.
+pub(crate) const DEEPEST: usize = 8;
+/// The most that the inputs of one step may hold.
+const INPUT_BYTES: usize = 8 << 20;
+
+/// What a budget allows, or has left. `None` is no limit.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+#[non_exhaustive]
+pub struct Limits {
+    /// Input and output tokens.
+    pub tokens: Option<u64>,
+    /// Dollars.
+    #[serde(alias = "usd")]
+    pub cost: Option<Usd>,
+}
+
+impl Limits {
+    /// Limits from their parts.
+    pub fn new(tokens: Option<u64>, cost: Option<Usd>) -> Self {
+        Self { tokens, cost }
+    }
+}
+
+/// One stage of a [pipeline](Wf::pipeline).
+pub type Stage<'a, T> = &'a (dyn Fn(T) -> BoxFuture<'a, Result<T>> + Sync);
+
+/// A place in a running flow: its budget and its phase. Clones share both.
+#[derive(Clone)]
+pub struct Wf {
+    pub(crate) shared: Arc<Shared>,
+    budget: Budget,
+    /// One for each budget and flow around this place, outermost first.
+    tallies: Vec<Arc<Tally>>,
+    /// Which of them is that of the innermost flow.
+    own: usize,
+    /// Keeps the steps of one call of a child flow apart from those of another.
+    pub(crate) path: String,
+    depth: usize,
+    phase: String,
+    /// Where the paths of child flows start.
+    pub(crate) folder: PathBuf,
+}
+
+/// The spend and the clock as of the last outcome, which a replay gives again exactly.
+struct Tally {
+    limits: Limits,
+    reading: Mutex<(Amount, u64)>,
+}
+
+impl Tally {
+    fn new(limits: Limits, clock: u64) -> Arc<Self> {
+        Arc::new(Self { limits, reading: Mutex::new((Amount::default(), clock)) })
+    }
+
+    fn reading(&self) -> std::sync::MutexGuard<'_, (Amount, u64)> {
+        self.reading.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+}
+
+impl Wf {
+    pub(crate) fn root(shared: Arc<Shared>, limits: Limits, began: u64) -> Self {
+        let (budget, tallies) = (shared.budget.clone(), vec![Tally::new(limits, began)]);
+        Self {
+            shared,
+            budget,
+            tallies,
+            own: 0,
+            path: String::new(),
+            depth: 0,
+            phase: String::new(),
+            folder: PathBuf::new(),
+        }
+    }
+
+    /// One agent. Under a schema its answer is JSON that fits.
+    pub async fn agent(&self, prompt: impl Into<String>, options: AgentOptions) -> Result<Outcome> {
+        self.agent_session(options).ask(prompt, AgentOptions::default()).await
+    }
+
+    /// An agent that remembers what it was asked before.
+    pub fn agent_session(&self, options: AgentOptions) -> Session {
+        Session::new(self.clone(), options)
+    }
+
+    /// Runs `tasks`, at most `limit` at once, and gives their results in order. The first error stops the rest.
+    pub async fn parallel<T>(
+        tasks: impl IntoIterator<Item = impl Future<Output = Result<T>>>,
+        limit: usize,
+    ) -> Result<Vec<T>> {
+        let numbered: Vec<_> = tasks
+            .into_iter()
+            .enumerate()
+            .map(|(index, task)| async move { Ok((index, task.await?)) })
+            .collect();
+        let mut results: Vec<_> =
+            stream::iter(numbered).buffer_unordered(limit.max(1)).try_collect::<Vec<_>>().await?;
+        results.sort_by_key(|(index, _)| *index);
+        Ok(results.into_iter().map(|(_, result)| result).collect())
+    }
+
+    /// Takes each item through `stages`. No item waits for another.
+    pub async fn pipeline<T>(items: impl IntoIterator<Item = T>, stages: &[Stage<'_, T>]) -> Result<Vec<T>> {
+        let through = |item| stream::iter(stages).map(Ok).try_fold(item, |item, stage| stage(item));
+        Self::parallel(items.into_iter().map(through), usize::MAX).await
+    }
+
+    /// The values of the outcomes that succeeded.
+    pub fn compact(outcomes: impl IntoIterator<Item = Outcome>) -> Vec<Value> {
+        outcomes.into_iter().filter(|outcome| outcome.ok).map(|outcome| outcome.value).collect()
+    }
+
+    /// This place, within a further budget. An agent that reaches it fails as `exhausted`, and the flow goes on.
+    pub fn budget(&self, limits: Limits) -> Self {
+        let mut inner = Self { budget: self.budget.child(limits.tokens, limits.cost), ..self.clone() };
+        inner.tallies.push(Tally::new(limits, self.now()));
+        inner
+    }
+
+    /// What the finished steps of the innermost budget or flow have spent.
+    pub fn spent(&self) -> Amount {
+        self.tallies.last().map(|tally| tally.reading().0).unwrap_or_default()
+    }
+
+    /// The least that any budget around this place has left, by its finished steps.
+    pub fn remaining(&self) -> Limits {
+        let left = |tally: &Arc<Tally>| {
+            let Limits { tokens, cost } = tally.limits;
+            let left =
+                Amount { tokens: tokens.unwrap_or(0), cost: cost.unwrap_or_default() } - tally.reading().0;
+            (tokens.map(|_| left.tokens), cost.map(|_| left.cost))
+        };
+        let all = || self.tallies.iter().map(left);
+        Limits { tokens: all().filter_map(|left| left.0).min(), cost: all().filter_map(|left| left.1).min() }
+    }
+
+    /// When the flow's last step ended, in milliseconds since 1970.
+    pub fn now(&self) -> u64 {
+        self.tallies[self.own].reading().1
+    }
+
+    /// A person's answer. Until there is one, the flow does what else it can and ends `waiting`.
+    pub async fn human(&self, inquiry: Inquiry) -> Result<Value> {
+        inquiry.schema.as_ref().map(Schema::new).transpose()?;
+        Ok(self.step(Work::Human(inquiry)).await?.1.value)
+    }
+
+    /// A person's ruling on some work.
+    pub async fn gate(&self, question: impl Into<String>) -> Result<Decision> {
+        let mut inquiry = Inquiry::new(question);
+        inquiry.gate = true;
+        crate::error::parsed(&self.human(inquiry).await?)
+    }
+
+    /// A command in the sandbox.
+    pub async fn exec(&self, command: impl Into<String>, options: ExecOptions) -> Result<Outcome> {
+        Ok(self.step(Work::Exec { command: command.into(), options }).await?.1)
+    }
+
+    /// Brings a worktree's changes into the workspace: all of them, or none and the status `conflict`.
+    pub async fn merge(&self, worktree: &str) -> Result<Outcome> {
+        Ok(self.step(Work::Merge(worktree.into())).await?.1)
+    }
+
+    /// Another flow, by its name or its path. If it stops, that is a failure of this step alone.
+    pub fn flow<'a>(&'a self, name: &'a str, args: Value) -> BoxFuture<'a, Result<Outcome>> {
+        Box::pin(async move {
+            if self.depth >= DEEPEST {
+                return Err(Error::invalid(format!("flows may call flows only {DEEPEST} deep")));
+            }
+            let path = self.key(&(name, &args))?;
+            self.shared.admit().await;
+            let mut inner = Self {
+                path,
+                depth: self.depth + 1,
+                own: self.tallies.len(),
+                ..self.budget(Limits::default())
+            };
+            let flow = {
+                let _thinking = crate::runner::Counted::among(&self.shared.thinking);
+                self.shared.library.open(name, &self.folder).await?
+            };
+            inner = inner.phase(&flow.meta.name);
+            match flow.run(&inner, flow.accept(args)?).await {
+                Ok(returned) => Ok(Outcome::success(returned.value)),
+                Err(Error::Ends(ending)) => Ok(ending.into()),
+                Err(other) => Err(other),
+            }
+        })
+    }
+
+    /// This place, within a further phase. Phases group steps for people.
+    pub fn phase(&self, name: &str) -> Self {
+        let name = bogie_rail::clip(name.trim(), 80);
+        Self {
+            phase: if self.phase.is_empty() { name.into() } else { format!("{} / {name}", self.phase) },
+            ..self.clone()
+        }
+    }
+
+    /// Tells the user something, once however often the flow is resumed.
+    pub fn log(&self, text: &str) -> Result<()> {
+        self.shared.log(text)
+    }
+
+    /// The error with which a flow stops on purpose. It ends `blocked`.
+    pub fn stop(reason: &str) -> Error {
+        Error::Ends(Ending::blocked(reason))
+    }
+
+    pub(crate) fn is_root(&self) -> bool {
+        self.depth == 0
+    }
+
+    fn key(&self, inputs: &impl Serialize) -> Result<String> {
+        let mut inputs = serde_json::to_value(inputs).map_err(Error::invalid)?;
+        prune(&mut inputs, 3);
+        inputs.sort_all_objects();
+        let text = inputs.to_string();
+        if text.len() > INPUT_BYTES {
+            return Err(Error::invalid(format!(
+                "a step's inputs may hold at most {} MiB",
+                INPUT_BYTES >> 20
+            )));
+        }
+        let hash = Sha256::new_with_prefix(&self.path).chain_update(text).finalize();
+        Ok(self.shared.key(hash.iter().take(6).map(|byte| format!("{byte:02x}")).collect()))
+    }
+
+    /// Does or replays one step, and gives its id too.
+    pub(crate) async fn step(&self, work: Work) -> Result<(String, Outcome)> {
+        if work.text().trim().is_empty() {
+            return Err(Error::invalid(format!("the text of this {} step is empty", work.kind())));
+        }
+        let key = self.key(&work)?;
+        if matches!(work, Work::Agent { .. }) {
+            self.shared.admit().await;
+        }
+        let (id, end) = self.shared.step(key, work, &self.phase, &self.budget).await?;
+        for tally in &self.tallies {
+            let mut reading = tally.reading();
+            *reading = (reading.0 + end.spent, reading.1.max(end.clock));
+        }
+        Ok((id, end.outcome))
+    }
+}
+
+/// Leaves out the options that are not set, so that a release which adds one keeps the keys of stored steps.
+fn prune(value: &mut Value, levels: usize) {
+    if let (Value::Object(fields), 1..) = (value, levels) {
+        fields.retain(|_, field| {
+            !matches!(field, Value::Null | Value::Bool(false))
+                && *field != ""
+                && *field != Value::Array(Vec::new())
+        });
+        fields.values_mut().for_each(|field| prune(field, levels - 1));
+    }
+}

@@ -1,0 +1,281 @@
+//! What a step is asked to do, and what comes of it.
+
+use std::time::Duration;
+
+use bogie_rail::{Ending, Inquiry, Status, clip};
+use serde::{Deserialize, Deserializer, Serialize};
+use serde_json::{Map, Value};
+
+/// The inputs of one step. A hash of them is its key, so a field that is not set must leave no trace.
+#[derive(Clone, Debug, PartialEq, Serialize)]
+#[serde(rename_all = "snake_case")]
+#[non_exhaustive]
+pub enum Work {
+    /// An agent works until it answers.
+    #[non_exhaustive]
+    Agent {
+        /// What it is told.
+        prompt: String,
+        /// What kind of agent it is.
+        options: Box<AgentOptions>,
+        /// The earlier step whose context it goes on from.
+        after: Option<String>,
+        /// Whether that context is summarised first.
+        compact: bool,
+    },
+    /// A command runs in the sandbox.
+    #[non_exhaustive]
+    Exec {
+        /// A line for `bash`.
+        command: String,
+        /// Where and for how long.
+        options: ExecOptions,
+    },
+    /// The changes in this worktree are brought into the workspace.
+    Merge(String),
+    /// A person answers.
+    Human(Inquiry),
+}
+
+impl Work {
+    pub(crate) fn kind(&self) -> &'static str {
+        match self {
+            Self::Agent { .. } => "agent",
+            Self::Exec { .. } => "exec",
+            Self::Merge(_) => "merge",
+            Self::Human(_) => "human",
+        }
+    }
+
+    /// The prompt, command, worktree or question.
+    pub fn text(&self) -> &str {
+        match self {
+            Self::Agent { prompt: text, .. } | Self::Exec { command: text, .. } | Self::Merge(text) => text,
+            Self::Human(inquiry) => &inquiry.text,
+        }
+    }
+
+    /// Its name for people.
+    pub fn label(&self) -> String {
+        let given = match self {
+            Self::Agent { options, .. } => options.label.as_deref(),
+            Self::Exec { options, .. } => options.label.as_deref(),
+            _ => None,
+        };
+        let line = given.unwrap_or(self.text()).trim().lines().next().unwrap_or_default();
+        line.chars().take(if given.is_some() { 200 } else { 60 }).collect()
+    }
+}
+
+/// How an agent differs from the run's own.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+#[non_exhaustive]
+pub struct AgentOptions {
+    /// Its role, within the run's gate.
+    pub role: Option<String>,
+    /// `PROVIDER/NAME`.
+    pub model: Option<String>,
+    /// A JSON Schema that its answer must fit.
+    pub schema: Option<Value>,
+    /// Its name for people. Changing it does not make the step run again.
+    #[serde(skip_serializing)]
+    pub label: Option<String>,
+    /// Commands that must pass before it may finish.
+    #[serde(deserialize_with = "one_or_many")]
+    pub check: Vec<String>,
+    /// What a judge must find true before it may finish.
+    pub goal: Option<String>,
+    /// How long it may take.
+    #[serde(deserialize_with = "duration")]
+    pub timeout: Option<Duration>,
+    /// The most replies.
+    #[serde(alias = "maxTurns")]
+    pub max_turns: Option<u64>,
+    /// Where it works.
+    pub worktree: Place,
+    /// The team whose board and messages it shares.
+    pub team: Option<Membership>,
+}
+
+impl AgentOptions {
+    /// An agent with this role.
+    pub fn role(name: &str) -> Self {
+        Self { role: Some(name.into()), ..Self::default() }
+    }
+
+    pub(crate) fn over(self, below: &Self) -> Self {
+        let below = below.clone();
+        Self {
+            role: self.role.or(below.role),
+            model: self.model.or(below.model),
+            schema: self.schema.or(below.schema),
+            label: self.label.or(below.label),
+            check: if self.check.is_empty() { below.check } else { self.check },
+            goal: self.goal.or(below.goal),
+            timeout: self.timeout.or(below.timeout),
+            max_turns: self.max_turns.or(below.max_turns),
+            worktree: if self.worktree == Place::Shared { below.worktree } else { self.worktree },
+            team: self.team.or(below.team),
+        }
+    }
+}
+
+/// A place in a team.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Membership {
+    /// The team.
+    pub name: String,
+    /// What the others call this agent.
+    pub member: String,
+}
+
+/// How a command runs.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+#[non_exhaustive]
+pub struct ExecOptions {
+    /// Its name for people.
+    #[serde(skip_serializing)]
+    pub label: Option<String>,
+    /// How long it may take.
+    #[serde(deserialize_with = "duration")]
+    pub timeout: Option<Duration>,
+    /// Where it runs.
+    pub worktree: Place,
+    /// Whether it may run again if a crash cut it off. Otherwise its outcome is then `interrupted`.
+    #[serde(skip_serializing)]
+    pub repeatable: bool,
+}
+
+/// Where a step works.
+#[derive(Clone, Debug, Default, PartialEq, Serialize)]
+#[non_exhaustive]
+pub enum Place {
+    /// In the flow's workspace.
+    #[default]
+    #[serde(rename = "")]
+    Shared,
+    /// In a new worktree, which starts as the workspace is now.
+    #[serde(rename = "new")]
+    New,
+    /// In the worktree that an earlier outcome named.
+    #[serde(untagged)]
+    Worktree(String),
+}
+
+impl<'de> Deserialize<'de> for Place {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        match Value::deserialize(deserializer)? {
+            Value::Null | Value::Bool(false) => Ok(Self::Shared),
+            Value::Bool(true) => Ok(Self::New),
+            other => match other.get("worktree").unwrap_or(&other).as_str() {
+                Some(name) => Ok(Self::Worktree(name.into())),
+                None => {
+                    Err(serde::de::Error::custom("`worktree` is true, or the outcome of a step that had one"))
+                }
+            },
+        }
+    }
+}
+
+fn one_or_many<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Vec<String>, D::Error> {
+    match Value::deserialize(deserializer)? {
+        Value::Null => Ok(Vec::new()),
+        Value::String(one) => Ok(vec![one]),
+        many => Vec::deserialize(many)
+            .map_err(|_| serde::de::Error::custom("`check` is a command, or a list of them")),
+    }
+}
+
+fn duration<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Option<Duration>, D::Error> {
+    let time = match Value::deserialize(deserializer)? {
+        Value::Null => return Ok(None),
+        Value::String(text) => humantime::parse_duration(&text.to_lowercase()).ok(),
+        other => other.as_f64().and_then(|seconds| Duration::try_from_secs_f64(seconds).ok()),
+    };
+    let wrong =
+        || serde::de::Error::custom("`timeout` is a number of seconds above 0, or a time such as \"10m\"");
+    time.filter(|time| !time.is_zero()).map(Some).ok_or_else(wrong)
+}
+
+/// What came of a step. A failure is a value like any other.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct Outcome {
+    /// Whether it succeeded.
+    pub ok: bool,
+    /// An agent's answer, a command's output, or the files that were merged.
+    #[serde(default, skip_serializing_if = "Value::is_null")]
+    pub value: Value,
+    /// The kind of failure: that of an ending, or `interrupted` or `conflict`.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub status: Option<String>,
+    /// Its cause.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub reason: Option<String>,
+    /// What only some steps have, such as `code`, `worktree`, `diff` and `conflicts`.
+    #[serde(flatten)]
+    pub more: Map<String, Value>,
+}
+
+impl Outcome {
+    /// A success.
+    pub fn success(value: impl Into<Value>) -> Self {
+        Self { ok: true, value: value.into(), ..Self::default() }
+    }
+
+    /// A failure.
+    pub fn failure(status: &str, reason: impl Into<String>) -> Self {
+        Self { status: Some(status.into()), reason: Some(reason.into()), ..Self::default() }
+    }
+
+    /// The outcome of a command that printed `output` and gave this exit code.
+    pub fn exited(code: i32, output: &str) -> Self {
+        let outcome = if code == 0 {
+            Self::success(output)
+        } else {
+            Self::failure("failed", format!("exit code {code}"))
+        };
+        outcome.with("code", code).with("output", output)
+    }
+
+    /// This, with one more field.
+    pub fn with(mut self, name: &str, value: impl Into<Value>) -> Self {
+        self.more.insert(name.into(), value.into());
+        self
+    }
+
+    /// The worktree that the step worked in.
+    pub fn worktree(&self) -> Option<&str> {
+        self.more.get("worktree")?.as_str()
+    }
+
+    /// How a flow ends that cannot do without this step, which is named `name` and has failed.
+    pub(crate) fn ending(&self, name: &str) -> Ending {
+        let output = self
+            .more
+            .get("output")
+            .and_then(Value::as_str)
+            .map(|output| format!("\n{}", clip(output.trim_end(), 2000)));
+        let reason =
+            format!("{name}: {}{}", self.reason.as_deref().unwrap_or_default(), output.unwrap_or_default());
+        let mut ending = Ending::failed(reason.trim_end());
+        match self.status.as_deref() {
+            Some("blocked" | "conflict") => ending.status = Status::Blocked,
+            Some("exhausted") => ending.status = Status::Exhausted,
+            _ => {}
+        }
+        ending
+    }
+}
+
+impl From<Ending> for Outcome {
+    fn from(ending: Ending) -> Self {
+        match ending.status {
+            Status::Complete => Self::success(ending.result.unwrap_or_default()),
+            status => Self::failure(status.name(), ending.reason.unwrap_or_default()),
+        }
+    }
+}
