@@ -44,6 +44,11 @@ pub enum Command {
         #[command(flatten)]
         options: RunOptions,
     },
+    /// Run, check and write flows, in which several agents work together
+    Flow {
+        #[command(subcommand)]
+        command: FlowCommand,
+    },
     /// List the runs, newest first
     Runs {
         /// Print a JSON array
@@ -52,6 +57,7 @@ pub enum Command {
     },
     /// Show what happened in a run, turn by turn
     Show {
+        /// The run, or ID/AGENT for an agent that it started
         id: String,
         #[command(flatten)]
         format: Format,
@@ -92,8 +98,8 @@ pub enum Command {
     /// Answer a waiting run's question; `resume` then goes on
     Answer {
         id: String,
-        /// `yes`, or `no` and then anything that the agent should know
-        #[arg(required = true)]
+        /// What a flow asks for; or, to a policy, `yes`, or `no` and then anything that the agent should know
+        #[arg(required = true, allow_hyphen_values = true)]
         text: Vec<String>,
     },
     /// Show what a role gets: rails, tools, sandbox and prompt tokens
@@ -148,6 +154,85 @@ pub enum Command {
     Completions { shell: clap_complete::Shell },
 }
 
+#[derive(Subcommand)]
+pub enum FlowCommand {
+    /// Run a flow
+    #[command(after_help = ENDINGS)]
+    Run {
+        #[command(flatten)]
+        input: FlowInput,
+        /// A name for the run
+        #[arg(long)]
+        id: Option<String>,
+        #[command(flatten)]
+        options: Box<RunOptions>,
+    },
+    /// List every problem of a flow that shows without running it
+    Check {
+        /// A name, or a .ts, .js, .yaml or .json file
+        flow: String,
+        /// Print a graph as a Mermaid chart
+        #[arg(long)]
+        mermaid: bool,
+        #[command(flatten)]
+        folder: Folder,
+    },
+    /// Run a flow against scripted agents, commands and people; it costs nothing and changes nothing
+    #[command(after_help = ENDINGS)]
+    Test {
+        #[command(flatten)]
+        input: FlowInput,
+        /// A JSON list of cues, such as {"match": "Review", "answer": "Fine.", "times": 1}
+        #[arg(long, value_name = "FILE")]
+        answers: Option<PathBuf>,
+        /// Print one JSON object
+        #[arg(long)]
+        json: bool,
+        #[command(flatten)]
+        folder: Folder,
+    },
+    /// List the built-in flows, yours and the repository's
+    List {
+        /// Print a JSON array
+        #[arg(long)]
+        json: bool,
+        #[command(flatten)]
+        folder: Folder,
+    },
+    /// Write a new script into .bogie/flows, with type declarations for editors
+    New {
+        name: String,
+        /// Start from a copy of this built-in flow
+        #[arg(long, value_name = "FLOW")]
+        from: Option<String>,
+        #[command(flatten)]
+        folder: Folder,
+    },
+}
+
+#[derive(Args)]
+pub struct FlowInput {
+    /// A name, or a .ts, .js, .yaml or .json file
+    pub flow: String,
+    /// The flow's input: a task and, after `--`, any `--NAME VALUE`; or one JSON object
+    pub args: Vec<String>,
+}
+
+#[derive(Args)]
+pub struct Folder {
+    /// The workspace [default: the current folder]
+    #[arg(short = 'C', value_name = "DIR")]
+    workspace: Option<PathBuf>,
+}
+
+impl Folder {
+    pub fn launch(self) -> Launch {
+        let mut launch = Launch::default();
+        launch.workspace = self.workspace;
+        launch
+    }
+}
+
 #[derive(Args, Clone, Copy, Default)]
 pub struct Format {
     /// Print one JSON object for the run
@@ -167,6 +252,9 @@ pub struct RunOptions {
     /// How the context is kept within the window: progressive (the default), summary, mask or digest
     #[arg(long, value_name = "NAME", help_heading = "Model")]
     context_strategy: Option<ContextStrategy>,
+    /// Work in a new git worktree, on the branch bogie/ID, with a commit for each step
+    #[arg(long, help_heading = "Agent")]
+    worktree: bool,
     #[command(flatten)]
     goal: Goal,
     #[command(flatten)]
@@ -224,6 +312,9 @@ struct Limits {
     /// Answers that may miss the goal [default: 25]
     #[arg(long, value_name = "N")]
     max_attempts: Option<u64>,
+    /// Agents that a flow may start [default: 10000], or that an agent may delegate to [default: 50]
+    #[arg(long, value_name = "N")]
+    max_agents: Option<u64>,
     /// Time from now, such as 90s, 20m or 2h
     #[arg(long, value_name = "DURATION", value_parser = duration)]
     timeout: Option<Duration>,
@@ -272,10 +363,11 @@ pub enum Switch {
 impl RunOptions {
     pub fn launch(self) -> Launch {
         let mut launch = self.model.onto(self.rails.onto(self.place.launch()));
-        let (settings, Limits { max_turns, max_tokens, max_cost, max_attempts, timeout }) =
+        let (settings, Limits { max_turns, max_tokens, max_cost, max_attempts, max_agents, timeout }) =
             (&mut launch.settings, self.limits);
         (settings.max_turns, settings.max_tokens, settings.max_cost, settings.timeout) =
             (max_turns, max_tokens, max_cost, timeout);
+        (settings.max_agents, settings.worktree) = (max_agents, self.worktree.then_some(true));
         let Goal { check, goal, check_timeout } = self.goal;
         (settings.check, settings.goal, settings.check_timeout) = (check, goal, check_timeout);
         (settings.max_attempts, settings.context_strategy) = (max_attempts, self.context_strategy);

@@ -10,16 +10,19 @@ use crate::args::Format;
 use crate::closing;
 use crate::narrator::Narrator;
 use crate::terminal::{self, FAINT, plain};
+use crate::tree::Tree;
 
 /// `launch`, with its events shown in `format`.
 pub fn observed(mut launch: Launch, format: Format) -> Launch {
-    let narrator = Mutex::new(Narrator::default());
+    let display = Mutex::new((Narrator::default(), Tree::default()));
     launch.observe(move |record, state| {
         if format.events {
             let _nobody_is_reading = terminal::print_json(record);
-        } else {
-            terminal::tell(narrator.lock().unwrap_or_else(PoisonError::into_inner).say(&record.event, state));
+            return;
         }
+        let (narrator, tree) = &mut *display.lock().unwrap_or_else(PoisonError::into_inner);
+        let lines = narrator.say(&record.event, state);
+        tree.show(&record.event, state, &lines);
     });
     launch
 }
@@ -42,7 +45,7 @@ pub async fn attend(
 ) -> Result<Summary, Error> {
     let interrupt = interrupt()?;
     let run = starting.await?;
-    let Summary { id, model, role, workspace, .. } = run.summary();
+    let (role, Summary { id, model, workspace, .. }) = (closing::actor(&run.summary()), run.summary());
     let why = match run.model_chosen_by() {
         Some(variable) => format!(" (chosen because {variable} is set)"),
         None if model.starts_with("script/") => " (a scripted model)".into(),
@@ -52,7 +55,7 @@ pub async fn attend(
     terminal::tell(format_args!("{FAINT}{heading}{FAINT:#}\n"));
     let summary = run.finish(interrupt).await;
     // On one screen the answer has just been streamed, and would only be repeated.
-    let seen = std::io::stdout().is_terminal() && std::io::stderr().is_terminal();
+    let seen = summary.flow.is_none() && std::io::stdout().is_terminal() && std::io::stderr().is_terminal();
     let printed = match &summary.result {
         _ if format.json => terminal::print_json(&summary),
         Some(result) if !format.events && !seen => {

@@ -1,7 +1,7 @@
 //! The block that closes a run: how it ended, what it cost, and what to type next.
 
 use bogie_harness::Summary;
-use bogie_rail::{Evidence, Limit, Proof, Status};
+use bogie_rail::{Evidence, Inquiry, Limit, Proof, Status};
 
 use crate::terminal::{BAD, DOUBTFUL, FAINT, GOOD, counted, one_line, plain};
 
@@ -16,11 +16,18 @@ pub fn block(run: &Summary) -> String {
     };
     let why = match (&run.reason, status) {
         (Some(reason), _) => format!(": {}", plain(reason).replace('\n', "\n    ")),
-        (None, Some(Status::Complete)) if run.evidence == Evidence::None => ", on the model's word".into(),
+        (None, Some(Status::Complete)) if run.evidence == Evidence::None => {
+            format!(", on the {}'s word", if run.flow.is_some() { "flow" } else { "model" })
+        }
         (None, _) => String::new(),
     };
     let mut rows =
         vec![("run", id.clone()), ("spent", format!("{}, {}", counted(run.turns, "turn"), run.usage))];
+    rows.extend(
+        run.branch
+            .iter()
+            .map(|branch| ("branch", format!("{branch}, in {}", plain(&run.workspace.to_string_lossy())))),
+    );
     rows.extend(run.proofs.iter().map(|proof| ("goal", verdict(proof))));
     if !run.changed_files.is_empty() {
         rows.push(("changed", names(&run.changed_files)));
@@ -33,14 +40,22 @@ pub fn block(run: &Summary) -> String {
         rows.extend([("review", format!("bogie diff {id}")), ("undo", format!("bogie undo {id}"))]);
     }
     if status == Some(Status::Waiting) {
-        rows.push(("answer", format!("bogie answer {id} yes|no")));
+        let more = run.questions.len().saturating_sub(1);
+        let more =
+            if more > 0 { format!(" ({} after this one)", counted(more, "question")) } else { String::new() };
+        let how = run
+            .questions
+            .first()
+            .map_or(format!("bogie answer {id} yes|no"), |first| how_to_answer(id, first));
+        rows.push(("answer", how + &more));
     }
     let more = match run.ending.as_ref().and_then(|ending| ending.limit) {
         Some(Limit::Turns) => " --max-turns HIGHER",
         Some(Limit::Tokens) => " --max-tokens HIGHER",
         Some(Limit::Cost) => " --max-cost HIGHER",
         Some(Limit::Attempts) => " --max-attempts HIGHER",
-        _ if status == Some(Status::Complete) => " MESSAGE",
+        Some(Limit::Agents) => " --max-agents HIGHER",
+        _ if status == Some(Status::Complete) && run.flow.is_none() => " MESSAGE",
         _ => "",
     };
     rows.push(if run.status == "running" {
@@ -51,6 +66,21 @@ pub fn block(run: &Summary) -> String {
     let rows: String =
         rows.iter().map(|(label, value)| format!("  {FAINT}{label:<8}{FAINT:#}{value}\n")).collect();
     format!("\n{style}{}{style:#}{why}\n{rows}", run.status)
+}
+
+/// The flow or the role.
+pub fn actor(run: &Summary) -> String {
+    run.flow.as_ref().map_or(run.role.clone(), |flow| format!("the flow {flow}"))
+}
+
+pub fn how_to_answer(id: &str, inquiry: &Inquiry) -> String {
+    let what = match &inquiry.schema {
+        _ if inquiry.gate => "accept|reject|COMMENTS".into(),
+        _ if !inquiry.options.is_empty() => inquiry.options.join("|"),
+        Some(schema) => format!("VALUE, which fits {schema}"),
+        None => "TEXT".into(),
+    };
+    format!("bogie answer {id} {}", one_line(&what, 400))
 }
 
 /// One piece of evidence, on a line.

@@ -4,10 +4,12 @@ mod args;
 mod attend;
 mod closing;
 mod demo;
+mod flows;
 mod inspect;
 mod narrator;
 mod stored;
 mod terminal;
+mod tree;
 
 use std::process::ExitCode;
 
@@ -50,6 +52,7 @@ async fn perform(command: Command) -> Result<u8, Error> {
                 Run::resume(home, &id, message.as_deref().map(str::trim), observed(options.launch(), format));
             return attend(run, format).await.map(exit_code);
         }
+        Command::Flow { command } => return flows::perform(home, command).await,
         Command::Demo { sandbox, format } => return demo::demo(home, sandbox, format).await,
         Command::Undo { id, to } => return stored::undo(&open(id)?, to),
         Command::Fork { source, at, id, keep_files } => {
@@ -60,7 +63,11 @@ async fn perform(command: Command) -> Result<u8, Error> {
             return inspect::doctor(home, model.onto(place.launch()), json).await;
         }
         Command::Runs { json } => stored::runs(home, json),
-        Command::Show { id, format } => stored::show(&open(id)?, format),
+        Command::Show { id, format } => {
+            let mut names = id.split('/');
+            let run = open(names.next().unwrap_or_default().into())?;
+            stored::show(&names.try_fold(run, |run, name| run.agent(name))?, format)
+        }
         Command::Diff { id } => stored::diff(&open(id)?),
         Command::Stop { id } => open(id)?.stop(),
         Command::Answer { id, text } => stored::answer(&open(id)?, &text.join(" ")),

@@ -2,10 +2,10 @@
 
 use std::collections::HashMap;
 
-use bogie_rail::{Author, Block, Call, Event, Output, Proof, State};
+use bogie_rail::{Author, Block, Call, Event, FlowEvent, Output, Proof, State};
 
 use crate::closing;
-use crate::terminal::{BAD, DOUBTFUL, FAINT, STRONG, one_line, plain};
+use crate::terminal::{BAD, DOUBTFUL, FAINT, GOOD, STRONG, counted, one_line, plain};
 
 const WIDTH: usize = 140;
 const MARGIN: &str = "     ";
@@ -20,6 +20,8 @@ pub struct Narrator {
     latest: String,
     labels: HashMap<String, String>,
     mid_line: bool,
+    /// The phase and label of each step of a flow that is under way.
+    steps: HashMap<String, String>,
 }
 
 impl Narrator {
@@ -53,6 +55,9 @@ impl Narrator {
             Event::User { text, queued } if self.replay || queued.is_some() => {
                 format!("{STRONG}you:{STRONG:#}\n{}", indented(text))
             }
+            Event::Flow(event) => self.step(event),
+            // A flow has no model to tell, and its ending says the same.
+            Event::Note { .. } if state.flow().is_some() => String::new(),
             Event::Progress { text } => format!("{MARGIN}{FAINT}{}{FAINT:#}\n", one_line(text, WIDTH)),
             Event::Evaluated(evaluation) => {
                 let line = |proof: &Proof| {
@@ -79,7 +84,9 @@ impl Narrator {
             Event::Answered { text, .. } => {
                 format!("{STRONG}you answered:{STRONG:#} {}\n", one_line(text, WIDTH))
             }
-            Event::Checkpoint(checkpoint) if self.replay && checkpoint.by == Author::Agent => {
+            Event::Checkpoint(checkpoint)
+                if self.replay && state.flow().is_none() && checkpoint.by == Author::Agent =>
+            {
                 format!("{MARGIN}{FAINT}[turn {} changed files]{FAINT:#}\n", checkpoint.turn)
             }
             Event::Forked { from, turn } => {
@@ -91,6 +98,45 @@ impl Narrator {
             _ => String::new(),
         };
         format!("{end_of_words}{lines}")
+    }
+
+    fn step(&mut self, event: &FlowEvent) -> String {
+        match event {
+            FlowEvent::Started { step, label, phase, .. } => {
+                let name = one_line(
+                    &if phase.is_empty() { label.clone() } else { format!("{phase} / {label}") },
+                    100,
+                );
+                let line = format!("{FAINT}start  {name} ({:.16}){FAINT:#}\n", plain(step));
+                self.steps.insert(step.clone(), name);
+                line
+            }
+            FlowEvent::Ended { step, outcome, spent, .. } => {
+                let name = self.steps.remove(step).unwrap_or_default();
+                let spent = if spent.tokens > 0 {
+                    format!("{FAINT}, {}{FAINT:#}", counted(spent.tokens, "token"))
+                } else {
+                    String::new()
+                };
+                match outcome["reason"].as_str() {
+                    Some(reason) => {
+                        format!("{BAD}failed{BAD:#} {name}{spent}: {}\n", one_line(reason, WIDTH))
+                    }
+                    None => format!("{GOOD}done{GOOD:#}   {name}{spent}\n"),
+                }
+            }
+            FlowEvent::Replayed { steps } => {
+                format!("{FAINT}replayed {}, at no cost{FAINT:#}\n", counted(steps.len(), "step"))
+            }
+            FlowEvent::Asked { step, .. } => {
+                format!("{DOUBTFUL}waits{DOUBTFUL:#}  {}\n", self.steps.remove(step).unwrap_or_default())
+            }
+            FlowEvent::Answered { value, .. } => {
+                format!("{STRONG}you answered:{STRONG:#} {}\n", one_line(&value.to_string(), WIDTH))
+            }
+            FlowEvent::Logged { text } => indented(text),
+            _ => String::new(),
+        }
     }
 
     fn stream(&mut self, words: &str) -> String {

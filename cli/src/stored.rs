@@ -59,7 +59,7 @@ pub fn show(run: &History, format: Format) -> Result<(), Error> {
     let heading = plain(&format!(
         "run {}: {} on {} in {}",
         summary.id,
-        summary.role,
+        closing::actor(&summary),
         summary.model,
         summary.workspace.display()
     ));
@@ -124,7 +124,20 @@ fn report(run: &History, rewound: &Rewound, turn: u64) -> Result<u8, Error> {
 }
 
 pub fn answer(run: &History, words: &str) -> Result<(), Error> {
-    let verdict = if run.answer(words)? { "Allowed" } else { "Declined" };
-    terminal::tell(format_args!("{verdict}. Go on with `bogie resume {}`.\n", run.id()));
+    let allowed = run.answer(words)?;
+    let (id, summary) = (run.id(), run.summary()?);
+    let verdict = match (summary.flow, allowed) {
+        (Some(_), _) => "Recorded",
+        (None, true) => "Allowed",
+        (None, false) => "Declined",
+    };
+    terminal::tell(match summary.questions.first() {
+        Some(next) => format!(
+            "{verdict}. The next question:\n{}\n{}\n",
+            plain(&next.text),
+            closing::how_to_answer(id, next)
+        ),
+        None => format!("{verdict}. Go on with `bogie resume {id}`.\n"),
+    });
     Ok(())
 }

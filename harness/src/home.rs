@@ -8,6 +8,9 @@ use etcetera::BaseStrategy;
 
 use crate::error::{Error, Result};
 
+/// The only part of the data in which agents work.
+pub(crate) const WORKTREES: &str = "worktrees";
+
 /// The user's data and configuration folders.
 #[derive(Clone, Debug)]
 pub struct Home {
@@ -34,6 +37,13 @@ impl Home {
 
     pub(crate) fn runs(&self) -> PathBuf {
         self.data.join("runs")
+    }
+
+    /// Where the worktree `name` of the run `id` goes.
+    pub(crate) fn worktree(&self, id: &str, name: &str) -> Result<PathBuf> {
+        let parent = self.data.join(WORKTREES).join(id);
+        make_private(&parent)?;
+        Ok(parent.canonicalize().map_err(Error::at(&parent))?.join(name))
     }
 
     /// Makes the folder of a new run, and a name for it if there is none.

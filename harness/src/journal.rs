@@ -10,7 +10,7 @@ use std::io::{self, BufRead, BufReader, Write};
 use std::os::unix::fs::FileExt;
 use std::path::{Path, PathBuf};
 use std::sync::mpsc::{self, RecvTimeoutError};
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::{Arc, Mutex, Once, PoisonError, Weak};
 use std::time::{Duration, SystemTime};
 
 use bogie_rail::{Event, Record, State};
@@ -45,17 +45,23 @@ pub(crate) struct Journal {
     secrets: Secrets,
     observer: Observer,
     flusher: Option<(mpsc::Sender<()>, std::thread::JoinHandle<()>)>,
+    /// Marks a journal as one that the shared thread flushes.
+    shared: Option<Arc<File>>,
 }
 
 impl Journal {
     /// Locks the journal in `folder`, making it if need be, and reads it.
     pub fn open(folder: &Path) -> Result<(Self, Contents)> {
+        Self::open_after(folder, State::default())
+    }
+
+    /// The same, for a journal that goes on from `state`.
+    pub fn open_after(folder: &Path, mut state: State) -> Result<(Self, Contents)> {
         let path = folder.join(FILE);
         let options = OpenOptions::new().read(true).append(true).create(true).open(&path);
         let file = options.map_err(Error::at(&path))?;
         lock(&file, folder)?;
         let contents = read(folder)?;
-        let mut state = State::default();
         contents.records.iter().for_each(|record| state.apply(&record.event));
         let journal = Self {
             path,
@@ -64,6 +70,7 @@ impl Journal {
             secrets: Secrets::default(),
             observer: Box::new(|_, _| ()),
             flusher: None,
+            shared: None,
         };
         Ok((journal, contents))
     }
@@ -79,6 +86,29 @@ impl Journal {
             }
         });
         (self.secrets, self.observer, self.flusher) = (secrets, observer, Some((alive, thread)));
+        Ok(())
+    }
+
+    /// As [`attach`](Self::attach), for one of a run's many agents. One thread flushes them all, and closing
+    /// one does not wait for the disk: what became of it is in its parent's journal.
+    pub fn attach_child(&mut self, secrets: Secrets, observer: Observer) -> Result<()> {
+        static OPEN: Mutex<Vec<Weak<File>>> = Mutex::new(Vec::new());
+        static FLUSHER: Once = Once::new();
+        let open = || OPEN.lock().unwrap_or_else(PoisonError::into_inner);
+        FLUSHER.call_once(|| {
+            std::thread::spawn(move || {
+                loop {
+                    std::thread::sleep(HEARTBEAT);
+                    open().retain(|file| file.strong_count() > 0);
+                    let files = open().clone();
+                    files.iter().filter_map(Weak::upgrade).for_each(|file| drop(file.sync_data()));
+                }
+            });
+        });
+        // Opened anew, so that the thread never holds the lock.
+        let file = Arc::new(File::open(&self.path).map_err(Error::at(&self.path))?);
+        open().push(Arc::downgrade(&file));
+        (self.secrets, self.observer, self.shared) = (secrets, observer, Some(file));
         Ok(())
     }
 
@@ -134,7 +164,9 @@ impl Drop for Journal {
             drop(alive);
             let _ = thread.join();
         }
-        let _ = self.file.sync_data();
+        if self.shared.is_none() {
+            let _ = self.file.sync_data();
+        }
     }
 }
 

@@ -4,15 +4,18 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::Duration;
 
-use bogie_rail::{Budget, Ending, Event, Limit, Purpose, Record, Status, Step, Stop};
+use bogie_rail::{Budget, Ending, Event, Limit, Purpose, Record, Status, Step};
 
 use crate::agent::{Agent, Meter};
+use crate::child::Parent;
 use crate::error::{Error, Result};
+use crate::flow::{Performance, Plot};
 use crate::history::{Header, History, REPORT, Summary};
 use crate::home::Home;
 use crate::journal::{self, Contents, Journal};
 use crate::rails::{Context, Site, goal};
 use crate::setup::{self, Launch, Setup};
+use crate::workspace::worktree;
 
 const RETRIES: usize = 7;
 
@@ -21,10 +24,12 @@ pub struct Run {
     home: Home,
     folder: PathBuf,
     header: Header,
-    agent: Agent,
+    agent: Arc<Agent>,
     site: Arc<Site>,
     timeout: Option<Duration>,
     chosen_by: Option<&'static str>,
+    /// The flow that is run in the place of the agent's own loop.
+    flow: Option<Performance>,
 }
 
 impl Run {
@@ -33,15 +38,48 @@ impl Run {
         if task.trim().is_empty() {
             return Err(Error::refused("the task is empty"));
         }
-        let setup = Setup::new(home, &launch, None)?;
+        Self::begin(Setup::new(home, &launch, None)?, launch, id, task, None).await
+    }
+
+    /// Starts a run of the flow with this name or path, on the words of a command line.
+    pub async fn start_flow(
+        home: &Home,
+        id: Option<&str>,
+        flow: &str,
+        argv: &[String],
+        launch: Launch,
+    ) -> Result<Self> {
+        let mut setup = Setup::new(home, &launch, None)?;
+        let plot = Plot::new(&mut setup, flow, argv).await?;
+        let id = match id {
+            Some(id) => Some(id.to_owned()),
+            None => plot.flow.id(&plot.args).await.map_err(Error::refused)?,
+        };
+        Self::begin(setup, launch, id.as_deref(), &plot.task(), Some(plot)).await
+    }
+
+    async fn begin(
+        mut setup: Setup,
+        launch: Launch,
+        id: Option<&str>,
+        task: &str,
+        plot: Option<Plot>,
+    ) -> Result<Self> {
+        let (home, origin) = (setup.home.clone(), setup.workspace.clone());
         let (id, folder) = home.new_run(id)?;
         let opened = Journal::open(&folder)?;
         if !opened.1.records.is_empty() {
             return Err(Home::taken(&id));
         }
-        let started = Self::open(setup, launch, &id, opened, Some(task)).await;
+        let branched = setup.branch_off(&id).map(|()| setup.workspace != origin);
+        let has_worktree = matches!(branched, Ok(true));
+        let started =
+            async { Self::open(branched.map(|_| setup)?, launch, &id, opened, Some(task), plot).await }.await;
         if started.is_err() {
             let _never_started = std::fs::remove_dir_all(&folder);
+            if has_worktree {
+                worktree::remove(&home.worktree(&id, "main")?);
+            }
         }
         started
     }
@@ -53,6 +91,16 @@ impl Run {
         let header = Header::of(&contents.records)?;
         let message = message.filter(|message| !message.trim().is_empty());
         let state = journal.state();
+        if state.flow().is_some() {
+            if message.is_some() {
+                return Err(Error::refused(format!(
+                    "a flow takes no message; to answer its question, use `bogie answer {id} TEXT`"
+                )));
+            }
+            let setup = Setup::new(home, &launch, Some(header))?;
+            let plot = Plot::of(&setup, &contents.records).await?;
+            return Self::open(setup, launch, id, (journal, contents), None, plot).await;
+        }
         let complete = state.ending().is_some_and(|ending| ending.status == Status::Complete);
         if message.is_none() && (state.messages().is_empty() || (complete && state.step() == Step::Model)) {
             return Err(Error::refused(format!("say what to do next: bogie resume {} MESSAGE", header.id)));
@@ -64,7 +112,7 @@ impl Run {
             )));
         }
         let setup = Setup::new(home, &launch, Some(header))?;
-        Self::open(setup, launch, history.id(), (journal, contents), message).await
+        Self::open(setup, launch, history.id(), (journal, contents), message, None).await
     }
 
     async fn open(
@@ -73,13 +121,16 @@ impl Run {
         id: &str,
         opened: (Journal, Contents),
         message: Option<&str>,
+        plot: Option<Plot>,
     ) -> Result<Self> {
         let (mut journal, Contents { mut records, damaged }) = opened;
         let (connection, chosen_by) = setup.connect()?;
         message
+            .filter(|_| plot.is_none())
             .map(|text| Context::expect_to_fit(text, &connection.facts, &setup.config.settings))
             .transpose()?;
         let folder = setup.home.run(id)?;
+        setup.family.name_run(id);
         let site = setup.site(&folder, &ancestors(&setup.home, &records)).await?;
         let before = journal.state();
         journal.attach(site.secrets.clone(), launch.observer.unwrap_or_else(|| Box::new(|_, _| ())))?;
@@ -88,6 +139,7 @@ impl Run {
         let (now, short_id) = (journal::now(), &id[..id.len().min(50)]);
         let meter = Meter {
             journal: journal.clone(),
+            pace: setup.family.pace(&connection.name, settings),
             model: connection.model,
             affinity: format!("{:x}-{short_id}", earlier.as_ref().map_or(now, |run| run.started)),
             purpose: Purpose::Turn,
@@ -97,7 +149,12 @@ impl Run {
             retries: settings.retries.unwrap_or(RETRIES),
         };
         let ready = async {
-            let agent = setup.agent(&site, &folder, &connection.facts, meter, &launch.rails)?;
+            let agent = match &plot {
+                Some(_) => {
+                    setup.conductor().agent(&site, &folder, &connection.facts, meter, &launch.rails)?
+                }
+                None => setup.agent(&site, &folder, &connection.facts, meter, &launch.rails)?,
+            };
             // A check that the agent has broken since it was first tried is the agent's to mend.
             let tried = earlier.map(|run| run.flags.check).unwrap_or_default();
             for check in settings.check.iter().filter(|check| !tried.contains(check)) {
@@ -123,20 +180,11 @@ impl Run {
             configured_in: setup.config.root.clone(),
             settings: serde_json::to_value(&setup.flags).map_err(Error::refused)?,
         }];
-        events.extend(message.map(|text| Event::User { text: text.into(), queued: None }));
-        // A whole answer that could not be judged is judged now. Any other would end the run in the same way again.
-        let stuck = match (before.ending().map(|ending| ending.status), before.step()) {
-            (Some(Status::Failed), Step::Answer(answer, stop)) => {
-                stop != Stop::Done || answer.trim().is_empty()
-            }
-            (status, step) => status == Some(Status::Blocked) && matches!(step, Step::Answer(..)),
-        };
-        if message.is_none() && stuck {
-            events.push(Event::Note {
-                rail: "resume".into(),
-                text: "The run was resumed. Go on with the task.".into(),
-            });
-        }
+        events.extend(plot.as_ref().filter(|_| before.flow().is_none()).map(Plot::began));
+        events.extend(match message {
+            Some(text) => Some(Event::User { text: text.into(), queued: None }),
+            None => Agent::nudge(&before).filter(|_| plot.is_none()),
+        });
         let skipped =
             damaged.iter().map(|line| format!("line {line} of the journal is damaged and was skipped"));
         events.extend(
@@ -149,7 +197,13 @@ impl Run {
         }
 
         let header = Header::of(&records)?;
-        Ok(Self { timeout: settings.timeout, home: setup.home, folder, header, agent, site, chosen_by })
+        let (timeout, home, agent) = (settings.timeout, setup.home.clone(), Arc::new(agent));
+        let flow = plot.map(|plot| {
+            let parent =
+                Parent { setup, facts: connection.facts, meter: agent.meter.clone(), folder: folder.clone() };
+            Performance::new(plot, parent, agent.clone(), site.clone(), &records)
+        });
+        Ok(Self { timeout, home, folder, header, agent, site, chosen_by, flow })
     }
 
     /// What is known of the run so far, without its changed files.
@@ -171,7 +225,10 @@ impl Run {
                 () = tokio::time::sleep(self.timeout.unwrap_or_default()), if self.timeout.is_some() => Ending::exhausted(Limit::Time),
             }
         };
-        let ending = self.agent.run(stop).await;
+        let ending = match self.flow {
+            Some(flow) => flow.run(stop).await,
+            None => self.agent.run(stop).await,
+        };
         self.site.sandbox.close().await;
         // Unless the disk has failed, this is the journal's own ending, with any key taken out.
         let mut state = (*self.agent.meter.journal.state()).clone();

@@ -9,13 +9,15 @@ use bogie_sandbox::{Policy, Sandbox};
 use crate::agent::{Agent, Meter};
 use crate::config::{Config, Settings};
 use crate::error::{Error, Result};
+use crate::family::{Descent, Family};
 use crate::history::Header;
-use crate::home::{Home, make_private};
+use crate::home::{Home, WORKTREES, make_private};
 use crate::inbox::Inbox;
 use crate::journal::Observer;
 use crate::providers::{self, Connection, Facts};
 use crate::rails::{self, Site};
 use crate::secrets::Secrets;
+use crate::workspace::worktree;
 
 /// What a caller asks for, on top of the configuration files.
 #[derive(Default)]
@@ -44,6 +46,11 @@ pub(crate) struct Setup {
     /// The settings that did not come from files, which a run keeps for its next process.
     pub flags: Settings,
     pub config: Config,
+    /// What all agents of the run share.
+    pub family: Arc<Family>,
+    pub descent: Descent,
+    /// The turn before which the context is summarised, however small it is.
+    pub compact_at: Option<u64>,
 }
 
 impl Setup {
@@ -52,6 +59,7 @@ impl Setup {
         // The agent could hide the repository's configuration from a new search, with `git init`.
         let root =
             earlier.as_ref().filter(|_| launch.workspace.is_none()).and_then(|run| run.configured_in.clone());
+        let began_so = earlier.as_ref().map(|run| run.flags.worktree == Some(true));
         let (last_workspace, last_flags) = earlier.map(|run| (run.workspace, run.flags)).unzip();
         let here = std::env::current_dir().unwrap_or_default();
         let named = launch.workspace.clone().or(last_workspace).unwrap_or(".".into());
@@ -63,8 +71,16 @@ impl Setup {
             return Err(Error::in_file(&workspace)("the workspace's path must be UTF-8"));
         }
         let mut flags = launch.settings.clone().anchored(&here).over(last_flags.unwrap_or_default());
-        let config = Config::load(home, root.as_ref().unwrap_or(&workspace), flags.clone())?;
+        let mut config = Config::load(home, root.as_ref().unwrap_or(&workspace), flags.clone())?;
         config.settings.check()?;
+        // Only a run that began in a worktree of its own may have commits made for it.
+        if let Some(began_so) = began_so {
+            if launch.settings.worktree == Some(true) && !began_so {
+                return Err(Error::refused("--worktree is for a new run; this one began without it"));
+            }
+            flags.worktree = Some(began_so && launch.workspace.is_none());
+            config.settings.worktree = flags.worktree;
+        }
         if launch.settings.has_goal() && config.settings.without.iter().any(|rail| rail == "goal") {
             return Err(Error::refused(
                 "--check and --goal need the `goal` rail, which is left out; use --with goal",
@@ -72,7 +88,28 @@ impl Setup {
         }
         // A run keeps its goal whatever becomes of the file that set it.
         (flags.check, flags.goal) = (config.settings.check.clone(), config.settings.goal.clone());
-        Ok(Self { home: home.clone(), workspace, flags, config })
+        let family =
+            Arc::new(Family::new(config.root.clone().unwrap_or(workspace.clone()), launch.rails.clone()));
+        Ok(Self {
+            home: home.clone(),
+            workspace,
+            flags,
+            config,
+            family,
+            descent: Descent::default(),
+            compact_at: None,
+        })
+    }
+
+    /// Moves a new run into a worktree of its own, if it asks for one.
+    pub fn branch_off(&mut self, id: &str) -> Result<()> {
+        if self.config.settings.worktree == Some(true) {
+            let (folder, branch) = (self.home.worktree(id, "main")?, format!("bogie/{id}"));
+            let (workspace, warning) = worktree::of_head(&self.workspace, &folder, &branch)?;
+            self.config.warnings.extend(warning);
+            (self.workspace, self.flags.worktree) = (workspace, Some(true));
+        }
+        Ok(())
     }
 
     /// Settles the model, and tells which key's variable chose it if no setting did.
@@ -105,7 +142,11 @@ impl Setup {
         let (wishes, gate) = (&self.config.settings.sandbox, &self.config.role.gate);
         let artifacts = folder.join("artifacts");
         make_private(&artifacts)?;
-        if self.home.data.canonicalize().is_ok_and(|data| self.workspace.starts_with(data)) {
+        let is_private = |data: PathBuf| {
+            let inner = self.workspace.strip_prefix(data);
+            inner.is_ok_and(|inner| !inner.starts_with(WORKTREES) || inner.components().count() < 3)
+        };
+        if self.home.data.canonicalize().is_ok_and(is_private) {
             return Err(Error::in_file(&self.workspace)(
                 "this is inside Bogie's data, which agents may not see; set BOGIE_HOME to another folder",
             ));
@@ -134,8 +175,11 @@ impl Setup {
         policy.hide.extend(
             [&self.home.data, &self.home.config].map(|folder| globset::escape(&folder.to_string_lossy())),
         );
-        policy.visible =
-            ancestors.iter().map(|run| run.join("artifacts")).filter(|folder| folder.is_dir()).collect();
+        policy.visible = ancestors
+            .iter()
+            .map(|run| run.join("artifacts"))
+            .filter(|folder| folder.read_dir().is_ok_and(|mut files| files.next().is_some()))
+            .collect();
         policy.visible.push(artifacts.clone());
         policy.pass_env = wishes.pass_env.clone();
         policy.secret_env = providers::key_variables();
@@ -143,7 +187,13 @@ impl Setup {
         policy.max_memory_mb = wishes.max_memory_mb.map_or(policy.max_memory_mb, Into::into);
         policy.check().map_err(Error::refused)?;
         let sandbox = Sandbox::start(&policy).await.map_err(Error::refused)?;
-        Ok(Arc::new(Site { secrets: Secrets::from_env(&policy.secret_env), policy, sandbox, artifacts }))
+        Ok(Arc::new(Site {
+            secrets: Secrets::from_env(&policy.secret_env),
+            policy,
+            sandbox,
+            artifacts,
+            background: 0.into(),
+        }))
     }
 
     /// A site for a command that is not a run. Its files go when the folder is dropped.

@@ -64,6 +64,14 @@ impl Budget {
         self.chain.iter().find_map(|&index| accounts[index].refused)
     }
 
+    /// Whether this budget or one above it limits tokens, and whether one limits cost.
+    pub fn limits(&self) -> (bool, bool) {
+        let accounts = self.accounts();
+        let any =
+            |limits: fn(&Amount) -> bool| self.chain.iter().any(|&index| limits(&accounts[index].limit));
+        (any(|limit| limit.tokens < u64::MAX), any(|limit| limit.cost < Usd(u64::MAX)))
+    }
+
     /// Holds room for a prompt of at most `prompt` tokens and as much of `output` as is left.
     /// While calls in flight hold that room, it waits for them.
     pub async fn reserve(&self, prompt: u64, output: u64, price: &Price) -> Result<Reservation, Limit> {

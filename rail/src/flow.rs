@@ -40,8 +40,6 @@ pub enum FlowEvent {
         outcome: Value,
         /// What it spent.
         spent: Amount,
-        /// The trees of the flow's workspace before and after it, if they differ.
-        trees: Option<[String; 2]>,
         /// What the flow's clock shows from here on, in milliseconds since 1970.
         clock: u64,
     },
@@ -63,6 +61,13 @@ pub enum FlowEvent {
         step: String,
         /// The answer.
         value: Value,
+    },
+    /// What a step is doing. It is shown and not stored.
+    Doing {
+        /// The step.
+        step: String,
+        /// What.
+        text: String,
     },
     /// Steps are under way that may change the workspace before its next checkpoint.
     Acting,
@@ -86,6 +91,8 @@ pub enum FlowEvent {
         team: String,
         /// The member.
         member: String,
+        /// The step in which it did so.
+        step: String,
         /// What it did.
         post: Value,
     },
@@ -98,6 +105,8 @@ pub enum FlowEvent {
     Returned {
         /// The result.
         value: Value,
+        /// The result for a terminal.
+        text: String,
         /// Its own part of the report, in Markdown.
         report: Option<String>,
     },

@@ -126,7 +126,9 @@ impl Stack {
 
     /// Whether `call` reaches a tool that can change something.
     pub fn acts(&self, call: &Call) -> bool {
-        self.resolve(call).is_ok_and(|(tool, _)| tool.effect() != Effect::Read)
+        self.resolve(call).is_ok_and(|(tool, call)| {
+            tool.effect_of(&call.parsed().unwrap_or_default().into()) != Effect::Read
+        })
     }
 
     /// What the role itself, under an empty name, and then each rail adds to every request.

@@ -6,8 +6,8 @@ use std::sync::Arc;
 use serde_json::Value;
 
 use crate::{
-    Amount, Block, Call, Checkpoint, Ending, Evaluation, Event, FlowEvent, Message, Output, Prefix, Reply,
-    Rewrite, Spend, Status, Stop,
+    Amount, Block, Call, Checkpoint, Ending, Evaluation, Event, FlowEvent, Inquiry, Message, Output, Prefix,
+    Reply, Rewrite, Spend, Status, Stop,
 };
 
 /// What the loop does next.
@@ -67,14 +67,17 @@ pub struct State {
     last_queued: Option<String>,
     ending: Option<Ending>,
     flow: Option<String>,
-    returned: Option<Arc<Value>>,
+    returned: Option<Arc<(Value, Option<String>)>>,
+    inquiries: Vec<(String, Inquiry)>,
 }
 
 impl State {
     /// Takes in one event.
     pub fn apply(&mut self, event: &Event) {
         match event {
-            Event::Opened { .. } => (self.ending, self.in_flight) = (None, Amount::default()),
+            Event::Opened { .. } => {
+                (self.ending, self.in_flight, self.returned, self.inquiries) = Default::default()
+            }
             Event::Forked { .. } => (self.spend, self.delegated) = Default::default(),
             Event::Prefix(prefix) => {
                 self.prefix = Some(prefix.clone());
@@ -113,7 +116,16 @@ impl State {
             }
             Event::Flow(FlowEvent::Began { name, .. }) => self.flow = Some(name.clone()),
             Event::Flow(FlowEvent::Acting) => self.acted = true,
-            Event::Flow(FlowEvent::Returned { value, .. }) => self.returned = Some(Arc::new(value.clone())),
+            Event::Flow(FlowEvent::Returned { value, text, report }) => {
+                self.returned = Some(Arc::new((value.clone(), report.clone())));
+                (self.answer, self.evaluated) = (Some(text.clone()), false);
+            }
+            Event::Flow(FlowEvent::Asked { step, inquiry }) => {
+                self.inquiries.push((step.clone(), inquiry.clone()))
+            }
+            Event::Flow(FlowEvent::Answered { step, .. }) => {
+                self.inquiries.retain(|(asking, _)| asking != step)
+            }
             Event::Evaluated(evaluation) => {
                 self.failed_attempts += u64::from(!evaluation.passed());
                 (self.evaluation, self.evaluated) = (Some(Arc::new(evaluation.clone())), true);
@@ -225,9 +237,14 @@ impl State {
         self.flow.as_deref()
     }
 
-    /// What the flow last returned.
-    pub fn returned(&self) -> Option<&Value> {
-        self.returned.as_deref()
+    /// What the flow returned in the last process, and its part of the report.
+    pub fn returned(&self) -> Option<(&Value, Option<&str>)> {
+        self.returned.as_deref().map(|(value, report)| (value, report.as_deref()))
+    }
+
+    /// The flow's questions that have no answer, each with its step, oldest first.
+    pub fn inquiries(&self) -> &[(String, Inquiry)] {
+        &self.inquiries
     }
 
     /// What the agent named `agent`, which this one started, has spent.

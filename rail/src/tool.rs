@@ -18,6 +18,16 @@ pub trait Tool: Send + Sync {
     /// What a call can do.
     fn effect(&self) -> Effect;
 
+    /// What one call can do, if that is less than any call can.
+    fn effect_of(&self, _arguments: &Value) -> Effect {
+        self.effect()
+    }
+
+    /// Whether a call that a crash cut off is made again, because it goes on where it stopped.
+    fn resumes(&self) -> bool {
+        false
+    }
+
     /// Whether the model gets only the name until it asks for more.
     fn on_demand(&self) -> bool {
         false

@@ -45,8 +45,8 @@ pub struct Step {
 #[derive(Debug)]
 #[non_exhaustive]
 pub enum Performed {
-    /// It is done, and these were the workspace's trees before and after, if it changed anything.
-    Done(Outcome, Option<[String; 2]>),
+    /// It is done, well or badly.
+    Done(Outcome),
     /// It needs a person. The flow does what it can without this step, and then ends `waiting`.
     Asks(Inquiry),
     /// A limit of the whole run is reached. The flow likewise ends so, and a later process goes on with the step.

@@ -48,3 +48,5 @@ pub use work::{AgentOptions, ExecOptions, Membership, Outcome, Place, Work};
 
 /// Type declarations for the module `bogie`, which scripts import.
 pub const DECLARATIONS: &str = include_str!("../flows/bogie.d.ts");
+/// A short script named `starter`, to begin a new one from.
+pub const STARTER: &str = include_str!("../flows/starter.ts");

@@ -130,20 +130,6 @@ impl Past {
         self.steps.get_mut(split(id).0).filter(|known| known.id == id)
     }
 
-    /// The questions that the last process left open, each with its step, oldest first.
-    pub fn questions(records: &[Record]) -> Vec<(String, Inquiry)> {
-        let opened = records.iter().rposition(|record| matches!(record.event, Event::Opened { .. }));
-        let mut open = Vec::new();
-        for record in &records[opened.unwrap_or(0)..] {
-            match &record.event {
-                Event::Flow(FlowEvent::Asked { step, inquiry }) => open.push((step.clone(), inquiry.clone())),
-                Event::Flow(FlowEvent::Answered { step, .. }) => open.retain(|(asking, _)| asking != step),
-                _ => {}
-            }
-        }
-        open
-    }
-
     pub(crate) fn step(&self, key: &str) -> Option<&Earlier> {
         self.steps.get(key)
     }

@@ -118,7 +118,7 @@ impl Rehearsal {
 #[async_trait]
 impl Host for Rehearsal {
     async fn perform(&self, step: &Step) -> Performed {
-        self.play(step).map_or_else(Performed::Invalid, |outcome| Performed::Done(outcome, None))
+        self.play(step).map_or_else(Performed::Invalid, Performed::Done)
     }
 
     fn record(&self, event: Event) -> Result<(), String> {

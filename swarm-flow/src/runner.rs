@@ -145,8 +145,8 @@ struct Book {
 }
 
 enum Ticket {
-    Replay(String, End),
-    Resume(Earlier),
+    Replay(String, Box<End>),
+    Resume(Box<Earlier>),
     /// Its generation, and why an earlier process's work does not serve.
     Fresh(u64, Option<&'static str>),
 }
@@ -191,9 +191,9 @@ impl Shared {
         if let Some((end, index, step)) = finished.min_by_key(|(end, ..)| end.order) {
             let id = step.id.clone();
             let ticket = if past.deserves_retry(step) {
-                Ticket::Resume(step.clone())
+                Ticket::Resume(step.clone().into())
             } else {
-                Ticket::Replay(id.clone(), end.clone())
+                Ticket::Replay(id.clone(), end.clone().into())
             };
             // While an agent is tried again, the steps that only happened to begin after it are still good.
             past.mark_replayed(&id);
@@ -204,7 +204,7 @@ impl Shared {
         let any = !queue.is_empty();
         for (key, waiter) in queue.drain(..) {
             let _waiting = waiter.send(match past.step(&key) {
-                Some(step) if usable(past, step) => Ticket::Resume(step.clone()),
+                Some(step) if usable(past, step) => Ticket::Resume(step.clone().into()),
                 Some(step) if past.is_due(step) => {
                     Ticket::Fresh(step.generation + 1, Some("runs again, because its changes were undone"))
                 }
@@ -270,7 +270,7 @@ impl Shared {
         let (id, resumed, answer) = match ticket.await.map_err(Error::invalid)? {
             Ticket::Replay(id, end) => {
                 budget.recall(end.spent, &self.budget);
-                return Ok((id, end));
+                return Ok((id, *end));
             }
             Ticket::Resume(earlier) => (earlier.id.clone(), true, earlier.answer()),
             Ticket::Fresh(generation, why) => {
@@ -287,8 +287,8 @@ impl Shared {
             let _live = Counted::among(&self.live);
             self.host.perform(&step).await
         };
-        let (outcome, trees) = match performed {
-            Performed::Done(outcome, trees) => (outcome, trees),
+        let outcome = match performed {
+            Performed::Done(outcome) => outcome,
             Performed::Invalid(cause) => return Err(Error::Invalid(cause)),
             Performed::Halts(ending) => self.halt(ending).await,
             Performed::Asks(inquiry) => {
@@ -304,7 +304,6 @@ impl Shared {
             step: step.id.clone(),
             outcome,
             spent: end.spent,
-            trees,
             clock: end.clock,
         }))?;
         Ok((step.id, end))

@@ -22,7 +22,7 @@ fn a_run_of_version_1_can_be_shown_resumed_and_undone() {
     let resume = ["resume", "r", "more", "--model", &s.model, "--base-url", &s.url(), "--json"];
     let summary = s.bogie(&resume).exits(0).json();
     assert_eq!((&summary["turns"], &summary["changed_files"]), (&json!(4), &json!(["a"])));
-    assert_eq!(s.last().tools(), ["read", "write", "edit", "more_tools"]);
+    assert_eq!(s.last().tools(), ["read", "write", "edit", "task", "more_tools"]);
     says(&s.last().results()[0], "Inner rule.");
     s.bogie(&["undo", "r"]).exits(0);
     assert_eq!(s.text("a"), "old\n");

@@ -4,8 +4,10 @@
 mod checkpoints;
 mod config;
 mod context;
+mod delegation;
 mod diagnostics;
 mod edits;
+mod flows;
 mod formats;
 mod goal;
 mod judge;

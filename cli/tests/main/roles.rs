@@ -8,7 +8,7 @@ use crate::server::*;
 #[test]
 fn each_role_is_offered_its_tools_and_rails_says_the_same() {
     let cases: [(&[&str], &str); 8] = [
-        (&[], "bash read write edit grep glob plan more_tools"),
+        (&[], "bash read write edit grep glob plan task more_tools"),
         (&["--role", "tester"], "bash read write edit grep glob more_tools"),
         (&["--role", "explorer"], "bash read grep glob"),
         (&["--role", "Planner"], "bash read grep glob"),

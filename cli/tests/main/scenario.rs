@@ -140,6 +140,25 @@ impl Scenario {
         )
     }
 
+    /// Starts the run `r` of a flow.
+    pub fn start_flow(&self, flow: &str, flags: &[&str]) -> Child {
+        self.spawn(
+            &[&["flow", "run", flow, "--id", "r", "--model", &self.model, "--base-url", &self.url()], flags]
+                .concat(),
+        )
+    }
+
+    #[track_caller]
+    pub fn run_flow(&self, flow: &str, flags: &[&str]) -> Ran {
+        self.wait(self.start_flow(flow, flags))
+    }
+
+    /// Makes the workspace a repository with one commit.
+    pub fn committed(self) -> Self {
+        self.sh("git init -q -b main; git add -A; git commit -q --allow-empty -m first");
+        self
+    }
+
     #[track_caller]
     pub fn run(&self, flags: &[&str]) -> Ran {
         self.wait(self.start(flags))

@@ -17,7 +17,7 @@ const INTERRUPTED: &str = "interrupted, outcome unknown. It may have had all, so
                            look before you repeat it.";
 const NOT_RUN: &str = "not run, because the run was interrupted first.";
 
-enum Admission {
+pub(crate) enum Admission {
     Run(Arc<dyn Tool>, Box<Call>, Value),
     Refuse(String),
     Ask(String),
@@ -40,7 +40,7 @@ impl Agent {
                 false => self.admit(call).await?,
             };
             let alone = match &admission {
-                Admission::Run(tool, ..) => tool.effect() != Effect::Read,
+                Admission::Run(tool, _, arguments) => tool.effect_of(arguments) != Effect::Read,
                 Admission::Refuse(_) => false,
                 Admission::Ask(_) => true,
             };
@@ -77,14 +77,15 @@ impl Agent {
                     call: call.id.clone(),
                     name: call.name.clone(),
                     arguments: (call.arguments != asked.arguments).then(|| call.arguments.clone()),
-                    acts: tool.effect() != Effect::Read,
+                    acts: tool.effect_of(&arguments) != Effect::Read,
                 })?;
                 Ok((*call, caught(tool.run(arguments)).await.unwrap_or_else(Output::error), true))
             }
         }
     }
 
-    async fn admit(&self, asked: &Call) -> Flow<Admission> {
+    /// Takes a call through the gate and the guards.
+    pub async fn admit(&self, asked: &Call) -> Flow<Admission> {
         let mut next = asked.clone();
         'judge: for _ in 0..MOST_REWRITES {
             let (tool, call) = match self.stack.resolve(&next) {
@@ -151,9 +152,16 @@ impl Agent {
     }
 
     /// After a crash, a call that may have acted is never repeated, nor are those that counted on it.
-    /// Calls that had not started, or only read, are simply run.
+    /// Calls that had not started, only read, or can go on where they stopped, are simply run.
     pub(super) fn close_interrupted_calls(&self) -> Flow {
-        if self.state().acting() { self.close_open_calls() } else { Ok(()) }
+        let state = self.state();
+        let resumes =
+            |(call, _): &(Call, bool)| self.stack.resolve(call).is_ok_and(|(tool, _)| tool.resumes());
+        if state.acting() && !state.open_calls().first().is_some_and(resumes) {
+            self.close_open_calls()
+        } else {
+            Ok(())
+        }
     }
 
     pub(super) fn close_open_calls(&self) -> Flow {

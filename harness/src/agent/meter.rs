@@ -1,8 +1,9 @@
 //! One model call: reserve, record, send, retry, settle.
 
 use std::collections::HashSet;
-use std::sync::Arc;
-use std::time::Duration;
+use std::num::NonZeroU32;
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::time::{Duration, Instant};
 
 use backon::{BackoffBuilder, ExponentialBuilder};
 use bogie_rail::{
@@ -31,6 +32,37 @@ pub(crate) struct Meter {
     /// Without a cap the server's own applies, which is allowed only when there is no budget to keep.
     pub max_output: Option<u64>,
     pub retries: usize,
+    pub pace: Arc<Pace>,
+}
+
+/// When a provider may next be asked. All agents that use it share one, so a 429 slows them all.
+pub(crate) struct Pace {
+    next: Mutex<Instant>,
+    gap: Duration,
+}
+
+impl Pace {
+    pub fn new(requests_per_minute: Option<NonZeroU32>) -> Self {
+        let gap = requests_per_minute.map_or(Duration::ZERO, |count| Duration::from_secs(60) / count.get());
+        Self { next: Mutex::new(Instant::now()), gap }
+    }
+
+    fn next(&self) -> MutexGuard<'_, Instant> {
+        self.next.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    /// Takes the next turn if it is due, and otherwise says how long that will be.
+    fn take(&self) -> Option<Duration> {
+        let (mut next, now) = (self.next(), Instant::now());
+        let left = next.checked_duration_since(now).filter(|left| !left.is_zero());
+        *next = if left.is_none() { now + self.gap } else { *next };
+        left
+    }
+
+    fn hold(&self, wait: Duration) {
+        let mut next = self.next();
+        *next = (*next).max(Instant::now() + wait);
+    }
 }
 
 /// A reply with its cost and, if it reported no usage, its charge; or an error that retries did not cure.
@@ -79,6 +111,9 @@ impl Meter {
         loop {
             let room = self.budget.reserve(prompt, cap.unwrap_or(0), &price).await;
             let reservation = room.map_err(Ending::exhausted)?;
+            while let Some(left) = self.pace.take() {
+                tokio::time::sleep(left).await;
+            }
             request.max_output = cap.map(|_| reservation.output());
             // What is charged for work that the provider did not count for us.
             let bound = |bytes: u64| price.bound(prompt, bytes.min(request.max_output.unwrap_or(u64::MAX)));
@@ -117,6 +152,11 @@ impl Meter {
                 }
                 _ => None,
             };
+            if let Some(wait) =
+                wait.filter(|_| error.retry_after.is_some() || error.message.starts_with("HTTP 429"))
+            {
+                self.pace.hold(wait);
+            }
             let retry_in_ms = wait.map(|wait| wait.as_millis() as u64);
             self.record(Event::RequestFailed { reason: error.message.clone(), retry_in_ms, unconfirmed })?;
             match wait {

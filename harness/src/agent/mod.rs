@@ -2,6 +2,7 @@
 //! code of its own.
 
 mod calls;
+mod conduct;
 mod hooks;
 mod meter;
 
@@ -10,8 +11,9 @@ use std::sync::Arc;
 use bogie_rail::{Ending, Event, Limit, Stack, State, Status, Step, Stop};
 
 use crate::inbox::{Delivery, Inbox};
+pub(crate) use calls::Admission;
 use hooks::Hook;
-pub(crate) use meter::Meter;
+pub(crate) use meter::{Meter, Pace};
 
 /// A step either lets the run go on or ends it.
 pub(crate) type Flow<T = ()> = Result<T, Ending>;
@@ -88,6 +90,19 @@ impl Agent {
         self.consult(Hook::AfterRun(&ending)).await?;
         self.record(Event::Ended(ending.clone()))?;
         Ok(ending)
+    }
+
+    /// A note for a run that is resumed with no message, if its last reply would end it in the same way again.
+    /// A whole answer that could not be judged needs none.
+    pub fn nudge(before: &State) -> Option<Event> {
+        let stuck = match (before.ending()?.status, before.step()) {
+            (Status::Failed, Step::Answer(answer, stop)) => stop != Stop::Done || answer.trim().is_empty(),
+            (status, step) => status == Status::Blocked && matches!(step, Step::Answer(..)),
+        };
+        stuck.then(|| Event::Note {
+            rail: "resume".into(),
+            text: "The run was resumed. Go on with the task.".into(),
+        })
     }
 
     /// Keeps the stored prefix, whatever has changed on disk since, unless it was made for another agent.

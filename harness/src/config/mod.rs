@@ -88,6 +88,7 @@ impl Config {
         };
         let preferred = Settings { model: role.model.take(), ..Settings::default() };
         let preferred = preferred.anchored(role_file.parent().unwrap_or(workspace));
+        role.model.clone_from(&preferred.model);
         let root = repository.map(|repository| repository.root);
         Ok(Self { settings: flags.over(preferred.over(files)), role, role_file, policies, root, warnings })
     }

@@ -110,6 +110,9 @@ pub(super) fn narrowed(asked: Settings, user: &Settings) -> (Settings, Vec<&'sta
         mut goal,
         mut check_timeout,
         mut max_attempts,
+        mut max_agents,
+        mut worktree,
+        mut requests_per_minute,
         context_strategy,
         mut sandbox,
         mut retries,
@@ -161,6 +164,17 @@ pub(super) fn narrowed(asked: Settings, user: &Settings) -> (Settings, Vec<&'sta
     drop_if!("max_tokens", max_tokens, raises(max_tokens, user.max_tokens));
     drop_if!("max_cost", max_cost, raises(max_cost, user.max_cost));
     drop_if!("timeout", timeout, raises(timeout, user.timeout));
+    drop_if!(
+        "max_agents",
+        max_agents,
+        raises(max_agents, user.max_agents.or(Some(crate::family::MOST_DELEGATED)))
+    );
+    drop_if!("worktree", worktree, worktree.is_some());
+    drop_if!(
+        "requests_per_minute",
+        requests_per_minute,
+        raises(requests_per_minute, user.requests_per_minute)
+    );
     drop_if!("check", check, !check.is_empty());
     drop_if!("goal", goal, goal.is_some());
     drop_if!(
@@ -203,6 +217,9 @@ pub(super) fn narrowed(asked: Settings, user: &Settings) -> (Settings, Vec<&'sta
         goal,
         check_timeout,
         max_attempts,
+        max_agents,
+        worktree,
+        requests_per_minute,
         context_strategy,
         sandbox,
         retries,

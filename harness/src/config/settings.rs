@@ -1,6 +1,6 @@
 //! One layer of settings: a configuration file, or the flags of a command.
 
-use std::num::NonZeroU64;
+use std::num::{NonZeroU32, NonZeroU64};
 use std::path::{Path, PathBuf};
 use std::str::FromStr;
 use std::time::Duration;
@@ -56,11 +56,16 @@ pub struct Settings {
     pub check_timeout: Option<Duration>,
     /// The most answers that may miss one goal.
     pub max_attempts: Option<u64>,
+    /// The most agents that a flow may start, or that one agent may by delegating.
+    pub max_agents: Option<u64>,
+    /// Whether a new run works in a git worktree and on a branch of its own.
+    pub worktree: Option<bool>,
     /// How the context is kept within the model's window.
     pub context_strategy: Option<ContextStrategy>,
     /// What commands and file tools may reach.
     pub sandbox: SandboxSettings,
     pub(crate) retries: Option<usize>,
+    pub(crate) requests_per_minute: Option<NonZeroU32>,
     #[serde(with = "humantime_serde")]
     pub(crate) stall_timeout: Option<Duration>,
     pub(crate) ca_file: Option<PathBuf>,
@@ -117,6 +122,9 @@ impl Settings {
             goal: self.goal.or(below.goal),
             check_timeout: self.check_timeout.or(below.check_timeout),
             max_attempts: self.max_attempts.or(below.max_attempts),
+            max_agents: self.max_agents.or(below.max_agents),
+            worktree: self.worktree.or(below.worktree),
+            requests_per_minute: self.requests_per_minute.or(below.requests_per_minute),
             context_strategy: self.context_strategy.or(below.context_strategy),
             sandbox: self.sandbox.over(below.sandbox),
             retries: self.retries.or(below.retries),
@@ -167,6 +175,7 @@ impl Settings {
             ("context_window", self.context_window == Some(0)),
             ("timeout", self.timeout == Some(Duration::ZERO)),
             ("check_timeout", self.check_timeout == Some(Duration::ZERO)),
+            ("max_agents", self.max_agents == Some(0)),
             ("max_attempts", self.max_attempts == Some(0)),
             ("stall_timeout", self.stall_timeout == Some(Duration::ZERO)),
         ];

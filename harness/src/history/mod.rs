@@ -7,7 +7,7 @@ mod summary;
 use std::path::PathBuf;
 use std::time::{Duration, Instant};
 
-use bogie_rail::{Event, Record, State};
+use bogie_rail::{Event, FlowEvent, Record, State};
 
 use crate::error::{Error, Result};
 use crate::home::Home;
@@ -50,6 +50,25 @@ impl History {
         summaries
     }
 
+    /// An agent that this run started, by its name or the start of it. It is there to be looked at.
+    pub fn agent(&self, name: &str) -> Result<Self> {
+        let agents = std::fs::read_dir(self.folder.join("agents")).into_iter().flatten().flatten();
+        let agents = agents
+            .filter(|agent| journal::exists(&agent.path()))
+            .filter_map(|agent| agent.file_name().into_string().ok());
+        let mut found: Vec<_> = agents.filter(|agent| agent.starts_with(name)).collect();
+        found.sort();
+        match &found[..] {
+            [agent, more @ ..] if more.is_empty() || agent == name => Ok(Self {
+                home: self.home.clone(),
+                id: format!("{}/{agent}", self.id),
+                folder: self.folder.join("agents").join(agent),
+            }),
+            [] => Err(Error::refused(format!("the run `{}` has no agent `{name}`", self.id))),
+            many => Err(Error::refused(format!("name one of: {}", many[..many.len().min(20)].join(", ")))),
+        }
+    }
+
     /// The run's name.
     pub fn id(&self) -> &str {
         &self.id
@@ -72,6 +91,7 @@ impl History {
         if message.trim().is_empty() {
             return Err(Error::refused("the message is empty"));
         }
+        self.expect_agent("told anything; stop it, edit its file and resume it")?;
         self.expect_live(&format!("; use `bogie resume {} MESSAGE`", self.id))?;
         let secrets = crate::secrets::Secrets::from_env(&crate::providers::key_variables());
         Inbox::of(&self.folder).send(&String::from_utf8_lossy(&secrets.redact(message.as_bytes())), delivery)
@@ -92,31 +112,34 @@ impl History {
         Ok(())
     }
 
-    /// Records the answer to the open question, and returns whether it allows the call.
-    /// `words` is `yes`, or `no` and then anything that the model should be told.
+    /// Records the answer to the oldest open question, and returns false if it declines a call. To a policy's
+    /// question `words` is `yes`, or `no` and then anything that the model should be told.
     pub fn answer(&self, words: &str) -> Result<bool> {
         let (mut journal, _) = self.lock()?;
-        if journal.state().question().is_none() {
-            return Err(Error::refused(format!("the run `{}` has no open question", self.id)));
-        }
-        let lower = words.to_lowercase();
-        let parts: Vec<_> =
-            lower.split(|c: char| !c.is_alphanumeric()).filter(|part| !part.is_empty()).collect();
-        let allow = match parts[..] {
-            ["yes" | "y" | "allow" | "approve" | "ok"] => true,
-            ["no" | "n" | "deny", ..] => false,
-            _ => {
-                return Err(Error::refused(
-                    "answer `yes`, or `no` and then anything that the agent should know",
-                ));
+        let secrets = crate::secrets::Secrets::from_env(&crate::providers::key_variables());
+        journal.attach(secrets, Box::new(|_, _| ()))?;
+        let (state, text) = (journal.state(), words.trim());
+        let (event, allow) = match (state.inquiries().first().cloned(), state.question()) {
+            (Some((step, inquiry)), _) if inquiry.call.is_none() => {
+                let value = bogie_swarm_flow::read_answer(&inquiry, words).map_err(Error::Refused)?;
+                (Event::Flow(FlowEvent::Answered { step, value }), true)
+            }
+            (Some((step, _)), _) => {
+                let allow = allows(words)?;
+                (
+                    Event::Flow(FlowEvent::Answered {
+                        step,
+                        value: serde_json::json!({"allow": allow, "text": text}),
+                    }),
+                    allow,
+                )
+            }
+            (None, Some(_)) => (Event::Answered { allow: allows(words)?, text: text.into() }, allows(words)?),
+            (None, None) => {
+                return Err(Error::refused(format!("the run `{}` has no open question", self.id)));
             }
         };
-        journal.attach(
-            crate::secrets::Secrets::from_env(&crate::providers::key_variables()),
-            Box::new(|_, _| ()),
-        )?;
-        journal.append(Event::Answered { allow, text: words.trim().into() })?;
-        Ok(allow)
+        journal.append(event).map(|()| allow)
     }
 
     /// Becomes the journal's writer, and first accounts for the files of a step that a crash cut off.
@@ -127,6 +150,12 @@ impl History {
             contents.records.push(record);
         }
         Ok((journal, contents))
+    }
+
+    fn expect_agent(&self, done: &str) -> Result<()> {
+        let refusal =
+            |_| Err(Error::refused(format!("the run `{}` is of a flow, which cannot be {done}", self.id)));
+        self.read()?.1.flow().map_or(Ok(()), refusal)
     }
 
     fn expect_live(&self, advice: &str) -> Result<()> {
@@ -145,9 +174,19 @@ impl History {
 
     fn read_settled(&self) -> Result<(Summary, State)> {
         let (summary, state) = self.read()?;
-        if state.acted() && !journal::is_live(&self.folder) {
+        if state.acted() && !self.id.contains('/') && !journal::is_live(&self.folder) {
             return Ok((summary, (*self.lock()?.0.state()).clone()));
         }
         Ok((summary, state))
+    }
+}
+
+fn allows(words: &str) -> Result<bool> {
+    let lower = words.to_lowercase();
+    let parts: Vec<_> = lower.split(|c: char| !c.is_alphanumeric()).filter(|part| !part.is_empty()).collect();
+    match parts[..] {
+        ["yes" | "y" | "allow" | "approve" | "ok"] => Ok(true),
+        ["no" | "n" | "deny", ..] => Ok(false),
+        _ => Err(Error::refused("answer `yes`, or `no` and then anything that the agent should know")),
     }
 }

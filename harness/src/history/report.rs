@@ -33,6 +33,7 @@ impl Summary {
             section("Changed files", &self.changed_files.join("\n")),
             section("Changed tests: review these before you trust a check", &self.changed_tests.join("\n")),
             section("Spent", &spent),
+            self.own_report.as_ref().map(|report| format!("\n{}\n", report.trim())).unwrap_or_default(),
         ];
         format!("# Run {}: {}\n{}", self.id, self.status, sections.concat())
     }

@@ -45,6 +45,7 @@ impl History {
     /// files go back to that turn too.
     pub fn fork(&self, turn: u64, id: Option<&str>, rewind: bool) -> Result<(String, Rewound)> {
         let (source, contents) = self.lock()?;
+        self.expect_agent("forked; edit its file and resume it, and what still matches is replayed")?;
         self.expect_turn(&source, turn)?;
         let header = Header::of(&contents.records)?;
         let (id, folder) = self.home.new_run(id)?;
@@ -91,7 +92,8 @@ impl History {
             return Ok(Rewound::default());
         }
         scanner.want(steps.iter().map(|step| step.path.clone()));
-        let record = |tree, by| journal.append(Event::Checkpoint(Checkpoint::new(state.turns(), tree, by)));
+        let latest = state.checkpoints().last().map_or(0, |last| last.turn).max(state.turns());
+        let record = |tree, by| journal.append(Event::Checkpoint(Checkpoint::new(latest, tree, by)));
         let now = scanner.scan()?;
         let way = workspace::unwind(&scanner.store, &now, &steps)?;
         if way.changes.is_empty() {
@@ -129,7 +131,7 @@ impl History {
         let tree = scanner.store.changed_during(&root, &last.tree, &now, began..=died)?;
         Ok(Some(Record::new(
             journal::now(),
-            Event::Checkpoint(Checkpoint::new(state.turns(), tree, Author::Agent)),
+            Event::Checkpoint(Checkpoint::new(state.turns().max(1), tree, Author::Agent)),
         )))
     }
 }

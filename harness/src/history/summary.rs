@@ -2,8 +2,9 @@
 
 use std::path::PathBuf;
 
-use bogie_rail::{Ending, Event, Evidence, Proof, Record, State, Usd};
+use bogie_rail::{Ending, Event, Evidence, Inquiry, Proof, Record, State, Usd};
 use serde::{Deserialize, Serialize};
+use serde_json::Value;
 
 use crate::config::Settings;
 use crate::error::{Error, Result};
@@ -56,8 +57,20 @@ pub struct Summary {
     pub reason: Option<String>,
     /// What a success rests on.
     pub evidence: Evidence,
-    /// The final answer.
+    /// The final answer, or a flow's result for a terminal.
+    #[serde(skip)]
     pub result: Option<String>,
+    /// The final answer, or what a flow returned.
+    #[serde(rename = "result")]
+    pub value: Value,
+    /// The name of the flow, if the run is of one.
+    pub flow: Option<String>,
+    /// The flow's open questions, oldest first.
+    pub questions: Vec<Inquiry>,
+    /// The branch of a run that has a worktree of its own.
+    pub branch: Option<String>,
+    #[serde(skip)]
+    pub(super) own_report: Option<String>,
     /// How many replies there have been.
     pub turns: u64,
     /// The files that differ because of the agent, relative to the workspace.
@@ -110,6 +123,14 @@ impl Summary {
             reason: ending.as_ref().and_then(|ending| ending.reason.clone()),
             evidence: ending.as_ref().map_or(Evidence::None, |ending| ending.evidence),
             result: ending.as_ref().and_then(|ending| ending.result.clone()),
+            value: match (ending.as_ref().and_then(|ending| ending.result.clone()), state.returned()) {
+                (Some(_), Some((value, _))) => value.clone(),
+                (answer, _) => answer.into(),
+            },
+            flow: state.flow().map(Into::into),
+            questions: state.inquiries().iter().map(|(_, inquiry)| inquiry.clone()).collect(),
+            branch: (header.flags.worktree == Some(true)).then(|| format!("bogie/{}", header.id)),
+            own_report: state.returned().and_then(|(_, report)| report).map(Into::into),
             turns: state.turns(),
             changed_files: Vec::new(),
             changed_tests: Vec::new(),

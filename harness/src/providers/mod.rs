@@ -30,6 +30,7 @@ const OUTPUT_IF_UNKNOWN: u64 = 16_384;
 const STALL: Duration = Duration::from_secs(300);
 
 /// A model that is ready to be called.
+#[derive(Clone)]
 pub(crate) struct Connection {
     pub model: Arc<dyn Model>,
     /// `PROVIDER/NAME`, in a form that means the same from any folder.

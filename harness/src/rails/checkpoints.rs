@@ -1,61 +1,44 @@
 //! Records the workspace just before and just after each turn's calls. What changes between those two is
 //! the agent's; what changes at any other time is the user's.
 
-use std::path::PathBuf;
-use std::sync::{Arc, Mutex, OnceLock, PoisonError};
+use std::sync::Arc;
+use std::sync::atomic::Ordering;
 
 use bogie_rail::{Advice, Author, Checkpoint, Ending, Rail, RailResult, View, async_trait};
 
-use crate::error::Result;
-use crate::home::Home;
-use crate::workspace::{self, Presence, Scanner};
+use super::Site;
+use crate::workspace::{self, Camera};
 
-pub(super) struct Checkpoints(Arc<Camera>);
-
-struct Camera {
-    home: Home,
-    workspace: PathBuf,
+pub(super) struct Checkpoints {
+    camera: Arc<Camera>,
+    site: Arc<Site>,
     /// If the kernel lets the agent change nothing, there is nothing to record.
     writable: bool,
-    scanner: Mutex<Option<Scanner>>,
-    presence: OnceLock<Presence>,
-}
-
-impl Camera {
-    fn scan(&self, by: Author) -> Result<String> {
-        let mut slot = self.scanner.lock().unwrap_or_else(PoisonError::into_inner);
-        let scanner = match &mut *slot {
-            Some(scanner) => scanner,
-            empty => empty.insert(Scanner::new(&self.home, &self.workspace)?),
-        };
-        if by == Author::User { scanner.scan() } else { scanner.rescan() }
-    }
+    /// Whether an agent above this one watches for other runs and for commits.
+    is_child: bool,
 }
 
 impl Checkpoints {
-    pub fn new(home: Home, workspace: PathBuf, writable: bool) -> Self {
-        Self(Arc::new(Camera {
-            home,
-            workspace,
-            writable,
-            scanner: Mutex::default(),
-            presence: OnceLock::new(),
-        }))
+    pub fn new(camera: Arc<Camera>, site: Arc<Site>, writable: bool, is_child: bool) -> Self {
+        Self { camera, site, writable, is_child }
     }
 
     async fn record(&self, agent: &View<'_>, by: Author) -> RailResult {
+        // The agent's flows work while it thinks.
+        let beside = self.site.background.load(Ordering::SeqCst) > 0 && !agent.state.checkpoints().is_empty();
         let due = match by {
             Author::User => agent.state.open_calls().iter().any(|(call, _)| agent.stack.acts(call)),
-            _ => agent.state.acted() && !agent.state.checkpoints().is_empty(),
+            _ => beside || (agent.state.acted() && !agent.state.checkpoints().is_empty()),
         };
-        if !due || !self.0.writable {
+        if !due || !self.writable {
             return Ok(Advice::none());
         }
-        let camera = self.0.clone();
-        let tree = tokio::task::spawn_blocking(move || camera.scan(by)).await??;
+        let by = if beside { Author::Agent } else { by };
+        let tree = self.camera.scan(by).await?;
         Ok(match agent.state.checkpoints().last() {
             Some(last) if last.tree == tree => Advice::none(),
-            _ => Advice::none().checkpoint(Checkpoint::new(agent.state.turns(), tree, by)),
+            // A flow's commands may change files before any of its agents has had a turn.
+            _ => Advice::none().checkpoint(Checkpoint::new(agent.state.turns().max(1), tree, by)),
         })
     }
 }
@@ -67,18 +50,17 @@ impl Rail for Checkpoints {
     }
 
     async fn before_run(&self, agent: &View<'_>) -> RailResult {
-        let camera = self.0.clone();
-        if !camera.writable {
+        if !self.writable {
             return Ok(Advice::none());
         }
-        let (presence, head) =
-            (Presence::enter(&camera.home, &camera.workspace)?, workspace::head(&camera.workspace).await);
-        let shared = camera.presence.get_or_init(|| presence).shared;
-        // The first scan reads every file, so it runs while the model thinks. The next one reports any error.
-        std::thread::spawn(move || camera.scan(Author::User));
+        self.camera.warm_up();
         let mut advice = self.record(agent, Author::User).await?;
+        if self.is_child {
+            return Ok(advice);
+        }
+        let (shared, head) = (self.camera.is_shared()?, workspace::head(self.site.workspace()).await);
         if shared {
-            advice = advice.warn("another run is working in this folder, so each may take some of the other's changes for its own; `git worktree` keeps them apart");
+            advice = advice.warn("another run is working in this folder, so each may take some of the other's changes for its own; --worktree keeps them apart");
         }
         // After a crash, the commit to compare with is still the one that the dead process began at.
         Ok(if agent.memo::<String>().is_some() { advice } else { advice.remember(head) })
@@ -98,9 +80,10 @@ impl Rail for Checkpoints {
 
     async fn after_run(&self, agent: &View<'_>, _ending: &Ending) -> RailResult {
         let advice = self.record(agent, Author::Agent).await?;
-        let Some(before) = agent.memo::<String>() else { return Ok(advice) };
+        let commits = agent.stack.rails().iter().any(|rail| rail.name() == "commits");
+        let Some(before) = agent.memo::<String>().filter(|_| !commits) else { return Ok(advice) };
         let advice = advice.remember(());
-        Ok(match workspace::head(&self.0.workspace).await.filter(|now| *now != before) {
+        Ok(match workspace::head(self.site.workspace()).await.filter(|now| *now != before) {
             Some(now) => advice.warn(format!("git's HEAD moved from {before} to {now}; `bogie undo` restores files, not commits or branches")),
             None => advice,
         })

@@ -2,14 +2,16 @@
 
 mod arguments;
 mod checkpoints;
+mod commits;
 mod context;
 pub(crate) mod diagnostics;
 mod edit;
+mod flows;
 pub(crate) mod goal;
 mod instructions;
 mod plan;
 pub(crate) mod policy;
-mod progress;
+pub(crate) mod progress;
 mod read;
 mod recovery;
 mod sandbox;
@@ -17,6 +19,8 @@ pub(crate) mod search;
 mod shell;
 mod site;
 mod stall;
+mod task;
+pub(crate) mod team;
 
 use std::path::Path;
 use std::sync::Arc;
@@ -37,8 +41,8 @@ pub(crate) use site::Site;
 pub(crate) const BASE: [&str; 7] =
     ["goal", "checkpoints", "stall", "recovery", "policy", "sandbox", "context"];
 /// The rails of a role that names none.
-pub(crate) const USUAL: [&str; 7] =
-    ["instructions", "shell", "read", "edit", "search", "plan", "diagnostics"];
+pub(crate) const USUAL: [&str; 9] =
+    ["instructions", "shell", "read", "edit", "search", "plan", "diagnostics", "task", "flows"];
 
 /// A rail that only brings tools.
 struct Toolbox {
@@ -77,21 +81,32 @@ pub(crate) fn stack(
     if let Some(rail) = settings.with.iter().find(|rail| settings.without.contains(rail)) {
         return Err(Error::refused(format!("the rail `{rail}` is in both --with and --without")));
     }
+    if settings.with.iter().chain(&config.role.rails).any(|rail| rail == "commits") {
+        return Err(Error::refused(
+            "the `commits` rail comes with --worktree, so that it never commits to your branch",
+        ));
+    }
     let mut role = config.role.clone();
     role.rails.extend(BASE.into_iter().chain(own.iter().map(|rail| rail.name())).map(Into::into));
+    role.rails.extend((settings.worktree == Some(true)).then(|| "commits".into()));
     role.rails.extend(settings.with.iter().cloned());
     let admits = |tool| role.gate.admits(tool, Effect::Write);
     let patches =
         admits("apply_patch") && (facts.apply_patch == Some(true) || !(admits("edit") || admits("write")));
     let mut offers = offers(site, patches);
     offers.push(Arc::new(diagnostics::Diagnostics::new(home.clone(), site.clone(), &settings.diagnostics)));
+    let parent = run.map(|(meter, folder)| {
+        Arc::new(Parent { setup: setup.clone(), facts: *facts, meter: meter.clone(), folder: folder.into() })
+    });
+    let may_delegate = setup.descent.may_delegate();
+    offers.push(Arc::new(task::Task::new(parent.clone(), may_delegate)));
+    offers.push(Arc::new(flows::Flows::new(site.clone(), parent.clone(), may_delegate)));
     offers.extend_from_slice(own);
     let mut tools: Vec<String> =
         offers.iter().flat_map(|rail| rail.tools()).map(|tool| tool.spec().name).collect();
+    // These come and go with the model, the goal and the agent's place, and may be named all the same.
     tools.extend(
-        (if patches { &["write", "edit", "finish"][..] } else { &["apply_patch", "finish"] })
-            .iter()
-            .map(|&name| name.into()),
+        ["write", "edit", "apply_patch", "finish", "task", "flow", "team", "verdict"].map(Into::into),
     );
     if let Some(name) =
         role.gate.tools.iter().flatten().chain(&role.on_demand).find(|name| !tools.contains(name))
@@ -101,17 +116,18 @@ pub(crate) fn stack(
     }
     let confined = &site.policy;
     let writable = confined.write || !confined.enforce || !confined.allow_write.is_empty();
-    let parent = run.map(|(meter, folder)| Parent {
-        setup: setup.clone(),
-        facts: *facts,
-        meter: meter.clone(),
-        folder: folder.into(),
-    });
+
     // The goal comes first, so that it has the last word on an answer. Checkpoints come before any rail that
     // reads them, and the context after the rails that add to it.
     let mut catalogue: Vec<Arc<dyn Rail>> = vec![
         Arc::new(goal::Goal::new(site.clone(), settings, parent)),
-        Arc::new(checkpoints::Checkpoints::new(home.clone(), site.workspace().into(), writable)),
+        Arc::new(checkpoints::Checkpoints::new(
+            setup.family.camera(home, site.workspace()),
+            site.clone(),
+            writable,
+            setup.descent.is_child,
+        )),
+        Arc::new(commits::Commits(site.clone())),
         Arc::new(stall::Stall),
         Arc::new(recovery::Recovery),
         Arc::new(policy::Policy::new(site.clone(), settings.model.clone(), &config.policies, &tools)?),
@@ -119,7 +135,7 @@ pub(crate) fn stack(
     ];
     let callers = offers.split_off(offers.len() - own.len());
     catalogue.extend(offers);
-    catalogue.push(Arc::new(context::Context::new(site, facts, settings, run.map(|(meter, _)| meter))));
+    catalogue.push(Arc::new(context::Context::new(site, facts, setup, run.map(|(meter, _)| meter))));
     catalogue.extend(callers);
     if let Some(name) =
         config.role.rails.iter().find(|name| catalogue.iter().all(|rail| rail.name() != *name))

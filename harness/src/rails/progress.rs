@@ -57,6 +57,6 @@ pub(super) fn own_tree(state: &State) -> &str {
 }
 
 /// A name for `content` that is the same in every process.
-pub(super) fn short_hash(content: impl AsRef<[u8]>) -> String {
+pub(crate) fn short_hash(content: impl AsRef<[u8]>) -> String {
     Sha256::digest(content).iter().take(6).map(|byte| format!("{byte:02x}")).collect()
 }

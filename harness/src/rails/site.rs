@@ -3,6 +3,7 @@
 
 use std::io::{self, Read};
 use std::path::{Path, PathBuf};
+use std::sync::atomic::AtomicUsize;
 
 use bogie_rail::ToolError;
 use bogie_sandbox::{Policy, Sandbox};
@@ -15,6 +16,8 @@ pub(crate) struct Site {
     /// Where long output goes. The agent may read it.
     pub artifacts: PathBuf,
     pub secrets: Secrets,
+    /// How many flows of the agent's are at work beside it, or have been since its last turn.
+    pub background: AtomicUsize,
 }
 
 impl Site {

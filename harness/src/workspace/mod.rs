@@ -1,11 +1,14 @@
 //! The history of a workspace's files, as git trees in a store of Bogie's own. The user's repository, if
 //! there is one, is only read.
 
+mod camera;
 mod company;
 mod filter;
+mod merge;
 mod restore;
 mod scan;
 mod unwind;
+pub(crate) mod worktree;
 
 use std::path::{Path, PathBuf};
 use std::time::SystemTime;
@@ -14,8 +17,10 @@ use git2::{Oid, Repository, RepositoryInitOptions, build::TreeUpdateBuilder};
 
 use crate::error::{Error, Result};
 use crate::home::{Home, make_private};
+pub(crate) use camera::Camera;
 pub(crate) use company::{Presence, head};
 pub(crate) use filter::is_cache;
+pub(crate) use merge::{copy_over, merge, undone};
 pub use restore::Rewound;
 pub(crate) use restore::restore;
 pub(crate) use scan::Scanner;

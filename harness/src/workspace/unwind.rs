@@ -32,7 +32,11 @@ impl Store {
     }
 
     /// `current` less the change from `before` to `after`, unless they conflict.
-    fn take_back(&self, current: Option<Version>, step: &Change) -> Result<Option<Option<Version>>> {
+    pub(super) fn take_back(
+        &self,
+        current: Option<Version>,
+        step: &Change,
+    ) -> Result<Option<Option<Version>>> {
         if current == step.to || current == step.from {
             return Ok(Some(step.from));
         }

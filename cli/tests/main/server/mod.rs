@@ -89,6 +89,7 @@ impl Server {
         loop {
             let request = Request::read(&mut stream)?;
             let reply = self.decide(&request);
+            std::thread::sleep(reply.delay);
             let (status, headers, body) = match &reply.fault {
                 Some(Fault::Http(status, headers, body)) => (*status, headers.clone(), body.clone()),
                 _ => (200, "content-type: text/event-stream\r\n".into(), reply.stream(&request)),
@@ -143,6 +144,22 @@ impl Request {
 
     pub fn header(&self, name: &str) -> &str {
         self.headers.iter().find(|(known, _)| known == name).map_or("", |(_, value)| value)
+    }
+
+    /// What a person, or a flow, said last. Only for Chat Completions.
+    pub fn prompt(&self) -> &str {
+        let said = self
+            .messages()
+            .iter()
+            .filter(|message| message["role"] == "user")
+            .map(|message| text(&message["content"]));
+        said.filter(|said| !said.starts_with("[Bogie]")).next_back().unwrap_or_default()
+    }
+
+    /// How many replies have come since that.
+    pub fn turn(&self) -> usize {
+        let since = self.messages().iter().rev().take_while(|message| message["content"] != self.prompt());
+        since.filter(|message| message["role"] == "assistant").count()
     }
 
     pub fn purpose(&self) -> &str {

@@ -15,6 +15,8 @@ pub struct Reply {
     /// Input tokens, how many of them were cached, and output tokens.
     pub usage: Option<[u64; 3]>,
     pub fault: Option<Fault>,
+    /// How long the server thinks, while it serves others.
+    pub delay: std::time::Duration,
 }
 
 #[derive(Clone, Debug)]

@@ -20,6 +20,7 @@ use crate::agent::Meter;
 use crate::config::Settings;
 use crate::error::Error;
 use crate::providers::{self, Facts};
+use crate::setup::Setup;
 use carried::Summary;
 use old::Old;
 use shelf::Shelf;
@@ -40,6 +41,8 @@ const IDLE_CUTS: (u8, u8) = (2, 4);
 
 pub(crate) struct Context {
     strategy: ContextStrategy,
+    /// The turn before which all earlier turns are cut, however few.
+    compact_at: Option<u64>,
     window: u64,
     /// What a prompt may take of the window.
     room: u64,
@@ -69,10 +72,12 @@ struct Overflow {
 }
 
 impl Context {
-    pub fn new(site: &Site, facts: &Facts, settings: &Settings, meter: Option<&Meter>) -> Self {
+    pub fn new(site: &Site, facts: &Facts, setup: &Setup, meter: Option<&Meter>) -> Self {
+        let settings = &setup.config.settings;
         let window = providers::window(facts, settings);
         Self {
             strategy: settings.context_strategy.unwrap_or_default(),
+            compact_at: setup.compact_at,
             window,
             room: (window - window / 50)
                 .saturating_sub(providers::reply_room(facts, settings))
@@ -195,6 +200,12 @@ impl Context {
     /// Cuts the context if it is full, or if that pays.
     async fn tend(&self, agent: &View<'_>, state: &State, room: u64) -> RailResult<Option<(Advice, Memo)>> {
         let memo = || agent.memo::<Memo>().unwrap_or_default();
+        // Once that is done there is no reply left, and the hook does not get here.
+        if self.compact_at == Some(state.turns()) {
+            let (mut memo, summary) = (memo(), self.summary(state, state, room).await);
+            let old = Old::of(state, 0, 0).before_last_words();
+            return Ok(Some((self.replace(state, &old, summary, &mut memo, room)?, memo)));
+        }
         if self.counter.exceeds(state, room) {
             let mut memo = memo();
             return Ok(self.make_room(state, &mut memo, room, false).await?.map(|advice| (advice, memo)));

@@ -57,6 +57,12 @@ impl<'a> Old<'a> {
         old
     }
 
+    /// The same, but for what a person has said last and all since.
+    pub fn before_last_words(self) -> Self {
+        let last = self.messages.iter().rposition(|message| matches!(**message, Message::User(_)));
+        Self { messages: &self.messages[..last.unwrap_or(self.messages.len())], ..self }
+    }
+
     /// Whether carrying the old results has cost as much as writing what stays to the cache again would.
     /// At a steady pace, batches of that size cost the least.
     pub fn masking_pays(&self) -> bool {

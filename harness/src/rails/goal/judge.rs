@@ -3,13 +3,13 @@
 use std::sync::Arc;
 
 use bogie_rail::{
-    Advice, Answer, Block, Effect, Ending, Limit, Message, Output, Purpose, Rail, RailResult, State, Tool,
-    ToolError, ToolSpec, View, async_trait, clip,
+    Advice, Answer, Block, Effect, Ending, Limit, Message, Output, Rail, RailResult, State, Tool, ToolError,
+    ToolSpec, View, async_trait, clip,
 };
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
-use crate::child::{Child, Parent};
+use crate::child::{Child, Kind, Parent};
 use crate::config::parse_role;
 use crate::rails::arguments;
 use crate::rails::progress::{own_tree, replies, short_hash};
@@ -72,20 +72,16 @@ pub(super) async fn ask(
         )
     };
     let background: String = parts.iter().filter(|(_, text)| !text.is_empty()).map(quoted).collect();
-    let ending = parent.run(Child {
-        // A verdict outlasts a crash, but not the run's ending: after that, anyone may have changed the files.
-        name: format!(
-            "judge-{}-{}",
-            state.turns(),
-            short_hash(format!("{} {} {goal}", state.completions(), own_tree(state)))
-        ),
-        role,
-        purpose: Purpose::Judge,
-        task: format!("The goal:\n{goal}{background}"),
-        max_turns: MOST_TURNS,
-        rails: vec![Arc::new(Ruling)],
-    });
-    let ending = ending.await?;
+    // A verdict outlasts a crash, but not the run's ending: after that, anyone may have changed the files.
+    let name = format!(
+        "judge-{}-{}",
+        state.turns(),
+        short_hash(format!("{} {} {goal}", state.completions(), own_tree(state)))
+    );
+    let mut child = Child::new(name, Kind::Judge, role, format!("The goal:\n{goal}{background}"));
+    child.settings.max_turns = Some(MOST_TURNS);
+    child.rails.push(Arc::new(Ruling));
+    let (ending, _) = parent.run(child).await?;
     if let Some(verdict) = ending.result.as_deref().and_then(Verdict::parse) {
         return Ok(Ok(verdict));
     }

@@ -37,7 +37,7 @@ pub(super) struct Goal {
     check_timeout: Duration,
     max_attempts: u64,
     /// Starts the judge. A stack that is only described has none.
-    parent: Option<Parent>,
+    parent: Option<Arc<Parent>>,
 }
 
 #[derive(Default, Serialize, Deserialize)]
@@ -51,7 +51,7 @@ struct Memo {
 }
 
 impl Goal {
-    pub fn new(site: Arc<Site>, settings: &Settings, parent: Option<Parent>) -> Self {
+    pub fn new(site: Arc<Site>, settings: &Settings, parent: Option<Arc<Parent>>) -> Self {
         Self {
             site,
             checks: settings.check.clone(),

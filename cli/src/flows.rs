@@ -1,0 +1,106 @@
+//! `bogie flow`.
+
+use std::collections::BTreeMap;
+use std::path::Path;
+use std::sync::{Mutex, PoisonError};
+
+use bogie_harness::{Error, Flows, Home, Run, read_text};
+use bogie_rail::{State, Status};
+use bogie_swarm_flow::Rehearsal;
+use serde_json::json;
+
+use crate::args::{FlowCommand, FlowInput};
+use crate::attend::{attend, exit_code, observed};
+use crate::narrator::Narrator;
+use crate::terminal::{self, BAD, GOOD, STRONG, one_line, plain};
+
+pub async fn perform(home: &Home, command: FlowCommand) -> Result<u8, Error> {
+    match command {
+        FlowCommand::Run { input: FlowInput { flow, args }, id, options } => {
+            let format = options.format;
+            let run = Run::start_flow(home, id.as_deref(), &flow, &args, observed(options.launch(), format));
+            return attend(run, format).await.map(exit_code);
+        }
+        FlowCommand::Test { input, answers, json, folder } => {
+            return test(Flows::new(home, &folder.launch())?, input, answers.as_deref(), json).await;
+        }
+        FlowCommand::Check { flow, mermaid, folder } => {
+            let flow = Flows::new(home, &folder.launch())?.open(&flow).await?;
+            match (flow.mermaid(), mermaid) {
+                (Some(chart), true) => terminal::print_data(chart.as_bytes()),
+                (None, true) => {
+                    Err(Error::Refused("only a graph has a fixed shape to draw; this is a script".into()))
+                }
+                (chart, false) => {
+                    let more =
+                        if chart.is_some() { "" } else { " in loading it; `bogie flow test` also runs it" };
+                    terminal::print(format_args!("{}: no problem was found{more}\n", plain(&flow.meta.name)))
+                }
+            }
+        }
+        FlowCommand::List { json, folder } => list(&Flows::new(home, &folder.launch())?, json).await,
+        FlowCommand::New { name, from, folder } => {
+            let path = Flows::new(home, &folder.launch())?.create(&name, from.as_deref())?;
+            terminal::tell(format_args!(
+                "Try it at no cost with `bogie flow test {} \"a task\"`.\n",
+                name.trim_end_matches(".ts")
+            ));
+            terminal::print_data(format!("{}\n", path.display()).as_bytes())
+        }
+    }
+    .map(|()| 0)
+}
+
+async fn list(flows: &Flows, as_json: bool) -> Result<(), Error> {
+    let mut found = Vec::new();
+    for name in flows.names() {
+        match flows.open(&name).await {
+            Ok(flow) => found.push((name, flow)),
+            Err(error) => terminal::warn(&error.to_string()),
+        }
+    }
+    if as_json {
+        let entries = found.iter().map(|(name, flow)| {
+            json!({"name": name, "description": flow.meta.description, "group": flow.meta.group, "input": flow.meta.input, "source": flow.source})
+        });
+        return terminal::print_json(&Vec::from_iter(entries));
+    }
+    let width = found.iter().map(|(name, _)| name.chars().count()).max().unwrap_or(0).min(40);
+    let mut groups = BTreeMap::<_, String>::new();
+    for (name, flow) in &found {
+        let line = format!("  {:<width$}  {}\n", one_line(name, 100), one_line(&flow.meta.description, 110));
+        *groups.entry(one_line(flow.meta.group.as_deref().unwrap_or("Other"), 80)).or_default() += &line;
+    }
+    terminal::print(
+        groups.iter().map(|(group, lines)| format!("{STRONG}{group}{STRONG:#}\n{lines}")).collect::<String>(),
+    )
+}
+
+async fn test(flows: Flows, input: FlowInput, answers: Option<&Path>, as_json: bool) -> Result<u8, Error> {
+    let read = |file: &Path| {
+        let wrong = |cause: String| Error::Refused(format!("{}: {cause}", file.display()));
+        let cues = serde_json::from_str(&read_text(file)?).map_err(|error| wrong(error.to_string()))?;
+        Rehearsal::new(&cues).map_err(|error| wrong(error.to_string()))
+    };
+    let narrator = Mutex::new(Narrator::default());
+    let host = answers.map(read).transpose()?.unwrap_or_default().watched(move |event| {
+        terminal::tell(narrator.lock().unwrap_or_else(PoisonError::into_inner).say(event, &State::default()));
+    });
+    let (status, reason, returned) = match flows.rehearse(&input.flow, &input.args, host).await? {
+        Ok(returned) => (Status::Complete, None, returned),
+        Err(ending) => (ending.status, ending.reason, <_>::default()),
+    };
+    if as_json {
+        terminal::print_json(
+            &json!({"status": status, "reason": reason, "result": returned.value, "scripted": true}),
+        )?;
+    } else if reason.is_none() {
+        terminal::print_data(format!("{}\n", returned.text.trim_end()).as_bytes())?;
+    }
+    let (style, why) = reason.map_or((GOOD, String::new()), |reason| (BAD, format!(": {}", plain(&reason))));
+    terminal::tell(format_args!(
+        "\n{style}{}{style:#}{why}\n  Every step was scripted: nothing was run or spent.\n",
+        status.name()
+    ));
+    Ok(status.exit_code())
+}

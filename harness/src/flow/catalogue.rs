@@ -1,0 +1,91 @@
+//! Finding, checking and rehearsing flows, none of which starts a run.
+
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use bogie_rail::Ending;
+use bogie_swarm_flow::{DECLARATIONS, Flow, Library, Limits, Rehearsal, Returned, Runner, STARTER};
+
+use super::Plot;
+use crate::config::lineage;
+use crate::error::{Error, Result};
+use crate::home::Home;
+use crate::setup::{Launch, Setup};
+
+/// The flows that can be run in one workspace.
+pub struct Flows(Setup);
+
+impl Flows {
+    /// The built-in flows, the user's, and those of the workspace that `launch` names.
+    pub fn new(home: &Home, launch: &Launch) -> Result<Self> {
+        Setup::new(home, launch, None).map(Self)
+    }
+
+    /// The name of each.
+    pub fn names(&self) -> Vec<String> {
+        self.0.family.library(&self.0.home).names()
+    }
+
+    /// The flow with this name or path, if nothing shows to be wrong with it without running it.
+    pub async fn open(&self, name: &str) -> Result<Flow> {
+        super::open(&self.0, name).await
+    }
+
+    /// Runs a flow on the words of a command line, with `host` in the place of every agent, command and person.
+    pub async fn rehearse(
+        mut self,
+        name: &str,
+        argv: &[String],
+        host: Rehearsal,
+    ) -> Result<Result<Returned, Ending>> {
+        let Plot { flow, args, .. } = Plot::new(&mut self.0, name, argv).await?;
+        let Self(setup) = self;
+        let (library, settings) = (setup.family.library(&setup.home), setup.config.settings.clone());
+        let role =
+            move |name: &str| setup.family.role(&setup.home, name).err().map(|error| error.to_string());
+        let mut runner = Runner::new(Arc::new(host.knowing(role)));
+        (runner.library, runner.seed, runner.limits) =
+            (library, 0, Limits::new(settings.max_tokens, settings.max_cost));
+        Ok(runner.run(async |wf| flow.run(&wf, args).await).await)
+    }
+
+    /// Writes a new script into the repository's `.bogie/flows`, as a starter or as a copy of a built-in flow,
+    /// with type declarations beside it. Returns its path.
+    pub fn create(&self, name: &str, from: Option<&str>) -> Result<PathBuf> {
+        let name = name.strip_suffix(".ts").unwrap_or(name);
+        if !name.starts_with(|c: char| c.is_ascii_alphanumeric())
+            || !name.chars().all(|c| c.is_ascii_alphanumeric() || "_-".contains(c))
+        {
+            return Err(Error::refused(
+                "a flow's name is letters, digits, `_` and `-`, with a letter or digit first",
+            ));
+        }
+        if self.names().iter().any(|known| known.eq_ignore_ascii_case(name)) {
+            return Err(Error::refused(format!("there is already a flow `{name}`; choose another name")));
+        }
+        let text = match from.map(|from| (from.to_lowercase(), Library::built_in(from))) {
+            None => STARTER.replace("starter", name),
+            Some((from, Some(text))) => {
+                let renamed = text.replacen(&format!("name: \"{from}\""), &format!("name: \"{name}\""), 1);
+                format!(
+                    "/// <reference path=\"./bogie.d.ts\" />\n{}",
+                    renamed.replacen("    group: \"Built in\",\n", "", 1)
+                )
+            }
+            Some((from, None)) => {
+                return Err(Error::refused(format!(
+                    "`{from}` is no built-in flow; `bogie flow list` shows them"
+                )));
+            }
+        };
+        let top = lineage(&self.0.workspace).last().copied().unwrap_or(&self.0.workspace);
+        let folder = self.0.config.root.as_deref().unwrap_or(top).join(".bogie/flows");
+        let path = folder.join(format!("{name}.ts"));
+        let write = || {
+            std::fs::create_dir_all(&folder)?;
+            std::fs::write(folder.join("bogie.d.ts"), DECLARATIONS)?;
+            std::io::Write::write_all(&mut std::fs::File::create_new(&path)?, text.as_bytes())
+        };
+        write().map_err(Error::at(&path)).map(|()| path)
+    }
+}

@@ -1,0 +1,210 @@
+//! Does each kind of step.
+
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
+use std::time::Duration;
+
+use bogie_rail::{
+    Advice, Call, Ending, Event, Evidence, Inquiry, Limit, Rail, RailResult, Status, View, async_trait,
+};
+use bogie_swarm_flow::{AgentOptions, ExecOptions, Outcome, Performed, Step, Work};
+use serde_json::json;
+
+use super::stage::Stage;
+use crate::agent::Admission;
+use crate::child::{Child, Kind, Lease};
+use crate::config::Settings;
+use crate::error::{Error, Result};
+use crate::rails::team::Team;
+use crate::rails::{Job, Program};
+
+const COMMAND_TIME: Duration = Duration::from_secs(600);
+
+impl Stage {
+    /// An error is `Refused` if it is the flow's fault.
+    pub async fn work(&self, step: &Step) -> Result<Performed> {
+        match &step.work {
+            Work::Agent { prompt, options, after, compact, .. } => {
+                Box::pin(self.agent(step, prompt, options, after.clone().map(|after| (after, *compact))))
+                    .await
+            }
+            Work::Exec { command, options, .. } => Box::pin(self.exec(step, command, options)).await,
+            Work::Merge(_) if !self.parent.setup.config.role.gate.write => Ok(Performed::Done(
+                Outcome::failure("blocked", "this run's role may not write to the workspace"),
+            )),
+            Work::Merge(name) => Box::pin(self.footprints.around(true, step, self.worktrees.merge(name)))
+                .await?
+                .map(Performed::Done),
+            Work::Human(inquiry) => Ok(match &step.answer {
+                Some((_, value)) => Performed::Done(Outcome::success(value.clone())),
+                None if self.may_ask() => Performed::Asks(inquiry.clone()),
+                None => Performed::Invalid("nobody can be asked in a flow that a model started".into()),
+            }),
+            other => Err(Error::refused(format!("this Bogie cannot do {other:?}"))),
+        }
+    }
+
+    fn may_ask(&self) -> bool {
+        !self.parent.setup.descent.is_child
+    }
+
+    async fn agent(
+        &self,
+        step: &Step,
+        prompt: &str,
+        options: &AgentOptions,
+        after: Option<(String, bool)>,
+    ) -> Result<Performed> {
+        let setup = &self.parent.setup;
+        let role = match &options.role {
+            Some(name) => setup.family.role(&setup.home, name)?,
+            // Its model, if it names one, is the run's already or was overruled.
+            None => {
+                let mut role = setup.config.role.clone();
+                role.model = None;
+                role
+            }
+        };
+        let writes = role.gate.write || !self.site.policy.enforce;
+        let mut child = Child::new(step.id.clone(), Kind::Step, role, prompt.into());
+        let AgentOptions { model, check, goal, timeout, max_turns, .. } = options.clone();
+        child.settings = Settings {
+            model: model.or(child.settings.model),
+            check,
+            goal,
+            timeout,
+            max_turns,
+            ..Settings::default()
+        };
+        (child.budget, child.after, child.may_ask) = (Some(step.budget.clone()), after, self.may_ask());
+        child.answer = step.answer.as_ref().and_then(|(inquiry, said)| {
+            Some((
+                inquiry.call.clone()?,
+                Event::Answered { allow: said["allow"] == true, text: said["text"].as_str()?.into() },
+            ))
+        });
+        let allowance = self.turns.clone().map(|left| Arc::new(Allowance { left, reached: false.into() }));
+        child.rails.extend(allowance.clone().map(|rail| rail as Arc<dyn Rail>));
+        let team = options.team.clone().map(|membership| {
+            Team::join(
+                self.board(&membership.name),
+                membership,
+                step.id.clone(),
+                self.parent.meter.journal.clone(),
+            )
+        });
+        child.rails.extend(team.clone().map(|team| Arc::new(team) as Arc<dyn Rail>));
+        let worktree = self.worktrees.enter(&options.worktree, &step.id).await?;
+        child.workspace = worktree.as_ref().map(|(_, folder)| folder.clone());
+        let (ending, state) =
+            self.footprints.around(writes && worktree.is_none(), step, self.parent.run(child)).await??;
+        let is_the_runs = match ending.limit {
+            Some(Limit::Tokens | Limit::Cost) => self.parent.meter.budget.refusal().is_some(),
+            _ => allowance.is_some_and(|allowance| allowance.reached.load(Ordering::SeqCst)),
+        };
+        if is_the_runs {
+            return Ok(Performed::Halts(Ending::exhausted(
+                self.parent.meter.budget.refusal().unwrap_or(Limit::Turns),
+            )));
+        }
+        if let Some(question) = state.question().filter(|_| ending.status == Status::Waiting) {
+            return Ok(asks(step, &question.text, &question.call));
+        }
+        team.map(|team| team.leave()).transpose().map_err(Error::failed)?;
+        let (evidence, limit, mut outcome) = (ending.evidence, ending.limit, Outcome::from(ending));
+        // The usual words name a flag, and this limit is the flow's own.
+        outcome.reason = match limit {
+            Some(Limit::Tokens | Limit::Cost) => Some("its budget leaves no room for another call".into()),
+            Some(Limit::Turns) => Some("it reached its limit on turns".into()),
+            Some(Limit::Time) => Some("it reached its timeout".into()),
+            _ => outcome.reason,
+        };
+        let outcome =
+            if evidence == Evidence::None { outcome } else { outcome.with("evidence", json!(evidence)) };
+        self.worktrees.describe(worktree, outcome).await.map(Performed::Done)
+    }
+
+    async fn exec(&self, step: &Step, command: &str, options: &ExecOptions) -> Result<Performed> {
+        let failure = |status, reason: String| Ok(Performed::Done(Outcome::failure(status, reason)));
+        // A command that was only asked about has not run. The mark tells it from one that was allowed and cut off.
+        let mark = self.parent.folder_of(&step.id);
+        if step.resumed && mark.exists() && !options.repeatable {
+            return failure(
+                "interrupted",
+                "interrupted, outcome unknown: it may have had all, some or none of its effect".into(),
+            );
+        }
+        let call = Call::new(&step.id, "bash", json!({"command": command}).to_string());
+        let admission = self
+            .conductor
+            .admit(&call)
+            .await
+            .map_err(|ending| Error::failed(ending.reason.unwrap_or_default()))?;
+        let command = match (admission, step.answer.as_ref().map(|(_, said)| said["allow"] == true)) {
+            (Admission::Run(_, _, arguments), _) => {
+                arguments["command"].as_str().unwrap_or(command).to_owned()
+            }
+            (Admission::Ask(_), Some(true)) => command.into(),
+            (Admission::Ask(question), None) if self.may_ask() => return Ok(asks(step, &question, &step.id)),
+            (Admission::Ask(_), _) => return failure("blocked", "it was not allowed to run".into()),
+            (Admission::Refuse(cause), _) => return failure("blocked", cause),
+        };
+        let worktree = self.worktrees.enter(&options.worktree, &step.id).await?;
+        crate::home::make_private(&mark)?;
+        let own = match &worktree {
+            Some((_, folder)) => {
+                let setup = crate::setup::Setup { workspace: folder.clone(), ..self.parent.setup.clone() };
+                Some(Lease(setup.site(&mark, &[]).await.map_err(Error::failed)?))
+            }
+            None => None,
+        };
+        let (site, limit) =
+            (own.as_ref().map_or(&self.site, |lease| &lease.0), options.timeout.unwrap_or(COMMAND_TIME));
+        let run = async {
+            Job::start(site, Program::Other(&["bash", "-c", "--", &command])).await?.finish(limit).await
+        };
+        let (output, code) =
+            self.footprints.around(worktree.is_none(), step, run).await?.map_err(Error::failed)?;
+        let mut outcome = match code {
+            Some(code) => Outcome::exited(code, &output),
+            None => Outcome::failure(
+                "exhausted",
+                format!("it timed out after {}", humantime::format_duration(limit)),
+            )
+            .with("output", &*output),
+        };
+        outcome.reason = outcome.reason.map(|reason| {
+            site.sandbox.explain(&output).map_or(reason.clone(), |why| format!("{reason}. {why}"))
+        });
+        if let Some(lease) = own {
+            lease.end().await;
+        }
+        self.worktrees.describe(worktree, outcome).await.map(Performed::Done)
+    }
+}
+
+fn asks(step: &Step, question: &str, call: &str) -> Performed {
+    let mut inquiry = Inquiry::new(format!("{}: {question}", step.work.label()));
+    (inquiry.call, inquiry.options) = (Some(call.into()), vec!["yes".into(), "no".into()]);
+    Performed::Asks(inquiry)
+}
+
+/// Takes each of an agent's turns from what the whole flow may have.
+struct Allowance {
+    left: Arc<AtomicU64>,
+    reached: AtomicBool,
+}
+
+#[async_trait]
+impl Rail for Allowance {
+    fn name(&self) -> &str {
+        "allowance"
+    }
+
+    async fn before_model(&self, _agent: &View<'_>) -> RailResult {
+        let reached =
+            self.left.fetch_update(Ordering::SeqCst, Ordering::SeqCst, |left| left.checked_sub(1)).is_err();
+        self.reached.store(reached, Ordering::SeqCst);
+        Ok(if reached { Advice::none().end(Ending::exhausted(Limit::Turns)) } else { Advice::none() })
+    }
+}

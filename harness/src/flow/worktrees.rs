@@ -1,0 +1,190 @@
+//! The worktrees of a flow's steps: making them, merging them, and putting them away without losing work.
+
+use std::collections::BTreeMap;
+use std::path::PathBuf;
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+
+use bogie_rail::{Author, Checkpoint, Event, FlowEvent, Record, clip};
+use bogie_swarm_flow::{Outcome, Place};
+
+use crate::child::Parent;
+use crate::error::{Error, Result};
+use crate::journal::Journal;
+use crate::setup::Setup;
+use crate::workspace::{self, Store, worktree};
+
+const DIFF_BYTES: usize = 32 * 1024;
+
+pub(super) struct Worktrees {
+    setup: Setup,
+    journal: Arc<Journal>,
+    /// Keeps them apart from those of the run's other flows.
+    prefix: String,
+    known: Mutex<BTreeMap<String, Trees>>,
+    /// Git's records and the workspace take one change at a time.
+    turn: tokio::sync::Mutex<()>,
+}
+
+#[derive(Clone)]
+struct Trees {
+    base: String,
+    /// The last tree of which nothing would be lost: the base, or what was merged.
+    safe: String,
+}
+
+async fn blocking<T: Send + 'static>(work: impl FnOnce() -> Result<T> + Send + 'static) -> Result<T> {
+    tokio::task::spawn_blocking(work).await.map_err(Error::failed)?
+}
+
+impl Worktrees {
+    pub fn new(parent: &Parent, records: &[Record]) -> Self {
+        let own = crate::rails::progress::short_hash(parent.folder.as_os_str().as_encoded_bytes());
+        let prefix = if parent.setup.descent.is_child { format!("{own:.6}-") } else { String::new() };
+        let (setup, journal) = (parent.setup.clone(), parent.meter.journal.clone());
+        let worktrees = Self { setup, journal, prefix, known: Mutex::default(), turn: <_>::default() };
+        records.iter().for_each(|record| worktrees.apply(&record.event));
+        worktrees
+    }
+
+    fn known(&self) -> MutexGuard<'_, BTreeMap<String, Trees>> {
+        self.known.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    fn apply(&self, event: &Event) {
+        match event {
+            Event::Flow(FlowEvent::Branched { worktree, tree }) => {
+                self.known().insert(worktree.clone(), Trees { base: tree.clone(), safe: tree.clone() });
+            }
+            Event::Flow(FlowEvent::Merged { worktree, tree }) => {
+                self.known().get_mut(worktree).into_iter().for_each(|trees| trees.safe.clone_from(tree))
+            }
+            _ => {}
+        }
+    }
+
+    fn record(&self, event: FlowEvent) -> Result<()> {
+        let event = Event::Flow(event);
+        self.apply(&event);
+        self.journal.append(event)
+    }
+
+    fn folder(&self, name: &str) -> Result<PathBuf> {
+        self.setup.home.worktree(self.setup.family.run(), &format!("{}{name}", self.prefix))
+    }
+
+    async fn scan(&self, workspace: &std::path::Path) -> Result<String> {
+        self.setup.family.camera(&self.setup.home, workspace).scan(Author::Agent).await
+    }
+
+    /// The name and the workspace of the worktree at `place`, which is made if need be. A new one takes the
+    /// name of its step, and starts as the flow's workspace is now.
+    pub async fn enter(&self, place: &Place, step: &str) -> Result<Option<(String, PathBuf)>> {
+        let name = match place {
+            Place::New => step,
+            Place::Worktree(name) if self.known().contains_key(name) => name,
+            Place::Worktree(name) => {
+                return Err(Error::refused(format!("this flow has no worktree `{}`", clip(name, 100))));
+            }
+            _ => return Ok(None),
+        };
+        let _turn = self.turn.lock().await;
+        let (folder, origin, known) =
+            (self.folder(name)?, self.setup.workspace.clone(), self.known().get(name).cloned());
+        // It is made aside of its mark, so that a crash leaves none that is half made.
+        let mark = folder.with_extension("ready");
+        if known.is_some() && folder.exists() && mark.exists() {
+            return Ok(Some((name.into(), worktree::inside(&origin, &folder))));
+        }
+        let wanted = match &known {
+            Some(trees) => trees.safe.clone(),
+            None => self.scan(&origin).await?,
+        };
+        let branch = format!("bogie/{}-{}{name}", self.setup.family.run(), self.prefix);
+        let inner = blocking(move || {
+            worktree::remove(&folder);
+            folder.parent().map(crate::home::make_private).transpose()?;
+            worktree::for_step(&origin, &folder, &branch)
+        });
+        let inner = inner.await?;
+        let (home, root, now) = (self.setup.home.clone(), inner.clone(), self.scan(&inner).await?);
+        blocking(move || workspace::copy_over(&Store::open(&home)?, &root, &now, &wanted)).await?;
+        if known.is_none() {
+            self.record(FlowEvent::Branched { worktree: name.into(), tree: self.scan(&inner).await? })?;
+        }
+        std::fs::write(&mark, "").map_err(Error::at(&mark))?;
+        Ok(Some((name.into(), inner)))
+    }
+
+    /// `outcome`, with its worktree and the changes there.
+    pub async fn describe(&self, worktree: Option<(String, PathBuf)>, outcome: Outcome) -> Result<Outcome> {
+        let Some((name, inner)) = worktree else { return Ok(outcome) };
+        let (home, now) = (self.setup.home.clone(), self.scan(&inner).await?);
+        let base = self.known().get(&name).map(|trees| trees.base.clone()).unwrap_or_default();
+        let history = [Checkpoint::new(0, base, Author::User), Checkpoint::new(1, now, Author::Agent)];
+        let (patch, _) = blocking(move || workspace::patch(&Store::open(&home)?, &inner, &history)).await?;
+        Ok(outcome.with("worktree", name).with("diff", clip(&String::from_utf8_lossy(&patch), DIFF_BYTES)))
+    }
+
+    pub async fn merge(&self, name: &str) -> Result<Outcome> {
+        let inner =
+            self.enter(&Place::Worktree(name.into()), "").await?.map(|(_, inner)| inner).unwrap_or_default();
+        let _turn = self.turn.lock().await;
+        let (home, root) = (self.setup.home.clone(), self.setup.workspace.clone());
+        let (now, tree) = (self.scan(&root).await?, self.scan(&inner).await?);
+        let Trees { base, safe } =
+            self.known().get(name).cloned().ok_or_else(|| Error::failed("the worktree is gone"))?;
+        let theirs = tree.clone();
+        let merged = blocking(move || {
+            let store = Store::open(&home)?;
+            // After an earlier merge, later edits to the same lines follow from that one, unless it was undone.
+            match workspace::merge(&store, &root, &now, &base, &theirs)? {
+                Err(_) if safe != base && safe != theirs => {
+                    workspace::merge(&store, &root, &now, &safe, &theirs)
+                }
+                merged => Ok(merged),
+            }
+        });
+        let names = |paths: Vec<PathBuf>| {
+            paths.iter().map(|path| path.to_string_lossy().into_owned()).collect::<Vec<_>>()
+        };
+        Ok(match merged.await?.map(names).map_err(names) {
+            Ok(files) => self
+                .record(FlowEvent::Merged { worktree: name.into(), tree })
+                .map(|()| Outcome::success(files))?,
+            Err(files) => Outcome::failure(
+                "conflict",
+                format!("these files conflict: {}", clip(&files.join(", "), 1000)),
+            )
+            .with("conflicts", files),
+        })
+    }
+
+    /// Once the flow is complete, removes the worktrees that hold nothing new. Work that was never merged stays,
+    /// and is committed to its branch.
+    pub async fn put_away(&self, is_complete: bool) -> Result<()> {
+        let known = self.known().clone();
+        for (name, trees) in known {
+            let folder = self.folder(&name)?;
+            let (inner, mark) =
+                (worktree::inside(&self.setup.workspace, &folder), folder.with_extension("ready"));
+            if mark.exists() && self.scan(&inner).await? != trees.safe {
+                let place = inner.display().to_string();
+                let branch = if is_complete {
+                    blocking(move || worktree::commit(&inner, "Work that was not merged")).await.ok()
+                } else {
+                    None
+                };
+                let branch = branch.map(|branch| format!(", and on the branch {branch}")).unwrap_or_default();
+                self.journal.append(Event::Warning {
+                    text: format!("work that was not merged is in {place}{branch}"),
+                })?;
+            } else if is_complete {
+                let _already_gone = std::fs::remove_file(mark);
+                tokio::task::spawn_blocking(move || worktree::remove(&folder))
+                    .await
+                    .map_err(Error::failed)?;
+            }
+        }
+        Ok(())
+    }
+}

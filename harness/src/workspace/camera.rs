@@ -1,0 +1,53 @@
+//! One workspace's scanner, for all the agents that work there.
+
+use std::path::PathBuf;
+use std::sync::{Arc, Once, OnceLock};
+
+use bogie_rail::Author;
+use tokio::sync::Mutex;
+
+use super::{Presence, Scanner};
+use crate::error::{Error, Result};
+use crate::home::Home;
+
+pub(crate) struct Camera {
+    home: Home,
+    workspace: PathBuf,
+    scanner: Arc<Mutex<Option<Scanner>>>,
+    warm: Once,
+    presence: OnceLock<Presence>,
+}
+
+impl Camera {
+    pub fn new(home: Home, workspace: PathBuf) -> Self {
+        Self { home, workspace, scanner: Arc::default(), warm: Once::new(), presence: OnceLock::new() }
+    }
+
+    /// The tree as `by` has left it. An agent's is seen under the ignore rules from before it acted.
+    pub async fn scan(self: &Arc<Self>, by: Author) -> Result<String> {
+        let (camera, mut slot) = (self.clone(), self.scanner.clone().lock_owned().await);
+        tokio::task::spawn_blocking(move || camera.take(&mut slot, by)).await.map_err(Error::failed)?
+    }
+
+    fn take(&self, slot: &mut Option<Scanner>, by: Author) -> Result<String> {
+        let scanner = match slot {
+            Some(scanner) => scanner,
+            empty => empty.insert(Scanner::new(&self.home, &self.workspace)?),
+        };
+        if by == Author::User { scanner.scan() } else { scanner.rescan() }
+    }
+
+    /// The first scan reads every file, so it runs while the model thinks. The next one reports any error.
+    pub fn warm_up(self: &Arc<Self>) {
+        self.warm.call_once(|| {
+            let camera = self.clone();
+            std::thread::spawn(move || camera.take(&mut camera.scanner.blocking_lock(), Author::User));
+        });
+    }
+
+    /// Marks the workspace as being worked in, and returns whether another run was there first.
+    pub fn is_shared(&self) -> Result<bool> {
+        let presence = Presence::enter(&self.home, &self.workspace)?;
+        Ok(self.presence.get_or_init(|| presence).shared)
+    }
+}

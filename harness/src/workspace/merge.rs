@@ -1,0 +1,88 @@
+//! Carries changes from one tree into a folder, and finds the checkpoints whose changes are gone again.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::path::{Path, PathBuf};
+use std::time::SystemTime;
+
+use bogie_rail::{Author, Checkpoint};
+
+use super::{Change, Store, Unwound, Version, restore};
+use crate::error::Result;
+
+fn write(store: &Store, root: &Path, changes: Vec<Change>) -> Result<super::Rewound> {
+    restore(store, root, Unwound { changes, ..Unwound::default() }, SystemTime::UNIX_EPOCH)
+}
+
+/// Makes `root`, whose tree is `now`, hold `wanted`, but for files that were too large to keep.
+pub(crate) fn copy_over(store: &Store, root: &Path, now: &str, wanted: &str) -> Result<()> {
+    write(store, root, store.changes(now, wanted)?).map(drop)
+}
+
+/// Makes the changes from `base` to `theirs` in `root`, whose tree is `now`. Returns the files that changed, or
+/// else those in conflict, and then nothing has changed.
+pub(crate) fn merge(
+    store: &Store,
+    root: &Path,
+    now: &str,
+    base: &str,
+    theirs: &str,
+) -> Result<Result<Vec<PathBuf>, Vec<PathBuf>>> {
+    let ours: BTreeMap<_, _> =
+        store.changes(base, now)?.into_iter().map(|change| (change.path, change.to)).collect();
+    // Making a change is taking back its opposite.
+    let opposites = store.changes(theirs, base)?;
+    let removed: BTreeSet<_> =
+        opposites.iter().filter(|change| change.from.is_none()).map(|change| &*change.path).collect();
+    let (mut changes, mut conflicts) = (Vec::new(), Vec::new());
+    for opposite in &opposites {
+        let (path, from) = (opposite.path.clone(), ours.get(&opposite.path).copied().unwrap_or(opposite.to));
+        // An ignored file, or a file or link where a folder is wanted, or the other way round.
+        let in_the_way = || {
+            let stays = |place: &Path| !removed.iter().any(|gone| gone.starts_with(place));
+            let taken = |place: &Path| {
+                root.join(place).symlink_metadata().is_ok_and(|found| place == path || !found.is_dir())
+            };
+            path.ancestors().any(|place| taken(place) && stays(place))
+        };
+        match store.take_back(from, opposite)? {
+            Some(to) if to == from => {}
+            Some(to)
+                if ![from, to].into_iter().flatten().any(Version::is_unsaved)
+                    && (from.is_some() || !in_the_way()) =>
+            {
+                changes.push(Change { path, from, to });
+            }
+            _ => conflicts.push(path),
+        }
+    }
+    if !conflicts.is_empty() {
+        return Ok(Err(conflicts));
+    }
+    let written = write(store, root, changes)?;
+    Ok(if written.left.is_empty() {
+        Ok(written.restored)
+    } else {
+        Err(written.left.into_iter().map(|(path, _)| path).collect())
+    })
+}
+
+/// The places in `history` of the agents' checkpoints that changed a file which is now as it was before them.
+/// A file that someone has edited further does not count.
+pub(crate) fn undone(store: &Store, history: &[Checkpoint], now: &str) -> Result<BTreeSet<usize>> {
+    let mut files = BTreeMap::<PathBuf, Vec<(usize, Change)>>::new();
+    for (index, [before, after]) in
+        history.array_windows().enumerate().filter(|(_, [_, after])| after.by == Author::Agent)
+    {
+        for change in store.changes(&before.tree, &after.tree)? {
+            files.entry(change.path.clone()).or_default().push((index + 1, change));
+        }
+    }
+    let tree = store.tree(now)?;
+    let gone = |(path, steps): (PathBuf, Vec<(usize, Change)>)| {
+        let entry = tree.get_path(&path).ok().filter(|entry| entry.filemode() != super::FOLDER);
+        let current = entry.map(|entry| Version { mode: entry.filemode(), id: entry.id() });
+        let stands = steps.last().is_some_and(|(_, last)| last.to == current);
+        steps.into_iter().skip_while(move |(_, step)| stands || step.from != current).map(|(index, _)| index)
+    };
+    Ok(files.into_iter().flat_map(gone).collect())
+}
