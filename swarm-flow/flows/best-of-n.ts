@@ -7,7 +7,11 @@ export default defineFlow({
     group: "Built in",
     input: {
       type: "object",
-      properties: { task: { type: "string" }, check: { type: "string" }, n: { type: "integer", minimum: 1, default: 3 } },
+      properties: {
+        task: { type: "string" },
+        check: { type: "string" },
+        n: { type: "integer", minimum: 1, default: 3 },
+      },
       required: ["task"],
       additionalProperties: false,
     },
@@ -27,7 +31,11 @@ export default defineFlow({
       const number = { type: "integer", minimum: 1, maximum: good.length };
       const choice = await wf.agent<{ best: number }>(
         `Choose the attempt that does this task best. None is applied yet.\n\n${task}\n\n${shown}`,
-        { role: "reviewer", label: "choose", schema: { type: "object", properties: { best: number }, required: ["best"] } },
+        {
+          role: "reviewer",
+          label: "choose",
+          schema: { type: "object", properties: { best: number }, required: ["best"] },
+        },
       );
       if (!choice.ok) return wf.stop(`no attempt was chosen: ${choice.reason}`);
       best = good[choice.value.best - 1];

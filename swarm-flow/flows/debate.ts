@@ -7,7 +7,12 @@ export default defineFlow({
     group: "Built in",
     input: {
       type: "object",
-      properties: { task: { type: "string" }, check: { type: "string" }, n: { type: "integer", minimum: 1, default: 3 }, rounds: { type: "integer", minimum: 1, default: 2 } },
+      properties: {
+        task: { type: "string" },
+        check: { type: "string" },
+        n: { type: "integer", minimum: 1, default: 3 },
+        rounds: { type: "integer", minimum: 1, default: 2 },
+      },
       required: ["task"],
       additionalProperties: false,
     },

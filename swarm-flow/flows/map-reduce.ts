@@ -13,7 +13,11 @@ export default defineFlow({
     group: "Built in",
     input: {
       type: "object",
-      properties: { task: { type: "string" }, check: { type: "string" }, limit: { type: "integer", minimum: 1, default: 4 } },
+      properties: {
+        task: { type: "string" },
+        check: { type: "string" },
+        limit: { type: "integer", minimum: 1, default: 4 },
+      },
       required: ["task"],
       additionalProperties: false,
     },

@@ -13,7 +13,11 @@ export default defineFlow({
     group: "Built in",
     input: {
       type: "object",
-      properties: { task: { type: "string" }, check: { type: "string" }, rounds: { type: "integer", minimum: 1, default: 3 } },
+      properties: {
+        task: { type: "string" },
+        check: { type: "string" },
+        rounds: { type: "integer", minimum: 1, default: 3 },
+      },
       required: ["task"],
       additionalProperties: false,
     },

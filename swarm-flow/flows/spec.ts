@@ -13,7 +13,11 @@ export default defineFlow({
     group: "Built in",
     input: {
       type: "object",
-      properties: { task: { type: "string" }, check: { type: "string" }, rounds: { type: "integer", minimum: 1, default: 3 } },
+      properties: {
+        task: { type: "string" },
+        check: { type: "string" },
+        rounds: { type: "integer", minimum: 1, default: 3 },
+      },
       required: ["task"],
       additionalProperties: false,
     },
@@ -21,7 +25,9 @@ export default defineFlow({
   async run(wf, { task, check, rounds }: { task: string; check?: string; rounds: number }) {
     wf.phase("specify");
     const author = wf.agentSession({ role: "planner", label: "specify" });
-    let spec = await author.ask(`Write a short specification for this task, as requirements that can be tested.\n\n${task}`);
+    let spec = await author.ask(
+      `Write a short specification for this task, as requirements that can be tested.\n\n${task}`,
+    );
     for (let round = 0; spec.ok; round++) {
       const { decision, comments } = await wf.gate(`Is this specification right?\n\n${spec.value}`);
       if (decision === "accept") break;

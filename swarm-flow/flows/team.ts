@@ -7,7 +7,11 @@ export default defineFlow({
     group: "Built in",
     input: {
       type: "object",
-      properties: { task: { type: "string" }, check: { type: "string" }, n: { type: "integer", minimum: 1, default: 3 } },
+      properties: {
+        task: { type: "string" },
+        check: { type: "string" },
+        n: { type: "integer", minimum: 1, default: 3 },
+      },
       required: ["task"],
       additionalProperties: false,
     },
@@ -29,7 +33,9 @@ export default defineFlow({
     await wf.parallel(names.map((name) => () => wf.agent(prompt, as(name))));
 
     wf.phase("finish");
-    const whole = await leader.ask("The others have stopped. Read the board, finish what is missing, and sum up.", { check });
+    const whole = await leader.ask("The others have stopped. Read the board, finish what is missing, and sum up.", {
+      check,
+    });
     return whole.ok ? whole.value : wf.stop(whole.reason);
   },
 });

@@ -31,7 +31,11 @@ function session(place, number, ready) {
     compact: () => then(() => step("compact", place(), number)),
     fork() {
       const fork = ask("session", place(), []);
-      return session(place, fork, then(() => step("fork", place(), number, fork)));
+      return session(
+        place,
+        fork,
+        then(() => step("fork", place(), number, fork)),
+      );
     },
   };
 }
@@ -136,7 +140,10 @@ async function finish(work) {
     ask("return", 0, [await work()]);
   } catch (error) {
     const known = error instanceof Error;
-    ask("throw", 0, [known ? (error.name === "Error" ? error.message : String(error)) : words([error]), known ? error.stack : ""]);
+    ask("throw", 0, [
+      known ? (error.name === "Error" ? error.message : String(error)) : words([error]),
+      known ? error.stack : "",
+    ]);
   }
 }
 

@@ -49,3 +49,11 @@ fn cues_steer_a_rehearsal_and_no_command_runs() {
     run.put(SCRIPT, script("await wf.agent('x', { role: 'nobody' });"));
     test(SCRIPT, "../cues").exits(1).tells("flow.ts:3: unknown role");
 }
+
+#[test]
+fn the_examples_can_be_rehearsed() {
+    for (example, step) in [("audit.ts", "done   Fix these:"), ("feature.yaml", "done   mend 1 / test")] {
+        let path = format!("{}/../examples/{example}", env!("CARGO_MANIFEST_DIR"));
+        Scenario::new().bogie(&["flow", "test", &path, "a.rs"]).exits(0).tells(step);
+    }
+}

@@ -1,0 +1,10 @@
+import js from "@eslint/js";
+import typescript from "typescript-eslint";
+
+export default [
+  { ignores: ["target"] },
+  js.configs.recommended,
+  ...typescript.configs.recommended,
+  // A flow is one file with no project around it, so this is how an editor finds its types.
+  { rules: { "@typescript-eslint/triple-slash-reference": "off" } },
+];
