@@ -182,6 +182,9 @@ pub enum FlowCommand {
     Test {
         #[command(flatten)]
         input: FlowInput,
+        /// The check that the flow is given
+        #[arg(long, value_name = "COMMAND")]
+        check: Vec<String>,
         /// A JSON list of cues, such as {"match": "Review", "answer": "Fine.", "times": 1}
         #[arg(long, value_name = "FILE")]
         answers: Option<PathBuf>,

@@ -21,8 +21,10 @@ pub async fn perform(home: &Home, command: FlowCommand) -> Result<u8, Error> {
             let run = Run::start_flow(home, id.as_deref(), &flow, &args, observed(options.launch(), format));
             return attend(run, format).await.map(exit_code);
         }
-        FlowCommand::Test { input, answers, json, folder } => {
-            return test(Flows::new(home, &folder.launch())?, input, answers.as_deref(), json).await;
+        FlowCommand::Test { input, check, answers, json, folder } => {
+            let mut launch = folder.launch();
+            launch.settings.check = check;
+            return test(Flows::new(home, &launch)?, input, answers.as_deref(), json).await;
         }
         FlowCommand::Check { flow, mermaid, folder } => {
             let flow = Flows::new(home, &folder.launch())?.open(&flow).await?;

@@ -221,7 +221,7 @@ impl Parent {
         role.gate.tools.iter_mut().for_each(|tools| tools.extend(own.clone()));
         (setup.config.role_file, setup.config.role, setup.config.settings) =
             (role.name.clone().into(), role, settings);
-        setup.workspace = child.workspace.clone().unwrap_or(setup.workspace);
+        child.workspace.clone().into_iter().for_each(|copy| setup.move_to(copy));
         Ok((setup, facts, meter))
     }
 

@@ -63,10 +63,11 @@ impl Family {
         Ok(roles[&name].clone())
     }
 
-    /// The built-in flows, the user's, and then the repository's.
-    pub fn library(&self, home: &Home) -> Library {
+    /// The built-in flows, the user's, and then the repository's. A model may use no others.
+    pub fn library(&self, home: &Home, descent: &Descent) -> Library {
         let repository = lineage(&self.origin).into_iter().map(|folder| folder.join(".bogie/flows"));
-        Library::new([home.config.join("flows")].into_iter().chain(repository).collect())
+        let library = Library::new([home.config.join("flows")].into_iter().chain(repository).collect());
+        if descent.is_child { library.names_only() } else { library }
     }
 
     /// The way to the model that `settings` name. Agents share its connections.

@@ -107,9 +107,36 @@ impl Setup {
             let (folder, branch) = (self.home.worktree(id, "main")?, format!("bogie/{id}"));
             let (workspace, warning) = worktree::of_head(&self.workspace, &folder, &branch)?;
             self.config.warnings.extend(warning);
-            (self.workspace, self.flags.worktree) = (workspace, Some(true));
+            self.move_to(workspace);
+            let sandbox = self.config.settings.sandbox.clone();
+            (self.flags.worktree, self.flags.sandbox.protect, self.flags.sandbox.hide) =
+                (Some(true), sandbox.protect, sandbox.hide);
         }
         Ok(())
+    }
+
+    /// The paths in the workspace that these patterns of the sandbox's name now, relative to it.
+    pub fn named_by(&self, globs: &[String]) -> Vec<PathBuf> {
+        let policy = Policy::new(self.workspace.clone(), PathBuf::new());
+        let found = globs.iter().flat_map(|glob| policy.matches(glob));
+        found.filter_map(|path| Some(path.strip_prefix(&self.workspace).ok()?.to_owned())).collect()
+    }
+
+    /// Moves to a copy of the workspace. What an absolute path protects or hides here is so there too.
+    pub fn move_to(&mut self, copy: PathBuf) {
+        let relative = |globs: &[String]| {
+            let absolute: Vec<_> =
+                globs.iter().filter(|glob| glob.starts_with(['/', '~'])).cloned().collect();
+            self.named_by(&absolute)
+                .iter()
+                .map(|path| format!("./{}", globset::escape(&path.to_string_lossy())))
+                .collect::<Vec<_>>()
+        };
+        let (protect, hide) =
+            (relative(&self.config.settings.sandbox.protect), relative(&self.config.settings.sandbox.hide));
+        self.config.settings.sandbox.protect.extend(protect);
+        self.config.settings.sandbox.hide.extend(hide);
+        self.workspace = copy;
     }
 
     /// Settles the model, and tells which key's variable chose it if no setting did.

@@ -69,6 +69,11 @@ pub enum FlowEvent {
         /// What.
         text: String,
     },
+    /// A step may change the workspace.
+    Writes {
+        /// The step.
+        step: String,
+    },
     /// Steps are under way that may change the workspace before its next checkpoint.
     Acting,
     /// A worktree was made.
@@ -76,6 +81,13 @@ pub enum FlowEvent {
         /// Its name.
         worktree: String,
         /// The tree that it began with.
+        tree: String,
+    },
+    /// A step has ended in a worktree.
+    Worked {
+        /// Its name.
+        worktree: String,
+        /// Its tree at that time.
         tree: String,
     },
     /// A worktree's changes are in the workspace.

@@ -35,7 +35,7 @@ pub struct Step {
     pub work: Work,
     /// What its model calls must be reserved from.
     pub budget: Budget,
-    /// Whether an earlier process began it.
+    /// Whether an earlier process was cut off in it.
     pub resumed: bool,
     /// Its last question and a person's answer, if there is one.
     pub answer: Option<(Inquiry, Value)>,

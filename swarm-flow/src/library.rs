@@ -25,12 +25,18 @@ const ENDINGS: [&str; 7] = ["ts", "mts", "js", "mjs", "yaml", "yml", "json"];
 #[derive(Clone, Debug, Default)]
 pub struct Library {
     folders: Vec<PathBuf>,
+    names_only: bool,
 }
 
 impl Library {
     /// An earlier folder's flow hides a later one's of the same name.
     pub fn new(folders: Vec<PathBuf>) -> Self {
-        Self { folders }
+        Self { folders, names_only: false }
+    }
+
+    /// The same, but a flow cannot be opened by its path: files are read outside any sandbox.
+    pub fn names_only(self) -> Self {
+        Self { names_only: true, ..self }
     }
 
     /// The source of a built-in flow.
@@ -70,7 +76,7 @@ impl Library {
             .map(|(_, path)| path)
             .collect();
         let path = match &found[..] {
-            _ if name.contains(['/', '.']) => {
+            _ if name.contains(['/', '.']) && !self.names_only => {
                 std::path::absolute(folder.join(name)).map_err(Error::invalid)?
             }
             [first, second, ..] if first.parent() == second.parent() => {

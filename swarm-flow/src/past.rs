@@ -19,8 +19,10 @@ pub struct Past {
     processes: Vec<Process>,
     replayed: HashSet<String>,
     logged: HashMap<String, usize>,
-    /// The flow ended badly, so its failed agents get another try.
+    /// The flow ended badly, so the failures that it ended on get another try.
     retry: bool,
+    /// The place in the journal at which the last step to succeed began.
+    last_success: usize,
 }
 
 #[derive(Debug, Default)]
@@ -35,7 +37,10 @@ struct Process {
 pub(crate) struct Earlier {
     pub id: String,
     pub generation: u64,
-    is_agent: bool,
+    /// The place in the journal at which it began.
+    order: usize,
+    /// Whether it is a failure that is being tried again.
+    pub is_retry: bool,
     /// The process in which it began, and how many outcomes that had given by then.
     began: (usize, usize),
     pub end: Option<End>,
@@ -72,6 +77,7 @@ impl Past {
                 Event::Opened { .. } => past.processes.push(Process::default()),
                 Event::Ended(ending) => {
                     past.retry = matches!(ending.status, Status::Failed | Status::Blocked)
+                        || (ending.status == Status::Exhausted && ending.limit.is_none())
                 }
                 Event::Flow(event) => past.apply(event, order),
                 _ => {}
@@ -83,20 +89,21 @@ impl Past {
     fn apply(&mut self, event: &FlowEvent, order: usize) {
         let process = self.processes.len() - 1;
         match event {
-            FlowEvent::Started { step, kind, .. } => {
+            FlowEvent::Started { step, .. } => {
                 let (key, generation) = split(step);
                 self.retry = false;
                 match self.named(step) {
                     Some(known) => known.end = None,
                     None => {
                         let began = (process, self.processes[process].given.len());
-                        let (id, is_agent) = (step.clone(), kind == "agent");
+                        let id = step.clone();
                         self.steps.insert(
                             key.into(),
                             Earlier {
                                 id,
                                 generation,
-                                is_agent,
+                                order,
+                                is_retry: false,
                                 began,
                                 end: None,
                                 inquiry: None,
@@ -109,7 +116,9 @@ impl Past {
             FlowEvent::Ended { step, outcome, spent, clock, .. } => {
                 self.processes[process].given.push(step.clone());
                 if let (Some(known), Ok(outcome)) = (self.named(step), Outcome::deserialize(outcome)) {
+                    let began = outcome.ok.then_some(known.order);
                     known.end = Some(End { order, outcome, spent: *spent, clock: *clock });
+                    self.last_success = self.last_success.max(began.unwrap_or(0));
                 }
             }
             FlowEvent::Replayed { steps } => self.processes[process].given.extend_from_slice(steps),
@@ -139,11 +148,14 @@ impl Past {
         self.processes[step.began.0].matched >= step.began.1
     }
 
-    /// Whether the step is an agent that the machine or the provider failed, in a flow that then ended badly.
-    pub(crate) fn deserves_retry(&self, step: &Earlier) -> bool {
-        self.retry
-            && step.is_agent
-            && step.end.as_ref().is_some_and(|end| end.outcome.status.as_deref() == Some("failed"))
+    /// Makes a step unfinished again if the flow ended on its failure: nothing that began after it has succeeded,
+    /// so nothing has to be bought twice.
+    pub(crate) fn reopen(&mut self, key: &str) -> bool {
+        let is_last = |end: &mut End| self.retry && !end.outcome.ok && end.order > self.last_success;
+        self.steps.get_mut(key).is_some_and(|step| {
+            step.is_retry = step.end.take_if(is_last).is_some();
+            step.is_retry
+        })
     }
 
     pub(crate) fn mark_replayed(&mut self, id: &str) {
@@ -151,18 +163,6 @@ impl Past {
         for process in &mut self.processes {
             while process.given.get(process.matched).is_some_and(|next| self.replayed.contains(next)) {
                 process.matched += 1;
-            }
-        }
-    }
-
-    /// The step has a new outcome, so what came after the old one no longer follows.
-    pub(crate) fn unmark(&mut self, id: &str) {
-        if self.replayed.remove(id) {
-            for process in &mut self.processes {
-                process.matched = process.given[..process.matched]
-                    .iter()
-                    .position(|given| given == id)
-                    .unwrap_or(process.matched);
             }
         }
     }

@@ -3,7 +3,7 @@
 //! A step is decided only when the flow has nothing else to do. So a replay meets the flow in the state that the
 //! first run did, however long each step took.
 
-use std::collections::HashMap;
+use std::collections::{BTreeMap, HashMap};
 use std::pin::pin;
 use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
@@ -18,6 +18,7 @@ use crate::past::{Earlier, End};
 use crate::{Host, Library, Limits, Past, Performed, Step, Wf, Work};
 
 const MOST_AGENTS: u64 = 10_000;
+const UNFINISHED: usize = usize::MAX;
 const MOST_LOGS: usize = 10_000;
 const LOG_BYTES: usize = 4096;
 
@@ -66,7 +67,8 @@ impl Runner {
         let Self { host, past, budget, limits, max_agents, library, seed, began } = self;
         let book = Book {
             past,
-            queue: Vec::new(),
+            queue: BTreeMap::new(),
+            asked: 0,
             counts: HashMap::new(),
             unrecorded: Vec::new(),
             halts: Vec::new(),
@@ -133,8 +135,10 @@ pub(crate) struct Shared {
 
 struct Book {
     past: Past,
-    /// The steps that wait to be decided.
-    queue: Vec<(String, oneshot::Sender<Ticket>)>,
+    /// The steps that wait to be decided: those that have ended before in the order in which they did, and then
+    /// the others in the order in which they were asked for.
+    queue: BTreeMap<(usize, usize), (String, oneshot::Sender<Ticket>)>,
+    asked: usize,
     /// How often each hash has been asked for.
     counts: HashMap<String, u64>,
     /// The replayed steps that the journal does not list yet.
@@ -182,27 +186,23 @@ impl Shared {
     /// Replays the earliest step that can be, or else lets all that wait begin. False if none waits.
     fn advance(&self) -> bool {
         let Book { past, queue, unrecorded, .. } = &mut *self.book();
-        queue.retain(|(_, waiter)| !waiter.is_canceled());
         let usable = |past: &Past, step: &Earlier| past.is_due(step) && self.host.stands(&step.id);
-        let finished = queue.iter().enumerate().filter_map(|(index, (key, _))| {
-            let step = past.step(key).filter(|step| usable(past, step))?;
-            Some((step.end.as_ref()?, index, step))
-        });
-        if let Some((end, index, step)) = finished.min_by_key(|(end, ..)| end.order) {
-            let id = step.id.clone();
-            let ticket = if past.deserves_retry(step) {
-                Ticket::Resume(step.clone().into())
-            } else {
-                Ticket::Replay(id.clone(), end.clone().into())
-            };
-            // While an agent is tried again, the steps that only happened to begin after it are still good.
-            past.mark_replayed(&id);
-            unrecorded.extend(matches!(ticket, Ticket::Replay(..)).then_some(id));
-            let _waiting = queue.remove(index).1.send(ticket);
-            return true;
+        while let Some((place, step)) = queue.range(..(UNFINISHED, 0)).find_map(|(place, (key, _))| {
+            Some((*place, past.step(key).filter(|step| usable(past, step))?.clone()))
+        }) {
+            let (Some((key, waiter)), Some(end)) = (queue.remove(&place), step.end) else { continue };
+            past.mark_replayed(&step.id);
+            if past.reopen(&key) {
+                queue.insert((UNFINISHED, place.1), (key, waiter));
+            } else if waiter.send(Ticket::Replay(step.id.clone(), end.into())).is_ok() {
+                unrecorded.push(step.id);
+                return true;
+            }
         }
         let any = !queue.is_empty();
-        for (key, waiter) in queue.drain(..) {
+        let mut waiting: Vec<_> = std::mem::take(queue).into_iter().collect();
+        waiting.sort_by_key(|((_, asked), _)| *asked);
+        for (_, (key, waiter)) in waiting {
             let _waiting = waiter.send(match past.step(&key) {
                 Some(step) if usable(past, step) => Ticket::Resume(step.clone().into()),
                 Some(step) if past.is_due(step) => {
@@ -266,11 +266,23 @@ impl Shared {
     /// The id and the end of the step with this key.
     pub async fn step(&self, key: String, work: Work, phase: &str, budget: &Budget) -> Result<(String, End)> {
         let (sender, ticket) = oneshot::channel();
-        self.book().queue.push((key.clone(), sender));
+        {
+            let Book { past, queue, asked, .. } = &mut *self.book();
+            *asked += 1;
+            let ended =
+                past.step(&key).and_then(|step| step.end.as_ref()).map_or(UNFINISHED, |end| end.order);
+            queue.insert((ended, *asked), (key.clone(), sender));
+        }
         let (id, resumed, answer) = match ticket.await.map_err(Error::invalid)? {
             Ticket::Replay(id, end) => {
                 budget.recall(end.spent, &self.budget);
                 return Ok((id, *end));
+            }
+            Ticket::Resume(earlier) if earlier.is_retry => {
+                self.record(Event::Warning {
+                    text: format!("`{}` is tried again, because the flow ended on its failure", work.label()),
+                })?;
+                (earlier.id, false, None)
             }
             Ticket::Resume(earlier) => (earlier.id.clone(), true, earlier.answer()),
             Ticket::Fresh(generation, why) => {
@@ -297,7 +309,6 @@ impl Shared {
                 self.halt(ending).await
             }
         };
-        self.book().past.unmark(&step.id);
         let end = End { order: 0, outcome, spent: self.host.spent(&step.id), clock: now() };
         let outcome = serde_json::to_value(&end.outcome).map_err(Error::invalid)?;
         self.record(Event::Flow(FlowEvent::Ended {

@@ -60,6 +60,7 @@ impl Work {
         let given = match self {
             Self::Agent { options, .. } => options.label.as_deref(),
             Self::Exec { options, .. } => options.label.as_deref(),
+            Self::Merge(worktree) => return format!("merge {worktree:.16}"),
             _ => None,
         };
         let line = given.unwrap_or(self.text()).trim().lines().next().unwrap_or_default();
@@ -87,7 +88,7 @@ pub struct AgentOptions {
     /// What a judge must find true before it may finish.
     pub goal: Option<String>,
     /// How long it may take.
-    #[serde(deserialize_with = "duration")]
+    #[serde(deserialize_with = "duration", serialize_with = "seconds")]
     pub timeout: Option<Duration>,
     /// The most replies.
     #[serde(alias = "maxTurns")]
@@ -124,11 +125,19 @@ impl AgentOptions {
 /// A place in a team.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
+#[non_exhaustive]
 pub struct Membership {
     /// The team.
     pub name: String,
     /// What the others call this agent.
     pub member: String,
+}
+
+impl Membership {
+    /// `member` of the team `name`.
+    pub fn new(name: &str, member: &str) -> Self {
+        Self { name: name.into(), member: member.into() }
+    }
 }
 
 /// How a command runs.
@@ -140,7 +149,7 @@ pub struct ExecOptions {
     #[serde(skip_serializing)]
     pub label: Option<String>,
     /// How long it may take.
-    #[serde(deserialize_with = "duration")]
+    #[serde(deserialize_with = "duration", serialize_with = "seconds")]
     pub timeout: Option<Duration>,
     /// Where it runs.
     pub worktree: Place,
@@ -187,6 +196,10 @@ fn one_or_many<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Vec<String>
         many => Vec::deserialize(many)
             .map_err(|_| serde::de::Error::custom("`check` is a command, or a list of them")),
     }
+}
+
+fn seconds<S: serde::Serializer>(time: &Option<Duration>, serializer: S) -> Result<S::Ok, S::Error> {
+    time.map(|time| time.as_secs_f64()).serialize(serializer)
 }
 
 fn duration<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Option<Duration>, D::Error> {

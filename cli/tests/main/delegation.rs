@@ -172,3 +172,17 @@ fn a_models_graph_goes_on_after_a_kill() {
     assert!(run.last().mentions("ended complete:\nfirst"));
     assert_eq!(run.requests().iter().filter(|request| request.prompt() == "echo first").count(), 2);
 }
+
+#[test]
+fn a_models_graph_can_neither_smuggle_a_command_in_a_check_nor_load_a_file() {
+    let start = |node: Value| flow(json!({"action": "start", "graph": {"nodes": {"a": node}}}));
+    let run = led_by([
+        start(json!({"flow": "./own.js"})),
+        start(json!({"flow": "solo", "input": {"task": "true", "check": "touch a"}})),
+    ]);
+    let run = run
+        .file("own.js", "export default { run: async () => 1 }")
+        .config("[[policy.rules]]\ndecision = 'deny'\ncommand = 'touch'");
+    says(&run.results(&[])[0], "unknown flow `./own.js`");
+    assert!(!run.has("a") && run.last().mentions("its check is not allowed to run"));
+}

@@ -23,7 +23,7 @@ impl Flows {
 
     /// The name of each.
     pub fn names(&self) -> Vec<String> {
-        self.0.family.library(&self.0.home).names()
+        self.0.library().names()
     }
 
     /// The flow with this name or path, if nothing shows to be wrong with it without running it.
@@ -40,7 +40,7 @@ impl Flows {
     ) -> Result<Result<Returned, Ending>> {
         let Plot { flow, args, .. } = Plot::new(&mut self.0, name, argv).await?;
         let Self(setup) = self;
-        let (library, settings) = (setup.family.library(&setup.home), setup.config.settings.clone());
+        let (library, settings) = (setup.library(), setup.config.settings.clone());
         let role =
             move |name: &str| setup.family.role(&setup.home, name).err().map(|error| error.to_string());
         let mut runner = Runner::new(Arc::new(host.knowing(role)));

@@ -48,6 +48,7 @@ impl Footprints {
         if *writers == 0 {
             self.record(camera.scan(Author::User).await?, Author::User, true)?;
         }
+        self.journal.append(Event::Flow(FlowEvent::Writes { step: step.id.clone() }))?;
         *writers += 1;
         drop(writers);
         let done = work.await;

@@ -32,11 +32,11 @@ pub(crate) struct Plot {
 /// Lists every problem of `flow` that shows without running it.
 pub(crate) async fn check(setup: &Setup, flow: &Flow) -> Result<()> {
     let role = |name: &str| setup.family.role(&setup.home, name).err().map(|error| error.to_string());
-    flow.check(&setup.family.library(&setup.home), &role).await.map_err(Error::refused)
+    flow.check(&setup.library(), &role).await.map_err(Error::refused)
 }
 
 async fn open(setup: &Setup, name: &str) -> Result<Flow> {
-    let flow = setup.family.library(&setup.home).open(name, "".as_ref()).await.map_err(Error::refused)?;
+    let flow = setup.library().open(name, "".as_ref()).await.map_err(Error::refused)?;
     check(setup, &flow).await.map(|()| flow)
 }
 
@@ -85,6 +85,10 @@ impl Plot {
 }
 
 impl Setup {
+    fn library(&self) -> Library {
+        self.family.library(&self.home, &self.descent)
+    }
+
     /// The configuration of the agent that stands for a flow itself. It guards commands and weighs the result.
     pub fn conductor(&self) -> Self {
         let mut setup = self.clone();
@@ -115,7 +119,7 @@ impl Performance {
         records: &[Record],
     ) -> Self {
         let (settings, budget) = (parent.setup.config.settings.clone(), parent.meter.budget.clone());
-        let library = parent.setup.family.library(&parent.setup.home);
+        let library = parent.setup.library();
         let stage = Arc::new(Stage::new(parent, conductor, site, records));
         let mut runner = Runner::new(stage.clone());
         (runner.past, runner.budget, runner.library, runner.seed) =

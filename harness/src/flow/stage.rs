@@ -49,6 +49,7 @@ struct Ledger {
 
 struct Known {
     phase: String,
+    writes: bool,
     /// The checkpoints that were taken while it was under way.
     from: usize,
     to: Option<usize>,
@@ -66,13 +67,22 @@ impl Ledger {
             Event::Flow(FlowEvent::Started { step, phase, .. }) => {
                 self.steps
                     .entry(step.clone())
-                    .or_insert(Known { phase: phase.clone(), from: *count, to: None })
+                    .or_insert(Known { phase: phase.clone(), writes: false, from: *count, to: None })
                     .to = None;
             }
             Event::Flow(FlowEvent::Ended { step, .. }) => {
                 self.steps.get_mut(step).into_iter().for_each(|known| known.to = Some(*count))
             }
-            Event::Flow(FlowEvent::Replayed { steps }) => self.replayed.extend(steps.iter().cloned()),
+            Event::Flow(FlowEvent::Writes { step }) => {
+                self.steps.get_mut(step).into_iter().for_each(|known| known.writes = true)
+            }
+            Event::Flow(FlowEvent::Replayed { steps }) => {
+                self.replayed.extend(steps.iter().cloned());
+                for (team, member, step, post) in &self.posts {
+                    let board = self.boards.get(team).filter(|_| steps.contains(step));
+                    board.inspect(|board| board.send_modify(|board| board.apply(member, post.clone())));
+                }
+            }
             Event::Flow(FlowEvent::Posted { team, member, step, post }) => {
                 self.posts.extend(
                     Post::deserialize(post).map(|post| (team.clone(), member.clone(), step.clone(), post)),
@@ -113,8 +123,9 @@ impl Stage {
     pub async fn look_back(&self) -> Result<()> {
         let undone = self.footprints.undone().await?;
         let Ledger { steps, checkpoints: (count, undo), fallen, .. } = &mut *self.ledger();
-        let has_fallen =
-            |known: &Known| undone.range(known.from..known.to.unwrap_or(*count)).next().is_some();
+        let has_fallen = |known: &Known| {
+            known.writes && undone.range(known.from..known.to.unwrap_or(*count)).next().is_some()
+        };
         // An unfinished agent that has changed a file back is in the middle of its work, unless a person did that.
         fallen.extend(
             steps

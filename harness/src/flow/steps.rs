@@ -32,9 +32,11 @@ impl Stage {
             Work::Merge(_) if !self.parent.setup.config.role.gate.write => Ok(Performed::Done(
                 Outcome::failure("blocked", "this run's role may not write to the workspace"),
             )),
-            Work::Merge(name) => Box::pin(self.footprints.around(true, step, self.worktrees.merge(name)))
-                .await?
-                .map(Performed::Done),
+            Work::Merge(name) => {
+                Box::pin(self.footprints.around(true, step, self.worktrees.merge(name, &self.site.policy)))
+                    .await?
+                    .map(Performed::Done)
+            }
             Work::Human(inquiry) => Ok(match &step.answer {
                 Some((_, value)) => Performed::Done(Outcome::success(value.clone())),
                 None if self.may_ask() => Performed::Asks(inquiry.clone()),
@@ -42,6 +44,11 @@ impl Stage {
             }),
             other => Err(Error::refused(format!("this Bogie cannot do {other:?}"))),
         }
+    }
+
+    async fn admit(&self, step: &Step, command: &str) -> Result<Admission> {
+        let call = Call::new(&step.id, "bash", json!({"command": command}).to_string());
+        self.conductor.admit(&call).await.map_err(|ending| Error::failed(ending.reason.unwrap_or_default()))
     }
 
     fn may_ask(&self) -> bool {
@@ -65,6 +72,16 @@ impl Stage {
                 role
             }
         };
+        // A check is a command too, and in a model's graph it is the model's.
+        for check in options.check.iter().filter(|_| !self.may_ask()) {
+            if !matches!(self.admit(step, check).await?, Admission::Run(_, _, arguments) if arguments["command"] == *check)
+            {
+                return Ok(Performed::Done(Outcome::failure(
+                    "blocked",
+                    format!("its check is not allowed to run: {check}"),
+                )));
+            }
+        }
         let writes = role.gate.write || !self.site.policy.enforce;
         let mut child = Child::new(step.id.clone(), Kind::Step, role, prompt.into());
         let AgentOptions { model, check, goal, timeout, max_turns, .. } = options.clone();
@@ -134,13 +151,10 @@ impl Stage {
                 "interrupted, outcome unknown: it may have had all, some or none of its effect".into(),
             );
         }
-        let call = Call::new(&step.id, "bash", json!({"command": command}).to_string());
-        let admission = self
-            .conductor
-            .admit(&call)
-            .await
-            .map_err(|ending| Error::failed(ending.reason.unwrap_or_default()))?;
-        let command = match (admission, step.answer.as_ref().map(|(_, said)| said["allow"] == true)) {
+        let command = match (
+            self.admit(step, command).await?,
+            step.answer.as_ref().map(|(_, said)| said["allow"] == true),
+        ) {
             (Admission::Run(_, _, arguments), _) => {
                 arguments["command"].as_str().unwrap_or(command).to_owned()
             }
@@ -153,7 +167,8 @@ impl Stage {
         crate::home::make_private(&mark)?;
         let own = match &worktree {
             Some((_, folder)) => {
-                let setup = crate::setup::Setup { workspace: folder.clone(), ..self.parent.setup.clone() };
+                let mut setup = self.parent.setup.clone();
+                setup.move_to(folder.clone());
                 Some(Lease(setup.site(&mark, &[]).await.map_err(Error::failed)?))
             }
             None => None,

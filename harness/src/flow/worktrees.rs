@@ -5,6 +5,7 @@ use std::path::PathBuf;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use bogie_rail::{Author, Checkpoint, Event, FlowEvent, Record, clip};
+use bogie_sandbox::Policy;
 use bogie_swarm_flow::{Outcome, Place};
 
 use crate::child::Parent;
@@ -30,6 +31,8 @@ struct Trees {
     base: String,
     /// The last tree of which nothing would be lost: the base, or what was merged.
     safe: String,
+    /// The tree that its last step left, from which it is made again if its folder is gone.
+    latest: String,
 }
 
 async fn blocking<T: Send + 'static>(work: impl FnOnce() -> Result<T> + Send + 'static) -> Result<T> {
@@ -53,7 +56,13 @@ impl Worktrees {
     fn apply(&self, event: &Event) {
         match event {
             Event::Flow(FlowEvent::Branched { worktree, tree }) => {
-                self.known().insert(worktree.clone(), Trees { base: tree.clone(), safe: tree.clone() });
+                self.known().insert(
+                    worktree.clone(),
+                    Trees { base: tree.clone(), safe: tree.clone(), latest: tree.clone() },
+                );
+            }
+            Event::Flow(FlowEvent::Worked { worktree, tree }) => {
+                self.known().get_mut(worktree).into_iter().for_each(|trees| trees.latest.clone_from(tree))
             }
             Event::Flow(FlowEvent::Merged { worktree, tree }) => {
                 self.known().get_mut(worktree).into_iter().for_each(|trees| trees.safe.clone_from(tree))
@@ -96,7 +105,7 @@ impl Worktrees {
             return Ok(Some((name.into(), worktree::inside(&origin, &folder))));
         }
         let wanted = match &known {
-            Some(trees) => trees.safe.clone(),
+            Some(trees) => trees.latest.clone(),
             None => self.scan(&origin).await?,
         };
         let branch = format!("bogie/{}-{}{name}", self.setup.family.run(), self.prefix);
@@ -120,29 +129,27 @@ impl Worktrees {
         let Some((name, inner)) = worktree else { return Ok(outcome) };
         let (home, now) = (self.setup.home.clone(), self.scan(&inner).await?);
         let base = self.known().get(&name).map(|trees| trees.base.clone()).unwrap_or_default();
+        self.record(FlowEvent::Worked { worktree: name.clone(), tree: now.clone() })?;
         let history = [Checkpoint::new(0, base, Author::User), Checkpoint::new(1, now, Author::Agent)];
         let (patch, _) = blocking(move || workspace::patch(&Store::open(&home)?, &inner, &history)).await?;
         Ok(outcome.with("worktree", name).with("diff", clip(&String::from_utf8_lossy(&patch), DIFF_BYTES)))
     }
 
-    pub async fn merge(&self, name: &str) -> Result<Outcome> {
+    /// A merge is made outside the sandbox, so what `policy` guards counts as a conflict.
+    pub async fn merge(&self, name: &str, policy: &Policy) -> Result<Outcome> {
         let inner =
             self.enter(&Place::Worktree(name.into()), "").await?.map(|(_, inner)| inner).unwrap_or_default();
         let _turn = self.turn.lock().await;
         let (home, root) = (self.setup.home.clone(), self.setup.workspace.clone());
         let (now, tree) = (self.scan(&root).await?, self.scan(&inner).await?);
-        let Trees { base, safe } =
+        let Trees { base, safe, .. } =
             self.known().get(name).cloned().ok_or_else(|| Error::failed("the worktree is gone"))?;
-        let theirs = tree.clone();
+        let (theirs, setup, globs) =
+            (tree.clone(), self.setup.clone(), [&policy.protect[..], &policy.hide].concat());
         let merged = blocking(move || {
-            let store = Store::open(&home)?;
-            // After an earlier merge, later edits to the same lines follow from that one, unless it was undone.
-            match workspace::merge(&store, &root, &now, &base, &theirs)? {
-                Err(_) if safe != base && safe != theirs => {
-                    workspace::merge(&store, &root, &now, &safe, &theirs)
-                }
-                merged => Ok(merged),
-            }
+            let (store, guarded) =
+                (Store::open(&home)?, [setup.named_by(&globs), vec![".bogie".into()]].concat());
+            workspace::merge(&store, &root, [&now, &base, &safe, &theirs], &guarded)
         });
         let names = |paths: Vec<PathBuf>| {
             paths.iter().map(|path| path.to_string_lossy().into_owned()).collect::<Vec<_>>()
@@ -167,7 +174,7 @@ impl Worktrees {
             let folder = self.folder(&name)?;
             let (inner, mark) =
                 (worktree::inside(&self.setup.workspace, &folder), folder.with_extension("ready"));
-            if mark.exists() && self.scan(&inner).await? != trees.safe {
+            if mark.exists() && inner.exists() && self.scan(&inner).await? != trees.safe {
                 let place = inner.display().to_string();
                 let branch = if is_complete {
                     blocking(move || worktree::commit(&inner, "Work that was not merged")).await.ok()

@@ -17,6 +17,7 @@ use super::Site;
 use super::progress::short_hash;
 use crate::child::Parent;
 use crate::flow::{self, Background};
+use crate::setup::Setup;
 
 const AT_ONCE: usize = 4;
 const GRAPH_BYTES: usize = 64 * 1024;
@@ -79,7 +80,7 @@ impl Flows {
         }
         let mut flow = Flow::parse(&self.site.workspace().join("graph.yaml"), graph).await?;
         flow.source = "graph".into();
-        flow::check(&parent.setup, &flow).await?;
+        flow::check(&Setup { descent: parent.setup.descent.deeper(), ..parent.setup.clone() }, &flow).await?;
         if flow.has_gate() {
             Err("nobody can answer a gate in your graph; leave it out".into())
         } else {

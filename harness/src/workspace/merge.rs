@@ -18,15 +18,36 @@ pub(crate) fn copy_over(store: &Store, root: &Path, now: &str, wanted: &str) -> 
     write(store, root, store.changes(now, wanted)?).map(drop)
 }
 
-/// Makes the changes from `base` to `theirs` in `root`, whose tree is `now`. Returns the files that changed, or
-/// else those in conflict, and then nothing has changed.
+/// Makes the changes from `base` to `theirs` in `root`, whose tree is `now`; or those from `merged`, if that was
+/// merged before and has not been undone. Returns the files that changed, or else those in conflict or under a
+/// `guarded` path, and then nothing has changed.
 pub(crate) fn merge(
     store: &Store,
     root: &Path,
-    now: &str,
-    base: &str,
-    theirs: &str,
+    [now, base, merged, theirs]: [&str; 4],
+    guarded: &[PathBuf],
 ) -> Result<Result<Vec<PathBuf>, Vec<PathBuf>>> {
+    let (missing, overtaken) = plan(store, root, [now, base, merged], &[])?;
+    let undone = overtaken.is_empty() && missing.len() == store.changes(base, merged)?.len();
+    let (changes, conflicts) = plan(store, root, [now, if undone { base } else { merged }, theirs], guarded)?;
+    if !conflicts.is_empty() {
+        return Ok(Err(conflicts));
+    }
+    let written = write(store, root, changes)?;
+    Ok(if written.left.is_empty() {
+        Ok(written.restored)
+    } else {
+        Err(written.left.into_iter().map(|(path, _)| path).collect())
+    })
+}
+
+/// The changes that a merge would make, and its conflicts.
+fn plan(
+    store: &Store,
+    root: &Path,
+    [now, base, theirs]: [&str; 3],
+    guarded: &[PathBuf],
+) -> Result<(Vec<Change>, Vec<PathBuf>)> {
     let ours: BTreeMap<_, _> =
         store.changes(base, now)?.into_iter().map(|change| (change.path, change.to)).collect();
     // Making a change is taking back its opposite.
@@ -46,6 +67,7 @@ pub(crate) fn merge(
         };
         match store.take_back(from, opposite)? {
             Some(to) if to == from => {}
+            _ if guarded.iter().any(|guarded| path.starts_with(guarded)) => conflicts.push(path),
             Some(to)
                 if ![from, to].into_iter().flatten().any(Version::is_unsaved)
                     && (from.is_some() || !in_the_way()) =>
@@ -55,15 +77,7 @@ pub(crate) fn merge(
             _ => conflicts.push(path),
         }
     }
-    if !conflicts.is_empty() {
-        return Ok(Err(conflicts));
-    }
-    let written = write(store, root, changes)?;
-    Ok(if written.left.is_empty() {
-        Ok(written.restored)
-    } else {
-        Err(written.left.into_iter().map(|(path, _)| path).collect())
-    })
+    Ok((changes, conflicts))
 }
 
 /// The places in `history` of the agents' checkpoints that changed a file which is now as it was before them.

@@ -47,10 +47,11 @@ impl Graph {
         }
         reader.place = "output".into();
         output.iter().flat_map(templates_in).for_each(|template| drop(reader.note(template)));
-        reader.place = "meta".into();
+        reader.place = "the top level".into();
         if let Some(Value::Object(meta)) = top.remove("meta") {
             top.extend(meta);
         }
+        top.retain(|_, value| !value.is_null());
         reader.keep_known(&mut top, &["name", "description", "group", "input", "nodes", "output"]);
         let meta = reader.note(parsed(&top.into())).unwrap_or_default();
         Ok((meta, Self { nodes, output, faults: reader.faults }))

@@ -115,15 +115,39 @@ impl Template {
 
     /// Values reach the shell as variables, so that no quoting around a reference can turn one into code.
     pub fn command(&self, values: &Values) -> Result<String, String> {
-        let mut settings = Vec::new();
+        let (mut settings, mut quote, mut texts) = (Vec::new(), None, self.0.iter());
         let command = self.render(values, |value| {
+            for (text, reference) in texts.by_ref() {
+                quote = open_quote(text, quote);
+                if reference.is_some() {
+                    break;
+                }
+            }
             let name = format!("bogie_{}", settings.len());
             settings
                 .push(format!("{name}={}\n", shlex::try_quote(&value).map_err(|error| error.to_string())?));
-            Ok(format!("\"${{{name}}}\""))
+            Ok(match quote {
+                Some('"') => format!("${{{name}}}"),
+                Some(_) => format!("'\"${{{name}}}\"'"),
+                None => format!("\"${{{name}}}\""),
+            })
         })?;
         Ok(settings.concat() + &command)
     }
+}
+
+/// The shell's quote that is open after `text`. A wrong guess can split a value into words, but not run it.
+fn open_quote(text: &str, mut open: Option<char>) -> Option<char> {
+    let mut characters = text.chars();
+    while let Some(character) = characters.next() {
+        match (open, character) {
+            (None | Some('"'), '\\') => _ = characters.next(),
+            (None, '"' | '\'') => open = Some(character),
+            _ if open == Some(character) => open = None,
+            _ => {}
+        }
+    }
+    open
 }
 
 /// The templates in each string of `value`.
@@ -209,10 +233,10 @@ impl Condition {
                     || value.as_array().is_some_and(Vec::is_empty))
             }
             Some((operator, literal)) => {
-                let order = value
-                    .as_f64()
-                    .zip(literal.as_f64())
-                    .and_then(|(value, literal)| value.partial_cmp(&literal));
+                // An input that has no schema comes from the command line as text.
+                let number = value.as_f64().or_else(|| value.as_str()?.trim().parse().ok());
+                let order =
+                    number.zip(literal.as_f64()).and_then(|(value, literal)| value.partial_cmp(&literal));
                 match order.or((value == *literal).then_some(Ordering::Equal)) {
                     Some(Ordering::Equal) => matches!(*operator, "==" | "<=" | ">="),
                     Some(Ordering::Less) => matches!(*operator, "!=" | "<=" | "<"),

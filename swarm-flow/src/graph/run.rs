@@ -1,6 +1,7 @@
 //! Runs a graph with the operators. Each node starts as soon as those that it waits for have ended.
 
 use std::collections::{BTreeSet, HashMap};
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Mutex, PoisonError};
 
 use bogie_rail::Ending;
@@ -141,13 +142,21 @@ impl<'a> Pass<'a> {
             let wanted = node.own_references();
             values.retain(|name, _| wanted.iter().any(|reference| reference.name == *name));
         }
-        let values = &values;
+        let (values, failed) = (&values, &AtomicBool::new(false));
+        // After a failure no more items start, and those under way may finish.
         let one = |(index, item): (usize, Value)| async move {
+            if failed.load(Ordering::SeqCst) {
+                return Ok(Ok(Value::Null));
+            }
             let mut values = values.clone();
             values.extend([("item".into(), item), ("index".into(), index.into())]);
-            self.work(node, &values, format!("{}[{index}]", node.name)).await
+            let value = self.work(node, &values, format!("{}[{index}]", node.name)).await;
+            Ok(value.inspect_err(|_| failed.store(true, Ordering::SeqCst)))
         };
-        Ok(Wf::parallel(items.into_iter().enumerate().map(one).collect::<Vec<_>>(), node.limit).await?.into())
+        Wf::parallel(items.into_iter().enumerate().map(one).collect::<Vec<_>>(), node.limit)
+            .await?
+            .into_iter()
+            .collect()
     }
 
     async fn work(&self, node: &'a Node, values: &Values, label: String) -> Result<Value> {
@@ -172,7 +181,12 @@ impl<'a> Pass<'a> {
                 let mut options = options.clone();
                 options.label = Some(label);
                 let outcome = self.wf.exec(command.command(values).map_err(Error::Invalid)?, options).await?;
-                let value = json!({"ok": outcome.ok, "code": outcome.more.get("code"), "output": outcome.more.get("output")});
+                let output = outcome
+                    .more
+                    .get("output")
+                    .and_then(Value::as_str)
+                    .map(|output| output.trim_end_matches('\n'));
+                let value = json!({"ok": outcome.ok, "code": outcome.more.get("code"), "output": output});
                 settle(node, outcome).map(|_| value)
             }
             Kind::Constant(value) => filled(value),

@@ -20,7 +20,9 @@ function step(op, at, ...args) {
   // Made now, so that it has the line of the call.
   const origin = new Error();
   ask(op, at, args, ticket);
-  return new Promise((resolve, reject) => waiting.set(ticket, { resolve, reject, origin }));
+  const { promise, resolve, reject } = Promise.withResolvers();
+  waiting.set(ticket, { promise, resolve, reject, origin });
+  return promise;
 }
 
 /** `ready` settles once the session exists, since a fork waits for its source's answer. */
@@ -137,7 +139,10 @@ async function load(file) {
 
 async function finish(work) {
   try {
-    ask("return", 0, [await work()]);
+    const result = await work();
+    // A step that nobody waits for is paid for all the same, and its error would be lost.
+    while (waiting.size) await Promise.all([...waiting.values()].map(({ promise }) => promise));
+    ask("return", 0, [result]);
   } catch (error) {
     const known = error instanceof Error;
     ask("throw", 0, [

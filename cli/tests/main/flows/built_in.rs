@@ -47,7 +47,7 @@ fn check(name: &str, requests: usize, changed: &[&str], shown: &str) -> Scenario
             && run.requests().iter().any(|request| request.mentions("exits 0: test -e a"))
     );
     assert_eq!(run.requests().len(), requests);
-    run.bogie(&["flow", "test", name, "the task"]).exits(0);
+    run.bogie(&["flow", "test", name, "the task", "--check", "false"]).exits(0);
     // An agent that cannot meet the check never makes the flow complete, however the check is given.
     let boaster = cast();
     assert_eq!(

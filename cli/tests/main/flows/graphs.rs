@@ -55,11 +55,9 @@ fn a_value_stays_text_in_a_command_however_it_is_quoted() {
     let run = graph(
         "nodes:\n  a: {command: \"printf '%s|' ${input.task} \\\"<${input.task}>\\\" '${input.task}' $${NONE:-x}\"}",
     );
-    let result = run.result(GRAPH, &["';touch$IFS\"hit\";$(touch$IFS'hit')`"]);
-    assert!(
-        !run.has("hit")
-            && result["output"].as_str().unwrap().starts_with("';touch$IFS\"hit\";$(touch$IFS'hit')`|<';")
-    );
+    let task = "';touch hit;  * \"$(touch hit)`";
+    assert_eq!(run.result(GRAPH, &[task])["output"], format!("{task}|<{task}>|{task}|x|"));
+    assert!(!run.has("hit"));
 }
 
 #[test]
@@ -192,4 +190,13 @@ fn a_graph_is_drawn_as_mermaid() {
     ] {
         says(&chart, line);
     }
+}
+
+#[test]
+fn an_item_that_fails_lets_those_under_way_finish_and_starts_no_more() {
+    let run = graph(
+        "nodes:\n  list: {constant: ['false', sleep 0.5; touch a, touch b]}\n  each: {command: 'bash -c ${item}', for_each: list, limit: 2}",
+    );
+    run.run_flow(GRAPH, &[]).exits(1);
+    assert!(run.has("a") && !run.has("b"));
 }

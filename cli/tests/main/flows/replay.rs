@@ -164,3 +164,43 @@ fn an_agent_that_the_provider_failed_is_tried_again_if_the_flow_then_gave_up() {
     run.run_flow(SCRIPT, &[]).exits(3);
     assert_eq!((run.resumed(&[]), run.requests().len()), (json!(["a", "b", "c"]), 5));
 }
+
+#[test]
+fn only_a_failure_that_the_flow_ended_on_is_tried_again() {
+    let run = flow(
+        "await wf.agent('!'); await wf.exec('echo x >> log'); const last = await wf.exec('test -e fixed'); return last.ok || wf.stop('no');",
+    );
+    run.run_flow(SCRIPT, &[]).exits(3);
+    run.put("fixed", "");
+    run.bogie(&["resume", "r"]).exits(0).tells("`test -e fixed` is tried again");
+    assert_eq!((run.resumed(&[]), run.text("log"), run.requests().len()), (json!(true), "x\n".into(), 1));
+
+    let body = |tokens| {
+        format!(
+            "const work = await wf.budget({{ tokens: {tokens} }}, (wf) => wf.agent('x')); return work.value ?? wf.stop(work.reason);"
+        )
+    };
+    let run = flow(&body(10));
+    run.run_flow(SCRIPT, &[]).exits(3).tells("its budget leaves no room");
+    run.put(SCRIPT, script(&body(1_000_000)));
+    assert_eq!(run.resumed(&[]), "x");
+}
+
+/// A release that changed one of these would buy every stored step again.
+#[test]
+fn the_keys_of_steps_never_change() {
+    let run = flow(
+        "const options = { role: 'coder', model: 'compatible/m', check: 'true', timeout: '90s', maxTurns: 9, worktree: true };
+         const session = wf.agentSession({ team: { name: 't', member: 'm' } });
+         await wf.merge(await wf.agent('1', { ...options, schema: { type: 'integer' } }));
+         await session.ask('a'); await session.ask('a'); await wf.flow('solo', { task: 'a' });
+         await wf.exec('true', { timeout: 5 }); await wf.human('Well?', { options: ['yes'] });",
+    );
+    run.run_flow(SCRIPT, &[]).exits(5);
+    let started = run.events("flow").into_iter().filter(|event| event["event"] == "started");
+    let ids: Vec<_> = started.map(|event| event["step"].as_str().unwrap().to_owned()).collect();
+    assert_eq!(
+        ids.join(" "),
+        "2bbc47524e14-0-0 b3c6ef6d9d48-0-0 88f7e11e60cf-0-0 b8aba1c83048-0-0 2237e8807bab-0-0 abbf67536b9f-0-0 bea670c99b37-0-0"
+    );
+}

@@ -252,3 +252,13 @@ fn stopping_a_flow_reaches_every_step_and_keeps_its_changes_for_undo() {
     run.bogie(&["undo", "r"]).exits(0);
     assert!(!run.has("a") && !run.has("b"));
 }
+
+#[test]
+fn a_step_that_is_not_awaited_still_runs_to_its_end() {
+    let run = flow("wf.agent('$ touch a | ok').then(() => wf.exec('touch b')); return 'early';");
+    assert_eq!((run.result(SCRIPT, &[]), run.has("a"), run.has("b")), (json!("early"), true, true));
+    flow("wf.agent('x', { role: 'nobody' });")
+        .run_flow(SCRIPT, &[])
+        .exits(1)
+        .tells("flow.ts:3: unknown role");
+}

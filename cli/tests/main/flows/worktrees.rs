@@ -120,3 +120,41 @@ fn a_worktree_that_cannot_be_is_refused_and_leaves_nothing() {
     run.run(&[]).exits(0);
     run.bogie(&["resume", "r", "more", "--worktree"]).exits(2).tells("is for a new run");
 }
+
+#[test]
+fn a_further_merge_brings_reverts_too() {
+    let run = flow(
+        "const first = await wf.exec('echo new > a; touch extra', { worktree: true }); await wf.merge(first);
+         return (await wf.merge(await wf.exec('echo old > a; rm extra', { worktree: first }))).value;",
+    );
+    let run = run.file("a", "old\n");
+    assert_eq!(
+        (run.result(SCRIPT, &[]), run.text("a"), run.has("extra")),
+        (json!(["a", "extra"]), "old\n".into(), false)
+    );
+}
+
+#[test]
+fn a_worktree_is_no_way_around_what_is_protected_or_hidden() {
+    let run = flow(
+        "const work = await wf.exec('cat key; rm .gitignore; mkdir data; touch data/new', { worktree: true });
+         return [work.output.includes('secret'), (await wf.merge(work)).conflicts];",
+    );
+    let run = run.file(".gitignore", "data").file("data/old", "").file("key", "secret");
+    run.put("../bogie/config.toml", format!("sandbox.hide = [{:?}]", run.path("key")));
+    assert_eq!(run.result(SCRIPT, &["--protect", "data"]), json!([false, ["data/new"]]));
+}
+
+#[test]
+fn work_outlasts_the_removal_of_its_worktree_and_is_not_redone_for_anothers_undone_change() {
+    let run = flow(
+        "const [work] = await wf.parallel([() => wf.agent('$ sleep 0.3; touch a | ok', { worktree: true }), () => wf.exec('touch b')]);
+         await wf.human('Merge?'); return (await wf.merge(work)).value;",
+    );
+    let run = run.committed();
+    run.run_flow(SCRIPT, &[]).exits(5);
+    run.sh("git worktree remove --force ../bogie/worktrees/r/*/; rm b");
+    run.bogie(&["resume", "r"]).exits(5);
+    run.bogie(&["answer", "r", "yes"]).exits(0);
+    assert_eq!((run.resumed(&[]), run.has("b"), run.requests().len()), (json!(["a"]), true, 2));
+}

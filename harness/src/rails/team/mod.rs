@@ -77,7 +77,7 @@ impl Seat {
             let mut changed = false;
             result = decide(board).map_err(ToolError::from).and_then(|(post, value)| {
                 let Some(post) = post else { return Ok(value) };
-                let Membership { name: team, member } = self.membership.clone();
+                let Membership { name: team, member, .. } = self.membership.clone();
                 self.journal.append(Event::Flow(FlowEvent::Posted {
                     team,
                     member,
