@@ -49,6 +49,8 @@ pub enum Command {
         #[command(subcommand)]
         command: FlowCommand,
     },
+    /// Look at and edit the lessons that runs leave for later ones
+    Reflections(crate::reflections::Options),
     /// List the runs, newest first
     Runs {
         /// Print a JSON array
@@ -258,6 +260,12 @@ pub struct RunOptions {
     /// Work in a new git worktree, on the branch bogie/ID, with a commit for each step
     #[arg(long, help_heading = "Agent")]
     worktree: bool,
+    /// Keep lessons in this file instead of the usual one
+    #[arg(long, value_name = "FILE", help_heading = "Agent")]
+    reflections_store: Option<PathBuf>,
+    /// Recall lessons, but add none and count nothing for or against them
+    #[arg(long, help_heading = "Agent")]
+    freeze_reflections: bool,
     #[command(flatten)]
     goal: Goal,
     #[command(flatten)]
@@ -371,6 +379,8 @@ impl RunOptions {
         (settings.max_turns, settings.max_tokens, settings.max_cost, settings.timeout) =
             (max_turns, max_tokens, max_cost, timeout);
         (settings.max_agents, settings.worktree) = (max_agents, self.worktree.then_some(true));
+        settings.reflections.store = self.reflections_store;
+        settings.reflections.frozen = self.freeze_reflections.then_some(true);
         let Goal { check, goal, check_timeout } = self.goal;
         (settings.check, settings.goal, settings.check_timeout) = (check, goal, check_timeout);
         (settings.max_attempts, settings.context_strategy) = (max_attempts, self.context_strategy);

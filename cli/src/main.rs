@@ -7,6 +7,7 @@ mod demo;
 mod flows;
 mod inspect;
 mod narrator;
+mod reflections;
 mod stored;
 mod terminal;
 mod tree;
@@ -62,6 +63,7 @@ async fn perform(command: Command) -> Result<u8, Error> {
         Command::Doctor { json, model, place } => {
             return inspect::doctor(home, model.onto(place.launch()), json).await;
         }
+        Command::Reflections(options) => reflections::perform(home, options),
         Command::Runs { json } => stored::runs(home, json),
         Command::Show { id, format } => {
             let mut names = id.split('/');

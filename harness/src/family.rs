@@ -24,6 +24,7 @@ pub(crate) struct Family {
     origin: PathBuf,
     /// The rails of the program that embeds Bogie.
     pub rails: Vec<Arc<dyn Rail>>,
+    pub lessons: OnceLock<Arc<bogie_reflections::Place>>,
     run: OnceLock<String>,
     kept: Mutex<Kept>,
 }
@@ -39,7 +40,7 @@ struct Kept {
 
 impl Family {
     pub fn new(origin: PathBuf, rails: Vec<Arc<dyn Rail>>) -> Self {
-        Self { origin, rails, run: OnceLock::new(), kept: Mutex::default() }
+        Self { origin, rails, lessons: OnceLock::new(), run: OnceLock::new(), kept: Mutex::default() }
     }
 
     fn kept(&self) -> MutexGuard<'_, Kept> {

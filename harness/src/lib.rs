@@ -29,6 +29,7 @@ mod history;
 mod home;
 mod inbox;
 mod journal;
+mod lessons;
 mod providers;
 mod rails;
 mod run;
@@ -36,7 +37,7 @@ mod secrets;
 mod setup;
 mod workspace;
 
-pub use config::{Effort, SandboxSettings, Settings, trust};
+pub use config::{Effort, ReflectionSettings, SandboxSettings, Settings, trust};
 pub use describe::{Description, RailCost, describe};
 pub use doctor::{Finding, doctor};
 pub use error::Error;
@@ -44,6 +45,7 @@ pub use flow::Flows;
 pub use history::{History, Patch, Spent, Summary};
 pub use home::Home;
 pub use inbox::Delivery;
+pub use lessons::lessons;
 pub use rails::ContextStrategy;
 pub use run::Run;
 pub use setup::Launch;
@@ -53,6 +55,7 @@ pub use workspace::Rewound;
 pub use {
     config::{decode_text, read_text},
     confine::{Aside, confine},
+    lessons::without_keys,
 };
 
 /// Must be the first call in `main`, before any thread starts. The sandbox and the search tools run as

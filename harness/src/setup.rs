@@ -202,6 +202,14 @@ impl Setup {
         policy.hide.extend(
             [&self.home.data, &self.home.config].map(|folder| globset::escape(&folder.to_string_lossy())),
         );
+        policy.hide.extend(
+            self.config
+                .settings
+                .reflections
+                .store
+                .iter()
+                .map(|file| globset::escape(&file.to_string_lossy())),
+        );
         policy.visible = ancestors
             .iter()
             .map(|run| run.join("artifacts"))

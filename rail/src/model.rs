@@ -50,6 +50,8 @@ pub enum Purpose {
     Summary,
     /// A step of an agent that judges another's work.
     Judge,
+    /// Lessons from a run that has ended.
+    Reflection,
 }
 
 impl Purpose {
@@ -59,6 +61,7 @@ impl Purpose {
             Self::Turn => "turn",
             Self::Summary => "summary",
             Self::Judge => "judge",
+            Self::Reflection => "reflection",
         }
     }
 }

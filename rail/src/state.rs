@@ -7,7 +7,7 @@ use serde_json::Value;
 
 use crate::{
     Amount, Block, Call, Checkpoint, Ending, Evaluation, Event, FlowEvent, Inquiry, Message, Output, Prefix,
-    Reply, Rewrite, Spend, Status, Stop,
+    Purpose, Reply, Rewrite, Spend, Status, Stop,
 };
 
 /// What the loop does next.
@@ -51,7 +51,9 @@ pub struct State {
     in_flight: Amount,
     /// The answer that a call gave, until anything more is said.
     answer: Option<String>,
-    consultation: Option<Arc<Reply>>,
+    /// What the last request was for.
+    purpose: Purpose,
+    consultation: Option<(Purpose, Arc<Reply>)>,
     rewrites: u64,
     evaluation: Option<Arc<Evaluation>>,
     evaluated: bool,
@@ -89,8 +91,10 @@ impl State {
                 self.say(Message::User(text.clone()));
             }
             Event::Note { text, .. } => self.say(Message::Note(text.clone())),
-            Event::Requested { bound, .. } => {
-                (self.in_flight, self.acted) = (*bound, false);
+            Event::Requested { bound, purpose } => {
+                // A reflection comes after the last turn's calls, and before their checkpoint.
+                (self.in_flight, self.purpose) = (*bound, *purpose);
+                self.acted &= *purpose == Purpose::Reflection;
                 self.spend.unconfirmed = self.spend.unconfirmed + *bound;
             }
             Event::RequestFailed { unconfirmed, .. } => self.land(*unconfirmed),
@@ -109,7 +113,7 @@ impl State {
             Event::Consulted { reply, cost_usd, unconfirmed } => {
                 self.land(*unconfirmed);
                 self.spend.add(reply.usage.unwrap_or_default(), *cost_usd);
-                self.consultation = Some(Arc::new(reply.clone()));
+                self.consultation = Some((self.purpose, Arc::new(reply.clone())));
             }
             Event::Delegated { agent, spend, turns } => {
                 Arc::make_mut(&mut self.delegated).insert(agent.clone(), (*spend, *turns));
@@ -268,8 +272,8 @@ impl State {
     }
 
     /// The reply to a rail's own call since the last turn or rewrite, so that a crash does not waste it.
-    pub fn consultation(&self) -> Option<&Reply> {
-        self.consultation.as_deref()
+    pub fn consultation(&self, purpose: Purpose) -> Option<&Reply> {
+        self.consultation.as_ref().filter(|(own, _)| *own == purpose).map(|(_, reply)| &**reply)
     }
 
     /// The latest evaluation of the goal, unless the prefix has changed since.

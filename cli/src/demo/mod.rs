@@ -31,6 +31,7 @@ pub async fn demo(home: &Home, sandbox: Option<Switch>, format: Format) -> Resul
     launch.settings.model = Some(format!("script/{}", replies.display()));
     launch.settings.role = Some("coder".into());
     launch.settings.sandbox.enabled = sandbox.map(|switch| switch == Switch::On);
+    launch.settings.without = vec!["reflections".into()];
     launch.settings.check = vec!["sh test.sh".into()];
     launch.settings.sandbox.protect = vec!["test.sh".into()];
     attend(Run::start(home, None, "Fix the failing test.", observed(launch, format)), format)

@@ -16,6 +16,7 @@ mod llama;
 mod outages;
 mod output;
 mod policy;
+mod reflections;
 mod resume;
 mod roles;
 mod scenario;

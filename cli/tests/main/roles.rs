@@ -15,7 +15,7 @@ fn each_role_is_offered_its_tools_and_rails_says_the_same() {
         (&["--role", "reviewer", "--with", "edit"], "bash read grep glob"),
         (&["--role", "minimal"], "bash"),
         (&["--role", "minimal", "--with", "edit"], "bash read write edit"),
-        (&["--without", "plan,search,diagnostics"], "bash read write edit"),
+        (&["--without", "plan,search,diagnostics,task,flows,reflections"], "bash read write edit"),
     ];
     for (flags, tools) in cases {
         let s = Scenario::new().calls([]);

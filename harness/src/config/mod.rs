@@ -15,7 +15,7 @@ use crate::rails::policy::Rules;
 use repository::Repository;
 pub(crate) use repository::lineage;
 pub(crate) use role::parse as parse_role;
-pub use settings::{Effort, SandboxSettings, Settings};
+pub use settings::{Effort, ReflectionSettings, SandboxSettings, Settings};
 pub use text::{decode_text, read_text};
 
 const FILE: &str = "config.toml";

@@ -111,6 +111,7 @@ pub(super) fn narrowed(asked: Settings, user: &Settings) -> (Settings, Vec<&'sta
         mut check_timeout,
         mut max_attempts,
         mut max_agents,
+        mut reflections,
         mut worktree,
         mut requests_per_minute,
         context_strategy,
@@ -169,6 +170,8 @@ pub(super) fn narrowed(asked: Settings, user: &Settings) -> (Settings, Vec<&'sta
         max_agents,
         raises(max_agents, user.max_agents.or(Some(crate::family::MOST_DELEGATED)))
     );
+    drop_if!("reflections.store", reflections.store, reflections.store.is_some());
+    drop_if!("reflections.frozen", reflections.frozen, reflections.frozen == Some(false));
     drop_if!("worktree", worktree, worktree.is_some());
     drop_if!(
         "requests_per_minute",
@@ -218,6 +221,7 @@ pub(super) fn narrowed(asked: Settings, user: &Settings) -> (Settings, Vec<&'sta
         check_timeout,
         max_attempts,
         max_agents,
+        reflections,
         worktree,
         requests_per_minute,
         context_strategy,

@@ -62,6 +62,8 @@ pub struct Settings {
     pub worktree: Option<bool>,
     /// How the context is kept within the model's window.
     pub context_strategy: Option<ContextStrategy>,
+    /// Where lessons are kept.
+    pub reflections: ReflectionSettings,
     /// What commands and file tools may reach.
     pub sandbox: SandboxSettings,
     pub(crate) retries: Option<usize>,
@@ -74,6 +76,17 @@ pub struct Settings {
     pub(crate) diagnostics: DiagnosticsSettings,
     #[serde(skip_serializing)]
     pub(crate) policy: Rules,
+}
+
+/// The `[reflections]` table.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+#[non_exhaustive]
+pub struct ReflectionSettings {
+    /// Another file than the one among Bogie's data.
+    pub store: Option<PathBuf>,
+    /// Whether runs only read it.
+    pub frozen: Option<bool>,
 }
 
 /// The `[sandbox]` table.
@@ -126,6 +139,10 @@ impl Settings {
             worktree: self.worktree.or(below.worktree),
             requests_per_minute: self.requests_per_minute.or(below.requests_per_minute),
             context_strategy: self.context_strategy.or(below.context_strategy),
+            reflections: ReflectionSettings {
+                store: self.reflections.store.or(below.reflections.store),
+                frozen: self.reflections.frozen.or(below.reflections.frozen),
+            },
             sandbox: self.sandbox.over(below.sandbox),
             retries: self.retries.or(below.retries),
             stall_timeout: self.stall_timeout.or(below.stall_timeout),
@@ -192,7 +209,7 @@ impl Settings {
             _ => folder.join(path),
         };
         let paths = self.sandbox.allow_write.iter_mut().chain(&mut self.ca_file).chain(&mut self.policy.rego);
-        paths.for_each(|path| *path = anchor(path));
+        paths.chain(&mut self.reflections.store).for_each(|path| *path = anchor(path));
         if let Some(model) = self.model.as_mut().filter(|model| providers::is_script(model))
             && let Some((_, file)) = model.split_once('/').filter(|(_, file)| !file.is_empty())
         {

@@ -62,6 +62,7 @@ impl Model for Script {
         let (index, wanted) = match request.purpose {
             Purpose::Turn => (request.turn, format!("turn {number}")),
             Purpose::Summary => (0, "a summary".into()),
+            Purpose::Reflection => (0, "a reflection".into()),
             other => (request.turn, format!("turn {number} of the {}", other.name())),
         };
         let missing = || ModelError::new(Failure::Rejected, format!("the script has no reply for {wanted}"));

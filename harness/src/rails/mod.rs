@@ -41,8 +41,18 @@ pub(crate) use site::Site;
 pub(crate) const BASE: [&str; 7] =
     ["goal", "checkpoints", "stall", "recovery", "policy", "sandbox", "context"];
 /// The rails of a role that names none.
-pub(crate) const USUAL: [&str; 9] =
-    ["instructions", "shell", "read", "edit", "search", "plan", "diagnostics", "task", "flows"];
+pub(crate) const USUAL: [&str; 10] = [
+    "instructions",
+    "shell",
+    "read",
+    "edit",
+    "search",
+    "plan",
+    "diagnostics",
+    "task",
+    "flows",
+    "reflections",
+];
 
 /// A rail that only brings tools.
 struct Toolbox {
@@ -101,6 +111,7 @@ pub(crate) fn stack(
     let may_delegate = setup.descent.may_delegate();
     offers.push(Arc::new(task::Task::new(parent.clone(), may_delegate)));
     offers.push(Arc::new(flows::Flows::new(site.clone(), parent.clone(), may_delegate)));
+    offers.push(Arc::new(crate::lessons::rail(setup, run.map(|(meter, _)| meter))?));
     offers.extend_from_slice(own);
     let mut tools: Vec<String> =
         offers.iter().flat_map(|rail| rail.tools()).map(|tool| tool.spec().name).collect();

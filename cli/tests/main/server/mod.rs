@@ -40,6 +40,8 @@ struct Shared {
     script: Script,
     requests: Vec<Request>,
     rejected: Vec<String>,
+    /// Whether the script hears requests for lessons. Otherwise they are only checked, and get none.
+    reflects: bool,
 }
 
 #[derive(Clone)]
@@ -51,7 +53,12 @@ pub struct Server {
 impl Server {
     pub fn start(script: Script, tls: Option<Arc<rustls::ServerConfig>>) -> Self {
         let listener = TcpListener::bind("127.0.0.1:0").unwrap();
-        let shared = Arc::new(Mutex::new(Shared { script, requests: Vec::new(), rejected: Vec::new() }));
+        let shared = Arc::new(Mutex::new(Shared {
+            script,
+            requests: Vec::new(),
+            rejected: Vec::new(),
+            reflects: false,
+        }));
         let server = Self { port: listener.local_addr().unwrap().port(), shared };
         let own = server.clone();
         std::thread::spawn(move || {
@@ -79,6 +86,10 @@ impl Server {
         self.shared.lock().unwrap().requests.clear();
     }
 
+    pub fn reflect(&self) {
+        self.shared.lock().unwrap().reflects = true;
+    }
+
     /// Why requests were rejected, apart from what the script asked for.
     pub fn rejected(&self) -> Vec<String> {
         self.shared.lock().unwrap().rejected.clone()
@@ -104,13 +115,15 @@ impl Server {
 
     fn decide(&self, request: &Request) -> Reply {
         let mut shared = self.shared.lock().unwrap();
-        shared.requests.push(request.clone());
+        let aside = request.purpose() == "reflection" && !shared.reflects;
+        shared.requests.extend((!aside).then(|| request.clone()));
         let verdict = match request.wire {
             Wire::Chat => chat::check(request),
             Wire::Responses => responses::check(request),
             Wire::Messages => messages::check(request),
         };
         match verdict {
+            Ok(()) if aside => answer(r#"{"lessons": []}"#).costing(0, 0, 0),
             Ok(()) => (shared.script)(request),
             Err(cause) => {
                 shared.rejected.push(cause.clone());
@@ -153,7 +166,7 @@ impl Request {
             .iter()
             .filter(|message| message["role"] == "user")
             .map(|message| text(&message["content"]));
-        said.filter(|said| !said.starts_with("[Bogie]")).next_back().unwrap_or_default()
+        said.rev().find(|said| !said.starts_with("[Bogie]")).unwrap_or_default()
     }
 
     /// How many replies have come since that.

@@ -150,7 +150,7 @@ impl Context {
     /// The model's notes on the context of `asked`. The request extends the last one, so the cache has it.
     async fn summary(&self, asked: &State, state: &State, room: u64) -> Result<Option<Summary>, String> {
         let (Some(meter), cap) = (&self.meter, SUMMARY_TOKENS.min(room / 6)) else { return Ok(None) };
-        let reply = match state.consultation() {
+        let reply = match state.consultation(Purpose::Summary) {
             Some(paid_for) => paid_for.clone(),
             None => {
                 let (mut asked, text) = (asked.clone(), format!(include_str!("summary.md"), words = cap / 4));

@@ -1,0 +1,242 @@
+//! `bogie reflections`.
+
+use std::path::{Path, PathBuf};
+
+use bogie_harness::{Error, Home, decode_text, read_text, without_keys};
+use bogie_reflections::{Access, Lesson};
+use clap::{Args, Subcommand};
+use serde_json::{Value, json};
+
+use crate::terminal::{self, FAINT, STRONG, counted, one_line, plain};
+
+/// The version of an export's lines.
+const FORMAT: u64 = 1;
+const SEARCHED: usize = 10;
+
+#[derive(Args)]
+pub struct Options {
+    #[command(subcommand)]
+    command: Command,
+    /// The repository [default: the current folder]
+    #[arg(short = 'C', value_name = "DIR", global = true)]
+    workspace: Option<PathBuf>,
+    /// Another store than the usual one
+    #[arg(long, value_name = "FILE", global = true)]
+    reflections_store: Option<PathBuf>,
+    /// Print JSON
+    #[arg(long, global = true)]
+    json: bool,
+}
+
+#[derive(Subcommand)]
+enum Command {
+    /// List this repository's lessons and the global ones
+    List {
+        /// Those of every repository
+        #[arg(long)]
+        all: bool,
+    },
+    /// List the best matches, and mark those that a task in these words would be shown
+    Search {
+        #[arg(allow_hyphen_values = true)]
+        text: String,
+    },
+    /// Show all of one lesson
+    Show { id: i64 },
+    /// Add a lesson of your own, and print its id
+    Add {
+        /// What to do
+        text: String,
+        /// The situation in which it applies
+        #[arg(long, value_name = "TEXT")]
+        when: Option<String>,
+        /// Other words to find it by
+        #[arg(long, value_name = "WORDS", value_delimiter = ',')]
+        keywords: Vec<String>,
+        /// For every repository
+        #[arg(long)]
+        global: bool,
+    },
+    /// Remove lessons
+    Forget {
+        #[arg(required = true)]
+        id: Vec<i64>,
+    },
+    /// Print the lessons that `list` shows, as lines of JSON
+    Export {
+        /// Those of every repository
+        #[arg(long)]
+        all: bool,
+    },
+    /// Add the lessons of an export: all of them, or none if a line is wrong
+    Import {
+        /// The file, or `-` for standard input
+        file: PathBuf,
+        /// Give those that are not global to this repository, whichever they came from
+        #[arg(long)]
+        here: bool,
+    },
+}
+
+pub fn perform(home: &Home, options: Options) -> Result<(), Error> {
+    let Options { command, workspace, reflections_store, json } = options;
+    let mut launch = bogie_harness::Launch::default();
+    (launch.workspace, launch.settings.reflections.store) = (workspace, reflections_store);
+    let open = |access| bogie_harness::lessons(home, &launch, access);
+    let failed = |error: bogie_reflections::Error| Error::Failed(error.to_string());
+    let unknown =
+        |id| Error::Refused(format!("there is no lesson {id}; `bogie reflections list` shows them"));
+    let (mut store, scope) = open(Access::Read)?;
+    match command {
+        Command::List { all } => list(&store.list((!all).then_some(&scope)).map_err(failed)?, None, json),
+        Command::Search { text } => {
+            let (found, recalled) =
+                (store.search(&scope, &text).map_err(failed)?, store.recall(&scope, &text).map_err(failed)?);
+            list(&found[..found.len().min(SEARCHED)], Some(&recalled), json)
+        }
+        Command::Show { id } => show(&store.get(id).map_err(failed)?.ok_or(unknown(id))?, json),
+        Command::Export { all } => {
+            store.list((!all).then_some(&scope)).map_err(failed)?.iter().try_for_each(|lesson| {
+                let mut line = json!(lesson);
+                line["format"] = FORMAT.into();
+                terminal::print_json(&line)
+            })
+        }
+        Command::Add { text, when, keywords, global } => {
+            let mut lesson = Lesson::new(
+                if global { Lesson::GLOBAL } else { &scope },
+                &without_keys(&when.unwrap_or_default()),
+                &without_keys(&text),
+            );
+            lesson.keywords = keywords.iter().map(|word| without_keys(word)).collect();
+            let lesson = lesson.cleaned().map_err(Error::Refused)?;
+            open(Access::Write)?.0.add([lesson]).map_err(failed)?.iter().try_for_each(|added| {
+                if json { show(added, true) } else { terminal::print(format_args!("{}\n", added.id)) }
+            })
+        }
+        Command::Forget { id: mut ids } => {
+            ids.sort_unstable();
+            ids.dedup();
+            ids.iter().try_for_each(|&id| store.get(id).map_err(failed)?.map(drop).ok_or(unknown(id)))?;
+            open(Access::Write)?.0.forget(&ids).map_err(failed)?;
+            done(json, json!({"forgotten": ids}), format!("Forgot {}.", counted(ids.len(), "lesson")))
+        }
+        Command::Import { file, here } => {
+            let lessons = read_export(&file, &scope, here)?;
+            let added = open(Access::Write)?.0.add(lessons).map_err(failed)?;
+            let elsewhere =
+                added.iter().filter(|lesson| ![&*scope, Lesson::GLOBAL].contains(&&*lesson.scope)).count();
+            let hint = if elsewhere > 0 {
+                format!(" {elsewhere} are for other repositories; --here gives them to this one.")
+            } else {
+                String::new()
+            };
+            done(
+                json,
+                json!({"imported": added.len(), "for_other_repositories": elsewhere}),
+                format!("Imported {}.{hint}", counted(added.len(), "lesson")),
+            )
+        }
+    }
+}
+
+fn done(as_json: bool, value: Value, words: String) -> Result<(), Error> {
+    if as_json { terminal::print_json(&value) } else { terminal::print(format_args!("{words}\n")) }
+}
+
+fn read_export(file: &Path, scope: &str, here: bool) -> Result<Vec<Lesson>, Error> {
+    let piped =
+        || decode_text(std::io::stdin()).map_err(|cause| Error::Refused(format!("standard input: {cause}")));
+    let text = without_keys(&if file == "-" { piped()? } else { read_text(file)? });
+    let read = |line: &str| {
+        let mut fields: serde_json::Map<_, _> = serde_json::from_str(line)
+            .map_err(|error| format!("it is no JSON object: {error}").replace("line 1 ", ""))?;
+        if let Some(format) = fields.remove("format").filter(|format| *format != FORMAT) {
+            return Err(format!("it has format {format} and this Bogie reads {FORMAT}"));
+        }
+        let mut lesson: Lesson = serde_json::from_value(fields.into())
+            .map_err(|error| bogie_rail::clip(&error.to_string(), 400).into_owned())?;
+        if lesson.scope.eq_ignore_ascii_case(Lesson::GLOBAL) {
+            lesson.scope = Lesson::GLOBAL.into();
+        } else if here || lesson.scope.is_empty() {
+            lesson.scope = scope.into();
+        }
+        lesson.cleaned()
+    };
+    let lines = text.lines().enumerate().filter(|(_, line)| !line.trim().is_empty());
+    lines
+        .map(|(index, line)| {
+            read(line).map_err(|cause| Error::Refused(format!("{}:{}: {cause}", file.display(), index + 1)))
+        })
+        .collect()
+}
+
+fn described(lesson: &Lesson) -> Value {
+    let mut value = json!(lesson);
+    value["retired"] = lesson.is_retired().into();
+    value
+}
+
+fn list(lessons: &[Lesson], recalled: Option<&[Lesson]>, as_json: bool) -> Result<(), Error> {
+    let is_recalled = |lesson: &Lesson| recalled.map(|recalled| recalled.contains(lesson));
+    if as_json {
+        let entry = |lesson| {
+            let mut entry = described(lesson);
+            is_recalled(lesson).into_iter().for_each(|recalled| entry["recalled"] = recalled.into());
+            entry
+        };
+        return terminal::print_json(&Vec::from_iter(lessons.iter().map(entry)));
+    }
+    if lessons.is_empty() {
+        terminal::tell(if recalled.is_some() {
+            "No lesson matches.\n"
+        } else {
+            "There are no lessons for this repository yet.\n"
+        });
+    }
+    let row = |lesson: &Lesson| {
+        let marks = [
+            ("recalled", is_recalled(lesson) == Some(true)),
+            ("global", lesson.scope == Lesson::GLOBAL),
+            ("retired", lesson.is_retired()),
+        ];
+        let marks: String =
+            marks.iter().filter(|(_, holds)| *holds).map(|(mark, _)| format!("[{mark}] ")).collect();
+        format!(
+            "{STRONG}{:>4}{STRONG:#}  {FAINT}{marks}{FAINT:#}{}\n",
+            lesson.id,
+            one_line(&lesson.text(), 160)
+        )
+    };
+    terminal::print(lessons.iter().map(row).collect::<String>())
+}
+
+fn show(lesson: &Lesson, as_json: bool) -> Result<(), Error> {
+    if as_json {
+        return terminal::print_json(&described(lesson));
+    }
+    let run = lesson.run.as_ref().map(|run| format!(" ({run})")).unwrap_or_default();
+    let retired = if lesson.is_retired() { "; retired" } else { "" };
+    let rows = [
+        ("when", lesson.when.clone()),
+        ("advice", lesson.advice.clone()),
+        ("evidence", lesson.evidence.clone()),
+        ("keywords", lesson.keywords.join(", ")),
+        ("from", format!("{}{run}", lesson.outcome.source())),
+        ("scope", lesson.scope.clone()),
+        (
+            "record",
+            format!(
+                "learnt {}; shown to {} that passed and {} that failed{retired}",
+                counted(lesson.seen, "time"),
+                counted(lesson.helped, "run"),
+                lesson.failed
+            ),
+        ),
+    ];
+    let rows = rows
+        .iter()
+        .filter(|(_, text)| !text.is_empty())
+        .map(|(label, text)| format!("{FAINT}{label:<10}{FAINT:#}{}\n", plain(text)));
+    terminal::print(rows.collect::<String>())
+}

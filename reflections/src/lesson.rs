@@ -1,0 +1,141 @@
+//! One lesson, and what it may hold.
+
+use serde::{Deserialize, Serialize};
+
+use crate::secrets::scrub;
+
+const WHEN_BYTES: usize = 300;
+const ADVICE_BYTES: usize = 700;
+const EVIDENCE_BYTES: usize = 400;
+const NAME_BYTES: usize = 200;
+const KEYWORDS: (usize, usize) = (20, 60);
+
+/// How the run that a lesson comes from really ended.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+#[non_exhaustive]
+pub enum Outcome {
+    /// Its checks passed.
+    CheckPassed,
+    /// A judge found its goal met.
+    JudgePassed,
+    /// A check failed.
+    CheckFailed,
+    /// A judge found its goal not met.
+    JudgeFailed,
+    /// It was blocked or reached a limit, with nothing to test it.
+    Unfinished,
+    /// It ended on the model's word.
+    Unverified,
+    /// A person wrote the lesson.
+    #[default]
+    Added,
+}
+
+impl Outcome {
+    /// Words for it that follow "from".
+    pub fn source(self) -> &'static str {
+        match self {
+            Self::CheckPassed => "a run that passed its check",
+            Self::JudgePassed => "a run that a judge passed",
+            Self::CheckFailed => "a run that failed its check",
+            Self::JudgeFailed => "a run that a judge failed",
+            Self::Unfinished => "a run that did not finish",
+            Self::Unverified => "a run that nothing verified",
+            Self::Added => "a person",
+        }
+    }
+
+    /// Whether the run succeeded, if anything but its own word says.
+    pub(crate) fn verdict(self) -> Option<bool> {
+        match self {
+            Self::CheckPassed | Self::JudgePassed => Some(true),
+            Self::CheckFailed | Self::JudgeFailed => Some(false),
+            _ => None,
+        }
+    }
+}
+
+/// Something that is worth knowing next time. As JSON, it is a line of an export.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+#[non_exhaustive]
+pub struct Lesson {
+    /// Its number in one store.
+    pub id: i64,
+    /// The repository that it belongs to, or [`Lesson::GLOBAL`].
+    pub scope: String,
+    /// The situation in which it applies.
+    pub when: String,
+    /// What to do.
+    pub advice: String,
+    /// What showed it.
+    pub evidence: String,
+    /// Other words by which it is found.
+    pub keywords: Vec<String>,
+    /// The run that it came from.
+    pub run: Option<String>,
+    /// How that run ended.
+    pub outcome: Outcome,
+    /// When it was first learnt, in milliseconds since 1970.
+    pub created: u64,
+    /// How often it has been learnt.
+    pub seen: u32,
+    /// The verified successes of runs that were shown it.
+    pub helped: u32,
+    /// Their verified failures.
+    pub failed: u32,
+}
+
+impl Lesson {
+    /// The scope of a lesson for every repository.
+    pub const GLOBAL: &str = "global";
+
+    /// A lesson that a person gives.
+    pub fn new(scope: &str, when: &str, advice: &str) -> Self {
+        Self { scope: scope.into(), when: when.into(), advice: advice.into(), ..Self::default() }
+    }
+
+    /// Whether it is no longer recalled, because the runs that were shown it keep failing.
+    pub fn is_retired(&self) -> bool {
+        u64::from(self.failed) >= 3 * (u64::from(self.helped) + 1)
+    }
+
+    /// The lesson with each text on one line and without secrets, or why it cannot be kept.
+    pub fn cleaned(mut self) -> Result<Self, String> {
+        self.keywords.retain(|word| (1..=KEYWORDS.1).contains(&word.trim().len()));
+        self.keywords.truncate(KEYWORDS.0);
+        self.evidence = bogie_rail::clip(&scrub(&self.evidence), EVIDENCE_BYTES - 40).into();
+        let limited = [
+            ("when", &mut self.when, WHEN_BYTES),
+            ("advice", &mut self.advice, ADVICE_BYTES),
+            ("evidence", &mut self.evidence, EVIDENCE_BYTES),
+        ];
+        let names = [&mut self.scope].into_iter().chain(&mut self.run);
+        if names.into_iter().any(|name| name.trim().is_empty() || name.len() > NAME_BYTES) {
+            return Err(format!("`scope` and `run` must hold 1 to {NAME_BYTES} bytes"));
+        }
+        for (name, text, most) in
+            limited.into_iter().chain(self.keywords.iter_mut().map(|word| ("keywords", word, ADVICE_BYTES)))
+        {
+            *text = scrub(text)
+                .split(|c: char| c.is_whitespace() || c.is_control())
+                .filter(|word| !word.is_empty())
+                .collect::<Vec<_>>()
+                .join(" ");
+            if text.len() > most {
+                return Err(format!("`{name}` is longer than {most} bytes"));
+            }
+        }
+        if self.advice.is_empty() { Err("`advice` is empty".into()) } else { Ok(self) }
+    }
+
+    /// Its situation and its advice.
+    pub fn text(&self) -> String {
+        if self.when.is_empty() {
+            self.advice.clone()
+        } else {
+            format!("{}: {}", self.when.trim_end_matches(['.', ':']), self.advice)
+        }
+    }
+}

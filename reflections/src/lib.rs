@@ -1,0 +1,16 @@
+//! Lessons that one run leaves for the next.
+//!
+//! A [`Store`] keeps and finds them, and the [`Reflections`] rail brings them to an agent and asks it for more.
+
+mod lesson;
+mod rail;
+mod recall;
+mod reflect;
+mod schema;
+mod secrets;
+mod store;
+mod words;
+
+pub use lesson::{Lesson, Outcome};
+pub use rail::{Author, Place, Reflections};
+pub use store::{Access, Error, Store};

@@ -1,0 +1,263 @@
+//! The lessons of all repositories, in one SQLite file that many processes share.
+
+use std::path::{Path, PathBuf};
+use std::time::{Duration, SystemTime};
+
+use rusqlite::{Connection, OpenFlags, OptionalExtension, TransactionBehavior, params};
+
+use crate::words::{gist, say_the_same};
+use crate::{Lesson, Outcome, recall, schema};
+
+pub(crate) type Cause = Box<dyn std::error::Error + Send + Sync>;
+
+/// Why the store could not be used. Its file is left as it is.
+#[derive(Debug, thiserror::Error)]
+#[error("{}: {cause}", path.display())]
+pub struct Error {
+    path: PathBuf,
+    cause: Cause,
+}
+
+/// What may be done to a store.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Access {
+    /// Its bytes stay as they are. If there is no file, it has no lessons.
+    Read,
+    /// It is made if need be.
+    Write,
+}
+
+/// An open store.
+pub struct Store {
+    connection: Connection,
+    path: PathBuf,
+    access: Access,
+}
+
+impl Store {
+    /// Opens the file at `path`. Each operation waits up to `patience` for other processes.
+    pub fn open(path: &Path, access: Access, patience: Duration) -> Result<Self, Error> {
+        let open = || {
+            let mut connection = match access {
+                Access::Read if !path.exists() => Connection::open_in_memory()?,
+                // Read-only access could not roll back what a killed writer left.
+                Access::Read => Connection::open_with_flags(path, OpenFlags::SQLITE_OPEN_READ_WRITE)?,
+                Access::Write => Connection::open_with_flags(
+                    path,
+                    OpenFlags::SQLITE_OPEN_READ_WRITE | OpenFlags::SQLITE_OPEN_CREATE,
+                )?,
+            };
+            connection.busy_timeout(patience)?;
+            if !schema::is_ready(&connection)? {
+                connection = if access == Access::Read { Connection::open_in_memory()? } else { connection };
+                schema::create(&mut connection)?;
+            }
+            // What is forgotten may be a secret.
+            connection.pragma_update(
+                None,
+                if access == Access::Read { "query_only" } else { "secure_delete" },
+                true,
+            )?;
+            Ok(connection)
+        };
+        open()
+            .map(|connection| Self { connection, path: path.into(), access })
+            .map_err(|cause| Error { path: path.into(), cause })
+    }
+
+    fn work<T>(
+        &mut self,
+        lock: TransactionBehavior,
+        work: impl FnOnce(&Connection) -> Result<T, Cause>,
+    ) -> Result<T, Error> {
+        let whole = || {
+            let transaction = self.connection.transaction_with_behavior(lock)?;
+            let done = work(&transaction)?;
+            transaction.commit()?;
+            Ok(done)
+        };
+        whole().map_err(|cause| Error { path: self.path.clone(), cause })
+    }
+
+    fn read<T>(&mut self, work: impl FnOnce(&Connection) -> Result<T, Cause>) -> Result<T, Error> {
+        self.work(TransactionBehavior::Deferred, work)
+    }
+
+    fn write<T>(&mut self, work: impl FnOnce(&Connection) -> Result<T, Cause>) -> Result<T, Error> {
+        self.work(TransactionBehavior::Immediate, work)
+    }
+
+    /// The scope of the repository that goes by `names`: that of the first which is known, or else the last name.
+    /// No more of them are asked for than are needed.
+    pub fn scope(&mut self, names: impl IntoIterator<Item = String>) -> Result<String, Error> {
+        let (mut unknown, mut known) = (Vec::new(), None);
+        for name in names {
+            let query = "SELECT scope FROM aliases WHERE alias = ?1 UNION ALL SELECT scope FROM scopes WHERE scope = ?1";
+            known = self.read(|store| Ok(store.query_row(query, [&name], |row| row.get(0)).optional()?))?;
+            if known.is_some() {
+                break;
+            }
+            unknown.push(name);
+        }
+        let scope = known.or_else(|| unknown.pop()).unwrap_or(Lesson::GLOBAL.into());
+        for alias in unknown.iter().filter({
+            let access = self.access;
+            move |_| access == Access::Write
+        }) {
+            self.write(|store| {
+                Ok(store.execute("INSERT OR IGNORE INTO aliases VALUES (?, ?)", [alias, &scope])?)
+            })?;
+        }
+        Ok(scope)
+    }
+
+    /// Keeps all of `lessons` or none, and returns each as it is stored. One that says the same as another of
+    /// its scope merges with that.
+    pub fn add(&mut self, lessons: impl IntoIterator<Item = Lesson>) -> Result<Vec<Lesson>, Error> {
+        self.write(|store| lessons.into_iter().map(|lesson| put(store, lesson.cleaned()?)).collect())
+    }
+
+    /// The lesson with this id.
+    pub fn get(&mut self, id: i64) -> Result<Option<Lesson>, Error> {
+        self.read(|store| {
+            Ok(store.query_row("SELECT * FROM lessons WHERE id = ?", [id], schema::lesson).optional()?)
+        })
+    }
+
+    /// The lessons of `scope` and the global ones, or else all; oldest first.
+    pub fn list(&mut self, scope: Option<&str>) -> Result<Vec<Lesson>, Error> {
+        let query = "SELECT * FROM lessons WHERE ?1 IS NULL OR scope IN (?1, ?2) ORDER BY id";
+        self.read(|store| {
+            Ok(store
+                .prepare(query)?
+                .query_map((scope, Lesson::GLOBAL), schema::lesson)?
+                .collect::<Result<_, _>>()?)
+        })
+    }
+
+    /// The best matches for any `text` among the lessons of `scope` and the global ones, however weak.
+    pub fn search(&mut self, scope: &str, text: &str) -> Result<Vec<Lesson>, Error> {
+        self.read(|store| {
+            Ok(recall::rank(store, &[scope, Lesson::GLOBAL], text)?
+                .into_iter()
+                .map(|found| found.lesson)
+                .collect())
+        })
+    }
+
+    /// Those of them that are worth showing unasked: at most three, none retired and none below the floor.
+    pub fn recall(&mut self, scope: &str, text: &str) -> Result<Vec<Lesson>, Error> {
+        let found = self.read(|store| recall::rank(store, &[scope, Lesson::GLOBAL], text))?;
+        Ok(found
+            .into_iter()
+            .filter(|found| found.is_relevant && !found.lesson.is_retired())
+            .take(3)
+            .map(|found| found.lesson)
+            .collect())
+    }
+
+    /// Removes all of these lessons, or none if one is unknown.
+    pub fn forget(&mut self, ids: &[i64]) -> Result<(), Error> {
+        self.write(|store| {
+            for id in ids {
+                let scope: Option<String> = store
+                    .query_row("DELETE FROM lessons WHERE id = ? RETURNING scope", [id], |row| row.get(0))
+                    .optional()?;
+                store.execute(
+                    "UPDATE scopes SET lessons = lessons - 1 WHERE scope = ?",
+                    [scope.ok_or(format!("there is no lesson {id}"))?],
+                )?;
+                store.execute("DELETE FROM stems WHERE rowid = ?", [id])?;
+                store.execute("DELETE FROM uses WHERE lesson = ?", [id])?;
+            }
+            // Until then the index only marks their stems as gone.
+            Ok(store.execute_batch("INSERT INTO stems (stems) VALUES ('optimize')")?)
+        })
+    }
+
+    /// Counts the verified outcome of `run` for or against the lessons that it was shown. A later outcome of the
+    /// same run takes the place of its earlier one.
+    pub fn credit(&mut self, run: &str, lessons: &[i64], helped: bool) -> Result<(), Error> {
+        self.write(|store| {
+            for id in lessons {
+                let earlier: Option<bool> = store
+                    .query_row("SELECT helped FROM uses WHERE lesson = ? AND run = ?", (id, run), |row| {
+                        row.get(0)
+                    })
+                    .optional()?;
+                let change = |side| i32::from(helped == side) - i32::from(earlier == Some(side));
+                store.execute(
+                    "UPDATE lessons SET helped = helped + ?, failed = failed + ? WHERE id = ?",
+                    (change(true), change(false), id),
+                )?;
+                store.execute("INSERT OR REPLACE INTO uses VALUES (?, ?, ?)", (id, run, helped))?;
+            }
+            Ok(())
+        })
+    }
+}
+
+fn put(store: &Connection, mut new: Lesson) -> Result<Lesson, Cause> {
+    let text = new.text();
+    let mut equal = store.prepare_cached("SELECT * FROM lessons WHERE scope = ? AND gist = ? LIMIT 1")?;
+    let equal = equal.query_row((&new.scope, gist(&text)), schema::lesson).optional()?;
+    let twin = equal
+        .into_iter()
+        .chain(recall::neighbours(store, &new)?)
+        .find(|known| say_the_same(&known.text(), &text));
+    let is_new = twin.is_none();
+    let now = SystemTime::UNIX_EPOCH.elapsed().map_or(0, |elapsed| elapsed.as_millis() as u64);
+    (new.seen, new.created) = (new.seen.max(1), if new.created == 0 { now } else { new.created });
+    let mut lesson = twin.map_or(new.clone(), |known| merged(known, new));
+    let outcome = serde_json::to_value(lesson.outcome)?;
+    let Lesson { id, scope, when, advice, evidence, keywords, run, created, seen, helped, failed, .. } =
+        &lesson;
+    let (id, keywords) = ((!is_new).then_some(id), serde_json::to_string(keywords)?);
+    let row = params![
+        id,
+        scope,
+        when,
+        advice,
+        evidence,
+        keywords,
+        run,
+        outcome.as_str(),
+        created.cast_signed(),
+        seen,
+        helped,
+        failed,
+        gist(&lesson.text())
+    ];
+    store
+        .prepare_cached("INSERT OR REPLACE INTO lessons VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)")?
+        .execute(row)?;
+    lesson.id = store.last_insert_rowid();
+    let count = "INSERT INTO scopes (scope, lessons) VALUES (?, 1) ON CONFLICT DO UPDATE SET lessons = lessons + ? RETURNING number";
+    let number = store.prepare_cached(count)?.query_row((&lesson.scope, is_new), |row| row.get(0))?;
+    store
+        .prepare_cached("INSERT OR REPLACE INTO stems (rowid, words) VALUES (?, ?)")?
+        .execute((lesson.id, recall::indexed(number, &lesson)))?;
+    Ok(lesson)
+}
+
+/// The better attested of two lessons that say the same, under the first's id and with the record of both.
+fn merged(known: Lesson, new: Lesson) -> Lesson {
+    let trust =
+        |lesson: &Lesson| (lesson.outcome == Outcome::Added, lesson.outcome.verdict(), lesson.text().len());
+    // The same export again, or the same run after a crash, is no further sighting.
+    let again = new.created == known.created || (new.run.is_some() && new.run == known.run);
+    let (id, created, seen) = (
+        known.id,
+        known.created.min(new.created),
+        if again { known.seen.max(new.seen) } else { known.seen.saturating_add(new.seen) },
+    );
+    // A person who adds a retired lesson brings it back.
+    let revived = new.outcome == Outcome::Added && !again && known.is_retired();
+    let (helped, failed) =
+        (known.helped.max(new.helped), if revived { new.failed } else { known.failed.max(new.failed) });
+    let (mut kept, other) = if trust(&new) > trust(&known) { (new, known) } else { (known, new) };
+    let more: Vec<_> = other.keywords.into_iter().filter(|word| !kept.keywords.contains(word)).collect();
+    kept.keywords.extend(more.into_iter().take(20_usize.saturating_sub(kept.keywords.len())));
+    Lesson { id, created, seen, helped, failed, ..kept }
+}
