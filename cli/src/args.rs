@@ -7,7 +7,7 @@ use bogie_harness::{ContextStrategy, Effort, Launch};
 use bogie_rail::Usd;
 use clap::{Args, Parser, Subcommand, ValueEnum};
 
-const ENDINGS: &str = "Exit codes: 0 complete, 1 failed, 2 refused (nothing was spent), 3 blocked, 4 exhausted, \
+pub const ENDINGS: &str = "Exit codes: 0 complete, 1 failed, 2 refused (nothing was spent), 3 blocked, 4 exhausted, \
                        5 waiting, 130 cancelled.";
 
 /// A coding agent for work that runs unattended. Try `bogie demo`.
@@ -47,7 +47,7 @@ pub enum Command {
     /// Run, check and write flows, in which several agents work together
     Flow {
         #[command(subcommand)]
-        command: FlowCommand,
+        command: crate::flows::FlowCommand,
     },
     /// Look at and edit the lessons that runs leave for later ones
     Reflections(crate::reflections::Options),
@@ -154,88 +154,6 @@ pub enum Command {
     },
     /// Print a completion script for a shell
     Completions { shell: clap_complete::Shell },
-}
-
-#[derive(Subcommand)]
-pub enum FlowCommand {
-    /// Run a flow
-    #[command(after_help = ENDINGS)]
-    Run {
-        #[command(flatten)]
-        input: FlowInput,
-        /// A name for the run
-        #[arg(long)]
-        id: Option<String>,
-        #[command(flatten)]
-        options: Box<RunOptions>,
-    },
-    /// List every problem of a flow that shows without running it
-    Check {
-        /// A name, or a .ts, .js, .yaml or .json file
-        flow: String,
-        /// Print a graph as a Mermaid chart
-        #[arg(long)]
-        mermaid: bool,
-        #[command(flatten)]
-        folder: Folder,
-    },
-    /// Run a flow against scripted agents, commands and people; it costs nothing and changes nothing
-    #[command(after_help = ENDINGS)]
-    Test {
-        #[command(flatten)]
-        input: FlowInput,
-        /// The check that the flow is given
-        #[arg(long, value_name = "COMMAND")]
-        check: Vec<String>,
-        /// A JSON list of cues, such as {"match": "Review", "answer": "Fine.", "times": 1}
-        #[arg(long, value_name = "FILE")]
-        answers: Option<PathBuf>,
-        /// Print one JSON object
-        #[arg(long)]
-        json: bool,
-        #[command(flatten)]
-        folder: Folder,
-    },
-    /// List the built-in flows, yours and the repository's
-    List {
-        /// Print a JSON array
-        #[arg(long)]
-        json: bool,
-        #[command(flatten)]
-        folder: Folder,
-    },
-    /// Write a new script into .bogie/flows, with type declarations for editors
-    New {
-        name: String,
-        /// Start from a copy of this built-in flow
-        #[arg(long, value_name = "FLOW")]
-        from: Option<String>,
-        #[command(flatten)]
-        folder: Folder,
-    },
-}
-
-#[derive(Args)]
-pub struct FlowInput {
-    /// A name, or a .ts, .js, .yaml or .json file
-    pub flow: String,
-    /// The flow's input: a task and, after `--`, any `--NAME VALUE`; or one JSON object
-    pub args: Vec<String>,
-}
-
-#[derive(Args)]
-pub struct Folder {
-    /// The workspace [default: the current folder]
-    #[arg(short = 'C', value_name = "DIR")]
-    workspace: Option<PathBuf>,
-}
-
-impl Folder {
-    pub fn launch(self) -> Launch {
-        let mut launch = Launch::default();
-        launch.workspace = self.workspace;
-        launch
-    }
 }
 
 #[derive(Args, Clone, Copy, Default)]

@@ -1,18 +1,101 @@
 //! `bogie flow`.
 
 use std::collections::BTreeMap;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::sync::{Mutex, PoisonError};
 
-use bogie_harness::{Error, Flows, Home, Run, read_text};
+use bogie_harness::{Error, Flows, Home, Launch, Run, read_text};
 use bogie_rail::{State, Status};
 use bogie_swarm_flow::Rehearsal;
+use clap::{Args, Subcommand};
 use serde_json::json;
 
-use crate::args::{FlowCommand, FlowInput};
+use crate::args::{ENDINGS, RunOptions};
 use crate::attend::{attend, exit_code, observed};
 use crate::narrator::Narrator;
 use crate::terminal::{self, BAD, GOOD, STRONG, one_line, plain};
+
+#[derive(Subcommand)]
+pub enum FlowCommand {
+    /// Run a flow
+    #[command(after_help = ENDINGS)]
+    Run {
+        #[command(flatten)]
+        input: FlowInput,
+        /// A name for the run
+        #[arg(long)]
+        id: Option<String>,
+        #[command(flatten)]
+        options: Box<RunOptions>,
+    },
+    /// List every problem of a flow that shows without running it
+    Check {
+        /// A name, or a .ts, .js, .yaml or .json file
+        flow: String,
+        /// Print a graph as a Mermaid chart
+        #[arg(long)]
+        mermaid: bool,
+        #[command(flatten)]
+        folder: Folder,
+    },
+    /// Run a flow against scripted agents, commands and people; it costs nothing and changes nothing
+    #[command(after_help = ENDINGS)]
+    Test {
+        #[command(flatten)]
+        input: FlowInput,
+        /// The check that the flow is given
+        #[arg(long, value_name = "COMMAND")]
+        check: Vec<String>,
+        /// A JSON list of cues, such as {"match": "Review", "answer": "Fine.", "times": 1}
+        #[arg(long, value_name = "FILE")]
+        answers: Option<PathBuf>,
+        /// Print one JSON object
+        #[arg(long)]
+        json: bool,
+        #[command(flatten)]
+        folder: Folder,
+    },
+    /// List the built-in flows, yours and the repository's
+    List {
+        /// Print a JSON array
+        #[arg(long)]
+        json: bool,
+        #[command(flatten)]
+        folder: Folder,
+    },
+    /// Write a new script into .bogie/flows, with type declarations for editors
+    New {
+        name: String,
+        /// Start from a copy of this built-in flow
+        #[arg(long, value_name = "FLOW")]
+        from: Option<String>,
+        #[command(flatten)]
+        folder: Folder,
+    },
+}
+
+#[derive(Args)]
+pub struct FlowInput {
+    /// A name, or a .ts, .js, .yaml or .json file
+    pub flow: String,
+    /// The flow's input: a task and, after `--`, any `--NAME VALUE`; or one JSON object
+    pub args: Vec<String>,
+}
+
+#[derive(Args)]
+pub struct Folder {
+    /// The workspace [default: the current folder]
+    #[arg(short = 'C', value_name = "DIR")]
+    workspace: Option<PathBuf>,
+}
+
+impl Folder {
+    pub fn launch(self) -> Launch {
+        let mut launch = Launch::default();
+        launch.workspace = self.workspace;
+        launch
+    }
+}
 
 pub async fn perform(home: &Home, command: FlowCommand) -> Result<u8, Error> {
     match command {

@@ -61,6 +61,9 @@ enum Command {
     Forget {
         #[arg(required = true)]
         id: Vec<i64>,
+        /// Even if they belong to another repository
+        #[arg(long)]
+        all: bool,
     },
     /// Print the lessons that `list` shows, as lines of JSON
     Export {
@@ -114,10 +117,13 @@ pub fn perform(home: &Home, options: Options) -> Result<(), Error> {
                 if json { show(added, true) } else { terminal::print(format_args!("{}\n", added.id)) }
             })
         }
-        Command::Forget { id: mut ids } => {
+        Command::Forget { id: mut ids, all } => {
             ids.sort_unstable();
             ids.dedup();
-            ids.iter().try_for_each(|&id| store.get(id).map_err(failed)?.map(drop).ok_or(unknown(id)))?;
+            ids.iter().try_for_each(|&id| {
+                let is_here = |lesson: &Lesson| all || [&*scope, Lesson::GLOBAL].contains(&&*lesson.scope);
+                store.get(id).map_err(failed)?.filter(is_here).map(drop).ok_or(unknown(id))
+            })?;
             open(Access::Write)?.0.forget(&ids).map_err(failed)?;
             done(json, json!({"forgotten": ids}), format!("Forgot {}.", counted(ids.len(), "lesson")))
         }
@@ -154,6 +160,7 @@ fn read_export(file: &Path, scope: &str, here: bool) -> Result<Vec<Lesson>, Erro
         if let Some(format) = fields.remove("format").filter(|format| *format != FORMAT) {
             return Err(format!("it has format {format} and this Bogie reads {FORMAT}"));
         }
+        fields.retain(|name, _| name != "retired" && name != "recalled");
         let mut lesson: Lesson = serde_json::from_value(fields.into())
             .map_err(|error| bogie_rail::clip(&error.to_string(), 400).into_owned())?;
         if lesson.scope.eq_ignore_ascii_case(Lesson::GLOBAL) {

@@ -97,19 +97,18 @@ fn address(url: &str) -> Option<String> {
 
 /// The rail for an agent with this meter. A stack that is only described has none.
 pub(crate) fn rail(setup: &Setup, meter: Option<&Meter>) -> Result<Reflections> {
-    let (file, workspace) = (file(setup)?, setup.workspace.clone());
+    let is_off = setup.config.settings.without.iter().any(|rail| rail == "reflections");
+    let (file, workspace) = (if is_off { PathBuf::new() } else { file(setup)? }, setup.workspace.clone());
     let access =
         if setup.config.settings.reflections.frozen == Some(true) { Access::Read } else { Access::Write };
-    let place = setup
-        .family
-        .lessons
-        .get_or_init(|| Arc::new(Place::new(file, access, move || names(workspace.clone()))));
+    let new = || Arc::new(Place::new(file, access, move || names(workspace.clone())));
+    let place = if is_off { new() } else { setup.family.lessons.get_or_init(new).clone() };
     let author = meter.map(|meter| {
         let meter = Meter { retries: meter.retries.min(1), ..meter.clone() };
         Arc::new(Reflector { run: setup.family.run().into(), meter, is_child: setup.descent.is_child })
             as Arc<dyn Author>
     });
-    Ok(Reflections::new(place.clone(), author))
+    Ok(Reflections::new(place, author))
 }
 
 struct Reflector {

@@ -104,12 +104,11 @@ impl Survey {
         ((all / count.max(1.0)).ln() / all.ln()).powi(2) * if is_everyday(term) { EVERYDAY } else { 1.0 }
     }
 
-    fn load(&self, store: &Connection, most: usize) -> Result<Vec<Lesson>, Cause> {
+    fn load(&self, store: &Connection) -> Result<Vec<Lesson>, Cause> {
         let mut query = store.prepare_cached("SELECT * FROM lessons WHERE id = ?")?;
         Ok(self
             .candidates
             .iter()
-            .take(most)
             .map(|id| query.query_row([id], schema::lesson))
             .collect::<Result<_, _>>()?)
     }
@@ -124,8 +123,7 @@ pub(crate) fn rank(store: &Connection, scopes: &[&str], text: &str) -> Result<Ve
     );
     let (own, pairs) = (BTreeSet::from_iter(&asked), BTreeSet::from_iter(pairs(&asked)));
     let survey = Survey::of(store, scopes, &own)?;
-    let lessons: Vec<_> =
-        survey.load(store, CANDIDATES)?.into_iter().map(|lesson| (weights(&lesson), lesson)).collect();
+    let lessons: Vec<_> = survey.load(store)?.into_iter().map(|lesson| (weights(&lesson), lesson)).collect();
     let holders =
         |pair: &String| lessons.iter().filter(|(weights, _)| weights.contains_key(pair)).count() as f64;
     let singles =
@@ -152,9 +150,4 @@ pub(crate) fn rank(store: &Connection, scopes: &[&str], text: &str) -> Result<Ve
     let mut found: Vec<_> = lessons.into_iter().map(score).collect();
     found.sort_by(|a, b| b.0.total_cmp(&a.0));
     Ok(found.into_iter().map(|(_, found)| found).collect())
-}
-
-/// The few lessons of its scope that are most like `lesson`.
-pub(crate) fn neighbours(store: &Connection, lesson: &Lesson) -> Result<Vec<Lesson>, Cause> {
-    Survey::of(store, &[&lesson.scope], &stems(&lesson.text()).iter().collect())?.load(store, 4)
 }

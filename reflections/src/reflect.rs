@@ -37,24 +37,30 @@ pub(crate) fn question(outcome: Outcome) -> String {
 struct Draft {
     when: String,
     advice: String,
+    evidence: Option<String>,
     #[serde(default)]
-    evidence: String,
-    #[serde(default)]
-    keywords: Vec<String>,
+    keywords: Value,
 }
 
 /// The well-formed lessons in `answer`, each otherwise like `blank`.
 pub(crate) fn lessons(answer: &str, blank: &Lesson) -> Vec<Lesson> {
-    let json = answer.find('{').and_then(|start| {
-        serde_json::Deserializer::from_str(&answer[start..]).into_iter::<Value>().next()?.ok()
-    });
+    let object =
+        |(start, _)| serde_json::Deserializer::from_str(&answer[start..]).into_iter::<Value>().next()?.ok();
+    let json = answer.match_indices('{').take(20).filter_map(object).find(|json| json["lessons"].is_array());
     let drafts = json
         .iter()
         .filter_map(|json| json["lessons"].as_array())
         .flatten()
         .filter_map(|draft| Draft::deserialize(draft).ok());
     let whole = |Draft { when, advice, evidence, keywords }| {
-        Lesson { when, advice, evidence, keywords, ..blank.clone() }.cleaned().ok()
+        let listed = keywords.as_array().into_iter().flatten().filter_map(Value::as_str);
+        let keywords = listed
+            .chain(keywords.as_str().into_iter().flat_map(|words| words.split(',')))
+            .map(Into::into)
+            .collect();
+        Lesson { when, advice, evidence: evidence.unwrap_or_default(), keywords, ..blank.clone() }
+            .cleaned()
+            .ok()
     };
     drafts.filter_map(whole).filter(|lesson| !lesson.when.is_empty()).take(MOST_LESSONS).collect()
 }

@@ -11,7 +11,7 @@ CREATE TABLE lessons (
     seen     INTEGER NOT NULL,
     helped   INTEGER NOT NULL,
     failed   INTEGER NOT NULL,
-    gist     INTEGER NOT NULL -- equal for lessons that differ only in grammar
+    gist     TEXT NOT NULL -- equal for lessons that differ only in grammar
 ) STRICT;
 CREATE INDEX lessons_by_scope ON lessons (scope, gist);
 

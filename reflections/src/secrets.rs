@@ -10,11 +10,14 @@ const MASK: &str = "[removed]";
 static PATTERNS: LazyLock<Vec<Regex>> = LazyLock::new(|| {
     let patterns = [
         r"()-----BEGIN [A-Z ]*PRIVATE KEY-----(?s:.*?)(?:-----END [A-Z ]*-----|$)",
-        r"(?-u)(\b)(?:[sr]k[-_]|gh[pousr]_|github_pat_|glpat-|xox[a-z]-|hf_|npm_|pypi-|AIza|eyJ)[\w.-]{16,}",
-        r"(?-u)(\b)(?:AKIA|ASIA)[A-Z0-9]{16}",
+        r"(?-u)(\b)(?:[sr]k[-_]|gh[pousr]_|github_pat_|glpat-|xox[a-z]-|pypi-|AIza|eyJ)[\w.-]{16,}",
+        r"(?-u)(\b)(?:(?:AKIA|ASIA)[A-Z0-9]{16}|(?:hf|npm)_[A-Za-z0-9]{24,})",
         r"(://[^ \t\n/:@]*:)[^ \t\n@$<]+@",
-        r"(?i-u)(\b(?:bearer|basic) )[\w+/=.-]*\d[\w+/=.-]{8,}",
-        r#"((?i-u:password|passwd|secret|token|(?:api|access|secret|private)[_-]?key)["']?(?:=|: *["']| = ["']|: )["']?)[A-Za-z0-9][^ \t\n"'`]{5,}"#,
+        r"(://)[A-Za-z0-9_-]{16,}@",
+        r"((?:-u|--user)[ =][^ \t\n:]+:)[A-Za-z][^ \t\n]{3,}",
+        r"(?i-u)(\b(?:bearer|basic) )[\w+/=.-]{16,}",
+        r#"((?i-u:(?:password|passwd|secret|token|[_-]pass|[_-]pwd|(?:api|access|private)[_-]?key)(?:_key)?(?:_base)?)["']?(?: ?= ?|: *)["']?)[A-Za-z0-9][^ \t\n"'`]{5,}"#,
+        r#"(--(?:password|token|secret|api-key) ["']?)[A-Za-z0-9][^ \t\n"'`]{5,}"#,
     ];
     patterns.into_iter().filter_map(|pattern| Regex::new(pattern).ok()).collect()
 });
@@ -22,9 +25,11 @@ static PATTERNS: LazyLock<Vec<Regex>> = LazyLock::new(|| {
 pub(crate) fn scrub(text: &str) -> String {
     let mask = |found: &Captures<'_>| {
         let (kept, rest) = found[0].split_at(found[1].len());
-        // "Unexpected token: identifier" is prose.
-        match kept.ends_with(": ")
-            && rest.bytes().all(|byte| byte.is_ascii_lowercase() || b".,;".contains(&byte))
+        // "Unexpected token: identifier" is prose, and "max_token=100000" a size.
+        let is_prose = kept.ends_with(": ")
+            && rest.bytes().all(|byte| byte.is_ascii_lowercase() || b".,;".contains(&byte));
+        match is_prose
+            || (kept.to_lowercase().contains("token") && rest.len() < 10 && rest.parse::<u64>().is_ok())
         {
             true => found[0].to_owned(),
             false => format!("{kept}{MASK}{}", if kept.starts_with("://") { "@" } else { "" }),
@@ -43,6 +48,14 @@ mod tests {
         for (text, expected) in [
             (format!("use sk-{filler}."), "use [removed]"),
             (format!("ghp_{filler} or AKIA{}", "A1".repeat(8)), "[removed] or [removed]"),
+            (
+                "--password hunter22 -u me:hunter22 DB_PASS = hunter22".into(),
+                "--password [removed] -u me:[removed] DB_PASS = [removed]",
+            ),
+            (
+                format!("SECRET_KEY_BASE={filler} https://{filler}@example.com"),
+                "SECRET_KEY_BASE=[removed] https://[removed]@example.com",
+            ),
             ("postgres://app:hunter2@db/x".into(), "postgres://app:[removed]@db/x"),
             (format!("-H 'Authorization: Bearer {filler}'"), "-H 'Authorization: Bearer [removed]'"),
             (
@@ -53,8 +66,7 @@ mod tests {
         ] {
             assert_eq!(scrub(&text), expected);
         }
-        let plain =
-            "set TOKEN=$CI_TOKEN; Unexpected token: identifier in task-runner-configuration at 3f2a9c1d7e";
+        let plain = "set TOKEN=$CI_TOKEN; Unexpected token: identifier in task-runner-configuration at 3f2a9c1d7e npm_config_cache_directory max_token=100000 -u 1000:1000";
         assert_eq!(scrub(plain), plain);
     }
 }

@@ -1,11 +1,12 @@
 //! The lessons of all repositories, in one SQLite file that many processes share.
 
+use std::os::unix::fs::OpenOptionsExt;
 use std::path::{Path, PathBuf};
 use std::time::{Duration, SystemTime};
 
 use rusqlite::{Connection, OpenFlags, OptionalExtension, TransactionBehavior, params};
 
-use crate::words::{gist, say_the_same};
+use crate::words::gist;
 use crate::{Lesson, Outcome, recall, schema};
 
 pub(crate) type Cause = Box<dyn std::error::Error + Send + Sync>;
@@ -39,6 +40,14 @@ impl Store {
     /// Opens the file at `path`. Each operation waits up to `patience` for other processes.
     pub fn open(path: &Path, access: Access, patience: Duration) -> Result<Self, Error> {
         let open = || {
+            if access == Access::Write {
+                // Lessons quote source code.
+                let _exists = std::fs::File::options().write(true).create_new(true).mode(0o600).open(path);
+            }
+            // SQLite would take one byte for an empty database.
+            if path.metadata().is_ok_and(|file| file.len() == 1) {
+                return Err("file is not a database".into());
+            }
             let mut connection = match access {
                 Access::Read if !path.exists() => Connection::open_in_memory()?,
                 // Read-only access could not roll back what a killed writer left.
@@ -100,11 +109,10 @@ impl Store {
             }
             unknown.push(name);
         }
-        let scope = known.or_else(|| unknown.pop()).unwrap_or(Lesson::GLOBAL.into());
-        for alias in unknown.iter().filter({
-            let access = self.access;
-            move |_| access == Access::Write
-        }) {
+        let nameless = || Error { path: self.path.clone(), cause: "the repository has no name".into() };
+        let scope = known.or_else(|| unknown.pop()).ok_or_else(nameless)?;
+        unknown.retain(|_| self.access == Access::Write);
+        for alias in &unknown {
             self.write(|store| {
                 Ok(store.execute("INSERT OR IGNORE INTO aliases VALUES (?, ?)", [alias, &scope])?)
             })?;
@@ -199,13 +207,9 @@ impl Store {
 }
 
 fn put(store: &Connection, mut new: Lesson) -> Result<Lesson, Cause> {
-    let text = new.text();
-    let mut equal = store.prepare_cached("SELECT * FROM lessons WHERE scope = ? AND gist = ? LIMIT 1")?;
-    let equal = equal.query_row((&new.scope, gist(&text)), schema::lesson).optional()?;
-    let twin = equal
-        .into_iter()
-        .chain(recall::neighbours(store, &new)?)
-        .find(|known| say_the_same(&known.text(), &text));
+    let gist = gist(&new.text());
+    let mut equal = store.prepare_cached("SELECT * FROM lessons WHERE scope = ? AND gist = ?")?;
+    let twin = equal.query_row((&new.scope, &gist), schema::lesson).optional()?;
     let is_new = twin.is_none();
     let now = SystemTime::UNIX_EPOCH.elapsed().map_or(0, |elapsed| elapsed.as_millis() as u64);
     (new.seen, new.created) = (new.seen.max(1), if new.created == 0 { now } else { new.created });
@@ -227,7 +231,7 @@ fn put(store: &Connection, mut new: Lesson) -> Result<Lesson, Cause> {
         seen,
         helped,
         failed,
-        gist(&lesson.text())
+        gist
     ];
     store
         .prepare_cached("INSERT OR REPLACE INTO lessons VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)")?
@@ -252,8 +256,10 @@ fn merged(known: Lesson, new: Lesson) -> Lesson {
         known.created.min(new.created),
         if again { known.seen.max(new.seen) } else { known.seen.saturating_add(new.seen) },
     );
-    // A person who adds a retired lesson brings it back.
-    let revived = new.outcome == Outcome::Added && !again && known.is_retired();
+    // A person, or a run that passed without it, brings a retired lesson back.
+    let revived = (new.outcome == Outcome::Added || new.outcome.verdict() == Some(true))
+        && !again
+        && known.is_retired();
     let (helped, failed) =
         (known.helped.max(new.helped), if revived { new.failed } else { known.failed.max(new.failed) });
     let (mut kept, other) = if trust(&new) > trust(&known) { (new, known) } else { (known, new) };

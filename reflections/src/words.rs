@@ -1,7 +1,7 @@
 //! From any text to the stems that lessons are found by. A stem is letters and digits alone, so no text can be
 //! read as a query's syntax.
 
-use std::collections::{BTreeSet, HashSet};
+use std::collections::HashSet;
 use std::sync::LazyLock;
 
 use rust_stemmers::{Algorithm, Stemmer};
@@ -57,35 +57,23 @@ fn parts(word: &str) -> Vec<&str> {
     edges.array_windows().map(|[from, to]| &word[*from..*to]).collect()
 }
 
-/// The words that no rewording may change: numbers, names in code and negations, in order.
-fn exact(text: &str) -> Vec<String> {
-    const NEGATIONS: [&str; 8] = ["no", "not", "never", "avoid", "without", "instead", "before", "after"];
-    let words =
-        text.split_whitespace().map(|word| word.trim_matches(|c| ".,:;!?`\"'()".contains(c)).to_lowercase());
-    words
-        .filter(|word| {
-            NEGATIONS.contains(&&**word)
-                || (word.len() == 1 && word != "a")
-                || !word.chars().all(char::is_alphabetic)
-        })
-        .collect()
-}
-
-/// A stored hash (FNV-1a) of a text's stems and exact words.
-pub(crate) fn gist(text: &str) -> i64 {
-    let words = BTreeSet::from_iter(stems(text)).into_iter().chain(exact(text)).collect::<Vec<_>>().join(" ");
-    words
-        .bytes()
-        .fold(0xcbf2_9ce4_8422_2325_u64, |hash, byte| (hash ^ u64::from(byte)).wrapping_mul(0x100_0000_01b3))
-        .cast_signed()
-}
-
-/// Whether two texts say the same: one only adds a little to the other, and their exact words agree.
-pub(crate) fn say_the_same(first: &str, second: &str) -> bool {
-    let [ours, theirs] = [first, second].map(|text| stems(text).into_iter().collect::<HashSet<_>>());
-    let (shared, all) = (ours.intersection(&theirs).count(), ours.union(&theirs).count());
-    let close = shared == ours.len().min(theirs.len()) && shared * 10 >= all * 7;
-    first == second || (all > 0 && close && exact(first) == exact(second))
+/// What a text says, without its grammar. Order, negations and code all count, because a lesson and its opposite
+/// can differ in nothing else.
+pub(crate) fn gist(text: &str) -> String {
+    const FILLER: &str = "a an the this that these those it its is are be to of with using use via by for in when \
+        whenever you your we should must need always please just simply really also and then here project repo repository";
+    let stemmer = Stemmer::create(Algorithm::English);
+    let word = |word: &str| {
+        let bare =
+            word.trim_start_matches(['`', '"', '\'', '(']).trim_end_matches(|c| ".,:;!?`\"')".contains(c));
+        match bare.to_lowercase() {
+            lower if FILLER.split(' ').any(|filler| filler == lower) => None,
+            lower if lower.chars().all(char::is_alphabetic) => Some(stemmer.stem(&lower).into_owned()),
+            _ => Some(bare.to_owned()),
+        }
+    };
+    let words: Vec<_> = text.split_whitespace().filter_map(word).filter(|word| !word.is_empty()).collect();
+    if words.is_empty() { text.into() } else { words.join(" ") }
 }
 
 #[cfg(test)]
@@ -101,18 +89,20 @@ mod tests {
     }
 
     #[test]
-    fn only_a_rewording_is_the_same_lesson() {
-        let same = |other| {
-            say_the_same("Run the tests with `make check`, using the local database on port 5432.", other)
-        };
-        assert!(same("run tests with make check using a local database on port 5432"));
-        assert!(same("Always run the tests with `make check`, using the local database on port 5432."));
-        for other in [
-            "Do not run the tests with `make check`, using the local database on port 5432.",
-            "Run the tests with `make check`, using the local database on port 5433.",
-            "Run the tests with `make check`, using the remote database on port 5432.",
+    fn only_a_rewording_has_the_same_gist() {
+        assert_eq!(
+            gist("Run the tests with `make check`."),
+            gist("In this repo, you should always run tests using make check")
+        );
+        for [one, other] in [
+            ["Run it", "Do not run it"],
+            ["Use port 5432", "Use port 5433"],
+            ["Use pnpm, not npm", "Use npm, not pnpm"],
+            ["Turn the cache on", "Turn the cache off"],
+            ["make -B", "make -b"],
+            ["Deploy on staging", "Deploy on staging is broken"],
         ] {
-            assert!(!same(other), "{other}");
+            assert_ne!(gist(one), gist(other));
         }
     }
 }

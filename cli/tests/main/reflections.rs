@@ -28,7 +28,7 @@ fn reflecting(reflection: Reply) -> Scenario {
 }
 
 fn learner() -> Scenario {
-    reflecting(answer(&format!("```json\n{}\n```", json!({"lessons": [lesson()]}))))
+    reflecting(answer(&format!("About ${{HOME}}:\n```json\n{}\n```", json!({"lessons": [lesson()]}))))
 }
 
 impl Scenario {
@@ -110,7 +110,7 @@ fn each_ending_is_recorded_as_what_it_was_and_trivial_or_spent_runs_are_not_aske
         ("short", &["--check", "true"], 0, Value::Null),
         ("$ true", &["--without", "reflections"], 0, Value::Null),
         ("$ true", &["--freeze-reflections"], 0, Value::Null),
-        ("$ true", &["--max-tokens", "6500"], 4, Value::Null),
+        ("$ true", &["--max-tokens", "100"], 4, Value::Null),
     ] {
         let run = learner();
         run.task(task, flags).exits(code);
@@ -121,6 +121,16 @@ fn each_ending_is_recorded_as_what_it_was_and_trivial_or_spent_runs_are_not_aske
         );
         assert_eq!(run.requests_for("reflection").len(), usize::from(!outcome.is_null()));
     }
+}
+
+#[test]
+fn a_budget_with_no_room_for_a_reflection_leaves_the_ending_as_it_is() {
+    let mut replies: Vec<_> = (0..3).map(|turn| bash(&format!("echo {turn}")).costing(10, 0, 1)).collect();
+    replies.push(answer("done").costing(5_000, 0, 10));
+    let run = Scenario::new().model(replies);
+    run.server.as_ref().unwrap().reflect();
+    run.run(&["--max-tokens", "9000"]).exits(0);
+    assert_eq!(run.requests().len(), 4);
 }
 
 #[test]
@@ -211,6 +221,7 @@ fn a_damaged_locked_or_newer_store_gives_one_warning_and_is_kept() {
     };
     for (damage, cause) in [
         (format!("seq 1000 > {STORE}"), "not a database"),
+        (format!("echo > {STORE}"), "not a database"),
         (format!("truncate -s 5000 {STORE}"), "malformed"),
         (sql("PRAGMA user_version = 9") + "\"", "upgrade Bogie"),
         (sql("BEGIN EXCLUSIVE") + "; open('../held', 'w'); sys.stdin.read()\"", "locked"),
@@ -255,7 +266,8 @@ fn lessons_are_merged_searched_exported_imported_and_forgotten() {
     assert_eq!(run.lessons(&["list", "--all"]).as_array().unwrap().len(), 4);
 
     run.bogie(&["reflections", "forget", "1", "99"]).exits(2).tells("no lesson 99");
-    run.lessons(&["forget", "2", "4"]);
+    run.bogie(&["reflections", "forget", "4"]).exits(2);
+    run.lessons(&["forget", "2", "4", "--all"]);
     assert_eq!(run.lessons(&["list"]), json!([listed[0]]));
     run.sh(&format!("! grep -i theme {STORE}"));
 }

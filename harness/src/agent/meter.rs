@@ -1,9 +1,8 @@
 //! One model call: reserve, record, send, retry, settle.
 
 use std::collections::HashSet;
-use std::num::NonZeroU32;
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
-use std::time::{Duration, Instant};
+use std::sync::Arc;
+use std::time::Duration;
 
 use backon::{BackoffBuilder, ExponentialBuilder};
 use bogie_rail::{
@@ -11,7 +10,7 @@ use bogie_rail::{
     Request, State, Stop, Usd,
 };
 
-use super::Flow;
+use super::{Flow, Pace};
 use crate::journal::Journal;
 
 /// A provider that asks for a longer wait has run out of something, and the run is better resumed later.
@@ -33,36 +32,6 @@ pub(crate) struct Meter {
     pub max_output: Option<u64>,
     pub retries: usize,
     pub pace: Arc<Pace>,
-}
-
-/// When a provider may next be asked. All agents that use it share one, so a 429 slows them all.
-pub(crate) struct Pace {
-    next: Mutex<Instant>,
-    gap: Duration,
-}
-
-impl Pace {
-    pub fn new(requests_per_minute: Option<NonZeroU32>) -> Self {
-        let gap = requests_per_minute.map_or(Duration::ZERO, |count| Duration::from_secs(60) / count.get());
-        Self { next: Mutex::new(Instant::now()), gap }
-    }
-
-    fn next(&self) -> MutexGuard<'_, Instant> {
-        self.next.lock().unwrap_or_else(PoisonError::into_inner)
-    }
-
-    /// Takes the next turn if it is due, and otherwise says how long that will be.
-    fn take(&self) -> Option<Duration> {
-        let (mut next, now) = (self.next(), Instant::now());
-        let left = next.checked_duration_since(now).filter(|left| !left.is_zero());
-        *next = if left.is_none() { now + self.gap } else { *next };
-        left
-    }
-
-    fn hold(&self, wait: Duration) {
-        let mut next = self.next();
-        *next = (*next).max(Instant::now() + wait);
-    }
 }
 
 /// A reply with its cost and, if it reported no usage, its charge; or an error that retries did not cure.

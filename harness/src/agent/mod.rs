@@ -5,6 +5,7 @@ mod calls;
 mod conduct;
 mod hooks;
 mod meter;
+mod pace;
 
 use std::sync::Arc;
 
@@ -13,7 +14,8 @@ use bogie_rail::{Ending, Event, Limit, Stack, State, Status, Step, Stop};
 use crate::inbox::{Delivery, Inbox};
 pub(crate) use calls::Admission;
 use hooks::Hook;
-pub(crate) use meter::{Meter, Pace};
+pub(crate) use meter::Meter;
+pub(crate) use pace::Pace;
 
 /// A step either lets the run go on or ends it.
 pub(crate) type Flow<T = ()> = Result<T, Ending>;

@@ -1,0 +1,35 @@
+//! When a provider may next be asked.
+
+use std::num::NonZeroU32;
+use std::sync::{Mutex, MutexGuard, PoisonError};
+use std::time::{Duration, Instant};
+
+/// All agents that use a provider share one, so a 429 slows them all.
+pub(crate) struct Pace {
+    next: Mutex<Instant>,
+    gap: Duration,
+}
+
+impl Pace {
+    pub fn new(requests_per_minute: Option<NonZeroU32>) -> Self {
+        let gap = requests_per_minute.map_or(Duration::ZERO, |count| Duration::from_secs(60) / count.get());
+        Self { next: Mutex::new(Instant::now()), gap }
+    }
+
+    fn next(&self) -> MutexGuard<'_, Instant> {
+        self.next.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    /// Takes the next turn if it is due, and otherwise says how long that will be.
+    pub(super) fn take(&self) -> Option<Duration> {
+        let (mut next, now) = (self.next(), Instant::now());
+        let left = next.checked_duration_since(now).filter(|left| !left.is_zero());
+        *next = if left.is_none() { now + self.gap } else { *next };
+        left
+    }
+
+    pub(super) fn hold(&self, wait: Duration) {
+        let mut next = self.next();
+        *next = (*next).max(Instant::now() + wait);
+    }
+}
