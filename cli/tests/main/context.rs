@@ -176,6 +176,15 @@ fn an_overflow_compacts_retries_and_teaches_the_real_window() {
 }
 
 #[test]
+fn one_stray_overflow_does_not_cramp_the_whole_run() {
+    let replies = [work(0), http(400, TOO_LONG)].into_iter().chain((1..130).map(work));
+    let run = within(Scenario::new(), u64::MAX, answer("NOTES"), replies);
+    run.run(&[]).exits(0);
+    let sizes: Vec<_> = run.requests_for("turn").iter().map(Request::tokens).collect();
+    assert!(sizes[..100].iter().max() <= Some(&6_000) && sizes[100..].iter().max() > Some(&12_000));
+}
+
+#[test]
 fn an_overflow_that_no_cut_cures_fails_after_a_few_tries() {
     let mut turn = 0;
     let run = Scenario::new().model_by(move |_| {

@@ -34,8 +34,10 @@ const RESULT_BYTES: usize = 64 * 1024;
 const SUMMARY_TOKENS: u64 = 8_000;
 /// A digest can stand in, so a summary is not waited for as long as a turn.
 const SUMMARY_RETRIES: usize = 2;
-/// An overflow may have had another cause, so it never teaches less room than this.
+/// An overflow may have had another cause, such as a busy server, so it teaches no less room than this, and only
+/// for this many turns.
 const LEAST_ROOM: u64 = 6_000;
+const OVERFLOW_TURNS: u64 = 100;
 /// Cuts after nothing new at which the model is warned, and at which the run ends.
 const IDLE_CUTS: (u8, u8) = (2, 4);
 
@@ -103,7 +105,10 @@ impl Context {
 
     fn room(&self, state: &State) -> u64 {
         let overflow = state.memo(self.name()).and_then(|memo| Overflow::deserialize(&memo["overflow"]).ok());
-        overflow.filter(|overflow| overflow.window == self.window).map_or(self.room, |overflow| overflow.room)
+        let holds = |overflow: &Overflow| {
+            overflow.window == self.window && state.turns() < overflow.turn + OVERFLOW_TURNS
+        };
+        overflow.filter(holds).map_or(self.room, |overflow| overflow.room)
     }
 
     /// Cuts a context that is over `room`, which must leave enough for many more turns.
