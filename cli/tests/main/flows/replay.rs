@@ -154,11 +154,15 @@ fn a_command_that_a_kill_cut_off_is_reported_and_not_repeated() {
 #[test]
 fn an_agent_that_the_provider_failed_is_tried_again_if_the_flow_then_gave_up() {
     let run = flow(
-        "const all = await wf.parallel(['$ echo 1 | a', 'b', 'c'].map((p) => () => wf.agent(p)), { limit: 2 });
+        "const all = await wf.parallel(['$ until test -e go; do sleep 0.01; done | a', 'b', 'c'].map((p) => () => wf.agent(p)), { limit: 2 });
          return all.every((each) => each.ok) ? wf.compact(all) : wf.stop('one failed');",
     );
-    let mut down = true;
+    let (mut down, go) = (true, run.path("go"));
     let run = run.model_by(move |request| {
+        // `a` must fail after `c` has begun: a failure that later work succeeded after is not tried again.
+        if request.prompt() == "c" {
+            std::fs::write(&go, "").unwrap();
+        }
         if request.turn() == 1 && std::mem::take(&mut down) { http(401, "bad key") } else { obey(request) }
     });
     run.run_flow(SCRIPT, &[]).exits(3);
