@@ -50,7 +50,7 @@ pub async fn doctor(home: &Home, launch: Launch, mut found: impl FnMut(Finding))
         return Ok(());
     }
     let mut probe = Probe::new(&connection);
-    let secrets = crate::secrets::Secrets::from_env(&providers::key_variables());
+    let secrets = crate::secrets::Secrets::from_env();
     let clean =
         |error: ModelError| String::from_utf8_lossy(&secrets.redact(error.message.as_bytes())).into_owned();
     let key = connection.key_variable.map_or("no key".into(), |variable| format!("the key in {variable}"));

@@ -37,6 +37,13 @@ impl Error {
     }
 }
 
+/// Does `work` off the thread that the agents share.
+pub(crate) async fn blocking<T: Send + 'static>(
+    work: impl FnOnce() -> Result<T> + Send + 'static,
+) -> Result<T> {
+    tokio::task::spawn_blocking(work).await.map_err(Error::failed)?
+}
+
 impl From<git2::Error> for Error {
     fn from(error: git2::Error) -> Self {
         Self::Failed(format!("the checkpoint store failed: {}", error.message()))

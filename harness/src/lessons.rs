@@ -9,10 +9,10 @@ use bogie_reflections::{Access, Author, Place, Reflections, Store};
 use git2::Repository;
 
 use crate::agent::Meter;
-use crate::config::lineage;
+use crate::config::top_of;
 use crate::error::{Error, Result};
 use crate::home::{Home, make_private};
-use crate::secrets::Secrets;
+use crate::secrets::without_keys;
 use crate::setup::{Launch, Setup};
 
 const FILE: &str = "reflections.db";
@@ -31,12 +31,6 @@ pub fn lessons(home: &Home, launch: &Launch, access: Access) -> Result<(Store, S
     let mut store = Store::open(&file, access, TO_OPEN).map_err(Error::failed)?;
     let scope = store.scope(names(setup.workspace)).map_err(Error::failed)?;
     Ok((store, scope))
-}
-
-/// `text` without the providers' keys that are set, whatever they look like.
-pub fn without_keys(text: &str) -> String {
-    String::from_utf8_lossy(&Secrets::from_env(&crate::providers::key_variables()).redact(text.as_bytes()))
-        .into()
 }
 
 fn file(setup: &Setup) -> Result<PathBuf> {
@@ -58,7 +52,7 @@ fn file(setup: &Setup) -> Result<PathBuf> {
 /// The names that a repository goes by in all its clones and worktrees: its origin, and then its first commit,
 /// which takes longer to find. Anything else goes by its path.
 fn names(workspace: PathBuf) -> impl Iterator<Item = String> {
-    let top = lineage(&workspace).last().map_or(workspace.clone(), PathBuf::from);
+    let top = top_of(&workspace).to_owned();
     let git = Repository::open(&top).ok();
     let origin = git
         .as_ref()
@@ -133,10 +127,8 @@ impl Author for Reflector {
             _ if self.is_child => return None,
             Some(paid_for) => paid_for.clone(),
             None => {
-                let mut asked = state.clone();
-                asked.apply(&Event::Note { rail: "reflections".into(), text: question });
                 self.meter.journal.show(Event::Progress { text: "reflecting on the run".into() });
-                let reply = self.meter.consult(&asked, Purpose::Reflection, REPLY_TOKENS);
+                let reply = self.meter.consult(state.clone(), question, Purpose::Reflection, REPLY_TOKENS);
                 tokio::time::timeout(TO_REFLECT, reply).await.ok()?.ok()?.ok()?
             }
         };

@@ -55,7 +55,7 @@ pub use workspace::Rewound;
 pub use {
     config::{decode_text, read_text},
     confine::{Aside, confine},
-    lessons::without_keys,
+    secrets::without_keys,
 };
 
 /// Must be the first call in `main`, before any thread starts. The sandbox and the search tools run as

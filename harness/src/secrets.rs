@@ -14,10 +14,16 @@ const MASK: &str = concat!("[redacted", " key]");
 #[derive(Clone, Default)]
 pub(crate) struct Secrets(Arc<[String]>);
 
+/// `text` without the providers' keys that are set, whatever they look like.
+pub fn without_keys(text: &str) -> String {
+    String::from_utf8_lossy(&Secrets::from_env().redact(text.as_bytes())).into()
+}
+
 impl Secrets {
-    /// The values of these environment variables.
-    pub fn from_env(names: &[String]) -> Self {
-        let values = names.iter().filter_map(|name| std::env::var(name).ok());
+    /// The providers' keys that are set.
+    pub fn from_env() -> Self {
+        let values =
+            crate::providers::key_variables().into_iter().filter_map(|name| std::env::var(name).ok());
         Self(values.map(|value| value.trim().to_owned()).filter(|value| value.len() >= SHORTEST).collect())
     }
 

@@ -222,13 +222,7 @@ impl Setup {
         policy.max_memory_mb = wishes.max_memory_mb.map_or(policy.max_memory_mb, Into::into);
         policy.check().map_err(Error::refused)?;
         let sandbox = Sandbox::start(&policy).await.map_err(Error::refused)?;
-        Ok(Arc::new(Site {
-            secrets: Secrets::from_env(&policy.secret_env),
-            policy,
-            sandbox,
-            artifacts,
-            background: 0.into(),
-        }))
+        Ok(Arc::new(Site { secrets: Secrets::from_env(), policy, sandbox, artifacts, background: 0.into() }))
     }
 
     /// A site for a command that is not a run. Its files go when the folder is dropped.

@@ -51,14 +51,16 @@ impl Meter {
         event.map_or_else(|error| Ok(Err(error)), |event| self.record(event).map(Ok))
     }
 
-    /// Asks for a reply of at most `cap` tokens to the context of `state`, for a rail's own use.
+    /// Asks `question` after the context of `state`, for a rail's own use. The reply takes at most `cap` tokens.
     pub async fn consult(
         &self,
-        state: &State,
+        mut state: State,
+        question: String,
         purpose: Purpose,
         cap: u64,
     ) -> Flow<Result<Reply, ModelError>> {
-        let billed = self.call(state, purpose, self.max_output.map(|most| most.min(cap))).await?;
+        state.apply(&Event::Note { rail: String::new(), text: question });
+        let billed = self.call(&state, purpose, self.max_output.map(|most| most.min(cap))).await?;
         if let Ok((reply, cost_usd, unconfirmed)) = billed.clone() {
             self.record(Event::Consulted { reply, cost_usd, unconfirmed })?;
         }

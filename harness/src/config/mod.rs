@@ -13,7 +13,7 @@ use crate::error::{Error, Result};
 use crate::home::Home;
 use crate::rails::policy::Rules;
 use repository::Repository;
-pub(crate) use repository::lineage;
+pub(crate) use repository::{lineage, top_of};
 pub(crate) use role::parse as parse_role;
 pub use settings::{Effort, ReflectionSettings, SandboxSettings, Settings};
 pub use text::{decode_text, read_text};

@@ -32,6 +32,11 @@ pub(crate) fn lineage(workspace: &Path) -> Vec<&Path> {
     workspace.ancestors().take(top.unwrap_or(0) + 1).collect()
 }
 
+/// The top of the git repository around `workspace`, or else `workspace` itself.
+pub(crate) fn top_of(workspace: &Path) -> &Path {
+    lineage(workspace).pop().unwrap_or(workspace)
+}
+
 impl Repository {
     /// The nearest `.bogie` folder that holds anything.
     pub fn find(workspace: &Path, home: &Home) -> Result<Option<Self>> {

@@ -7,7 +7,7 @@ use bogie_rail::Ending;
 use bogie_swarm_flow::{DECLARATIONS, Flow, Library, Limits, Rehearsal, Returned, Runner, STARTER};
 
 use super::Plot;
-use crate::config::lineage;
+use crate::config::top_of;
 use crate::error::{Error, Result};
 use crate::home::Home;
 use crate::setup::{Launch, Setup};
@@ -41,8 +41,7 @@ impl Flows {
         let Plot { flow, args, .. } = Plot::new(&mut self.0, name, argv).await?;
         let Self(setup) = self;
         let (library, settings) = (setup.library(), setup.config.settings.clone());
-        let role =
-            move |name: &str| setup.family.role(&setup.home, name).err().map(|error| error.to_string());
+        let role = move |name: &str| setup.fault_of_role(name);
         let mut runner = Runner::new(Arc::new(host.knowing(role)));
         (runner.library, runner.seed, runner.limits) =
             (library, 0, Limits::new(settings.max_tokens, settings.max_cost));
@@ -78,7 +77,7 @@ impl Flows {
                 )));
             }
         };
-        let top = lineage(&self.0.workspace).last().copied().unwrap_or(&self.0.workspace);
+        let top = top_of(&self.0.workspace);
         let folder = self.0.config.root.as_deref().unwrap_or(top).join(".bogie/flows");
         let path = folder.join(format!("{name}.ts"));
         let write = || {

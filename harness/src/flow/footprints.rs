@@ -11,7 +11,7 @@ use tokio::sync::Mutex;
 
 use crate::agent::Agent;
 use crate::child::Parent;
-use crate::error::{Error, Result};
+use crate::error::{Error, Result, blocking};
 use crate::home::Home;
 use crate::journal::Journal;
 use crate::workspace::{self, Camera, Store, worktree};
@@ -99,7 +99,6 @@ impl Footprints {
             return Ok(BTreeSet::new());
         };
         let now = camera.scan(Author::User).await?;
-        let find = move || workspace::undone(&Store::open(&home)?, state.checkpoints(), &now);
-        tokio::task::spawn_blocking(find).await.map_err(Error::failed)?
+        blocking(move || workspace::undone(&Store::open(&home)?, state.checkpoints(), &now)).await
     }
 }

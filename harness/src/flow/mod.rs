@@ -31,7 +31,7 @@ pub(crate) struct Plot {
 
 /// Lists every problem of `flow` that shows without running it.
 pub(crate) async fn check(setup: &Setup, flow: &Flow) -> Result<()> {
-    let role = |name: &str| setup.family.role(&setup.home, name).err().map(|error| error.to_string());
+    let role = |name: &str| setup.fault_of_role(name);
     flow.check(&setup.library(), &role).await.map_err(Error::refused)
 }
 
@@ -85,6 +85,10 @@ impl Plot {
 }
 
 impl Setup {
+    fn fault_of_role(&self, name: &str) -> Option<String> {
+        self.family.role(&self.home, name).err().map(|error| error.to_string())
+    }
+
     fn library(&self) -> Library {
         self.family.library(&self.home, &self.descent)
     }
@@ -135,11 +139,11 @@ impl Performance {
         let work = async {
             stage.look_back().await.map_err(Ending::failed)?;
             let returned = runner.run(async |wf| flow.run(&wf, args).await).await;
-            stage.settle().await.map_err(Ending::failed)?;
+            stage.footprints.settle().await.map_err(Ending::failed)?;
             returned.map_err(|ending| stage.explain(ending))
         };
         let ending = stage.conductor.conduct(work, stop).await;
-        if let Err(error) = stage.put_away(ending.status == Status::Complete).await {
+        if let Err(error) = stage.worktrees.put_away(ending.status == Status::Complete).await {
             stage.conductor.meter.journal.show(Event::Warning { text: error.to_string() });
         }
         ending

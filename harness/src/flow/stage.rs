@@ -37,7 +37,7 @@ pub(super) struct Stage {
 #[derive(Default)]
 struct Ledger {
     steps: HashMap<String, Known>,
-    /// How many checkpoints there have been, and how many there had been at the last undo.
+    /// How many checkpoints earlier processes took, and how many they had taken at the last undo.
     checkpoints: (usize, usize),
     /// The steps whose changes to the workspace are gone.
     fallen: HashSet<String>,
@@ -152,16 +152,6 @@ impl Stage {
         board.clone()
     }
 
-    /// Records what steps that were cut off have changed.
-    pub async fn settle(&self) -> Result<()> {
-        self.footprints.settle().await
-    }
-
-    /// Tidies the worktrees, and says where work is that was never merged.
-    pub async fn put_away(&self, is_complete: bool) -> Result<()> {
-        self.worktrees.put_away(is_complete).await
-    }
-
     /// Adds where the budget went to an ending that is for want of it.
     pub fn explain(&self, mut ending: Ending) -> Ending {
         let (state, mut phases) = (self.parent.meter.journal.state(), BTreeMap::<String, Amount>::new());
@@ -197,12 +187,8 @@ impl Host for Stage {
     }
 
     fn record(&self, event: Event) -> Result<(), String> {
-        let journal = &self.parent.meter.journal;
-        // Checkpoints do not pass through here.
-        let mut ledger = self.ledger();
-        ledger.checkpoints.0 = journal.state().checkpoints().len();
-        ledger.apply(&event);
-        journal.append(event).map_err(|error| error.to_string())
+        self.ledger().apply(&event);
+        self.parent.meter.journal.append(event).map_err(|error| error.to_string())
     }
 
     fn stands(&self, step: &str) -> bool {

@@ -9,7 +9,7 @@ use bogie_sandbox::Policy;
 use bogie_swarm_flow::{Outcome, Place};
 
 use crate::child::Parent;
-use crate::error::{Error, Result};
+use crate::error::{Error, Result, blocking};
 use crate::journal::Journal;
 use crate::setup::Setup;
 use crate::workspace::{self, Store, worktree};
@@ -33,10 +33,6 @@ struct Trees {
     safe: String,
     /// The tree that its last step left, from which it is made again if its folder is gone.
     latest: String,
-}
-
-async fn blocking<T: Send + 'static>(work: impl FnOnce() -> Result<T> + Send + 'static) -> Result<T> {
-    tokio::task::spawn_blocking(work).await.map_err(Error::failed)?
 }
 
 impl Worktrees {

@@ -13,6 +13,7 @@ use crate::error::{Error, Result};
 use crate::home::Home;
 use crate::inbox::{Delivery, Inbox};
 use crate::journal::{self, Contents, Journal};
+use crate::secrets::{Secrets, without_keys};
 pub(crate) use report::REPORT;
 pub use rewind::Patch;
 pub(crate) use summary::Header;
@@ -93,8 +94,7 @@ impl History {
         }
         self.expect_agent("told anything; stop it, edit its file and resume it")?;
         self.expect_live(&format!("; use `bogie resume {} MESSAGE`", self.id))?;
-        let secrets = crate::secrets::Secrets::from_env(&crate::providers::key_variables());
-        Inbox::of(&self.folder).send(&String::from_utf8_lossy(&secrets.redact(message.as_bytes())), delivery)
+        Inbox::of(&self.folder).send(&without_keys(message), delivery)
     }
 
     /// Cancels the run, and waits until it has ended.
@@ -116,8 +116,7 @@ impl History {
     /// question `words` is `yes`, or `no` and then anything that the model should be told.
     pub fn answer(&self, words: &str) -> Result<bool> {
         let (mut journal, _) = self.lock()?;
-        let secrets = crate::secrets::Secrets::from_env(&crate::providers::key_variables());
-        journal.attach(secrets, Box::new(|_, _| ()))?;
+        journal.attach(Secrets::from_env(), Box::new(|_, _| ()))?;
         let (state, text) = (journal.state(), words.trim());
         let (event, allow) = match (state.inquiries().first().cloned(), state.question()) {
             (Some((step, inquiry)), _) if inquiry.call.is_none() => {

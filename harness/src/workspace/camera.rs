@@ -7,7 +7,7 @@ use bogie_rail::Author;
 use tokio::sync::Mutex;
 
 use super::{Presence, Scanner};
-use crate::error::{Error, Result};
+use crate::error::{Result, blocking};
 use crate::home::Home;
 
 pub(crate) struct Camera {
@@ -26,7 +26,7 @@ impl Camera {
     /// The tree as `by` has left it. An agent's is seen under the ignore rules from before it acted.
     pub async fn scan(self: &Arc<Self>, by: Author) -> Result<String> {
         let (camera, mut slot) = (self.clone(), self.scanner.clone().lock_owned().await);
-        tokio::task::spawn_blocking(move || camera.take(&mut slot, by)).await.map_err(Error::failed)?
+        blocking(move || camera.take(&mut slot, by)).await
     }
 
     fn take(&self, slot: &mut Option<Scanner>, by: Author) -> Result<String> {

@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use git2::{ObjectType, Oid, Repository};
 
-use crate::config::lineage;
+use crate::config::top_of;
 use crate::error::{Error, Result};
 use crate::home::{Home, make_private};
 
@@ -39,7 +39,7 @@ pub(crate) async fn head(root: &Path) -> Option<String> {
 }
 
 fn read_head(root: &Path) -> Option<String> {
-    let git = Repository::open(lineage(root).last()?).ok()?;
+    let git = Repository::open(top_of(root)).ok()?;
     let head = git.head().ok()?;
     Some(format!("{} at {:.8}", String::from_utf8_lossy(head.shorthand_bytes()), head.target()?.to_string()))
 }

@@ -7,7 +7,7 @@ use std::path::{Path, PathBuf};
 
 use ignore::gitignore::{Gitignore, GitignoreBuilder};
 
-use crate::config::lineage;
+use crate::config::{lineage, top_of};
 
 const CACHES: &[&str] = &[
     "__pycache__",
@@ -64,7 +64,7 @@ pub(crate) fn is_cache(path: &Path) -> bool {
 
 /// The files under `root` that its repository tracks, which no rule can ignore.
 pub(super) fn tracked(root: &Path) -> BTreeSet<PathBuf> {
-    let top = lineage(root).last().copied().unwrap_or(root);
+    let top = top_of(root);
     let index = git2::Repository::open(top).ok().filter(|git| git.path().join("index").is_file());
     let index = index.and_then(|git| git.index().ok());
     let entries = index.iter().flat_map(git2::Index::iter);

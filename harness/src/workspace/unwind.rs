@@ -7,7 +7,7 @@ use bogie_rail::{Author, Checkpoint};
 use git2::{DiffFormat, DiffOptions, MergeFileInput, Oid};
 
 use super::{Change, FOLDER, Store, Version};
-use crate::config::lineage;
+use crate::config::top_of;
 use crate::error::Result;
 
 /// The way back from a tree.
@@ -112,7 +112,7 @@ pub(crate) fn patch(store: &Store, root: &Path, history: &[Checkpoint]) -> Resul
         |change: &Change| [change.from, change.to].iter().flatten().any(|version| version.is_unsaved());
     let (unsaved, saved): (Vec<_>, Vec<_>) = net_changes(store, history)?.into_iter().partition(is_unsaved);
     // Git takes a patch's paths to start at the top of the repository, wherever it is applied.
-    let inner = lineage(root).last().and_then(|top| root.strip_prefix(top).ok()).unwrap_or("".as_ref());
+    let inner = root.strip_prefix(top_of(root)).unwrap_or("".as_ref());
     let tree = |side: fn(&Change) -> Option<Version>| {
         let files = saved.iter().map(|change| Change {
             path: inner.join(&change.path),

@@ -8,12 +8,12 @@ use git2::{
 };
 
 use super::is_cache;
-use crate::config::lineage;
+use crate::config::top_of;
 use crate::error::{Error, Result};
 
 /// The repository around `workspace` if it has a commit, and where in it the workspace is.
 fn around(workspace: &Path) -> Option<(Repository, &Path)> {
-    let top = *lineage(workspace).last()?;
+    let top = top_of(workspace);
     let git = Repository::open(top).ok().filter(|git| git.head().is_ok())?;
     Some((git, workspace.strip_prefix(top).ok()?))
 }
@@ -75,7 +75,7 @@ fn own(top: &Path) -> Option<(Repository, String)> {
 
 /// Commits all that has changed in the worktree around `workspace`, and returns its branch.
 pub(crate) fn commit(workspace: &Path, message: &str) -> Result<String> {
-    let top = lineage(workspace).last().copied().unwrap_or(workspace);
+    let top = top_of(workspace);
     let (git, branch) = own(top).ok_or_else(|| {
         Error::failed("no commit was made, because the worktree is not on a branch of Bogie's")
     })?;

@@ -132,7 +132,7 @@ impl Context {
             return self.mask(state, &old).map(Some);
         }
         // What people said is never cut, and may be nearly all that there is. A summary takes room of its own.
-        if !overflowed && old.maskable + old.rest < old.total / 10 + SUMMARY_TOKENS.min(room / 6) / 2 {
+        if !overflowed && old.maskable + old.rest < old.total / 10 + summary_cap(room) / 2 {
             return Ok(None);
         }
         let mut asked = state.clone();
@@ -154,14 +154,13 @@ impl Context {
 
     /// The model's notes on the context of `asked`. The request extends the last one, so the cache has it.
     async fn summary(&self, asked: &State, state: &State, room: u64) -> Result<Option<Summary>, String> {
-        let (Some(meter), cap) = (&self.meter, SUMMARY_TOKENS.min(room / 6)) else { return Ok(None) };
+        let (Some(meter), cap) = (&self.meter, summary_cap(room)) else { return Ok(None) };
         let reply = match state.consultation(Purpose::Summary) {
             Some(paid_for) => paid_for.clone(),
             None => {
-                let (mut asked, text) = (asked.clone(), format!(include_str!("summary.md"), words = cap / 4));
-                asked.apply(&Event::Note { rail: self.name().into(), text });
+                let question = format!(include_str!("summary.md"), words = cap / 4);
                 meter.journal.show(Event::Progress { text: "summarising the earlier turns".into() });
-                let reply = meter.consult(&asked, Purpose::Summary, cap).await;
+                let reply = meter.consult(asked.clone(), question, Purpose::Summary, cap).await;
                 reply.map_err(|ending| ending.reason.unwrap_or_default())?.map_err(|error| error.message)?
             }
         };
@@ -193,7 +192,7 @@ impl Context {
             Ok(_) => Advice::none(),
         };
         let archive = self.shelf.archive(old.messages, state.rewrites() + 1)?;
-        let digest_bytes = SUMMARY_TOKENS.min(room / 6) as usize;
+        let digest_bytes = summary_cap(room) as usize;
         let text =
             memo.carried.replace(state, old.messages, summary.unwrap_or_default(), digest_bytes, &archive);
         // First, because a crash between the two must not lose the plan.
@@ -283,6 +282,10 @@ impl Rail for Context {
         );
         Ok(Advice::none().warn(warning).then(cut).remember(serde_json::to_value(memo)?))
     }
+}
+
+fn summary_cap(room: u64) -> u64 {
+    SUMMARY_TOKENS.min(room / 6)
 }
 
 fn rewritten(state: &State, rewrite: Rewrite) -> State {
