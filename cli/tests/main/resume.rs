@@ -159,8 +159,6 @@ fn runs_killed_at_random_points_lose_nothing_and_repeat_nothing() {
                 assert_eq!(code, 0, "seed {seed}");
                 break;
             }
-            // A request that was on its way belongs to the dead process.
-            std::thread::sleep(Duration::from_millis(rng.u64(..20)));
             marks.push((s.requests().len(), replies()));
             bogie = s.spawn(&["resume", "r"]);
         }

@@ -127,6 +127,8 @@ impl Scenario {
     #[track_caller]
     pub fn wait(&self, bogie: Child) -> Ran {
         let ran = Ran::from(bogie);
+        // A request that a killed process left on its way must not be taken for the next process's.
+        until(|| ran.code.is_some() || self.server.iter().all(Server::is_quiet));
         assert_eq!(self.server.iter().flat_map(Server::rejected).next(), None, "{}", ran.stderr);
         assert!(!ran.stderr.contains("panicked"), "{}", ran.stderr);
         ran

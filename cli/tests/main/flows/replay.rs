@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use serde_json::json;
 
 use super::*;
-use crate::scenario::{Ran, until};
+use crate::scenario::until;
 
 const BUSY: &str = r#"
     const luck = Math.random(), session = wf.agentSession();
@@ -44,7 +44,7 @@ fn a_flow_killed_before_any_write_resumes_to_the_same_result_and_buys_nothing_tw
             &run.url(),
             "--json",
         ]);
-        let ran = Ran::from(strace.spawn().unwrap());
+        let ran = run.wait(strace.spawn().unwrap());
         if ran.code == Some(0) {
             assert!(write > 80 && ran.json()["result"] == expected, "{write}");
             return;

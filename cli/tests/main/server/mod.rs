@@ -7,7 +7,8 @@ mod responses;
 
 use std::hash::{DefaultHasher, Hash, Hasher};
 use std::io::{self, BufRead, BufReader, Read, Write};
-use std::net::TcpListener;
+use std::net::{Shutdown, TcpListener, TcpStream};
+use std::sync::atomic::{AtomicUsize, Ordering::SeqCst};
 use std::sync::{Arc, Mutex};
 
 use serde_json::Value;
@@ -48,6 +49,8 @@ struct Shared {
 pub struct Server {
     pub port: u16,
     shared: Arc<Mutex<Shared>>,
+    /// Connections on which a request may still be unread.
+    listening: Arc<AtomicUsize>,
 }
 
 impl Server {
@@ -59,21 +62,32 @@ impl Server {
             rejected: Vec::new(),
             reflects: false,
         }));
-        let server = Self { port: listener.local_addr().unwrap().port(), shared };
+        let server = Self { port: listener.local_addr().unwrap().port(), shared, listening: Arc::default() };
         let own = server.clone();
         std::thread::spawn(move || {
             for stream in listener.incoming().flatten() {
                 let (server, tls) = (own.clone(), tls.clone());
                 stream.set_nodelay(true).unwrap();
+                server.listening.fetch_add(1, SeqCst);
                 std::thread::spawn(move || {
-                    match tls.map(|tls| rustls::ServerConnection::new(tls).unwrap()) {
+                    let _closed = match tls.map(|tls| rustls::ServerConnection::new(tls).unwrap()) {
                         Some(tls) => server.serve(rustls::StreamOwned::new(tls, stream)),
                         None => server.serve(stream),
-                    }
+                    };
+                    server.listening.fetch_sub(1, SeqCst);
                 });
             }
         });
         server
+    }
+
+    /// Whether all that dead clients sent has been read. Connections are accepted in order, so one more
+    /// that is served to its end shows that none is still queued.
+    pub fn is_quiet(&self) -> bool {
+        let mut last = TcpStream::connect(("127.0.0.1", self.port)).unwrap();
+        let _closed = last.shutdown(Shutdown::Write).and_then(|()| last.read_to_end(&mut Vec::new()));
+        std::thread::sleep(std::time::Duration::from_millis(1));
+        self.listening.load(SeqCst) == 0
     }
 
     pub fn requests(&self) -> Vec<Request> {
@@ -100,7 +114,9 @@ impl Server {
         loop {
             let request = Request::read(&mut stream)?;
             let reply = self.decide(&request);
+            self.listening.fetch_sub(1, SeqCst);
             std::thread::sleep(reply.delay);
+            self.listening.fetch_add(1, SeqCst);
             let (status, headers, body) = match &reply.fault {
                 Some(Fault::Http(status, headers, body)) => (*status, headers.clone(), body.clone()),
                 _ => (200, "content-type: text/event-stream\r\n".into(), reply.stream(&request)),
