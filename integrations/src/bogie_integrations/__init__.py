@@ -1,0 +1,1 @@
+"""Bogie on engines that reach beyond one machine."""

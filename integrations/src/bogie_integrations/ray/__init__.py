@@ -1,0 +1,1 @@
+"""Spreads the instances of `bogie bench run` over a Ray cluster."""
