@@ -49,6 +49,11 @@ pub enum Command {
         #[command(subcommand)]
         command: crate::flows::FlowCommand,
     },
+    /// Run SWE-bench style suites, and compare agents on them
+    Bench {
+        #[command(subcommand)]
+        command: crate::bench::BenchCommand,
+    },
     /// Look at and edit the lessons that runs leave for later ones
     Reflections(crate::reflections::Options),
     /// List the runs, newest first
@@ -63,6 +68,9 @@ pub enum Command {
         id: String,
         #[command(flatten)]
         format: Format,
+        /// Print it as a trajectory in ATIF, Harbor's format
+        #[arg(long, conflicts_with_all = ["json", "events"])]
+        atif: bool,
     },
     /// Print the agent's changes as a patch
     Diff { id: String },
@@ -334,7 +342,7 @@ impl Stack {
     }
 }
 
-fn dollars(text: &str) -> Result<Usd, String> {
+pub fn dollars(text: &str) -> Result<Usd, String> {
     text.trim_start_matches('$')
         .parse::<f64>()
         .map_err(|_| "write an amount such as 2.50".to_owned())?
@@ -342,6 +350,6 @@ fn dollars(text: &str) -> Result<Usd, String> {
 }
 
 /// A bare number is in seconds.
-fn duration(text: &str) -> Result<Duration, humantime::DurationError> {
+pub fn duration(text: &str) -> Result<Duration, humantime::DurationError> {
     text.parse().map(Duration::from_secs).or_else(|_| humantime::parse_duration(&text.to_lowercase()))
 }

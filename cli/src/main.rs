@@ -2,6 +2,7 @@
 
 mod args;
 mod attend;
+mod bench;
 mod closing;
 mod demo;
 mod flows;
@@ -54,6 +55,7 @@ async fn perform(command: Command) -> Result<u8, Error> {
             return attend(run, format).await.map(exit_code);
         }
         Command::Flow { command } => return flows::perform(home, command).await,
+        Command::Bench { command } => return bench::perform(home, command).await,
         Command::Demo { sandbox, format } => return demo::demo(home, sandbox, format).await,
         Command::Undo { id, to } => return stored::undo(&open(id)?, to),
         Command::Fork { source, at, id, keep_files } => {
@@ -65,10 +67,15 @@ async fn perform(command: Command) -> Result<u8, Error> {
         }
         Command::Reflections(options) => reflections::perform(home, options),
         Command::Runs { json } => stored::runs(home, json),
-        Command::Show { id, format } => {
+        Command::Show { id, format, atif } => {
             let mut names = id.split('/');
             let run = open(names.next().unwrap_or_default().into())?;
-            stored::show(&names.try_fold(run, |run, name| run.agent(name))?, format)
+            let run = names.try_fold(run, |run, name| run.agent(name))?;
+            if atif {
+                terminal::print_json(&bogie_bench::trajectory(run.folder()))
+            } else {
+                stored::show(&run, format)
+            }
         }
         Command::Diff { id } => stored::diff(&open(id)?),
         Command::Stop { id } => open(id)?.stop(),

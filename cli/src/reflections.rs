@@ -81,6 +81,13 @@ enum Command {
     },
 }
 
+/// A line of an export.
+pub fn exported(lesson: &Lesson) -> serde_json::Value {
+    let mut line = json!(lesson);
+    line["format"] = FORMAT.into();
+    line
+}
+
 pub fn perform(home: &Home, options: Options) -> Result<(), Error> {
     let Options { command, workspace, reflections_store, json } = options;
     let mut launch = bogie_harness::Launch::default();
@@ -98,13 +105,12 @@ pub fn perform(home: &Home, options: Options) -> Result<(), Error> {
             list(&found[..found.len().min(SEARCHED)], Some(&recalled), json)
         }
         Command::Show { id } => show(&store.get(id).map_err(failed)?.ok_or(unknown(id))?, json),
-        Command::Export { all } => {
-            store.list((!all).then_some(&scope)).map_err(failed)?.iter().try_for_each(|lesson| {
-                let mut line = json!(lesson);
-                line["format"] = FORMAT.into();
-                terminal::print_json(&line)
-            })
-        }
+        Command::Export { all } => store
+            .list((!all).then_some(&scope))
+            .map_err(failed)?
+            .iter()
+            .map(exported)
+            .try_for_each(|line| terminal::print_json(&line)),
         Command::Add { text, when, keywords, global } => {
             let mut lesson = Lesson::new(
                 if global { Lesson::GLOBAL } else { &scope },

@@ -35,6 +35,11 @@ impl Home {
         Ok(Self { data: folder.clone(), config: folder })
     }
 
+    /// Where runs and everything else that Bogie stores are.
+    pub fn data(&self) -> &Path {
+        &self.data
+    }
+
     pub(crate) fn runs(&self) -> PathBuf {
         self.data.join("runs")
     }

@@ -29,6 +29,7 @@ mod history;
 mod home;
 mod inbox;
 mod journal;
+mod kit;
 mod lessons;
 mod providers;
 mod rails;
@@ -53,8 +54,10 @@ pub use workspace::Rewound;
 // For the `bogie` command alone.
 #[doc(hidden)]
 pub use {
-    config::{decode_text, read_text},
+    config::{decode_text, parse_toml, read_text},
     confine::{Aside, confine},
+    kit::Kit,
+    providers::key_variables,
     secrets::without_keys,
 };
 

@@ -216,6 +216,9 @@ impl Setup {
             .filter(|folder| folder.read_dir().is_ok_and(|mut files| files.next().is_some()))
             .collect();
         policy.visible.push(artifacts.clone());
+        policy.system_only = wishes.readable.is_some();
+        let readable = wishes.readable.iter().flatten().filter_map(|path| path.canonicalize().ok());
+        policy.visible.extend(readable.filter(|path| !path.starts_with(&self.workspace)));
         policy.pass_env = wishes.pass_env.clone();
         policy.secret_env = providers::key_variables();
         policy.max_processes = wishes.max_processes.map_or(policy.max_processes, Into::into);

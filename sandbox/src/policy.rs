@@ -28,6 +28,9 @@ pub struct Policy {
     pub protect: Vec<String>,
     /// Unreadable paths, besides the usual places of credentials: absolute, `~/` or workspace globs.
     pub hide: Vec<String>,
+    /// Whether everything but the system's own folders, such as `/usr` and `/etc`, is hidden too.
+    #[serde(default)]
+    pub system_only: bool,
     /// Paths that are readable although they lie in a hidden folder. They must exist.
     pub visible: Vec<PathBuf>,
     /// Hosts that the proxy lets through: `name`, `*.name` or `*`, each with an optional `:port`.
@@ -54,6 +57,7 @@ impl Policy {
             allow_write: Vec::new(),
             protect: Vec::new(),
             hide: Vec::new(),
+            system_only: false,
             visible: Vec::new(),
             allow_hosts: Vec::new(),
             pass_env: Vec::new(),
@@ -107,6 +111,7 @@ impl Policy {
             && among(&self.pass_env, &other.pass_env)
             && among(&other.protect, &self.protect)
             && among(&other.hide, &self.hide)
+            && self.system_only >= other.system_only
             && self.max_processes <= other.max_processes
             && self.max_memory_mb <= other.max_memory_mb;
         self.workspace == other.workspace
@@ -138,8 +143,9 @@ mod tests {
     fn each_rule_that_widens_a_policy_takes_it_outside_the_narrower_one() {
         let mut narrow = Policy::new("/w".into(), "/s".into());
         (narrow.write, narrow.protect, narrow.hide) = (false, vec!["a".into()], vec!["b".into()]);
-        narrow.secret_env = vec!["KEY".into()];
-        let widenings: [fn(&mut Policy); 10] = [
+        (narrow.secret_env, narrow.system_only) = (vec!["KEY".into()], true);
+        let widenings: [fn(&mut Policy); 11] = [
+            |policy| policy.system_only = false,
             |policy| policy.enforce = false,
             |policy| policy.write = true,
             |policy| policy.allow_write.push("/x".into()),

@@ -44,6 +44,11 @@ impl Library {
         BUILT_IN.iter().find(|(known, _)| known.eq_ignore_ascii_case(name)).map(|(_, text)| *text)
     }
 
+    /// Whether a file has the ending of a script or a graph.
+    pub fn is_source(path: &Path) -> bool {
+        path.extension().is_some_and(|ending| ENDINGS.iter().any(|known| ending.eq_ignore_ascii_case(known)))
+    }
+
     /// Every name that [`open`](Self::open) knows.
     pub fn names(&self) -> Vec<String> {
         let own: BTreeSet<_> =

@@ -16,7 +16,7 @@ use repository::Repository;
 pub(crate) use repository::{lineage, top_of};
 pub(crate) use role::parse as parse_role;
 pub use settings::{Effort, ReflectionSettings, SandboxSettings, Settings};
-pub use text::{decode_text, read_text};
+pub use text::{decode_text, parse_toml, read_text};
 
 const FILE: &str = "config.toml";
 
@@ -120,6 +120,15 @@ fn untrusted(file: &Path, keys: &str) -> String {
     format!("{}: ignored `{keys}` until you review the file and run `bogie trust`", file.display())
 }
 
+pub(crate) fn is_built_in_role(name: &str) -> bool {
+    role::BUILT_IN.iter().any(|(known, _)| *known == name)
+}
+
+/// The name and text of each role that is defined in `folder`.
+pub(crate) fn roles_in(folder: &Path) -> Result<Vec<(String, String)>> {
+    Ok(sources(folder, None)?.into_iter().filter_map(|source| Some((source.role?, source.text))).collect())
+}
+
 /// The configuration in `folder`. With a `root`, no link may lead out of it: a role is sent to the model.
 fn sources(folder: &Path, root: Option<&Path>) -> Result<Vec<Source>> {
     let entries = |folder: PathBuf| std::fs::read_dir(folder).into_iter().flatten().flatten();
@@ -153,11 +162,7 @@ fn settings_in(sources: &[Source], base: &Path) -> Result<Settings> {
     let Some(Source { path, text, .. }) = sources.iter().find(|source| source.role.is_none()) else {
         return Ok(Settings::default());
     };
-    let settings: Settings = toml::from_str(text).map_err(|error| {
-        let before = error.span().and_then(|span| text.get(..span.start)).unwrap_or_default();
-        text::complaint(path, before.matches('\n').count() + 1, error.message())
-    })?;
-    Ok(settings.anchored(base))
+    Ok(text::parse_toml::<Settings>(path, text)?.anchored(base))
 }
 
 fn role_in(sources: &[Source], name: &str) -> Result<Option<(Role, PathBuf)>> {

@@ -134,6 +134,7 @@ pub(super) fn narrowed(asked: Settings, user: &Settings) -> (Settings, Vec<&'sta
         allow_write,
         protect: _,
         hide: _,
+        readable,
         pass_env,
         max_processes,
         max_memory_mb,
@@ -196,6 +197,7 @@ pub(super) fn narrowed(asked: Settings, user: &Settings) -> (Settings, Vec<&'sta
         raises(max_attempts, user.max_attempts.or(Some(goal::MAX_ATTEMPTS)))
     );
     drop_if!("sandbox.enabled", *enabled, *enabled == Some(false));
+    drop_if!("sandbox.readable", *readable, readable.is_some());
     drop_if!("sandbox.allow_hosts", *allow_hosts, !allow_hosts.is_empty());
     drop_if!("sandbox.allow_write", *allow_write, !allow_write.is_empty());
     drop_if!("sandbox.pass_env", *pass_env, !pass_env.is_empty());

@@ -103,6 +103,9 @@ pub struct SandboxSettings {
     /// Patterns in the workspace that may not be written.
     pub protect: Vec<String>,
     pub(crate) hide: Vec<String>,
+    /// With this, nothing else outside the workspace and the system's folders can be read.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub(crate) readable: Option<Vec<PathBuf>>,
     pub(crate) pass_env: Vec<String>,
     pub(crate) max_processes: Option<NonZeroU64>,
     pub(crate) max_memory_mb: Option<NonZeroU64>,
@@ -209,7 +212,10 @@ impl Settings {
             _ => folder.join(path),
         };
         let paths = self.sandbox.allow_write.iter_mut().chain(&mut self.ca_file).chain(&mut self.policy.rego);
-        paths.chain(&mut self.reflections.store).for_each(|path| *path = anchor(path));
+        paths
+            .chain(&mut self.reflections.store)
+            .chain(self.sandbox.readable.iter_mut().flatten())
+            .for_each(|path| *path = anchor(path));
         if let Some(model) = self.model.as_mut().filter(|model| providers::is_script(model))
             && let Some((_, file)) = model.split_once('/').filter(|(_, file)| !file.is_empty())
         {
@@ -228,6 +234,7 @@ impl SandboxSettings {
             allow_write: joined(below.allow_write, self.allow_write),
             protect: joined(below.protect, self.protect),
             hide: joined(below.hide, self.hide),
+            readable: self.readable.or(below.readable),
             pass_env: joined(below.pass_env, self.pass_env),
             max_processes: self.max_processes.or(below.max_processes),
             max_memory_mb: self.max_memory_mb.or(below.max_memory_mb),

@@ -26,6 +26,14 @@ pub fn decode_text(source: impl Read) -> Result<String, String> {
     Ok(text.trim_start_matches('\u{feff}').replace("\r\n", "\n").replace('\r', "\n"))
 }
 
+/// What `text`, which was read from `path`, says in TOML.
+pub fn parse_toml<T: serde::de::DeserializeOwned>(path: &Path, text: &str) -> Result<T> {
+    toml::from_str(text).map_err(|error| {
+        let before = error.span().and_then(|span| text.get(..span.start)).unwrap_or_default();
+        complaint(path, before.matches('\n').count() + 1, error.message())
+    })
+}
+
 /// Words a parser's complaint about `line` of `path`, with a suggestion for a key that it does not know.
 pub(super) fn complaint(path: &Path, line: usize, message: &str) -> Error {
     let message = match message.split_once("unknown field `").and_then(|(_, rest)| rest.split_once('`')) {

@@ -51,6 +51,11 @@ impl History {
         summaries
     }
 
+    /// Where its journal is.
+    pub fn folder(&self) -> &std::path::Path {
+        &self.folder
+    }
+
     /// An agent that this run started, by its name or the start of it. It is there to be looked at.
     pub fn agent(&self, name: &str) -> Result<Self> {
         let agents = std::fs::read_dir(self.folder.join("agents")).into_iter().flatten().flatten();

@@ -55,7 +55,7 @@ pub(crate) fn reply_room(facts: &Facts, settings: &Settings) -> u64 {
 }
 
 /// Every variable that may hold a provider's key.
-pub(crate) fn key_variables() -> Vec<String> {
+pub fn key_variables() -> Vec<String> {
     PRESETS.iter().flat_map(|preset| preset.key_variables).map(|&name| name.into()).collect()
 }
 

@@ -88,8 +88,9 @@ fn with_namespaces(kernel: Kernel, policy: &Policy, plan: &Plan) -> Result<Confi
         sockets = sockets::bound();
         gaps.push("outside Unix sockets that appear after the start can be reached".into());
     }
-    let veiled =
-        plan.paths(Access::Hidden).filter(|path| path.is_dir() && !policy.workspace.starts_with(path));
+    let veiled = plan
+        .paths(Access::Hidden)
+        .filter(|path| path.is_dir() && !policy.workspace.starts_with(path) && *path != "/tmp");
     let veiled = veiled.take(MAX_VEILED).map(|path| path.display().to_string()).collect();
     let proc = namespaces::enter(policy).map_err(unavailable)?;
     let writable = tree::build(policy, plan, proc, &sockets)?;

@@ -73,7 +73,7 @@ pub(super) fn build(
             _ => cache.redirect(policy)?,
         }
     }
-    for (path, access) in &plan.rules {
+    for (path, access) in plan.rules.iter().filter(|(path, _)| !private_tmp || *path != Path::new("/tmp")) {
         layers.rule(plan, path, *access).during(path.display())?;
     }
     for socket in sockets.iter().filter(|socket| plan.access(socket) != Access::Hidden) {
@@ -159,11 +159,11 @@ impl Layers {
         Ok(())
     }
 
-    /// Gives commands a `/tmp` of their own, unless the policy has a rule for the host's.
+    /// Gives commands a `/tmp` of their own, unless the policy opens the host's.
     fn temporary(&mut self, policy: &Policy, plan: &Plan) -> io::Result<bool> {
         let tmp = Path::new("/tmp");
         if !tmp.symlink_metadata().is_ok_and(|found| found.is_dir())
-            || plan.rules.contains_key(tmp)
+            || plan.rules.get(tmp).is_some_and(|access| *access != Access::Hidden)
             || plan.access(tmp) == Access::Write
         {
             return Ok(false);
@@ -180,6 +180,7 @@ impl Layers {
             if let Ok(found) = entry.metadata()
                 && (found.is_dir() || found.is_file() || found.is_symlink())
                 && path != Path::new(TMPDIR)
+                && plan.access(tmp) != Access::Hidden
             {
                 entries.push((
                     !used.iter().any(|used| used.starts_with(&path)),

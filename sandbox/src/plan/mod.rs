@@ -15,6 +15,12 @@ use placeholder::Placeholder;
 use crate::Policy;
 use crate::error::During;
 
+/// The folders in `/` that hold programs and their settings rather than anybody's work.
+const SYSTEM: &[&str] = &[
+    "bin", "dev", "etc", "gnu", "lib", "lib32", "lib64", "libx32", "nix", "proc", "run", "sbin", "snap",
+    "sys", "usr",
+];
+
 /// What may be done to a path. Of two rules for the same path, the later variant holds.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub(crate) enum Access {
@@ -78,6 +84,9 @@ impl Plan {
                 plan.add(path, Access::Hidden);
             }
         }
+        if policy.system_only {
+            plan.hide_all_but_the_system()?;
+        }
         if plan.access(workspace) == Access::Hidden {
             return Err(io::Error::other(format!("the workspace {} is hidden", workspace.display())));
         }
@@ -122,6 +131,20 @@ impl Plan {
         for path in &self.forbidden {
             let _ = fs::remove_file(path);
         }
+    }
+
+    fn hide_all_but_the_system(&mut self) -> io::Result<()> {
+        for entry in fs::read_dir("/")?.flatten() {
+            if !SYSTEM.iter().any(|name| entry.file_name() == *name) && !entry.path().is_symlink() {
+                self.rules.entry(entry.path()).or_insert(Access::Hidden);
+            }
+        }
+        // A cover inside a hidden folder would show the name of what it covers.
+        let is_inside =
+            |path: &&Path| path.parent().is_some_and(|above| self.access(above) == Access::Hidden);
+        let needless: Vec<_> = self.paths(Access::Hidden).filter(is_inside).map(Path::to_owned).collect();
+        self.rules.retain(|path, _| !needless.contains(path));
+        Ok(())
     }
 
     fn add(&mut self, path: PathBuf, access: Access) {

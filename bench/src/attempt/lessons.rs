@@ -1,0 +1,46 @@
+//! Carries lessons from one attempt to the next. Each attempt has a store of its own, which gets no lesson that
+//! came from its instance, nor one from another repeat, which might have learnt from that.
+
+use std::path::Path;
+
+use serde_json::Value;
+
+use crate::error::Result;
+use crate::place::{Place, quoted};
+use crate::run::Job;
+use crate::{files, outcome};
+
+const FILE: &str = "lessons.jsonl";
+
+/// The line of a script that fills the attempt's store, from `given` and from the other instances of its project.
+pub(super) fn import(job: &Job<'_>, place: &Place<'_>, given: &[Value]) -> Result<String> {
+    let related = job.suite.instances.iter().filter(|other| other.project() == job.instance.project());
+    let learnt = related.flat_map(|other| own(&outcome::folder(job.out, &other.id, job.repeat), &other.id));
+    let lessons = given.iter().cloned().chain(learnt).filter(|lesson| lesson["run"] != job.instance.id);
+    let lines: String = lessons.map(|lesson| format!("{lesson}\n")).collect();
+    if lines.is_empty() {
+        return Ok(String::new());
+    }
+    files::write(&place.private.join(FILE), lines)?;
+    Ok(format!(
+        "{} reflections import --here {} || exit\n",
+        quoted(&place.bogie()),
+        quoted(&place.inside(FILE))
+    ))
+}
+
+/// Stores what the attempt's store holds now.
+pub(super) async fn keep(job: &Job<'_>, place: &Place<'_>) -> Result<()> {
+    let script = r#"BOGIE_HOME=$private/home "$bogie" reflections export --all -C / 2>/dev/null"#;
+    let ran = place.chore("exporting the lessons", &[("bogie", &place.bogie())], script).await?;
+    files::write(&job.folder.join(FILE), ran.output)
+}
+
+/// The lessons that the attempt in `folder` learnt itself.
+fn own(folder: &Path, id: &str) -> Vec<Value> {
+    let text = std::fs::read_to_string(folder.join(FILE)).unwrap_or_default();
+    text.lines()
+        .filter_map(|line| serde_json::from_str::<Value>(line).ok())
+        .filter(|lesson| lesson["run"] == id)
+        .collect()
+}

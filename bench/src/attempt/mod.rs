@@ -1,0 +1,99 @@
+//! One attempt at one instance: a patch is made and then graded. Each stage is stored before the next begins,
+//! and is never done again.
+
+mod bogie;
+mod lessons;
+mod patch;
+mod peer;
+
+use crate::error::{Error, Result};
+use crate::grade::{self, Grade};
+use crate::outcome::{Outcome, PATCH};
+use crate::place::{Actor, Place};
+use crate::recipe::Agent;
+use crate::run::Job;
+use crate::{files, trajectory};
+pub(crate) use bogie::spent;
+
+/// How an agent ended, and why.
+type Ended = (String, Option<String>);
+
+/// Takes an attempt from `outcome` as far as it can go. A failure of the machine is part of the outcome.
+pub(crate) async fn attempt(job: &Job<'_>, mut outcome: Outcome) -> Outcome {
+    let advanced = advance(job, &mut outcome).await;
+    outcome.fault = advanced.err().map(|fault| job.without_keys(fault.to_string()));
+    let report = crate::official::instance_report(&job.instance.id, &outcome);
+    if let Err(unstored) =
+        files::write_json(&job.folder.join("report.json"), &report).and_then(|()| outcome.store(&job.folder))
+    {
+        (outcome.grade, outcome.fault) = (None, outcome.fault.or(Some(unstored.to_string())));
+    }
+    outcome
+}
+
+async fn advance(job: &Job<'_>, outcome: &mut Outcome) -> Result<()> {
+    let file = job.folder.join(PATCH);
+    if outcome.ending.is_none() {
+        let given = |patch: Option<&String>| {
+            let patch = patch.cloned().unwrap_or_default();
+            files::write_json(
+                &job.folder.join("trajectory.json"),
+                &trajectory::exchange(&job.recipe.agent.name(), &job.instance.task(), &patch),
+            )?;
+            files::write(&file, patch).map(|()| Some("complete".into()))
+        };
+        match &job.recipe.agent {
+            Agent::Gold => outcome.ending = given(job.instance.gold.as_ref())?,
+            Agent::None => outcome.ending = given(None)?,
+            Agent::Predictions(patches) => {
+                (outcome.ending, outcome.spent.unpriced) = (given(patches.get(&job.instance.id))?, true);
+            }
+            Agent::Command(peer) => {
+                let place = Place::claim(job, job.folder.join("agent"))?;
+                let ended = peer::work(job, &place, peer, &mut outcome.spent).await?;
+                hand_in(job, place, ended, outcome).await?;
+            }
+            Agent::Bogie(bogie) => {
+                let place = Place::claim(job, job.folder.join("agent"))?;
+                let ended = bogie::work(job, &place, bogie).await;
+                outcome.spent = spent(job);
+                hand_in(job, place, ended?, outcome).await?;
+            }
+        }
+    }
+    if job.recipe.grade {
+        let patch = std::fs::read_to_string(&file).map_err(Error::at(&file))?;
+        // Tests run on no change only where that is the question.
+        let is_tested = !patch.is_empty() || job.recipe.agent == Agent::None;
+        outcome.grade = Some(if is_tested { grade::grade(job, &patch).await? } else { Grade::default() });
+    }
+    Ok(())
+}
+
+/// Gives an agent a fresh copy and its task.
+async fn begin(job: &Job<'_>, place: &Place<'_>, actor: Actor) -> Result<()> {
+    place.reset(actor).await?;
+    place.chore("recording the start", &[], include_str!("../scripts/start.sh")).await?;
+    files::write(&place.private.join("task"), job.instance.task())
+}
+
+async fn hand_in(
+    job: &Job<'_>,
+    place: Place<'_>,
+    (ending, reason): Ended,
+    outcome: &mut Outcome,
+) -> Result<()> {
+    let (patch, refusal) = patch::take(&place).await?;
+    files::write(&job.folder.join(PATCH), job.without_keys(patch))?;
+    let ended = Outcome { ending: Some(ending), reason: refusal.or(reason), fault: None, ..outcome.clone() };
+    ended.store(&job.folder)?;
+    *outcome = ended;
+    let private = place.private.clone();
+    place.release().await;
+    // Each of these is as large as the repository, and the patch holds all that they could tell.
+    let scratch = format!("home/runs/{}/scratch", job.instance.id);
+    for bulk in ["start.git", "home/checkpoints-v1.git", "home/worktrees", &scratch] {
+        bogie_sandbox::Sandbox::discard(&private.join(bulk));
+    }
+    Ok(())
+}

@@ -1,0 +1,37 @@
+//! Takes an agent's changes out of its testbed.
+
+use crate::error::{Error, Result};
+use crate::files;
+use crate::outcome::PATCH;
+use crate::place::Place;
+
+const MOST_BYTES: u64 = 16 << 20;
+
+/// The patch, or else an empty one and why.
+pub(super) async fn take(place: &Place<'_>) -> Result<(String, Option<String>)> {
+    let file = place.private.join(PATCH);
+    // A prediction is JSON, so text in another encoding has to travel as a binary patch.
+    for attribute in ["!diff", "-diff"] {
+        let ran = place
+            .chore("taking the patch", &[("diff", attribute)], include_str!("../scripts/patch.sh"))
+            .await?;
+        if !ran.output.is_empty() {
+            files::write(&place.private.join("patch.log"), ran.output)?;
+        }
+        let is_small = file.metadata().is_ok_and(|found| found.len() <= MOST_BYTES);
+        let bytes = is_small.then(|| std::fs::read(&file)).transpose();
+        let bytes =
+            bytes.and_then(|bytes| std::fs::remove_file(&file).map(|()| bytes)).map_err(Error::at(&file))?;
+        match bytes.map(String::from_utf8) {
+            None => {
+                return Ok((
+                    String::new(),
+                    Some("its patch was larger than 16 MiB, and counts as empty".into()),
+                ));
+            }
+            Some(Ok(patch)) if !patch.contains('\0') => return Ok((patch, None)),
+            Some(_) => {}
+        }
+    }
+    Err(Error::failed("git made a patch that is not text"))
+}

@@ -1,0 +1,50 @@
+//! Runs another harness. Nothing is known of how it resumes, so one that was interrupted starts again.
+
+use std::time::Instant;
+
+use super::{Ended, begin};
+use crate::error::{Error, Result};
+use crate::outcome::Spent;
+use crate::place::{Actor, Place, quoted};
+use crate::recipe::Peer;
+use crate::run::Job;
+use crate::{files, trajectory};
+
+pub(super) async fn work(job: &Job<'_>, place: &Place<'_>, peer: &Peer, spent: &mut Spent) -> Result<Ended> {
+    begin(job, place, Actor::Peer).await?;
+    let task = place.inside("task");
+    let given = [
+        ("BENCH_TASK_FILE", Some(&task)),
+        ("BENCH_MODEL", peer.model.as_ref()),
+        ("BENCH_BASE_URL", peer.base_url.as_ref()),
+    ];
+    let exports =
+        given.into_iter().filter_map(|(name, value)| Some(format!("export {name}={}\n", quoted(value?))));
+    let script = format!(
+        "{}{}HOME=$(mktemp -d) && export HOME\nexec bash -c {} <\"$BENCH_TASK_FILE\"",
+        place.activation(),
+        exports.collect::<String>(),
+        quoted(&peer.command)
+    );
+    let began = Instant::now();
+    let ran = place.run(Actor::Peer, &script, job.recipe.timeout).await?;
+    (spent.unpriced, spent.seconds) = (true, began.elapsed().as_secs_f64());
+    files::write(&job.folder.join("agent.log"), &ran.output)?;
+    let story = trajectory::exchange(
+        &job.recipe.agent.name(),
+        &job.instance.task(),
+        &bogie_rail::clip(&ran.output, 1 << 20),
+    );
+    files::write_json(&job.folder.join("trajectory.json"), &story)?;
+    Ok(match ran.code {
+        Some(0) => ("complete".into(), None),
+        None => ("exhausted".into(), Some("the limit on time was reached (--timeout)".into())),
+        Some(125..=127) => {
+            let said = ran.last_words();
+            return Err(Error::failed(format!(
+                "the agent's command did not start: {said}; --show PATH lets it see more"
+            )));
+        }
+        Some(code) => ("failed".into(), Some(format!("it exited with {code}: {}", ran.last_words()))),
+    })
+}

@@ -1,0 +1,99 @@
+//! SWE-bench's rules for what a test log proves.
+
+use lazy_regex::{Regex, regex};
+use serde::{Deserialize, Serialize};
+
+use super::logs::{Format, Results, Status};
+
+pub(super) const START: &str = ">>>>> Start Test Output";
+pub(super) const END: &str = ">>>>> End Test Output";
+pub(super) const EXIT: &str = ">>>>> Test Exit Code";
+
+/// The listed tests of one kind, by whether they did as they must.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub(crate) struct Tally {
+    pub success: Vec<String>,
+    pub failure: Vec<String>,
+}
+
+pub(super) fn exit_code(log: &str) -> Option<i32> {
+    log.rsplit_once(&format!("{EXIT}: "))?.1.lines().next()?.trim().parse().ok()
+}
+
+/// The results in a log, unless it cannot be believed.
+pub(super) fn results(format: Format, log: &str) -> Option<Results> {
+    let log = log.replace("\r\n", "\n").replace('\r', "\n");
+    let mut results = format.parse(log.split_once(START)?.1.split_once(END)?.0);
+    if results.is_empty() {
+        results = format.parse(&log);
+    }
+    // A patch can print passes, but it does not so easily change the runner's exit code.
+    let is_explained = exit_code(&log).is_none_or(|code| code == 0)
+        || results.values().any(|status| matches!(status, Status::Failed | Status::Error));
+    (is_explained && !results.is_empty()).then_some(results)
+}
+
+/// Sorts `tests` by whether their status is `good`. A test that the log lacks has none.
+pub(super) fn tally(tests: &[String], results: &Results, good: impl Fn(Option<Status>) -> bool) -> Tally {
+    let (success, failure) = tests.iter().cloned().partition(|test| good(status(test, results)));
+    Tally { success, failure }
+}
+
+/// Some listed names stop inside their parameters. Such a name stands for all that begin so, if they agree.
+fn status(test: &str, results: &Results) -> Option<Status> {
+    let mut alike = results.range(test.to_owned()..).take_while(|(name, _)| name.starts_with(test));
+    let (name, first) = alike.next()?;
+    let is_cut = test.matches('[').count() > test.matches(']').count();
+    (name == test
+        || (is_cut && alike.all(|(_, other)| (*other == Status::Passed) == (*first == Status::Passed))))
+    .then_some(*first)
+}
+
+/// What in a log suggests that the patch is not to blame, and whether only the machine could be.
+pub(super) fn suspicion(log: &str) -> Option<(&'static str, bool)> {
+    let signs: [(&str, bool, &Regex); 7] = [
+        ("disk_full", true, regex!("No space left on device")),
+        (
+            "display_unavailable",
+            true,
+            regex!("cannot open display|Missing X server|unable to open X display"),
+        ),
+        ("out_of_memory", true, regex!("(?m)Cannot allocate memory|OutOfMemoryError|^Killed$")),
+        (
+            "container_unavailable",
+            true,
+            regex!("Error response from daemon|Cannot connect to the Docker daemon"),
+        ),
+        ("network_unreachable", true, regex!("Could not resolve host|Temporary failure in name resolution")),
+        ("missing_module", false, regex!("Cannot find module|MODULE_NOT_FOUND|ModuleNotFoundError")),
+        ("no_tests_collected", false, regex!("no tests ran|collected 0 items")),
+    ];
+    signs
+        .into_iter()
+        .find(|(.., sign)| sign.is_match(log))
+        .map(|(reason, is_machine, _)| (reason, is_machine))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_name_that_is_cut_short_counts_only_if_its_matches_agree() {
+        let results =
+            Format::PytestV2.parse("PASSED a[x 1]\nXFAIL a[x 2]\nPASSED b[x 1]\nFAILED b[x 2]\nPASSED cd");
+        assert_eq!(
+            ["a[x", "b[x", "c"].map(|test| status(test, &results)),
+            [Some(Status::Passed), None, None]
+        );
+    }
+
+    #[test]
+    fn passes_with_a_failing_exit_code_are_not_believed() {
+        let believed = |body: &str, code| {
+            results(Format::Pytest, &format!("{START}\n{body}\n{END}\n{EXIT}: {code}\n")).is_some()
+        };
+        assert!(believed("PASSED a", 0) && believed("PASSED a\nFAILED b", 1));
+        assert!(!believed(&format!("PASSED a\n{EXIT}: 0"), 1) && !believed("nothing", 0));
+    }
+}

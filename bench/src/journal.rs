@@ -1,0 +1,76 @@
+//! Reads the journal of a Bogie run, which another process may still be writing.
+
+use std::fs::File;
+use std::io::{BufRead, BufReader, Seek, SeekFrom};
+use std::path::{Path, PathBuf};
+use std::time::Duration;
+
+use bogie_rail::{Event, Record, State, Status};
+
+/// What a run has recorded so far.
+#[derive(Default)]
+pub(crate) struct Journal {
+    folder: PathBuf,
+    offset: u64,
+    last_at: Option<u64>,
+    last_failure: Option<String>,
+    pub state: State,
+    /// The time for which a process had the run.
+    pub active: Duration,
+}
+
+impl Journal {
+    /// The journal in a run's folder. One that is missing is empty.
+    pub fn read(folder: &Path, each: impl FnMut(&Record)) -> Self {
+        let mut journal = Self { folder: folder.into(), ..Self::default() };
+        journal.catch_up(each);
+        journal
+    }
+
+    pub fn catch_up(&mut self, mut each: impl FnMut(&Record)) {
+        let Ok(mut file) = File::open(self.folder.join("journal.jsonl")).map(BufReader::new) else { return };
+        let mut line = Vec::new();
+        let Ok(_) = file.seek(SeekFrom::Start(self.offset)) else { return };
+        while file.read_until(b'\n', &mut line).is_ok() && line.ends_with(b"\n") {
+            self.offset += line.len() as u64;
+            if let Ok(record) = serde_json::from_slice(&line) {
+                self.apply(&record);
+                each(&record);
+            }
+            line.clear();
+        }
+    }
+
+    fn apply(&mut self, record: &Record) {
+        self.state.apply(&record.event);
+        let since =
+            self.last_at.replace(record.at).map(|last| Duration::from_millis(record.at.saturating_sub(last)));
+        match &record.event {
+            Event::Opened { .. } => return self.last_failure = None,
+            Event::RequestFailed { reason, .. } => self.last_failure = Some(reason.clone()),
+            Event::Requested { .. } => self.last_failure = None,
+            _ => {}
+        }
+        self.active += since.unwrap_or_default();
+    }
+
+    /// Whether there is a run to resume.
+    pub fn has_begun(&self) -> bool {
+        self.state.user_messages() > 0
+    }
+
+    /// The folders of the agents that the run started.
+    pub fn agents(&self) -> Vec<PathBuf> {
+        let entries = std::fs::read_dir(self.folder.join("agents")).into_iter().flatten().flatten();
+        let mut folders: Vec<_> = entries.map(|entry| entry.path()).collect();
+        folders.sort();
+        folders
+    }
+
+    /// Why the provider gave up on this agent or one below it, if it did.
+    pub fn outage(&self) -> Option<String> {
+        let failed = self.state.ending().is_some_and(|ending| ending.status == Status::Failed);
+        let own = self.last_failure.clone().filter(|_| failed);
+        own.or_else(|| self.agents().iter().find_map(|agent| Self::read(agent, |_| {}).outage()))
+    }
+}

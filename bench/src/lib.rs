@@ -1,0 +1,31 @@
+//! SWE-bench style suites for any coding agent.
+//!
+//! A [`Suite`] and a [`Recipe`] make a [`Bench`], which runs each attempt's agent as a child process, grades its
+//! patch on a fresh copy, and stores the result. A [`Report`] is derived from what is stored.
+//!
+//! The program must call [`bogie_sandbox::init`] first in `main`.
+
+mod attempt;
+mod error;
+mod files;
+mod grade;
+mod journal;
+mod official;
+mod out;
+mod outcome;
+mod place;
+mod recipe;
+mod report;
+mod run;
+mod suite;
+mod trajectory;
+
+pub use error::Error;
+// For the `bogie` command alone.
+#[doc(hidden)]
+pub use place::confine;
+pub use recipe::{Agent, Bogie, Env, Manifest, Peer, Recipe};
+pub use report::Report;
+pub use run::{Bench, Finished, Machine, Pace, Progress, Stop};
+pub use suite::{Selection, Suite};
+pub use trajectory::trajectory;

@@ -1,0 +1,97 @@
+//! A run's results in SWE-bench's own files: predictions, a report for each instance, and the summary.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::path::Path;
+
+use serde_json::{Value, json};
+
+use crate::error::{Error, Result};
+use crate::files;
+use crate::grade::{Tally, Verdict};
+use crate::outcome::{self, Outcome, PATCH};
+use crate::recipe::Manifest;
+
+const KINDS: [&str; 8] = [
+    "submitted",
+    "completed",
+    "resolved",
+    "unresolved",
+    "infra_failure",
+    "ambiguous_failure",
+    "empty_patch",
+    "error",
+];
+
+/// Writes `predictions.jsonl` and `report.json`. Those of a later repeat have its number before their ending.
+pub(crate) fn publish(out: &Path, manifest: &Manifest) -> Result<()> {
+    for repeat in 1..=manifest.recipe.repeats {
+        let (mut predictions, mut reasons) = (String::new(), BTreeMap::new());
+        let mut ids =
+            BTreeMap::from_iter(KINDS.into_iter().chain(["incomplete"]).map(|kind| (kind, BTreeSet::new())));
+        for id in &manifest.suite.only {
+            let folder = outcome::folder(out, id, repeat);
+            let outcome = Outcome::load(&folder)?;
+            let mut kinds = vec![if outcome.ending.is_some() { "submitted" } else { "incomplete" }];
+            if outcome.ending.is_some() {
+                let file = folder.join(PATCH);
+                let patch = std::fs::read_to_string(&file).map_err(Error::at(&file))?;
+                let name = manifest.recipe.agent.name();
+                predictions += &format!(
+                    "{}\n",
+                    json!({"instance_id": id, "model_name_or_path": name, "model_patch": patch})
+                );
+                kinds.extend::<&[_]>(match outcome.verdict() {
+                    Some(Verdict::Resolved) => &["completed", "resolved"],
+                    _ if patch.is_empty() => &["empty_patch"],
+                    Some(Verdict::Unresolved | Verdict::NoResults) => &["completed", "unresolved"],
+                    Some(_) => &["error"],
+                    None => &[],
+                });
+            }
+            let suspicion =
+                outcome.grade.and_then(|grade| grade.suspicion).filter(|_| !kinds.contains(&"empty_patch"));
+            kinds.extend(outcome.fault.as_ref().map(|_| "error"));
+            if let Some((reason, is_machine)) = outcome.fault.map(|fault| (fault, true)).or(suspicion) {
+                kinds.push(if is_machine { "infra_failure" } else { "ambiguous_failure" });
+                reasons.insert(id, reason);
+            }
+            kinds.into_iter().for_each(|kind| ids.entry(kind).or_default().extend([id]));
+        }
+        let mut summary = json!({"total_instances": manifest.suite.only.len()});
+        KINDS.iter().for_each(|kind| summary[format!("{kind}_instances")] = ids[kind].len().into());
+        ids.iter().for_each(|(kind, ids)| summary[format!("{kind}_ids")] = json!(ids));
+        (summary["failure_reasons"], summary["schema_version"]) = (json!(reasons), 2.into());
+        let number = if repeat == 1 { String::new() } else { format!(".{repeat}") };
+        update(&out.join(format!("predictions{number}.jsonl")), &predictions)?;
+        update(&out.join(format!("report{number}.json")), &format!("{summary:#}\n"))?;
+    }
+    Ok(())
+}
+
+/// Leaves a file alone if it is right, so that a finished run can be read where it cannot be written.
+fn update(path: &Path, text: &str) -> Result<()> {
+    if std::fs::read(path).is_ok_and(|old| old == text.as_bytes()) {
+        Ok(())
+    } else {
+        files::write(path, text)
+    }
+}
+
+pub(crate) fn instance_report(id: &str, outcome: &Outcome) -> Value {
+    let tested = outcome
+        .grade
+        .as_ref()
+        .filter(|grade| matches!(grade.verdict, Verdict::Resolved | Verdict::Unresolved));
+    let mut report = json!({
+        "patch_is_None": outcome.ending.is_none(),
+        "patch_exists": outcome.ending.is_some(),
+        "patch_successfully_applied": tested.is_some(),
+        "resolved": outcome.verdict() == Some(Verdict::Resolved),
+        "infra_failure": outcome.fault.is_some(),
+    });
+    if let Some(grade) = tested {
+        let none = Tally::default();
+        report["tests_status"] = json!({"FAIL_TO_PASS": grade.fail_to_pass, "PASS_TO_PASS": grade.pass_to_pass, "FAIL_TO_FAIL": none, "PASS_TO_FAIL": none});
+    }
+    json!({id: report})
+}

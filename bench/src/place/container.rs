@@ -1,0 +1,160 @@
+//! Testbeds in an instance's own image, through the `docker` or `podman` command.
+//!
+//! A container runs only during a step, and only while this process holds its standard input, so that a
+//! `kill -9` stops the agent too. Its files last until it is removed.
+
+use std::os::fd::AsFd;
+use std::os::unix::ffi::OsStrExt;
+use std::path::{Path, PathBuf};
+use std::process::Stdio;
+use std::time::Duration;
+
+use bogie_sandbox::{Policy, Sandbox};
+use tokio::io::AsyncReadExt;
+use tokio::process::Command;
+
+use super::{Actor, Place, Ran, drain, quoted};
+use crate::error::{Error, Result};
+use crate::files;
+use crate::recipe::Env;
+use crate::run::Job;
+
+pub(super) const TESTBED: &str = "/testbed";
+pub(super) const PRIVATE: &str = "/bench";
+pub(super) const EXECUTABLE: &str = "/usr/local/bin/bogie";
+
+/// Runs the script in `$1`. The private folder is root's meanwhile, and its owner's again afterwards.
+const AS_ROOT: &str = r#"owner=$(stat -c %u:%g /bench)
+find /bench -mindepth 1 ! -user 0 -exec chown -h 0:0 {} +
+bash -c "$1"
+code=$?
+[ "$owner" = 0:0 ] || chown -hR "$owner" /bench
+exit $code"#;
+
+pub(super) struct Container {
+    env: Env,
+    name: String,
+    private: PathBuf,
+}
+
+fn engine(env: Env) -> Command {
+    let mut command = Command::new(if env == Env::Docker { "docker" } else { "podman" });
+    // Ctrl-C is for this process to handle.
+    command.stdin(Stdio::null()).process_group(0);
+    command
+}
+
+/// Has the engine do something, or gives its complaint.
+async fn ask(env: Env, arguments: &[&str]) -> Result<(), String> {
+    let mut command = engine(env);
+    let name = format!("`{} {}`", command.as_std().get_program().display(), arguments[0]);
+    match command.args(arguments).kill_on_drop(true).output().await {
+        Ok(done) if done.status.success() => Ok(()),
+        Ok(done) => {
+            let ran = Ran { code: None, output: String::from_utf8_lossy(&done.stderr).into() };
+            Err(format!("{name} failed: {}", ran.last_words()))
+        }
+        Err(error) => Err(format!("cannot run {name}: {error}")),
+    }
+}
+
+pub(crate) async fn check_engine(env: Env) -> Result<()> {
+    ask(env, &["info"]).await.map_err(Error::Refused)
+}
+
+impl Container {
+    pub fn new(env: Env, private: &Path) -> Self {
+        let name = format!("bogie-bench-{:.16}", files::digest(private.as_os_str().as_bytes()));
+        Self { env, name, private: private.into() }
+    }
+
+    pub async fn exists(&self) -> bool {
+        ask(self.env, &["container", "inspect", &self.name]).await.is_ok()
+    }
+
+    pub async fn remove(&self) {
+        self.stop().await;
+        let _there_was_none = ask(self.env, &["rm", "--force", "--volumes", &self.name]).await;
+    }
+
+    async fn stop(&self) {
+        let _it_was_not_running = ask(self.env, &["stop", "-t", "0", &self.name]).await;
+    }
+
+    pub async fn create(&self, job: &Job<'_>, actor: Actor) -> Result<()> {
+        self.remove().await;
+        let mut mounts = vec![format!("{}:{PRIVATE}", self.private.display())];
+        let mut arguments = vec!["create", "--interactive", "--name", &self.name, "--label", "bogie-bench"];
+        arguments.extend(["--user", "0", "--security-opt", "label=disable", "--entrypoint", "sh"]);
+        if actor != Actor::Tests {
+            mounts.push(format!("{}:{EXECUTABLE}:ro", job.machine.portable.display()));
+            mounts.extend(job.recipe.show.iter().map(|path| format!("{0}:{0}:ro", path.display())));
+            if job.recipe.base_url().is_some_and(|url| {
+                url.host_str()
+                    .is_some_and(|host| ["localhost", "[::1]"].contains(&host) || host.starts_with("127."))
+            }) {
+                arguments.extend(["--network", "host"]);
+            }
+        }
+        arguments.extend(mounts.iter().flat_map(|mount| ["--volume", mount]));
+        arguments.extend([&job.instance.image, "-c", "echo; exec cat"]);
+        ask(self.env, &arguments).await.map_err(Error::Failed)
+    }
+
+    pub async fn run(&self, place: &Place<'_>, actor: Actor, script: &str, timeout: Duration) -> Result<Ran> {
+        let mut script = script.to_owned();
+        if actor == Actor::Peer {
+            let policy = serde_json::to_string(&place.policy(actor)).map_err(Error::failed)?;
+            script = format!("exec {EXECUTABLE} bench confine {} {}", quoted(&policy), quoted(&script));
+        }
+        self.stop().await;
+        let mut start = engine(self.env);
+        start.args(["start", "--attach", "--interactive", &self.name]);
+        let mut life = start
+            .stdin(Stdio::piped())
+            .stdout(Stdio::piped())
+            .stderr(Stdio::piped())
+            .spawn()
+            .map_err(Error::failed)?;
+        let is_up = match life.stdout.as_mut() {
+            Some(greeting) => greeting.read_u8().await.is_ok(),
+            None => false,
+        };
+        if !is_up {
+            let said = life.wait_with_output().await.map_err(Error::failed)?.stderr;
+            return Err(Error::failed(format!(
+                "the container did not start: {}",
+                String::from_utf8_lossy(&said).trim()
+            )));
+        }
+
+        let mut exec = engine(self.env);
+        exec.args(["exec", "--workdir", TESTBED]);
+        let keys = place.job.recipe.keys.iter().filter(|_| matches!(actor, Actor::Bogie | Actor::Peer));
+        exec.args(keys.flat_map(|name| ["--env", name]))
+            .args([&self.name, "bash", "-c", AS_ROOT, "-", &script]);
+        let (reader, writer) = std::io::pipe().map_err(Error::failed)?;
+        let child =
+            writer.try_clone().and_then(|copy| exec.stdout(copy).stderr(writer).kill_on_drop(true).spawn());
+        drop(exec);
+        let work = async {
+            let status = tokio::time::timeout(timeout, async { child?.wait().await }).await.ok().transpose();
+            life.wait().await?;
+            std::io::Result::Ok(status?.map(|status| status.code().unwrap_or(128)))
+        };
+        let (code, output) = tokio::join!(work, drain(reader));
+        Ok(Ran { code: code.map_err(Error::failed)?, output: output? })
+    }
+}
+
+/// The part of a confined step that runs inside a container. Returns the script's exit code.
+pub async fn confine(policy: &str, script: &str) -> Result<i32> {
+    let policy: Policy = serde_json::from_str(policy).map_err(Error::refused)?;
+    let sandbox = Sandbox::start(&policy).await.map_err(Error::failed)?;
+    let output = std::io::stdout();
+    let child =
+        sandbox.spawn(&["bash", "-c", script], [None, Some(output.as_fd()), Some(output.as_fd())]).await;
+    let code = async { child?.wait().await }.await;
+    sandbox.close().await;
+    code.map_err(Error::failed)
+}

@@ -1,0 +1,227 @@
+//! Where an attempt's commands run. Both kinds of place take the same shell scripts.
+
+mod container;
+mod local;
+mod sight;
+
+use std::io::PipeReader;
+use std::path::{Path, PathBuf};
+use std::time::Duration;
+
+use bogie_sandbox::Policy;
+use tokio::io::AsyncReadExt;
+use tokio::net::unix::pipe;
+
+use crate::error::{Error, Result};
+use crate::recipe::Env;
+use crate::run::Job;
+use container::Container;
+pub(crate) use container::check_engine;
+pub use container::confine;
+use local::Slot;
+
+/// For fetching, setting up and the other steps that are not the agent's.
+const CHORE_TIME: Duration = Duration::from_secs(3600);
+const OUTPUT_BYTES: u64 = 128 << 20;
+
+/// A copy of an instance's repository, and a folder beside it that only the benchmark's own steps use.
+pub(crate) struct Place<'a> {
+    job: &'a Job<'a>,
+    kind: Kind,
+    /// That folder, as this process names it.
+    pub private: PathBuf,
+}
+
+enum Kind {
+    Local(Slot),
+    Container(Container),
+}
+
+/// Whose code a script runs.
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) enum Actor {
+    /// The benchmark's, or the suite's set-up. It gets no key.
+    Bench,
+    /// Bogie, which confines its own tools.
+    Bogie,
+    /// Another harness, which is confined as a whole.
+    Peer,
+    /// The patched repository.
+    Tests,
+}
+
+pub(crate) struct Ran {
+    /// There is none if time ran out.
+    pub code: Option<i32>,
+    pub output: String,
+}
+
+impl Ran {
+    /// The end of its output, for an error.
+    pub fn last_words(&self) -> String {
+        let lines: Vec<_> =
+            self.output.lines().rev().filter(|line| !line.trim().is_empty()).take(3).collect();
+        bogie_rail::clip(&lines.into_iter().rev().collect::<Vec<_>>().join(" / "), 600).into()
+    }
+
+    fn needed(self, what: &str) -> Result<Self> {
+        match self.code {
+            Some(0) => Ok(self),
+            Some(code) => {
+                Err(Error::failed(format!("{what} failed with exit code {code}: {}", self.last_words())))
+            }
+            None => Err(Error::failed(format!("{what} took more than an hour"))),
+        }
+    }
+}
+
+impl<'a> Place<'a> {
+    /// The place that goes with `private`: as an earlier process left it, or else yet to be [reset](Self::reset).
+    pub fn claim(job: &'a Job<'a>, private: PathBuf) -> Result<Self> {
+        let kind = match job.recipe.env {
+            Env::Local => Kind::Local(Slot::claim(job, &private)?),
+            env => Kind::Container(Container::new(env, &private)),
+        };
+        Ok(Self { job, kind, private })
+    }
+
+    /// Whether it still holds what was last done there for `private`.
+    pub async fn is_intact(&self) -> bool {
+        match &self.kind {
+            Kind::Local(slot) => slot.is_intact,
+            Kind::Container(container) => container.exists().await,
+        }
+    }
+
+    /// Makes it a fresh copy. An agent's has no later history.
+    pub async fn reset(&self, actor: Actor) -> Result<()> {
+        std::fs::create_dir_all(&self.private).map_err(Error::at(&self.private))?;
+        match &self.kind {
+            Kind::Local(slot) => slot.reset(self).await,
+            Kind::Container(container) => {
+                container.create(self.job, actor).await?;
+                if actor != Actor::Tests {
+                    self.chore("clearing the history", &[], include_str!("../scripts/forget.sh")).await?;
+                }
+                Ok(())
+            }
+        }
+    }
+
+    /// Gives it up, with all that is in it.
+    pub async fn release(self) {
+        match self.kind {
+            Kind::Local(slot) => slot.release().await,
+            Kind::Container(container) => container.remove().await,
+        }
+    }
+
+    /// A path in the private folder, as scripts name it.
+    pub fn inside(&self, path: &str) -> String {
+        match self.kind {
+            Kind::Local(_) => self.private.join(path),
+            Kind::Container(_) => Path::new(container::PRIVATE).join(path),
+        }
+        .display()
+        .to_string()
+    }
+
+    /// Bogie's executable, as scripts name it.
+    pub fn bogie(&self) -> String {
+        match self.kind {
+            Kind::Local(_) => self.job.machine.executable.display().to_string(),
+            Kind::Container(_) => container::EXECUTABLE.into(),
+        }
+    }
+
+    /// What an agent's commands may do here.
+    pub fn policy(&self, actor: Actor) -> Policy {
+        let mut policy = match &self.kind {
+            Kind::Local(slot) => sight::narrowed(slot.policy(), self.job, actor),
+            Kind::Container(_) => Policy::new(container::TESTBED.into(), "/tmp/bench".into()),
+        };
+        let recipe = self.job.recipe;
+        (policy.enforce, policy.secret_env) = (recipe.sandbox, self.job.secrets());
+        match actor {
+            Actor::Tests => policy.visible.push(self.inside("").into()),
+            _ => policy.hide.push(globset::escape(&self.inside(""))),
+        }
+        if actor == Actor::Peer {
+            let endpoint = recipe
+                .base_url()
+                .and_then(|url| Some(format!("{}:{}", url.host_str()?, url.port_or_known_default()?)));
+            policy.allow_hosts = recipe.hosts.iter().cloned().chain(endpoint).collect();
+            policy.visible.push(self.inside("task").into());
+            policy.secret_env.retain(|name| !recipe.keys.contains(name));
+            policy.pass_env.clone_from(&recipe.keys);
+        }
+        policy
+    }
+
+    /// Runs a script in the testbed. Nothing that it starts outlives it, or this process.
+    pub async fn run(&self, actor: Actor, script: &str, timeout: Duration) -> Result<Ran> {
+        let mut ran = match &self.kind {
+            Kind::Local(slot) => slot.run(self, actor, script, timeout).await?,
+            Kind::Container(container) => container.run(self, actor, script, timeout).await?,
+        };
+        ran.output = self.job.without_keys(ran.output);
+        Ok(ran)
+    }
+
+    /// Runs one of the benchmark's own scripts with these variables, whatever comes of it.
+    pub async fn step(&self, variables: &[(&str, &str)], script: &str) -> Result<Ran> {
+        let private = self.inside("");
+        let set = variables
+            .iter()
+            .chain([&("private", private.trim_end_matches('/'))])
+            .map(|(name, value)| format!("{name}={}\n", quoted(value)))
+            .collect::<String>();
+        self.run(Actor::Bench, &format!("{}{set}{script}", include_str!("../scripts/prelude.sh")), CHORE_TIME)
+            .await
+    }
+
+    /// Like [`step`](Self::step), for one that must succeed.
+    pub async fn chore(&self, what: &str, variables: &[(&str, &str)], script: &str) -> Result<Ran> {
+        self.step(variables, script).await?.needed(what)
+    }
+
+    /// The line that enters the Python environment of an official image.
+    pub fn conda(&self) -> &'static str {
+        match self.kind {
+            Kind::Local(_) => "",
+            Kind::Container(_) => {
+                "if [[ -d /opt/miniconda3/envs/testbed ]]; then . /opt/miniconda3/bin/activate testbed; fi\n"
+            }
+        }
+    }
+
+    /// The lines with which an agent gets the instance's own tools.
+    pub fn activation(&self) -> String {
+        // Only variables are expanded: these lines run outside the sandbox.
+        let export = |(name, value): (String, String)| {
+            let parts =
+                lazy_regex::regex_replace_all!(r"\$\{?(\w+)\}?|[^$]+|\$", &value, |all, variable: &str| {
+                    if variable.is_empty() { quoted(all) } else { format!("\"${variable}\"") }
+                });
+            format!("export {name}={parts}\n")
+        };
+        self.conda().to_owned()
+            + &self.job.instance.search_paths().into_iter().map(export).collect::<String>()
+    }
+}
+
+/// `text` as one word of a shell.
+pub(crate) fn quoted(text: &str) -> String {
+    shlex::Quoter::new().allow_nul(true).quote(text).unwrap_or_default().into()
+}
+
+/// All that is written to a pipe until it closes, of which only so much is kept.
+async fn drain(reader: PipeReader) -> Result<String> {
+    let read = async {
+        let (mut reader, mut bytes) = (pipe::Receiver::from_owned_fd(reader.into())?, Vec::new());
+        (&mut reader).take(OUTPUT_BYTES).read_to_end(&mut bytes).await?;
+        tokio::io::copy(&mut reader, &mut tokio::io::sink()).await?;
+        std::io::Result::Ok(String::from_utf8_lossy(&bytes).into())
+    };
+    read.await.map_err(Error::failed)
+}

@@ -1,0 +1,290 @@
+//! Everything that decides a run's results. Stored with its suite, it is the run's manifest.
+
+use std::collections::BTreeMap;
+use std::path::{Path, PathBuf};
+use std::str::FromStr;
+use std::time::Duration;
+
+use bogie_rail::Usd;
+use serde::{Deserialize, Serialize};
+use serde_json::{Value, json};
+
+use crate::error::{Error, Result};
+use crate::files;
+use crate::suite::{self, Selection};
+
+/// How each instance is attempted and graded.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct Recipe {
+    /// Where the work is done.
+    pub env: Env,
+    /// What does it.
+    pub agent: Agent,
+    /// How often each instance is attempted.
+    pub repeats: u32,
+    /// The agent's time for one attempt.
+    #[serde(with = "humantime_serde")]
+    pub timeout: Duration,
+    /// The time for one instance's tests.
+    #[serde(with = "humantime_serde")]
+    pub test_timeout: Duration,
+    /// Whether patches are graded.
+    pub grade: bool,
+    /// Whether the kernel confines the agent and the tests.
+    pub sandbox: bool,
+    /// Hosts that the agent's commands may reach.
+    pub hosts: Vec<String>,
+    /// Paths that the agent may read besides the system's folders and the toolchains on `PATH`.
+    pub show: Vec<PathBuf>,
+    /// The variables with the agent's keys.
+    pub keys: Vec<String>,
+}
+
+impl Recipe {
+    /// One confined, graded attempt on this machine, with an hour for the agent and half of one for the tests.
+    pub fn new(agent: Agent) -> Self {
+        Self {
+            env: Env::Local,
+            agent,
+            repeats: 1,
+            timeout: Duration::from_secs(3600),
+            test_timeout: Duration::from_secs(1800),
+            grade: true,
+            sandbox: true,
+            hosts: Vec::new(),
+            show: Vec::new(),
+            keys: Vec::new(),
+        }
+    }
+
+    pub(crate) fn bogie(&self) -> Option<&Bogie> {
+        match &self.agent {
+            Agent::Bogie(bogie) => Some(bogie),
+            _ => None,
+        }
+    }
+
+    /// The address of the model, if it is not the provider's own.
+    pub(crate) fn base_url(&self) -> Option<reqwest::Url> {
+        match &self.agent {
+            Agent::Bogie(bogie) => bogie.base_url.as_ref()?.parse().ok(),
+            Agent::Command(peer) => peer.base_url.as_ref()?.parse().ok(),
+            _ => None,
+        }
+    }
+
+    pub(crate) fn check(&self) -> Result<()> {
+        let is_variable = |name: &String| lazy_regex::regex_is_match!(r"^[A-Za-z_]\w*$", name);
+        let is_inside = |path: &String| {
+            Path::new(path).components().all(|part| matches!(part, std::path::Component::Normal(_)))
+        };
+        let faults = [
+            (!(1..=1000).contains(&self.repeats), "--repeats must be from 1 to 1000"),
+            (self.timeout.is_zero() || self.test_timeout.is_zero(), "a timeout must be more than 0"),
+            (!self.keys.iter().all(is_variable), "--agent-key takes the name of a variable, not its value"),
+            (
+                self.bogie().is_some_and(|bogie| !bogie.files.keys().all(is_inside)),
+                "the agent's files must have relative paths",
+            ),
+            (
+                matches!(&self.agent, Agent::Command(peer) if peer.command.trim().is_empty()),
+                "--agent is empty",
+            ),
+        ];
+        if let Some((_, cause)) = faults.into_iter().find(|(is_so, _)| *is_so) {
+            return Err(Error::refused(cause));
+        }
+        if let Some(unset) = self.keys.iter().find(|name| std::env::var_os(name).is_none()) {
+            return Err(Error::refused(format!("the agent's key, {unset}, is not set")));
+        }
+        self.show.iter().try_for_each(|path| path.metadata().map(drop).map_err(Error::in_file(path)))
+    }
+}
+
+/// Where an instance is worked on and tested.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case", try_from = "String")]
+#[non_exhaustive]
+pub enum Env {
+    /// On this machine, in the sandbox.
+    Local,
+    /// In the instance's image, under Docker.
+    Docker,
+    /// The same, under Podman.
+    Podman,
+}
+
+impl FromStr for Env {
+    type Err = String;
+
+    fn from_str(name: &str) -> Result<Self, String> {
+        match &*name.to_lowercase() {
+            "local" => Ok(Self::Local),
+            "docker" => Ok(Self::Docker),
+            "podman" => Ok(Self::Podman),
+            _ => Err(format!(
+                "unknown environment `{name}`; {}",
+                bogie_rail::suggest(name, ["local", "docker", "podman"])
+            )),
+        }
+    }
+}
+
+impl TryFrom<String> for Env {
+    type Error = String;
+
+    fn try_from(name: String) -> Result<Self, String> {
+        name.parse()
+    }
+}
+
+/// What makes the patches.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+#[non_exhaustive]
+pub enum Agent {
+    /// Each record's own patch, to show that the instance can be resolved.
+    Gold,
+    /// No change, to show that it is not resolved already.
+    None,
+    /// Patches that were made elsewhere, by instance.
+    Predictions(BTreeMap<String, String>),
+    /// Any other harness.
+    Command(Peer),
+    /// Bogie.
+    Bogie(Box<Bogie>),
+}
+
+impl Agent {
+    /// The patches for `suite` in a file of SWE-bench predictions.
+    pub fn predictions(file: &Path, suite: &suite::Suite) -> Result<Self> {
+        let mut patches = suite::predictions(file)?;
+        patches.retain(|id, _| suite.selection.only.contains(id));
+        match patches.is_empty() {
+            true => Err(Error::in_file(file)("it has no prediction for any of the chosen instances")),
+            false => Ok(Self::Predictions(patches)),
+        }
+    }
+
+    pub(crate) fn model(&self) -> Option<&str> {
+        match self {
+            Self::Bogie(bogie) => Some(&bogie.model),
+            Self::Command(peer) => peer.model.as_deref(),
+            _ => None,
+        }
+    }
+
+    /// For `model_name_or_path`, and for people.
+    pub(crate) fn name(&self) -> String {
+        let harness = match self {
+            Self::Gold => "gold",
+            Self::None => "none",
+            Self::Predictions(_) => "predictions",
+            Self::Command(_) => "command",
+            Self::Bogie(_) => "bogie",
+        };
+        self.model().map_or(harness.into(), |model| format!("{harness}/{model}"))
+    }
+}
+
+/// A shell command that works in its current folder on the task that it reads.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct Peer {
+    /// The command.
+    pub command: String,
+    /// The model that it is told to use.
+    pub model: Option<String>,
+    /// The model's address, which it may reach.
+    pub base_url: Option<String>,
+}
+
+/// One configuration of Bogie.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct Bogie {
+    /// What its home holds at the start, by relative path. The next four fields repeat its `config.toml`.
+    pub files: BTreeMap<String, String>,
+    /// `PROVIDER/NAME`.
+    pub model: String,
+    /// The model's address.
+    pub base_url: Option<String>,
+    /// The most tokens for one attempt.
+    pub max_tokens: Option<u64>,
+    /// The most that one attempt may cost.
+    pub max_cost: Option<Usd>,
+    /// A built-in flow's name, or a path among the files.
+    pub flow: Option<String>,
+    /// The words after the flow's task.
+    pub arguments: Vec<String>,
+    /// The exported lessons to start from, if attempts are to recall any.
+    pub lessons: Option<Vec<Value>>,
+}
+
+/// What is needed to repeat a run.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct Manifest {
+    pub(crate) version: String,
+    /// The suite, with each chosen id and a dataset's commit.
+    pub suite: Selection,
+    pub(crate) records: String,
+    /// The rest.
+    #[serde(flatten)]
+    pub recipe: Recipe,
+}
+
+impl Manifest {
+    /// The name of its file.
+    pub const FILE: &str = "manifest.json";
+
+    /// The manifest in `file`.
+    pub fn read(file: &Path) -> Result<Self> {
+        files::load(file)?.ok_or_else(|| Error::in_file(file)("there is no such file"))
+    }
+
+    /// Refuses a suite that has changed since this was written.
+    pub fn check_suite(&self, suite: &suite::Suite) -> Result<()> {
+        match suite.digest() == self.records {
+            true => Ok(()),
+            false => Err(Error::refused(format!(
+                "the records in {} have changed since the manifest",
+                self.suite.source
+            ))),
+        }
+    }
+
+    /// The first thing in which two runs differ that could change a result. Where the suite lies is none.
+    pub(crate) fn difference(&self, other: &Self) -> Option<String> {
+        let [ours, theirs] = [self, other].map(|manifest| {
+            let Self { version, suite, records, recipe } = manifest;
+            json!({"version": version, "instances": suite.only, "records": records, "recipe": recipe})
+        });
+        difference("", &ours, &theirs)
+    }
+}
+
+fn difference(key: &str, was: &Value, is: &Value) -> Option<String> {
+    match (was, is) {
+        _ if was == is => None,
+        (Value::Object(old), Value::Object(new)) if old.keys().any(|key| new.contains_key(key)) => {
+            old.keys().chain(new.keys()).find_map(|key| difference(key, &was[key], &is[key]))
+        }
+        _ if was.to_string().len() + is.to_string().len() < 160 && key != "records" => {
+            Some(format!("`{key}` was {was} and is now {is}"))
+        }
+        (Value::String(old), Value::String(new)) if old.contains('\n') => {
+            let lacking = |from: &str, other: &str| {
+                from.lines()
+                    .find(|line| !other.lines().any(|same| same == *line))
+                    .map(|line| bogie_rail::clip(line, 120).into_owned())
+            };
+            let line = lacking(new, old)
+                .map(|line| format!("now has `{line}`"))
+                .or(lacking(old, new).map(|line| format!("no longer has `{line}`")));
+            Some(format!("`{key}` {}", line.unwrap_or("differs".into())))
+        }
+        _ => Some(format!("`{key}` differs")),
+    }
+}

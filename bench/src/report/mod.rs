@@ -1,0 +1,240 @@
+//! What runs show, and whether they differ by more than noise.
+
+mod page;
+mod statistics;
+mod table;
+
+use std::collections::BTreeMap;
+use std::path::{Path, PathBuf};
+
+use bogie_rail::Usd;
+use serde::Serialize;
+
+use crate::error::Result;
+use crate::outcome::{self, Outcome};
+use crate::recipe::{Agent, Manifest};
+use crate::{official, out};
+
+const SIGNIFICANT: f64 = 0.05;
+
+/// Some runs side by side. It prints as a table, and its JSON is what `--json` prints.
+#[derive(Debug, Serialize)]
+pub struct Report {
+    arms: Vec<Arm>,
+    comparisons: Vec<Comparison>,
+    /// What a reader must know before believing the rest.
+    notes: Vec<String>,
+}
+
+#[derive(Debug, Serialize)]
+struct Arm {
+    name: String,
+    agent: String,
+    instances: usize,
+    repeats: u32,
+    /// Those that were graded, or that the machine failed.
+    attempts: usize,
+    resolved: usize,
+    /// The mean over instances of the share of their attempts that resolved them.
+    rate: Option<f64>,
+    interval: Option<[f64; 2]>,
+    /// For k from 1, as far as every instance has attempts.
+    pass_at: Vec<f64>,
+    input_tokens: u64,
+    cached_tokens: u64,
+    output_tokens: u64,
+    cost_usd: Option<Usd>,
+    cost_per_attempt: Option<f64>,
+    cost_per_resolved: Option<f64>,
+    endings: BTreeMap<String, usize>,
+    results: BTreeMap<&'static str, usize>,
+    by_instance: BTreeMap<String, Score>,
+}
+
+#[derive(Clone, Copy, Debug, Default, Serialize)]
+struct Score {
+    attempts: usize,
+    resolved: usize,
+    machine_failures: usize,
+}
+
+#[derive(Debug, Serialize)]
+struct Comparison {
+    first: String,
+    second: String,
+    /// The instances that both have graded.
+    instances: usize,
+    /// Those on which the second did better, and worse.
+    wins: usize,
+    losses: usize,
+    /// The second's rate less the first's, on those instances.
+    difference: f64,
+    p: f64,
+    /// Corrected for the number of comparisons.
+    adjusted_p: f64,
+    within_noise: bool,
+}
+
+impl Report {
+    /// Reads each run or experiment in `folders`, and brings its official files up to date.
+    pub fn of(folders: &[PathBuf]) -> Result<Self> {
+        let runs: Vec<_> =
+            folders.iter().map(|folder| out::runs(folder)).collect::<Result<Vec<_>>>()?.concat();
+        let short =
+            |folder: &Path| folder.canonicalize().ok()?.file_name().map(|name| name.display().to_string());
+        let mut arms = Vec::new();
+        for (folder, manifest) in &runs {
+            official::publish(folder, manifest)?;
+            let name = short(folder).filter(|name| {
+                runs.iter().filter(|(other, _)| short(other).as_ref() == Some(name)).count() == 1
+            });
+            arms.push(Arm::of(name.unwrap_or(folder.display().to_string()), folder, manifest)?);
+        }
+        let pairs = arms
+            .iter()
+            .enumerate()
+            .flat_map(|(at, first)| arms[at + 1..].iter().map(move |second| (first, second)));
+        let mut comparisons: Vec<_> = pairs.map(|(first, second)| Comparison::of(first, second)).collect();
+        let all: Vec<_> = comparisons.iter().map(|pair| pair.p).collect();
+        for pair in &mut comparisons {
+            pair.adjusted_p = statistics::holm(pair.p, &all);
+            pair.within_noise = pair.adjusted_p >= SIGNIFICANT;
+        }
+        let manifests: Vec<_> = runs.iter().map(|(_, manifest)| manifest).collect();
+        Ok(Self { notes: notes(&arms, &manifests), arms, comparisons })
+    }
+}
+
+impl Arm {
+    fn of(name: String, folder: &Path, manifest: &Manifest) -> Result<Self> {
+        let (mut outcomes, mut by_instance) = (Vec::new(), BTreeMap::<_, Score>::new());
+        let (mut endings, mut results) = (BTreeMap::new(), BTreeMap::new());
+        for (id, repeat) in manifest
+            .suite
+            .only
+            .iter()
+            .flat_map(|id| (1..=manifest.recipe.repeats).map(move |repeat| (id, repeat)))
+        {
+            let outcome = Outcome::load(&outcome::folder(folder, id, repeat))?;
+            let result = outcome.result().unwrap_or("not_run");
+            *results.entry(result).or_default() += 1;
+            outcome.ending.iter().for_each(|ending| *endings.entry(ending.clone()).or_default() += 1);
+            if manifest.recipe.grade && (outcome.grade.is_some() || outcome.fault.is_some()) {
+                let score = by_instance.entry(id.clone()).or_default();
+                score.attempts += 1;
+                score.resolved += usize::from(result == "resolved");
+                score.machine_failures += usize::from(result == "machine_failure");
+            }
+            outcomes.push(outcome);
+        }
+        let scores = || by_instance.values();
+        let mean_pass_at = |k| {
+            scores().map(|score| statistics::pass_at(k, score.attempts, score.resolved)).sum::<f64>()
+                / scores().len() as f64
+        };
+        let pass_at: Vec<_> =
+            (1..=scores().map(|score| score.attempts).min().unwrap_or(0)).map(mean_pass_at).collect();
+        let spent = || outcomes.iter().map(|outcome| outcome.spent);
+        let cost_usd =
+            spent().try_fold(Usd::default(), |sum, spent| (!spent.unpriced).then_some(sum + spent.cost_usd));
+        let (attempts, resolved) =
+            (scores().map(|score| score.attempts).sum(), scores().map(|score| score.resolved).sum());
+        let cost_per =
+            |count: usize| cost_usd.filter(|_| count > 0).map(|cost| f64::from(cost) / count as f64);
+        Ok(Self {
+            name,
+            agent: manifest.recipe.agent.name(),
+            instances: manifest.suite.only.len(),
+            repeats: manifest.recipe.repeats,
+            rate: pass_at.first().copied(),
+            // Attempts at one instance are far from independent, so repeats do not add to the count.
+            interval: pass_at.first().map(|rate| statistics::interval(*rate, scores().len())),
+            input_tokens: spent().map(|spent| spent.usage.input_tokens).sum(),
+            cached_tokens: spent().map(|spent| spent.usage.cached_tokens).sum(),
+            output_tokens: spent().map(|spent| spent.usage.output_tokens).sum(),
+            cost_per_attempt: cost_per(attempts),
+            cost_per_resolved: cost_per(resolved),
+            attempts,
+            resolved,
+            pass_at,
+            cost_usd,
+            endings,
+            results,
+            by_instance,
+        })
+    }
+}
+
+impl Comparison {
+    fn of(first: &Arm, second: &Arm) -> Self {
+        let share = |score: &Score| {
+            let graded = score.attempts - score.machine_failures;
+            (graded > 0).then(|| score.resolved as f64 / graded as f64)
+        };
+        let gaps = first
+            .by_instance
+            .iter()
+            .filter_map(|(id, score)| Some(share(second.by_instance.get(id)?)? - share(score)?));
+        let gaps: Vec<_> = gaps.collect();
+        let [wins, losses] = [1.0, -1.0].map(|sign| gaps.iter().filter(|gap| *gap * sign > 0.0).count());
+        let p = statistics::sign_test(wins, losses);
+        Self {
+            first: first.name.clone(),
+            second: second.name.clone(),
+            instances: gaps.len(),
+            difference: (0.0 + gaps.iter().sum::<f64>()) / gaps.len().max(1) as f64,
+            adjusted_p: p,
+            within_noise: true,
+            wins,
+            losses,
+            p,
+        }
+    }
+}
+
+fn notes(arms: &[Arm], manifests: &[&Manifest]) -> Vec<String> {
+    let mut notes = Vec::new();
+    let mut about = |note: &str, is_so: &dyn Fn(&Arm, &Manifest) -> bool| {
+        let names: Vec<_> = arms
+            .iter()
+            .zip(manifests)
+            .filter(|(arm, manifest)| is_so(arm, manifest))
+            .map(|(arm, _)| &*arm.name)
+            .collect();
+        notes.extend((!names.is_empty()).then(|| format!("{}: {note}", names.join(", "))));
+    };
+    about("the model is scripted, so these figures say nothing of any model or flow.", &|_, manifest| {
+        manifest.recipe.agent.model().is_some_and(|model| model.starts_with("script/"))
+    });
+    about("some attempts were not run, and the rate leaves them out.", &|arm, _| {
+        arm.results.contains_key("not_run")
+    });
+    about(
+        "the machine failed some attempts. They count as unresolved in the rate, and not at all in a comparison.",
+        &|arm, _| arm.results.contains_key("machine_failure"),
+    );
+    about("the sandbox was off, so the agent could have read the answers.", &|_, manifest| {
+        !manifest.recipe.sandbox
+    });
+    about("the agent could reach some hosts, and so perhaps the answers.", &|_, manifest| {
+        !manifest.recipe.hosts.is_empty()
+    });
+    about("an instance is resolved with no change, so it measures nothing.", &|arm, manifest| {
+        manifest.recipe.agent == Agent::None && arm.resolved > 0
+    });
+    let mut differ = |what: &str, of: &dyn Fn(&Manifest) -> Option<String>| {
+        let values =
+            std::collections::BTreeSet::from_iter(manifests.iter().filter_map(|manifest| of(manifest)));
+        notes.extend((values.len() > 1).then(|| format!("These runs differ in their {what}.")));
+    };
+    differ("records; only instances with the same id are paired", &|manifest| Some(manifest.records.clone()));
+    differ("models", &|manifest| manifest.recipe.agent.model().map(Into::into));
+    differ("environments", &|manifest| Some(format!("{:?}", manifest.recipe.env)));
+    differ("limits on time, tokens or cost", &|manifest| {
+        manifest
+            .recipe
+            .bogie()
+            .map(|bogie| format!("{:?}", (manifest.recipe.timeout, bogie.max_tokens, bogie.max_cost)))
+    });
+    notes
+}

@@ -1,0 +1,373 @@
+//! Runs the attempts that are left, several at once, within the limits of the whole.
+
+use std::cell::Cell;
+use std::collections::VecDeque;
+use std::fs::File;
+use std::path::{Path, PathBuf};
+use std::time::Duration;
+
+use bogie_rail::{Amount, Usd};
+use futures_util::StreamExt;
+use futures_util::stream::FuturesUnordered;
+use serde::Serialize;
+
+use crate::attempt::{attempt, spent};
+use crate::error::{Error, Result};
+use crate::outcome::{self, Outcome};
+use crate::recipe::{Agent, Env, Manifest, Recipe};
+use crate::suite::{Instance, Suite};
+use crate::{files, official, out, place};
+
+const TICK: Duration = Duration::from_millis(500);
+/// Shorter values are placeholders for local servers, and occur in ordinary text.
+const SHORTEST_KEY: usize = 12;
+
+/// What a benchmark needs to know of this machine.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct Machine {
+    /// Where environments are kept between runs.
+    pub cache: PathBuf,
+    /// The `bogie` command.
+    pub executable: PathBuf,
+    /// A build of it that runs in the suite's images.
+    pub portable: PathBuf,
+    /// The variables that may hold a key, whether or not an agent needs it.
+    pub secrets: Vec<String>,
+}
+
+impl Machine {
+    /// A machine on which one executable serves for both.
+    pub fn new(cache: PathBuf, executable: PathBuf) -> Self {
+        Self { cache, portable: executable.clone(), executable, secrets: Vec::new() }
+    }
+}
+
+/// How much is done now. None of it changes a result.
+#[derive(Clone, Debug, Default)]
+#[non_exhaustive]
+pub struct Pace {
+    /// Attempts at one time; at least one.
+    pub jobs: usize,
+    /// The only instances to attempt, unless it is empty.
+    pub part: Vec<String>,
+    /// The most tokens for all attempts, earlier ones included.
+    pub total_tokens: Option<u64>,
+    /// The same for dollars.
+    pub total_cost: Option<Usd>,
+    /// The most time from now.
+    pub total_time: Option<Duration>,
+}
+
+/// Why a benchmark stopped.
+#[derive(Clone, Debug, PartialEq)]
+#[non_exhaustive]
+pub enum Stop {
+    /// Every attempt has its result.
+    Complete,
+    /// The machine failed this many attempts, which another run tries again.
+    Faults(usize),
+    /// The limit with this flag was reached.
+    Exhausted(&'static str),
+    /// It was interrupted.
+    Cancelled,
+}
+
+/// An attempt that has just ended.
+#[derive(Clone, Debug, Serialize)]
+#[non_exhaustive]
+pub struct Finished {
+    /// Its arm, which is empty outside an experiment.
+    pub arm: String,
+    /// Its instance.
+    pub instance_id: String,
+    /// Its number among that instance's attempts, from 1.
+    pub repeat: u32,
+    /// Such as `resolved`, `unresolved` or `machine_failure`.
+    pub result: &'static str,
+    /// How its agent ended.
+    pub ending: Option<String>,
+    /// Why the machine failed, or else why the agent was not complete.
+    pub reason: Option<String>,
+}
+
+/// How far a benchmark is, with what earlier processes did.
+#[derive(Clone, Debug, Default)]
+#[non_exhaustive]
+pub struct Progress {
+    /// All attempts.
+    pub total: usize,
+    /// Those that have ended.
+    pub done: usize,
+    /// Those that resolved their instance.
+    pub resolved: usize,
+    /// What counts against the limits so far.
+    pub charged: Amount,
+    /// The attempt whose end this reports, if any.
+    pub finished: Option<Finished>,
+}
+
+/// One attempt, and all that it needs.
+pub(crate) struct Job<'a> {
+    arm: &'a str,
+    pub machine: &'a Machine,
+    pub suite: &'a Suite,
+    pub instance: &'a Instance,
+    pub recipe: &'a Recipe,
+    pub repeat: u32,
+    /// The folder of its run, and its own.
+    pub out: &'a Path,
+    pub folder: PathBuf,
+    /// Where answers are.
+    pub hidden: &'a [PathBuf],
+    pub charged: Cell<Amount>,
+    /// The most that it may yet come to, while it runs.
+    reserved: Cell<Option<Amount>>,
+}
+
+impl Job<'_> {
+    pub fn secrets(&self) -> Vec<String> {
+        [&self.machine.secrets[..], &self.recipe.keys].concat()
+    }
+
+    pub fn without_keys(&self, text: String) -> String {
+        let keys = self.secrets().into_iter().filter_map(|name| std::env::var(name).ok());
+        keys.filter(|key| key.trim().len() >= SHORTEST_KEY)
+            .fold(text, |text, key| text.replace(key.trim(), "[redacted]"))
+    }
+
+    /// The most that it can add to the whole: its own limits, and what a start that was lost has spent.
+    fn bound(&self, outcome: &Outcome) -> Amount {
+        let bogie = self.recipe.bogie().filter(|_| outcome.ending.is_none());
+        let limit = bogie.map(|bogie| Amount {
+            tokens: bogie.max_tokens.unwrap_or(0),
+            cost: bogie.max_cost.unwrap_or_default(),
+        });
+        self.charged.get() + limit.unwrap_or_default()
+    }
+}
+
+/// A suite, the runs to make of it, and the folder that they have to themselves.
+pub struct Bench {
+    suite: Suite,
+    /// Each with its name and folder.
+    runs: Vec<(String, PathBuf, Manifest)>,
+    machine: Machine,
+    pace: Pace,
+    hidden: Vec<PathBuf>,
+    _held: File,
+}
+
+impl Bench {
+    /// Checks everything that can be checked at no cost, and writes the manifests.
+    ///
+    /// Each of `arms` has a folder of its name in `out`. A lone run has an empty name.
+    pub async fn open(
+        out: &Path,
+        suite: Suite,
+        arms: Vec<(String, Recipe)>,
+        mut machine: Machine,
+        pace: Pace,
+    ) -> Result<Self> {
+        if let Some(unknown) = pace.part.iter().find(|id| !suite.selection.only.contains(id)) {
+            return Err(Error::refused(format!("--part: `{unknown}` is not among the chosen instances")));
+        }
+        for (at, (name, recipe)) in arms.iter().enumerate() {
+            if arms.len() > 1 || !name.is_empty() {
+                files::check_name(name)
+                    .map_err(|cause| Error::refused(format!("`{name}` cannot name an arm: {cause}")))?;
+            }
+            if arms[..at].iter().any(|(earlier, _)| earlier.eq_ignore_ascii_case(name)) {
+                return Err(Error::refused(format!("two arms are named `{name}`")));
+            }
+            recipe.check()?;
+            check_totals(recipe, &pace)?;
+            suite.instances.iter().try_for_each(|instance| instance.check(recipe))?;
+            if recipe.env != Env::Local {
+                place::check_engine(recipe.env).await?;
+            }
+        }
+        let real = |folder: &Path| {
+            std::fs::create_dir_all(folder)
+                .and_then(|()| folder.canonicalize())
+                .map_err(Error::in_file(folder))
+        };
+        let out = real(out)?;
+        machine.cache = real(&machine.cache)?;
+        machine.portable = machine.portable.canonicalize().map_err(Error::in_file(&machine.portable))?;
+        let held =
+            files::hold(&out)?.ok_or_else(|| Error::in_file(&out)("another benchmark is running there"))?;
+        let (version, records) = (env!("CARGO_PKG_VERSION"), suite.digest());
+        let manifest = |recipe| Manifest {
+            version: version.into(),
+            suite: suite.selection.clone(),
+            records: records.clone(),
+            recipe,
+        };
+        let manifests: Vec<_> = arms.into_iter().map(|(name, recipe)| (name, manifest(recipe))).collect();
+        out::adopt(&out, &manifests)?;
+        Ok(Self {
+            runs: manifests
+                .into_iter()
+                .map(|(name, manifest)| (name.clone(), out.join(name).components().collect(), manifest))
+                .collect(),
+            hidden: suite.files.iter().cloned().chain([out, machine.cache.clone()]).collect(),
+            _held: held,
+            suite,
+            machine,
+            pace,
+        })
+    }
+
+    /// Every attempt, with the arms taking turns, so that a limit or a slow hour of a provider's meets all alike.
+    fn jobs(&self) -> Result<Vec<(Job<'_>, Outcome)>> {
+        let mut jobs = Vec::new();
+        let repeats = self.runs.iter().map(|(.., manifest)| manifest.recipe.repeats).max().unwrap_or(0);
+        for (repeat, instance) in (1..=repeats)
+            .flat_map(|repeat| self.suite.instances.iter().map(move |instance| (repeat, instance)))
+        {
+            for (arm, out, Manifest { recipe, .. }) in &self.runs {
+                if repeat > recipe.repeats
+                    || matches!(&recipe.agent, Agent::Predictions(patches) if !patches.contains_key(&instance.id))
+                {
+                    continue;
+                }
+                let folder = outcome::folder(out, &instance.id, repeat);
+                let outcome = Outcome::load(&folder)?;
+                let Self { machine, suite, hidden, .. } = self;
+                let (charged, reserved) = Default::default();
+                let job = Job {
+                    arm,
+                    machine,
+                    suite,
+                    instance,
+                    recipe,
+                    repeat,
+                    out,
+                    folder,
+                    hidden,
+                    charged,
+                    reserved,
+                };
+                job.charged.set(if outcome.ending.is_some() { outcome.spent } else { spent(&job) }.charged);
+                jobs.push((job, outcome));
+            }
+        }
+        Ok(jobs)
+    }
+
+    fn is_due(&self, job: &Job<'_>, outcome: &Outcome) -> bool {
+        !outcome.is_done(job.recipe)
+            && (self.pace.part.is_empty() || self.pace.part.contains(&job.instance.id))
+    }
+
+    /// The instances that have an attempt left.
+    pub fn pending(&self) -> Result<Vec<String>> {
+        let jobs = self.jobs()?;
+        let due =
+            jobs.iter().filter(|(job, outcome)| self.is_due(job, outcome)).map(|(job, _)| &job.instance.id);
+        let due = std::collections::BTreeSet::from_iter(due);
+        Ok(self.suite.selection.only.iter().filter(|id| due.contains(id)).cloned().collect())
+    }
+
+    /// Works until all is done, a limit is reached or `interrupt` ends, and then writes the official files.
+    pub async fn run(
+        &self,
+        mut watch: impl FnMut(&Progress),
+        interrupt: impl Future<Output = ()>,
+    ) -> Result<Stop> {
+        let jobs = self.jobs()?;
+        let mut waiting = VecDeque::from_iter(jobs.iter().filter(|(job, outcome)| self.is_due(job, outcome)));
+        let done = || jobs.iter().filter(|(job, outcome)| outcome.is_done(job.recipe));
+        let mut progress = Progress {
+            total: done().count() + waiting.len(),
+            done: done().count(),
+            resolved: done().filter(|(_, outcome)| outcome.result() == Some("resolved")).count(),
+            ..Progress::default()
+        };
+        let sum = |amount: &dyn Fn(&Job<'_>) -> Amount| {
+            jobs.iter().fold(Amount::default(), |sum, (job, _)| sum + amount(job))
+        };
+        let (mut running, mut faults) = (FuturesUnordered::new(), 0);
+        let mut interrupt = std::pin::pin!(interrupt);
+        let mut deadline = std::pin::pin!(tokio::time::sleep(self.pace.total_time.unwrap_or(Duration::MAX)));
+        let stop = loop {
+            let mut limit = None;
+            while let Some((job, outcome)) =
+                waiting.front().copied().filter(|_| running.len() < self.pace.jobs.max(1))
+            {
+                // An attempt gets its whole budget or waits: one with less could not be compared.
+                job.reserved.set(Some(job.bound(outcome)));
+                limit = self
+                    .exceeded(sum(&|job| job.reserved.get().unwrap_or(job.charged.get())))
+                    .filter(|_| outcome.ending.is_none());
+                if limit.is_some() {
+                    job.reserved.set(None);
+                    break;
+                }
+                waiting.pop_front();
+                running.push(async move { (job, attempt(job, outcome.clone()).await) });
+            }
+            progress.charged = sum(&|job| job.charged.get());
+            watch(&progress);
+            progress.finished = None;
+            if running.is_empty() {
+                break limit
+                    .map_or(if faults > 0 { Stop::Faults(faults) } else { Stop::Complete }, Stop::Exhausted);
+            }
+            tokio::select! {
+                () = &mut interrupt => break Stop::Cancelled,
+                () = &mut deadline => break Stop::Exhausted("--total-time"),
+                () = tokio::time::sleep(TICK) => {}
+                Some((job, outcome)) = running.next() => {
+                    job.reserved.set(None);
+                    job.charged.set(outcome.spent.charged);
+                    faults += usize::from(outcome.fault.is_some());
+                    progress.done += 1;
+                    progress.resolved += usize::from(outcome.result() == Some("resolved"));
+                    progress.finished = Some(finished(job, outcome));
+                }
+            }
+        };
+        drop(running);
+        self.runs.iter().try_for_each(|(_, out, manifest)| official::publish(out, manifest))?;
+        Ok(stop)
+    }
+
+    fn exceeded(&self, amount: Amount) -> Option<&'static str> {
+        let cost = self.pace.total_cost.filter(|limit| amount.cost > *limit).map(|_| "--total-cost");
+        cost.or(self.pace.total_tokens.filter(|limit| amount.tokens > *limit).map(|_| "--total-tokens"))
+    }
+}
+
+fn finished(job: &Job<'_>, outcome: Outcome) -> Finished {
+    Finished {
+        arm: job.arm.into(),
+        instance_id: job.instance.id.clone(),
+        repeat: job.repeat,
+        result: outcome.result().unwrap_or_default(),
+        ending: outcome.ending,
+        reason: outcome.fault.or(outcome.reason),
+    }
+}
+
+/// A limit on the whole can be kept only if each attempt has one to reserve.
+fn check_totals(recipe: &Recipe, pace: &Pace) -> Result<()> {
+    let (tokens, cost) = match &recipe.agent {
+        Agent::Bogie(bogie) => (bogie.max_tokens.is_some(), bogie.max_cost.is_some()),
+        Agent::Command(_) => (false, false),
+        _ => return Ok(()),
+    };
+    match [("tokens", pace.total_tokens.is_some() && !tokens), ("cost", pace.total_cost.is_some() && !cost)]
+        .iter()
+        .find(|(_, lacks)| *lacks)
+    {
+        Some((what, _)) if recipe.bogie().is_some() => Err(Error::refused(format!(
+            "--total-{what} needs --max-{what}, which is reserved for each attempt before it starts"
+        ))),
+        Some((what, _)) => Err(Error::refused(format!(
+            "--total-{what} cannot be kept for a command, whose spend is unknown"
+        ))),
+        None => Ok(()),
+    }
+}

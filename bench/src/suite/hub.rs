@@ -1,0 +1,100 @@
+//! Fetches one split of a Hugging Face dataset, at a fixed revision.
+
+use std::path::{Path, PathBuf};
+use std::time::Duration;
+
+use lazy_regex::{regex, regex_is_match};
+use serde::Deserialize;
+
+use crate::error::{Error, Result};
+use crate::files;
+
+const MOST_BYTES: usize = 1 << 30;
+
+#[derive(Deserialize)]
+struct Listing {
+    sha: String,
+    siblings: Vec<Sibling>,
+}
+
+#[derive(Deserialize)]
+struct Sibling {
+    rfilename: String,
+}
+
+/// The commit that `revision` names, and the split's files under `cache`. A commit is fetched only once.
+pub(super) async fn fetch(
+    name: &str,
+    split: &str,
+    revision: &str,
+    cache: &Path,
+) -> Result<(String, Vec<PathBuf>)> {
+    let kept =
+        |sha: &str, file: &str| cache.join("datasets").join(files::digest(format!("{name} {sha} {file}")));
+    let listing = match std::fs::read(kept(revision, "")) {
+        Ok(listing) => listing,
+        Err(_) => {
+            get(name, ["api", "datasets"].into_iter().chain(name.split('/')).chain(["revision", revision]))
+                .await?
+        }
+    };
+    let Listing { sha, siblings } = serde_json::from_slice(&listing)
+        .map_err(|error| Error::refused(format!("{name}: the hub's answer: {error}")))?;
+    files::write(&kept(&sha, ""), listing)?;
+
+    let names = siblings.iter().map(|file| &*file.rfilename);
+    let of_split = names.filter(|file| regex!(r"[/.-]").split(file).any(|word| word == split));
+    let (parquet, json): (Vec<_>, Vec<_>) = of_split
+        .filter(|file| regex_is_match!(r"\.(parquet|jsonl?)$", file))
+        .partition(|file| file.ends_with(".parquet"));
+    let (chosen, ending) = if parquet.is_empty() { (json, "json") } else { (parquet, "parquet") };
+    if chosen.is_empty() {
+        return Err(Error::refused(format!(
+            "{name} has no Parquet or JSON file for the split `{split}`; see --split"
+        )));
+    }
+    let mut paths = Vec::new();
+    for file in chosen {
+        let path = kept(&sha, file).with_extension(ending);
+        if !path.exists() {
+            let parts = ["datasets"]
+                .into_iter()
+                .chain(name.split('/'))
+                .chain(["resolve", &sha])
+                .chain(file.split('/'));
+            files::write(&path, get(name, parts).await?)?;
+        }
+        paths.push(path);
+    }
+    Ok((sha, paths))
+}
+
+async fn get(name: &str, parts: impl Iterator<Item = &str>) -> Result<Vec<u8>> {
+    let refuse = |cause: &dyn std::fmt::Display| {
+        Error::refused(format!("`{name}` is no file here, and cannot be fetched as a dataset: {cause}"))
+    };
+    let hub = std::env::var("HF_ENDPOINT").unwrap_or("https://huggingface.co".into());
+    let mut url = reqwest::Url::parse(&hub).map_err(|error| refuse(&format!("HF_ENDPOINT: {error}")))?;
+    url.path_segments_mut().map_err(|()| refuse(&"HF_ENDPOINT is no address"))?.pop_if_empty().extend(parts);
+    let download = async {
+        let patience = Duration::from_secs(60);
+        let mut request =
+            reqwest::Client::builder().connect_timeout(patience).read_timeout(patience).build()?.get(url);
+        if let Some(token) = std::env::var("HF_TOKEN").ok().filter(|token| !token.is_empty()) {
+            request = request.bearer_auth(token.trim());
+        }
+        let (mut response, mut bytes) = (request.send().await?.error_for_status()?, Vec::new());
+        while let Some(chunk) = response.chunk().await?.filter(|_| bytes.len() <= MOST_BYTES) {
+            bytes.extend(chunk);
+        }
+        Ok::<_, reqwest::Error>(bytes)
+    };
+    match download.await {
+        Ok(bytes) if bytes.len() > MOST_BYTES => Err(refuse(&"a file is larger than 1 GiB")),
+        Ok(bytes) => Ok(bytes),
+        Err(error) if error.is_status() => {
+            Err(refuse(&format!("{}; a private one needs HF_TOKEN", error.without_url())))
+        }
+        Err(error) => Err(refuse(&error)),
+    }
+}

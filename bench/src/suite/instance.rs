@@ -1,0 +1,208 @@
+//! One task, in SWE-bench's fields.
+
+use std::path::Path;
+use std::process::Command;
+
+use lazy_regex::{regex_captures, regex_is_match};
+use serde::Serialize;
+
+use super::rows::Row;
+use crate::error::{Error, Result};
+use crate::files;
+use crate::grade::Format;
+use crate::recipe::{Agent, Env, Recipe};
+
+/// A flow gets its task as one argument, and Linux allows 128 KiB.
+const ARGUMENT_BYTES: usize = 120 << 10;
+
+/// Its JSON is what a suite's digest is taken of.
+#[derive(Debug, Serialize)]
+pub(crate) struct Instance {
+    #[serde(skip)]
+    pub place: String,
+    pub id: String,
+    /// An absolute path, a URL, or `owner/name` on GitHub.
+    pub repo: String,
+    pub base_commit: String,
+    pub problem: String,
+    pub gold: Option<String>,
+    pub test_patch: Option<String>,
+    pub fail_to_pass: Vec<String>,
+    pub pass_to_pass: Vec<String>,
+    pub setup_cmd: Option<String>,
+    pub test_cmd: Option<String>,
+    pub eval_script: Option<String>,
+    pub log_parser: String,
+    /// Only a test that is reported as failed counts against the patch.
+    pub fail_only: bool,
+    pub image: String,
+    #[serde(skip)]
+    pub has_assets: bool,
+}
+
+impl Instance {
+    /// A relative `repo` starts at `folder`.
+    pub fn new(row: &Row, folder: &Path) -> Result<Self> {
+        let id = row.text("instance_id")?;
+        files::check_name(&id).map_err(|cause| row.wrong("instance_id", cause))?;
+        let repo = row.text("repo")?;
+        let fail_only = match row.optional("eval_type")?.map(|kind| kind.to_lowercase()).as_deref() {
+            None | Some("pass_and_fail") => false,
+            Some("fail_only") => true,
+            Some(_) => return Err(row.wrong("eval_type", "it must be pass_and_fail or fail_only")),
+        };
+        let official = || {
+            format!(
+                "docker.io/swebench/sweb.eval.x86_64.{}:latest",
+                id.to_lowercase().replace("__", "_1776_")
+            )
+        };
+        let patch = |field| Ok::<_, Error>(row.optional(field)?.map(ended));
+        Ok(Self {
+            place: row.place.clone(),
+            base_commit: row.text("base_commit")?,
+            problem: row.text("problem_statement")?,
+            gold: patch("patch")?,
+            test_patch: patch("test_patch")?,
+            fail_to_pass: row.list("FAIL_TO_PASS")?,
+            pass_to_pass: row.list("PASS_TO_PASS")?,
+            setup_cmd: row.optional("setup_cmd")?,
+            test_cmd: row.optional("test_cmd")?,
+            eval_script: row.optional("eval_script")?,
+            log_parser: row
+                .optional("log_parser")?
+                .unwrap_or_else(|| repo.rsplit('/').next().unwrap_or_default().into()),
+            image: row.optional("image")?.unwrap_or_else(official),
+            has_assets: row.get("image_assets").is_some_and(|assets| assets.to_string().contains("path")),
+            repo: folder.join(&repo).canonicalize().map_or(repo, |path| path.display().to_string()),
+            fail_only,
+            id,
+        })
+    }
+
+    /// Refuses a record that `recipe` could not run or grade.
+    pub fn check(&self, recipe: &Recipe) -> Result<()> {
+        let is_local = recipe.env == Env::Local;
+        let is_flow = matches!(&recipe.agent, Agent::Bogie(bogie) if bogie.flow.is_some());
+        let has_script = !is_local && self.eval_script.is_some();
+        let is_remote = regex_is_match!(r"^\w[\w+.@-]*:|^[\w-][\w.-]*/[\w.-]+$", &self.repo);
+        let faults = [
+            (
+                recipe.agent == Agent::Gold && self.gold.is_none(),
+                "patch",
+                "it is missing, and --agent gold needs it",
+            ),
+            (
+                is_flow && self.problem.len() > ARGUMENT_BYTES,
+                "problem_statement",
+                "a flow takes at most 120 KiB",
+            ),
+            (!is_local && self.image.starts_with('-'), "image", "it is not the name of an image"),
+            (
+                is_local && !is_remote && self.folder().is_none(),
+                "repo",
+                "it is not a folder, a URL or OWNER/NAME",
+            ),
+            (
+                is_local && is_remote && !regex_is_match!(r"^[0-9a-fA-F]{40,64}$", &self.base_commit),
+                "base_commit",
+                "`repo` is no folder here, and a remote repository needs a commit's whole hash",
+            ),
+            (
+                recipe.grade && !has_script && self.test_cmd.is_none(),
+                "test_cmd",
+                match (is_local, self.eval_script.is_some()) {
+                    (true, true) => {
+                        "it is missing; the record's `eval_script` needs --env docker or --env podman"
+                    }
+                    _ => {
+                        "it is missing, and so is `eval_script`. Use a current export, such as \
+                         SWE-bench/SWE-bench_Verified, or make predictions alone with --no-grade"
+                    }
+                },
+            ),
+            (
+                recipe.grade && self.fail_to_pass.is_empty(),
+                "FAIL_TO_PASS",
+                "it is empty, so any patch would resolve it",
+            ),
+            (
+                recipe.grade && self.has_assets,
+                "image_assets",
+                "Bogie cannot grade with these; use --no-grade",
+            ),
+        ];
+        if let Some((_, field, cause)) = faults.into_iter().find(|(is_so, ..)| *is_so) {
+            return Err(self.wrong(field, cause));
+        }
+        if recipe.grade { self.format().map(drop) } else { Ok(()) }
+    }
+
+    /// Turns `base_commit` into a whole hash, if the repository is on this machine.
+    pub fn pin(&mut self) -> Result<()> {
+        let Some(folder) = self.folder() else { return Ok(()) };
+        let commit = format!("{}^{{commit}}", self.base_commit);
+        let mut git = Command::new("git");
+        git.arg("-C").arg(folder).args(["rev-parse", "--verify", "--end-of-options", &commit]);
+        let found = git
+            .env_remove("GIT_DIR")
+            .output()
+            .map_err(|error| Error::refused(format!("cannot run git: {error}")))?;
+        if !found.status.success() {
+            let said = String::from_utf8_lossy(&found.stderr);
+            return Err(
+                self.wrong("base_commit", format!("git cannot find it in {}: {}", self.repo, said.trim()))
+            );
+        }
+        self.base_commit = String::from_utf8_lossy(&found.stdout).trim().into();
+        Ok(())
+    }
+
+    fn wrong(&self, field: &str, cause: impl std::fmt::Display) -> Error {
+        Error::refused(format!("{}: `{field}`: {cause}", self.place))
+    }
+
+    pub fn format(&self) -> Result<Format> {
+        Format::named(&self.log_parser).map_err(|cause| self.wrong("log_parser", cause))
+    }
+
+    /// The repository, if it is on this machine.
+    pub fn folder(&self) -> Option<&Path> {
+        Some(Path::new(&self.repo)).filter(|path| path.is_absolute() && path.is_dir())
+    }
+
+    /// What git fetches from.
+    pub fn origin(&self) -> String {
+        match self.repo.starts_with('/') || self.repo.contains(':') {
+            true => self.repo.clone(),
+            false => format!("https://github.com/{}", self.repo),
+        }
+    }
+
+    /// What instances that may learn from one another have in common.
+    pub fn project(&self) -> &str {
+        regex_captures!(r"^(.+__.+)-\d+$", &self.id).map_or(&self.repo, |(_, project)| project)
+    }
+
+    /// The search paths that `test_cmd` begins by setting. The agent needs them too, to run anything.
+    pub fn search_paths(&self) -> Vec<(String, String)> {
+        let words = shlex::Shlex::new(self.test_cmd.as_deref().unwrap_or_default());
+        let set = words.map_while(|word| {
+            regex_captures!(r"^(\w+)=(.*)$", &word)
+                .map(|(_, name, value)| (name.to_owned(), value.to_owned()))
+        });
+        let is_path =
+            |name: &str| ["PATH", "PYTHONPATH", "NODE_PATH", "GOPATH", "VIRTUAL_ENV"].contains(&name);
+        set.filter(|(name, _)| is_path(name)).collect()
+    }
+
+    /// What the agent is asked.
+    pub fn task(&self) -> String {
+        format!("{}\n{}\n", include_str!("task.md"), self.problem.trim())
+    }
+}
+
+/// Git calls a patch corrupt if its last line has no end.
+pub(crate) fn ended(patch: String) -> String {
+    if patch.is_empty() || patch.ends_with('\n') { patch } else { patch + "\n" }
+}

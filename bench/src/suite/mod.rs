@@ -1,0 +1,143 @@
+//! Suites: where the records come from, and which of them are run.
+
+mod hub;
+mod instance;
+mod rows;
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::path::{Path, PathBuf};
+
+use bogie_rail::clip;
+use lazy_regex::{Regex, regex_is_match};
+use serde::{Deserialize, Serialize};
+
+use crate::error::{Error, Result};
+use crate::files;
+pub(crate) use instance::Instance;
+
+/// Where a suite is, and the part of it that is wanted.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+#[non_exhaustive]
+pub struct Selection {
+    /// A JSON, JSON Lines or Parquet file, or `OWNER/NAME` on Hugging Face.
+    pub source: String,
+    /// A dataset's split; `test` by default.
+    pub split: Option<String>,
+    /// A dataset's branch or commit; `main` by default.
+    pub revision: Option<String>,
+    /// The ids to keep, or none for all.
+    pub only: Vec<String>,
+    /// A regular expression that an id must hold.
+    #[serde(skip)]
+    pub filter: Option<String>,
+    /// How many to draw from what is left, and the seed to draw them by.
+    #[serde(skip)]
+    pub sample: Option<(usize, u64)>,
+}
+
+/// The chosen records, in the order of their source.
+#[derive(Debug)]
+pub struct Suite {
+    /// Gives the same records again.
+    pub(crate) selection: Selection,
+    pub(crate) instances: Vec<Instance>,
+    pub(crate) files: Vec<PathBuf>,
+}
+
+impl Suite {
+    /// Reads a suite, or refuses it by line and field. Downloads are kept under `cache`.
+    pub async fn load(selection: &Selection, cache: &Path) -> Result<Self> {
+        let mut pinned = selection.clone();
+        let Selection { source, split, revision, .. } = selection;
+        let is_dataset = regex_is_match!(r"^[\w-][\w.-]*/[\w-][\w.-]*$", source)
+            && !regex_is_match!(r"(?i)\.(jsonl?|parquet)$", source)
+            && !Path::new(source).exists();
+        let files = if is_dataset {
+            let (split, revision) =
+                (split.as_deref().unwrap_or("test"), revision.as_deref().unwrap_or("main"));
+            let (commit, files) = hub::fetch(source, split, revision, cache).await?;
+            (pinned.split, pinned.revision) = (Some(split.into()), Some(commit));
+            files
+        } else if split.is_some() || revision.is_some() {
+            return Err(Error::refused("--split and --revision are for a dataset, not for a file"));
+        } else {
+            let file = Path::new(source).canonicalize().map_err(Error::in_file(source.as_ref()))?;
+            pinned.source = file.display().to_string();
+            vec![file]
+        };
+
+        let (mut instances, mut seen) = (Vec::new(), BTreeMap::new());
+        for file in &files {
+            for row in rows::read(file)? {
+                let instance = Instance::new(&row, file.parent().unwrap_or(file))?;
+                // A record from elsewhere must not be able to show the agent a folder of this machine.
+                if is_dataset && instance.folder().is_some() {
+                    return Err(row.wrong("repo", "a dataset cannot name a folder on this machine"));
+                }
+                if let Some(first) = seen.insert(instance.id.clone(), row.place.clone()) {
+                    return Err(row.wrong("instance_id", format!("`{}` is also at {first}", instance.id)));
+                }
+                instances.push(instance);
+            }
+        }
+        if let Some(unknown) = selection.only.iter().find(|id| !seen.contains_key(*id)) {
+            return Err(Error::refused(format!("{source} has no instance `{}`", clip(unknown, 120))));
+        }
+        choose(selection, &mut instances)?;
+        instances.iter_mut().try_for_each(Instance::pin)?;
+        pinned.only = instances.iter().map(|instance| instance.id.clone()).collect();
+        (pinned.filter, pinned.sample) = (None, None);
+        Ok(Self { selection: pinned, instances, files })
+    }
+
+    /// Changes if any chosen record does.
+    pub(crate) fn digest(&self) -> String {
+        let each =
+            self.instances.iter().map(|instance| files::digest(serde_json::json!(instance).to_string()));
+        files::digest(each.collect::<String>())
+    }
+}
+
+fn choose(selection: &Selection, instances: &mut Vec<Instance>) -> Result<()> {
+    let all = instances.len();
+    let filter = Regex::new(selection.filter.as_deref().unwrap_or_default())
+        .map_err(|error| Error::refused(format!("--filter: {error}")))?;
+    let only = BTreeSet::from_iter(&selection.only);
+    instances
+        .retain(|instance| filter.is_match(&instance.id) && (only.is_empty() || only.contains(&instance.id)));
+    if let Some((size, seed)) = selection.sample {
+        if size > instances.len() {
+            return Err(Error::refused(format!(
+                "--sample {size} is more than the {} instances",
+                instances.len()
+            )));
+        }
+        // By hash, so that a seed draws the same on any machine, and a larger sample holds a smaller one.
+        let lot = |instance: &Instance| files::digest(format!("{seed}:{}", instance.id));
+        let drawn: BTreeSet<_> =
+            BTreeSet::from_iter(instances.iter().map(lot)).into_iter().take(size).collect();
+        instances.retain(|instance| drawn.contains(&lot(instance)));
+    }
+    match instances.is_empty() {
+        true => Err(Error::refused(format!("{}: none of its {all} instances is chosen", selection.source))),
+        false => Ok(()),
+    }
+}
+
+/// The patches in a file of SWE-bench predictions, by instance.
+pub(crate) fn predictions(file: &Path) -> Result<BTreeMap<String, String>> {
+    let mut patches = BTreeMap::new();
+    for row in rows::read(file)? {
+        for row in row.unkeyed()? {
+            if row.get("model_patch").is_none() && row.get("model_name_or_path").is_none() {
+                return Err(row.wrong("model_patch", "it is missing"));
+            }
+            let patch = instance::ended(row.optional("model_patch")?.unwrap_or_default());
+            if patches.insert(row.text("instance_id")?, patch).is_some() {
+                return Err(row.wrong("instance_id", "it has an earlier prediction"));
+            }
+        }
+    }
+    Ok(patches)
+}

@@ -1,0 +1,109 @@
+//! Reads objects from JSON, JSON Lines or Parquet, each with its place in the file.
+
+use std::fs::File;
+use std::io::Read;
+use std::path::Path;
+
+use parquet::file::reader::{FileReader, SerializedFileReader};
+use serde_json::value::RawValue;
+use serde_json::{Map, Value};
+
+use crate::error::{Error, Result};
+
+const MOST_BYTES: u64 = 1 << 30;
+
+pub(crate) struct Row {
+    /// Such as `suite.jsonl:3`.
+    pub place: String,
+    /// With keys in lower case, and without nulls.
+    fields: Map<String, Value>,
+}
+
+impl Row {
+    fn new(place: String, value: Value) -> Result<Self> {
+        let Value::Object(given) = value else {
+            return Err(Error::refused(format!("{place}: a record must be a JSON object")));
+        };
+        let mut fields = Map::new();
+        for (key, value) in given.into_iter().filter(|(_, value)| !value.is_null()) {
+            if fields.insert(key.to_lowercase(), value).is_some() {
+                return Err(Error::refused(format!(
+                    "{place}: `{key}` is given twice, in different letter case"
+                )));
+            }
+        }
+        Ok(Self { place, fields })
+    }
+
+    pub fn wrong(&self, field: &str, cause: impl std::fmt::Display) -> Error {
+        Error::refused(format!("{}: `{field}`: {cause}", self.place))
+    }
+
+    pub fn get(&self, field: &str) -> Option<&Value> {
+        self.fields.get(&field.to_lowercase())
+    }
+
+    /// A field's text, unless it is missing or blank.
+    pub fn optional(&self, field: &str) -> Result<Option<String>> {
+        match self.get(field) {
+            None => Ok(None),
+            Some(Value::String(text)) if text.contains('\0') => Err(self.wrong(field, "it holds a NUL")),
+            Some(Value::String(text)) => Ok((!text.trim().is_empty()).then(|| text.clone())),
+            Some(_) => Err(self.wrong(field, "it must be a string")),
+        }
+    }
+
+    pub fn text(&self, field: &str) -> Result<String> {
+        self.optional(field)?.ok_or_else(|| self.wrong(field, "it is missing or empty"))
+    }
+
+    /// A list of strings, which older exports hold as a string of JSON.
+    pub fn list(&self, field: &str) -> Result<Vec<String>> {
+        match self.get(field) {
+            None => return Err(self.wrong(field, "it is missing")),
+            Some(Value::String(json)) => serde_json::from_str(json),
+            Some(list) => serde_json::from_value(list.clone()),
+        }
+        .map_err(|_| self.wrong(field, "it must be a list of strings"))
+    }
+
+    /// The rows in an object that has one under each id, or else this row.
+    pub fn unkeyed(self) -> Result<Vec<Self>> {
+        if !self.fields.values().all(Value::is_object) {
+            return Ok(vec![self]);
+        }
+        self.fields.into_iter().map(|(id, row)| Self::new(format!("{}, {id}", self.place), row)).collect()
+    }
+}
+
+pub(crate) fn read(path: &Path) -> Result<Vec<Row>> {
+    let mut file = File::open(path).map_err(Error::in_file(path))?;
+    if !file.metadata().is_ok_and(|found| found.is_file() && found.len() <= MOST_BYTES) {
+        return Err(Error::in_file(path)("it must be a plain file of at most 1 GiB"));
+    }
+    if path.extension().is_some_and(|ending| ending.eq_ignore_ascii_case("parquet")) {
+        let reader = SerializedFileReader::new(file).map_err(Error::in_file(path))?;
+        let rows = reader.get_row_iter(None).map_err(Error::in_file(path))?.zip(1..).map(|(row, number)| {
+            let row = row.map_err(Error::in_file(path))?;
+            Row::new(format!("{}, row {number}", path.display()), row.to_json_value())
+        });
+        return rows.collect();
+    }
+    let mut text = String::new();
+    file.read_to_string(&mut text).map_err(Error::in_file(path))?;
+    let text = text.trim_start_matches('\u{feff}');
+    let objects: Result<Vec<&RawValue>, _> = match text.trim_start().starts_with('[') {
+        true => serde_json::from_str(text),
+        false => serde_json::Deserializer::from_str(text).into_iter().collect(),
+    };
+    let (mut line, mut counted) = (1, 0);
+    let rows = objects.map_err(Error::in_file(path))?.into_iter().map(|object| {
+        let start = object.get().as_ptr().addr() - text.as_ptr().addr();
+        line += text[std::mem::replace(&mut counted, start)..start].matches('\n').count();
+        let place = format!("{}:{line}", path.display());
+        let value = serde_json::from_str(object.get())
+            .map_err(|error| Error::refused(format!("{place}: {error}")))?;
+        Row::new(place, value)
+    });
+    rows.collect()
+}

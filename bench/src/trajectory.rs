@@ -1,0 +1,120 @@
+//! A run in ATIF, Harbor's format for trajectories.
+
+use std::path::Path;
+use std::time::{Duration, UNIX_EPOCH};
+
+use bogie_rail::{Block, Event, Message, Record, Reply, Usd};
+use serde_json::{Value, json};
+
+use crate::journal::Journal;
+
+const SCHEMA: &str = "ATIF-v1.8";
+
+/// The Bogie run in `folder`, with each agent that it started inside it.
+pub fn trajectory(folder: &Path) -> Value {
+    let mut story = Story::default();
+    let journal = Journal::read(folder, |record| story.add(record));
+    let spend = journal.state.spend();
+    let agents = journal.agents().into_iter().map(|agent| trajectory(&agent));
+    let agents: Vec<_> = agents.filter(|agent| agent["steps"][0].is_object()).collect();
+    let name = folder.file_name().map(|name| name.to_string_lossy());
+    json!({
+        "schema_version": SCHEMA,
+        "session_id": name,
+        "trajectory_id": name,
+        "agent": {"name": "bogie", "version": env!("CARGO_PKG_VERSION"), "model_name": story.model, "tool_definitions": story.tools},
+        "final_metrics": {
+            "total_prompt_tokens": spend.usage.input_tokens,
+            "total_completion_tokens": spend.usage.output_tokens,
+            "total_cached_tokens": spend.usage.cached_tokens,
+            "total_cost_usd": spend.cost(),
+            "total_steps": story.steps.len(),
+        },
+        "extra": {"ending": journal.state.ending(), "flow": journal.state.flow()},
+        "steps": story.steps,
+        "subagent_trajectories": (!agents.is_empty()).then_some(agents),
+    })
+}
+
+/// All that is known of an agent that keeps no journal: what it was asked, and what it printed.
+pub(crate) fn exchange(agent: &str, task: &str, output: &str) -> Value {
+    json!({
+        "schema_version": SCHEMA,
+        "agent": {"name": agent, "version": "unknown"},
+        "steps": [{"step_id": 1, "source": "user", "message": task}, {"step_id": 2, "source": "agent", "message": output}],
+    })
+}
+
+#[derive(Default)]
+struct Story {
+    steps: Vec<Value>,
+    /// The place of the last reply among them.
+    replied: usize,
+    model: Value,
+    tools: Vec<Value>,
+}
+
+impl Story {
+    fn add(&mut self, record: &Record) {
+        let mut step = match &record.event {
+            Event::Opened { settings, .. } => return self.model = settings["model"].clone(),
+            Event::Prefix(prefix) => {
+                self.tools =
+                    prefix.tools.iter().map(|tool| json!({"type": "function", "function": tool})).collect();
+                json!({"source": "system", "message": prefix.system})
+            }
+            Event::User { text, .. } => json!({"source": "user", "message": text}),
+            Event::Note { rail, text } => {
+                json!({"source": "system", "message": format!("{}{text}", Message::NOTE_MARK), "extra": {"rail": rail}})
+            }
+            Event::Rewritten { rail, .. } => {
+                json!({"source": "system", "message": "The context was shortened.", "extra": {"rail": rail}})
+            }
+            Event::Replied { reply, cost_usd, .. } => {
+                self.replied = self.steps.len();
+                self.reply(reply, *cost_usd)
+            }
+            Event::Consulted { reply, cost_usd, .. } => {
+                let mut step = self.reply(reply, *cost_usd);
+                step["extra"] = json!({"aside": true});
+                step
+            }
+            Event::CallEnded { call, output } => {
+                let results = self
+                    .steps
+                    .get_mut(self.replied)
+                    .and_then(|step| step.pointer_mut("/observation/results")?.as_array_mut());
+                return results.into_iter().for_each(|results| {
+                    results.push(json!({"source_call_id": call, "content": output.text}))
+                });
+            }
+            _ => return,
+        };
+        step["step_id"] = (self.steps.len() + 1).into();
+        step["timestamp"] = humantime::format_rfc3339_millis(UNIX_EPOCH + Duration::from_millis(record.at))
+            .to_string()
+            .into();
+        self.steps.push(step);
+    }
+
+    fn reply(&self, reply: &Reply, cost: Option<Usd>) -> Value {
+        let calls = Block::calls(&reply.blocks).map(|call| {
+            let arguments = call.parsed().map_or_else(|_| json!({"unparsed": call.arguments}), Value::Object);
+            json!({"tool_call_id": call.id, "function_name": call.name, "arguments": arguments})
+        });
+        let calls = Some(calls.collect::<Vec<_>>()).filter(|calls| !calls.is_empty());
+        json!({
+            "source": "agent",
+            "model_name": self.model,
+            "message": Block::words(&reply.blocks),
+            "observation": calls.as_ref().map(|_| json!({"results": []})),
+            "tool_calls": calls,
+            "metrics": reply.usage.map(|usage| json!({
+                "prompt_tokens": usage.input_tokens,
+                "completion_tokens": usage.output_tokens,
+                "cached_tokens": usage.cached_tokens,
+                "cost_usd": cost,
+            })),
+        })
+    }
+}

@@ -1,0 +1,174 @@
+//! The command line of `bogie bench`.
+
+use std::path::PathBuf;
+use std::time::Duration;
+
+use bogie_bench::{Env, Pace};
+use bogie_rail::Usd;
+use clap::{Args, Subcommand};
+
+use crate::args::{RunOptions, dollars, duration};
+
+const ENDINGS: &str = "Exit codes: 0 every attempt has its result, 1 the machine failed some, 2 refused (nothing was \
+                       spent), 4 a limit on the whole was reached, 130 cancelled. The same command goes on.";
+
+#[derive(Subcommand)]
+pub enum BenchCommand {
+    /// Have an agent attempt each instance of a suite, and grade it. Limits such as --max-cost are for one attempt
+    #[command(after_help = ENDINGS)]
+    Run {
+        #[command(flatten)]
+        setting: Box<Setting>,
+        #[command(flatten)]
+        actor: Actor,
+        #[command(flatten)]
+        options: Box<RunOptions>,
+    },
+    /// Grade predictions that were made elsewhere
+    #[command(after_help = ENDINGS)]
+    Grade {
+        #[command(flatten)]
+        setting: Box<Setting>,
+        /// SWE-bench predictions, as JSON or JSON Lines
+        #[arg(short, long, value_name = "FILE")]
+        predictions: PathBuf,
+        /// Print the report as one JSON object
+        #[arg(long)]
+        json: bool,
+    },
+    /// Show the results of a run or an experiment
+    Report {
+        #[arg(value_name = "DIR")]
+        out: PathBuf,
+        #[command(flatten)]
+        form: Form,
+    },
+    /// Show runs side by side, and whether they differ by more than noise
+    Compare {
+        #[arg(value_name = "DIR", num_args = 2.., required = true)]
+        outs: Vec<PathBuf>,
+        #[command(flatten)]
+        form: Form,
+    },
+    #[command(hide = true)]
+    Confine { policy: String, script: String },
+}
+
+#[derive(Args)]
+pub struct Setting {
+    /// A .json, .jsonl or .parquet file, or OWNER/NAME on Hugging Face; for `run` also an experiment's .toml, or
+    /// a manifest.json to repeat
+    pub suite: String,
+    /// Where the results go
+    #[arg(long, value_name = "DIR")]
+    pub out: PathBuf,
+    /// local (the default), docker or podman
+    #[arg(long)]
+    pub env: Option<Env>,
+    /// The time for one instance's tests [default: 30m]
+    #[arg(long, value_name = "DURATION", value_parser = duration)]
+    pub test_timeout: Option<Duration>,
+    /// Let the agent and the tests read a path, such as a toolchain that is not on PATH
+    #[arg(long, value_name = "PATH")]
+    pub show: Vec<PathBuf>,
+    #[command(flatten)]
+    pub choice: Choice,
+    #[command(flatten)]
+    pub whole: Whole,
+}
+
+#[derive(Args, Default, PartialEq)]
+#[command(next_help_heading = "Instances")]
+pub struct Choice {
+    /// A dataset's split [default: test]
+    #[arg(long)]
+    pub split: Option<String>,
+    /// A dataset's branch or commit [default: main]
+    #[arg(long)]
+    pub revision: Option<String>,
+    /// Only these instances
+    #[arg(long, value_name = "ID", value_delimiter = ',')]
+    pub only: Vec<String>,
+    /// Only instances whose id holds a match
+    #[arg(long, value_name = "REGEX")]
+    pub filter: Option<String>,
+    /// Draw this many at random
+    #[arg(long, value_name = "N")]
+    pub sample: Option<usize>,
+    /// What the sample is drawn by [default: 0]
+    #[arg(long, value_name = "N")]
+    pub seed: Option<u64>,
+}
+
+#[derive(Args)]
+#[command(next_help_heading = "The whole run")]
+pub struct Whole {
+    /// Attempts at one time
+    #[arg(short, long, value_name = "N", default_value_t = 1, value_parser = clap::value_parser!(u16).range(1..))]
+    jobs: u16,
+    /// Dollars for all attempts; needs --max-cost
+    #[arg(long, value_name = "USD", value_parser = dollars)]
+    total_cost: Option<Usd>,
+    /// Tokens for all attempts; needs --max-tokens
+    #[arg(long, value_name = "N")]
+    total_tokens: Option<u64>,
+    /// Time from now
+    #[arg(long, value_name = "DURATION", value_parser = duration)]
+    total_time: Option<Duration>,
+    /// Attempt only these of the instances now, and leave the rest to another process
+    #[arg(long, value_name = "ID", value_delimiter = ',')]
+    part: Vec<String>,
+    /// Check everything, write the manifest and list the instances that are left
+    #[arg(long)]
+    pub dry_run: bool,
+    /// The build of Bogie to run in containers [default: this one]
+    #[arg(long, value_name = "FILE")]
+    pub portable: Option<PathBuf>,
+}
+
+#[derive(Args, Default, PartialEq)]
+#[command(next_help_heading = "Attempts")]
+pub struct Actor {
+    /// bogie (the default), gold, none, or a shell command that reads the task on standard input
+    #[arg(long)]
+    pub agent: Option<String>,
+    /// A variable with a key that the command gets
+    #[arg(long, value_name = "NAME")]
+    pub agent_key: Vec<String>,
+    /// Have Bogie run this flow instead of one agent
+    #[arg(long, value_name = "FILE|NAME")]
+    pub flow: Option<String>,
+    /// Attempts at each instance [default: 1]
+    #[arg(long, value_name = "N")]
+    pub repeats: Option<u32>,
+    /// Only make predictions
+    #[arg(long)]
+    pub no_grade: bool,
+    /// The flow's other inputs, as in `-- --n 5`
+    #[arg(last = true, requires = "flow")]
+    pub args: Vec<String>,
+}
+
+#[derive(Args, Default)]
+#[group(multiple = false)]
+pub struct Form {
+    /// Print one JSON object
+    #[arg(long)]
+    pub json: bool,
+    /// Print a row of CSV for each run
+    #[arg(long)]
+    pub csv: bool,
+    /// Print a page with a plot of cost against rate
+    #[arg(long)]
+    pub html: bool,
+}
+
+impl Whole {
+    pub fn pace(&self) -> Pace {
+        let mut pace = Pace::default();
+        (pace.jobs, pace.part) = (self.jobs.into(), self.part.clone());
+        (pace.total_cost, pace.total_tokens, pace.total_time) =
+            (self.total_cost, self.total_tokens, self.total_time);
+        pace
+    }
+}

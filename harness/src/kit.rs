@@ -1,0 +1,122 @@
+//! Packs an agent's whole configuration into files that mean the same in any home, on any machine.
+
+use std::collections::BTreeMap;
+use std::path::{Path, PathBuf};
+
+use bogie_swarm_flow::Library;
+use regex::Regex;
+
+use crate::config::{self, Settings, read_text};
+use crate::error::{Error, Result};
+use crate::flow::Plot;
+use crate::home::Home;
+use crate::providers;
+use crate::setup::{Launch, Setup};
+
+const MOST_FLOW_FILES: usize = 200;
+
+/// The contents of a `BOGIE_HOME` in which an agent works on other repositories.
+#[non_exhaustive]
+pub struct Kit {
+    /// Texts by their relative paths.
+    pub files: BTreeMap<String, String>,
+    /// What `config.toml` says.
+    pub settings: Settings,
+    /// The name of a built-in flow, or the path of one among the files.
+    pub flow: Option<String>,
+    /// The variable that holds the model's key.
+    pub key_variable: Option<&'static str>,
+    /// What the user should know.
+    pub warnings: Vec<String>,
+}
+
+impl Kit {
+    /// The last of `layers` on top, each with its paths starting at its folder.
+    pub fn merge(layers: impl IntoIterator<Item = (Settings, PathBuf)>) -> Settings {
+        layers
+            .into_iter()
+            .fold(Settings::default(), |below, (layer, folder)| layer.anchored(&folder).over(below))
+    }
+
+    /// Refuses whatever would stop the agent, or the flow with these words after its task, from starting.
+    pub async fn pack(home: &Home, launch: Launch, flow: Option<(&str, &[String])>) -> Result<Self> {
+        let mut setup = Setup::new(home, &launch, None)?;
+        let key_variable = setup.connect()?.0.key_variable;
+        let (site, _folder) = setup.passing_site().await?;
+        let stacked = crate::rails::stack(&setup, &site, &Default::default(), None, &[]).map(drop);
+        site.sandbox.close().await;
+        stacked?;
+
+        let mut files = BTreeMap::new();
+        let flow = match flow {
+            Some((name, words)) => {
+                let source =
+                    Plot::new(&mut setup, name, &[&["a task".into()], words].concat()).await?.flow.source;
+                Some(match Library::built_in(&source) {
+                    Some(_) => source,
+                    None => pack_flow(source.as_ref(), &mut files)?,
+                })
+            }
+            None => None,
+        };
+        let config::Config { mut settings, mut warnings, policies, root, .. } = setup.config;
+        // The user's roles come last and win: a repository's are not trusted to replace them.
+        for folder in root.map(|root| root.join(".bogie")).iter().chain([&home.config]) {
+            let roles = config::roles_in(folder)?.into_iter();
+            let is_safe = |name: &str| *folder == home.config || !config::is_built_in_role(name);
+            files.extend(
+                roles
+                    .filter(|(name, _)| is_safe(name))
+                    .map(|(name, text)| (format!("roles/{name}.md"), text)),
+            );
+        }
+        for (file, _) in policies.iter().filter(|(_, rules)| *rules != <_>::default()) {
+            warnings.push(format!("{}: its policy does not apply to a benchmark", file.display()));
+        }
+
+        // What the files say of these is meant for the user's own repositories.
+        let asked = launch.settings;
+        (settings.check, settings.goal, settings.worktree) = (asked.check, asked.goal, None);
+        let sandbox = &mut settings.sandbox;
+        (sandbox.allow_hosts, sandbox.protect) = (asked.sandbox.allow_hosts, asked.sandbox.protect);
+        (sandbox.allow_write, sandbox.readable, settings.reflections.store) = (Vec::new(), None, None);
+        if let Some(model) = settings.model.as_mut().filter(|model| providers::is_script(model)) {
+            let file = model.split_once('/').unwrap_or_default().1;
+            files.insert("script.json".into(), read_text(file.as_ref())?);
+            *model = "script/script.json".into();
+        }
+        if let Some(file) = &mut settings.ca_file {
+            files.insert("ca.pem".into(), read_text(file)?);
+            *file = "ca.pem".into();
+        }
+        files.insert("config.toml".into(), toml::to_string(&settings).map_err(Error::failed)?);
+        Ok(Self { files, settings, flow, key_variable, warnings })
+    }
+}
+
+/// Adds a flow and each flow or script that it names by a relative path. Returns its own new path.
+fn pack_flow(entry: &Path, files: &mut BTreeMap<String, String>) -> Result<String> {
+    let relative = Regex::new(r"\.\.?/[\w./-]+").map_err(Error::failed)?;
+    let (mut found, mut waiting) = (BTreeMap::new(), vec![entry.to_owned()]);
+    while let Some(file) = waiting.pop() {
+        if found.len() > MOST_FLOW_FILES {
+            return Err(Error::in_file(entry)(format!("it names more than {MOST_FLOW_FILES} files")));
+        } else if found.contains_key(&file) {
+            continue;
+        }
+        let text = read_text(&file)?;
+        for name in relative.find_iter(&text).map(|name| name.as_str()) {
+            let stem = name.strip_suffix(".js").unwrap_or(name);
+            let candidates =
+                ["", ".ts", ".js", "/index.ts", "/index.js"].map(|ending| format!("{stem}{ending}"));
+            let paths = candidates.iter().filter_map(|name| file.with_file_name(name).canonicalize().ok());
+            waiting.extend(paths.filter(|path| path.is_file() && Library::is_source(path)));
+        }
+        found.insert(file, text);
+    }
+    let top = entry.ancestors().skip(1).find(|top| found.keys().all(|file| file.starts_with(top)));
+    let moved =
+        |file: &Path| format!("flow/{}", file.strip_prefix(top.unwrap_or(file)).unwrap_or(file).display());
+    files.extend(found.iter().map(|(file, text)| (moved(file), text.clone())));
+    Ok(moved(entry))
+}
