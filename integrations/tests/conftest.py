@@ -3,9 +3,11 @@
 import os
 import re
 import shutil
+import uuid
 from pathlib import Path
 
 import pytest
+from support import IMAGE, run
 
 
 @pytest.fixture(scope="session", autouse=True)
@@ -31,3 +33,22 @@ def environment(tmp_path_factory):
         for name, value in settings.items():
             patch.setenv(name, str(value))
         yield
+
+
+@pytest.fixture
+def image_of():
+    """Makes an image like SWE-bench's, with a given folder as its /testbed."""
+    name = f"bogie-test-{uuid.uuid4().hex}"
+
+    def make(testbed):
+        run("podman", "create", "--name", name, IMAGE)
+        try:
+            run("podman", "cp", testbed, f"{name}:/testbed")
+            # Or swebench waits 15 seconds for each container to stop.
+            run("podman", "commit", "--change", "STOPSIGNAL SIGKILL", name, f"localhost/{name}")
+        finally:
+            run("podman", "rm", name)
+        return f"localhost/{name}:latest"
+
+    yield make
+    run("podman", "rmi", "--force", "--no-prune", f"localhost/{name}")

@@ -8,7 +8,7 @@ import uuid
 
 import pytest
 from suites import repository, write_suite
-from support import IMAGE, read, run, scripted, wait_until
+from support import read, run, scripted, wait_until
 
 CODE = "def double(n):\n    return n + 2\n\n\ndef half(n):\n    return n / 2\n"
 TESTS = """
@@ -45,22 +45,14 @@ WANTED = {
 
 
 @pytest.fixture
-def suite(tmp_path):
+def suite(tmp_path, image_of):
     commit = repository(tmp_path / "testbed", {"sums.py": CODE})
-    name = f"bogie-test-{uuid.uuid4().hex}"
-    run("podman", "create", "--name", name, IMAGE)
-    try:
-        run("podman", "cp", tmp_path / "testbed", f"{name}:/testbed")
-        # Or swebench waits 15 seconds for each container to stop.
-        run("podman", "commit", "--change", "STOPSIGNAL SIGKILL", name, f"localhost/{name}")
-    finally:
-        run("podman", "rm", name)
     shared = {
         "repo": "tiny/sums",
         "version": "1",
         "base_commit": commit,
         "problem_statement": "Doubling is wrong.",
-        "image": f"localhost/{name}:latest",
+        "image": image_of(tmp_path / "testbed"),
         "eval_script": EVALUATION,
         "eval_type": "pass_and_fail",
         "log_parser": "parse_log_pytest",
@@ -74,8 +66,7 @@ def suite(tmp_path):
         }
         for instance, (to_fix, to_keep) in WANTED.items()
     ]
-    yield write_suite(tmp_path / "suite.jsonl", records)
-    run("podman", "rmi", "--force", "--no-prune", f"localhost/{name}")
+    return write_suite(tmp_path / "suite.jsonl", records)
 
 
 @pytest.fixture

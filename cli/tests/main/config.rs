@@ -162,3 +162,11 @@ fn the_agent_cannot_hide_the_repositorys_configuration_from_a_resume() {
     s.bogie(&["resume", "r", "--max-turns", "9"]).exits(0);
     assert!(s.has("sub/.git") && !s.has("sub/b"));
 }
+
+#[test]
+fn with_readable_paths_nothing_else_of_the_users_can_be_read() {
+    let s = Scenario::new().file("../shown/a", "shown\n").file("../other/a", "other\n").file("a", "own\n");
+    let s = s.config("sandbox.readable = ['../shown']").calls([bash("cat a ../*/a 2>/dev/null")]);
+    let seen = s.results(&[]).concat();
+    assert!(seen.contains("own") && seen.contains("shown") && !seen.contains("other"), "{seen}");
+}

@@ -1,6 +1,7 @@
 //! Bogie through its real binary, with real git and a real sandbox. Only the model is scripted.
 #![allow(clippy::unwrap_used, reason = "a test fails by panicking")]
 
+mod bench;
 mod checkpoints;
 mod config;
 mod context;
