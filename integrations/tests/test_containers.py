@@ -44,7 +44,9 @@ def test_an_agent_finds_no_answer_key_or_network(tmp_path, suite, actor):
             ls /bench/start.git/*; cat /bench/home/config.toml; echo $OPENAI_API_KEY
             : >/dev/tcp/127.0.0.1/{listener.getsockname()[1]} && echo connected
         }} >found 2>/dev/null; echo searched >>found; {GREET}"""
-        flags = ["--model", scripted(tmp_path / "model.json", hunt)] if actor == "model" else ["--agent", hunt]
+        flags = (
+            ["--model", scripted(tmp_path / "model.json", hunt)] if actor == "model" else ["--agent", hunt]
+        )
         # An address on this machine gives the container the machine's network.
         flags += ["--base-url", "http://127.0.0.1:1/v1"]
         run(*bench(suite, *flags), env=os.environ | {"OPENAI_API_KEY": "a-key-of-the-users"})
