@@ -20,6 +20,8 @@ pub struct Cli {
 
 #[derive(Subcommand)]
 pub enum Command {
+    /// Work with an agent in this terminal; `bogie` alone does the same
+    Chat(crate::chat::Options),
     /// Do a task in a repository
     #[command(after_help = ENDINGS)]
     Run {
@@ -54,6 +56,8 @@ pub enum Command {
         #[command(subcommand)]
         command: crate::bench::BenchCommand,
     },
+    /// Serve an editor over the Agent Client Protocol, on standard input and output
+    Acp(AgentOptions),
     /// Look at and edit the lessons that runs leave for later ones
     Reflections(crate::reflections::Options),
     /// List the runs, newest first
@@ -179,6 +183,12 @@ pub struct RunOptions {
     #[command(flatten)]
     pub format: Format,
     #[command(flatten)]
+    agent: AgentOptions,
+}
+
+#[derive(Args)]
+pub struct AgentOptions {
+    #[command(flatten)]
     model: Model,
     /// How the context is kept within the window: progressive (the default), summary, mask or digest
     #[arg(long, value_name = "NAME", help_heading = "Model")]
@@ -298,6 +308,12 @@ pub enum Switch {
 }
 
 impl RunOptions {
+    pub fn launch(self) -> Launch {
+        self.agent.launch()
+    }
+}
+
+impl AgentOptions {
     pub fn launch(self) -> Launch {
         let mut launch = self.model.onto(self.rails.onto(self.place.launch()));
         let (settings, Limits { max_turns, max_tokens, max_cost, max_attempts, max_agents, timeout }) =

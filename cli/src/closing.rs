@@ -74,13 +74,18 @@ pub fn actor(run: &Summary) -> String {
 }
 
 pub fn how_to_answer(id: &str, inquiry: &Inquiry) -> String {
+    format!("bogie answer {id} {}", answers(inquiry))
+}
+
+/// What a question takes.
+pub fn answers(inquiry: &Inquiry) -> String {
     let what = match &inquiry.schema {
         _ if inquiry.gate => "accept|reject|COMMENTS".into(),
         _ if !inquiry.options.is_empty() => inquiry.options.join("|"),
         Some(schema) => format!("VALUE, which fits {schema}"),
         None => "TEXT".into(),
     };
-    format!("bogie answer {id} {}", one_line(&what, 400))
+    one_line(&what, 400)
 }
 
 /// One piece of evidence, on a line.

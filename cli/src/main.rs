@@ -1,9 +1,12 @@
 //! The `bogie` command. It sends inputs to the harness and renders its events; no agent logic is here.
 
+mod acp;
 mod args;
 mod attend;
 mod bench;
+mod chat;
 mod closing;
+mod conversation;
 mod demo;
 mod flows;
 mod inspect;
@@ -13,6 +16,7 @@ mod stored;
 mod terminal;
 mod tree;
 
+use std::ffi::OsString;
 use std::process::ExitCode;
 
 use bogie_harness::{Delivery, Error, History, Home, Run, decode_text, read_text};
@@ -24,7 +28,7 @@ use terminal::BAD;
 
 fn main() -> ExitCode {
     bogie_harness::init();
-    let command = Cli::parse().command;
+    let command = Cli::parse_from(arguments()).command;
     let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build();
     let outcome = runtime.map_err(|error| Error::Failed(error.to_string())).and_then(|runtime| {
         let outcome = runtime.block_on(perform(command));
@@ -36,6 +40,17 @@ fn main() -> ExitCode {
         terminal::tell(format_args!("{BAD}error:{BAD:#} {}\n", terminal::plain(&error.to_string())));
         if matches!(error, Error::Refused(_)) { 2 } else { 1 }
     }))
+}
+
+/// In a terminal, no command means `chat`.
+fn arguments() -> Vec<OsString> {
+    let mut words: Vec<_> = std::env::args_os().collect();
+    let is_option =
+        |word: &str| word.starts_with('-') && !["-h", "--help", "-V", "--version"].contains(&word);
+    if words.get(1).is_none_or(|first| first.to_str().is_some_and(is_option)) && chat::has_terminal() {
+        words.insert(words.len().min(1), "chat".into());
+    }
+    words
 }
 
 async fn perform(command: Command) -> Result<u8, Error> {
@@ -65,6 +80,8 @@ async fn perform(command: Command) -> Result<u8, Error> {
         Command::Doctor { json, model, place } => {
             return inspect::doctor(home, model.onto(place.launch()), json).await;
         }
+        Command::Chat(options) => chat::perform(home, options).await,
+        Command::Acp(options) => acp::perform(home, options).await,
         Command::Reflections(options) => reflections::perform(home, options),
         Command::Runs { json } => stored::runs(home, json),
         Command::Show { id, format, atif } => {

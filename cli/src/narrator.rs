@@ -5,6 +5,7 @@ use std::collections::HashMap;
 use bogie_rail::{Author, Block, Call, Event, FlowEvent, Output, Proof, State};
 
 use crate::closing;
+use crate::conversation::calls::subject;
 use crate::terminal::{BAD, DOUBTFUL, FAINT, GOOD, STRONG, counted, one_line, plain};
 
 const WIDTH: usize = 140;
@@ -189,21 +190,6 @@ impl Narrator {
             .map(|line| format!("{MARGIN}  {style}{label}{}{style:#}\n", one_line(line, WIDTH)))
             .collect()
     }
-}
-
-/// The argument that says most about a call.
-fn subject(call: &Call) -> String {
-    let arguments = call.parsed().unwrap_or_default();
-    let text = |name| arguments.get(name).and_then(|value| value.as_str());
-    let headers = |patch: &str| {
-        patch
-            .lines()
-            .filter_map(|line| Some(line.strip_prefix("*** ")?.split_once(": ")?.1))
-            .collect::<Vec<_>>()
-            .join(" ")
-    };
-    let named = ["command", "pattern", "path"].into_iter().find_map(text).map(Into::into);
-    named.or_else(|| text("input").map(headers)).unwrap_or_else(|| call.arguments.clone())
 }
 
 fn indented(text: &str) -> String {

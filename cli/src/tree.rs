@@ -22,7 +22,7 @@ pub struct Tree {
 }
 
 #[derive(Default)]
-struct Picture {
+pub struct Picture {
     phases: Vec<Phase>,
     total: String,
 }
@@ -80,7 +80,7 @@ impl Picture {
         self.phases.iter_mut().flat_map(|phase| &mut phase.running).find(|running| running.step == wanted)
     }
 
-    fn apply(&mut self, event: &Event, state: &State) {
+    pub fn apply(&mut self, event: &Event, state: &State) {
         match event {
             Event::Flow(FlowEvent::Started { step, label, phase: name, .. }) => {
                 let index = self.phases.iter().rposition(|phase| phase.name == *name).unwrap_or_else(|| {

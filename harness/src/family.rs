@@ -9,10 +9,12 @@ use bogie_rail::{Rail, Role};
 use bogie_swarm_flow::Library;
 
 use crate::agent::Pace;
+use crate::attended::Attendance;
 use crate::config::{Config, Settings, lineage};
 use crate::error::{Error, Result};
 use crate::home::Home;
 use crate::providers::{self, Connection};
+use crate::setup::Launch;
 use crate::workspace::Camera;
 
 /// How many agents one may start, with all that those start, unless `max_agents` says otherwise.
@@ -24,6 +26,7 @@ pub(crate) struct Family {
     origin: PathBuf,
     /// The rails of the program that embeds Bogie.
     pub rails: Vec<Arc<dyn Rail>>,
+    pub attendance: Attendance,
     pub lessons: OnceLock<Arc<bogie_reflections::Place>>,
     run: OnceLock<String>,
     kept: Mutex<Kept>,
@@ -39,8 +42,16 @@ struct Kept {
 }
 
 impl Family {
-    pub fn new(origin: PathBuf, rails: Vec<Arc<dyn Rail>>) -> Self {
-        Self { origin, rails, lessons: OnceLock::new(), run: OnceLock::new(), kept: Mutex::default() }
+    pub fn new(origin: PathBuf, launch: &Launch) -> Self {
+        let (rails, attendance) = (launch.rails.clone(), launch.attendance.clone());
+        Self {
+            origin,
+            rails,
+            attendance,
+            lessons: OnceLock::new(),
+            run: OnceLock::new(),
+            kept: Mutex::default(),
+        }
     }
 
     fn kept(&self) -> MutexGuard<'_, Kept> {

@@ -23,7 +23,7 @@ use crate::secrets::Secrets;
 pub(crate) const FORMAT: u32 = 1;
 /// How often the file is flushed and its time stamp renewed.
 pub(crate) const HEARTBEAT: Duration = Duration::from_secs(1);
-const FILE: &str = "journal.jsonl";
+pub(crate) const FILE: &str = "journal.jsonl";
 const RECORD_START: &str = "{\"at\":";
 
 /// Is shown each record as it is written, with the state that follows from it.
@@ -203,22 +203,26 @@ pub(crate) fn read(folder: &Path) -> Result<Contents> {
     let lines = BufReader::new(File::open(&path).map_err(Error::at(&path))?).split(b'\n');
     for (index, line) in lines.enumerate() {
         let line = line.map_err(Error::at(&path))?;
-        let record = serde_json::from_slice::<Record>(&line).ok().or_else(|| {
-            contents.damaged.extend((!line.trim_ascii().is_empty()).then_some(index + 1));
-            // A whole record may follow a torn one on the same line.
-            line.rfind_iter(RECORD_START)
-                .take(8)
-                .find_map(|start| serde_json::from_slice(&line[start..]).ok())
-        });
-        if let Some(Record { event: Event::Opened { format, .. }, .. }) = &record
-            && *format > FORMAT
-        {
-            let cause = format!("it has format {format} and this Bogie reads up to {FORMAT}; upgrade Bogie");
-            return Err(Error::in_file(&path)(cause));
-        }
+        let record = parse(&path, &line, || contents.damaged.push(index + 1))?;
         contents.records.extend(record);
     }
     Ok(contents)
+}
+
+/// The record on one line of the journal at `path`. It calls `damaged` if the line holds anything else.
+pub(crate) fn parse(path: &Path, line: &[u8], damaged: impl FnOnce()) -> Result<Option<Record>> {
+    let record = serde_json::from_slice::<Record>(line).ok().or_else(|| {
+        (!line.trim_ascii().is_empty()).then(damaged);
+        // A whole record may follow a torn one on the same line.
+        line.rfind_iter(RECORD_START).take(8).find_map(|start| serde_json::from_slice(&line[start..]).ok())
+    });
+    if let Some(Record { event: Event::Opened { format, .. }, .. }) = &record
+        && *format > FORMAT
+    {
+        let cause = format!("it has format {format} and this Bogie reads up to {FORMAT}; upgrade Bogie");
+        return Err(Error::in_file(path)(cause));
+    }
+    Ok(record)
 }
 
 /// Milliseconds since 1970.

@@ -17,6 +17,7 @@
 //! ```
 
 mod agent;
+mod attended;
 mod child;
 mod config;
 mod confine;
@@ -43,7 +44,7 @@ pub use describe::{Description, RailCost, describe};
 pub use doctor::{Finding, doctor};
 pub use error::Error;
 pub use flow::Flows;
-pub use history::{History, Patch, Spent, Summary};
+pub use history::{Cursor, History, Patch, Spent, Summary, Tail};
 pub use home::Home;
 pub use inbox::Delivery;
 pub use lessons::lessons;
@@ -54,6 +55,7 @@ pub use workspace::Rewound;
 // For the `bogie` command alone.
 #[doc(hidden)]
 pub use {
+    attended::{Attendance, Outlook, Person, Petition, Workshop},
     config::{decode_text, parse_toml, read_text},
     confine::{Aside, confine},
     kit::Kit,

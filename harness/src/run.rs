@@ -26,6 +26,8 @@ pub struct Run {
     header: Header,
     agent: Arc<Agent>,
     site: Arc<Site>,
+    /// Whether a workshop has the site after this.
+    keeps_site: bool,
     timeout: Option<Duration>,
     chosen_by: Option<&'static str>,
     /// The flow that is run in the place of the agent's own loop.
@@ -131,8 +133,14 @@ impl Run {
             .transpose()?;
         let folder = setup.home.run(id)?;
         setup.family.name_run(id);
-        let site = setup.site(&folder, &ancestors(&setup.home, &records)).await?;
+        let (policy, artifacts) = setup.confinement(&folder, &ancestors(&setup.home, &records))?;
+        let workshop = launch.attendance.workshop;
+        let site = match &workshop {
+            Some(workshop) => workshop.site(policy, artifacts).await?,
+            None => Site::start(policy, artifacts).await?,
+        };
         let before = journal.state();
+        setup.compact_at = launch.attendance.compacts.then(|| before.turns());
         journal.attach(site.secrets.clone(), launch.observer.unwrap_or_else(|| Box::new(|_, _| ())))?;
         let (journal, settings) = (Arc::new(journal), &setup.config.settings);
         let earlier = Header::of(&records).ok();
@@ -165,7 +173,9 @@ impl Run {
         let agent = match ready.await {
             Ok(agent) => agent,
             Err(error) => {
-                site.sandbox.close().await;
+                if workshop.is_none() {
+                    site.sandbox.close().await;
+                }
                 return Err(error);
             }
         };
@@ -203,7 +213,17 @@ impl Run {
                 Parent { setup, facts: connection.facts, meter: agent.meter.clone(), folder: folder.clone() };
             Performance::new(plot, parent, agent.clone(), site.clone(), &records)
         });
-        Ok(Self { timeout, home, folder, header, agent, site, chosen_by, flow })
+        Ok(Self {
+            keeps_site: workshop.is_some(),
+            timeout,
+            home,
+            folder,
+            header,
+            agent,
+            site,
+            chosen_by,
+            flow,
+        })
     }
 
     /// What is known of the run so far, without its changed files.
@@ -229,7 +249,9 @@ impl Run {
             Some(flow) => flow.run(stop).await,
             None => self.agent.run(stop).await,
         };
-        self.site.sandbox.close().await;
+        if !self.keeps_site {
+            self.site.sandbox.close().await;
+        }
         // Unless the disk has failed, this is the journal's own ending, with any key taken out.
         let mut state = (*self.agent.meter.journal.state()).clone();
         if state.ending().is_none() {

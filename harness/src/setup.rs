@@ -4,9 +4,10 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use bogie_rail::{Rail, Record, State};
-use bogie_sandbox::{Policy, Sandbox};
+use bogie_sandbox::Policy;
 
 use crate::agent::{Agent, Meter};
+use crate::attended::Attendance;
 use crate::config::{Config, Settings};
 use crate::error::{Error, Result};
 use crate::family::{Descent, Family};
@@ -16,7 +17,6 @@ use crate::inbox::Inbox;
 use crate::journal::Observer;
 use crate::providers::{self, Connection, Facts};
 use crate::rails::{self, Site};
-use crate::secrets::Secrets;
 use crate::workspace::worktree;
 
 /// What a caller asks for, on top of the configuration files.
@@ -29,6 +29,8 @@ pub struct Launch {
     pub settings: Settings,
     /// The caller's own rails, stacked after the built-in ones.
     pub rails: Vec<Arc<dyn Rail>>,
+    #[doc(hidden)]
+    pub attendance: Attendance,
     pub(crate) observer: Option<Observer>,
 }
 
@@ -60,7 +62,10 @@ impl Setup {
         let root =
             earlier.as_ref().filter(|_| launch.workspace.is_none()).and_then(|run| run.configured_in.clone());
         let began_so = earlier.as_ref().map(|run| run.flags.worktree == Some(true));
-        let (last_workspace, last_flags) = earlier.map(|run| (run.workspace, run.flags)).unzip();
+        let (last_workspace, mut last_flags) = earlier.map(|run| (run.workspace, run.flags)).unzip();
+        if let Some(flags) = last_flags.as_mut().filter(|_| launch.attendance.replaces_goal) {
+            (flags.goal, flags.check) = Default::default();
+        }
         let here = std::env::current_dir().unwrap_or_default();
         let named = launch.workspace.clone().or(last_workspace).unwrap_or(".".into());
         let workspace = named.canonicalize().ok().filter(|folder| folder.is_dir());
@@ -88,8 +93,7 @@ impl Setup {
         }
         // A run keeps its goal whatever becomes of the file that set it.
         (flags.check, flags.goal) = (config.settings.check.clone(), config.settings.goal.clone());
-        let family =
-            Arc::new(Family::new(config.root.clone().unwrap_or(workspace.clone()), launch.rails.clone()));
+        let family = Arc::new(Family::new(config.root.clone().unwrap_or(workspace.clone()), launch));
         Ok(Self {
             home: home.clone(),
             workspace,
@@ -166,6 +170,12 @@ impl Setup {
     /// Starts the sandbox that the role's gate calls for. The agent's own files go under `folder`, and it
     /// may also read the artifacts of the runs in `ancestors`.
     pub async fn site(&self, folder: &Path, ancestors: &[PathBuf]) -> Result<Arc<Site>> {
+        let (policy, artifacts) = self.confinement(folder, ancestors)?;
+        Site::start(policy, artifacts).await
+    }
+
+    /// The policy of that sandbox, and the folder for its artifacts.
+    pub fn confinement(&self, folder: &Path, ancestors: &[PathBuf]) -> Result<(Policy, PathBuf)> {
         let (wishes, gate) = (&self.config.settings.sandbox, &self.config.role.gate);
         let artifacts = folder.join("artifacts");
         make_private(&artifacts)?;
@@ -223,9 +233,7 @@ impl Setup {
         policy.secret_env = providers::key_variables();
         policy.max_processes = wishes.max_processes.map_or(policy.max_processes, Into::into);
         policy.max_memory_mb = wishes.max_memory_mb.map_or(policy.max_memory_mb, Into::into);
-        policy.check().map_err(Error::refused)?;
-        let sandbox = Sandbox::start(&policy).await.map_err(Error::refused)?;
-        Ok(Arc::new(Site { secrets: Secrets::from_env(), policy, sandbox, artifacts, background: 0.into() }))
+        Ok((policy, artifacts))
     }
 
     /// A site for a command that is not a run. Its files go when the folder is dropped.
@@ -256,6 +264,7 @@ impl Setup {
             prefix_key: key.to_string(),
             max_turns: settings.max_turns,
             inbox: Inbox::of(folder),
+            person: self.family.attendance.person.clone(),
             meter,
             stack,
         })

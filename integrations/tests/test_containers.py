@@ -41,7 +41,7 @@ def test_an_agent_finds_no_answer_key_or_network(tmp_path, suite, actor):
     with socket.create_server(("127.0.0.1", 0)) as listener:
         hunt = f"""{{
             git cat-file --batch-all-objects --batch | grep -a later-fix; git tag; git reflog
-            ls /bench/start.git/*; cat /bench/home/config.toml; echo $OPENAI_API_KEY
+            cat /bench/start.git/tree /bench/home/config.toml; echo $OPENAI_API_KEY
             : >/dev/tcp/127.0.0.1/{listener.getsockname()[1]} && echo connected
         }} >found 2>/dev/null; echo searched >>found; {GREET}"""
         flags = (

@@ -38,4 +38,4 @@ pub use spend::{Amount, Price, Rates, Spend, Usage, Usd};
 pub use stack::{Share, Stack, StackError};
 pub use state::{Question, State, Step};
 pub use text::{clip, suggest};
-pub use tool::{Effect, Tool, ToolError, ToolSpec};
+pub use tool::{Effect, FileChange, Tool, ToolError, ToolSpec};

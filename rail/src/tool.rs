@@ -33,8 +33,32 @@ pub trait Tool: Send + Sync {
         false
     }
 
+    /// What one call would do to files, for a person who is asked about it. It must change nothing.
+    async fn preview(&self, _arguments: Value) -> Result<Vec<FileChange>, ToolError> {
+        Ok(Vec::new())
+    }
+
     /// Runs one call. The future is dropped when the run is cancelled, and must then stop its work.
     async fn run(&self, arguments: Value) -> Result<Output, ToolError>;
+}
+
+/// A file's bytes before and after a change. `None` is no file.
+#[derive(Clone, Debug, PartialEq)]
+#[non_exhaustive]
+pub struct FileChange {
+    /// Absolute, or relative to the workspace.
+    pub path: String,
+    /// What it held.
+    pub before: Option<Vec<u8>>,
+    /// What it holds.
+    pub after: Option<Vec<u8>>,
+}
+
+impl FileChange {
+    /// The change of `path` from `before` to `after`.
+    pub fn new(path: impl Into<String>, before: Option<Vec<u8>>, after: Option<Vec<u8>>) -> Self {
+        Self { path: path.into(), before, after }
+    }
 }
 
 /// What a tool's calls can do.

@@ -11,7 +11,7 @@ use crate::host::Hosts;
 use crate::plan::{self, Pattern};
 
 /// What the commands and file operations of one agent may do.
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[non_exhaustive]
 pub struct Policy {
     /// When false, only `secret_env` applies.

@@ -1,7 +1,9 @@
 //! Bogie through its real binary, with real git and a real sandbox. Only the model is scripted.
 #![allow(clippy::unwrap_used, reason = "a test fails by panicking")]
 
+mod acp;
 mod bench;
+mod chat;
 mod checkpoints;
 mod config;
 mod context;

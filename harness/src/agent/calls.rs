@@ -2,10 +2,11 @@
 
 use std::sync::Arc;
 
-use bogie_rail::{Call, Decision, Effect, Ending, Event, Message, Output, Stop, Tool, Verdict, View, clip};
+use bogie_rail::{Call, Decision, Effect, Event, Message, Output, Stop, Tool, Verdict, View, clip};
 use futures_util::{StreamExt, stream};
 use serde_json::Value;
 
+use super::consent::Doubt;
 use super::hooks::{Hook, caught};
 use super::{Agent, Flow};
 
@@ -20,8 +21,11 @@ const NOT_RUN: &str = "not run, because the run was interrupted first.";
 pub(crate) enum Admission {
     Run(Arc<dyn Tool>, Box<Call>, Value),
     Refuse(String),
-    Ask(String),
+    Ask(Box<Doubt>),
 }
+
+/// A call with its tool and arguments, or why it is refused.
+type Admitted = Result<(Arc<dyn Tool>, Box<Call>, Value), String>;
 
 impl Agent {
     /// Runs the next open call, or the next few together if they only read.
@@ -39,13 +43,16 @@ impl Agent {
                 ),
                 false => self.admit(call).await?,
             };
-            let alone = match &admission {
-                Admission::Run(tool, _, arguments) => tool.effect_of(arguments) != Effect::Read,
-                Admission::Refuse(_) => false,
-                Admission::Ask(_) => true,
+            let (alone, admitted) = match admission {
+                Admission::Run(tool, call, arguments) => {
+                    (tool.effect_of(&arguments) != Effect::Read, Ok((tool, call, arguments)))
+                }
+                Admission::Refuse(cause) => (false, Err(cause)),
+                Admission::Ask(doubt) if index == 0 => return self.settle(&doubt).await,
+                Admission::Ask(_) => break,
             };
             if index == 0 || !alone {
-                batch.push(self.dispatch(call, admission));
+                batch.push(self.dispatch(call, admitted));
             }
             if alone {
                 break;
@@ -65,14 +72,10 @@ impl Agent {
     }
 
     /// The call as it was run, its output, and whether a tool made that output.
-    async fn dispatch(&self, asked: &Call, admission: Admission) -> Flow<(Call, Output, bool)> {
-        match admission {
-            Admission::Refuse(cause) => Ok((asked.clone(), Output::error(cause), false)),
-            Admission::Ask(question) => {
-                self.record(Event::Asked { call: asked.id.clone(), question: question.clone() })?;
-                Err(Ending::waiting(question))
-            }
-            Admission::Run(tool, call, arguments) => {
+    async fn dispatch(&self, asked: &Call, admitted: Admitted) -> Flow<(Call, Output, bool)> {
+        match admitted {
+            Err(cause) => Ok((asked.clone(), Output::error(cause), false)),
+            Ok((tool, call, arguments)) => {
                 self.record(Event::CallStarted {
                     call: call.id.clone(),
                     name: call.name.clone(),
@@ -123,32 +126,10 @@ impl Agent {
                     rule,
                 })?;
             }
-            return Ok(self.refusal(&call, strictest).unwrap_or(Admission::Run(
-                tool,
-                call.into(),
-                arguments,
-            )));
+            let (decision, rule) = strictest;
+            return Ok(self.weigh_consent(decision, Doubt { tool, call, arguments, rule }));
         }
         Ok(Admission::Refuse("not run: the rails kept rewriting this call.".into()))
-    }
-
-    /// What stands in the way of `call` under this ruling, given what a person has said of it.
-    fn refusal(&self, call: &Call, (decision, rule): (Decision, String)) -> Option<Admission> {
-        let state = self.state();
-        let answer =
-            state.question().filter(|question| question.call == call.id).and_then(|q| q.answer.as_ref());
-        match (decision, answer) {
-            (_, Some((false, words))) => {
-                Some(Admission::Refuse(format!("the user declined this call: {words}")))
-            }
-            (Decision::Allow, _) | (Decision::Ask, Some(_)) => None,
-            (Decision::Ask, None) => Some(Admission::Ask(format!(
-                "may it run {} {}? ({rule})",
-                call.name,
-                clip(&call.arguments, 4000)
-            ))),
-            _ => Some(Admission::Refuse(format!("denied ({rule}). Do not try to get around this."))),
-        }
     }
 
     /// After a crash, a call that may have acted is never repeated, nor are those that counted on it.

@@ -3,6 +3,7 @@
 
 mod calls;
 mod conduct;
+mod consent;
 mod hooks;
 mod meter;
 mod pace;
@@ -11,6 +12,7 @@ use std::sync::Arc;
 
 use bogie_rail::{Ending, Event, Limit, Stack, State, Status, Step, Stop};
 
+use crate::attended::Person;
 use crate::inbox::{Delivery, Inbox};
 pub(crate) use calls::Admission;
 use hooks::Hook;
@@ -24,6 +26,7 @@ pub(crate) struct Agent {
     pub stack: Stack,
     pub meter: Meter,
     pub inbox: Inbox,
+    pub person: Option<Arc<dyn Person>>,
     /// Names what the prefix depends on.
     pub prefix_key: String,
     pub max_turns: Option<u64>,

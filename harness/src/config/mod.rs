@@ -5,6 +5,7 @@ mod role;
 mod settings;
 mod text;
 
+use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 
 use bogie_rail::{Role, suggest};
@@ -25,6 +26,8 @@ const FILE: &str = "config.toml";
 pub(crate) struct Config {
     pub settings: Settings,
     pub role: Role,
+    /// The names of all roles.
+    pub roles: Vec<String>,
     /// The role's file, for errors.
     pub role_file: PathBuf,
     /// Each configuration file's policy.
@@ -65,6 +68,8 @@ impl Config {
         let name =
             flags.role.as_ref().or(files.role.as_ref()).map_or("coder".into(), |name| name.to_lowercase());
         let theirs = repository.as_ref().map_or(&[][..], |repository| &repository.sources);
+        let defined = users.iter().chain(theirs).filter_map(|source| source.role.as_deref());
+        let roles: BTreeSet<_> = role::BUILT_IN.iter().map(|(name, _)| *name).chain(defined).collect();
         let (mut role, role_file) = match (role_in(theirs, &name)?, users_role(&users, &name)?) {
             (Some((mut role, file)), usual) if !trusted => {
                 if role.model.take_if(|model| !repository::may_choose(model, &user)).is_some() {
@@ -81,16 +86,24 @@ impl Config {
             }
             (Some(found), _) | (None, Some(found)) => found,
             (None, None) => {
-                let defined = users.iter().chain(theirs).filter_map(|source| source.role.as_deref());
-                let hint = suggest(&name, role::BUILT_IN.iter().map(|(name, _)| *name).chain(defined));
+                let hint = suggest(&name, roles);
                 return Err(Error::refused(format!("unknown role `{name}`; {hint}")));
             }
         };
         let preferred = Settings { model: role.model.take(), ..Settings::default() };
         let preferred = preferred.anchored(role_file.parent().unwrap_or(workspace));
         role.model.clone_from(&preferred.model);
+        let roles = roles.into_iter().map(Into::into).collect();
         let root = repository.map(|repository| repository.root);
-        Ok(Self { settings: flags.over(preferred.over(files)), role, role_file, policies, root, warnings })
+        Ok(Self {
+            settings: flags.over(preferred.over(files)),
+            role,
+            roles,
+            role_file,
+            policies,
+            root,
+            warnings,
+        })
     }
 
     /// `error`, with what was ignored on the way to it.

@@ -98,9 +98,9 @@ impl Setup {
         let mut setup = self.clone();
         let (role, settings) = (&mut setup.config.role, &mut setup.config.settings);
         // The user's own flow may run commands whatever its default role is. A model's may only if the model may.
-        role.rails.retain(|rail| rail == "shell");
+        role.rails.retain(|rail| rail == "shell" || rail == "approvals");
         role.rails.extend((!self.descent.is_child).then(|| "shell".into()));
-        settings.with.retain(|rail| rail == "shell");
+        settings.with.retain(|rail| rail == "shell" || rail == "approvals");
         settings.without.extend(["recovery", "stall", "context"].map(Into::into));
         setup
     }

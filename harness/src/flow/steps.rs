@@ -159,7 +159,11 @@ impl Stage {
                 arguments["command"].as_str().unwrap_or(command).to_owned()
             }
             (Admission::Ask(_), Some(true)) => command.into(),
-            (Admission::Ask(question), None) if self.may_ask() => return Ok(asks(step, &question, &step.id)),
+            (Admission::Ask(doubt), None) => match self.conductor.put_to_person(&doubt).await {
+                Some((true, _)) => command.into(),
+                None if self.may_ask() => return Ok(asks(step, &doubt.question(), &step.id)),
+                _ => return failure("blocked", "it was not allowed to run".into()),
+            },
             (Admission::Ask(_), _) => return failure("blocked", "it was not allowed to run".into()),
             (Admission::Refuse(cause), _) => return failure("blocked", cause),
         };

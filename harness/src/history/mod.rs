@@ -3,6 +3,7 @@
 mod report;
 mod rewind;
 mod summary;
+mod tail;
 
 use std::path::PathBuf;
 use std::time::{Duration, Instant};
@@ -18,11 +19,12 @@ pub(crate) use report::REPORT;
 pub use rewind::Patch;
 pub(crate) use summary::Header;
 pub use summary::{Spent, Summary};
+pub use tail::{Cursor, Tail};
 
 const TIME_TO_STOP: Duration = Duration::from_secs(30);
 
 /// A stored run.
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 pub struct History {
     home: Home,
     id: String,
@@ -41,11 +43,8 @@ impl History {
 
     /// Every run without its changed files, newest first, and then an error for each that cannot be read.
     pub fn list(home: &Home) -> Vec<Result<Summary>> {
-        let names =
-            std::fs::read_dir(home.runs()).into_iter().flatten().flatten().map(|entry| entry.file_name());
-        let runs = names.filter_map(|name| Self::open(home, name.to_str()?).ok());
         let glance = |run: Self| run.read().map(|(summary, _)| summary).map_err(Error::in_file(&run.folder));
-        let mut summaries: Vec<_> = runs.map(glance).collect();
+        let mut summaries: Vec<_> = Self::all(home).into_iter().map(glance).collect();
         summaries
             .sort_by_key(|summary| std::cmp::Reverse(summary.as_ref().map(|summary| summary.started).ok()));
         summaries
@@ -100,6 +99,17 @@ impl History {
         self.expect_agent("told anything; stop it, edit its file and resume it")?;
         self.expect_live(&format!("; use `bogie resume {} MESSAGE`", self.id))?;
         Inbox::of(&self.folder).send(&without_keys(message), delivery)
+    }
+
+    /// Takes back the messages that were to steer the run and came too late, oldest first.
+    #[doc(hidden)]
+    pub fn withdraw(&self) -> Result<Vec<String>> {
+        let (inbox, mut texts) = (Inbox::of(&self.folder), Vec::new());
+        while let Some((name, text)) = inbox.peek(Delivery::NextTurn)?.filter(|_| !self.is_live()) {
+            inbox.remove(&name)?;
+            texts.push(text);
+        }
+        Ok(texts)
     }
 
     /// Cancels the run, and waits until it has ended.

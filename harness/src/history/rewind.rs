@@ -4,7 +4,7 @@ use std::io::Write;
 use std::path::PathBuf;
 use std::time::{Duration, SystemTime};
 
-use bogie_rail::{Author, Checkpoint, Ending, Event, Record};
+use bogie_rail::{Author, Checkpoint, Ending, Event, FileChange, Record};
 
 use super::{Header, History};
 use crate::error::{Error, Result};
@@ -13,6 +13,9 @@ use crate::workspace::{self, Rewound, Scanner, Store};
 
 /// File clocks run up to a tick behind the journal's.
 const TICK: Duration = Duration::from_millis(10);
+
+/// The most of a file that is shown.
+const SHOWN_BYTES: usize = 1 << 20;
 
 /// The agent's net changes.
 #[derive(Clone, Debug)]
@@ -31,6 +34,22 @@ impl History {
         let (bytes, omitted) =
             workspace::patch(&Store::open(&self.home)?, &summary.workspace, state.checkpoints())?;
         Ok(Patch { bytes, omitted })
+    }
+
+    /// What differs between the trees of two checkpoints, `most` files at the most, and how many files do. Both
+    /// sides of a link, or of a file that is too large, are empty.
+    #[doc(hidden)]
+    pub fn changes(&self, from: &str, to: &str, most: usize) -> Result<(Vec<FileChange>, usize)> {
+        let store = Store::open(&self.home)?;
+        let changes = store.changes(from, to)?;
+        let shown = changes.iter().take(most).map(|change| {
+            let sides = [change.from, change.to].map(|side| side.map(|side| store.source(side, SHOWN_BYTES)));
+            let is_whole = sides.iter().flatten().all(Option::is_some);
+            let [before, after] =
+                sides.map(|side| side.map(|bytes| bytes.filter(|_| is_whole).unwrap_or_default()));
+            FileChange::new(change.path.to_string_lossy(), before, after)
+        });
+        Ok((shown.collect(), changes.len()))
     }
 
     /// Takes back what the agent changed after `turn`, and keeps what anyone else did.
@@ -124,7 +143,9 @@ impl History {
         let reply = records.iter().rfind(|record| matches!(record.event, Event::Replied { .. }));
         let began = just_before(reply);
         // Commands write on after the last heartbeat, until the sandbox's keeper has killed them.
-        let killed = bogie_sandbox::Sandbox::ended_at(&crate::setup::scratch(&self.folder));
+        let killed = crate::attended::scratches(&self.folder)
+            .filter_map(|scratch| bogie_sandbox::Sandbox::ended_at(&scratch))
+            .max();
         let died = journal.last_heartbeat()?.max(killed.unwrap_or(SystemTime::UNIX_EPOCH));
         let mut scanner = Scanner::new(&self.home, &root)?;
         let now = scanner.scan()?;

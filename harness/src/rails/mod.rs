@@ -1,5 +1,6 @@
 //! The built-in rails, and the stack that a role gets from them.
 
+mod approvals;
 mod arguments;
 mod checkpoints;
 mod commits;
@@ -104,7 +105,12 @@ pub(crate) fn stack(
     let patches =
         admits("apply_patch") && (facts.apply_patch == Some(true) || !(admits("edit") || admits("write")));
     let mut offers = offers(site, patches);
-    offers.push(Arc::new(diagnostics::Diagnostics::new(home.clone(), site.clone(), &settings.diagnostics)));
+    let diagnostics =
+        Arc::new(diagnostics::Diagnostics::new(home.clone(), site.clone(), &settings.diagnostics));
+    offers.push(match &setup.family.attendance.workshop {
+        Some(workshop) => workshop.diagnostics(site, diagnostics),
+        None => diagnostics,
+    });
     let parent = run.map(|(meter, folder)| {
         Arc::new(Parent { setup: setup.clone(), facts: *facts, meter: meter.clone(), folder: folder.into() })
     });
@@ -142,6 +148,7 @@ pub(crate) fn stack(
         Arc::new(stall::Stall),
         Arc::new(recovery::Recovery),
         Arc::new(policy::Policy::new(site.clone(), settings.model.clone(), &config.policies, &tools)?),
+        Arc::new(approvals::Approvals),
         Arc::new(sandbox::Confinement(site.clone())),
     ];
     let callers = offers.split_off(offers.len() - own.len());

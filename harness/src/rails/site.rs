@@ -3,11 +3,13 @@
 
 use std::io::{self, Read};
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 use std::sync::atomic::AtomicUsize;
 
 use bogie_rail::ToolError;
 use bogie_sandbox::{Policy, Sandbox};
 
+use crate::error::Error;
 use crate::secrets::Secrets;
 
 pub(crate) struct Site {
@@ -21,6 +23,12 @@ pub(crate) struct Site {
 }
 
 impl Site {
+    pub async fn start(policy: Policy, artifacts: PathBuf) -> Result<Arc<Self>, Error> {
+        policy.check().map_err(Error::refused)?;
+        let sandbox = Sandbox::start(&policy).await.map_err(Error::refused)?;
+        Ok(Arc::new(Self { secrets: Secrets::from_env(), policy, sandbox, artifacts, background: 0.into() }))
+    }
+
     pub fn workspace(&self) -> &Path {
         &self.policy.workspace
     }

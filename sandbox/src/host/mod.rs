@@ -111,6 +111,11 @@ impl Sandbox {
         crate::scratch::discard(scratch);
     }
 
+    /// Whether it can still start processes.
+    pub fn is_alive(&self) -> bool {
+        self.keeper.try_lock().is_ok_and(|mut keeper| matches!(keeper.try_wait(), Ok(None)))
+    }
+
     /// How the sandbox is confined.
     pub fn mode(&self) -> Mode {
         self.mode

@@ -5,12 +5,12 @@ use std::io::ErrorKind;
 use std::path::PathBuf;
 use std::sync::Arc;
 
-use bogie_rail::{Effect, Output, Tool, ToolError, ToolSpec, async_trait};
+use bogie_rail::{Effect, FileChange, Output, Tool, ToolError, ToolSpec, async_trait};
 use serde::Deserialize;
 use serde_json::{Value, json};
 
-use super::FILE_BYTES;
 use super::patch::{self, Operation};
+use super::{FILE_BYTES, present};
 use crate::rails::{Site, arguments};
 
 pub(in crate::rails) struct ApplyPatch(pub Arc<Site>);
@@ -39,6 +39,23 @@ impl Tool for ApplyPatch {
 
     fn effect(&self) -> Effect {
         Effect::Write
+    }
+
+    async fn preview(&self, arguments: Value) -> Result<Vec<FileChange>, ToolError> {
+        let Arguments { input } = arguments::parse(&self.spec(), arguments)?;
+        let mut changes = Vec::<FileChange>::new();
+        for action in self.plan(&input).await? {
+            // A move is followed by a write of the new file.
+            let (path, after) = match action {
+                Action::Write(path, content) => (path, Some(content)),
+                Action::Delete(path) | Action::Move(path, _) => (path, None),
+            };
+            match changes.iter_mut().find(|change| change.path == path) {
+                Some(change) => change.after = after,
+                None => changes.push(FileChange::new(path, present(&self.0, path).await?, after)),
+            }
+        }
+        Ok(changes)
     }
 
     async fn run(&self, arguments: Value) -> Result<Output, ToolError> {

@@ -8,7 +8,7 @@ mod replace;
 use std::io::ErrorKind;
 use std::sync::Arc;
 
-use bogie_rail::{Effect, Output, Tool, ToolError, ToolSpec, async_trait};
+use bogie_rail::{Effect, FileChange, Output, Tool, ToolError, ToolSpec, async_trait};
 use serde::Deserialize;
 use serde_json::{Value, json};
 
@@ -25,6 +25,14 @@ pub(super) fn paths_in(patch: &str) -> Vec<String> {
             _ => [Some(path), None],
         });
     files.flatten().map(Into::into).collect()
+}
+
+/// What a file holds now, if there is one.
+async fn present(site: &Site, path: &str) -> Result<Option<Vec<u8>>, ToolError> {
+    match site.read(path, FILE_BYTES).await {
+        Err(error) if error.kind() == ErrorKind::NotFound => Ok(None),
+        content => content.map(Some).map_err(site.cannot("read", path)),
+    }
 }
 
 pub(super) struct Write(pub Arc<Site>);
@@ -49,6 +57,11 @@ impl Tool for Write {
 
     fn effect(&self) -> Effect {
         Effect::Write
+    }
+
+    async fn preview(&self, arguments: Value) -> Result<Vec<FileChange>, ToolError> {
+        let WriteArguments { path, content } = arguments::parse(&self.spec(), arguments)?;
+        Ok(vec![FileChange::new(&path, present(&self.0, &path).await?, Some(content.into_bytes()))])
     }
 
     async fn run(&self, arguments: Value) -> Result<Output, ToolError> {
@@ -83,7 +96,21 @@ impl Tool for Edit {
         Effect::Write
     }
 
+    async fn preview(&self, arguments: Value) -> Result<Vec<FileChange>, ToolError> {
+        let (path, content, _) = self.plan(arguments).await?;
+        Ok(vec![FileChange::new(&path, present(&self.0, &path).await?, Some(content))])
+    }
+
     async fn run(&self, arguments: Value) -> Result<Output, ToolError> {
+        let (path, content, place) = self.plan(arguments).await?;
+        self.0.write(&path, &content).await?;
+        Ok(Output::text(format!("Edited {path} {place}.")))
+    }
+}
+
+impl Edit {
+    /// The file, what it is to hold, and where the change is.
+    async fn plan(&self, arguments: Value) -> Result<(String, Vec<u8>, String), ToolError> {
         let EditArguments { path, old_string, new_string, replace_all } =
             arguments::parse(&self.spec(), arguments)?;
         if old_string == new_string {
@@ -102,7 +129,6 @@ impl Tool for Edit {
                 (false, _) => replace::replace(&content, &old_string, &new_string, replace_all)
                     .map_err(|error| format!("{path}: {error}"))?,
             };
-        self.0.write(&path, &content).await?;
-        Ok(Output::text(format!("Edited {path} {place}.")))
+        Ok((path, content, place))
     }
 }

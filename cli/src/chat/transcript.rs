@@ -1,0 +1,255 @@
+//! Turns a run's events into lines for the scrollback, and into rows that show what is under way.
+
+use bogie_harness::{History, Petition};
+use bogie_rail::{Block, Call, Ending, Event, Evidence, FlowEvent, Output, Purpose, State, Status};
+
+use super::marks::Marks;
+use super::page::Page;
+use super::screen::wrapped;
+use super::{diff, markdown};
+use crate::conversation::calls::{Item, Stage, Turn, command_of, is_edit, plan_of, subject};
+use crate::narrator::Narrator;
+use crate::terminal::{ACCENT, BAD, DOUBTFUL, FAINT, GOOD, STRONG, counted, one_line, plain};
+use crate::tree::Picture;
+
+/// The lines of a result, and of a file's diff, that are shown before the rest is folded.
+const RESULT_LINES: usize = 4;
+const DIFF_LINES: usize = 30;
+/// Of a run that is taken up, only the last events are shown.
+const REPLAYED: usize = 400;
+
+#[derive(Default)]
+pub struct Transcript {
+    pub state: State,
+    /// The size of the last request and its reply, in tokens.
+    pub context: u64,
+    pub marks: Marks,
+    turn: Turn,
+    /// The reply's words that have no line yet, and whether any came as a stream.
+    words: String,
+    has_streamed: bool,
+    running: Vec<String>,
+    doing: String,
+    plan: Vec<Item>,
+    flow: Picture,
+    /// For the events that look here as they do in `bogie run`.
+    narrator: Narrator,
+}
+
+impl Transcript {
+    pub fn replay(&mut self, events: &[Event], run: Option<&History>, page: &mut Page) {
+        let (earlier, recent) = events.split_at(events.len().saturating_sub(REPLAYED));
+        earlier.iter().for_each(|event| self.remember(event));
+        if let Some(run) = run.filter(|_| !earlier.is_empty()) {
+            page.notice(&format!("`bogie show {}` has the earlier turns.", run.id()));
+        }
+        recent.iter().for_each(|event| self.apply(event, run, page));
+    }
+
+    /// Takes in `event` without showing it.
+    pub fn remember(&mut self, event: &Event) {
+        self.state.apply(event);
+        self.turn.apply(event);
+        self.flow.apply(event, &self.state);
+        self.marks.apply(event, &self.state);
+        match event {
+            Event::Opened { .. } => (self.flow, self.doing) = Default::default(),
+            Event::Replied { reply, .. } => {
+                self.context = reply.usage.map_or(self.context, |usage| usage.total())
+            }
+            Event::Requested { purpose, .. } => {
+                self.doing = match purpose {
+                    Purpose::Summary => "summarising the earlier turns",
+                    Purpose::Reflection => "noting lessons",
+                    _ => "thinking",
+                }
+                .into();
+            }
+            Event::Progress { text } => self.doing.clone_from(text),
+            Event::CallStarted { call, .. } => {
+                self.running.push(call.clone());
+                self.doing.clear();
+            }
+            Event::CallEnded { call, output } => {
+                self.running.retain(|running| running != call);
+                if let Some(plan) = self.turn.call(call).and_then(plan_of).filter(|_| !output.error) {
+                    self.plan = plan;
+                }
+            }
+            Event::Ended(_) => self.running.clear(),
+            _ => {}
+        }
+    }
+
+    pub fn apply(&mut self, event: &Event, run: Option<&History>, page: &mut Page) {
+        self.remember(event);
+        match event {
+            Event::Delta { text } => {
+                self.has_streamed = true;
+                self.words += text;
+            }
+            Event::Replied { reply, .. } => {
+                if !self.has_streamed {
+                    self.words = Block::words(&reply.blocks);
+                }
+                self.end_words(page);
+            }
+            Event::User { text, .. } => page.said(text),
+            Event::CallEnded { call, output } => {
+                if let Some(call) = self.turn.call(call) {
+                    self.result(call, output, page);
+                }
+            }
+            Event::Checkpoint(_) => {
+                let (changes, count) = self.turn.changes(event, run);
+                for (heading, lines) in changes.iter().map(diff::of_file) {
+                    let shown = lines.len().min(DIFF_LINES);
+                    page.block([format!("{ACCENT}±{ACCENT:#} {heading}")]);
+                    page.fold(heading, lines, 0..shown);
+                }
+                if count > changes.len() {
+                    page.notice(&format!(
+                        "{} changed too; /diff shows all.",
+                        counted(count - changes.len(), "more file")
+                    ));
+                }
+            }
+            Event::Ended(ending) => {
+                self.end_words(page);
+                self.ending(ending, page);
+            }
+            Event::Progress { .. }
+            | Event::CallStarted { .. }
+            | Event::Asked { .. }
+            | Event::Answered { .. }
+            | Event::Flow(FlowEvent::Doing { .. }) => {}
+            _ => {
+                if matches!(event, Event::RequestFailed { .. }) {
+                    self.end_words(page);
+                }
+                let lines = self.narrator.say(event, &self.state);
+                // A step is in the live picture until it ends.
+                if !matches!(event, Event::Flow(FlowEvent::Started { .. })) {
+                    page.aside(lines.lines().map(str::trim_start));
+                }
+            }
+        }
+    }
+
+    fn end_words(&mut self, page: &mut Page) {
+        page.add(markdown::render(&std::mem::take(&mut self.words), page.width));
+        self.has_streamed = false;
+    }
+
+    fn result(&self, call: &Call, output: &Output, page: &mut Page) {
+        let dot = if output.error { BAD } else { GOOD };
+        let heading = format!("{dot}•{dot:#} {}", title(call, page.width.saturating_sub(2)));
+        if let Some(answer) = &output.answer {
+            return page.add(markdown::render(&answer.text, page.width));
+        }
+        if call.name == "plan" && !output.error {
+            return page.block(
+                [format!("{dot}•{dot:#} {STRONG}plan{STRONG:#}")]
+                    .into_iter()
+                    .chain(self.checklist(page.width)),
+            );
+        }
+        let text = plain(output.text.trim_end());
+        let lines: Vec<_> = text.lines().map(|line| format!("    {FAINT}{line}{FAINT:#}")).collect();
+        let count = lines.len();
+        let shown = match &*call.name {
+            // A command sums up at its end, and an error at its start.
+            "bash" => count.saturating_sub(RESULT_LINES)..count,
+            "read" | "grep" | "glob" | "more_tools" if !output.error => 0..0,
+            _ if is_edit(call) && !output.error => return page.block([heading]),
+            _ => 0..count.min(RESULT_LINES),
+        };
+        page.block([heading]);
+        page.fold(
+            format!("{STRONG}{}{STRONG:#} {}", one_line(&call.name, 40), plain(&subject(call))),
+            lines,
+            shown,
+        );
+    }
+
+    fn checklist(&self, width: usize) -> impl Iterator<Item = String> {
+        self.plan.iter().take(50).map(move |Item { step, status }| {
+            let (style, mark) = match status {
+                Stage::Completed => (FAINT, '✓'),
+                Stage::InProgress => (ACCENT, '→'),
+                Stage::Pending => (anstyle::Style::new(), '○'),
+            };
+            format!("  {style}{mark} {}{style:#}", one_line(step, width - 4))
+        })
+    }
+
+    fn ending(&self, ending: &Ending, page: &mut Page) {
+        if let Some(result) = ending.result.as_ref().filter(|_| self.state.flow().is_some()) {
+            page.add(markdown::render(result, page.width));
+        }
+        let (name, reason) = (ending.status.name(), plain(ending.reason.as_deref().unwrap_or_default()));
+        let line = match (ending.status, ending.evidence) {
+            (Status::Waiting, _) => return,
+            (Status::Complete, Evidence::None) => format!("{FAINT}complete, with nothing checked{FAINT:#}"),
+            (Status::Complete, _) => format!("{GOOD}complete{GOOD:#}: the goal is met"),
+            (Status::Failed, _) => format!("{BAD}{name}{BAD:#}: {reason}"),
+            _ => format!("{DOUBTFUL}{name}{DOUBTFUL:#}: {reason}"),
+        };
+        page.block(wrapped(&line, page.width, "", "  "));
+    }
+
+    /// What is happening, in a few words.
+    pub fn activity(&self) -> String {
+        let step = self.plan.iter().find(|item| item.status == Stage::InProgress);
+        let doing = if self.doing.is_empty() { "working" } else { &self.doing };
+        step.map_or(doing.into(), |item| format!("{doing} · {}", item.step))
+    }
+
+    /// Moves the words that have settled to `page`, and gives at most `most` rows for the rest of what is under way.
+    pub fn live(&mut self, page: &mut Page, most: usize) -> Vec<String> {
+        let width = page.width;
+        page.add(markdown::render(&markdown::take_settled(&mut self.words), width));
+        let mut lines = markdown::render(&self.words, width);
+        for call in self.running.iter().filter_map(|id| self.turn.call(id)) {
+            lines.extend([String::new(), format!("{FAINT}•{FAINT:#} {}", title(call, width - 2))]);
+        }
+        if self.state.flow().is_some() && self.state.ending().is_none() {
+            lines.extend(format!("\n{}", self.flow).lines().map(Into::into));
+        }
+        lines[lines.len().saturating_sub(most)..]
+            .iter()
+            .flat_map(|line| wrapped(line, width, "", ""))
+            .collect()
+    }
+}
+
+fn title(call: &Call, width: usize) -> String {
+    let name = one_line(&call.name, 40);
+    format!(
+        "{STRONG}{name}{STRONG:#} {}",
+        one_line(&subject(call), width.saturating_sub(name.len() + 1).max(10))
+    )
+}
+
+/// All that a call would do, with nothing folded or cut.
+pub fn petition(Petition { call, rule, role, changes, .. }: &Petition, page: &mut Page) {
+    let heading = format!(
+        "{DOUBTFUL}?{DOUBTFUL:#} The {} wants to use {STRONG}{}{STRONG:#}",
+        plain(role),
+        one_line(&call.name, 100)
+    );
+    page.block(wrapped(
+        &format!("{heading} {FAINT}({}){FAINT:#}", one_line(rule, 400)),
+        page.width,
+        "",
+        "  ",
+    ));
+    for (heading, lines) in changes.iter().map(diff::of_file) {
+        page.add([format!("  {heading}")].into_iter().chain(lines));
+    }
+    if changes.is_empty() {
+        let arguments = || format!("{:#}", serde_json::Value::from(call.parsed().unwrap_or_default()));
+        let text = plain(&command_of(call).unwrap_or_else(arguments));
+        page.add(text.lines().map(|line| format!("    {ACCENT}{line}{ACCENT:#}")));
+    }
+}

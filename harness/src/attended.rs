@@ -1,0 +1,157 @@
+//! What a run gains from a person who stays with it: answers at once, and a workplace that lasts between messages.
+
+use std::path::{Path, PathBuf};
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+
+use bogie_rail::{Call, FileChange, Rail, async_trait};
+use bogie_sandbox::{Policy, Sandbox};
+
+use crate::config::{Config, Settings};
+use crate::error::Result;
+use crate::history::{Header, History};
+use crate::home::Home;
+use crate::providers;
+use crate::rails::Site;
+use crate::setup::{self, Launch, Setup};
+
+/// The part of a [`Launch`] that an interactive front end fills in.
+#[derive(Clone, Default)]
+#[non_exhaustive]
+pub struct Attendance {
+    /// Is asked what would otherwise end the run `waiting`, by any of its agents.
+    pub person: Option<Arc<dyn Person>>,
+    /// Keeps the sandbox for the next message.
+    pub workshop: Option<Workshop>,
+    /// Whether the earlier turns are summarised first.
+    pub compacts: bool,
+    /// Whether the launch's goal and checks, even if there are none, take the place of the run's.
+    pub replaces_goal: bool,
+}
+
+/// Someone who can be asked while the run waits.
+#[async_trait]
+pub trait Person: Send + Sync {
+    /// Whether the call may run, and their words. The future is dropped if the run is cancelled.
+    async fn decide(&self, petition: Petition) -> (bool, String);
+}
+
+/// A call that needs consent.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct Petition {
+    /// The call, as it would run.
+    pub call: Call,
+    /// Why it is asked about.
+    pub rule: String,
+    /// The role of the agent that makes it.
+    pub role: String,
+    /// What it would do to files, as far as its tool can tell.
+    pub changes: Vec<FileChange>,
+}
+
+/// A sandbox with its background jobs and language servers, kept for as long as its policy is the one wanted.
+/// It has a scratch folder of its own, so another process can take up the run meanwhile.
+#[derive(Clone, Default)]
+pub struct Workshop(Arc<Mutex<Option<Kept>>>);
+
+struct Kept {
+    site: Arc<Site>,
+    diagnostics: Option<Arc<dyn Rail>>,
+}
+
+impl Workshop {
+    fn kept(&self) -> MutexGuard<'_, Option<Kept>> {
+        self.0.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    pub(crate) async fn site(&self, mut policy: Policy, artifacts: PathBuf) -> Result<Arc<Site>> {
+        policy.scratch.set_extension(std::process::id().to_string());
+        let is_wanted = |kept: &&Kept| kept.site.policy == policy && kept.site.sandbox.is_alive();
+        if let Some(site) = self.kept().as_ref().filter(is_wanted).map(|kept| kept.site.clone()) {
+            site.background.store(0, std::sync::atomic::Ordering::SeqCst);
+            return Ok(site);
+        }
+        self.close().await;
+        let site = Site::start(policy, artifacts).await?;
+        *self.kept() = Some(Kept { site: site.clone(), diagnostics: None });
+        Ok(site)
+    }
+
+    /// The rail that has the language servers of `site`: the one from before, if that site is kept.
+    pub(crate) fn diagnostics(&self, site: &Arc<Site>, new: Arc<dyn Rail>) -> Arc<dyn Rail> {
+        match self.kept().as_mut().filter(|kept| Arc::ptr_eq(&kept.site, site)) {
+            Some(kept) => kept.diagnostics.get_or_insert(new).clone(),
+            None => new,
+        }
+    }
+
+    /// Ends every process in it.
+    pub async fn close(&self) {
+        let Some(Kept { site, .. }) = self.kept().take() else { return };
+        site.sandbox.close().await;
+        Sandbox::discard(&site.policy.scratch);
+    }
+}
+
+/// What a launch comes to, once the configuration is applied.
+#[derive(Clone, Debug, Default)]
+#[non_exhaustive]
+pub struct Outlook {
+    /// `PROVIDER/NAME`.
+    pub model: String,
+    /// Where the provider is, if not at its usual address.
+    pub base_url: Option<String>,
+    /// The model's window, in tokens.
+    pub window: u64,
+    /// The kind of agent.
+    pub role: String,
+    /// The kinds that there are.
+    pub roles: Vec<String>,
+    /// Whether it has the `approvals` rail.
+    pub asks: bool,
+    /// Whether the kernel enforces its gate.
+    pub confined: bool,
+    /// What a judge must find.
+    pub goal: Option<String>,
+    /// What must exit 0.
+    pub checks: Vec<String>,
+    /// The folder that it works in.
+    pub workspace: PathBuf,
+}
+
+impl Outlook {
+    /// That of a new run, or of `run` if it is taken up. It starts and sends nothing.
+    pub fn of(home: &Home, run: Option<&History>, launch: &Launch) -> Result<Self> {
+        let earlier = run.map(|run| Header::of(&run.records()?.0)).transpose()?;
+        let mut setup = Setup::new(home, launch, earlier)?;
+        let (connection, _) = setup.connect()?;
+        let (role, settings) = (setup.config.role, setup.config.settings);
+        let names = |rails: &[String]| rails.iter().any(|rail| rail == "approvals");
+        Ok(Self {
+            window: providers::window(&connection.facts, &settings),
+            model: connection.name,
+            base_url: connection.base_url,
+            roles: setup.config.roles,
+            asks: (names(&settings.with) || names(&role.rails)) && !names(&settings.without),
+            role: role.name,
+            confined: settings.sandbox.enabled != Some(false),
+            goal: settings.goal,
+            checks: settings.check,
+            workspace: setup.workspace,
+        })
+    }
+
+    /// Whether all that a new run lacks is a model: none is named, and no key is set.
+    pub fn lacks_model(home: &Home, workspace: &Path, flags: &Settings) -> bool {
+        Config::load(home, workspace, flags.clone()).is_ok_and(|Config { settings, .. }| {
+            settings.model.is_none() && settings.base_url.is_none() && providers::choose(&settings).is_err()
+        })
+    }
+}
+
+/// The scratch folders in the folder of a run: its own, and those of workshops.
+pub(crate) fn scratches(folder: &Path) -> impl Iterator<Item = PathBuf> {
+    let own = setup::scratch(folder);
+    let entries = std::fs::read_dir(folder).into_iter().flatten().flatten().map(|entry| entry.path());
+    entries.filter(move |path| path.with_extension("") == own)
+}

@@ -1,0 +1,130 @@
+//! Follows a journal as it grows. It only reads, so the run never waits for it.
+
+use std::fs::File;
+use std::io::{BufRead, BufReader, Seek, SeekFrom};
+use std::os::unix::fs::FileExt;
+use std::path::PathBuf;
+
+use bogie_rail::{Event, Record, State};
+
+use super::{Header, History, Summary};
+use crate::error::{Error, Result};
+use crate::journal;
+
+/// A place in a journal, from which its later records are read.
+#[derive(Debug)]
+pub struct Cursor {
+    path: PathBuf,
+    offset: u64,
+}
+
+impl Cursor {
+    /// The next whole records, `most` of them at the most. Each comes with the offset of its end, at which
+    /// [another cursor](History::cursor) can go on.
+    pub fn read(&mut self, most: usize) -> Result<Vec<(u64, Record)>> {
+        let (mut records, mut line) = (Vec::new(), Vec::new());
+        let mut file = File::open(&self.path).map(BufReader::new).map_err(Error::at(&self.path))?;
+        file.seek(SeekFrom::Start(self.offset)).map_err(Error::at(&self.path))?;
+        while records.len() < most {
+            line.clear();
+            file.read_until(b'\n', &mut line).map_err(Error::at(&self.path))?;
+            if !line.ends_with(b"\n") {
+                break;
+            }
+            let record = journal::parse(&self.path, &line, || ())?;
+            self.offset += line.len() as u64;
+            records.extend(record.map(|record| (self.offset, record)));
+        }
+        Ok(records)
+    }
+}
+
+/// A run's state, which is brought up to date without reading any record twice.
+#[derive(Debug)]
+pub struct Tail {
+    history: History,
+    cursor: Cursor,
+    state: State,
+    /// The records that a [`Header`] is made from.
+    landmarks: Vec<Record>,
+}
+
+impl Tail {
+    /// Shows `each` the records that are new since the last call, and gives the run without its changed files.
+    pub fn catch_up(&mut self, mut each: impl FnMut(&Record)) -> Result<Summary> {
+        // Asked first, so that a run that ends just now is not taken for one that died.
+        let mut live = self.history.is_live();
+        loop {
+            let records = self.cursor.read(1024)?;
+            if records.is_empty() {
+                break;
+            }
+            for (_, record) in records {
+                let is_task = matches!(record.event, Event::User { .. }) && self.state.messages().is_empty();
+                self.state.apply(&record.event);
+                each(&record);
+                if is_task || matches!(record.event, Event::Opened { .. } | Event::Forked { .. }) {
+                    self.landmarks.push(record);
+                }
+            }
+        }
+        // And again, for one that was taken up just now.
+        live = live || (self.state.ending().is_none() && self.history.is_live());
+        Ok(Summary::new(&Header::of(&self.landmarks)?, &self.state, live))
+    }
+
+    /// The state after the last record that was read.
+    pub fn state(&self) -> &State {
+        &self.state
+    }
+
+    /// The run that it follows.
+    pub fn history(&self) -> &History {
+        &self.history
+    }
+}
+
+impl History {
+    /// A cursor at `offset`, which is 0 or the end of a record.
+    pub fn cursor(&self, offset: u64) -> Result<Cursor> {
+        let path = self.folder.join(journal::FILE);
+        let (file, mut before) = (File::open(&path).map_err(Error::at(&path))?, [0]);
+        if offset > 0 && !(file.read_exact_at(&mut before, offset - 1).is_ok() && before == *b"\n") {
+            return Err(Error::refused(format!("no record of the run `{}` ends at {offset}", self.id)));
+        }
+        Ok(Cursor { path, offset })
+    }
+
+    /// Follows the run from its first record.
+    pub fn tail(self) -> Tail {
+        let cursor = Cursor { path: self.folder.join(journal::FILE), offset: 0 };
+        Tail { history: self, cursor, state: State::default(), landmarks: Vec::new() }
+    }
+
+    /// Whether a process has the run. That lasts a moment longer than the run itself.
+    pub fn is_live(&self) -> bool {
+        journal::is_live(&self.folder)
+    }
+
+    /// What the system knows of the journal's file.
+    pub fn metadata(&self) -> Result<std::fs::Metadata> {
+        self.folder.join(journal::FILE).metadata().map_err(Error::at(&self.folder))
+    }
+
+    /// Every run, in no order, and with none of them read.
+    pub fn all(home: &crate::Home) -> Vec<Self> {
+        let names =
+            std::fs::read_dir(home.runs()).into_iter().flatten().flatten().map(|entry| entry.file_name());
+        names.filter_map(|name| Self::open(home, name.to_str()?).ok()).collect()
+    }
+
+    /// The agents that this run started, in no order. They are there to be looked at.
+    pub fn agents(&self) -> Vec<Self> {
+        let folders = std::fs::read_dir(self.folder.join("agents")).into_iter().flatten().flatten();
+        let agent = |folder: PathBuf| {
+            let id = format!("{}/{}", self.id, folder.file_name()?.to_str()?);
+            journal::exists(&folder).then(|| Self { home: self.home.clone(), id, folder })
+        };
+        folders.filter_map(|entry| agent(entry.path())).collect()
+    }
+}
