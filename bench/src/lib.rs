@@ -9,7 +9,9 @@ mod attempt;
 mod error;
 mod files;
 mod grade;
+mod job;
 mod journal;
+mod manifest;
 mod official;
 mod out;
 mod outcome;
@@ -21,10 +23,11 @@ mod suite;
 mod trajectory;
 
 pub use error::Error;
+pub use manifest::Manifest;
 // For the `bogie` command alone.
 #[doc(hidden)]
 pub use place::confine;
-pub use recipe::{Agent, Bogie, Env, Manifest, Peer, Recipe};
+pub use recipe::{Agent, Bogie, Env, Peer, Recipe};
 pub use report::Report;
 pub use run::{Bench, Finished, Machine, Pace, Progress, Stop};
 pub use suite::{Selection, Suite};

@@ -8,8 +8,8 @@ use serde_json::{Value, json};
 use crate::error::{Error, Result};
 use crate::files;
 use crate::grade::{Tally, Verdict};
+use crate::manifest::Manifest;
 use crate::outcome::{self, Outcome, PATCH};
-use crate::recipe::Manifest;
 
 const KINDS: [&str; 8] = [
     "submitted",

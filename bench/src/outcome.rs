@@ -8,6 +8,7 @@ use serde::{Deserialize, Serialize};
 use crate::error::Result;
 use crate::files;
 use crate::grade::{Grade, Verdict};
+use crate::journal::Journal;
 use crate::recipe::Recipe;
 
 pub(crate) const PATCH: &str = "patch.diff";
@@ -16,6 +17,16 @@ const FILE: &str = "result.json";
 /// The folder of one attempt in the run at `out`.
 pub(crate) fn folder(out: &Path, instance: &str, repeat: u32) -> PathBuf {
     out.join("instances").join(instance).join(repeat.to_string())
+}
+
+/// Bogie's run among the private files of one start of an attempt.
+pub(crate) fn run_in(private: &Path, instance: &str) -> PathBuf {
+    private.join("home/runs").join(instance)
+}
+
+/// Where the private files of the attempt's earlier starts go, when their testbeds are lost.
+pub(crate) fn lost_starts(folder: &Path) -> impl Iterator<Item = PathBuf> {
+    (1..).map(|number| folder.join(format!("agent-lost-{number}")))
 }
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
@@ -37,6 +48,11 @@ impl Outcome {
 
     pub fn store(&self, folder: &Path) -> Result<()> {
         files::store(&folder.join(FILE), self)
+    }
+
+    /// An attempt that was interrupted has stored nothing but its journals.
+    pub fn spent_so_far(&self, folder: &Path, instance: &str) -> Spent {
+        if self.ending.is_some() { self.spent } else { Spent::of(folder, instance) }
     }
 
     pub fn is_done(&self, recipe: &Recipe) -> bool {
@@ -75,6 +91,17 @@ pub(crate) struct Spent {
 }
 
 impl Spent {
+    /// What the journals of the attempt in `folder` say.
+    pub fn of(folder: &Path, instance: &str) -> Self {
+        let starts = lost_starts(folder).take_while(|start| start.exists()).chain([folder.join("agent")]);
+        let journals = starts.map(|private| Journal::read(&run_in(&private, instance), |_| {}));
+        journals.fold(Self::default(), |all, journal| Self {
+            turns: all.turns + journal.state.turns(),
+            seconds: all.seconds + journal.active.as_secs_f64(),
+            ..all.and(journal.state.spend())
+        })
+    }
+
     pub fn and(mut self, spend: Spend) -> Self {
         self.usage.input_tokens += spend.usage.input_tokens;
         self.usage.cached_tokens += spend.usage.cached_tokens;

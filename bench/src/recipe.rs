@@ -1,4 +1,4 @@
-//! Everything that decides a run's results. Stored with its suite, it is the run's manifest.
+//! Everything that decides a run's results.
 
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
@@ -7,11 +7,10 @@ use std::time::Duration;
 
 use bogie_rail::Usd;
 use serde::{Deserialize, Serialize};
-use serde_json::{Value, json};
+use serde_json::Value;
 
 use crate::error::{Error, Result};
-use crate::files;
-use crate::suite::{self, Selection};
+use crate::suite;
 
 /// How each instance is attempted and graded.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -157,13 +156,14 @@ pub enum Agent {
 }
 
 impl Agent {
-    /// The patches for `suite` in a file of SWE-bench predictions.
-    pub fn predictions(file: &Path, suite: &suite::Suite) -> Result<Self> {
-        let mut patches = suite::predictions(file)?;
-        patches.retain(|id, _| suite.selection.only.contains(id));
+    /// The patches for `suite` in a file of SWE-bench predictions, and the ids of those that it has for others.
+    pub fn predictions(file: &Path, suite: &suite::Suite) -> Result<(Self, Vec<String>)> {
+        let chosen = std::collections::BTreeSet::from_iter(&suite.selection.only);
+        let (patches, others): (BTreeMap<_, _>, _) =
+            suite::predictions(file)?.into_iter().partition(|(id, _)| chosen.contains(id));
         match patches.is_empty() {
             true => Err(Error::in_file(file)("it has no prediction for any of the chosen instances")),
-            false => Ok(Self::Predictions(patches)),
+            false => Ok((Self::Predictions(patches), others.into_keys().collect())),
         }
     }
 
@@ -175,7 +175,25 @@ impl Agent {
         }
     }
 
-    /// For `model_name_or_path`, and for people.
+    /// Whether it has nothing to hand in for this instance.
+    pub(crate) fn skips(&self, id: &str) -> bool {
+        matches!(self, Self::Predictions(patches) if !patches.contains_key(id))
+    }
+
+    /// Its name, with what tells it from others of its kind.
+    pub(crate) fn label(&self) -> String {
+        match self {
+            Self::Bogie(bogie) => {
+                bogie.flow.as_ref().map_or(self.name(), |flow| format!("{} ({flow})", self.name()))
+            }
+            Self::Command(peer) => {
+                format!("{} ({:.24})", self.name(), peer.command.trim().lines().next().unwrap_or_default())
+            }
+            _ => self.name(),
+        }
+    }
+
+    /// For `model_name_or_path`.
     pub(crate) fn name(&self) -> String {
         let harness = match self {
             Self::Gold => "gold",
@@ -220,71 +238,4 @@ pub struct Bogie {
     pub arguments: Vec<String>,
     /// The exported lessons to start from, if attempts are to recall any.
     pub lessons: Option<Vec<Value>>,
-}
-
-/// What is needed to repeat a run.
-#[derive(Clone, Debug, Serialize, Deserialize)]
-#[non_exhaustive]
-pub struct Manifest {
-    pub(crate) version: String,
-    /// The suite, with each chosen id and a dataset's commit.
-    pub suite: Selection,
-    pub(crate) records: String,
-    /// The rest.
-    #[serde(flatten)]
-    pub recipe: Recipe,
-}
-
-impl Manifest {
-    /// The name of its file.
-    pub const FILE: &str = "manifest.json";
-
-    /// The manifest in `file`.
-    pub fn read(file: &Path) -> Result<Self> {
-        files::load(file)?.ok_or_else(|| Error::in_file(file)("there is no such file"))
-    }
-
-    /// Refuses a suite that has changed since this was written.
-    pub fn check_suite(&self, suite: &suite::Suite) -> Result<()> {
-        match suite.digest() == self.records {
-            true => Ok(()),
-            false => Err(Error::refused(format!(
-                "the records in {} have changed since the manifest",
-                self.suite.source
-            ))),
-        }
-    }
-
-    /// The first thing in which two runs differ that could change a result. Where the suite lies is none.
-    pub(crate) fn difference(&self, other: &Self) -> Option<String> {
-        let [ours, theirs] = [self, other].map(|manifest| {
-            let Self { version, suite, records, recipe } = manifest;
-            json!({"version": version, "instances": suite.only, "records": records, "recipe": recipe})
-        });
-        difference("", &ours, &theirs)
-    }
-}
-
-fn difference(key: &str, was: &Value, is: &Value) -> Option<String> {
-    match (was, is) {
-        _ if was == is => None,
-        (Value::Object(old), Value::Object(new)) if old.keys().any(|key| new.contains_key(key)) => {
-            old.keys().chain(new.keys()).find_map(|key| difference(key, &was[key], &is[key]))
-        }
-        _ if was.to_string().len() + is.to_string().len() < 160 && key != "records" => {
-            Some(format!("`{key}` was {was} and is now {is}"))
-        }
-        (Value::String(old), Value::String(new)) if old.contains('\n') => {
-            let lacking = |from: &str, other: &str| {
-                from.lines()
-                    .find(|line| !other.lines().any(|same| same == *line))
-                    .map(|line| bogie_rail::clip(line, 120).into_owned())
-            };
-            let line = lacking(new, old)
-                .map(|line| format!("now has `{line}`"))
-                .or(lacking(old, new).map(|line| format!("no longer has `{line}`")));
-            Some(format!("`{key}` {}", line.unwrap_or("differs".into())))
-        }
-        _ => Some(format!("`{key}` differs")),
-    }
 }

@@ -1,26 +1,25 @@
 //! Runs the attempts that are left, several at once, within the limits of the whole.
 
-use std::cell::Cell;
 use std::collections::VecDeque;
 use std::fs::File;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
-use bogie_rail::{Amount, Usd};
+use bogie_rail::{Amount, Limit, Usd};
 use futures_util::StreamExt;
 use futures_util::stream::FuturesUnordered;
 use serde::Serialize;
 
-use crate::attempt::{attempt, spent};
+use crate::attempt::attempt;
 use crate::error::{Error, Result};
+use crate::job::Job;
+use crate::manifest::Manifest;
 use crate::outcome::{self, Outcome};
-use crate::recipe::{Agent, Env, Manifest, Recipe};
-use crate::suite::{Instance, Suite};
+use crate::recipe::{Agent, Env, Recipe};
+use crate::suite::Suite;
 use crate::{files, official, out, place};
 
 const TICK: Duration = Duration::from_millis(500);
-/// Shorter values are placeholders for local servers, and occur in ordinary text.
-const SHORTEST_KEY: usize = 12;
 
 /// What a benchmark needs to know of this machine.
 #[derive(Clone, Debug)]
@@ -67,8 +66,8 @@ pub enum Stop {
     Complete,
     /// The machine failed this many attempts, which another run tries again.
     Faults(usize),
-    /// The limit with this flag was reached.
-    Exhausted(&'static str),
+    /// This limit on the whole was reached.
+    Exhausted(Limit),
     /// It was interrupted.
     Cancelled,
 }
@@ -89,6 +88,8 @@ pub struct Finished {
     pub ending: Option<String>,
     /// Why the machine failed, or else why the agent was not complete.
     pub reason: Option<String>,
+    /// What the tests found, if they did not resolve it, and where their log is.
+    pub detail: Option<String>,
 }
 
 /// How far a benchmark is, with what earlier processes did.
@@ -105,46 +106,6 @@ pub struct Progress {
     pub charged: Amount,
     /// The attempt whose end this reports, if any.
     pub finished: Option<Finished>,
-}
-
-/// One attempt, and all that it needs.
-pub(crate) struct Job<'a> {
-    arm: &'a str,
-    pub machine: &'a Machine,
-    pub suite: &'a Suite,
-    pub instance: &'a Instance,
-    pub recipe: &'a Recipe,
-    pub repeat: u32,
-    /// The folder of its run, and its own.
-    pub out: &'a Path,
-    pub folder: PathBuf,
-    /// Where answers are.
-    pub hidden: &'a [PathBuf],
-    pub charged: Cell<Amount>,
-    /// The most that it may yet come to, while it runs.
-    reserved: Cell<Option<Amount>>,
-}
-
-impl Job<'_> {
-    pub fn secrets(&self) -> Vec<String> {
-        [&self.machine.secrets[..], &self.recipe.keys].concat()
-    }
-
-    pub fn without_keys(&self, text: String) -> String {
-        let keys = self.secrets().into_iter().filter_map(|name| std::env::var(name).ok());
-        keys.filter(|key| key.trim().len() >= SHORTEST_KEY)
-            .fold(text, |text, key| text.replace(key.trim(), "[redacted]"))
-    }
-
-    /// The most that it can add to the whole: its own limits, and what a start that was lost has spent.
-    fn bound(&self, outcome: &Outcome) -> Amount {
-        let bogie = self.recipe.bogie().filter(|_| outcome.ending.is_none());
-        let limit = bogie.map(|bogie| Amount {
-            tokens: bogie.max_tokens.unwrap_or(0),
-            cost: bogie.max_cost.unwrap_or_default(),
-        });
-        self.charged.get() + limit.unwrap_or_default()
-    }
 }
 
 /// A suite, the runs to make of it, and the folder that they have to themselves.
@@ -185,6 +146,17 @@ impl Bench {
             suite.instances.iter().try_for_each(|instance| instance.check(recipe))?;
             if recipe.env != Env::Local {
                 place::check_engine(recipe.env).await?;
+                // A mount has no holes in it.
+                let answers = suite
+                    .files
+                    .iter()
+                    .cloned()
+                    .chain([out, &machine.cache].into_iter().flat_map(std::path::absolute));
+                if let Some(path) =
+                    answers.into_iter().find(|path| recipe.show.iter().any(|shown| path.starts_with(shown)))
+                {
+                    return Err(Error::in_file(&path)("--show would mount this, and the answers in it"));
+                }
             }
         }
         let real = |folder: &Path| {
@@ -227,9 +199,7 @@ impl Bench {
             .flat_map(|repeat| self.suite.instances.iter().map(move |instance| (repeat, instance)))
         {
             for (arm, out, Manifest { recipe, .. }) in &self.runs {
-                if repeat > recipe.repeats
-                    || matches!(&recipe.agent, Agent::Predictions(patches) if !patches.contains_key(&instance.id))
-                {
+                if repeat > recipe.repeats || recipe.agent.skips(&instance.id) {
                     continue;
                 }
                 let folder = outcome::folder(out, &instance.id, repeat);
@@ -249,7 +219,7 @@ impl Bench {
                     charged,
                     reserved,
                 };
-                job.charged.set(if outcome.ending.is_some() { outcome.spent } else { spent(&job) }.charged);
+                job.charged.set(outcome.spent_so_far(&job.folder, &instance.id).charged);
                 jobs.push((job, outcome));
             }
         }
@@ -317,7 +287,7 @@ impl Bench {
             }
             tokio::select! {
                 () = &mut interrupt => break Stop::Cancelled,
-                () = &mut deadline => break Stop::Exhausted("--total-time"),
+                () = &mut deadline => break Stop::Exhausted(Limit::Time),
                 () = tokio::time::sleep(TICK) => {}
                 Some((job, outcome)) = running.next() => {
                     job.reserved.set(None);
@@ -334,9 +304,9 @@ impl Bench {
         Ok(stop)
     }
 
-    fn exceeded(&self, amount: Amount) -> Option<&'static str> {
-        let cost = self.pace.total_cost.filter(|limit| amount.cost > *limit).map(|_| "--total-cost");
-        cost.or(self.pace.total_tokens.filter(|limit| amount.tokens > *limit).map(|_| "--total-tokens"))
+    fn exceeded(&self, amount: Amount) -> Option<Limit> {
+        let cost = self.pace.total_cost.filter(|limit| amount.cost > *limit).map(|_| Limit::Cost);
+        cost.or(self.pace.total_tokens.filter(|limit| amount.tokens > *limit).map(|_| Limit::Tokens))
     }
 }
 
@@ -348,6 +318,7 @@ fn finished(job: &Job<'_>, outcome: Outcome) -> Finished {
         result: outcome.result().unwrap_or_default(),
         ending: outcome.ending,
         reason: outcome.fault.or(outcome.reason),
+        detail: outcome.grade.and_then(|grade| grade.detail(&job.folder)),
     }
 }
 
@@ -358,6 +329,15 @@ fn check_totals(recipe: &Recipe, pace: &Pace) -> Result<()> {
         Agent::Command(_) => (false, false),
         _ => return Ok(()),
     };
+    let bogie = recipe.bogie();
+    let (each_tokens, each_cost) = bogie.map(|bogie| (bogie.max_tokens, bogie.max_cost)).unwrap_or_default();
+    if pace.total_tokens.is_some_and(|total| each_tokens > Some(total))
+        || pace.total_cost.is_some_and(|total| each_cost > Some(total))
+    {
+        return Err(Error::refused(
+            "the limit on the whole is below the limit on one attempt, so none could start",
+        ));
+    }
     match [("tokens", pace.total_tokens.is_some() && !tokens), ("cost", pace.total_cost.is_some() && !cost)]
         .iter()
         .find(|(_, lacks)| *lacks)

@@ -41,7 +41,9 @@ impl Kit {
     /// Refuses whatever would stop the agent, or the flow with these words after its task, from starting.
     pub async fn pack(home: &Home, launch: Launch, flow: Option<(&str, &[String])>) -> Result<Self> {
         let mut setup = Setup::new(home, &launch, None)?;
-        let key_variable = setup.connect()?.0.key_variable;
+        let providers::Connection { key_variable, base_url, .. } = setup.connect()?.0;
+        // It may have come from a variable, which a container would lack.
+        setup.config.settings.base_url = base_url;
         let (site, _folder) = setup.passing_site().await?;
         let stacked = crate::rails::stack(&setup, &site, &Default::default(), None, &[]).map(drop);
         site.sandbox.close().await;
@@ -82,8 +84,10 @@ impl Kit {
         (sandbox.allow_write, sandbox.readable, settings.reflections.store) = (Vec::new(), None, None);
         if let Some(model) = settings.model.as_mut().filter(|model| providers::is_script(model)) {
             let file = model.split_once('/').unwrap_or_default().1;
-            files.insert("script.json".into(), read_text(file.as_ref())?);
-            *model = "script/script.json".into();
+            let name =
+                Path::new(file).with_extension("json").file_name().unwrap_or_default().display().to_string();
+            files.insert(name.clone(), read_text(file.as_ref())?);
+            *model = format!("script/{name}");
         }
         if let Some(file) = &mut settings.ca_file {
             files.insert("ca.pem".into(), read_text(file)?);

@@ -1,51 +1,30 @@
 //! Runs Bogie, in a home of its own. An attempt that was interrupted goes on from its journal.
 
-use std::path::{Path, PathBuf};
 use std::time::Duration;
 
-use bogie_rail::{Ending, Limit, Status};
+use bogie_rail::{Ending, Limit, Status, Step};
 
 use super::{Ended, begin, lessons};
 use crate::error::{Error, Result};
+use crate::job::Job;
 use crate::journal::Journal;
-use crate::outcome::Spent;
+use crate::outcome::{Spent, lost_starts, run_in};
 use crate::place::{Actor, Place, quoted};
 use crate::recipe::Bogie;
-use crate::run::Job;
 use crate::{files, trajectory};
 
 /// Bogie keeps to its time itself. After this much more, it is taken to hang.
 const GRACE: Duration = Duration::from_secs(120);
 
-fn run_in(private: &Path, job: &Job<'_>) -> PathBuf {
-    private.join("home/runs").join(&job.instance.id)
-}
-
-/// The private folders of earlier starts whose testbeds were lost.
-fn lost(job: &Job<'_>) -> impl Iterator<Item = PathBuf> {
-    (1..).map(|number| job.folder.join(format!("agent-lost-{number}")))
-}
-
-/// What an attempt's journals say that it has spent.
-pub(crate) fn spent(job: &Job<'_>) -> Spent {
-    let starts = lost(job).take_while(|folder| folder.exists()).chain([job.folder.join("agent")]);
-    starts.map(|private| Journal::read(&run_in(&private, job), |_| {})).fold(
-        Spent::default(),
-        |all, journal| Spent {
-            turns: all.turns + journal.state.turns(),
-            seconds: all.seconds + journal.active.as_secs_f64(),
-            ..all.and(journal.state.spend())
-        },
-    )
-}
-
 pub(super) async fn work(job: &Job<'_>, place: &Place<'_>, bogie: &Bogie) -> Result<Ended> {
-    let run = run_in(&place.private, job);
+    let run = run_in(&place.private, &job.instance.id);
     let is_intact = place.is_intact().await
         && place.step(&[], "test -s \"$private/start.git/tree\"").await?.code == Some(0);
     let mut journal = Journal::read(&run, |_| {});
     if !(is_intact && journal.has_begun()) {
-        if let Some(aside) = lost(job).find(|folder| !folder.exists()).filter(|_| journal.has_begun()) {
+        if let Some(aside) =
+            lost_starts(&job.folder).find(|folder| !folder.exists()).filter(|_| journal.has_begun())
+        {
             std::fs::rename(&place.private, &aside).map_err(Error::at(&aside))?;
         }
         bogie_sandbox::Sandbox::discard(&place.private);
@@ -58,7 +37,8 @@ pub(super) async fn work(job: &Job<'_>, place: &Place<'_>, bogie: &Bogie) -> Res
         let left = job.recipe.timeout.saturating_sub(journal.active).max(Duration::from_millis(1));
         let script = script(job, place, bogie, journal.has_begun(), left)?;
         let mut running = std::pin::pin!(place.run(Actor::Bogie, &script, left.saturating_add(GRACE)));
-        let (before, was) = (spent(job).charged, journal.state.spend().charged());
+        let (before, was) =
+            (Spent::of(&job.folder, &job.instance.id).charged, journal.state.spend().charged());
         let ran = loop {
             let ran = tokio::time::timeout(Duration::from_millis(500), &mut running).await;
             journal.catch_up(|_| {});
@@ -87,11 +67,32 @@ pub(super) async fn work(job: &Job<'_>, place: &Place<'_>, bogie: &Bogie) -> Res
 fn verdict(journal: &Journal) -> Result<Ending, Option<String>> {
     let ending = journal.state.ending().ok_or(None)?;
     match ending.status {
+        Status::Failed if has_overflowed(journal) => Ok(ending.clone()),
+        // Unless the provider is to blame, what fails over a reply is the model: it was empty, or cut off.
+        Status::Failed if matches!(journal.state.step(), Step::Answer(..)) && journal.outage().is_none() => {
+            Ok(ending.clone())
+        }
         Status::Failed | Status::Cancelled => Err(ending.reason.clone()),
         // A flow gives up when a step fails, whoever is to blame.
         Status::Blocked => journal.outage().map_or(Ok(ending.clone()), |cause| Err(Some(cause))),
         _ => Ok(ending.clone()),
     }
+}
+
+/// Whether the last request was too long for the model, which is the agent's to prevent.
+fn has_overflowed(journal: &Journal) -> bool {
+    journal.state.memo("context").is_some_and(|memo| memo["overflow"]["turn"] == journal.state.turns())
+}
+
+/// The flags that leave a fresh start only what lost ones have not spent.
+fn remainder(job: &Job<'_>, bogie: &Bogie) -> Vec<String> {
+    let spent = job.charged.get();
+    let tokens =
+        bogie.max_tokens.map(|most| format!("--max-tokens={}", most.saturating_sub(spent.tokens).max(1)));
+    let cost = bogie
+        .max_cost
+        .map(|most| format!("--max-cost={}", (f64::from(most) - f64::from(spent.cost)).max(0.0)));
+    tokens.into_iter().chain(cost).filter(|_| spent.tokens > 0).collect()
 }
 
 /// Fills Bogie's home, and gives the script that starts or resumes it.
@@ -107,12 +108,17 @@ fn script(job: &Job<'_>, place: &Place<'_>, bogie: &Bogie, resumes: bool, time: 
         true => place.inside(&format!("home/{flow}")),
         false => flow.clone(),
     });
+    let remainder = remainder(job, bogie);
+    let limits = remainder.iter().map(String::as_str);
     let words = match &flow {
         _ if resumes => vec!["resume", id, "--timeout", &timeout],
-        None => vec!["run", "--id", id, "--timeout", &timeout, "--task-file", &task_file],
+        None => ["run", "--id", id, "--timeout", &timeout, "--task-file", &task_file]
+            .into_iter()
+            .chain(limits)
+            .collect(),
         Some(flow) => {
-            let fixed = ["flow", "run", flow, "--id", id, "--timeout", &timeout, "--"].into_iter();
-            fixed.chain([&*task]).chain(bogie.arguments.iter().map(String::as_str)).collect()
+            let fixed = ["flow", "run", flow, "--id", id, "--timeout", &timeout].into_iter().chain(limits);
+            fixed.chain(["--", &task]).chain(bogie.arguments.iter().map(String::as_str)).collect()
         }
     };
     let command = [&*program].into_iter().chain(words).map(quoted).collect::<Vec<_>>().join(" ");

@@ -6,8 +6,8 @@ use std::path::Path;
 use serde_json::Value;
 
 use crate::error::Result;
+use crate::job::Job;
 use crate::place::{Place, quoted};
-use crate::run::Job;
 use crate::{files, outcome};
 
 const FILE: &str = "lessons.jsonl";

@@ -8,12 +8,11 @@ mod peer;
 
 use crate::error::{Error, Result};
 use crate::grade::{self, Grade};
-use crate::outcome::{Outcome, PATCH};
+use crate::job::Job;
+use crate::outcome::{Outcome, PATCH, Spent};
 use crate::place::{Actor, Place};
 use crate::recipe::Agent;
-use crate::run::Job;
 use crate::{files, trajectory};
-pub(crate) use bogie::spent;
 
 /// How an agent ended, and why.
 type Ended = (String, Option<String>);
@@ -56,7 +55,7 @@ async fn advance(job: &Job<'_>, outcome: &mut Outcome) -> Result<()> {
             Agent::Bogie(bogie) => {
                 let place = Place::claim(job, job.folder.join("agent"))?;
                 let ended = bogie::work(job, &place, bogie).await;
-                outcome.spent = spent(job);
+                outcome.spent = Spent::of(&job.folder, &job.instance.id);
                 hand_in(job, place, ended?, outcome).await?;
             }
         }

@@ -4,10 +4,10 @@ use std::time::Instant;
 
 use super::{Ended, begin};
 use crate::error::{Error, Result};
+use crate::job::Job;
 use crate::outcome::Spent;
 use crate::place::{Actor, Place, quoted};
 use crate::recipe::Peer;
-use crate::run::Job;
 use crate::{files, trajectory};
 
 pub(super) async fn work(job: &Job<'_>, place: &Place<'_>, peer: &Peer, spent: &mut Spent) -> Result<Ended> {
@@ -39,12 +39,15 @@ pub(super) async fn work(job: &Job<'_>, place: &Place<'_>, peer: &Peer, spent: &
     Ok(match ran.code {
         Some(0) => ("complete".into(), None),
         None => ("exhausted".into(), Some("the limit on time was reached (--timeout)".into())),
-        Some(125..=127) => {
+        Some(125..=127) if super::patch::take(place).await?.0.is_empty() => {
             let said = ran.last_words();
             return Err(Error::failed(format!(
-                "the agent's command did not start: {said}; --show PATH lets it see more"
+                "the agent's command did not start: {said}; with a new --out, --show PATH lets it see more"
             )));
         }
-        Some(code) => ("failed".into(), Some(format!("it exited with {code}: {}", ran.last_words()))),
+        Some(code) => (
+            "failed".into(),
+            Some(format!("it exited with {code}: {}", ran.last_words()).trim_end_matches(": ").into()),
+        ),
     })
 }

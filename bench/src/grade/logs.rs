@@ -200,10 +200,15 @@ fn django(log: &str) -> Results {
         ];
         results.extend(found.into_iter().filter_map(|(name, status)| Some((name?.to_owned(), status))));
     }
-    // The runner's own start-up lines can land between a name and its result.
-    let interrupted =
-        regex!(r"(?m)^(.*?) \.\.\. Testing against Django installed in (?s:.*?) silenced\)\.\nok$");
-    results.extend(interrupted.captures_iter(log).map(|found| result(&found[1], "ok")));
+    // The runner's own lines can land between a name and its result.
+    let interrupted = [
+        regex!(r"(?m)^(.*?) \.\.\. Testing against Django installed in (?s:.*?) silenced\)\.\nok$"),
+        regex!(r"(?m)^(.*?) \.\.\. Internal Server Error: /.*/\nok$"),
+        regex!(r"(?m)^(.*?) \.\.\. System check identified no issues \(0 silenced\)\nok$"),
+    ];
+    results.extend(
+        interrupted.iter().flat_map(|form| form.captures_iter(log)).map(|found| result(&found[1], "ok")),
+    );
     results
 }
 

@@ -3,17 +3,29 @@
 mod logs;
 mod rules;
 
+use std::path::Path;
+
 use serde::{Deserialize, Serialize};
 
 use crate::error::{Error, Result};
 use crate::files;
+use crate::job::Job;
 use crate::place::{Actor, Place, quoted};
 use crate::recipe::Env;
-use crate::run::Job;
 pub(crate) use logs::Format;
 use logs::Status;
 pub(crate) use rules::Tally;
 use rules::{END, EXIT, START};
+
+const LOG: &str = "test_output.txt";
+/// SWE-bench's, in its order. The last holds if the patch is there already.
+const WAYS_TO_APPLY: [&str; 5] = [
+    "git apply",
+    "git apply --3way",
+    "git apply --reject",
+    "patch --batch --forward --fuzz=5 -p1 -i",
+    "git apply --check --reverse",
+];
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
@@ -33,30 +45,78 @@ pub(crate) struct Grade {
     pub verdict: Verdict,
     pub fail_to_pass: Tally,
     pub pass_to_pass: Tally,
+    /// How many of their failures are tests that the log does not name.
+    pub absent: usize,
     /// What in the log of a failure points away from the patch, and whether it points at the machine alone.
     pub suspicion: Option<(String, bool)>,
 }
 
+impl Grade {
+    /// What went wrong in the tests of the attempt in `folder`.
+    pub fn detail(&self, folder: &Path) -> Option<String> {
+        let failures: Vec<_> = self.fail_to_pass.failure.iter().chain(&self.pass_to_pass.failure).collect();
+        let what = match (self.verdict, &failures[..]) {
+            (Verdict::Resolved | Verdict::EmptyPatch, _) => return None,
+            (Verdict::NoResults, _) => "`log_parser` finds no result that the exit code bears out; ".into(),
+            (_, []) => String::new(),
+            (_, [first, ..]) => format!(
+                "{} did not pass, {} of them not in the log, such as {first}; ",
+                failures.len(),
+                self.absent
+            ),
+        };
+        Some(format!("{what}see {}", folder.join(LOG).display()))
+    }
+}
+
 pub(crate) async fn grade(job: &Job<'_>, patch: &str) -> Result<Grade> {
     let place = Place::claim(job, job.folder.join("tests"))?;
-    let (grade, private) = (test(&place, job, patch).await, place.private.clone());
+    let (grade, private) = (blame(&place, job, patch).await, place.private.clone());
     place.release().await;
     let _ = std::fs::remove_dir_all(private);
     grade
 }
 
-async fn test(place: &Place<'_>, job: &Job<'_>, patch: &str) -> Result<Grade> {
-    let (instance, log) = (job.instance, job.folder.join("test_output.txt"));
-    place.reset(Actor::Tests).await?;
-    if !patch.is_empty() {
-        files::write(&place.private.join("patch.diff"), patch)?;
-        let ran = place.step(&[], include_str!("../scripts/apply.sh")).await?;
-        if ran.code == Some(3) && rules::suspicion(&ran.output).is_none() {
-            files::write(&log, ran.output)?;
-            return Ok(Grade { verdict: Verdict::PatchDidNotApply, ..Grade::default() });
-        } else if ran.code != Some(0) {
-            return Err(Error::failed(format!("applying the patch failed: {}", ran.last_words())));
+/// A patch can make its tests look as if the machine had failed. It has only if they look so without the patch too.
+async fn blame(place: &Place<'_>, job: &Job<'_>, patch: &str) -> Result<Grade> {
+    let (mut grade, trouble) = test(place, job, patch, LOG).await?;
+    let Some(trouble) = trouble else { return Ok(grade) };
+    if patch.is_empty() || test(place, job, "", "control_output.txt").await?.1.is_some() {
+        return Err(Error::failed(format!(
+            "the tests could not run: {trouble}; see {}",
+            job.folder.join(LOG).display()
+        )));
+    }
+    grade.suspicion.iter_mut().for_each(|(_, is_machine)| *is_machine = false);
+    Ok(grade)
+}
+
+/// Makes the place a fresh copy with `patch`, or else says why that does not apply.
+async fn apply(place: &Place<'_>, patch: &str) -> Result<Option<String>> {
+    let mut said = String::new();
+    for way in WAYS_TO_APPLY {
+        // A way that fails may leave part of its work.
+        place.reset(Actor::Tests).await?;
+        if patch.is_empty() {
+            return Ok(None);
         }
+        files::write(&place.private.join("patch.diff"), patch)?;
+        let ran = place.step(&[], &format!("{way} \"$private/patch.diff\"")).await?;
+        match ran.code {
+            Some(0) => return Ok(None),
+            Some(_) if rules::suspicion(&ran.output).is_none() => said += &ran.output,
+            _ => return Err(Error::failed(format!("applying the patch failed: {}", ran.last_words()))),
+        }
+    }
+    Ok(Some(said))
+}
+
+/// The grade, and any sign that the tests could not run.
+async fn test(place: &Place<'_>, job: &Job<'_>, patch: &str, log: &str) -> Result<(Grade, Option<String>)> {
+    let (instance, log) = (job.instance, job.folder.join(log));
+    if let Some(said) = apply(place, patch).await? {
+        files::write(&log, said)?;
+        return Ok((Grade { verdict: Verdict::PatchDidNotApply, ..Grade::default() }, None));
     }
     let script = match instance.eval_script.as_ref().filter(|_| job.recipe.env != Env::Local) {
         Some(script) => script.clone(),
@@ -87,29 +147,34 @@ async fn test(place: &Place<'_>, job: &Job<'_>, patch: &str) -> Result<Grade> {
             };
             grade.fail_to_pass = rules::tally(&instance.fail_to_pass, &results, |status| good(status, false));
             grade.pass_to_pass = rules::tally(&instance.pass_to_pass, &results, |status| good(status, true));
+            let listed = [&instance.fail_to_pass[..], &instance.pass_to_pass].concat();
+            grade.absent = rules::tally(&listed, &results, |status| status.is_some() || instance.fail_only)
+                .failure
+                .len();
             let is_resolved = grade.fail_to_pass.failure.is_empty() && grade.pass_to_pass.failure.is_empty();
             if is_resolved { Verdict::Resolved } else { Verdict::Unresolved }
         }
-        None if !ran.output.contains(START)
-            || matches!(rules::exit_code(&ran.output), Some(126 | 127))
-            || suspicion.is_some_and(|(_, is_machine)| is_machine) =>
-        {
-            let said =
-                ran.output.split(END).next().unwrap_or_default().trim().lines().last().unwrap_or_default();
-            return Err(Error::failed(format!(
-                "the tests could not run: {}; see {}",
-                bogie_rail::clip(said, 300),
-                log.display()
-            )));
-        }
         None => Verdict::NoResults,
     };
+    let could_not_run = match grade.verdict {
+        Verdict::NoResults => {
+            !ran.output.contains(START)
+                || matches!(rules::exit_code(&ran.output), Some(126 | 127))
+                || suspicion.is_some_and(|(_, is_machine)| is_machine)
+        }
+        // Tests that have results often print the other signs, and SWE-bench grades them all the same.
+        verdict => {
+            verdict == Verdict::Unresolved && suspicion.is_some_and(|(sign, _)| sign == rules::DISK_FULL)
+        }
+    };
+    let last_line =
+        ran.output.split(END).next().unwrap_or_default().trim().lines().last().unwrap_or_default();
     let suspicion =
         suspicion.or((grade.verdict == Verdict::TestsTimedOut).then_some(("tests_timed_out", false)));
     grade.suspicion = suspicion
         .filter(|_| grade.verdict != Verdict::Resolved)
         .map(|(reason, is_machine)| (reason.into(), is_machine));
-    Ok(grade)
+    Ok((grade, could_not_run.then(|| bogie_rail::clip(last_line, 300).into())))
 }
 
 /// A script goes on after its tests, so their exit code is printed just after their end is marked.

@@ -8,6 +8,7 @@ use super::logs::{Format, Results, Status};
 pub(super) const START: &str = ">>>>> Start Test Output";
 pub(super) const END: &str = ">>>>> End Test Output";
 pub(super) const EXIT: &str = ">>>>> Test Exit Code";
+pub(super) const DISK_FULL: &str = "disk_full";
 
 /// The listed tests of one kind, by whether they did as they must.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -52,7 +53,7 @@ fn status(test: &str, results: &Results) -> Option<Status> {
 /// What in a log suggests that the patch is not to blame, and whether only the machine could be.
 pub(super) fn suspicion(log: &str) -> Option<(&'static str, bool)> {
     let signs: [(&str, bool, &Regex); 7] = [
-        ("disk_full", true, regex!("No space left on device")),
+        (DISK_FULL, true, regex!("No space left on device")),
         (
             "display_unavailable",
             true,

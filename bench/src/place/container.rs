@@ -16,8 +16,8 @@ use tokio::process::Command;
 use super::{Actor, Place, Ran, drain, quoted};
 use crate::error::{Error, Result};
 use crate::files;
+use crate::job::Job;
 use crate::recipe::Env;
-use crate::run::Job;
 
 pub(super) const TESTBED: &str = "/testbed";
 pub(super) const PRIVATE: &str = "/bench";
@@ -26,7 +26,7 @@ pub(super) const EXECUTABLE: &str = "/usr/local/bin/bogie";
 /// Runs the script in `$1`. The private folder is root's meanwhile, and its owner's again afterwards.
 const AS_ROOT: &str = r#"owner=$(stat -c %u:%g /bench)
 find /bench -mindepth 1 ! -user 0 -exec chown -h 0:0 {} +
-bash -c "$1"
+bash -c "$1" 2>&1
 code=$?
 [ "$owner" = 0:0 ] || chown -hR "$owner" /bench
 exit $code"#;
@@ -86,9 +86,9 @@ impl Container {
         let mut mounts = vec![format!("{}:{PRIVATE}", self.private.display())];
         let mut arguments = vec!["create", "--interactive", "--name", &self.name, "--label", "bogie-bench"];
         arguments.extend(["--user", "0", "--security-opt", "label=disable", "--entrypoint", "sh"]);
+        mounts.extend(job.recipe.show.iter().map(|path| format!("{0}:{0}:ro", path.display())));
         if actor != Actor::Tests {
             mounts.push(format!("{}:{EXECUTABLE}:ro", job.machine.portable.display()));
-            mounts.extend(job.recipe.show.iter().map(|path| format!("{0}:{0}:ro", path.display())));
             if job.recipe.base_url().is_some_and(|url| {
                 url.host_str()
                     .is_some_and(|host| ["localhost", "[::1]"].contains(&host) || host.starts_with("127."))

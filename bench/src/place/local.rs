@@ -15,7 +15,7 @@ use bogie_sandbox::{Policy, Sandbox};
 use super::{Actor, CHORE_TIME, Place, Ran, drain};
 use crate::error::{Error, Result};
 use crate::files;
-use crate::run::Job;
+use crate::job::Job;
 
 const TESTBED: &str = "testbed";
 const PRISTINE: &str = "pristine";

@@ -13,8 +13,8 @@ use tokio::io::AsyncReadExt;
 use tokio::net::unix::pipe;
 
 use crate::error::{Error, Result};
+use crate::job::Job;
 use crate::recipe::Env;
-use crate::run::Job;
 use container::Container;
 pub(crate) use container::check_engine;
 pub use container::confine;

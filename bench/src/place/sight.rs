@@ -8,7 +8,7 @@ use std::path::{Path, PathBuf};
 use bogie_sandbox::Policy;
 
 use super::Actor;
-use crate::run::Job;
+use crate::job::Job;
 
 /// In the home folder, and on no `PATH`.
 const TOOLCHAINS: [&str; 4] = [".rustup", "go/pkg", ".m2", ".gradle"];

@@ -11,8 +11,9 @@ use bogie_rail::Usd;
 use serde::Serialize;
 
 use crate::error::Result;
+use crate::manifest::Manifest;
 use crate::outcome::{self, Outcome};
-use crate::recipe::{Agent, Manifest};
+use crate::recipe::Agent;
 use crate::{official, out};
 
 const SIGNIFICANT: f64 = 0.05;
@@ -51,11 +52,14 @@ struct Arm {
     by_instance: BTreeMap<String, Score>,
 }
 
-#[derive(Clone, Copy, Debug, Default, Serialize)]
+#[derive(Debug, Default, Serialize)]
 struct Score {
     attempts: usize,
     resolved: usize,
     machine_failures: usize,
+    /// Whether each repeat that was graded resolved it.
+    #[serde(skip)]
+    graded: BTreeMap<u32, bool>,
 }
 
 #[derive(Debug, Serialize)]
@@ -107,7 +111,7 @@ impl Report {
 
 impl Arm {
     fn of(name: String, folder: &Path, manifest: &Manifest) -> Result<Self> {
-        let (mut outcomes, mut by_instance) = (Vec::new(), BTreeMap::<_, Score>::new());
+        let (mut spends, mut by_instance) = (Vec::new(), BTreeMap::<_, Score>::new());
         let (mut endings, mut results) = (BTreeMap::new(), BTreeMap::new());
         for (id, repeat) in manifest
             .suite
@@ -115,17 +119,25 @@ impl Arm {
             .iter()
             .flat_map(|id| (1..=manifest.recipe.repeats).map(move |repeat| (id, repeat)))
         {
-            let outcome = Outcome::load(&outcome::folder(folder, id, repeat))?;
-            let result = outcome.result().unwrap_or("not_run");
+            let own = outcome::folder(folder, id, repeat);
+            let outcome = Outcome::load(&own)?;
+            let (spent, is_absent) = (outcome.spent_so_far(&own, id), manifest.recipe.agent.skips(id));
+            let result = match outcome.result() {
+                Some(result) => result,
+                None if is_absent => "no_prediction",
+                None if spent.charged.tokens > 0 => "interrupted",
+                None => "not_run",
+            };
             *results.entry(result).or_default() += 1;
             outcome.ending.iter().for_each(|ending| *endings.entry(ending.clone()).or_default() += 1);
-            if manifest.recipe.grade && (outcome.grade.is_some() || outcome.fault.is_some()) {
+            if manifest.recipe.grade && (outcome.grade.is_some() || outcome.fault.is_some() || is_absent) {
                 let score = by_instance.entry(id.clone()).or_default();
                 score.attempts += 1;
                 score.resolved += usize::from(result == "resolved");
                 score.machine_failures += usize::from(result == "machine_failure");
+                score.graded.extend((result != "machine_failure").then_some((repeat, result == "resolved")));
             }
-            outcomes.push(outcome);
+            spends.push(spent);
         }
         let scores = || by_instance.values();
         let mean_pass_at = |k| {
@@ -134,7 +146,7 @@ impl Arm {
         };
         let pass_at: Vec<_> =
             (1..=scores().map(|score| score.attempts).min().unwrap_or(0)).map(mean_pass_at).collect();
-        let spent = || outcomes.iter().map(|outcome| outcome.spent);
+        let spent = || spends.iter();
         let cost_usd =
             spent().try_fold(Usd::default(), |sum, spent| (!spent.unpriced).then_some(sum + spent.cost_usd));
         let (attempts, resolved) =
@@ -143,7 +155,7 @@ impl Arm {
             |count: usize| cost_usd.filter(|_| count > 0).map(|cost| f64::from(cost) / count as f64);
         Ok(Self {
             name,
-            agent: manifest.recipe.agent.name(),
+            agent: manifest.recipe.agent.label(),
             instances: manifest.suite.only.len(),
             repeats: manifest.recipe.repeats,
             rate: pass_at.first().copied(),
@@ -167,15 +179,17 @@ impl Arm {
 
 impl Comparison {
     fn of(first: &Arm, second: &Arm) -> Self {
-        let share = |score: &Score| {
-            let graded = score.attempts - score.machine_failures;
-            (graded > 0).then(|| score.resolved as f64 / graded as f64)
+        // Only repeats that both have count. With more on one side, its wins would be more frequent by chance.
+        let gap = |(id, score): (&String, &Score)| {
+            let other = &second.by_instance.get(id)?.graded;
+            let pairs = score
+                .graded
+                .iter()
+                .filter_map(|(repeat, was)| Some(f64::from(*other.get(repeat)?) - f64::from(*was)));
+            let pairs: Vec<_> = pairs.collect();
+            (!pairs.is_empty()).then(|| pairs.iter().sum::<f64>() / pairs.len() as f64)
         };
-        let gaps = first
-            .by_instance
-            .iter()
-            .filter_map(|(id, score)| Some(share(second.by_instance.get(id)?)? - share(score)?));
-        let gaps: Vec<_> = gaps.collect();
+        let gaps: Vec<_> = first.by_instance.iter().filter_map(gap).collect();
         let [wins, losses] = [1.0, -1.0].map(|sign| gaps.iter().filter(|gap| *gap * sign > 0.0).count());
         let p = statistics::sign_test(wins, losses);
         Self {
@@ -206,12 +220,16 @@ fn notes(arms: &[Arm], manifests: &[&Manifest]) -> Vec<String> {
     about("the model is scripted, so these figures say nothing of any model or flow.", &|_, manifest| {
         manifest.recipe.agent.model().is_some_and(|model| model.starts_with("script/"))
     });
-    about("some attempts were not run, and the rate leaves them out.", &|arm, _| {
-        arm.results.contains_key("not_run")
+    about("some attempts have not ended, and the rate leaves them out.", &|arm, _| {
+        arm.results.contains_key("not_run") || arm.results.contains_key("interrupted")
     });
     about(
         "the machine failed some attempts. They count as unresolved in the rate, and not at all in a comparison.",
         &|arm, _| arm.results.contains_key("machine_failure"),
+    );
+    about(
+        "every agent failed, so it may never have started; see each attempt's agent.log, and --show.",
+        &|arm, _| arm.resolved == 0 && arm.endings.keys().eq(["failed"]),
     );
     about("the sandbox was off, so the agent could have read the answers.", &|_, manifest| {
         !manifest.recipe.sandbox

@@ -2,7 +2,7 @@
 
 use maud::{DOCTYPE, Markup, PreEscaped, html};
 
-use super::table::{dollars, percent};
+use super::table::percent;
 use super::{Arm, Report};
 
 /// These stay apart for readers who are colour-blind.
@@ -71,6 +71,7 @@ impl Report {
             .into_iter()
             .find(|step| step * 5.0 > most)
             .unwrap_or(1.0);
+        let decimals = (-step.log10().floor()).max(2.0) as usize;
         let (x, y) =
             (|cost: f64| (70.0 + cost / step * 96.0).round(), |rate: f64| (320.0 - rate * 300.0).round());
         html! {
@@ -80,7 +81,7 @@ impl Report {
                     line.grid x1="70" x2="550" y1=(y(tick / 5.0)) y2=(y(tick / 5.0)) {}
                     text x="62" y=(y(tick / 5.0) + 4.0) text-anchor="end" { (tick * 20.0) "%" }
                     text x=(x(tick * step)) y="340" text-anchor="middle" {
-                        @if is_priced { (dollars(Some(tick * step))) } @else { (tick * step) }
+                        @if is_priced { (format!("${:.decimals$}", tick * step)) } @else { (tick * step) }
                     }
                 }
                 text x="310" y="364" text-anchor="middle" { @if is_priced { "Cost" } @else { "Tokens" } " of an attempt" }

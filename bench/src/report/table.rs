@@ -21,9 +21,15 @@ pub(super) fn dollars(cost: Option<f64>) -> String {
 fn counts(kinds: &BTreeMap<impl AsRef<str>, usize>) -> String {
     kinds
         .iter()
-        .map(|(kind, count)| format!("{count} {}", kind.as_ref().replace('_', " ")))
+        .map(|(kind, count)| format!("{} {count}", kind.as_ref().replace('_', " ")))
         .collect::<Vec<_>>()
         .join(", ")
+}
+
+impl Arm {
+    fn knows_tokens(&self) -> bool {
+        self.input_tokens + self.output_tokens > 0 || self.cost_usd.is_some()
+    }
 }
 
 impl Report {
@@ -41,8 +47,7 @@ impl Report {
                 arm.rate.map_or(UNKNOWN.into(), percent),
                 arm.interval.map_or(UNKNOWN.into(), |ends| ends.map(percent).join(" to ")),
             ];
-            let tokens = Some(arm.input_tokens + arm.output_tokens)
-                .filter(|tokens| *tokens > 0 || arm.cost_usd.is_some());
+            let tokens = arm.knows_tokens().then_some(arm.input_tokens + arm.output_tokens);
             let spend = [
                 tokens.map_or(UNKNOWN.into(), |tokens| tokens.to_string()),
                 dollars(arm.cost_usd.map(Into::into)),
@@ -79,6 +84,7 @@ impl Report {
                 }
             };
             let number = |number: Option<f64>| number.map(|number| number.to_string()).unwrap_or_default();
+            let tokens = |count: u64| number(arm.knows_tokens().then_some(count as f64));
             let pair = at.checked_sub(1).map(|at| &self.comparisons[at]);
             let cells = [
                 ("run", text(&arm.name)),
@@ -91,12 +97,13 @@ impl Report {
                 ("high", number(arm.interval.map(|[_, high]| high))),
                 ("k", arm.pass_at.len().to_string()),
                 ("pass_at_k", number(arm.pass_at.last().copied())),
-                ("input_tokens", arm.input_tokens.to_string()),
-                ("output_tokens", arm.output_tokens.to_string()),
+                ("input_tokens", tokens(arm.input_tokens)),
+                ("output_tokens", tokens(arm.output_tokens)),
                 ("cost_usd", number(arm.cost_usd.map(Into::into))),
                 ("cost_per_resolved", number(arm.cost_per_resolved)),
                 ("results", counts(&arm.results)),
                 ("endings", counts(&arm.endings)),
+                ("baseline", pair.map(|pair| text(&pair.first)).unwrap_or_default()),
                 ("difference", number(pair.map(|pair| pair.difference))),
                 ("adjusted_p", number(pair.map(|pair| pair.adjusted_p))),
                 ("within_noise", pair.map(|pair| pair.within_noise.to_string()).unwrap_or_default()),
@@ -124,10 +131,11 @@ impl Display for Comparison {
             }
         };
         let p = if *adjusted_p < 0.001 { "< 0.001".into() } else { format!("= {adjusted_p:.3}") };
+        let adjusted = if self.adjusted_p > self.p { "adjusted " } else { "" };
         let points = self.difference * 100.0;
         write!(
             f,
-            "{second} against {first}: {points:+.1} points; better on {wins} and worse on {losses} of {instances} instances. {verdict} (p {p})."
+            "{second} against {first}: {points:+.1} points; better on {wins} and worse on {losses} of {instances} instances. {verdict} ({adjusted}p {p})."
         )
     }
 }

@@ -22,6 +22,9 @@ is_by_product() {
     [[ $magic == $'\x7fELF'* || $magic == '!<arch>' || $magic == $'\xca\xfe\xba\xbe'* ]] && echo "left out: $1" >&2
 }
 
+# Git fails on what it cannot read, and that would excuse the agent.
+find . ! -type l \( ! -readable -o -type d ! -executable \) -exec chmod u+rX {} \; , \( -type p -o -type s \) -exec rm {} +
+
 own read-tree "$tree"
 own add -u
 own ls-files -z --others --exclude-standard | while IFS= read -r -d '' path; do

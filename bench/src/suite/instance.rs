@@ -101,7 +101,7 @@ impl Instance {
             (
                 is_local && !is_remote && self.folder().is_none(),
                 "repo",
-                "it is not a folder, a URL or OWNER/NAME",
+                "it is no folder, counting from the suite's own, and no URL or OWNER/NAME",
             ),
             (
                 is_local && is_remote && !regex_is_match!(r"^[0-9a-fA-F]{40,64}$", &self.base_commit),
@@ -163,7 +163,9 @@ impl Instance {
     }
 
     pub fn format(&self) -> Result<Format> {
-        Format::named(&self.log_parser).map_err(|cause| self.wrong("log_parser", cause))
+        let is_guess = self.repo.rsplit('/').next() == Some(&self.log_parser);
+        let missing = if is_guess { "it is missing, and " } else { "" };
+        Format::named(&self.log_parser).map_err(|cause| self.wrong("log_parser", format!("{missing}{cause}")))
     }
 
     /// The repository, if it is on this machine.
@@ -200,6 +202,18 @@ impl Instance {
     pub fn task(&self) -> String {
         format!("{}\n{}\n", include_str!("task.md"), self.problem.trim())
     }
+}
+
+/// Records have many fields that are not used, so only one that looks like an absent one is worth a word.
+pub(super) fn near_misses(row: &Row) -> impl Iterator<Item = String> {
+    const OPTIONAL: [&str; 8] =
+        ["patch", "test_patch", "setup_cmd", "test_cmd", "eval_script", "eval_type", "log_parser", "image"];
+    row.names().filter(|name| !OPTIONAL.contains(name)).filter_map(|name| {
+        let meant = OPTIONAL
+            .iter()
+            .find(|known| row.get(known).is_none() && strsim::jaro_winkler(name, known) > 0.9)?;
+        Some(format!("the field `{name}` is not used; did you mean `{meant}`?"))
+    })
 }
 
 /// Git calls a patch corrupt if its last line has no end.

@@ -43,6 +43,7 @@ pub struct Suite {
     pub(crate) selection: Selection,
     pub(crate) instances: Vec<Instance>,
     pub(crate) files: Vec<PathBuf>,
+    warnings: BTreeSet<String>,
 }
 
 impl Suite {
@@ -68,6 +69,7 @@ impl Suite {
         };
 
         let (mut instances, mut seen) = (Vec::new(), BTreeMap::new());
+        let mut warnings = BTreeSet::new();
         for file in &files {
             for row in rows::read(file)? {
                 let instance = Instance::new(&row, file.parent().unwrap_or(file))?;
@@ -78,6 +80,7 @@ impl Suite {
                 if let Some(first) = seen.insert(instance.id.clone(), row.place.clone()) {
                     return Err(row.wrong("instance_id", format!("`{}` is also at {first}", instance.id)));
                 }
+                warnings.extend(instance::near_misses(&row));
                 instances.push(instance);
             }
         }
@@ -88,7 +91,12 @@ impl Suite {
         instances.iter_mut().try_for_each(Instance::pin)?;
         pinned.only = instances.iter().map(|instance| instance.id.clone()).collect();
         (pinned.filter, pinned.sample) = (None, None);
-        Ok(Self { selection: pinned, instances, files })
+        Ok(Self { selection: pinned, instances, files, warnings })
+    }
+
+    /// What the user should know of it.
+    pub fn warnings(&self) -> impl Iterator<Item = &str> {
+        self.warnings.iter().map(String::as_str)
     }
 
     /// Changes if any chosen record does.
@@ -120,6 +128,7 @@ fn choose(selection: &Selection, instances: &mut Vec<Instance>) -> Result<()> {
         instances.retain(|instance| drawn.contains(&lot(instance)));
     }
     match instances.is_empty() {
+        true if all == 0 => Err(Error::refused(format!("{}: it holds no record", selection.source))),
         true => Err(Error::refused(format!("{}: none of its {all} instances is chosen", selection.source))),
         false => Ok(()),
     }
@@ -130,7 +139,7 @@ pub(crate) fn predictions(file: &Path) -> Result<BTreeMap<String, String>> {
     let mut patches = BTreeMap::new();
     for row in rows::read(file)? {
         for row in row.unkeyed()? {
-            if row.get("model_patch").is_none() && row.get("model_name_or_path").is_none() {
+            if row.names().all(|name| name != "model_patch") {
                 return Err(row.wrong("model_patch", "it is missing"));
             }
             let patch = instance::ended(row.optional("model_patch")?.unwrap_or_default());

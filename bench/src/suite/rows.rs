@@ -15,7 +15,7 @@ const MOST_BYTES: u64 = 1 << 30;
 pub(crate) struct Row {
     /// Such as `suite.jsonl:3`.
     pub place: String,
-    /// With keys in lower case, and without nulls.
+    /// With keys in lower case.
     fields: Map<String, Value>,
 }
 
@@ -25,7 +25,7 @@ impl Row {
             return Err(Error::refused(format!("{place}: a record must be a JSON object")));
         };
         let mut fields = Map::new();
-        for (key, value) in given.into_iter().filter(|(_, value)| !value.is_null()) {
+        for (key, value) in given {
             if fields.insert(key.to_lowercase(), value).is_some() {
                 return Err(Error::refused(format!(
                     "{place}: `{key}` is given twice, in different letter case"
@@ -40,7 +40,12 @@ impl Row {
     }
 
     pub fn get(&self, field: &str) -> Option<&Value> {
-        self.fields.get(&field.to_lowercase())
+        self.fields.get(&field.to_lowercase()).filter(|value| !value.is_null())
+    }
+
+    /// Those that are null too.
+    pub fn names(&self) -> impl Iterator<Item = &str> {
+        self.fields.keys().map(String::as_str)
     }
 
     /// A field's text, unless it is missing or blank.

@@ -14,7 +14,7 @@ const ENDINGS: &str = "Exit codes: 0 every attempt has its result, 1 the machine
 
 #[derive(Subcommand)]
 pub enum BenchCommand {
-    /// Have an agent attempt each instance of a suite, and grade it. Limits such as --max-cost are for one attempt
+    /// Have an agent attempt each instance of a suite, and grade it. Each attempt is one run, with its own limits
     #[command(after_help = ENDINGS)]
     Run {
         #[command(flatten)]
@@ -101,7 +101,7 @@ pub struct Choice {
 }
 
 #[derive(Args)]
-#[command(next_help_heading = "The whole run")]
+#[command(next_help_heading = "All attempts together")]
 pub struct Whole {
     /// Attempts at one time
     #[arg(short, long, value_name = "N", default_value_t = 1, value_parser = clap::value_parser!(u16).range(1..))]

@@ -90,7 +90,7 @@ impl Experiment {
     }
 
     /// The flags on top of the file.
-    pub fn selection(&self, Setting { choice, .. }: &Setting) -> Selection {
+    pub fn selection(&self, Setting { choice, .. }: &Setting) -> Result<Selection, Error> {
         let mut selection = Selection::default();
         selection.source.clone_from(&self.suite);
         selection.split = choice.split.clone().or(self.split.clone());
@@ -99,7 +99,10 @@ impl Experiment {
         selection.filter = choice.filter.clone().or(self.filter.clone());
         selection.sample =
             choice.sample.or(self.sample).map(|size| (size, choice.seed.or(self.seed).unwrap_or(0)));
-        selection
+        match selection.sample.is_none() && choice.seed.or(self.seed).is_some() {
+            true => Err(Error::Refused("a seed is for drawing a sample; give --sample too".into())),
+            false => Ok(selection),
+        }
     }
 
     /// What every arm shares.

@@ -8,7 +8,7 @@ use std::path::{Path, PathBuf};
 
 use bogie_bench::{Agent, Bench, Machine, Manifest, Recipe, Report, Stop, Suite};
 use bogie_harness::{Error, Home, Settings};
-use bogie_rail::Status;
+use bogie_rail::{Limit, Status};
 
 use crate::args::Format;
 use crate::terminal::{self, DOUBTFUL, counted, plain};
@@ -40,15 +40,22 @@ pub async fn perform(home: &Home, command: BenchCommand) -> Result<u8, Error> {
                 (suite, vec![(String::new(), manifest.recipe)])
             } else {
                 let experiment = Experiment::new(&setting.suite, &actor)?;
-                let suite = Suite::load(&experiment.selection(&setting), &cache).await.map_err(told)?;
+                let suite = Suite::load(&experiment.selection(&setting)?, &cache).await.map_err(told)?;
                 (suite, experiment.arms(home, &setting, &actor, &flags).await?)
             };
             run(&setting, suite, arms, cache, format).await
         }
         BenchCommand::Grade { setting, predictions, json } => {
             let experiment = Experiment::new(&setting.suite, &Actor::default())?;
-            let suite = Suite::load(&experiment.selection(&setting), &cache).await.map_err(told)?;
-            let recipe = experiment.recipe(&setting, Agent::predictions(&predictions, &suite).map_err(told)?);
+            let suite = Suite::load(&experiment.selection(&setting)?, &cache).await.map_err(told)?;
+            let (agent, others) = Agent::predictions(&predictions, &suite).map_err(told)?;
+            if let Some(first) = others.first() {
+                let count = counted(others.len(), "prediction");
+                terminal::warn(&format!(
+                    "{count} left out, for no chosen instance; the first is for `{first}`"
+                ));
+            }
+            let recipe = experiment.recipe(&setting, agent);
             run(&setting, suite, vec![(String::new(), recipe)], cache, Format { json, events: false }).await
         }
         BenchCommand::Report { out, form } => report(&[out], form).map(|()| 0),
@@ -73,7 +80,8 @@ async fn run(
     let executable = std::env::current_exe()
         .map_err(|error| Error::Failed(format!("cannot find Bogie's own file: {error}")))?;
     let mut machine = Machine::new(cache, executable);
-    machine.secrets = bogie_harness::key_variables();
+    machine.secrets = bogie_harness::key_variables().into_iter().chain(["HF_TOKEN".into()]).collect();
+    suite.warnings().for_each(terminal::warn);
     machine.portable = setting.whole.portable.clone().unwrap_or(machine.portable);
     let shows_repeats = arms.iter().any(|(_, recipe)| recipe.repeats > 1);
     let bench = Bench::open(&setting.out, suite, arms, machine, setting.whole.pace()).await.map_err(told)?;
@@ -95,7 +103,11 @@ async fn run(
     let (status, why) = match stop {
         Stop::Complete => return Ok(0),
         Stop::Faults(count) => (Status::Failed, format!("the machine failed {}", counted(count, "attempt"))),
-        Stop::Exhausted(flag) => (Status::Exhausted, format!("{flag} leaves no room for the rest")),
+        Stop::Exhausted(Limit::Time) => (Status::Exhausted, "--total-time is up".into()),
+        Stop::Exhausted(limit) => {
+            let flag = if limit == Limit::Cost { "--total-cost" } else { "--total-tokens" };
+            (Status::Exhausted, format!("the rest needs a higher {flag}"))
+        }
         _ => (Status::Cancelled, "interrupted".into()),
     };
     terminal::tell(format_args!(

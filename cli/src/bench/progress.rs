@@ -39,8 +39,12 @@ fn line(attempt: &Finished, shows_repeats: bool) -> String {
     };
     let arm = if attempt.arm.is_empty() { String::new() } else { format!("{}: ", attempt.arm) };
     let repeat = if shows_repeats { format!(" #{}", attempt.repeat) } else { String::new() };
-    let reason =
-        attempt.reason.as_ref().map(|reason| format!(" ({})", one_line(reason, 600))).unwrap_or_default();
+    let reason: String = attempt
+        .reason
+        .iter()
+        .chain(&attempt.detail)
+        .map(|why| format!(" ({})", one_line(why, 600)))
+        .collect();
     format!(
         "{arm}{}{repeat} {style}{}{style:#}{reason}",
         attempt.instance_id,

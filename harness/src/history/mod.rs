@@ -87,7 +87,8 @@ impl History {
     /// The run at a glance.
     pub fn summary(&self) -> Result<Summary> {
         let (mut summary, state) = self.read_settled()?;
-        summary.list_changes(&self.home, &state)?;
+        // A run outlives its checkpoints, which are large and may be deleted. Only `diff` cannot do without them.
+        let _none_are_listed = summary.list_changes(&self.home, &state);
         Ok(summary)
     }
 

@@ -74,3 +74,27 @@ fn names_stay_text_in_a_spreadsheet_a_page_and_a_terminal() {
     assert!(page.contains("=cmd&lt;img") && !page.contains("<img") && !page.contains("<b>"), "{page}");
     assert!(!report(&[]).contains('\x1b'));
 }
+
+#[test]
+fn only_the_repeats_that_both_runs_have_are_paired() {
+    let s = suite(&["a"]).model([answer("no"), bash(SOLVE), answer("done")]);
+    s.bench(&["--repeats", "2"]).exits(0);
+    s.bogie(&["bench", "run", SUITE, "--out", "../once", "--agent", "none"]).exits(0);
+    let pair =
+        &s.bogie(&["bench", "compare", "../once", "../out", "--json"]).exits(0).json()["comparisons"][0];
+    assert_eq!((&pair["wins"], &pair["instances"]), (&json!(0), &json!(1)));
+}
+
+#[test]
+fn an_experiment_gives_its_arms_paths_keys_hosts_and_effort() {
+    let s = suite(&["a"]).file("../tools/word", "hello\n").env("PEER_KEY", "k").model_by(|_| answer("done"));
+    let arms = format!(
+        "show = ['tools']\nsettings.sandbox.allow_hosts = ['example.test']
+         [[arms]]\nname = 'bogie'\neffort = 'high'
+         [[arms]]\nname = 'peer'\nagent = 'test $PEER_KEY && cp {} greeting'\nagent_keys = ['PEER_KEY']",
+        s.path("../tools/word").display()
+    );
+    says(&experiment(&s, &arms).exits(0).stdout, "bogie, peer: the agent could reach some hosts");
+    assert!(s.last().body["reasoning_effort"] == "high" && s.last().mentions("reaches only example.test"));
+    assert_eq!(s.stored("peer/report.json")["resolved_ids"], json!(["a"]));
+}

@@ -36,6 +36,7 @@ fn a_model_resolves_an_instance_through_the_agent_and_leaves_its_trajectory() {
     let home = s.path("../out/instances/a/1/agent/home");
     let s = s.env("BOGIE_HOME", home.to_str().unwrap());
     assert_eq!(s.bogie(&["show", "a", "--atif"]).exits(0).json(), trajectory);
+    says(&s.bogie(&["show", "a"]).exits(0).stdout, "Fixed.");
 }
 
 #[test]
@@ -88,6 +89,11 @@ fn predictions_from_elsewhere_are_graded_in_each_official_shape() {
         let ids = ["resolved_ids", "empty_patch_ids", "incomplete_ids"].map(|kind| &report[kind]);
         assert_eq!(ids, [&json!(["a"]), &json!(["b"]), &json!(["c"])]);
     }
+    let grade = || s.bogie(&["bench", "grade", SUITE, "-p", "predictions", "--out", "../other"]);
+    s.put("predictions", good.to_string().replace("model_patch", "patch"));
+    grade().exits(2).tells("predictions:1: `model_patch`: it is missing");
+    s.put("predictions", format!("{good}\n{}", json!({"instance_id": "z", "model_patch": null})));
+    says(&grade().exits(0).tells("the first is for `z`").stdout, "1 of 3");
 }
 
 #[test]
@@ -97,4 +103,38 @@ fn a_record_with_no_way_to_test_it_still_gives_a_prediction() {
     s.bench(&["--agent", SOLVE, "--no-grade"]).exits(0);
     assert_eq!(s.tally(), json!({"ungraded": 1}));
     says(&s.text("../out/predictions.jsonl"), "+hello");
+}
+
+#[test]
+fn a_patch_cannot_pass_its_failure_off_as_the_machines() {
+    let ids = ["deletes", "prints", "pipes", "exits"];
+    let s = suite_of(ids.map(|id| record(id, json!({"test_cmd": "bash run"}))));
+    s.sh("cd ../source; git checkout -q base; echo sh test.sh >run; git add run; git commit -qm run; git tag -f base");
+    let peer = "case $(cat) in *deletes*) rm run;; *prints*) echo echo Could not resolve host >run;;
+                *pipes*) rm kept; mkfifo kept; chmod 0 run;; *) echo hello >greeting; exit 127;; esac";
+    s.bench(&["--agent", peer, "-j", "2"]).exits(0);
+    assert_eq!(s.tally(), json!({"no_results": 2, "unresolved": 1, "resolved": 1}));
+    assert_eq!(s.stored("report.json")["infra_failure_ids"], json!([]));
+}
+
+#[test]
+fn a_patch_that_needs_fuzz_finds_what_set_up_made_and_a_miss_is_explained() {
+    let fuzzy = "--- a/greeting\n+++ b/greeting\n@@ -1,2 +1,2 @@\n-nothing\n+hello\n other\n";
+    let s = suite_of([
+        record(
+            "fuzzy",
+            json!({"patch": fuzzy, "setup_cmd": "echo sh test.sh >run; echo last >>greeting", "test_cmd": "sh run"}),
+        ),
+        record("strict", json!({"PASS_TO_PASS": ["unlisted"]})),
+        record("lenient", json!({"PASS_TO_PASS": ["unlisted"], "eval_type": "fail_only"})),
+        record("full", json!({"test_cmd": "echo x >/dev/full; echo ERROR greets"})),
+    ]);
+    s.bench(&["--agent", "gold"])
+        .exits(1)
+        .tells("strict unresolved (1 did not pass, 1 of them not in the log, such as unlisted; see /");
+    let report = s.stored("report.json");
+    assert_eq!(
+        (&report["resolved_ids"], &report["error_ids"]),
+        (&json!(["fuzzy", "lenient"]), &json!(["full"]))
+    );
 }

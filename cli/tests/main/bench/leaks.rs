@@ -76,7 +76,11 @@ fn neither_an_agents_commands_nor_the_tests_reach_the_network() {
 fn a_command_gets_its_task_its_model_and_only_the_keys_that_are_named() {
     let s =
         suite_of([record("a", json!({"setup_cmd": "env >seen", "test_cmd": "env; cat seen; sh test.sh"}))]);
-    let s = s.env("PEER_KEY", KEY).env("OPENAI_API_KEY", "sk-another-of-the-users").model([answer("pong")]);
+    let s = s
+        .env("PEER_KEY", KEY)
+        .env("HF_TOKEN", "sk-another-for-datasets")
+        .env("OPENAI_API_KEY", "sk-another-of-the-users")
+        .model([answer("pong")]);
     let peer = r#"cat; echo $BENCH_MODEL ${#PEER_KEY} ${OPENAI_API_KEY-none}; echo $PEER_KEY | tee leaked
                   curl -s $BENCH_BASE_URL/chat/completions -d '{"model":"m","stream":true,"messages":[{"role":"user","content":"ping"}]}'"#;
     s.bench(&["--agent", peer, "--agent-key", "PEER_KEY"]).exits(0);

@@ -77,6 +77,7 @@ fn each_attempts_budget_is_reserved_from_the_whole() {
         suite(&["a", "b", "c", "d"]).config("models.'compatible/m'.price = { input = 100.0, output = 0.0 }");
     let s = s.model_by(|_| answer("done").costing(3000, 0, 0));
     s.bench(&["--total-tokens", "9000"]).exits(2).tells("needs --max-tokens");
+    s.bench(&["--total-tokens", "9000", "--max-tokens", "9001"]).exits(2).tells("none could start");
     let limited =
         |total: &[&str]| s.bench(&[&["--max-tokens", "20000", "--max-cost", "2", "-j", "4"], total].concat());
     limited(&["--total-tokens", "22999"]).exits(4).tells("--total-tokens");
@@ -125,7 +126,7 @@ fn a_providers_outage_is_the_machines_failure_and_is_tried_again() {
         let (seen, mut solve) = (is_up.clone(), doing(SOLVE));
         let s = suite(&["a"])
             .model_by(move |request| if seen.load(SeqCst) { solve(request) } else { http(401, "bad key") });
-        says(&s.bench(flags).exits(1).tells("bad key").stdout, "1 machine failure");
+        says(&s.bench(flags).exits(1).tells("bad key").stdout, "machine failure 1");
         is_up.store(true, SeqCst);
         s.bench(flags).exits(0);
         assert_eq!(s.tally(), json!({"resolved": 1}));
@@ -139,4 +140,70 @@ fn repeats_give_pass_at_k_and_predictions_of_their_own() {
     assert_eq!((&arm["rate"], &arm["pass_at"]), (&json!(0.5), &json!([0.5, 1.0])));
     assert_eq!(s.stored("predictions.jsonl")["model_patch"], "");
     assert_eq!(s.stored("report.2.json")["resolved_ids"], json!(["a"]));
+}
+
+#[test]
+fn what_an_interrupted_attempt_spent_is_reported_and_counts_once_against_its_limit() {
+    for loses_testbed in [false, true] {
+        let s = suite(&["a"]).model_by(|request| {
+            match request.turn() {
+                1 => bash("touch waits; test -e greeting~ || sleep 600"),
+                turn => bash(&format!("echo {turn}")),
+            }
+            .costing(3000, 0, 0)
+        });
+        let limits = ["--max-tokens", "14000", "--total-tokens", "14000"];
+        let mut bench = s.start_bench(&limits);
+        until(|| !s.sh("find ../bogie/bench -name waits 2>/dev/null || true").is_empty());
+        bench.kill().unwrap();
+        s.wait(bench);
+        let report = || s.bogie(&["bench", "report", "../out", "--json"]).exits(0).json()["arms"][0].take();
+        assert_eq!(
+            (&report()["results"], &report()["input_tokens"]),
+            (&json!({"interrupted": 1}), &json!(6000))
+        );
+        if loses_testbed {
+            s.sh("cd ../bogie/bench/*/*/0; rm owner; touch pristine/greeting~");
+        }
+        s.bench(&limits).exits(0);
+        assert_eq!(report()["endings"], json!({"exhausted": 1}));
+        assert!((9000..=14000).contains(&report()["input_tokens"].as_u64().unwrap()), "{}", report());
+    }
+}
+
+#[test]
+fn a_models_own_failure_is_graded() {
+    for failure in [answer(""), http(400, "This model's maximum context length is 4096 tokens")] {
+        let mut replies = [bash(SOLVE)].into_iter();
+        let s = suite(&["a"]).model_by(move |_| replies.next().unwrap_or(failure.clone()));
+        let arm = &s.bench(&["--json"]).exits(0).json()["arms"][0];
+        assert_eq!((&arm["endings"], &arm["resolved"]), (&json!({"failed": 1}), &json!(1)));
+    }
+}
+
+#[test]
+fn an_address_from_a_variable_and_a_flows_files_are_in_the_manifest() {
+    let flow = r#"import { defineFlow } from "bogie"; import { word } from "../lib/word.js";
+        export default defineFlow({ meta: { name: "own", description: "d" }, run: (wf) => wf.agent(word) });"#;
+    let s = suite(&["a"]).file("flows/own.js", flow).file("lib/word.js", "export const word = 'imported';");
+    let s = s.model_by(|_| answer("done"));
+    let url = s.url();
+    let s = s.env("OPENAI_BASE_URL", &url);
+    s.bogie(&[
+        "bench",
+        "run",
+        SUITE,
+        "--out",
+        "../out",
+        "--model",
+        "openai/m",
+        "--flow",
+        "flows/own.js",
+        "--dry-run",
+    ])
+    .exits(0);
+    s.sh("rm -r flows lib");
+    let s = s.env("OPENAI_BASE_URL", "not an address");
+    s.bogie(&["bench", "run", "../out/manifest.json", "--out", "../out"]).exits(0);
+    assert!(s.last().mentions("imported"));
 }

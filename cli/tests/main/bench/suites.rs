@@ -45,8 +45,10 @@ fn a_bad_record_is_refused_by_line_and_field_before_anything_is_spent() {
         (json!({"FAIL_TO_PASS": "greets"}), "`FAIL_TO_PASS`: it must be a list"),
         (json!({"FAIL_TO_PASS": []}), "`FAIL_TO_PASS`: it is empty"),
         (json!({"base_commit": "absent"}), "`base_commit`: git cannot find it"),
-        (json!({"repo": "absent"}), "`repo`: it is not a folder"),
+        (json!({"repo": "absent"}), "`repo`: it is no folder"),
         (json!({"log_parser": "pytset"}), "`log_parser`: no format"),
+        (json!({"log_parser": null}), "`log_parser`: it is missing"),
+        (json!({"image_assets": {"test_patch": [{"path": "a.png"}]}}), "`image_assets`"),
         (json!({"test_cmd": 7}), "`test_cmd`: it must be a string"),
     ] {
         s.put(SUITE, format!("{}\n\n{}\n", record("a", json!({})), record("b", changes)));
@@ -68,6 +70,7 @@ fn filters_and_seeded_samples_choose_instances() {
     assert_eq!(few, "t-14\nt-27\nt-35\n");
     assert!(few.lines().all(|id| more.contains(id)) && more.lines().count() == 9 && few != other);
     chosen(&s, SUITE, &["--only", "t-9"]).exits(2).tells("no instance `t-9`");
+    chosen(&s, SUITE, &["--seed", "1"]).exits(2).tells("--sample too");
     chosen(&s, SUITE, &["--sample", "31"]).exits(2).tells("more than the 30");
 }
 
@@ -116,4 +119,11 @@ fn a_dataset_is_fetched_once_and_pinned_to_its_commit() {
     assert_eq!(heads.try_iter().count(), 0);
     chosen(&s, "tiny/sums", &["--split", "train", "--revision", "v1"]).exits(2).tells("the split `train`");
     chosen(&s, "tiny/other", &[]).exits(2).tells("404");
+}
+
+#[test]
+fn only_a_field_that_looks_mistyped_gets_a_warning() {
+    let others = json!({"setup_command": "make", "hints_text": "", "environment_setup_commit": "", "image_assets": "{}", "version": "1"});
+    let ran = chosen(&suite_of([record("a", others)]), SUITE, &[]).exits(0);
+    assert_eq!(ran.stderr, "warning: the field `setup_command` is not used; did you mean `setup_cmd`?\n");
 }

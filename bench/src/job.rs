@@ -1,0 +1,54 @@
+//! One attempt's circumstances.
+
+use std::cell::Cell;
+use std::path::{Path, PathBuf};
+
+use bogie_rail::Amount;
+
+use crate::outcome::Outcome;
+use crate::recipe::Recipe;
+use crate::run::Machine;
+use crate::suite::{Instance, Suite};
+
+/// Shorter values are placeholders for local servers, and occur in ordinary text.
+const SHORTEST_KEY: usize = 12;
+
+/// One attempt, and all that it needs.
+pub(crate) struct Job<'a> {
+    pub arm: &'a str,
+    pub machine: &'a Machine,
+    pub suite: &'a Suite,
+    pub instance: &'a Instance,
+    pub recipe: &'a Recipe,
+    pub repeat: u32,
+    /// The folder of its run, and its own.
+    pub out: &'a Path,
+    pub folder: PathBuf,
+    /// Where answers are.
+    pub hidden: &'a [PathBuf],
+    pub charged: Cell<Amount>,
+    /// The most that it may yet come to, while it runs.
+    pub reserved: Cell<Option<Amount>>,
+}
+
+impl Job<'_> {
+    pub fn secrets(&self) -> Vec<String> {
+        [&self.machine.secrets[..], &self.recipe.keys].concat()
+    }
+
+    pub fn without_keys(&self, text: String) -> String {
+        let keys = self.secrets().into_iter().filter_map(|name| std::env::var(name).ok());
+        keys.filter(|key| key.trim().len() >= SHORTEST_KEY)
+            .fold(text, |text, key| text.replace(key.trim(), "[redacted]"))
+    }
+
+    /// The most that it can come to. What it has spent so far, in any start, is within its limits.
+    pub fn bound(&self, outcome: &Outcome) -> Amount {
+        let (spent, bogie) = (self.charged.get(), self.recipe.bogie().filter(|_| outcome.ending.is_none()));
+        let (tokens, cost) = bogie.map(|bogie| (bogie.max_tokens, bogie.max_cost)).unwrap_or_default();
+        Amount {
+            tokens: spent.tokens.max(tokens.unwrap_or(0)),
+            cost: spent.cost.max(cost.unwrap_or_default()),
+        }
+    }
+}
