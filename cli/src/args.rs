@@ -137,7 +137,7 @@ pub enum Command {
         #[arg(required = true, trailing_var_arg = true)]
         command: Vec<String>,
     },
-    /// Let this repository's `.bogie` folder, as it is now, set endpoints and widen permissions
+    /// Let this repository's `.bogie` and `.mcp.json`, as they are now, run programs, set endpoints and widen permissions
     Trust {
         /// The repository [default: the current folder]
         #[arg(short = 'C', value_name = "DIR")]
@@ -146,7 +146,7 @@ pub enum Command {
         #[arg(long)]
         revoke: bool,
     },
-    /// Check the sandbox, the key, the endpoint and a tool call
+    /// Check the sandbox, the MCP servers, the key, the endpoint and a tool call
     Doctor {
         /// Print a JSON array
         #[arg(long)]
@@ -155,6 +155,8 @@ pub enum Command {
         model: Model,
         #[command(flatten)]
         place: Place,
+        #[command(flatten)]
+        rails: Stack,
     },
     /// Watch a scripted model fix a bug in a scratch repository; needs no key
     Demo {
@@ -299,6 +301,12 @@ pub struct Stack {
     /// Leave a rail out
     #[arg(long, value_name = "RAIL", value_delimiter = ',')]
     without: Vec<String>,
+    /// Use the MCP servers in this file too
+    #[arg(long, value_name = "FILE")]
+    mcp_config: Vec<PathBuf>,
+    /// Run the hooks in this file of Claude Code's settings
+    #[arg(long, value_name = "FILE")]
+    claude_hooks: Vec<PathBuf>,
 }
 
 #[derive(Clone, Copy, PartialEq, ValueEnum)]
@@ -354,6 +362,7 @@ impl Model {
 impl Stack {
     pub fn onto(self, mut launch: Launch) -> Launch {
         (launch.settings.with, launch.settings.without) = (self.with, self.without);
+        (launch.settings.mcp_config, launch.settings.claude_hooks) = (self.mcp_config, self.claude_hooks);
         launch
     }
 }

@@ -77,8 +77,8 @@ async fn perform(command: Command) -> Result<u8, Error> {
             return stored::fork(&open(source)?, at, id.as_deref(), !keep_files);
         }
         Command::Sandbox { place, command } => return inspect::sandbox(home, place.launch(), &command).await,
-        Command::Doctor { json, model, place } => {
-            return inspect::doctor(home, model.onto(place.launch()), json).await;
+        Command::Doctor { json, model, place, rails } => {
+            return inspect::doctor(home, model.onto(rails.onto(place.launch())), json).await;
         }
         Command::Chat(options) => chat::perform(home, options).await,
         Command::Acp(options) => acp::perform(home, options).await,

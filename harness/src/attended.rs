@@ -6,6 +6,7 @@ use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use bogie_rail::{Call, FileChange, Rail, async_trait};
 use bogie_sandbox::{Policy, Sandbox};
 
+use crate::annex::Tenancy;
 use crate::config::{Config, Settings};
 use crate::error::Result;
 use crate::history::{Header, History};
@@ -26,6 +27,8 @@ pub struct Attendance {
     pub compacts: bool,
     /// Whether the launch's goal and checks, even if there are none, take the place of the run's.
     pub replaces_goal: bool,
+    /// More MCP servers, as the usual JSON. They may hold tokens, so no run stores them.
+    pub servers: Option<String>,
 }
 
 /// Someone who can be asked while the run waits.
@@ -49,7 +52,7 @@ pub struct Petition {
     pub changes: Vec<FileChange>,
 }
 
-/// A sandbox with its background jobs and language servers, kept for as long as its policy is the one wanted.
+/// A sandbox with its background jobs and servers, kept for as long as its policy is the one wanted.
 /// It has a scratch folder of its own, so another process can take up the run meanwhile.
 #[derive(Clone, Default)]
 pub struct Workshop(Arc<Mutex<Option<Kept>>>);
@@ -57,6 +60,7 @@ pub struct Workshop(Arc<Mutex<Option<Kept>>>);
 struct Kept {
     site: Arc<Site>,
     diagnostics: Option<Arc<dyn Rail>>,
+    annex: Option<Arc<Tenancy>>,
 }
 
 impl Workshop {
@@ -73,7 +77,7 @@ impl Workshop {
         }
         self.close().await;
         let site = Site::start(policy, artifacts).await?;
-        *self.kept() = Some(Kept { site: site.clone(), diagnostics: None });
+        *self.kept() = Some(Kept { site: site.clone(), diagnostics: None, annex: None });
         Ok(site)
     }
 
@@ -85,9 +89,20 @@ impl Workshop {
         }
     }
 
+    /// Likewise for MCP servers.
+    pub(crate) fn annex(&self, site: &Arc<Site>, new: Arc<Tenancy>) -> Arc<Tenancy> {
+        match self.kept().as_mut().filter(|kept| Arc::ptr_eq(&kept.site, site)) {
+            Some(kept) => kept.annex.get_or_insert(new).clone(),
+            None => new,
+        }
+    }
+
     /// Ends every process in it.
     pub async fn close(&self) {
-        let Some(Kept { site, .. }) = self.kept().take() else { return };
+        let Some(Kept { site, annex, .. }) = self.kept().take() else { return };
+        if let Some(annex) = annex {
+            annex.0.close().await;
+        }
         site.sandbox.close().await;
         Sandbox::discard(&site.policy.scratch);
     }

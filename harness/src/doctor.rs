@@ -3,13 +3,14 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use bogie_rail::{Block, Failure, Message, ModelError, Output, Prefix, Reply, Request, ToolSpec};
+use bogie_rail::{Block, Failure, Gate, Message, ModelError, Output, Prefix, Rail, Reply, Request, ToolSpec};
 use serde::Serialize;
 use serde_json::json;
 
 use crate::error::Result;
 use crate::home::Home;
 use crate::providers::{self, Connection};
+use crate::rails::mcp::Mcp;
 use crate::rails::{Job, Program};
 use crate::setup::{Launch, Setup};
 
@@ -27,7 +28,7 @@ pub struct Finding {
     pub detail: String,
 }
 
-/// Checks the sandbox, the key, the endpoint and a tool call, which costs two short model calls.
+/// Checks the sandbox, the MCP servers, the key, the endpoint and a tool call, which costs two short model calls.
 pub async fn doctor(home: &Home, launch: Launch, mut found: impl FnMut(Finding)) -> Result<()> {
     let mut report = |check, outcome: Result<String, String>| {
         found(Finding { check, ok: outcome.is_ok(), detail: outcome.unwrap_or_else(|problem| problem) });
@@ -36,6 +37,9 @@ pub async fn doctor(home: &Home, launch: Launch, mut found: impl FnMut(Finding))
     let fine = format!("role {}, data in {}", setup.config.role.name, home.data.display());
     report("configuration", Ok([&[fine], &setup.config.warnings[..]].concat().join("; ")));
     report("sandbox", try_sandbox(&setup).await);
+    for outcome in try_servers(&setup).await {
+        report("MCP server", outcome);
+    }
     let connection = match setup.connect() {
         Ok((connection, _)) => connection,
         Err(error) => {
@@ -75,6 +79,22 @@ pub async fn doctor(home: &Home, launch: Launch, mut found: impl FnMut(Finding))
         }
     }
     Ok(())
+}
+
+async fn try_servers(setup: &Setup) -> Vec<Result<String, String>> {
+    let servers = &setup.config.extensions.servers;
+    // A sandbox that cannot start has been reported.
+    let Ok((site, _folder)) = setup.passing_site().await else { return Vec::new() };
+    let (annex, mut outcomes) = (setup.family.annex(&setup.home, &site), Vec::new());
+    let rail = Mcp::new(annex.clone(), servers, &Gate::default());
+    rail.start();
+    for set in rail.toolsets() {
+        let ready = set.ready().await.map_err(|error| error.to_string());
+        outcomes.push(ready.map(|_| format!("{}, tools: {}", set.name(), set.tools().len())));
+    }
+    annex.close().await;
+    site.sandbox.close().await;
+    outcomes
 }
 
 async fn try_sandbox(setup: &Setup) -> Result<String, String> {

@@ -9,11 +9,13 @@ use bogie_rail::{Rail, Role};
 use bogie_swarm_flow::Library;
 
 use crate::agent::Pace;
+use crate::annex::{Annex, Tenancy};
 use crate::attended::Attendance;
 use crate::config::{Config, Settings, lineage};
 use crate::error::{Error, Result};
 use crate::home::Home;
 use crate::providers::{self, Connection};
+use crate::rails::Site;
 use crate::setup::Launch;
 use crate::workspace::Camera;
 
@@ -29,6 +31,7 @@ pub(crate) struct Family {
     pub attendance: Attendance,
     pub lessons: OnceLock<Arc<bogie_reflections::Place>>,
     run: OnceLock<String>,
+    annex: OnceLock<Arc<Tenancy>>,
     kept: Mutex<Kept>,
 }
 
@@ -50,6 +53,7 @@ impl Family {
             attendance,
             lessons: OnceLock::new(),
             run: OnceLock::new(),
+            annex: OnceLock::new(),
             kept: Mutex::default(),
         }
     }
@@ -64,6 +68,15 @@ impl Family {
 
     pub fn run(&self) -> &str {
         self.run.get().map_or("", String::as_str)
+    }
+
+    /// The first agent to ask for it is the run's own, whose `site` decides what it may confine.
+    pub fn annex(&self, home: &Home, site: &Arc<Site>) -> Arc<Annex> {
+        let first = || {
+            let new = Arc::new(Tenancy(Annex::new(home, &site.policy).into()));
+            self.attendance.workshop.as_ref().map_or(new.clone(), |workshop| workshop.annex(site, new))
+        };
+        self.annex.get_or_init(first).0.clone()
     }
 
     pub fn role(&self, home: &Home, name: &str) -> Result<Role> {

@@ -61,7 +61,7 @@ impl Kit {
             }
             None => None,
         };
-        let config::Config { mut settings, mut warnings, policies, root, .. } = setup.config;
+        let config::Config { mut settings, mut warnings, policies, root, extensions, .. } = setup.config;
         // The user's roles come last and win: a repository's are not trusted to replace them.
         for folder in root.map(|root| root.join(".bogie")).iter().chain([&home.config]) {
             let roles = config::roles_in(folder)?.into_iter();
@@ -79,6 +79,11 @@ impl Kit {
         // What the files say of these is meant for the user's own repositories.
         let asked = launch.settings;
         (settings.check, settings.goal, settings.worktree) = (asked.check, asked.goal, None);
+        if !extensions.servers.is_empty() || !extensions.hooks.is_empty() || !settings.rails.is_empty() {
+            warnings.push("your MCP servers, command rails and hooks do not apply to a benchmark".into());
+        }
+        (settings.mcp_config, settings.claude_hooks) = Default::default();
+        settings.without.retain(|rail| !settings.rails.contains_key(rail));
         let sandbox = &mut settings.sandbox;
         (sandbox.allow_hosts, sandbox.protect) = (asked.sandbox.allow_hosts, asked.sandbox.protect);
         (sandbox.allow_write, sandbox.readable, settings.reflections.store) = (Vec::new(), None, None);

@@ -17,6 +17,7 @@
 //! ```
 
 mod agent;
+mod annex;
 mod attended;
 mod child;
 mod config;
@@ -63,9 +64,10 @@ pub use {
     secrets::without_keys,
 };
 
-/// Must be the first call in `main`, before any thread starts. The sandbox and the search tools run as
+/// Must be the first call in `main`, before any thread starts. The sandbox and some tools run as
 /// copies of the current program, and in those it never returns.
 pub fn init() {
     bogie_sandbox::init();
     rails::search::serve();
+    rails::web::serve();
 }

@@ -7,6 +7,7 @@ use std::time::Duration;
 use bogie_rail::{Budget, Ending, Event, Limit, Purpose, Record, Status, Step};
 
 use crate::agent::{Agent, Meter};
+use crate::annex::Annex;
 use crate::child::Parent;
 use crate::error::{Error, Result};
 use crate::flow::{Performance, Plot};
@@ -26,7 +27,8 @@ pub struct Run {
     header: Header,
     agent: Arc<Agent>,
     site: Arc<Site>,
-    /// Whether a workshop has the site after this.
+    annex: Arc<Annex>,
+    /// Whether a workshop has both after this.
     keeps_site: bool,
     timeout: Option<Duration>,
     chosen_by: Option<&'static str>,
@@ -206,7 +208,7 @@ impl Run {
             records.push(record);
         }
 
-        let header = Header::of(&records)?;
+        let (header, annex) = (Header::of(&records)?, setup.family.annex(&setup.home, &site));
         let (timeout, home, agent) = (settings.timeout, setup.home.clone(), Arc::new(agent));
         let flow = plot.map(|plot| {
             let parent =
@@ -215,6 +217,7 @@ impl Run {
         });
         Ok(Self {
             keeps_site: workshop.is_some(),
+            annex,
             timeout,
             home,
             folder,
@@ -250,6 +253,7 @@ impl Run {
             None => self.agent.run(stop).await,
         };
         if !self.keeps_site {
+            self.annex.close().await;
             self.site.sandbox.close().await;
         }
         // Unless the disk has failed, this is the journal's own ending, with any key taken out.

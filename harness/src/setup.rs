@@ -93,6 +93,12 @@ impl Setup {
         }
         // A run keeps its goal whatever becomes of the file that set it.
         (flags.check, flags.goal) = (config.settings.check.clone(), config.settings.goal.clone());
+        if let Some(servers) = &launch.attendance.servers {
+            config
+                .extensions
+                .servers
+                .extend(rails::mcp::parse("the editor's MCP servers".as_ref(), servers)?);
+        }
         let family = Arc::new(Family::new(config.root.clone().unwrap_or(workspace.clone()), launch));
         Ok(Self {
             home: home.clone(),
@@ -204,6 +210,7 @@ impl Setup {
             .policies
             .iter()
             .flat_map(|(_, rules)| &rules.rego)
+            .chain(&self.config.extensions.files)
             .filter_map(|file| file.canonicalize().ok());
         policy.protect.extend(rego.filter_map(|file| {
             Some(format!("./{}", globset::escape(file.strip_prefix(&self.workspace).ok()?.to_str()?)))
@@ -226,6 +233,15 @@ impl Setup {
             .filter(|folder| folder.read_dir().is_ok_and(|mut files| files.next().is_some()))
             .collect();
         policy.visible.push(artifacts.clone());
+        if wishes.readable.is_none() {
+            let rails = Some(self.home.config.join("rails")).filter(|folder| folder.is_dir());
+            policy.visible.extend(
+                rails
+                    .into_iter()
+                    .chain(rails::skills::users_folders(&self.home))
+                    .filter(|folder| !folder.starts_with(&self.workspace)),
+            );
+        }
         policy.system_only = wishes.readable.is_some();
         let readable = wishes.readable.iter().flatten().filter_map(|path| path.canonicalize().ok());
         policy.visible.extend(readable.filter(|path| !path.starts_with(&self.workspace)));

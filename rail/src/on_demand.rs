@@ -3,15 +3,24 @@
 //! Adding a tool to a request would change its prefix and void the cache. So the list of tools never
 //! changes: one tool returns descriptions as ordinary results, and carries the calls too.
 
+use std::cmp::Reverse;
+use std::sync::Arc;
+
 use async_trait::async_trait;
 use serde_json::{Value, json};
 
-use crate::{Call, Effect, Output, Tool, ToolError, ToolSpec};
+use crate::{Call, Effect, Gate, Output, Tool, ToolError, ToolSpec, Toolset, clip, covers};
 
 const NAME: &str = "more_tools";
 const MOST_DESCRIBED: usize = 5;
+/// A larger set is listed by names alone.
+const MOST_SUMMED_UP: usize = 60;
 
-pub(crate) struct MoreTools(pub(crate) Vec<ToolSpec>);
+pub(crate) struct MoreTools {
+    pub specs: Vec<ToolSpec>,
+    pub sets: Vec<Arc<dyn Toolset>>,
+    pub gate: Gate,
+}
 
 /// The call that `call` carries, if it carries one.
 pub(crate) fn unwrap(call: &Call) -> Option<Call> {
@@ -26,16 +35,35 @@ pub(crate) fn unwrap(call: &Call) -> Option<Call> {
 
 impl MoreTools {
     fn names(&self) -> String {
-        self.0.iter().map(|spec| spec.name.as_str()).collect::<Vec<_>>().join(", ")
+        let sets = self.sets.iter().map(|set| format!("the set {}", set.name()));
+        self.specs.iter().map(|spec| spec.name.clone()).chain(sets).collect::<Vec<_>>().join(", ")
+    }
+
+    /// Those that pass the gate.
+    fn specs_of(&self, set: &dyn Toolset) -> Vec<ToolSpec> {
+        let tools = set.tools().into_iter().map(|tool| (tool.spec(), tool.effect()));
+        tools.filter(|(spec, effect)| self.gate.admits(&spec.name, *effect)).map(|(spec, _)| spec).collect()
+    }
+
+    async fn list(&self, set: &dyn Toolset) -> Result<Output, ToolError> {
+        let (about, specs) = (set.ready().await?, self.specs_of(set));
+        let line = |spec: &ToolSpec| match spec.description.lines().find(|line| !line.trim().is_empty()) {
+            Some(first) if specs.len() <= MOST_SUMMED_UP => format!("{}: {:.100}\n", spec.name, first.trim()),
+            _ => format!("{}\n", spec.name),
+        };
+        let lines: String = specs.iter().map(line).collect();
+        let lines = if lines.is_empty() { "It has no tool that you may use." } else { &lines };
+        Ok(Output::text(format!("{}\n\n{lines}", clip(&about, 4096)).trim()))
     }
 }
 
 #[async_trait]
 impl Tool for MoreTools {
     fn spec(&self) -> ToolSpec {
+        let sets = if self.sets.is_empty() { "" } else { " A set's name lists its tools." };
         let description = format!(
             "Reaches these tools: {}. Give `name` (or a keyword) alone to read about one, then add \
-             `arguments` to call it.",
+             `arguments` to call it.{sets}",
             self.names()
         );
         let properties = json!({"name": {"type": "string"}, "arguments": {"type": "object"}});
@@ -47,18 +75,44 @@ impl Tool for MoreTools {
     }
 
     async fn run(&self, arguments: Value) -> Result<Output, ToolError> {
-        let wanted = arguments["name"].as_str().ok_or("`name` must be a tool's name or a keyword")?;
+        let wanted = arguments["name"].as_str().ok_or("`name` must be a tool's name or a keyword")?.trim();
+        let is_named = |set: &&Arc<dyn Toolset>| {
+            set.name().rsplit("__").take(1).chain([set.name()]).any(|name| name.eq_ignore_ascii_case(wanted))
+        };
+        if let Some(set) = self.sets.iter().find(is_named) {
+            return self.list(set.as_ref()).await;
+        }
+        // Only the sets that could hold it are waited for.
+        let mut specs = self.specs.clone();
+        let owner = self.sets.iter().find(|set| covers(set.name(), wanted));
+        if let Some(set) = owner {
+            set.ready().await?;
+            specs.extend(self.specs_of(set.as_ref()));
+        } else if specs.iter().all(|spec| spec.name != wanted) {
+            for set in &self.sets {
+                let _it_has_no_tools = set.ready().await;
+                specs.extend(self.specs_of(set.as_ref()));
+            }
+        }
         let keyword = wanted.to_lowercase();
-        let mentions = |spec: &&ToolSpec| {
-            format!("{} {}", spec.name, spec.description).to_lowercase().contains(&keyword)
+        let score = |spec: &ToolSpec| {
+            let [name, about] = [&spec.name, &spec.description].map(|text| text.to_lowercase());
+            let words = keyword.split_whitespace().take(16);
+            words
+                .map(|word| 2 * usize::from(name.contains(word)) + usize::from(about.contains(word)))
+                .sum::<usize>()
         };
-        let found: Vec<_> = match self.0.iter().find(|spec| spec.name == wanted) {
-            Some(spec) => vec![spec],
-            None => self.0.iter().filter(mentions).take(MOST_DESCRIBED).collect(),
-        };
-        if found.is_empty() {
+        match specs.iter().position(|spec| spec.name == wanted) {
+            Some(at) => specs = vec![specs.swap_remove(at)],
+            None => specs.retain(|spec| score(spec) > 0),
+        }
+        specs.sort_by_cached_key(|spec| Reverse(score(spec)));
+        if specs.is_empty() {
             return Err(format!("no tool matches `{wanted}`. There are: {}.", self.names()).into());
         }
-        Ok(Output::text(serde_json::to_string(&found)?))
+        let more = specs.len().saturating_sub(MOST_DESCRIBED);
+        let more = if more > 0 { format!("\n{more} more match less well.") } else { String::new() };
+        specs.truncate(MOST_DESCRIBED);
+        Ok(Output::text(serde_json::to_string(&specs)? + &more))
     }
 }

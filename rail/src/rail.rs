@@ -7,7 +7,7 @@ use serde::de::DeserializeOwned;
 use serde_json::Value;
 
 use crate::{
-    Call, Checkpoint, Decision, Ending, Evaluation, ModelError, Output, Rewrite, Stack, State, Tool,
+    Call, Checkpoint, Decision, Ending, Evaluation, ModelError, Output, Rewrite, Stack, State, Tool, Toolset,
 };
 
 /// Why a hook could not do its work.
@@ -43,6 +43,11 @@ pub trait Rail: Send + Sync {
 
     /// The tools that it brings. The gate decides which of them the model gets.
     fn tools(&self) -> Vec<Arc<dyn Tool>> {
+        Vec::new()
+    }
+
+    /// The tools that it finds only later.
+    fn toolsets(&self) -> Vec<Arc<dyn Toolset>> {
         Vec::new()
     }
 

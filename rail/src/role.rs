@@ -8,12 +8,20 @@ use crate::Effect;
 #[derive(Clone, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct Gate {
-    /// The only tools allowed; without a list, all that the role's rails bring.
+    /// The only tools, and sets of tools, allowed; without a list, all that the role's rails bring.
     pub tools: Option<BTreeSet<String>>,
     /// Whether the workspace may be changed.
     pub write: bool,
     /// Whether the hosts that the user opened may be reached.
     pub network: bool,
+}
+
+/// Whether `entry` names the tool `name`, or the [set](crate::Toolset) that it is in, in any letter case.
+pub fn covers(entry: &str, name: &str) -> bool {
+    let is_set = entry.matches("__").count() == 1;
+    name.split_at_checked(entry.len()).is_some_and(|(start, rest)| {
+        start.eq_ignore_ascii_case(entry) && (rest.is_empty() || (is_set && rest.starts_with("__")))
+    })
 }
 
 impl Default for Gate {
@@ -25,14 +33,24 @@ impl Default for Gate {
 impl Gate {
     /// Whether a tool passes.
     pub fn admits(&self, name: &str, effect: Effect) -> bool {
-        (self.write || effect != Effect::Write)
-            && self.tools.as_ref().is_none_or(|tools| tools.contains(name))
+        (self.write || effect != Effect::Write) && self.names(name)
+    }
+
+    fn names(&self, name: &str) -> bool {
+        self.tools.as_ref().is_none_or(|tools| tools.iter().any(|entry| covers(entry, name)))
+    }
+
+    /// Whether any tool of this set could pass.
+    pub fn reaches(&self, set: &str) -> bool {
+        self.tools.as_ref().is_none_or(|tools| tools.iter().any(|entry| covers(set, entry)))
     }
 
     /// Only what both gates allow.
     pub fn intersect(&self, other: &Self) -> Self {
         let tools = match (&self.tools, &other.tools) {
-            (Some(ours), Some(theirs)) => Some(ours & theirs),
+            (Some(ours), Some(theirs)) => Some(
+                ours.union(theirs).filter(|entry| self.names(entry) && other.names(entry)).cloned().collect(),
+            ),
             (ours, theirs) => ours.clone().or_else(|| theirs.clone()),
         };
         Self { tools, write: self.write && other.write, network: self.network && other.network }

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use crate::on_demand::{self, MoreTools};
-use crate::{Call, Effect, Prefix, Rail, RailResult, Role, Tool, ToolSpec, clip, suggest};
+use crate::{Call, Effect, Prefix, Rail, RailResult, Role, Tool, ToolSpec, Toolset, clip, covers, suggest};
 
 /// The most that one rail adds to the system prompt.
 const SECTION_BYTES: usize = 64 * 1024;
@@ -31,6 +31,8 @@ pub struct Stack {
     role: Role,
     rails: Vec<Arc<dyn Rail>>,
     tools: Vec<Offer>,
+    /// Each with its rail.
+    sets: Vec<(String, Arc<dyn Toolset>)>,
 }
 
 struct Offer {
@@ -68,8 +70,10 @@ impl Stack {
                 place(rail, catalogue, without, &mut rails, 0)?;
             }
         }
-        let mut stack = Self { role, rails, tools: Vec::new() };
+        let mut stack = Self { role, rails, tools: Vec::new(), sets: Vec::new() };
         for rail in stack.rails.clone() {
+            let sets = rail.toolsets().into_iter().filter(|set| stack.role.gate.reaches(set.name()));
+            stack.sets.extend(sets.map(|set| (rail.name().into(), set)));
             for tool in rail.tools() {
                 let spec = tool.spec();
                 if stack.role.gate.admits(&spec.name, tool.effect()) {
@@ -79,8 +83,9 @@ impl Stack {
             }
         }
         let deferred: Vec<_> = stack.tools.iter().filter(|o| o.on_demand).map(|o| o.spec.clone()).collect();
-        if !deferred.is_empty() {
-            let tool = Arc::new(MoreTools(deferred));
+        if !deferred.is_empty() || !stack.sets.is_empty() {
+            let sets = stack.sets.iter().map(|(_, set)| set.clone()).collect();
+            let tool = Arc::new(MoreTools { specs: deferred, sets, gate: stack.role.gate.clone() });
             stack.offer(Offer { rail: String::new(), spec: tool.spec(), tool, on_demand: false })?;
         }
         Ok(stack)
@@ -104,17 +109,34 @@ impl Stack {
         &self.rails
     }
 
-    /// The names of all tools that may be called.
+    /// The names of all tools that may be called, but for those in sets.
     pub fn tool_names(&self) -> impl Iterator<Item = &str> {
         self.tools.iter().map(|offer| offer.spec.name.as_str())
+    }
+
+    fn set_of(&self, call: &Call) -> Option<&dyn Toolset> {
+        let inner = on_demand::unwrap(call);
+        let name = &inner.as_ref().unwrap_or(call).name;
+        self.sets.iter().find(|(_, set)| covers(set.name(), name)).map(|(_, set)| set.as_ref())
+    }
+
+    /// Waits until `call` can be [resolved](Self::resolve), or else gives the refusal for the model.
+    pub async fn prepare(&self, call: &Call) -> Result<(), String> {
+        let Some(set) = self.set_of(call) else { return Ok(()) };
+        set.ready().await.map(drop).map_err(|error| error.to_string())
     }
 
     /// The gate at dispatch: the tool that `call` reaches and the call as that tool gets it, or else the
     /// refusal for the model.
     pub fn resolve(&self, call: &Call) -> Result<(Arc<dyn Tool>, Call), String> {
         let call = on_demand::unwrap(call).unwrap_or_else(|| call.clone());
-        match self.tools.iter().find(|offer| offer.spec.name == call.name) {
-            Some(offer) => Ok((offer.tool.clone(), call)),
+        let is_it = |tool: &Arc<dyn Tool>| {
+            tool.spec().name == call.name && self.role.gate.admits(&call.name, tool.effect())
+        };
+        let fixed =
+            self.tools.iter().find(|offer| offer.spec.name == call.name).map(|offer| offer.tool.clone());
+        match fixed.or_else(|| self.set_of(&call)?.tools().into_iter().find(is_it)) {
+            Some(tool) => Ok((tool, call)),
             None => Err(format!(
                 "the tool `{}` is not available to the {} role. Its tools are: {}.",
                 clip(&call.name, 100),
@@ -124,11 +146,12 @@ impl Stack {
         }
     }
 
-    /// Whether `call` reaches a tool that can change something.
+    /// Whether `call` reaches a tool that can change something, or may yet reach one.
     pub fn acts(&self, call: &Call) -> bool {
-        self.resolve(call).is_ok_and(|(tool, call)| {
-            tool.effect_of(&call.parsed().unwrap_or_default().into()) != Effect::Read
-        })
+        self.resolve(call).map_or_else(
+            |_| self.set_of(call).is_some(),
+            |(tool, call)| tool.effect_of(&call.parsed().unwrap_or_default().into()) != Effect::Read,
+        )
     }
 
     /// What the role itself, under an empty name, and then each rail adds to every request.
@@ -140,11 +163,16 @@ impl Stack {
         }
         let share = |(rail, section): (&str, String)| {
             let offers = || self.tools.iter().filter(|offer| offer.rail == rail);
+            let sets = self.sets.iter().filter(|(owner, _)| owner == rail).map(|(_, set)| set.name().into());
             Share {
                 rail: rail.into(),
                 section: clip(section.trim(), SECTION_BYTES).into(),
                 tools: offers().filter(|o| !o.on_demand).map(|o| o.spec.clone()).collect(),
-                on_demand: offers().filter(|o| o.on_demand).map(|o| o.spec.name.clone()).collect(),
+                on_demand: offers()
+                    .filter(|o| o.on_demand)
+                    .map(|o| o.spec.name.clone())
+                    .chain(sets)
+                    .collect(),
             }
         };
         Ok(sections.into_iter().map(share).collect())

@@ -1,5 +1,7 @@
 //! Something that a model can call.
 
+use std::sync::Arc;
+
 use async_trait::async_trait;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
@@ -40,6 +42,19 @@ pub trait Tool: Send + Sync {
 
     /// Runs one call. The future is dropped when the run is cancelled, and must then stop its work.
     async fn run(&self, arguments: Value) -> Result<Output, ToolError>;
+}
+
+/// Tools that are known only once a run is under way, and may change. They are always described on demand.
+#[async_trait]
+pub trait Toolset: Send + Sync {
+    /// `KIND__NAME`, such as `mcp__docs`. Each tool's name is this, `__` and its own.
+    fn name(&self) -> &str;
+
+    /// Waits until its tools are known, and gives what the model should know of them all.
+    async fn ready(&self) -> Result<String, ToolError>;
+
+    /// Those that are known now.
+    fn tools(&self) -> Vec<Arc<dyn Tool>>;
 }
 
 /// A file's bytes before and after a change. `None` is no file.

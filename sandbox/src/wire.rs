@@ -53,10 +53,9 @@ pub(crate) enum Greeting {
 
 #[derive(Serialize, Deserialize)]
 pub(crate) enum Request {
-    /// `stdio` says which streams were sent along. With no `program`, the host's executable runs.
+    /// `stdio` says which streams were sent along.
     Spawn {
-        program: Option<String>,
-        args: Vec<String>,
+        command: Invocation,
         stdio: [bool; 3],
     },
     Open(PathBuf),
@@ -67,6 +66,17 @@ pub(crate) enum Request {
     },
     Remove(PathBuf),
     Rename(PathBuf, PathBuf),
+}
+
+#[derive(Default, Serialize, Deserialize)]
+pub(crate) struct Invocation {
+    /// With none, the host's executable runs.
+    pub program: Option<String>,
+    pub args: Vec<String>,
+    /// On top of the sandbox's own variables.
+    pub env: Vec<(String, String)>,
+    /// Absolute, or relative to the workspace.
+    pub folder: PathBuf,
 }
 
 /// What the host may say after [`Request::Spawn`]. Hanging up kills the group.

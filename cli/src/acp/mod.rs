@@ -11,6 +11,7 @@ use agent_client_protocol::v1::ConnectionTo;
 use agent_client_protocol::v1::schema as acp;
 use agent_client_protocol::{Agent, Client, Stdio, on_receive_notification, on_receive_request};
 use bogie_harness::{Error, History, Home, Outlook, Settings};
+use serde_json::{Value, json};
 
 use crate::args::AgentOptions;
 use crate::conversation::Conversation;
@@ -101,11 +102,31 @@ pub async fn perform(home: &Home, options: AgentOptions) -> Result<(), Error> {
 fn abilities() -> acp::InitializeResponse {
     let abilities = acp::AgentCapabilities::new()
         .load_session(true)
+        .mcp_capabilities(acp::McpCapabilities::new().http(true))
         .prompt_capabilities(acp::PromptCapabilities::new().embedded_context(true))
         .session_capabilities(acp::SessionCapabilities::new().list(acp::SessionListCapabilities::new()));
     acp::InitializeResponse::new(ProtocolVersion::V1)
         .agent_capabilities(abilities)
         .agent_info(acp::Implementation::new("bogie", env!("CARGO_PKG_VERSION")).title("Bogie"))
+}
+
+/// The protocol has lists where the usual JSON of MCP servers has objects.
+fn usual_json(servers: &[acp::McpServer]) -> String {
+    let by_name = |list: &Value, value: &dyn Fn(&Value) -> Value| -> Value {
+        list.as_array()
+            .into_iter()
+            .flatten()
+            .map(|item| (item["name"].as_str().unwrap_or_default(), value(item)))
+            .collect()
+    };
+    let entry = |server: &Value| {
+        let mut entry = server.clone();
+        ["env", "headers"]
+            .iter()
+            .for_each(|key| entry[key] = by_name(&server[key], &|pair| pair["value"].clone()));
+        entry
+    };
+    json!({"mcpServers": by_name(&json!(servers), &entry)}).to_string()
 }
 
 /// Editors show an error's message, and often nothing else of it.
@@ -133,10 +154,7 @@ impl Server {
         self.sessions().get(&*id.0).cloned().ok_or_else(unknown)
     }
 
-    fn admit(&self, conversation: Conversation, outlook: Outlook, has_servers: bool) -> Arc<Session> {
-        if has_servers {
-            crate::terminal::warn("the editor's MCP servers are not used");
-        }
+    fn admit(&self, conversation: Conversation, outlook: Outlook) -> Arc<Session> {
         let (id, session) = (conversation.id().to_owned(), Arc::new(Session::new(conversation, outlook)));
         if let Some(earlier) = self.sessions().insert(id, session.clone()) {
             tokio::spawn(async move { earlier.close().await });
@@ -148,18 +166,19 @@ impl Server {
         if !asked.cwd.is_absolute() {
             return Err(refused("`cwd` must be an absolute path"));
         }
-        let conversation = Conversation::new(&self.home, Some(asked.cwd), self.settings.clone());
+        let mut conversation = Conversation::new(&self.home, Some(asked.cwd), self.settings.clone());
+        conversation.attendance.servers = Some(usual_json(&asked.mcp_servers));
         let (id, outlook) = (conversation.id().to_owned(), conversation.outlook().map_err(told)?);
-        Ok(acp::NewSessionResponse::new(id)
-            .modes(self.admit(conversation, outlook, !asked.mcp_servers.is_empty()).modes()))
+        Ok(acp::NewSessionResponse::new(id).modes(self.admit(conversation, outlook).modes()))
     }
 
     fn load(&self, asked: &acp::LoadSessionRequest, editor: &Editor) -> Answer<acp::LoadSessionResponse> {
         self.session(&asked.session_id).ok().map(|session| session.expect_idle()).transpose()?;
-        let conversation =
+        let mut conversation =
             Conversation::open(&self.home, &asked.session_id.0, self.settings.clone()).map_err(told)?;
+        conversation.attendance.servers = Some(usual_json(&asked.mcp_servers));
         let outlook = conversation.outlook().map_err(told)?;
-        let session = self.admit(conversation, outlook, !asked.mcp_servers.is_empty());
+        let session = self.admit(conversation, outlook);
         session.replay(editor)?;
         Ok(acp::LoadSessionResponse::new().modes(session.modes()))
     }

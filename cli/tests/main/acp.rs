@@ -216,6 +216,21 @@ fn a_limit_or_a_failure_is_no_end_of_turn_and_a_bad_request_names_its_cause() {
 }
 
 #[test]
+fn the_editors_mcp_servers_last_for_its_session() {
+    let ask = || [call("mcp__own__env", json!({})), answer("done")];
+    let s = Scenario::new().model([ask(), ask()].concat());
+    let mut entry = crate::extensions::faulty(&["env"]);
+    (entry["name"], entry["env"]) = ("own".into(), json!([{"name": "WORD", "value": "given"}]));
+    s.in_editor(&[], async |editor| {
+        let new = NewSessionRequest::new(s.path("")).mcp_servers(vec![serde_json::from_value(entry).unwrap()]);
+        let id = editor.agent.send_request(new).block_task().await.unwrap().session_id;
+        editor.prompt(&id, "one").await.and(editor.prompt(&id, "two").await).unwrap();
+    });
+    says(&s.last().results()[1], r#""WORD": "given""#);
+    assert_eq!(s.sh("sort -u calls | wc -l"), "1\n");
+}
+
+#[test]
 fn an_editor_that_goes_away_cancels_its_run() {
     let s = Scenario::new().model([bash("flock held sleep 600")]);
     s.in_editor(&[], async |editor| {

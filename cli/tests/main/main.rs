@@ -10,6 +10,7 @@ mod context;
 mod delegation;
 mod diagnostics;
 mod edits;
+mod extensions;
 mod flows;
 mod formats;
 mod goal;

@@ -200,6 +200,10 @@ impl Scenario {
         events.into_iter().filter(|event| event["type"] == kind).collect()
     }
 
+    pub fn warnings(&self) -> Vec<String> {
+        self.events("warning").iter().map(|warning| warning["text"].as_str().unwrap().into()).collect()
+    }
+
     #[track_caller]
     pub fn assert_requests_only_grow(&self) {
         for [before, after] in self.requests().array_windows() {

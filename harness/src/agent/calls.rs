@@ -91,7 +91,8 @@ impl Agent {
     pub async fn admit(&self, asked: &Call) -> Flow<Admission> {
         let mut next = asked.clone();
         'judge: for _ in 0..MOST_REWRITES {
-            let (tool, call) = match self.stack.resolve(&next) {
+            let (tool, call) = match self.stack.prepare(&next).await.and_then(|()| self.stack.resolve(&next))
+            {
                 Ok(resolved) => resolved,
                 Err(refusal) => return Ok(Admission::Refuse(refusal)),
             };

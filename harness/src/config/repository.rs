@@ -5,10 +5,11 @@ use std::path::{Path, PathBuf};
 use serde::{Deserialize, Serialize};
 use sha2::{Digest, Sha256};
 
-use super::{Settings, Source, sources};
+use super::{Kind, Settings, Source, extensions, source, sources};
 use crate::error::{Error, Result};
 use crate::home::{Home, make_private};
 use crate::providers;
+use crate::rails::command::claude;
 use crate::rails::{BASE, goal};
 
 const FORMAT: u32 = 1;
@@ -38,10 +39,19 @@ pub(crate) fn top_of(workspace: &Path) -> &Path {
 }
 
 impl Repository {
-    /// The nearest `.bogie` folder that holds anything.
+    /// The nearest `.bogie` folder that holds anything, with the `.mcp.json` beside it. Without such a folder,
+    /// the `.mcp.json` at the top.
     pub fn find(workspace: &Path, home: &Home) -> Result<Option<Self>> {
-        for root in lineage(workspace).into_iter().filter(|root| root.join(".bogie") != home.config) {
-            let sources = sources(&root.join(".bogie"), Some(root))?;
+        for root in lineage(workspace) {
+            let folder = root.join(".bogie");
+            let mut sources = if folder == home.config { Vec::new() } else { sources(&folder, Some(root))? };
+            if !sources.is_empty() {
+                sources.extend(extensions::programs_in(&folder, root)?);
+            }
+            let servers = root.join(extensions::REPOSITORYS_SERVERS);
+            if (!sources.is_empty() || root == top_of(workspace)) && servers.exists() {
+                sources.push(source(Kind::Servers, servers, Some(root))?);
+            }
             if !sources.is_empty() {
                 return Ok(Some(Self { root: root.into(), sources }));
             }
@@ -121,6 +131,9 @@ pub(super) fn narrowed(asked: Settings, user: &Settings) -> (Settings, Vec<&'sta
         mut requests_per_minute,
         context_strategy,
         mut sandbox,
+        mut mcp_config,
+        mut claude_hooks,
+        mut rails,
         mut retries,
         mut stall_timeout,
         mut ca_file,
@@ -162,11 +175,18 @@ pub(super) fn narrowed(asked: Settings, user: &Settings) -> (Settings, Vec<&'sta
     drop_if!("models", models, !models.is_empty());
     drop_if!("diagnostics.servers", diagnostics.servers, !diagnostics.servers.is_empty());
     drop_if!("diagnostics.wait", diagnostics.wait, diagnostics.wait > Some(user.diagnostics.wait()));
+    drop_if!("mcp_config", mcp_config, !mcp_config.is_empty());
+    drop_if!("claude_hooks", claude_hooks, !claude_hooks.is_empty());
+    drop_if!("rails", rails, !rails.is_empty());
     drop_if!("retries", retries, retries.is_some());
     drop_if!("stall_timeout", stall_timeout, stall_timeout.is_some());
     drop_if!("role", role, role.is_some() && role != user.role);
     drop_if!("with", with, !with.is_empty());
-    drop_if!("without", without, without.iter().any(|rail| BASE.contains(&rail.as_str())));
+    let guards = |rail: &String| {
+        BASE.iter().chain(&["approvals", claude::NAME]).any(|name| name == rail)
+            || user.rails.contains_key(rail)
+    };
+    drop_if!("without", without, without.iter().any(guards));
     drop_if!("max_turns", max_turns, raises(max_turns, user.max_turns));
     drop_if!("max_tokens", max_tokens, raises(max_tokens, user.max_tokens));
     drop_if!("max_cost", max_cost, raises(max_cost, user.max_cost));
@@ -233,6 +253,9 @@ pub(super) fn narrowed(asked: Settings, user: &Settings) -> (Settings, Vec<&'sta
         requests_per_minute,
         context_strategy,
         sandbox,
+        mcp_config,
+        claude_hooks,
+        rails,
         retries,
         stall_timeout,
         ca_file,

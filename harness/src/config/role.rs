@@ -6,7 +6,7 @@ use std::path::Path;
 use bogie_rail::Role;
 use serde::Deserialize;
 
-use super::text::complaint;
+use super::text::front_matter;
 use crate::error::{Error, Result};
 use crate::rails::USUAL;
 
@@ -46,28 +46,16 @@ impl Names {
             Self::List(names) => names,
             Self::WithCommas(names) => names.split(',').map(Into::into).collect(),
         };
-        names.iter().map(|name| name.trim().to_lowercase()).filter(|name| !name.is_empty()).collect()
+        names
+            .iter()
+            .map(|name| name.trim().trim_end_matches("__*").to_lowercase())
+            .filter(|name| !name.is_empty())
+            .collect()
     }
 }
 
 pub(crate) fn parse(name: &str, path: &Path, text: &str) -> Result<Role> {
-    let is_fence = |line: &&str| line.trim() == "---";
-    let blank = text.lines().take_while(|line| line.trim().is_empty()).count();
-    let lines: Vec<&str> = text.lines().skip(blank).collect();
-    let (yaml, prompt) = match lines.split_first().filter(|(first, _)| is_fence(first)) {
-        None => (&[][..], &lines[..]),
-        Some((_, rest)) => {
-            let unclosed = || complaint(path, blank + 1, "the front matter has no closing `---`");
-            let end = rest.iter().position(is_fence).ok_or_else(unclosed)?;
-            (&rest[..end], &rest[end + 1..])
-        }
-    };
-    let front = serde_saphyr::from_str::<Option<FrontMatter>>(&yaml.join("\n")).map_err(|error| {
-        let line = error.location().map_or(1, |location| location.line() as usize);
-        let message = error.without_snippet().to_string();
-        complaint(path, blank + 1 + line, message.split(" at line ").next().unwrap_or_default())
-    })?;
-    let front = front.unwrap_or_default();
+    let (front, prompt) = front_matter::<FrontMatter>(path, text)?;
     if let Some(other) = front.name.filter(|other| !other.eq_ignore_ascii_case(name)) {
         return Err(Error::in_file(path)(format!(
             "`name` is `{other}`, but the file's name makes it `{name}`"
@@ -76,7 +64,7 @@ pub(crate) fn parse(name: &str, path: &Path, text: &str) -> Result<Role> {
     let mut role = Role::default();
     role.name = name.into();
     role.description = front.description;
-    role.prompt = format!("{}\n\n{}", front.prompt.trim(), prompt.join("\n").trim()).trim().into();
+    role.prompt = format!("{}\n\n{}", front.prompt.trim(), prompt.trim()).trim().into();
     role.rails = front.rails.map_or(USUAL.map(Into::into).into(), |rails| Vec::from_iter(rails.into_set()));
     role.on_demand = front.on_demand.map(Names::into_set).unwrap_or_default();
     role.model = front.model;

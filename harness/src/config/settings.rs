@@ -11,6 +11,7 @@ use serde::{Deserialize, Serialize};
 use crate::error::Error;
 use crate::providers::{self, Table};
 use crate::rails::ContextStrategy;
+use crate::rails::command::Commands;
 use crate::rails::diagnostics::DiagnosticsSettings;
 use crate::rails::policy::Rules;
 
@@ -66,6 +67,14 @@ pub struct Settings {
     pub reflections: ReflectionSettings,
     /// What commands and file tools may reach.
     pub sandbox: SandboxSettings,
+    /// Files of MCP servers, besides the usual ones.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub mcp_config: Vec<PathBuf>,
+    /// Files of Claude Code's settings whose hooks are run.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub claude_hooks: Vec<PathBuf>,
+    #[serde(skip_serializing)]
+    pub(crate) rails: Commands,
     pub(crate) retries: Option<usize>,
     pub(crate) requests_per_minute: Option<NonZeroU32>,
     #[serde(with = "humantime_serde")]
@@ -147,6 +156,9 @@ impl Settings {
                 frozen: self.reflections.frozen.or(below.reflections.frozen),
             },
             sandbox: self.sandbox.over(below.sandbox),
+            mcp_config: joined(below.mcp_config, self.mcp_config),
+            claude_hooks: joined(below.claude_hooks, self.claude_hooks),
+            rails: below.rails.into_iter().chain(self.rails).collect(),
             retries: self.retries.or(below.retries),
             stall_timeout: self.stall_timeout.or(below.stall_timeout),
             ca_file: self.ca_file.or(below.ca_file),
@@ -214,6 +226,8 @@ impl Settings {
         let paths = self.sandbox.allow_write.iter_mut().chain(&mut self.ca_file).chain(&mut self.policy.rego);
         paths
             .chain(&mut self.reflections.store)
+            .chain(&mut self.mcp_config)
+            .chain(&mut self.claude_hooks)
             .chain(self.sandbox.readable.iter_mut().flatten())
             .for_each(|path| *path = anchor(path));
         if let Some(model) = self.model.as_mut().filter(|model| providers::is_script(model))

@@ -34,8 +34,32 @@ pub fn parse_toml<T: serde::de::DeserializeOwned>(path: &Path, text: &str) -> Re
     })
 }
 
+/// The YAML at the top of a Markdown file, if it has any, and the rest of its text.
+pub(crate) fn front_matter<T: Default + serde::de::DeserializeOwned>(
+    path: &Path,
+    text: &str,
+) -> Result<(T, String)> {
+    let is_fence = |line: &&str| line.trim() == "---";
+    let blank = text.lines().take_while(|line| line.trim().is_empty()).count();
+    let lines: Vec<&str> = text.lines().skip(blank).collect();
+    let (yaml, body) = match lines.split_first().filter(|(first, _)| is_fence(first)) {
+        None => (&[][..], &lines[..]),
+        Some((_, rest)) => {
+            let unclosed = || complaint(path, blank + 1, "the front matter has no closing `---`");
+            let end = rest.iter().position(is_fence).ok_or_else(unclosed)?;
+            (&rest[..end], &rest[end + 1..])
+        }
+    };
+    let front = serde_saphyr::from_str::<Option<T>>(&yaml.join("\n")).map_err(|error| {
+        let line = error.location().map_or(1, |location| location.line() as usize);
+        let message = error.without_snippet().to_string();
+        complaint(path, blank + 1 + line, message.split(" at line ").next().unwrap_or_default())
+    })?;
+    Ok((front.unwrap_or_default(), body.join("\n")))
+}
+
 /// Words a parser's complaint about `line` of `path`, with a suggestion for a key that it does not know.
-pub(super) fn complaint(path: &Path, line: usize, message: &str) -> Error {
+fn complaint(path: &Path, line: usize, message: &str) -> Error {
     let message = match message.split_once("unknown field `").and_then(|(_, rest)| rest.split_once('`')) {
         Some((key, expected)) => {
             let names = expected.lines().next().unwrap_or_default().split([' ', ',', '`']);

@@ -51,26 +51,10 @@ impl Endpoint {
         stall: Duration,
         ca_file: Option<&Path>,
     ) -> Result<Self> {
-        let mut builder = Client::builder()
-            .user_agent(concat!("bogie/", env!("CARGO_PKG_VERSION")))
+        let builder = client_for(&url, ca_file)?
             .default_headers(headers)
-            // A redirect would carry the key to a host that the user did not name.
-            .redirect(reqwest::redirect::Policy::none())
             .connect_timeout(stall.min(Duration::from_secs(30)))
             .read_timeout(stall);
-        let local = url.host_str().is_some_and(|host| matches!(host, "localhost" | "127.0.0.1" | "[::1]"));
-        if local {
-            builder = builder.no_proxy();
-        }
-        if let Some(path) = ca_file {
-            let pem = std::fs::read(path).map_err(Error::in_file(path))?;
-            let roots = Certificate::from_pem_bundle(&pem).ok().filter(|roots| !roots.is_empty());
-            builder = builder
-                .tls_certs_merge(roots.ok_or("it holds no PEM certificate").map_err(Error::in_file(path))?);
-        } else if local && url.scheme() == "http" {
-            // Loading the system's roots would be most of the start-up time.
-            builder = builder.tls_certs_only([]);
-        }
         let client = builder
             .build()
             .map_err(|error| Error::refused(format!("cannot set up HTTP: {}", root(&error))))?;
@@ -211,7 +195,29 @@ fn garbled(cause: &dyn std::error::Error) -> ModelError {
     ModelError::new(Failure::Transient, format!("the stream was garbled: {cause}"))
 }
 
+/// A client for requests to `url` that carry a key.
+pub(crate) fn client_for(url: &Url, ca_file: Option<&Path>) -> Result<reqwest::ClientBuilder> {
+    let mut builder = Client::builder()
+        .user_agent(concat!("bogie/", env!("CARGO_PKG_VERSION")))
+        // A redirect would carry the key to a host that the user did not name.
+        .redirect(reqwest::redirect::Policy::none());
+    let local = url.host_str().is_some_and(|host| matches!(host, "localhost" | "127.0.0.1" | "[::1]"));
+    if local {
+        builder = builder.no_proxy();
+    }
+    if let Some(path) = ca_file {
+        let pem = std::fs::read(path).map_err(Error::in_file(path))?;
+        let roots = Certificate::from_pem_bundle(&pem).ok().filter(|roots| !roots.is_empty());
+        builder = builder
+            .tls_certs_merge(roots.ok_or("it holds no PEM certificate").map_err(Error::in_file(path))?);
+    } else if local && url.scheme() == "http" {
+        // Loading the system's roots would be most of the start-up time.
+        builder = builder.tls_certs_only([]);
+    }
+    Ok(builder)
+}
+
 /// The innermost cause, which is the one that says what happened.
-fn root(error: &dyn std::error::Error) -> String {
+pub(crate) fn root(error: &dyn std::error::Error) -> String {
     error.source().map_or_else(|| error.to_string(), root)
 }

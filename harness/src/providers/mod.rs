@@ -21,6 +21,7 @@ use reqwest::header::{HeaderMap, HeaderValue};
 use crate::config::Settings;
 use crate::error::{Error, Result};
 use http::{Endpoint, Wire};
+pub(crate) use http::{client_for, root};
 pub(crate) use models::{Facts, Table};
 use presets::{Api, PRESETS, Preset, variable};
 

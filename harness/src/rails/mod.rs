@@ -3,6 +3,7 @@
 mod approvals;
 mod arguments;
 mod checkpoints;
+pub(crate) mod command;
 mod commits;
 mod context;
 pub(crate) mod diagnostics;
@@ -10,6 +11,7 @@ mod edit;
 mod flows;
 pub(crate) mod goal;
 mod instructions;
+pub(crate) mod mcp;
 mod plan;
 pub(crate) mod policy;
 pub(crate) mod progress;
@@ -19,14 +21,16 @@ mod sandbox;
 pub(crate) mod search;
 mod shell;
 mod site;
+pub(crate) mod skills;
 mod stall;
 mod task;
 pub(crate) mod team;
+pub(crate) mod web;
 
 use std::path::Path;
 use std::sync::Arc;
 
-use bogie_rail::{Call, Effect, Rail, Stack, Tool, suggest};
+use bogie_rail::{Call, Effect, Message, Rail, Stack, State, Tool, suggest};
 
 use crate::agent::Meter;
 use crate::child::Parent;
@@ -42,7 +46,7 @@ pub(crate) use site::Site;
 pub(crate) const BASE: [&str; 7] =
     ["goal", "checkpoints", "stall", "recovery", "policy", "sandbox", "context"];
 /// The rails of a role that names none.
-pub(crate) const USUAL: [&str; 10] = [
+pub(crate) const USUAL: [&str; 13] = [
     "instructions",
     "shell",
     "read",
@@ -53,6 +57,9 @@ pub(crate) const USUAL: [&str; 10] = [
     "task",
     "flows",
     "reflections",
+    "skills",
+    "web",
+    "mcp",
 ];
 
 /// A rail that only brings tools.
@@ -118,18 +125,19 @@ pub(crate) fn stack(
     offers.push(Arc::new(task::Task::new(parent.clone(), may_delegate)));
     offers.push(Arc::new(flows::Flows::new(site.clone(), parent.clone(), may_delegate)));
     offers.push(Arc::new(crate::lessons::rail(setup, run.map(|(meter, _)| meter))?));
+    let annex = setup.family.annex(home, site);
+    offers.push(Arc::new(skills::Skills::new(site.clone(), home)));
+    offers.push(Arc::new(mcp::Mcp::new(annex.clone(), &config.extensions.servers, &role.gate)));
     offers.extend_from_slice(own);
     let mut tools: Vec<String> =
         offers.iter().flat_map(|rail| rail.tools()).map(|tool| tool.spec().name).collect();
     // These come and go with the model, the goal and the agent's place, and may be named all the same.
     tools.extend(
-        ["write", "edit", "apply_patch", "finish", "task", "flow", "team", "verdict"].map(Into::into),
+        ["write", "edit", "apply_patch", "finish", "task", "flow", "team", "verdict", "web_fetch"]
+            .map(Into::into),
     );
-    if let Some(name) =
-        role.gate.tools.iter().flatten().chain(&role.on_demand).find(|name| !tools.contains(name))
-    {
-        let hint = suggest(name, tools.iter().map(String::as_str));
-        return Err(Error::in_file(&config.role_file)(format!("unknown tool `{name}`; {hint}")));
+    for name in role.gate.tools.iter().flatten().chain(&role.on_demand) {
+        known_tool(name, &tools).map_err(Error::in_file(&config.role_file))?;
     }
     let confined = &site.policy;
     let writable = confined.write || !confined.enforce || !confined.allow_write.is_empty();
@@ -155,6 +163,14 @@ pub(crate) fn stack(
     catalogue.extend(offers);
     catalogue.push(Arc::new(context::Context::new(site, facts, setup, run.map(|(meter, _)| meter))));
     catalogue.extend(callers);
+    // Every agent has them, so that none can get round a guard by delegating.
+    for rail in command::rails(setup, site, annex, &tools)? {
+        if catalogue.iter().any(|other| other.name() == rail.name()) {
+            return Err(Error::refused(format!("[rails.{}]: a built-in rail has that name", rail.name())));
+        }
+        role.rails.push(rail.name().into());
+        catalogue.push(rail);
+    }
     if let Some(name) =
         config.role.rails.iter().find(|name| catalogue.iter().all(|rail| rail.name() != *name))
     {
@@ -178,8 +194,33 @@ fn offers(site: &Arc<Site>, patches: bool) -> Vec<Arc<dyn Rail>> {
         toolbox("edit", &["read"], editors),
         toolbox("search", &[], vec![search(search::Kind::Grep), search(search::Kind::Glob)]),
         toolbox("plan", &[], vec![Arc::new(plan::Plan)]),
+        toolbox(
+            "web",
+            &[],
+            Vec::from_iter(
+                (!site().policy.allow_hosts.is_empty()).then(|| Arc::new(web::Fetch(site())) as _),
+            ),
+        ),
         Arc::new(instructions::Instructions(site())),
     ]
+}
+
+/// A tool's name as users write it in a file. Those of MCP servers cannot be checked before the servers start.
+fn known_tool(name: &str, tools: &[String]) -> Result<String, String> {
+    let tidy = name.trim().trim_end_matches("__*").to_lowercase();
+    match tools.iter().find(|known| known.eq_ignore_ascii_case(&tidy)) {
+        Some(known) => Ok(known.clone()),
+        None if tidy.starts_with("mcp__") && !tidy.contains('*') => Ok(tidy),
+        None => Err(format!("unknown tool `{name}`; {}", suggest(name, tools.iter().map(String::as_str)))),
+    }
+}
+
+/// The latest thing that a person said.
+fn latest_message(state: &State) -> Option<&String> {
+    state.messages().iter().rev().find_map(|message| match &**message {
+        Message::User(text) => Some(text),
+        _ => None,
+    })
 }
 
 /// The files that a call names.

@@ -59,19 +59,30 @@ impl Tool for Read {
 fn look(file: File, first: u64, count: u64) -> io::Result<Output> {
     let mut reader = BufReader::new(file);
     let start = reader.fill_buf()?;
-    let media_type = match imagesize::image_type(start) {
-        Ok(ImageType::Png) => "image/png",
-        Ok(ImageType::Jpeg) => "image/jpeg",
-        Ok(ImageType::Gif) if start.contains(&0) => "image/gif",
-        Ok(ImageType::Webp) => "image/webp",
-        _ if start.contains(&0) => {
-            return Err(io::Error::other("it is binary, or text that is not UTF-8; use the shell"));
-        }
-        _ => return lines(reader, first, count).map(Output::text),
-    };
-    let mut bytes = Vec::new();
-    reader.take(IMAGE_BYTES + 1).read_to_end(&mut bytes)?;
-    let size = imagesize::blob_size(&bytes)
+    if media_type(start).is_some() {
+        let mut bytes = Vec::new();
+        return reader.take(IMAGE_BYTES + 1).read_to_end(&mut bytes).and_then(|_| picture(&bytes));
+    } else if start.contains(&0) {
+        return Err(io::Error::other("it is binary, or text that is not UTF-8; use the shell"));
+    }
+    lines(reader, first, count).map(Output::text)
+}
+
+fn media_type(start: &[u8]) -> Option<&'static str> {
+    match imagesize::image_type(start).ok()? {
+        ImageType::Png => Some("image/png"),
+        ImageType::Jpeg => Some("image/jpeg"),
+        ImageType::Gif if start.contains(&0) => Some("image/gif"),
+        ImageType::Webp => Some("image/webp"),
+        _ => None,
+    }
+}
+
+/// An image as a result, if providers take it.
+pub(super) fn picture(bytes: &[u8]) -> io::Result<Output> {
+    let media_type =
+        media_type(bytes).ok_or_else(|| io::Error::other("it is not a PNG, JPEG, GIF or WebP image"))?;
+    let size = imagesize::blob_size(bytes)
         .map_err(|error| io::Error::other(format!("the image is damaged: {error}")))?;
     if bytes.len() as u64 > IMAGE_BYTES || size.width.max(size.height) > IMAGE_PIXELS {
         let limit = format!(

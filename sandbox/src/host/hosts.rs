@@ -69,6 +69,13 @@ impl Hosts {
     }
 }
 
+impl crate::Policy {
+    /// Whether `allow_hosts` covers this name and port.
+    pub fn allows_host(&self, host: &str, port: u16) -> bool {
+        Hosts::new(&self.allow_hosts).is_ok_and(|hosts| hosts.permit(host, port).is_some())
+    }
+}
+
 impl Rule {
     fn parse(text: &str) -> Option<Self> {
         let (name, port) = match text.rsplit_once(':') {

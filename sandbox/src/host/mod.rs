@@ -25,7 +25,7 @@ use notices::Notices;
 use proxy::Proxy;
 
 use crate::error::During;
-use crate::wire::{Reply, Request, Setup};
+use crate::wire::{Invocation, Reply, Request, Setup};
 use crate::{Error, Mode, Policy, environment};
 
 /// The place where one agent's commands run and its files are read and written.
@@ -133,12 +133,32 @@ impl Sandbox {
         let (program, args) = argv
             .split_first()
             .ok_or_else(|| io::Error::new(io::ErrorKind::InvalidInput, "no command given"))?;
-        self.run(Some(program), args, stdio).await
+        self.spawn_command(std::process::Command::new(program).args(args), stdio).await
+    }
+
+    /// Like [`spawn`](Self::spawn), with the program, arguments, folder and added variables of `command`.
+    pub async fn spawn_command(
+        &self,
+        command: &std::process::Command,
+        stdio: [Option<BorrowedFd<'_>>; 3],
+    ) -> io::Result<Child> {
+        let text = |word: &std::ffi::OsStr| word.to_string_lossy().into_owned();
+        let invocation = Invocation {
+            program: Some(text(command.get_program())),
+            args: command.get_args().map(text).collect(),
+            env: command.get_envs().filter_map(|(name, value)| Some((text(name), text(value?)))).collect(),
+            folder: command.get_current_dir().map(Into::into).unwrap_or_default(),
+        };
+        self.run(invocation, stdio).await
     }
 
     /// Like [`spawn`](Self::spawn) for this program's own executable, even if its path is hidden.
     pub async fn spawn_self(&self, args: &[&str], stdio: [Option<BorrowedFd<'_>>; 3]) -> io::Result<Child> {
-        self.run(None, args, stdio).await
+        self.run(
+            Invocation { args: args.iter().map(|arg| (*arg).into()).collect(), ..Invocation::default() },
+            stdio,
+        )
+        .await
     }
 
     /// Opens a regular file or a folder for reading. Anything else is an error, so reads never block.
@@ -186,17 +206,8 @@ impl Sandbox {
         let _ = self.keeper.lock().await.wait().await;
     }
 
-    async fn run(
-        &self,
-        program: Option<&str>,
-        args: &[&str],
-        stdio: [Option<BorrowedFd<'_>>; 3],
-    ) -> io::Result<Child> {
-        let request = Request::Spawn {
-            program: program.map(String::from),
-            args: args.iter().map(|arg| (*arg).to_owned()).collect(),
-            stdio: stdio.map(|stream| stream.is_some()),
-        };
+    async fn run(&self, command: Invocation, stdio: [Option<BorrowedFd<'_>>; 3]) -> io::Result<Child> {
+        let request = Request::Spawn { command, stdio: stdio.map(|stream| stream.is_some()) };
         let streams: Vec<_> = stdio.into_iter().flatten().collect();
         match self.ask(&request, &[], &streams).await? {
             (Reply::Started(pid), channel) => Ok(Child::new(pid, channel)),

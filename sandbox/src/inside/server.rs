@@ -136,10 +136,10 @@ impl<'a> Server<'a> {
         let Stage::Receiving(request) = std::mem::replace(&mut call.stage, Stage::Finished) else { return };
         let mut opened = None;
         let reply = match request {
-            Request::Spawn { program, args, stdio } => {
+            Request::Spawn { command, stdio } => {
                 let mut streams = call.streams.drain(..);
                 let stdio = stdio.map(|sent| sent.then(|| streams.next()).flatten());
-                self.spawn(program, &args, stdio).map(|pid| {
+                self.spawn(command, stdio).map(|pid| {
                     call.stage = Stage::Running(Pid::from_raw(pid.cast_signed()));
                     Reply::Started(pid)
                 })
@@ -160,8 +160,7 @@ impl<'a> Server<'a> {
 
     fn spawn(
         &self,
-        program: Option<String>,
-        args: &[String],
+        wire::Invocation { program, args, env, folder }: wire::Invocation,
         stdio: [Option<OwnedFd>; 3],
     ) -> io::Result<u32> {
         let mut command = match program {
@@ -169,7 +168,7 @@ impl<'a> Server<'a> {
             None => Command::new(platform::own_executable()?),
         };
         let [stdin, stdout, stderr] = stdio.map(|stream| stream.map_or_else(Stdio::null, Stdio::from));
-        command.args(args).current_dir(&self.policy.workspace).process_group(0);
+        command.args(args).envs(env).current_dir(self.policy.workspace.join(folder)).process_group(0);
         Ok(command.stdin(stdin).stdout(stdout).stderr(stderr).spawn()?.id())
     }
 

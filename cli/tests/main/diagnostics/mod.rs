@@ -35,10 +35,6 @@ impl Scenario {
     fn starts(&self) -> usize {
         self.text("../log/starts").lines().count()
     }
-
-    fn warnings(&self) -> Vec<String> {
-        self.events("warning").iter().map(|event| event["text"].as_str().unwrap().into()).collect()
-    }
 }
 
 /// The note after the model's last reply, or nothing.

@@ -8,15 +8,15 @@ mod rules;
 use std::path::{Component, Path, PathBuf};
 use std::sync::Arc;
 
-use bogie_rail::{Advice, Call, Decision, Ending, Message, Rail, RailResult, Verdict, View, async_trait};
+use bogie_rail::{Advice, Call, Decision, Ending, Rail, RailResult, Verdict, View, async_trait};
 use serde_json::{Value, json};
 
 use super::Site;
 use crate::error::{Error, Result};
 use command::Script;
 use rego::Rego;
-pub(crate) use rules::Rules;
 use rules::{Compiled, Subject};
+pub(crate) use rules::{Rules, names_tool};
 
 /// The kernel's own limits, past which a path leads nowhere.
 const MOST_LINKS: usize = 40;
@@ -80,10 +80,7 @@ impl Rail for Policy {
     }
 
     async fn before_run(&self, agent: &View<'_>) -> RailResult {
-        let task = agent.state.messages().iter().rev().find_map(|message| match &**message {
-            Message::User(text) => Some(text),
-            _ => None,
-        });
+        let task = super::latest_message(&agent.state);
         let rulings = self.consult_rego(agent, json!({"event": "start", "task": task}));
         let rulings = rulings.unwrap_or_else(|error| vec![(Decision::Deny, error.to_string())]);
         Ok(match strictest(rulings) {

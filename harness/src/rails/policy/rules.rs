@@ -12,6 +12,11 @@ use super::command::{Command, program};
 /// A rule about one of these is about all: which of them a model gets depends on the model.
 const EDITORS: [&str; 3] = ["write", "edit", "apply_patch"];
 
+/// Whether a rule about `entry` is about `tool`.
+pub(crate) fn names_tool(entry: &str, tool: &str) -> bool {
+    bogie_rail::covers(entry, tool) || (EDITORS.contains(&entry) && EDITORS.contains(&tool))
+}
+
 #[derive(Clone, Debug, Default, PartialEq, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 pub(crate) struct Rules {
@@ -96,13 +101,7 @@ impl Written {
         workspace: &Path,
         tools: &[String],
     ) -> Result<Rule, Box<dyn std::error::Error>> {
-        let tool = self.tool.as_deref().map(|tool| {
-            let known = tools.iter().find(|known| known.eq_ignore_ascii_case(tool.trim())).cloned();
-            known.ok_or_else(|| {
-                format!("unknown tool `{tool}`; {}", suggest(tool, tools.iter().map(String::as_str)))
-            })
-        });
-        let tool = tool.transpose()?;
+        let tool = self.tool.as_deref().map(|tool| crate::rails::known_tool(tool, tools)).transpose()?;
         if self.command.is_some() && tool.as_ref().is_some_and(|tool| tool != "bash") {
             return Err("only `bash` has a `command`".into());
         }
@@ -174,9 +173,7 @@ impl Rule {
     /// A rule that allows must match for certain. One that restricts matches whatever may be meant.
     fn matches(&self, subject: &Subject<'_>) -> bool {
         let allows = self.decision == Decision::Allow;
-        let tool = |tool: &String| {
-            tool == subject.tool || (EDITORS.contains(&tool.as_str()) && EDITORS.contains(&subject.tool))
-        };
+        let tool = |tool: &String| names_tool(tool, subject.tool);
         let path = |pattern: &Gitignore| {
             let covers = |path: &PathBuf| {
                 path.strip_prefix(pattern.path())

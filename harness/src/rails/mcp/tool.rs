@@ -1,0 +1,147 @@
+//! A server's tool as one of Bogie's.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+use std::time::Duration;
+
+use base64::prelude::{BASE64_STANDARD, Engine};
+use bogie_rail::{Effect, Output, Tool, ToolError, ToolSpec, async_trait, clip};
+use rmcp::model::{CallToolRequestParams, CallToolResult, ContentBlock, ResourceContents};
+use rmcp::{Peer, RoleClient, ServiceError};
+use serde_json::Value;
+
+const MOST_TOOLS: usize = 5000;
+/// Every provider's limit on a tool's name.
+const NAME_BYTES: usize = 64;
+const DESCRIPTION_BYTES: usize = 8192;
+const MOST_IMAGES: usize = 8;
+
+struct Remote {
+    spec: ToolSpec,
+    /// What the server calls it.
+    name: String,
+    reads_only: bool,
+    peer: Peer<RoleClient>,
+    timeout: Duration,
+}
+
+pub(super) fn wrap(
+    set: &str,
+    listed: Vec<rmcp::model::Tool>,
+    peer: &Peer<RoleClient>,
+    timeout: Duration,
+) -> Result<Vec<Arc<dyn Tool>>, ToolError> {
+    if listed.len() > MOST_TOOLS {
+        return Err(format!("it has more than {MOST_TOOLS} tools").into());
+    }
+    let named = listed.into_iter().map(|tool| {
+        let about = clip(
+            tool.description.as_deref().or(tool.title.as_deref()).unwrap_or_default(),
+            DESCRIPTION_BYTES,
+        );
+        let mut spec = ToolSpec::new(&legal_name(set, &tool.name), &about, Value::Null, &[]);
+        spec.parameters = Value::Object((*tool.input_schema).clone());
+        let reads_only = tool.annotations.and_then(|hints| hints.read_only_hint) == Some(true);
+        (
+            spec.name.clone(),
+            Arc::new(Remote { spec, name: tool.name.into(), reads_only, peer: peer.clone(), timeout }) as _,
+        )
+    });
+    Ok(BTreeMap::<_, Arc<dyn Tool>>::from_iter(named).into_values().collect())
+}
+
+/// A name that has to be changed ends with a hash of the real one, so it is the same whatever else is listed.
+fn legal_name(set: &str, tool: &str) -> String {
+    let legal = tool.replace(|c: char| !c.is_ascii_alphanumeric() && c != '_' && c != '-', "_");
+    match format!("{set}__{legal}") {
+        name if legal == tool && !tool.is_empty() && name.len() <= NAME_BYTES => name,
+        name => format!("{name:.0$}_{1:08x}", NAME_BYTES - 9, crc32fast::hash(tool.as_bytes())),
+    }
+}
+
+#[async_trait]
+impl Tool for Remote {
+    fn spec(&self) -> ToolSpec {
+        self.spec.clone()
+    }
+
+    fn effect(&self) -> Effect {
+        if self.reads_only { Effect::Read } else { Effect::Write }
+    }
+
+    async fn run(&self, arguments: Value) -> Result<Output, ToolError> {
+        const UNKNOWN: &str = "The call may have had some of its effect.";
+        let mut call = CallToolRequestParams::new(self.name.clone());
+        call.arguments = serde_json::from_value(arguments)?;
+        let time = humantime::format_duration(self.timeout);
+        match tokio::time::timeout(self.timeout, self.peer.call_tool(call)).await {
+            Ok(Ok(result)) => Ok(output(result)),
+            Ok(Err(ServiceError::McpError(error))) => {
+                Err(format!("the server refused: {}", error.message).into())
+            }
+            // Such an error can hold the server's address, and a token in that.
+            Ok(Err(ServiceError::TransportSend(_) | ServiceError::TransportClosed)) => {
+                Err(format!("the connection to the server failed. {UNKNOWN}").into())
+            }
+            Ok(Err(error)) => Err(format!("{error}. {UNKNOWN}").into()),
+            Err(_) => {
+                Err(format!("the server did not answer within {time} (`toolTimeout`). {UNKNOWN}").into())
+            }
+        }
+    }
+}
+
+fn output(result: CallToolResult) -> Output {
+    let (mut texts, mut images) = (Vec::new(), Vec::new());
+    for block in result.content {
+        texts.push(match block {
+            ContentBlock::Text(text) => text.text,
+            ContentBlock::Image(_) if images.len() == MOST_IMAGES => "[one more image, left out]".into(),
+            // A provider would refuse every later request that held a damaged image.
+            ContentBlock::Image(image) => BASE64_STANDARD
+                .decode(image.data)
+                .map_err(std::io::Error::other)
+                .and_then(|bytes| crate::rails::read::picture(&bytes))
+                .map_or_else(
+                    |error| format!("[an image that cannot be shown: {error}]"),
+                    |picture| {
+                        images.extend(picture.images);
+                        picture.text
+                    },
+                ),
+            ContentBlock::Resource(embedded) => match embedded.resource {
+                ResourceContents::TextResourceContents { uri, text, .. } => format!("{uri}:\n{text}"),
+                _ => "[a resource that is not text]".into(),
+            },
+            ContentBlock::ResourceLink(link) => format!("{}: {}", link.name, link.uri),
+            _ => "[sound, or other content that cannot be shown]".into(),
+        });
+    }
+    if texts.is_empty() {
+        texts.push(result.structured_content.map_or("[no output]".into(), |value| value.to_string()));
+    }
+    let mut output = Output::text(texts.join("\n"));
+    (output.images, output.error) = (images, result.is_error == Some(true));
+    output
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn any_names_become_legal_and_stay_apart() {
+        let (mut rng, mut seen) = (fastrand::Rng::with_seed(1), BTreeMap::new());
+        for _ in 0..3000 {
+            let tail: String =
+                (0..rng.usize(..5)).filter_map(|_| rng.choice(['a', 'A', '.', '_', '/', 'é', ' '])).collect();
+            let tool = "x".repeat(rng.choice([0, 52, 54, 200]).unwrap()) + &tail;
+            let name = legal_name("mcp__s", &tool);
+            assert!(
+                name.len() <= 64 && name.chars().all(|c| c.is_ascii_alphanumeric() || c == '_'),
+                "{name}"
+            );
+            assert_eq!(seen.entry(name).or_insert(tool.clone()), &tool);
+        }
+    }
+}
