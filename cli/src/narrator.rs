@@ -5,7 +5,6 @@ use std::collections::HashMap;
 use bogie_rail::{Author, Block, Call, Event, FlowEvent, Output, Proof, State};
 
 use crate::closing;
-use crate::conversation::calls::subject;
 use crate::terminal::{BAD, DOUBTFUL, FAINT, GOOD, STRONG, counted, one_line, plain};
 
 const WIDTH: usize = 140;
@@ -161,7 +160,7 @@ impl Narrator {
         let Some(call) = self.unannounced.remove(id).or_else(|| open().cloned()) else {
             return String::new();
         };
-        let (name, subject) = (one_line(&call.name, 40), subject(&call));
+        let (name, subject) = (one_line(&call.name, 40), call.subject());
         self.labels.insert(id.into(), format!("{name} {}: ", one_line(&subject, 40)));
         self.latest = id.into();
         format!(

@@ -27,6 +27,10 @@ pub struct Attendance {
     pub compacts: bool,
     /// Whether the launch's goal and checks, even if there are none, take the place of the run's.
     pub replaces_goal: bool,
+    /// A role that is held to no goal, which the run keeps for its other roles.
+    pub role_without_goal: Option<&'static str>,
+    /// What the model is told along with the message.
+    pub note: Option<String>,
     /// More MCP servers, as the usual JSON. They may hold tokens, so no run stores them.
     pub servers: Option<String>,
 }
@@ -48,6 +52,8 @@ pub struct Petition {
     pub rule: String,
     /// The role of the agent that makes it.
     pub role: String,
+    /// Whether another agent, or a flow, started that one.
+    pub is_child: bool,
     /// What it would do to files, as far as its tool can tell.
     pub changes: Vec<FileChange>,
 }
@@ -59,6 +65,7 @@ pub struct Workshop(Arc<Mutex<Option<Kept>>>);
 
 struct Kept {
     site: Arc<Site>,
+    covered: Vec<PathBuf>,
     diagnostics: Option<Arc<dyn Rail>>,
     annex: Option<Arc<Tenancy>>,
 }
@@ -69,16 +76,28 @@ impl Workshop {
     }
 
     pub(crate) async fn site(&self, mut policy: Policy, artifacts: PathBuf) -> Result<Arc<Site>> {
-        policy.scratch.set_extension(std::process::id().to_string());
-        let is_wanted = |kept: &&Kept| kept.site.policy == policy && kept.site.sandbox.is_alive();
-        if let Some(site) = self.kept().as_ref().filter(is_wanted).map(|kept| kept.site.clone()) {
-            site.background.store(0, std::sync::atomic::Ordering::SeqCst);
-            return Ok(site);
+        // A sandbox covers what its patterns matched when it started.
+        let covered: Vec<_> =
+            policy.hide.iter().chain(&policy.protect).flat_map(|glob| policy.matches(glob)).collect();
+        if let Some(kept) =
+            self.kept().as_ref().filter(|kept| kept.covered == covered && kept.site.sandbox.is_alive())
+        {
+            policy.scratch.set_extension(kept.site.policy.scratch.extension().unwrap_or_default());
+            if kept.site.policy == policy {
+                kept.site.background.store(0, std::sync::atomic::Ordering::SeqCst);
+                return Ok(kept.site.clone());
+            }
         }
         self.close().await;
+        policy.scratch.set_extension(format!("{:08x}", fastrand::u32(..)));
         let site = Site::start(policy, artifacts).await?;
-        *self.kept() = Some(Kept { site: site.clone(), diagnostics: None, annex: None });
+        *self.kept() = Some(Kept { site: site.clone(), covered, diagnostics: None, annex: None });
         Ok(site)
+    }
+
+    /// The end of what the latest command there has printed.
+    pub fn printed(&self) -> String {
+        self.kept().as_ref().map(|kept| kept.site.printed.text()).unwrap_or_default()
     }
 
     /// The rail that has the language servers of `site`: the one from before, if that site is kept.
@@ -97,14 +116,17 @@ impl Workshop {
         }
     }
 
-    /// Ends every process in it.
-    pub async fn close(&self) {
-        let Some(Kept { site, annex, .. }) = self.kept().take() else { return };
-        if let Some(annex) = annex {
-            annex.0.close().await;
+    /// Empties it at once, and then ends every process that was in it.
+    pub fn close(&self) -> impl Future<Output = ()> + use<> {
+        let kept = self.kept().take();
+        async {
+            let Some(Kept { site, annex, .. }) = kept else { return };
+            if let Some(annex) = annex {
+                annex.0.close().await;
+            }
+            site.sandbox.close().await;
+            Sandbox::discard(&site.policy.scratch);
         }
-        site.sandbox.close().await;
-        Sandbox::discard(&site.policy.scratch);
     }
 }
 
@@ -114,8 +136,8 @@ impl Workshop {
 pub struct Outlook {
     /// `PROVIDER/NAME`.
     pub model: String,
-    /// Where the provider is, if not at its usual address.
-    pub base_url: Option<String>,
+    /// The settings that no file gives.
+    pub flags: Settings,
     /// The model's window, in tokens.
     pub window: u64,
     /// The kind of agent.
@@ -140,14 +162,13 @@ impl Outlook {
         let earlier = run.map(|run| Header::of(&run.records()?.0)).transpose()?;
         let mut setup = Setup::new(home, launch, earlier)?;
         let (connection, _) = setup.connect()?;
-        let (role, settings) = (setup.config.role, setup.config.settings);
-        let names = |rails: &[String]| rails.iter().any(|rail| rail == "approvals");
+        let (asks, role, settings) = (setup.config.asks(), setup.config.role, setup.config.settings);
         Ok(Self {
             window: providers::window(&connection.facts, &settings),
             model: connection.name,
-            base_url: connection.base_url,
+            flags: setup.flags,
             roles: setup.config.roles,
-            asks: (names(&settings.with) || names(&role.rails)) && !names(&settings.without),
+            asks,
             role: role.name,
             confined: settings.sandbox.enabled != Some(false),
             goal: settings.goal,

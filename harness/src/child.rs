@@ -192,6 +192,7 @@ impl Parent {
             Kind::Subagent => setup.descent.deeper().admit(ours.max_agents)?,
             Kind::Step => setup.descent.admit(ours.max_agents)?,
         };
+        settings.with.extend(self.setup.config.asks().then(|| "approvals".into()));
         let (mut facts, mut meter) = (self.facts, self.meter.clone());
         if let Some(model) = model.filter(|model| Some(model) != ours.model.as_ref()) {
             if providers::is_script(&model) && !ours.model.as_deref().is_some_and(providers::is_script) {
@@ -259,7 +260,7 @@ impl Parent {
             };
             match &record.event {
                 Event::Replied { reply, .. } => Block::calls(&reply.blocks)
-                    .for_each(|call| show(format!("{} {:.200}", call.name, call.arguments))),
+                    .for_each(|call| show(format!("{} {:.200}", call.name, call.subject()))),
                 Event::RequestFailed { reason, retry_in_ms: Some(_), .. } => {
                     show(format!("retrying: {reason}"))
                 }

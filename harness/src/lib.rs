@@ -45,7 +45,7 @@ pub use describe::{Description, RailCost, describe};
 pub use doctor::{Finding, doctor};
 pub use error::Error;
 pub use flow::Flows;
-pub use history::{Cursor, History, Patch, Spent, Summary, Tail};
+pub use history::{History, Patch, Spent, Summary};
 pub use home::Home;
 pub use inbox::Delivery;
 pub use lessons::lessons;
@@ -59,6 +59,7 @@ pub use {
     attended::{Attendance, Outlook, Person, Petition, Workshop},
     config::{decode_text, parse_toml, read_text},
     confine::{Aside, confine},
+    history::{Cursor, Tail},
     kit::Kit,
     providers::key_variables,
     secrets::without_keys,

@@ -197,6 +197,7 @@ impl Run {
             Some(text) => Some(Event::User { text: text.into(), queued: None }),
             None => Agent::nudge(&before).filter(|_| plot.is_none()),
         });
+        events.extend(launch.attendance.note.map(|text| Event::Note { rail: "chat".into(), text }));
         let skipped =
             damaged.iter().map(|line| format!("line {line} of the journal is damaged and was skipped"));
         events.extend(

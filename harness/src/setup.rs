@@ -91,6 +91,10 @@ impl Setup {
                 "--check and --goal need the `goal` rail, which is left out; use --with goal",
             ));
         }
+        if launch.attendance.role_without_goal == Some(&config.role.name) {
+            config.settings.with.retain(|rail| rail != "goal");
+            config.settings.without.push("goal".into());
+        }
         // A run keeps its goal whatever becomes of the file that set it.
         (flags.check, flags.goal) = (config.settings.check.clone(), config.settings.goal.clone());
         if let Some(servers) = &launch.attendance.servers {
@@ -280,6 +284,7 @@ impl Setup {
             prefix_key: key.to_string(),
             max_turns: settings.max_turns,
             inbox: Inbox::of(folder),
+            is_child: self.descent.is_child,
             person: self.family.attendance.person.clone(),
             meter,
             stack,

@@ -120,6 +120,22 @@ pub struct Call {
 }
 
 impl Call {
+    /// The argument that says most about it, or else all of them.
+    pub fn subject(&self) -> String {
+        let arguments = self.parsed().unwrap_or_default();
+        let text = |name| arguments.get(name).and_then(|value| value.as_str());
+        let headers = |patch: &str| {
+            patch
+                .lines()
+                .filter_map(|line| Some(line.strip_prefix("*** ")?.split_once(": ")?.1))
+                .collect::<Vec<_>>()
+                .join(" ")
+        };
+        let named =
+            ["command", "pattern", "path", "url", "prompt"].into_iter().find_map(text).map(Into::into);
+        named.or_else(|| text("input").map(headers)).unwrap_or_else(|| self.arguments.clone())
+    }
+
     /// A call with no provider fields.
     pub fn new(id: impl Into<String>, name: impl Into<String>, arguments: impl Into<String>) -> Self {
         Self { id: id.into(), name: name.into(), arguments: arguments.into(), extra: Extra::new() }

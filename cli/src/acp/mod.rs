@@ -163,8 +163,8 @@ impl Server {
     }
 
     fn create(&self, asked: acp::NewSessionRequest) -> Answer<acp::NewSessionResponse> {
-        if !asked.cwd.is_absolute() {
-            return Err(refused("`cwd` must be an absolute path"));
+        if !asked.cwd.is_absolute() || !asked.cwd.is_dir() {
+            return Err(refused("`cwd` must be the absolute path of a folder"));
         }
         let mut conversation = Conversation::new(&self.home, Some(asked.cwd), self.settings.clone());
         conversation.attendance.servers = Some(usual_json(&asked.mcp_servers));
@@ -178,6 +178,11 @@ impl Server {
             Conversation::open(&self.home, &asked.session_id.0, self.settings.clone()).map_err(told)?;
         conversation.attendance.servers = Some(usual_json(&asked.mcp_servers));
         let outlook = conversation.outlook().map_err(told)?;
+        if asked.cwd.canonicalize().ok().as_ref() != Some(&outlook.workspace)
+            && outlook.flags.worktree != Some(true)
+        {
+            return Err(refused(format!("that session works in {}", outlook.workspace.display())));
+        }
         let session = self.admit(conversation, outlook);
         session.replay(editor)?;
         Ok(acp::LoadSessionResponse::new().modes(session.modes()))
@@ -187,9 +192,14 @@ impl Server {
         let folder = asked.cwd.as_ref().map(|folder| folder.canonicalize().unwrap_or(folder.clone()));
         let runs = History::list(&self.home).into_iter().flatten();
         let runs = runs.filter(|run| folder.as_ref().is_none_or(|folder| *folder == run.workspace));
-        acp::ListSessionsResponse::new(
-            runs.map(|run| acp::SessionInfo::new(run.id, run.workspace).title(one_line(&run.task, 100)))
-                .collect(),
-        )
+        let info = |run: bogie_harness::Summary| {
+            let changed = History::open(&self.home, &run.id)
+                .and_then(|run| run.metadata())
+                .ok()
+                .and_then(|file| file.modified().ok());
+            let changed = changed.map(|time| humantime::format_rfc3339_seconds(time).to_string());
+            acp::SessionInfo::new(run.id, run.workspace).title(one_line(&run.task, 100)).updated_at(changed)
+        };
+        acp::ListSessionsResponse::new(runs.map(info).collect())
     }
 }

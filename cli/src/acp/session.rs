@@ -85,7 +85,7 @@ impl Session {
         let (sender, mut updates) = mpsc::unbounded_channel();
         let busy = Mutex::new(Some(busy));
         let sink = Arc::new(move |update| {
-            if matches!(update, Update::Ended(_)) {
+            if matches!(update, Update::Ended(..)) {
                 busy.lock().unwrap_or_else(PoisonError::into_inner).take();
             }
             let _the_editor_is_gone = sender.send(update);
@@ -101,7 +101,15 @@ impl Session {
                 match updates.recv().await {
                     Some(Update::Event(event)) => self.show(&event, &editor)?,
                     Some(Update::Ask(ask)) => editor.spawn(self.clone().put(*ask, editor.clone()))?,
-                    Some(Update::Ended(ended)) => return self.end(ended, &editor),
+                    Some(Update::Ended(ended, late)) => {
+                        for text in late {
+                            self.send(
+                                super::updates::remark(&format!("The run ended before it got: {text}")),
+                                &editor,
+                            )?;
+                        }
+                        return self.end(ended, &editor);
+                    }
                     None => return Err(told(Error::Failed("the run ended without a word".into()))),
                 }
             }

@@ -7,9 +7,9 @@ use bogie_harness::{Outlook, Petition};
 use bogie_rail::{Block, Call, Event, FileChange, State, Status};
 
 use crate::conversation::Conversation;
-use crate::conversation::calls::{Item, Stage, Turn, command_of, is_edit, plan_of, subject};
+use crate::conversation::calls::{Item, Stage, Turn, command_of, is_edit, is_text, plan_of};
 use crate::narrator::Narrator;
-use crate::terminal::one_line;
+use crate::terminal::{counted, one_line};
 
 #[derive(Default)]
 pub struct Updates {
@@ -105,7 +105,16 @@ impl Updates {
                 None => {}
             },
             Event::Checkpoint(_) => {
-                updates = self.diffs(&self.turn.changes(event, conversation.history().as_ref()).0, workspace);
+                let (mut changes, count) = self.turn.changes(event, conversation.history().as_ref());
+                changes.retain(|change| is_text(change) && change.before != change.after);
+                updates = self.diffs(&changes, workspace);
+                if count > changes.len() {
+                    let rest = counted(count - changes.len(), "changed file");
+                    updates.push(remark(&format!(
+                        "No diff is shown for {rest}; see `bogie diff {}`.",
+                        conversation.id()
+                    )));
+                }
             }
             Event::Ended(ending) if self.state.flow().is_some() && ending.status == Status::Complete => {
                 updates.extend(ending.result.as_deref().map(|result| AgentMessageChunk(chunk(result))));
@@ -123,9 +132,9 @@ impl Updates {
     fn diffs(&mut self, changes: &[FileChange], workspace: &Path) -> Vec<acp::SessionUpdate> {
         let mut actors = std::mem::take(&mut self.actors);
         for change in changes {
-            let names = |(call, _): &(Call, _)| subject(call).contains(&change.path);
+            let names = |(call, _): &(Call, _)| call.subject().contains(&change.path);
             let at = actors.iter().rposition(names).or(actors.len().checked_sub(1));
-            at.into_iter().for_each(|at| actors[at].1.extend(diff(change, workspace)));
+            at.into_iter().for_each(|at| actors[at].1.push(diff(change, workspace)));
         }
         let with_diffs = actors.into_iter().filter(|(_, content)| content.len() > 1);
         with_diffs
@@ -148,7 +157,7 @@ fn described(call: &Call, workspace: &Path) -> acp::ToolCallUpdateFields {
     };
     let arguments = serde_json::Value::from(call.parsed().unwrap_or_default());
     let places = arguments["path"].as_str().map(|path| acp::ToolCallLocation::new(workspace.join(path)));
-    let title = one_line(&format!("{} {}", call.name, subject(call)), 200);
+    let title = one_line(&format!("{} {}", call.name, call.subject()), 200);
     acp::ToolCallUpdateFields::new()
         .title(title)
         .kind(kind)
@@ -158,7 +167,7 @@ fn described(call: &Call, workspace: &Path) -> acp::ToolCallUpdateFields {
 
 /// The whole of what a call would do, and why it is asked about.
 pub fn petition(Petition { call, rule, changes, .. }: &Petition, workspace: &Path) -> acp::ToolCallUpdate {
-    let mut content: Vec<_> = changes.iter().filter_map(|change| diff(change, workspace)).collect();
+    let mut content: Vec<_> = changes.iter().map(|change| diff(change, workspace)).collect();
     if content.is_empty() {
         content.push(fenced(&command_of(call).unwrap_or(call.arguments.clone())).into());
     }
@@ -166,15 +175,10 @@ pub fn petition(Petition { call, rule, changes, .. }: &Petition, workspace: &Pat
     acp::ToolCallUpdate::new(call.id.clone(), described(call, workspace).content(content))
 }
 
-/// There is none for a file that is not text.
-fn diff(
-    FileChange { path, before, after, .. }: &FileChange,
-    workspace: &Path,
-) -> Option<acp::ToolCallContent> {
+fn diff(FileChange { path, before, after, .. }: &FileChange, workspace: &Path) -> acp::ToolCallContent {
     let [before, after] =
         [before, after].map(|side| side.as_deref().map(|bytes| String::from_utf8_lossy(bytes).into_owned()));
-    let is_text = before.iter().chain(&after).all(|text| !text.contains('\0'));
-    is_text.then(|| acp::Diff::new(workspace.join(path), after.unwrap_or_default()).old_text(before).into())
+    acp::Diff::new(workspace.join(path), after.unwrap_or_default()).old_text(before).into()
 }
 
 fn checklist(plan: Vec<Item>) -> acp::Plan {

@@ -47,15 +47,27 @@ fn refused(cause: impl Into<String>) -> Error {
 
 impl Chat {
     pub(super) fn command(&mut self, name: &str, argument: &str) -> Result<(), Error> {
-        let name = if name == "exit" { "quit" } else { name };
+        let name = match name {
+            "exit" => "quit",
+            "clear" => "new",
+            name => name,
+        };
         let Some((_, takes, _)) = COMMANDS.iter().find(|(known, ..)| *known == name) else {
             return Err(refused(format!(
                 "unknown command /{name}; {}",
                 suggest(name, COMMANDS.map(|(name, ..)| name))
             )));
         };
-        if !takes.starts_with('[') && takes.is_empty() != argument.is_empty() {
-            return Err(refused(format!("write /{name} {takes}").trim_end()));
+        if takes.is_empty() && !argument.is_empty() {
+            return Err(refused(format!("/{name} takes nothing after it")));
+        } else if argument.is_empty() && takes.starts_with(char::is_uppercase) {
+            self.editor.set(&format!("/{name} "));
+            self.suggest();
+            return if self.menu.is_open() {
+                Ok(())
+            } else {
+                Err(refused(format!("/{name} needs its {takes}")))
+            };
         }
         if !matches!(name, "help" | "diff" | "quit") {
             self.expect_idle()?;
@@ -74,8 +86,10 @@ impl Chat {
             "role" => self.change(|conversation| conversation.set_role(argument))?,
             "goal" => self.goal(argument)?,
             "check" => {
-                let Outlook { goal, .. } = self.outlook()?;
-                self.change(|conversation| conversation.set_goal(goal, vec![argument.into()]))?;
+                let Outlook { goal, mut checks, .. } = self.outlook()?;
+                checks.retain(|check| check != argument);
+                checks.push(argument.into());
+                self.change(|conversation| conversation.set_goal(goal, checks))?;
                 self.page.notice(&format!("The agent is complete only if `{argument}` exits 0."));
             }
             "diff" => self.diff()?,
@@ -206,7 +220,7 @@ impl Chat {
         lines.push(if lines.is_empty() {
             "There is nothing to undo.".into()
         } else {
-            format!("/undo {last} brings them back.")
+            format!("To redo: /undo {last}")
         });
         self.page.notice(&lines.join("\n"));
         // What the undo recorded has just been told.
@@ -216,13 +230,8 @@ impl Chat {
         Ok(())
     }
 
-    /// A conversation that has not begun, in the same place and with the same model, mode and checks.
     fn sibling(&self) -> Conversation {
-        let mut sibling = self.talk.conversation.sibling(self.workspace.clone());
-        if let Some(outlook) = &self.talk.outlook {
-            sibling.set_model(&outlook.model, outlook.base_url.as_deref());
-        }
-        sibling
+        self.talk.conversation.sibling(self.workspace.clone(), self.talk.outlook.as_ref())
     }
 
     /// Words are split as a shell would only if the flow is given options, so that a task needs no quotes.
@@ -264,7 +273,9 @@ impl Chat {
         }
         match summary.ending.as_ref().map(|ending| ending.status) {
             None if run.is_live() => self.start(Task::Watch, None),
-            Some(Status::Waiting) if summary.questions.is_empty() => self.start(Task::GoOn, None),
+            None | Some(Status::Waiting) if self.thread().transcript.state.question().is_some() => {
+                self.start(Task::GoOn, None)
+            }
             Some(Status::Waiting | Status::Complete) => self.put_question(&summary),
             _ => self
                 .page

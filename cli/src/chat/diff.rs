@@ -11,17 +11,21 @@ use crate::terminal::{FAINT, STRONG, one_line, plain};
 const ADDED: Style = AnsiColor::Green.on_default();
 const REMOVED: Style = AnsiColor::Red.on_default();
 
-/// A heading, and the changed lines with their numbers.
-pub fn of_file(FileChange { path, before, after, .. }: &FileChange) -> (String, Vec<String>) {
+pub fn name(FileChange { path, before, after, .. }: &FileChange) -> String {
     let verb = match (before, after) {
         (None, _) => "new ",
         (_, None) => "deleted ",
         _ => "",
     };
-    let name = format!("{verb}{STRONG}{}{STRONG:#}", one_line(path, 4096));
+    format!("{verb}{STRONG}{}{STRONG:#}", one_line(path, 4096))
+}
+
+/// A heading, and the changed lines with their numbers.
+pub fn of_file(change: &FileChange) -> (String, Vec<String>) {
+    let (name, FileChange { before, after, .. }) = (name(change), change);
     let [before, after] =
         [before, after].map(|side| String::from_utf8_lossy(side.as_deref().unwrap_or_default()));
-    if before == after || before.contains('\0') || after.contains('\0') {
+    if before == after {
         return (name, Vec::new());
     }
     let diff = TextDiff::configure().timeout(Duration::from_millis(200)).diff_lines(&*before, &*after);

@@ -99,7 +99,19 @@ impl Editor {
             for (column, c) in line.chars().chain((row == caret.0).then_some(' ')).enumerate() {
                 let shown = if c == '\t' { "    ".into() } else { plain(c.encode_utf8(&mut [0; 4])) };
                 let columns: usize = shown.chars().filter_map(UnicodeWidthChar::width).sum();
-                if used + columns > width - 2 {
+                let word = || {
+                    line.chars()
+                        .skip(column)
+                        .take_while(|c| *c != ' ')
+                        .take(width)
+                        .filter_map(UnicodeWidthChar::width)
+                        .sum()
+                };
+                let needed = Some(word)
+                    .filter(|_| text.ends_with(' '))
+                    .map(|word| word())
+                    .filter(|word| *word < width - 2);
+                if used + columns.max(needed.unwrap_or(0)) > width - 2 {
                     rows.push(std::mem::take(&mut text));
                     used = 0;
                 }

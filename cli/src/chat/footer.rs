@@ -12,14 +12,20 @@ const STEERS_SHOWN: usize = 3;
 
 impl Chat {
     pub(super) fn footer(&self) -> Vec<String> {
+        let is_planning = self.thread().outlook.as_ref().is_some_and(|now| Mode::of(now) == Mode::Plan);
         let (width, mut rows) = (self.page.width, vec![String::new()]);
-        let mut hint =
-            if self.questions > 0 { "Your answer" } else { "Describe a task, or type / for commands" };
+        let mut hint = match self.questions {
+            0 if is_planning => "Describe what to plan; Shift-Tab lets the agent act",
+            0 => "Describe a task, or type / for commands",
+            _ => "Your answer",
+        };
         if let Some((ask, chosen)) = &self.ask {
+            // Words are a denial.
+            let typed = ["", "1", "2"].iter().position(|text| *text == self.editor.text());
+            let chosen = typed.map_or(2, |typed| typed.checked_sub(1).unwrap_or(*chosen));
             let choices = ["Allow once".into(), format!("Always allow {}", ask.kind()), "Deny".into()];
             rows.extend(choices.iter().enumerate().map(|(at, choice)| {
-                let (style, mark) =
-                    if at == *chosen { (ACCENT, '›') } else { (anstyle::Style::new(), ' ') };
+                let (style, mark) = if at == chosen { (ACCENT, '›') } else { (anstyle::Style::new(), ' ') };
                 format!("{style}{mark} {}. {choice}{style:#}", at + 1)
             }));
             hint = "Or deny it, and say what to do instead";
@@ -32,7 +38,7 @@ impl Chat {
             };
             let activity = one_line(&activity, width.saturating_sub(more.len() + 4).max(8));
             rows.push(format!("{ACCENT}{spinner}{ACCENT:#} {activity} {FAINT}· {more}{FAINT:#}"));
-            hint = "Type to steer it";
+            hint = if self.flow.is_some() { "" } else { "Type to steer it" };
         }
         let steers = self.steers.iter().rev().take(STEERS_SHOWN).rev();
         rows.extend(steers.map(|steer| format!("{FAINT}↳ {}{FAINT:#}", one_line(&steer.text, width - 2))));

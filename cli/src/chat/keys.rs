@@ -5,7 +5,7 @@ use crossterm::event::{Event, KeyCode, KeyEvent, KeyEventKind, KeyModifiers};
 use super::Chat;
 use super::menu::Sources;
 use super::screen::Screen;
-use crate::conversation::{Mode, Ruling};
+use crate::conversation::Mode;
 
 pub const KEYS: [(&str, &str); 8] = [
     ("Enter", "Send; while the agent works, this steers it"),
@@ -36,8 +36,17 @@ impl Chat {
         let (ctrl, bare) = (key.modifiers.contains(KeyModifiers::CONTROL), key.modifiers.is_empty());
         let was_about_to_quit = std::mem::take(&mut self.is_about_to_quit);
         let (is_empty, (at_top, at_bottom)) = (self.editor.is_empty(), self.editor.edges());
-        if bare && is_empty && self.choose(key.code) {
-            return Ok(());
+        // No letter or digit answers a question by itself, since it may be the start of a message.
+        match (self.ask.as_mut().filter(|_| bare && is_empty).map(|(_, chosen)| chosen), key.code) {
+            (Some(chosen), KeyCode::Up | KeyCode::Down) => {
+                *chosen = (*chosen + if key.code == KeyCode::Down { 1 } else { 2 }) % 3;
+                return Ok(());
+            }
+            (Some(&mut chosen), KeyCode::Enter) => {
+                self.choose(chosen);
+                return Ok(());
+            }
+            _ => {}
         }
         match key.code {
             KeyCode::Char('c') if ctrl && !is_empty => self.clear_editor(),
@@ -53,7 +62,7 @@ impl Chat {
             KeyCode::BackTab => {
                 let now = self.thread().outlook.as_ref().map(Mode::of);
                 let next = Mode::ALL.into_iter().skip_while(|mode| Some(*mode) != now).nth(1);
-                self.attempt(|chat| chat.set_mode(next.unwrap_or(Mode::Auto)));
+                self.attempt(|chat| chat.set_mode(next.unwrap_or(Mode::Auto)))
             }
             KeyCode::Up | KeyCode::Down if self.menu.is_open() => self.menu.step(key.code == KeyCode::Down),
             KeyCode::Up if at_top => {
@@ -78,26 +87,6 @@ impl Chat {
             }
         }
         Ok(())
-    }
-
-    /// Whether `code` was for an open question. No letter is, since one may have been meant for a message.
-    fn choose(&mut self, code: KeyCode) -> bool {
-        let Some((_, chosen)) = &mut self.ask else { return false };
-        let choice = match code {
-            KeyCode::Up | KeyCode::Down => {
-                *chosen = (*chosen + if code == KeyCode::Down { 1 } else { 2 }) % 3;
-                return true;
-            }
-            KeyCode::Enter => *chosen,
-            KeyCode::Char(digit @ '1'..='3') => digit as usize - '1' as usize,
-            _ => return false,
-        };
-        self.rule(match choice {
-            0 => Ruling::Once,
-            1 => Ruling::Always,
-            _ => Ruling::Deny(String::new()),
-        });
-        true
     }
 
     fn complete(&mut self) {

@@ -1,7 +1,7 @@
 //! Markdown as styled lines, a block at a time as it streams in.
 
 use anstyle::{Effects, Style};
-use pulldown_cmark::{Event, Options, Parser, Tag, TagEnd};
+use pulldown_cmark::{CodeBlockKind, Event, Options, Parser, Tag, TagEnd};
 use textwrap::core::display_width;
 
 use super::screen::wrapped;
@@ -11,6 +11,9 @@ const MARGIN: &str = "  ";
 /// Lists and quotes are indented no deeper.
 const DEEPEST: usize = 8;
 
+/// Past this many bytes or lines, a block is not kept whole.
+const LONG: (usize, usize) = (700, 8);
+
 fn parser(source: &str) -> Parser<'_> {
     Parser::new_ext(
         source,
@@ -18,14 +21,62 @@ fn parser(source: &str) -> Parser<'_> {
     )
 }
 
-/// Takes from `source` the blocks that no later text can change: all but the last that has a whole line.
-pub fn take_settled(source: &mut String) -> String {
-    let (whole, mut depth, mut last) = (source.rfind('\n').map_or(0, |end| end + 1), 0, 0);
-    for (event, span) in parser(&source[..whole]).into_offset_iter() {
-        last = if depth == 0 { span.start } else { last };
-        depth += i32::from(matches!(event, Event::Start(_))) - i32::from(matches!(event, Event::End(_)));
+/// Text that is still coming. What no later text can change is taken off its start, so that little is ever redrawn.
+#[derive(Default)]
+pub struct Stream {
+    source: String,
+    /// Whether it begins inside a block whose start has been taken.
+    is_inside: bool,
+}
+
+impl Stream {
+    pub fn push(&mut self, text: &str) {
+        self.source += text;
     }
-    source.drain(..source[..last].rfind('\n').map_or(0, |end| end + 1)).collect()
+
+    fn lines(&self, source: &str, width: usize) -> Vec<String> {
+        render(source, width).into_iter().skip(usize::from(self.is_inside)).collect()
+    }
+
+    pub fn rest(&self, width: usize) -> Vec<String> {
+        self.lines(&self.source, width)
+    }
+
+    /// The lines of all blocks but the last that has a whole line, or else of the start of one that is long.
+    pub fn take_settled(&mut self, width: usize) -> Vec<String> {
+        let line_of = |at: usize| self.source[..at].rfind('\n').map_or(0, |end| end + 1);
+        let (whole, mut depth, mut block, mut part, mut fence) = (line_of(self.source.len()), 0, 0, 0, "");
+        for (event, span) in parser(&self.source).into_offset_iter() {
+            match &event {
+                _ if depth == 0 && span.start >= whole && whole > 0 => break,
+                Event::Start(Tag::CodeBlock(CodeBlockKind::Fenced(_))) if depth == 0 => {
+                    fence = self.source.split_inclusive('\n').next().unwrap_or_default();
+                    block = line_of(span.start);
+                }
+                _ if depth == 0 => block = line_of(span.start),
+                Event::Start(Tag::Item) if depth == 1 => part = line_of(span.start),
+                Event::Text(_) if depth == 1 && !fence.is_empty() => {
+                    part = line_of(line_of(span.end).saturating_sub(1))
+                }
+                // A new sentence cannot be taken for a new block.
+                Event::Text(_) if depth == 1 => {
+                    let sentences = lazy_regex::regex!(r"[.!?] [A-Z]").find_iter(&self.source[span.clone()]);
+                    part = sentences.last().map_or(part, |found| span.start + found.end() - 1);
+                }
+                _ => {}
+            }
+            depth += i32::from(matches!(event, Event::Start(_))) - i32::from(matches!(event, Event::End(_)));
+        }
+        let is_long = self.source.len() > LONG.0 || self.source.lines().count() > LONG.1;
+        let (end, reopening) =
+            if block == 0 && is_long && part > fence.len() { (part, fence) } else { (block, "") };
+        if end == 0 {
+            return Vec::new();
+        }
+        let lines = self.lines(&self.source[..end], width);
+        *self = Self { source: format!("{reopening}{}", &self.source[end..]), is_inside: block == 0 };
+        lines
+    }
 }
 
 /// Each block comes after an empty line. Code is left for the terminal to wrap, so that it can be copied.
@@ -215,17 +266,36 @@ mod tests {
 
     #[test]
     fn a_stream_comes_out_the_same_wherever_it_is_cut() {
-        for seed in 0..200 {
-            let (mut rng, mut source, mut lines) =
-                (fastrand::Rng::with_seed(seed), String::new(), Vec::new());
-            for c in SOURCE.chars() {
-                source.push(c);
+        let numbered = |line: fn(usize) -> String| (1..40).map(line).collect::<String>();
+        let (list, code) =
+            (numbered(|at| format!("{at}. item\n   - é\n")), numbered(|at| format!("line {at}\n\n")));
+        let source = format!("{SOURCE}\n\n{list}\n````\n{code}```\n````\nAfter.\n\n~~~\n{code}");
+        for seed in 0..30 {
+            let (mut rng, mut stream, mut lines) =
+                (fastrand::Rng::with_seed(seed), Stream::default(), Vec::new());
+            for c in source.chars() {
+                stream.push(c.encode_utf8(&mut [0; 4]));
                 if rng.u8(..6) == 0 {
-                    lines.extend(render(&take_settled(&mut source), 30));
+                    lines.extend(stream.take_settled(30));
                 }
             }
-            lines.extend(render(&source, 30));
-            assert_eq!(lines, render(SOURCE, 30), "seed {seed}");
+            assert!(stream.source.len() < 400);
+            lines.extend(stream.rest(30));
+            assert_eq!(lines, render(&source, 30), "seed {seed}");
         }
+    }
+
+    #[test]
+    fn a_long_paragraph_is_given_up_by_sentences_and_loses_no_word() {
+        let (mut stream, mut lines, text) =
+            (Stream::default(), Vec::new(), "One more **long. Bold** sentence. ".repeat(200));
+        for word in text.split_inclusive("sentence.") {
+            stream.push(word);
+            lines.extend(stream.take_settled(60));
+            assert!(stream.source.len() < 800);
+        }
+        let words =
+            |lines: Vec<String>| lines.iter().flat_map(|line| line.split_whitespace()).collect::<String>();
+        assert_eq!(words([lines, stream.rest(60)].concat()), words(render(&text, 60)));
     }
 }

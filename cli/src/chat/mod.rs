@@ -232,7 +232,8 @@ impl Chat {
         self.ask.take_if(|(ask, _)| ask.is_withdrawn());
         let thread = self.flow.as_mut().unwrap_or(&mut self.talk);
         let mut rows = if self.began.is_some() {
-            thread.transcript.live(&mut self.page, screen::size().1)
+            thread.transcript.printed = thread.conversation.printed();
+            thread.transcript.live(&mut self.page, self.ask.is_none(), screen::size().1)
         } else {
             Vec::new()
         };
@@ -248,8 +249,8 @@ impl Chat {
         self.flow.as_mut().unwrap_or(&mut self.talk)
     }
 
-    fn attempt(&mut self, action: impl FnOnce(&mut Self) -> Result<(), Error>) -> bool {
-        action(self).inspect_err(|error| self.page.error(error)).is_ok()
+    fn attempt(&mut self, action: impl FnOnce(&mut Self) -> Result<(), Error>) {
+        action(self).unwrap_or_else(|error| self.page.error(&error));
     }
 
     /// A run of this process's is cancelled first. Another's goes on.

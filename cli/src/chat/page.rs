@@ -68,7 +68,9 @@ impl Page {
 
     /// Adds the `shown` of `lines`, each cut to a few rows, and keeps them all for [`unfold`](Self::unfold).
     pub fn fold(&mut self, heading: String, lines: Vec<String>, shown: Range<usize>) {
-        let (hidden, most) = (lines.len() - shown.len(), self.width * 3);
+        // A note would take as much room as one line.
+        let shown = if lines.len() - shown.len() == 1 { 0..lines.len() } else { shown };
+        let (hidden, width, most) = (lines.len() - shown.len(), self.width, self.width * 3);
         let is_cut = lines[shown.clone()].iter().any(|line| textwrap::core::display_width(line) > most);
         let cut = |line: &String| match textwrap::core::display_width(line) > most {
             true => wrapped(line, most - 2, "", "").swap_remove(0) + " …",
@@ -78,7 +80,12 @@ impl Page {
         let note =
             || (hidden > 0).then(|| format!("    {FAINT}… {} (Ctrl-O){FAINT:#}", counted(hidden, what)));
         let (before, after) = if shown.start > 0 { (note(), None) } else { (None, note()) };
-        self.add(before.into_iter().chain(lines[shown].iter().map(cut)).chain(after));
+        self.add(
+            before
+                .into_iter()
+                .chain(lines[shown].iter().flat_map(|line| wrapped(&cut(line), width, "", "    ")))
+                .chain(after),
+        );
         if hidden > 0 || is_cut {
             self.folds.push_back((heading, lines));
             self.folds.drain(..self.folds.len().saturating_sub(FOLDS_KEPT));

@@ -101,7 +101,8 @@ impl Screen {
     pub fn suspend(&mut self) -> io::Result<()> {
         leave();
         self.forget();
-        nix::sys::signal::kill(nix::unistd::Pid::from_raw(0), nix::sys::signal::SIGTSTP)?;
+        // Sent to this thread, which must not go on before the process has stopped.
+        nix::sys::signal::raise(nix::sys::signal::SIGTSTP)?;
         enter()
     }
 }

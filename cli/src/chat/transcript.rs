@@ -7,7 +7,7 @@ use super::marks::Marks;
 use super::page::Page;
 use super::screen::wrapped;
 use super::{diff, markdown};
-use crate::conversation::calls::{Item, Stage, Turn, command_of, is_edit, plan_of, subject};
+use crate::conversation::calls::{Item, Stage, Turn, command_of, is_edit, is_text, plan_of};
 use crate::narrator::Narrator;
 use crate::terminal::{ACCENT, BAD, DOUBTFUL, FAINT, GOOD, STRONG, counted, one_line, plain};
 use crate::tree::Picture;
@@ -25,9 +25,11 @@ pub struct Transcript {
     pub context: u64,
     pub marks: Marks,
     turn: Turn,
-    /// The reply's words that have no line yet, and whether any came as a stream.
-    words: String,
-    has_streamed: bool,
+    /// The end of what the latest command has printed.
+    pub printed: String,
+    stream: markdown::Stream,
+    /// All that has come of the reply, until it is whole.
+    streamed: String,
     running: Vec<String>,
     doing: String,
     plan: Vec<Item>,
@@ -53,11 +55,13 @@ impl Transcript {
         self.flow.apply(event, &self.state);
         self.marks.apply(event, &self.state);
         match event {
-            Event::Opened { .. } => (self.flow, self.doing) = Default::default(),
+            Event::Opened { .. } => (self.flow, self.doing, self.running) = Default::default(),
+            Event::User { queued: None, .. } => self.plan.clear(),
             Event::Replied { reply, .. } => {
                 self.context = reply.usage.map_or(self.context, |usage| usage.total())
             }
             Event::Requested { purpose, .. } => {
+                self.streamed.clear();
                 self.doing = match purpose {
                     Purpose::Summary => "summarising the earlier turns",
                     Purpose::Reflection => "noting lessons",
@@ -85,12 +89,12 @@ impl Transcript {
         self.remember(event);
         match event {
             Event::Delta { text } => {
-                self.has_streamed = true;
-                self.words += text;
+                self.streamed += text;
+                self.stream.push(text);
             }
             Event::Replied { reply, .. } => {
-                if !self.has_streamed {
-                    self.words = Block::words(&reply.blocks);
+                if std::mem::take(&mut self.streamed).is_empty() {
+                    self.stream.push(&Block::words(&reply.blocks));
                 }
                 self.end_words(page);
             }
@@ -102,7 +106,12 @@ impl Transcript {
             }
             Event::Checkpoint(_) => {
                 let (changes, count) = self.turn.changes(event, run);
-                for (heading, lines) in changes.iter().map(diff::of_file) {
+                for change in &changes {
+                    let (heading, lines) = if is_text(change) {
+                        diff::of_file(change)
+                    } else {
+                        (diff::name(change), Vec::new())
+                    };
                     let shown = lines.len().min(DIFF_LINES);
                     page.block([format!("{ACCENT}±{ACCENT:#} {heading}")]);
                     page.fold(heading, lines, 0..shown);
@@ -122,7 +131,9 @@ impl Transcript {
             | Event::CallStarted { .. }
             | Event::Asked { .. }
             | Event::Answered { .. }
-            | Event::Flow(FlowEvent::Doing { .. }) => {}
+            | Event::Flow(FlowEvent::Doing { .. } | FlowEvent::Answered { .. }) => {}
+            // These are for the model, and repeat what has been shown.
+            Event::Note { rail, .. } if rail == "goal" || rail == "chat" => {}
             _ => {
                 if matches!(event, Event::RequestFailed { .. }) {
                     self.end_words(page);
@@ -137,8 +148,16 @@ impl Transcript {
     }
 
     fn end_words(&mut self, page: &mut Page) {
-        page.add(markdown::render(&std::mem::take(&mut self.words), page.width));
-        self.has_streamed = false;
+        page.add(std::mem::take(&mut self.stream).rest(page.width));
+    }
+
+    /// Shows what a task has left unfinished, and gives the words of a reply that was cut off.
+    pub fn settle(&mut self, page: &mut Page) -> Option<String> {
+        self.end_words(page);
+        for call in std::mem::take(&mut self.running).iter().filter_map(|id| self.turn.call(id)) {
+            page.block([format!("{FAINT}•{FAINT:#} {}", title(call, page.width - 2))]);
+        }
+        Some(std::mem::take(&mut self.streamed)).filter(|words| !words.is_empty())
     }
 
     fn result(&self, call: &Call, output: &Output, page: &mut Page) {
@@ -154,8 +173,12 @@ impl Transcript {
                     .chain(self.checklist(page.width)),
             );
         }
-        let text = plain(output.text.trim_end());
-        let lines: Vec<_> = text.lines().map(|line| format!("    {FAINT}{line}{FAINT:#}")).collect();
+        let lines = match output.text.starts_with("Error: interrupted") {
+            true => {
+                printed(&format!("{}[interrupted]", if call.name == "bash" { &self.printed } else { "" }))
+            }
+            false => printed(&output.text),
+        };
         let count = lines.len();
         let shown = match &*call.name {
             // A command sums up at its end, and an error at its start.
@@ -166,7 +189,7 @@ impl Transcript {
         };
         page.block([heading]);
         page.fold(
-            format!("{STRONG}{}{STRONG:#} {}", one_line(&call.name, 40), plain(&subject(call))),
+            format!("{STRONG}{}{STRONG:#} {}", one_line(&call.name, 40), plain(&call.subject())),
             lines,
             shown,
         );
@@ -185,7 +208,12 @@ impl Transcript {
 
     fn ending(&self, ending: &Ending, page: &mut Page) {
         if let Some(result) = ending.result.as_ref().filter(|_| self.state.flow().is_some()) {
-            page.add(markdown::render(result, page.width));
+            let is_json = self.state.returned().is_some_and(|(value, _)| !value.is_string())
+                && result.starts_with(['{', '[']);
+            page.add(markdown::render(
+                &if is_json { format!("```\n{result}\n```") } else { result.clone() },
+                page.width,
+            ));
         }
         let (name, reason) = (ending.status.name(), plain(ending.reason.as_deref().unwrap_or_default()));
         let line = match (ending.status, ending.evidence) {
@@ -206,12 +234,21 @@ impl Transcript {
     }
 
     /// Moves the words that have settled to `page`, and gives at most `most` rows for the rest of what is under way.
-    pub fn live(&mut self, page: &mut Page, most: usize) -> Vec<String> {
+    pub fn live(&mut self, page: &mut Page, shows_calls: bool, most: usize) -> Vec<String> {
         let width = page.width;
-        page.add(markdown::render(&markdown::take_settled(&mut self.words), width));
-        let mut lines = markdown::render(&self.words, width);
-        for call in self.running.iter().filter_map(|id| self.turn.call(id)) {
+        page.add(self.stream.take_settled(width));
+        let mut lines = self.stream.rest(width);
+        for call in self.running.iter().filter(|_| shows_calls).filter_map(|id| self.turn.call(id)) {
             lines.extend([String::new(), format!("{FAINT}•{FAINT:#} {}", title(call, width - 2))]);
+            let output = if call.name == "bash" { printed(&self.printed) } else { Vec::new() };
+            lines.extend(
+                output
+                    .iter()
+                    .rev()
+                    .take(RESULT_LINES)
+                    .rev()
+                    .map(|line| wrapped(line, width, "", "").swap_remove(0)),
+            );
         }
         if self.state.flow().is_some() && self.state.ending().is_none() {
             lines.extend(format!("\n{}", self.flow).lines().map(Into::into));
@@ -223,19 +260,28 @@ impl Transcript {
     }
 }
 
+/// A tool's output, without its colours and the parts of a line that it has written over.
+fn printed(text: &str) -> Vec<String> {
+    let text = lazy_regex::regex_replace_all!(r"\x1b\[[0-9;]*[mK]", text.trim_end(), "");
+    let line =
+        |line: &str| format!("    {FAINT}{}{FAINT:#}", plain(line.rsplit('\r').next().unwrap_or(line)));
+    text.lines().map(line).collect()
+}
+
 fn title(call: &Call, width: usize) -> String {
     let name = one_line(&call.name, 40);
     format!(
         "{STRONG}{name}{STRONG:#} {}",
-        one_line(&subject(call), width.saturating_sub(name.len() + 1).max(10))
+        one_line(&call.subject(), width.saturating_sub(name.len() + 1).max(10))
     )
 }
 
 /// All that a call would do, with nothing folded or cut.
-pub fn petition(Petition { call, rule, role, changes, .. }: &Petition, page: &mut Page) {
+pub fn petition(Petition { call, rule, role, is_child, changes, .. }: &Petition, page: &mut Page) {
     let heading = format!(
-        "{DOUBTFUL}?{DOUBTFUL:#} The {} wants to use {STRONG}{}{STRONG:#}",
+        "{DOUBTFUL}?{DOUBTFUL:#} The {}{} wants to use {STRONG}{}{STRONG:#}",
         plain(role),
+        if *is_child { " subagent" } else { "" },
         one_line(&call.name, 100)
     );
     page.block(wrapped(

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use std::time::Instant;
 
 use bogie_harness::{Delivery, Error, Summary};
-use bogie_rail::{Event, Evidence, Status};
+use bogie_rail::{Event, Evidence, Status, clip};
 
 use super::{Chat, Input, Thread, commands, markdown, transcript};
 use crate::conversation::{Ruling, Task, Update, Work};
@@ -27,21 +27,30 @@ impl Chat {
         if let Err(error) = self.recall.add(&text) {
             self.page.error(&format!("the message cannot be kept for the Up key: {error}"));
         }
-        let is_taken = self.attempt(|chat| {
-            match commands::parse(&text) {
-                Some((name, argument)) => chat.command(&name, argument)?,
-                None if chat.ask.is_some() => chat.rule(Ruling::Deny(text.clone())),
-                None if chat.began.is_none() => chat.send(text.clone()),
-                None if chat.flow.is_some() => {
-                    return Err(Error::Refused("a flow cannot be steered; Esc interrupts it".into()));
+        self.attempt(|chat| {
+            match (commands::parse(&text), &*text) {
+                (Some((name, argument)), _) => chat.command(&name, argument)?,
+                (_, "1" | "2" | "3") if chat.ask.is_some() => {
+                    chat.choose(text.parse::<usize>().unwrap_or(3) - 1)
                 }
-                None => chat.steers.push(Steer { text: text.clone(), is_in_inbox: false }),
+                _ if chat.ask.is_some() => chat.rule(Ruling::Deny(text.clone())),
+                _ if chat.began.is_none() => chat.send(text.clone()),
+                _ if chat.flow.is_some() => {
+                    return Err(Error::Refused(
+                        "a flow cannot be steered; Up brings your message back".into(),
+                    ));
+                }
+                _ => chat.steers.push(Steer { text: text.clone(), is_in_inbox: false }),
             }
             Ok(())
         });
-        if !is_taken {
-            self.editor.set(&text);
-        }
+    }
+
+    /// Settles the open question by the place of a choice.
+    pub(super) fn choose(&mut self, choice: usize) {
+        self.rule(
+            [Ruling::Once, Ruling::Always].into_iter().nth(choice).unwrap_or(Ruling::Deny(String::new())),
+        );
     }
 
     /// Gives `text` to a flow that has asked something, or else to the agent.
@@ -61,15 +70,20 @@ impl Chat {
 
     pub(super) fn interrupt(&mut self) {
         self.work.take().into_iter().for_each(Work::interrupt);
+        if let Some(flow) = self.flow.as_ref().filter(|_| self.began.is_none() && self.questions > 0) {
+            self.page
+                .notice(&format!("The flow waits. /resume {} takes it up again.", flow.conversation.id()));
+            self.leave_flow();
+        }
     }
 
     pub(super) fn rule(&mut self, ruling: Ruling) {
         let Some((ask, _)) = self.ask.take() else { return };
         match &ruling {
             Ruling::Once => self.page.add([format!("  {FAINT}allowed once{FAINT:#}")]),
-            Ruling::Always => self
-                .page
-                .add([format!("  {FAINT}allowed, as {} will be until you leave{FAINT:#}", ask.kind())]),
+            Ruling::Always => {
+                self.page.add([format!("  {FAINT}allowed until you leave: {}{FAINT:#}", ask.kind())])
+            }
             Ruling::Deny(words) if words.is_empty() => self.page.add([format!("  {FAINT}denied{FAINT:#}")]),
             Ruling::Deny(words) => self.page.said(words),
         }
@@ -94,7 +108,7 @@ impl Chat {
                 transcript::petition(&ask.petition, &mut self.page);
                 self.ask = Some((ask, 0));
             }
-            Update::Ended(ended) => self.on_end(ended),
+            Update::Ended(ended, late) => self.on_end(ended, late),
         }
     }
 
@@ -104,15 +118,18 @@ impl Chat {
             self.steers.iter().position(is_it).map(|at| self.steers.remove(at));
         }
         let Thread { conversation, transcript, .. } = self.flow.as_mut().unwrap_or(&mut self.talk);
+        if let Event::CallEnded { .. } = event {
+            transcript.printed = conversation.printed();
+        }
         let run = matches!(event, Event::Checkpoint(_)).then(|| conversation.history()).flatten();
         transcript.apply(event, run.as_ref(), &mut self.page);
     }
 
-    fn on_end(&mut self, ended: Result<Box<Summary>, Error>) {
+    fn on_end(&mut self, ended: Result<Box<Summary>, Error>, mut late: Vec<String>) {
         (self.began, self.work, self.ask) = (None, None, None);
-        let (unsent, run) = (self.unsent.take(), self.talk.conversation.history());
-        let mut late =
-            run.filter(|_| self.flow.is_none()).and_then(|run| run.withdraw().ok()).unwrap_or_default();
+        let (unsent, thread) = (self.unsent.take(), self.flow.as_mut().unwrap_or(&mut self.talk));
+        thread.outlook = thread.conversation.outlook().ok();
+        let cut_off = thread.transcript.settle(&mut self.page);
         late.extend(self.steers.drain(..).filter(|steer| !steer.is_in_inbox).map(|steer| steer.text));
         let summary = match ended {
             Ok(summary) => summary,
@@ -129,6 +146,23 @@ impl Chat {
         if summary.status == "interrupted" {
             self.page.notice(&format!("Its process died. /resume {} goes on from there.", summary.id));
         }
+        // What the person has seen and the model has not.
+        let news = match &summary.flow {
+            Some(flow) if summary.questions.is_empty() => Some(format!(
+                "Before this message the user ran the flow {flow} on: {}\nIt ended {}: {}",
+                clip(&summary.task, 1000),
+                summary.status,
+                clip(summary.result.as_deref().or(summary.reason.as_deref()).unwrap_or_default(), 4000)
+            )),
+            _ => cut_off.map(|words| {
+                format!(
+                    "The user interrupted your last reply, which had got as far as: {}",
+                    clip(&words, 4000)
+                )
+            }),
+        };
+        let note = &mut self.talk.conversation.attendance.note;
+        *note = note.take().into_iter().chain(news).reduce(|all, next| format!("{all}\n\n{next}"));
         // A goal that has been met is not judged again after each later message.
         let met =
             self.talk.outlook.clone().filter(|now| now.goal.is_some() && summary.evidence == Evidence::Judge);
@@ -158,8 +192,12 @@ impl Chat {
         let more = (self.questions > 1)
             .then(|| format!(" ({} after this one)", counted(self.questions - 1, "question")));
         self.page.notice(&format!(
-            "Answer with {}{}",
-            crate::closing::answers(inquiry),
+            "Answer: {}{}. Esc leaves it for later.",
+            if inquiry.gate {
+                "accept, reject, or comments that send it back".into()
+            } else {
+                crate::closing::answers(inquiry)
+            },
             more.unwrap_or_default()
         ));
     }
@@ -174,20 +212,20 @@ impl Chat {
         transcript.replay(&news, conversation.history().as_ref(), &mut self.page);
         *outlook = conversation.outlook().ok();
         self.questions = transcript.state.inquiries().len();
-        if transcript.state.ending().is_none() {
+        if transcript.state.ending().is_none() && conversation.is_live() {
             self.start(Task::Watch, None);
         }
     }
 
     pub(super) fn leave_flow(&mut self) {
         self.questions = 0;
-        self.flow.take().map(|flow| self.runtime.spawn(async move { flow.conversation.close().await }));
+        self.flow.take().map(|flow| self.runtime.spawn(flow.conversation.close()));
     }
 
     /// Talks to another run from now on.
     pub(super) fn take_up(&mut self, thread: Thread) {
         self.leave_flow();
         let earlier = std::mem::replace(&mut self.talk, thread).conversation;
-        self.runtime.spawn(async move { earlier.close().await });
+        self.runtime.spawn(earlier.close());
     }
 }

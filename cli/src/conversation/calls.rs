@@ -31,23 +31,12 @@ pub fn command_of(call: &Call) -> Option<String> {
     Some(call.parsed().ok().filter(|_| call.name == "bash")?.get("command")?.as_str()?.into())
 }
 
-pub fn is_edit(call: &Call) -> bool {
-    matches!(&*call.name, "write" | "edit" | "apply_patch")
+pub fn is_text(change: &FileChange) -> bool {
+    change.before.iter().chain(&change.after).all(|bytes| !bytes.contains(&0))
 }
 
-/// The argument that says most about a call.
-pub fn subject(call: &Call) -> String {
-    let arguments = call.parsed().unwrap_or_default();
-    let text = |name| arguments.get(name).and_then(|value| value.as_str());
-    let headers = |patch: &str| {
-        patch
-            .lines()
-            .filter_map(|line| Some(line.strip_prefix("*** ")?.split_once(": ")?.1))
-            .collect::<Vec<_>>()
-            .join(" ")
-    };
-    let named = ["command", "pattern", "path"].into_iter().find_map(text).map(Into::into);
-    named.or_else(|| text("input").map(headers)).unwrap_or_else(|| call.arguments.clone())
+pub fn is_edit(call: &Call) -> bool {
+    matches!(&*call.name, "write" | "edit" | "apply_patch")
 }
 
 /// The latest turn's calls as they really ran, and the files as they were before it.

@@ -39,8 +39,8 @@ pub enum Task {
 pub enum Update {
     Event(Box<Event>),
     Ask(Box<Ask>),
-    /// The last update of a task.
-    Ended(Result<Box<Summary>, Error>),
+    /// The last update of a task, with the messages that were to steer it and came too late.
+    Ended(Result<Box<Summary>, Error>, Vec<String>),
 }
 
 /// It must not block, or the run would wait for its viewer.
@@ -76,7 +76,8 @@ impl Conversation {
     /// Nothing is stored before its first message.
     pub fn new(home: &Home, workspace: Option<PathBuf>, settings: Settings) -> Self {
         let mut attendance = Attendance::default();
-        attendance.workshop = Some(Workshop::default());
+        (attendance.workshop, attendance.role_without_goal) =
+            (Some(Workshop::default()), Some(mode::PLANNER));
         let (home, id) = (home.clone(), format!("{:08x}", fastrand::u32(..)));
         let (planning_for, consents, shown) = Default::default();
         Self { home, id, workspace, settings, attendance, planning_for, consents, shown }
@@ -88,11 +89,11 @@ impl Conversation {
         Ok(Self { id: id.into(), ..Self::new(home, None, settings) })
     }
 
-    /// A new one with the same settings, but no goal for a judge.
-    pub fn sibling(&self, workspace: PathBuf) -> Self {
-        let mut sibling = Self::new(&self.home, Some(workspace), self.settings.clone());
-        (sibling.settings.goal, sibling.planning_for) = (None, self.planning_for.clone());
-        sibling
+    /// A new one with the settings of `now`, which is its outlook, but no goal for a judge.
+    pub fn sibling(&self, workspace: PathBuf, now: Option<&Outlook>) -> Self {
+        let mut settings = now.map_or(&self.settings, |now| &now.flags).clone();
+        (settings.goal, settings.worktree) = (None, self.settings.worktree);
+        Self { planning_for: self.planning_for.clone(), ..Self::new(&self.home, Some(workspace), settings) }
     }
 
     pub fn id(&self) -> &str {
@@ -104,18 +105,26 @@ impl Conversation {
         History::open(&self.home, &self.id).ok()
     }
 
-    /// What its next message would be worked on with.
+    /// What its next message would be worked on with: while another process has the run, that one's settings.
     pub fn outlook(&self) -> Result<Outlook, Error> {
-        Outlook::of(&self.home, self.history().as_ref(), &self.launch())
+        let run = self.history();
+        Outlook::of(&self.home, run.as_ref(), &if self.is_live() { Launch::default() } else { self.launch() })
+    }
+
+    pub fn is_live(&self) -> bool {
+        self.history().is_some_and(|run| run.is_live())
+    }
+
+    /// The end of what the latest command has printed.
+    pub fn printed(&self) -> String {
+        self.attendance.workshop.as_ref().map(Workshop::printed).unwrap_or_default()
     }
 
     fn launch(&self) -> Launch {
         let mut launch = Launch::default();
         launch.workspace = self.workspace.clone().filter(|_| self.history().is_none());
         (launch.settings, launch.attendance) = (self.settings.clone(), self.attendance.clone());
-        if self.planning_for.is_some() {
-            mode::set_goal_aside(&mut launch.settings);
-        }
+
         launch
     }
 
@@ -130,12 +139,13 @@ impl Conversation {
     /// Starts `task` on `runtime`. Only one may be under way.
     pub fn work(&mut self, runtime: &Handle, task: Task, sink: Sink) -> Work {
         let ((stop, stopped), this) = (oneshot::channel(), self.clone());
-        self.attendance.compacts = false;
+        (self.attendance.compacts, self.attendance.note) = (false, None);
         runtime.spawn(async move {
             // A task of its own, so that even a panic has an ending.
-            let work = tokio::spawn(this.perform(task, sink.clone(), stopped));
+            let work = tokio::spawn(this.clone().perform(task, sink.clone(), stopped));
             let ended = work.await.unwrap_or_else(|error| Err(Error::Failed(error.to_string())));
-            sink(Update::Ended(ended.map(Box::new)));
+            let late = this.history().and_then(|run| run.withdraw().ok()).unwrap_or_default();
+            sink(Update::Ended(ended.map(Box::new), late));
         });
         Work(stop)
     }
@@ -144,14 +154,28 @@ impl Conversation {
         let (home, id, history) = (&self.home, &*self.id, self.history());
         if let Some(history) = history.clone().filter(|run| run.is_live() || matches!(task, Task::Watch)) {
             if let Task::Say(text) = &task {
+                if Mode::of(&Outlook::of(home, Some(&history), &self.launch())?) != Mode::of(&self.outlook()?)
+                {
+                    return Err(Error::Refused(
+                        "another process has the run, in another mode; wait for it, or stop it".into(),
+                    ));
+                }
                 history.tell(text, Delivery::NextTurn)?;
             }
             return self.follow(history, &sink, stopped).await;
         }
         let mut launch = self.launch();
         launch.attendance.person = Some(Arc::new(Porter(self.consents.clone(), sink.clone())));
-        let observer = sink.clone();
-        launch.observe(move |record, _| observer(Update::Event(record.event.clone().into())));
+        let (observer, this) = (sink.clone(), self.clone());
+        launch.observe(move |record, _| {
+            // No other process can have added to the journal yet.
+            if let Event::Ended(_) = record.event {
+                this.history()
+                    .and_then(|run| run.metadata().ok())
+                    .inspect(|file| this.shown.store(file.len(), Ordering::SeqCst));
+            }
+            observer(Update::Event(record.event.clone().into()));
+        });
         let mut message = None;
         let run = match (task, history) {
             (Task::Flow(flow, words), _) => Run::start_flow(home, Some(id), &flow, &words, launch).await?,
@@ -168,9 +192,7 @@ impl Conversation {
                 Run::resume(home, id, message.as_deref(), launch).await?
             }
         };
-        let summary = run.finish(async { drop(stopped.await) }).await;
-        self.shown.store(History::open(home, id)?.metadata()?.len(), Ordering::SeqCst);
-        Ok(summary)
+        Ok(run.finish(async { drop(stopped.await) }).await)
     }
 
     fn pass_on(&self, sink: &Sink) -> Result<(), Error> {
@@ -197,11 +219,9 @@ impl Conversation {
         run.summary()
     }
 
-    /// Ends the processes that it has kept.
-    pub async fn close(&self) {
-        if let Some(workshop) = &self.attendance.workshop {
-            workshop.close().await;
-        }
+    /// Ends the processes that it has kept until now.
+    pub fn close(&self) -> impl Future<Output = ()> + use<> {
+        self.attendance.workshop.clone().unwrap_or_default().close()
     }
 }
 

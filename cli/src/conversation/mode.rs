@@ -4,7 +4,7 @@ use bogie_harness::{Error, Outlook, Settings};
 
 use super::Conversation;
 
-const PLANNER: &str = "planner";
+pub(super) const PLANNER: &str = "planner";
 const APPROVALS: &str = "approvals";
 
 #[derive(Clone, Copy, PartialEq)]
@@ -52,9 +52,18 @@ impl Mode {
 impl Conversation {
     /// Makes `change` only if the next message could be worked on after it.
     pub fn change(&mut self, change: impl FnOnce(&mut Self)) -> Result<Outlook, Error> {
+        if self.is_live() {
+            return Err(Error::Refused("another process has the run; wait for it, or stop it".into()));
+        }
         let mut changed = self.clone();
         change(&mut changed);
-        changed.outlook().inspect(|_| *self = changed)
+        let outlook = changed.outlook()?;
+        // Background jobs have the gate of the role that started them.
+        if changed.settings.role != self.settings.role {
+            tokio::spawn(self.close());
+        }
+        *self = changed;
+        Ok(outlook)
     }
 
     /// `now` is its outlook.
@@ -70,8 +79,6 @@ impl Conversation {
     }
 
     pub fn set_role(&mut self, role: &str) {
-        // The run remembers that planning left the goal out.
-        switch(&mut self.settings, "goal", true);
         (self.planning_for, self.settings.role) = (None, Some(role.into()));
     }
 
@@ -90,12 +97,6 @@ impl Conversation {
         (self.settings.goal, self.settings.check, self.attendance.replaces_goal) = (goal, checks, true);
         switch(&mut self.settings, "goal", true);
     }
-}
-
-/// A plan cannot pass a check, so none is held against it.
-pub(super) fn set_goal_aside(settings: &mut Settings) {
-    (settings.goal, settings.check) = Default::default();
-    switch(settings, "goal", false);
 }
 
 fn switch(settings: &mut Settings, rail: &str, on: bool) {

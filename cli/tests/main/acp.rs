@@ -165,6 +165,16 @@ fn a_run_from_the_command_line_is_listed_loaded_and_continued_with_a_file() {
             .sessions;
         let (id, title) = (listed[0].session_id.clone(), listed[0].title.as_deref());
         assert_eq!((&*id.0, title), ("r", Some("the task")));
+        says(
+            &editor
+                .agent
+                .send_request(LoadSessionRequest::new(id.clone(), "/"))
+                .block_task()
+                .await
+                .unwrap_err()
+                .message,
+            "works in",
+        );
         editor
             .agent
             .send_request(LoadSessionRequest::new(id.clone(), s.path("")))
@@ -222,9 +232,11 @@ fn the_editors_mcp_servers_last_for_its_session() {
     let mut entry = crate::extensions::faulty(&["env"]);
     (entry["name"], entry["env"]) = ("own".into(), json!([{"name": "WORD", "value": "given"}]));
     s.in_editor(&[], async |editor| {
-        let new = NewSessionRequest::new(s.path("")).mcp_servers(vec![serde_json::from_value(entry).unwrap()]);
+        let new =
+            NewSessionRequest::new(s.path("")).mcp_servers(vec![serde_json::from_value(entry).unwrap()]);
         let id = editor.agent.send_request(new).block_task().await.unwrap().session_id;
-        editor.prompt(&id, "one").await.and(editor.prompt(&id, "two").await).unwrap();
+        editor.prompt(&id, "one").await.unwrap();
+        editor.prompt(&id, "two").await.unwrap();
     });
     says(&s.last().results()[1], r#""WORD": "given""#);
     assert_eq!(s.sh("sort -u calls | wc -l"), "1\n");

@@ -119,6 +119,9 @@ impl Agent {
                 };
                 if decision > strictest.0 {
                     strictest = (decision, rule.clone());
+                } else if (decision, strictest.0) == (Decision::Ask, Decision::Ask) {
+                    // Consent to one rule is not consent to another.
+                    strictest.1 += &format!("; {rule}");
                 }
                 self.record(Event::Decided {
                     call: call.id.clone(),

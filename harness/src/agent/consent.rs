@@ -13,7 +13,7 @@ use crate::attended::Petition;
 pub(crate) struct Doubt {
     pub(super) tool: Arc<dyn Tool>,
     pub(super) call: Call,
-    pub(super) arguments: Value,
+    pub arguments: Value,
     pub(super) rule: String,
 }
 
@@ -54,6 +54,16 @@ impl Agent {
         // A call that would fail has no preview, and is shown by its arguments.
         let changes = caught(tool.preview(arguments.clone())).await.unwrap_or_default();
         let role = self.stack.role().name.clone();
-        Some(person.decide(Petition { call: call.clone(), rule: rule.clone(), role, changes }).await)
+        Some(
+            person
+                .decide(Petition {
+                    call: call.clone(),
+                    rule: rule.clone(),
+                    role,
+                    is_child: self.is_child,
+                    changes,
+                })
+                .await,
+        )
     }
 }

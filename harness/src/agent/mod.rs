@@ -26,6 +26,8 @@ pub(crate) struct Agent {
     pub stack: Stack,
     pub meter: Meter,
     pub inbox: Inbox,
+    /// Whether another agent, or a flow, started it.
+    pub is_child: bool,
     pub person: Option<Arc<dyn Person>>,
     /// Names what the prefix depends on.
     pub prefix_key: String,

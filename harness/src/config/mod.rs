@@ -123,6 +123,12 @@ impl Config {
         Ok(Self { settings, extensions, role, roles, role_file, policies, root, warnings })
     }
 
+    /// Whether its agent has the `approvals` rail.
+    pub fn asks(&self) -> bool {
+        let names = |rails: &[String]| rails.iter().any(|rail| rail == "approvals");
+        (names(&self.settings.with) || names(&self.role.rails)) && !names(&self.settings.without)
+    }
+
     /// `error`, with what was ignored on the way to it.
     pub fn explain(warnings: &[String], error: Error) -> Error {
         match error {

@@ -151,22 +151,19 @@ impl Stage {
                 "interrupted, outcome unknown: it may have had all, some or none of its effect".into(),
             );
         }
-        let command = match (
-            self.admit(step, command).await?,
-            step.answer.as_ref().map(|(_, said)| said["allow"] == true),
-        ) {
-            (Admission::Run(_, _, arguments), _) => {
-                arguments["command"].as_str().unwrap_or(command).to_owned()
-            }
-            (Admission::Ask(_), Some(true)) => command.into(),
+        let said = step.answer.as_ref().map(|(_, said)| said["allow"] == true);
+        let arguments = match (self.admit(step, command).await?, said) {
+            (Admission::Run(_, _, arguments), _) => arguments,
+            (Admission::Ask(doubt), Some(true)) => doubt.arguments,
             (Admission::Ask(doubt), None) => match self.conductor.put_to_person(&doubt).await {
-                Some((true, _)) => command.into(),
+                Some((true, _)) => doubt.arguments,
                 None if self.may_ask() => return Ok(asks(step, &doubt.question(), &step.id)),
                 _ => return failure("blocked", "it was not allowed to run".into()),
             },
             (Admission::Ask(_), _) => return failure("blocked", "it was not allowed to run".into()),
             (Admission::Refuse(cause), _) => return failure("blocked", cause),
         };
+        let command = arguments["command"].as_str().unwrap_or(command).to_owned();
         let worktree = self.worktrees.enter(&options.worktree, &step.id).await?;
         crate::home::make_private(&mark)?;
         let own = match &worktree {

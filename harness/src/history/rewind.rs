@@ -36,17 +36,15 @@ impl History {
         Ok(Patch { bytes, omitted })
     }
 
-    /// What differs between the trees of two checkpoints, `most` files at the most, and how many files do. Both
-    /// sides of a link, or of a file that is too large, are empty.
+    /// What differs between the trees of two checkpoints, `most` files at the most, and how many files do. A side
+    /// of a link, or of a file that is too large, is one NUL.
     #[doc(hidden)]
     pub fn changes(&self, from: &str, to: &str, most: usize) -> Result<(Vec<FileChange>, usize)> {
         let store = Store::open(&self.home)?;
         let changes = store.changes(from, to)?;
         let shown = changes.iter().take(most).map(|change| {
-            let sides = [change.from, change.to].map(|side| side.map(|side| store.source(side, SHOWN_BYTES)));
-            let is_whole = sides.iter().flatten().all(Option::is_some);
-            let [before, after] =
-                sides.map(|side| side.map(|bytes| bytes.filter(|_| is_whole).unwrap_or_default()));
+            let [before, after] = [change.from, change.to]
+                .map(|side| side.map(|side| store.source(side, SHOWN_BYTES).unwrap_or(vec![0])));
             FileChange::new(change.path.to_string_lossy(), before, after)
         });
         Ok((shown.collect(), changes.len()))

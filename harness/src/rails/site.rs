@@ -9,6 +9,7 @@ use std::sync::atomic::AtomicUsize;
 use bogie_rail::ToolError;
 use bogie_sandbox::{Policy, Sandbox};
 
+use super::shell::Printed;
 use crate::error::Error;
 use crate::secrets::Secrets;
 
@@ -20,13 +21,21 @@ pub(crate) struct Site {
     pub secrets: Secrets,
     /// How many flows of the agent's are at work beside it, or have been since its last turn.
     pub background: AtomicUsize,
+    pub printed: Printed,
 }
 
 impl Site {
     pub async fn start(policy: Policy, artifacts: PathBuf) -> Result<Arc<Self>, Error> {
         policy.check().map_err(Error::refused)?;
         let sandbox = Sandbox::start(&policy).await.map_err(Error::refused)?;
-        Ok(Arc::new(Self { secrets: Secrets::from_env(), policy, sandbox, artifacts, background: 0.into() }))
+        Ok(Arc::new(Self {
+            secrets: Secrets::from_env(),
+            policy,
+            sandbox,
+            artifacts,
+            background: 0.into(),
+            printed: Printed::default(),
+        }))
     }
 
     pub fn workspace(&self) -> &Path {

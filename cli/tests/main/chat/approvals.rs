@@ -28,10 +28,10 @@ fn an_approval_shows_the_exact_diff_or_command() {
     ));
     assert_eq!(s.text("a"), "one\n  two\nthree\n");
     terminal.press("\r").shows("    cat <<E >b\n      text\n    E\n\n› 1.").press(&format!("{DOWN}{DOWN}\r"));
-    terminal.shows("    rm a\n\n› 1.").say("a is needed").rests_after(DONE);
+    terminal.shows("    rm a\n\n› 1.").say("2 tests need a").rests_after(DONE);
     assert_eq!((s.text("a"), s.has("b")), ("one\n  2\nthree\n".into(), false));
     says(&s.last().results()[1], "declined this call: no");
-    says(&s.last().results()[2], "declined this call: a is needed");
+    says(&s.last().results()[2], "declined this call: 2 tests need a");
 }
 
 #[test]
@@ -49,12 +49,12 @@ fn always_covers_that_command_or_edits_under_that_rule_and_nothing_else() {
     terminal
         .say("work")
         .shows("Always allow this exact command")
-        .press("2")
+        .say("2")
         .shows("Always allow such edits")
-        .press("2");
+        .say("2");
     terminal
         .shows("+s\n\n› 1.")
-        .press("3")
+        .say("3")
         .shows("    echo >>log\n\n› 1.")
         .press(ESC)
         .rests_after("it was interrupted");
@@ -85,7 +85,7 @@ fn a_subagent_asks_too_and_a_run_that_waits_is_taken_up() {
     ]);
     s.run(&[]).exits(5);
     let terminal = s.chat(&["--resume", "r"]);
-    terminal.shows("touch a\n\n› 1.").press("1").shows("The tester wants").press("1").rests_after(DONE);
+    terminal.shows("touch a\n\n› 1.").say("1").shows("The tester subagent wants").say("1").rests_after(DONE);
     assert!(s.has("a") && s.has("b"));
 }
 
@@ -107,4 +107,51 @@ fn plan_mode_is_the_planners_gate_and_leaves_the_check_for_later() {
     says(&s.last().results()[0], "Read-only file system");
     terminal.press(SHIFT_TAB).shows("auto · coder · compatible/m · goal").say("$ touch made");
     terminal.shows("check passed: test -e made").rests_after("complete: the goal is met");
+}
+
+#[test]
+fn always_for_one_rule_does_not_cover_a_patch_that_meets_another_too() {
+    let rules = "models.'compatible/m'.apply_patch = true
+        policy.rules = [{ decision = 'ask', path = 'docs' }, { decision = 'ask', path = 'secret' }]";
+    let s = Scenario::new().config(rules).calls([
+        patch("*** Add File: docs/a\n+a\0b"),
+        patch("*** Add File: docs/b\n+b\n*** Add File: secret\n+s"),
+    ]);
+    s.chat(&["chat", "go"]).shows("+a\\u{0}b\n\n› 1.").say("2").shows("+s\n\n› 1.");
+    assert!(s.has("docs/a") && !s.has("secret"));
+}
+
+#[test]
+fn asking_passes_to_subagents_and_to_a_new_conversation() {
+    let s = Scenario::new().file("../bogie/roles/wary.md", "---\nrails: [shell, task, approvals]\n---\n");
+    let s =
+        s.model([answer("hello"), call("task", json!({"prompt": "go", "role": "tester"})), bash("touch a")]);
+    s.run(&["--role", "wary"]).exits(0);
+    s.chat(&["-c"]).say("/new").say("go").shows("Allow once").say("1").shows("    touch a\n\n› 1.");
+    assert!(!s.has("a"));
+}
+
+#[test]
+fn a_run_that_began_as_a_plan_keeps_its_check_and_planning_ends_background_jobs() {
+    let s = echoing();
+    s.chat(&["--check", "false", "--role", "planner", "--max-attempts", "1"]).exchange("plan it");
+    let terminal = s.chat(&["-c"]);
+    terminal
+        .press(SHIFT_TAB)
+        .say("$ flock held sleep 600 &")
+        .shows("check failed: false")
+        .rests_after("(--max-attempts)");
+    until(|| s.sh("flock -n held echo free || true").is_empty());
+    terminal.say("/plan");
+    s.sh("flock -w 100 held true");
+}
+
+#[test]
+fn a_file_that_appears_between_messages_is_hidden_too() {
+    let s = echoing().config("sandbox.hide = ['.env']");
+    let terminal = s.chat(&[]);
+    terminal.exchange("$ true");
+    s.put(".env", "a secret");
+    terminal.exchange("$ cat .env");
+    assert!(!s.last().mentions("a secret"));
 }

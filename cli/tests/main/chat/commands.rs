@@ -12,13 +12,13 @@ fn undo_goes_back_a_message_at_a_time_and_keeps_the_users_edits() {
         .say("/diff")
         .shows("  +1\n  +2\n")
         .say("/undo")
-        .rests_after("  Took back a\n  Took back b\n  /undo 5 brings them back.");
+        .rests_after("  Took back a\n  Took back b\n  To redo: /undo 5");
     assert_eq!((s.text("a"), s.has("b")), ("1\n".into(), false));
-    terminal.exchange("$ touch c").say("/undo").shows("Took back c\n  /undo 7");
+    terminal.exchange("$ touch c").say("/undo").shows("Took back c\n  To redo: /undo 7");
     assert!(s.last().mentions("put your changes to files back") && !s.has("b"));
-    terminal.say("/undo").shows("Took back a\n  /undo 7").say("/undo").shows("no message is left");
+    terminal.say("/undo").shows("Took back a\n  To redo: /undo 7").say("/undo").shows("no message is left");
     assert_eq!(s.sh("ls"), "mine\n");
-    terminal.press("\x03").say("/undo 2").rests_after("back.");
+    terminal.say("/undo 2");
     until(|| s.has("a"));
 }
 
@@ -26,8 +26,8 @@ fn undo_goes_back_a_message_at_a_time_and_keeps_the_users_edits() {
 fn model_and_role_apply_from_the_next_message_and_a_wrong_one_changes_nothing() {
     let s = echoing();
     let terminal = s.chat(&[]);
-    terminal.exchange("one").say("/role reviwer").shows("did you mean `reviewer`?").press("\x03");
-    terminal.say("/model anthropic/x").shows("ANTHROPIC_API_KEY").press("\x03");
+    terminal.exchange("one").say("/role reviwer").shows("did you mean `reviewer`?");
+    terminal.say("/model anthropic/x").shows("ANTHROPIC_API_KEY");
     terminal
         .say("/role rev")
         .say("/MODEL compatible/other")
@@ -53,6 +53,7 @@ fn a_goal_is_judged_until_it_is_met_and_a_check_until_it_is_dropped() {
     assert_eq!(s.requests_for("judge").len(), 1);
     terminal
         .say("/check false")
+        .say("/check true")
         .say("try")
         .shows("check failed: false")
         .shows("exhausted")
@@ -79,7 +80,7 @@ fn a_flow_runs_asks_and_gives_the_conversation_back() {
     let terminal = s.chat(&[]);
     terminal.exchange("before").say("/flow paint the wall's top --coats 2");
     terminal
-        .shows("  Which colour?\n\n  Answer with red|blue\n\n────\n>  Your answer")
+        .shows("  Which colour?\n\n  Answer: red|blue. Esc leaves it for later.\n\n────\n>  Your answer")
         .say("bleu")
         .shows("did you mean `blue`?");
     terminal
@@ -88,7 +89,7 @@ fn a_flow_runs_asks_and_gives_the_conversation_back() {
         .say("blue")
         .rests_after(&format!("Heard the wall's top in blue, 2 coats\n\n{DONE}"));
     terminal.exchange("after");
-    assert!(s.last().mentions("Heard before"));
+    assert!(s.last().mentions("Heard before") && s.last().mentions("It ended complete: Heard the wall"));
 }
 
 #[test]
@@ -100,7 +101,7 @@ fn resume_offers_the_runs_and_goes_on_with_one_that_was_killed() {
     s.wait(first);
     let terminal = s.chat(&[]);
     terminal
-        .press("/resume ")
+        .say("/resume")
         .shows("› r  interrupted the task")
         .press("\r")
         .shows("> the task")
@@ -119,11 +120,10 @@ fn help_lists_commands_and_a_mistyped_one_is_not_sent() {
         .say("/unod")
         .shows("did you mean `undo`?");
     terminal
-        .press("\x03")
         .exchange("/usr/bin is odd")
         .say("$ sleep 600")
         .shows("• bash")
         .say("/new")
         .shows("the agent is working");
-    terminal.press("\x03").say("/quit").has_left();
+    terminal.say("/quit").has_left();
 }

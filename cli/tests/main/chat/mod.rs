@@ -110,6 +110,7 @@ fn words_are_shown_as_they_stream_and_escape_interrupts() {
     terminal.shows("> think\n\n  So far\n\n* thinking · Esc interrupts\n────\n>  Type to steer it");
     terminal.press("\x1b").rests_after("  So far\n\ncancelled: it was interrupted");
     terminal.say("go on").rests_after(&format!("Again.\n\n{DONE}"));
+    assert!(s.last().mentions("had got as far as: So **far**"));
 }
 
 #[test]
@@ -136,10 +137,12 @@ fn typing_while_it_works_steers_its_next_turn() {
 fn an_interrupt_stops_the_command_and_gives_back_what_was_not_delivered() {
     let s = echoing();
     let terminal = s.chat(&[]);
-    terminal.say("$ touch began; flock held sleep 600");
+    terminal.say("$ echo ticking; flock held sleep 600").shows("600\n    ticking\n\n* working");
     until(|| s.has("held"));
     terminal.say("never mind").shows("↳ never mind").press(ESC);
-    terminal.shows("cancelled: it was interrupted\n\n────\n> never mind\n");
+    terminal
+        .shows("    ticking\n    [interrupted]")
+        .shows("cancelled: it was interrupted\n\n────\n> never mind\n");
     s.sh("flock held true");
     terminal.say(" that").rests_after(&format!("Heard never mind that\n\n{DONE}"));
     assert_eq!(s.last().body.to_string().matches("never mind").count(), 1);
@@ -178,7 +181,14 @@ fn escapes_from_a_model_a_tool_or_a_file_stay_text_and_no_color_is_honoured() {
     ]);
     let terminal = s.chat(&["--with", "approvals"]);
     terminal.press("@x").shows("@x\\u{1b}]0").press(&format!(" \x1b[200~{}\x1b[201~\r", &EVIL[..9]));
-    terminal.shows("Allow once").press("1").rests_after(DONE).say("/diff").shows("diff --git").press("\x0f");
+    terminal
+        .shows("Allow once")
+        .say("1")
+        .rests_after(DONE)
+        .say("/diff")
+        .shows("diff --git")
+        .press("\x0f")
+        .shows("Nothing is folded");
     let bytes = terminal.bytes();
     assert!(!["\x1b]", "\x07", "\x1b[2J", "\u{9b}"].iter().any(|escape| bytes.contains(escape)), "{bytes:?}");
     assert!(!lazy_regex::regex_is_match!(r"\x1b\[[39][0-9]m", &bytes), "{bytes:?}");
@@ -190,7 +200,7 @@ fn a_resize_leaves_one_editor_and_all_that_was_said() {
     let terminal = s.chat(&[]);
     terminal.exchange("first").press("some words that need two rows");
     terminal.resize(30, 24);
-    terminal.shows("────\n> some words that need t\n  wo rows\n────");
+    terminal.shows("────\n> some words that need\n  two rows\n────");
     terminal.resize(3, 5);
     terminal.press("!");
     terminal.resize(30, 100);
@@ -235,7 +245,8 @@ fn it_follows_steers_and_stops_a_run_that_another_process_has() {
         Scenario::new().model([bash(WAIT), bash("sleep 600"), answer("Mine now."), answer("From outside.")]);
     let other = s.start(&[]);
     until(|| s.requests().len() == 1);
-    let terminal = s.chat(&["--continue"]);
+    let terminal = s.chat(&["--continue", "--with", "approvals"]);
+    terminal.shows("auto · coder");
     terminal.shows("> the task").shows("• bash until").say("faster").shows("↳ faster");
     s.put("go", "");
     terminal
@@ -244,7 +255,7 @@ fn it_follows_steers_and_stops_a_run_that_another_process_has() {
         .press(ESC)
         .rests_after("it was stopped with `bogie stop`");
     s.wait(other).exits(130);
-    terminal.say("go on").rests_after(&format!("Mine now.\n\n{DONE}"));
+    terminal.shows("ask · coder").say("go on").rests_after(&format!("Mine now.\n\n{DONE}"));
     s.bogie(&["resume", "r", "more"]).exits(0);
     terminal.rests_after(&format!("> more\n\n  From outside.\n\n{DONE}"));
 }

@@ -40,6 +40,11 @@ fn cells(count: u16) -> NonZeroU16 {
 impl Scenario {
     /// Starts `bogie` with the scripted model, if there is one, and waits for its editor.
     pub fn chat(&self, flags: &[&str]) -> Terminal {
+        self.chat_under(&[], flags)
+    }
+
+    /// The same, as the last words of `parent`.
+    pub fn chat_under(&self, parent: &[&str], flags: &[&str]) -> Terminal {
         let pty =
             openpty(&Winsize { ws_row: SIZE.0, ws_col: SIZE.1, ws_xpixel: 0, ws_ypixel: 0 }, None).unwrap();
         [&pty.master, &pty.slave]
@@ -47,7 +52,12 @@ impl Scenario {
             .for_each(|end| _ = fcntl(end, FcntlArg::F_SETFD(FdFlag::FD_CLOEXEC)).unwrap());
         let url = self.server.as_ref().map(|_| self.url());
         let mut command = self.program("setsid");
-        command.args(["--ctty", env!("CARGO_BIN_EXE_bogie")]).args(flags).env("TERM", "xterm-256color");
+        command
+            .arg("--ctty")
+            .args(parent)
+            .arg(env!("CARGO_BIN_EXE_bogie"))
+            .args(flags)
+            .env("TERM", "xterm-256color");
         command.args(url.iter().flat_map(|url| ["--model", &self.model, "--base-url", url]));
         let (end, before) = (|| pty.slave.try_clone().unwrap(), tcgetattr(&pty.slave).unwrap());
         let child = command.stdin(end()).stdout(end()).stderr(end()).spawn().unwrap();

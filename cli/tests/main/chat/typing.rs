@@ -60,3 +60,10 @@ fn control_c_clears_then_warns_then_leaves() {
         .has_left();
     assert!(!s.has("../bogie/runs"));
 }
+
+#[test]
+fn it_can_be_suspended_and_brought_back() {
+    let s = echoing();
+    let terminal = s.chat_under(&["bash", "-mc", r#""$@"; echo in the shell; fg >/dev/null"#, "-"], &[]);
+    terminal.press("\x1a").shows("in the shell\n\n────").exchange("back").press("\x04").has_left();
+}

@@ -202,7 +202,13 @@ impl Rail for Hooks {
             .fire_once("SessionStart", Some(source), json!({"source": source}))
             .await
             .advice(Advice::warn);
-        let Some(Message::User(prompt)) = agent.state.messages().last().map(AsRef::as_ref) else {
+        let last = agent
+            .state
+            .messages()
+            .iter()
+            .map(AsRef::as_ref)
+            .rfind(|message| !matches!(message, Message::Note(_)));
+        let Some(Message::User(prompt)) = last else {
             return Ok(started);
         };
         let said = self.fire_once("UserPromptSubmit", None, json!({"prompt": prompt})).await;

@@ -124,8 +124,12 @@ impl Rail for Policy {
     }
 }
 
+/// A question names every rule that asks it.
 fn strictest(rulings: Vec<(Decision, String)>) -> Option<(Decision, String)> {
-    rulings.into_iter().rev().max_by_key(|(decision, _)| *decision)
+    let (decision, first) = rulings.iter().rev().max_by_key(|(decision, _)| *decision)?.clone();
+    let asking = rulings.into_iter().filter(|(other, _)| *other == decision).map(|(_, rule)| rule);
+    let all = Vec::from_iter(std::collections::BTreeSet::from_iter(asking)).join("; ");
+    Some((decision, if decision == Decision::Ask { all } else { first }))
 }
 
 /// `path` without `.` and `..`.

@@ -3,15 +3,33 @@
 use std::fs::File;
 use std::io::{self, Write};
 use std::path::PathBuf;
+use std::sync::{Arc, Mutex, PoisonError};
 
 use crate::rails::Site;
 use crate::secrets::Secrets;
 
 const HEAD_BYTES: usize = 6 * 1024;
 const TAIL_BYTES: usize = 10 * 1024;
+const SHOWN_BYTES: usize = 1024;
 const FILE_BYTES: usize = 16 << 20;
 
+/// The end of a command's output while it runs, for a person who watches.
+#[derive(Clone, Default)]
+pub(crate) struct Printed(Arc<Mutex<Vec<u8>>>);
+
+impl Printed {
+    pub fn text(&self) -> String {
+        String::from_utf8_lossy(&self.0.lock().unwrap_or_else(PoisonError::into_inner)).into()
+    }
+
+    pub(super) fn set(&self, output: &[u8]) {
+        *self.0.lock().unwrap_or_else(PoisonError::into_inner) =
+            output[output.len().saturating_sub(SHOWN_BYTES)..].into();
+    }
+}
+
 pub(super) struct Capture {
+    pub shown: Option<Printed>,
     folder: PathBuf,
     secrets: Secrets,
     /// The end of the last chunk, while it may be the start of a key.
@@ -25,7 +43,16 @@ pub(super) struct Capture {
 impl Capture {
     pub fn new(site: &Site) -> Self {
         let (folder, secrets) = (site.artifacts.clone(), site.secrets.clone());
-        Self { folder, secrets, held: Vec::new(), head: Vec::new(), tail: Vec::new(), total: 0, file: None }
+        Self {
+            shown: None,
+            folder,
+            secrets,
+            held: Vec::new(),
+            head: Vec::new(),
+            tail: Vec::new(),
+            total: 0,
+            file: None,
+        }
     }
 
     /// Starts the file, if that has not happened yet, and returns its path.
@@ -66,6 +93,9 @@ impl Capture {
         self.head.extend(head);
         self.tail.extend(tail);
         self.tail.drain(..self.tail.len().saturating_sub(TAIL_BYTES));
+        self.shown
+            .iter()
+            .for_each(|shown| shown.set(if self.tail.is_empty() { &self.head } else { &self.tail }));
         Ok(())
     }
 

@@ -44,6 +44,11 @@ impl Job {
         Ok(Self { child, output, capture: Capture::new(site) })
     }
 
+    pub(super) fn shown_in(mut self, site: &Site) -> Self {
+        self.capture.shown = Some(site.printed.clone());
+        self
+    }
+
     /// The output and the exit code, or no code if the process had to be stopped after `limit`.
     pub async fn finish(mut self, limit: Duration) -> io::Result<(String, Option<i32>)> {
         let code = timeout(limit, self.follow()).await.ok().transpose()?;

@@ -11,6 +11,7 @@ use serde::Deserialize;
 use serde_json::{Value, json};
 
 use super::Site;
+pub(crate) use capture::Printed;
 pub(crate) use job::{Job, Program};
 
 const DEFAULT_SECONDS: f64 = 300.0;
@@ -57,6 +58,7 @@ impl Tool for Bash {
         if command.len() > COMMAND_BYTES || command.contains('\0') {
             return Err("a command must be under 128 KiB and hold no NUL; write it to a file in parts".into());
         }
+        self.0.printed.set(b"");
         let started = Job::start(&self.0, Program::Other(&["bash", "-c", &command])).await;
         let job = started.map_err(|error| format!("cannot start bash: {error}"))?;
         if background {
@@ -66,7 +68,7 @@ impl Tool for Bash {
                 log.display()
             )));
         }
-        let (text, code) = job.finish(Duration::from_secs_f64(seconds)).await?;
+        let (text, code) = job.shown_in(&self.0).finish(Duration::from_secs_f64(seconds)).await?;
         let status = match code {
             Some(0) if text.trim().is_empty() => Some("[exit code 0, no output]".into()),
             Some(0) => None,
