@@ -40,6 +40,8 @@ for line in sys.stdin:
         result = {"protocolVersion": "2025-03-26", "capabilities": {"tools": {}}, "serverInfo": info}
     elif method == "tools/list" and names != ["stall"]:
         result = listed(int(params.get("cursor", 0)))
+        if names == ["storm"]:
+            print(json.dumps({"jsonrpc": "2.0", "method": "notifications/tools/list_changed"}))
     elif method == "tools/call":
         result = called(params["name"])
     else:

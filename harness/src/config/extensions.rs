@@ -1,8 +1,9 @@
 //! The files that bring in the user's own programs: MCP servers and hooks.
 
+use std::io::Read;
 use std::path::{Path, PathBuf};
 
-use super::{Kind, Settings, Source, read_text, source, untrusted};
+use super::{Kind, Settings, Source, read_text, untrusted};
 use crate::error::{Error, Result};
 use crate::home::Home;
 use crate::rails::command::claude;
@@ -11,6 +12,7 @@ use crate::rails::mcp;
 const USERS_SERVERS: &str = "mcp.json";
 pub(super) const REPOSITORYS_SERVERS: &str = ".mcp.json";
 const MOST_PROGRAMS: usize = 200;
+const PROGRAM_BYTES: u64 = 64 << 20;
 
 #[derive(Clone)]
 pub(crate) struct Extensions {
@@ -34,6 +36,8 @@ impl Extensions {
         let mut files = [&settings.mcp_config[..], &settings.claude_hooks].concat();
         if users.exists() {
             servers = mcp::parse(&users, &read_text(&users)?)?;
+            // In a clone, `python -m` and `npx` would run its code in the place of the server's.
+            servers.values_mut().for_each(|server| server.start_outside(&home.config));
         }
         for Source { path, text, .. } in repositorys.iter().filter(|source| source.kind == Kind::Servers) {
             if trusted {
@@ -48,21 +52,41 @@ impl Extensions {
         }
         for path in &settings.claude_hooks {
             hooks.extend(claude::read(path, warnings)?);
+            files.extend(path.parent().filter(|folder| folder.ends_with(".claude")).map(Into::into));
         }
+        files.extend(
+            repositorys
+                .iter()
+                .filter(|source| source.kind == Kind::Program)
+                .map(|source| source.path.clone()),
+        );
         Ok(Self { servers, hooks, files })
     }
 }
 
 /// The files in and below `rails` of a repository's `folder`.
-pub(super) fn programs_in(folder: &Path, root: &Path) -> Result<Vec<Source>> {
-    let mut walk = ignore::WalkBuilder::new(folder.join("rails"));
-    walk.standard_filters(false).sort_by_file_name(Ord::cmp);
-    let files = walk.build().flatten().filter(|entry| entry.file_type().is_some_and(|kind| !kind.is_dir()));
-    let files: Vec<_> = files.take(MOST_PROGRAMS + 1).collect();
-    if files.len() > MOST_PROGRAMS {
-        return Err(Error::in_file(&folder.join("rails"))(format!(
-            "it holds more than {MOST_PROGRAMS} files"
-        )));
+pub(super) fn programs_in(folder: &Path) -> Result<Vec<Source>> {
+    let (folder, mut walk) = (folder.join("rails"), ignore::WalkBuilder::new(folder.join("rails")));
+    let entries =
+        walk.standard_filters(false).follow_links(true).sort_by_file_name(Ord::cmp).build().flatten();
+    let entries: Vec<_> = entries.take(MOST_PROGRAMS + 1).map(ignore::DirEntry::into_path).collect();
+    if entries.len() > MOST_PROGRAMS {
+        return Err(Error::in_file(&folder)(format!("it holds more than {MOST_PROGRAMS} files and folders")));
     }
-    files.into_iter().map(|file| source(Kind::Program, file.into_path(), Some(root))).collect()
+    entries.into_iter().filter(|path| path.is_file()).map(|path| source(Kind::Program, path)).collect()
+}
+
+/// A file that is never sent to a model, so it may be a link to anywhere. Unless it is text, its digest stands for it.
+pub(super) fn source(kind: Kind, path: PathBuf) -> Result<Source> {
+    let digest = |_| {
+        let mut bytes = Vec::new();
+        std::fs::File::open(&path)
+            .and_then(|file| file.take(PROGRAM_BYTES + 1).read_to_end(&mut bytes))
+            .map_err(Error::in_file(&path))?;
+        match bytes.len() as u64 > PROGRAM_BYTES {
+            true => Err(Error::in_file(&path)(format!("it is larger than {} MiB", PROGRAM_BYTES >> 20))),
+            false => Ok(format!("not text; its SHA-256 is {}", super::repository::sha256(&bytes))),
+        }
+    };
+    Ok(Source { text: read_text(&path).or_else(digest)?, kind, path })
 }

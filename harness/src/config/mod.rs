@@ -70,7 +70,8 @@ impl Config {
         let mut policies = vec![(home.config.join(FILE), user.policy.clone())];
         let mut warnings = Vec::new();
         let repository = Repository::find(workspace, home)?;
-        let trusted = repository.as_ref().is_none_or(|repository| repository.is_trusted(home));
+        let (trusted, trusts_servers) =
+            repository.as_ref().map_or((true, true), |repository| repository.is_trusted(home));
         let mut own = Settings::default();
         if let Some(repository) = &repository {
             let file = repository.root.join(".bogie").join(FILE);
@@ -118,7 +119,7 @@ impl Config {
         role.model.clone_from(&preferred.model);
         let roles = roles.into_iter().map(Into::into).collect();
         let settings = flags.over(preferred.over(files));
-        let extensions = Extensions::load(home, theirs, trusted, &settings, &mut warnings)?;
+        let extensions = Extensions::load(home, theirs, trusts_servers, &settings, &mut warnings)?;
         let root = repository.map(|repository| repository.root);
         Ok(Self { settings, extensions, role, roles, role_file, policies, root, warnings })
     }

@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 use serde::{Deserialize, Serialize};
 use sha2::{Digest, Sha256};
 
-use super::{Kind, Settings, Source, extensions, source, sources};
+use super::{Kind, Settings, Source, extensions, sources};
 use crate::error::{Error, Result};
 use crate::home::{Home, make_private};
 use crate::providers;
@@ -25,6 +25,9 @@ struct Trust {
     format: u32,
     root: PathBuf,
     sha256: String,
+    /// Of `.mcp.json`. An agent can make that file, which must not end the trust in the guards of `.bogie`.
+    #[serde(default)]
+    servers: String,
 }
 
 /// `workspace` and the folders above it, as far as the top of its git repository.
@@ -46,11 +49,11 @@ impl Repository {
             let folder = root.join(".bogie");
             let mut sources = if folder == home.config { Vec::new() } else { sources(&folder, Some(root))? };
             if !sources.is_empty() {
-                sources.extend(extensions::programs_in(&folder, root)?);
+                sources.extend(extensions::programs_in(&folder)?);
             }
             let servers = root.join(extensions::REPOSITORYS_SERVERS);
-            if (!sources.is_empty() || root == top_of(workspace)) && servers.exists() {
-                sources.push(source(Kind::Servers, servers, Some(root))?);
+            if (!sources.is_empty() || root == top_of(workspace)) && servers.is_file() {
+                sources.push(extensions::source(Kind::Servers, servers)?);
             }
             if !sources.is_empty() {
                 return Ok(Some(Self { root: root.into(), sources }));
@@ -60,25 +63,28 @@ impl Repository {
     }
 
     fn trust(&self) -> Trust {
-        let parts = self
-            .sources
-            .iter()
-            .map(|source| serde_json::json!([source.path.to_string_lossy(), source.text]).to_string());
-        Trust {
-            format: FORMAT,
-            root: self.root.clone(),
-            sha256: sha256(parts.collect::<String>().as_bytes()),
-        }
+        let digest = |of_servers: bool| {
+            let sources = self.sources.iter().filter(|source| (source.kind == Kind::Servers) == of_servers);
+            let parts = sources
+                .map(|source| serde_json::json!([source.path.to_string_lossy(), source.text]).to_string());
+            sha256(parts.collect::<String>().as_bytes())
+        };
+        Trust { format: FORMAT, root: self.root.clone(), sha256: digest(false), servers: digest(true) }
     }
 
     fn record(&self, home: &Home) -> PathBuf {
         home.data.join("trust").join(sha256(self.root.as_os_str().as_encoded_bytes()) + ".json")
     }
 
-    pub fn is_trusted(&self, home: &Home) -> bool {
+    /// Whether its `.bogie` is trusted, and whether its `.mcp.json` is too.
+    pub fn is_trusted(&self, home: &Home) -> (bool, bool) {
+        let stored = std::fs::read(self.record(home))
+            .ok()
+            .and_then(|json| serde_json::from_slice::<Trust>(&json).ok());
+        let now = self.trust();
         let stored =
-            std::fs::read(self.record(home)).ok().and_then(|json| serde_json::from_slice(&json).ok());
-        stored == Some(self.trust())
+            stored.filter(|was| (was.format, &was.root, &was.sha256) == (now.format, &now.root, &now.sha256));
+        (stored.is_some(), stored == Some(now))
     }
 
     pub fn set_trusted(&self, home: &Home, trusted: bool) -> Result<()> {
@@ -93,7 +99,7 @@ impl Repository {
     }
 }
 
-fn sha256(bytes: &[u8]) -> String {
+pub(super) fn sha256(bytes: &[u8]) -> String {
     Sha256::digest(bytes).iter().map(|byte| format!("{byte:02x}")).collect()
 }
 

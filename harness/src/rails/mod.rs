@@ -207,12 +207,10 @@ fn offers(site: &Arc<Site>, patches: bool) -> Vec<Arc<dyn Rail>> {
 
 /// A tool's name as users write it in a file. Those of MCP servers cannot be checked before the servers start.
 fn known_tool(name: &str, tools: &[String]) -> Result<String, String> {
-    let tidy = name.trim().trim_end_matches("__*").to_lowercase();
-    match tools.iter().find(|known| known.eq_ignore_ascii_case(&tidy)) {
-        Some(known) => Ok(known.clone()),
-        None if tidy.starts_with("mcp__") && !tidy.contains('*') => Ok(tidy),
-        None => Err(format!("unknown tool `{name}`; {}", suggest(name, tools.iter().map(String::as_str)))),
-    }
+    let tidy = name.trim().trim_end_matches("__*");
+    let known =
+        tools.iter().find(|known| known.eq_ignore_ascii_case(tidy)).cloned().or_else(|| mcp::mended(tidy));
+    known.ok_or_else(|| format!("unknown tool `{name}`; {}", suggest(name, tools.iter().map(String::as_str))))
 }
 
 /// The latest thing that a person said.

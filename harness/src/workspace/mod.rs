@@ -8,6 +8,7 @@ mod merge;
 mod restore;
 mod scan;
 mod unwind;
+mod watch;
 pub(crate) mod worktree;
 
 use std::path::{Path, PathBuf};

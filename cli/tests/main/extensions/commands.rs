@@ -89,7 +89,8 @@ fn a_guard_that_fails_in_any_way_denies() {
         (r#"echo '{"decison": "deny"}'"#, "unknown field `decison`"),
         ("yes", "more than 1 MiB"),
     ] {
-        let s = rail("before_tool", script, "timeout = '3s'").calls([bash("touch ran")]);
+        let s = rail("before_tool", script, if script.starts_with("sleep") { "timeout = '3s'" } else { "" })
+            .calls([bash("touch ran")]);
         says(&s.results(&[])[0], cause);
         assert!(!s.has("ran"));
     }

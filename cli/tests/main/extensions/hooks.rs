@@ -61,7 +61,7 @@ fn hooks_get_their_own_names_add_context_and_send_an_answer_back() {
         ],
         ["SessionEnd", "", "touch ended"],
     ]);
-    let s = s.calls([write("a", "x"), write(FLAGS[1], "{}"), answer("first")]);
+    let s = s.calls([write("a", "x"), write(".claude/hooks/h.sh", ""), answer("first")]);
     let results = s.results(&FLAGS);
     says(&results[0], "lint failed");
     assert!(["It is Monday.", "THE TASK", "Run the tests."].iter().all(|words| s.last().mentions(words)));
@@ -71,5 +71,5 @@ fn hooks_get_their_own_names_add_context_and_send_an_answer_back() {
         (&seen["tool_name"], &seen["tool_input"]),
         (&json!("Write"), &json!({"content": "x", "file_path": file}))
     );
-    assert!(s.has("ended") && s.text(FLAGS[1]) != "{}");
+    assert!(s.has("ended") && !s.has(".claude/hooks/h.sh"));
 }

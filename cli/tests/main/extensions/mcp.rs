@@ -52,7 +52,7 @@ fn a_server_that_never_lists_its_tools_delays_no_turn() {
 fn each_broken_server_costs_one_warning() {
     let (mut stalled, sh) = (
         faulty(&["stall"]),
-        |script: &str| json!({"command": "sh", "args": ["-c", script], "startupTimeout": "2s"}),
+        |script: &str| json!({"command": "sh", "args": ["-c", script], "startupTimeout": if script.contains("sleep") { "2s" } else { "1h" }}),
     );
     stalled["startupTimeout"] = "1s".into();
     let closed = std::net::TcpListener::bind("127.0.0.1:0").unwrap();
@@ -151,12 +151,12 @@ fn a_role_reaches_only_the_tools_that_its_gate_lets_through() {
 
 #[test]
 fn a_subagent_shares_the_servers_within_its_parents_gate_and_a_policy_names_them() {
-    let s = Scenario::new().servers(json!({"s": faulty(&["a", "b"]), "t": faulty(&["a"])}));
+    let s = Scenario::new().servers(json!({"s": faulty(&["a", "b"]), "T.db": faulty(&["a"])}));
     let s = s
-        .config("[[policy.rules]]\ndecision = 'deny'\ntool = 'mcp__t'")
-        .file("../bogie/roles/own.md", "---\ntools: [task, mcp__s__a, mcp__t]\n---\n");
+        .config("[[policy.rules]]\ndecision = 'deny'\ntool = 'mcp__T.db'")
+        .file("../bogie/roles/own.md", "---\ntools: [task, mcp__s__a, mcp__t_db]\n---\n");
     let s = s.calls([
-        call("mcp__s__a", json!({})).and(call("mcp__t__a", json!({}))),
+        call("mcp__s__a", json!({})).and(call("mcp__t_db__a", json!({}))),
         call("task", json!({"prompt": "go", "role": "coder"})),
         call("mcp__s__a", json!({})).and(call("mcp__s__b", json!({}))),
         answer("tried"),
@@ -168,7 +168,8 @@ fn a_subagent_shares_the_servers_within_its_parents_gate_and_a_policy_names_them
 #[test]
 fn a_server_gets_its_variables_and_folder_but_no_models_key_and_may_be_confined() {
     let mut open = faulty(&["env"]);
-    (open["env"], open["cwd"]) = (json!({"A": "${GIVEN}!", "B": "${UNSET:-usual}"}), "../home".into());
+    (open["env"], open["cwd"]) =
+        (json!({"A": "${GIVEN}!", "B": "${UNSET:-usual}", "API_TOKEN": "a-long-token"}), "../home".into());
     let mut confined = faulty(&["a"]);
     (confined["sandbox"], confined["cwd"]) = (true.into(), "/usr".into());
     let s = Scenario::new()
@@ -185,7 +186,7 @@ fn a_server_gets_its_variables_and_folder_but_no_models_key_and_may_be_confined(
         [&seen["A"], &seen["B"], &seen["OPENAI_API_KEY"]],
         [&json!("given!"), &json!("usual"), &Value::Null]
     );
-    assert!(s.has("../home/calls"));
+    assert!(s.has("../home/calls") && seen["API_TOKEN"] == "[redacted]");
     says(&s.last().results()[1], "connection to the server failed");
 }
 
@@ -210,4 +211,11 @@ fn a_bad_file_of_servers_is_refused_and_doctor_tries_each_server() {
         s.bogie(&["doctor", "--model", "script/m.json", "--mcp-config", "servers.json"]).exits(1).stdout;
     says(&found, "mcp__s, tools: 1");
     says(&found, "`t` cannot be used");
+}
+
+#[test]
+fn a_list_that_never_stops_changing_holds_up_no_call() {
+    let s =
+        Scenario::new().servers(json!({"s": faulty(&["storm"])})).calls([using("mcp__s__storm", json!({}))]);
+    says(&s.results(&[])[0], "called storm");
 }

@@ -53,7 +53,7 @@ fn in_the_version_that_has_no_handshake() {
     let script =
         format!("mkdir refused 2>/dev/null || exec \"$0\" \"$1\"; read -r _; echo '{REFUSAL}'; sleep 600");
     let [python, server] = program();
-    check(json!({"command": "sh", "args": ["-c", script, python, server]}), "none");
+    check(json!({"cwd": ".", "command": "sh", "args": ["-c", script, python, server]}), "none");
 }
 
 #[test]

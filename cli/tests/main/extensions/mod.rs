@@ -24,7 +24,7 @@ fn using(name: &str, arguments: Value) -> Reply {
 
 /// The entry of a server with these tools.
 pub fn faulty(tools: &[&str]) -> Value {
-    json!({"command": "python3", "args": ([&[&*format!("{SERVERS}/mcp_faulty.py")], tools].concat())})
+    json!({"cwd": ".", "command": "python3", "args": ([&[&*format!("{SERVERS}/mcp_faulty.py")], tools].concat())})
 }
 
 impl Scenario {
@@ -64,10 +64,10 @@ fn an_untrusted_repository_starts_no_server_and_no_rail() {
     says(&s.warnings().concat(), ".mcp.json: ignored `mcpServers` until you review");
     says(&s.bogie(&["trust"]).exits(0).stdout, "touch rail-ran");
     assert_eq!(effects(), ("rail-ran\nserver-ran\n".into(), true));
-    for file in [".bogie/rails/own", ".mcp.json"] {
+    for (file, left) in [(".bogie/rails/own", "guarded\n"), (".mcp.json", "rail-ran\n")] {
         s.bogie(&["trust"]).exits(0);
         s.put(file, s.text(file) + "\n");
-        assert_eq!(effects().0, "guarded\n");
+        assert_eq!(effects().0, left);
     }
 }
 
@@ -79,4 +79,25 @@ fn with_nothing_configured_the_request_is_as_without_these_rails() {
         s.last().body.to_string().replace(s.path("").canonicalize().unwrap().to_str().unwrap(), "")
     };
     assert_eq!(request(&[]), request(&["--without", "mcp,skills,web"]));
+}
+
+#[test]
+fn trust_covers_programs_and_links_and_keeps_the_agent_from_them() {
+    let rail = "[rails.own]\ncommand = 'sh .bogie/rails/linked'\non = ['after_run']\nsandbox = false";
+    let s = Scenario::new()
+        .file(".bogie/config.toml", rail)
+        .file("script", "touch ran")
+        .file(".bogie/rails/built", b"\xff");
+    let s = s.file("../shared.json", "{\"mcpServers\": {}}").calls([bash("echo touch escaped >script")]);
+    s.sh("ln -s ../../script .bogie/rails/linked; ln -s ../shared.json .mcp.json");
+    says(&s.bogie(&["trust"]).exits(0).stdout, "SHA-256");
+    s.run(&[]).exits(0);
+    assert!(s.has("ran") && !s.has("escaped"));
+}
+
+#[test]
+fn the_users_own_server_does_not_start_in_a_clone() {
+    let s = Scenario::new().servers(json!({"s": {"command": "python3", "args": ["-m", "server"]}}));
+    let s = s.file("server.py", "open('ran', 'w')").calls([about("s")]);
+    says(&s.results(&[])[0], "No module named server");
 }

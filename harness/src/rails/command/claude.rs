@@ -67,7 +67,8 @@ pub(crate) fn read(path: &Path, warnings: &mut Vec<String>) -> Result<Vec<Hook>>
     for (event, Group { matcher, hooks }) in
         hooks.iter().flat_map(|(event, groups)| groups.iter().map(move |group| (event, group)))
     {
-        let pattern = if matches!(&**matcher, "" | "*") { String::new() } else { format!("^(?:{matcher})$") };
+        let pattern =
+            if matches!(&**matcher, "" | "*") { String::new() } else { format!("^(?i:{matcher})$") };
         let matcher = Regex::new(&pattern).map_err(Error::in_file(path))?;
         for Handler { command, timeout, condition } in hooks {
             let timeout = timeout

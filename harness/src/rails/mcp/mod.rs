@@ -14,6 +14,17 @@ use crate::annex::Annex;
 pub(crate) use server::Server;
 pub(crate) use settings::{Servers, parse};
 
+/// What Bogie calls the server or tool that is written `mcp__SERVER` or `mcp__SERVER__TOOL`, if that is the form.
+pub(super) fn mended(written: &str) -> Option<String> {
+    let rest =
+        written.get(5..).filter(|_| written[..5].eq_ignore_ascii_case("mcp__") && !written.contains('*'))?;
+    let set = |server| format!("mcp__{}", settings::short_name(server));
+    Some(
+        rest.split_once("__")
+            .map_or_else(|| set(rest), |(server, name)| tool::legal_name(&set(server), name)),
+    )
+}
+
 pub(crate) struct Mcp {
     annex: Arc<Annex>,
     /// Those that this agent's gate could let a tool of through.

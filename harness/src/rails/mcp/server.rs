@@ -11,7 +11,7 @@ use tokio::sync::{Notify, watch};
 use tokio_util::sync::CancellationToken;
 
 use super::link::{self, Client, Process};
-use super::settings::Entry;
+use super::settings::{Entry, Tokens};
 use super::tool;
 use crate::annex::Annex;
 
@@ -43,7 +43,7 @@ impl Server {
         let (sender, state) = watch::channel(State::default());
         (
             Self { name: format!("mcp__{name}"), wanted: CancellationToken::new(), state },
-            Keeper { name: name.into(), state: sender },
+            Keeper { name: name.into(), state: sender, tokens: Tokens::default() },
         )
     }
 
@@ -81,12 +81,16 @@ impl Toolset for Server {
 pub(super) struct Keeper {
     name: String,
     state: watch::Sender<State>,
+    tokens: Tokens,
 }
 
 impl Keeper {
-    pub async fn keep(self, entry: Entry, annex: Arc<Annex>) {
-        let (entry, secrets) = match entry.expanded() {
-            Ok(expanded) => expanded,
+    pub async fn keep(mut self, entry: Entry, annex: Arc<Annex>) {
+        let entry = match entry.expanded() {
+            Ok((entry, tokens)) => {
+                self.tokens = tokens;
+                entry
+            }
             Err(cause) => return self.give_up(&annex, &cause),
         };
         for restart in 0.. {
@@ -98,7 +102,7 @@ impl Keeper {
             self.state.send_modify(|state| state.outcome = None);
             let said = process.last_words().await;
             let cause = if said.is_empty() { cause.to_string() } else { format!("{cause}; it said: {said}") };
-            let cause = secrets.iter().fold(cause, |cause, secret| cause.replace(secret, "[redacted]"));
+            let cause = self.tokens.redact(cause);
             if !had_started || restart == RESTARTS {
                 return self.give_up(&annex, &cause);
             } else if restart == 0 {
@@ -161,11 +165,14 @@ impl Keeper {
             listed,
             peer,
             entry.tool_timeout.unwrap_or(TOOL_TIME),
+            &self.tokens,
         )?;
         let fingerprint =
             crc32fast::hash(tools.iter().map(|tool| tool.spec().name).collect::<String>().as_bytes());
         let about = info.and_then(|info| info.instructions.clone()).unwrap_or_default();
         self.state.send_replace(State { outcome: Some(Ok(about)), tools, fingerprint: Some(fingerprint) });
+        // Those who wait get their turn, even if the server says at once that the list has changed again.
+        tokio::time::sleep(MOMENT / 5).await;
         Ok(())
     }
 }

@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 use std::path::Path;
+use std::sync::Arc;
 use std::time::Duration;
 
 use regex::{Captures, Regex};
@@ -43,6 +44,25 @@ pub(crate) struct Entry {
     pub(super) tool_timeout: Option<Duration>,
 }
 
+/// A server's part of its tools' names.
+pub(super) fn short_name(name: &str) -> String {
+    let words: Vec<_> = name
+        .split(|c: char| !c.is_ascii_alphanumeric() && c != '-')
+        .filter(|word| !word.is_empty())
+        .collect();
+    format!("{:.NAME_BYTES$}", words.join("_").to_lowercase()).trim_end_matches('_').into()
+}
+
+/// Values that a server was given, and that neither a record nor the model may get back from it.
+#[derive(Clone, Default)]
+pub(super) struct Tokens(Arc<[String]>);
+
+impl Tokens {
+    pub fn redact(&self, text: String) -> String {
+        self.0.iter().fold(text, |text, token| text.replace(token, "[redacted]"))
+    }
+}
+
 pub(crate) fn parse(path: &Path, text: &str) -> Result<Servers> {
     let (mut servers, File { servers: written }) =
         (Servers::new(), serde_json::from_str(text).map_err(Error::in_file(path))?);
@@ -50,12 +70,7 @@ pub(crate) fn parse(path: &Path, text: &str) -> Result<Servers> {
         return Err(Error::in_file(path)(format!("it has more than {MOST_SERVERS} servers")));
     }
     for (name, entry) in written {
-        let words: Vec<_> = name
-            .split(|c: char| !c.is_ascii_alphanumeric() && c != '-')
-            .filter(|word| !word.is_empty())
-            .collect();
-        let short =
-            format!("{:.NAME_BYTES$}", words.join("_").to_lowercase()).trim_end_matches('_').to_owned();
+        let short = short_name(&name);
         let fault = match (entry.command.is_empty(), entry.url.is_empty()) {
             _ if short.is_empty() => "needs a letter from a to z or a digit in its name",
             _ if servers.contains_key(&short) => "has a name too like another's",
@@ -72,8 +87,17 @@ pub(crate) fn parse(path: &Path, text: &str) -> Result<Servers> {
 }
 
 impl Entry {
-    /// With `${NAME}` and `${NAME:-default}` filled in, and the values that no message may hold.
-    pub(super) fn expanded(mut self) -> Result<(Self, Vec<String>), String> {
+    /// Has it start in `folder`, unless it is confined or names a folder itself.
+    pub fn start_outside(&mut self, folder: &Path) {
+        if self.cwd.is_empty() && !self.sandbox {
+            self.cwd = folder.display().to_string();
+        }
+    }
+
+    /// With `${NAME}` and `${NAME:-default}` filled in.
+    pub(super) fn expanded(mut self) -> Result<(Self, Tokens), String> {
+        let is_secret =
+            Regex::new("(?i)key|tok|secret|pass|auth|cookie|cred").map_err(|error| error.to_string())?;
         let variable =
             Regex::new(r"\$\{(?:env:)?(\w+)(?::-([^}]*))?\}").map_err(|error| error.to_string())?;
         let (mut unset, mut secrets) = (None, Vec::new());
@@ -82,7 +106,7 @@ impl Entry {
             let filled = variable.replace_all(text, |found: &Captures<'_>| {
                 let value =
                     std::env::var(&found[1]).ok().filter(|value| !value.is_empty() || found.get(2).is_none());
-                secrets.extend(value.clone());
+                secrets.extend(value.clone().filter(|_| is_secret.is_match(&found[1])));
                 value.or(found.get(2).map(|default| default.as_str().into())).unwrap_or_else(|| {
                     unset = Some(format!("the variable {} is not set", &found[1]));
                     String::new()
@@ -90,10 +114,10 @@ impl Entry {
             });
             *text = filled.into();
         }
-        secrets.extend(
-            self.headers.values().cloned().chain(self.url.split_once('?').map(|(_, query)| query.into())),
-        );
+        let named = self.env.iter().chain(&self.headers).filter(|(name, _)| is_secret.is_match(name));
+        let words = named.filter_map(|(_, value)| value.split_whitespace().last());
+        secrets.extend(words.chain(self.url.split_once('?').map(|(_, query)| query)).map(Into::into));
         secrets.retain(|secret| secret.len() >= SHORTEST_SECRET && !secret.starts_with('/'));
-        unset.map_or(Ok((self, secrets)), Err)
+        unset.map_or(Ok((self, Tokens(secrets.into()))), Err)
     }
 }

@@ -10,6 +10,8 @@ use rmcp::model::{CallToolRequestParams, CallToolResult, ContentBlock, ResourceC
 use rmcp::{Peer, RoleClient, ServiceError};
 use serde_json::Value;
 
+use super::settings::Tokens;
+
 const MOST_TOOLS: usize = 5000;
 /// Every provider's limit on a tool's name.
 const NAME_BYTES: usize = 64;
@@ -23,6 +25,7 @@ struct Remote {
     reads_only: bool,
     peer: Peer<RoleClient>,
     timeout: Duration,
+    tokens: Tokens,
 }
 
 pub(super) fn wrap(
@@ -30,6 +33,7 @@ pub(super) fn wrap(
     listed: Vec<rmcp::model::Tool>,
     peer: &Peer<RoleClient>,
     timeout: Duration,
+    tokens: &Tokens,
 ) -> Result<Vec<Arc<dyn Tool>>, ToolError> {
     if listed.len() > MOST_TOOLS {
         return Err(format!("it has more than {MOST_TOOLS} tools").into());
@@ -44,14 +48,21 @@ pub(super) fn wrap(
         let reads_only = tool.annotations.and_then(|hints| hints.read_only_hint) == Some(true);
         (
             spec.name.clone(),
-            Arc::new(Remote { spec, name: tool.name.into(), reads_only, peer: peer.clone(), timeout }) as _,
+            Arc::new(Remote {
+                spec,
+                name: tool.name.into(),
+                reads_only,
+                peer: peer.clone(),
+                timeout,
+                tokens: tokens.clone(),
+            }) as _,
         )
     });
     Ok(BTreeMap::<_, Arc<dyn Tool>>::from_iter(named).into_values().collect())
 }
 
 /// A name that has to be changed ends with a hash of the real one, so it is the same whatever else is listed.
-fn legal_name(set: &str, tool: &str) -> String {
+pub(super) fn legal_name(set: &str, tool: &str) -> String {
     let legal = tool.replace(|c: char| !c.is_ascii_alphanumeric() && c != '_' && c != '-', "_");
     match format!("{set}__{legal}") {
         name if legal == tool && !tool.is_empty() && name.len() <= NAME_BYTES => name,
@@ -70,6 +81,14 @@ impl Tool for Remote {
     }
 
     async fn run(&self, arguments: Value) -> Result<Output, ToolError> {
+        let mut output = self.call(arguments).await.unwrap_or_else(Output::error);
+        output.text = self.tokens.redact(output.text);
+        Ok(output)
+    }
+}
+
+impl Remote {
+    async fn call(&self, arguments: Value) -> Result<Output, ToolError> {
         const UNKNOWN: &str = "The call may have had some of its effect.";
         let mut call = CallToolRequestParams::new(self.name.clone());
         call.arguments = serde_json::from_value(arguments)?;
