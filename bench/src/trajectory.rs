@@ -91,9 +91,9 @@ impl Story {
             _ => return,
         };
         step["step_id"] = (self.steps.len() + 1).into();
-        step["timestamp"] = humantime::format_rfc3339_millis(UNIX_EPOCH + Duration::from_millis(record.at))
-            .to_string()
-            .into();
+        // The format ends with the year 9999.
+        let at = UNIX_EPOCH + Duration::from_millis(record.at.min(1 << 47));
+        step["timestamp"] = humantime::format_rfc3339_millis(at).to_string().into();
         self.steps.push(step);
     }
 

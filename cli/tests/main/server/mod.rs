@@ -1,6 +1,7 @@
 //! A scripted model behind real HTTP. It speaks all three wires, and rejects what the real APIs reject.
 
 mod chat;
+mod garble;
 mod messages;
 mod reply;
 mod responses;
@@ -13,10 +14,13 @@ use std::sync::{Arc, Mutex};
 
 use serde_json::Value;
 
+pub use garble::garbled;
 pub use reply::*;
 
 /// A reason for a 400.
 type Check = Result<(), String>;
+
+const STREAM: &str = "content-type: text/event-stream\r\n";
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Wire {
@@ -119,7 +123,12 @@ impl Server {
             self.listening.fetch_add(1, SeqCst);
             let (status, headers, body) = match &reply.fault {
                 Some(Fault::Http(status, headers, body)) => (*status, headers.clone(), body.clone()),
-                _ => (200, "content-type: text/event-stream\r\n".into(), reply.stream(&request)),
+                Some(Fault::Garbled(seed)) => (
+                    200,
+                    STREAM.into(),
+                    garbled(&Reply { fault: None, ..reply.clone() }.stream(&request), *seed),
+                ),
+                _ => (200, STREAM.into(), reply.stream(&request)),
             };
             let stalls = matches!(reply.fault, Some(Fault::Stall));
             let length = body.len() + usize::from(stalls);

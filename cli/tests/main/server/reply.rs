@@ -31,6 +31,8 @@ pub enum Fault {
     Line(String),
     /// These events, whatever the wire.
     Events(Vec<Value>),
+    /// The whole stream, damaged by this seed.
+    Garbled(u64),
 }
 
 pub fn answer(text: &str) -> Reply {

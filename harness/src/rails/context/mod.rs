@@ -93,7 +93,12 @@ impl Context {
     /// Refuses a message that no cut could make room for. Once in the journal, it would fail every request.
     pub fn expect_to_fit(message: &str, facts: &Facts, settings: &Settings) -> Result<(), Error> {
         let window = providers::window(facts, settings);
-        match (message.len() as u64 > window).then(|| count_tokens(message)).filter(|&tokens| tokens > window)
+        // Counting takes time, and no text but padding has 8 bytes to a token.
+        let count = |bytes| if bytes / 8 > window { bytes / 4 } else { count_tokens(message) };
+        match Some(message.len() as u64)
+            .filter(|&bytes| bytes > window)
+            .map(count)
+            .filter(|&tokens| tokens > window)
         {
             Some(tokens) => Err(Error::refused(format!(
                 "the message has about {tokens} tokens, and the model's window {window}; put it in a file for the \
