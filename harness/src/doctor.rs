@@ -35,7 +35,16 @@ pub async fn doctor(home: &Home, launch: Launch, mut found: impl FnMut(Finding))
     };
     let mut setup = Setup::new(home, &launch, None)?;
     let fine = format!("role {}, data in {}", setup.config.role.name, home.data.display());
-    report("configuration", Ok([&[fine], &setup.config.warnings[..]].concat().join("; ")));
+    // A sandbox that cannot start is the next finding.
+    let stacked = match setup.passing_site().await {
+        Ok((site, _folder)) => {
+            let stacked = crate::rails::stack(&setup, &site, &<_>::default(), None, &[]).map(drop);
+            site.sandbox.close().await;
+            stacked.map_err(|error| error.to_string())
+        }
+        Err(_) => Ok(()),
+    };
+    report("configuration", stacked.map(|()| [&[fine], &setup.config.warnings[..]].concat().join("; ")));
     report("sandbox", try_sandbox(&setup).await);
     for outcome in try_servers(&setup).await {
         report("MCP server", outcome);

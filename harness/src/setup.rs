@@ -76,6 +76,16 @@ impl Setup {
             return Err(Error::in_file(&workspace)("the workspace's path must be UTF-8"));
         }
         let mut flags = launch.settings.clone().anchored(&here).over(last_flags.unwrap_or_default());
+        // A run must not lose a guard merely because another program takes it up.
+        let own: Vec<_> = launch.rails.iter().map(|rail| rail.name().to_owned()).collect();
+        for rail in
+            std::mem::replace(&mut flags.embedded, own.clone()).iter().filter(|rail| !own.contains(rail))
+        {
+            let waived = flags.without.iter().position(|name| name.eq_ignore_ascii_case(rail));
+            flags.without.remove(waived.ok_or_else(|| {
+                Error::refused(format!("the run has the rail `{rail}` of another program; resume it there, or give --without {rail}"))
+            })?);
+        }
         let mut config = Config::load(home, root.as_ref().unwrap_or(&workspace), flags.clone())?;
         config.settings.check()?;
         // Only a run that began in a worktree of its own may have commits made for it.

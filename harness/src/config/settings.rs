@@ -75,6 +75,9 @@ pub struct Settings {
     pub claude_hooks: Vec<PathBuf>,
     #[serde(skip_serializing)]
     pub(crate) rails: Commands,
+    /// The rails of the program that last had a run. Only a journal sets this.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub(crate) embedded: Vec<String>,
     pub(crate) retries: Option<usize>,
     pub(crate) requests_per_minute: Option<NonZeroU32>,
     #[serde(with = "humantime_serde")]
@@ -158,6 +161,7 @@ impl Settings {
             sandbox: self.sandbox.over(below.sandbox),
             mcp_config: joined(below.mcp_config, self.mcp_config),
             claude_hooks: joined(below.claude_hooks, self.claude_hooks),
+            embedded: below.embedded,
             rails: below.rails.into_iter().chain(self.rails).collect(),
             retries: self.retries.or(below.retries),
             stall_timeout: self.stall_timeout.or(below.stall_timeout),

@@ -136,6 +136,8 @@ pub(crate) fn stack(
         ["write", "edit", "apply_patch", "finish", "task", "flow", "team", "verdict", "web_fetch"]
             .map(Into::into),
     );
+    tools.sort();
+    tools.dedup();
     for name in role.gate.tools.iter().flatten().chain(&role.on_demand) {
         known_tool(name, &tools).map_err(Error::in_file(&config.role_file))?;
     }

@@ -132,5 +132,7 @@ fn a_bad_table_is_refused_and_a_good_one_can_be_left_out() {
     ] {
         s.put("../bogie/config.toml", format!("[rails.{table}"));
         s.bogie(&["rails"]).exits(2).tells(complaint);
+        let doctor = s.bogie(&["doctor"]);
+        says(&(doctor.stdout + &doctor.stderr), complaint);
     }
 }

@@ -73,3 +73,15 @@ fn hooks_get_their_own_names_add_context_and_send_an_answer_back() {
     );
     assert!(s.has("ended") && !s.has(".claude/hooks/h.sh"));
 }
+
+#[test]
+fn a_guard_can_end_the_run_and_hooks_that_cannot_fire_are_named() {
+    let stop = r#"echo "{\"continue\": false, \"stopReason\": \"$WORD\"}""#;
+    let s = hooks(&[["PreToolUse", "Bash", stop], ["PreToolUse", "Edit, Bash", "true"]])
+        .calls([bash("true").and(write("a", ""))]);
+    s.put(FLAGS[1], s.text(FLAGS[1]).replacen('{', r#"{"env": {"WORD": "halt"},"#, 1));
+    s.run(&FLAGS).exits(3).tells("blocked: halt").tells("matches none of the tools");
+    assert!(!s.has("a"));
+    s.put(FLAGS[1], s.text(FLAGS[1]).replacen('{', r#"{"disableAllHooks": true,"#, 1));
+    s.bogie(&["resume", "r"]).exits(0).tells("turns them off");
+}

@@ -70,7 +70,7 @@ fn each_broken_server_costs_one_warning() {
     let servers = broken
         .iter()
         .map(|(name, entry, _)| (*name, entry.clone()))
-        .chain([("off", json!({"disabled": true}))]);
+        .chain([("off", json!({"disabled": true})), ("off2", json!({"command": "false", "enabled": false}))]);
     let s = Scenario::new()
         .servers(servers.collect())
         .calls([about("anything"), using("mcp__crashes__x", json!({}))]);
@@ -168,8 +168,10 @@ fn a_subagent_shares_the_servers_within_its_parents_gate_and_a_policy_names_them
 #[test]
 fn a_server_gets_its_variables_and_folder_but_no_models_key_and_may_be_confined() {
     let mut open = faulty(&["env"]);
-    (open["env"], open["cwd"]) =
-        (json!({"A": "${GIVEN}!", "B": "${UNSET:-usual}", "API_TOKEN": "a-long-token"}), "../home".into());
+    (open["env"], open["cwd"]) = (
+        json!({"A": "${GIVEN}!", "B": "${UNSET:-usual}", "API_TOKEN": "a-long-token", "PORT": 80}),
+        "../home".into(),
+    );
     let mut confined = faulty(&["a"]);
     (confined["sandbox"], confined["cwd"]) = (true.into(), "/usr".into());
     let s = Scenario::new()
@@ -186,7 +188,7 @@ fn a_server_gets_its_variables_and_folder_but_no_models_key_and_may_be_confined(
         [&seen["A"], &seen["B"], &seen["OPENAI_API_KEY"]],
         [&json!("given!"), &json!("usual"), &Value::Null]
     );
-    assert!(s.has("../home/calls") && seen["API_TOKEN"] == "[redacted]");
+    assert!(s.has("../home/calls") && seen["PORT"] == "80" && seen["API_TOKEN"] == "[redacted]");
     says(&s.last().results()[1], "connection to the server failed");
 }
 
@@ -195,6 +197,7 @@ fn a_bad_file_of_servers_is_refused_and_doctor_tries_each_server() {
     let s = Scenario::new().file("m.json", "[]").model([]);
     for (text, complaint) in [
         ("{\n\"mcpServers\": {,}}", "line 2"),
+        (r#"{"mcpServers": {"s": {"args": "x"}}}"#, "`s`: args: invalid type"),
         ("{\"s\": {}}", "missing field `mcpServers`"),
         (r#"{"mcpServers": {"s": {"comand": "x"}}}"#, "`s` needs a `command` or a `url`"),
         (r#"{"mcpServers": {"a.b": {"command": "x"}, "A_B": {"command": "x"}}}"#, "too like another's"),

@@ -16,6 +16,10 @@ fn names_and_descriptions_come_first_and_bodies_on_demand() {
             format!("\u{feff}{}", skill("pdf", "Fills forms.").replace('\n', "\r\n")),
         )
         .file(".claude/skills/deploy/skill.md", skill("deploy", "Use when: asked to ship"))
+        .file(
+            ".claude/skills/last/SKILL.md",
+            "---\nname: last\ndescription: Extract text. Use when: the user says: PDF\n---\n",
+        )
         .file(".claude/skills/pdf/SKILL.md", skill("pdf", "A copy."))
         .file(".claude/skills/manual/SKILL.md", skill("manual", "x\ndisable-model-invocation: true"))
         .file("../home/.claude/skills/mine/SKILL.md", skill("mine", ">\n  Folded\n  words."))

@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 use std::path::Path;
+use std::sync::OnceLock;
 use std::time::Duration;
 
 use bogie_rail::{
@@ -34,14 +35,17 @@ const TOOLS: [(&str, &str); 9] = [
 pub(crate) struct Hook {
     event: String,
     matcher: Regex,
+    env: BTreeMap<String, String>,
     command: String,
     timeout: Duration,
 }
 
-#[derive(Deserialize)]
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
 struct Settings {
-    #[serde(default)]
     hooks: BTreeMap<String, Vec<Group>>,
+    disable_all_hooks: bool,
+    env: BTreeMap<String, String>,
 }
 
 #[derive(Deserialize)]
@@ -62,14 +66,27 @@ struct Handler {
 
 /// The hooks in a file of settings. Those that cannot be run as they were meant are added to `warnings`.
 pub(crate) fn read(path: &Path, warnings: &mut Vec<String>) -> Result<Vec<Hook>> {
-    let (mut found, Settings { hooks }) =
+    let (mut found, Settings { hooks, disable_all_hooks, env }) =
         (Vec::new(), serde_json::from_str(&read_text(path)?).map_err(Error::in_file(path))?);
+    if hooks.is_empty() || disable_all_hooks {
+        warnings.push(format!("{}: it has no `hooks`, or turns them off", path.display()));
+        return Ok(found);
+    }
     for (event, Group { matcher, hooks }) in
         hooks.iter().flat_map(|(event, groups)| groups.iter().map(move |group| (event, group)))
     {
         let pattern =
             if matches!(&**matcher, "" | "*") { String::new() } else { format!("^(?i:{matcher})$") };
         let matcher = Regex::new(&pattern).map_err(Error::in_file(path))?;
+        if event.ends_with("ToolUse")
+            && !pattern.contains("mcp")
+            && TOOLS.iter().all(|(_, name)| !matcher.is_match(name))
+        {
+            warnings.push(format!(
+                "{}: the matcher `{matcher}` matches none of the tools Bash, Read, Write, Edit and so on",
+                path.display()
+            ));
+        }
         for Handler { command, timeout, condition } in hooks {
             let timeout = timeout
                 .map(Duration::try_from_secs_f64)
@@ -77,9 +94,13 @@ pub(crate) fn read(path: &Path, warnings: &mut Vec<String>) -> Result<Vec<Hook>>
                 .map_err(Error::in_file(path))?
                 .unwrap_or(program::TIME);
             match command.clone().filter(|_| EVENTS.contains(&event.as_str()) && condition.is_none()) {
-                Some(command) => {
-                    found.push(Hook { event: event.clone(), matcher: matcher.clone(), command, timeout })
-                }
+                Some(command) => found.push(Hook {
+                    event: event.clone(),
+                    matcher: matcher.clone(),
+                    env: env.clone(),
+                    command,
+                    timeout,
+                }),
                 None => warnings.push(format!(
                     "{}: a `{event}` hook is left out; only commands with no `if` run, on {}",
                     path.display(),
@@ -92,7 +113,12 @@ pub(crate) fn read(path: &Path, warnings: &mut Vec<String>) -> Result<Vec<Hook>>
     Ok(found)
 }
 
-pub(super) struct Hooks(pub Vec<Hook>, pub Runner);
+pub(super) struct Hooks {
+    pub hooks: Vec<Hook>,
+    pub runner: Runner,
+    /// Why a guard wants the run to end. A guard can only deny, so that waits for the next turn.
+    pub halt: OnceLock<String>,
+}
 
 /// What the hooks of one event said, all together.
 #[derive(Default)]
@@ -101,18 +127,21 @@ struct Said {
     ruling: Option<(Decision, String)>,
     arguments: Option<Map<String, Value>>,
     failure: Option<String>,
+    halt: Option<String>,
     advice: Advice,
 }
 
 impl Hooks {
     /// `subject` is what matchers are held against, if the event has one.
     async fn fire(&self, event: &str, subject: Option<&str>, mut input: Value, said: &mut Said) {
-        let runner = &self.1;
+        let runner = &self.runner;
         (input["hook_event_name"], input["session_id"], input["cwd"]) =
             (json!(event), json!(runner.run), json!(runner.site.workspace()));
-        for hook in self.0.iter().filter(|hook| {
+        for hook in self.hooks.iter().filter(|hook| {
             hook.event == event && subject.is_none_or(|subject| hook.matcher.is_match(subject))
         }) {
+            let mut runner = runner.clone();
+            runner.variables.extend(hook.env.clone());
             let reply = match runner.run(&hook.command, false, hook.timeout, &input).await {
                 Ok(ran) if ran.code == 2 => json!({"decision": "block", "reason": ran.errors}),
                 Ok(ran) if ran.code == 0 => serde_json::from_str(&ran.output).unwrap_or_else(|_| {
@@ -139,7 +168,7 @@ impl Hooks {
             let mut arguments = call.parsed()?;
             if let Some(path) = path {
                 arguments.remove("path");
-                arguments.insert("file_path".into(), json!(self.1.site.workspace().join(path)));
+                arguments.insert("file_path".into(), json!(self.runner.site.workspace().join(path)));
             }
             let mut input = json!({"tool_name": name, "tool_input": arguments, "tool_use_id": call.id});
             output.inspect(|output| {
@@ -154,7 +183,7 @@ impl Hooks {
     /// Events that are not about a tool are for the run's own agent.
     async fn fire_once(&self, event: &str, subject: Option<&str>, input: Value) -> Said {
         let mut said = Said::default();
-        if !self.1.is_child {
+        if !self.runner.is_child {
             self.fire(event, subject, input, &mut said).await;
         }
         said
@@ -180,13 +209,14 @@ impl Said {
         self.arguments = own["updatedInput"].as_object().cloned().or(self.arguments.take());
         let advice =
             text(&own["additionalContext"]).into_iter().fold(std::mem::take(&mut self.advice), Advice::note);
-        let advice = text(&reply["systemMessage"]).into_iter().fold(advice, Advice::warn);
-        self.advice = if reply["continue"] == false { advice.end(Ending::blocked(reason)) } else { advice };
+        self.advice = text(&reply["systemMessage"]).into_iter().fold(advice, Advice::warn);
+        self.halt = self.halt.take().or((reply["continue"] == false).then_some(reason));
     }
 
     /// With `blocking` done to an objection.
     fn advice(self, blocking: fn(Advice, String) -> Advice) -> Advice {
         let advice = self.failure.into_iter().fold(self.advice, Advice::warn);
+        let advice = self.halt.map(Ending::blocked).into_iter().fold(advice, Advice::end);
         self.ruling.map(|(_, reason)| reason).into_iter().fold(advice, blocking)
     }
 }
@@ -216,8 +246,16 @@ impl Rail for Hooks {
         Ok(started.then(said.advice(|advice, reason| advice.end(Ending::blocked(reason)))))
     }
 
+    async fn before_model(&self, _agent: &View<'_>) -> RailResult {
+        Ok(self.halt.get().map(Ending::blocked).into_iter().fold(Advice::none(), Advice::end))
+    }
+
     async fn before_tool(&self, _agent: &View<'_>, call: &Call) -> RailResult<Verdict> {
-        let Said { ruling, arguments, failure, .. } = self.fire_for("PreToolUse", call, None).await?;
+        if let Some(halt) = self.halt.get() {
+            return Ok(super::verdict(NAME, call, Some(Decision::Deny), Some(halt.clone()), None));
+        }
+        let Said { ruling, arguments, failure, halt, .. } = self.fire_for("PreToolUse", call, None).await?;
+        halt.map(|halt| self.halt.set(halt));
         let (decision, reason) = failure.map(|failure| (Decision::Deny, failure)).or(ruling).unzip();
         Ok(super::verdict(NAME, call, decision, reason, arguments))
     }

@@ -83,7 +83,7 @@ pub(super) fn rails(
     tools: &[String],
 ) -> Result<Vec<Arc<dyn Rail>>, Error> {
     let (config, text) = (&setup.config, |path: &std::path::Path| path.display().to_string());
-    let variables = vec![
+    let variables = [
         ("BOGIE_CONFIG", text(&setup.home.config)),
         ("BOGIE_ROOT", text(config.root.as_deref().unwrap_or(site.workspace()))),
         (
@@ -92,7 +92,9 @@ pub(super) fn rails(
         ),
         // A cache beside a script would end the trust in it.
         ("PYTHONDONTWRITEBYTECODE", "1".into()),
-    ];
+    ]
+    .map(|(name, value)| (name.to_owned(), value))
+    .into();
     let runner = Runner {
         site: site.clone(),
         annex,
@@ -106,7 +108,10 @@ pub(super) fn rails(
         rails.push(Arc::new(rail.map_err(|cause| Error::refused(format!("[rails.{name}]: {cause}")))?));
     }
     let hooks = &config.extensions.hooks;
-    rails.extend((!hooks.is_empty()).then(|| Arc::new(claude::Hooks(hooks.clone(), runner)) as _));
+    rails.extend(
+        (!hooks.is_empty())
+            .then(|| Arc::new(claude::Hooks { hooks: hooks.clone(), runner, halt: <_>::default() }) as _),
+    );
     Ok(rails)
 }
 

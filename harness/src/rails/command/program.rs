@@ -24,7 +24,7 @@ pub(super) struct Runner {
     pub site: Arc<Site>,
     pub annex: Arc<Annex>,
     /// What every program finds in its environment.
-    pub variables: Vec<(&'static str, String)>,
+    pub variables: Vec<(String, String)>,
     pub run: String,
     /// Whether the agent was started by another, or by a flow.
     pub is_child: bool,

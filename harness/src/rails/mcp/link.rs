@@ -83,7 +83,13 @@ impl Process {
             .await?
             .spawn_command(&command, ends.each_ref().map(|end| Some(end.as_fd())))
             .await;
-        self.child = Some(child.map_err(|error| format!("cannot run `{}`: {error}", entry.command))?);
+        self.child = Some(child.map_err(|error| {
+            format!(
+                "cannot run `{}` in {}: {error}",
+                entry.command,
+                if entry.cwd.is_empty() { "the workspace" } else { &entry.cwd }
+            )
+        })?);
         let log = self.log.clone();
         self.logger = Some(tokio::spawn(async move {
             let mut chunk = [0; LOG_BYTES];
@@ -136,14 +142,17 @@ async fn attempt(
     mode: ClientLifecycleMode,
 ) -> Result<Result<Client, ClientInitializeError>, ToolError> {
     let listener = Listener(changed.clone());
-    if entry.kind.eq_ignore_ascii_case("sse") {
+    if entry.kind.eq_ignore_ascii_case("sse") || (entry.kind.is_empty() && entry.url.ends_with("/sse")) {
         return Err("the old `sse` transport is not supported; use its streamable HTTP address".into());
     } else if entry.url.is_empty() {
         let (output, input) = process.start(entry, annex).await?;
         let transport = AsyncRwTransport::new_client(output, input).with_max_line_length(MESSAGE_BYTES);
         return Ok(listener.serve_with_lifecycle(transport, mode).await);
     }
-    let url = reqwest::Url::parse(&entry.url).map_err(|error| format!("its `url`: {error}"))?;
+    let url = reqwest::Url::parse(&entry.url)
+        .ok()
+        .filter(|url| url.scheme().starts_with("http"))
+        .ok_or("its `url` must be an address that begins with http:// or https://")?;
     let header = |(name, value): (&String, &String)| Some((name.parse().ok()?, value.trim().parse().ok()?));
     let headers = entry
         .headers

@@ -7,6 +7,7 @@ use std::time::Duration;
 
 use regex::{Captures, Regex};
 use serde::Deserialize;
+use serde_json::Value;
 
 use crate::error::{Error, Result};
 
@@ -21,7 +22,7 @@ pub(crate) type Servers = BTreeMap<String, Entry>;
 #[derive(Deserialize)]
 struct File {
     #[serde(rename = "mcpServers", alias = "servers")]
-    servers: BTreeMap<String, Entry>,
+    servers: BTreeMap<String, Value>,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Deserialize)]
@@ -69,7 +70,16 @@ pub(crate) fn parse(path: &Path, text: &str) -> Result<Servers> {
     if written.len() > MOST_SERVERS {
         return Err(Error::in_file(path)(format!("it has more than {MOST_SERVERS} servers")));
     }
-    for (name, entry) in written {
+    for (name, mut entry) in written {
+        let variables =
+            entry.get_mut("env").and_then(Value::as_object_mut).into_iter().flat_map(|env| env.values_mut());
+        variables
+            .filter(|value| value.is_number() || value.is_boolean())
+            .for_each(|value| *value = value.to_string().into());
+        let is_off = entry["enabled"] == false;
+        let wrong = |error| Error::in_file(path)(format!("the server `{name}`: {error}"));
+        let mut entry: Entry = serde_path_to_error::deserialize(entry).map_err(wrong)?;
+        entry.disabled |= is_off;
         let short = short_name(&name);
         let fault = match (entry.command.is_empty(), entry.url.is_empty()) {
             _ if short.is_empty() => "needs a letter from a to z or a digit in its name",
