@@ -48,7 +48,7 @@ fn a_graph_that_passes_its_check_can_be_drawn_and_rehearsed() {
 #[test]
 fn a_damaged_journal_is_shown_and_resumed_or_refused_and_is_only_added_to() {
     let s = Scenario::on(Wire::Messages).model_by(|_| answer("done"));
-    let sample = include_str!("journal-1.jsonl")
+    let sample = include_str!("formats/journal-1.jsonl")
         .replace("/ROOT", s.path("../").canonicalize().unwrap().to_str().unwrap());
     let resume = ["resume", "r", "more", "--model", &s.model, "--base-url", &s.url(), "-C", "."];
     for journal in seeds().map(|seed| garbled(&sample, seed)) {

@@ -36,3 +36,32 @@ fn trust_of_version_1_still_holds() {
             printf '{"format":1,"root":"%s","sha256":"%s"}' $PWD $content >../bogie/trust/$(printf $PWD | sum).json"#);
     assert_eq!(s.bogie(&["rails", "--json"]).exits(0).json()["sandbox"], "off");
 }
+
+#[test]
+fn a_store_and_an_export_of_lessons_of_version_1_are_recalled() {
+    let stored = Scenario::new().file("../bogie/reflections.db", include_bytes!("lessons-1.db"));
+    let imported = Scenario::new().file("../export", include_str!("lessons-1.jsonl"));
+    imported.bogie(&["reflections", "import", "../export"]).exits(0);
+    for s in [stored, imported] {
+        let found = s.bogie(&["reflections", "search", "a column for the table", "--json"]).exits(0).json();
+        assert_eq!(
+            (&found[0]["advice"], &found[0]["created"]),
+            (&json!("Run ./regen.sh first."), &json!(1_798_306_007_703_u64))
+        );
+        s.bogie(&["reflections", "add", "Another lesson."]).exits(0);
+    }
+}
+
+#[test]
+fn an_experiment_of_version_1_is_reported() {
+    let s = Scenario::new();
+    s.sh(concat!("cp -r ", env!("CARGO_MANIFEST_DIR"), "/tests/main/formats/bench-1 out"));
+    let report = s.bogie(&["bench", "report", "out", "--json"]).exits(0).json();
+    let (arms, solo) = (report["arms"].as_array().unwrap(), &report["arms"][0]);
+    assert_eq!(
+        (arms.len(), &solo["results"], &solo["endings"]),
+        (3, &json!({"resolved": 1}), &json!({"complete": 1}))
+    );
+    assert_eq!(solo["input_tokens"], 2500);
+    says(&s.text("out/solo/predictions.jsonl"), "+the");
+}
