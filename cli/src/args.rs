@@ -10,9 +10,24 @@ use clap::{Args, Parser, Subcommand, ValueEnum};
 pub const ENDINGS: &str = "Exit codes: 0 complete, 1 failed, 2 refused (nothing was spent), 3 blocked, 4 exhausted, \
                        5 waiting, 130 cancelled.";
 
-/// A coding agent for work that runs unattended. Try `bogie demo`.
+const EXAMPLES: &str = "\
+Examples:
+  bogie                                     chat in this folder
+  bogie demo                                watch a scripted run; needs no key
+  bogie run 'fix the failing test' --check 'make test' --max-cost 2
+  bogie flow run review-loop 'add a --verbose flag'
+  bogie diff ID                             review a run; `bogie undo ID` takes it back
+  bogie serve                               watch every run in a browser";
+
+const RUN_EXAMPLES: &str = "\
+Examples:
+  bogie run 'fix the failing test' --check 'make test' --protect tests
+  bogie run 'update the docs' --goal 'every flag is documented' --max-cost 2 --worktree
+  bogie run --task-file issue.md --role planner --model ollama/NAME --json";
+
+/// A coding agent for work that runs unattended.
 #[derive(Parser)]
-#[command(name = "bogie", version, after_help = ENDINGS)]
+#[command(name = "bogie", version, after_help = format!("{EXAMPLES}\n\n{ENDINGS}"))]
 pub struct Cli {
     #[command(subcommand)]
     pub command: Command,
@@ -23,7 +38,7 @@ pub enum Command {
     /// Work with an agent in this terminal; `bogie` alone does the same
     Chat(crate::chat::Options),
     /// Do a task in a repository
-    #[command(after_help = ENDINGS)]
+    #[command(after_help = format!("{RUN_EXAMPLES}\n\n{ENDINGS}"))]
     Run {
         /// What to do, or `-` to read it from standard input
         #[arg(required_unless_present = "task_file")]

@@ -15,10 +15,15 @@ use crate::attend::{attend, exit_code, observed};
 use crate::narrator::Narrator;
 use crate::terminal::{self, BAD, GOOD, STRONG, one_line, plain};
 
+const EXAMPLES: &str = "\
+Examples:
+  bogie flow run review-loop 'add a --verbose flag' --max-cost 5
+  bogie flow run best-of-n --check 'make test' -- 'fix the parser' --n 5";
+
 #[derive(Subcommand)]
 pub enum FlowCommand {
     /// Run a flow
-    #[command(after_help = ENDINGS)]
+    #[command(after_help = format!("{EXAMPLES}\n\n{ENDINGS}"))]
     Run {
         #[command(flatten)]
         input: FlowInput,

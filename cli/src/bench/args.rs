@@ -12,10 +12,16 @@ use crate::args::{RunOptions, dollars, duration};
 const ENDINGS: &str = "Exit codes: 0 every attempt has its result, 1 the machine failed some, 2 refused (nothing was \
                        spent), 4 a limit on the whole was reached, 130 cancelled. The same command goes on.";
 
+const EXAMPLES: &str = "\
+Examples:
+  bogie bench run suite.jsonl --out gold --agent gold
+  bogie bench run suite.jsonl --out mine --max-cost 2 --total-cost 100 -j 4
+  bogie bench run experiment.toml --out results";
+
 #[derive(Subcommand)]
 pub enum BenchCommand {
     /// Have an agent attempt each instance of a suite, and grade it. Each attempt is one run, with its own limits
-    #[command(after_help = ENDINGS)]
+    #[command(after_help = format!("{EXAMPLES}\n\n{ENDINGS}"))]
     Run {
         #[command(flatten)]
         setting: Box<Setting>,

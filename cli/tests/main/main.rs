@@ -18,6 +18,7 @@ mod goal;
 mod judge;
 mod limits;
 mod llama;
+mod manual;
 mod outages;
 mod output;
 mod policy;
