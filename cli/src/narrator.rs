@@ -55,7 +55,7 @@ impl Narrator {
             Event::User { text, queued } if self.replay || queued.is_some() => {
                 format!("{STRONG}you:{STRONG:#}\n{}", indented(text))
             }
-            Event::Flow(event) => self.step(event),
+            Event::Flow(event) => self.step(event, state),
             // A flow has no model to tell, and its ending says the same.
             Event::Note { .. } if state.flow().is_some() => String::new(),
             Event::Progress { text } => format!("{MARGIN}{FAINT}{}{FAINT:#}\n", one_line(text, WIDTH)),
@@ -100,7 +100,7 @@ impl Narrator {
         format!("{end_of_words}{lines}")
     }
 
-    fn step(&mut self, event: &FlowEvent) -> String {
+    fn step(&mut self, event: &FlowEvent, state: &State) -> String {
         match event {
             FlowEvent::Started { step, label, phase, .. } => {
                 let name = one_line(
@@ -113,7 +113,9 @@ impl Narrator {
             }
             FlowEvent::Ended { step, outcome, spent, .. } => {
                 let name = self.steps.remove(step).unwrap_or_default();
-                let spent = if spent.tokens > 0 {
+                let spent = if state.delegated(step).unreported > 0 {
+                    format!("{FAINT}, tokens unknown{FAINT:#}")
+                } else if spent.tokens > 0 {
                     format!("{FAINT}, {}{FAINT:#}", counted(spent.tokens, "token"))
                 } else {
                     String::new()

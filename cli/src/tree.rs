@@ -112,8 +112,9 @@ impl Picture {
         }
         let spend = state.spend();
         self.total = format!(
-            "{}, {}",
+            "{}{}, {}",
             counted(spend.usage.total(), "token"),
+            if spend.unreported > 0 { " and an unknown number more" } else { "" },
             spend.cost().map_or("cost unknown".into(), |cost| cost.to_string())
         );
     }

@@ -175,7 +175,7 @@ impl Parent {
     }
 
     /// The child's configuration, and a meter that still writes to the parent's journal.
-    fn inherit(&self, child: &Child) -> Result<(Setup, Facts, Meter)> {
+    pub fn inherit(&self, child: &Child) -> Result<(Setup, Facts, Meter)> {
         let (mut setup, ours) = (self.setup.clone(), &self.setup.config.settings);
         let Settings { model, check, goal, max_turns, timeout, .. } = child.settings.clone();
         let chosen = Settings { model: model.clone(), ..Settings::default() }.over(ours.clone());
@@ -251,7 +251,7 @@ impl Parent {
     pub fn mirror(&self, name: &str, kind: Kind, role: &str, inherited_turns: u64) -> Observer {
         let (parent, family, agent, role) =
             (self.meter.journal.clone(), self.setup.family.clone(), name.to_owned(), role.to_owned());
-        Box::new(move |record, state| {
+        let mirror: Observer = Box::new(move |record, state| {
             let show = |text: String| {
                 parent.show(match kind {
                     Kind::Step => Event::Flow(FlowEvent::Doing { step: agent.clone(), text }),
@@ -286,7 +286,13 @@ impl Parent {
                 }),
                 _ => Ok(()),
             };
-        })
+        });
+        self.traced(name, mirror)
+    }
+
+    /// `observer`, which also makes spans of the records of the child `name` if the run is traced.
+    pub fn traced(&self, name: &str, observer: Observer) -> Observer {
+        self.setup.family.trace.follow(&self.folder_of(name), Some(&self.folder), observer)
     }
 }
 

@@ -33,11 +33,13 @@ mod inbox;
 mod journal;
 mod kit;
 mod lessons;
+mod outside;
 mod providers;
 mod rails;
 mod run;
 mod secrets;
 mod setup;
+mod trace;
 mod workspace;
 
 pub use config::{Effort, ReflectionSettings, SandboxSettings, Settings, trust};

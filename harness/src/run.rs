@@ -34,6 +34,7 @@ pub struct Run {
     chosen_by: Option<&'static str>,
     /// The flow that is run in the place of the agent's own loop.
     flow: Option<Performance>,
+    trace: crate::trace::Trace,
 }
 
 impl Run {
@@ -143,7 +144,10 @@ impl Run {
         };
         let before = journal.state();
         setup.compact_at = launch.attendance.compacts.then(|| before.turns());
-        journal.attach(site.secrets.clone(), launch.observer.unwrap_or_else(|| Box::new(|_, _| ())))?;
+        let trace = setup.family.trace.clone();
+        setup.config.warnings.extend(trace.begin(id, &setup.config.settings).err());
+        let observer = launch.observer.unwrap_or_else(|| Box::new(|_, _| ()));
+        journal.attach(site.secrets.clone(), trace.follow(&folder, None, observer))?;
         let (journal, settings) = (Arc::new(journal), &setup.config.settings);
         let earlier = Header::of(&records).ok();
         let (now, short_id) = (journal::now(), &id[..id.len().min(50)]);
@@ -227,6 +231,7 @@ impl Run {
             site,
             chosen_by,
             flow,
+            trace,
         })
     }
 
@@ -267,6 +272,9 @@ impl Run {
         let tidied = summary.list_changes(&self.home, &state).and_then(|()| tidy(&self.folder, &summary));
         if let Err(error) = tidied {
             self.agent.meter.journal.show(Event::Warning { text: error.to_string() });
+        }
+        if let Err(text) = self.trace.finish().await {
+            self.agent.meter.journal.show(Event::Warning { text });
         }
         summary
     }

@@ -22,8 +22,12 @@ pub fn without_keys(text: &str) -> String {
 impl Secrets {
     /// The providers' keys that are set.
     pub fn from_env() -> Self {
-        let values =
-            crate::providers::key_variables().into_iter().filter_map(|name| std::env::var(name).ok());
+        Self::held_by(&crate::providers::key_variables())
+    }
+
+    /// The values of these variables.
+    pub fn held_by(variables: &[String]) -> Self {
+        let values = variables.iter().filter_map(|name| std::env::var(name).ok());
         Self(values.map(|value| value.trim().to_owned()).filter(|value| value.len() >= SHORTEST).collect())
     }
 

@@ -261,6 +261,8 @@ impl Setup {
         policy.visible.extend(readable.filter(|path| !path.starts_with(&self.workspace)));
         policy.pass_env = wishes.pass_env.clone();
         policy.secret_env = providers::key_variables();
+        policy.secret_env.extend(self.config.settings.outside.values().filter_map(|agent| agent.key.clone()));
+        policy.secret_env.extend(crate::trace::HEADER_VARIABLES.map(Into::into));
         policy.max_processes = wishes.max_processes.map_or(policy.max_processes, Into::into);
         policy.max_memory_mb = wishes.max_memory_mb.map_or(policy.max_memory_mb, Into::into);
         Ok((policy, artifacts))

@@ -75,22 +75,31 @@ impl Budget {
     /// Holds room for a prompt of at most `prompt` tokens and as much of `output` as is left.
     /// While calls in flight hold that room, it waits for them.
     pub async fn reserve(&self, prompt: u64, output: u64, price: &Price) -> Result<Reservation, Limit> {
+        self.wait_for_room(output, |output| price.bound(prompt, output)).await
+    }
+
+    /// Holds all of `bound`, for work that cannot be made to take less. It waits as [`reserve`](Self::reserve) does.
+    pub async fn reserve_all(&self, bound: Amount) -> Result<Reservation, Limit> {
+        self.wait_for_room(0, |_| bound).await
+    }
+
+    async fn wait_for_room(&self, output: u64, bound: impl Fn(u64) -> Amount) -> Result<Reservation, Limit> {
         loop {
             let released = self.ledger.released.notified();
-            if let Some(reservation) = self.try_reserve(prompt, output, price)? {
+            if let Some(reservation) = self.try_reserve(output, &bound)? {
                 return Ok(reservation);
             }
             released.await;
         }
     }
 
-    fn try_reserve(&self, prompt: u64, output: u64, price: &Price) -> Result<Option<Reservation>, Limit> {
+    fn try_reserve(&self, output: u64, bound: impl Fn(u64) -> Amount) -> Result<Option<Reservation>, Limit> {
         let mut accounts = self.accounts();
         let passed = |output: u64, count_held: bool| {
             self.chain.iter().find_map(|&index| {
                 let account = &accounts[index];
                 let held = if count_held { account.held } else { Amount::default() };
-                let total = account.spent + held + price.bound(prompt, output);
+                let total = account.spent + held + bound(output);
                 let tokens = (total.tokens > account.limit.tokens).then_some(Limit::Tokens);
                 tokens
                     .or((total.cost > account.limit.cost).then_some(Limit::Cost))
@@ -109,7 +118,7 @@ impl Budget {
         if passed(fits, true).is_some() {
             return Ok(None);
         }
-        let held = price.bound(prompt, fits);
+        let held = bound(fits);
         for &index in &self.chain {
             accounts[index].held = accounts[index].held + held;
         }

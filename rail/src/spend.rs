@@ -180,8 +180,15 @@ pub struct Spend {
     pub usage: Usage,
     /// A bound on calls that may have been billed but reported nothing, such as a stream that was cut.
     pub unconfirmed: Amount,
+    /// How many outside agents have not said how many tokens they used.
+    #[serde(default, skip_serializing_if = "is_zero")]
+    pub unreported: u64,
     priced: Usd,
     unpriced: bool,
+}
+
+fn is_zero(count: &u64) -> bool {
+    *count == 0
 }
 
 impl Spend {
@@ -195,10 +202,19 @@ impl Spend {
         Amount { tokens: self.usage.total(), cost: self.priced } + self.unconfirmed
     }
 
+    /// This, and the work of an outside agent. What it has not reported is unknown, and is charged as `bound`.
+    pub fn and_outside(mut self, usage: Option<Usage>, cost: Option<Usd>, bound: Amount) -> Self {
+        self.add(usage.unwrap_or_default(), cost);
+        self.unreported += u64::from(usage.is_none());
+        let (tokens, cost) = (usage.map_or(bound.tokens, |_| 0), cost.map_or(bound.cost, |_| Usd(0)));
+        Self { unconfirmed: self.unconfirmed + Amount { tokens, cost }, ..self }
+    }
+
     pub(crate) fn and(mut self, other: &Self) -> Self {
         self.add(other.usage, Some(other.priced));
         Self {
             unconfirmed: self.unconfirmed + other.unconfirmed,
+            unreported: self.unreported + other.unreported,
             unpriced: self.unpriced || other.unpriced,
             ..self
         }

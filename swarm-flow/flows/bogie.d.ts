@@ -35,6 +35,8 @@ declare module "bogie" {
     worktree?: boolean | InWorktree;
     /** Agents of one team share a task board and messages. */
     team?: { name: string; member: string };
+    /** An ACP or A2A agent, by its name in your configuration. It takes no model, check, goal, maxTurns or team. */
+    outside?: string;
   }
 
   export interface ExecOptions {

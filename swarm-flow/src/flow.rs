@@ -139,6 +139,11 @@ impl Flow {
         problems
     }
 
+    /// Each node of a graph that names an outside agent, with that name. A script's show only when it runs.
+    pub fn outside_agents(&self) -> Vec<(&str, &str)> {
+        if let Body::Graph(graph) = &self.body { graph.outside_agents() } else { Vec::new() }
+    }
+
     /// Whether it is a graph in which a person is asked.
     pub fn has_gate(&self) -> bool {
         matches!(&self.body, Body::Graph(graph) if graph.has_gate())

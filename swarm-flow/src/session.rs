@@ -2,7 +2,7 @@
 
 use futures_util::lock::Mutex;
 
-use crate::error::Result;
+use crate::error::{Error, Result};
 use crate::schema::Schema;
 use crate::{AgentOptions, Outcome, Place, Wf, Work};
 
@@ -36,6 +36,11 @@ impl Session {
     pub(crate) async fn ask_at(&self, wf: &Wf, prompt: String, options: AgentOptions) -> Result<Outcome> {
         let mut thread = self.thread.lock().await;
         let mut options = options.over(&thread.options);
+        options.expect_to_apply(!options.check.is_empty()).map_err(Error::Invalid)?;
+        if thread.last.is_some() && options.outside != thread.options.outside {
+            return Err(Error::invalid("a session keeps to one agent, so `outside` cannot change within it"));
+        }
+        thread.options.outside.clone_from(&options.outside);
         let Some(wanted) = options.schema.clone().filter(|_| !prompt.trim().is_empty()) else {
             return thread.say(wf, prompt, &mut options).await;
         };

@@ -97,6 +97,8 @@ pub struct AgentOptions {
     pub worktree: Place,
     /// The team whose board and messages it shares.
     pub team: Option<Membership>,
+    /// The name under which the host knows another program or service, which then does the work.
+    pub outside: Option<String>,
 }
 
 impl AgentOptions {
@@ -118,6 +120,24 @@ impl AgentOptions {
             max_turns: self.max_turns.or(below.max_turns),
             worktree: if self.worktree == Place::Shared { below.worktree } else { self.worktree },
             team: self.team.or(below.team),
+            outside: self.outside.or(below.outside),
+        }
+    }
+
+    /// Refuses an option that would be ignored. A graph keeps its checks apart, and says if it `has_check`.
+    pub(crate) fn expect_to_apply(&self, has_check: bool) -> Result<(), String> {
+        let given = [
+            ("model", self.model.is_some()),
+            ("check", has_check),
+            ("goal", self.goal.is_some()),
+            ("max_turns", self.max_turns.is_some()),
+            ("team", self.team.is_some()),
+        ];
+        match given.into_iter().find(|(_, is_given)| *is_given && self.outside.is_some()) {
+            Some((key, _)) => {
+                Err(format!("`{key}` does not apply to an outside agent, which has its own loop"))
+            }
+            None => Ok(()),
         }
     }
 }

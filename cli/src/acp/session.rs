@@ -159,8 +159,8 @@ impl Session {
             .questions
             .first()
             .map(|inquiry| format!("\n\nAnswer with {}", crate::closing::answers(inquiry)));
-        self.send(super::updates::remark(&(why + &question.unwrap_or_default())), editor)?;
-        Ok(acp::PromptResponse::new(reason))
+        self.send(super::updates::remark(&(why.clone() + &question.unwrap_or_default())), editor)?;
+        Ok(acp::PromptResponse::new(reason).meta(super::updates::own("unfinished", why)))
     }
 
     pub fn cancel(&self) {

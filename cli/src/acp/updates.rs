@@ -36,7 +36,14 @@ fn fenced(text: &str) -> String {
 
 /// Something that Bogie says, and not the model.
 pub fn remark(text: &str) -> acp::SessionUpdate {
-    acp::SessionUpdate::AgentMessageChunk(chunk(&format!("\n\n{}\n\n", fenced(text))))
+    acp::SessionUpdate::AgentMessageChunk(
+        chunk(&format!("\n\n{}\n\n", fenced(text))).meta(own("remark", true)),
+    )
+}
+
+/// A fact for which the protocol has no field. A flow that runs Bogie as a step reads these.
+pub fn own(key: &str, value: impl serde::Serialize) -> acp::Meta {
+    acp::Meta::from_iter([("bogie".into(), serde_json::json!({key: value}))])
 }
 
 impl Updates {

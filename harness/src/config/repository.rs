@@ -144,6 +144,8 @@ pub(super) fn narrowed(asked: Settings, user: &Settings) -> (Settings, Vec<&'sta
         mut retries,
         mut stall_timeout,
         mut ca_file,
+        mut outside,
+        mut otlp_endpoint,
         mut models,
         mut diagnostics,
         policy,
@@ -179,6 +181,8 @@ pub(super) fn narrowed(asked: Settings, user: &Settings) -> (Settings, Vec<&'sta
     );
     drop_if!("base_url", base_url, base_url.is_some());
     drop_if!("ca_file", ca_file, ca_file.is_some());
+    drop_if!("outside", outside, !outside.is_empty());
+    drop_if!("otlp_endpoint", otlp_endpoint, otlp_endpoint.is_some());
     drop_if!("models", models, !models.is_empty());
     drop_if!("diagnostics.servers", diagnostics.servers, !diagnostics.servers.is_empty());
     drop_if!("diagnostics.wait", diagnostics.wait, diagnostics.wait > Some(user.diagnostics.wait()));
@@ -267,6 +271,8 @@ pub(super) fn narrowed(asked: Settings, user: &Settings) -> (Settings, Vec<&'sta
         retries,
         stall_timeout,
         ca_file,
+        outside,
+        otlp_endpoint,
         models,
         diagnostics,
         policy,

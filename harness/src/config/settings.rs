@@ -83,6 +83,10 @@ pub struct Settings {
     #[serde(with = "humantime_serde")]
     pub(crate) stall_timeout: Option<Duration>,
     pub(crate) ca_file: Option<PathBuf>,
+    #[serde(skip_serializing)]
+    pub(crate) outside: crate::outside::Directory,
+    #[serde(skip_serializing)]
+    pub(crate) otlp_endpoint: Option<String>,
     pub(crate) models: Table,
     #[serde(skip_serializing)]
     pub(crate) diagnostics: DiagnosticsSettings,
@@ -166,6 +170,8 @@ impl Settings {
             retries: self.retries.or(below.retries),
             stall_timeout: self.stall_timeout.or(below.stall_timeout),
             ca_file: self.ca_file.or(below.ca_file),
+            outside: below.outside.into_iter().chain(self.outside).collect(),
+            otlp_endpoint: self.otlp_endpoint.or(below.otlp_endpoint),
             models: below.models.into_iter().chain(self.models).collect(),
             diagnostics: self.diagnostics.over(below.diagnostics),
             // Policies do not merge: each file's is consulted, so that none can weaken another.
@@ -234,6 +240,7 @@ impl Settings {
             .chain(&mut self.claude_hooks)
             .chain(self.sandbox.readable.iter_mut().flatten())
             .for_each(|path| *path = anchor(path));
+        self.outside.values_mut().for_each(|agent| agent.anchor(anchor));
         if let Some(model) = self.model.as_mut().filter(|model| providers::is_script(model))
             && let Some((_, file)) = model.split_once('/').filter(|(_, file)| !file.is_empty())
         {

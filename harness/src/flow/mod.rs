@@ -3,6 +3,7 @@
 mod background;
 mod catalogue;
 mod footprints;
+mod outside;
 mod stage;
 mod steps;
 mod worktrees;
@@ -32,7 +33,12 @@ pub(crate) struct Plot {
 /// Lists every problem of `flow` that shows without running it.
 pub(crate) async fn check(setup: &Setup, flow: &Flow) -> Result<()> {
     let role = |name: &str| setup.fault_of_role(name);
-    flow.check(&setup.library(), &role).await.map_err(Error::refused)
+    let checked = flow.check(&setup.library(), &role).await.err().map(|error| error.to_string());
+    let unknown = flow.outside_agents().into_iter().filter_map(|(node, name)| {
+        Some(format!("{}: {node}: {}", flow.source, crate::outside::find(&setup.config, name).err()?))
+    });
+    let problems: Vec<_> = checked.into_iter().chain(unknown).collect();
+    if problems.is_empty() { Ok(()) } else { Err(Error::Refused(problems.join("\n"))) }
 }
 
 async fn open(setup: &Setup, name: &str) -> Result<Flow> {
@@ -143,6 +149,8 @@ impl Performance {
             returned.map_err(|ending| stage.explain(ending))
         };
         let ending = stage.conductor.conduct(work, stop).await;
+        stage.farewells.close();
+        stage.farewells.wait().await;
         if let Err(error) = stage.worktrees.put_away(ending.status == Status::Complete).await {
             stage.conductor.meter.journal.show(Event::Warning { text: error.to_string() });
         }

@@ -8,6 +8,7 @@ use bogie_rail::{Amount, Author, Ending, Event, FlowEvent, Limit, Record, async_
 use bogie_swarm_flow::{Host, Outcome, Performed, Step};
 use serde::Deserialize;
 use tokio::sync::{Semaphore, watch};
+use tokio_util::task::TaskTracker;
 
 use super::footprints::Footprints;
 use super::worktrees::Worktrees;
@@ -30,6 +31,8 @@ pub(super) struct Stage {
     pub worktrees: Worktrees,
     /// What is left of `max_turns`, if that is set.
     pub turns: Option<Arc<AtomicU64>>,
+    /// The requests that cancel the remote tasks of steps that were dropped.
+    pub farewells: TaskTracker,
     room: Semaphore,
     ledger: Mutex<Ledger>,
 }
@@ -107,6 +110,7 @@ impl Stage {
             footprints: Footprints::new(&parent, &conductor),
             worktrees: Worktrees::new(&parent, records),
             turns: turns.map(|left| Arc::new(left.into())),
+            farewells: TaskTracker::new(),
             room: Semaphore::new(AT_ONCE),
             ledger: Mutex::new(ledger),
             parent,

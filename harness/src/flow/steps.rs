@@ -5,7 +5,7 @@ use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
 use std::time::Duration;
 
 use bogie_rail::{
-    Advice, Call, Ending, Event, Evidence, Inquiry, Limit, Rail, RailResult, Status, View, async_trait,
+    Advice, Call, Ending, Event, Evidence, Inquiry, Limit, Rail, RailResult, Role, Status, View, async_trait,
 };
 use bogie_swarm_flow::{AgentOptions, ExecOptions, Outcome, Performed, Step, Work};
 use serde_json::json;
@@ -24,6 +24,9 @@ impl Stage {
     /// An error is `Refused` if it is the flow's fault.
     pub async fn work(&self, step: &Step) -> Result<Performed> {
         match &step.work {
+            Work::Agent { prompt, options, after, .. } if let Some(name) = &options.outside => {
+                Box::pin(self.outside(step, name, prompt, options, after.as_deref())).await
+            }
             Work::Agent { prompt, options, after, compact, .. } => {
                 Box::pin(self.agent(step, prompt, options, after.clone().map(|after| (after, *compact))))
                     .await
@@ -51,8 +54,19 @@ impl Stage {
         self.conductor.admit(&call).await.map_err(|ending| Error::failed(ending.reason.unwrap_or_default()))
     }
 
-    fn may_ask(&self) -> bool {
+    pub fn may_ask(&self) -> bool {
         !self.parent.setup.descent.is_child
+    }
+
+    pub fn role_of(&self, options: &AgentOptions) -> Result<Role> {
+        let setup = &self.parent.setup;
+        if let Some(name) = &options.role {
+            return setup.family.role(&setup.home, name);
+        }
+        // Its model, if it names one, is the run's already or was overruled.
+        let mut role = setup.config.role.clone();
+        role.model = None;
+        Ok(role)
     }
 
     async fn agent(
@@ -62,16 +76,7 @@ impl Stage {
         options: &AgentOptions,
         after: Option<(String, bool)>,
     ) -> Result<Performed> {
-        let setup = &self.parent.setup;
-        let role = match &options.role {
-            Some(name) => setup.family.role(&setup.home, name)?,
-            // Its model, if it names one, is the run's already or was overruled.
-            None => {
-                let mut role = setup.config.role.clone();
-                role.model = None;
-                role
-            }
-        };
+        let role = self.role_of(options)?;
         // A check is a command too, and in a model's graph it is the model's.
         for check in options.check.iter().filter(|_| !self.may_ask()) {
             if !matches!(self.admit(step, check).await?, Admission::Run(_, _, arguments) if arguments["command"] == *check)
@@ -199,7 +204,7 @@ impl Stage {
     }
 }
 
-fn asks(step: &Step, question: &str, call: &str) -> Performed {
+pub(super) fn asks(step: &Step, question: &str, call: &str) -> Performed {
     let mut inquiry = Inquiry::new(format!("{}: {question}", step.work.label()));
     (inquiry.call, inquiry.options) = (Some(call.into()), vec!["yes".into(), "no".into()]);
     Performed::Asks(inquiry)

@@ -110,6 +110,8 @@ pub struct Spent {
     pub cost_usd: Option<Usd>,
     /// An upper bound for calls whose usage was never reported. It counts against the limits too.
     pub unconfirmed_tokens: u64,
+    /// How many outside agents did not say how many tokens they used. Theirs are not in these counts.
+    pub unreported_agents: u64,
 }
 
 impl Summary {
@@ -141,6 +143,7 @@ impl Summary {
                 output_tokens: spend.usage.output_tokens,
                 cost_usd: spend.cost(),
                 unconfirmed_tokens: spend.unconfirmed.tokens,
+                unreported_agents: spend.unreported,
             },
             model: header.flags.model.clone().unwrap_or_default(),
             role: header.flags.role.clone().unwrap_or_default(),
@@ -171,13 +174,20 @@ fn is_test(path: &str) -> bool {
 
 impl std::fmt::Display for Spent {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        write!(
-            f,
-            "{} tokens in ({}% from the cache), {} out, ",
-            self.input_tokens,
-            self.cached_tokens.saturating_mul(100) / self.input_tokens.max(1),
-            self.output_tokens
-        )?;
+        if self.unreported_agents > 0 && self.input_tokens == 0 && self.output_tokens == 0 {
+            write!(f, "tokens unknown, ")?;
+        } else {
+            write!(
+                f,
+                "{} tokens in ({}% from the cache), {} out, ",
+                self.input_tokens,
+                self.cached_tokens.saturating_mul(100) / self.input_tokens.max(1),
+                self.output_tokens
+            )?;
+            if self.unreported_agents > 0 {
+                write!(f, "an unknown number by outside agents, ")?;
+            }
+        }
         match self.cost_usd {
             Some(cost) => write!(f, "{cost}")?,
             None => write!(f, "cost unknown")?,

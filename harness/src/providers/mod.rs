@@ -23,7 +23,8 @@ use crate::error::{Error, Result};
 use http::{Endpoint, Wire};
 pub(crate) use http::{client_for, root};
 pub(crate) use models::{Facts, Table};
-use presets::{Api, PRESETS, Preset, variable};
+pub(crate) use presets::variable;
+use presets::{Api, PRESETS, Preset};
 
 const SCRIPT: &str = "script";
 const WINDOW_IF_UNKNOWN: u64 = 128_000;

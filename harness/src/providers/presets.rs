@@ -88,6 +88,6 @@ impl Preset {
 }
 
 /// The value of an environment variable, unless it is blank.
-pub(super) fn variable(name: &str) -> Option<String> {
+pub(crate) fn variable(name: &str) -> Option<String> {
     std::env::var(name).ok().map(|value| value.trim().to_owned()).filter(|value| !value.is_empty())
 }

@@ -133,7 +133,7 @@ pub(crate) fn stack(
         offers.iter().flat_map(|rail| rail.tools()).map(|tool| tool.spec().name).collect();
     // These come and go with the model, the goal and the agent's place, and may be named all the same.
     tools.extend(
-        ["write", "edit", "apply_patch", "finish", "task", "flow", "team", "verdict", "web_fetch"]
+        ["write", "edit", "apply_patch", "finish", "task", "flow", "team", "verdict", "web_fetch", "outside"]
             .map(Into::into),
     );
     tools.sort();

@@ -29,7 +29,7 @@ impl Site {
         policy.check().map_err(Error::refused)?;
         let sandbox = Sandbox::start(&policy).await.map_err(Error::refused)?;
         Ok(Arc::new(Self {
-            secrets: Secrets::from_env(),
+            secrets: Secrets::held_by(&policy.secret_env),
             policy,
             sandbox,
             artifacts,

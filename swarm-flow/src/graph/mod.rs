@@ -113,6 +113,14 @@ fn all(nodes: &[Node]) -> Vec<&Node> {
 }
 
 impl Graph {
+    pub fn outside_agents(&self) -> Vec<(&str, &str)> {
+        let named = all(&self.nodes).into_iter().filter_map(|node| match &node.kind {
+            Kind::Agent { options, .. } => Some((&*node.name, options.outside.as_deref()?)),
+            _ => None,
+        });
+        named.collect()
+    }
+
     pub fn has_gate(&self) -> bool {
         all(&self.nodes).iter().any(|node| matches!(node.kind, Kind::Gate { .. }))
     }

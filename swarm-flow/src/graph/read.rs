@@ -17,7 +17,7 @@ const AT_ONCE: usize = 8;
 const COMMON: [&str; 5] = ["needs", "when", "for_each", "limit", "allow_failure"];
 /// Each kind of node, and the further keys that it takes.
 const KINDS: [(&str, &[&str]); 6] = [
-    ("agent", &["role", "model", "schema", "check", "goal", "timeout", "max_turns", "worktree"]),
+    ("agent", &["role", "model", "schema", "check", "goal", "timeout", "max_turns", "worktree", "outside"]),
     ("command", &["timeout", "repeatable"]),
     ("constant", &[]),
     ("gate", &["revises", "rounds"]),
@@ -172,6 +172,7 @@ impl Reader {
                 if matches!(options.worktree, Place::Worktree(_)) {
                     self.fault("`worktree` is true or false");
                 }
+                self.note(options.expect_to_apply(!checks.is_empty()));
                 Kind::Agent { prompt, checks, options: options.into() }
             }
             "command" => {

@@ -4,6 +4,7 @@ mod budgets;
 mod built_in;
 mod commands;
 mod graphs;
+mod outside;
 mod people;
 mod replay;
 mod scripts;

@@ -143,6 +143,7 @@ impl Server {
         let aside = request.purpose() == "reflection" && !shared.reflects;
         shared.requests.extend((!aside).then(|| request.clone()));
         let verdict = match request.wire {
+            _ if request.path.ends_with("/traces") => Ok(()),
             Wire::Chat => chat::check(request),
             Wire::Responses => responses::check(request),
             Wire::Messages => messages::check(request),

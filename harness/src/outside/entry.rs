@@ -1,0 +1,138 @@
+//! The `[outside.NAME]` tables of the configuration. A flow can only name one of these.
+
+use std::collections::BTreeMap;
+use std::path::{Path, PathBuf};
+use std::time::Duration;
+
+use bogie_rail::{Amount, Budget, Usd, clip, suggest};
+use reqwest::Url;
+use serde::Deserialize;
+
+use crate::config::Config;
+use crate::error::{Error, Result};
+use crate::providers;
+
+/// An agent may be silent for as long as one of its commands takes.
+const STALL: Duration = Duration::from_secs(15 * 60);
+
+pub(crate) type Directory = BTreeMap<String, Entry>;
+
+#[derive(Clone, Debug, PartialEq, Deserialize)]
+#[serde(try_from = "Written")]
+pub(crate) struct Entry {
+    pub way: Way,
+    /// The variable that holds its key.
+    pub key: Option<String>,
+    pub max_tokens: Option<u64>,
+    pub max_cost: Option<Usd>,
+    pub stall: Duration,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub(crate) enum Way {
+    Acp { command: Vec<String>, hosts: Vec<String>, env: BTreeMap<String, String> },
+    A2a(Url),
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+struct Written {
+    command: Vec<String>,
+    hosts: Vec<String>,
+    env: BTreeMap<String, String>,
+    url: Option<String>,
+    key: Option<String>,
+    max_tokens: Option<u64>,
+    max_cost: Option<Usd>,
+    #[serde(with = "humantime_serde")]
+    stall_timeout: Option<Duration>,
+}
+
+impl TryFrom<Written> for Entry {
+    type Error = &'static str;
+
+    fn try_from(written: Written) -> Result<Self, Self::Error> {
+        let Written { command, hosts, env, url, key, max_tokens, max_cost, stall_timeout } = written;
+        let is_variable = |name: &String| {
+            name.starts_with(|c: char| !c.is_ascii_digit())
+                && name.chars().all(|c| c.is_ascii_alphanumeric() || c == '_')
+        };
+        if !key.iter().all(is_variable) {
+            return Err("`key` is the name of the variable that holds the key, not the key itself");
+        } else if !env.keys().all(is_variable) {
+            return Err("a name in `env` is letters, digits and `_`");
+        } else if max_tokens == Some(0) || stall_timeout == Some(Duration::ZERO) {
+            return Err("`max_tokens` and `stall_timeout` must be more than 0");
+        }
+        let way = match url {
+            None if command.first().is_some_and(|program| !program.trim().is_empty()) => {
+                Way::Acp { command, hosts, env }
+            }
+            Some(_) if !hosts.is_empty() || !env.is_empty() => {
+                return Err("`hosts` and `env` are for an agent with a `command`");
+            }
+            Some(url) if command.is_empty() => Way::A2a(address(&url)?),
+            _ => return Err("an outside agent has either a `command` (ACP) or a `url` (A2A)"),
+        };
+        Ok(Self { way, key, max_tokens, max_cost, stall: stall_timeout.unwrap_or(STALL) })
+    }
+}
+
+fn address(text: &str) -> Result<Url, &'static str> {
+    match Url::parse(text.trim()).ok().filter(|url| matches!(url.scheme(), "http" | "https")) {
+        Some(url) if url.username().is_empty() && url.password().is_none() => Ok(url),
+        Some(_) => Err("`url` holds a password; put it in a variable and name that in `key`"),
+        None => Err("`url` must be a whole address that starts with http:// or https://"),
+    }
+}
+
+pub(crate) fn find<'a>(config: &'a Config, name: &str) -> Result<&'a Entry> {
+    let known = &config.settings.outside;
+    known.get(name).ok_or_else(|| {
+        let hint = match known.is_empty() {
+            true => "describe it in an [outside.NAME] table of config.toml".into(),
+            false => suggest(name, known.keys().map(String::as_str)),
+        };
+        let unknown = Error::refused(format!("unknown outside agent `{}`; {hint}", clip(name, 100)));
+        Config::explain(&config.warnings, unknown)
+    })
+}
+
+impl Entry {
+    /// A program's relative path would otherwise start in the workspace, which anyone may have written.
+    pub fn anchor(&mut self, anchor: impl Fn(&Path) -> PathBuf) {
+        if let Way::Acp { command, .. } = &mut self.way
+            && let Some(program) = command.first_mut().filter(|program| program.contains('/'))
+        {
+            *program = anchor(program.as_ref()).to_string_lossy().into_owned();
+        }
+    }
+
+    /// The value of its key, if it is meant to have one.
+    pub fn secret(&self) -> Result<Option<String>, String> {
+        let read = |name: &String| providers::variable(name).ok_or(format!("its key is missing; set {name}"));
+        self.key.as_ref().map(read).transpose()
+    }
+
+    /// What one step of it is taken to spend at most. Each limit of `budget` needs a figure.
+    pub fn bound(&self, name: &str, budget: &Budget) -> Result<Amount> {
+        let (key, limit) = match budget.limits() {
+            (true, _) if self.max_tokens.is_none() => ("max_tokens", "tokens"),
+            (_, true) if self.max_cost.is_none() => ("max_cost", "cost"),
+            _ => {
+                return Ok(Amount {
+                    tokens: self.max_tokens.unwrap_or(0),
+                    cost: self.max_cost.unwrap_or_default(),
+                });
+            }
+        };
+        Err(Error::refused(format!(
+            "the outside agent `{name}` cannot be held to a limit on {limit}; declare the most that one step \
+             of it takes as `{key}` in [outside.{name}]"
+        )))
+    }
+
+    pub fn stalled(&self) -> String {
+        format!("it was silent for {} (`stall_timeout`)", humantime::format_duration(self.stall))
+    }
+}
