@@ -28,7 +28,7 @@ pub use manifest::Manifest;
 #[doc(hidden)]
 pub use place::confine;
 pub use recipe::{Agent, Bogie, Env, Peer, Recipe};
-pub use report::Report;
+pub use report::{Attempt, Report};
 pub use run::{Bench, Finished, Machine, Pace, Progress, Stop};
 pub use suite::{Selection, Suite};
 pub use trajectory::trajectory;

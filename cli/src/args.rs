@@ -75,6 +75,8 @@ pub enum Command {
     Acp(AgentOptions),
     /// Look at and edit the lessons that runs leave for later ones
     Reflections(crate::reflections::Options),
+    /// Serve the dashboard and its HTTP API on this machine, and print their address
+    Serve(crate::serve::Options),
     /// List the runs, newest first
     Runs {
         /// Print a JSON array
@@ -90,6 +92,9 @@ pub enum Command {
         /// Print it as a trajectory in ATIF, Harbor's format
         #[arg(long, conflicts_with_all = ["json", "events"])]
         atif: bool,
+        /// Print one self-contained page to share
+        #[arg(long, conflicts_with_all = ["json", "events", "atif"])]
+        html: bool,
     },
     /// Print the agent's changes as a patch
     Diff { id: String },

@@ -12,6 +12,7 @@ mod flows;
 mod inspect;
 mod narrator;
 mod reflections;
+mod serve;
 mod stored;
 mod terminal;
 mod tree;
@@ -83,13 +84,16 @@ async fn perform(command: Command) -> Result<u8, Error> {
         Command::Chat(options) => chat::perform(home, options).await,
         Command::Acp(options) => acp::perform(home, options).await,
         Command::Reflections(options) => reflections::perform(home, options),
+        Command::Serve(options) => serve::serve(home, options).await,
         Command::Runs { json } => stored::runs(home, json),
-        Command::Show { id, format, atif } => {
+        Command::Show { id, format, atif, html } => {
             let mut names = id.split('/');
             let run = open(names.next().unwrap_or_default().into())?;
             let run = names.try_fold(run, |run, name| run.agent(name))?;
             if atif {
                 terminal::print_json(&bogie_bench::trajectory(run.folder()))
+            } else if html {
+                serve::export(run)
             } else {
                 stored::show(&run, format)
             }

@@ -46,7 +46,7 @@ pub use config::{Effort, ReflectionSettings, SandboxSettings, Settings, trust};
 pub use describe::{Description, RailCost, describe};
 pub use doctor::{Finding, doctor};
 pub use error::Error;
-pub use flow::Flows;
+pub use flow::{Draft, Flows};
 pub use history::{History, Patch, Spent, Summary};
 pub use home::Home;
 pub use inbox::Delivery;

@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
 use crate::error::{Error, Result};
-use crate::graph::Graph;
+use crate::graph::{Graph, Outline};
 use crate::schema::Schema;
 use crate::script::Script;
 use crate::{Library, Wf, arguments};
@@ -155,6 +155,19 @@ impl Flow {
             Body::Graph(graph) => Some(graph.mermaid()),
             Body::Script(_) => None,
         }
+    }
+
+    /// A graph's nodes. A script has no fixed shape.
+    pub fn outline(&self) -> Option<Vec<Outline>> {
+        match &self.body {
+            Body::Graph(graph) => Some(graph.outline()),
+            Body::Script(_) => None,
+        }
+    }
+
+    /// Whether it reads the words of a command line in its own way, with `prepare`.
+    pub fn prepares(&self) -> bool {
+        matches!(&self.body, Body::Script(script) if script.has("prepare"))
     }
 
     /// The input for these words of a command line. `given` holds what the run's own flags say, such as `check`;

@@ -37,6 +37,7 @@ mod work;
 pub use answer::{Decision, read_answer};
 pub use error::Error;
 pub use flow::{Flow, Meta, Returned};
+pub use graph::Outline;
 pub use host::{Host, Performed, Step};
 pub use library::Library;
 pub use past::Past;

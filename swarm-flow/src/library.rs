@@ -56,6 +56,11 @@ impl Library {
         BUILT_IN.iter().map(|(name, _)| (*name).into()).chain(own).collect()
     }
 
+    /// The file of the flow with this name.
+    pub fn file(&self, name: &str) -> Option<PathBuf> {
+        self.files().find(|(known, _)| known.eq_ignore_ascii_case(name)).map(|(_, path)| path)
+    }
+
     /// Files such as `bogie.d.ts` and `audit.test.json`, and those that begin with `_`, are no flows.
     fn files(&self) -> impl Iterator<Item = (String, PathBuf)> {
         let entries =

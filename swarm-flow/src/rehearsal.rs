@@ -23,6 +23,7 @@ pub struct Rehearsal {
     script: Mutex<(Vec<Cue>, usize)>,
     watcher: Option<Watcher>,
     roles: Option<Roles>,
+    overlaps: bool,
 }
 
 #[derive(Deserialize)]
@@ -50,6 +51,11 @@ impl Rehearsal {
     /// Refuses a role of whose name `roles` says what is wrong.
     pub fn knowing(self, roles: impl Fn(&str) -> Option<String> + Send + Sync + 'static) -> Self {
         Self { roles: Some(Box::new(roles)), ..self }
+    }
+
+    /// Lets all the steps that can be under way at once begin before any of them ends.
+    pub fn overlapping(self) -> Self {
+        Self { overlaps: true, ..self }
     }
 
     fn play(&self, step: &Step) -> Result<Outcome, String> {
@@ -118,6 +124,15 @@ impl Rehearsal {
 #[async_trait]
 impl Host for Rehearsal {
     async fn perform(&self, step: &Step) -> Performed {
+        let mut waits = self.overlaps;
+        std::future::poll_fn(|context| match std::mem::take(&mut waits) {
+            true => {
+                context.waker().wake_by_ref();
+                std::task::Poll::Pending
+            }
+            false => std::task::Poll::Ready(()),
+        })
+        .await;
         self.play(step).map_or_else(Performed::Invalid, Performed::Done)
     }
 

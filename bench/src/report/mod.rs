@@ -1,5 +1,6 @@
 //! What runs show, and whether they differ by more than noise.
 
+mod attempts;
 mod page;
 mod statistics;
 mod table;
@@ -15,6 +16,7 @@ use crate::manifest::Manifest;
 use crate::outcome::{self, Outcome};
 use crate::recipe::Agent;
 use crate::{official, out};
+pub use attempts::Attempt;
 
 const SIGNIFICANT: f64 = 0.05;
 
@@ -82,13 +84,21 @@ struct Comparison {
 impl Report {
     /// Reads each run or experiment in `folders`, and brings its official files up to date.
     pub fn of(folders: &[PathBuf]) -> Result<Self> {
+        let report = Self::read(folders)?;
+        for folder in folders {
+            out::runs(folder)?.iter().try_for_each(|(run, manifest)| official::publish(run, manifest))?;
+        }
+        Ok(report)
+    }
+
+    /// The same, but it writes nothing.
+    pub fn read(folders: &[PathBuf]) -> Result<Self> {
         let runs: Vec<_> =
             folders.iter().map(|folder| out::runs(folder)).collect::<Result<Vec<_>>>()?.concat();
         let short =
             |folder: &Path| folder.canonicalize().ok()?.file_name().map(|name| name.display().to_string());
         let mut arms = Vec::new();
         for (folder, manifest) in &runs {
-            official::publish(folder, manifest)?;
             let name = short(folder).filter(|name| {
                 runs.iter().filter(|(other, _)| short(other).as_ref() == Some(name)).count() == 1
             });

@@ -11,7 +11,6 @@ const COLOURS: [&str; 6] = ["#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00
 impl Report {
     /// The table, a plot of cost against rate, the comparisons and each instance's results.
     pub fn html(&self) -> String {
-        let rows = self.rows();
         let ids =
             std::collections::BTreeSet::from_iter(self.arms.iter().flat_map(|arm| arm.by_instance.keys()));
         let page = html! {
@@ -22,18 +21,7 @@ impl Report {
                 title { "Benchmark report" }
                 style { (PreEscaped(include_str!("page.css"))) }
                 h1 { "Benchmark report" }
-                @for note in &self.notes { p.note { (note) } }
-                table {
-                    tr { @for heading in &rows[0] { th { (heading) } } }
-                    @for row in &rows[1..] { tr { @for cell in row { td { (cell) } } } }
-                }
-                (self.plot())
-                @if !self.comparisons.is_empty() {
-                    h2 { "Comparisons" }
-                    ul { @for comparison in &self.comparisons { li { (comparison) } } }
-                }
-                h2 { "Results and endings" }
-                ul { @for line in self.breakdowns() { li { (line) } } }
+                (PreEscaped(self.overview()))
                 h2 { "Attempts that resolved each instance" }
                 table {
                     tr { th { "instance" } @for arm in &self.arms { th { (arm.name) } } }
@@ -51,6 +39,26 @@ impl Report {
             }
         };
         page.into_string() + "\n"
+    }
+
+    /// The part of [the page](Self::html) that is about the runs as wholes, to put into another page.
+    pub fn overview(&self) -> String {
+        let rows = self.rows();
+        let overview = html! {
+            @for note in &self.notes { p.note { (note) } }
+            table {
+                tr { @for heading in &rows[0] { th { (heading) } } }
+                @for row in &rows[1..] { tr { @for cell in row { td { (cell) } } } }
+            }
+            (self.plot())
+            @if !self.comparisons.is_empty() {
+                h2 { "Comparisons" }
+                ul { @for comparison in &self.comparisons { li { (comparison) } } }
+            }
+            h2 { "Results and endings" }
+            ul { @for line in self.breakdowns() { li { (line) } } }
+        };
+        overview.into_string()
     }
 
     /// By tokens, if any run's price is unknown but its tokens are not.

@@ -13,7 +13,7 @@ use crate::home::Home;
 use crate::setup::{Launch, Setup};
 
 /// The flows that can be run in one workspace.
-pub struct Flows(Setup);
+pub struct Flows(pub(super) Setup);
 
 impl Flows {
     /// The built-in flows, the user's, and those of the workspace that `launch` names.
@@ -52,13 +52,7 @@ impl Flows {
     /// with type declarations beside it. Returns its path.
     pub fn create(&self, name: &str, from: Option<&str>) -> Result<PathBuf> {
         let name = name.strip_suffix(".ts").unwrap_or(name);
-        if !name.starts_with(|c: char| c.is_ascii_alphanumeric())
-            || !name.chars().all(|c| c.is_ascii_alphanumeric() || "_-".contains(c))
-        {
-            return Err(Error::refused(
-                "a flow's name is letters, digits, `_` and `-`, with a letter or digit first",
-            ));
-        }
+        expect_name(name)?;
         if self.names().iter().any(|known| known.eq_ignore_ascii_case(name)) {
             return Err(Error::refused(format!("there is already a flow `{name}`; choose another name")));
         }
@@ -77,8 +71,7 @@ impl Flows {
                 )));
             }
         };
-        let top = top_of(&self.0.workspace);
-        let folder = self.0.config.root.as_deref().unwrap_or(top).join(".bogie/flows");
+        let folder = self.folder();
         let path = folder.join(format!("{name}.ts"));
         let write = || {
             std::fs::create_dir_all(&folder)?;
@@ -87,4 +80,20 @@ impl Flows {
         };
         write().map_err(Error::at(&path)).map(|()| path)
     }
+
+    /// Where the repository's new flows go.
+    pub(super) fn folder(&self) -> PathBuf {
+        self.0.config.root.as_deref().unwrap_or(top_of(&self.0.workspace)).join(".bogie/flows")
+    }
+}
+
+pub(super) fn expect_name(name: &str) -> Result<()> {
+    let is_legal = name.len() <= 200
+        && name.starts_with(|c: char| c.is_ascii_alphanumeric())
+        && name.chars().all(|c| c.is_ascii_alphanumeric() || "_-".contains(c));
+    is_legal.then_some(()).ok_or_else(|| {
+        Error::refused(
+            "a flow's name is up to 200 letters, digits, `_` and `-`, with a letter or digit first",
+        )
+    })
 }

@@ -2,6 +2,7 @@
 
 mod background;
 mod catalogue;
+mod editing;
 mod footprints;
 mod outside;
 mod stage;
@@ -21,6 +22,7 @@ use crate::rails::Site;
 use crate::setup::Setup;
 pub(crate) use background::Background;
 pub use catalogue::Flows;
+pub use editing::Draft;
 use stage::Stage;
 
 /// A flow that has been checked, and its input.

@@ -3,6 +3,7 @@
 mod check;
 mod mermaid;
 mod order;
+mod outline;
 mod read;
 mod reference;
 mod run;
@@ -13,6 +14,7 @@ use std::collections::BTreeSet;
 use serde_json::Value;
 
 use crate::{AgentOptions, ExecOptions};
+pub use outline::Outline;
 use reference::{Condition, Reference, Template, templates_in};
 
 /// Names that a graph gives to things other than nodes.

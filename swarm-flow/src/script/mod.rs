@@ -65,7 +65,7 @@ impl Script {
         }
     }
 
-    fn has(&self, function: &str) -> bool {
+    pub fn has(&self, function: &str) -> bool {
         self.functions.iter().any(|name| name == function)
     }
 

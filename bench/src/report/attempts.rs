@@ -1,0 +1,54 @@
+//! Each attempt of a run, and where its traces are.
+
+use std::path::{Path, PathBuf};
+
+use serde::Serialize;
+
+use super::Report;
+use crate::error::Result;
+use crate::out;
+use crate::outcome::{self, Outcome, PATCH};
+
+/// One attempt at one instance.
+#[derive(Clone, Debug, Serialize)]
+#[non_exhaustive]
+pub struct Attempt {
+    /// The name of its run's folder.
+    pub arm: String,
+    /// The instance's id.
+    pub instance: String,
+    /// Its number among the attempts at that instance, from 1.
+    pub repeat: u32,
+    /// One word for what came of it, or `not_run`.
+    pub result: &'static str,
+    /// The `BOGIE_HOME` of its agent, if that is Bogie and has begun. Its run there has the instance's id.
+    #[serde(skip)]
+    pub home: PathBuf,
+    /// The patch that is graded, once there is one.
+    #[serde(skip)]
+    pub patch: PathBuf,
+}
+
+impl Report {
+    /// Every attempt of the run or experiment in `folder`, whether or not it has been made.
+    pub fn attempts(folder: &Path) -> Result<Vec<Attempt>> {
+        let mut attempts = Vec::new();
+        for (run, manifest) in out::runs(folder)? {
+            let arm = run.file_name().unwrap_or_default().display().to_string();
+            for instance in &manifest.suite.only {
+                for repeat in 1..=manifest.recipe.repeats {
+                    let folder = outcome::folder(&run, instance, repeat);
+                    attempts.push(Attempt {
+                        arm: arm.clone(),
+                        instance: instance.clone(),
+                        repeat,
+                        result: Outcome::load(&folder)?.result().unwrap_or("not_run"),
+                        home: folder.join("agent/home"),
+                        patch: folder.join(PATCH),
+                    });
+                }
+            }
+        }
+        Ok(attempts)
+    }
+}

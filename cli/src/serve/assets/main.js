@@ -1,0 +1,50 @@
+// The frame around the pages: navigation, the count of open questions, and the state of the connection.
+
+import { hasUnsavedText } from "./editor.js";
+import "./forms.js";
+import "./keys.js";
+import { follows, refresh, show, tick } from "./page.js";
+import { follow } from "./server.js";
+
+const [badge, trouble] = ["waiting", "trouble"].map((id) => /** @type {HTMLElement} */ (document.getElementById(id)));
+/** @type {Set<string>} */
+const waiting = new Set();
+
+function label() {
+  const heading = document.querySelector("h1")?.textContent;
+  document.title = `${waiting.size ? `(${waiting.size}) ` : ""}${heading ? `${heading} · ` : ""}Bogie`;
+  [badge.textContent, badge.hidden] = [String(waiting.size), waiting.size === 0];
+}
+
+function navigate() {
+  /** @type {NodeListOf<HTMLAnchorElement>} */
+  const links = document.querySelectorAll("#sections a");
+  for (const link of links) {
+    const isHere = [link.hash, link.dataset.also].some((hash) => hash && (location.hash || "#/runs").startsWith(hash));
+    link.ariaCurrent = isHere ? "page" : null;
+  }
+  return show();
+}
+
+addEventListener("hashchange", ({ oldURL }) => {
+  if (hasUnsavedText() && !confirm("Leave without saving?")) history.pushState(null, "", oldURL);
+  else navigate();
+});
+document.addEventListener("shown", label);
+setInterval(tick, 2000);
+
+// The first page comes first: listing every run may take longer than drawing one.
+await navigate();
+follow(
+  ({ id, questions }) => {
+    const before = waiting.size;
+    if (questions) waiting.add(id);
+    else waiting.delete(id);
+    if (waiting.size !== before) label();
+    if (follows(id)) refresh();
+  },
+  (isConnected) => {
+    trouble.hidden = isConnected;
+    trouble.textContent = "Not live. If `bogie serve` was started again, open the address that it printed.";
+  },
+);

@@ -1,0 +1,137 @@
+// Shows the page that the address names, and keeps it fresh.
+
+import { morph } from "./morph.js";
+import { cause, drawing, request } from "./server.js";
+
+const frame = /** @type {HTMLElement} */ (document.getElementById("page"));
+const ago = new Intl.RelativeTimeFormat("en", { style: "narrow" });
+/** The least milliseconds between two refreshes. */
+const REST = 300;
+
+let shown = "";
+let requests = 0;
+let refreshing = false;
+let stale = false;
+let toasts = 0;
+
+const route = () => location.hash.slice(1).replace(/^\/?$/, "/runs");
+/** @param {string} route */
+const pathOf = (route) => route.split("?")[0];
+
+/** Loads the page at the address. */
+export async function show() {
+  const [wanted, number] = [route(), ++requests];
+  const fresh = await request("GET", `/pages${wanted}`).then(drawing).catch(cause);
+  if (number !== requests) return;
+  const [isSamePage, isSameView] = [pathOf(wanted) === pathOf(shown) && pathOf(wanted) !== "/editor", wanted === shown];
+  if (typeof fresh === "string") return isSameView ? undefined : refuse(fresh);
+  shown = wanted;
+  fresh.querySelectorAll("time").forEach(relate);
+  const wasAtEnd = isAtEnd();
+  if (isSamePage) morph(frame, fresh);
+  else if (!isSameView) frame.replaceChildren(fresh);
+  if (!isSameView) arrive(isSamePage);
+  else if (wasAtEnd) toEnd();
+  document.dispatchEvent(new Event("shown"));
+}
+
+/** Loads the page again, soon. However often it is called, one request at a time is under way. */
+export async function refresh() {
+  stale = true;
+  if (refreshing) return;
+  refreshing = true;
+  while (stale) {
+    stale = false;
+    const began = performance.now();
+    await show();
+    // A page that is slow to draw is drawn less often.
+    await new Promise((done) => setTimeout(done, Math.max(REST, 2 * (performance.now() - began))));
+  }
+  refreshing = false;
+}
+
+/**
+ * Whether the page shows anything of the run `id`. One that is still loading may.
+ * @param {string} id
+ */
+export function follows(id) {
+  const followed = frame.firstElementChild?.getAttribute("data-follows");
+  return shown !== route() || followed === "*" || followed === id;
+}
+
+/** Keeps clocks and ages true. */
+export function tick() {
+  if (document.hidden) return;
+  frame.querySelectorAll("time").forEach(relate);
+  if (frame.querySelector("[data-ticks]")) refresh();
+}
+
+/**
+ * Sets one field of the address's query, and goes back to the first page.
+ * @param {string} name
+ * @param {string} value
+ */
+export function query(name, value) {
+  const fields = new URLSearchParams(route().split("?")[1]);
+  ["from", "turn"].forEach((field) => fields.delete(field));
+  if (value) fields.set(name, value);
+  else fields.delete(name);
+  location.replace(`#${pathOf(route())}?${fields}`);
+}
+
+/** @param {string} words */
+export function toast(words) {
+  const [element, number] = [/** @type {HTMLElement} */ (document.getElementById("toast")), ++toasts];
+  element.textContent = words;
+  setTimeout(() => number === toasts && element.replaceChildren(), 6000);
+}
+
+/** @param {string} why */
+function refuse(why) {
+  const [page, heading, words] = ["div", "h1", "p"].map((tag) => document.createElement(tag));
+  [page.className, heading.textContent, words.textContent] = ["page narrow", "This page cannot be shown", why];
+  words.className = "refusal";
+  page.append(heading, words);
+  frame.replaceChildren(page);
+  shown = "";
+}
+
+/** @param {HTMLTimeElement} time */
+function relate(time) {
+  const date = new Date(time.dateTime);
+  const minutes = (Date.now() - date.getTime()) / 60_000;
+  time.title = date.toLocaleString();
+  if (minutes < 1) time.textContent = "just now";
+  else if (minutes < 60) time.textContent = ago.format(-Math.floor(minutes), "minute");
+  else if (minutes < 24 * 60) time.textContent = ago.format(-Math.floor(minutes / 60), "hour");
+  else time.textContent = date.toLocaleDateString();
+}
+
+/** What scrolls: a run's pane in a wide window, and otherwise the whole page. */
+function scroller() {
+  const pane = frame.querySelector(".pane");
+  return pane && getComputedStyle(pane).overflowY === "auto" ? pane : frame;
+}
+
+function isAtEnd() {
+  const { scrollHeight, scrollTop, clientHeight } = scroller();
+  return scrollHeight - scrollTop - clientHeight < 40;
+}
+
+function toEnd() {
+  if (frame.querySelector("[data-latest]")) scroller().scrollTop = scroller().scrollHeight;
+}
+
+/** @param {boolean} isSamePage */
+function arrive(isSamePage) {
+  const fields = new URLSearchParams(shown.split("?")[1]);
+  for (const input of frame.querySelectorAll("input")) {
+    if (input.dataset.query && input !== document.activeElement) input.value = input.defaultValue;
+  }
+  frame.scrollTop = scroller().scrollTop = 0;
+  if (scroller() !== frame) toEnd();
+  frame.querySelector(`[data-turn="${Number(fields.get("turn"))}"]`)?.scrollIntoView({ block: "center" });
+  if (isSamePage) return;
+  const first = frame.querySelector("[autofocus], .pane");
+  (first instanceof HTMLElement ? first : frame).focus({ preventScroll: true });
+}

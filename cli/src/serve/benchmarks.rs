@@ -1,0 +1,89 @@
+//! The benchmarks that `--bench` names, and the way from each attempt to its run.
+
+use std::path::PathBuf;
+
+use bogie_bench::{Attempt, Report};
+use bogie_harness::{Error, History, Home};
+use serde::Serialize;
+use utoipa::ToSchema;
+
+use super::failure::{Failure, Result};
+use super::story::Story;
+
+/// Each with the name that it goes by in addresses.
+pub struct Benchmarks(Vec<(String, PathBuf)>);
+
+#[derive(Serialize, ToSchema)]
+pub struct Benchmark {
+    /// What `bogie bench report --json` prints.
+    #[schema(value_type = Object)]
+    pub report: Report,
+    pub attempts: Vec<Try>,
+}
+
+#[derive(Serialize, ToSchema)]
+#[schema(as = Attempt)]
+pub struct Try {
+    /// Its `arm`, `instance`, `repeat` and `result`.
+    #[serde(flatten)]
+    #[schema(value_type = Object)]
+    pub attempt: Attempt,
+    /// What to give as the `id` of `/api/runs/{id}`, if Bogie was the agent and has begun.
+    pub run: Option<String>,
+}
+
+impl Benchmarks {
+    /// Parts the address of an attempt. No run's id holds it.
+    pub const SEPARATOR: char = ':';
+
+    pub fn new(folders: &[PathBuf]) -> Result<Self, Error> {
+        let mut named = Vec::<(String, PathBuf)>::new();
+        for folder in folders {
+            Report::attempts(folder).map_err(|error| Error::Refused(error.to_string()))?;
+            let folder = folder.canonicalize().unwrap_or_else(|_| folder.clone());
+            let stem = folder.file_name().unwrap_or_default().to_string_lossy().replace(Self::SEPARATOR, "-");
+            let mut names = [stem.clone()].into_iter().chain((2..).map(|number| format!("{stem}-{number}")));
+            let name = names.find(|name| named.iter().all(|(taken, _)| taken != name));
+            named.push((name.unwrap_or(stem), folder));
+        }
+        Ok(Self(named))
+    }
+
+    pub fn names(&self) -> impl Iterator<Item = &str> {
+        self.0.iter().map(|(name, _)| &**name)
+    }
+
+    pub fn read(&self, name: &str) -> Result<Benchmark> {
+        let report = Report::read(std::slice::from_ref(self.folder(name)?)).map_err(Failure::machine)?;
+        let linked =
+            |attempt: Attempt| Try { run: run(&attempt).ok().map(|_| address(name, &attempt)), attempt };
+        Ok(Benchmark { report, attempts: self.attempts(name)?.into_iter().map(linked).collect() })
+    }
+
+    /// The story of the attempt at `wanted`.
+    pub fn story(&self, wanted: &str) -> Result<Story> {
+        let name = wanted.split(Self::SEPARATOR).next().unwrap_or_default();
+        let attempt = self.attempts(name)?.into_iter().find(|attempt| address(name, attempt) == wanted);
+        let attempt = attempt.ok_or_else(|| Failure::missing(format!("there is no attempt `{wanted}`")))?;
+        let mut story = Story::new(run(&attempt).map_err(Failure::missing)?, wanted.into());
+        story.graded_patch = Some(attempt.patch);
+        Ok(story)
+    }
+
+    fn attempts(&self, name: &str) -> Result<Vec<Attempt>> {
+        Report::attempts(self.folder(name)?).map_err(Failure::machine)
+    }
+
+    fn folder(&self, name: &str) -> Result<&PathBuf> {
+        let folder = self.0.iter().find(|(known, _)| known == name).map(|(_, folder)| folder);
+        folder.ok_or_else(|| Failure::missing(format!("there is no benchmark `{name}`; --bench adds one")))
+    }
+}
+
+fn address(benchmark: &str, Attempt { arm, instance, repeat, .. }: &Attempt) -> String {
+    [benchmark, arm, instance, &repeat.to_string()].join(&Benchmarks::SEPARATOR.to_string())
+}
+
+fn run(attempt: &Attempt) -> Result<History, Error> {
+    History::open(&Home::at(&attempt.home)?, &attempt.instance)
+}

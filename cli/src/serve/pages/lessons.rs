@@ -1,0 +1,76 @@
+//! The lessons that runs in this repository are shown.
+
+use axum::extract::{Query, State};
+use bogie_reflections::Lesson;
+use maud::html;
+
+use super::paging::Paging;
+use super::runs::From;
+use super::{Page, draw, forms};
+use crate::serve::api::{LessonSearch, lessons};
+use crate::serve::desk::Shared;
+use crate::serve::view::text::{counted, line, moment, plain};
+use crate::serve::view::{Medium, empty, encoded, status};
+
+const LESSONS: usize = 50;
+
+pub async fn page(
+    State(desk): State<Shared>,
+    Query(query): Query<LessonSearch>,
+    Query(From { from }): Query<From>,
+) -> Page {
+    draw(&desk, move |desk| {
+        let lessons = lessons(desk, &query)?;
+        let paging = Paging::new(lessons.len(), LESSONS, from);
+        Ok(html! {
+            .page.narrow {
+                .title { h1 { "Lessons" } (forms::search("Search lessons", &query.search)) }
+                details.options {
+                    summary { "Add a lesson" }
+                    form.card data-api="POST /api/lessons" data-done="The lesson is added." {
+                        (forms::field("When it applies", html! { input name="when"; }))
+                        (forms::field("What to do", html! { textarea name="advice" rows="2" required {} }))
+                        label.choice { input type="checkbox" name="global"; "For every repository" }
+                        (forms::refusal())
+                        .actions { button.primary { "Add" } }
+                    }
+                }
+                @if lessons.is_empty() {
+                    (empty(html! {
+                        @if query.search.trim().is_empty() { "Runs in this repository have left no lessons yet." } @else { "No lesson matches." }
+                    }))
+                }
+                ul.lessons {
+                    @for kept in paging.of(&lessons) {
+                        @let lesson = &kept.lesson;
+                        li id={ "lesson-" (lesson.id) } {
+                            div {
+                                @if !lesson.when.is_empty() { b { (plain(&lesson.when)) } }
+                                p { (plain(&lesson.advice)) }
+                                @if !lesson.evidence.is_empty() { p.faint { "Evidence: " (plain(&lesson.evidence)) } }
+                                p.faint.small {
+                                    @if kept.retired { (status("retired")) " · " }
+                                    "From "
+                                    @match &lesson.run {
+                                        Some(run) => a href=(Medium::Dashboard.run(run)) { (lesson.outcome.source()) },
+                                        None => (lesson.outcome.source()),
+                                    }
+                                    " · " (moment(lesson.created))
+                                    @if lesson.scope == Lesson::GLOBAL { " · for every repository" }
+                                    @if lesson.helped > 0 || lesson.failed > 0 {
+                                        " · shown to " (counted(lesson.helped, "run")) " that passed and " (lesson.failed) " that failed"
+                                    }
+                                }
+                            }
+                            form data-api={ "DELETE /api/lessons/" (lesson.id) } data-confirm={ "Forget “" (line(&lesson.advice, 100)) "”?" } {
+                                button { "Forget" }
+                            }
+                        }
+                    }
+                }
+                (paging.links(&format!("#/lessons?search={}&", encoded(&query.search))))
+            }
+        })
+    })
+    .await
+}

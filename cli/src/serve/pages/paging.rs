@@ -1,0 +1,54 @@
+//! Long lists are shown a page at a time.
+
+use std::ops::Range;
+
+use maud::{Markup, html};
+
+use crate::serve::view::text::number;
+
+pub struct Paging {
+    range: Range<usize>,
+    size: usize,
+    count: usize,
+}
+
+impl Paging {
+    /// The `size` of `count` items that begin at `from`, or else the last page.
+    pub fn new(count: usize, size: usize, from: usize) -> Self {
+        let from = if from < count { from } else { count.saturating_sub(1) / size * size };
+        Self { range: from..count.min(from + size), size, count }
+    }
+
+    /// The end of a list that grows. It starts at a round number, so that it seldom moves under the reader.
+    pub fn latest(count: usize, size: usize) -> Self {
+        let stride = size / 2;
+        Self { range: count.saturating_sub(size).div_ceil(stride) * stride..count, size, count }
+    }
+
+    pub fn of<'a, T>(&self, items: &'a [T]) -> &'a [T] {
+        &items[self.range.clone()]
+    }
+
+    pub fn is_last(&self) -> bool {
+        self.range.end == self.count
+    }
+
+    /// Links to the other pages, if there are any. `link` ends where another field of its query can follow.
+    pub fn links(&self, link: &str) -> Markup {
+        let Self { range: Range { start, end }, size, count } = *self;
+        let to = |words: &str, key: Option<&str>, from: usize, exists: bool| {
+            html! { a.button href=[exists.then(|| format!("{link}from={from}"))] data-key=[key] { (words) } }
+        };
+        html! {
+            @if end - start < count {
+                .paging {
+                    (to("First", None, 0, start > 0))
+                    (to("Previous", Some("["), start.saturating_sub(size), start > 0))
+                    span { (number(start + 1)) "–" (number(end)) " of " (number(count)) }
+                    (to("Next", Some("]"), end, end < count))
+                    (to("Last", None, count, end < count))
+                }
+            }
+        }
+    }
+}

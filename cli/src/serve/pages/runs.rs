@@ -1,0 +1,113 @@
+//! The list of runs, and the form that starts one.
+
+use axum::extract::{Query, State};
+use maud::{Markup, html};
+use serde::Deserialize;
+
+use super::paging::Paging;
+use super::{Page, draw, forms};
+use crate::serve::api::Filter;
+use crate::serve::desk::Shared;
+use crate::serve::story::Run;
+use crate::serve::view::text::{dollars, line, moment, number, rounded};
+use crate::serve::view::{Medium, empty, encoded, facts, status};
+
+const RUNS: usize = 100;
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+pub struct From {
+    pub from: usize,
+}
+
+pub async fn list(
+    State(desk): State<Shared>,
+    Query(filter): Query<Filter>,
+    Query(From { from }): Query<From>,
+) -> Page {
+    draw(&desk, move |desk| {
+        let (test, mut board) = (filter.test()?, desk.board());
+        let all = board.runs();
+        let mut runs: Vec<_> = all.iter().filter(|run| test(run)).collect();
+        runs.sort_by_key(|run| !(run.is_running() || run.is_waiting()));
+        let paging = Paging::new(runs.len(), RUNS, from);
+        let link = |status: &str| format!("#/runs?search={}&status={status}", encoded(&filter.search));
+        let counts = Filter::STATUSES.map(|name| (name, all.iter().filter(|run| run.summary.status == name).count()));
+        let listed = html! {
+            @if all.is_empty() {
+                (empty(html! { "There are no runs yet. Start one here or in a terminal, or try " code { "bogie demo" } "." }))
+            } @else {
+                .toolbar {
+                    nav.chips aria-label="Status" {
+                        a href=(link("")) aria-current=[filter.status.is_empty().then_some("true")] { "all " b { (number(all.len())) } }
+                        @for (name, count) in counts.into_iter().filter(|(name, count)| *count > 0 || *name == filter.status) {
+                            a href=(link(name)) aria-current=[(filter.status == name).then_some("true")] { (name) " " b { (number(count)) } }
+                        }
+                    }
+                    (forms::search("Search runs", &filter.search))
+                }
+                @if runs.is_empty() { (empty(html! { "No run matches." })) } @else { (table(paging.of(&runs))) }
+                (paging.links(&(link(&filter.status) + "&")))
+            }
+        };
+        Ok(html! {
+            .page data-follows="*" {
+                .title { h1 { "Runs" } a.button.primary href="#/new-run" { "New run" } }
+                (listed)
+                @for (id, cause) in board.faults() { p.warning { (line(id, 100)) " cannot be read: " (line(cause, 400)) } }
+            }
+        })
+    })
+    .await
+}
+
+fn table(runs: &[&&Run]) -> Markup {
+    html! {
+        table.list.runs {
+            thead {
+                tr {
+                    th { "Status" } th { "Task" } th.minor { "Agent" } th.minor { "Folder" }
+                    th.amount.minor { "Turns" } th.amount.minor { "Tokens" } th.amount { "Cost" } th.amount.minor { "Started" }
+                }
+            }
+            tbody {
+                @for Run { summary: run, .. } in runs {
+                    tr id=(Medium::anchor(&run.id)) {
+                        td { (status(run.status)) }
+                        th.name scope="row" {
+                            a data-row href=(Medium::Dashboard.run(&run.id)) { (line(&run.task, 160)) " " span.id { (line(&run.id, 40)) } }
+                        }
+                        td.minor.faint { (facts::actor(run)) }
+                        td.minor.faint title=(line(&run.workspace.to_string_lossy(), 400)) {
+                            (line(&run.branch.clone().unwrap_or(run.workspace.file_name().unwrap_or_default().to_string_lossy().into()), 24))
+                        }
+                        td.amount.minor { (number(run.turns)) }
+                        td.amount.minor { (rounded(run.usage.input_tokens.saturating_add(run.usage.output_tokens))) }
+                        td.amount { (dollars(run.usage.cost_usd)) }
+                        td.amount.minor.faint { (moment(run.started)) }
+                    }
+                }
+            }
+        }
+    }
+}
+
+pub async fn new(State(desk): State<Shared>) -> Page {
+    draw(&desk, |desk| {
+        Ok(html! {
+            .page.narrow {
+                .title { h1 { "New run" } }
+                p.faint { "One agent does the task. For several, start a " a href="#/flows" { "flow" } "." }
+                form.card data-api="POST /api/runs" data-then="#/runs/{id}" {
+                    (forms::field("Task", html! { textarea name="task" rows="6" required autofocus {} }))
+                    (forms::check())
+                    (forms::field("Folder", html! { input.code name="workspace" placeholder=(desk.workspace.to_string_lossy()); }))
+                    (forms::settings())
+                    (forms::refusal())
+                    .actions { button.primary { "Start" } }
+                }
+            }
+        })
+    })
+    .await
+}

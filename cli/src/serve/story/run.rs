@@ -1,0 +1,70 @@
+//! A run at a glance, with what it waits for.
+
+use bogie_harness::Summary;
+use bogie_rail::{Inquiry, State};
+use serde::Serialize;
+use serde_json::Value;
+use utoipa::ToSchema;
+
+#[derive(Clone, Serialize, ToSchema)]
+pub struct Run {
+    /// The fields of `bogie runs --json`.
+    #[serde(flatten)]
+    #[schema(value_type = Object)]
+    pub summary: Summary,
+    /// What it waits for, oldest first. Only the first can be answered.
+    pub open_questions: Vec<Question>,
+}
+
+#[derive(Clone, Serialize, ToSchema)]
+pub struct Question {
+    /// Tells it from the run's other questions.
+    pub key: String,
+    pub text: String,
+    /// The only answers, unless there are none.
+    pub options: Vec<String>,
+    /// The JSON Schema that the answer must fit.
+    #[schema(value_type = Option<Object>)]
+    pub schema: Option<Value>,
+    /// Whether it is answered with `accept`, `reject` or `revise`.
+    pub gate: bool,
+    /// Whether a policy asks if a call may run, which is answered with `yes` or `no`.
+    pub policy: bool,
+    /// The step of a flow that asks.
+    pub step: Option<String>,
+    /// The id of the call that a policy asks about.
+    pub call: Option<String>,
+}
+
+impl Run {
+    pub fn new(summary: Summary, state: &State) -> Self {
+        let own = state.question().filter(|question| question.answer.is_none()).map(|question| {
+            let mut inquiry = Inquiry::new(&question.text);
+            (inquiry.call, inquiry.options) = (Some(question.call.clone()), vec!["yes".into(), "no".into()]);
+            Question::new(None, inquiry, state.turns())
+        });
+        let steps = state.inquiries().iter().map(|(step, inquiry)| {
+            Question::new(Some(step.clone()), inquiry.clone(), state.delegated(step).usage.total())
+        });
+        Self { open_questions: steps.chain(own).collect(), summary }
+    }
+
+    pub fn is_running(&self) -> bool {
+        self.summary.status == "running"
+    }
+
+    /// Whether a person has to do something for it to go on.
+    pub fn is_waiting(&self) -> bool {
+        !self.open_questions.is_empty()
+    }
+}
+
+impl Question {
+    /// `progress` tells two calls of one agent apart, as some models give them the same id.
+    fn new(step: Option<String>, inquiry: Inquiry, progress: u64) -> Self {
+        let Inquiry { text, options, schema, gate, call, .. } = inquiry;
+        let parts = step.iter().chain(&call).cloned().chain([progress.to_string()]);
+        let key = parts.collect::<Vec<_>>().join("-");
+        Self { key, text, options, schema, gate, policy: call.is_some(), step, call }
+    }
+}

@@ -1,0 +1,123 @@
+//! A tool call: what it asked for, and what came back.
+
+use maud::{Markup, html};
+use serde_json::Value;
+use similar::{ChangeTag, TextDiff};
+
+use super::text::{block, bounded, duration, line};
+use crate::serve::story::Call;
+
+const PICTURES: [&str; 4] = ["image/png", "image/jpeg", "image/gif", "image/webp"];
+
+fn arguments(call: &Call) -> Value {
+    serde_json::from_str(&call.arguments).unwrap_or_default()
+}
+
+/// The argument that says most about it, on one line.
+pub fn subject(call: &Call) -> String {
+    let arguments = arguments(call);
+    let named =
+        ["command", "pattern", "path", "prompt", "summary"].iter().find_map(|name| arguments[name].as_str());
+    let files = arguments["input"].as_str().map(|patch| {
+        let headers = patch.lines().filter_map(|line| Some(line.strip_prefix("*** ")?.split_once(": ")?.1));
+        headers.collect::<Vec<_>>().join(" ")
+    });
+    let planned = call.output.as_deref().filter(|_| arguments["plan"].is_array());
+    line(named.or(files.as_deref()).or(planned).unwrap_or(&call.arguments), 200)
+}
+
+/// Folded to a line. `is_live` says whether a call with no result may still get one.
+pub fn folded(call: &Call, is_live: bool) -> Markup {
+    let last_words = call.output.as_deref().filter(|_| call.error).and_then(|output| match output {
+        refusal if refusal.starts_with("Error: ") => refusal.lines().next(),
+        _ => output.lines().rfind(|line| !line.trim().is_empty()),
+    });
+    html! {
+        details.call.failed[call.error] {
+            summary {
+                span.tool { (line(&call.name, 40)) }
+                code.subject { (subject(call)) }
+                span.outcome {
+                    @match (call.started, call.ended) {
+                        _ if call.error => "failed",
+                        (Some(started), Some(ended)) => (duration(ended.saturating_sub(started))),
+                        (None, Some(_)) => "done",
+                        (Some(_), None) if is_live => (super::status("running")),
+                        (Some(_), None) => "no result",
+                        (None, None) => "not started",
+                    }
+                }
+                @if let Some(words) = last_words { span.last-words { (line(words, 200)) } }
+            }
+            (request(call))
+            @if let Some(output) = call.output.as_deref().filter(|output| !output.trim().is_empty()) {
+                .output { (block(output)) }
+            }
+            @for image in call.images.iter().filter(|image| PICTURES.contains(&&*image.media_type)) {
+                img src={ "data:" (image.media_type) ";base64," (image.base64) } alt="A picture that the model was shown";
+            }
+        }
+    }
+}
+
+/// The exact command, change or arguments.
+pub fn request(call: &Call) -> Markup {
+    let arguments = arguments(call);
+    let text = |name: &str| arguments[name].as_str().map(bounded);
+    let own = |names: &[&str]| {
+        let others =
+            arguments.as_object().into_iter().flatten().filter(|(name, _)| !names.contains(&name.as_str()));
+        let others: Vec<_> = others.map(|(name, value)| format!("{name}: {value}")).collect();
+        html! { @if !others.is_empty() { .others { (block(&others.join("\n"))) } } }
+    };
+    html! {
+        .request {
+            @match (&*call.name, text("old_string").zip(text("new_string")), text("content"), text("input"), text("command")) {
+                ("edit", Some((old, new)), ..) => { (own(&["old_string", "new_string"])) (change(&old, &new)) }
+                ("write", _, Some(content), ..) => { (own(&["content"])) (change("", &content)) }
+                ("apply_patch", _, _, Some(patch), _) => {
+                    pre.change { @for line in patch.lines() { (marked(line)) } }
+                }
+                ("bash", .., Some(command)) => { pre.command { (command) } (own(&["command"])) }
+                ("plan", ..) if arguments["plan"].is_array() => (plan(call)),
+                _ if arguments.is_object() => (own(&[])),
+                _ => (block(&call.arguments)),
+            }
+        }
+    }
+}
+
+/// The checklist in a call of `plan`.
+pub fn plan(call: &Call) -> Markup {
+    html! {
+        ol.plan {
+            @for item in arguments(call)["plan"].as_array().into_iter().flatten() {
+                @let (class, words) = match item["status"].as_str() {
+                    Some("completed") => ("done", "Done: "),
+                    Some("in_progress") => ("now", "Now: "),
+                    _ => ("pending", "To do: "),
+                };
+                li.(class) { span.unseen { (words) } (line(item["step"].as_str().unwrap_or_default(), 300)) }
+            }
+        }
+    }
+}
+
+fn change(old: &str, new: &str) -> Markup {
+    let (old, new) = (Vec::from_iter(old.lines()), Vec::from_iter(new.lines()));
+    let diff = TextDiff::configure().timeout(std::time::Duration::from_millis(50)).diff_slices(&old, &new);
+    let sign = |tag| match tag {
+        ChangeTag::Delete => '-',
+        ChangeTag::Insert => '+',
+        ChangeTag::Equal => ' ',
+    };
+    html! {
+        pre.change {
+            @for change in diff.iter_all_changes() { (marked(&format!("{}{}", sign(change.tag()), change.value()))) }
+        }
+    }
+}
+
+fn marked(line: &str) -> Markup {
+    html! { span.added[line.starts_with('+')].removed[line.starts_with('-')] { (line) "\n" } }
+}

@@ -1,0 +1,73 @@
+//! What is said of a run as a whole: its heading, its ending, and its figures.
+
+use bogie_harness::Summary;
+use bogie_rail::Evidence;
+use maud::{Markup, html};
+
+use super::text::{block, bounded, counted, dollars, duration, folder, line, moment, number, rounded};
+use super::{Medium, call, chart, markdown};
+use crate::serve::story::Story;
+
+/// The flow or the role.
+pub fn actor(run: &Summary) -> String {
+    line(&run.flow.as_ref().map_or_else(|| run.role.clone(), |flow| format!("flow {flow}")), 60)
+}
+
+/// Why it stopped short, or what its success rests on.
+pub fn ending(run: &Summary) -> Markup {
+    let evidence = match run.evidence {
+        Evidence::Check => "Its check passed.",
+        Evidence::Judge => "A judge found its goal met.",
+        _ if run.flow.is_some() => "Complete on the flow’s word: no check or goal was set.",
+        _ => "Complete on the model’s word: no check or goal was set.",
+    };
+    html! {
+        @match (run.status, &run.reason) {
+            ("complete", _) => p.ending { (evidence) },
+            ("interrupted", _) => p.ending { "Its process died. Nothing that it had recorded is lost." },
+            (_, Some(reason)) => p.ending { (bounded(reason)) },
+            _ => {}
+        }
+    }
+}
+
+/// What a flow returned. An agent's answer is the end of its transcript.
+pub fn result(run: &Summary) -> Markup {
+    html! {
+        @if let Some(text) = run.result.as_deref().filter(|text| run.flow.is_some() && !text.trim().is_empty()) {
+            section.result aria-label="Result" {
+                h2 { "Result" }
+                @if run.value.is_string() { (markdown(text)) } @else { (block(text)) }
+            }
+        }
+    }
+}
+
+pub fn figures(story: &Story, run: &Summary, medium: Medium) -> Markup {
+    let usage = &run.usage;
+    let cached = usage.cached_tokens.saturating_mul(100) / usage.input_tokens.max(1);
+    html! {
+        dl.figures {
+            div { dt { "Cost" } dd { (dollars(usage.cost_usd)) } }
+            div { dt { "Turns" } dd { (number(run.turns)) } }
+            div { dt { "Time" } dd { (duration(story.clock.total())) } }
+            div { dt { "Tokens in" } dd title=(number(usage.input_tokens)) { (rounded(usage.input_tokens)) } }
+            div { dt { "Cached" } dd { (cached) "%" } }
+            div { dt { "Tokens out" } dd title=(number(usage.output_tokens)) { (rounded(usage.output_tokens)) } }
+        }
+        (chart::charts(story, medium))
+        @if let Some(plan) = story.transcript.plan.and_then(|index| story.transcript.call(index)) {
+            section { h2 { "Plan" } (call::plan(plan)) }
+        }
+        dl.facts {
+            dt { "Model" }
+            dd { @if run.model.starts_with("script/") { "scripted" } @else { (line(&run.model, 200)) } }
+            dt { "Folder" } dd { (folder(&run.workspace)) }
+            @if let Some(branch) = &run.branch { dt { "Branch" } dd { (line(branch, 200)) } }
+            dt { "Started" } dd { (moment(run.started)) }
+            @if usage.unconfirmed_tokens > 0 && run.status != "running" {
+                dt { "Unreported" } dd { "up to " (counted(usage.unconfirmed_tokens, "token")) }
+            }
+        }
+    }
+}

@@ -1,0 +1,43 @@
+//! A model's Markdown. Its HTML stays text, it loads no picture, and it links only to the web.
+
+use maud::{Markup, PreEscaped, html};
+use pulldown_cmark::{Alignment, CodeBlockKind, Event, HeadingLevel, Options, Parser, Tag, TagEnd};
+
+use super::text::{bounded, plain};
+
+pub fn markdown(text: &str) -> Markup {
+    let text = bounded(text);
+    let options = Options::ENABLE_TABLES | Options::ENABLE_STRIKETHROUGH;
+    let is_web = |url: &str| ["https://", "http://"].iter().any(|scheme| url.starts_with(scheme));
+    // For each link that is open, its address if it is only to be named.
+    let mut links = Vec::new();
+    let events = Parser::new_ext(&text, options).map(|event| match event {
+        // An entity can spell a control character.
+        Event::Html(text) | Event::InlineHtml(text) | Event::Text(text) => Event::Text(plain(&text).into()),
+        Event::Start(Tag::HtmlBlock) => Event::Start(Tag::CodeBlock(CodeBlockKind::Indented)),
+        Event::End(TagEnd::HtmlBlock) => Event::End(TagEnd::CodeBlock),
+        Event::Start(Tag::Link { dest_url: url, .. } | Tag::Image { dest_url: url, .. }) => {
+            let opening = html! { a href=(url) rel="noreferrer" target="_blank" {} }.into_string();
+            links.push((!is_web(&url)).then(|| plain(&url)));
+            Event::InlineHtml(if is_web(&url) { opening.replace("</a>", "") } else { String::new() }.into())
+        }
+        Event::End(TagEnd::Link | TagEnd::Image) => match links.pop().flatten() {
+            Some(address) => Event::Text(format!(" ({address})").into()),
+            None => Event::InlineHtml("</a>".into()),
+        },
+        // Alignment would need inline styles, which the page's policy forbids.
+        Event::Start(Tag::Table(columns)) => Event::Start(Tag::Table(vec![Alignment::None; columns.len()])),
+        // Its headings are no part of the page's own outline.
+        Event::Start(Tag::Heading { level, .. }) => Event::Html(heading(level).into()),
+        Event::End(TagEnd::Heading(_)) => Event::Html("</p>".into()),
+        Event::SoftBreak => Event::HardBreak,
+        other => other,
+    });
+    let mut rendered = String::new();
+    pulldown_cmark::html::push_html(&mut rendered, events);
+    html! { .prose { (PreEscaped(rendered)) } }
+}
+
+fn heading(level: HeadingLevel) -> &'static str {
+    if level <= HeadingLevel::H2 { "<p class=\"heading major\">" } else { "<p class=\"heading\">" }
+}

@@ -1,0 +1,73 @@
+//! Draws a run as HTML, for the dashboard and for a page to share. All text goes through maud, which escapes it.
+
+pub mod call;
+pub mod chart;
+pub mod diff;
+pub mod facts;
+pub mod findings;
+pub mod graph;
+mod markdown;
+pub mod text;
+pub mod timeline;
+pub mod transcript;
+
+use maud::{Markup, html};
+use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
+
+pub use markdown::markdown;
+
+const RESERVED: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'_').remove(b'.');
+
+/// Where a drawing is shown, which decides where its links lead.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Medium {
+    Dashboard,
+    /// One page that holds everything.
+    Export,
+}
+
+impl Medium {
+    /// The link to the run or agent at `address`.
+    pub fn run(self, address: &str) -> String {
+        match self {
+            Self::Dashboard => format!("#/runs/{}", encoded(address)),
+            Self::Export => format!("#{}", Self::anchor(address)),
+        }
+    }
+
+    /// The link to one of its turns.
+    pub fn turn(self, address: &str, turn: u64) -> String {
+        match self {
+            Self::Dashboard => format!("{}?tab=transcript&turn={turn}", self.run(address)),
+            Self::Export => format!("{}-turn-{turn}", self.run(address)),
+        }
+    }
+
+    /// The id of the element that a run begins with.
+    pub fn anchor(address: &str) -> String {
+        format!("run-{}", encoded(address).replace('%', "~"))
+    }
+}
+
+/// `text` as one segment of a path, or one value of a query.
+pub fn encoded(text: &str) -> String {
+    utf8_percent_encode(text, RESERVED).to_string()
+}
+
+/// A status as a word with a mark, so that colour is never the only sign.
+pub fn status(name: &str) -> Markup {
+    let tone = match name {
+        "running" => "live",
+        "complete" | "passed" | "allow" | "resolved" | "answered" => "good",
+        "waiting" | "ask" => "asks",
+        "failed" | "deny" | "conflict" | "unresolved" | "machine_failure" => "bad",
+        "cancelled" | "suspended" | "not_run" | "ungraded" | "retired" => "idle",
+        _ => "short",
+    };
+    html! { span.status.(tone) { (text::line(&name.replace('_', " "), 40)) } }
+}
+
+/// What stands in the place of a list that has nothing in it.
+pub fn empty(words: Markup) -> Markup {
+    html! { p.empty { (words) } }
+}

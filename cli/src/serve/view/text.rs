@@ -1,0 +1,82 @@
+//! Words, numbers and times for people.
+
+use std::path::Path;
+use std::time::{Duration, SystemTime};
+
+use bogie_rail::{Usd, clip};
+use maud::{Markup, html};
+
+pub use crate::terminal::{one_line as line, plain};
+
+const BLOCK_BYTES: usize = 48 * 1024;
+
+/// `text` with its control characters made visible, and its middle cut if it is very long.
+pub fn bounded(text: &str) -> String {
+    plain(&clip(text, BLOCK_BYTES))
+}
+
+/// Text that keeps its lines.
+pub fn block(text: &str) -> Markup {
+    html! { pre { (bounded(text.trim_end())) } }
+}
+
+/// With `~` for the home folder, which a shared page need not name.
+pub fn folder(path: &Path) -> String {
+    let below = std::env::home_dir().filter(|home| home != "/").and_then(|home| path.strip_prefix(home).ok());
+    line(&below.map_or(path.into(), |below| Path::new("~").join(below)).to_string_lossy(), 400)
+}
+
+/// With commas between the thousands.
+pub fn number(count: impl ToString) -> String {
+    let digits = count.to_string();
+    let groups = digits.as_bytes().rchunks(3).rev().map(String::from_utf8_lossy);
+    groups.collect::<Vec<_>>().join(",")
+}
+
+pub fn counted(count: impl ToString, noun: &str) -> String {
+    crate::terminal::counted(number(count), noun)
+}
+
+/// Such as 12.3k.
+pub fn rounded(count: u64) -> String {
+    let units = [(999_500_000, 1e9, "B"), (999_500, 1e6, "M"), (1000, 1e3, "k")];
+    units.iter().find(|(least, ..)| count >= *least).map_or(count.to_string(), |(_, size, unit)| {
+        let amount = count as f64 / size;
+        format!("{amount:.*}{unit}", usize::from(amount < 99.95)).replace(".0", "")
+    })
+}
+
+pub fn dollars(cost: Option<impl Into<f64>>) -> String {
+    cost.and_then(|cost| Usd::try_from(cost.into()).ok()).map_or("–".into(), |cost| cost.to_string())
+}
+
+pub fn duration(millis: u64) -> String {
+    let seconds = millis / 1000;
+    match seconds {
+        0 => format!("{millis} ms"),
+        1..10 => format!("{:.1} s", millis as f64 / 1000.0),
+        10..60 => format!("{seconds} s"),
+        60..3600 => format!("{} min {} s", seconds / 60, seconds % 60),
+        _ => format!("{} h {} min", seconds / 3600, seconds / 60 % 60),
+    }
+}
+
+/// A time in UTC. The dashboard's script turns it into how long ago that was.
+pub fn moment(at: u64) -> Markup {
+    let time =
+        humantime::format_rfc3339_seconds(SystemTime::UNIX_EPOCH + Duration::from_millis(at.min(1 << 47)));
+    let time = time.to_string();
+    html! { time datetime=(time) { (time[..16].replace('T', " ")) " UTC" } }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn numbers_are_rounded_to_three_digits() {
+        let counts = [999, 1000, 12_345, 99_960, 999_499, 999_500, 2_050_000_000];
+        assert_eq!(counts.map(rounded), ["999", "1k", "12.3k", "100k", "999k", "1M", "2B"]);
+        assert_eq!([0, 999, 1000, 1_234_567].map(number), ["0", "999", "1,000", "1,234,567"]);
+    }
+}

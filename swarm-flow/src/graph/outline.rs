@@ -1,0 +1,62 @@
+//! A graph's shape, for drawing it.
+
+use serde::Serialize;
+
+use super::{Graph, Kind, Node};
+
+/// One node of a graph.
+#[derive(Clone, Debug, Default, PartialEq, Serialize)]
+#[non_exhaustive]
+pub struct Outline {
+    /// Its name.
+    pub name: String,
+    /// The key that says what it does, such as `agent`, or `broken` if it could not be read.
+    pub kind: String,
+    /// Its role, child flow, conditions and repetition, in words.
+    pub remarks: Vec<String>,
+    /// The places in the same list of the nodes that it refers to or needs.
+    pub needs: Vec<usize>,
+    /// The place of the node that a gate's comments go back to.
+    pub revises: Option<usize>,
+    /// The nodes of a loop.
+    pub nodes: Vec<Outline>,
+}
+
+impl Graph {
+    pub fn outline(&self) -> Vec<Outline> {
+        outline(&self.nodes)
+    }
+}
+
+fn outline(nodes: &[Node]) -> Vec<Outline> {
+    let place = |name: &String| nodes.iter().position(|node| node.name == *name);
+    let one = |node: &Node| {
+        let (mut revised, mut inner) = (None, Vec::new());
+        let (kind, remark) = match &node.kind {
+            Kind::Agent { options, .. } => ("agent", options.role.clone()),
+            Kind::Command { .. } => ("command", None),
+            Kind::Constant(_) => ("constant", None),
+            Kind::Flow { name, .. } => ("flow", Some(name.clone())),
+            Kind::Broken => ("broken", None),
+            Kind::Gate { revises, .. } => {
+                revised = revises.as_ref().and_then(place);
+                ("gate", None)
+            }
+            Kind::Loop { nodes, max, .. } => {
+                inner = outline(nodes);
+                ("loop", Some(format!("up to {max} rounds")))
+            }
+        };
+        let each = node.for_each.iter().map(|list| format!("for each of {list}"));
+        let when = node.when.iter().map(|condition| format!("when {}", condition.text));
+        Outline {
+            name: node.name.clone(),
+            kind: kind.into(),
+            remarks: remark.into_iter().chain(each).chain(when).collect(),
+            needs: node.mentions().iter().filter_map(place).collect(),
+            revises: revised,
+            nodes: inner,
+        }
+    };
+    nodes.iter().map(one).collect()
+}
