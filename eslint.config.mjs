@@ -7,4 +7,6 @@ export default [
   ...typescript.configs.recommended,
   // A flow is one file with no project around it, so this is how an editor finds its types.
   { rules: { "@typescript-eslint/triple-slash-reference": "off" } },
+  // tsc checks these files, and knows the names that a browser and Node provide.
+  { files: ["cli/**"], rules: { "no-undef": "off" } },
 ];

@@ -27,6 +27,7 @@ mod reflections;
 mod resume;
 mod roles;
 mod scenario;
+mod serve;
 mod server;
 mod shell;
 mod sizes;

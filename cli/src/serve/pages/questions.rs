@@ -55,7 +55,9 @@ pub fn oldest(story: &mut Story) -> Markup {
                 @if question.policy { p.policy { (bounded(&question.text)) } } @else { (markdown(&question.text)) }
                 @if let Some(request) = request { (request) }
             }
-            @if run.is_running() {
+            @if run.is_running() && question.step.is_none() {
+                p.faint { "Answer this in the terminal or editor that has the run." }
+            } @else if run.is_running() {
                 p.faint { "You can answer once the flow has done all else that it can." }
             } @else {
                 (controls(question))

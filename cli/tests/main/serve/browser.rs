@@ -1,0 +1,51 @@
+//! The dashboard in a real Chromium. What the person does is in `tests/browser`.
+
+use super::{HOLD, HOSTILE, obedient, scene};
+use crate::scenario::says;
+
+#[test]
+#[ignore = "needs Chromium and `npm install`; see docs/testing.md"]
+fn chromium_starts_a_flow_watches_it_answers_its_gate_and_reads_the_diff() {
+    let graph = format!(
+        "input: {{ type: object, properties: {{ task: {{ type: string }}, copies: {{ type: integer }} }}, required: [task] }}
+nodes:
+  plan: {{ agent: '$ {HOLD} | ${{input.task}}' }}
+  approve: {{ gate: 'Is this right? ${{plan}}', revises: plan }}
+  build: {{ agent: '$ yes new|head -${{input.copies}} > a.txt | Built.', needs: approve }}"
+    );
+    let s = obedient("")
+        .file("a.txt", "old\n")
+        .file(".bogie/flows/gated.yaml", graph)
+        .file(".gitignore", "held\ngo\n");
+    s.serve(&[]).browse("flow.mjs", &[s.path("go").to_str().unwrap()]);
+    assert_eq!(s.text("a.txt"), "new\nnew\n");
+    assert!(s.requests().iter().any(|request| request.prompt().contains("Make it shorter.")));
+}
+
+#[test]
+#[ignore = "needs Chromium and `npm install`; see docs/testing.md"]
+fn chromium_starts_steers_stops_and_resumes_an_agent_by_keyboard() {
+    let s = obedient("");
+    s.serve(&[]).browse("agent.mjs", &[HOLD, s.path("go").to_str().unwrap(), HOSTILE]);
+    says(s.last().prompt(), HOSTILE);
+}
+
+#[test]
+#[ignore = "needs Chromium and `npm install`; see docs/testing.md"]
+fn chromium_writes_exports_and_imports_a_flow_and_keeps_lessons() {
+    let s = obedient("");
+    s.serve(&[]).browse("editor.mjs", &[]);
+    says(&s.text(".bogie/flows/mine.yaml"), "description: Edited.");
+    assert!(!s.text(".bogie/flows/copy.yaml").contains("Edited."));
+}
+
+#[test]
+#[ignore = "needs Chromium and `npm install`; see docs/testing.md"]
+fn every_page_fits_and_is_accessible_in_light_dark_and_narrow() {
+    let (s, live) = scene::scene();
+    s.put("../shared.html", s.bogie(&["show", "audit", "--html"]).exits(0).stdout);
+    s.serve(&["--bench", "../example/typos"])
+        .browse("tour.mjs", &[s.path("../shared.html").to_str().unwrap()]);
+    s.put("go", "");
+    s.wait(live).exits(0);
+}
