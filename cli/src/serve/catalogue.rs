@@ -167,6 +167,8 @@ impl Path {
                 if self.nodes.len() < STEPS_DRAWN =>
             {
                 let mut node = Outline::default();
+                // A merge is labelled with a worktree's name, which a real run would not repeat.
+                let label = if kind == "merge" { kind } else { label };
                 (node.name, node.kind, node.needs) = (label.clone(), kind.clone(), self.just_ended.clone());
                 node.remarks.extend((!phase.is_empty() && phase != label).then(|| phase.clone()));
                 self.nodes.push(node);

@@ -1,7 +1,10 @@
 //! A graph's shape, for drawing it.
 
+use std::collections::BTreeSet;
+
 use serde::Serialize;
 
+use super::order::Order;
 use super::{Graph, Kind, Node};
 
 /// One node of a graph.
@@ -14,7 +17,7 @@ pub struct Outline {
     pub kind: String,
     /// Its role, child flow, conditions and repetition, in words.
     pub remarks: Vec<String>,
-    /// The places in the same list of the nodes that it refers to or needs.
+    /// The places in the same list of the nodes that it waits for.
     pub needs: Vec<usize>,
     /// The place of the node that a gate's comments go back to.
     pub revises: Option<usize>,
@@ -30,7 +33,7 @@ impl Graph {
 
 fn outline(nodes: &[Node]) -> Vec<Outline> {
     let place = |name: &String| nodes.iter().position(|node| node.name == *name);
-    let one = |node: &Node| {
+    let one = |(node, waits): (&Node, BTreeSet<usize>)| {
         let (mut revised, mut inner) = (None, Vec::new());
         let (kind, remark) = match &node.kind {
             Kind::Agent { options, .. } => ("agent", options.role.clone()),
@@ -47,16 +50,19 @@ fn outline(nodes: &[Node]) -> Vec<Outline> {
                 ("loop", Some(format!("up to {max} rounds")))
             }
         };
-        let each = node.for_each.iter().map(|list| format!("for each of {list}"));
+        let each = node
+            .for_each
+            .iter()
+            .map(|list| format!("each of {}", list.to_string().trim_matches(['$', '{', '}'])));
         let when = node.when.iter().map(|condition| format!("when {}", condition.text));
         Outline {
             name: node.name.clone(),
             kind: kind.into(),
             remarks: remark.into_iter().chain(each).chain(when).collect(),
-            needs: node.mentions().iter().filter_map(place).collect(),
+            needs: waits.into_iter().collect(),
             revises: revised,
             nodes: inner,
         }
     };
-    nodes.iter().map(one).collect()
+    nodes.iter().zip(Order::of(nodes).waits).map(one).collect()
 }

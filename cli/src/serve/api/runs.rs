@@ -3,11 +3,12 @@
 use axum::Json;
 use axum::extract::{Path, Query, State};
 use axum::response::Response;
+use bogie_harness::Summary;
 use serde::Deserialize;
 use utoipa::IntoParams;
 
 use super::attachment;
-use crate::serve::desk::Shared;
+use crate::serve::desk::{Desk, Shared};
 use crate::serve::export;
 use crate::serve::failure::{Failure, Result};
 use crate::serve::story::{Diagnostics, Entry, Point, Ruled, Run, Step, Story};
@@ -78,11 +79,19 @@ pub async fn list(State(desk): State<Shared>, Query(filter): Query<Filter>) -> R
     .await
 }
 
-/// One run at a glance
+/// One run at a glance, with its changed files
 #[utoipa::path(get, path = "/api/runs/{id}", operation_id = "get_run", params(Address),
     responses((status = OK, body = Run), (status = "4XX", body = Failure)))]
 pub async fn one(State(desk): State<Shared>, Path(address): Path<Address>) -> Result<Json<Run>> {
-    read(&desk, address, |story| Ok(Json(story.run()?.clone()))).await
+    read(&desk, address, |story| {
+        let mut run = story.run()?.clone();
+        if Desk::is_own(&story.address) {
+            let Summary { changed_files, changed_tests, .. } = story.history().summary()?;
+            (run.summary.changed_files, run.summary.changed_tests) = (changed_files, changed_tests);
+        }
+        Ok(Json(run))
+    })
+    .await
 }
 
 /// What was said and done, with each call beside its result

@@ -46,7 +46,6 @@ function bodyOf(form, submitter) {
  * @param {HTMLElement | null} submitter
  */
 async function send(form, submitter) {
-  // A control may be named `id`, and so hide a property of its form; these have no such namesake.
   const { api = "", then, done, confirm: question } = form.dataset;
   if (sending.has(form) || (question && !confirm(question))) return;
   const [[method, path], refusal] = [api.split(" "), form.querySelector(".refusal")];

@@ -17,10 +17,12 @@ function label() {
 }
 
 function navigate() {
+  // An attempt's address has a colon.
+  const here = (location.hash || "#/runs").replace(/^#\/runs\/[^?]*(:|%3A)/, "#/benchmarks");
   /** @type {NodeListOf<HTMLAnchorElement>} */
   const links = document.querySelectorAll("#sections a");
   for (const link of links) {
-    const isHere = [link.hash, link.dataset.also].some((hash) => hash && (location.hash || "#/runs").startsWith(hash));
+    const isHere = [link.hash, link.dataset.also].some((hash) => hash && here.startsWith(hash));
     link.ariaCurrent = isHere ? "page" : null;
   }
   return show();

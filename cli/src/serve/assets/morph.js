@@ -6,7 +6,7 @@
  * @param {Element | DocumentFragment} fresh
  */
 export function morph(old, fresh) {
-  const named = new Map([...old.children].filter((child) => child.id).map((child) => [child.id, child]));
+  const named = new Map([...old.children].filter(idOf).map((child) => [idOf(child), child]));
   const unnamed = [...old.childNodes].filter((child) => !idOf(child));
   const pairs = [...fresh.childNodes].map((node) => {
     const place = idOf(node) ? -1 : unnamed.findIndex((other) => isAlike(other, node));
@@ -25,8 +25,11 @@ export function morph(old, fresh) {
   }
 }
 
-/** @param {Node} node */
-const idOf = (node) => (node instanceof Element ? node.id : "");
+/**
+ * By its attribute, because a control named `id` hides that property of its form.
+ * @param {Node} node
+ */
+const idOf = (node) => (node instanceof Element && node.getAttribute("id")) || "";
 
 /**
  * @param {Node} one

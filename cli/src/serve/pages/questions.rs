@@ -1,6 +1,7 @@
 //! Open gates and questions, and the forms that answer them.
 
 use axum::extract::State;
+use bogie_rail::clip;
 use maud::{Markup, html};
 
 use super::{Page, draw, forms};
@@ -45,15 +46,16 @@ pub fn oldest(story: &mut Story) -> Markup {
         Some(step) if question.policy => story.agent(step).ok(),
         _ => Some(&mut *story),
     };
-    let request = asker
-        .zip(question.call.as_ref())
-        .and_then(|(asker, id)| asker.transcript.pending(id).map(call::request));
+    let request = asker.and_then(|asker| request(asker, question));
     html! {
         form.card.question id={ "question-" (Medium::anchor(&format!("{}/{}", run.summary.id, question.key))) } data-api=(api) {
             input type="hidden" name="key" value=(question.key);
             .asking tabindex="0" role="group" aria-label="Question" {
-                @if question.policy { p.policy { (bounded(&question.text)) } } @else { (markdown(&question.text)) }
-                @if let Some(request) = request { (request) }
+                @match request {
+                    Some(request) => (request),
+                    None if question.policy => p.policy { (bounded(&question.text)) },
+                    None => (markdown(&question.text)),
+                }
             }
             @if run.is_running() && question.step.is_none() {
                 p.faint { "Answer this in the terminal or editor that has the run." }
@@ -66,6 +68,16 @@ pub fn oldest(story: &mut Story) -> Markup {
             @if !later.is_empty() { p.faint { (counted(later.len(), "more question")) " after this one." } }
         }
     }
+}
+
+/// The call that a policy asks about, unless a rail has rewritten it: then only the question has what would run.
+fn request(asker: &Story, question: &Question) -> Option<Markup> {
+    let made = asker.transcript.pending(question.call.as_ref()?)?;
+    let rule = question.text.split_once(&format!("{} {}? ", made.name, clip(&made.arguments, 4000)))?.1;
+    Some(html! {
+        p.policy { "May it run " b { (line(&made.name, 40)) } "? " span.faint { (line(rule, 400)) } }
+        (call::request(made))
+    })
 }
 
 fn controls(question: &Question) -> Markup {

@@ -45,7 +45,7 @@ pub async fn page(State(desk): State<Shared>, Path(address): Path<String>, Query
                     .pane id={ "pane-" (tab.name()) } tabindex="0" role="region" aria-label=(tab.name()) { (body) }
                     footer #controls {
                         (question)
-                        @if is_own && !run.is_waiting() { (controls(&run, &api)) }
+                        @if is_own { (controls(&run, &api)) }
                     }
                     aside tabindex="0" aria-label="Figures" { (facts::figures(story, summary, Medium::Dashboard)) }
                 }
@@ -92,7 +92,7 @@ fn controls(run: &Run, api: &str) -> Markup {
     let count = |name: &str| html! { input name={ "settings." (name) } type="number" min="1" step="1"; };
     html! {
         @if is_agent || !(run.is_running() || is_complete) {
-            form #composer.composer data-api={ "POST " (api) @if run.is_running() { "/tell" } @else { "/resume" } }
+            form #composer.composer hidden[run.is_waiting()] data-api={ "POST " (api) @if run.is_running() { "/tell" } @else { "/resume" } }
                 data-done=[run.is_running().then_some("Sent. It shows in the transcript once the agent has it.")] {
                 @if is_agent {
                     textarea #message name="message" rows="1" data-key="m" placeholder=(hint) aria-label=(hint) required[run.is_running() || is_complete] {}

@@ -39,10 +39,9 @@ impl Story {
         let mut found = Vec::new();
         for (agent, story) in self.family() {
             found.extend(story.transcript.entries.iter().filter_map(|entry| match &entry.said {
-                Said::Note { rail, text } if rail == "diagnostics" => Some(Diagnostics {
-                    origin: story.origin(&agent, entry.turn),
-                    text: text.trim_start_matches("Diagnostics. ").into(),
-                }),
+                Said::Note { rail, text } if rail == "diagnostics" => {
+                    Some(Diagnostics { origin: story.origin(&agent, entry.turn), text: text.clone() })
+                }
                 _ => None,
             }));
         }

@@ -147,6 +147,11 @@ impl Story {
         family
     }
 
+    /// Whether the agent of this step got as far as having a journal.
+    pub fn has_agent(&self, step: &str) -> bool {
+        self.history().folder().join("agents").join(step).join("journal.jsonl").exists()
+    }
+
     /// Whether it records changes to files.
     pub fn has_checkpoints(&self) -> bool {
         !self.tail.state().checkpoints().is_empty()

@@ -129,7 +129,9 @@ impl Transcript {
                 return self.rulings.push(Ruling { at, entry, call, rail, decision: *decision, rule });
             }
             Event::User { text, .. } | Event::Answered { text, .. } => Said::User { text: text.clone() },
-            Event::Note { rail, text } => Said::Note { rail: rail.clone(), text: text.clone() },
+            Event::Note { rail, text } => {
+                Said::Note { rail: rail.clone(), text: text.trim_start_matches("Diagnostics. ").into() }
+            }
             Event::Evaluated(evaluation) => Said::Evaluated { proofs: evaluation.proofs.clone() },
             Event::Warning { text } => Said::Warning { text: text.clone() },
             Event::RequestFailed { reason, retry_in_ms: Some(wait), .. } => {

@@ -22,15 +22,22 @@ pub fn subject(call: &Call) -> String {
         let headers = patch.lines().filter_map(|line| Some(line.strip_prefix("*** ")?.split_once(": ")?.1));
         headers.collect::<Vec<_>>().join(" ")
     });
-    let planned = call.output.as_deref().filter(|_| arguments["plan"].is_array());
-    line(named.or(files.as_deref()).or(planned).unwrap_or(&call.arguments), 200)
+    let planned = arguments["plan"].as_array().map(|steps| {
+        let done = steps.iter().filter(|step| step["status"] == "completed").count();
+        format!("{done} of {} done", steps.len())
+    });
+    line(named.or(files.as_deref()).or(planned.as_deref()).unwrap_or(&call.arguments), 200)
 }
 
 /// Folded to a line. `is_live` says whether a call with no result may still get one.
 pub fn folded(call: &Call, is_live: bool) -> Markup {
     let last_words = call.output.as_deref().filter(|_| call.error).and_then(|output| match output {
         refusal if refusal.starts_with("Error: ") => refusal.lines().next(),
-        _ => output.lines().rfind(|line| !line.trim().is_empty()),
+        _ => {
+            // A command's own last line says more than the exit code that follows it.
+            let mut lines = output.lines().rev().filter(|line| !line.trim().is_empty());
+            lines.clone().find(|line| !line.starts_with("[exit code")).or(lines.next())
+        }
     });
     html! {
         details.call.failed[call.error] {
@@ -67,7 +74,11 @@ pub fn request(call: &Call) -> Markup {
     let own = |names: &[&str]| {
         let others =
             arguments.as_object().into_iter().flatten().filter(|(name, _)| !names.contains(&name.as_str()));
-        let others: Vec<_> = others.map(|(name, value)| format!("{name}: {value}")).collect();
+        let others: Vec<_> = others
+            .map(|(name, value)| {
+                format!("{name}: {}", value.as_str().map_or_else(|| value.to_string(), Into::into))
+            })
+            .collect();
         html! { @if !others.is_empty() { .others { (block(&others.join("\n"))) } } }
     };
     html! {

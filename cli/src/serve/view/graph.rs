@@ -25,6 +25,8 @@ struct Cell {
     y: f64,
     size: (f64, f64),
     inner: Option<Markup>,
+    /// Whether the way back from a gate begins or ends here. It needs the right of its row.
+    has_detour: bool,
 }
 
 pub fn graph(nodes: &[Outline]) -> Markup {
@@ -73,6 +75,9 @@ fn cells(nodes: &[Outline]) -> Vec<Cell> {
         Cell { row, above, size, inner: inner.map(|(drawing, _)| drawing), ..Cell::default() }
     };
     let mut cells: Vec<_> = nodes.iter().zip(order(nodes)).map(cell).collect();
+    for (gate, revised) in nodes.iter().enumerate().filter_map(|(gate, node)| Some((gate, node.revises?))) {
+        (cells[gate].has_detour, cells[revised].has_detour) = (true, true);
+    }
     // Edges from one node share their way down.
     let mut lanes = std::collections::HashMap::new();
     for node in 0..nodes.len() {
@@ -102,7 +107,9 @@ fn place(cells: &mut [Cell]) -> (f64, f64) {
         let pull = |cell: &Cell| {
             cell.above.iter().map(|&above| cells[above].x).sum::<f64>() / cell.above.len().max(1) as f64
         };
-        row.sort_by(|&a, &b| pull(&cells[a]).total_cmp(&pull(&cells[b])));
+        row.sort_by(|&a, &b| {
+            cells[a].has_detour.cmp(&cells[b].has_detour).then(pull(&cells[a]).total_cmp(&pull(&cells[b])))
+        });
         let height = row.iter().map(|&cell| cells[cell].size.1).fold(0.0, f64::max);
         let mut x = (width - width_of(row, cells)) / 2.0;
         for &cell in &*row {

@@ -84,8 +84,7 @@ fn row(story: &Story, Row { depth, label, steps, is_phase }: &Row<'_>, medium: M
     let details = ["reason", "output", "diff", "value"].map(|name| &first.outcome[name]);
     let details = details.iter().filter_map(|detail| detail.as_str()).filter(|text| !text.trim().is_empty());
     let details: Vec<_> = details.take(if first.outcome["ok"] == true { 1 } else { 2 }).collect();
-    let has_journal =
-        first.kind == "agent" && (first.ended.is_none() || first.turns > 0 || first.status != "failed");
+    let has_journal = first.kind == "agent" && story.has_agent(&first.id);
     html! {
         tr.phase[*is_phase] id={ (Medium::anchor(&story.address)) "-step-" (depth) "-" (Medium::anchor(&first.id)) } {
             th.name data-depth=(depth) scope="row" {
@@ -93,11 +92,13 @@ fn row(story: &Story, Row { depth, label, steps, is_phase }: &Row<'_>, medium: M
                     (label)
                 } @else if has_journal {
                     a data-row href=(medium.run(&format!("{}/{}", story.address, first.id))) { (label) }
-                    @if let Some(reason) = first.outcome["reason"].as_str() { .last-words { (line(reason, 200)) } }
-                } @else if details.is_empty() {
+                    } @else if details.is_empty() {
                     (kind(first)) (label)
                 } @else {
                     details { summary data-row { (kind(first)) (label) } (block(&details.join("\n\n"))) }
+                }
+                @if let Some(reason) = first.outcome["reason"].as_str().filter(|_| !is_phase) {
+                    .last-words title=(line(reason, 400)) { (line(reason, 200)) }
                 }
             }
             td {

@@ -88,6 +88,7 @@ fn a_flow_shows_its_steps_and_what_its_agents_were_told() {
     let path = format!("/api/runs/{}", agent.replace('/', "%2F"));
     assert_eq!(served.get(&path).json()["turns"], 3);
     served.post(&format!("{path}/resume"), json!({})).refused(400, "can only be looked at");
+    assert_eq!(served.get("/api/runs/r").json()["changed_files"], json!(["a.py"]));
     assert_eq!(served.get("/api/runs/r/diff").body, s.bogie(&["diff", "r"]).stdout);
     let usage = (served.get("/api/runs/r/usage").json(), served.get("/api/runs/r").json()["usage"].take());
     assert_eq!(usage.0[2]["tokens"], usage.1["input_tokens"].as_u64().unwrap() + 30);

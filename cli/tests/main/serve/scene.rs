@@ -34,6 +34,8 @@ const AUDIT: &str = "export default { meta: { name: 'audit', group: 'Ours', desc
     await wf.exec('grep -c TODO NOTES.md', { label: 'count what is left' });
     return 'Four modules are sound. The findings are in `NOTES.md`.';
   } };";
+const LESSON: &str = r#"{"lessons": [{"when": "Making slugs from titles", "advice": "Normalise to NFKD first.",
+    "evidence": "`Crème 2` became `r-me`", "keywords": ["accents"]}]}"#;
 const PLAN: [&str; 3] = ["Reproduce the failure", "Fold case and accents", "Run the tests"];
 
 impl Scenario {
@@ -85,6 +87,7 @@ fn mend(turn: usize) -> Reply {
 fn script(request: &Request) -> Reply {
     let (prompt, turn) = (request.prompt(), request.turn());
     let reply = match (prompt.split(' ').next().unwrap(), turn) {
+        _ if request.purpose() == "reflection" => answer(LESSON),
         ("Fix", _) => mend(turn),
         ("Review", 0) if prompt.contains("feeds") => http(400, "the provider refused the request"),
         ("Review", 0) => bash(&format!("sleep 0.{}; wc -l slug.py", prompt.len() % 7 + 1)),
@@ -95,6 +98,7 @@ fn script(request: &Request) -> Reply {
         ("Split", _) => answer(r#"{"parts": ["Store a slug with each page", "Redirect the old addresses"]}"#),
         _ => answer("Nothing more needs doing."),
     };
+    let turn = if request.purpose() == "reflection" { 7 } else { turn };
     let size = 5_200 + 2_100 * turn as u64 + 900 * (turn as u64 % 2);
     reply.costing(size, if turn == 0 { 0 } else { size - 2_400 }, 140 + 60 * (turn as u64 % 3))
 }
@@ -115,6 +119,7 @@ pub fn scene() -> (Scenario, Child) {
         .benchmarked("typos-1,typos-5,typos-13");
     let home = s.path("../").components().as_path().display().to_string();
     let s = s.env("HOME", &home);
+    s.server.as_ref().unwrap().reflect();
     for (code, words) in [
         (4, &["run", "Rename slug to permalink everywhere", "--id", "rename", "--max-turns", "3"][..]),
         (0, &["flow", "run", "audit", "Audit the site's modules", "--id", "audit"]),
@@ -141,7 +146,7 @@ pub fn scene() -> (Scenario, Child) {
                 "Changing the database schema",
             ],
         ),
-        (0, &["reflections", "add", "Normalise to NFKD before you compare titles.", "--global"]),
+        (0, &["reflections", "add", "Read the failing test before the code.", "--global"]),
     ] {
         s.bogie(words).exits(code);
     }
