@@ -60,7 +60,9 @@ pub fn page(story: &mut Story) -> Result<String, Error> {
                         p.faint { "Bogie run " (line(&story.address, 200)) " · " (facts::actor(&run)) }
                         .title { h1 { (line(&run.task, 200)) } (status(run.status)) }
                         (facts::ending(&run))
-                        nav.tabs aria-label="Sections" { @for (name, _) in &sections { a href={ "#" (name) } { (name) } } }
+                        nav.tabs aria-label="Sections" {
+                            @for (name, _) in &sections { a href={ "#" (name) } { (name) } }
+                        }
                     }
                     .pane {
                         (facts::result(&run))

@@ -33,7 +33,7 @@ await browse(async (page) => {
   await sees(page, ".empty", "Nothing waits for you.");
   await page.getByRole("link", { name: "Runs" }).click();
   await page.locator("tr", { hasText: "complete" }).getByRole("link").click();
-  await page.getByRole("link", { name: "build" }).click();
+  await page.getByRole("link", { name: "build", exact: true }).click();
   await sees(page, ".transcript .prose", "Built.");
   await page.goBack();
 

@@ -67,11 +67,12 @@ export function tick() {
 }
 
 /**
- * Sets one field of the address's query, and goes back to the first page.
+ * Sets one field of the address's query, and goes back to the first page. It does nothing once the page is being left.
  * @param {string} name
  * @param {string} value
  */
 export function query(name, value) {
+  if (pathOf(route()) !== pathOf(shown)) return;
   const fields = new URLSearchParams(route().split("?")[1]);
   ["from", "turn"].forEach((field) => fields.delete(field));
   if (value) fields.set(name, value);
@@ -130,7 +131,9 @@ function arrive(isSamePage) {
   }
   frame.scrollTop = scroller().scrollTop = 0;
   if (scroller() !== frame) toEnd();
-  frame.querySelector(`[data-turn="${Number(fields.get("turn"))}"]`)?.scrollIntoView({ block: "center" });
+  const sought = frame.querySelector(`[data-turn="${Number(fields.get("turn"))}"]`)?.parentElement;
+  sought?.scrollIntoView({ block: "center" });
+  sought?.animate({ background: ["#e0a02040", "transparent"] }, 2000);
   if (isSamePage) return;
   const first = frame.querySelector("[autofocus], .pane");
   (first instanceof HTMLElement ? first : frame).focus({ preventScroll: true });

@@ -33,14 +33,18 @@ pub async fn page(State(desk): State<Shared>, Query(View { name, from }): Query<
                     @let Benchmark { report, attempts } = desk.benchmarks.read(chosen)?;
                     nav.chips aria-label="Benchmark" {
                         @for name in desk.benchmarks.names() {
-                            a href=(link(name)) aria-current=[(name == chosen).then_some("true")] { (line(name, 60)) }
+                            a href=(link(name)) aria-current=[(name == chosen).then_some("true")] {
+                                (line(name, 60))
+                            }
                         }
                     }
                     .report tabindex="0" role="region" aria-label="Report" { (PreEscaped(report.overview())) }
                     (instances(&attempts, from, &(link(chosen) + "&")))
                 } @else {
                     (empty(html! {
-                        "To see the report of " code { "bogie bench run SUITE --out DIR" } " here, start the dashboard with "
+                        "To see the report of " code {
+                            "bogie bench run SUITE --out DIR"
+                        } " here, start the dashboard with "
                         code { "bogie serve --bench DIR" } "."
                     }))
                 }
@@ -75,7 +79,10 @@ fn instances(attempts: &[Try], from: usize, link: &str) -> Markup {
                             @for arm in &arms {
                                 td {
                                     @for Try { attempt, run } in cells.get(&(*id, *arm)).into_iter().flatten() {
-                                        a href=[run.as_ref().map(|run| Medium::Dashboard.run(run))] data-row[run.is_some()] { (status(attempt.result)) }
+                                        a href=[run.as_ref().map(|run| Medium::Dashboard.run(run))]
+                                            data-row[run.is_some()] {
+                                            (status(attempt.result))
+                                        }
                                     }
                                 }
                             }

@@ -30,7 +30,9 @@ pub async fn page(State(desk): State<Shared>, Query(Subject { flow }): Query<Sub
             let renamed = flow.source.replacen(&format!("name: \"{name}\""), &format!("name: \"{copy}\""), 1);
             (flow.source, flow.file) = (renamed.replacen("    group: \"Built in\",\n", "", 1), copy + ".ts");
         }
-        let api = if is_edit { format!("PUT /api/flows/{}", encoded(&flow.name)) } else { "POST /api/flows".into() };
+        let api = if is_edit {
+            format!("PUT /api/flows/{}", encoded(&flow.name))
+        } else { "POST /api/flows".into() };
         Ok(html! {
             form.page.editor data-api=(api) data-then="#/flows/{name}" {
                 nav.trail aria-label="Breadcrumbs" { a href="#/flows" { "Flows" } span { "Editor" } }
@@ -45,7 +47,10 @@ pub async fn page(State(desk): State<Shared>, Query(Subject { flow }): Query<Sub
                     }
                     .actions {
                         @if !is_edit {
-                            label.button { "Import a file" input #upload.unseen type="file" accept=".yaml,.yml,.json,.ts,.mts,.js,.mjs"; }
+                            label.button {
+                                "Import a file" input #upload.unseen type="file"
+                                    accept=".yaml,.yml,.json,.ts,.mts,.js,.mjs";
+                            }
                         }
                         button.primary { "Save" }
                     }
@@ -53,7 +58,9 @@ pub async fn page(State(desk): State<Shared>, Query(Subject { flow }): Query<Sub
                 (forms::refusal())
                 .halves {
                     // A parser drops one line break after the tag.
-                    textarea #source.code name="source" aria-label="Source" spellcheck="false" wrap="off" required { "\n" (flow.source) }
+                    textarea #source.code name="source" aria-label="Source" spellcheck="false" wrap="off" required {
+                        "\n" (flow.source)
+                    }
                     #preview { (verdict(&flow)) }
                 }
             }

@@ -17,7 +17,10 @@ pub async fn list(State(desk): State<Shared>) -> Page {
     draw(&desk, |desk| {
         let mut groups = BTreeMap::<_, Vec<_>>::new();
         for flow in Catalogue::new(desk)?.all() {
-            groups.entry((flow.built_in, flow.group.clone().unwrap_or("Other".into()))).or_default().push(flow);
+            groups
+                .entry((flow.built_in, flow.group.clone().unwrap_or("Other".into())))
+                .or_default()
+                .push(flow);
         }
         Ok(html! {
             .page {
@@ -31,7 +34,9 @@ pub async fn list(State(desk): State<Shared>) -> Page {
                                     b { (line(&flow.name, 60)) }
                                     span.kind { @if flow.file.ends_with('s') { "script" } @else { "graph" } }
                                     p { (line(&flow.description, 200)) }
-                                    @if !flow.problems.is_empty() { span.status.bad { (counted(flow.problems.len(), "problem")) } }
+                                    @if !flow.problems.is_empty() {
+                                        span.status.bad { (counted(flow.problems.len(), "problem")) }
+                                    }
                                 }
                             }
                         }
@@ -54,7 +59,9 @@ pub async fn one(State(desk): State<Shared>, Path(name): Path<String>) -> Page {
                     h1 { (line(&flow.name, 100)) }
                     .actions {
                         button data-download={ "/api/flows/" (name) "/file" } { "Export" }
-                        a.button href={ "#/editor?flow=" (name) } { @if flow.built_in { "Copy and edit" } @else { "Edit" } }
+                        a.button href={ "#/editor?flow=" (name) } {
+                            @if flow.built_in { "Copy and edit" } @else { "Edit" }
+                        }
                     }
                 }
                 p.faint { (line(&flow.description, 400)) }
@@ -82,7 +89,9 @@ fn picture(catalogue: &Catalogue<'_>, flow: &Flow) -> Result<Markup> {
             } @else {
                 (graph(nodes))
                 @if rehearsed.is_some() {
-                    figcaption { "A script has no fixed shape. These are its first steps in a rehearsal, with scripted agents." }
+                    figcaption {
+                        "A script has no fixed shape. These are its first steps in a rehearsal, with scripted agents."
+                    }
                 }
             }
         }
@@ -99,7 +108,9 @@ fn start(flow: &Flow) -> Markup {
             input type="hidden" name="flow" value=(flow.name);
             @for (name, field) in fields.into_iter().flatten() { (input(name, field, is_required(name))) }
             @if fields.is_none() {
-                (forms::field("Arguments, one on each line", html! { textarea name="args" data-as="lines" rows="4" {} }))
+                (forms::field("Arguments, one on each line", html! {
+                    textarea name="args" data-as="lines" rows="4" {}
+                }))
             }
             @if fields.is_none_or(|fields| !fields.contains_key("check")) { (forms::check()) }
             (forms::settings())
@@ -124,9 +135,11 @@ fn input(name: &str, field: &Value, is_required: bool) -> Markup {
                 @for choice in choices { option value=(choice) { (words(choice)) } }
             }
         } @else if ["integer", "number"].contains(&kind) {
-            input name=(path) type="number" step=(if kind == "integer" { "1" } else { "any" }) placeholder=[default] required[is_required];
+            input name=(path) type="number" step=(if kind == "integer" { "1" } else { "any" })
+                placeholder=[default] required[is_required];
         } @else {
-            textarea name=(path) rows=(if name == "task" { 4 } else { 1 }) placeholder=[default] required[is_required]
+            textarea name=(path) rows=(if name == "task" { 4 } else { 1 }) placeholder=[default]
+                required[is_required]
                 data-as=[if is_list { Some("lines") } else { (kind != "string").then_some("json") }] {}
         }
         @if let Some(description) = field["description"].as_str() { small { (line(description, 300)) } }

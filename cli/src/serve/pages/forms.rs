@@ -13,7 +13,9 @@ pub fn refusal() -> Markup {
 
 /// A box whose words become the field `search` of the page's query.
 pub fn search(label: &str, words: &str) -> Markup {
-    html! { input type="search" data-query="search" data-key="/" value=(words) placeholder=(label) aria-label=(label); }
+    html! {
+        input type="search" data-query="search" data-key="/" value=(words) placeholder=(label) aria-label=(label);
+    }
 }
 
 pub fn limits() -> Markup {
@@ -38,17 +40,25 @@ pub fn settings() -> Markup {
             summary { "Model, limits and more" }
             .fields {
                 (field("Model", html! { input name="settings.model" placeholder="PROVIDER/NAME"; }))
-                (field("Endpoint", html! { input name="settings.base_url" type="url" placeholder="the provider’s own"; }))
+                (field("Endpoint", html! {
+                    input name="settings.base_url" type="url" placeholder="the provider’s own";
+                }))
                 (field("Role", html! { input name="settings.role" list="roles" placeholder="coder"; }))
                 (field("Name of the run", html! { input name="id"; }))
                 (limits())
             }
             datalist #roles {
-                @for role in ["coder", "explorer", "planner", "reviewer", "tester", "minimal"] { option value=(role) {} }
+                @for role in ["coder", "explorer", "planner", "reviewer", "tester", "minimal"] {
+                    option value=(role) {}
+                }
             }
             (field("Goal: what a judge must find to be true", html! { input name="settings.goal"; }))
-            (field("Protected paths, one on each line", html! { textarea.code name="settings.protect" data-as="lines" rows="2" {} }))
-            label.choice { input type="checkbox" name="worktree"; "Work in a new git worktree, on a branch of its own" }
+            (field("Protected paths, one on each line", html! {
+                textarea.code name="settings.protect" data-as="lines" rows="2" {}
+            }))
+            label.choice {
+                input type="checkbox" name="worktree"; "Work in a new git worktree, on a branch of its own"
+            }
         }
     }
 }

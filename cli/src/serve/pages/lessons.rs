@@ -37,7 +37,9 @@ pub async fn page(
                 }
                 @if lessons.is_empty() {
                     (empty(html! {
-                        @if query.search.trim().is_empty() { "Runs in this repository have left no lessons yet." } @else { "No lesson matches." }
+                        @if query.search.trim().is_empty() {
+                            "Runs in this repository have left no lessons yet."
+                        } @else { "No lesson matches." }
                     }))
                 }
                 ul.lessons {
@@ -47,12 +49,16 @@ pub async fn page(
                             div {
                                 @if !lesson.when.is_empty() { b { (plain(&lesson.when)) } }
                                 p { (plain(&lesson.advice)) }
-                                @if !lesson.evidence.is_empty() { p.faint { "Evidence: " (plain(&lesson.evidence)) } }
+                                @if !lesson.evidence.is_empty() {
+                                    p.faint { "Evidence: " (plain(&lesson.evidence)) }
+                                }
                                 p.faint.small {
                                     @if kept.retired { (status("retired")) " · " }
                                     "From "
                                     @match &lesson.run {
-                                        Some(run) => a href=(Medium::Dashboard.run(run)) { (lesson.outcome.source()) },
+                                        Some(run) => a href=(Medium::Dashboard.run(run)) {
+                                            (lesson.outcome.source())
+                                        },
                                         None => (lesson.outcome.source()),
                                     }
                                     " · " (moment(lesson.created))
@@ -62,7 +68,8 @@ pub async fn page(
                                     }
                                 }
                             }
-                            form data-api={ "DELETE /api/lessons/" (lesson.id) } data-confirm={ "Forget “" (line(&lesson.advice, 100)) "”?" } {
+                            form data-api={ "DELETE /api/lessons/" (lesson.id) }
+                                data-confirm={ "Forget “" (line(&lesson.advice, 100)) "”?" } {
                                 button { "Forget" }
                             }
                         }

@@ -48,7 +48,8 @@ pub fn oldest(story: &mut Story) -> Markup {
     };
     let request = asker.and_then(|asker| request(asker, question));
     html! {
-        form.card.question id={ "question-" (Medium::anchor(&format!("{}/{}", run.summary.id, question.key))) } data-api=(api) {
+        form.card.question id={ "question-" (Medium::anchor(&format!("{}/{}", run.summary.id, question.key))) }
+            data-api=(api) {
             input type="hidden" name="key" value=(question.key);
             .asking tabindex="0" role="group" aria-label="Question" {
                 @match request {
@@ -81,18 +82,26 @@ fn request(asker: &Story, question: &Question) -> Option<Markup> {
 }
 
 fn controls(question: &Question) -> Markup {
-    let choice = |value: &str, words: &str, class: &str| html! { button class=(class) name="choice" value=(value) { (words) } };
+    let choice = |value: &str, words: &str, class: &str| {
+        html! {
+            button class=(class) name="choice" value=(value) { (words) }
+        }
+    };
     let words =
         |label: &str| html! { textarea name="text" rows="2" placeholder=(label) aria-label=(label) {} };
     html! {
         @if question.gate {
             (words("Comments, to send it back or to say why you reject it"))
-            .actions { (choice("accept", "Accept", "primary")) (choice("revise", "Send back", "")) (choice("reject", "Reject", "danger")) }
+            .actions {
+                (choice("accept", "Accept", "primary")) (choice("revise", "Send back", "")) (choice("reject", "Reject", "danger"))
+            }
         } @else if question.policy {
             (words("What the agent should know, if you decline"))
             .actions { (choice("yes", "Allow once", "primary")) (choice("no", "Decline", "danger")) }
         } @else if question.options.is_empty() {
-            @if let Some(schema) = &question.schema { p.faint { "The answer must fit " code { (bounded(&schema.to_string())) } } }
+            @if let Some(schema) = &question.schema {
+                p.faint { "The answer must fit " code { (bounded(&schema.to_string())) } }
+            }
             (words("Your answer"))
             .actions { button.primary { "Answer" } }
         } @else {

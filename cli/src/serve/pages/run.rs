@@ -38,7 +38,10 @@ pub async fn page(State(desk): State<Shared>, Path(address): Path<String>, Query
                         @if question.0.is_empty() { (facts::ending(summary)) }
                         nav.tabs aria-label="Parts of the run" {
                             @for (place, each) in tabs.iter().enumerate() {
-                                a href=(each.link(&address)) data-key=(place + 1) aria-current=[(*each == tab).then_some("page")] { (each.name()) }
+                                a href=(each.link(&address)) data-key=(place + 1)
+                                    aria-current=[(*each == tab).then_some("page")] {
+                                    (each.name())
+                                }
                             }
                         }
                     }
@@ -92,10 +95,12 @@ fn controls(run: &Run, api: &str) -> Markup {
     let count = |name: &str| html! { input name={ "settings." (name) } type="number" min="1" step="1"; };
     html! {
         @if is_agent || !(run.is_running() || is_complete) {
-            form #composer.composer hidden[run.is_waiting()] data-api={ "POST " (api) @if run.is_running() { "/tell" } @else { "/resume" } }
+            form #composer.composer hidden[run.is_waiting()]
+                data-api={ "POST " (api) @if run.is_running() { "/tell" } @else { "/resume" } }
                 data-done=[run.is_running().then_some("Sent. It shows in the transcript once the agent has it.")] {
                 @if is_agent {
-                    textarea #message name="message" rows="1" data-key="m" placeholder=(hint) aria-label=(hint) required[run.is_running() || is_complete] {}
+                    textarea #message name="message" rows="1" data-key="m" placeholder=(hint) aria-label=(hint)
+                        required[run.is_running() || is_complete] {}
                 }
                 @if run.is_running() {
                     label.choice { input type="checkbox" name="after"; "After its answer" }
@@ -106,7 +111,9 @@ fn controls(run: &Run, api: &str) -> Markup {
                         summary { "New limits, for the whole run" }
                         .fields {
                             (forms::limits())
-                            @if limit == Some(Limit::Attempts) { (forms::field("Most attempts", count("max_attempts"))) }
+                            @if limit == Some(Limit::Attempts) {
+                                (forms::field("Most attempts", count("max_attempts")))
+                            }
                             @if limit == Some(Limit::Agents) { (forms::field("Most agents", count("max_agents"))) }
                         }
                     }

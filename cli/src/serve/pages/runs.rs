@@ -35,13 +35,19 @@ pub async fn list(
         let counts = Filter::STATUSES.map(|name| (name, all.iter().filter(|run| run.summary.status == name).count()));
         let listed = html! {
             @if all.is_empty() {
-                (empty(html! { "There are no runs yet. Start one here or in a terminal, or try " code { "bogie demo" } "." }))
+                (empty(html! {
+                    "There are no runs yet. Start one here or in a terminal, or try " code { "bogie demo" } "."
+                }))
             } @else {
                 .toolbar {
                     nav.chips aria-label="Status" {
-                        a href=(link("")) aria-current=[filter.status.is_empty().then_some("true")] { "all " b { (number(all.len())) } }
+                        a href=(link("")) aria-current=[filter.status.is_empty().then_some("true")] {
+                            "all " b { (number(all.len())) }
+                        }
                         @for (name, count) in counts.into_iter().filter(|(name, count)| *count > 0 || *name == filter.status) {
-                            a href=(link(name)) aria-current=[(filter.status == name).then_some("true")] { (name) " " b { (number(count)) } }
+                            a href=(link(name)) aria-current=[(filter.status == name).then_some("true")] {
+                                (name) " " b { (number(count)) }
+                            }
                         }
                     }
                     (forms::search("Search runs", &filter.search))
@@ -54,7 +60,9 @@ pub async fn list(
             .page data-follows="*" {
                 .title { h1 { "Runs" } a.button.primary href="#/new-run" { "New run" } }
                 (listed)
-                @for (id, cause) in board.faults() { p.warning { (line(id, 100)) " cannot be read: " (line(cause, 400)) } }
+                @for (id, cause) in board.faults() {
+                    p.warning { (line(id, 100)) " cannot be read: " (line(cause, 400)) }
+                }
             }
         })
     })
@@ -75,14 +83,18 @@ fn table(runs: &[&&Run]) -> Markup {
                     tr id=(Medium::anchor(&run.id)) {
                         td { (status(run.status)) }
                         th.name scope="row" {
-                            a data-row href=(Medium::Dashboard.run(&run.id)) { (line(&run.task, 160)) " " span.id { (line(&run.id, 40)) } }
+                            a data-row href=(Medium::Dashboard.run(&run.id)) {
+                                (line(&run.task, 160)) " " span.id { (line(&run.id, 40)) }
+                            }
                         }
                         td.minor.faint { (facts::actor(run)) }
                         td.minor.faint title=(line(&run.workspace.to_string_lossy(), 400)) {
                             (line(&run.branch.clone().unwrap_or(run.workspace.file_name().unwrap_or_default().to_string_lossy().into()), 24))
                         }
                         td.amount.minor { (number(run.turns)) }
-                        td.amount.minor { (rounded(run.usage.input_tokens.saturating_add(run.usage.output_tokens))) }
+                        td.amount.minor {
+                            (rounded(run.usage.input_tokens.saturating_add(run.usage.output_tokens)))
+                        }
                         td.amount { (dollars(run.usage.cost_usd)) }
                         td.amount.minor.faint { (moment(run.started)) }
                     }
@@ -101,7 +113,9 @@ pub async fn new(State(desk): State<Shared>) -> Page {
                 form.card data-api="POST /api/runs" data-then="#/runs/{id}" {
                     (forms::field("Task", html! { textarea name="task" rows="6" required autofocus {} }))
                     (forms::check())
-                    (forms::field("Folder", html! { input.code name="workspace" placeholder=(desk.workspace.to_string_lossy()); }))
+                    (forms::field("Folder", html! {
+                        input.code name="workspace" placeholder=(desk.workspace.to_string_lossy());
+                    }))
                     (forms::settings())
                     (forms::refusal())
                     .actions { button.primary { "Start" } }

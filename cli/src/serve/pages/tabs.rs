@@ -75,7 +75,9 @@ pub fn body(story: &mut Story, run: &Run, tab: Tab, view: &View) -> Result<Marku
             nav.chips aria-label="Show only" {
                 @for (place, (name, count)) in counts.iter().enumerate().filter(|(_, (name, count))| *count > 0 || *name == view.only) {
                     @let only = if place == 0 { "" } else { name };
-                    a href={ (link) "&only=" (only) } aria-current=[(view.only == only).then_some("true")] { (name) " " b { (number(count)) } }
+                    a href={ (link) "&only=" (only) } aria-current=[(view.only == only).then_some("true")] {
+                        (name) " " b { (number(count)) }
+                    }
                 }
             }
         }
@@ -102,8 +104,12 @@ pub fn body(story: &mut Story, run: &Run, tab: Tab, view: &View) -> Result<Marku
             html! {
                 (facts::result(&run.summary))
                 #steps {
-                    .toolbar { (chips(&[count("steps"), count("running"), count("waiting"), count("failed"), phases])) (forms::search("Search steps", &view.search)) }
-                    @if rows.is_empty() { (empty(html! { "There is no such step." })) } @else { (timeline::timeline(story, paging.of(&rows), Dashboard)) }
+                    .toolbar {
+                        (chips(&[count("steps"), count("running"), count("waiting"), count("failed"), phases])) (paging.links(&here)) (forms::search("Search steps", &view.search))
+                    }
+                    @if rows.is_empty() { (empty(html! { "There is no such step." })) } @else {
+                        (timeline::timeline(story, paging.of(&rows), Dashboard))
+                    }
                     (paging.links(&here))
                 }
             }
@@ -111,7 +117,9 @@ pub fn body(story: &mut Story, run: &Run, tab: Tab, view: &View) -> Result<Marku
         Tab::Changes => match story.changes() {
             Ok(changes) => html! {
                 @if !changes.patch.is_empty() {
-                    button.corner data-download={ "/api/runs/" (encoded(&story.address)) "/diff" } { "Download the patch" }
+                    button.corner data-download={ "/api/runs/" (encoded(&story.address)) "/diff" } {
+                        "Download the patch"
+                    }
                 }
                 (diff::changes(&changes, DIFF_LINES))
             },
@@ -137,7 +145,9 @@ pub fn body(story: &mut Story, run: &Run, tab: Tab, view: &View) -> Result<Marku
             let paging = paging(rulings.len());
             html! {
                 .toolbar { (chips(&counts)) }
-                @if rulings.is_empty() { (empty(html! { "No policy has ruled on a call. Without one, the sandbox alone decides." })) }
+                @if rulings.is_empty() {
+                    (empty(html! { "No policy has ruled on a call. Without one, the sandbox alone decides." }))
+                }
                 @else { (findings::rulings(paging.of(&rulings), Dashboard)) }
                 (paging.links(&here))
             }
@@ -159,7 +169,8 @@ fn words(story: &Story, run: &Run, view: &View, here: &str) -> Markup {
         .toolbar.stuck {
             (forms::search("Search the transcript", &view.search))
             @if story.transcript.turns > 1 {
-                input type="number" data-query="turn" min="1" max=(story.transcript.turns) value=[view.turn] placeholder="Turn" aria-label="Go to turn";
+                input type="number" data-query="turn" min="1" max=(story.transcript.turns) value=[view.turn]
+                    placeholder="Turn" aria-label="Go to turn";
             }
             (paging.links(here))
         }

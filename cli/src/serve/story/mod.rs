@@ -10,7 +10,7 @@ mod transcript;
 use std::collections::{BTreeMap, btree_map};
 use std::os::unix::fs::MetadataExt;
 use std::path::PathBuf;
-use std::time::SystemTime;
+use std::time::{Duration, SystemTime};
 
 use bogie_harness::{Error, History, Tail, without_keys};
 use bogie_rail::Event;
@@ -25,6 +25,7 @@ pub use transcript::{Call, Entry, Ruling, Said, Transcript};
 /// Which file a journal is, and how long. A run can be deleted, and another started under its name.
 #[derive(Clone, Copy, PartialEq)]
 pub struct Mark {
+    /// Its inode and its birth, or where that is not kept the time of its first record.
     file: (u64, Option<SystemTime>),
     length: u64,
 }
@@ -32,7 +33,9 @@ pub struct Mark {
 impl Mark {
     pub fn of(run: &History) -> Option<Self> {
         let file = run.metadata().ok()?;
-        Some(Self { file: (file.ino(), file.created().ok()), length: file.len() })
+        let first = || run.cursor(0).and_then(|mut cursor| cursor.read(1)).ok()?.pop();
+        let begun = || first().map(|(_, record)| SystemTime::UNIX_EPOCH + Duration::from_millis(record.at));
+        Some(Self { file: (file.ino(), file.created().ok().or_else(begun)), length: file.len() })
     }
 
     pub fn continues(self, earlier: Self) -> bool {

@@ -61,7 +61,8 @@ pub fn folded(call: &Call, is_live: bool) -> Markup {
                 .output { (block(output)) }
             }
             @for image in call.images.iter().filter(|image| PICTURES.contains(&&*image.media_type)) {
-                img src={ "data:" (image.media_type) ";base64," (image.base64) } alt="A picture that the model was shown";
+                img src={ "data:" (image.media_type) ";base64," (image.base64) }
+                    alt="A picture that the model was shown";
             }
         }
     }
@@ -124,7 +125,9 @@ fn change(old: &str, new: &str) -> Markup {
     };
     html! {
         pre.change {
-            @for change in diff.iter_all_changes() { (marked(&format!("{}{}", sign(change.tag()), change.value()))) }
+            @for change in diff.iter_all_changes() {
+                (marked(&format!("{}{}", sign(change.tag()), change.value())))
+            }
         }
     }
 }

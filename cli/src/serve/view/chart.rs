@@ -17,7 +17,9 @@ pub fn charts(story: &Story, medium: Medium) -> Markup {
     let tokens = |count: f64| format!("{} tokens", rounded(count as u64));
     let chart = Chart { story, medium, is_agent: last.turn > 0 };
     html! {
-        (chart.draw(if chart.is_agent { "Context" } else { "Context of each reply" }, |point| point.context_tokens as f64, tokens))
+        (chart.draw(if chart.is_agent { "Context" } else {
+            "Context of each reply"
+        }, |point| point.context_tokens as f64, tokens))
         @if last.cost_usd > 0.0 {
             (chart.draw("Spend", |point| point.cost_usd, |cost| dollars(Some(cost))))
         } @else {

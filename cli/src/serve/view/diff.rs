@@ -40,7 +40,9 @@ pub fn changes(changes: &Changes, room: usize) -> Markup {
         }
         @for (file, share) in shares {
             details.file id={ "file-" (super::encoded(&file.name)) } open[share > 0] {
-                summary { code { (line(&file.name, 400)) } span.faint { (file.remark) } (tally(file.added, file.removed)) }
+                summary {
+                    code { (line(&file.name, 400)) } span.faint { (file.remark) } (tally(file.added, file.removed))
+                }
                 table.diff {
                     @for (old, new, text) in &file.lines[..share] {
                         tr.hunk[old.or(*new).is_none()].added[text.starts_with('+')].removed[text.starts_with('-')] {

@@ -48,7 +48,9 @@ pub fn rulings(rulings: &[Ruled], medium: Medium) -> Markup {
                             }))
                         }
                         td.wide {
-                            @if let Some(made) = request { b { (line(&made.name, 40)) } " " code { (call::subject(made)) } }
+                            @if let Some(made) = request {
+                                b { (line(&made.name, 40)) } " " code { (call::subject(made)) }
+                            }
                             @if let Some(label) = step { code { (line(label, 200)) } }
                         }
                         td.wide.faint { (line(&ruling.rail, 40)) ": " (line(&ruling.rule, 400)) }

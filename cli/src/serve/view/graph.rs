@@ -33,7 +33,8 @@ pub fn graph(nodes: &[Outline]) -> Markup {
     let (drawing, (width, height)) = draw(nodes);
     let (width, height) = (width + 4.0, height + 4.0);
     html! {
-        svg.graph.broad[width > 900.0] viewBox={ "-2 -2 " (width) " " (height) } width=(width) height=(height) role="img" aria-label=(words(nodes)) {
+        svg.graph.broad[width > 900.0] viewBox={ "-2 -2 " (width) " " (height) } width=(width) height=(height)
+            role="img" aria-label=(words(nodes)) {
             (drawing)
         }
     }
@@ -171,7 +172,9 @@ fn boxed(node: &Outline, cell: &Cell) -> Markup {
             rect width=(cell.size.0) height=(cell.size.1) rx="7" {}
             text x="12" y="20" { (line(&node.name, 21)) }
             text.remark x="12" y="36" { (line(&remark, 28)) }
-            @if let Some(inner) = &cell.inner { g transform=(format!("translate({} {})", PADDING.0, PADDING.1)) { (inner) } }
+            @if let Some(inner) = &cell.inner {
+                g transform=(format!("translate({} {})", PADDING.0, PADDING.1)) { (inner) }
+            }
         }
     }
 }

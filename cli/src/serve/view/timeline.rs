@@ -5,7 +5,7 @@ use std::collections::HashMap;
 use maud::{Markup, html};
 
 use super::text::{block, counted, dollars, duration, line, number, rounded};
-use super::{Medium, status};
+use super::{Medium, encoded, status};
 use crate::serve::story::{Step, Story};
 
 const DEEPEST: usize = 5;
@@ -60,7 +60,11 @@ pub fn timeline(story: &Story, rows: &[Row<'_>], medium: Medium) -> Markup {
             thead {
                 tr {
                     th { "Step" } th { "Status" }
-                    th.span { span.unseen { "When" } div aria-hidden="true" { span { "0" } span { (duration(story.clock.total())) } } }
+                    th.span {
+                        span.unseen { "When" } div aria-hidden="true" {
+                            span { "0" } span { (duration(story.clock.total())) }
+                        }
+                    }
                     th.amount { "Time" } th.amount.minor { "Turns" } th.amount.minor { "Tokens" } th.amount.minor { "Cost" }
                 }
             }
@@ -86,10 +90,13 @@ fn row(story: &Story, Row { depth, label, steps, is_phase }: &Row<'_>, medium: M
     let details: Vec<_> = details.take(if first.outcome["ok"] == true { 1 } else { 2 }).collect();
     let has_journal = first.kind == "agent" && story.has_agent(&first.id);
     html! {
-        tr.phase[*is_phase] id={ (Medium::anchor(&story.address)) "-step-" (depth) "-" (Medium::anchor(&first.id)) } {
+        tr.phase[*is_phase]
+            id={ (Medium::anchor(&story.address)) "-step-" (depth) "-" (Medium::anchor(&first.id)) } {
             th.name data-depth=(depth) scope="row" {
                 @if *is_phase {
-                    (label)
+                    @let path = Vec::from_iter(first.phase.split(" / ").take(depth + 1)).join(" / ");
+                    @let link = format!("{}?tab=timeline&search={}", medium.run(&story.address), encoded(&path));
+                    @if medium == Medium::Dashboard { a data-row href=(link) { (label) } } @else { (label) }
                 } @else if has_journal {
                     a data-row href=(medium.run(&format!("{}/{}", story.address, first.id))) { (label) }
                     } @else if details.is_empty() {
@@ -112,7 +119,8 @@ fn row(story: &Story, Row { depth, label, steps, is_phase }: &Row<'_>, medium: M
             }
             td.span {
                 svg.live[is_running].idle[first.kind == "human" || first.status == "suspended"].short[!is_phase && first.outcome["ok"] == false] aria-hidden="true" {
-                    rect x={ (format!("{:.2}", percent(from))) "%" } width={ (format!("{:.2}", percent(to - from) + 1.0)) "%" } height="100%" rx="2" {}
+                    rect x={ (format!("{:.2}", percent(from))) "%" }
+                        width={ (format!("{:.2}", percent(to - from) + 1.0)) "%" } height="100%" rx="2" {}
                 }
             }
             td.amount { @if *is_phase || first.kind != "human" { (duration(to - from)) } }

@@ -31,7 +31,7 @@ const AUDIT: &str = "export default { meta: { name: 'audit', group: 'Ours', desc
       wf.agent(`Review ${name}.py`, { label: `${name}.py`, role: 'reviewer' })), { limit: 3 });
     wf.phase('mend');
     await wf.agent('Write the notes', { label: 'notes' });
-    await wf.exec('grep -c TODO NOTES.md', { label: 'count what is left' });
+    await wf.exec('grep -c Titles NOTES.md', { label: 'count findings' });
     return 'Four modules are sound. The findings are in `NOTES.md`.';
   } };";
 const LESSON: &str = r#"{"lessons": [{"when": "Making slugs from titles", "advice": "Normalise to NFKD first.",
