@@ -59,6 +59,7 @@ document.addEventListener("input", ({ target }) => {
   if (target instanceof HTMLInputElement && target.id === "upload" && target.files?.length) {
     load(target.files[0]).finally(() => (target.value = ""));
   } else if (target === parts()?.source || target === parts()?.file) {
+    document.querySelector(".editor > .refusal")?.replaceChildren();
     clearTimeout(typing);
     typing = setTimeout(check, 200);
   }

@@ -64,7 +64,8 @@ pub async fn page(
                                     " · " (moment(lesson.created))
                                     @if lesson.scope == Lesson::GLOBAL { " · for every repository" }
                                     @if lesson.helped > 0 || lesson.failed > 0 {
-                                        " · shown to " (counted(lesson.helped, "run")) " that passed and " (lesson.failed) " that failed"
+                                        " · shown to " (counted(lesson.helped, "run"))
+                                        " that passed and " (lesson.failed) " that failed"
                                     }
                                 }
                             }

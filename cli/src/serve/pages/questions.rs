@@ -93,7 +93,9 @@ fn controls(question: &Question) -> Markup {
         @if question.gate {
             (words("Comments, to send it back or to say why you reject it"))
             .actions {
-                (choice("accept", "Accept", "primary")) (choice("revise", "Send back", "")) (choice("reject", "Reject", "danger"))
+                (choice("accept", "Accept", "primary"))
+                (choice("revise", "Send back", ""))
+                (choice("reject", "Reject", "danger"))
             }
         } @else if question.policy {
             (words("What the agent should know, if you decline"))

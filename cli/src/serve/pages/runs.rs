@@ -32,7 +32,9 @@ pub async fn list(
         runs.sort_by_key(|run| !(run.is_running() || run.is_waiting()));
         let paging = Paging::new(runs.len(), RUNS, from);
         let link = |status: &str| format!("#/runs?search={}&status={status}", encoded(&filter.search));
-        let counts = Filter::STATUSES.map(|name| (name, all.iter().filter(|run| run.summary.status == name).count()));
+        let count = |name| (name, all.iter().filter(|run| run.summary.status == name).count());
+        let counts = Filter::STATUSES.map(count).into_iter();
+        let counts = counts.filter(|(name, count)| *count > 0 || *name == filter.status);
         let listed = html! {
             @if all.is_empty() {
                 (empty(html! {
@@ -44,7 +46,7 @@ pub async fn list(
                         a href=(link("")) aria-current=[filter.status.is_empty().then_some("true")] {
                             "all " b { (number(all.len())) }
                         }
-                        @for (name, count) in counts.into_iter().filter(|(name, count)| *count > 0 || *name == filter.status) {
+                        @for (name, count) in counts {
                             a href=(link(name)) aria-current=[(filter.status == name).then_some("true")] {
                                 (name) " " b { (number(count)) }
                             }
@@ -75,7 +77,8 @@ fn table(runs: &[&&Run]) -> Markup {
             thead {
                 tr {
                     th { "Status" } th { "Task" } th.minor { "Agent" } th.minor { "Folder" }
-                    th.amount.minor { "Turns" } th.amount.minor { "Tokens" } th.amount { "Cost" } th.amount.minor { "Started" }
+                    th.amount.minor { "Turns" } th.amount.minor { "Tokens" }
+                    th.amount { "Cost" } th.amount.minor { "Started" }
                 }
             }
             tbody {
@@ -89,7 +92,8 @@ fn table(runs: &[&&Run]) -> Markup {
                         }
                         td.minor.faint { (facts::actor(run)) }
                         td.minor.faint title=(line(&run.workspace.to_string_lossy(), 400)) {
-                            (line(&run.branch.clone().unwrap_or(run.workspace.file_name().unwrap_or_default().to_string_lossy().into()), 24))
+                            @let folder = run.workspace.file_name().unwrap_or_default().to_string_lossy();
+                            (line(run.branch.as_deref().unwrap_or(&folder), 24))
                         }
                         td.amount.minor { (number(run.turns)) }
                         td.amount.minor {

@@ -73,8 +73,8 @@ pub fn body(story: &mut Story, run: &Run, tab: Tab, view: &View) -> Result<Marku
     let chips = |counts: &[(&str, usize)]| {
         html! {
             nav.chips aria-label="Show only" {
-                @for (place, (name, count)) in counts.iter().enumerate().filter(|(_, (name, count))| *count > 0 || *name == view.only) {
-                    @let only = if place == 0 { "" } else { name };
+                @for (name, count) in counts.iter().filter(|(name, count)| *count > 0 || *name == view.only) {
+                    @let only = if *name == counts[0].0 { "" } else { name };
                     a href={ (link) "&only=" (only) } aria-current=[(view.only == only).then_some("true")] {
                         (name) " " b { (number(count)) }
                     }
@@ -105,7 +105,9 @@ pub fn body(story: &mut Story, run: &Run, tab: Tab, view: &View) -> Result<Marku
                 (facts::result(&run.summary))
                 #steps {
                     .toolbar {
-                        (chips(&[count("steps"), count("running"), count("waiting"), count("failed"), phases])) (paging.links(&here)) (forms::search("Search steps", &view.search))
+                        (chips(&[count("steps"), count("running"), count("waiting"), count("failed"), phases]))
+                        (paging.links(&here))
+                        (forms::search("Search steps", &view.search))
                     }
                     @if rows.is_empty() { (empty(html! { "There is no such step." })) } @else {
                         (timeline::timeline(story, paging.of(&rows), Dashboard))

@@ -84,7 +84,8 @@ pub fn request(call: &Call) -> Markup {
     };
     html! {
         .request {
-            @match (&*call.name, text("old_string").zip(text("new_string")), text("content"), text("input"), text("command")) {
+            @let replacement = text("old_string").zip(text("new_string"));
+            @match (&*call.name, replacement, text("content"), text("input"), text("command")) {
                 ("edit", Some((old, new)), ..) => { (own(&["old_string", "new_string"])) (change(&old, &new)) }
                 ("write", _, Some(content), ..) => { (own(&["content"])) (change("", &content)) }
                 ("apply_patch", _, _, Some(patch), _) => {

@@ -23,7 +23,8 @@ pub fn diagnostics(notes: &[Diagnostics], medium: Medium) -> Markup {
                 (place(&note.origin, medium))
                 pre {
                     @for text in bounded(&note.text).lines() {
-                        span.minus[text.contains(": error: ")].doubt[text.contains(": warning: ")].plus[text.starts_with("Fixed: ")] {
+                        @let (is_error, is_warning) = (text.contains(": error: "), text.contains(": warning: "));
+                        span.minus[is_error].doubt[is_warning].plus[text.starts_with("Fixed: ")] {
                             (text) "\n"
                         }
                     }

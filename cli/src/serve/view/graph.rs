@@ -41,12 +41,12 @@ pub fn graph(nodes: &[Outline]) -> Markup {
 }
 
 fn words(nodes: &[Outline]) -> String {
-    let one = |node: &Outline| {
-        let needs: Vec<_> = node.needs.iter().map(|&need| &*nodes[need].name).collect();
+    let one = |(node, (_, needs)): (&Outline, (usize, Vec<usize>))| {
+        let needs: Vec<_> = needs.iter().map(|&need| &*nodes[need].name).collect();
         let after = if needs.is_empty() { String::new() } else { format!(", after {}", needs.join(" and ")) };
         format!("{} {}{after}. {}", node.kind, node.name, words(&node.nodes))
     };
-    line(&nodes.iter().map(one).collect::<String>(), 2000)
+    line(&nodes.iter().zip(order(nodes)).map(one).collect::<String>(), 2000)
 }
 
 /// For each node its row, and the nodes that it needs but does not already wait for through another.
@@ -138,7 +138,8 @@ fn draw(nodes: &[Outline]) -> (Markup, (f64, f64)) {
         @for (index, cell) in cells.iter().enumerate() {
             @for above in cell.above.iter().map(|&above| &cells[above]) {
                 @let (bend, end) = (cell.y - GAP.1 / 2.0, cell.y - 6.0);
-                path.edge d=(format!("M{} {}V{}C{0} {bend} {} {bend} {3} {end}V{}", above.x, above.y + above.size.1, cell.y - GAP.1, cell.x, cell.y)) {}
+                @let (x0, y0, x1, y1) = (above.x, above.y + above.size.1, cell.x, cell.y);
+                path.edge d=(format!("M{x0} {y0}V{}C{x0} {bend} {x1} {bend} {x1} {end}V{y1}", y1 - GAP.1)) {}
             }
             @if index >= nodes.len() {
                 path.edge d=(format!("M{} {}v{}", cell.x, cell.y, cell.size.1)) {}

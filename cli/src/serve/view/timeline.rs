@@ -65,7 +65,8 @@ pub fn timeline(story: &Story, rows: &[Row<'_>], medium: Medium) -> Markup {
                             span { "0" } span { (duration(story.clock.total())) }
                         }
                     }
-                    th.amount { "Time" } th.amount.minor { "Turns" } th.amount.minor { "Tokens" } th.amount.minor { "Cost" }
+                    th.amount { "Time" } th.amount.minor { "Turns" }
+                    th.amount.minor { "Tokens" } th.amount.minor { "Cost" }
                 }
             }
             tbody { @for one in rows { (row(story, one, medium)) } }
@@ -118,7 +119,9 @@ fn row(story: &Story, Row { depth, label, steps, is_phase }: &Row<'_>, medium: M
                 }
             }
             td.span {
-                svg.live[is_running].idle[first.kind == "human" || first.status == "suspended"].short[!is_phase && first.outcome["ok"] == false] aria-hidden="true" {
+                @let is_idle = first.kind == "human" || first.status == "suspended";
+                @let has_failed = !is_phase && first.outcome["ok"] == false;
+                svg.live[is_running].idle[is_idle].short[has_failed] aria-hidden="true" {
                     rect x={ (format!("{:.2}", percent(from))) "%" }
                         width={ (format!("{:.2}", percent(to - from) + 1.0)) "%" } height="100%" rx="2" {}
                 }
