@@ -3,6 +3,12 @@
 use std::io::{BufRead, BufReader};
 use std::process::{Child, ChildStdout, Command, Stdio};
 
+/// The Python that has the SDKs.
+pub fn path() -> String {
+    std::env::var("BOGIE_TEST_PYTHON")
+        .unwrap_or_else(|_| panic!("set BOGIE_TEST_PYTHON; see docs/testing.md"))
+}
+
 /// It is killed when this is dropped.
 pub struct Python {
     pub port: u16,
@@ -12,11 +18,8 @@ pub struct Python {
 
 impl Python {
     pub fn serve(script: &str, args: &[&str]) -> Self {
-        let Some(python) = std::env::var_os("BOGIE_TEST_PYTHON") else {
-            panic!("set BOGIE_TEST_PYTHON to the python that scripts/test-servers installs")
-        };
         let script = format!("{}/tests/servers/{script}", env!("CARGO_MANIFEST_DIR"));
-        let mut process = Command::new(python).arg(script).args(args).stdout(Stdio::piped()).spawn().unwrap();
+        let mut process = Command::new(path()).arg(script).args(args).stdout(Stdio::piped()).spawn().unwrap();
         let mut server = Self { port: 0, output: BufReader::new(process.stdout.take().unwrap()), process };
         server.port = server.line().trim().parse().unwrap();
         server

@@ -57,7 +57,7 @@ impl<'a> Disk<'a> {
             s,
             s.sh(
                 "mkdir ../bogie; mount -t tmpfs -o size=8m soak ../bogie 2>/dev/null && echo mounted || true",
-            ) != "",
+            ) == "mounted\n",
         )
     }
 

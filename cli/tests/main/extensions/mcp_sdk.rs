@@ -5,9 +5,7 @@ use std::io::{BufRead, BufReader};
 use super::*;
 
 fn program() -> [String; 2] {
-    let python = std::env::var("BOGIE_TEST_PYTHON")
-        .expect("BOGIE_TEST_PYTHON must name the Python of scripts/test-servers");
-    [python, format!("{SERVERS}/mcp_sdk.py")]
+    [crate::python::path(), format!("{SERVERS}/mcp_sdk.py")]
 }
 
 #[track_caller]

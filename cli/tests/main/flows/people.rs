@@ -66,7 +66,7 @@ fn a_terminal_gets_a_live_tree_and_a_pipe_plain_lines() {
         .spawn()
         .unwrap();
     crate::scenario::until(|| {
-        std::fs::read_to_string(run.path("../screen")).is_ok_and(|screen| screen.contains("bash {"))
+        std::fs::read_to_string(run.path("../screen")).is_ok_and(|screen| screen.contains("until test -e go"))
     });
     run.put("go", "");
     let screen = run.wait(terminal).exits(0).stdout;
