@@ -5,9 +5,9 @@ use std::path::{Path, PathBuf};
 
 use bogie_rail::Amount;
 
+use crate::machine::Machine;
 use crate::outcome::Outcome;
 use crate::recipe::Recipe;
-use crate::run::Machine;
 use crate::suite::{Instance, Suite};
 
 /// Shorter values are placeholders for local servers, and occur in ordinary text.

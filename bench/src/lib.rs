@@ -11,11 +11,14 @@ mod files;
 mod grade;
 mod job;
 mod journal;
+mod machine;
 mod manifest;
 mod official;
 mod out;
 mod outcome;
+mod pace;
 mod place;
+mod progress;
 mod recipe;
 mod report;
 mod run;
@@ -25,10 +28,13 @@ mod trajectory;
 pub use error::Error;
 pub use manifest::Manifest;
 // For the `bogie` command alone.
-#[doc(hidden)]
-pub use place::confine;
+pub use machine::Machine;
+pub use pace::Pace;
+pub use progress::{Finished, Progress, Stop};
 pub use recipe::{Agent, Bogie, Env, Peer, Recipe};
-pub use report::{Attempt, Report};
-pub use run::{Bench, Finished, Machine, Pace, Progress, Stop};
+pub use report::Report;
+pub use run::Bench;
 pub use suite::{Selection, Suite};
 pub use trajectory::trajectory;
+#[doc(hidden)]
+pub use {place::confine, report::Attempt};

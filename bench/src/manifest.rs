@@ -14,6 +14,7 @@ use crate::suite::{self, Selection};
 #[derive(Clone, Debug, Serialize, Deserialize)]
 #[non_exhaustive]
 pub struct Manifest {
+    /// Each release that has worked on the run, with commas between.
     pub(crate) version: String,
     /// The suite, with each chosen id and a dataset's commit.
     pub suite: Selection,
@@ -46,8 +47,8 @@ impl Manifest {
     /// The first thing in which two runs differ that could change a result. Where the suite lies is none.
     pub(crate) fn difference(&self, other: &Self) -> Option<String> {
         let [ours, theirs] = [self, other].map(|manifest| {
-            let Self { version, suite, records, recipe } = manifest;
-            json!({"version": version, "instances": suite.only, "records": records, "recipe": recipe})
+            let Self { suite, records, recipe, .. } = manifest;
+            json!({"instances": suite.only, "records": records, "recipe": recipe})
         });
         difference("", &ours, &theirs)
     }

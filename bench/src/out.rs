@@ -55,22 +55,24 @@ pub(crate) fn adopt(out: &Path, runs: &[(String, Manifest)]) -> Result<()> {
     let mut new = Vec::new();
     for (name, manifest) in runs {
         let folder = out.join(name);
-        match files::load::<Manifest>(&folder.join(Manifest::FILE))?
-            .map(|earlier| earlier.difference(manifest))
-        {
-            Some(Some(difference)) => {
+        match files::load::<Manifest>(&folder.join(Manifest::FILE))? {
+            Some(earlier) if let Some(difference) = earlier.difference(manifest) => {
                 return Err(refuse(
                     &folder,
                     &format!("it holds a run with another configuration: {difference}"),
                 ));
             }
-            Some(None) => {}
-            None if is_empty(&folder) => new.push((folder, manifest)),
+            Some(earlier) if earlier.version.split(", ").any(|release| release == manifest.version) => {}
+            Some(earlier) => {
+                let version = format!("{}, {}", earlier.version, manifest.version);
+                new.push((folder, Manifest { version, ..earlier }));
+            }
+            None if is_empty(&folder) => new.push((folder, manifest.clone())),
             None => return Err(refuse(&folder, "it holds something else")),
         }
     }
     if !arms.is_empty() {
         files::store(&out.join(EXPERIMENT), &Experiment { arms })?;
     }
-    new.into_iter().try_for_each(|(folder, manifest)| files::store(&folder.join(Manifest::FILE), manifest))
+    new.into_iter().try_for_each(|(folder, manifest)| files::store(&folder.join(Manifest::FILE), &manifest))
 }

@@ -55,6 +55,16 @@ impl Outcome {
         if self.ending.is_some() { self.spent } else { Spent::of(folder, instance) }
     }
 
+    /// Its result, or why it has none.
+    pub fn standing(&self, spent: &Spent, is_absent: bool) -> &'static str {
+        match self.result() {
+            Some(result) => result,
+            None if is_absent => "no_prediction",
+            None if spent.charged.tokens > 0 => "interrupted",
+            None => "not_run",
+        }
+    }
+
     pub fn is_done(&self, recipe: &Recipe) -> bool {
         self.ending.is_some() && (self.grade.is_some() || !recipe.grade)
     }

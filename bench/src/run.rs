@@ -5,108 +5,23 @@ use std::fs::File;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
-use bogie_rail::{Amount, Limit, Usd};
+use bogie_rail::{Amount, Limit};
 use futures_util::StreamExt;
 use futures_util::stream::FuturesUnordered;
-use serde::Serialize;
 
 use crate::attempt::attempt;
 use crate::error::{Error, Result};
 use crate::job::Job;
+use crate::machine::Machine;
 use crate::manifest::Manifest;
 use crate::outcome::{self, Outcome};
-use crate::recipe::{Agent, Env, Recipe};
+use crate::pace::Pace;
+use crate::progress::{Finished, Progress, Stop};
+use crate::recipe::{Env, Recipe};
 use crate::suite::Suite;
 use crate::{files, official, out, place};
 
 const TICK: Duration = Duration::from_millis(500);
-
-/// What a benchmark needs to know of this machine.
-#[derive(Clone, Debug)]
-#[non_exhaustive]
-pub struct Machine {
-    /// Where environments are kept between runs.
-    pub cache: PathBuf,
-    /// The `bogie` command.
-    pub executable: PathBuf,
-    /// A build of it that runs in the suite's images.
-    pub portable: PathBuf,
-    /// The variables that may hold a key, whether or not an agent needs it.
-    pub secrets: Vec<String>,
-}
-
-impl Machine {
-    /// A machine on which one executable serves for both.
-    pub fn new(cache: PathBuf, executable: PathBuf) -> Self {
-        Self { cache, portable: executable.clone(), executable, secrets: Vec::new() }
-    }
-}
-
-/// How much is done now. None of it changes a result.
-#[derive(Clone, Debug, Default)]
-#[non_exhaustive]
-pub struct Pace {
-    /// Attempts at one time; at least one.
-    pub jobs: usize,
-    /// The only instances to attempt, unless it is empty.
-    pub part: Vec<String>,
-    /// The most tokens for all attempts, earlier ones included.
-    pub total_tokens: Option<u64>,
-    /// The same for dollars.
-    pub total_cost: Option<Usd>,
-    /// The most time from now.
-    pub total_time: Option<Duration>,
-}
-
-/// Why a benchmark stopped.
-#[derive(Clone, Debug, PartialEq)]
-#[non_exhaustive]
-pub enum Stop {
-    /// Every attempt has its result.
-    Complete,
-    /// The machine failed this many attempts, which another run tries again.
-    Faults(usize),
-    /// This limit on the whole was reached.
-    Exhausted(Limit),
-    /// It was interrupted.
-    Cancelled,
-}
-
-/// An attempt that has just ended.
-#[derive(Clone, Debug, Serialize)]
-#[non_exhaustive]
-pub struct Finished {
-    /// Its arm, which is empty outside an experiment.
-    pub arm: String,
-    /// Its instance.
-    pub instance_id: String,
-    /// Its number among that instance's attempts, from 1.
-    pub repeat: u32,
-    /// Such as `resolved`, `unresolved` or `machine_failure`.
-    pub result: &'static str,
-    /// How its agent ended.
-    pub ending: Option<String>,
-    /// Why the machine failed, or else why the agent was not complete.
-    pub reason: Option<String>,
-    /// What the tests found, if they did not resolve it, and where their log is.
-    pub detail: Option<String>,
-}
-
-/// How far a benchmark is, with what earlier processes did.
-#[derive(Clone, Debug, Default)]
-#[non_exhaustive]
-pub struct Progress {
-    /// All attempts.
-    pub total: usize,
-    /// Those that have ended.
-    pub done: usize,
-    /// Those that resolved their instance.
-    pub resolved: usize,
-    /// What counts against the limits so far.
-    pub charged: Amount,
-    /// The attempt whose end this reports, if any.
-    pub finished: Option<Finished>,
-}
 
 /// A suite, the runs to make of it, and the folder that they have to themselves.
 pub struct Bench {
@@ -142,7 +57,7 @@ impl Bench {
                 return Err(Error::refused(format!("two arms are named `{name}`")));
             }
             recipe.check()?;
-            check_totals(recipe, &pace)?;
+            pace.check(recipe)?;
             suite.instances.iter().try_for_each(|instance| instance.check(recipe))?;
             if recipe.env != Env::Local {
                 place::check_engine(recipe.env).await?;
@@ -269,6 +184,7 @@ impl Bench {
                 // An attempt gets its whole budget or waits: one with less could not be compared.
                 job.reserved.set(Some(job.bound(outcome)));
                 limit = self
+                    .pace
                     .exceeded(sum(&|job| job.reserved.get().unwrap_or(job.charged.get())))
                     .filter(|_| outcome.ending.is_none());
                 if limit.is_some() {
@@ -295,59 +211,12 @@ impl Bench {
                     faults += usize::from(outcome.fault.is_some());
                     progress.done += 1;
                     progress.resolved += usize::from(outcome.result() == Some("resolved"));
-                    progress.finished = Some(finished(job, outcome));
+                    progress.finished = Some(Finished::new(job, outcome));
                 }
             }
         };
         drop(running);
         self.runs.iter().try_for_each(|(_, out, manifest)| official::publish(out, manifest))?;
         Ok(stop)
-    }
-
-    fn exceeded(&self, amount: Amount) -> Option<Limit> {
-        let cost = self.pace.total_cost.filter(|limit| amount.cost > *limit).map(|_| Limit::Cost);
-        cost.or(self.pace.total_tokens.filter(|limit| amount.tokens > *limit).map(|_| Limit::Tokens))
-    }
-}
-
-fn finished(job: &Job<'_>, outcome: Outcome) -> Finished {
-    Finished {
-        arm: job.arm.into(),
-        instance_id: job.instance.id.clone(),
-        repeat: job.repeat,
-        result: outcome.result().unwrap_or_default(),
-        ending: outcome.ending,
-        reason: outcome.fault.or(outcome.reason),
-        detail: outcome.grade.and_then(|grade| grade.detail(&job.folder)),
-    }
-}
-
-/// A limit on the whole can be kept only if each attempt has one to reserve.
-fn check_totals(recipe: &Recipe, pace: &Pace) -> Result<()> {
-    let (tokens, cost) = match &recipe.agent {
-        Agent::Bogie(bogie) => (bogie.max_tokens.is_some(), bogie.max_cost.is_some()),
-        Agent::Command(_) => (false, false),
-        _ => return Ok(()),
-    };
-    let bogie = recipe.bogie();
-    let (each_tokens, each_cost) = bogie.map(|bogie| (bogie.max_tokens, bogie.max_cost)).unwrap_or_default();
-    if pace.total_tokens.is_some_and(|total| each_tokens > Some(total))
-        || pace.total_cost.is_some_and(|total| each_cost > Some(total))
-    {
-        return Err(Error::refused(
-            "the limit on the whole is below the limit on one attempt, so none could start",
-        ));
-    }
-    match [("tokens", pace.total_tokens.is_some() && !tokens), ("cost", pace.total_cost.is_some() && !cost)]
-        .iter()
-        .find(|(_, lacks)| *lacks)
-    {
-        Some((what, _)) if recipe.bogie().is_some() => Err(Error::refused(format!(
-            "--total-{what} needs --max-{what}, which is reserved for each attempt before it starts"
-        ))),
-        Some((what, _)) => Err(Error::refused(format!(
-            "--total-{what} cannot be kept for a command, whose spend is unknown"
-        ))),
-        None => Ok(()),
     }
 }

@@ -1,7 +1,6 @@
 //! A run in ATIF, Harbor's format for trajectories.
 
 use std::path::Path;
-use std::time::{Duration, UNIX_EPOCH};
 
 use bogie_rail::{Block, Event, Message, Record, Reply, Usd};
 use serde_json::{Value, json};
@@ -91,9 +90,7 @@ impl Story {
             _ => return,
         };
         step["step_id"] = (self.steps.len() + 1).into();
-        // The format ends with the year 9999.
-        let at = UNIX_EPOCH + Duration::from_millis(record.at.min(1 << 47));
-        step["timestamp"] = humantime::format_rfc3339_millis(at).to_string().into();
+        step["timestamp"] = humantime::format_rfc3339_millis(Record::time(record.at)).to_string().into();
         self.steps.push(step);
     }
 

@@ -122,6 +122,7 @@ pub enum Command {
     /// Send a message to a running agent
     Tell {
         id: String,
+        /// What to say, or `-` for standard input
         message: String,
         /// Wait until it has finished its task, instead of steering its next turn
         #[arg(long)]
@@ -192,7 +193,7 @@ pub enum Command {
 
 #[derive(Args, Clone, Copy, Default)]
 pub struct Format {
-    /// Print one JSON object for the run
+    /// Print the result as one JSON object
     #[arg(long, conflicts_with = "events")]
     pub json: bool,
     /// Print every event as a line of JSON

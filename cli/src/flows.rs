@@ -51,6 +51,9 @@ pub enum FlowCommand {
         /// The check that the flow is given
         #[arg(long, value_name = "COMMAND")]
         check: Vec<String>,
+        /// The goal that the flow is given
+        #[arg(long, value_name = "TEXT")]
+        goal: Option<String>,
         /// A JSON list of cues, such as {"match": "Review", "answer": "Fine.", "times": 1}
         #[arg(long, value_name = "FILE")]
         answers: Option<PathBuf>,
@@ -109,9 +112,9 @@ pub async fn perform(home: &Home, command: FlowCommand) -> Result<u8, Error> {
             let run = Run::start_flow(home, id.as_deref(), &flow, &args, observed(options.launch(), format));
             return attend(run, format).await.map(exit_code);
         }
-        FlowCommand::Test { input, check, answers, json, folder } => {
+        FlowCommand::Test { input, check, goal, answers, json, folder } => {
             let mut launch = folder.launch();
-            launch.settings.check = check;
+            (launch.settings.check, launch.settings.goal) = (check, goal);
             return test(Flows::new(home, &launch)?, input, answers.as_deref(), json).await;
         }
         FlowCommand::Check { flow, mermaid, folder } => {

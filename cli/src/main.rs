@@ -20,7 +20,7 @@ mod tree;
 use std::ffi::OsString;
 use std::process::ExitCode;
 
-use bogie_harness::{Delivery, Error, History, Home, Run, decode_text, read_text};
+use bogie_harness::{Delivery, Error, History, Home, Run, read_text};
 use clap::{CommandFactory, Parser};
 
 use args::{Cli, Command};
@@ -121,10 +121,5 @@ async fn perform(command: Command) -> Result<u8, Error> {
 
 /// An argument, or standard input if it is `-`.
 fn typed(argument: String) -> Result<String, Error> {
-    match argument.as_str() {
-        "-" => {
-            decode_text(std::io::stdin()).map_err(|cause| Error::Refused(format!("standard input: {cause}")))
-        }
-        _ => Ok(argument),
-    }
+    if argument == "-" { terminal::piped() } else { Ok(argument) }
 }

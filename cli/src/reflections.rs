@@ -2,7 +2,7 @@
 
 use std::path::{Path, PathBuf};
 
-use bogie_harness::{Error, Home, decode_text, read_text, without_keys};
+use bogie_harness::{Error, Home, read_text, without_keys};
 use bogie_reflections::{Access, Lesson};
 use clap::{Args, Subcommand};
 use serde_json::{Value, json};
@@ -63,7 +63,7 @@ enum Command {
         id: Vec<i64>,
         /// Even if they belong to another repository
         #[arg(long)]
-        all: bool,
+        any_repository: bool,
     },
     /// Print the lessons that `list` shows, as lines of JSON
     Export {
@@ -123,11 +123,12 @@ pub fn perform(home: &Home, options: Options) -> Result<(), Error> {
                 if json { show(added, true) } else { terminal::print(format_args!("{}\n", added.id)) }
             })
         }
-        Command::Forget { id: mut ids, all } => {
+        Command::Forget { id: mut ids, any_repository } => {
             ids.sort_unstable();
             ids.dedup();
             ids.iter().try_for_each(|&id| {
-                let is_here = |lesson: &Lesson| all || [&*scope, Lesson::GLOBAL].contains(&&*lesson.scope);
+                let is_here =
+                    |lesson: &Lesson| any_repository || [&*scope, Lesson::GLOBAL].contains(&&*lesson.scope);
                 store.get(id).map_err(failed)?.filter(is_here).map(drop).ok_or(unknown(id))
             })?;
             open(Access::Write)?.0.forget(&ids).map_err(failed)?;
@@ -157,9 +158,7 @@ fn done(as_json: bool, value: Value, words: String) -> Result<(), Error> {
 }
 
 fn read_export(file: &Path, scope: &str, here: bool) -> Result<Vec<Lesson>, Error> {
-    let piped =
-        || decode_text(std::io::stdin()).map_err(|cause| Error::Refused(format!("standard input: {cause}")));
-    let text = without_keys(&if file == "-" { piped()? } else { read_text(file)? });
+    let text = without_keys(&if file == "-" { terminal::piped()? } else { read_text(file)? });
     let read = |line: &str| {
         let mut fields: serde_json::Map<_, _> = serde_json::from_str(line)
             .map_err(|error| format!("it is no JSON object: {error}").replace("line 1 ", ""))?;

@@ -1,9 +1,7 @@
 //! The commands about runs that exist.
 
-use std::time::{Duration, SystemTime};
-
 use bogie_harness::{Error, History, Home, Rewound};
-use bogie_rail::{State, Status};
+use bogie_rail::{Record, State, Status};
 
 use crate::args::Format;
 use crate::closing;
@@ -26,9 +24,7 @@ pub fn runs(home: &Home, json: bool) -> Result<(), Error> {
         format!("{id:<width$}  {status:<11}  {started:<20}  {turns:>5}  {cost:>8}  {task}\n")
     };
     let rows = runs.iter().map(|run| {
-        let started = humantime::format_rfc3339_seconds(
-            SystemTime::UNIX_EPOCH + Duration::from_millis(run.started.min(1 << 47)),
-        );
+        let started = humantime::format_rfc3339_seconds(Record::time(run.started));
         let cost = run.usage.cost_usd.map_or("?".into(), |cost| cost.to_string());
         row([
             &plain(&run.id),

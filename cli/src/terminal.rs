@@ -72,6 +72,12 @@ pub fn print_json(value: &impl serde::Serialize) -> Result<(), Error> {
 }
 
 /// A reader that has seen enough, such as `head`, is no failure.
+/// All of standard input.
+pub fn piped() -> Result<String, Error> {
+    bogie_harness::decode_text(std::io::stdin())
+        .map_err(|cause| Error::Refused(format!("standard input: {cause}")))
+}
+
 fn written(outcome: std::io::Result<()>) -> Result<(), Error> {
     match outcome {
         Err(error) if error.kind() != ErrorKind::BrokenPipe => {

@@ -2,6 +2,7 @@
 
 use std::path::PathBuf;
 use std::sync::Arc;
+use std::time::{Duration, SystemTime, UNIX_EPOCH};
 
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
@@ -20,6 +21,11 @@ pub struct Record {
 }
 
 impl Record {
+    /// The time that an `at` stands for. One from a damaged file is held below the year 9999, where RFC 3339 ends.
+    pub fn time(at: u64) -> SystemTime {
+        UNIX_EPOCH + Duration::from_millis(at.min(1 << 47))
+    }
+
     /// `event` at the time `at`.
     pub fn new(at: u64, event: Event) -> Self {
         Self { at, event }

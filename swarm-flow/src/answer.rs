@@ -9,7 +9,8 @@ use crate::schema::Schema;
 /// A person's ruling at a [gate](crate::Wf::gate), with whatever else they said.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(tag = "decision", content = "comments", rename_all = "snake_case")]
-pub enum Decision {
+#[non_exhaustive]
+pub enum Ruling {
     /// Go on.
     Accept(String),
     /// Stop.
@@ -48,20 +49,20 @@ pub fn read_answer(inquiry: &Inquiry, words: &str) -> Result<Value, String> {
     read.map_err(|problems| format!("the answer must fit {wanted}, but {problems}"))
 }
 
-fn ruling(words: &str) -> Result<Decision, String> {
+fn ruling(words: &str) -> Result<Ruling, String> {
     let (first, rest) = words.split_once([' ', ':', ',', '.', '\n']).unwrap_or((words, ""));
     Ok(match (first.to_lowercase().as_str(), rest.trim()) {
         ("accept" | "accepted" | "approve" | "approved" | "yes" | "y" | "ok", "") => {
-            Decision::Accept(String::new())
+            Ruling::Accept(String::new())
         }
-        ("no" | "n" | "rejected", "") => Decision::Reject(String::new()),
+        ("no" | "n" | "rejected", "") => Ruling::Reject(String::new()),
         ("reject", reason) if reason.is_empty() || words[first.len()..].starts_with(':') => {
-            Decision::Reject(reason.into())
+            Ruling::Reject(reason.into())
         }
         ("revise", "") => return Err("say what to revise".into()),
-        ("revise", comments) if words[first.len()..].starts_with(':') => Decision::Revise(comments.into()),
+        ("revise", comments) if words[first.len()..].starts_with(':') => Ruling::Revise(comments.into()),
         // "Reject empty names" and "yes, but …" are comments.
-        _ => Decision::Revise(words.into()),
+        _ => Ruling::Revise(words.into()),
     })
 }
 
@@ -72,12 +73,12 @@ mod tests {
     #[test]
     fn only_a_plain_yes_or_no_settles_a_gate() {
         for (words, expected) in [
-            ("Accept.", Decision::Accept("".into())),
-            ("no", Decision::Reject("".into())),
-            ("reject: too costly", Decision::Reject("too costly".into())),
-            ("Reject empty names", Decision::Revise("Reject empty names".into())),
-            ("yes, but shorter", Decision::Revise("yes, but shorter".into())),
-            ("revise: shorter", Decision::Revise("shorter".into())),
+            ("Accept.", Ruling::Accept("".into())),
+            ("no", Ruling::Reject("".into())),
+            ("reject: too costly", Ruling::Reject("too costly".into())),
+            ("Reject empty names", Ruling::Revise("Reject empty names".into())),
+            ("yes, but shorter", Ruling::Revise("yes, but shorter".into())),
+            ("revise: shorter", Ruling::Revise("shorter".into())),
         ] {
             assert_eq!(ruling(words), Ok(expected));
         }

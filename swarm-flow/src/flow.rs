@@ -140,11 +140,13 @@ impl Flow {
     }
 
     /// Each node of a graph that names an outside agent, with that name. A script's show only when it runs.
+    #[doc(hidden)]
     pub fn outside_agents(&self) -> Vec<(&str, &str)> {
         if let Body::Graph(graph) = &self.body { graph.outside_agents() } else { Vec::new() }
     }
 
     /// Whether it is a graph in which a person is asked.
+    #[doc(hidden)]
     pub fn has_gate(&self) -> bool {
         matches!(&self.body, Body::Graph(graph) if graph.has_gate())
     }
@@ -158,6 +160,7 @@ impl Flow {
     }
 
     /// A graph's nodes. A script has no fixed shape.
+    #[doc(hidden)]
     pub fn outline(&self) -> Option<Vec<Outline>> {
         match &self.body {
             Body::Graph(graph) => Some(graph.outline()),
@@ -166,6 +169,7 @@ impl Flow {
     }
 
     /// Whether it reads the words of a command line in its own way, with `prepare`.
+    #[doc(hidden)]
     pub fn prepares(&self) -> bool {
         matches!(&self.body, Body::Script(script) if script.has("prepare"))
     }

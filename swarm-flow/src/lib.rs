@@ -34,9 +34,11 @@ mod session;
 mod wf;
 mod work;
 
-pub use answer::{Decision, read_answer};
+pub use answer::{Ruling, read_answer};
 pub use error::Error;
 pub use flow::{Flow, Meta, Returned};
+// What is hidden serves the `bogie` command alone, and may change.
+#[doc(hidden)]
 pub use graph::Outline;
 pub use host::{Host, Performed, Step};
 pub use library::Library;
@@ -50,4 +52,5 @@ pub use work::{AgentOptions, ExecOptions, Membership, Outcome, Place, Work};
 /// Type declarations for the module `bogie`, which scripts import.
 pub const DECLARATIONS: &str = include_str!("../flows/bogie.d.ts");
 /// A short script named `starter`, to begin a new one from.
+#[doc(hidden)]
 pub const STARTER: &str = include_str!("../flows/starter.ts");

@@ -8,7 +8,7 @@ use serde_json::{Value, json};
 
 use crate::error::{Result, parsed};
 use crate::schema::sample;
-use crate::{Decision, Host, Outcome, Performed, Place, Step, Work, read_answer};
+use crate::{Host, Outcome, Performed, Place, Ruling, Step, Work, read_answer};
 
 /// A flow that loops until a scripted step fails, or succeeds, would never end.
 const MOST_STEPS: usize = 20_000;
@@ -54,6 +54,7 @@ impl Rehearsal {
     }
 
     /// Lets all the steps that can be under way at once begin before any of them ends.
+    #[doc(hidden)]
     pub fn overlapping(self) -> Self {
         Self { overlaps: true, ..self }
     }
@@ -112,7 +113,7 @@ impl Rehearsal {
             (Work::Human(inquiry), _) => {
                 Outcome::success(match (words, inquiry.options.first(), &inquiry.schema) {
                     (Some(words), ..) => read_answer(inquiry, &words)?,
-                    _ if inquiry.gate => json!(Decision::Accept(String::new())),
+                    _ if inquiry.gate => json!(Ruling::Accept(String::new())),
                     (_, Some(first), _) => first.clone().into(),
                     (.., schema) => schema.as_ref().map_or("(a scripted answer)".into(), sample),
                 })

@@ -13,7 +13,7 @@ use sha2::{Digest, Sha256};
 use crate::error::{Error, Result};
 use crate::runner::Shared;
 use crate::schema::Schema;
-use crate::{AgentOptions, Decision, ExecOptions, Outcome, Session, Work};
+use crate::{AgentOptions, ExecOptions, Outcome, Ruling, Session, Work};
 
 /// How deep flows may call flows.
 pub(crate) const DEEPEST: usize = 8;
@@ -28,7 +28,6 @@ pub struct Limits {
     /// Input and output tokens.
     pub tokens: Option<u64>,
     /// Dollars.
-    #[serde(alias = "usd")]
     pub cost: Option<Usd>,
 }
 
@@ -117,6 +116,15 @@ impl Wf {
     }
 
     /// Takes each item through `stages`. No item waits for another.
+    ///
+    /// ```
+    /// use bogie_swarm_flow::{Stage, Wf};
+    ///
+    /// let double: Stage<u32> = &|number| Box::pin(async move { Ok(number * 2) });
+    /// # tokio::runtime::Builder::new_current_thread().build().unwrap().block_on(async {
+    /// assert_eq!(Wf::pipeline([1, 2], &[double, double]).await.unwrap(), [4, 8]);
+    /// # });
+    /// ```
     pub async fn pipeline<T>(items: impl IntoIterator<Item = T>, stages: &[Stage<'_, T>]) -> Result<Vec<T>> {
         let through = |item| stream::iter(stages).map(Ok).try_fold(item, |item, stage| stage(item));
         Self::parallel(items.into_iter().map(through), usize::MAX).await
@@ -163,7 +171,7 @@ impl Wf {
     }
 
     /// A person's ruling on some work.
-    pub async fn gate(&self, question: impl Into<String>) -> Result<Decision> {
+    pub async fn gate(&self, question: impl Into<String>) -> Result<Ruling> {
         let mut inquiry = Inquiry::new(question);
         inquiry.gate = true;
         crate::error::parsed(&self.human(inquiry).await?)

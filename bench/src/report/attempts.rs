@@ -16,10 +16,10 @@ pub struct Attempt {
     /// The name of its run's folder.
     pub arm: String,
     /// The instance's id.
-    pub instance: String,
+    pub instance_id: String,
     /// Its number among the attempts at that instance, from 1.
     pub repeat: u32,
-    /// One word for what came of it, or `not_run`.
+    /// One word for what came of it, or for why nothing has.
     pub result: &'static str,
     /// The `BOGIE_HOME` of its agent, if that is Bogie and has begun. Its run there has the instance's id.
     #[serde(skip)]
@@ -31,6 +31,7 @@ pub struct Attempt {
 
 impl Report {
     /// Every attempt of the run or experiment in `folder`, whether or not it has been made.
+    #[doc(hidden)]
     pub fn attempts(folder: &Path) -> Result<Vec<Attempt>> {
         let mut attempts = Vec::new();
         for (run, manifest) in out::runs(folder)? {
@@ -38,11 +39,13 @@ impl Report {
             for instance in &manifest.suite.only {
                 for repeat in 1..=manifest.recipe.repeats {
                     let folder = outcome::folder(&run, instance, repeat);
+                    let outcome = Outcome::load(&folder)?;
+                    let spent = outcome.spent_so_far(&folder, instance);
                     attempts.push(Attempt {
                         arm: arm.clone(),
-                        instance: instance.clone(),
+                        instance_id: instance.clone(),
                         repeat,
-                        result: Outcome::load(&folder)?.result().unwrap_or("not_run"),
+                        result: outcome.standing(&spent, manifest.recipe.agent.skips(instance)),
                         home: folder.join("agent/home"),
                         patch: folder.join(PATCH),
                     });

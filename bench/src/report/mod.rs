@@ -83,7 +83,7 @@ struct Comparison {
 
 impl Report {
     /// Reads each run or experiment in `folders`, and brings its official files up to date.
-    pub fn of(folders: &[PathBuf]) -> Result<Self> {
+    pub fn publish(folders: &[PathBuf]) -> Result<Self> {
         let report = Self::read(folders)?;
         for folder in folders {
             out::runs(folder)?.iter().try_for_each(|(run, manifest)| official::publish(run, manifest))?;
@@ -132,12 +132,7 @@ impl Arm {
             let own = outcome::folder(folder, id, repeat);
             let outcome = Outcome::load(&own)?;
             let (spent, is_absent) = (outcome.spent_so_far(&own, id), manifest.recipe.agent.skips(id));
-            let result = match outcome.result() {
-                Some(result) => result,
-                None if is_absent => "no_prediction",
-                None if spent.charged.tokens > 0 => "interrupted",
-                None => "not_run",
-            };
+            let result = outcome.standing(&spent, is_absent);
             *results.entry(result).or_default() += 1;
             outcome.ending.iter().for_each(|ending| *endings.entry(ending.clone()).or_default() += 1);
             if manifest.recipe.grade && (outcome.grade.is_some() || outcome.fault.is_some() || is_absent) {
@@ -247,6 +242,9 @@ fn notes(arms: &[Arm], manifests: &[&Manifest]) -> Vec<String> {
     about("the agent could reach some hosts, and so perhaps the answers.", &|_, manifest| {
         !manifest.recipe.hosts.is_empty()
     });
+    about("more than one release of Bogie worked on it; its manifest names them.", &|_, manifest| {
+        manifest.version.contains(',')
+    });
     about("an instance is resolved with no change, so it measures nothing.", &|arm, manifest| {
         manifest.recipe.agent == Agent::None && arm.resolved > 0
     });
@@ -256,6 +254,7 @@ fn notes(arms: &[Arm], manifests: &[&Manifest]) -> Vec<String> {
         notes.extend((values.len() > 1).then(|| format!("These runs differ in their {what}.")));
     };
     differ("records; only instances with the same id are paired", &|manifest| Some(manifest.records.clone()));
+    differ("releases of Bogie", &|manifest| Some(manifest.version.clone()));
     differ("models", &|manifest| manifest.recipe.agent.model().map(Into::into));
     differ("environments", &|manifest| Some(format!("{:?}", manifest.recipe.env)));
     differ("limits on time, tokens or cost", &|manifest| {

@@ -42,6 +42,7 @@ impl Report {
     }
 
     /// The part of [the page](Self::html) that is about the runs as wholes, to put into another page.
+    #[doc(hidden)]
     pub fn overview(&self) -> String {
         let rows = self.rows();
         let overview = html! {

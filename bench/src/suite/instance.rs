@@ -15,14 +15,17 @@ use crate::recipe::{Agent, Env, Recipe};
 /// A flow gets its task as one argument, and Linux allows 128 KiB.
 const ARGUMENT_BYTES: usize = 120 << 10;
 
-/// Its JSON is what a suite's digest is taken of.
+/// Its JSON is what a suite's digest is taken of, and manifests store that, so a new field is left out of it when unset.
 #[derive(Debug, Serialize)]
 pub(crate) struct Instance {
     #[serde(skip)]
     pub place: String,
     pub id: String,
     /// An absolute path, a URL, or `owner/name` on GitHub.
+    #[serde(skip)]
     pub repo: String,
+    /// The same as the record has it, so that a suite can move.
+    written_repo: String,
     pub base_commit: String,
     pub problem: String,
     pub gold: Option<String>,
@@ -74,6 +77,7 @@ impl Instance {
                 .unwrap_or_else(|| repo.rsplit('/').next().unwrap_or_default().into()),
             image: row.optional("image")?.unwrap_or_else(official),
             has_assets: row.get("image_assets").is_some_and(|assets| assets.to_string().contains("path")),
+            written_repo: repo.clone(),
             repo: folder.join(&repo).canonicalize().map_or(repo, |path| path.display().to_string()),
             fail_only,
             id,

@@ -7,7 +7,7 @@ use bogie_bench::{Env, Pace};
 use bogie_rail::Usd;
 use clap::{Args, Subcommand};
 
-use crate::args::{RunOptions, dollars, duration};
+use crate::args::{Format, RunOptions, dollars, duration};
 
 const ENDINGS: &str = "Exit codes: 0 every attempt has its result, 1 the machine failed some, 2 refused (nothing was \
                        spent), 4 a limit on the whole was reached, 130 cancelled. The same command goes on.";
@@ -38,9 +38,8 @@ pub enum BenchCommand {
         /// SWE-bench predictions, as JSON or JSON Lines
         #[arg(short, long, value_name = "FILE")]
         predictions: PathBuf,
-        /// Print the report as one JSON object
-        #[arg(long)]
-        json: bool,
+        #[command(flatten)]
+        format: Format,
     },
     /// Show the results of a run or an experiment
     Report {

@@ -45,7 +45,7 @@ pub async fn perform(home: &Home, command: BenchCommand) -> Result<u8, Error> {
             };
             run(&setting, suite, arms, cache, format).await
         }
-        BenchCommand::Grade { setting, predictions, json } => {
+        BenchCommand::Grade { setting, predictions, format } => {
             let experiment = Experiment::new(&setting.suite, &Actor::default())?;
             let suite = Suite::load(&experiment.selection(&setting)?, &cache).await.map_err(told)?;
             let (agent, others) = Agent::predictions(&predictions, &suite).map_err(told)?;
@@ -56,7 +56,7 @@ pub async fn perform(home: &Home, command: BenchCommand) -> Result<u8, Error> {
                 ));
             }
             let recipe = experiment.recipe(&setting, agent);
-            run(&setting, suite, vec![(String::new(), recipe)], cache, Format { json, events: false }).await
+            run(&setting, suite, vec![(String::new(), recipe)], cache, format).await
         }
         BenchCommand::Report { out, form } => report(&[out], form).map(|()| 0),
         BenchCommand::Compare { outs, form } => report(&outs, form).map(|()| 0),
@@ -118,7 +118,7 @@ async fn run(
 }
 
 fn report(outs: &[PathBuf], form: Form) -> Result<(), Error> {
-    let report = Report::of(outs).map_err(told)?;
+    let report = Report::publish(outs).map_err(told)?;
     match form {
         Form { json: true, .. } => terminal::print_json(&report),
         Form { csv: true, .. } => terminal::print_data(report.csv().map_err(told)?.as_bytes()),

@@ -85,5 +85,5 @@ fn address(benchmark: &str, Attempt { arm, instance, repeat, .. }: &Attempt) -> 
 }
 
 fn run(attempt: &Attempt) -> Result<History, Error> {
-    History::open(&Home::at(&attempt.home)?, &attempt.instance)
+    History::open(&Home::at(&attempt.home)?, &attempt.instance_id)
 }

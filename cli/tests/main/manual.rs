@@ -151,17 +151,18 @@ fn the_files_of_the_manual_load() {
             (_, "toml") => ("../bogie/config.toml", "rails --model script/../done.json"),
             (_, "rego") => ("../bogie/policy.rego", RUN),
             (_, "yaml") => ("graph.yaml", "flow check graph.yaml"),
+            (_, "ts") => ("flow.ts", "flow test flow.ts task"),
             (_, "markdown") => ("../bogie/roles/auditor.md", "rails --role auditor"),
             _ => panic!("{page}.md has a {language} block that nothing loads"),
         };
         let s = Scenario::new()
-            .config("policy.rego = ['policy.rego']")
+            .config("policy.rego = ['policy.rego']\noutside.second.command = ['true']\noutside.research.url = 'http://127.0.0.1:1'")
             .file("../bogie/policy.rego", "package bogie\ndeny := false\n")
             .file("../done.json", r#"{"text": "Done."}"#)
             .env("ANTHROPIC_API_KEY", "unused")
             .env("TICKETS_TOKEN", "unused");
         s.sh(&format!("{ROOT}/examples/bench/prepare ../typos; mv ../typos/* .; cp -r repository sums; git -C sums tag v1.0"));
-        s.put(file, &text);
+        s.put(file, if language == "ts" { crate::flows::script(&text) } else { text.clone() });
         let ran = s.bogie(&Vec::from_iter(command.split(' ')));
         assert_eq!(ran.code, Some(0), "{page}.md\n{text}\n{}", ran.stderr);
     }

@@ -267,7 +267,7 @@ fn lessons_are_merged_searched_exported_imported_and_forgotten() {
 
     run.bogie(&["reflections", "forget", "1", "99"]).exits(2).tells("no lesson 99");
     run.bogie(&["reflections", "forget", "4"]).exits(2);
-    run.lessons(&["forget", "2", "4", "--all"]);
+    run.lessons(&["forget", "2", "4", "--any-repository"]);
     assert_eq!(run.lessons(&["list"]), json!([listed[0]]));
     run.sh(&format!("! grep -i theme {STORE}"));
 }

@@ -1,6 +1,7 @@
 //! Flows written as JSON or YAML. A graph is data, so all of it can be checked before anything is spent.
 
 mod check;
+mod condition;
 mod mermaid;
 mod order;
 mod outline;
@@ -14,8 +15,9 @@ use std::collections::BTreeSet;
 use serde_json::Value;
 
 use crate::{AgentOptions, ExecOptions};
+use condition::Condition;
 pub use outline::Outline;
-use reference::{Condition, Reference, Template, templates_in};
+use reference::{Reference, Template, templates_in};
 
 /// Names that a graph gives to things other than nodes.
 const RESERVED: [&str; 5] = ["input", "item", "index", "round", "previous"];

@@ -4,7 +4,8 @@ use bogie_rail::{clip, suggest};
 use serde::de::DeserializeOwned;
 use serde_json::{Map, Value, json};
 
-use super::reference::{Condition, Reference, Template, is_name, templates_in};
+use super::condition::Condition;
+use super::reference::{Reference, Template, is_name, templates_in};
 use super::{Graph, Kind, Node, RESERVED, all};
 use crate::error::{Error, Result, parsed};
 use crate::{AgentOptions, ExecOptions, Meta, Place};

@@ -14,7 +14,7 @@ use super::order::Order;
 use super::reference::{Values, fill};
 use super::{Graph, Kind, Node};
 use crate::error::{Error, Result};
-use crate::{Decision, Outcome, Session, Wf};
+use crate::{Outcome, Ruling, Session, Wf};
 
 impl Graph {
     pub async fn run(&self, wf: &Wf, input: Value) -> Result<Value> {
@@ -93,15 +93,15 @@ impl<'a> Pass<'a> {
         let mut comments = Vec::new();
         loop {
             let said = match self.wf.gate(question.text(&values).map_err(Error::Invalid)?).await? {
-                Decision::Accept(_) => break,
-                Decision::Revise(_) if comments.len() as u64 == *rounds => {
+                Ruling::Accept(_) => break,
+                Ruling::Revise(_) if comments.len() as u64 == *rounds => {
                     return Err(Wf::stop(&format!(
                         "{}: it was not accepted after {rounds} rounds of comments",
                         node.name
                     )));
                 }
-                Decision::Revise(said) => said,
-                Decision::Reject(reason) => return Err(rejected(node, &reason)),
+                Ruling::Revise(said) => said,
+                Ruling::Reject(reason) => return Err(rejected(node, &reason)),
             };
             let revised = &self.nodes[revised];
             let session = self
@@ -192,9 +192,9 @@ impl<'a> Pass<'a> {
             Kind::Constant(value) => filled(value),
             Kind::Gate { question, .. } => {
                 match self.wf.gate(question.text(values).map_err(Error::Invalid)?).await? {
-                    Decision::Accept(_) => Ok(json!({"comments": []})),
-                    Decision::Reject(reason) => Err(rejected(node, &reason)),
-                    Decision::Revise(said) => Err(Wf::stop(&format!(
+                    Ruling::Accept(_) => Ok(json!({"comments": []})),
+                    Ruling::Reject(reason) => Err(rejected(node, &reason)),
+                    Ruling::Revise(said) => Err(Wf::stop(&format!(
                         "{}: it was sent back, but revises no node: {said}",
                         node.name
                     ))),

@@ -3,7 +3,8 @@
 use bogie_rail::suggest;
 use serde_json::{Map, Value, json};
 
-use super::reference::{Condition, Reference, Template};
+use super::condition::Condition;
+use super::reference::{Reference, Template};
 
 /// The shape of each name that references can reach.
 pub(super) type Shapes = Map<String, Value>;

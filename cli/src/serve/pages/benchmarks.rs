@@ -58,11 +58,11 @@ fn instances(attempts: &[Try], from: usize, link: &str) -> Markup {
     let (mut arms, mut ids, mut cells) = (Vec::new(), Vec::new(), HashMap::<_, Vec<_>>::new());
     for one in attempts {
         arms.push(&one.attempt.arm);
-        cells.entry((&one.attempt.instance, &one.attempt.arm)).or_default().push(one);
+        cells.entry((&one.attempt.instance_id, &one.attempt.arm)).or_default().push(one);
         // The arms of one benchmark share their instances.
         ids.extend(
             (one.attempt.repeat == 1 && one.attempt.arm == attempts[0].attempt.arm)
-                .then_some(&one.attempt.instance),
+                .then_some(&one.attempt.instance_id),
         );
     }
     arms.dedup();

@@ -1,9 +1,8 @@
 //! Words, numbers and times for people.
 
 use std::path::Path;
-use std::time::{Duration, SystemTime};
 
-use bogie_rail::{Usd, clip};
+use bogie_rail::{Record, Usd, clip};
 use maud::{Markup, html};
 
 pub use crate::terminal::{one_line as line, plain};
@@ -63,8 +62,7 @@ pub fn duration(millis: u64) -> String {
 
 /// A time in UTC. The dashboard's script turns it into how long ago that was.
 pub fn moment(at: u64) -> Markup {
-    let time =
-        humantime::format_rfc3339_seconds(SystemTime::UNIX_EPOCH + Duration::from_millis(at.min(1 << 47)));
+    let time = humantime::format_rfc3339_seconds(Record::time(at));
     let time = time.to_string();
     html! { time datetime=(time) { (time[..16].replace('T', " ")) " UTC" } }
 }

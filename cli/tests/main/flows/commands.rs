@@ -51,6 +51,16 @@ fn cues_steer_a_rehearsal_and_no_command_runs() {
 }
 
 #[test]
+fn a_rehearsal_is_given_the_goal() {
+    let run = Scenario::new()
+        .file(SCRIPT, "export default { prepare: (given) => given, run: (_, args) => args.goal };");
+    assert_eq!(
+        run.bogie(&["flow", "test", SCRIPT, "a task", "--goal", "It is fast."]).exits(0).stdout,
+        "It is fast.\n"
+    );
+}
+
+#[test]
 fn the_examples_can_be_rehearsed() {
     for (example, step) in [("audit.ts", "done   Fix these:"), ("feature.yaml", "done   mend 1 / test")] {
         let path = format!("{}/../examples/{example}", env!("CARGO_MANIFEST_DIR"));

@@ -21,7 +21,7 @@ const SCRIPT: &str = "../flow.ts";
 const GRAPH: &str = "../flow.yaml";
 
 /// A flow whose `run` has this body, which begins on line 3.
-fn script(body: &str) -> String {
+pub fn script(body: &str) -> String {
     format!(
         "import {{ defineFlow }} from \"bogie\";\nexport default defineFlow({{ async run(wf, args: any) {{\n{body}\n}} }});\n"
     )

@@ -65,3 +65,14 @@ fn an_experiment_of_version_1_is_reported() {
     assert_eq!(solo["input_tokens"], 2500);
     says(&s.text("out/solo/predictions.jsonl"), "+the");
 }
+
+#[test]
+fn a_run_of_an_earlier_release_goes_on_from_a_suite_that_has_moved() {
+    let s = Scenario::new();
+    s.sh(concat!("cp -r ", env!("CARGO_MANIFEST_DIR"), "/tests/main/formats/bench-1/solo out"));
+    s.sh(concat!(env!("CARGO_MANIFEST_DIR"), "/../examples/bench/prepare moved"));
+    s.sh(r#"sed -i "s|/ROOT|$PWD/moved|; s|0\.1\.0|0.0.1|" out/manifest.json"#);
+    let report = s.bogie(&["bench", "run", "out/manifest.json", "--out", "out", "--json"]).exits(0).json();
+    says(&report["notes"].to_string(), "more than one release");
+    says(&s.text("out/manifest.json"), concat!("0.0.1, ", env!("CARGO_PKG_VERSION")));
+}
