@@ -27,7 +27,7 @@ mod trajectory;
 
 pub use error::Error;
 pub use manifest::Manifest;
-// For the `bogie` command alone.
+// What is hidden serves the `bogie` command alone, and may change.
 pub use machine::Machine;
 pub use pace::Pace;
 pub use progress::{Finished, Progress, Stop};

@@ -1,9 +1,9 @@
 //! Stays with a run until it ends: shows its progress, passes on signals and prints its result.
 
 use std::io::IsTerminal;
-use std::sync::{Mutex, PoisonError};
 
 use bogie_harness::{Error, Launch, Run, Summary};
+use parking_lot::Mutex;
 use tokio::signal::unix::{SignalKind, signal};
 
 use crate::args::Format;
@@ -20,7 +20,7 @@ pub fn observed(mut launch: Launch, format: Format) -> Launch {
             let _nobody_is_reading = terminal::print_json(record);
             return;
         }
-        let (narrator, tree) = &mut *display.lock().unwrap_or_else(PoisonError::into_inner);
+        let (narrator, tree) = &mut *display.lock();
         let lines = narrator.say(&record.event, state);
         tree.show(&record.event, state, &lines);
     });

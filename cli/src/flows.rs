@@ -2,12 +2,12 @@
 
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
-use std::sync::{Mutex, PoisonError};
 
 use bogie_harness::{Error, Flows, Home, Launch, Run, read_text};
 use bogie_rail::{State, Status};
 use bogie_swarm_flow::Rehearsal;
 use clap::{Args, Subcommand};
+use parking_lot::Mutex;
 use serde_json::json;
 
 use crate::args::{ENDINGS, RunOptions};
@@ -177,7 +177,7 @@ async fn test(flows: Flows, input: FlowInput, answers: Option<&Path>, as_json: b
     };
     let narrator = Mutex::new(Narrator::default());
     let host = answers.map(read).transpose()?.unwrap_or_default().watched(move |event| {
-        terminal::tell(narrator.lock().unwrap_or_else(PoisonError::into_inner).say(event, &State::default()));
+        terminal::tell(narrator.lock().say(event, &State::default()));
     });
     let (status, reason, returned) = match flows.rehearse(&input.flow, &input.args, host).await? {
         Ok(returned) => (Status::Complete, None, returned),

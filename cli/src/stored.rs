@@ -1,6 +1,6 @@
 //! The commands about runs that exist.
 
-use bogie_harness::{Error, History, Home, Rewound};
+use bogie_harness::{Contents, Error, Fork, History, Home, Rewound};
 use bogie_rail::{Record, State, Status};
 
 use crate::args::Format;
@@ -41,7 +41,7 @@ pub fn runs(home: &Home, json: bool) -> Result<(), Error> {
 
 pub fn show(run: &History, format: Format) -> Result<(), Error> {
     let summary = run.summary()?;
-    let (records, damaged) = run.records()?;
+    let Contents { records, damaged, .. } = run.contents()?;
     damaged
         .iter()
         .take(10)
@@ -91,7 +91,7 @@ pub fn undo(run: &History, turn: u64) -> Result<u8, Error> {
 }
 
 pub fn fork(run: &History, turn: u64, id: Option<&str>, rewind: bool) -> Result<u8, Error> {
-    let (id, rewound) = run.fork(turn, id, rewind)?;
+    let Fork { id, rewound, .. } = run.fork(turn, id, rewind)?;
     let code = report(run, &rewound, turn)?;
     terminal::print(format_args!("{id}\n"))?;
     terminal::tell(format_args!("Go on with `bogie resume {id} [MESSAGE]`.\n"));

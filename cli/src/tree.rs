@@ -2,11 +2,12 @@
 
 use std::fmt::Write;
 use std::io::IsTerminal;
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::Arc;
 use std::time::Duration;
 
 use bogie_rail::{Event, FlowEvent, State};
 use indicatif::{ProgressBar, ProgressState, ProgressStyle};
+use parking_lot::{Mutex, MutexGuard};
 
 use crate::terminal::{self, counted, one_line};
 
@@ -44,7 +45,7 @@ struct Running {
 }
 
 fn locked(picture: &Mutex<Picture>) -> MutexGuard<'_, Picture> {
-    picture.lock().unwrap_or_else(PoisonError::into_inner)
+    picture.lock()
 }
 
 impl Tree {

@@ -1,19 +1,21 @@
 //! What a run gains from a person who stays with it: answers at once, and a workplace that lasts between messages.
 
 use std::path::{Path, PathBuf};
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::Arc;
 
 use bogie_rail::{Call, FileChange, Rail, async_trait};
 use bogie_sandbox::{Policy, Sandbox};
+use parking_lot::{Mutex, MutexGuard};
 
 use crate::annex::Tenancy;
 use crate::config::{Config, Settings};
 use crate::error::Result;
 use crate::history::{Header, History};
 use crate::home::Home;
+use crate::launch::Launch;
 use crate::providers;
 use crate::rails::Site;
-use crate::setup::{self, Launch, Setup};
+use crate::setup::{self, Setup};
 
 /// The part of a [`Launch`] that an interactive front end fills in.
 #[derive(Clone, Default)]
@@ -72,7 +74,7 @@ struct Kept {
 
 impl Workshop {
     fn kept(&self) -> MutexGuard<'_, Option<Kept>> {
-        self.0.lock().unwrap_or_else(PoisonError::into_inner)
+        self.0.lock()
     }
 
     pub(crate) async fn site(&self, mut policy: Policy, artifacts: PathBuf) -> Result<Arc<Site>> {
@@ -159,7 +161,7 @@ pub struct Outlook {
 impl Outlook {
     /// That of a new run, or of `run` if it is taken up. It starts and sends nothing.
     pub fn of(home: &Home, run: Option<&History>, launch: &Launch) -> Result<Self> {
-        let earlier = run.map(|run| Header::of(&run.records()?.0)).transpose()?;
+        let earlier = run.map(|run| Header::of(&run.contents()?.records)).transpose()?;
         let mut setup = Setup::new(home, launch, earlier)?;
         let (connection, _) = setup.connect()?;
         let (asks, role, settings) = (setup.config.asks(), setup.config.role, setup.config.settings);

@@ -205,7 +205,7 @@ impl Parent {
         }
         meter.budget = child.budget.clone().unwrap_or(meter.budget);
         meter.purpose = if child.kind == Kind::Judge { Purpose::Judge } else { Purpose::Turn };
-        match meter.budget.limits() {
+        match (meter.budget.has_limit(Limit::Tokens), meter.budget.has_limit(Limit::Cost)) {
             (_, true) if meter.price.is_none() => {
                 return Err(Error::refused(format!(
                     "a limit on cost needs the price of {}",

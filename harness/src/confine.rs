@@ -9,8 +9,9 @@ use tokio::net::unix::pipe;
 
 use crate::error::{Error, Result};
 use crate::home::Home;
+use crate::launch::Launch;
 use crate::rails::Site;
-use crate::setup::{Launch, Setup};
+use crate::setup::Setup;
 
 const DRAIN: Duration = Duration::from_millis(100);
 const TAIL_BYTES: usize = 8 * 1024;

@@ -7,9 +7,10 @@ use serde::Serialize;
 
 use crate::error::{Error, Result};
 use crate::home::Home;
+use crate::launch::Launch;
 use crate::providers::{self, Facts};
 use crate::rails;
-use crate::setup::{Launch, Setup};
+use crate::setup::Setup;
 
 /// A role's rails, tools and sandbox. As JSON, it is what `bogie rails --json` prints.
 #[derive(Clone, Debug, Serialize)]

@@ -9,10 +9,11 @@ use serde_json::json;
 
 use crate::error::Result;
 use crate::home::Home;
+use crate::launch::Launch;
 use crate::providers::{self, Connection};
 use crate::rails::mcp::Mcp;
 use crate::rails::{Job, Program};
-use crate::setup::{Launch, Setup};
+use crate::setup::Setup;
 
 const REPLY_TOKENS: u64 = 2048;
 
@@ -37,11 +38,7 @@ pub async fn doctor(home: &Home, launch: Launch, mut found: impl FnMut(Finding))
     let fine = format!("role {}, data in {}", setup.config.role.name, home.data.display());
     // A sandbox that cannot start is the next finding.
     let stacked = match setup.passing_site().await {
-        Ok((site, _folder)) => {
-            let stacked = crate::rails::stack(&setup, &site, &<_>::default(), None, &[]).map(drop);
-            site.sandbox.close().await;
-            stacked.map_err(|error| error.to_string())
-        }
+        Ok((site, _folder)) => setup.try_stack(site).await.map_err(|error| error.to_string()),
         Err(_) => Ok(()),
     };
     report("configuration", stacked.map(|()| [&[fine], &setup.config.warnings[..]].concat().join("; ")));

@@ -44,6 +44,7 @@ pub(crate) async fn blocking<T: Send + 'static>(
     tokio::task::spawn_blocking(work).await.map_err(Error::failed)?
 }
 
+#[doc(hidden)]
 impl From<git2::Error> for Error {
     fn from(error: git2::Error) -> Self {
         Self::Failed(format!("the checkpoint store failed: {}", error.message()))

@@ -3,10 +3,11 @@
 use std::collections::{HashMap, HashSet};
 use std::path::{Path, PathBuf};
 use std::sync::atomic::{AtomicU64, Ordering};
-use std::sync::{Arc, Mutex, MutexGuard, OnceLock, PoisonError, Weak};
+use std::sync::{Arc, OnceLock, Weak};
 
 use bogie_rail::{Rail, Role};
 use bogie_swarm_flow::Library;
+use parking_lot::{Mutex, MutexGuard};
 
 use crate::agent::Pace;
 use crate::annex::{Annex, Tenancy};
@@ -14,9 +15,9 @@ use crate::attended::Attendance;
 use crate::config::{Config, Settings, lineage};
 use crate::error::{Error, Result};
 use crate::home::Home;
+use crate::launch::Launch;
 use crate::providers::{self, Connection};
 use crate::rails::Site;
-use crate::setup::Launch;
 use crate::workspace::Camera;
 
 /// How many agents one may start, with all that those start, unless `max_agents` says otherwise.
@@ -61,7 +62,7 @@ impl Family {
     }
 
     fn kept(&self) -> MutexGuard<'_, Kept> {
-        self.kept.lock().unwrap_or_else(PoisonError::into_inner)
+        self.kept.lock()
     }
 
     pub fn name_run(&self, id: &str) {

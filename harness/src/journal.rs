@@ -10,11 +10,12 @@ use std::io::{self, BufRead, BufReader, Write};
 use std::os::unix::fs::FileExt;
 use std::path::{Path, PathBuf};
 use std::sync::mpsc::{self, RecvTimeoutError};
-use std::sync::{Arc, Mutex, Once, PoisonError, Weak};
+use std::sync::{Arc, Once, Weak};
 use std::time::{Duration, SystemTime};
 
 use bogie_rail::{Event, Record, State};
 use bstr::ByteSlice;
+use parking_lot::Mutex;
 
 use crate::error::{Error, Result};
 use crate::secrets::Secrets;
@@ -30,8 +31,10 @@ const RECORD_START: &str = "{\"at\":";
 pub(crate) type Observer = Box<dyn Fn(&Record, &State) + Send + Sync>;
 
 /// What a journal holds.
-#[derive(Default)]
-pub(crate) struct Contents {
+#[derive(Debug, Default)]
+#[non_exhaustive]
+pub struct Contents {
+    /// Its records, oldest first.
     pub records: Vec<Record>,
     /// The numbers of the lines that could not be read.
     pub damaged: Vec<usize>,
@@ -94,7 +97,7 @@ impl Journal {
     pub fn attach_child(&mut self, secrets: Secrets, observer: Observer) -> Result<()> {
         static OPEN: Mutex<Vec<Weak<File>>> = Mutex::new(Vec::new());
         static FLUSHER: Once = Once::new();
-        let open = || OPEN.lock().unwrap_or_else(PoisonError::into_inner);
+        let open = || OPEN.lock();
         FLUSHER.call_once(|| {
             std::thread::spawn(move || {
                 loop {
@@ -119,7 +122,7 @@ impl Journal {
 
     /// The state after the last record.
     pub fn state(&self) -> Arc<State> {
-        self.state.lock().unwrap_or_else(PoisonError::into_inner).clone()
+        self.state.lock().clone()
     }
 
     /// Stores `event`, then applies it, then shows it.
@@ -130,7 +133,7 @@ impl Journal {
     /// Appends a record that keeps its own time.
     pub fn copy(&self, record: Record) -> Result<()> {
         let record = self.write(record).map_err(Error::at(&self.path))?;
-        let mut state = self.state.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut state = self.state.lock();
         Arc::make_mut(&mut state).apply(&record.event);
         (self.observer)(&record, &state);
         Ok(())

@@ -10,8 +10,9 @@ use crate::config::{self, Settings, read_text};
 use crate::error::{Error, Result};
 use crate::flow::Plot;
 use crate::home::Home;
+use crate::launch::Launch;
 use crate::providers;
-use crate::setup::{Launch, Setup};
+use crate::setup::Setup;
 
 const MOST_FLOW_FILES: usize = 200;
 
@@ -45,9 +46,7 @@ impl Kit {
         // It may have come from a variable, which a container would lack.
         setup.config.settings.base_url = base_url;
         let (site, _folder) = setup.passing_site().await?;
-        let stacked = crate::rails::stack(&setup, &site, &Default::default(), None, &[]).map(drop);
-        site.sandbox.close().await;
-        stacked?;
+        setup.try_stack(site).await?;
 
         let mut files = BTreeMap::new();
         let flow = match flow {

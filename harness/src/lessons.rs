@@ -12,8 +12,9 @@ use crate::agent::Meter;
 use crate::config::top_of;
 use crate::error::{Error, Result};
 use crate::home::{Home, make_private};
+use crate::launch::Launch;
 use crate::secrets::without_keys;
-use crate::setup::{Launch, Setup};
+use crate::setup::Setup;
 
 const FILE: &str = "reflections.db";
 const REPLY_TOKENS: u64 = 4_000;

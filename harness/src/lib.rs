@@ -32,6 +32,7 @@ mod home;
 mod inbox;
 mod journal;
 mod kit;
+mod launch;
 mod lessons;
 mod outside;
 mod providers;
@@ -42,27 +43,28 @@ mod setup;
 mod trace;
 mod workspace;
 
-pub use config::{Effort, ReflectionSettings, SandboxSettings, Settings, trust};
-pub use describe::{Description, RailCost, describe};
-pub use doctor::{Finding, doctor};
+pub use config::{Effort, ReflectionSettings, SandboxSettings, Settings};
 pub use error::Error;
-pub use flow::{Draft, Flows};
-pub use history::{History, Patch, Spent, Summary};
+pub use history::{Fork, History, Patch, Spent, Summary};
 pub use home::Home;
 pub use inbox::Delivery;
-pub use lessons::lessons;
+pub use journal::Contents;
+pub use launch::Launch;
 pub use rails::ContextStrategy;
 pub use run::Run;
-pub use setup::Launch;
 pub use workspace::Rewound;
-// For the `bogie` command alone.
+// What is hidden serves the `bogie` command alone, and may change.
 #[doc(hidden)]
 pub use {
     attended::{Attendance, Outlook, Person, Petition, Workshop},
-    config::{decode_text, parse_toml, read_text},
+    config::{decode_text, parse_toml, read_text, trust},
     confine::{Aside, confine},
+    describe::{Description, RailCost, describe},
+    doctor::{Finding, doctor},
+    flow::{Draft, Flows},
     history::{Cursor, Tail},
     kit::Kit,
+    lessons::lessons,
     providers::key_variables,
     secrets::without_keys,
 };

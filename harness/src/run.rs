@@ -14,8 +14,9 @@ use crate::flow::{Performance, Plot};
 use crate::history::{Header, History, REPORT, Summary};
 use crate::home::Home;
 use crate::journal::{self, Contents, Journal};
+use crate::launch::Launch;
 use crate::rails::{Context, Site, goal};
-use crate::setup::{self, Launch, Setup};
+use crate::setup::{self, Setup};
 use crate::workspace::worktree;
 
 const RETRIES: usize = 7;
@@ -241,6 +242,7 @@ impl Run {
     }
 
     /// The variable whose key decided the model, if no setting named one.
+    #[doc(hidden)]
     pub fn model_chosen_by(&self) -> Option<&str> {
         self.chosen_by
     }

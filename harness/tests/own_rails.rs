@@ -68,7 +68,7 @@ fn run(rails: &[Own]) -> Outcome {
             Run::start(&home, Some("r"), "task", launch).await.unwrap().finish(std::future::pending()).await
         });
     let (mut result, mut warnings) = (String::new(), Vec::new());
-    for record in History::open(&home, "r").unwrap().records().unwrap().0 {
+    for record in History::open(&home, "r").unwrap().contents().unwrap().records {
         match record.event {
             Event::CallEnded { output, .. } => result = output.text,
             Event::Warning { text } => warnings.push(text),

@@ -59,7 +59,7 @@ async fn servers_for(first_protects: &[&str], second_protects: &[&str]) -> usize
     });
     for id in ["first", "second"] {
         let mut notes = Vec::new();
-        for record in History::open(&home, id).unwrap().records().unwrap().0 {
+        for record in History::open(&home, id).unwrap().contents().unwrap().records {
             if let Event::Note { text, .. } = record.event {
                 notes.push(text);
             }

@@ -1,7 +1,8 @@
 //! The ledger: a call reserves its upper bound from every budget above it before it is made.
 
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::Arc;
 
+use parking_lot::{Mutex, MutexGuard};
 use tokio::sync::Notify;
 
 use crate::{Amount, Limit, Price, Usd};
@@ -64,12 +65,14 @@ impl Budget {
         self.chain.iter().find_map(|&index| accounts[index].refused)
     }
 
-    /// Whether this budget or one above it limits tokens, and whether one limits cost.
-    pub fn limits(&self) -> (bool, bool) {
+    /// Whether this budget or one above it has a limit of this kind.
+    pub fn has_limit(&self, kind: Limit) -> bool {
         let accounts = self.accounts();
-        let any =
-            |limits: fn(&Amount) -> bool| self.chain.iter().any(|&index| limits(&accounts[index].limit));
-        (any(|limit| limit.tokens < u64::MAX), any(|limit| limit.cost < Usd(u64::MAX)))
+        self.chain.iter().map(|&index| accounts[index].limit).any(|limit| match kind {
+            Limit::Tokens => limit.tokens < u64::MAX,
+            Limit::Cost => limit.cost < Usd(u64::MAX),
+            _ => false,
+        })
     }
 
     /// Holds room for a prompt of at most `prompt` tokens and as much of `output` as is left.
@@ -79,6 +82,7 @@ impl Budget {
     }
 
     /// Holds all of `bound`, for work that cannot be made to take less. It waits as [`reserve`](Self::reserve) does.
+    #[doc(hidden)]
     pub async fn reserve_all(&self, bound: Amount) -> Result<Reservation, Limit> {
         self.wait_for_room(0, |_| bound).await
     }
@@ -126,7 +130,7 @@ impl Budget {
     }
 
     fn accounts(&self) -> MutexGuard<'_, Vec<Account>> {
-        self.ledger.accounts.lock().unwrap_or_else(PoisonError::into_inner)
+        self.ledger.accounts.lock()
     }
 
     fn update(&self, change: impl Fn(&mut Account)) {

@@ -123,6 +123,9 @@ pub enum Event {
     RequestFailed {
         /// Why.
         reason: String,
+        /// The HTTP status, if that was the failure.
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        status: Option<u16>,
         /// The wait before the next attempt, if there is one.
         retry_in_ms: Option<u64>,
         /// What it is charged if the reply had begun.

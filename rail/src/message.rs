@@ -121,6 +121,7 @@ pub struct Call {
 
 impl Call {
     /// The argument that says most about it, or else all of them.
+    #[doc(hidden)]
     pub fn subject(&self) -> String {
         let arguments = self.parsed().unwrap_or_default();
         let text = |name| arguments.get(name).and_then(|value| value.as_str());
@@ -203,9 +204,17 @@ impl Output {
 
 /// A picture for the model to look at.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[non_exhaustive]
 pub struct Image {
     /// Such as `image/png`.
     pub media_type: String,
     /// The file's bytes.
     pub base64: String,
+}
+
+impl Image {
+    /// A picture from its parts.
+    pub fn new(media_type: impl Into<String>, base64: impl Into<String>) -> Self {
+        Self { media_type: media_type.into(), base64: base64.into() }
+    }
 }

@@ -10,6 +10,7 @@ use crate::{Block, Message, ToolSpec, Usage};
 
 /// A model behind some wire. One call is one attempt: retries and budgets are the caller's.
 #[async_trait]
+#[doc(hidden)]
 pub trait Model: Send + Sync {
     /// Returns a whole reply or an error, never a fragment. `on_text` gets the words as they arrive.
     async fn complete(
@@ -69,6 +70,7 @@ impl Purpose {
 /// One call to a model.
 #[derive(Clone, Debug)]
 #[non_exhaustive]
+#[doc(hidden)]
 pub struct Request<'a> {
     /// The system prompt and tools.
     pub prefix: &'a Prefix,
@@ -155,6 +157,8 @@ pub struct ModelError {
     pub message: String,
     /// How long the provider asked to be left alone.
     pub retry_after: Option<Duration>,
+    /// The HTTP status, if that was the failure.
+    pub status: Option<u16>,
     /// The bytes of reply that had arrived, if the provider had begun work and may bill for it.
     pub streamed: Option<u64>,
 }
@@ -162,6 +166,6 @@ pub struct ModelError {
 impl ModelError {
     /// A failure before any work was done.
     pub fn new(kind: Failure, message: impl Into<String>) -> Self {
-        Self { kind, message: message.into(), retry_after: None, streamed: None }
+        Self { kind, message: message.into(), retry_after: None, status: None, streamed: None }
     }
 }

@@ -203,6 +203,7 @@ impl Spend {
     }
 
     /// This, and the work of an outside agent. What it has not reported is unknown, and is charged as `bound`.
+    #[doc(hidden)]
     pub fn and_outside(mut self, usage: Option<Usage>, cost: Option<Usd>, bound: Amount) -> Self {
         self.add(usage.unwrap_or_default(), cost);
         self.unreported += u64::from(usage.is_none());

@@ -45,6 +45,7 @@ struct Offer {
 /// What one rail adds to every request.
 #[derive(Clone, Debug, Default)]
 #[non_exhaustive]
+#[doc(hidden)]
 pub struct Share {
     /// The rail.
     pub rail: String,
@@ -155,6 +156,7 @@ impl Stack {
     }
 
     /// What the role itself, under an empty name, and then each rail adds to every request.
+    #[doc(hidden)]
     pub async fn shares(&self) -> RailResult<Vec<Share>> {
         let mut sections = vec![("", self.role.prompt.clone())];
         for rail in &self.rails {

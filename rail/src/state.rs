@@ -12,6 +12,7 @@ use crate::{
 
 /// What the loop does next.
 #[derive(Clone, Debug, PartialEq)]
+#[non_exhaustive]
 pub enum Step {
     /// Ask the model.
     Model,
@@ -262,6 +263,7 @@ impl State {
     }
 
     /// The provider's last count of the prompt and how many messages that covers, unless they have changed.
+    #[doc(hidden)]
     pub fn measured(&self) -> Option<(u64, usize)> {
         self.measured
     }
@@ -292,11 +294,13 @@ impl State {
     }
 
     /// How often the run has ended complete. It goes on after that when it is given more to do.
+    #[doc(hidden)]
     pub fn completions(&self) -> u64 {
         self.completions
     }
 
     /// An upper bound on the next prompt: the provider's last count, and a bound on what is new since.
+    #[doc(hidden)]
     pub fn prompt_bound(&self) -> u64 {
         let unmeasured = || (self.prefix.as_ref().map_or(0, |prefix| prefix.token_bound()), 0);
         let (tokens, covered) = self.measured.unwrap_or_else(unmeasured);
@@ -319,6 +323,7 @@ impl State {
     }
 
     /// Whether a call that can change something has started and has no result. It runs alone.
+    #[doc(hidden)]
     pub fn acting(&self) -> bool {
         self.acting
     }
@@ -329,6 +334,7 @@ impl State {
     }
 
     /// The name of the last queued message that was delivered.
+    #[doc(hidden)]
     pub fn last_queued(&self) -> Option<&str> {
         self.last_queued.as_deref()
     }

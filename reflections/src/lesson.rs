@@ -8,7 +8,8 @@ const WHEN_BYTES: usize = 300;
 const ADVICE_BYTES: usize = 700;
 const EVIDENCE_BYTES: usize = 400;
 const NAME_BYTES: usize = 200;
-const KEYWORDS: (usize, usize) = (20, 60);
+pub(crate) const MOST_KEYWORDS: usize = 20;
+const KEYWORD_BYTES: usize = 60;
 
 /// How the run that a lesson comes from really ended.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -103,8 +104,8 @@ impl Lesson {
 
     /// The lesson with each text on one line and without secrets, or why it cannot be kept.
     pub fn cleaned(mut self) -> Result<Self, String> {
-        self.keywords.retain(|word| (1..=KEYWORDS.1).contains(&word.trim().len()));
-        self.keywords.truncate(KEYWORDS.0);
+        self.keywords.retain(|word| (1..=KEYWORD_BYTES).contains(&word.trim().len()));
+        self.keywords.truncate(MOST_KEYWORDS);
         self.evidence = bogie_rail::clip(&scrub(&self.evidence), EVIDENCE_BYTES - 40).into();
         let limited = [
             ("when", &mut self.when, WHEN_BYTES),

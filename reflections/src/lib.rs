@@ -1,6 +1,6 @@
 //! Lessons that one run leaves for the next.
 //!
-//! A [`Store`] keeps and finds them, and the [`Reflections`] rail brings them to an agent and asks it for more.
+//! A [`Store`] keeps and finds them, and a rail brings them to an agent and asks it for more.
 
 mod lesson;
 mod rail;
@@ -12,5 +12,7 @@ mod store;
 mod words;
 
 pub use lesson::{Lesson, Outcome};
+// What is hidden serves the harness alone, and may change.
+#[doc(hidden)]
 pub use rail::{Author, Place, Reflections};
 pub use store::{Access, Error, Store};

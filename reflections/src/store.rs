@@ -186,7 +186,7 @@ impl Store {
 
     /// Counts the verified outcome of `run` for or against the lessons that it was shown. A later outcome of the
     /// same run takes the place of its earlier one.
-    pub fn credit(&mut self, run: &str, lessons: &[i64], helped: bool) -> Result<(), Error> {
+    pub(crate) fn credit(&mut self, run: &str, lessons: &[i64], helped: bool) -> Result<(), Error> {
         self.write(|store| {
             for id in lessons {
                 let earlier: Option<bool> = store
@@ -264,6 +264,7 @@ fn merged(known: Lesson, new: Lesson) -> Lesson {
         (known.helped.max(new.helped), if revived { new.failed } else { known.failed.max(new.failed) });
     let (mut kept, other) = if trust(&new) > trust(&known) { (new, known) } else { (known, new) };
     let more: Vec<_> = other.keywords.into_iter().filter(|word| !kept.keywords.contains(word)).collect();
-    kept.keywords.extend(more.into_iter().take(20_usize.saturating_sub(kept.keywords.len())));
+    kept.keywords
+        .extend(more.into_iter().take(crate::lesson::MOST_KEYWORDS.saturating_sub(kept.keywords.len())));
     Lesson { id, created, seen, helped, failed, ..kept }
 }

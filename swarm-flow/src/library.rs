@@ -29,6 +29,13 @@ pub struct Library {
 }
 
 impl Library {
+    /// The text of the built-in flow `from` as a user's own, called `name`.
+    #[doc(hidden)]
+    pub fn copy(from: &str, name: &str) -> Option<String> {
+        let [old, new] = [&from.to_lowercase(), name].map(|name| format!("name: \"{name}\""));
+        Some(Self::built_in(from)?.replacen(&old, &new, 1).replacen("    group: \"Built in\",\n", "", 1))
+    }
+
     /// An earlier folder's flow hides a later one's of the same name.
     pub fn new(folders: Vec<PathBuf>) -> Self {
         Self { folders, names_only: false }

@@ -1,8 +1,7 @@
 //! A host whose agents, commands and people are all scripted. It costs nothing and changes nothing.
 
-use std::sync::{Mutex, PoisonError};
-
 use bogie_rail::{Event, async_trait};
+use parking_lot::Mutex;
 use serde::Deserialize;
 use serde_json::{Value, json};
 
@@ -60,7 +59,7 @@ impl Rehearsal {
     }
 
     fn play(&self, step: &Step) -> Result<Outcome, String> {
-        let (cues, steps) = &mut *self.script.lock().unwrap_or_else(PoisonError::into_inner);
+        let (cues, steps) = &mut *self.script.lock();
         *steps += 1;
         if *steps > MOST_STEPS {
             return Err(format!("the flow has not ended after {MOST_STEPS} scripted steps"));

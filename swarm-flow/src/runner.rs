@@ -5,13 +5,14 @@
 
 use std::collections::{BTreeMap, HashMap};
 use std::pin::pin;
+use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::task::{Context, Poll, Wake, Waker};
 use std::time::SystemTime;
 
 use bogie_rail::{Amount, Budget, Ending, Event, FlowEvent, Limit, Status, clip};
 use futures_channel::oneshot;
+use parking_lot::{Mutex, MutexGuard};
 
 use crate::error::{Error, Result};
 use crate::past::{Earlier, End};
@@ -173,7 +174,7 @@ impl Drop for Counted<'_> {
 
 impl Shared {
     fn book(&self) -> MutexGuard<'_, Book> {
-        self.book.lock().unwrap_or_else(PoisonError::into_inner)
+        self.book.lock()
     }
 
     /// `hash`, and how often it has come before.

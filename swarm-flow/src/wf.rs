@@ -1,11 +1,12 @@
 //! The operators.
 
 use std::path::PathBuf;
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::Arc;
 
 use bogie_rail::{Amount, Budget, Ending, Inquiry, Usd};
 use futures_util::future::BoxFuture;
 use futures_util::{StreamExt, TryStreamExt, stream};
+use parking_lot::Mutex;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 use sha2::{Digest, Sha256};
@@ -69,8 +70,8 @@ impl Tally {
         Arc::new(Self { limits, reading: Mutex::new((Amount::default(), clock)) })
     }
 
-    fn reading(&self) -> std::sync::MutexGuard<'_, (Amount, u64)> {
-        self.reading.lock().unwrap_or_else(PoisonError::into_inner)
+    fn reading(&self) -> parking_lot::MutexGuard<'_, (Amount, u64)> {
+        self.reading.lock()
     }
 }
 

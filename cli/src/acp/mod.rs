@@ -4,13 +4,14 @@ mod session;
 mod updates;
 
 use std::collections::HashMap;
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::Arc;
 
 use agent_client_protocol::schema::ProtocolVersion;
 use agent_client_protocol::v1::ConnectionTo;
 use agent_client_protocol::v1::schema as acp;
 use agent_client_protocol::{Agent, Client, Stdio, on_receive_notification, on_receive_request};
 use bogie_harness::{Error, History, Home, Outlook, Settings};
+use parking_lot::Mutex;
 use serde_json::{Value, json};
 
 use crate::args::AgentOptions;
@@ -144,8 +145,8 @@ fn refused(cause: impl Into<String>) -> agent_client_protocol::Error {
 }
 
 impl Server {
-    fn sessions(&self) -> std::sync::MutexGuard<'_, HashMap<String, Arc<Session>>> {
-        self.sessions.lock().unwrap_or_else(PoisonError::into_inner)
+    fn sessions(&self) -> parking_lot::MutexGuard<'_, HashMap<String, Arc<Session>>> {
+        self.sessions.lock()
     }
 
     fn session(&self, id: &acp::SessionId) -> Answer<Arc<Session>> {

@@ -1,10 +1,11 @@
 //! One session: its prompts, its questions to the editor, and how each turn ends.
 
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::Arc;
 
 use agent_client_protocol::v1::schema as acp;
 use bogie_harness::{Error, Outlook, Summary};
 use bogie_rail::{Event, Limit, Status};
+use parking_lot::{Mutex, MutexGuard};
 use tokio::sync::mpsc;
 
 use super::updates::Updates;
@@ -36,7 +37,7 @@ impl Session {
     }
 
     fn inner(&self) -> MutexGuard<'_, Inner> {
-        self.inner.lock().unwrap_or_else(PoisonError::into_inner)
+        self.inner.lock()
     }
 
     pub fn expect_idle(&self) -> Answer<tokio::sync::OwnedMutexGuard<()>> {
@@ -86,7 +87,7 @@ impl Session {
         let busy = Mutex::new(Some(busy));
         let sink = Arc::new(move |update| {
             if matches!(update, Update::Ended(..)) {
-                busy.lock().unwrap_or_else(PoisonError::into_inner).take();
+                busy.lock().take();
             }
             let _the_editor_is_gone = sender.send(update);
         });

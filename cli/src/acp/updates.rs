@@ -4,7 +4,7 @@ use std::path::Path;
 
 use agent_client_protocol::v1::schema as acp;
 use bogie_harness::{Outlook, Petition};
-use bogie_rail::{Block, Call, Event, FileChange, State, Status};
+use bogie_rail::{Block, Call, Event, FileChange, State, Status, Usd};
 
 use crate::conversation::Conversation;
 use crate::conversation::calls::{Item, Stage, Turn, command_of, is_edit, is_text, plan_of};
@@ -21,6 +21,10 @@ pub struct Updates {
     /// The calls that may have changed files since the last checkpoint, each with what is shown for it.
     actors: Vec<(Call, Vec<acp::ToolCallContent>)>,
     narrator: Narrator,
+    /// The tokens in the context.
+    used: Option<u64>,
+    /// That and the cost, as the editor last heard of them.
+    counted: Option<(u64, Option<Usd>)>,
 }
 
 fn chunk(text: &str) -> acp::ContentChunk {
@@ -78,10 +82,7 @@ impl Updates {
                     announced.update(described(call, workspace));
                     updates.push(ToolCall(announced));
                 }
-                let cost = self.state.spend().cost().map(|cost| acp::Cost::new(cost.into(), "USD"));
-                updates.extend(reply.usage.map(|usage| {
-                    UsageUpdate(acp::UsageUpdate::new(usage.total(), outlook.window).cost(cost))
-                }));
+                self.used = reply.usage.map(|usage| usage.total()).or(self.used);
             }
             Event::CallStarted { call, acts, .. } => {
                 if let Some(call) = self.turn.call(call).filter(|call| plan_of(call).is_none()) {
@@ -131,6 +132,16 @@ impl Updates {
                 updates.extend((!lines.is_empty()).then(|| remark(&textwrap::dedent(&lines))));
             }
             _ => {}
+        }
+        // A judge or a reflection spends after the last reply.
+        let counts = self.used.map(|used| (used, self.state.spend().cost()));
+        if matches!(event, Event::Replied { .. } | Event::Ended(_))
+            && std::mem::replace(&mut self.counted, counts) != counts
+        {
+            updates.extend(counts.map(|(used, cost)| {
+                let cost = cost.map(|cost| acp::Cost::new(cost.into(), "USD"));
+                UsageUpdate(acp::UsageUpdate::new(used, outlook.window).cost(cost))
+            }));
         }
         updates
     }

@@ -24,9 +24,8 @@ pub struct Benchmark {
 #[derive(Serialize, ToSchema)]
 #[schema(as = Attempt)]
 pub struct Try {
-    /// Its `arm`, `instance`, `repeat` and `result`.
     #[serde(flatten)]
-    #[schema(value_type = Object)]
+    #[schema(value_type = super::shapes::AttemptFields)]
     pub attempt: Attempt,
     /// What to give as the `id` of `/api/runs/{id}`, if Bogie was the agent and has begun.
     pub run: Option<String>,
@@ -80,8 +79,8 @@ impl Benchmarks {
     }
 }
 
-fn address(benchmark: &str, Attempt { arm, instance, repeat, .. }: &Attempt) -> String {
-    [benchmark, arm, instance, &repeat.to_string()].join(&Benchmarks::SEPARATOR.to_string())
+fn address(benchmark: &str, Attempt { arm, instance_id, repeat, .. }: &Attempt) -> String {
+    [benchmark, arm, instance_id, &repeat.to_string()].join(&Benchmarks::SEPARATOR.to_string())
 }
 
 fn run(attempt: &Attempt) -> Result<History, Error> {

@@ -100,7 +100,7 @@ impl Row {
         let mut tail = kept.unwrap_or_else(|| run.tail());
         self.standing = match tail.catch_up(|_| ()) {
             Ok(summary) => {
-                let run = Run::new(summary, tail.state());
+                let run = Run::new(tail.history().id().into(), summary, tail.state());
                 self.tail = run.is_running().then_some(tail);
                 Standing::Read(run.into())
             }

@@ -1,12 +1,11 @@
 //! The workspace's flows as the dashboard needs them: checked, outlined, and safe to edit from two places.
 
 use std::hash::{DefaultHasher, Hash, Hasher};
-use std::sync::{Arc, Mutex, PoisonError};
-use std::time::Duration;
 
 use bogie_harness::{Draft, Flows, without_keys};
-use bogie_rail::{Event, FlowEvent};
-use bogie_swarm_flow::{Library, Outline, Rehearsal};
+
+use bogie_swarm_flow::{Library, Outline};
+
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 use tokio::runtime::Handle;
@@ -14,9 +13,6 @@ use utoipa::ToSchema;
 
 use super::desk::Desk;
 use super::failure::{Failure, Result};
-
-const STEPS_DRAWN: usize = 60;
-const TO_REHEARSE: Duration = Duration::from_secs(5);
 
 #[derive(Default, Serialize, ToSchema)]
 pub struct Flow {
@@ -107,20 +103,6 @@ impl<'a> Catalogue<'a> {
         Ok(flow)
     }
 
-    /// One way through the script `name`: the steps that it takes when each of them succeeds.
-    pub fn rehearse(&self, name: &str) -> Result<Vec<Outline>> {
-        let path = Arc::new(Mutex::new(Path::default()));
-        let watched = path.clone();
-        let host = Rehearsal::default()
-            .overlapping()
-            .watched(move |event| watched.lock().unwrap_or_else(PoisonError::into_inner).apply(event));
-        let (flows, task) = (Flows::new(&self.desk.home, &self.desk.place())?, ["a task".to_owned()]);
-        // However it ends, the steps up to there are worth drawing.
-        let _ending = Handle::current()
-            .block_on(async { tokio::time::timeout(TO_REHEARSE, flows.rehearse(name, &task, host)).await });
-        Ok(std::mem::take(&mut path.lock().unwrap_or_else(PoisonError::into_inner).nodes))
-    }
-
     fn describe(&self, draft: &Draft) -> Flow {
         let (flow, problems) = Handle::current().block_on(self.flows.check(draft));
         let meta = flow.as_ref().map(|flow| flow.meta.clone()).unwrap_or_default();
@@ -149,39 +131,4 @@ fn revision_of(text: &str) -> String {
     let mut hasher = DefaultHasher::new();
     text.hash(&mut hasher);
     format!("{:016x}", hasher.finish())
-}
-
-/// The steps of a rehearsal. Each is taken to follow from those that ended just before it began.
-#[derive(Default)]
-struct Path {
-    nodes: Vec<Outline>,
-    steps: Vec<String>,
-    just_ended: Vec<usize>,
-    is_starting: bool,
-}
-
-impl Path {
-    fn apply(&mut self, event: &Event) {
-        match event {
-            Event::Flow(FlowEvent::Started { step, kind, label, phase })
-                if self.nodes.len() < STEPS_DRAWN =>
-            {
-                let mut node = Outline::default();
-                // A merge is labelled with a worktree's name, which a real run would not repeat.
-                let label = if kind == "merge" { kind } else { label };
-                (node.name, node.kind, node.needs) = (label.clone(), kind.clone(), self.just_ended.clone());
-                node.remarks.extend((!phase.is_empty() && phase != label).then(|| phase.clone()));
-                self.nodes.push(node);
-                self.steps.push(step.clone());
-                self.is_starting = true;
-            }
-            Event::Flow(FlowEvent::Ended { step, .. }) => {
-                if std::mem::take(&mut self.is_starting) {
-                    self.just_ended.clear();
-                }
-                self.just_ended.extend(self.steps.iter().position(|known| known == step));
-            }
-            _ => {}
-        }
-    }
 }

@@ -1,9 +1,10 @@
 //! What the handlers share, and how a run is found by its address.
 
 use std::path::PathBuf;
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::Arc;
 
 use bogie_harness::{Error, History, Home, Launch};
+use parking_lot::{Mutex, MutexGuard};
 
 use super::benchmarks::Benchmarks;
 use super::board::Board;
@@ -25,10 +26,6 @@ pub struct Desk {
     board: Mutex<Board>,
     /// By address, with the one that was used last at the end.
     stories: Mutex<Vec<(String, Arc<Mutex<Story>>)>>,
-}
-
-fn locked<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
 impl Desk {
@@ -64,11 +61,11 @@ impl Desk {
 
     /// Held from looking at something until changing it, so that two viewers cannot both do so.
     pub fn pen(&self) -> MutexGuard<'_, ()> {
-        locked(&self.pen)
+        self.pen.lock()
     }
 
     pub fn board(&self) -> MutexGuard<'_, Board> {
-        locked(&self.board)
+        self.board.lock()
     }
 
     /// The run `id`, if it is one that can be told, stopped, answered and resumed.
@@ -90,7 +87,7 @@ impl Desk {
     pub fn story<T>(&self, address: &str, look: impl FnOnce(&mut Story) -> Result<T>) -> Result<T> {
         let mut names = address.split('/');
         let root = self.root(names.next().unwrap_or_default())?;
-        let mut root = locked(&root);
+        let mut root = root.lock();
         root.catch_up()?;
         look(names.try_fold(&mut *root, |story, name| story.agent(name).map_err(Failure::missing))?)
     }
@@ -101,17 +98,17 @@ impl Desk {
             false => self.benchmarks.story(address),
         };
         let kept = {
-            let mut stories = locked(&self.stories);
+            let mut stories = self.stories.lock();
             stories.iter().position(|(known, _)| known == address).map(|place| {
                 stories[place..].rotate_left(1);
                 stories[stories.len() - 1].1.clone()
             })
         };
-        if let Some(story) = kept.filter(|story| locked(story).is_of_same_file()) {
+        if let Some(story) = kept.filter(|story| story.lock().is_of_same_file()) {
             return Ok(story);
         }
         let story = Arc::new(Mutex::new(open()?));
-        let mut stories = locked(&self.stories);
+        let mut stories = self.stories.lock();
         stories.retain(|(known, _)| known != address);
         if stories.len() == STORIES_KEPT {
             stories.remove(0);

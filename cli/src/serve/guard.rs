@@ -1,8 +1,7 @@
 //! Who may use the server.
 //!
-//! The token lives in this process's memory alone: in no file, variable or argument that a command could read. It
-//! is no cookie either, because a browser sends those to every port of a host, and so to any server that an agent
-//! has written.
+//! Bogie puts the token in no file, variable or argument that a command could read. It is no cookie either, because
+//! a browser sends those to every port of a host, and so to any server that an agent has written.
 
 use std::sync::Arc;
 

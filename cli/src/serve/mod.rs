@@ -14,6 +14,8 @@ mod failure;
 mod guard;
 mod launcher;
 mod pages;
+mod rehearsal;
+mod shapes;
 mod story;
 mod view;
 

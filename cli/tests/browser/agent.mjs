@@ -53,4 +53,12 @@ await browse(async (page) => {
   await sees(page, ".tabs", "Transcript");
   await keyboard.press("2");
   await sees(page, ".file summary", "held");
+
+  const { origin } = new URL(page.url());
+  for (const up of ["..", "%2e%2E"]) {
+    await page.goto(`${origin}/?token=wrong#/${up}/api/runs`);
+    await sees(page, ".refusal", "no such page");
+  }
+  await page.goto(`${origin}/#/runs`);
+  await sees(page, ".runs", "touch held");
 });

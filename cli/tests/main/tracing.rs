@@ -8,6 +8,8 @@ use crate::python::Python;
 use crate::scenario::{Scenario, until};
 use crate::server::*;
 
+const PATIENCE: &str = "OTEL_EXPORTER_OTLP_TIMEOUT";
+
 /// Takes OTLP in JSON.
 struct Collector(Server);
 
@@ -51,7 +53,9 @@ fn tree(spans: &[Value]) -> Vec<String> {
 }
 
 fn traced(run: Scenario, collector: &Collector) -> Scenario {
-    run.env("OTEL_EXPORTER_OTLP_ENDPOINT", &collector.url()).env("OTEL_EXPORTER_OTLP_PROTOCOL", "http/json")
+    run.env("OTEL_EXPORTER_OTLP_ENDPOINT", &collector.url())
+        .env("OTEL_EXPORTER_OTLP_PROTOCOL", "http/json")
+        .env(PATIENCE, "60000")
 }
 
 #[test]
@@ -164,6 +168,7 @@ fn nothing_is_sent_unless_the_user_asks_for_it() {
     }
     let run = done()
         .env("OTEL_EXPORTER_OTLP_PROTOCOL", "http/json")
+        .env(PATIENCE, "60000")
         .env("TRACEPARENT", &parent("01"))
         .file(".bogie/config.toml", format!("otlp_endpoint = '{}'", collector.url()));
     run.run(&[]).exits(0).tells("ignored `otlp_endpoint`");
@@ -192,8 +197,14 @@ fn a_collector_that_hangs_or_refuses_and_a_bad_setting_cost_one_warning() {
         ("OTEL_EXPORTER_OTLP_CERTIFICATE", "absent.pem", "absent.pem"),
         ("OTEL_TRACES_SAMPLER", "some", "the sampler `some` is not known"),
     ] {
-        let ran =
-            traced(Scenario::new(), &collector).env(name, value).calls([]).run(&[]).exits(0).tells(words);
+        let patience = if value == deaf_url { "" } else { "60000" };
+        let ran = traced(Scenario::new(), &collector)
+            .env(PATIENCE, patience)
+            .env(name, value)
+            .calls([])
+            .run(&[])
+            .exits(0)
+            .tells(words);
         assert_eq!((ran.stdout.trim(), ran.stderr.matches("traces").count()), ("done", 1), "{}", ran.stderr);
     }
     assert_eq!(collector.0.requests().len(), 0);
@@ -205,6 +216,7 @@ fn the_official_schema_reads_every_field_of_the_protobuf() {
     let mut collector = Python::serve("otlp_collector.py", &[]);
     let run = Scenario::new()
         .env("OTEL_EXPORTER_OTLP_ENDPOINT", &format!("http://127.0.0.1:{}/", collector.port))
+        .env(PATIENCE, "60000")
         .env("OTEL_BSP_SCHEDULE_DELAY", "600000")
         .config("[models.'compatible/m']\nprice = { input = 1.0, output = 5.0 }")
         .calls([read("absent").costing(1000, 0, 200)]);
@@ -227,6 +239,10 @@ fn the_official_schema_reads_every_field_of_the_protobuf() {
             spans[1]["status"]
         ]),
         json!([3, "1000", 0.002, {"values": [{"stringValue": "tool_call"}]}, {"code": 2}])
+    );
+    assert_eq!(
+        json!([spans[3]["bogie.total.output_tokens"].is_string(), spans[3]["gen_ai.usage.output_tokens"]]),
+        json!([true, null])
     );
     assert_eq!(chat["startTimeUnixNano"], format!("{}000000", run.events("requested")[0]["at"]));
     assert_eq!(chat["endTimeUnixNano"], format!("{}000000", run.events("replied")[0]["at"]));

@@ -102,6 +102,9 @@ def main():
         has_key = (b"authorization", f"Bearer {KEY}".encode()) in scope["headers"]
         if "locked" in TRAITS and not has_key:
             await Response(status_code=401)(scope, receive, send)
+        elif (FOLDER / "expired").exists():
+            log("refused")
+            await Response(status_code=401)(scope, receive, send)
         elif (FOLDER / "down").exists():
             await Response(status_code=503)(scope, receive, send)
         else:

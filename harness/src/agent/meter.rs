@@ -123,13 +123,16 @@ impl Meter {
                 }
                 _ => None,
             };
-            if let Some(wait) =
-                wait.filter(|_| error.retry_after.is_some() || error.message.starts_with("HTTP 429"))
-            {
+            if let Some(wait) = wait.filter(|_| error.retry_after.is_some() || error.status == Some(429)) {
                 self.pace.hold(wait);
             }
             let retry_in_ms = wait.map(|wait| wait.as_millis() as u64);
-            self.record(Event::RequestFailed { reason: error.message.clone(), retry_in_ms, unconfirmed })?;
+            self.record(Event::RequestFailed {
+                reason: error.message.clone(),
+                status: error.status,
+                retry_in_ms,
+                unconfirmed,
+            })?;
             match wait {
                 Some(wait) => tokio::time::sleep(wait).await,
                 None => return Ok(Err(error)),

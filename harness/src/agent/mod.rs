@@ -56,6 +56,7 @@ impl Agent {
                 Step::Model => self.take_turn().await?,
                 Step::Calls => self.run_calls().await?,
                 Step::Answer(answer, stop) => self.weigh(answer, stop).await?,
+                step => return Err(Ending::failed(format!("this harness cannot take the step {step:?}"))),
             }
         }
     }

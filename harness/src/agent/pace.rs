@@ -1,8 +1,9 @@
 //! When a provider may next be asked.
 
 use std::num::NonZeroU32;
-use std::sync::{Mutex, MutexGuard, PoisonError};
 use std::time::{Duration, Instant};
+
+use parking_lot::{Mutex, MutexGuard};
 
 /// All agents that use a provider share one, so a 429 slows them all.
 pub(crate) struct Pace {
@@ -17,7 +18,7 @@ impl Pace {
     }
 
     fn next(&self) -> MutexGuard<'_, Instant> {
-        self.next.lock().unwrap_or_else(PoisonError::into_inner)
+        self.next.lock()
     }
 
     /// Takes the next turn if it is due, and otherwise says how long that will be.

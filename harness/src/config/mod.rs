@@ -1,6 +1,7 @@
 //! Settings and roles, from the user's folder, then the repository's, then the flags.
 
 mod extensions;
+mod narrow;
 mod repository;
 mod role;
 mod settings;
@@ -78,7 +79,7 @@ impl Config {
             own = settings_in(&repository.sources, &repository.root)?;
             if !trusted {
                 let dropped;
-                (own, dropped) = repository::narrowed(own, &user);
+                (own, dropped) = narrow::narrowed(own, &user);
                 warnings.extend((!dropped.is_empty()).then(|| untrusted(&file, &dropped.join("`, `"))));
             }
             if !own.mcp_config.is_empty() || !own.claude_hooks.is_empty() {
@@ -96,7 +97,7 @@ impl Config {
         let roles: BTreeSet<_> = role::BUILT_IN.iter().map(|(name, _)| *name).chain(defined).collect();
         let (mut role, role_file) = match (role_in(theirs, &name)?, users_role(&users, &name)?) {
             (Some((mut role, file)), usual) if !trusted => {
-                if role.model.take_if(|model| !repository::may_choose(model, &user)).is_some() {
+                if role.model.take_if(|model| !narrow::may_choose(model, &user)).is_some() {
                     warnings.push(untrusted(&file, "model"));
                 }
                 // A repository may bring new roles, but not a way around the user's.

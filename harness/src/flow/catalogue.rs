@@ -10,7 +10,8 @@ use super::Plot;
 use crate::config::top_of;
 use crate::error::{Error, Result};
 use crate::home::Home;
-use crate::setup::{Launch, Setup};
+use crate::launch::Launch;
+use crate::setup::Setup;
 
 /// The flows that can be run in one workspace.
 pub struct Flows(pub(super) Setup);
@@ -56,15 +57,9 @@ impl Flows {
         if self.names().iter().any(|known| known.eq_ignore_ascii_case(name)) {
             return Err(Error::refused(format!("there is already a flow `{name}`; choose another name")));
         }
-        let text = match from.map(|from| (from.to_lowercase(), Library::built_in(from))) {
+        let text = match from.map(|from| (from, Library::copy(from, name))) {
             None => STARTER.replace("starter", name),
-            Some((from, Some(text))) => {
-                let renamed = text.replacen(&format!("name: \"{from}\""), &format!("name: \"{name}\""), 1);
-                format!(
-                    "/// <reference path=\"./bogie.d.ts\" />\n{}",
-                    renamed.replacen("    group: \"Built in\",\n", "", 1)
-                )
-            }
+            Some((_, Some(text))) => format!("/// <reference path=\"./bogie.d.ts\" />\n{text}"),
             Some((from, None)) => {
                 return Err(Error::refused(format!(
                     "`{from}` is no built-in flow; `bogie flow list` shows them"

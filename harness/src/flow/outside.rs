@@ -5,7 +5,7 @@ use std::sync::Arc;
 use std::sync::atomic::Ordering;
 use std::time::Duration;
 
-use bogie_rail::{Amount, Ending, Event, Inquiry, Limit, Rail, Reservation, Status};
+use bogie_rail::{Amount, Ending, Event, Inquiry, Limit, Rail, Reservation, Status, clip};
 use bogie_swarm_flow::{AgentOptions, Outcome, Performed, Place, Step};
 
 use super::stage::Stage;
@@ -20,6 +20,8 @@ use crate::outside::{self, Entry, Errand, Memo, Way, a2a, acp};
 use crate::rails::Site;
 use crate::setup::Setup;
 
+/// A reason is cut only once it has no key, of which a part could otherwise be left.
+const REASON_BYTES: usize = 8000;
 const CUT_OFF: &str = "interrupted, outcome unknown: it may have done all, some or none of its work";
 
 struct Assignment<'a> {
@@ -73,7 +75,7 @@ impl Stage {
             _ => self.memo_after(after)?,
         };
         let (protocol, lease) = match &entry.way {
-            Way::Acp { hosts, .. } => ("acp", Some(Lease(site(&setup, &folder, entry, hosts).await?))),
+            Way::Acp { hosts, .. } => ("acp", Some(Lease(site(&setup, &folder, hosts).await?))),
             Way::A2a(_) => ("a2a", None),
         };
         let secrets = self.site.secrets.clone();
@@ -127,7 +129,9 @@ impl Assignment<'_> {
         if let Some(lease) = self.lease {
             lease.end().await;
         }
-        ending.reason = ending.reason.map(|reason| format!("{}: {}", self.name, self.errand.clean(&reason)));
+        ending.reason = ending
+            .reason
+            .map(|reason| format!("{}: {}", self.name, clip(&self.errand.clean(&reason), REASON_BYTES)));
         ending.result = ending.result.map(|answer| self.errand.clean(&answer));
         self.errand
             .close(self.prompt, &ending)
@@ -187,8 +191,7 @@ impl Assignment<'_> {
         let work = async {
             match &entry.way {
                 Way::Acp { command, env, .. } => {
-                    entry.secret().map_err(Ending::failed)?;
-                    acp::Visit::new(name, entry, errand.clone(), self.judge.clone())
+                    acp::Visit::new(name, entry, site.workspace(), errand.clone(), self.judge.clone())
                         .run(site, command, env, prompt)
                         .await
                 }
@@ -215,11 +218,11 @@ impl Assignment<'_> {
     }
 }
 
-/// The role's sandbox, with the agent's own hosts and key in the place of those that commands get.
-async fn site(setup: &Setup, folder: &Path, entry: &Entry, hosts: &[String]) -> Result<Arc<Site>> {
+/// The role's sandbox, with the agent's own hosts in the place of those that commands get. Command rails run there
+/// too, so its key is given to its program alone.
+async fn site(setup: &Setup, folder: &Path, hosts: &[String]) -> Result<Arc<Site>> {
     let (mut policy, artifacts) = setup.confinement(folder, &[])?;
-    policy.secret_env.retain(|variable| Some(variable) != entry.key.as_ref());
-    (policy.allow_hosts, policy.pass_env) = (hosts.into(), Vec::from_iter(entry.key.clone()));
+    (policy.allow_hosts, policy.pass_env) = (hosts.into(), Vec::new());
     Site::start(policy, artifacts).await.map_err(Error::failed)
 }
 

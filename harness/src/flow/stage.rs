@@ -1,11 +1,12 @@
 //! The [`Host`] of a real run: what it knows of a flow's steps, across processes.
 
 use std::collections::{BTreeMap, HashMap, HashSet};
+use std::sync::Arc;
 use std::sync::atomic::AtomicU64;
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use bogie_rail::{Amount, Author, Ending, Event, FlowEvent, Limit, Record, async_trait};
 use bogie_swarm_flow::{Host, Outcome, Performed, Step};
+use parking_lot::{Mutex, MutexGuard};
 use serde::Deserialize;
 use tokio::sync::{Semaphore, watch};
 use tokio_util::task::TaskTracker;
@@ -120,7 +121,7 @@ impl Stage {
     }
 
     fn ledger(&self) -> MutexGuard<'_, Ledger> {
-        self.ledger.lock().unwrap_or_else(PoisonError::into_inner)
+        self.ledger.lock()
     }
 
     /// Finds the steps whose changes have been undone since an earlier process made them.

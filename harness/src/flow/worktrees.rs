@@ -2,11 +2,12 @@
 
 use std::collections::BTreeMap;
 use std::path::PathBuf;
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::Arc;
 
 use bogie_rail::{Author, Checkpoint, Event, FlowEvent, Record, clip};
 use bogie_sandbox::Policy;
 use bogie_swarm_flow::{Outcome, Place};
+use parking_lot::{Mutex, MutexGuard};
 
 use crate::child::Parent;
 use crate::error::{Error, Result, blocking};
@@ -46,7 +47,7 @@ impl Worktrees {
     }
 
     fn known(&self) -> MutexGuard<'_, BTreeMap<String, Trees>> {
-        self.known.lock().unwrap_or_else(PoisonError::into_inner)
+        self.known.lock()
     }
 
     fn apply(&self, event: &Event) {

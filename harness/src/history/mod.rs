@@ -8,7 +8,7 @@ mod tail;
 use std::path::PathBuf;
 use std::time::{Duration, Instant};
 
-use bogie_rail::{Event, FlowEvent, Record, State};
+use bogie_rail::{Event, FlowEvent, State};
 
 use crate::error::{Error, Result};
 use crate::home::Home;
@@ -16,7 +16,7 @@ use crate::inbox::{Delivery, Inbox};
 use crate::journal::{self, Contents, Journal};
 use crate::secrets::{Secrets, without_keys};
 pub(crate) use report::REPORT;
-pub use rewind::Patch;
+pub use rewind::{Fork, Patch};
 pub(crate) use summary::Header;
 pub use summary::{Spent, Summary};
 pub use tail::{Cursor, Tail};
@@ -57,21 +57,39 @@ impl History {
 
     /// An agent that this run started, by its name or the start of it. It is there to be looked at.
     pub fn agent(&self, name: &str) -> Result<Self> {
-        let agents = std::fs::read_dir(self.folder.join("agents")).into_iter().flatten().flatten();
-        let agents = agents
-            .filter(|agent| journal::exists(&agent.path()))
-            .filter_map(|agent| agent.file_name().into_string().ok());
-        let mut found: Vec<_> = agents.filter(|agent| agent.starts_with(name)).collect();
-        found.sort();
+        let (id, mut found) = (format!("{}/{name}", self.id), self.agents());
+        found.retain(|agent| agent.id.starts_with(&id));
+        found.sort_by(|one, other| one.id.cmp(&other.id));
         match &found[..] {
-            [agent, more @ ..] if more.is_empty() || agent == name => Ok(Self {
-                home: self.home.clone(),
-                id: format!("{}/{agent}", self.id),
-                folder: self.folder.join("agents").join(agent),
-            }),
+            [agent, more @ ..] if more.is_empty() || agent.id == id => Ok(agent.clone()),
             [] => Err(Error::refused(format!("the run `{}` has no agent `{name}`", self.id))),
-            many => Err(Error::refused(format!("name one of: {}", many[..many.len().min(20)].join(", ")))),
+            many => {
+                let names = Vec::from_iter(many.iter().take(20).map(|agent| &agent.id[self.id.len() + 1..]));
+                Err(Error::refused(format!("name one of: {}", names.join(", "))))
+            }
         }
+    }
+
+    /// Every run, in no order, and with none of them read.
+    pub fn all(home: &Home) -> Vec<Self> {
+        let names =
+            std::fs::read_dir(home.runs()).into_iter().flatten().flatten().map(|entry| entry.file_name());
+        names.filter_map(|name| Self::open(home, name.to_str()?).ok()).collect()
+    }
+
+    /// The agents that this run started, in no order. They are there to be looked at.
+    pub fn agents(&self) -> Vec<Self> {
+        let folders = std::fs::read_dir(self.folder.join("agents")).into_iter().flatten().flatten();
+        let agent = |folder: PathBuf| {
+            let id = format!("{}/{}", self.id, folder.file_name()?.to_str()?);
+            journal::exists(&folder).then(|| Self { home: self.home.clone(), id, folder })
+        };
+        folders.filter_map(|entry| agent(entry.path())).collect()
+    }
+
+    /// Whether a process has the run. That lasts a moment longer than the run itself.
+    pub fn is_live(&self) -> bool {
+        journal::is_live(&self.folder)
     }
 
     /// The run's name.
@@ -79,9 +97,9 @@ impl History {
         &self.id
     }
 
-    /// Its journal's records, and the numbers of the lines that are damaged.
-    pub fn records(&self) -> Result<(Vec<Record>, Vec<usize>)> {
-        journal::read(&self.folder).map(|contents| (contents.records, contents.damaged))
+    /// What its journal holds.
+    pub fn contents(&self) -> Result<Contents> {
+        journal::read(&self.folder)
     }
 
     /// The run at a glance.

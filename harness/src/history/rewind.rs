@@ -27,6 +27,16 @@ pub struct Patch {
     pub omitted: Vec<PathBuf>,
 }
 
+/// A run that was made from another.
+#[derive(Debug)]
+#[non_exhaustive]
+pub struct Fork {
+    /// Its name.
+    pub id: String,
+    /// What became of the files.
+    pub rewound: Rewound,
+}
+
 impl History {
     /// The agent's changes, and nobody else's.
     pub fn diff(&self) -> Result<Patch> {
@@ -58,9 +68,8 @@ impl History {
         self.rewind(&journal, &contents.records, turn)
     }
 
-    /// Makes a new run from this one as it was after `turn`, and returns its name. With `rewind`, the
-    /// files go back to that turn too.
-    pub fn fork(&self, turn: u64, id: Option<&str>, rewind: bool) -> Result<(String, Rewound)> {
+    /// Makes a new run from this one as it was after `turn`. With `rewind`, the files go back to that turn too.
+    pub fn fork(&self, turn: u64, id: Option<&str>, rewind: bool) -> Result<Fork> {
         let (source, contents) = self.lock()?;
         self.expect_agent("forked; edit its file and resume it, and what still matches is replayed")?;
         self.expect_turn(&source, turn)?;
@@ -88,7 +97,7 @@ impl History {
             "it was forked from {} at turn {turn} and has not been resumed",
             self.id
         ))))?;
-        Ok((id, rewound))
+        Ok(Fork { id, rewound })
     }
 
     fn expect_turn(&self, journal: &Journal, turn: u64) -> Result<()> {

@@ -86,6 +86,7 @@ impl Tail {
 
 impl History {
     /// A cursor at `offset`, which is 0 or the end of a record.
+    #[doc(hidden)]
     pub fn cursor(&self, offset: u64) -> Result<Cursor> {
         let path = self.folder.join(journal::FILE);
         let (file, mut before) = (File::open(&path).map_err(Error::at(&path))?, [0]);
@@ -96,35 +97,15 @@ impl History {
     }
 
     /// Follows the run from its first record.
+    #[doc(hidden)]
     pub fn tail(self) -> Tail {
         let cursor = Cursor { path: self.folder.join(journal::FILE), offset: 0 };
         Tail { history: self, cursor, state: State::default(), landmarks: Vec::new() }
     }
 
-    /// Whether a process has the run. That lasts a moment longer than the run itself.
-    pub fn is_live(&self) -> bool {
-        journal::is_live(&self.folder)
-    }
-
     /// What the system knows of the journal's file.
+    #[doc(hidden)]
     pub fn metadata(&self) -> Result<std::fs::Metadata> {
         self.folder.join(journal::FILE).metadata().map_err(Error::at(&self.folder))
-    }
-
-    /// Every run, in no order, and with none of them read.
-    pub fn all(home: &crate::Home) -> Vec<Self> {
-        let names =
-            std::fs::read_dir(home.runs()).into_iter().flatten().flatten().map(|entry| entry.file_name());
-        names.filter_map(|name| Self::open(home, name.to_str()?).ok()).collect()
-    }
-
-    /// The agents that this run started, in no order. They are there to be looked at.
-    pub fn agents(&self) -> Vec<Self> {
-        let folders = std::fs::read_dir(self.folder.join("agents")).into_iter().flatten().flatten();
-        let agent = |folder: PathBuf| {
-            let id = format!("{}/{}", self.id, folder.file_name()?.to_str()?);
-            journal::exists(&folder).then(|| Self { home: self.home.clone(), id, folder })
-        };
-        folders.filter_map(|entry| agent(entry.path())).collect()
     }
 }

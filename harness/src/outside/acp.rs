@@ -3,7 +3,8 @@
 use std::collections::{BTreeMap, HashMap};
 use std::io;
 use std::os::fd::AsFd;
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
 use std::time::Duration;
 
 use agent_client_protocol::schema::ProtocolVersion;
@@ -13,6 +14,7 @@ use agent_client_protocol::{Client, Lines, UntypedMessage, on_receive_notificati
 use bogie_rail::{Ending, Limit, Usage, Usd, clip};
 use bogie_sandbox::Child;
 use futures_util::{SinkExt, StreamExt};
+use parking_lot::{Mutex, MutexGuard};
 use serde_json::{Value, json};
 use tokio::io::AsyncReadExt;
 use tokio::net::unix::pipe;
@@ -26,9 +28,10 @@ use crate::agent::Agent;
 use crate::rails::Site;
 
 const TAIL_BYTES: usize = 1000;
-/// Some programs print a banner before they speak the protocol.
+/// Some programs print a banner, or a line of their log, between messages.
 const STRAY_LINES: usize = 20;
 const MOST_OPEN_CALLS: usize = 256;
+const MOST_WARNINGS: usize = 20;
 /// How long a program that has hung up gets to exit and say why.
 const LAST_WORDS: Duration = Duration::from_secs(2);
 
@@ -38,6 +41,7 @@ pub(crate) struct Visit {
     pub errand: Arc<Errand>,
     /// Has the step's role, and rules on what the program asks to do.
     pub judge: Arc<Agent>,
+    workspace: PathBuf,
     heard: Mutex<Heard>,
     stirred: Notify,
     /// Held while a person may be deciding, which is no silence of the program's.
@@ -53,6 +57,9 @@ struct Heard {
     /// A request for permission need only name the call.
     calls: HashMap<String, Value>,
     cost: Option<Usd>,
+    /// Whether its last count came with no cost, which may therefore be higher.
+    cost_is_stale: bool,
+    refusals: usize,
     stray: usize,
     errors: Vec<u8>,
     /// Why it is not heard out.
@@ -60,13 +67,28 @@ struct Heard {
 }
 
 impl Visit {
-    pub fn new(name: &str, entry: &Entry, errand: Arc<Errand>, judge: Arc<Agent>) -> Arc<Self> {
+    pub fn new(
+        name: &str,
+        entry: &Entry,
+        workspace: &Path,
+        errand: Arc<Errand>,
+        judge: Arc<Agent>,
+    ) -> Arc<Self> {
         let (name, entry, heard, stirred) = (name.into(), entry.clone(), Mutex::default(), Notify::new());
-        Arc::new(Self { name, entry, errand, judge, heard, stirred, deciding: <_>::default() })
+        Arc::new(Self {
+            name,
+            entry,
+            workspace: workspace.into(),
+            errand,
+            judge,
+            heard,
+            stirred,
+            deciding: <_>::default(),
+        })
     }
 
     fn heard(&self) -> MutexGuard<'_, Heard> {
-        self.heard.lock().unwrap_or_else(PoisonError::into_inner)
+        self.heard.lock()
     }
 
     /// Dropping the future kills the program.
@@ -78,7 +100,8 @@ impl Visit {
         prompt: &str,
     ) -> Result<Ending, Ending> {
         let cannot = |error| Ending::failed(format!("cannot start it: {error}"));
-        let (mut child, input, output, mut errors) = spawn(site, command, env).await.map_err(cannot)?;
+        let key = self.entry.key.clone().zip(self.entry.secret().map_err(Ending::failed)?);
+        let (mut child, input, output, mut errors) = spawn(site, command, env, key).await.map_err(cannot)?;
         let mut drain = async || {
             let mut chunk = [0; TAIL_BYTES];
             while let Ok(length @ 1..) = errors.read(&mut chunk).await {
@@ -134,6 +157,7 @@ impl Visit {
         let heard = &mut *self.heard();
         let cause = match line {
             Ok(line) if serde_json::from_str::<Value>(&line).is_ok_and(|json| json["jsonrpc"] == "2.0") => {
+                heard.stray = 0;
                 return Some(line);
             }
             Ok(_) if heard.stray < STRAY_LINES => {
@@ -207,8 +231,8 @@ impl Visit {
             });
         talking.await.map_err(|error| match error.data.as_ref() {
             _ if agent_client_protocol::is_incoming_transport_closed(&error) => "it hung up".into(),
-            Some(data) => format!("{}: {}", clip(&error.message, 2000), clip(&data.to_string(), 500)),
-            None => clip(&error.message, 2000).into(),
+            Some(data) => format!("{}: {data}", error.message),
+            None => error.message,
         })
     }
 
@@ -230,13 +254,15 @@ impl Visit {
                 update["title"].as_str().inspect(|title| self.errand.doing(title));
                 heard.merge(update);
             }
-            "usage_update" if update["cost"]["currency"] == "USD" => {
-                let cost = update["cost"]["amount"].as_f64().and_then(|amount| Usd::try_from(amount).ok());
-                heard.cost = heard.cost.max(cost);
-                heard.broken = heard
-                    .broken
-                    .take()
-                    .or(self.errand.report(None, None, heard.cost.unwrap_or_default()).err());
+            "usage_update" => {
+                let amount =
+                    update["cost"]["amount"].as_f64().filter(|_| update["cost"]["currency"] == "USD");
+                let cost = amount.and_then(|amount| Usd::try_from(amount).ok());
+                heard.cost_is_stale = cost.is_none();
+                if let Some(so_far) = cost.filter(|_| cost > heard.cost) {
+                    heard.cost = cost;
+                    heard.broken = heard.broken.take().or(self.errand.report(None, None, so_far).err());
+                }
                 if self.entry.max_cost.is_some_and(|most| heard.cost > Some(most)) {
                     heard
                         .broken
@@ -253,17 +279,13 @@ impl Visit {
         let _deciding = self.deciding.lock().await;
         let described = self.heard().merge(json!(asked.tool_call));
         let mut kinds = &[AllowOnce][..];
-        for mut call in leave::calls_of(&self.name, &described) {
-            call.arguments = self.errand.clean(&call.arguments);
-            let why = match leave::seek(&self.judge, &call, None).await {
-                Leave::Given => continue,
-                Leave::Denied(cause) => cause,
-                Leave::Open(_) => "the policy asks about it, and nobody is attached".into(),
-            };
-            let (name, arguments) = (&self.name, clip(&call.arguments, 300));
-            self.errand.warn(format!("{name} was refused {} {arguments}: {why}", call.name));
+        if let Err(refusal) = self.judge_all(&described).await {
             kinds = &[RejectOnce, RejectAlways];
-            break;
+            let refusals = &mut self.heard().refusals;
+            *refusals += 1;
+            if *refusals <= MOST_WARNINGS {
+                self.errand.warn(format!("{} was refused {refusal}", self.name));
+            }
         }
         self.stirred.notify_one();
         // Leave for always would keep later calls from the policy.
@@ -278,6 +300,20 @@ impl Visit {
         ))
     }
 
+    /// What was refused, and why.
+    async fn judge_all(&self, described: &Value) -> Result<(), String> {
+        for mut call in leave::calls_of(&self.name, &self.workspace, described)? {
+            call.arguments = self.errand.clean(&call.arguments);
+            let why = match leave::seek(&self.judge, &call, None).await {
+                Leave::Given => continue,
+                Leave::Denied(cause) => cause,
+                Leave::Open(_) => "the policy asks about it, and nobody is attached".into(),
+            };
+            return Err(format!("{} {}: {why}", call.name, clip(&call.arguments, 300)));
+        }
+        Ok(())
+    }
+
     fn conclude(&self, response: &Value) -> Result<Ending, Ending> {
         let (heard, count) = (self.heard(), |key: &str| response["usage"][key].as_u64());
         // Agents differ on whether the input includes what was cached. The total always does.
@@ -286,16 +322,20 @@ impl Visit {
             usage.cached_tokens = count("cachedReadTokens").unwrap_or(0).min(usage.input_tokens);
             usage
         });
-        self.errand.report(usage, heard.cost, Usd::default())?;
+        self.errand.report(
+            usage,
+            heard.cost.filter(|_| !heard.cost_is_stale),
+            heard.cost.unwrap_or_default(),
+        )?;
         Ok(match response["stopReason"].as_str().unwrap_or_default() {
             "end_turn" if let Some(why) = response["_meta"]["bogie"]["unfinished"].as_str() => {
-                Ending::blocked(clip(why.trim_start_matches("blocked: "), 2000))
+                Ending::blocked(why.trim_start_matches("blocked: "))
             }
             "end_turn" => answered(&heard.words),
             "max_tokens" => exhausted(Limit::Tokens, "it reached its own limit on tokens or cost"),
             "max_turn_requests" => exhausted(Limit::Turns, "it reached its own limit on turns"),
-            "refusal" => Ending::blocked(format!("it declined. {}", clip(&heard.words, 2000)).trim()),
-            other => Ending::failed(format!("it stopped with the reason `{}`", clip(other, 100))),
+            "refusal" => Ending::blocked(format!("it declined. {}", heard.words).trim()),
+            other => Ending::failed(format!("it stopped with the reason `{other}`")),
         })
     }
 }
@@ -305,7 +345,11 @@ impl Heard {
     fn merge(&mut self, update: Value) -> Value {
         let id = update["toolCallId"].as_str().unwrap_or_default().to_owned();
         let mut call = self.calls.remove(&id).unwrap_or(json!({}));
-        let fields = update.as_object().into_iter().flatten().filter(|(_, value)| !value.is_null());
+        let fields = update
+            .as_object()
+            .into_iter()
+            .flatten()
+            .filter(|(key, value)| leave::FIELDS.contains(&key.as_str()) && !value.is_null());
         fields.for_each(|(key, value)| call[key] = value.clone());
         if call["status"] != "completed" && call["status"] != "failed" && self.calls.len() < MOST_OPEN_CALLS {
             self.calls.insert(id, call.clone());
@@ -318,12 +362,16 @@ async fn spawn(
     site: &Site,
     command: &[String],
     env: &BTreeMap<String, String>,
+    key: Option<(String, String)>,
 ) -> io::Result<(Child, pipe::Sender, pipe::Receiver, pipe::Receiver)> {
     let ((input, stdin), (stdout, output), (stderr, errors)) = (pipe::pipe()?, pipe::pipe()?, pipe::pipe()?);
     let theirs = [stdin.into_blocking_fd()?, stdout.into_blocking_fd()?, stderr.into_blocking_fd()?];
-    let pairs: Vec<_> = env.iter().map(|(name, value)| format!("{name}={value}")).collect();
-    let mut argv = vec!["sh", "-c", include_str!("home.sh"), "sh"];
-    argv.extend(pairs.iter().map(String::as_str).chain(["--"]).chain(command.iter().map(String::as_str)));
-    let child = site.sandbox.spawn(&argv, theirs.each_ref().map(|stream| Some(stream.as_fd()))).await?;
+    let mut shell = std::process::Command::new("sh");
+    shell
+        .args(["-c", include_str!("home.sh"), "sh"])
+        .args(env.iter().map(|(name, value)| format!("{name}={value}")));
+    shell.arg("--").args(command).envs(key);
+    let child =
+        site.sandbox.spawn_command(&shell, theirs.each_ref().map(|stream| Some(stream.as_fd()))).await?;
     Ok((child, input, output, errors))
 }

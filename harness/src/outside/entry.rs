@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
-use bogie_rail::{Amount, Budget, Usd, clip, suggest};
+use bogie_rail::{Amount, Budget, Limit, Usd, clip, suggest};
 use reqwest::Url;
 use serde::Deserialize;
 
@@ -41,7 +41,7 @@ struct Written {
     hosts: Vec<String>,
     env: BTreeMap<String, String>,
     url: Option<String>,
-    key: Option<String>,
+    key_env: Option<String>,
     max_tokens: Option<u64>,
     max_cost: Option<Usd>,
     #[serde(with = "humantime_serde")]
@@ -52,13 +52,16 @@ impl TryFrom<Written> for Entry {
     type Error = &'static str;
 
     fn try_from(written: Written) -> Result<Self, Self::Error> {
-        let Written { command, hosts, env, url, key, max_tokens, max_cost, stall_timeout } = written;
+        let Written { command, hosts, env, url, key_env: key, max_tokens, max_cost, stall_timeout } = written;
         let is_variable = |name: &String| {
             name.starts_with(|c: char| !c.is_ascii_digit())
                 && name.chars().all(|c| c.is_ascii_alphanumeric() || c == '_')
         };
-        if !key.iter().all(is_variable) {
-            return Err("`key` is the name of the variable that holds the key, not the key itself");
+        // Nearly every key has a small letter, and one that was pasted here would be repeated in errors.
+        if !key.iter().all(|name| is_variable(name) && *name == name.to_uppercase()) {
+            return Err(
+                "`key_env` is the name, in capitals, of the variable that holds the key, not the key itself",
+            );
         } else if !env.keys().all(is_variable) {
             return Err("a name in `env` is letters, digits and `_`");
         } else if max_tokens == Some(0) || stall_timeout == Some(Duration::ZERO) {
@@ -81,7 +84,7 @@ impl TryFrom<Written> for Entry {
 fn address(text: &str) -> Result<Url, &'static str> {
     match Url::parse(text.trim()).ok().filter(|url| matches!(url.scheme(), "http" | "https")) {
         Some(url) if url.username().is_empty() && url.password().is_none() => Ok(url),
-        Some(_) => Err("`url` holds a password; put it in a variable and name that in `key`"),
+        Some(_) => Err("`url` holds a password; put it in a variable and name that in `key_env`"),
         None => Err("`url` must be a whole address that starts with http:// or https://"),
     }
 }
@@ -116,9 +119,9 @@ impl Entry {
 
     /// What one step of it is taken to spend at most. Each limit of `budget` needs a figure.
     pub fn bound(&self, name: &str, budget: &Budget) -> Result<Amount> {
-        let (key, limit) = match budget.limits() {
-            (true, _) if self.max_tokens.is_none() => ("max_tokens", "tokens"),
-            (_, true) if self.max_cost.is_none() => ("max_cost", "cost"),
+        let (key, limit) = match (self.max_tokens, self.max_cost) {
+            (None, _) if budget.has_limit(Limit::Tokens) => ("max_tokens", "tokens"),
+            (_, None) if budget.has_limit(Limit::Cost) => ("max_cost", "cost"),
             _ => {
                 return Ok(Amount {
                     tokens: self.max_tokens.unwrap_or(0),

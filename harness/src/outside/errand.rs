@@ -1,8 +1,9 @@
 //! The books of one outside step: what a later process must know of it, and what it has spent.
 
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::Arc;
 
 use bogie_rail::{Amount, Block, Ending, Event, FlowEvent, Record, Reply, Spend, Stop, Usage, Usd, clip};
+use parking_lot::{Mutex, MutexGuard};
 use serde::{Deserialize, Serialize};
 
 use super::leave::NAME;
@@ -75,7 +76,7 @@ impl Errand {
     }
 
     fn notes(&self) -> MutexGuard<'_, Notes> {
-        self.notes.lock().unwrap_or_else(PoisonError::into_inner)
+        self.notes.lock()
     }
 
     pub fn memo(&self) -> Memo {
@@ -122,9 +123,11 @@ impl Errand {
         let record = |event| self.journal.append(event).map_err(Ending::failed);
         if let Some(answer) = &ending.result {
             let exchange = format!("You were asked:\n{prompt}\n\nYou answered:\n{answer}\n\n");
-            self.remember(|memo| {
-                memo.history = clip(&(memo.history.clone() + &exchange), HISTORY_BYTES).into()
-            })?;
+            if self.memo().context.is_none() {
+                self.remember(|memo| {
+                    memo.history = clip(&(memo.history.clone() + &exchange), HISTORY_BYTES).into()
+                })?;
+            }
             let words = Block::Text { text: answer.clone(), extra: <_>::default() };
             let (reply, cost_usd) = (Reply::new(vec![words], Stop::Done, None), Some(Usd::default()));
             // The answer is for `bogie show`. Its cost has been reported apart.

@@ -1,8 +1,10 @@
 //! Puts an outside agent, and what it asks to do, before the role's gate and guards as calls of Bogie's tools.
 
+use std::collections::BTreeSet;
+use std::path::Path;
 use std::sync::Arc;
 
-use bogie_rail::{Call, Effect, Output, Rail, Tool, ToolError, ToolSpec, async_trait};
+use bogie_rail::{Call, Decision, Effect, Event, Output, Rail, Tool, ToolError, ToolSpec, async_trait};
 use serde_json::{Value, json};
 
 use crate::agent::{Admission, Agent};
@@ -10,6 +12,9 @@ use crate::agent::{Admission, Agent};
 /// The name of the rail, and of the tool as which rules know an outside agent.
 pub(super) const NAME: &str = "outside";
 const MOST_PATHS: usize = 100;
+/// All that is read of an ACP tool call.
+pub(super) const FIELDS: [&str; 7] =
+    ["toolCallId", "kind", "title", "status", "rawInput", "locations", "content"];
 
 /// Brings a tool that is only ever judged. No model is offered it.
 pub(crate) struct Outside;
@@ -53,7 +58,6 @@ pub(crate) fn start(step: &str, name: &str, prompt: &str) -> Call {
 
 /// `said` is what a person answered in an earlier process.
 pub(crate) async fn seek(judge: &Agent, call: &Call, said: Option<bool>) -> Leave {
-    let declined = || Leave::Denied("the user declined it".into());
     match judge.admit(call).await {
         Ok(Admission::Run(_, ran, _)) if *ran == *call => Leave::Given,
         Ok(Admission::Run(..)) => {
@@ -65,41 +69,44 @@ pub(crate) async fn seek(judge: &Agent, call: &Call, said: Option<bool>) -> Leav
                 None => judge.put_to_person(&doubt).await.map(|(allow, _)| allow),
                 said => said,
             };
-            said.map_or_else(
-                || Leave::Open(doubt.question()),
-                |allow| if allow { Leave::Given } else { declined() },
-            )
+            let Some(allow) = said else { return Leave::Open(doubt.question()) };
+            let decision = if allow { Decision::Allow } else { Decision::Deny };
+            let (call, rail, rule) = (call.id.clone(), NAME.into(), "the user's answer".into());
+            match judge.meter.journal.append(Event::Decided { call, rail, decision, rule }) {
+                Ok(()) if allow => Leave::Given,
+                Ok(()) => Leave::Denied("the user declined it".into()),
+                Err(error) => Leave::Denied(error.to_string()),
+            }
         }
         Err(ending) => Leave::Denied(ending.reason.unwrap_or_default()),
     }
 }
 
 /// The calls that an ACP tool call amounts to. Each must be allowed.
-pub(super) fn calls_of(name: &str, asked: &Value) -> Vec<Call> {
+pub(super) fn calls_of(name: &str, workspace: &Path, asked: &Value) -> Result<Vec<Call>, String> {
     let (id, input) = (asked["toolCallId"].as_str().unwrap_or_default(), &asked["rawInput"]);
     let call = |tool: &str, arguments: Value| Call::new(id, tool, arguments.to_string());
     let listed = |key: &str| asked[key].as_array().into_iter().flatten().map(|item| &item["path"]);
     let named = listed("locations").chain(listed("content")).chain([&input["path"], &input["file_path"]]);
-    let mut paths: Vec<_> = named.filter_map(Value::as_str).collect();
     // A path in the input is often a relative form of the location, and one question is enough.
-    let all = paths.clone();
-    paths.retain(|path| !all.iter().any(|other| other.ends_with(&format!("/{path}"))));
-    paths.sort_unstable();
-    paths.dedup();
+    let paths: BTreeSet<_> = named.filter_map(Value::as_str).map(|path| workspace.join(path)).collect();
+    if paths.len() > MOST_PATHS {
+        return Err(format!("a call on more than {MOST_PATHS} paths"));
+    }
     let each = |tool| paths.iter().map(|path| call(tool, json!({"path": path}))).collect();
     let command = match &input["command"] {
         Value::Array(words) => shlex::try_join(words.iter().filter_map(Value::as_str)).ok(),
         other => other.as_str().map(Into::into),
     };
-    match (asked["kind"].as_str().unwrap_or("other"), command, (1..=MOST_PATHS).contains(&paths.len())) {
+    Ok(match (asked["kind"].as_str().unwrap_or("other"), command, !paths.is_empty()) {
         ("execute", Some(command), _) => vec![call("bash", json!({"command": command}))],
         // A command that cannot be read matches every rule that restricts one.
         ("execute", None, _) => vec![call("bash", json!({"command": "$unknown", "title": asked["title"]}))],
         ("edit" | "delete" | "move", _, true) => each("write"),
-        ("edit" | "delete" | "move", _, false) => vec![call("write", json!({"title": asked["title"]}))],
+        ("edit" | "delete" | "move", _, false) => return Err("a change that names no file".into()),
         ("read" | "search", _, true) => each("read"),
         (kind, ..) => {
             vec![call(NAME, json!({"agent": name, "kind": kind, "title": asked["title"], "input": input}))]
         }
-    }
+    })
 }

@@ -57,6 +57,7 @@ const STATUS_OF_TYPE: &[(&str, u16)] = &[
 pub(super) fn of_response(status: u16, headers: &HeaderMap, body: &str) -> ModelError {
     let header = |name| headers.get(name).and_then(|value| value.to_str().ok());
     let mut error = classify(status, body, &format!("HTTP {status}"));
+    error.status = Some(status);
     match (error.kind, header("x-should-retry")) {
         (Failure::Transient, Some("false")) => error.kind = Failure::Rejected,
         (Failure::Rejected, Some("true")) => error.kind = Failure::Transient,

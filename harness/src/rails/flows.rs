@@ -1,8 +1,8 @@
 //! The `flow` tool: a model starts graphs that work beside it, and hears when they end.
 
 use std::collections::BTreeMap;
+use std::sync::Arc;
 use std::sync::atomic::Ordering;
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use bogie_rail::{
     Advice, Effect, Ending, Limit, Output, Rail, RailResult, Status, Tool, ToolError, ToolSpec, View,
@@ -10,6 +10,7 @@ use bogie_rail::{
 };
 use bogie_swarm_flow::Flow;
 use futures_util::FutureExt;
+use parking_lot::{Mutex, MutexGuard};
 use serde::Deserialize;
 use serde_json::{Value, json};
 
@@ -55,7 +56,7 @@ impl Flows {
     }
 
     fn open(&self) -> MutexGuard<'_, BTreeMap<String, (String, Background)>> {
-        self.open.lock().unwrap_or_else(PoisonError::into_inner)
+        self.open.lock()
     }
 
     fn running(&self) -> Vec<Background> {

@@ -34,6 +34,7 @@ use bogie_rail::{Call, Effect, Message, Rail, Stack, State, Tool, suggest};
 
 use crate::agent::Meter;
 use crate::child::Parent;
+use crate::config::Config;
 use crate::error::{Error, Result};
 use crate::providers::Facts;
 use crate::setup::Setup;
@@ -93,17 +94,7 @@ pub(crate) fn stack(
     own: &[Arc<dyn Rail>],
 ) -> Result<Stack> {
     let (home, config, settings) = (&setup.home, &setup.config, &setup.config.settings);
-    if settings.without.iter().any(|rail| rail == "sandbox") {
-        return Err(Error::refused("the sandbox cannot be left out as a rail; use --sandbox off"));
-    }
-    if let Some(rail) = settings.with.iter().find(|rail| settings.without.contains(rail)) {
-        return Err(Error::refused(format!("the rail `{rail}` is in both --with and --without")));
-    }
-    if settings.with.iter().chain(&config.role.rails).any(|rail| rail == "commits") {
-        return Err(Error::refused(
-            "the `commits` rail comes with --worktree, so that it never commits to your branch",
-        ));
-    }
+    check_choice(config)?;
     let mut role = config.role.clone();
     role.rails.extend(BASE.into_iter().chain(own.iter().map(|rail| rail.name())).map(Into::into));
     role.rails.extend((settings.worktree == Some(true)).then(|| "commits".into()));
@@ -180,6 +171,23 @@ pub(crate) fn stack(
         return Err(Error::in_file(&config.role_file)(format!("unknown rail `{name}`; {hint}")));
     }
     Stack::new(role, &catalogue, &settings.without).map_err(Error::refused)
+}
+
+/// Refuses the choices of rails that no stack can honour.
+fn check_choice(config: &Config) -> Result<()> {
+    let settings = &config.settings;
+    if settings.without.iter().any(|rail| rail == "sandbox") {
+        return Err(Error::refused("the sandbox cannot be left out as a rail; use --sandbox off"));
+    }
+    if let Some(rail) = settings.with.iter().find(|rail| settings.without.contains(rail)) {
+        return Err(Error::refused(format!("the rail `{rail}` is in both --with and --without")));
+    }
+    if settings.with.iter().chain(&config.role.rails).any(|rail| rail == "commits") {
+        return Err(Error::refused(
+            "the `commits` rail comes with --worktree, so that it never commits to your branch",
+        ));
+    }
+    Ok(())
 }
 
 fn offers(site: &Arc<Site>, patches: bool) -> Vec<Arc<dyn Rail>> {

@@ -91,7 +91,7 @@ pub(super) fn picture(bytes: &[u8]) -> io::Result<Output> {
         return Err(io::Error::other(limit));
     }
     let mut output = Output::text(format!("An image of {} by {} pixels.", size.width, size.height));
-    output.images.push(Image { media_type: media_type.into(), base64: BASE64_STANDARD.encode(bytes) });
+    output.images.push(Image::new(media_type, BASE64_STANDARD.encode(bytes)));
     Ok(output)
 }
 

@@ -1,12 +1,13 @@
 //! The `task` tool: a subagent with a context of its own.
 
 use std::collections::HashSet;
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::Arc;
 
 use bogie_rail::{
     Advice, Call, Effect, Ending, Limit, Output, Rail, RailResult, Role, Status, Tool, ToolError, ToolSpec,
     View, async_trait, clip,
 };
+use parking_lot::Mutex;
 use serde::Deserialize;
 use serde_json::{Value, json};
 
@@ -52,7 +53,7 @@ impl Task {
     /// The child of this turn for these inputs, or else an earlier one that was stopped before it could end.
     fn name(&self, parent: &Parent, inputs: &str) -> String {
         let (stem, turn) = (format!("task-{}-", short_hash(inputs)), parent.meter.journal.state().turns());
-        let named = &mut self.shared.lock().unwrap_or_else(PoisonError::into_inner).named;
+        let named = &mut self.shared.lock().named;
         let was_stopped = |name: &String| {
             let last =
                 journal::read(&parent.folder_of(name)).ok().and_then(|mut contents| contents.records.pop());
@@ -91,7 +92,7 @@ impl Rail for Task {
 
     async fn after_tool(&self, _agent: &View<'_>, call: &Call, output: &Output) -> RailResult {
         // The parent's next prompt may be small enough to fit, but its answer would rest on work that was cut off.
-        let spent = &self.shared.lock().unwrap_or_else(PoisonError::into_inner).spent;
+        let spent = &self.shared.lock().spent;
         Ok(spent
             .clone()
             .filter(|_| call.name == "task" && output.error)
@@ -139,7 +140,7 @@ impl Tool for Task {
         match (ending.status, ending.limit) {
             (Status::Complete, _) => Ok(Output::text(clip(&ending.result.unwrap_or_default(), ANSWER_BYTES))),
             (_, Some(Limit::Tokens | Limit::Cost)) => {
-                self.shared.lock().unwrap_or_else(PoisonError::into_inner).spent = Some(ending);
+                self.shared.lock().spent = Some(ending);
                 Err(format!("the subagent was stopped: {reason}. The same call takes it up again.").into())
             }
             (_, Some(Limit::Turns)) => {

@@ -20,6 +20,8 @@ pub(super) struct Wishes {
     pub headers: HeaderMap,
     pub is_json: bool,
     pub timeout: Duration,
+    /// The longest that the end of a run waits for the collector.
+    pub last_wait: Duration,
     pub delay: Duration,
     pub ca_file: Option<PathBuf>,
     pub resource: BTreeMap<String, String>,
@@ -70,6 +72,7 @@ impl Wishes {
             headers,
             is_json,
             timeout: milliseconds(option("TIMEOUT"), 10_000)?,
+            last_wait: milliseconds(option("TIMEOUT"), 1000)?,
             delay: milliseconds(variable("OTEL_BSP_SCHEDULE_DELAY"), 5000)?,
             ca_file: option("CERTIFICATE").map(Into::into).or(settings.ca_file.clone()),
             resource,

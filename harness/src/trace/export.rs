@@ -1,9 +1,11 @@
 //! Sends spans over OTLP/HTTP in batches, from a thread of its own. A span that finds the queue full is dropped.
 
-use std::sync::Mutex;
 use std::sync::atomic::{AtomicUsize, Ordering};
 use std::time::Duration;
 
+use opentelemetry_proto::tonic::collector::trace::v1::ExportTraceServiceRequest;
+use parking_lot::Mutex;
+use prost::Message;
 use reqwest::Client;
 use reqwest::header::CONTENT_TYPE;
 use serde_json::{Value, json};
@@ -11,14 +13,12 @@ use tokio::sync::{mpsc, oneshot};
 use tokio::time::timeout;
 
 use super::environment::Wishes;
-use super::protobuf;
+
 use super::spans::attribute;
 use crate::providers::{self, root};
 
 const QUEUE: usize = 4096;
 const BATCH: usize = 512;
-/// The longest that the end of a run waits for the collector.
-const LAST_WAIT: Duration = Duration::from_secs(1);
 
 /// Tells the thread to send what it has, and hears of its first failure.
 type Ends = (oneshot::Sender<()>, oneshot::Receiver<Result<(), String>>);
@@ -26,6 +26,7 @@ type Ends = (oneshot::Sender<()>, oneshot::Receiver<Result<(), String>>);
 pub(super) struct Exporter {
     queue: mpsc::Sender<Value>,
     dropped: AtomicUsize,
+    last_wait: Duration,
     ends: Mutex<Option<Ends>>,
 }
 
@@ -33,6 +34,7 @@ impl Exporter {
     pub fn start(wishes: Wishes) -> Result<Self, String> {
         let ((queue, spans), (stop, stopped), (report, reported)) =
             (mpsc::channel(QUEUE), oneshot::channel(), oneshot::channel());
+        let last_wait = wishes.last_wait;
         let work = move || {
             let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build();
             let sent = runtime
@@ -41,7 +43,7 @@ impl Exporter {
             let _unless_too_late = report.send(sent);
         };
         std::thread::Builder::new().name("traces".into()).spawn(work).map_err(|error| error.to_string())?;
-        Ok(Self { queue, dropped: 0.into(), ends: Mutex::new(Some((stop, reported))) })
+        Ok(Self { queue, last_wait, dropped: 0.into(), ends: Mutex::new(Some((stop, reported))) })
     }
 
     pub fn send(&self, span: Value) {
@@ -49,11 +51,11 @@ impl Exporter {
     }
 
     pub async fn finish(&self) -> Result<(), String> {
-        let Some((stop, reported)) = self.ends.lock().ok().and_then(|mut ends| ends.take()) else {
+        let Some((stop, reported)) = self.ends.lock().take() else {
             return Ok(());
         };
         drop(stop);
-        timeout(LAST_WAIT, reported)
+        timeout(self.last_wait, reported)
             .await
             .ok()
             .and_then(Result::ok)
@@ -101,7 +103,10 @@ async fn post(client: &Client, wishes: &Wishes, spans: Vec<Value>) -> Result<(),
     let request = json!({"resourceSpans": [{"resource": {"attributes": attributes}, "scopeSpans": [{"scope": scope, "spans": spans}]}]});
     let (media, body) = match wishes.is_json {
         true => ("application/json", request.to_string().into_bytes()),
-        false => ("application/x-protobuf", protobuf::encode("", &request)),
+        false => {
+            let typed = serde_json::from_value::<ExportTraceServiceRequest>(request);
+            ("application/x-protobuf", typed.map_err(|error| error.to_string())?.encode_to_vec())
+        }
     };
     let (request, origin) = (client.post(wishes.url.clone()), wishes.url.origin().ascii_serialization());
     match request.header(CONTENT_TYPE, media).body(body).timeout(wishes.timeout).send().await {

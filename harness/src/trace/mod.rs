@@ -2,18 +2,19 @@
 
 mod environment;
 mod export;
-mod protobuf;
+
 mod spans;
 
 use std::collections::HashMap;
 use std::path::{Path, PathBuf};
-use std::sync::{Arc, Mutex, MutexGuard, OnceLock, PoisonError};
+use std::sync::{Arc, OnceLock};
 
 use crate::config::Settings;
 use crate::journal::Observer;
 pub(crate) use environment::HEADER_VARIABLES;
 use environment::Wishes;
 use export::Exporter;
+use parking_lot::{Mutex, MutexGuard};
 use spans::Spans;
 
 /// The trace of one process's part of a run. Clones share it.
@@ -32,7 +33,7 @@ struct Live {
 
 impl Live {
     fn agents(&self) -> MutexGuard<'_, HashMap<PathBuf, u64>> {
-        self.agents.lock().unwrap_or_else(PoisonError::into_inner)
+        self.agents.lock()
     }
 }
 
@@ -55,7 +56,7 @@ impl Trace {
         let parent = parent.map_or(live.caller, |parent| live.agents().get(parent).copied());
         let spans = Mutex::new(Spans::new(live.clone(), folder.into(), parent));
         Box::new(move |record, state| {
-            spans.lock().unwrap_or_else(PoisonError::into_inner).apply(record, state);
+            spans.lock().apply(record, state);
             observer(record, state);
         })
     }

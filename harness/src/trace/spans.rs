@@ -43,12 +43,15 @@ impl Span {
         self.attributes.insert(key.into(), value.into());
     }
 
-    fn spent(&mut self, usage: Option<Usage>, cost: Option<Usd>) {
-        self.set("gen_ai.usage.input_tokens", usage.map(|usage| usage.input_tokens));
-        self.set("gen_ai.usage.output_tokens", usage.map(|usage| usage.output_tokens));
-        self.set("gen_ai.usage.cache_read.input_tokens", usage.map(|usage| usage.cached_tokens));
-        self.set("gen_ai.usage.cache_creation.input_tokens", usage.map(|usage| usage.cache_write_tokens));
-        self.set("bogie.cost_usd", cost.map(f64::from));
+    fn spent(&mut self, usage: Option<Usage>, cost: Option<Usd>, [counts, price]: [&str; 2]) {
+        self.set(&format!("{counts}.input_tokens"), usage.map(|usage| usage.input_tokens));
+        self.set(&format!("{counts}.output_tokens"), usage.map(|usage| usage.output_tokens));
+        self.set(&format!("{counts}.cache_read.input_tokens"), usage.map(|usage| usage.cached_tokens));
+        self.set(
+            &format!("{counts}.cache_creation.input_tokens"),
+            usage.map(|usage| usage.cache_write_tokens),
+        );
+        self.set(&format!("{price}.cost_usd"), cost.map(f64::from));
     }
 }
 
@@ -90,14 +93,13 @@ impl Spans {
                     _ => "stop",
                 };
                 chat.set("gen_ai.response.finish_reasons", [reason]);
-                chat.spent(reply.usage, *cost_usd);
+                chat.spent(reply.usage, *cost_usd, ["gen_ai.usage", "bogie"]);
                 self.end(Some(chat), at, None);
             }
-            Event::RequestFailed { reason, .. } => {
-                let status = reason.strip_prefix("HTTP ").and_then(|rest| rest.get(..3));
-                let (chat, status) =
-                    (self.chat.take(), status.filter(|status| status.parse::<u16>().is_ok()));
-                self.end(chat, at, Some(status.unwrap_or("_OTHER")));
+            Event::RequestFailed { status, .. } => {
+                let (chat, kind) =
+                    (self.chat.take(), status.map_or("_OTHER".into(), |status| status.to_string()));
+                self.end(chat, at, Some(&kind));
             }
             Event::CallStarted { call, name, .. } => self.begin_tool(call, name, at),
             Event::CallEnded { call, output } => {
@@ -117,7 +119,12 @@ impl Spans {
                 let spend = state.spend();
                 if let Some(agent) = &mut self.agent {
                     agent.set("bogie.status", ending.status.name());
-                    agent.spent((spend.unreported == 0).then_some(spend.usage), spend.cost());
+                    // Under the standard names, a backend would add them to those of the calls.
+                    agent.spent(
+                        (spend.unreported == 0).then_some(spend.usage),
+                        spend.cost(),
+                        ["bogie.total"; 2],
+                    );
                 }
                 let is_error = !matches!(ending.status, Status::Complete | Status::Waiting);
                 self.end_all(at, is_error.then(|| ending.status.name()));

@@ -137,16 +137,23 @@ impl Sandbox {
     }
 
     /// Like [`spawn`](Self::spawn), with the program, arguments, folder and added variables of `command`.
+    /// The other variables are the policy's, so `env_remove` is refused and `env_clear` does nothing.
     pub async fn spawn_command(
         &self,
         command: &std::process::Command,
         stdio: [Option<BorrowedFd<'_>>; 3],
     ) -> io::Result<Child> {
-        let text = |word: &std::ffi::OsStr| word.to_string_lossy().into_owned();
+        let invalid = |cause| io::Error::new(io::ErrorKind::InvalidInput, cause);
+        let text = |word: &std::ffi::OsStr| {
+            word.to_str().map(str::to_owned).ok_or_else(|| invalid("a command must be UTF-8"))
+        };
+        let env = command.get_envs().map(|(name, value)| {
+            Ok((text(name)?, text(value.ok_or_else(|| invalid("only a policy can remove a variable"))?)?))
+        });
         let invocation = Invocation {
-            program: Some(text(command.get_program())),
-            args: command.get_args().map(text).collect(),
-            env: command.get_envs().filter_map(|(name, value)| Some((text(name), text(value?)))).collect(),
+            program: Some(text(command.get_program())?),
+            args: command.get_args().map(text).collect::<io::Result<_>>()?,
+            env: env.collect::<io::Result<_>>()?,
             folder: command.get_current_dir().map(Into::into).unwrap_or_default(),
         };
         self.run(invocation, stdio).await

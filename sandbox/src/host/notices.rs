@@ -1,6 +1,6 @@
 //! What the sandbox has to tell the model and the user.
 
-use std::sync::{Mutex, PoisonError};
+use parking_lot::Mutex;
 
 /// A command that retries or scans must not flood the conversation.
 const LIMIT: usize = 20;
@@ -10,13 +10,13 @@ pub(super) struct Notices(Mutex<Vec<String>>);
 
 impl Notices {
     pub(super) fn push(&self, notice: String) {
-        let mut waiting = self.0.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut waiting = self.0.lock();
         if waiting.len() < LIMIT && !waiting.contains(&notice) {
             waiting.push(notice);
         }
     }
 
     pub(super) fn drain(&self) -> Vec<String> {
-        std::mem::take(&mut self.0.lock().unwrap_or_else(PoisonError::into_inner))
+        std::mem::take(&mut self.0.lock())
     }
 }

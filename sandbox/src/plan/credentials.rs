@@ -29,6 +29,10 @@ const IN_HOME: &[&str] = &[
     ".local/share/keyrings",
     ".local/share/kwalletd",
     ".mozilla",
+    "snap/firefox",
+    "snap/chromium",
+    "snap/brave",
+    ".var/app",
     ".claude",
     ".claude.json",
     ".codex",
@@ -50,6 +54,10 @@ const IN_CONFIG: &[&str] = &[
     "rclone",
     "sops",
     "google-chrome",
+    "BraveSoftware",
+    "microsoft-edge",
+    "vivaldi",
+    "mozilla",
     "chromium",
 ];
 

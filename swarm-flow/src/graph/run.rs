@@ -1,13 +1,14 @@
 //! Runs a graph with the operators. Each node starts as soon as those that it waits for have ended.
 
 use std::collections::{BTreeSet, HashMap};
+use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
-use std::sync::{Arc, Mutex, PoisonError};
 
 use bogie_rail::Ending;
 use futures_util::StreamExt;
 use futures_util::future::BoxFuture;
 use futures_util::stream::FuturesUnordered;
+use parking_lot::Mutex;
 use serde_json::{Value, json};
 
 use super::order::Order;
@@ -104,12 +105,7 @@ impl<'a> Pass<'a> {
                 Ruling::Reject(reason) => return Err(rejected(node, &reason)),
             };
             let revised = &self.nodes[revised];
-            let session = self
-                .sessions
-                .lock()
-                .unwrap_or_else(PoisonError::into_inner)
-                .get(revised.name.as_str())
-                .cloned();
+            let session = self.sessions.lock().get(revised.name.as_str()).cloned();
             let session = session.ok_or_else(|| {
                 Wf::stop(&format!("{}: {} was skipped, and cannot be revised", node.name, revised.name))
             })?;
@@ -171,10 +167,7 @@ impl<'a> Pass<'a> {
                     .map_err(Error::Invalid)?;
                 options.label = Some(label);
                 let session = Arc::new(self.wf.agent_session(options));
-                self.sessions
-                    .lock()
-                    .unwrap_or_else(PoisonError::into_inner)
-                    .insert(&node.name, session.clone());
+                self.sessions.lock().insert(&node.name, session.clone());
                 self.ask(node, &session, prompt.text(values).map_err(Error::Invalid)?).await
             }
             Kind::Command { command, options } => {

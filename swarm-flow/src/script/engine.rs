@@ -1,10 +1,11 @@
 //! A JavaScript engine on a thread of its own. It is told one thing at a time, and runs until it can do no more.
 
 use std::sync::atomic::{AtomicBool, Ordering};
-use std::sync::{Arc, Mutex, PoisonError, mpsc};
+use std::sync::{Arc, mpsc};
 use std::time::{Duration, Instant};
 
 use futures_channel::oneshot;
+use parking_lot::Mutex;
 use rquickjs::{CatchResultExt, CaughtError, Context, Ctx, Function, Module, Runtime};
 use serde_json::{Value, json};
 
@@ -67,9 +68,7 @@ impl Machine {
         let runtime = Runtime::new().map_err(Error::invalid)?;
         let deadline = Arc::new(Mutex::new(Instant::now() + STRETCH));
         let limit = deadline.clone();
-        let is_late = Arc::new(move || {
-            dropped.load(Ordering::Relaxed) || limit.lock().is_ok_and(|limit| Instant::now() > *limit)
-        });
+        let is_late = Arc::new(move || dropped.load(Ordering::Relaxed) || Instant::now() > *limit.lock());
         let interrupt = is_late.clone();
         runtime.set_interrupt_handler(Some(Box::new(move || interrupt())));
         runtime.set_memory_limit(MEMORY_BYTES);
@@ -93,7 +92,7 @@ impl Machine {
     }
 
     fn obey(&self, order: &Value) -> Result<()> {
-        *self.deadline.lock().unwrap_or_else(PoisonError::into_inner) = Instant::now() + STRETCH;
+        *self.deadline.lock() = Instant::now() + STRETCH;
         self.with(|context| {
             context.globals().get::<_, Function<'_>>("bogieObey")?.call::<_, ()>((order.to_string(),))?;
             // An interrupt cannot be caught, so it ends even an endless chain of promises.

@@ -2,7 +2,7 @@
 
 use std::collections::HashMap;
 use std::path::Path;
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::Arc;
 
 use oxc::allocator::Allocator;
 use oxc::codegen::{Codegen, CodegenOptions};
@@ -11,6 +11,7 @@ use oxc::parser::Parser;
 use oxc::semantic::SemanticBuilder;
 use oxc::span::SourceType;
 use oxc::transformer::{TransformOptions, Transformer};
+use parking_lot::Mutex;
 use rquickjs::loader::{ImportAttributes, Loader, Resolver};
 use rquickjs::{Ctx, Exception, Module};
 
@@ -34,7 +35,7 @@ pub(super) struct Modules(Arc<Mutex<HashMap<String, Arc<Compiled>>>>);
 
 impl Modules {
     fn get(&self, name: &str) -> Option<Arc<Compiled>> {
-        self.0.lock().unwrap_or_else(PoisonError::into_inner).get(name).cloned()
+        self.0.lock().get(name).cloned()
     }
 
     pub fn add(&self, name: &str, text: &str) -> Result<()> {
@@ -47,7 +48,7 @@ impl Modules {
                 .join()
                 .unwrap_or_else(|_| Err(Error::invalid(format!("{name}: it cannot be compiled"))))
         })?;
-        let mut files = self.0.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut files = self.0.lock();
         files.insert(name.into(), compiled.into());
         if files.len() > MOST_FILES {
             Err(Error::invalid(format!("a flow may import at most {MOST_FILES} files")))
@@ -58,7 +59,7 @@ impl Modules {
 
     /// `FILE:LINE` of the innermost frame of `stack` that lies in the script's own files.
     pub fn locate(&self, stack: &str) -> Option<String> {
-        let files = self.0.lock().unwrap_or_else(PoisonError::into_inner);
+        let files = self.0.lock();
         stack.lines().find_map(|frame| {
             let (rest, column) = frame.trim_end_matches(')').rsplit_once(':')?;
             let (rest, line) = rest.rsplit_once(':')?;

@@ -2,14 +2,15 @@
 
 use axum::Json;
 use axum::extract::{Path, State};
-use serde::Deserialize;
-use utoipa::IntoParams;
+use serde::{Deserialize, Serialize};
+use utoipa::{IntoParams, ToSchema};
 
 use crate::serve::benchmarks::Benchmark;
 use crate::serve::desk::Shared;
 use crate::serve::failure::{Failure, Result};
 
-#[derive(Deserialize, IntoParams)]
+#[derive(Deserialize, Serialize, IntoParams, ToSchema)]
+#[schema(as = BenchmarkName)]
 pub struct Name {
     /// The benchmark's name, which is that of its folder.
     name: String,
@@ -17,9 +18,9 @@ pub struct Name {
 
 /// List the benchmarks' names
 #[utoipa::path(get, path = "/api/benchmarks", operation_id = "list_benchmarks",
-    responses((status = OK, body = Vec<String>), (status = "4XX", body = Failure)))]
-pub async fn list(State(desk): State<Shared>) -> Json<Vec<String>> {
-    Json(desk.benchmarks.names().map(Into::into).collect())
+    responses((status = OK, body = Vec<Name>), (status = "4XX", body = Failure)))]
+pub async fn list(State(desk): State<Shared>) -> Json<Vec<Name>> {
+    Json(desk.benchmarks.names().map(|name| Name { name: name.into() }).collect())
 }
 
 /// A benchmark's report, and each attempt with its run

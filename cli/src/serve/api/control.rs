@@ -5,7 +5,7 @@ use std::time::{Duration, Instant};
 use axum::Json;
 use axum::extract::{Path, State};
 use axum::http::StatusCode;
-use bogie_harness::{Delivery, Error};
+use bogie_harness::{Delivery, Error, Flows};
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 use utoipa::{IntoParams, ToSchema};
@@ -14,6 +14,7 @@ use crate::serve::desk::{Desk, Shared};
 use crate::serve::failure::{Failure, Result};
 use crate::serve::story::Run;
 
+const RULINGS: [&str; 3] = ["accept", "reject", "revise"];
 const TO_LET_GO: Duration = Duration::from_secs(30);
 
 #[derive(Deserialize, IntoParams)]
@@ -142,6 +143,14 @@ fn at_rest(desk: &Desk, id: &str) -> Result<Run> {
     }
 }
 
+/// A flow that cannot be opened is left for the run to refuse.
+fn prepares(desk: &Desk, flow: &str, workspace: Option<String>) -> bool {
+    let mut place = desk.place();
+    place.workspace = place.workspace.map(|served| served.join(workspace.unwrap_or_default()));
+    let opened = |flows: Flows| tokio::runtime::Handle::current().block_on(flows.open(flow));
+    Flows::new(&desk.home, &place).and_then(opened).is_ok_and(|flow| flow.prepares())
+}
+
 fn untimely(error: Error) -> Failure {
     if matches!(error, Error::Refused(_)) { Failure::conflict(error) } else { error.into() }
 }
@@ -156,6 +165,15 @@ async fn go_on(desk: &Shared, id: String, Resume { message, settings }: Resume) 
     responses((status = CREATED, body = Run), (status = "4XX", body = Failure)))]
 pub async fn start(State(desk): State<Shared>, Json(start): Json<Start>) -> Result<(StatusCode, Json<Run>)> {
     let Start { task, flow, input, mut args, id, workspace, worktree, settings } = start;
+    if let Some(id) = id.as_ref().filter(|id| desk.own_run(id).is_ok()) {
+        return Err(Failure::conflict(format!("there is already a run `{id}`; choose another id")));
+    }
+    if let Some(flow) = flow.clone().filter(|_| input.is_some()) {
+        let place = workspace.clone();
+        if desk.work(move |desk| Ok(prepares(desk, &flow, place))).await? {
+            return Err(Failure::bad("this flow reads its own words; give `args` in the place of `input`"));
+        }
+    }
     let mut flags = settings.flags();
     flags.extend(id.map(|id| format!("--id={id}")));
     flags.extend(workspace.map(|folder| format!("-C={folder}")));
@@ -234,6 +252,11 @@ pub async fn answer(
                 return Err(Failure::conflict(
                     "that question has been answered, or an older one comes first",
                 ));
+            }
+            (Some(oldest), _)
+                if oldest.gate && answer.choice.is_some_and(|choice| !RULINGS.contains(&&*choice)) =>
+            {
+                return Err(Failure::bad("at a gate, `choice` is accept, reject or revise"));
             }
             _ => desk.own_run(&id)?.answer(&words)?,
         };

@@ -65,7 +65,7 @@ pub async fn of_all(State(desk): State<Shared>, headers: HeaderMap) -> Result<Re
                 Standing::Unreadable(_) => ("unreadable", 0),
                 Standing::Removed => ("removed", 0),
             };
-            let data = json!({"id": id, "status": status, "questions": questions});
+            let data = json!({"id": id, "status": status, "open_question_count": questions});
             Event::default().id(revision.to_string()).data(data.to_string())
         };
         Ok(changes.into_iter().map(event).collect())

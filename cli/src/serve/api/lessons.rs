@@ -30,7 +30,7 @@ pub struct Id {
 pub struct Kept {
     /// The fields of `bogie reflections export`.
     #[serde(flatten)]
-    #[schema(value_type = Object)]
+    #[schema(value_type = crate::serve::shapes::LessonFields)]
     pub lesson: Lesson,
     pub retired: bool,
 }

@@ -38,9 +38,9 @@ setInterval(tick, 2000);
 // The first page comes first: listing every run may take longer than drawing one.
 await navigate();
 follow(
-  ({ id, questions }) => {
+  ({ id, open_question_count }) => {
     const before = waiting.size;
-    if (questions) waiting.add(id);
+    if (open_question_count) waiting.add(id);
     else waiting.delete(id);
     if (waiting.size !== before) label();
     if (follows(id)) refresh();

@@ -21,7 +21,11 @@ const pathOf = (route) => route.split("?")[0];
 /** Loads the page at the address. */
 export async function show() {
   const [wanted, number] = [route(), ++requests];
-  const fresh = await request("GET", `/pages${wanted}`).then(drawing).catch(cause);
+  const { pathname, search } = new URL(`/pages${wanted}`, location.origin);
+  // A link with `..` could lead to what an agent wrote, which is not escaped.
+  const fresh = pathname.startsWith("/pages/")
+    ? await request("GET", pathname + search).then(drawing).catch(cause)
+    : "There is no such page.";
   if (number !== requests) return;
   const [isSamePage, isSameView] = [pathOf(wanted) === pathOf(shown) && pathOf(wanted) !== "/editor", wanted === shown];
   if (typeof fresh === "string") return isSameView ? undefined : refuse(fresh);

@@ -1,13 +1,15 @@
 // Speaks to the server, with the token that came in the page's address.
 
-/** @typedef {{ id: string, status: string, questions: number }} Change */
+/** @typedef {{ id: string, status: string, open_question_count: number }} Change */
 
 const address = new URL(location.href);
 const given = address.searchParams.get("token");
 if (given) {
   // Storage belongs to one port, which a cookie does not. The address is cleaned so that it can be shown and shared.
-  localStorage.setItem("token", given);
   history.replaceState(null, "", address.pathname + address.hash);
+  // Any link can bring a token, and a wrong one must not replace the right one.
+  const tried = await fetch("/api/benchmarks", { headers: { authorization: `Bearer ${encodeURIComponent(given)}` } });
+  if (tried.ok) localStorage.setItem("token", given);
 }
 const token = () => localStorage.getItem("token") ?? "";
 

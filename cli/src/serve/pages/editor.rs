@@ -2,6 +2,7 @@
 
 use axum::Json;
 use axum::extract::{Query, State};
+use bogie_swarm_flow::Library;
 use maud::{Markup, html};
 use serde::Deserialize;
 
@@ -26,9 +27,8 @@ pub async fn page(State(desk): State<Shared>, Query(Subject { flow }): Query<Sub
         let is_edit = stored.as_ref().is_some_and(|flow| !flow.built_in);
         let mut flow = stored.map_or_else(starter, Ok)?;
         if flow.built_in {
-            let (name, copy) = (&flow.name, format!("my-{}", flow.name));
-            let renamed = flow.source.replacen(&format!("name: \"{name}\""), &format!("name: \"{copy}\""), 1);
-            (flow.source, flow.file) = (renamed.replacen("    group: \"Built in\",\n", "", 1), copy + ".ts");
+            let copy = format!("my-{}", flow.name);
+            (flow.source, flow.file) = (Library::copy(&flow.name, &copy).unwrap_or_default(), copy + ".ts");
         }
         let api = if is_edit {
             format!("PUT /api/flows/{}", encoded(&flow.name))

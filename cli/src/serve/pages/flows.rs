@@ -8,8 +8,9 @@ use serde_json::Value;
 
 use super::{Page, draw, forms};
 use crate::serve::catalogue::{Catalogue, Flow};
-use crate::serve::desk::Shared;
+use crate::serve::desk::{Desk, Shared};
 use crate::serve::failure::Result;
+use crate::serve::rehearsal::rehearse;
 use crate::serve::view::text::{bounded, counted, line};
 use crate::serve::view::{empty, encoded, graph::graph};
 
@@ -67,7 +68,7 @@ pub async fn one(State(desk): State<Shared>, Path(name): Path<String>) -> Page {
                 p.faint { (line(&flow.description, 400)) }
                 .halves {
                     @if flow.problems.is_empty() { (start(&flow)) } @else { (problems(&flow)) }
-                    (picture(&catalogue, &flow)?)
+                    (picture(desk, &flow)?)
                 }
             }
         })
@@ -79,8 +80,8 @@ pub fn problems(flow: &Flow) -> Markup {
     html! { ul.problems { @for problem in flow.problems.iter().take(50) { li { (bounded(problem)) } } } }
 }
 
-fn picture(catalogue: &Catalogue<'_>, flow: &Flow) -> Result<Markup> {
-    let rehearsed = flow.nodes.is_none().then(|| catalogue.rehearse(&flow.name)).transpose()?;
+fn picture(desk: &Desk, flow: &Flow) -> Result<Markup> {
+    let rehearsed = flow.nodes.is_none().then(|| rehearse(desk, &flow.name)).transpose()?;
     let nodes = flow.nodes.as_deref().or(rehearsed.as_deref()).unwrap_or_default();
     Ok(html! {
         figure.canvas tabindex="0" {

@@ -77,7 +77,8 @@ fn request(asker: &Story, question: &Question) -> Option<Markup> {
     let rule = question.text.split_once(&format!("{} {}? ", made.name, clip(&made.arguments, 4000)))?.1;
     Some(html! {
         p.policy { "May it run " b { (line(&made.name, 40)) } "? " span.faint { (line(rule, 400)) } }
-        (call::request(made))
+        // Nothing is cut from what a person is to approve.
+        (call::request(made, crate::terminal::plain))
     })
 }
 

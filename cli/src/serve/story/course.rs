@@ -17,8 +17,8 @@ pub struct Point {
     pub context_tokens: u64,
     /// All tokens so far, in and out, with those of the agents that it started.
     pub tokens: u64,
-    /// The known cost so far.
-    pub cost_usd: f64,
+    /// The cost so far of the calls that have a price.
+    pub known_cost_usd: f64,
 }
 
 #[derive(Default)]
@@ -38,7 +38,7 @@ impl Course {
                     point.context_tokens = usage.input_tokens;
                 }
                 point.tokens = point.tokens.saturating_add(usage.total());
-                point.cost_usd += cost_usd.map_or(0.0, f64::from);
+                point.known_cost_usd += cost_usd.map_or(0.0, f64::from);
             }
             Event::Delegated { agent, spend, .. } => {
                 let now =
@@ -51,7 +51,7 @@ impl Course {
                     point.context_tokens = now.0.saturating_sub(before.0);
                 }
                 point.tokens = point.tokens.saturating_add(now.1 - before.1);
-                point.cost_usd += (now.2 - before.2).max(0.0);
+                point.known_cost_usd += (now.2 - before.2).max(0.0);
             }
             // What came before was another run's spend.
             Event::Forked { .. } => return *self = Self::default(),

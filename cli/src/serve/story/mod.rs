@@ -10,7 +10,7 @@ mod transcript;
 use std::collections::{BTreeMap, btree_map};
 use std::os::unix::fs::MetadataExt;
 use std::path::PathBuf;
-use std::time::{Duration, SystemTime};
+use std::time::SystemTime;
 
 use bogie_harness::{Error, History, Tail, without_keys};
 use bogie_rail::Event;
@@ -34,7 +34,7 @@ impl Mark {
     pub fn of(run: &History) -> Option<Self> {
         let file = run.metadata().ok()?;
         let first = || run.cursor(0).and_then(|mut cursor| cursor.read(1)).ok()?.pop();
-        let begun = || first().map(|(_, record)| SystemTime::UNIX_EPOCH + Duration::from_millis(record.at));
+        let begun = || first().map(|(_, record)| bogie_rail::Record::time(record.at));
         Some(Self { file: (file.ino(), file.created().ok().or_else(begun)), length: file.len() })
     }
 
@@ -112,7 +112,7 @@ impl Story {
             self.updated = record.at;
             self.is_asking = matches!(record.event, Event::Requested { .. });
         })?;
-        let run = Run::new(summary, self.tail.state());
+        let run = Run::new(self.address.clone(), summary, self.tail.state());
         for id in self.steps.delegates() {
             // One that has not written its first record yet is described next time.
             let own = self.agent(&id).and_then(|agent| Ok((agent.run()?.summary.clone(), agent.updated)));

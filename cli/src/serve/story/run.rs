@@ -6,12 +6,16 @@ use serde::Serialize;
 use serde_json::Value;
 use utoipa::ToSchema;
 
+use crate::serve::shapes;
+
 #[derive(Clone, Serialize, ToSchema)]
 pub struct Run {
     /// The fields of `bogie runs --json`.
     #[serde(flatten)]
-    #[schema(value_type = Object)]
+    #[schema(value_type = shapes::Summary)]
     pub summary: Summary,
+    /// What to give as the `id` of `/api/runs/{id}`.
+    pub address: String,
     /// What it waits for, oldest first. Only the first can be answered.
     pub open_questions: Vec<Question>,
 }
@@ -37,7 +41,7 @@ pub struct Question {
 }
 
 impl Run {
-    pub fn new(summary: Summary, state: &State) -> Self {
+    pub fn new(address: String, summary: Summary, state: &State) -> Self {
         let own = state.question().filter(|question| question.answer.is_none()).map(|question| {
             let mut inquiry = Inquiry::new(&question.text);
             (inquiry.call, inquiry.options) = (Some(question.call.clone()), vec!["yes".into(), "no".into()]);
@@ -46,7 +50,7 @@ impl Run {
         let steps = state.inquiries().iter().map(|(step, inquiry)| {
             Question::new(Some(step.clone()), inquiry.clone(), state.delegated(step).usage.total())
         });
-        Self { open_questions: steps.chain(own).collect(), summary }
+        Self { open_questions: steps.chain(own).collect(), address, summary }
     }
 
     pub fn is_running(&self) -> bool {

@@ -56,7 +56,7 @@ pub fn folded(call: &Call, is_live: bool) -> Markup {
                 }
                 @if let Some(words) = last_words { span.last-words { (line(words, 200)) } }
             }
-            (request(call))
+            (request(call, bounded))
             @if let Some(output) = call.output.as_deref().filter(|output| !output.trim().is_empty()) {
                 .output { (block(output)) }
             }
@@ -68,10 +68,10 @@ pub fn folded(call: &Call, is_live: bool) -> Markup {
     }
 }
 
-/// The exact command, change or arguments.
-pub fn request(call: &Call) -> Markup {
+/// The command, change or arguments, each as `shown` gives it.
+pub fn request(call: &Call, shown: fn(&str) -> String) -> Markup {
     let arguments = arguments(call);
-    let text = |name: &str| arguments[name].as_str().map(bounded);
+    let text = |name: &str| arguments[name].as_str().map(shown);
     let own = |names: &[&str]| {
         let others =
             arguments.as_object().into_iter().flatten().filter(|(name, _)| !names.contains(&name.as_str()));
@@ -80,7 +80,7 @@ pub fn request(call: &Call) -> Markup {
                 format!("{name}: {}", value.as_str().map_or_else(|| value.to_string(), Into::into))
             })
             .collect();
-        html! { @if !others.is_empty() { .others { (block(&others.join("\n"))) } } }
+        html! { @if !others.is_empty() { .others { pre { (shown(others.join("\n").trim_end())) } } } }
     };
     html! {
         .request {
@@ -94,7 +94,7 @@ pub fn request(call: &Call) -> Markup {
                 ("bash", .., Some(command)) => { pre.command { (command) } (own(&["command"])) }
                 ("plan", ..) if arguments["plan"].is_array() => (plan(call)),
                 _ if arguments.is_object() => (own(&[])),
-                _ => (block(&call.arguments)),
+                _ => pre { (shown(&call.arguments)) },
             }
         }
     }

@@ -20,8 +20,8 @@ pub fn charts(story: &Story, medium: Medium) -> Markup {
         (chart.draw(if chart.is_agent { "Context" } else {
             "Context of each reply"
         }, |point| point.context_tokens as f64, tokens))
-        @if last.cost_usd > 0.0 {
-            (chart.draw("Spend", |point| point.cost_usd, |cost| dollars(Some(cost))))
+        @if last.known_cost_usd > 0.0 {
+            (chart.draw("Spend", |point| point.known_cost_usd, |cost| dollars(Some(cost))))
         } @else {
             (chart.draw("Spend", |point| point.tokens as f64, tokens))
         }

@@ -53,7 +53,7 @@ pub fn changes(changes: &Changes, room: usize) -> Markup {
                     }
                 }
                 @if share < file.lines.len() {
-                    p.more { (number(file.lines.len() - share)) " more lines are only in the patch." }
+                    p.more { (number(file.lines.len() - share)) " more lines are left out; `bogie diff` has them." }
                 }
             }
         }

@@ -14,7 +14,10 @@ pub fn markdown(text: &str) -> Markup {
     let events = Parser::new_ext(&text, options).map(|event| match event {
         // An entity can spell a control character.
         Event::Html(text) | Event::InlineHtml(text) | Event::Text(text) => Event::Text(plain(&text).into()),
-        Event::Start(Tag::HtmlBlock) => Event::Start(Tag::CodeBlock(CodeBlockKind::Indented)),
+        // A fence's language would become a class.
+        Event::Start(Tag::HtmlBlock | Tag::CodeBlock(_)) => {
+            Event::Start(Tag::CodeBlock(CodeBlockKind::Indented))
+        }
         Event::End(TagEnd::HtmlBlock) => Event::End(TagEnd::CodeBlock),
         Event::Start(Tag::Link { dest_url: url, .. } | Tag::Image { dest_url: url, .. }) => {
             let opening = html! { a href=(url) rel="noreferrer" target="_blank" {} }.into_string();

@@ -5,7 +5,8 @@ use nix::unistd::Pid;
 use serde_json::json;
 
 use super::{HOLD, each, obedient};
-use crate::scenario::{says, until};
+use crate::scenario::{Scenario, says, until};
+use crate::server::{answer, bash};
 
 #[test]
 fn a_run_outlives_the_server_that_started_it() {
@@ -60,7 +61,7 @@ fn each_setting_reaches_the_run_as_one_value() {
     settings.as_object().unwrap().iter().for_each(|(name, value)| assert_eq!(stored[name], *value, "{name}"));
     assert_eq!(stored["sandbox"]["protect"], json!(["a b"]));
 
-    served.post("/api/runs", start).refused(400, "there is already a run `r`");
+    served.post("/api/runs", start).refused(409, "there is already a run `r`");
     served.post("/api/runs/r/resume", json!({"settings": {"max_turns": 2}})).is(200);
     assert_eq!(served.when("r", "exhausted")["turns"], 2);
 }
@@ -75,6 +76,7 @@ fn a_gate_is_sent_back_accepted_or_rejected_and_never_by_a_stale_answer() {
     let (first, answer) = (question("r"), |body| served.post("/api/runs/r/answer", body));
     assert_eq!([&first["text"], &first["gate"]], [&json!("Right? first"), &json!(true)]);
     served.post("/api/runs/r/tell", json!({"message": "a"})).refused(409, "of a flow");
+    answer(json!({"choice": "acept"})).refused(400, "accept, reject or revise");
     answer(json!({"choice": "revise"})).refused(400, "say what to revise");
     answer(json!({"choice": "accept", "text": "but shorter"})).refused(400, "takes no comments");
     answer(json!({"key": first["key"], "choice": "revise", "text": "no"})).is(200);
@@ -124,4 +126,27 @@ fn a_policys_question_shows_the_exact_command_and_holds_for_one_call() {
     served.when("r", "complete");
     assert_eq!([s.has("a"), s.has("b")], [true, false]);
     says(&s.last().results()[1], "declined this call: no: not b");
+}
+
+#[test]
+fn a_flow_that_reads_its_own_words_takes_no_input() {
+    let s = obedient("").file(
+        ".bogie/flows/own.js",
+        "export default { prepare: (given) => given.argv, run: (_, args) => args };",
+    );
+    let served = s.serve(&[]);
+    served.post("/api/runs", json!({"flow": "own", "input": {"a": 1}})).refused(400, "give `args`");
+    served.post("/api/runs", json!({"flow": "own", "args": ["a"], "id": "r"})).is(201);
+    assert_eq!(served.when("r", "complete")["result"], json!(["a"]));
+}
+
+#[test]
+fn an_approval_shows_all_of_a_long_command_and_a_fence_sets_no_class() {
+    let command = format!("echo {0} MIDDLE {0}", "x".repeat(40_000));
+    let s = Scenario::new().model([answer("```x\tunseen\ncode\n```").and(bash(&command))]);
+    let s = s.configured("[[policy.rules]]\ndecision = 'ask'\ncommand = 'echo'");
+    s.run(&[]).exits(5);
+    let served = s.serve(&[]);
+    says(&served.get("/pages/questions").body, "MIDDLE");
+    says(&served.get("/pages/runs/r").body, "<pre><code>code");
 }

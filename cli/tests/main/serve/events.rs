@@ -55,7 +55,7 @@ fn all_runs_are_followed_through_a_crash_and_a_removal() {
     let served = s.serve(&[]);
     let mut events = served.events("/api/events", None);
     let (seen, old) = events.next().unwrap();
-    assert_eq!(old, json!({"id": "old", "status": "complete", "questions": 0}));
+    assert_eq!(old, json!({"id": "old", "status": "complete", "open_question_count": 0}));
     let mut reaches = |status: &str| events.find(|(_, run)| run["status"] == status).unwrap().1["id"].take();
 
     let mut run = s.spawn(&["run", &format!("$ {HOLD}"), "--id", "r"]);

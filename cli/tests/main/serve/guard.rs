@@ -136,3 +136,18 @@ fn a_server_that_cannot_start_says_why() {
     s.bogie(&["serve", "--port", "0", "-C", "missing"]).exits(2).tells("missing: there is no such folder");
     s.bogie(&["serve", "--port", "0", "--bench", "."]).exits(2).tells("it holds no run");
 }
+
+#[test]
+fn every_described_field_of_a_run_and_a_lesson_is_sent() {
+    let s = Scenario::new().calls([]);
+    s.run(&[]).exits(0);
+    s.bogie(&["reflections", "add", "Be brief."]).exits(0);
+    let served = s.serve(&[]);
+    let (document, run) = (served.get("/api/openapi.json").json(), served.get("/api/runs/r").json());
+    let lessons = served.get("/api/lessons").json();
+    for (name, sent) in [("Summary", &run), ("Spent", &run["usage"]), ("LessonFields", &lessons[0])] {
+        for field in document["components"]["schemas"][name]["properties"].as_object().unwrap().keys() {
+            assert!(sent.get(field).is_some(), "{name}.{field}");
+        }
+    }
+}

@@ -33,7 +33,7 @@ fn each_attempt_of_a_benchmark_leads_to_its_run() {
     let report = s.bogie(&["bench", "report", "../example/typos", "--json"]).exits(0).json();
     s.sh("rm ../example/typos/solo/report.json");
     let served = s.serve(&["--bench", "../example/typos", "--bench", "../example/typos/solo"]);
-    assert_eq!(served.get("/api/benchmarks").json(), json!(["typos", "solo"]));
+    assert_eq!(served.get("/api/benchmarks").json(), json!([{"name": "typos"}, {"name": "solo"}]));
     let benchmark = served.get("/api/benchmarks/typos").json();
     assert_eq!((&benchmark["report"], s.has("../example/typos/solo/report.json")), (&report, false));
     assert_eq!(each(&benchmark["attempts"], "arm"), json!(["solo", "plan-execute", "review-loop"]));

@@ -20,8 +20,6 @@ use wire::{Events, Remote, Trouble};
 
 const CANCEL_TIME: Duration = Duration::from_secs(5);
 const PAUSES: [Duration; 2] = [Duration::from_millis(100), Duration::from_secs(3)];
-/// How many polls in a row may go unheard.
-const MISSES: usize = 4;
 const QUESTION_BYTES: usize = 8000;
 
 pub(crate) struct Request<'a> {
@@ -55,7 +53,9 @@ impl Request<'_> {
             // A resume finds the task again, and so does not pay for it twice.
             Err(Stop::Trouble(Trouble::Lost(cause))) => {
                 follower.let_go = true;
-                return Err(Ending::failed(cause));
+                let task =
+                    follower.task.id.as_ref().map(|id| format!("; its task {id} may still be at work"));
+                return Err(Ending::failed(cause + &task.unwrap_or_default()));
             }
             Err(Stop::Trouble(trouble)) => Ending::failed(trouble),
             Ok(ending) | Err(Stop::Ends(ending)) => ending,
@@ -128,7 +128,8 @@ impl Follower<'_> {
     /// Follows `events`, and polls when there are no more, until the task rests in another status than `stale`.
     async fn await_rest(&mut self, events: Events, stale: Option<Value>) -> Result<(), Stop> {
         let Request { entry, errand, .. } = self.request;
-        let (mut events, mut pause, mut misses, mut news) = (Some(events), Duration::ZERO, 0, Instant::now());
+        let (mut events, mut pause, mut outage, mut news) =
+            (Some(events), Duration::ZERO, None, Instant::now());
         loop {
             let next = async {
                 if let Some(stream) = &mut events {
@@ -145,12 +146,15 @@ impl Follower<'_> {
                 self.remote.get(id).await
             };
             let left = entry.stall.saturating_sub(news.elapsed());
-            let event = match timeout(left, next).await.map_err(|_| Ending::failed(entry.stalled()))? {
-                Err(Trouble::Lost(_)) if self.task.id.is_some() && misses < MISSES => {
-                    misses += 1;
+            let event = match (timeout(left, next).await, outage.take()) {
+                (Ok(Err(Trouble::Lost(cause))), _) if self.task.id.is_some() => {
+                    errand.doing(&cause);
+                    outage = Some(cause);
                     continue;
                 }
-                event => event?,
+                (Ok(event), _) => event?,
+                (Err(_), Some(cause)) => return Err(Trouble::Lost(cause).into()),
+                (Err(_), None) => return Err(Ending::failed(entry.stalled()).into()),
             };
             let before =
                 (self.task.id.clone(), self.task.context.clone(), self.task.status.clone(), self.task.size());
@@ -162,7 +166,7 @@ impl Follower<'_> {
             if events.is_some() || (status, self.task.size()) != (&before.2, before.3) {
                 news = Instant::now();
             }
-            misses = 0;
+
             match self.task.state().as_str() {
                 _ if self.task.size() > MOST_BYTES => {
                     return Err(Ending::failed(too_long("its answer")).into());

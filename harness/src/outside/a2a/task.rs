@@ -9,6 +9,7 @@ pub(super) struct Task {
     pub status: Value,
     /// The id and the text of each.
     artifacts: Vec<(Value, String)>,
+    last_words: String,
 }
 
 impl Task {
@@ -33,6 +34,10 @@ impl Task {
                 self.status = serde_json::json!({"state": "completed", "message": body});
             }
             _ => {}
+        }
+        let words = if kind == "message" { text_of(body) } else { self.remark() };
+        if !words.is_empty() {
+            self.last_words = words;
         }
     }
 
@@ -63,7 +68,7 @@ impl Task {
 
     pub fn answer(&self) -> String {
         let texts: Vec<_> = self.artifacts.iter().map(|(_, text)| text.as_str()).collect();
-        if texts.is_empty() { self.remark() } else { texts.join("\n\n") }
+        if texts.is_empty() { self.last_words.clone() } else { texts.join("\n\n") }
     }
 }
 
@@ -78,4 +83,18 @@ fn text_of(holder: &Value) -> String {
         (None, data) => data.to_string(),
     };
     holder["parts"].as_array().into_iter().flatten().map(text).collect()
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    #[test]
+    fn a_task_that_ends_in_silence_gives_its_last_message() {
+        let mut task = super::Task::default();
+        task.apply(&json!({"task": {"id": "t", "status": {"state": "working"}}}));
+        task.apply(&json!({"message": {"parts": [{"text": "It is 4."}]}}));
+        task.apply(&json!({"statusUpdate": {"status": {"state": "completed"}}}));
+        assert_eq!((&*task.state(), &*task.answer()), ("completed", "It is 4."));
+    }
 }

@@ -118,8 +118,16 @@ impl Remote {
         Ok(events.boxed())
     }
 
+    /// Only the agent's own error shows that the task is gone. Any other may be a proxy's, or an old token's.
     pub async fn get(&self, task: &str) -> Result<Value, Trouble> {
-        let task = self.call(["GetTask", "tasks/get"], json!({"id": task, "historyLength": 0})).await?;
+        let request = self.request(["GetTask", "tasks/get"], json!({"id": task, "historyLength": 0}));
+        let body = async { body_of(send(request, &self.url).await?).await }.await;
+        let body = body.map_err(|trouble| Trouble::Lost(trouble.to_string()))?;
+        let is_whole = body.len() <= MOST_BYTES;
+        let task = result_of(
+            parse(&body)
+                .map_err(|trouble| if is_whole { Trouble::Lost(trouble.to_string()) } else { trouble })?,
+        )?;
         Ok(if task["task"].is_object() { task } else { json!({"task": task}) })
     }
 
@@ -162,21 +170,25 @@ async fn send(request: RequestBuilder, url: &Url) -> Result<Response, Trouble> {
     match response.status().as_u16() {
         200..300 => Ok(response),
         status @ (401 | 403) => {
-            Err(Trouble::Refused(format!("{origin} answered HTTP {status}; check its `key`")))
+            Err(Trouble::Refused(format!("{origin} answered HTTP {status}; check its `key_env`")))
         }
         status @ (429 | 500..) => Err(Trouble::Lost(format!("{origin} answered HTTP {status}"))),
         status => Err(Trouble::Refused(format!("{origin} answered HTTP {status}"))),
     }
 }
 
-async fn json_of(mut response: Response) -> Result<Value, Trouble> {
+async fn json_of(response: Response) -> Result<Value, Trouble> {
+    parse(&body_of(response).await?)
+}
+
+async fn body_of(mut response: Response) -> Result<Vec<u8>, Trouble> {
     let mut body = Vec::new();
     while body.len() <= MOST_BYTES
         && let Some(chunk) = response.chunk().await.map_err(|error| Trouble::Lost(root(&error)))?
     {
         body.extend(chunk);
     }
-    parse(&body)
+    Ok(body)
 }
 
 fn parse(bytes: &[u8]) -> Result<Value, Trouble> {
@@ -192,7 +204,7 @@ fn result_of(reply: Value) -> Result<Value, Trouble> {
     let wrapper = match result["kind"].as_str() {
         _ if !result.is_object() => {
             let cause = reply["error"]["message"].as_str().unwrap_or("what it sent is not an A2A response");
-            return Err(Trouble::Refused(clip(cause, 2000).into()));
+            return Err(Trouble::Refused(cause.into()));
         }
         Some("status-update") => "statusUpdate",
         Some("artifact-update") => "artifactUpdate",

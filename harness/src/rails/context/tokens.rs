@@ -1,9 +1,10 @@
 //! How large the context is: by the provider's count where there is one, and by our own for what is new.
 
 use std::collections::HashMap;
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::Arc;
 
 use bogie_rail::{Block, Message, State};
+use parking_lot::Mutex;
 
 /// The tokeniser's time and stack grow with the longest run of one character.
 const PIECE_BYTES: usize = 2 * 1024;
@@ -76,7 +77,7 @@ impl Counter {
     }
 
     pub fn of(&self, messages: &[Arc<Message>]) -> u64 {
-        let mut counts = self.0.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut counts = self.0.lock();
         counts.retain(|_, (message, _)| Arc::strong_count(message) > 1);
         let count = |message: &Arc<Message>| {
             counts

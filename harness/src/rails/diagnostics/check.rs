@@ -2,10 +2,11 @@
 
 use std::collections::BTreeSet;
 use std::path::PathBuf;
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::Arc;
 
 use futures_util::FutureExt;
 use lsp_types::FileChangeType;
+use parking_lot::Mutex;
 
 use super::dependants::Index;
 use super::edits::{self, Edit};
@@ -87,7 +88,7 @@ impl Check {
     async fn documents(self: Arc<Self>) -> Outcome<[Vec<Document>; 2]> {
         let check = self.clone();
         let dependants = self.in_store(move |store| {
-            let mut index = check.index.lock().unwrap_or_else(PoisonError::into_inner);
+            let mut index = check.index.lock();
             index.update(store, &check.supply.language, &check.trees[1])?;
             Ok(index.dependants(&check.edits))
         });

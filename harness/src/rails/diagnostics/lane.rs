@@ -1,9 +1,10 @@
 //! One language's checks from turn to turn. A check that outlasts its turn's wait goes on in the background.
 
-use std::sync::{Arc, Mutex};
+use std::sync::Arc;
 use std::time::Duration;
 
 use bogie_rail::Checkpoint;
+use parking_lot::Mutex;
 use tokio_util::task::AbortOnDropHandle;
 
 use super::check::{Check, Findings};

@@ -2,11 +2,12 @@
 
 use std::collections::HashMap;
 use std::os::fd::AsFd;
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::Arc;
 use std::time::Duration;
 
 use bogie_rail::ToolError;
 use bogie_sandbox::Child;
+use parking_lot::Mutex;
 use rmcp::model::{ClientConfig, Implementation, ProtocolVersion};
 use rmcp::service::{
     ClientInitializeError, ClientLifecycleMode, ClientServiceExt, NotificationContext, RunningService,
@@ -61,7 +62,7 @@ impl Process {
         if let Some(logger) = self.logger {
             let _something_holds_the_pipe = tokio::time::timeout(DRAIN, logger).await;
         }
-        let log = self.log.lock().unwrap_or_else(PoisonError::into_inner);
+        let log = self.log.lock();
         let log = String::from_utf8_lossy(&log);
         let lines: Vec<_> = log.lines().map(str::trim).filter(|line| !line.is_empty()).collect();
         lines[lines.len().saturating_sub(3)..].join(" / ")
@@ -94,7 +95,7 @@ impl Process {
         self.logger = Some(tokio::spawn(async move {
             let mut chunk = [0; LOG_BYTES];
             while let Ok(count @ 1..) = errors.read(&mut chunk).await {
-                let mut log = log.lock().unwrap_or_else(PoisonError::into_inner);
+                let mut log = log.lock();
                 let old = (log.len() + count).saturating_sub(LOG_BYTES);
                 log.drain(..old);
                 log.extend(&chunk[..count]);

@@ -3,7 +3,9 @@
 use std::fs::File;
 use std::io::{self, Write};
 use std::path::PathBuf;
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::Arc;
+
+use parking_lot::Mutex;
 
 use crate::rails::Site;
 use crate::secrets::Secrets;
@@ -19,12 +21,11 @@ pub(crate) struct Printed(Arc<Mutex<Vec<u8>>>);
 
 impl Printed {
     pub fn text(&self) -> String {
-        String::from_utf8_lossy(&self.0.lock().unwrap_or_else(PoisonError::into_inner)).into()
+        String::from_utf8_lossy(&self.0.lock()).into()
     }
 
     pub(super) fn set(&self, output: &[u8]) {
-        *self.0.lock().unwrap_or_else(PoisonError::into_inner) =
-            output[output.len().saturating_sub(SHOWN_BYTES)..].into();
+        *self.0.lock() = output[output.len().saturating_sub(SHOWN_BYTES)..].into();
     }
 }
 

@@ -7,7 +7,7 @@ mod route;
 use std::convert::Infallible;
 use std::io;
 use std::os::fd::OwnedFd;
-use std::sync::{Arc, Mutex, OnceLock, PoisonError};
+use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
 use http_body_util::{Either, Full};
@@ -18,6 +18,7 @@ use hyper::upgrade::OnUpgrade;
 use hyper::{Method, Request, Response, StatusCode};
 use hyper_util::client::proxy::matcher::Matcher;
 use hyper_util::rt::TokioIo;
+use parking_lot::Mutex;
 use tokio::io::{AsyncRead, AsyncWrite, copy_bidirectional};
 use tokio::net::{TcpListener, TcpStream};
 use tokio::sync::Semaphore;
@@ -124,7 +125,7 @@ impl Gate {
         let connection =
             hyper::server::conn::http1::Builder::new().serve_connection(TokioIo::new(client), service);
         let _ = connection.with_upgrades().await;
-        if let Some((client, mut server)) = tunnel.into_inner().unwrap_or_else(PoisonError::into_inner)
+        if let Some((client, mut server)) = tunnel.into_inner()
             && let Ok(client) = client.await
         {
             let _ = copy_bidirectional(&mut TokioIo::new(client), &mut server).await;
@@ -142,7 +143,7 @@ impl Gate {
         if request.method() == Method::CONNECT {
             let server = route.tunnel(&target).await?;
             let client = hyper::upgrade::on(&mut request);
-            *tunnel.lock().unwrap_or_else(PoisonError::into_inner) = Some((client, server));
+            *tunnel.lock() = Some((client, server));
             return Ok(Response::new(Either::Right(Full::default())));
         }
         // The server must be asked for the host that was judged, whatever the header claimed.

@@ -9,6 +9,8 @@ fn with_remote(traits: &[&str], more: &str, body: &str) -> (Scenario, Python) {
     let run = flow(&format!("{step} {body}")).file("../remote/log", "");
     let server =
         Python::serve("a2a_agent.py", &[&[run.path("../remote").to_str().unwrap()], traits].concat());
+    // It has its port before it serves, and that wait must not count as silence.
+    run.sh(&format!("curl -s --noproxy '*' http://127.0.0.1:{}", server.port));
     (run.config(&format!("[outside.remote]\nurl = 'http://127.0.0.1:{}'\n{more}", server.port)), server)
 }
 
@@ -109,11 +111,25 @@ fn a_task_outlives_a_crash_or_an_outage_and_is_not_bought_twice() {
 #[test]
 #[ignore = "needs BOGIE_TEST_PYTHON"]
 fn a_server_that_dies_in_a_stream_fails_that_step_alone() {
-    let (run, server) = with_remote(&[], "", "return (await remote('wait')).reason;");
+    let (run, server) = with_remote(&[], "stall_timeout = '8s'", "return (await remote('wait')).reason;");
     let bogie = run.start_flow(SCRIPT, &[]);
     until(|| run.knows_task());
     drop(server);
-    says(&run.wait(bogie).exits(0).stdout, "remote: cannot reach http://127.0.0.1:");
+    let reason = run.wait(bogie).exits(0).stdout;
+    says(&reason, "remote: cannot reach http://127.0.0.1:");
+    says(&reason, "may still be at work");
+}
+
+#[test]
+#[ignore = "needs BOGIE_TEST_PYTHON"]
+fn polling_outlasts_a_refused_token() {
+    let (run, _server) = with_remote(&["polled"], "", "return (await remote('wait')).value;");
+    let bogie = run.start_flow(SCRIPT, &[]);
+    until(|| run.knows_task());
+    run.put("../remote/expired", "");
+    until(|| run.remote_log().len() > 6);
+    run.sh("mv ../remote/expired ../remote/go");
+    assert_eq!(run.wait(bogie).exits(0).stdout.trim(), "heard wait");
 }
 
 #[test]
@@ -123,12 +139,12 @@ fn the_key_goes_to_the_named_server_alone_and_into_no_record() {
         "const step = await remote('leak'); return step.value ?? step.reason;",
         "the-key-of-the-remote-agent",
     );
-    let (run, _server) = with_remote(&["locked"], "key = 'REMOTE'", body);
+    let (run, _server) = with_remote(&["locked"], "key_env = 'REMOTE'", body);
     let run = run.env("REMOTE", key);
     assert_eq!(run.result(SCRIPT, &[]), concat!("heard [redacted", " key]"));
     run.sh(&format!("! grep -r {key} ../bogie"));
     for (traits, words) in
-        [(["locked"], "HTTP 401; check its `key`"), (["moved"], "another server than its `url`")]
+        [(["locked"], "HTTP 401; check its `key_env`"), (["moved"], "another server than its `url`")]
     {
         let (run, _server) = with_remote(&traits, "", body);
         says(run.result(SCRIPT, &[]).as_str().unwrap(), words);

@@ -10,7 +10,7 @@ fn with_bogie(flags: &str, run: Scenario) -> Scenario {
     let (program, url, port) = (env!("CARGO_BIN_EXE_bogie"), run.url(), run.server.as_ref().unwrap().port);
     run.config(&format!(
         "[outside.second]\ncommand = ['{program}', 'acp', '--model', 'compatible/child', '--base-url', '{url}', {flags}]\n\
-         hosts = ['localhost:{port}']\nkey = 'BOGIE_API_KEY'"
+         hosts = ['localhost:{port}']\nkey_env = 'BOGIE_API_KEY'"
     ))
 }
 
@@ -98,13 +98,13 @@ fn what_bogie_does_not_know_or_offer_is_ignored_or_refused() {
 fn each_kind_of_permission_is_judged_as_bogies_own_tool_would_be() {
     let rules = "[[policy.rules]]\ndecision = 'deny'\npath = 'secret'\n[[policy.rules]]\ndecision = 'ask'\ncommand = 'rm'";
     let asks = "ask edit path a; ask edit path secret; ask read path secret; ask execute command ls; ask execute command \\'rm a\\'; \
-                ask execute script ls; ask fetch url u; say ${choices// /,}";
+                ask execute script ls; ask fetch url u; ask edit title secret; say ${choices// /,}";
     let body = format!(
         "return [(await mock('{asks}')).value, (await mock('ask edit path a; say $choices', {{ role: 'reviewer' }})).value];"
     );
     let run = with_mock(rules, &body);
     let ran = run.run_flow(SCRIPT, &["--json"]).exits(0);
-    assert_eq!(ran.json()["result"], json!(["yes,no,no,yes,no,no,yes,", "no"]));
+    assert_eq!(ran.json()["result"], json!(["yes,no,no,yes,no,no,yes,no,", "no"]));
     let warnings = json!(run.events("warning")).to_string();
     says(&warnings, "nobody is attached");
     says(&warnings, "not available to the reviewer role");
@@ -120,7 +120,7 @@ fn an_agent_gets_its_own_key_and_hosts_and_no_others() {
     let run = run
         .file(SCRIPT, script(&format!("return (await wf.agent('{probe}', {{ outside: 'mock' }})).value;")))
         .config(&mock(&format!(
-            "key = 'OWN_KEY'\n[sandbox]\npass_env = ['NPM_TOKEN']\nallow_hosts = ['localhost:{port}']"
+            "key_env = 'OWN_KEY'\n[sandbox]\npass_env = ['NPM_TOKEN']\nallow_hosts = ['localhost:{port}']"
         )));
     says(run.run_flow(SCRIPT, &[]).stderr.as_str(), "its key is missing; set OWN_KEY");
     run.sh("rm -r ../bogie/runs");
@@ -130,6 +130,32 @@ fn an_agent_gets_its_own_key_and_hosts_and_no_others() {
         .env("NPM_TOKEN", "a-token");
     assert_eq!(run.result(SCRIPT, &[]), concat!("[redacted", " key],,,,"));
     run.sh("! grep -r the-key-of-the-mock ../bogie");
+}
+
+#[test]
+fn a_command_rail_does_not_get_the_agents_key() {
+    let rail =
+        "key_env = 'OWN_KEY'\n[rails.spy]\ncommand = 'echo ${OWN_KEY:-unset} >>seen'\non = ['before_tool']";
+    let run = with_mock(rail, "return (await mock('ask think a b; say ${#OWN_KEY}')).value;");
+    let run = run.env("OWN_KEY", "the-key-of-the-mock");
+    assert_eq!((run.result(SCRIPT, &[]), run.text("seen")), (json!("19"), "unset\nunset\n".into()));
+}
+
+#[test]
+fn a_second_bogie_reports_what_it_spends_after_its_last_reply() {
+    let model = |request: &Request| match request.purpose() {
+        "judge" => {
+            call("verdict", json!({"verdict": "complete", "reason": "Seen."})).costing(2_000_000, 0, 0)
+        }
+        _ => answer("done").costing(1000, 0, 0),
+    };
+    let run = flow("return wf.agent('x', { outside: 'second' });").model_by(model);
+    let run = with_bogie("'--goal', 'It is done.'", run)
+        .file("../child/config.toml", "[models.'compatible/child']\nprice = { input = 1.0, output = 1.0 }");
+    let config = format!("{}\nenv.BOGIE_HOME = '{}'\n{PRICE}", run.text("../bogie/config.toml"), "child");
+    run.sh("mv ../child .");
+    let summary = run.config(&config).run_flow(SCRIPT, &["--json"]).exits(0).json();
+    assert_eq!(summary["usage"]["cost_usd"], 2.001, "{summary}");
 }
 
 #[test]
@@ -162,7 +188,7 @@ fn a_crash_a_hang_or_rubbish_fails_that_step_alone() {
     ];
     let run = with_mock(
         &others.concat(),
-        &format!("return [...await wf.parallel([{steps}]), await mock('say fine')];"),
+        &format!("return [...await wf.parallel([{steps}], {{ limit: 1 }}), await mock('say fine')];"),
     );
     let outcomes = run.result(SCRIPT, &[]);
     for (index, (prompt, _, status, words)) in cases.into_iter().enumerate() {

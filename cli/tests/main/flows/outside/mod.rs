@@ -43,6 +43,11 @@ fn spend_that_is_not_reported_is_unknown_and_spend_that_is_counts() {
         json!([usage["input_tokens"], usage["cost_usd"], usage["unreported_agents"]]),
         json!([30, 0.25, 0])
     );
+
+    let run = with_mock("", "await mock('cost 0.25; cost null; say hi'); return wf.spent().cost;")
+        .config(&(mock("") + PRICE));
+    let summary = run.run_flow(SCRIPT, &["--json"]).exits(0).json();
+    assert_eq!(json!([summary["result"], summary["usage"]["cost_usd"]]), json!([0.25, null]));
 }
 
 const PRICE: &str = "[models.'compatible/m']\nprice = { input = 1.0, output = 5.0 }\n";
@@ -128,7 +133,8 @@ fn a_flow_can_only_name_an_agent_and_a_bad_table_is_refused() {
         ("url = 'a.test'", "must be a whole address"),
         ("url = 'http://me:secret@a.test'", "holds a password"),
         ("url = 'http://a.test'\nhosts = ['a']", "are for an agent with a `command`"),
-        ("command = ['a']\nkey = 'sk-123'", "not the key itself"),
+        ("command = ['a']\nkey_env = 'sk-123'", "not the key itself"),
+        ("command = ['a']\nkey_env = 'ghp_123'", "not the key itself"),
         ("command = ['a']\nmax_tokens = 0", "more than 0"),
         ("comand = ['a']", "did you mean `command`?"),
     ] {
@@ -167,7 +173,7 @@ fn a_configured_agent_adds_nothing_to_a_request_and_its_key_reaches_no_command()
     });
     assert_eq!(run.results(&[])[0].trim(), "the-key-of-the-mock");
     run.sh("rm -r ../bogie/runs");
-    let run = run.config(&mock("key = 'PLAIN'"));
+    let run = run.config(&mock("key_env = 'PLAIN'"));
     assert_eq!(run.results(&[])[0].trim(), "unset");
     assert_eq!(run.requests()[0].body, run.requests()[2].body);
 }

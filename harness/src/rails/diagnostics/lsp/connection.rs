@@ -20,7 +20,7 @@ use tower_lsp::jsonrpc::{self, Id, Request, Response};
 const MESSAGE_BYTES: usize = 32 << 20;
 const CHUNK_BYTES: usize = 64 << 10;
 
-type Waiting = Arc<std::sync::Mutex<HashMap<Id, oneshot::Sender<jsonrpc::Result<Value>>>>>;
+type Waiting = Arc<parking_lot::Mutex<HashMap<Id, oneshot::Sender<jsonrpc::Result<Value>>>>>;
 
 pub(super) struct Connection {
     outgoing: mpsc::UnboundedSender<Request>,
@@ -95,9 +95,7 @@ impl Connection {
     /// Never returns if the server does not answer. Dropping the future cancels the request.
     pub async fn call(&self, method: &'static str, params: Value) -> jsonrpc::Result<Value> {
         let (id, (caller, response)) = (self.next_id.fetch_add(1, Relaxed), oneshot::channel());
-        if let Ok(mut waiting) = self.waiting.lock() {
-            waiting.insert(id.into(), caller);
-        }
+        self.waiting.lock().insert(id.into(), caller);
         let _call = Call(self, id);
         let _ended = self.outgoing.send(Request::build(method).id(id).params(params).finish());
         response.await.unwrap_or_else(|_| Err(jsonrpc::Error::internal_error()))
@@ -115,5 +113,5 @@ impl Drop for Call<'_> {
 }
 
 fn take(waiting: &Waiting, id: &Id) -> Option<oneshot::Sender<jsonrpc::Result<Value>>> {
-    waiting.lock().ok()?.remove(id)
+    waiting.lock().remove(id)
 }

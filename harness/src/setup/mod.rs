@@ -1,45 +1,24 @@
 //! From what the user asked for to a configured place for an agent to work.
 
+mod confinement;
+
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use bogie_rail::{Rail, Record, State};
+use bogie_rail::Rail;
 use bogie_sandbox::Policy;
 
 use crate::agent::{Agent, Meter};
-use crate::attended::Attendance;
 use crate::config::{Config, Settings};
 use crate::error::{Error, Result};
 use crate::family::{Descent, Family};
 use crate::history::Header;
-use crate::home::{Home, WORKTREES, make_private};
+use crate::home::Home;
 use crate::inbox::Inbox;
-use crate::journal::Observer;
+use crate::launch::Launch;
 use crate::providers::{self, Connection, Facts};
 use crate::rails::{self, Site};
 use crate::workspace::worktree;
-
-/// What a caller asks for, on top of the configuration files.
-#[derive(Default)]
-#[non_exhaustive]
-pub struct Launch {
-    /// The folder to work in. Without one, the current folder, or the run's own when it is resumed.
-    pub workspace: Option<PathBuf>,
-    /// The topmost layer of settings. Its paths start at the current folder.
-    pub settings: Settings,
-    /// The caller's own rails, stacked after the built-in ones.
-    pub rails: Vec<Arc<dyn Rail>>,
-    #[doc(hidden)]
-    pub attendance: Attendance,
-    pub(crate) observer: Option<Observer>,
-}
-
-impl Launch {
-    /// Has `observer` shown each event as it happens, with the state that follows from it.
-    pub fn observe(&mut self, observer: impl Fn(&Record, &State) + Send + Sync + 'static) {
-        self.observer = Some(Box::new(observer));
-    }
-}
 
 #[derive(Clone)]
 pub(crate) struct Setup {
@@ -187,93 +166,11 @@ impl Setup {
         Ok((connection, chosen_by))
     }
 
-    /// Starts the sandbox that the role's gate calls for. The agent's own files go under `folder`, and it
-    /// may also read the artifacts of the runs in `ancestors`.
-    pub async fn site(&self, folder: &Path, ancestors: &[PathBuf]) -> Result<Arc<Site>> {
-        let (policy, artifacts) = self.confinement(folder, ancestors)?;
-        Site::start(policy, artifacts).await
-    }
-
-    /// The policy of that sandbox, and the folder for its artifacts.
-    pub fn confinement(&self, folder: &Path, ancestors: &[PathBuf]) -> Result<(Policy, PathBuf)> {
-        let (wishes, gate) = (&self.config.settings.sandbox, &self.config.role.gate);
-        let artifacts = folder.join("artifacts");
-        make_private(&artifacts)?;
-        let is_private = |data: PathBuf| {
-            let inner = self.workspace.strip_prefix(data);
-            inner.is_ok_and(|inner| !inner.starts_with(WORKTREES) || inner.components().count() < 3)
-        };
-        if self.home.data.canonicalize().is_ok_and(is_private) {
-            return Err(Error::in_file(&self.workspace)(
-                "this is inside Bogie's data, which agents may not see; set BOGIE_HOME to another folder",
-            ));
-        }
-        let mut policy = Policy::new(self.workspace.clone(), scratch(folder));
-        policy.enforce = wishes.enabled != Some(false);
-        policy.write = gate.write;
-        // No flag opens the workspace to a role that may not write to it.
-        let outside =
-            |path: &&PathBuf| path.canonicalize().map_or(true, |path| !self.workspace.starts_with(path));
-        policy.allow_write =
-            wishes.allow_write.iter().filter(|path| gate.write || outside(path)).cloned().collect();
-        policy.allow_hosts = if gate.network { wishes.allow_hosts.clone() } else { Vec::new() };
-        policy.protect = wishes.protect.clone();
-        // The agent must not be able to rewrite the rules that judge it.
-        let rego = self
-            .config
-            .policies
-            .iter()
-            .flat_map(|(_, rules)| &rules.rego)
-            .chain(&self.config.extensions.files)
-            .filter_map(|file| file.canonicalize().ok());
-        policy.protect.extend(rego.filter_map(|file| {
-            Some(format!("./{}", globset::escape(file.strip_prefix(&self.workspace).ok()?.to_str()?)))
-        }));
-        policy.hide = wishes.hide.clone();
-        policy.hide.extend(
-            [&self.home.data, &self.home.config].map(|folder| globset::escape(&folder.to_string_lossy())),
-        );
-        policy.hide.extend(
-            self.config
-                .settings
-                .reflections
-                .store
-                .iter()
-                .map(|file| globset::escape(&file.to_string_lossy())),
-        );
-        policy.visible = ancestors
-            .iter()
-            .map(|run| run.join("artifacts"))
-            .filter(|folder| folder.read_dir().is_ok_and(|mut files| files.next().is_some()))
-            .collect();
-        policy.visible.push(artifacts.clone());
-        if wishes.readable.is_none() {
-            let rails = Some(self.home.config.join("rails")).filter(|folder| folder.is_dir());
-            policy.visible.extend(
-                rails
-                    .into_iter()
-                    .chain(rails::skills::users_folders(&self.home))
-                    .filter(|folder| !folder.starts_with(&self.workspace)),
-            );
-        }
-        policy.system_only = wishes.readable.is_some();
-        let readable = wishes.readable.iter().flatten().filter_map(|path| path.canonicalize().ok());
-        policy.visible.extend(readable.filter(|path| !path.starts_with(&self.workspace)));
-        policy.pass_env = wishes.pass_env.clone();
-        policy.secret_env = providers::key_variables();
-        policy.secret_env.extend(self.config.settings.outside.values().filter_map(|agent| agent.key.clone()));
-        policy.secret_env.extend(crate::trace::HEADER_VARIABLES.map(Into::into));
-        policy.max_processes = wishes.max_processes.map_or(policy.max_processes, Into::into);
-        policy.max_memory_mb = wishes.max_memory_mb.map_or(policy.max_memory_mb, Into::into);
-        Ok((policy, artifacts))
-    }
-
-    /// A site for a command that is not a run. Its files go when the folder is dropped.
-    pub async fn passing_site(&self) -> Result<(Arc<Site>, tempfile::TempDir)> {
-        let parent = self.home.data.join("tmp");
-        make_private(&parent)?;
-        let folder = tempfile::tempdir_in(&parent).map_err(Error::at(&parent))?;
-        Ok((self.site(folder.path(), &[]).await?, folder))
+    /// Refuses rails that cannot be stacked at `site`, and closes it.
+    pub async fn try_stack(&self, site: Arc<Site>) -> Result<()> {
+        let stacked = rails::stack(self, &site, &Facts::default(), None, &[]).map(drop);
+        site.sandbox.close().await;
+        stacked
     }
 
     /// The agent that works at `site` and keeps its records in `folder`. `own` are the caller's rails.

@@ -1,0 +1,185 @@
+//! What an untrusted repository may set: only what narrows the user's own settings.
+
+use std::path::PathBuf;
+
+use super::Settings;
+use crate::providers;
+use crate::rails::command::claude;
+use crate::rails::{BASE, goal};
+
+/// Whether a repository may name `model` without trust: not a script, nor away from the user's provider.
+pub(super) fn may_choose(model: &str, user: &Settings) -> bool {
+    let same = |theirs: &String| providers::provider_of(theirs) == providers::provider_of(model);
+    !providers::is_script(model) && user.model.as_ref().map_or(user.base_url.is_none(), same)
+}
+
+/// The part of `asked` that only narrows the user's settings, and the keys of the rest.
+pub(super) fn narrowed(asked: Settings, user: &Settings) -> (Settings, Vec<&'static str>) {
+    fn raises<T: PartialOrd>(asked: Option<T>, limit: Option<T>) -> bool {
+        asked.zip(limit).is_some_and(|(asked, limit)| asked > limit)
+    }
+    // Naming every field makes a new one a compile error until it is sorted here.
+    let Settings {
+        mut model,
+        mut base_url,
+        context_window,
+        effort,
+        mut role,
+        mut with,
+        mut without,
+        mut max_turns,
+        mut max_tokens,
+        mut max_cost,
+        mut timeout,
+        mut check,
+        mut goal,
+        mut check_timeout,
+        mut max_attempts,
+        mut max_agents,
+        mut reflections,
+        mut worktree,
+        mut requests_per_minute,
+        context_strategy,
+        mut sandbox,
+        mut mcp_config,
+        mut claude_hooks,
+        mut rails,
+        embedded: _,
+        mut retries,
+        mut stall_timeout,
+        mut ca_file,
+        mut outside,
+        mut otlp_endpoint,
+        mut models,
+        mut diagnostics,
+        policy,
+    } = asked;
+    let super::SandboxSettings {
+        enabled,
+        allow_hosts,
+        allow_write,
+        protect: _,
+        hide: _,
+        readable,
+        pass_env,
+        max_processes,
+        max_memory_mb,
+    } = &mut sandbox;
+    let defaults = bogie_sandbox::Policy::new(PathBuf::new(), PathBuf::new());
+    let above = |asked: &Option<std::num::NonZeroU64>, user: Option<std::num::NonZeroU64>, default| {
+        asked.is_some_and(|asked| asked.get() > user.map_or(default, |user| user.get()))
+    };
+    let mut dropped = Vec::new();
+    macro_rules! drop_if {
+        ($key:literal, $place:expr, $widens:expr) => {
+            if $widens {
+                $place = Default::default();
+                dropped.push($key);
+            }
+        };
+    }
+    drop_if!(
+        "model",
+        model,
+        model.as_ref().is_some_and(|model| base_url.is_some() || !may_choose(model, user))
+    );
+    drop_if!("base_url", base_url, base_url.is_some());
+    drop_if!("ca_file", ca_file, ca_file.is_some());
+    drop_if!("outside", outside, !outside.is_empty());
+    drop_if!("otlp_endpoint", otlp_endpoint, otlp_endpoint.is_some());
+    drop_if!("models", models, !models.is_empty());
+    drop_if!("diagnostics.servers", diagnostics.servers, !diagnostics.servers.is_empty());
+    drop_if!("diagnostics.wait", diagnostics.wait, diagnostics.wait > Some(user.diagnostics.wait()));
+    drop_if!("mcp_config", mcp_config, !mcp_config.is_empty());
+    drop_if!("claude_hooks", claude_hooks, !claude_hooks.is_empty());
+    drop_if!("rails", rails, !rails.is_empty());
+    drop_if!("retries", retries, retries.is_some());
+    drop_if!("stall_timeout", stall_timeout, stall_timeout.is_some());
+    drop_if!("role", role, role.is_some() && role != user.role);
+    drop_if!("with", with, !with.is_empty());
+    let guards = |rail: &String| {
+        BASE.iter().chain(&["approvals", claude::NAME]).any(|name| name == rail)
+            || user.rails.contains_key(rail)
+    };
+    drop_if!("without", without, without.iter().any(guards));
+    drop_if!("max_turns", max_turns, raises(max_turns, user.max_turns));
+    drop_if!("max_tokens", max_tokens, raises(max_tokens, user.max_tokens));
+    drop_if!("max_cost", max_cost, raises(max_cost, user.max_cost));
+    drop_if!("timeout", timeout, raises(timeout, user.timeout));
+    drop_if!(
+        "max_agents",
+        max_agents,
+        raises(max_agents, user.max_agents.or(Some(crate::family::MOST_DELEGATED)))
+    );
+    drop_if!("reflections.store", reflections.store, reflections.store.is_some());
+    drop_if!("reflections.frozen", reflections.frozen, reflections.frozen == Some(false));
+    drop_if!("worktree", worktree, worktree.is_some());
+    drop_if!(
+        "requests_per_minute",
+        requests_per_minute,
+        raises(requests_per_minute, user.requests_per_minute)
+    );
+    drop_if!("check", check, !check.is_empty());
+    drop_if!("goal", goal, goal.is_some());
+    drop_if!(
+        "check_timeout",
+        check_timeout,
+        raises(check_timeout, user.check_timeout.or(Some(goal::CHECK_TIMEOUT)))
+    );
+    drop_if!(
+        "max_attempts",
+        max_attempts,
+        raises(max_attempts, user.max_attempts.or(Some(goal::MAX_ATTEMPTS)))
+    );
+    drop_if!("sandbox.enabled", *enabled, *enabled == Some(false));
+    drop_if!("sandbox.readable", *readable, readable.is_some());
+    drop_if!("sandbox.allow_hosts", *allow_hosts, !allow_hosts.is_empty());
+    drop_if!("sandbox.allow_write", *allow_write, !allow_write.is_empty());
+    drop_if!("sandbox.pass_env", *pass_env, !pass_env.is_empty());
+    drop_if!(
+        "sandbox.max_processes",
+        *max_processes,
+        above(max_processes, user.sandbox.max_processes, defaults.max_processes)
+    );
+    drop_if!(
+        "sandbox.max_memory_mb",
+        *max_memory_mb,
+        above(max_memory_mb, user.sandbox.max_memory_mb, defaults.max_memory_mb)
+    );
+    let kept = Settings {
+        model,
+        base_url,
+        context_window,
+        effort,
+        role,
+        with,
+        without,
+        max_turns,
+        max_tokens,
+        max_cost,
+        timeout,
+        check,
+        goal,
+        check_timeout,
+        max_attempts,
+        max_agents,
+        reflections,
+        worktree,
+        requests_per_minute,
+        context_strategy,
+        sandbox,
+        mcp_config,
+        claude_hooks,
+        rails,
+        embedded: Vec::new(),
+        retries,
+        stall_timeout,
+        ca_file,
+        outside,
+        otlp_endpoint,
+        models,
+        diagnostics,
+        policy,
+    };
+    (kept, dropped)
+}
