@@ -29,8 +29,22 @@ pub struct Past {
 struct Process {
     /// The steps whose outcomes it gave to the flow, in order.
     given: Vec<String>,
+    /// The failures among them that were later tried again. Nothing waits for those to be replayed.
+    withdrawn: HashSet<usize>,
     /// How many of those have been replayed.
     matched: usize,
+}
+
+impl Process {
+    fn catch_up(&mut self, replayed: &HashSet<String>) {
+        while self
+            .given
+            .get(self.matched)
+            .is_some_and(|next| replayed.contains(next) || self.withdrawn.contains(&self.matched))
+        {
+            self.matched += 1;
+        }
+    }
 }
 
 #[derive(Clone, Debug)]
@@ -83,6 +97,7 @@ impl Past {
                 _ => {}
             }
         }
+        past.processes.iter_mut().for_each(|process| process.catch_up(&past.replayed));
         past
     }
 
@@ -93,7 +108,13 @@ impl Past {
                 let (key, generation) = split(step);
                 self.retry = false;
                 match self.named(step) {
-                    Some(known) => known.end = None,
+                    Some(known) => {
+                        if known.end.take().is_some() {
+                            for Process { given, withdrawn, .. } in &mut self.processes {
+                                withdrawn.extend((0..given.len()).filter(|&place| given[place] == *step));
+                            }
+                        }
+                    }
                     None => {
                         let began = (process, self.processes[process].given.len());
                         let id = step.clone();
@@ -160,11 +181,7 @@ impl Past {
 
     pub(crate) fn mark_replayed(&mut self, id: &str) {
         self.replayed.insert(id.into());
-        for process in &mut self.processes {
-            while process.given.get(process.matched).is_some_and(|next| self.replayed.contains(next)) {
-                process.matched += 1;
-            }
-        }
+        self.processes.iter_mut().for_each(|process| process.catch_up(&self.replayed));
     }
 
     /// Whether the last process that got anywhere finished a step that has not been replayed.

@@ -186,7 +186,7 @@ fn soak(seed: u64, tally: &Tally) {
         command.args(if has_begun { &["resume", "r"][..] } else { &start }).spawn().unwrap()
     };
 
-    let (mut marks, mut last) = (Vec::new(), None);
+    let (mut marks, mut lives) = (Vec::new(), Vec::new());
     for life in 0..FAULTY_LIVES + 2 {
         let records = || s.journals().iter().map(Vec::len).sum::<usize>();
         let ran = match if life < FAULTY_LIVES { rng.u8(..4) } else { 4 } {
@@ -221,13 +221,13 @@ fn soak(seed: u64, tally: &Tally) {
         let is_true = names.iter().all(|name| s.has(&format!("{name}.done")));
         assert!(ran.code != Some(0) || is_true, "seed {seed}: complete, falsely");
         let is_over = matches!(ran.code, Some(0 | 4)) || (lies && ran.code == Some(3));
-        last = Some(ran);
+        lives.push(ran);
         if is_over {
             break;
         }
     }
 
-    let (ran, requests, log) = (last.unwrap(), s.requests(), s.text("log"));
+    let (ran, requests, log) = (lives.last().unwrap(), s.requests(), s.text("log"));
     let expected: &[i32] = if lies {
         &[3, 4]
     } else if is_tight {
@@ -240,7 +240,12 @@ fn soak(seed: u64, tally: &Tally) {
         let is_again = |request: &Request| {
             stored.get(agent_of(request)).is_some_and(|stored| replies_in(request) < *stored)
         };
-        assert!(!requests[*asked..].iter().any(is_again), "seed {seed}: a stored turn was asked for again");
+        let again = requests[*asked..]
+            .iter()
+            .find(|request| is_again(request))
+            .map(|request| (agent_of(request), replies_in(request)));
+
+        assert_eq!(again, None, "seed {seed}: asked for again, with {stored:?} stored\n{lives:#?}");
     }
     assert_eq!(
         BTreeSet::from_iter(log.lines()).len(),

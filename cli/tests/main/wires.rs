@@ -93,7 +93,7 @@ fn usage_and_cost_are_exact() {
         let prices =
             format!("[models.\"{}\"]\nprice = {{ input = 2, output = 10, cache_read = 0.2 }}", s.model);
         let usage = &s.config(&prices).run(&["--json"]).exits(0).json()["usage"];
-        let expected = json!({"input_tokens": 2200, "cached_tokens": 1000, "output_tokens": 80, "cost_usd": 0.0034, "unconfirmed_tokens": 0});
+        let expected = json!({"input_tokens": 2200, "cached_tokens": 1000, "output_tokens": 80, "cost_usd": 0.0034, "unconfirmed_tokens": 0, "unreported_agents": 0});
         assert_eq!(*usage, expected, "{wire:?}");
     }
 }

@@ -170,6 +170,25 @@ fn an_agent_that_the_provider_failed_is_tried_again_if_the_flow_then_gave_up() {
 }
 
 #[test]
+fn a_step_that_followed_a_failure_is_kept_when_that_is_cut_off_in_its_next_try() {
+    let steps = "const [a, b] = ['$ sleep 600 | a', 'b'].map((prompt) => () => wf.agent(prompt));";
+    let mut refusals = 0..2;
+    let run = flow(&format!("{steps} await a(); await b(); wf.stop('both failed');"))
+        .model_by(move |request| refusals.next().map_or_else(|| obey(request), |_| http(401, "bad key")));
+    run.run_flow(SCRIPT, &[]).exits(3);
+    run.put(SCRIPT, script(&format!("{steps} return wf.compact(await wf.parallel([a, b]));")));
+    let mut bogie = run.program(env!("CARGO_BIN_EXE_bogie")).args(["resume", "r"]).spawn().unwrap();
+    until(|| {
+        run.events("flow").iter().any(|event| event["outcome"]["value"] == "b")
+            && !run.sh("grep -rl call_started ../bogie/runs/r/agents || true").is_empty()
+    });
+    bogie.kill().unwrap();
+    run.wait(bogie);
+    assert_eq!(run.resumed(&[]), json!(["a", "b"]));
+    assert_eq!(run.requests().iter().filter(|request| request.prompt() == "b").count(), 2);
+}
+
+#[test]
 fn only_a_failure_that_the_flow_ended_on_is_tried_again() {
     let run = flow(
         "await wf.agent('!'); await wf.exec('echo x >> log'); const last = await wf.exec('test -e fixed'); return last.ok || wf.stop('no');",

@@ -70,7 +70,11 @@ fn an_experiment_of_version_1_is_reported() {
 fn a_run_of_an_earlier_release_goes_on_from_a_suite_that_has_moved() {
     let s = Scenario::new();
     s.sh(concat!("cp -r ", env!("CARGO_MANIFEST_DIR"), "/tests/main/formats/bench-1/solo out"));
-    s.sh(concat!(env!("CARGO_MANIFEST_DIR"), "/../examples/bench/prepare moved"));
+    s.sh(concat!(
+        "TZ=UTC GIT_AUTHOR_DATE=@100000000 GIT_COMMITTER_DATE=@100000000 ",
+        env!("CARGO_MANIFEST_DIR"),
+        "/../examples/bench/prepare moved"
+    ));
     s.sh(r#"sed -i "s|/ROOT|$PWD/moved|; s|0\.1\.0|0.0.1|" out/manifest.json"#);
     let report = s.bogie(&["bench", "run", "out/manifest.json", "--out", "out", "--json"]).exits(0).json();
     says(&report["notes"].to_string(), "more than one release");

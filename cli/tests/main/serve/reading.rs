@@ -41,11 +41,9 @@ fn the_list_is_that_of_the_command_and_names_a_run_that_it_cannot_read() {
     );
     let served = s.serve(&[]);
     let mut listed = served.get("/api/runs").json();
-    listed
-        .as_array_mut()
-        .unwrap()
-        .iter_mut()
-        .for_each(|run| drop(run.as_object_mut().unwrap().remove("open_questions")));
+    listed.as_array_mut().unwrap().iter_mut().for_each(|run| {
+        run.as_object_mut().unwrap().retain(|field, _| field != "open_questions" && field != "address")
+    });
     assert_eq!(listed, s.bogie(&["runs", "--json"]).json());
     let ids = |query| each(&served.get(&format!("/api/runs?{query}")).json(), "id");
     assert_eq!([ids("status=exhausted"), ids("search=the+parser")], [json!(["b"]), json!(["a"])]);

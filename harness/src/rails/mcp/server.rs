@@ -182,6 +182,8 @@ async fn hear(peer: &Peer<RoleClient>, changed: &Notify) {
     if peer.peer_info().is_some_and(|info| info.protocol_version == ProtocolVersion::LATEST)
         && let Ok(mut news) = peer.listen(SubscriptionFilter::builder().tools_list_changed().build()).await
     {
+        // It may have changed between the first list and this.
+        changed.notify_one();
         while let Ok(Some(_)) = news.next().await {
             changed.notify_one();
         }

@@ -144,16 +144,14 @@ fn a_command_rail_does_not_get_the_agents_key() {
 #[test]
 fn a_second_bogie_reports_what_it_spends_after_its_last_reply() {
     let model = |request: &Request| match request.purpose() {
-        "judge" => {
-            call("verdict", json!({"verdict": "complete", "reason": "Seen."})).costing(2_000_000, 0, 0)
-        }
+        "judge" => call("verdict", json!({"verdict": "pass", "reason": "Seen."})).costing(2_000_000, 0, 0),
         _ => answer("done").costing(1000, 0, 0),
     };
     let run = flow("return wf.agent('x', { outside: 'second' });").model_by(model);
     let run = with_bogie("'--goal', 'It is done.'", run)
-        .file("../child/config.toml", "[models.'compatible/child']\nprice = { input = 1.0, output = 1.0 }");
-    let config = format!("{}\nenv.BOGIE_HOME = '{}'\n{PRICE}", run.text("../bogie/config.toml"), "child");
-    run.sh("mv ../child .");
+        .file("child/config.toml", "[models.'compatible/child']\nprice = { input = 1.0, output = 1.0 }");
+    let config = format!("{}\nenv.BOGIE_HOME = 'child'\n{PRICE}", run.text("../bogie/config.toml"));
+
     let summary = run.config(&config).run_flow(SCRIPT, &["--json"]).exits(0).json();
     assert_eq!(summary["usage"]["cost_usd"], 2.001, "{summary}");
 }
