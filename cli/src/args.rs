@@ -21,7 +21,7 @@ Examples:
 
 const RUN_EXAMPLES: &str = "\
 Examples:
-  bogie run 'fix the failing test' --check 'make test' --protect tests
+  bogie run 'fix the failing test' --check 'make test' --protect tests --protect Makefile
   bogie run 'update the docs' --goal 'every flag is documented' --max-cost 2 --worktree
   bogie run --task-file issue.md --role planner --model ollama/NAME --json";
 
@@ -55,6 +55,7 @@ pub enum Command {
     /// Go on with a run, with its folder, model and limits unless others are given
     #[command(after_help = ENDINGS)]
     Resume {
+        /// The run, as `bogie runs` names it
         id: String,
         /// What to tell the agent first, or `-` to read it from standard input
         message: Option<String>,
@@ -97,9 +98,13 @@ pub enum Command {
         html: bool,
     },
     /// Print the agent's changes as a patch
-    Diff { id: String },
+    Diff {
+        /// The run, as `bogie runs` names it
+        id: String,
+    },
     /// Take back the agent's changes, and keep yours
     Undo {
+        /// The run, as `bogie runs` names it
         id: String,
         /// Keep the changes up to this turn; after an undo, this brings them back
         #[arg(long, value_name = "TURN", default_value_t = 0)]
@@ -121,6 +126,7 @@ pub enum Command {
     },
     /// Send a message to a running agent
     Tell {
+        /// The run, as `bogie runs` names it
         id: String,
         /// What to say, or `-` for standard input
         message: String,
@@ -129,9 +135,13 @@ pub enum Command {
         after: bool,
     },
     /// Cancel a running agent
-    Stop { id: String },
+    Stop {
+        /// The run, as `bogie runs` names it
+        id: String,
+    },
     /// Answer a waiting run's question; `resume` then goes on
     Answer {
+        /// The run, as `bogie runs` names it
         id: String,
         /// What a flow asks for; or, to a policy, `yes`, or `no` and then anything that the agent should know
         #[arg(required = true, allow_hyphen_values = true)]
@@ -188,6 +198,10 @@ pub enum Command {
         format: Format,
     },
     /// Print a completion script for a shell
+    #[command(
+        after_help = "For bash, save it as ~/.local/share/bash-completion/completions/bogie; for zsh, as _bogie in a \
+        folder on $fpath; for fish, as ~/.config/fish/completions/bogie.fish."
+    )]
     Completions { shell: clap_complete::Shell },
 }
 

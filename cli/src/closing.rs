@@ -37,6 +37,19 @@ pub fn block(run: &Summary) -> String {
                 format!("{DOUBTFUL}changed by the agent:{DOUBTFUL:#} {}", names(&run.changed_tests)),
             ));
         }
+    }
+    match id.split_once('/') {
+        Some((whole, _)) => rows.push(("part of", format!("bogie show {whole}"))),
+        None => rows.extend(next_steps(run)),
+    }
+    let rows: String =
+        rows.iter().map(|(label, value)| format!("  {FAINT}{label:<8}{FAINT:#}{value}\n")).collect();
+    format!("\n{style}{}{style:#}{why}\n{rows}", run.status)
+}
+
+fn next_steps(run: &Summary) -> Vec<(&'static str, String)> {
+    let (id, status, mut rows) = (&run.id, run.ending.as_ref().map(|ending| ending.status), Vec::new());
+    if !run.changed_files.is_empty() {
         rows.extend([("review", format!("bogie diff {id}")), ("undo", format!("bogie undo {id}"))]);
     }
     if status == Some(Status::Waiting) {
@@ -58,14 +71,12 @@ pub fn block(run: &Summary) -> String {
         _ if status == Some(Status::Complete) && run.flow.is_none() => " MESSAGE",
         _ => "",
     };
-    rows.push(if run.status == "running" {
-        ("stop", format!("bogie stop {id}"))
-    } else {
-        ("go on", format!("bogie resume {id}{more}"))
-    });
-    let rows: String =
-        rows.iter().map(|(label, value)| format!("  {FAINT}{label:<8}{FAINT:#}{value}\n")).collect();
-    format!("\n{style}{}{style:#}{why}\n{rows}", run.status)
+    if run.status == "running" {
+        rows.push(("stop", format!("bogie stop {id}")));
+    } else if status != Some(Status::Complete) || run.flow.is_none() {
+        rows.push(("go on", format!("bogie resume {id}{more}")));
+    }
+    rows
 }
 
 /// The flow or the role.

@@ -184,6 +184,9 @@ impl Narrator {
                 .into_iter()
                 .chain(lines[count - 3..].iter().map(|&l| l.into()))
                 .collect(),
+            count if self.labels.get(id).is_some_and(|label| label.starts_with("bash ")) => {
+                vec![format!("{count} lines, ending: {}", lines[count - 1])]
+            }
             count => vec![format!("{count} lines")],
         };
         shown

@@ -168,6 +168,7 @@ fn read_export(file: &Path, scope: &str, here: bool) -> Result<Vec<Lesson>, Erro
         fields.retain(|name, _| name != "retired" && name != "recalled");
         let mut lesson: Lesson = serde_json::from_value(fields.into())
             .map_err(|error| bogie_rail::clip(&error.to_string(), 400).into_owned())?;
+        lesson.scope = lesson.scope.trim().into();
         if lesson.scope.eq_ignore_ascii_case(Lesson::GLOBAL) {
             lesson.scope = Lesson::GLOBAL.into();
         } else if here || lesson.scope.is_empty() {

@@ -22,7 +22,8 @@ export default defineFlow({
       wf.agent(task, { label: `attempt ${index + 1}`, worktree: true, check });
     const attempts = await wf.parallel(Array.from({ length: n }, attempt));
     const good = attempts.filter((each) => each.ok);
-    if (good.length === 0) return wf.stop(`no attempt succeeded: ${attempts.map((each) => !each.ok && each.reason)}`);
+    const reasons = new Set(attempts.map((each) => !each.ok && each.reason));
+    if (good.length === 0) return wf.stop(`no attempt succeeded: ${[...reasons].join("; ")}`);
 
     wf.phase("choose");
     let best = good[0];

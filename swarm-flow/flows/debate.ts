@@ -27,7 +27,7 @@ export default defineFlow({
       wf.phase(`round ${round}`);
       const said = await wf.parallel(debaters.map((debater) => () => debater.ask(prompt)));
       views = said.map((view, index) => (view.ok ? `## Debater ${index + 1}\n${view.value}\n\n` : "")).join("");
-      if (!views) return wf.stop(`no debater answered: ${said.map((view) => !view.ok && view.reason)}`);
+      if (!views) return wf.stop(`no debater answered: ${said.map((view) => !view.ok && view.reason).join("; ")}`);
       prompt = `These are all the views, yours included. Test them against the code, and give yours again.\n\n${views}`;
     }
 

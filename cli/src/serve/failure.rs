@@ -58,6 +58,9 @@ impl IntoResponse for Failure {
 }
 
 pub async fn no_route(uri: Uri) -> Failure {
+    if uri.path().starts_with("/pages/") {
+        return Failure::missing("There is no such page.");
+    }
     Failure::missing(format!("there is nothing at {}; /api/openapi.json lists the routes", uri.path()))
 }
 

@@ -274,3 +274,22 @@ fn a_kill_during_a_check_costs_no_turn() {
     assert_eq!(run.bogie(&["resume", "r"]).exits(0).stdout, "done\n");
     assert_eq!(run.requests().len(), 1);
 }
+
+#[test]
+fn a_change_to_what_the_check_runs_is_flagged_and_so_is_a_pattern_that_misses_the_tests() {
+    let s = Scenario::new()
+        .file("run.sh", "false")
+        .file("other.sh", "")
+        .file(".gitignore", ".venv")
+        .file(".venv/pip/tests/a", "");
+    let s = s.committed().calls([bash("echo true | tee run.sh other.sh Makefile")]);
+    let ran = s.run(&["--check", "sh run.sh || make", "--protect", "tests", "--json"]).exits(0);
+    assert_eq!(ran.json()["changed_tests"], json!(["Makefile", "run.sh"]));
+    says(&json!(s.events("warning")).to_string(), "`tests` matches only within folders that git ignores");
+}
+
+#[test]
+fn a_check_that_misses_an_ignored_file_in_a_worktree_says_why() {
+    let s = Scenario::new().file(".gitignore", ".venv").file(".venv/check", "").committed().calls([]);
+    s.run(&["--worktree", "--check", ".venv/check"]).exits(2).tells("without the files that git ignores");
+}

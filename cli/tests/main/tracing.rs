@@ -205,7 +205,7 @@ fn a_collector_that_hangs_or_refuses_and_a_bad_setting_cost_one_warning() {
             .run(&[])
             .exits(0)
             .tells(words);
-        assert_eq!((ran.stdout.trim(), ran.stderr.matches("traces").count()), ("done", 1), "{}", ran.stderr);
+        assert_eq!((ran.stdout.trim(), ran.stderr.matches(" traces").count()), ("done", 1), "{}", ran.stderr);
     }
     assert_eq!(collector.0.requests().len(), 0);
 }

@@ -115,7 +115,11 @@ impl Agent {
                         continue 'judge;
                     }
                     Ok(other) => (Decision::Deny, format!("the {} rail said {other:?}", rail.name())),
-                    Err(error) => (Decision::Deny, format!("the {} rail failed: {error}", rail.name())),
+                    Err(error) => {
+                        let text = format!("the {} rail failed: {error}", rail.name());
+                        self.record(Event::Warning { text: format!("{text}; the call is denied") })?;
+                        (Decision::Deny, text)
+                    }
                 };
                 if decision > strictest.0 {
                     strictest = (decision, rule.clone());

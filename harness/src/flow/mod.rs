@@ -86,9 +86,11 @@ impl Plot {
 
     /// What the run is listed as.
     pub fn task(&self) -> String {
-        self.args["task"]
-            .as_str()
-            .map_or_else(|| format!("{} {}", self.flow.meta.name, self.args), Into::into)
+        match self.args["task"].as_str() {
+            Some(task) => task.into(),
+            None if self.args == json!({}) => self.flow.meta.name.clone(),
+            None => format!("{} {}", self.flow.meta.name, self.args),
+        }
     }
 }
 

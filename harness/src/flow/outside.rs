@@ -13,7 +13,7 @@ use super::steps::asks;
 use crate::agent::{Agent, Meter};
 use crate::child::{self, Child, Kind, Lease};
 use crate::error::{Error, Result};
-use crate::home::make_private;
+use crate::home::{Home, make_private};
 use crate::journal::{self, Journal};
 use crate::outside::leave::{self, Leave};
 use crate::outside::{self, Entry, Errand, Memo, Way, a2a, acp};
@@ -191,9 +191,12 @@ impl Assignment<'_> {
         let work = async {
             match &entry.way {
                 Way::Acp { command, env, .. } => {
-                    acp::Visit::new(name, entry, site.workspace(), errand.clone(), self.judge.clone())
+                    let visit =
+                        acp::Visit::new(name, entry, site.workspace(), errand.clone(), self.judge.clone());
+                    visit
                         .run(site, command, env, prompt)
                         .await
+                        .map_err(|ending| explained(ending, site, &stage.parent.setup.home, command))
                 }
                 Way::A2a(url) => {
                     let answer = self.step.answer.as_ref().and_then(|(_, said)| said.as_str());
@@ -224,6 +227,19 @@ async fn site(setup: &Setup, folder: &Path, hosts: &[String]) -> Result<Arc<Site
     let (mut policy, artifacts) = setup.confinement(folder, &[])?;
     (policy.allow_hosts, policy.pass_env) = (hosts.into(), Vec::new());
     Site::start(policy, artifacts).await.map_err(Error::failed)
+}
+
+/// A program's failure, with what the sandbox may have had to do with it.
+fn explained(mut ending: Ending, site: &Site, home: &Home, command: &[String]) -> Ending {
+    let Some(reason) = ending.reason.as_mut().filter(|_| site.policy.enforce) else { return ending };
+    let is_hidden =
+        |path: &Path| path.starts_with(&home.config) && !path.starts_with(home.config.join("rails"));
+    if reason.contains("not found") && command.first().is_some_and(|program| is_hidden(program.as_ref())) {
+        *reason += "; it is in Bogie's own folder, which the sandbox hides, apart from `rails`";
+    } else if site.sandbox.explain(reason).is_some_and(|hint| hint.contains("--allow-host")) {
+        *reason += "; it can reach only its `hosts`";
+    }
+    ending
 }
 
 fn outcome(ending: Ending) -> Outcome {

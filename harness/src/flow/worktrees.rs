@@ -173,12 +173,16 @@ impl Worktrees {
                 (worktree::inside(&self.setup.workspace, &folder), folder.with_extension("ready"));
             if mark.exists() && inner.exists() && self.scan(&inner).await? != trees.safe {
                 let place = inner.display().to_string();
-                let branch = if is_complete {
-                    blocking(move || worktree::commit(&inner, "Work that was not merged")).await.ok()
-                } else {
-                    None
+                let has_branch = is_complete && folder.join(".git").is_file();
+                let branch = match has_branch
+                    .then(|| blocking(move || worktree::commit(&inner, "Work that was not merged")))
+                {
+                    Some(commit) => commit.await.map_or_else(
+                        |error| format!("; {error}"),
+                        |branch| format!(", and on the branch {branch}"),
+                    ),
+                    None => String::new(),
                 };
-                let branch = branch.map(|branch| format!(", and on the branch {branch}")).unwrap_or_default();
                 self.journal.append(Event::Warning {
                     text: format!("work that was not merged is in {place}{branch}"),
                 })?;

@@ -134,13 +134,24 @@ impl History {
     /// Cancels the run, and waits until it has ended.
     pub fn stop(&self) -> Result<()> {
         self.expect_live("")?;
-        let asked = Instant::now();
+        let (asked, mut cursor, mut has_ended) = (Instant::now(), self.cursor(0)?, false);
+        while !cursor.read(1024)?.is_empty() {}
         while journal::is_live(&self.folder) {
+            for (_, record) in cursor.read(usize::MAX)? {
+                match record.event {
+                    Event::Ended(_) => has_ended = true,
+                    // Someone has resumed it since, and that is not to be stopped.
+                    Event::Opened { .. } if has_ended => return Ok(()),
+                    _ => {}
+                }
+            }
             if asked.elapsed() > TIME_TO_STOP {
                 return Err(Error::failed("the run has not stopped yet; is its process suspended?"));
             }
             // Asked each time, because a run that is just starting throws old requests away.
-            Inbox::of(&self.folder).ask_to_stop()?;
+            if !has_ended {
+                Inbox::of(&self.folder).ask_to_stop()?;
+            }
             std::thread::sleep(Duration::from_millis(50));
         }
         Ok(())
@@ -202,7 +213,8 @@ impl History {
         let records = journal::read(&self.folder)?.records;
         let mut state = State::default();
         records.iter().for_each(|record| state.apply(&record.event));
-        Ok((Summary::new(&Header::of(&records)?, &state, live), state))
+        let header = Header { id: self.id.clone(), ..Header::of(&records)? };
+        Ok((Summary::new(&header, &state, live), state))
     }
 
     fn read_settled(&self) -> Result<(Summary, State)> {

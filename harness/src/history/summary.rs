@@ -75,7 +75,7 @@ pub struct Summary {
     pub turns: u64,
     /// The files that differ because of the agent, relative to the workspace.
     pub changed_files: Vec<String>,
-    /// Those of them that look like tests, on which a check may rest.
+    /// Those of them on which a check may rest: what looks like a test, and what the check runs.
     pub changed_tests: Vec<String>,
     /// What was found when the goal was last evaluated.
     pub proofs: Vec<Proof>,
@@ -110,6 +110,8 @@ pub struct Spent {
     pub cost_usd: Option<Usd>,
     /// An upper bound for calls whose usage was never reported. It counts against the limits too.
     pub unconfirmed_tokens: u64,
+    #[serde(skip)]
+    unconfirmed_cost: Usd,
     /// How many outside agents did not say how many tokens they used. Theirs are not in these counts.
     pub unreported_agents: u64,
 }
@@ -143,6 +145,7 @@ impl Summary {
                 output_tokens: spend.usage.output_tokens,
                 cost_usd: spend.cost(),
                 unconfirmed_tokens: spend.unconfirmed.tokens,
+                unconfirmed_cost: spend.unconfirmed.cost,
                 unreported_agents: spend.unreported,
             },
             model: header.flags.model.clone().unwrap_or_default(),
@@ -156,7 +159,13 @@ impl Summary {
 
     pub(crate) fn list_changes(&mut self, home: &Home, state: &State) -> Result<()> {
         self.changed_files = workspace::changed_files(home, state.checkpoints())?;
-        self.changed_tests = self.changed_files.iter().filter(|path| is_test(path)).cloned().collect();
+        let checks = || self.proofs.iter().filter(|proof| proof.by == Evidence::Check);
+        self.changed_tests = self
+            .changed_files
+            .iter()
+            .filter(|path| is_test(path) || checks().any(|check| decides(path, &check.subject)))
+            .cloned()
+            .collect();
         Ok(())
     }
 }
@@ -170,6 +179,23 @@ fn is_test(path: &str) -> bool {
         WORDS.iter().any(|known| known.eq_ignore_ascii_case(word))
             || ENDINGS.iter().any(|ending| word.ends_with(ending))
     })
+}
+
+/// Whether the file at `path` is what `check` runs: the recipes of one of its programs, or a script.
+fn decides(path: &str, check: &str) -> bool {
+    let name = path.rsplit('/').next().unwrap_or(path).to_lowercase();
+    let readers: &[&str] = match &*name {
+        "makefile" | "gnumakefile" => &["make"],
+        "justfile" => &["just"],
+        "package.json" => &["npm", "pnpm", "yarn", "bun"],
+        "tox.ini" => &["tox"],
+        "noxfile.py" => &["nox"],
+        _ => &[],
+    };
+    let words: Vec<_> = check.split([' ', ';', '&', '|', '(', ')', '\n']).collect();
+    let is_run =
+        |word: &str| word.strip_prefix("./") == Some(path) || (word == path && name.ends_with(".sh"));
+    words.into_iter().any(|word| readers.contains(&word) || is_run(word))
 }
 
 impl std::fmt::Display for Spent {
@@ -193,8 +219,12 @@ impl std::fmt::Display for Spent {
             None => write!(f, "cost unknown")?,
         }
         match self.unconfirmed_tokens {
-            0 => Ok(()),
-            tokens => write!(f, "; up to {tokens} more tokens were not reported"),
+            0 if self.unconfirmed_cost == Usd::default() => Ok(()),
+            0 => write!(f, "; {} is charged for what was not reported", self.unconfirmed_cost),
+            tokens if self.unconfirmed_cost == Usd::default() => {
+                write!(f, "; up to {tokens} more tokens were not reported")
+            }
+            tokens => write!(f, "; up to {tokens} more tokens ({}) were not reported", self.unconfirmed_cost),
         }
     }
 }

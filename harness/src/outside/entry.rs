@@ -67,6 +67,11 @@ impl TryFrom<Written> for Entry {
         } else if max_tokens == Some(0) || stall_timeout == Some(Duration::ZERO) {
             return Err("`max_tokens` and `stall_timeout` must be more than 0");
         }
+        let mut policy = bogie_sandbox::Policy::new("/".into(), PathBuf::new());
+        policy.allow_hosts = hosts.clone();
+        policy.check().map_err(
+            |_| "each of `hosts` is a name, such as api.example.com or localhost:8080, and no URL",
+        )?;
         let way = match url {
             None if command.first().is_some_and(|program| !program.trim().is_empty()) => {
                 Way::Acp { command, hosts, env }

@@ -111,7 +111,9 @@ async fn post(client: &Client, wishes: &Wishes, spans: Vec<Value>) -> Result<(),
     let (request, origin) = (client.post(wishes.url.clone()), wishes.url.origin().ascii_serialization());
     match request.header(CONTENT_TYPE, media).body(body).timeout(wishes.timeout).send().await {
         Ok(response) if response.status().is_success() => Ok(()),
-        Ok(response) => Err(format!("{origin} answered HTTP {}", response.status().as_u16())),
+        Ok(response) => {
+            Err(format!("{origin}{} answered HTTP {}", wishes.url.path(), response.status().as_u16()))
+        }
         Err(error) => Err(format!("cannot reach {origin}: {}", root(&error))),
     }
 }

@@ -73,3 +73,13 @@ pub(super) fn tracked(root: &Path) -> BTreeSet<PathBuf> {
         .filter(|path| path.starts_with(root))
         .collect()
 }
+
+/// Whether there are `paths`, and each is within a folder that git ignores.
+pub(crate) fn are_in_ignored_folders(workspace: &Path, paths: &[std::path::PathBuf]) -> bool {
+    let Ok(repository) = git2::Repository::discover(workspace) else { return false };
+    let is_ignored = |path: &Path| {
+        let folder = path.parent()?.strip_prefix(repository.workdir()?).ok()?;
+        Some(folder != "" && repository.is_path_ignored(folder).ok()?)
+    };
+    !paths.is_empty() && paths.iter().all(|path| is_ignored(path) == Some(true))
+}

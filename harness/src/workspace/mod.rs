@@ -20,7 +20,7 @@ use crate::error::{Error, Result};
 use crate::home::{Home, make_private};
 pub(crate) use camera::Camera;
 pub(crate) use company::{Presence, head};
-pub(crate) use filter::is_cache;
+pub(crate) use filter::{are_in_ignored_folders, is_cache};
 pub(crate) use merge::{copy_over, merge, undone};
 pub use restore::Rewound;
 pub(crate) use restore::restore;

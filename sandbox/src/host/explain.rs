@@ -47,7 +47,7 @@ pub(super) fn explain(policy: &Policy, mode: Mode, veiled: &[String], output: &s
             .into()
     } else if shows(&[PROTECTED]) {
         "The sandbox keeps .bogie, Git's hooks and configuration, and `--protect` paths as they are; the user \
-         can lift that with `--sandbox off`."
+         can leave out a `--protect`, or lift the rest with `--sandbox off`."
             .into()
     } else if shows(NETWORK) {
         match mode {

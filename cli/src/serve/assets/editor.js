@@ -47,7 +47,9 @@ async function load(file) {
   if (file.size > MOST_BYTES) return complain(`${file.name} is larger than 256 KiB.`);
   if (!editor || (hasUnsavedText() && !confirm(`Replace your text with ${file.name}?`))) return;
   try {
-    editor.source.value = new TextDecoder("utf-8", { fatal: true }).decode(await file.arrayBuffer());
+    const value = new TextDecoder("utf-8", { fatal: true }).decode(await file.arrayBuffer());
+    // A new element, because Undo in the old one would mix the two texts.
+    editor.source.replaceWith(Object.assign(editor.source.cloneNode(true), { value }));
   } catch {
     return complain(`${file.name} is not UTF-8; save it as UTF-8.`);
   }

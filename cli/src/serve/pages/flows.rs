@@ -81,6 +81,9 @@ pub fn problems(flow: &Flow) -> Markup {
 }
 
 fn picture(desk: &Desk, flow: &Flow) -> Result<Markup> {
+    if flow.nodes.is_none() && !flow.problems.is_empty() {
+        return Ok(html! {});
+    }
     let rehearsed = flow.nodes.is_none().then(|| rehearse(desk, &flow.name)).transpose()?;
     let nodes = flow.nodes.as_deref().or(rehearsed.as_deref()).unwrap_or_default();
     Ok(html! {
@@ -132,7 +135,7 @@ fn input(name: &str, field: &Value, is_required: bool) -> Markup {
     let control = html! {
         @if let Some(choices) = &choices {
             select name=(path) data-as="json" required[is_required] {
-                option value="" { (default.unwrap_or_default()) }
+                option value="" { @if let Some(default) = default { "Default: " (default) } }
                 @for choice in choices { option value=(choice) { (words(choice)) } }
             }
         } @else if ["integer", "number"].contains(&kind) {

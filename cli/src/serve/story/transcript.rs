@@ -126,9 +126,28 @@ impl Transcript {
             Event::Decided { call, rail, decision, rule } => {
                 let (entry, call, rail, rule) =
                     (self.index_of(call), call.clone(), rail.clone(), rule.clone());
-                return self.rulings.push(Ruling { at, entry, call, rail, decision: *decision, rule });
+                // A call is judged again once its question has been answered.
+                let is_known = |known: &Ruling| {
+                    (known.entry, &known.call, &known.rail, &known.rule) == (entry, &call, &rail, &rule)
+                };
+                if *decision != Decision::Ask || !self.rulings.iter().rev().take(64).any(is_known) {
+                    self.rulings.push(Ruling { at, entry, call, rail, decision: *decision, rule });
+                }
+                return;
             }
-            Event::User { text, .. } | Event::Answered { text, .. } => Said::User { text: text.clone() },
+            Event::Answered { allow, text } => {
+                let asked = self.rulings.iter().rfind(|ruling| ruling.decision == Decision::Ask).cloned();
+                let decision = if *allow { Decision::Allow } else { Decision::Deny };
+                self.rulings.extend(asked.map(|asked| Ruling {
+                    at,
+                    rail: "you".into(),
+                    decision,
+                    rule: text.clone(),
+                    ..asked
+                }));
+                Said::User { text: text.clone() }
+            }
+            Event::User { text, .. } => Said::User { text: text.clone() },
             Event::Note { rail, text } => {
                 Said::Note { rail: rail.clone(), text: text.trim_start_matches("Diagnostics. ").into() }
             }

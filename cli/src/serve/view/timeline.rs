@@ -74,6 +74,16 @@ pub fn timeline(story: &Story, rows: &[Row<'_>], medium: Medium) -> Markup {
     }
 }
 
+/// What a person decided, if the step is a gate.
+fn ruling(step: &Step) -> Option<&'static str> {
+    match step.outcome["value"]["decision"].as_str().filter(|_| step.kind == "human")? {
+        "accept" => Some("accepted"),
+        "reject" => Some("rejected"),
+        "revise" => Some("sent back"),
+        _ => None,
+    }
+}
+
 fn row(story: &Story, Row { depth, label, steps, is_phase }: &Row<'_>, medium: Medium) -> Markup {
     let Some(first) = steps.first() else { return html! {} };
     let (clock, label) = (&story.clock, line(label, 200));
@@ -111,7 +121,7 @@ fn row(story: &Story, Row { depth, label, steps, is_phase }: &Row<'_>, medium: M
             }
             td {
                 @if !is_phase {
-                    (status(&first.status))
+                    (status(ruling(first).unwrap_or(&first.status)))
                 } @else if done == steps.len() {
                     span.faint { (counted(done, "step")) }
                 } @else {

@@ -64,7 +64,10 @@ fn a_conflict_is_a_value_changes_nothing_and_its_work_is_kept() {
         assert!(!run.has("new") && run.text("secret") == "mine");
         assert_eq!(
             run.sh("git ls-tree --name-only $(git branch --list 'bogie/*' --format '%(refname)') new"),
-            "new\n"
+            "new\n",
+            "{commands:?}\n{}{}",
+            ran.stderr,
+            run.sh("git log --all --stat --decorate; git worktree list")
         );
     }
 }

@@ -93,6 +93,8 @@ fn a_gate_is_sent_back_accepted_or_rejected_and_never_by_a_stale_answer() {
     assert_eq!(question("no")["text"], "Right? other words");
     served.post("/api/runs/no/answer", json!({"choice": "reject", "text": "too costly"})).is(200);
     says(served.when("no", "blocked")["reason"].as_str().unwrap(), "too costly");
+    says(&served.get("/pages/runs/no").body, ">rejected<");
+    says(&served.get("/pages/runs/r").body, ">sent back<");
 }
 
 #[test]
@@ -149,4 +151,6 @@ fn an_approval_shows_all_of_a_long_command_and_a_fence_sets_no_class() {
     let served = s.serve(&[]);
     says(&served.get("/pages/questions").body, "MIDDLE");
     says(&served.get("/pages/runs/r").body, "<pre><code>code");
+    served.post("/api/runs/r/answer", json!({"choice": "no", "resume": false})).is(200);
+    assert_eq!(each(&served.get("/api/runs/r/decisions").json(), "decision"), json!(["ask", "deny"]));
 }

@@ -127,7 +127,7 @@ impl Follower<'_> {
 
     /// Follows `events`, and polls when there are no more, until the task rests in another status than `stale`.
     async fn await_rest(&mut self, events: Events, stale: Option<Value>) -> Result<(), Stop> {
-        let Request { entry, errand, .. } = self.request;
+        let (Request { name, entry, errand, .. }, mut has_warned) = (&self.request, false);
         let (mut events, mut pause, mut outage, mut news) =
             (Some(events), Duration::ZERO, None, Instant::now());
         loop {
@@ -148,7 +148,11 @@ impl Follower<'_> {
             let left = entry.stall.saturating_sub(news.elapsed());
             let event = match (timeout(left, next).await, outage.take()) {
                 (Ok(Err(Trouble::Lost(cause))), _) if self.task.id.is_some() => {
-                    errand.doing(&cause);
+                    if !std::mem::replace(&mut has_warned, true) {
+                        errand.warn(
+                            errand.clean(&format!("{name}: {cause}; trying again until its `stall_timeout`")),
+                        );
+                    }
                     outage = Some(cause);
                     continue;
                 }

@@ -29,8 +29,19 @@ pub(super) async fn run(site: &Site, command: &str, limit: Duration) -> io::Resu
             humantime::format_duration(limit)
         ),
     };
-    let lines = [output.trim_end().into(), status].into_iter().chain(site.sandbox.explain(&output));
+    let lines = [output.trim_end().into(), status]
+        .into_iter()
+        .chain(site.sandbox.explain(&output))
+        .chain(lacking(site, &output).map(Into::into));
     Ok(Proof::new(Evidence::Check, command, false, lines.collect::<Vec<_>>().join("\n").trim_start()))
+}
+
+/// Why a file may be missing, if the check says that one is and runs in a linked worktree.
+fn lacking(site: &Site, output: &str) -> Option<&'static str> {
+    let is_linked = crate::config::top_of(site.workspace()).join(".git").is_file();
+    let misses =
+        ["No such file", ": not found", "command not found"].iter().any(|sign| output.contains(sign));
+    (is_linked && misses).then_some("This is a worktree, which starts without the files that git ignores, such as .venv and node_modules.")
 }
 
 /// Refuses a check that no change to the code would get going. It is run only if one of its programs cannot be
@@ -65,9 +76,11 @@ pub(crate) async fn expect_to_start(site: &Site, command: &str) -> Result<()> {
             programs.iter().any(|program| output.contains(&format!(": {program}: command not found")));
         let missing =
             missing || absent.iter().any(|script| output.contains(&format!("{script}: No such file")));
-        let hint = "\nIf the agent is to make this program, write the check as `test -x PROGRAM && PROGRAM`.";
+        let hint = lacking(site, &output).unwrap_or(
+            "If the agent is to make this program, write the check as `test -x PROGRAM && PROGRAM`.",
+        );
         io::Result::Ok(
-            (missing || matches!(code, Some(126 | 127))).then(|| output.trim_end().to_owned() + hint),
+            (missing || matches!(code, Some(126 | 127))).then(|| format!("{}\n{hint}", output.trim_end())),
         )
     };
     match obstacle.await.unwrap_or_else(|error| Some(error.to_string())) {

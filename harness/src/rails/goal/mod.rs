@@ -19,6 +19,7 @@ use super::progress::{own_tree, short_hash};
 use crate::child::Parent;
 use crate::config::Settings;
 use crate::providers;
+use crate::workspace::are_in_ignored_folders;
 pub(crate) use check::expect_to_start;
 use judge::Outcome;
 use protected::Baseline;
@@ -151,6 +152,13 @@ impl Rail for Goal {
                 Some(format!("`{glob}` matches nothing, so it protects nothing"))
             }
             (_, 1..) => Some(format!("`{glob}` is protected as it is now, not as it was when the run began")),
+            _ if self.is_set()
+                && are_in_ignored_folders(self.site.workspace(), &self.site.policy.matches(glob)) =>
+            {
+                Some(format!(
+                    "`{glob}` matches only within folders that git ignores, so it may not protect your tests"
+                ))
+            }
             _ => None,
         };
         let advice = new.iter().filter_map(warning).fold(Advice::none(), Advice::warn);

@@ -173,7 +173,8 @@ fn a_crash_a_hang_or_rubbish_fails_that_step_alone() {
         ("hang", "outside: 'slow'", "failed", "silent for 300ms"),
         ("true", "outside: 'future'", "failed", "version 7"),
         ("true", "outside: 'absent'", "failed", "no-such-agent: not found"),
-        ("true", "outside: 'hostless'", "failed", "allow_hosts"),
+        ("echo Connection refused >&2; exit 1", "", "failed", "it can reach only its `hosts`"),
+        ("true", "outside: 'hidden'", "failed", "which the sandbox hides"),
     ];
     let steps =
         cases.map(|(prompt, options, ..)| format!("() => mock('{prompt}', {{ {options} }})")).join(", ");
@@ -181,7 +182,7 @@ fn a_crash_a_hang_or_rubbish_fails_that_step_alone() {
     let others = [
         named("slow", "stall_timeout = '300ms'"),
         named("future", "env = { VERSION = '7' }"),
-        named("hostless", "hosts = ['not a host']"),
+        "[outside.hidden]\ncommand = ['./agent']\n".into(),
         "[outside.absent]\ncommand = ['no-such-agent']".into(),
     ];
     let run = with_mock(

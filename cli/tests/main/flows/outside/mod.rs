@@ -135,6 +135,7 @@ fn a_flow_can_only_name_an_agent_and_a_bad_table_is_refused() {
         ("url = 'http://a.test'\nhosts = ['a']", "are for an agent with a `command`"),
         ("command = ['a']\nkey_env = 'sk-123'", "not the key itself"),
         ("command = ['a']\nkey_env = 'ghp_123'", "not the key itself"),
+        ("command = ['a']\nhosts = ['http://a.test']", "and no URL"),
         ("command = ['a']\nmax_tokens = 0", "more than 0"),
         ("comand = ['a']", "did you mean `command`?"),
     ] {
