@@ -54,12 +54,15 @@ impl Mount {
         sys::restrict_mount(self, READ_ONLY, false)
     }
 
-    /// Attaches the mount, first creating the path if it falls in a file system of our own making.
     pub(super) fn attach(&self, path: &Path) -> io::Result<()> {
-        let attach = || move_mount(self, "", CWD, path, MoveMountFlags::MOVE_MOUNT_F_EMPTY_PATH);
-        match attach() {
-            Err(rustix::io::Errno::NOENT) => {}
-            outcome => return Ok(outcome?),
+        Ok(move_mount(self, "", CWD, path, MoveMountFlags::MOVE_MOUNT_F_EMPTY_PATH)?)
+    }
+
+    /// Attaches the mount, first creating the path if it falls in a file system of our own making.
+    pub(super) fn attach_or_create(&self, path: &Path) -> io::Result<()> {
+        match self.attach(path) {
+            Err(error) if error.kind() == io::ErrorKind::NotFound => {}
+            outcome => return outcome,
         }
         if FileType::from_raw_mode(fstat(self)?.st_mode).is_dir() {
             fs::create_dir_all(path)?;
@@ -67,7 +70,7 @@ impl Mount {
             fs::create_dir_all(path.parent().unwrap_or(path))?;
             File::create_new(path)?;
         }
-        Ok(attach()?)
+        self.attach(path)
     }
 }
 

@@ -45,6 +45,8 @@ enum Kind {
     Veil,
     /// Read-only, and not worth failing for.
     Optional,
+    /// Keeps something in a writable folder as it is, unless that has gone since the plan was made.
+    Guard,
 }
 
 /// Every copy is taken from the host's tree before anything is attached to it.
@@ -122,17 +124,23 @@ impl Layers {
                 self.put(path, Mount::copy(path)?.restrict(attributes)?, Kind::Writable);
                 return Ok(());
             }
-            Access::Read | Access::Protected => {
-                self.put(path, Mount::copy(path)?.restrict(READ_ONLY)?, Kind::ReadOnly)
-            }
+            Access::Read => self.put(path, Mount::copy(path)?.restrict(READ_ONLY)?, Kind::ReadOnly),
+            Access::Protected => self.guard(path, READ_ONLY)?,
             Access::Hidden if path.is_dir() => self.put(path, veil()?, Kind::Veil),
             Access::Hidden => self.put(path, blocked_file()?, Kind::ReadOnly),
         }
         // A mount point cannot be renamed. Any other folder above the path could be swapped for a new one.
         for above in path.ancestors().skip(1).take_while(|above| plan.access(above) == Access::Write) {
             if !self.0.contains_key(above) {
-                self.rule(plan, above, Access::Write)?;
+                self.guard(above, NO_DEVICES)?;
             }
+        }
+        Ok(())
+    }
+
+    fn guard(&mut self, path: &Path, attributes: MountAttrFlags) -> io::Result<()> {
+        if let Some(mount) = unless_gone(Mount::copy(path))? {
+            self.put(path, mount.restrict(attributes)?, Kind::Guard);
         }
         Ok(())
     }
@@ -211,7 +219,10 @@ impl Layers {
 
     fn attach(self) -> io::Result<Vec<PathBuf>> {
         for (path, layer) in &self.0 {
-            let attached = layer.mount.attach(path);
+            let attached = match layer.kind {
+                Kind::Guard => unless_gone(layer.mount.attach(path)).map(drop),
+                _ => layer.mount.attach_or_create(path),
+            };
             if layer.kind != Kind::Optional {
                 attached.during(format_args!("mounting {}", path.display()))?;
             }
@@ -225,6 +236,13 @@ impl Layers {
             .filter(|(_, layer)| layer.kind == Kind::Writable)
             .map(|(path, _)| path)
             .collect())
+    }
+}
+
+fn unless_gone<T>(outcome: io::Result<T>) -> io::Result<Option<T>> {
+    match outcome {
+        Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(None),
+        other => other.map(Some),
     }
 }
 

@@ -58,7 +58,8 @@ pub(super) fn redirects(path: &Path) -> bool {
 
 fn collect(repository: &Path, paths: &mut Vec<PathBuf>) {
     paths.extend(["hooks", "config", "config.worktree", "commondir"].map(|name| repository.join(name)));
-    for worktree in folders(&repository.join("worktrees")) {
+    // One with no `commondir` is being made or removed, and what appears in it is not a command's to sweep away.
+    for worktree in folders(&repository.join("worktrees")).iter().filter(|it| it.join("commondir").exists()) {
         paths.extend(["commondir", "gitdir", "config.worktree"].map(|name| worktree.join(name)));
     }
     // A submodule's name may contain slashes, so its repository can lie at any depth.
