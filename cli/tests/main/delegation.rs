@@ -186,14 +186,3 @@ fn a_models_graph_can_neither_smuggle_a_command_in_a_check_nor_load_a_file() {
     says(&run.results(&[])[0], "unknown flow `./own.js`");
     assert!(!run.has("a") && run.last().mentions("its check is not allowed to run"));
 }
-
-#[test]
-fn a_stop_does_not_reach_the_resume_that_follows_at_once() {
-    let run = Scenario::new().model([bash("touch began; sleep 600"), bash("sleep 0.3"), answer("done")]);
-    let bogie = run.start(&[]);
-    until(|| run.has("began"));
-    let stop = run.program(env!("CARGO_BIN_EXE_bogie")).args(["stop", "r"]).spawn().unwrap();
-    run.wait(bogie).exits(130);
-    run.bogie(&["resume", "r"]).exits(0);
-    run.wait(stop).exits(0);
-}

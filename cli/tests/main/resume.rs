@@ -189,3 +189,14 @@ fn runs_killed_at_random_points_lose_nothing_and_repeat_nothing() {
     }
     assert!(kills >= 18, "only {kills} kills came before the end");
 }
+
+#[test]
+fn a_stop_does_not_reach_the_resume_that_follows_at_once() {
+    let run = Scenario::new().model([bash("touch began; sleep 600"), bash("sleep 0.3"), answer("done")]);
+    let bogie = run.start(&[]);
+    until(|| run.has("began"));
+    let stop = run.program(env!("CARGO_BIN_EXE_bogie")).args(["stop", "r"]).spawn().unwrap();
+    run.wait(bogie).exits(130);
+    run.bogie(&["resume", "r"]).exits(0);
+    run.wait(stop).exits(0);
+}

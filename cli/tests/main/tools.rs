@@ -123,6 +123,7 @@ fn the_first_request_is_small() {
         let s = Scenario::new().calls([]);
         s.run(&["--role", role]).exits(0);
         let size = s.last().body.to_string().len();
+        println!("{role}: {size} bytes");
         assert!(size <= most, "{role}: {size} bytes");
     }
 }
