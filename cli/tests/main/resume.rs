@@ -50,6 +50,16 @@ fn a_call_that_a_kill_cut_off_is_reported_and_not_repeated() {
 }
 
 #[test]
+fn a_killed_run_outlives_its_checkpoints() {
+    let (s, bogie) = busy(Wire::Messages);
+    signal(&bogie, Signal::SIGKILL);
+    s.wait(bogie);
+    s.sh("rm -r ../bogie/checkpoints-v1.git");
+    assert_eq!(s.bogie(&["show", "r", "--json"]).exits(0).json()["status"], "interrupted");
+    assert_resumes_without_repeating(&s);
+}
+
+#[test]
 fn after_a_kill_the_agents_deletions_are_undone_and_the_users_new_files_stay() {
     let s = Scenario::new().file("a", "text").file("b", "").calls([bash("rm a; sleep 600")]);
     let bogie = s.start(&[]);

@@ -155,6 +155,9 @@ impl History {
             .max();
         let died = journal.last_heartbeat()?.max(killed.unwrap_or(SystemTime::UNIX_EPOCH));
         let mut scanner = Scanner::new(&self.home, &root)?;
+        if !scanner.store.has(&last.tree) {
+            return Ok(None);
+        }
         let now = scanner.scan()?;
         let tree = scanner.store.changed_during(&root, &last.tree, &now, began..=died)?;
         Ok(Some(Record::new(

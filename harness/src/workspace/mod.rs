@@ -83,6 +83,11 @@ impl Store {
         Ok(self.0.find_tree(id.parse()?)?)
     }
 
+    /// A tree is gone once the user has deleted the store.
+    pub fn has(&self, tree: &str) -> bool {
+        self.tree(tree).is_ok()
+    }
+
     fn content(&self, version: Option<Version>) -> Result<Vec<u8>> {
         Ok(version
             .map(|version| self.0.find_blob(version.id))
