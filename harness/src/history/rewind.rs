@@ -155,7 +155,7 @@ impl History {
             .max();
         let died = journal.last_heartbeat()?.max(killed.unwrap_or(SystemTime::UNIX_EPOCH));
         let mut scanner = Scanner::new(&self.home, &root)?;
-        if !scanner.store.has(&last.tree) {
+        if !scanner.store.has(&last.tree)? {
             return Ok(None);
         }
         let now = scanner.scan()?;

@@ -84,8 +84,11 @@ impl Store {
     }
 
     /// A tree is gone once the user has deleted the store.
-    pub fn has(&self, tree: &str) -> bool {
-        self.tree(tree).is_ok()
+    pub fn has(&self, tree: &str) -> Result<bool> {
+        match self.0.find_tree(tree.parse()?) {
+            Err(error) if error.code() == git2::ErrorCode::NotFound => Ok(false),
+            found => Ok(found.map(|_| true)?),
+        }
     }
 
     fn content(&self, version: Option<Version>) -> Result<Vec<u8>> {
