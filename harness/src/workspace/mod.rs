@@ -85,7 +85,8 @@ impl Store {
 
     /// A tree is gone once the user has deleted the store.
     pub fn has(&self, tree: &str) -> Result<bool> {
-        match self.0.find_tree(tree.parse()?) {
+        let Ok(tree) = tree.parse() else { return Ok(false) };
+        match self.0.find_tree(tree) {
             Err(error) if error.code() == git2::ErrorCode::NotFound => Ok(false),
             found => Ok(found.map(|_| true)?),
         }
