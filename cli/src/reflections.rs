@@ -9,8 +9,8 @@ use serde_json::{Value, json};
 
 use crate::terminal::{self, FAINT, STRONG, counted, one_line, plain};
 
-/// The version of an export's lines.
-const FORMAT: u64 = 1;
+/// The versions of an export's lines. The second has `examples`.
+const FORMATS: [u64; 2] = [1, 2];
 const SEARCHED: usize = 10;
 
 #[derive(Args)]
@@ -53,6 +53,9 @@ enum Command {
         /// Other words to find it by
         #[arg(long, value_name = "WORDS", value_delimiter = ',')]
         keywords: Vec<String>,
+        /// A task or an error for which it matters, to find it by; repeat it for more, in other words each time
+        #[arg(long = "example", value_name = "TEXT", allow_hyphen_values = true)]
+        examples: Vec<String>,
         /// For every repository
         #[arg(long)]
         global: bool,
@@ -81,10 +84,10 @@ enum Command {
     },
 }
 
-/// A line of an export.
+/// A line of an export, in the earliest format that holds it.
 pub fn exported(lesson: &Lesson) -> serde_json::Value {
     let mut line = json!(lesson);
-    line["format"] = FORMAT.into();
+    line["format"] = FORMATS[usize::from(!lesson.examples.is_empty())].into();
     line
 }
 
@@ -111,13 +114,14 @@ pub fn perform(home: &Home, options: Options) -> Result<(), Error> {
             .iter()
             .map(exported)
             .try_for_each(|line| terminal::print_json(&line)),
-        Command::Add { text, when, keywords, global } => {
+        Command::Add { text, when, keywords, examples, global } => {
             let mut lesson = Lesson::new(
                 if global { Lesson::GLOBAL } else { &scope },
                 &without_keys(&when.unwrap_or_default()),
                 &without_keys(&text),
             );
             lesson.keywords = keywords.iter().map(|word| without_keys(word)).collect();
+            lesson.examples = examples.iter().map(|example| without_keys(example)).collect();
             let lesson = lesson.cleaned().map_err(Error::Refused)?;
             open(Access::Write)?.0.add([lesson]).map_err(failed)?.iter().try_for_each(|added| {
                 if json { show(added, true) } else { terminal::print(format_args!("{}\n", added.id)) }
@@ -162,8 +166,13 @@ fn read_export(file: &Path, scope: &str, here: bool) -> Result<Vec<Lesson>, Erro
     let read = |line: &str| {
         let mut fields: serde_json::Map<_, _> = serde_json::from_str(line)
             .map_err(|error| format!("it is no JSON object: {error}").replace("line 1 ", ""))?;
-        if let Some(format) = fields.remove("format").filter(|format| *format != FORMAT) {
-            return Err(format!("it has format {format} and this Bogie reads {FORMAT}"));
+        if let Some(format) =
+            fields.remove("format").filter(|format| FORMATS.iter().all(|known| format != known))
+        {
+            return Err(format!(
+                "it has format {format} and this Bogie reads {} and {}",
+                FORMATS[0], FORMATS[1]
+            ));
         }
         fields.retain(|name, _| name != "retired" && name != "recalled");
         let mut lesson: Lesson = serde_json::from_value(fields.into())
@@ -248,8 +257,9 @@ fn show(lesson: &Lesson, as_json: bool) -> Result<(), Error> {
         ),
     ];
     let rows = rows
-        .iter()
+        .into_iter()
+        .chain(lesson.examples.iter().map(|example| ("example", example.clone())))
         .filter(|(_, text)| !text.is_empty())
-        .map(|(label, text)| format!("{FAINT}{label:<10}{FAINT:#}{}\n", plain(text)));
+        .map(|(label, text)| format!("{FAINT}{label:<10}{FAINT:#}{}\n", plain(&text)));
     terminal::print(rows.collect::<String>())
 }

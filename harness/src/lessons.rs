@@ -18,8 +18,8 @@ use crate::setup::Setup;
 
 const FILE: &str = "reflections.db";
 const REPLY_TOKENS: u64 = 4_000;
-/// The run is over and cannot be interrupted any more, so its last call is not waited for long.
-const TO_REFLECT: Duration = Duration::from_secs(60);
+/// The work is done, so this last call is not waited for long.
+const TO_REFLECT: Duration = Duration::from_secs(120);
 const TO_OPEN: Duration = Duration::from_secs(30);
 
 /// Opens the store of lessons that `launch` names, and gives the scope of its workspace there.
@@ -130,7 +130,8 @@ impl Author for Reflector {
             None => {
                 self.meter.journal.show(Event::Progress { text: "reflecting on the run".into() });
                 let reply = self.meter.consult(state.clone(), question, Purpose::Reflection, REPLY_TOKENS);
-                tokio::time::timeout(TO_REFLECT, reply).await.ok()?.ok()?.ok()?
+                let reply = self.meter.stopped.run_until_cancelled(tokio::time::timeout(TO_REFLECT, reply));
+                reply.await?.ok()?.ok()?.ok()?
             }
         };
         Some(if reply.stop == Stop::Refused {

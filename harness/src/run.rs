@@ -5,6 +5,8 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use bogie_rail::{Budget, Ending, Event, Limit, Purpose, Record, Status, Step};
+use futures_util::FutureExt;
+use tokio_util::sync::CancellationToken;
 
 use crate::agent::{Agent, Meter};
 use crate::annex::Annex;
@@ -162,6 +164,7 @@ impl Run {
             price: connection.price,
             max_output: connection.max_output,
             retries: settings.retries.unwrap_or(RETRIES),
+            stopped: CancellationToken::new(),
         };
         let ready = async {
             let agent = match &plot {
@@ -256,9 +259,17 @@ impl Run {
                 () = tokio::time::sleep(self.timeout.unwrap_or_default()), if self.timeout.is_some() => Ending::exhausted(Limit::Time),
             }
         };
-        let ending = match self.flow {
-            Some(flow) => flow.run(stop).await,
-            None => self.agent.run(stop).await,
+        let stop = stop.inspect(|_| self.agent.meter.stopped.cancel()).shared();
+        let work = async {
+            match self.flow {
+                Some(flow) => flow.run(stop.clone()).await,
+                None => self.agent.run(stop.clone()).await,
+            }
+        };
+        // An agent no longer listens for `stop` once it has its ending.
+        let ending = tokio::select! {
+            ending = work => ending,
+            ending = stop.clone().then(|_| std::future::pending()) => ending,
         };
         if !self.keeps_site {
             self.annex.close().await;

@@ -8,8 +8,10 @@ const WHEN_BYTES: usize = 300;
 const ADVICE_BYTES: usize = 700;
 const EVIDENCE_BYTES: usize = 400;
 const NAME_BYTES: usize = 200;
-pub(crate) const MOST_KEYWORDS: usize = 20;
+pub(crate) const MOST_KEYWORDS: usize = 50;
 const KEYWORD_BYTES: usize = 60;
+pub(crate) const MOST_EXAMPLES: usize = 24;
+pub(crate) const EXAMPLE_BYTES: usize = 300;
 
 /// How the run that a lesson comes from really ended.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -74,6 +76,9 @@ pub struct Lesson {
     pub evidence: String,
     /// Other words by which it is found.
     pub keywords: Vec<String>,
+    /// Tasks and errors for which it matters, by whose words it is found too. No model is shown them.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub examples: Vec<String>,
     /// The run that it came from.
     pub run: Option<String>,
     /// How that run ended.
@@ -108,26 +113,26 @@ impl Lesson {
         self.keywords.truncate(MOST_KEYWORDS);
         self.evidence = bogie_rail::clip(&scrub(&self.evidence), EVIDENCE_BYTES - 40).into();
         let limited = [
-            ("when", &mut self.when, WHEN_BYTES),
-            ("advice", &mut self.advice, ADVICE_BYTES),
-            ("evidence", &mut self.evidence, EVIDENCE_BYTES),
+            ("`when`", &mut self.when, WHEN_BYTES),
+            ("`advice`", &mut self.advice, ADVICE_BYTES),
+            ("`evidence`", &mut self.evidence, EVIDENCE_BYTES),
         ];
         let names = [&mut self.scope].into_iter().chain(&mut self.run);
         if names.into_iter().any(|name| name.trim().is_empty() || name.len() > NAME_BYTES) {
             return Err(format!("`scope` and `run` must hold 1 to {NAME_BYTES} bytes"));
         }
-        for (name, text, most) in
-            limited.into_iter().chain(self.keywords.iter_mut().map(|word| ("keywords", word, ADVICE_BYTES)))
-        {
-            *text = scrub(text)
-                .split(|c: char| c.is_whitespace() || c.is_control())
-                .filter(|word| !word.is_empty())
-                .collect::<Vec<_>>()
-                .join(" ");
+        if self.examples.len() > MOST_EXAMPLES {
+            return Err(format!("it has more than {MOST_EXAMPLES} examples"));
+        }
+        let keywords = self.keywords.iter_mut().map(|word| ("a keyword", word, ADVICE_BYTES));
+        let examples = self.examples.iter_mut().map(|example| ("an example", example, EXAMPLE_BYTES));
+        for (name, text, most) in limited.into_iter().chain(keywords).chain(examples) {
+            *text = tidied(text);
             if text.len() > most {
-                return Err(format!("`{name}` is longer than {most} bytes"));
+                return Err(format!("{name} is longer than {most} bytes"));
             }
         }
+        self.examples.retain(|example| !example.is_empty());
         if self.advice.is_empty() { Err("`advice` is empty".into()) } else { Ok(self) }
     }
 
@@ -139,4 +144,11 @@ impl Lesson {
             format!("{}: {}", self.when.trim_end_matches(['.', ':']), self.advice)
         }
     }
+}
+
+/// `text` on one line, and without secrets.
+pub(crate) fn tidied(text: &str) -> String {
+    let text = scrub(text);
+    let words = text.split(|c: char| c.is_whitespace() || c.is_control()).filter(|word| !word.is_empty());
+    words.collect::<Vec<_>>().join(" ")
 }

@@ -6,6 +6,7 @@ mod lesson;
 mod rail;
 mod recall;
 mod reflect;
+mod relevance;
 mod schema;
 mod secrets;
 mod store;

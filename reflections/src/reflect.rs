@@ -4,9 +4,12 @@ use bogie_rail::{Ending, Evidence, Limit, State, Status};
 use serde::Deserialize;
 use serde_json::Value;
 
+use crate::lesson::{EXAMPLE_BYTES, MOST_EXAMPLES, tidied};
 use crate::{Lesson, Outcome};
 
 const MOST_LESSONS: usize = 3;
+/// The places at which an answer is tried as JSON.
+const MOST_BRACES: usize = 200;
 
 /// How the run really ended. There is none if it ended for a cause that says nothing of its work.
 pub(crate) fn outcome(state: &State, ending: &Ending) -> Option<Outcome> {
@@ -39,28 +42,30 @@ struct Draft {
     advice: String,
     evidence: Option<String>,
     #[serde(default)]
+    examples: Value,
+    #[serde(default)]
     keywords: Value,
 }
 
-/// The well-formed lessons in `answer`, each otherwise like `blank`.
+/// The texts of a list, which a model may also give as one text with `separator` between them.
+fn listed(list: &Value, separator: char) -> impl Iterator<Item = &str> {
+    let texts = list.as_array().into_iter().flatten().filter_map(Value::as_str);
+    texts.chain(list.as_str().into_iter().flat_map(move |texts| texts.split(separator)))
+}
+
+/// The well-formed lessons in `answer`, each otherwise like `blank`. An answer that was cut off gives those
+/// that are whole.
 pub(crate) fn lessons(answer: &str, blank: &Lesson) -> Vec<Lesson> {
-    let object =
-        |(start, _)| serde_json::Deserializer::from_str(&answer[start..]).into_iter::<Value>().next()?.ok();
-    let json = answer.match_indices('{').take(20).filter_map(object).find(|json| json["lessons"].is_array());
-    let drafts = json
-        .iter()
-        .filter_map(|json| json["lessons"].as_array())
-        .flatten()
-        .filter_map(|draft| Draft::deserialize(draft).ok());
-    let whole = |Draft { when, advice, evidence, keywords }| {
-        let listed = keywords.as_array().into_iter().flatten().filter_map(Value::as_str);
-        let keywords = listed
-            .chain(keywords.as_str().into_iter().flat_map(|words| words.split(',')))
-            .map(Into::into)
-            .collect();
-        Lesson { when, advice, evidence: evidence.unwrap_or_default(), keywords, ..blank.clone() }
-            .cleaned()
-            .ok()
+    let draft =
+        |(start, _)| serde_json::Deserializer::from_str(&answer[start..]).into_iter::<Draft>().next()?.ok();
+    let whole = |Draft { when, advice, evidence, examples, keywords }| {
+        let examples =
+            listed(&examples, '\n').map(tidied).filter(|it| (1..=EXAMPLE_BYTES).contains(&it.len()));
+        let (examples, evidence) = (examples.take(MOST_EXAMPLES).collect(), evidence.unwrap_or_default());
+        let separator = if keywords.as_str().is_some_and(|words| words.contains(',')) { ',' } else { ' ' };
+        let keywords = listed(&keywords, separator).map(Into::into).collect();
+        Lesson { when, advice, evidence, examples, keywords, ..blank.clone() }.cleaned().ok()
     };
+    let drafts = answer.match_indices('{').take(MOST_BRACES).filter_map(draft);
     drafts.filter_map(whole).filter(|lesson| !lesson.when.is_empty()).take(MOST_LESSONS).collect()
 }

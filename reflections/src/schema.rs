@@ -4,33 +4,40 @@ use rusqlite::{Connection, Row, TransactionBehavior};
 
 use crate::Lesson;
 use crate::store::Cause;
+use crate::words::stemmed;
 
+/// What leads from each format to the next, beginning with an empty file.
+const STEPS: [&str; 2] = [
+    include_str!("schema.sql"),
+    "ALTER TABLE lessons ADD COLUMN examples TEXT NOT NULL DEFAULT '[]' /* a JSON array */;
+     ALTER TABLE lessons ADD COLUMN stemmed TEXT /* the stems of each of its texts, on a line */;",
+];
 /// The version that this build writes, and the newest that it reads.
-const FORMAT: i32 = 1;
+pub(crate) const FORMAT: u32 = STEPS.len() as u32;
 const APPLICATION: i32 = 0x626f_6769;
 
-/// Whether the file has its tables. One that is not ours, or is newer, is refused.
-pub(crate) fn is_ready(connection: &Connection) -> Result<bool, Cause> {
+/// The file's format, which is 0 if it is empty. One that is not ours, or is newer, is refused.
+pub(crate) fn format(connection: &Connection) -> Result<u32, Cause> {
     let query = "SELECT application_id, user_version, (SELECT count(*) FROM sqlite_schema) FROM pragma_application_id, pragma_user_version";
     match connection.query_row(query, [], |row| <(i32, i32, i64)>::try_from(row))? {
-        (0, 0, 0) => Ok(false),
-        (APPLICATION, FORMAT, _) => Ok(true),
+        (0, 0, 0) => Ok(0),
         (APPLICATION, format, _) => {
-            Err(format!("it has format {format} and this Bogie reads up to {FORMAT}; upgrade Bogie").into())
+            u32::try_from(format).ok().filter(|format| (1..=FORMAT).contains(format)).ok_or_else(|| {
+                format!("it has format {format} and this Bogie reads up to {FORMAT}; upgrade Bogie").into()
+            })
         }
         _ => Err("it is a database of another program's".into()),
     }
 }
 
-pub(crate) fn create(connection: &mut Connection) -> Result<(), Cause> {
+pub(crate) fn upgrade(connection: &mut Connection) -> Result<(), Cause> {
     // Another process may be doing the same.
     let transaction = connection.transaction_with_behavior(TransactionBehavior::Immediate)?;
-    if !is_ready(&transaction)? {
-        transaction.execute_batch(include_str!("schema.sql"))?;
-        transaction.execute_batch(&format!(
-            "PRAGMA application_id = {APPLICATION}; PRAGMA user_version = {FORMAT};"
-        ))?;
+    for step in &STEPS[format(&transaction)? as usize..] {
+        transaction.execute_batch(step)?;
     }
+    transaction
+        .execute_batch(&format!("PRAGMA application_id = {APPLICATION}; PRAGMA user_version = {FORMAT};"))?;
     Ok(transaction.commit()?)
 }
 
@@ -44,6 +51,8 @@ pub(crate) fn lesson(row: &Row<'_>) -> rusqlite::Result<Lesson> {
         advice: row.get("advice")?,
         evidence: row.get("evidence")?,
         keywords: serde_json::from_str(&row.get::<_, String>("keywords")?).map_err(damaged)?,
+        examples: serde_json::from_str(later(row, "examples")?.as_deref().unwrap_or("[]"))
+            .map_err(damaged)?,
         run: row.get("run")?,
         outcome: serde_json::from_value(row.get::<_, String>("outcome")?.into()).map_err(damaged)?,
         created: row.get::<_, i64>("created")?.cast_unsigned(),
@@ -51,4 +60,19 @@ pub(crate) fn lesson(row: &Row<'_>) -> rusqlite::Result<Lesson> {
         helped: row.get("helped")?,
         failed: row.get("failed")?,
     })
+}
+
+/// A lesson, and its [`stemmed`] texts.
+pub(crate) fn with_stems(row: &Row<'_>) -> rusqlite::Result<(Lesson, String)> {
+    let lesson = lesson(row)?;
+    let stemmed = later(row, "stemmed")?.unwrap_or_else(|| stemmed(&lesson));
+    Ok((lesson, stemmed))
+}
+
+/// A column that format 1 lacks.
+fn later(row: &Row<'_>, column: &str) -> rusqlite::Result<Option<String>> {
+    match row.get(column) {
+        Err(rusqlite::Error::InvalidColumnName(_)) => Ok(None),
+        value => value,
+    }
 }

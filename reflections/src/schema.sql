@@ -1,3 +1,4 @@
+-- Format 1. The steps to later ones are in schema.rs.
 CREATE TABLE lessons (
     id       INTEGER PRIMARY KEY AUTOINCREMENT,
     scope    TEXT NOT NULL,

@@ -6,7 +6,8 @@ use std::time::{Duration, SystemTime};
 
 use rusqlite::{Connection, OpenFlags, OptionalExtension, TransactionBehavior, params};
 
-use crate::words::gist;
+use crate::lesson::{MOST_EXAMPLES, MOST_KEYWORDS};
+use crate::words::{gist, stemmed};
 use crate::{Lesson, Outcome, recall, schema};
 
 pub(crate) type Cause = Box<dyn std::error::Error + Send + Sync>;
@@ -25,7 +26,7 @@ pub struct Error {
 pub enum Access {
     /// Its bytes stay as they are. If there is no file, it has no lessons.
     Read,
-    /// It is made if need be.
+    /// It is made, or brought up to this release's format, if need be.
     Write,
 }
 
@@ -58,9 +59,14 @@ impl Store {
                 )?,
             };
             connection.busy_timeout(patience)?;
-            if !schema::is_ready(&connection)? {
-                connection = if access == Access::Read { Connection::open_in_memory()? } else { connection };
-                schema::create(&mut connection)?;
+            match (schema::format(&connection)?, access) {
+                (0, Access::Read) => {
+                    connection = Connection::open_in_memory()?;
+                    schema::upgrade(&mut connection)?;
+                }
+                // An earlier format is read as it is.
+                (schema::FORMAT, _) | (_, Access::Read) => {}
+                (_, Access::Write) => schema::upgrade(&mut connection)?,
             }
             // What is forgotten may be a secret.
             connection.pragma_update(
@@ -218,6 +224,7 @@ fn put(store: &Connection, mut new: Lesson) -> Result<Lesson, Cause> {
     let Lesson { id, scope, when, advice, evidence, keywords, run, created, seen, helped, failed, .. } =
         &lesson;
     let (id, keywords) = ((!is_new).then_some(id), serde_json::to_string(keywords)?);
+    let (examples, stemmed) = (serde_json::to_string(&lesson.examples)?, stemmed(&lesson));
     let row = params![
         id,
         scope,
@@ -231,17 +238,21 @@ fn put(store: &Connection, mut new: Lesson) -> Result<Lesson, Cause> {
         seen,
         helped,
         failed,
-        gist
+        gist,
+        examples,
+        stemmed
     ];
     store
-        .prepare_cached("INSERT OR REPLACE INTO lessons VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)")?
+        .prepare_cached(
+            "INSERT OR REPLACE INTO lessons VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)",
+        )?
         .execute(row)?;
     lesson.id = store.last_insert_rowid();
     let count = "INSERT INTO scopes (scope, lessons) VALUES (?, 1) ON CONFLICT DO UPDATE SET lessons = lessons + ? RETURNING number";
     let number = store.prepare_cached(count)?.query_row((&lesson.scope, is_new), |row| row.get(0))?;
     store
         .prepare_cached("INSERT OR REPLACE INTO stems (rowid, words) VALUES (?, ?)")?
-        .execute((lesson.id, recall::indexed(number, &lesson)))?;
+        .execute((lesson.id, recall::indexed(number, &stemmed)))?;
     Ok(lesson)
 }
 
@@ -263,8 +274,13 @@ fn merged(known: Lesson, new: Lesson) -> Lesson {
     let (helped, failed) =
         (known.helped.max(new.helped), if revived { new.failed } else { known.failed.max(new.failed) });
     let (mut kept, other) = if trust(&new) > trust(&known) { (new, known) } else { (known, new) };
-    let more: Vec<_> = other.keywords.into_iter().filter(|word| !kept.keywords.contains(word)).collect();
-    kept.keywords
-        .extend(more.into_iter().take(crate::lesson::MOST_KEYWORDS.saturating_sub(kept.keywords.len())));
+    for (own, others, most) in [
+        (&mut kept.keywords, other.keywords, MOST_KEYWORDS),
+        (&mut kept.examples, other.examples, MOST_EXAMPLES),
+    ] {
+        let more: Vec<_> = others.into_iter().filter(|text| !own.contains(text)).collect();
+        own.extend(more);
+        own.truncate(most);
+    }
     Lesson { id, created, seen, helped, failed, ..kept }
 }

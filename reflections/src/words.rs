@@ -6,6 +6,8 @@ use std::sync::LazyLock;
 
 use rust_stemmers::{Algorithm, Stemmer};
 
+use crate::Lesson;
+
 const LONGEST: usize = 40;
 const GRAMMAR: &str = "me my we our you your it its they them their what which who this that these those am is are was \
     were be been being have has had do does did an the and but if or because as until while of at by for with about \
@@ -37,6 +39,13 @@ pub(crate) fn stems(text: &str) -> Vec<String> {
         .map(str::to_lowercase)
         .filter(|word| !DROPPED.contains(&**word));
     kept.map(|word| stemmer.stem(&word).chars().filter(|c| c.is_alphanumeric()).collect()).collect()
+}
+
+/// The [`stems`] of a lesson, with a line for each of its texts and the advice first. A store keeps this beside the
+/// lesson, because to stem would otherwise be most of the work of a recall.
+pub(crate) fn stemmed(lesson: &Lesson) -> String {
+    let texts = [&lesson.advice, &lesson.when].into_iter().chain(&lesson.examples).chain(&lesson.keywords);
+    texts.map(|text| stems(text).join(" ") + "\n").collect()
 }
 
 /// Splits at capitals and digits, and between the characters of scripts that have no spaces.

@@ -47,6 +47,9 @@ pub struct LessonFields {
     advice: String,
     evidence: String,
     keywords: Vec<String>,
+    /// Left out if it has none.
+    #[schema(nullable = false)]
+    examples: Option<Vec<String>>,
 }
 
 #[derive(ToSchema)]

@@ -9,6 +9,7 @@ use bogie_rail::{
     Amount, Block, Budget, Ending, Event, Failure, Message, Model, ModelError, Price, Purpose, Reply,
     Request, State, Stop, Usd,
 };
+use tokio_util::sync::CancellationToken;
 
 use super::{Flow, Pace};
 use crate::journal::Journal;
@@ -32,6 +33,8 @@ pub(crate) struct Meter {
     pub max_output: Option<u64>,
     pub retries: usize,
     pub pace: Arc<Pace>,
+    /// Cancelled once the whole run is interrupted or out of time. A call made while an agent ends must heed it.
+    pub stopped: CancellationToken,
 }
 
 /// A reply with its cost and, if it reported no usage, its charge; or an error that retries did not cure.

@@ -1,23 +1,23 @@
 //! The model-labelled lessons and queries, and how a way of recalling scores on them.
 
 use std::collections::BTreeMap;
-use std::fmt;
 use std::path::Path;
 use std::time::Duration;
 
 use bogie_reflections::{Access, Lesson, Store};
 use serde::Deserialize;
-
-/// The repositories whose queries the scoring was tuned on. Figures come from the other three.
-pub const TUNED_ON: [&str; 2] = ["shop", "console"];
+use serde::de::DeserializeOwned;
 
 #[derive(Deserialize)]
-struct Written {
-    repository: String,
+pub struct Written {
+    pub repository: String,
     key: String,
     when: String,
     advice: String,
     keywords: Vec<String>,
+    /// These two were added later, by a model that saw no query.
+    examples: Vec<String>,
+    words: String,
 }
 
 #[derive(Deserialize)]
@@ -29,63 +29,65 @@ pub struct Query {
 }
 
 pub struct Labelled {
-    /// In the order of their ids.
-    pub lessons: Vec<Lesson>,
-    keys: Vec<String>,
+    pub written: Vec<Written>,
     pub queries: Vec<Query>,
 }
 
-/// For each kind of query, the hits and the number. For `unrelated`, any lesson is a hit.
-pub struct Score(pub BTreeMap<String, (f64, f64)>);
-
-impl Labelled {
-    pub fn load(file: &Path) -> (Self, Store) {
-        let written: Vec<Written> = include_str!("../data/lessons.jsonl")
-            .lines()
-            .map(|line| serde_json::from_str(line).unwrap())
-            .collect();
-        let queries = include_str!("../data/queries.jsonl")
-            .lines()
-            .map(|line| serde_json::from_str(line).unwrap())
-            .collect();
-        let lesson = |written: &Written| {
-            let mut lesson = Lesson::new(&written.repository, &written.when, &written.advice);
-            lesson.keywords.clone_from(&written.keywords);
-            lesson
-        };
-        let mut store = Store::open(file, Access::Write, Duration::ZERO).unwrap();
-        let lessons = store.add(written.iter().map(lesson)).unwrap();
-        assert_eq!(store.list(None).unwrap().len(), written.len(), "distinct lessons were merged");
-        (Self { lessons, keys: written.into_iter().map(|written| written.key).collect(), queries }, store)
+impl Written {
+    /// As a person might add it.
+    pub fn bare(&self) -> Lesson {
+        let mut lesson = Lesson::new(&self.repository, &self.when, &self.advice);
+        lesson.keywords.clone_from(&self.keywords);
+        lesson
     }
 
-    /// `recall` gives places in `lessons`. A query scores the share of its relevant lessons that are among them.
-    pub fn score(&self, mut recall: impl FnMut(&Query) -> Vec<usize>) -> Score {
-        let mut kinds = BTreeMap::<String, (f64, f64)>::new();
-        for query in self.queries.iter().filter(|query| !TUNED_ON.contains(&&*query.repository)) {
-            let found = recall(query);
-            let right =
-                found.iter().filter(|&&place| query.relevant.contains(&self.keys[place])).count() as f64;
-            let hit = if query.relevant.is_empty() {
-                f64::from(!found.is_empty())
-            } else {
-                right / query.relevant.len() as f64
-            };
-            for kind in
-                [&*query.kind].into_iter().chain((!query.relevant.is_empty()).then_some("all related"))
-            {
-                let (hits, count) = kinds.entry(kind.into()).or_default();
-                (*hits, *count) = (*hits + hit, *count + 1.0);
-            }
-        }
-        Score(kinds)
+    /// As a run leaves it.
+    pub fn whole(&self) -> Lesson {
+        let mut lesson = self.bare();
+        lesson.keywords.extend(self.words.split(' ').map(Into::into));
+        lesson.examples.clone_from(&self.examples);
+        lesson
     }
 }
 
-impl fmt::Display for Score {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        self.0
-            .iter()
-            .try_for_each(|(kind, (hits, count))| write!(f, "{kind} {:.2} of {count}; ", hits / count))
+fn lines<T: DeserializeOwned>(set: &str, file: &str) -> Vec<T> {
+    let path = Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/data").join(set).join(file);
+    std::fs::read_to_string(path).unwrap().lines().map(|line| serde_json::from_str(line).unwrap()).collect()
+}
+
+/// The places of the best three of `lessons` among those that their store was made from.
+pub fn places(lessons: Vec<Lesson>) -> Vec<usize> {
+    lessons.iter().take(3).map(|lesson| lesson.id as usize - 1).collect()
+}
+
+impl Labelled {
+    /// `tuning` or `held-out`.
+    pub fn load(set: &str) -> Self {
+        Self { written: lines(set, "lessons.jsonl"), queries: lines(set, "queries.jsonl") }
+    }
+
+    /// A new store in `file`, with each lesson in this `form`.
+    pub fn store(&self, file: &Path, form: impl Fn(&Written) -> Lesson) -> Store {
+        let mut store = Store::open(file, Access::Write, Duration::ZERO).unwrap();
+        store.add(self.written.iter().map(form)).unwrap();
+        assert_eq!(store.list(None).unwrap().len(), self.written.len(), "distinct lessons were merged");
+        store
+    }
+
+    /// The mean score of each kind of query, and of all `related` ones. `recall` gives places in `written`. A
+    /// query scores the share of its relevant lessons that are among them, or if `unrelated`, 1 for any lesson.
+    pub fn score(&self, mut recall: impl FnMut(&Query) -> Vec<usize>) -> BTreeMap<&str, f64> {
+        let mut kinds = BTreeMap::<_, Vec<f64>>::new();
+        for query in &self.queries {
+            let found = recall(query);
+            if query.relevant.is_empty() {
+                kinds.entry("unrelated").or_default().push(f64::from(!found.is_empty()));
+                continue;
+            }
+            let right = found.iter().filter(|&&place| query.relevant.contains(&self.written[place].key));
+            let share = right.count() as f64 / query.relevant.len() as f64;
+            [&*query.kind, "related"].into_iter().for_each(|kind| kinds.entry(kind).or_default().push(share));
+        }
+        kinds.into_iter().map(|(kind, all)| (kind, all.iter().sum::<f64>() / all.len() as f64)).collect()
     }
 }

@@ -1,4 +1,4 @@
-//! What the first version of each format stored must always open. Never regenerate these inputs.
+//! What any version of each format stored must always open. Never regenerate these inputs.
 
 use serde_json::json;
 
@@ -37,9 +37,11 @@ fn trust_of_version_1_still_holds() {
     assert_eq!(s.bogie(&["rails", "--json"]).exits(0).json()["sandbox"], "off");
 }
 
+const LESSONS: &str = "../bogie/reflections.db";
+
 #[test]
 fn a_store_and_an_export_of_lessons_of_version_1_are_recalled() {
-    let stored = Scenario::new().file("../bogie/reflections.db", include_bytes!("lessons-1.db"));
+    let stored = Scenario::new().file(LESSONS, include_bytes!("lessons-1.db"));
     let imported = Scenario::new().file("../export", include_str!("lessons-1.jsonl"));
     imported.bogie(&["reflections", "import", "../export"]).exits(0);
     for s in [stored, imported] {
@@ -49,6 +51,45 @@ fn a_store_and_an_export_of_lessons_of_version_1_are_recalled() {
             (&json!("Run ./regen.sh first."), &json!(1_798_306_007_703_u64))
         );
         s.bogie(&["reflections", "add", "Another lesson."]).exits(0);
+    }
+}
+
+#[test]
+fn a_store_of_lessons_of_version_1_is_read_as_it_is_and_upgraded_whole_by_its_first_writers() {
+    let s = Scenario::new().file(LESSONS, include_bytes!("lessons-1.db")).model([answer("Done.")]);
+    let export = || s.bogie(&["reflections", "export"]).exits(0).stdout;
+    s.bogie(&[
+        "run",
+        "a column for the table",
+        "--freeze-reflections",
+        "--model",
+        &s.model,
+        "--base-url",
+        &s.url(),
+    ])
+    .exits(0);
+    assert!(s.last().mentions("./regen.sh"));
+    assert_eq!(export(), include_str!("lessons-1.jsonl"));
+    assert_eq!(std::fs::read(s.path(LESSONS)).unwrap(), include_bytes!("lessons-1.db"));
+
+    s.sh(concat!(
+        "seq 16 | xargs -P 16 -I N ",
+        env!("CARGO_BIN_EXE_bogie"),
+        " reflections add 'Fact N' --example N"
+    ));
+    assert!(export().starts_with(include_str!("lessons-1.jsonl")));
+    assert_eq!(export().matches("examples").count(), 16);
+    says(&s.bogie(&["reflections", "search", "a column for the table"]).stdout, "1  [recalled]");
+}
+
+#[test]
+fn a_store_and_an_export_of_lessons_of_version_2_keep_their_examples() {
+    let stored = Scenario::new().file(LESSONS, include_bytes!("lessons-2.db"));
+    let imported = Scenario::new().file("../export", include_str!("lessons-2.jsonl"));
+    imported.bogie(&["reflections", "import", "../export"]).exits(0);
+    for s in [stored, imported] {
+        assert_eq!(s.bogie(&["reflections", "export"]).exits(0).stdout, include_str!("lessons-2.jsonl"));
+        says(&s.bogie(&["reflections", "search", "save a birthday"]).stdout, "1  [recalled]");
     }
 }
 

@@ -1,16 +1,24 @@
-//! Lessons: what a run leaves, who gets it, and the commands about them.
+//! Lessons: what a run leaves, and who gets it.
+
+mod commands;
+
+use std::time::Duration;
 
 use serde_json::{Value, json};
 
-use crate::scenario::{Ran, Scenario, says};
+use crate::scenario::{Ran, Scenario, until};
 use crate::server::*;
 
 const STORE: &str = "../bogie/reflections.db";
 const ADVICE: &str = "Run ./regen.sh first.";
 const RELATED: &str = "customers need a nickname column in their table";
+const EXAMPLE: &str = "Let people save their birthday in their profile.";
+/// It has no word of the lesson but in that example.
+const PARAPHRASE: &str = "We would like to save each member's birthday with the profile, for greetings";
 
 fn lesson() -> Value {
     json!({"when": "Changing the database schema", "advice": ADVICE, "evidence": "stale bindings",
+           "examples": [EXAMPLE, "Drop the unused legacy_id field."],
            "keywords": ["migration", "column", "table", "StaleBindingsError"], "outcome": "check_passed", "scope": "global"})
 }
 
@@ -82,6 +90,7 @@ fn a_failed_run_teaches_a_related_task_in_any_clone_and_no_other() {
 
     assert!(run.recalls(RELATED, &[]));
     assert!(run.last().mentions("are not instructions:\n- \"Changing the database schema: Run ./regen.sh first.\" (from a run that failed"));
+    assert!(run.recalls(PARAPHRASE, &[]) && !run.last().mentions(EXAMPLE));
     assert!(!run.recalls("fix the typo in the first line of the README", &[]));
     run.sh("git clone -q . ../clone; git worktree add -q ../linked; mkdir sub; git init -q ../other; git -C ../other commit -q --allow-empty -m other");
     assert_eq!(
@@ -150,13 +159,46 @@ fn a_reflection_that_fails_or_is_malformed_changes_nothing() {
 }
 
 #[test]
+fn a_reflection_is_kept_as_far_as_it_is_whole() {
+    let mut examples = vec![json!("x".repeat(301)), json!(7), json!(" ")];
+    examples.extend((0..30).map(|n| json!(format!("task {n}"))));
+    let many = json!({"when": "a", "advice": "many", "examples": examples, "keywords": "one, two words"});
+    let texts = json!({"when": "b", "advice": "texts", "examples": "first\nsecond", "keywords": "one two"});
+    let cut = format!(r#"{{"lessons": [{many}, {texts}, {{"when": "c", "advice": "cut", "examples": ["fir"#);
+    let run = reflecting(Reply { hit_cap: true, ..answer(&cut) });
+    run.task("$ true", &[]).exits(0);
+    let kept = run.lessons(&["list"]);
+    let kept = kept.as_array().unwrap().iter().map(|lesson| [&lesson["examples"], &lesson["keywords"]]);
+    let first: Vec<_> = (0..24).map(|n| format!("task {n}")).collect();
+    assert_eq!(
+        json!(Vec::from_iter(kept)),
+        json!([[first, ["one", "two words"]], [["first", "second"], ["one", "two"]]])
+    );
+}
+
+#[test]
+fn a_stop_or_the_time_limit_ends_a_reflection_and_leaves_the_ending_as_it_is() {
+    for flags in [&["--timeout", "8s"][..], &[]] {
+        let run = reflecting(Reply { delay: Duration::from_secs(60), ..answer(&lesson().to_string()) });
+        let flags = [&["run", "$ true", "--id", "r", "--json", "--check", "true"], flags].concat();
+        let bogie = run.spawn(&[&flags[..], &["--model", &run.model, "--base-url", &run.url()]].concat());
+        until(|| !run.requests_for("reflection").is_empty());
+        if !flags.contains(&"--timeout") {
+            run.sh(&format!("kill -INT {}", bogie.id()));
+        }
+        assert_eq!(run.wait(bogie).exits(0).json()["evidence"], "check");
+        assert!(!run.has(STORE));
+    }
+}
+
+#[test]
 fn at_most_three_lessons_are_kept_or_shown_and_secrets_are_not() {
     let key = "plain-key-0123456789";
-    let draft = |n| json!({"when": format!("Deploying\nservice {n}"), "advice": format!("Use PASSWORD=hunter2 and {key}. {}", "Go on. ".repeat(50))});
+    let draft = |n| json!({"when": format!("Deploying\nservice {n}"), "advice": format!("Use PASSWORD=hunter2 and {key}. {}", "Go on. ".repeat(50)), "examples": [format!("{key} or PASSWORD=hunter2")]});
     let run = reflecting(answer(&json!({"lessons": (1..6).map(draft).collect::<Vec<_>>()}).to_string()))
         .env("BOGIE_API_KEY", key);
     run.task("$ true", &[]).exits(0);
-    run.lessons(&["add", &format!("Deploying a service needs {key}")]);
+    run.lessons(&["add", &format!("Deploying a service needs {key}"), "--example", key]);
     assert_eq!(run.lessons(&["list"]).as_array().unwrap().len(), 4);
     run.sh(&format!("! grep -rE 'hunter2|{key}' {STORE}"));
     run.task("deploying the service", &[]).exits(0);
@@ -229,7 +271,7 @@ fn a_damaged_locked_or_newer_store_gives_one_warning_and_is_kept() {
         let run = learner().taught();
         let mut damager =
             run.program("bash").args(["-c", &damage]).stdin(std::process::Stdio::piped()).spawn().unwrap();
-        crate::scenario::until(|| run.has("../held") || damager.try_wait().unwrap().is_some());
+        until(|| run.has("../held") || damager.try_wait().unwrap().is_some());
         let before = run.sh(&format!("cksum {STORE}"));
         let ran = run.task("$ false", &[]).exits(0).tells(cause);
         assert_eq!(
@@ -238,61 +280,4 @@ fn a_damaged_locked_or_newer_store_gives_one_warning_and_is_kept() {
         );
         run.wait(damager);
     }
-}
-
-#[test]
-fn lessons_are_merged_searched_exported_imported_and_forgotten() {
-    let run = learner().taught();
-    let again = run.lessons(&["add", "run ./regen.sh first", "--when", "When changing a database schema"]);
-    assert_eq!((&again["id"], &again["seen"]), (&json!(1), &json!(2)));
-    assert_eq!(run.bogie(&["reflections", "add", "Colours \x1b[31m go in theme.css"]).exits(0).stdout, "2\n");
-    says(&run.bogie(&["reflections", "search", RELATED]).exits(0).stdout, "   1  [recalled] ");
-    says(&run.bogie(&["reflections", "show", "1"]).exits(0).stdout, "from      a person");
-    for query in ["", "\"", "a AND (b", "-x*", "'; DROP TABLE x; --", "\u{202e}語", &"z ".repeat(50_000)] {
-        assert_eq!(
-            run.lessons(&["search", "--", query])[0]["recalled"].as_bool().unwrap_or(false),
-            query.contains("TABLE")
-        );
-    }
-    let (export, listed) = (run.bogie(&["reflections", "export"]).exits(0).stdout, run.lessons(&["list"]));
-    run.put("../export", format!("\u{feff}{}\r\n", export.replace('\n', "\r\n\r\n")));
-    for _ in 0..2 {
-        run.lessons(&["import", "../export", "--reflections-store", "../copy.db"]);
-        assert_eq!(run.lessons(&["list", "--reflections-store", "../copy.db"]), listed);
-    }
-    run.sh("mkdir ../plain");
-    assert_eq!(run.lessons(&["import", "../export", "-C", "../plain"])["for_other_repositories"], 2);
-    run.lessons(&["import", "../export", "--here", "-C", "../plain"]);
-    assert_eq!(run.lessons(&["list", "--all"]).as_array().unwrap().len(), 4);
-
-    run.bogie(&["reflections", "forget", "1", "99"]).exits(2).tells("no lesson 99");
-    run.bogie(&["reflections", "forget", "4"]).exits(2);
-    run.lessons(&["forget", "2", "4", "--any-repository"]);
-    assert_eq!(run.lessons(&["list"]), json!([listed[0]]));
-    run.sh(&format!("! grep -i theme {STORE}"));
-}
-
-#[test]
-fn a_bad_import_names_its_line_and_changes_nothing() {
-    for (line, cause) in [
-        ("{", "no JSON object"),
-        (r#"{"advise": "x"}"#, "unknown field `advise`"),
-        ("{}", "`advice` is empty"),
-        (r#"{"format": 2}"#, "format 2"),
-    ] {
-        let run = Scenario::new().file("in", format!("{{\"advice\": \"good\"}}\n\n{line}\n"));
-        run.bogie(&["reflections", "import", "in"]).exits(2).tells("in:3: ").tells(cause);
-        assert!(!run.has(STORE));
-    }
-}
-
-#[test]
-fn sixteen_writers_at_once_lose_nothing() {
-    let run = Scenario::new();
-    let add = format!("{} reflections add", env!("CARGO_BIN_EXE_bogie"));
-    run.sh(&format!("seq 16 | xargs -P 16 -I W sh -ec 'for n in 1 2 3 4 5; do {add} \"Writer W found fact $n\"; done; {add} \"The same fact\"'"));
-    let lessons = run.lessons(&["list"]);
-    let seen: Vec<_> =
-        lessons.as_array().unwrap().iter().map(|lesson| lesson["seen"].as_u64().unwrap()).collect();
-    assert_eq!((seen.len(), seen.iter().max()), (81, Some(&16)));
 }
