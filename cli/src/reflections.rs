@@ -50,7 +50,7 @@ enum Command {
         /// The situation in which it applies
         #[arg(long, value_name = "TEXT")]
         when: Option<String>,
-        /// Other words to find it by
+        /// Other words to find it by, with commas between
         #[arg(long, value_name = "WORDS", value_delimiter = ',')]
         keywords: Vec<String>,
         /// A task or an error for which it matters, to find it by; repeat it for more, in other words each time
@@ -101,11 +101,13 @@ pub fn perform(home: &Home, options: Options) -> Result<(), Error> {
         |id| Error::Refused(format!("there is no lesson {id}; `bogie reflections list` shows them"));
     let (mut store, scope) = open(Access::Read)?;
     match command {
-        Command::List { all } => list(&store.list((!all).then_some(&scope)).map_err(failed)?, None, json),
+        Command::List { all } => {
+            list(&store.list((!all).then_some(&scope)).map_err(failed)?, &scope, None, json)
+        }
         Command::Search { text } => {
             let (found, recalled) =
                 (store.search(&scope, &text).map_err(failed)?, store.recall(&scope, &text).map_err(failed)?);
-            list(&found[..found.len().min(SEARCHED)], Some(&recalled), json)
+            list(&found[..found.len().min(SEARCHED)], &scope, Some(&recalled), json)
         }
         Command::Show { id } => show(&store.get(id).map_err(failed)?.ok_or(unknown(id))?, json),
         Command::Export { all } => store
@@ -124,6 +126,9 @@ pub fn perform(home: &Home, options: Options) -> Result<(), Error> {
             lesson.examples = examples.iter().map(|example| without_keys(example)).collect();
             let lesson = lesson.cleaned().map_err(Error::Refused)?;
             open(Access::Write)?.0.add([lesson]).map_err(failed)?.iter().try_for_each(|added| {
+                if added.seen > 1 {
+                    terminal::tell("Merged with a lesson that says the same.\n");
+                }
                 if json { show(added, true) } else { terminal::print(format_args!("{}\n", added.id)) }
             })
         }
@@ -131,9 +136,9 @@ pub fn perform(home: &Home, options: Options) -> Result<(), Error> {
             ids.sort_unstable();
             ids.dedup();
             ids.iter().try_for_each(|&id| {
-                let is_here =
-                    |lesson: &Lesson| any_repository || [&*scope, Lesson::GLOBAL].contains(&&*lesson.scope);
-                store.get(id).map_err(failed)?.filter(is_here).map(drop).ok_or(unknown(id))
+                let lesson = store.get(id).map_err(failed)?.ok_or(unknown(id))?;
+                let elsewhere = format!("lesson {id} is another repository's; --any-repository forgets it");
+                (any_repository || is_in(&scope, &lesson)).then_some(()).ok_or(Error::Refused(elsewhere))
             })?;
             open(Access::Write)?.0.forget(&ids).map_err(failed)?;
             done(json, json!({"forgotten": ids}), format!("Forgot {}.", counted(ids.len(), "lesson")))
@@ -141,10 +146,9 @@ pub fn perform(home: &Home, options: Options) -> Result<(), Error> {
         Command::Import { file, here } => {
             let lessons = read_export(&file, &scope, here)?;
             let added = open(Access::Write)?.0.add(lessons).map_err(failed)?;
-            let elsewhere =
-                added.iter().filter(|lesson| ![&*scope, Lesson::GLOBAL].contains(&&*lesson.scope)).count();
+            let elsewhere = added.iter().filter(|lesson| !is_in(&scope, lesson)).count();
             let hint = if elsewhere > 0 {
-                format!(" {elsewhere} are for other repositories; --here gives them to this one.")
+                format!(" {elsewhere} are for other repositories; --here copies them to this one.")
             } else {
                 String::new()
             };
@@ -157,6 +161,10 @@ pub fn perform(home: &Home, options: Options) -> Result<(), Error> {
     }
 }
 
+fn is_in(scope: &str, lesson: &Lesson) -> bool {
+    [scope, Lesson::GLOBAL].contains(&&*lesson.scope)
+}
+
 fn done(as_json: bool, value: Value, words: String) -> Result<(), Error> {
     if as_json { terminal::print_json(&value) } else { terminal::print(format_args!("{words}\n")) }
 }
@@ -164,6 +172,12 @@ fn done(as_json: bool, value: Value, words: String) -> Result<(), Error> {
 fn read_export(file: &Path, scope: &str, here: bool) -> Result<Vec<Lesson>, Error> {
     let text = without_keys(&if file == "-" { terminal::piped()? } else { read_text(file)? });
     let read = |line: &str| {
+        if line.starts_with('[') {
+            return Err(
+                "it is a list, and an export has one lesson a line; `bogie reflections export` prints one"
+                    .into(),
+            );
+        }
         let mut fields: serde_json::Map<_, _> = serde_json::from_str(line)
             .map_err(|error| format!("it is no JSON object: {error}").replace("line 1 ", ""))?;
         if let Some(format) =
@@ -175,7 +189,7 @@ fn read_export(file: &Path, scope: &str, here: bool) -> Result<Vec<Lesson>, Erro
             ));
         }
         fields.retain(|name, _| name != "retired" && name != "recalled");
-        let mut lesson: Lesson = serde_json::from_value(fields.into())
+        let mut lesson: Lesson = serde_path_to_error::deserialize(Value::from(fields))
             .map_err(|error| bogie_rail::clip(&error.to_string(), 400).into_owned())?;
         lesson.scope = lesson.scope.trim().into();
         if lesson.scope.eq_ignore_ascii_case(Lesson::GLOBAL) {
@@ -185,7 +199,12 @@ fn read_export(file: &Path, scope: &str, here: bool) -> Result<Vec<Lesson>, Erro
         }
         lesson.cleaned()
     };
-    let lines = text.lines().enumerate().filter(|(_, line)| !line.trim().is_empty());
+    // Files that were joined each keep their byte order mark.
+    let lines = text
+        .lines()
+        .map(|line| line.trim_start_matches('\u{feff}'))
+        .enumerate()
+        .filter(|(_, line)| !line.trim().is_empty());
     lines
         .map(|(index, line)| {
             read(line).map_err(|cause| Error::Refused(format!("{}:{}: {cause}", file.display(), index + 1)))
@@ -199,7 +218,7 @@ fn described(lesson: &Lesson) -> Value {
     value
 }
 
-fn list(lessons: &[Lesson], recalled: Option<&[Lesson]>, as_json: bool) -> Result<(), Error> {
+fn list(lessons: &[Lesson], scope: &str, recalled: Option<&[Lesson]>, as_json: bool) -> Result<(), Error> {
     let is_recalled = |lesson: &Lesson| recalled.map(|recalled| recalled.contains(lesson));
     if as_json {
         let entry = |lesson| {
@@ -220,6 +239,7 @@ fn list(lessons: &[Lesson], recalled: Option<&[Lesson]>, as_json: bool) -> Resul
         let marks = [
             ("recalled", is_recalled(lesson) == Some(true)),
             ("global", lesson.scope == Lesson::GLOBAL),
+            ("elsewhere", !is_in(scope, lesson)),
             ("retired", lesson.is_retired()),
         ];
         let marks: String =

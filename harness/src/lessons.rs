@@ -44,9 +44,12 @@ fn file(setup: &Setup) -> Result<PathBuf> {
         .map_err(Error::in_file(&file))?;
     let writable =
         setup.config.settings.sandbox.allow_write.iter().filter_map(|path| path.canonicalize().ok());
-    match writable.chain([setup.workspace.clone()]).any(|place| folder.starts_with(place)) {
-        true => Err(Error::in_file(&file)("a store of lessons must be where agents cannot write")),
-        false => Ok(file),
+    match writable.chain([setup.workspace.clone()]).find(|place| folder.starts_with(place)) {
+        Some(place) => Err(Error::in_file(&file)(format!(
+            "a store of lessons must be where agents cannot write, and they can in {}; move it, or name another repository with -C",
+            place.display()
+        ))),
+        None => Ok(file),
     }
 }
 
@@ -139,6 +142,15 @@ impl Author for Reflector {
         } else {
             without_keys(&Block::words(&reply.blocks))
         })
+    }
+
+    fn learnt(&self, lessons: usize) {
+        let text = match lessons {
+            0 => "learnt no lesson".into(),
+            1 => "learnt 1 lesson; `bogie reflections list` shows it".into(),
+            _ => format!("learnt {lessons} lessons; `bogie reflections list` shows them"),
+        };
+        self.meter.journal.show(Event::Progress { text });
     }
 }
 

@@ -17,7 +17,8 @@ use labelled::{Labelled, Query, Written, places};
 const LESSONS: usize = 100_000;
 const KINDS: [&str; 5] = ["related", "task", "paraphrase", "failure", "unrelated"];
 
-/// SQLite's own BM25 over the same fields, with its Porter stemmer: the best three, each with its score.
+/// SQLite's own BM25 over the same fields, with its Porter stemmer: the best three, each with its score
+/// over the root of the query's length, so that one floor suits all queries.
 fn bm25(data: &Labelled, query: &Query) -> Vec<(usize, f64)> {
     let index = rusqlite::Connection::open_in_memory().unwrap();
     index.execute_batch("CREATE VIRTUAL TABLE t USING fts5 (text, tokenize = porter)").unwrap();
@@ -34,13 +35,16 @@ fn bm25(data: &Labelled, query: &Query) -> Vec<(usize, f64)> {
         .map(|word| format!("\"{word}\""))
         .collect();
     let mut best = index.prepare("SELECT rowid, -rank FROM t WHERE t MATCH ? ORDER BY rank LIMIT 3").unwrap();
-    best.query_map([words.join(" OR ")], |row| Ok((row.get::<_, i64>(0)? as usize, row.get(1)?)))
-        .unwrap()
-        .map(Result::unwrap)
-        .collect()
+    let length = (words.len() as f64).sqrt();
+    best.query_map([words.join(" OR ")], |row| {
+        Ok((row.get::<_, i64>(0)? as usize, row.get::<_, f64>(1)? / length))
+    })
+    .unwrap()
+    .map(Result::unwrap)
+    .collect()
 }
 
-/// The score that 6% of the unrelated tuning queries pass, as they do Bogie's floor.
+/// The score that 6% of the unrelated tuning queries pass, which is what Bogie's floor was set for.
 fn bm25_floor() -> f64 {
     let data = Labelled::load("tuning");
     let unrelated = data.queries.iter().filter(|query| query.kind == "unrelated");
@@ -50,10 +54,11 @@ fn bm25_floor() -> f64 {
     tops[tops.len() * 6 / 100]
 }
 
+fn row(name: &str, score: BTreeMap<&str, f64>) {
+    println!("{name:28}{}", KINDS.map(|kind| format!("{:12.3}", score[kind])).concat());
+}
+
 fn quality(data: &Labelled, folder: &Path) {
-    let row = |name: &str, score: BTreeMap<&str, f64>| {
-        println!("{name:28}{}", KINDS.map(|kind| format!("{:12.3}", score[kind])).concat());
-    };
     println!("{:28}{}", "recall at 3", KINDS.map(|kind| format!("{kind:>12}")).concat());
     let recall = |name, form: &dyn Fn(&Written) -> Lesson, scope: Option<&str>| {
         let mut store = data.store(&folder.join(name), form);
@@ -88,7 +93,8 @@ fn quality(data: &Labelled, folder: &Path) {
     recall("recall, no examples", &Written::bare, None);
 }
 
-/// One repository whose lessons are shuffles of the real ones' words, so that each word is as common as there.
+/// One repository with the labelled lessons spread evenly among shuffles of their words, so that each word is as
+/// common as in them.
 fn speed(data: &Labelled, file: &Path) {
     let lessons = data.written.iter().map(Written::whole);
     let texts: Vec<_> = lessons.flat_map(|it| [vec![it.text()], it.keywords, it.examples].concat()).collect();
@@ -96,16 +102,28 @@ fn speed(data: &Labelled, file: &Path) {
         texts.iter().flat_map(|text| text.split(' ')).filter(|word| word.len() < 20).collect();
     let mut rng = fastrand::Rng::with_seed(0);
     let mut some = |count| (0..count).map(|_| words[rng.usize(..words.len())]).collect::<Vec<_>>().join(" ");
-    let mut lesson = |_| {
+    let apart = LESSONS / data.written.len();
+    let labelled = |place: usize| place.is_multiple_of(apart).then_some(place / apart);
+    let mut lesson = |place| {
+        if let Some(written) = labelled(place).and_then(|place| data.written.get(place)) {
+            let mut lesson = written.whole();
+            lesson.scope = "big".into();
+            return lesson;
+        }
         let mut lesson = Lesson::new("big", &some(14), &some(30));
         (lesson.examples, lesson.keywords) = ([10; 16].map(&mut some).into(), [1; 35].map(&mut some).into());
         lesson
     };
     let (mut store, began) = (Store::open(file, Access::Write, Duration::ZERO).unwrap(), Instant::now());
-    let last =
-        (0..LESSONS / 1000).flat_map(|_| store.add((0..1000).map(&mut lesson)).unwrap()).last().unwrap();
+    let thousand = |first| store.add((first..first + 1000).map(&mut lesson)).unwrap();
+    let last = (0..LESSONS).step_by(1000).flat_map(thousand).last().unwrap();
     let megabytes = file.metadata().unwrap().len() / 1_000_000;
     println!("\n{} lessons added in {:.0} s, {megabytes} MB", last.id, began.elapsed().as_secs_f64());
+    let found = |query: &Query| {
+        let found = places(store.recall("big", &query.text).unwrap());
+        found.into_iter().map(|place| labelled(place).unwrap_or(usize::MAX)).collect()
+    };
+    row("recall, among them", data.score(found));
     let time = |text: &str| {
         let began = Instant::now();
         let mut store = Store::open(file, Access::Read, Duration::ZERO).unwrap();

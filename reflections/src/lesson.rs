@@ -109,8 +109,14 @@ impl Lesson {
 
     /// The lesson with each text on one line and without secrets, or why it cannot be kept.
     pub fn cleaned(mut self) -> Result<Self, String> {
-        self.keywords.retain(|word| (1..=KEYWORD_BYTES).contains(&word.trim().len()));
-        self.keywords.truncate(MOST_KEYWORDS);
+        // One that is too long is most likely a list with no commas.
+        let pieces = |keyword: String| match keyword.len() {
+            ..=KEYWORD_BYTES => vec![keyword],
+            _ => keyword.split(' ').map(Into::into).collect(),
+        };
+        let keywords = self.keywords.iter().flat_map(|keyword| pieces(tidied(keyword)));
+        self.keywords =
+            keywords.filter(|it| (1..=KEYWORD_BYTES).contains(&it.len())).take(MOST_KEYWORDS).collect();
         self.evidence = bogie_rail::clip(&scrub(&self.evidence), EVIDENCE_BYTES - 40).into();
         let limited = [
             ("`when`", &mut self.when, WHEN_BYTES),
@@ -122,11 +128,10 @@ impl Lesson {
             return Err(format!("`scope` and `run` must hold 1 to {NAME_BYTES} bytes"));
         }
         if self.examples.len() > MOST_EXAMPLES {
-            return Err(format!("it has more than {MOST_EXAMPLES} examples"));
+            return Err(format!("the lesson has more than {MOST_EXAMPLES} examples"));
         }
-        let keywords = self.keywords.iter_mut().map(|word| ("a keyword", word, ADVICE_BYTES));
         let examples = self.examples.iter_mut().map(|example| ("an example", example, EXAMPLE_BYTES));
-        for (name, text, most) in limited.into_iter().chain(keywords).chain(examples) {
+        for (name, text, most) in limited.into_iter().chain(examples) {
             *text = tidied(text);
             if text.len() > most {
                 return Err(format!("{name} is longer than {most} bytes"));

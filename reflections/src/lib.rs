@@ -3,6 +3,7 @@
 //! A [`Store`] keeps and finds them, and a rail brings them to an agent and asks it for more.
 
 mod lesson;
+mod merge;
 mod rail;
 mod recall;
 mod reflect;

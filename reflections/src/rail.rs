@@ -58,7 +58,14 @@ impl Place {
         access: Access,
         work: impl FnOnce(&mut Store, &str) -> Result<T, Error> + Send + 'static,
     ) -> Result<T, String> {
-        if self.broken.load(Ordering::Relaxed) || (access == Access::Read && !self.file.exists()) {
+        let is_missing = access == Access::Read && !self.file.exists();
+        if is_missing && self.access == Access::Read && !self.broken.swap(true, Ordering::Relaxed) {
+            return Err(format!(
+                "the run has no lessons: the frozen store {} does not exist",
+                self.file.display()
+            ));
+        }
+        if is_missing || self.broken.load(Ordering::Relaxed) {
             return Ok(T::default());
         }
         let place = self.clone();
@@ -93,6 +100,9 @@ pub trait Author: Send + Sync {
     /// Its model's answer to `question` after the context of `state`, within its budget. An agent that leaves
     /// no lessons gives none.
     async fn reflect(&self, state: &State, question: String) -> Option<String>;
+
+    /// Tells its user how many lessons of that answer were kept.
+    fn learnt(&self, lessons: usize);
 }
 
 /// The `reflections` rail, and its `lessons` tool.
@@ -220,12 +230,15 @@ impl Rail for Reflections {
             let blank =
                 Lesson { run: Some(author.run().into()), outcome, ..Lesson::new(Lesson::GLOBAL, "", "") };
             let lessons = reflect::lessons(&answer, &blank);
-            if !lessons.is_empty() {
-                let keep = move |store: &mut Store, scope: &str| {
-                    store.add(lessons.into_iter().map(|lesson| Lesson { scope: scope.into(), ..lesson }))
-                };
-                warning = self.place.with(Access::Write, keep).await.err();
-            }
+            let keep = move |lessons: Vec<Lesson>, store: &mut Store, scope: &str| {
+                store.add(lessons.into_iter().map(|lesson| Lesson { scope: scope.into(), ..lesson }))
+            };
+            let kept = if lessons.is_empty() {
+                Ok(lessons)
+            } else {
+                self.place.with(Access::Write, move |store, scope| keep(lessons, store, scope)).await
+            };
+            warning = kept.map(|kept| author.learnt(kept.len())).err();
             memo.reflected = now;
             advice = advice.remember(serde_json::to_value(memo)?);
         }

@@ -1,15 +1,17 @@
 //! What a run that ends is asked, and what is made of its answer.
 
+use std::sync::LazyLock;
+
 use bogie_rail::{Ending, Evidence, Limit, State, Status};
+use regex::Regex;
 use serde::Deserialize;
 use serde_json::Value;
 
 use crate::lesson::{EXAMPLE_BYTES, MOST_EXAMPLES, tidied};
+use crate::secrets::scrub;
 use crate::{Lesson, Outcome};
 
 const MOST_LESSONS: usize = 3;
-/// The places at which an answer is tried as JSON.
-const MOST_BRACES: usize = 200;
 
 /// How the run really ended. There is none if it ended for a cause that says nothing of its work.
 pub(crate) fn outcome(state: &State, ending: &Ending) -> Option<Outcome> {
@@ -48,24 +50,36 @@ struct Draft {
 }
 
 /// The texts of a list, which a model may also give as one text with `separator` between them.
-fn listed(list: &Value, separator: char) -> impl Iterator<Item = &str> {
-    let texts = list.as_array().into_iter().flatten().filter_map(Value::as_str);
-    texts.chain(list.as_str().into_iter().flat_map(move |texts| texts.split(separator)))
+fn listed(list: &Value, separator: char) -> Vec<String> {
+    match list.as_str() {
+        // A secret is not known by its pieces.
+        Some(texts) => scrub(texts).split(separator).map(tidied).collect(),
+        None => list.as_array().into_iter().flatten().filter_map(Value::as_str).map(tidied).collect(),
+    }
 }
 
-/// The well-formed lessons in `answer`, each otherwise like `blank`. An answer that was cut off gives those
-/// that are whole.
+/// The entries of the last list of lessons in `answer`, as far as they are whole. Any before it were drafts.
+fn entries(answer: &str) -> impl Iterator<Item = Value> {
+    static LIST: LazyLock<Regex> =
+        LazyLock::new(|| Regex::new(r#""lessons"\s*:\s*\["#).expect("the pattern is valid"));
+    let mut rest = LIST.find_iter(answer).last().map_or("", |list| &answer[list.end()..]);
+    std::iter::from_fn(move || {
+        let mut values = serde_json::Deserializer::from_str(rest).into_iter();
+        let entry = values.next()?.ok()?;
+        rest = rest[values.byte_offset()..].trim_start().strip_prefix(',').unwrap_or_default();
+        Some(entry)
+    })
+}
+
+/// The well-formed lessons in `answer`, each otherwise like `blank`.
 pub(crate) fn lessons(answer: &str, blank: &Lesson) -> Vec<Lesson> {
-    let draft =
-        |(start, _)| serde_json::Deserializer::from_str(&answer[start..]).into_iter::<Draft>().next()?.ok();
-    let whole = |Draft { when, advice, evidence, examples, keywords }| {
-        let examples =
-            listed(&examples, '\n').map(tidied).filter(|it| (1..=EXAMPLE_BYTES).contains(&it.len()));
-        let (examples, evidence) = (examples.take(MOST_EXAMPLES).collect(), evidence.unwrap_or_default());
-        let separator = if keywords.as_str().is_some_and(|words| words.contains(',')) { ',' } else { ' ' };
-        let keywords = listed(&keywords, separator).map(Into::into).collect();
+    let whole = |entry| {
+        let Draft { when, advice, evidence, examples, keywords } = serde_json::from_value(entry).ok()?;
+        let (mut examples, keywords) = (listed(&examples, '\n'), listed(&keywords, ','));
+        examples.retain(|example| (1..=EXAMPLE_BYTES).contains(&example.len()));
+        examples.truncate(MOST_EXAMPLES);
+        let evidence = evidence.unwrap_or_default();
         Lesson { when, advice, evidence, examples, keywords, ..blank.clone() }.cleaned().ok()
     };
-    let drafts = answer.match_indices('{').take(MOST_BRACES).filter_map(draft);
-    drafts.filter_map(whole).filter(|lesson| !lesson.when.is_empty()).take(MOST_LESSONS).collect()
+    entries(answer).filter_map(whole).filter(|lesson| !lesson.when.is_empty()).take(MOST_LESSONS).collect()
 }

@@ -135,11 +135,13 @@ impl Question {
             overlap.pairs.extend(pairs.filter(|pair| self.pairs.contains(pair)));
             let shared: BTreeSet<_> = own.into_iter().flatten().collect();
             shared.iter().for_each(|&stem| overlap.weights[stem] = overlap.weights[stem].max(weight));
+            // Among many examples, some will hold any one word beside "fix" or "code".
+            let telling = if line < 2 { 1 } else { 2 };
             // A task of a few words cannot reach the floor, least of all if many lessons are on its subject.
             overlap.restates |= weight == 1.0
                 && shared.len() >= 2
                 && shared.iter().map(|&stem| worth[stem]).sum::<f64>() > most_of_it
-                && shared.iter().any(|&stem| !is_everyday(&self.stems[stem]));
+                && shared.iter().filter(|&&stem| !is_everyday(&self.stems[stem])).count() >= telling;
         }
         overlap
     }

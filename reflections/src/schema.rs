@@ -1,6 +1,6 @@
 //! The store's format, and a lesson as a row of it.
 
-use rusqlite::{Connection, Row, TransactionBehavior};
+use rusqlite::{Connection, Row};
 
 use crate::Lesson;
 use crate::store::Cause;
@@ -13,7 +13,7 @@ const STEPS: [&str; 2] = [
      ALTER TABLE lessons ADD COLUMN stemmed TEXT /* the stems of each of its texts, on a line */;",
 ];
 /// The version that this build writes, and the newest that it reads.
-pub(crate) const FORMAT: u32 = STEPS.len() as u32;
+const FORMAT: u32 = STEPS.len() as u32;
 const APPLICATION: i32 = 0x626f_6769;
 
 /// The file's format, which is 0 if it is empty. One that is not ours, or is newer, is refused.
@@ -30,15 +30,15 @@ pub(crate) fn format(connection: &Connection) -> Result<u32, Cause> {
     }
 }
 
-pub(crate) fn upgrade(connection: &mut Connection) -> Result<(), Cause> {
-    // Another process may be doing the same.
-    let transaction = connection.transaction_with_behavior(TransactionBehavior::Immediate)?;
-    for step in &STEPS[format(&transaction)? as usize..] {
-        transaction.execute_batch(step)?;
+/// Brings a store to [`FORMAT`]. The caller holds the lock, since another process may be doing the same.
+pub(crate) fn upgrade(store: &Connection) -> Result<(), Cause> {
+    for (step, format) in STEPS.iter().zip(1..).skip(format(store)? as usize) {
+        store.execute_batch(step)?;
+        store.execute_batch(&format!(
+            "PRAGMA application_id = {APPLICATION}; PRAGMA user_version = {format};"
+        ))?;
     }
-    transaction
-        .execute_batch(&format!("PRAGMA application_id = {APPLICATION}; PRAGMA user_version = {FORMAT};"))?;
-    Ok(transaction.commit()?)
+    Ok(())
 }
 
 pub(crate) fn lesson(row: &Row<'_>) -> rusqlite::Result<Lesson> {

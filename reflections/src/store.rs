@@ -1,14 +1,15 @@
 //! The lessons of all repositories, in one SQLite file that many processes share.
 
+use std::collections::HashSet;
 use std::os::unix::fs::OpenOptionsExt;
 use std::path::{Path, PathBuf};
 use std::time::{Duration, SystemTime};
 
 use rusqlite::{Connection, OpenFlags, OptionalExtension, TransactionBehavior, params};
 
-use crate::lesson::{MOST_EXAMPLES, MOST_KEYWORDS};
+use crate::merge::merged;
 use crate::words::{gist, stemmed};
-use crate::{Lesson, Outcome, recall, schema};
+use crate::{Lesson, recall, schema};
 
 pub(crate) type Cause = Box<dyn std::error::Error + Send + Sync>;
 
@@ -26,7 +27,7 @@ pub struct Error {
 pub enum Access {
     /// Its bytes stay as they are. If there is no file, it has no lessons.
     Read,
-    /// It is made, or brought up to this release's format, if need be.
+    /// It is made if need be. It keeps an earlier format, which earlier releases read, until a lesson is added.
     Write,
 }
 
@@ -59,14 +60,13 @@ impl Store {
                 )?,
             };
             connection.busy_timeout(patience)?;
-            match (schema::format(&connection)?, access) {
-                (0, Access::Read) => {
+            if schema::format(&connection)? == 0 {
+                if access == Access::Read {
                     connection = Connection::open_in_memory()?;
-                    schema::upgrade(&mut connection)?;
                 }
-                // An earlier format is read as it is.
-                (schema::FORMAT, _) | (_, Access::Read) => {}
-                (_, Access::Write) => schema::upgrade(&mut connection)?,
+                let transaction = connection.transaction_with_behavior(TransactionBehavior::Immediate)?;
+                schema::upgrade(&transaction)?;
+                transaction.commit()?;
             }
             // What is forgotten may be a secret.
             connection.pragma_update(
@@ -129,7 +129,10 @@ impl Store {
     /// Keeps all of `lessons` or none, and returns each as it is stored. One that says the same as another of
     /// its scope merges with that.
     pub fn add(&mut self, lessons: impl IntoIterator<Item = Lesson>) -> Result<Vec<Lesson>, Error> {
-        self.write(|store| lessons.into_iter().map(|lesson| put(store, lesson.cleaned()?)).collect())
+        self.write(|store| {
+            schema::upgrade(store)?;
+            lessons.into_iter().map(|lesson| put(store, lesson.cleaned()?)).collect()
+        })
     }
 
     /// The lesson with this id.
@@ -163,9 +166,12 @@ impl Store {
     /// Those of them that are worth showing unasked: at most three, none retired and none below the floor.
     pub fn recall(&mut self, scope: &str, text: &str) -> Result<Vec<Lesson>, Error> {
         let found = self.read(|store| recall::rank(store, &[scope, Lesson::GLOBAL], text))?;
+        // A global lesson may say the same as one of the repository's.
+        let mut said = HashSet::new();
         Ok(found
             .into_iter()
             .filter(|found| found.is_relevant && !found.lesson.is_retired())
+            .filter(|found| said.insert(gist(&found.lesson.text())))
             .take(3)
             .map(|found| found.lesson)
             .collect())
@@ -254,33 +260,4 @@ fn put(store: &Connection, mut new: Lesson) -> Result<Lesson, Cause> {
         .prepare_cached("INSERT OR REPLACE INTO stems (rowid, words) VALUES (?, ?)")?
         .execute((lesson.id, recall::indexed(number, &stemmed)))?;
     Ok(lesson)
-}
-
-/// The better attested of two lessons that say the same, under the first's id and with the record of both.
-fn merged(known: Lesson, new: Lesson) -> Lesson {
-    let trust =
-        |lesson: &Lesson| (lesson.outcome == Outcome::Added, lesson.outcome.verdict(), lesson.text().len());
-    // The same export again, or the same run after a crash, is no further sighting.
-    let again = new.created == known.created || (new.run.is_some() && new.run == known.run);
-    let (id, created, seen) = (
-        known.id,
-        known.created.min(new.created),
-        if again { known.seen.max(new.seen) } else { known.seen.saturating_add(new.seen) },
-    );
-    // A person, or a run that passed without it, brings a retired lesson back.
-    let revived = (new.outcome == Outcome::Added || new.outcome.verdict() == Some(true))
-        && !again
-        && known.is_retired();
-    let (helped, failed) =
-        (known.helped.max(new.helped), if revived { new.failed } else { known.failed.max(new.failed) });
-    let (mut kept, other) = if trust(&new) > trust(&known) { (new, known) } else { (known, new) };
-    for (own, others, most) in [
-        (&mut kept.keywords, other.keywords, MOST_KEYWORDS),
-        (&mut kept.examples, other.examples, MOST_EXAMPLES),
-    ] {
-        let more: Vec<_> = others.into_iter().filter(|text| !own.contains(text)).collect();
-        own.extend(more);
-        own.truncate(most);
-    }
-    Lesson { id, created, seen, helped, failed, ..kept }
 }

@@ -41,8 +41,8 @@ pub(crate) fn stems(text: &str) -> Vec<String> {
     kept.map(|word| stemmer.stem(&word).chars().filter(|c| c.is_alphanumeric()).collect()).collect()
 }
 
-/// The [`stems`] of a lesson, with a line for each of its texts and the advice first. A store keeps this beside the
-/// lesson, because to stem would otherwise be most of the work of a recall.
+/// The [`stems`] of a lesson, with a line for each text: its advice, its situation, and then the others. A store
+/// keeps this beside the lesson, because to stem would otherwise be most of the work of a recall.
 pub(crate) fn stemmed(lesson: &Lesson) -> String {
     let texts = [&lesson.advice, &lesson.when].into_iter().chain(&lesson.examples).chain(&lesson.keywords);
     texts.map(|text| stems(text).join(" ") + "\n").collect()

@@ -15,7 +15,7 @@ pub struct Written {
     when: String,
     advice: String,
     keywords: Vec<String>,
-    /// These two were added later, by a model that saw no query.
+    /// These two are a second pass, by a model that saw no query.
     examples: Vec<String>,
     words: String,
 }
@@ -41,7 +41,7 @@ impl Written {
         lesson
     }
 
-    /// As a run leaves it.
+    /// With all that a reflection is asked for.
     pub fn whole(&self) -> Lesson {
         let mut lesson = self.bare();
         lesson.keywords.extend(self.words.split(' ').map(Into::into));
@@ -84,7 +84,8 @@ impl Labelled {
                 kinds.entry("unrelated").or_default().push(f64::from(!found.is_empty()));
                 continue;
             }
-            let right = found.iter().filter(|&&place| query.relevant.contains(&self.written[place].key));
+            let found = found.iter().filter_map(|&place| self.written.get(place));
+            let right = found.filter(|lesson| query.relevant.contains(&lesson.key));
             let share = right.count() as f64 / query.relevant.len() as f64;
             [&*query.kind, "related"].into_iter().for_each(|kind| kinds.entry(kind).or_default().push(share));
         }

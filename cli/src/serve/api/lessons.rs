@@ -43,6 +43,9 @@ pub struct Advice {
     /// The situation in which it applies.
     #[serde(default)]
     when: String,
+    /// Up to 24 tasks or errors for which it matters, to find it by.
+    #[serde(default)]
+    examples: Vec<String>,
     /// Whether it is for every repository.
     #[serde(default)]
     global: bool,
@@ -75,13 +78,14 @@ pub async fn list(State(desk): State<Shared>, Query(search): Query<Search>) -> R
     responses((status = CREATED, body = Kept), (status = "4XX", body = Failure)))]
 pub async fn add(
     State(desk): State<Shared>,
-    Json(Advice { advice, when, global }): Json<Advice>,
+    Json(Advice { advice, when, examples, global }): Json<Advice>,
 ) -> Result<(StatusCode, Json<Kept>)> {
     desk.work(move |desk| {
         let (mut store, scope) = bogie_harness::lessons(&desk.home, &desk.place(), Access::Write)?;
         let scope = if global { Lesson::GLOBAL } else { &scope };
-        let lesson = Lesson::new(scope, &without_keys(&when), &without_keys(&advice)).cleaned();
-        let added = store.add([lesson.map_err(Failure::bad)?]).map_err(Failure::machine)?.pop();
+        let mut lesson = Lesson::new(scope, &without_keys(&when), &without_keys(&advice));
+        lesson.examples = examples.iter().map(|example| without_keys(example)).collect();
+        let added = store.add([lesson.cleaned().map_err(Failure::bad)?]).map_err(Failure::machine)?.pop();
         Ok((StatusCode::CREATED, Json(added.ok_or_else(|| Failure::machine("nothing was stored"))?.into())))
     })
     .await

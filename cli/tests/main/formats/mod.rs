@@ -58,16 +58,7 @@ fn a_store_and_an_export_of_lessons_of_version_1_are_recalled() {
 fn a_store_of_lessons_of_version_1_is_read_as_it_is_and_upgraded_whole_by_its_first_writers() {
     let s = Scenario::new().file(LESSONS, include_bytes!("lessons-1.db")).model([answer("Done.")]);
     let export = || s.bogie(&["reflections", "export"]).exits(0).stdout;
-    s.bogie(&[
-        "run",
-        "a column for the table",
-        "--freeze-reflections",
-        "--model",
-        &s.model,
-        "--base-url",
-        &s.url(),
-    ])
-    .exits(0);
+    s.bogie(&["run", "a column for the table", "--model", &s.model, "--base-url", &s.url()]).exits(0);
     assert!(s.last().mentions("./regen.sh"));
     assert_eq!(export(), include_str!("lessons-1.jsonl"));
     assert_eq!(std::fs::read(s.path(LESSONS)).unwrap(), include_bytes!("lessons-1.db"));

@@ -20,7 +20,7 @@ fn lessons_are_merged_searched_exported_imported_and_forgotten() {
         );
     }
     let (export, listed) = (run.bogie(&["reflections", "export"]).exits(0).stdout, run.lessons(&["list"]));
-    run.put("../export", format!("\u{feff}{}\r\n", export.replace('\n', "\r\n\r\n")));
+    run.put("../export", format!("\u{feff}{}\r\n", export.replace('\n', "\r\n\r\n\u{feff}")));
     for _ in 0..2 {
         run.lessons(&["import", "../export", "--reflections-store", "../copy.db"]);
         assert_eq!(run.lessons(&["list", "--reflections-store", "../copy.db"]), listed);
@@ -31,7 +31,8 @@ fn lessons_are_merged_searched_exported_imported_and_forgotten() {
     assert_eq!(run.lessons(&["list", "--all"]).as_array().unwrap().len(), 4);
 
     run.bogie(&["reflections", "forget", "1", "99"]).exits(2).tells("no lesson 99");
-    run.bogie(&["reflections", "forget", "4"]).exits(2);
+    run.bogie(&["reflections", "forget", "4"]).exits(2).tells("--any-repository");
+    says(&run.bogie(&["reflections", "list", "--all"]).stdout, "   4  [elsewhere] ");
     run.lessons(&["forget", "2", "4", "--any-repository"]);
     assert_eq!(run.lessons(&["list"]), json!([listed[0]]));
     run.sh(&format!("! grep -i theme {STORE}"));
@@ -63,13 +64,33 @@ fn examples_find_a_lesson_and_are_merged_shown_exported_and_limited() {
 }
 
 #[test]
+fn what_a_person_adds_to_a_lesson_is_kept_and_so_is_its_evidence() {
+    let run = learner();
+    run.task("$ true", &["--id", "r"]).exits(0);
+    let add = ["reflections", "add", ADVICE, "--when", "Changing the database schema"];
+    let many: Vec<_> = (0..22).map(|n| format!("--example=task {n}")).collect();
+    run.bogie(&[&add[..], &Vec::from_iter(many.iter().map(String::as_str))].concat())
+        .exits(0)
+        .tells("Merged");
+    let words: String = (0..20).map(|n| format!("word{n} ")).collect();
+    run.bogie(&[&add[..], &["--example", "one more", "--keywords", &words]].concat()).exits(0);
+    run.task("$ true", &[]).exits(0);
+    let kept = run.lessons(&["show", "1"]);
+    assert_eq!(
+        [&kept["evidence"], &kept["run"], &kept["examples"][0], &kept["examples"][23], &kept["keywords"][23]],
+        ["stale bindings", "r", "Drop the unused legacy_id field.", "one more", "word19"]
+    );
+}
+
+#[test]
 fn a_bad_import_names_its_line_and_changes_nothing() {
     for (line, cause) in [
         ("{", "no JSON object"),
         (r#"{"advise": "x"}"#, "unknown field `advise`"),
         ("{}", "`advice` is empty"),
         (r#"{"format": 3}"#, "format 3"),
-        (r#"{"advice": "x", "examples": "one"}"#, "expected a sequence"),
+        (r#"{"advice": "x", "examples": "one"}"#, "examples: invalid type"),
+        ("[]", "`bogie reflections export`"),
     ] {
         let run = Scenario::new().file("in", format!("{{\"advice\": \"good\"}}\n\n{line}\n"));
         run.bogie(&["reflections", "import", "in"]).exits(2).tells("in:3: ").tells(cause);

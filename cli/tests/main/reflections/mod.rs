@@ -148,6 +148,7 @@ fn a_reflection_that_fails_or_is_malformed_changes_nothing() {
     for reflection in [
         http(500, "down"),
         answer("I learnt a lot."),
+        answer(&format!("<think>Maybe {}? No.</think> {{\"lessons\": []}}", lesson())),
         answer("{\"lessons\": [{"),
         bash("touch b"),
         answer(&drafts.to_string()),
@@ -164,31 +165,76 @@ fn a_reflection_is_kept_as_far_as_it_is_whole() {
     examples.extend((0..30).map(|n| json!(format!("task {n}"))));
     let many = json!({"when": "a", "advice": "many", "examples": examples, "keywords": "one, two words"});
     let texts = json!({"when": "b", "advice": "texts", "examples": "first\nsecond", "keywords": "one two"});
-    let cut = format!(r#"{{"lessons": [{many}, {texts}, {{"when": "c", "advice": "cut", "examples": ["fir"#);
+    let draft = json!({"lessons": [{"when": "d", "advice": "a draft"}]});
+    let cut = format!(
+        r#"{draft} No, rather: {{"lessons": [{many}, {texts}, {{"when": "c", "advice": "cut", "examples": ["fir"#
+    );
     let run = reflecting(Reply { hit_cap: true, ..answer(&cut) });
-    run.task("$ true", &[]).exits(0);
+    run.task("$ true", &[]).exits(0).tells("learnt 2 lessons");
     let kept = run.lessons(&["list"]);
     let kept = kept.as_array().unwrap().iter().map(|lesson| [&lesson["examples"], &lesson["keywords"]]);
     let first: Vec<_> = (0..24).map(|n| format!("task {n}")).collect();
     assert_eq!(
         json!(Vec::from_iter(kept)),
-        json!([[first, ["one", "two words"]], [["first", "second"], ["one", "two"]]])
+        json!([[first, ["one", "two words"]], [["first", "second"], ["one two"]]])
     );
 }
 
 #[test]
 fn a_stop_or_the_time_limit_ends_a_reflection_and_leaves_the_ending_as_it_is() {
-    for flags in [&["--timeout", "8s"][..], &[]] {
-        let run = reflecting(Reply { delay: Duration::from_secs(60), ..answer(&lesson().to_string()) });
-        let flags = [&["run", "$ true", "--id", "r", "--json", "--check", "true"], flags].concat();
-        let bogie = run.spawn(&[&flags[..], &["--model", &run.model, "--base-url", &run.url()]].concat());
+    for how in ["--timeout=20s", "signal", "stop"] {
+        let slow = answer(&json!({"lessons": [lesson()]}).to_string());
+        let run = reflecting(Reply { delay: Duration::from_secs(60), ..slow });
+        let url = run.url();
+        let mut flags = vec!["run", "$ true", "--id", "r", "--json", "--check", "true"];
+        flags.extend(["--model", &run.model, "--base-url", &url]);
+        flags.extend(how.starts_with("--").then_some(how));
+        let bogie = run.spawn(&flags);
         until(|| !run.requests_for("reflection").is_empty());
-        if !flags.contains(&"--timeout") {
-            run.sh(&format!("kill -INT {}", bogie.id()));
+        match how {
+            "signal" => drop(run.sh(&format!("kill -INT {}", bogie.id()))),
+            "stop" => drop(run.bogie(&["stop", "r"]).exits(0)),
+            _ => {}
         }
         assert_eq!(run.wait(bogie).exits(0).json()["evidence"], "check");
         assert!(!run.has(STORE));
     }
+}
+
+#[test]
+fn a_reflection_that_was_paid_for_is_kept_after_a_crash_and_not_asked_for_again() {
+    let run = learner();
+    run.task("$ true", &["--id", "r"]).exits(0);
+    run.sh(&format!("rm {STORE}; sed -i '/\"consulted\"/q' ../bogie/runs/r/journal.jsonl"));
+    run.bogie(&["resume", "r"]).exits(0);
+    assert_eq!(run.requests_for("reflection").len(), 1);
+    assert_eq!(run.lessons(&["show", "1"])["advice"], ADVICE);
+}
+
+#[test]
+fn a_secret_is_removed_before_its_list_is_split() {
+    let keywords = format!("{} --password hunter22 Bearer a1B2c3D4e5F6g7H8i9", "deploy ".repeat(12));
+    let examples = "-----BEGIN RSA PRIVATE KEY-----\nMIIEfakeBODY\n-----END RSA PRIVATE KEY-----";
+    let draft = json!({"when": "a", "advice": "b", "keywords": keywords, "examples": examples});
+    let run = reflecting(answer(&json!({"lessons": [draft]}).to_string()));
+    run.task("$ true", &[]).exits(0);
+    assert_eq!(run.lessons(&["show", "1"])["keywords"][0], "deploy");
+    run.sh(&format!("! grep -iE 'hunter|a1B2|MIIE' {STORE}"));
+}
+
+#[test]
+fn a_terse_task_needs_two_telling_words_of_an_example_and_a_twin_is_shown_once() {
+    let run = learner();
+    // As many stems as a reflection leaves, which raises the floor.
+    let words: String = (0..50).map(|n| format!("word{n},")).collect();
+    for scope in [&["--keywords", &words][..], &["--keywords", &words, "--global"]] {
+        let examples = ["--example", "Fix the sort order of the index.", "--example", EXAMPLE];
+        run.lessons(
+            &[&["add", ADVICE, "--when", "Changing the database schema"], &examples[..], scope].concat(),
+        );
+    }
+    assert_eq!(["fix the order", "birthday profile"].map(|task| run.recalls(task, &[])), [false, true]);
+    assert_eq!(json!(run.last().messages()).to_string().matches(ADVICE).count(), 1);
 }
 
 #[test]
@@ -252,6 +298,7 @@ fn a_store_can_be_kept_apart_and_frozen() {
     run.task("$ wc -c < ../own.db | grep -v '^0'", &[]);
     assert!(run.last().results()[0].contains("exit code 1"));
     run.task("x", &["--reflections-store", "mine.db"]).exits(2).tells("where agents cannot write");
+    run.task("x", &["--reflections-store", "../typo.db"]).exits(0).tells("typo.db does not exist");
 }
 
 #[test]

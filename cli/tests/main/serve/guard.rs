@@ -141,7 +141,7 @@ fn a_server_that_cannot_start_says_why() {
 fn every_described_field_of_a_run_and_a_lesson_is_sent() {
     let s = Scenario::new().calls([]);
     s.run(&[]).exits(0);
-    s.bogie(&["reflections", "add", "Be brief."]).exits(0);
+    s.bogie(&["reflections", "add", "Be brief.", "--example", "Write a summary."]).exits(0);
     let served = s.serve(&[]);
     let (document, run) = (served.get("/api/openapi.json").json(), served.get("/api/runs/r").json());
     let lessons = served.get("/api/lessons").json();

@@ -12,7 +12,10 @@ fn lessons_are_added_found_and_forgotten_in_this_repository_alone() {
     assert_eq!(served.get("/api/lessons").json(), json!([]));
     let theirs = s.bogie(&["reflections", "add", "Theirs.", "-C", "../other"]).exits(0).stdout;
     let add = |lesson| served.post("/api/lessons", lesson);
-    let own = add(json!({"when": "Changing the schema", "advice": "Run regen."})).is(201).json();
+    let own = add(json!({"when": "Changing the schema", "advice": "Run regen.", "examples": ["A column"]}))
+        .is(201)
+        .json();
+    assert_eq!(own["examples"], json!(["A column"]));
     add(json!({"advice": "Read the logs.", "global": true})).is(201);
     add(json!({"advice": "a".repeat(701)})).refused(400, "longer than 700 bytes");
     let advice = |query: &str| each(&served.get(&format!("/api/lessons{query}")).json(), "advice");
