@@ -9,7 +9,7 @@ use crate::words::{is_everyday, stems};
 
 /// What is read of a long text: the two ends of this many bytes, and of their stems this many.
 const TEXT_BYTES: usize = 4096;
-const TEXT_STEMS: usize = 96;
+const TEXT_STEMS: usize = 64;
 /// What a match counts for in the advice, for two stems in a row, and for an everyday word. Elsewhere it is 1.
 const ADVICE: f64 = 0.3;
 const PAIR: f64 = 0.6;
