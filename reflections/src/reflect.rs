@@ -1,9 +1,6 @@
 //! What a run that ends is asked, and what is made of its answer.
 
-use std::sync::LazyLock;
-
 use bogie_rail::{Ending, Evidence, Limit, State, Status};
-use regex::Regex;
 use serde::Deserialize;
 use serde_json::Value;
 
@@ -60,9 +57,9 @@ fn listed(list: &Value, separator: char) -> Vec<String> {
 
 /// The entries of the last list of lessons in `answer`, as far as they are whole. Any before it were drafts.
 fn entries(answer: &str) -> impl Iterator<Item = Value> {
-    static LIST: LazyLock<Regex> =
-        LazyLock::new(|| Regex::new(r#""lessons"\s*:\s*\["#).expect("the pattern is valid"));
-    let mut rest = LIST.find_iter(answer).last().map_or("", |list| &answer[list.end()..]);
+    let mut lists = answer.rmatch_indices(r#""lessons""#).map(|(start, key)| &answer[start + key.len()..]);
+    let list = lists.find_map(|rest| rest.trim_start().strip_prefix(':')?.trim_start().strip_prefix('['));
+    let mut rest = list.unwrap_or_default();
     std::iter::from_fn(move || {
         let mut values = serde_json::Deserializer::from_str(rest).into_iter();
         let entry = values.next()?.ok()?;
@@ -82,4 +79,20 @@ pub(crate) fn lessons(answer: &str, blank: &Lesson) -> Vec<Lesson> {
         Lesson { when, advice, evidence, examples, keywords, ..blank.clone() }.cleaned().ok()
     };
     entries(answer).filter_map(whole).filter(|lesson| !lesson.when.is_empty()).take(MOST_LESSONS).collect()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn an_answer_that_is_cut_anywhere_gives_the_lessons_that_are_whole() {
+        let drafts =
+            [r#"{"when": "a", "advice": "say \"lessons\": ["}"#, r#"{"when": "b", "advice": "é}]"}"#];
+        let answer = format!("{{ \"lessons\" :\n[ {} , 7, {} ]}} are my \"lessons\".", drafts[0], drafts[1]);
+        for (end, _) in answer.char_indices() {
+            let whole = drafts.iter().filter(|draft| answer[..end].contains(*draft)).count();
+            assert_eq!(lessons(&answer[..end], &Lesson::new("here", "", "")).len(), whole, "{end}");
+        }
+    }
 }
