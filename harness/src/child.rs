@@ -4,8 +4,10 @@ use std::path::PathBuf;
 use std::sync::Arc;
 
 use bogie_rail::{
-    Block, Budget, Ending, Event, FlowEvent, Limit, Purpose, Rail, Record, Role, State, Status,
+    Block, Budget, Ending, Event, FlowEvent, Inquiry, Limit, Purpose, Rail, Record, Role, State, Status,
 };
+
+use tokio::sync::Semaphore;
 
 use crate::agent::{Agent, Meter};
 use crate::config::Settings;
@@ -52,8 +54,8 @@ pub(crate) struct Child {
     pub after: Option<(String, bool)>,
     /// Whether a policy's question may end it `waiting`. Otherwise the call is declined.
     pub may_ask: bool,
-    /// A call, and what a person said of it.
-    pub answer: Option<(String, Event)>,
+    /// The question that a person was asked about one of its calls, and their answer.
+    pub answer: Option<(Inquiry, Event)>,
 }
 
 impl Child {
@@ -102,6 +104,8 @@ impl Parent {
     /// Works until `child` ends, and gives its last state too. Dropping the future stops it as a crash would.
     /// An error is `Refused` if no such child can be.
     pub async fn run(&self, child: Child) -> Result<(Ending, Arc<State>)> {
+        // A flow has taken a slot for its step already.
+        let _slot = if child.kind == Kind::Step { None } else { self.setup.slot().await };
         let (mut setup, facts, meter) = self.inherit(&child)?;
         let folder = self.folder_of(&child.name);
         make_private(&folder)?;
@@ -144,7 +148,11 @@ impl Parent {
             events.extend(
                 child
                     .answer
-                    .filter(|(call, _)| before.question().is_some_and(|open| open.call == *call))
+                    .filter(|(asked, _)| {
+                        before.question().is_some_and(|open| {
+                            asked.call.as_ref() == Some(&open.call) && asked.text.ends_with(&open.text)
+                        })
+                    })
                     .map(|(_, answer)| answer),
             );
         } else {
@@ -162,7 +170,9 @@ impl Parent {
             Ending::exhausted(Limit::Time)
         };
         let mut ending = Box::pin(agent.run(stop())).await;
-        while ending.status == Status::Waiting && !child.may_ask {
+        let has_open_question =
+            || agent.meter.journal.state().question().is_some_and(|question| question.answer.is_none());
+        while ending.status == Status::Waiting && !child.may_ask && has_open_question() {
             agent
                 .meter
                 .journal
@@ -220,6 +230,14 @@ impl Parent {
         // A child's own tools, such as the one that it answers with, are no power over the workspace.
         let own = child.rails.iter().flat_map(|rail| rail.tools()).map(|tool| tool.spec().name);
         role.gate.tools.iter_mut().for_each(|tools| tools.extend(own.clone()));
+        setup.own_slot = Arc::new(Semaphore::new(1));
+        setup.tool_ceiling = std::mem::take(&mut setup.own_tools).get().cloned().map(|mut tools| {
+            if child.kind == Kind::Judge {
+                tools.extend(["read", "grep", "glob"].map(Into::into));
+            }
+            tools.extend(own);
+            tools
+        });
         (setup.config.role_file, setup.config.role, setup.config.settings) =
             (role.name.clone().into(), role, settings);
         child.workspace.clone().into_iter().for_each(|copy| setup.move_to(copy));

@@ -8,6 +8,7 @@ use std::sync::{Arc, OnceLock, Weak};
 use bogie_rail::{Rail, Role};
 use bogie_swarm_flow::Library;
 use parking_lot::{Mutex, MutexGuard};
+use tokio::sync::Semaphore;
 
 use crate::agent::Pace;
 use crate::annex::{Annex, Tenancy};
@@ -32,6 +33,8 @@ pub(crate) struct Family {
     pub attendance: Attendance,
     pub lessons: OnceLock<Arc<bogie_reflections::Place>>,
     pub trace: crate::trace::Trace,
+    /// How many children and steps the limit on open files has room for.
+    pub slots: Semaphore,
     run: OnceLock<String>,
     annex: OnceLock<Arc<Tenancy>>,
     kept: Mutex<Kept>,
@@ -55,6 +58,7 @@ impl Family {
             attendance,
             lessons: OnceLock::new(),
             trace: Default::default(),
+            slots: Semaphore::new(crate::open_files::room_for_agents()),
             run: OnceLock::new(),
             annex: OnceLock::new(),
             kept: Mutex::default(),

@@ -1,5 +1,6 @@
 //! How other processes reach a run: they leave files in its `inbox` folder, which the agent cannot see.
 
+use std::fs::File;
 use std::io::{self, Write};
 use std::path::{Path, PathBuf};
 use std::time::{Duration, SystemTime};
@@ -7,6 +8,8 @@ use std::time::{Duration, SystemTime};
 use crate::error::{Error, Result};
 
 const STOP: &str = "stop";
+/// Marks an inbox whose agent will read no more messages.
+const CLOSED: &str = "closed";
 const POLL: Duration = Duration::from_millis(100);
 
 /// When a message reaches the agent.
@@ -36,9 +39,35 @@ impl Inbox {
         Self(run.join("inbox"))
     }
 
-    pub fn send(&self, text: &str, delivery: Delivery) -> Result<()> {
+    /// Queues a message. Returns false, and queues nothing, if the inbox is closed.
+    pub fn send(&self, text: &str, delivery: Delivery) -> Result<bool> {
+        let _lock = self.lock()?;
+        if self.0.join(CLOSED).exists() {
+            return Ok(false);
+        }
         let time = SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default().as_nanos();
-        self.put(&format!("{time:020}-{}{}", std::process::id(), delivery.suffix()), text)
+        self.put(&format!("{time:020}-{}{}", std::process::id(), delivery.suffix()), text)?;
+        Ok(true)
+    }
+
+    /// Refuses messages from now on. Every message that was accepted is in the folder when this returns.
+    pub fn close(&self) -> Result<()> {
+        let _lock = self.lock()?;
+        std::fs::write(self.0.join(CLOSED), "").map_err(Error::at(&self.0))
+    }
+
+    pub fn reopen(&self) -> Result<()> {
+        self.remove(CLOSED)
+    }
+
+    fn lock(&self) -> Result<File> {
+        let lock = || -> io::Result<File> {
+            std::fs::create_dir_all(&self.0)?;
+            let folder = File::open(&self.0)?;
+            folder.lock()?;
+            Ok(folder)
+        };
+        lock().map_err(Error::at(&self.0))
     }
 
     pub fn ask_to_stop(&self) -> Result<()> {
@@ -55,15 +84,27 @@ impl Inbox {
         put().map_err(Error::at(&self.0))
     }
 
+    /// The names of the queued messages, in the order in which they were sent.
+    pub fn names(&self) -> Vec<String> {
+        let entries = std::fs::read_dir(&self.0).into_iter().flatten().flatten();
+        let is_message = |name: &String| {
+            [Delivery::NextTurn, Delivery::AfterAnswer].iter().any(|kind| name.ends_with(kind.suffix()))
+        };
+        let mut names: Vec<_> =
+            entries.filter_map(|entry| entry.file_name().into_string().ok()).filter(is_message).collect();
+        names.sort();
+        names
+    }
+
+    pub fn read(&self, name: &str) -> Result<String> {
+        let path = self.0.join(name);
+        std::fs::read_to_string(&path).map_err(Error::at(&path))
+    }
+
     /// The name and text of the oldest message of this kind.
     pub fn peek(&self, delivery: Delivery) -> Result<Option<(String, String)>> {
-        let names = std::fs::read_dir(&self.0).into_iter().flatten().flatten();
-        let names = names.filter_map(|entry| entry.file_name().into_string().ok());
-        let Some(name) = names.filter(|name| name.ends_with(delivery.suffix())).min() else {
-            return Ok(None);
-        };
-        let path = self.0.join(&name);
-        Ok(Some((name, std::fs::read_to_string(&path).map_err(Error::at(&path))?)))
+        let name = self.names().into_iter().find(|name| name.ends_with(delivery.suffix()));
+        name.map(|name| self.read(&name).map(|text| (name, text))).transpose()
     }
 
     pub fn remove(&self, name: &str) -> Result<()> {

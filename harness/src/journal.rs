@@ -120,6 +120,11 @@ impl Journal {
         self.file.metadata().and_then(|metadata| metadata.modified()).map_err(Error::at(&self.path))
     }
 
+    /// `text` as a record would store it.
+    pub fn redact(&self, text: &str) -> String {
+        String::from_utf8_lossy(&self.secrets.redact(text.as_bytes())).into()
+    }
+
     /// The state after the last record.
     pub fn state(&self) -> Arc<State> {
         self.state.lock().clone()

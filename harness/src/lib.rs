@@ -34,6 +34,7 @@ mod journal;
 mod kit;
 mod launch;
 mod lessons;
+mod open_files;
 mod outside;
 mod providers;
 mod rails;

@@ -15,6 +15,7 @@ use crate::error::{Error, Result};
 use crate::flow::{Performance, Plot};
 use crate::history::{Header, History, REPORT, Summary};
 use crate::home::Home;
+use crate::inbox::Inbox;
 use crate::journal::{self, Contents, Journal};
 use crate::launch::Launch;
 use crate::rails::{Context, Site, goal};
@@ -96,6 +97,7 @@ impl Run {
     pub async fn resume(home: &Home, id: &str, message: Option<&str>, launch: Launch) -> Result<Self> {
         let history = History::open(home, id)?;
         let (journal, contents) = history.lock()?;
+        Inbox::of(history.folder()).reopen()?;
         let header = Header::of(&contents.records)?;
         let message = message.filter(|message| !message.trim().is_empty());
         let state = journal.state();
@@ -201,6 +203,10 @@ impl Run {
             settings: serde_json::to_value(&setup.flags).map_err(Error::refused)?,
         }];
         events.extend(plot.as_ref().filter(|_| before.flow().is_none()).map(Plot::began));
+        // What was sent earlier comes first, so that the new message has the last word.
+        for name in agent.inbox.names().into_iter().filter(|_| message.is_some()) {
+            events.push(Event::User { text: agent.inbox.read(&name)?, queued: Some(name) });
+        }
         events.extend(match message {
             Some(text) => Some(Event::User { text: text.into(), queued: None }),
             None => Agent::nudge(&before).filter(|_| plot.is_none()),
@@ -214,6 +220,9 @@ impl Run {
         for event in events {
             let record = Record::new(now, event);
             journal.copy(record.clone())?;
+            if let Event::User { queued: Some(name), .. } = &record.event {
+                agent.inbox.remove(name)?;
+            }
             records.push(record);
         }
 

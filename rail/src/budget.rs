@@ -30,8 +30,8 @@ struct Account {
     limit: Amount,
     spent: Amount,
     held: Amount,
-    /// The limit of its own at which it has refused a call.
-    refused: Option<Limit>,
+    /// The last refusal of a call from this budget or one inside it: the account that refused, and its limit.
+    refused: Option<(usize, Limit)>,
 }
 
 impl Budget {
@@ -59,10 +59,11 @@ impl Budget {
         }
     }
 
-    /// The limit at which this budget, or one above it, has refused a call. Those inside it do not count.
-    pub fn refusal(&self) -> Option<Limit> {
-        let accounts = self.accounts();
-        self.chain.iter().find_map(|&index| accounts[index].refused)
+    /// The limit at which this budget's last refused call was refused, if that was a limit of `outer` or of a
+    /// budget above it.
+    pub fn refused_by(&self, outer: &Self) -> Option<Limit> {
+        let (account, limit) = self.accounts()[*self.chain.last()?].refused?;
+        outer.chain.contains(&account).then_some(limit)
     }
 
     /// Whether this budget or one above it has a limit of this kind.
@@ -111,8 +112,10 @@ impl Budget {
             })
         };
         let (mut fits, mut most) = (LEAST_OUTPUT.min(output), output);
-        if let Some((index, limit)) = passed(fits, false) {
-            accounts[index].refused = Some(limit);
+        if let Some((refuser, limit)) = passed(fits, false) {
+            for &index in &self.chain {
+                accounts[index].refused = Some((refuser, limit));
+            }
             return Err(limit);
         }
         while fits < most {
@@ -153,6 +156,13 @@ impl Reservation {
     /// The output cap that the call must be sent with.
     pub fn output(&self) -> u64 {
         self.output
+    }
+
+    /// Holds the room through `wait`, which comes before the call is sent. Dropped meanwhile, it costs nothing.
+    pub async fn hold_unsent(&mut self, wait: impl Future<Output = ()>) {
+        self.charge = Amount::default();
+        wait.await;
+        self.charge = self.held;
     }
 
     /// Charges what the call really took and frees the rest.

@@ -76,6 +76,13 @@ pub enum Event {
         /// What was said.
         text: String,
     },
+    /// A rail has a note for the model's next turn, if there is one. A `Note` then delivers it.
+    NoteQueued {
+        /// The rail.
+        rail: String,
+        /// The note.
+        text: String,
+    },
     /// A model call is about to be sent.
     Requested {
         /// What it is for.

@@ -32,6 +32,17 @@ pub enum FlowEvent {
         /// The phase that it belongs to, if any.
         phase: String,
     },
+    /// Comes before a command's `Started`, and says that the command does not run until `Launched`. In a journal
+    /// without it, a command may have run from `Started` on.
+    Pending {
+        /// The step.
+        step: String,
+    },
+    /// A step's command was admitted and is about to run.
+    Launched {
+        /// The step.
+        step: String,
+    },
     /// A step is done, well or badly.
     Ended {
         /// The step.

@@ -36,6 +36,6 @@ pub use rewrite::Rewrite;
 pub use role::{Gate, Role, covers};
 pub use spend::{Amount, Price, Rates, Spend, Usage, Usd};
 pub use stack::{Share, Stack, StackError};
-pub use state::{Question, State, Step};
+pub use state::{Question, QueuedNote, State, Step};
 pub use text::{clip, suggest};
 pub use tool::{Effect, FileChange, Tool, ToolError, ToolSpec, Toolset};

@@ -66,7 +66,7 @@ pub trait Rail: Send + Sync {
         Ok(Advice::none())
     }
 
-    /// The reply is recorded and none of its calls has started.
+    /// The reply is recorded and none of its calls has started. A note waits for the next turn, and causes none.
     async fn after_model(&self, _agent: &View<'_>) -> RailResult {
         Ok(Advice::none())
     }
@@ -194,7 +194,7 @@ impl Advice {
         self.and(Proposal::Evaluate(evaluation))
     }
 
-    /// Ends the run. A success needs evidence, and holds only if no rail objects.
+    /// Ends the run. A success needs evidence, comes only from `on_answer`, and holds only if no rail objects.
     pub fn end(self, ending: Ending) -> Self {
         self.and(Proposal::End(ending))
     }

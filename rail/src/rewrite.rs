@@ -20,6 +20,12 @@ pub enum Rewrite {
         /// The new text for each call's id.
         texts: BTreeMap<String, String>,
     },
+    /// Put other text in the place of some of what people said, as a last resort when that alone overflows the
+    /// window. The text must say where the whole message is.
+    UserMessages {
+        /// Each message's place among the user's messages, from 0, and its new text.
+        texts: Vec<(usize, String)>,
+    },
     /// Put a note in the place of the earlier messages. What people said stays, ahead of it.
     Summary {
         /// The note.
@@ -48,6 +54,14 @@ impl Rewrite {
                 }
                 if !seen {
                     return false;
+                }
+            }
+            Self::UserMessages { texts } => {
+                let said = messages.iter_mut().filter(|message| matches!(***message, Message::User(_)));
+                for (index, message) in said.enumerate() {
+                    if let Some((_, text)) = texts.iter().find(|(place, _)| *place == index) {
+                        *message = Arc::new(Message::User(text.clone()));
+                    }
                 }
             }
             Self::Summary { text, keep } => {

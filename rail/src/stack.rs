@@ -115,6 +115,11 @@ impl Stack {
         self.tools.iter().map(|offer| offer.spec.name.as_str())
     }
 
+    /// The names of the sets of tools that the gate reaches.
+    pub fn toolset_names(&self) -> impl Iterator<Item = &str> {
+        self.sets.iter().map(|(_, set)| set.name())
+    }
+
     fn set_of(&self, call: &Call) -> Option<&dyn Toolset> {
         let inner = on_demand::unwrap(call);
         let name = &inner.as_ref().unwrap_or(call).name;

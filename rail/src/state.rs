@@ -34,6 +34,16 @@ pub struct Question {
     pub answer: Option<(bool, String)>,
 }
 
+/// A note that waits for the model's next turn.
+#[derive(Clone, Debug, PartialEq)]
+#[non_exhaustive]
+pub struct QueuedNote {
+    /// The rail that gave it.
+    pub rail: String,
+    /// The note.
+    pub text: String,
+}
+
 /// Everything that follows from a journal. Cloning is cheap: the long parts are shared.
 ///
 /// Whatever the events, even with some lost, each call in the context is followed by exactly one result
@@ -45,6 +55,7 @@ pub struct State {
     /// What was said while calls were open. No wire accepts it before their results.
     held: Vec<Message>,
     open: Vec<(Call, bool)>,
+    queued_notes: Vec<QueuedNote>,
     stop: Stop,
     turns: u64,
     spend: Spend,
@@ -91,7 +102,15 @@ impl State {
                 self.last_queued = queued.clone().or(self.last_queued.take());
                 self.say(Message::User(text.clone()));
             }
-            Event::Note { text, .. } => self.say(Message::Note(text.clone())),
+            Event::Note { rail, text } => {
+                if self.queued_notes.first().is_some_and(|note| note.rail == *rail && note.text == *text) {
+                    self.queued_notes.remove(0);
+                }
+                self.say(Message::Note(text.clone()));
+            }
+            Event::NoteQueued { rail, text } => {
+                self.queued_notes.push(QueuedNote { rail: rail.clone(), text: text.clone() });
+            }
             Event::Requested { bound, purpose } => {
                 // A reflection comes after the last turn's calls, and before their checkpoint.
                 (self.in_flight, self.purpose) = (*bound, *purpose);
@@ -220,6 +239,11 @@ impl State {
     /// The last reply's calls that have no result, each with whether it has started.
     pub fn open_calls(&self) -> &[(Call, bool)] {
         &self.open
+    }
+
+    /// The notes that wait for the model's next turn, oldest first.
+    pub fn queued_notes(&self) -> &[QueuedNote] {
+        &self.queued_notes
     }
 
     /// Why the last reply ended.

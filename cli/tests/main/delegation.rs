@@ -186,3 +186,33 @@ fn a_models_graph_can_neither_smuggle_a_command_in_a_check_nor_load_a_file() {
     says(&run.results(&[])[0], "unknown flow `./own.js`");
     assert!(!run.has("a") && run.last().mentions("its check is not allowed to run"));
 }
+
+#[test]
+fn a_child_has_no_tool_that_its_parent_lacks() {
+    let graph = json!({"nodes": {"a": {"agent": "child", "role": "coder"}}});
+    let by_flow =
+        call("more_tools", json!({"name": "flow", "arguments": {"action": "start", "graph": graph}}));
+    for delegate in [call("task", json!({"prompt": "child"})), by_flow] {
+        let s = Scenario::new()
+            .file("../bogie/roles/lead.md", "---\nrails: [read, search, task, flows]\n---\nLead.")
+            .model_by(move |request| match (request.prompt(), request.turn()) {
+                ("the task", 0) => delegate.clone(),
+                ("child", 0) => bash("touch made").and(write("made", "")),
+                _ => answer("done"),
+            });
+        s.run(&["--role", "lead"]).exits(0);
+        let requests = s.requests();
+        let child = requests.iter().find(|request| request.prompt() == "child").unwrap();
+        assert_eq!(child.tools(), ["read", "grep", "glob", "task", "more_tools"]);
+        assert!(!s.has("made"));
+    }
+}
+
+#[test]
+fn a_judge_runs_no_command_for_an_agent_that_may_not() {
+    let s = Scenario::new()
+        .file("../bogie/roles/lead.md", "---\nrails: [read]\n---\nLead.")
+        .model([answer("done"), call("verdict", json!({"verdict": "pass", "reason": "seen"}))]);
+    s.run(&["--role", "lead", "--goal", "it holds"]).exits(0);
+    assert_eq!(s.last().tools(), ["read", "grep", "glob", "verdict"]);
+}

@@ -2,6 +2,7 @@
 #![allow(clippy::unwrap_used, reason = "a test fails by panicking")]
 
 mod acp;
+mod approvals;
 mod bench;
 mod chat;
 mod checkpoints;
@@ -15,6 +16,7 @@ mod flows;
 mod formats;
 mod fuzz;
 mod goal;
+mod inbox;
 mod judge;
 mod limits;
 mod llama;

@@ -48,7 +48,11 @@ impl Agent {
                     (tool.effect_of(&arguments) != Effect::Read, Ok((tool, call, arguments)))
                 }
                 Admission::Refuse(cause) => (false, Err(cause)),
-                Admission::Ask(doubt) if index == 0 => return self.settle(&doubt).await,
+                // The call that was shown is the one that runs: the guards might rewrite it otherwise next time.
+                Admission::Ask(doubt) if index == 0 => match self.settle(&doubt).await? {
+                    true => (true, Ok((doubt.tool, doubt.call.into(), doubt.arguments))),
+                    false => return Ok(()),
+                },
                 Admission::Ask(_) => break,
             };
             if index == 0 || !alone {

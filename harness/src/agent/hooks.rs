@@ -81,10 +81,11 @@ impl Agent {
         match proposal {
             Proposal::Note(text) => {
                 counsel.notes.push(text.clone());
-                if matches!(hook, Hook::AfterTool(..)) {
-                    Ok(())
-                } else {
-                    self.record(Event::Note { rail, text })
+                match hook {
+                    Hook::AfterTool(..) => Ok(()),
+                    // In the context now, it would hide an answer and so buy another turn, without end.
+                    Hook::AfterModel => self.record(Event::NoteQueued { rail, text }),
+                    _ => self.record(Event::Note { rail, text }),
                 }
             }
             Proposal::Warn(text) => self.record(Event::Warning { text }),
@@ -98,6 +99,9 @@ impl Agent {
             Proposal::End(mut ending) => {
                 if ending.status == Status::Complete && ending.evidence == Evidence::None {
                     ending = Ending::failed(format!("the {rail} rail claimed success without evidence"));
+                } else if ending.status == Status::Complete && !matches!(hook, Hook::Answer(_)) {
+                    ending =
+                        Ending::failed(format!("the {rail} rail claimed success before the model answered"));
                 }
                 if counsel.ending.as_ref().is_none_or(|earlier| earlier.status == Status::Complete) {
                     counsel.ending = Some(ending);

@@ -84,10 +84,8 @@ impl Meter {
         let mut attempt = 0;
         loop {
             let room = self.budget.reserve(prompt, cap.unwrap_or(0), &price).await;
-            let reservation = room.map_err(Ending::exhausted)?;
-            while let Some(left) = self.pace.take() {
-                tokio::time::sleep(left).await;
-            }
+            let mut reservation = room.map_err(Ending::exhausted)?;
+            reservation.hold_unsent(self.pace.wait()).await;
             request.max_output = cap.map(|_| reservation.output());
             // What is charged for work that the provider did not count for us.
             let bound = |bytes: u64| price.bound(prompt, bytes.min(request.max_output.unwrap_or(u64::MAX)));

@@ -19,6 +19,9 @@ use hooks::Hook;
 pub(crate) use meter::Meter;
 pub(crate) use pace::Pace;
 
+/// How often in a row rails may rewrite the context to cure a failed model call.
+const MOST_RECOVERIES: usize = 8;
+
 /// A step either lets the run go on or ends it.
 pub(crate) type Flow<T = ()> = Result<T, Ending>;
 
@@ -49,11 +52,12 @@ impl Agent {
         self.close_interrupted_calls()?;
         self.advise(Hook::BeforeRun).await?;
         self.fix_prefix().await?;
+        let mut recoveries = 0;
         loop {
             // A scripted model and its tools may never have to wait, and `stop` must get its turn.
             tokio::task::yield_now().await;
             match self.state().step() {
-                Step::Model => self.take_turn().await?,
+                Step::Model => self.take_turn(&mut recoveries).await?,
                 Step::Calls => self.run_calls().await?,
                 Step::Answer(answer, stop) => self.weigh(answer, stop).await?,
                 step => return Err(Ending::failed(format!("this harness cannot take the step {step:?}"))),
@@ -61,17 +65,28 @@ impl Agent {
         }
     }
 
-    async fn take_turn(&self) -> Flow {
+    async fn take_turn(&self, recoveries: &mut usize) -> Flow {
         if self.max_turns.is_some_and(|most| self.state().turns() >= most) {
             return Err(Ending::exhausted(Limit::Turns));
+        }
+        for note in self.state().queued_notes().to_vec() {
+            self.record(Event::Note { rail: note.rail, text: note.text })?;
         }
         while self.deliver(Delivery::NextTurn)? {}
         self.advise(Hook::BeforeModel).await?;
         match self.meter.turn().await? {
-            Ok(()) => self.advise(Hook::AfterModel).await,
+            Ok(()) => {
+                *recoveries = 0;
+                self.advise(Hook::AfterModel).await
+            }
             Err(error) => {
                 let counsel = self.consult(Hook::ModelError(&error)).await?;
-                counsel.ending.or((!counsel.rewrote).then(|| Ending::failed(error))).map_or(Ok(()), Err)
+                *recoveries += 1;
+                match counsel.ending {
+                    Some(ending) => Err(ending),
+                    None if counsel.rewrote && *recoveries <= MOST_RECOVERIES => Ok(()),
+                    None => Err(Ending::failed(error)),
+                }
             }
         }
     }
@@ -81,19 +96,40 @@ impl Agent {
         let ending = match (counsel.ending, stop) {
             (Some(ending), _) if ending.status != Status::Complete => return Err(ending),
             _ if !matches!(self.state().step(), Step::Answer(..)) => return Ok(()),
-            (Some(proven), _) => proven,
-            (None, Stop::Refused) => Ending::blocked(format!("the model declined. {answer}").trim()),
+            (Some(proven), Stop::Done) => proven,
+            (_, Stop::Refused) => Ending::blocked(format!("the model declined. {answer}").trim()),
             (None, Stop::Done) if answer.trim().is_empty() => Ending::failed("the model's reply was empty"),
             (None, Stop::Done) => Ending::answered(answer),
-            (None, _) => Ending::failed("the model's reply was cut off"),
+            _ => Ending::failed("the model's reply was cut off"),
         };
-        let more = self.deliver(Delivery::NextTurn)? || self.deliver(Delivery::AfterAnswer)?;
-        if more { Ok(()) } else { Err(ending) }
+        if self.deliver_any()? {
+            return Ok(());
+        }
+        // A message may have come since the last look. After `close`, none can.
+        self.close_inbox()?;
+        if self.deliver_any()? { self.inbox.reopen().map_err(Ending::failed) } else { Err(ending) }
+    }
+
+    fn deliver_any(&self) -> Flow<bool> {
+        Ok(self.deliver(Delivery::NextTurn)? || self.deliver(Delivery::AfterAnswer)?)
+    }
+
+    /// Has later messages refused as too late. Nobody can send one to a child agent.
+    fn close_inbox(&self) -> Flow {
+        if self.is_child { Ok(()) } else { self.inbox.close().map_err(Ending::failed) }
     }
 
     async fn close(&self, ending: Ending) -> Flow<Ending> {
         if ending.status != Status::Waiting {
             self.close_open_calls()?;
+        }
+        self.close_inbox()?;
+        // A chat takes its undelivered messages back by itself.
+        if let (count @ 1.., None) = (self.inbox.names().len(), &self.person) {
+            let messages = if count == 1 { "1 message".into() } else { format!("{count} messages") };
+            let text =
+                format!("the run ended with {messages} undelivered; `bogie resume` delivers what is queued");
+            self.record(Event::Warning { text })?;
         }
         self.consult(Hook::AfterRun(&ending)).await?;
         self.record(Event::Ended(ending.clone()))?;

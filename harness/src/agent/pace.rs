@@ -21,8 +21,15 @@ impl Pace {
         self.next.lock()
     }
 
+    /// Waits until a request may be sent.
+    pub(super) async fn wait(&self) {
+        while let Some(left) = self.take() {
+            tokio::time::sleep(left).await;
+        }
+    }
+
     /// Takes the next turn if it is due, and otherwise says how long that will be.
-    pub(super) fn take(&self) -> Option<Duration> {
+    fn take(&self) -> Option<Duration> {
         let (mut next, now) = (self.next(), Instant::now());
         let left = next.checked_duration_since(now).filter(|left| !left.is_zero());
         *next = if left.is_none() { now + self.gap } else { *next };

@@ -17,7 +17,7 @@ use crate::home::Home;
 use crate::rails::policy::Rules;
 pub(crate) use extensions::Extensions;
 use repository::Repository;
-pub(crate) use repository::{lineage, top_of};
+pub(crate) use repository::{lineage, sha256, top_of};
 pub(crate) use role::parse as parse_role;
 pub use settings::{Effort, ReflectionSettings, SandboxSettings, Settings};
 pub(crate) use text::front_matter;

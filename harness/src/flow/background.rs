@@ -54,6 +54,7 @@ impl Background {
         Box::pin(async move {
             let (mut setup, folder) = (starter.setup.clone(), starter.folder_of(&id));
             setup.descent = setup.descent.deeper();
+            setup.own_slot = Arc::new(tokio::sync::Semaphore::new(1));
             let settings = setup.config.settings;
             setup.config.settings =
                 Settings { check: Vec::new(), goal: None, max_turns: None, worktree: None, ..settings };

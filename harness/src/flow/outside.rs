@@ -157,7 +157,9 @@ impl Assignment<'_> {
         }
         let said = step.answer.as_ref().filter(|(inquiry, _)| inquiry.call.is_some());
         let call = leave::start(&step.id, self.name, self.prompt);
-        match leave::seek(&self.judge, &call, said.map(|(_, said)| said["allow"] == true)).await {
+        match leave::seek(&self.judge, &call, said.map(|(asked, said)| (&*asked.text, said["allow"] == true)))
+            .await
+        {
             Leave::Given => {}
             Leave::Open(question) if stage.may_ask() => {
                 return Entrance::Later(asks(step, &question, &step.id));
@@ -176,7 +178,8 @@ impl Assignment<'_> {
         {
             return halt(Limit::Turns);
         }
-        match (step.budget.reserve_all(bound).await, stage.parent.meter.budget.refusal()) {
+        let budget = step.budget.child(None, None);
+        match (budget.reserve_all(bound).await, budget.refused_by(&stage.parent.meter.budget)) {
             (Ok(room), _) => Entrance::Open(Some(room)),
             (Err(_), Some(limit)) => halt(limit),
             (Err(limit), None) => {

@@ -46,6 +46,10 @@ struct Ledger {
     /// The steps whose changes to the workspace are gone.
     fallen: HashSet<String>,
     replayed: HashSet<String>,
+    /// The step of the last `Pending` record, until its `Started`.
+    pending: Option<String>,
+    /// The unfinished steps whose command may have run.
+    launched: HashSet<String>,
     /// Each post's team, member and step.
     posts: Vec<(String, String, String, Post)>,
     boards: HashMap<String, watch::Sender<Board>>,
@@ -68,13 +72,20 @@ impl Ledger {
                 *count += 1;
                 *undo = if checkpoint.by == Author::Undo { *count } else { *undo };
             }
-            Event::Flow(FlowEvent::Started { step, phase, .. }) => {
+            Event::Flow(FlowEvent::Pending { step }) => self.pending = Some(step.clone()),
+            Event::Flow(FlowEvent::Launched { step }) => _ = self.launched.insert(step.clone()),
+            Event::Flow(FlowEvent::Asked { step, .. }) => _ = self.launched.remove(step),
+            Event::Flow(FlowEvent::Started { step, kind, phase, .. }) => {
+                if self.pending.take().as_ref() != Some(step) && kind == "exec" {
+                    self.launched.insert(step.clone());
+                }
                 self.steps
                     .entry(step.clone())
                     .or_insert(Known { phase: phase.clone(), writes: false, from: *count, to: None })
                     .to = None;
             }
             Event::Flow(FlowEvent::Ended { step, .. }) => {
+                self.launched.remove(step);
                 self.steps.get_mut(step).into_iter().for_each(|known| known.to = Some(*count))
             }
             Event::Flow(FlowEvent::Writes { step }) => {
@@ -122,6 +133,10 @@ impl Stage {
 
     fn ledger(&self) -> MutexGuard<'_, Ledger> {
         self.ledger.lock()
+    }
+
+    pub fn was_launched(&self, step: &str) -> bool {
+        self.ledger().launched.contains(step)
     }
 
     /// Finds the steps whose changes have been undone since an earlier process made them.
@@ -184,6 +199,7 @@ impl Stage {
 impl Host for Stage {
     async fn perform(&self, step: &Step) -> Performed {
         let _room = self.room.acquire().await;
+        let _slot = self.parent.setup.slot().await;
         match self.work(step).await {
             Ok(performed) => performed,
             Err(Error::Refused(cause)) => Performed::Invalid(cause),
@@ -192,6 +208,11 @@ impl Host for Stage {
     }
 
     fn record(&self, event: Event) -> Result<(), String> {
+        if let Event::Flow(FlowEvent::Started { step, kind, .. }) = &event
+            && kind == "exec"
+        {
+            self.record(Event::Flow(FlowEvent::Pending { step: step.clone() }))?;
+        }
         self.ledger().apply(&event);
         self.parent.meter.journal.append(event).map_err(|error| error.to_string())
     }

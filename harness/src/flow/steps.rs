@@ -5,9 +5,10 @@ use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
 use std::time::Duration;
 
 use bogie_rail::{
-    Advice, Call, Ending, Event, Evidence, Inquiry, Limit, Rail, RailResult, Role, Status, View, async_trait,
+    Advice, Call, Ending, Event, Evidence, FlowEvent, Inquiry, Limit, Rail, RailResult, Role, Status, View,
+    async_trait,
 };
-use bogie_swarm_flow::{AgentOptions, ExecOptions, Outcome, Performed, Step, Work};
+use bogie_swarm_flow::{AgentOptions, ExecOptions, Host, Outcome, Performed, Step, Work};
 use serde_json::json;
 
 use super::stage::Stage;
@@ -79,7 +80,7 @@ impl Stage {
         let role = self.role_of(options)?;
         // A check is a command too, and in a model's graph it is the model's.
         for check in options.check.iter().filter(|_| !self.may_ask()) {
-            if !matches!(self.admit(step, check).await?, Admission::Run(_, _, arguments) if arguments["command"] == *check)
+            if !matches!(self.admit(step, check).await?, Admission::Run(_, call, arguments) if call.name == "bash" && arguments["command"] == *check)
             {
                 return Ok(Performed::Done(Outcome::failure(
                     "blocked",
@@ -98,10 +99,12 @@ impl Stage {
             max_turns,
             ..Settings::default()
         };
-        (child.budget, child.after, child.may_ask) = (Some(step.budget.clone()), after, self.may_ask());
+        // An account of its own tells which budget refused this step, whatever other steps meet.
+        let budget = step.budget.child(None, None);
+        (child.budget, child.after, child.may_ask) = (Some(budget.clone()), after, self.may_ask());
         child.answer = step.answer.as_ref().and_then(|(inquiry, said)| {
             Some((
-                inquiry.call.clone()?,
+                inquiry.clone(),
                 Event::Answered { allow: said["allow"] == true, text: said["text"].as_str()?.into() },
             ))
         });
@@ -120,14 +123,12 @@ impl Stage {
         child.workspace = worktree.as_ref().map(|(_, folder)| folder.clone());
         let (ending, state) =
             self.footprints.around(writes && worktree.is_none(), step, self.parent.run(child)).await??;
-        let is_the_runs = match ending.limit {
-            Some(Limit::Tokens | Limit::Cost) => self.parent.meter.budget.refusal().is_some(),
-            _ => allowance.is_some_and(|allowance| allowance.reached.load(Ordering::SeqCst)),
+        let runs_limit = match ending.limit {
+            Some(Limit::Tokens | Limit::Cost) => budget.refused_by(&self.parent.meter.budget),
+            _ => allowance.filter(|allowance| allowance.reached.load(Ordering::SeqCst)).map(|_| Limit::Turns),
         };
-        if is_the_runs {
-            return Ok(Performed::Halts(Ending::exhausted(
-                self.parent.meter.budget.refusal().unwrap_or(Limit::Turns),
-            )));
+        if let Some(limit) = runs_limit {
+            return Ok(Performed::Halts(Ending::exhausted(limit)));
         }
         if let Some(question) = state.question().filter(|_| ending.status == Status::Waiting) {
             return Ok(asks(step, &question.text, &question.call));
@@ -148,41 +149,47 @@ impl Stage {
 
     async fn exec(&self, step: &Step, command: &str, options: &ExecOptions) -> Result<Performed> {
         let failure = |status, reason: String| Ok(Performed::Done(Outcome::failure(status, reason)));
-        // A command that was only asked about has not run. The mark tells it from one that was allowed and cut off.
-        let mark = self.parent.folder_of(&step.id);
-        if step.resumed && mark.exists() && !options.repeatable {
+        if step.resumed && self.was_launched(&step.id) && !options.repeatable {
             return failure(
                 "interrupted",
                 "interrupted, outcome unknown: it may have had all, some or none of its effect".into(),
             );
         }
-        let said = step.answer.as_ref().map(|(_, said)| said["allow"] == true);
-        let arguments = match (self.admit(step, command).await?, said) {
-            (Admission::Run(_, _, arguments), _) => arguments,
-            (Admission::Ask(doubt), Some(true)) => doubt.arguments,
-            (Admission::Ask(doubt), None) => match self.conductor.put_to_person(&doubt).await {
-                Some((true, _)) => doubt.arguments,
-                None if self.may_ask() => return Ok(asks(step, &doubt.question(), &step.id)),
-                _ => return failure("blocked", "it was not allowed to run".into()),
-            },
-            (Admission::Ask(_), _) => return failure("blocked", "it was not allowed to run".into()),
-            (Admission::Refuse(cause), _) => return failure("blocked", cause),
+        let (call, arguments) = match self.admit(step, command).await? {
+            Admission::Run(_, call, arguments) => (*call, arguments),
+            Admission::Refuse(cause) => return failure("blocked", cause),
+            Admission::Ask(doubt) => {
+                let allow = match &step.answer {
+                    Some((_, said)) if said["allow"] != true => Some(false),
+                    Some((asked, _)) if self.conductor.was_asked(&asked.text, &doubt) => Some(true),
+                    _ => self.conductor.put_to_person(&doubt).await.map(|(allow, _)| allow),
+                };
+                match allow {
+                    Some(true) => (doubt.call, doubt.arguments),
+                    None if self.may_ask() => return Ok(asks(step, &doubt.question(), &step.id)),
+                    _ => return failure("blocked", "it was not allowed to run".into()),
+                }
+            }
         };
-        let command = arguments["command"].as_str().unwrap_or(command).to_owned();
+        let Some(command) = arguments["command"].as_str().filter(|_| call.name == "bash") else {
+            return failure("blocked", "a rail replaced it with a call that is not a command".into());
+        };
         let worktree = self.worktrees.enter(&options.worktree, &step.id).await?;
-        crate::home::make_private(&mark)?;
+
         let own = match &worktree {
             Some((_, folder)) => {
                 let mut setup = self.parent.setup.clone();
                 setup.move_to(folder.clone());
-                Some(Lease(setup.site(&mark, &[]).await.map_err(Error::failed)?))
+                Some(Lease(setup.site(&self.parent.folder_of(&step.id), &[]).await.map_err(Error::failed)?))
             }
             None => None,
         };
         let (site, limit) =
             (own.as_ref().map_or(&self.site, |lease| &lease.0), options.timeout.unwrap_or(COMMAND_TIME));
         let run = async {
-            Job::start(site, Program::Other(&["bash", "-c", "--", &command])).await?.finish(limit).await
+            let launched = Event::Flow(FlowEvent::Launched { step: step.id.clone() });
+            self.record(launched).map_err(std::io::Error::other)?;
+            Job::start(site, Program::Other(&["bash", "-c", "--", command])).await?.finish(limit).await
         };
         let (output, code) =
             self.footprints.around(worktree.is_none(), step, run).await?.map_err(Error::failed)?;

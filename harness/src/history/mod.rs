@@ -10,10 +10,13 @@ use std::time::{Duration, Instant};
 
 use bogie_rail::{Event, FlowEvent, State};
 
+use crate::config::Config;
 use crate::error::{Error, Result};
 use crate::home::Home;
 use crate::inbox::{Delivery, Inbox};
 use crate::journal::{self, Contents, Journal};
+use crate::providers::Facts;
+use crate::rails::Context;
 use crate::secrets::{Secrets, without_keys};
 pub(crate) use report::REPORT;
 pub use rewind::{Fork, Patch};
@@ -117,7 +120,24 @@ impl History {
         }
         self.expect_agent("told anything; stop it, edit its file and resume it")?;
         self.expect_live(&format!("; use `bogie resume {} MESSAGE`", self.id))?;
-        Inbox::of(&self.folder).send(&without_keys(message), delivery)
+        self.expect_to_fit(message)?;
+        if Inbox::of(&self.folder).send(&without_keys(message), delivery)? {
+            return Ok(());
+        }
+        let id = &self.id;
+        Err(Error::refused(format!(
+            "it is too late: the run `{id}` is ending; once it has, use `bogie resume {id} MESSAGE`"
+        )))
+    }
+
+    /// Refuses a message that is larger than the window of the run's model.
+    fn expect_to_fit(&self, message: &str) -> Result<()> {
+        let Header { flags, configured_in, workspace, .. } = Header::of(&self.contents()?.records)?;
+        // A configuration file that was broken after the run began must not keep a message from it.
+        let config = Config::load(&self.home, &configured_in.unwrap_or(workspace), flags.clone());
+        let settings = config.map_or(flags, |config| config.settings);
+        let facts = Facts::of(settings.model.as_deref().unwrap_or_default(), &settings.models)?;
+        Context::expect_to_fit(message, &facts, &settings)
     }
 
     /// Takes back the messages that were to steer the run and came too late, oldest first.

@@ -56,18 +56,21 @@ pub(crate) fn start(step: &str, name: &str, prompt: &str) -> Call {
     Call::new(step, NAME, json!({"agent": name, "prompt": prompt}).to_string())
 }
 
-/// `said` is what a person answered in an earlier process.
-pub(crate) async fn seek(judge: &Agent, call: &Call, said: Option<bool>) -> Leave {
+/// `said` is the question that a person answered in an earlier process, and whether they allowed it.
+pub(crate) async fn seek(judge: &Agent, call: &Call, said: Option<(&str, bool)>) -> Leave {
     match judge.admit(call).await {
         Ok(Admission::Run(_, ran, _)) if *ran == *call => Leave::Given,
         Ok(Admission::Run(..)) => {
             Leave::Denied("a rail rewrote it, which an outside agent cannot follow".into())
         }
         Ok(Admission::Refuse(cause)) => Leave::Denied(cause),
+        Ok(Admission::Ask(doubt)) if doubt.call != *call => {
+            Leave::Denied("a rail rewrote it, which an outside agent cannot follow".into())
+        }
         Ok(Admission::Ask(doubt)) => {
-            let said = match said {
+            let said = match said.filter(|(asked, allow)| !allow || judge.was_asked(asked, &doubt)) {
+                Some((_, allow)) => Some(allow),
                 None => judge.put_to_person(&doubt).await.map(|(allow, _)| allow),
-                said => said,
             };
             let Some(allow) = said else { return Leave::Open(doubt.question()) };
             let decision = if allow { Decision::Allow } else { Decision::Deny };

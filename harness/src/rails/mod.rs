@@ -27,10 +27,11 @@ mod task;
 pub(crate) mod team;
 pub(crate) mod web;
 
+use std::collections::BTreeSet;
 use std::path::Path;
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
-use bogie_rail::{Call, Effect, Message, Rail, Stack, State, Tool, suggest};
+use bogie_rail::{Call, Effect, Gate, Message, Rail, Stack, State, Tool, suggest};
 
 use crate::agent::Meter;
 use crate::child::Parent;
@@ -99,6 +100,10 @@ pub(crate) fn stack(
     role.rails.extend(BASE.into_iter().chain(own.iter().map(|rail| rail.name())).map(Into::into));
     role.rails.extend((settings.worktree == Some(true)).then(|| "commits".into()));
     role.rails.extend(settings.with.iter().cloned());
+    let named_tools = Vec::from_iter(role.gate.tools.iter().flatten().chain(&role.on_demand).cloned());
+    let mut ceiling = Gate::default();
+    ceiling.tools.clone_from(&setup.tool_ceiling);
+    role.gate = role.gate.intersect(&ceiling);
     let admits = |tool| role.gate.admits(tool, Effect::Write);
     let patches =
         admits("apply_patch") && (facts.apply_patch == Some(true) || !(admits("edit") || admits("write")));
@@ -109,8 +114,14 @@ pub(crate) fn stack(
         Some(workshop) => workshop.diagnostics(site, diagnostics),
         None => diagnostics,
     });
+    let own_tools = Arc::new(OnceLock::new());
     let parent = run.map(|(meter, folder)| {
-        Arc::new(Parent { setup: setup.clone(), facts: *facts, meter: meter.clone(), folder: folder.into() })
+        Arc::new(Parent {
+            setup: Setup { own_tools: own_tools.clone(), ..setup.clone() },
+            facts: *facts,
+            meter: meter.clone(),
+            folder: folder.into(),
+        })
     });
     let may_delegate = setup.descent.may_delegate();
     offers.push(Arc::new(task::Task::new(parent.clone(), may_delegate)));
@@ -129,7 +140,7 @@ pub(crate) fn stack(
     );
     tools.sort();
     tools.dedup();
-    for name in role.gate.tools.iter().flatten().chain(&role.on_demand) {
+    for name in &named_tools {
         known_tool(name, &tools).map_err(Error::in_file(&config.role_file))?;
     }
     let confined = &site.policy;
@@ -170,7 +181,25 @@ pub(crate) fn stack(
         let hint = suggest(name, catalogue.iter().map(|rail| rail.name()));
         return Err(Error::in_file(&config.role_file)(format!("unknown rail `{name}`; {hint}")));
     }
-    Stack::new(role, &catalogue, &settings.without).map_err(Error::refused)
+    let stack = Stack::new(role, &catalogue, &settings.without).map_err(Error::refused)?;
+    own_tools.get_or_init(|| tools_for_children(&stack));
+    Ok(stack)
+}
+
+/// The tools that a child of the agent with this stack may have.
+fn tools_for_children(stack: &Stack) -> BTreeSet<String> {
+    let mut tools: BTreeSet<String> =
+        stack.tool_names().chain(stack.toolset_names()).map(Into::into).collect();
+    // A child's model may edit in the other format, which gives it no more power.
+    if tools.contains("apply_patch") || tools.contains("write") {
+        tools.extend(["apply_patch", "write", "edit"].map(Into::into));
+    }
+    // An outside agent is a program.
+    if tools.contains("bash") {
+        tools.insert("outside".into());
+    }
+    tools.insert("finish".into());
+    tools
 }
 
 /// Refuses the choices of rails that no stack can honour.

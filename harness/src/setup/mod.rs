@@ -2,11 +2,13 @@
 
 mod confinement;
 
+use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
 use bogie_rail::Rail;
 use bogie_sandbox::Policy;
+use tokio::sync::{Semaphore, SemaphorePermit};
 
 use crate::agent::{Agent, Meter};
 use crate::config::{Config, Settings};
@@ -30,6 +32,12 @@ pub(crate) struct Setup {
     /// What all agents of the run share.
     pub family: Arc<Family>,
     pub descent: Descent,
+    /// The tools of the agent that is built from this, once they are known. Its children get no others.
+    pub own_tools: Arc<OnceLock<BTreeSet<String>>>,
+    /// The only tools that it may have, if a model started it.
+    pub tool_ceiling: Option<BTreeSet<String>>,
+    /// The agent's own share of open files, which it lends to one child at a time.
+    pub own_slot: Arc<Semaphore>,
     /// The turn before which the context is summarised, however small it is.
     pub compact_at: Option<u64>,
 }
@@ -100,8 +108,21 @@ impl Setup {
             config,
             family,
             descent: Descent::default(),
+            own_tools: Arc::default(),
+            tool_ceiling: None,
+            own_slot: Arc::new(Semaphore::new(1)),
             compact_at: None,
         })
+    }
+
+    /// Waits until the limit on open files has room for one more child or step. One can always start in its
+    /// parent's slot, so parents that wait for their children cannot take all the room.
+    pub async fn slot(&self) -> Option<SemaphorePermit<'_>> {
+        tokio::select! {
+            biased;
+            slot = self.own_slot.acquire() => slot.ok(),
+            slot = self.family.slots.acquire() => slot.ok(),
+        }
     }
 
     /// Moves a new run into a worktree of its own, if it asks for one.
@@ -184,7 +205,13 @@ impl Setup {
     ) -> Result<Agent> {
         let stack = rails::stack(self, site, facts, Some((&meter, folder)), own)?;
         let (settings, policy) = (&self.config.settings, &site.policy);
-        let rails: Vec<_> = stack.rails().iter().map(|rail| rail.name()).chain(stack.tool_names()).collect();
+        let rails: Vec<_> = stack
+            .rails()
+            .iter()
+            .map(|rail| rail.name())
+            .chain(stack.tool_names())
+            .chain(stack.toolset_names())
+            .collect();
         let reach = (policy.enforce, policy.write, &policy.allow_write, &policy.allow_hosts);
         let goal = settings.has_goal().then_some((&settings.goal, &settings.check, &policy.protect));
         let key =

@@ -136,3 +136,16 @@ fn a_bad_table_is_refused_and_a_good_one_can_be_left_out() {
         says(&(doctor.stdout + &doctor.stderr), complaint);
     }
 }
+
+#[test]
+fn a_note_after_the_models_answer_waits_for_a_turn_that_comes_anyway() {
+    let nag = "[rails.nag]\non = ['after_model']\ncommand = '''echo '{\"note\": \"NAG\"}' '''";
+    let nags = |request: &Request| request.body.to_string().matches("NAG").count();
+    for (last, flags) in [(answer("done"), &[][..]), (finish("complete", "done"), &["--check", "true"])] {
+        let s = Scenario::new().config(nag).model([bash("true"), last.clone(), last]);
+        s.run(flags).exits(0);
+        s.bogie(&["resume", "r", "more"]).exits(0);
+        assert_eq!(Vec::from_iter(s.requests().iter().map(nags)), [0, 1, 2]);
+        s.assert_requests_only_grow();
+    }
+}

@@ -222,3 +222,14 @@ fn a_list_that_never_stops_changing_holds_up_no_call() {
         Scenario::new().servers(json!({"s": faulty(&["storm"])})).calls([using("mcp__s__storm", json!({}))]);
     says(&s.results(&[])[0], "called storm");
 }
+
+#[test]
+fn the_model_hears_of_servers_that_are_added_on_resume() {
+    let s = Scenario::new()
+        .file("../new.json", json!({"mcpServers": {"extra": faulty(&["echo"])}}).to_string())
+        .model([answer("one"), answer("two")]);
+    s.run(&[]).exits(0);
+    assert!(!s.last().mentions("mcp__extra"));
+    s.bogie(&["resume", "r", "more", "--mcp-config", "../new.json"]).exits(0);
+    assert!(s.last().mentions("mcp__extra"));
+}

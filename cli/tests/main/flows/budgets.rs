@@ -145,3 +145,44 @@ fn agents_share_a_providers_pace() {
     run.run_flow(SCRIPT, &["--timeout", "4s"]).exits(4);
     assert!(run.requests().len() <= 1);
 }
+
+#[test]
+fn a_step_that_passes_its_own_budget_ends_alone_though_the_runs_budget_once_refused_a_summary() {
+    let body = "const s = wf.agentSession();
+        await s.ask('long');
+        await s.compact();
+        await s.ask('short');
+        const small = await wf.budget({ tokens: 10 }, (wf) => wf.agent('short'));
+        return small.status;";
+    // The summary's prompt holds the long answer, and does not fit. The digest that stands in for it does.
+    let run = Scenario::new().file(SCRIPT, script(body)).model_by(|request| match request.prompt() {
+        "long" => answer(&"word ".repeat(12_000)).costing(1000, 0, 15_000),
+        _ => answer("done").costing(1000, 0, 10),
+    });
+    assert_eq!(run.result(SCRIPT, &["--max-tokens", "50000"]), "exhausted");
+    says(&run.warnings().join("\n"), "a digest stands in");
+}
+
+#[test]
+fn a_call_that_is_cancelled_while_it_waits_for_the_rate_limit_costs_nothing() {
+    // The second agent holds nearly all of the budget while it waits, and the third needs it.
+    let body = "await wf.agent('a');
+        await wf.agent('b', { timeout: 1 });
+        return (await wf.agent('c', { timeout: 1 })).reason;";
+    let run = flow(body).config("requests_per_minute = 1");
+    assert_eq!(run.result(SCRIPT, &["--max-tokens", "20000"]), "it reached its timeout");
+}
+
+#[test]
+fn a_low_limit_on_open_files_loses_no_command() {
+    let body = "const all = await wf.parallel(Array.from({ length: 200 }, (_, n) => () =>
+            wf.agent(`$ sleep 0.3; touch ${n} | done`)), { limit: 200 });
+        return all.filter((outcome) => outcome.ok).length;";
+    for limit in ["-Sn 1024", "-n 1024"] {
+        let run = flow(body);
+        let (bogie, url) = (env!("CARGO_BIN_EXE_bogie"), run.url());
+        let flags = format!("--model compatible/m --base-url {url} --role minimal --without checkpoints");
+        assert_eq!(run.sh(&format!("ulimit {limit}; {bogie} flow run {SCRIPT} {flags}")), "200\n");
+        assert_eq!(run.path("").read_dir().unwrap().count(), 200, "{limit}");
+    }
+}

@@ -9,8 +9,8 @@ mod strategy;
 mod tokens;
 
 use bogie_rail::{
-    Advice, Block, Ending, Event, Failure, ModelError, Purpose, Rail, RailResult, Rewrite, State, Stop, View,
-    async_trait, clip,
+    Advice, Block, Ending, Event, Failure, Message, ModelError, Purpose, Rail, RailResult, Rewrite, State,
+    Stop, View, async_trait, clip,
 };
 use serde::{Deserialize, Serialize};
 
@@ -93,8 +93,8 @@ impl Context {
     /// Refuses a message that no cut could make room for. Once in the journal, it would fail every request.
     pub fn expect_to_fit(message: &str, facts: &Facts, settings: &Settings) -> Result<(), Error> {
         let window = providers::window(facts, settings);
-        // Counting takes time, and no text but padding has 8 bytes to a token.
-        let count = |bytes| if bytes / 8 > window { bytes / 4 } else { count_tokens(message) };
+        // Counting takes time, and no provider puts many more than 4 bytes in a token.
+        let count = |bytes: u64| if bytes / 4 > window { bytes / 4 } else { count_tokens(message) };
         match Some(message.len() as u64)
             .filter(|&bytes| bytes > window)
             .map(count)
@@ -271,10 +271,29 @@ impl Rail for Context {
             .filter(|last| (last.window, last.turn) == (self.window, state.turns()))
             .map_or(0, |last| last.count)
             + 1;
-        if error.kind != Failure::Overflow || count > 2 || replies(state.messages()).next().is_none() {
+        if error.kind != Failure::Overflow {
             return Ok(Advice::none());
         }
         let size = self.counter.size(state);
+        let is_hopeless = count > 2 || replies(state.messages()).next().is_none();
+        let said: Vec<_> = state
+            .messages()
+            .iter()
+            .filter(|message| matches!(***message, Message::User(_)))
+            .cloned()
+            .collect();
+        // No other cut touches what people said, so a run with too much of it could never go on.
+        if (is_hopeless || self.counter.of(&said) > size * 3 / 4)
+            && let Some(rewrite) =
+                self.shelf.offload_user_messages(&said, size.min(self.room) as usize / 2)?
+        {
+            let warning = "the provider refused a prompt as too long, so the longest of your messages are now \
+                           files for the agent to read";
+            return Ok(Advice::none().warn(warning).note("Go on.").rewrite(rewrite));
+        }
+        if is_hopeless {
+            return Ok(Advice::none());
+        }
         let room = (size - size / 4).max(LEAST_ROOM).min(self.room(state));
         memo.overflow = Some(Overflow { window: self.window, room, turn: state.turns(), count });
         let cut = match count {

@@ -54,6 +54,35 @@ impl Shelf {
         Ok((!texts.is_empty()).then_some(Rewrite::Results { texts }))
     }
 
+    /// Moves the user's longest messages to files, until all of them take no more than `most` bytes.
+    pub fn offload_user_messages(
+        &self,
+        messages: &[Arc<Message>],
+        most: usize,
+    ) -> io::Result<Option<Rewrite>> {
+        let said = messages.iter().filter_map(|message| match &**message {
+            Message::User(text) => Some(text),
+            _ => None,
+        });
+        let mut said: Vec<_> = said.enumerate().collect();
+        said.sort_by_key(|(_, text)| std::cmp::Reverse(text.len()));
+        let mut total: usize = said.iter().map(|(_, text)| text.len()).sum();
+        let mut texts = Vec::new();
+        for (place, text) in said {
+            if total <= most || text.len() <= 4 * NOTICE_BYTES {
+                break;
+            }
+            let path = self.put(&format!("{}.txt", short_hash(text)), text)?;
+            let excerpt = bogie_rail::clip(text, 2 * NOTICE_BYTES);
+            texts.push((
+                place,
+                format!("{excerpt}\n[This message was too long. Read all of it in {}.]", path.display()),
+            ));
+            total -= text.len();
+        }
+        Ok((!texts.is_empty()).then_some(Rewrite::UserMessages { texts }))
+    }
+
     /// Puts pointers in the place of the results in `old`.
     pub fn mask(&self, old: &[Arc<Message>], batch: u64) -> io::Result<Rewrite> {
         let (name, mut file, mut lines, mut texts) =
