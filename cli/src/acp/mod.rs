@@ -14,9 +14,8 @@ use bogie_harness::{Error, History, Home, Outlook, Settings};
 use parking_lot::Mutex;
 use serde_json::{Value, json};
 
-use crate::args::AgentOptions;
 use crate::conversation::Conversation;
-use crate::terminal::one_line;
+use crate::render::terminal::one_line;
 use session::Session;
 
 type Answer<T> = Result<T, agent_client_protocol::Error>;
@@ -29,12 +28,9 @@ struct Server {
     sessions: Mutex<HashMap<String, Arc<Session>>>,
 }
 
-pub async fn perform(home: &Home, options: AgentOptions) -> Result<(), Error> {
-    let launch = options.launch();
-    if launch.workspace.is_some() {
-        return Err(Error::Refused("-C does not apply: the editor names each session's folder".into()));
-    }
-    let server = &Server { home: home.clone(), settings: launch.settings, sessions: Mutex::default() };
+/// Serves one editor until it closes the connection, or until Ctrl-C or `kill`.
+pub async fn serve(home: &Home, settings: Settings) -> Result<(), Error> {
+    let server = &Server { home: home.clone(), settings, sessions: Mutex::default() };
     let serving = Agent
         .v1()
         .on_receive_request(
@@ -87,10 +83,10 @@ pub async fn perform(home: &Home, options: AgentOptions) -> Result<(), Error> {
             editor.incoming_closed().await;
             Ok(())
         });
-    let interrupt = crate::attend::interrupt()?;
+    let interrupt = crate::signals::interrupt()?;
     tokio::select! {
         // An editor that quits may do so in the middle of an update, which is no failure.
-        served = serving => served.unwrap_or_else(|error| crate::terminal::warn(&format!("the connection ended: {error}"))),
+        served = serving => served.unwrap_or_else(|error| crate::render::terminal::warn(&format!("the connection ended: {error}"))),
         () = interrupt => {}
     }
     let sessions = std::mem::take(&mut *server.sessions());

@@ -159,7 +159,7 @@ impl Session {
         let question = summary
             .questions
             .first()
-            .map(|inquiry| format!("\n\nAnswer with {}", crate::closing::answers(inquiry)));
+            .map(|inquiry| format!("\n\nAnswer with {}", crate::render::summary::answers(inquiry)));
         self.send(super::updates::remark(&(why.clone() + &question.unwrap_or_default())), editor)?;
         Ok(acp::PromptResponse::new(reason).meta(super::updates::own("unfinished", why)))
     }

@@ -8,8 +8,8 @@ use bogie_rail::{Block, Call, Event, FileChange, State, Status, Usd};
 
 use crate::conversation::Conversation;
 use crate::conversation::calls::{Item, Stage, Turn, command_of, is_edit, is_text, plan_of};
-use crate::narrator::Narrator;
-use crate::terminal::{counted, one_line};
+use crate::render::events::Narrator;
+use crate::render::terminal::{counted, one_line};
 
 #[derive(Default)]
 pub struct Updates {

@@ -7,7 +7,7 @@ use super::keys::KEYS;
 use super::screen::wrapped;
 use super::{Chat, Thread, diff};
 use crate::conversation::{Conversation, Mode, Task};
-use crate::terminal::{ACCENT, one_line};
+use crate::render::terminal::{ACCENT, one_line};
 
 /// Each with its argument, which is in brackets if it can be left out.
 pub const COMMANDS: [(&str, &str, &str); 14] = [

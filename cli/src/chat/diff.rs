@@ -6,7 +6,7 @@ use anstyle::{AnsiColor, Style};
 use bogie_rail::FileChange;
 use similar::{ChangeTag, TextDiff};
 
-use crate::terminal::{FAINT, STRONG, one_line, plain};
+use crate::render::terminal::{FAINT, STRONG, one_line, plain};
 
 const ADDED: Style = AnsiColor::Green.on_default();
 const REMOVED: Style = AnsiColor::Red.on_default();

@@ -5,7 +5,7 @@ use crossterm::event::{KeyCode, KeyEvent, KeyModifiers};
 use ratatui_textarea::{Input, Key, TextArea};
 use unicode_width::UnicodeWidthChar;
 
-use crate::terminal::{ACCENT, FAINT, counted, plain};
+use crate::render::terminal::{ACCENT, FAINT, counted, plain};
 
 const CARET: Style = Style::new().invert();
 const MOST_ROWS: usize = 10;

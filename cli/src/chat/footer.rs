@@ -5,7 +5,7 @@ use std::time::Duration;
 use super::Chat;
 use super::screen::wrapped;
 use crate::conversation::Mode;
-use crate::terminal::{ACCENT, DOUBTFUL, FAINT, one_line};
+use crate::render::terminal::{ACCENT, DOUBTFUL, FAINT, one_line};
 
 const SPINNER: [char; 10] = ['⠋', '⠙', '⠹', '⠸', '⠼', '⠴', '⠦', '⠧', '⠇', '⠏'];
 const STEERS_SHOWN: usize = 3;

@@ -5,7 +5,7 @@ use pulldown_cmark::{CodeBlockKind, Event, Options, Parser, Tag, TagEnd};
 use textwrap::core::display_width;
 
 use super::screen::wrapped;
-use crate::terminal::{ACCENT, FAINT, plain};
+use crate::render::terminal::{ACCENT, FAINT, plain};
 
 const MARGIN: &str = "  ";
 /// Lists and quotes are indented no deeper.

@@ -9,7 +9,7 @@ use nucleo_matcher::{Config, Matcher};
 
 use super::commands::COMMANDS;
 use crate::conversation::Mode;
-use crate::terminal::{ACCENT, FAINT, one_line};
+use crate::render::terminal::{ACCENT, FAINT, one_line};
 
 const ROWS: usize = 8;
 const MOST_FILES: usize = 50_000;

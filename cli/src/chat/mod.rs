@@ -21,14 +21,12 @@ use std::path::PathBuf;
 use std::sync::mpsc::{self, Receiver, Sender};
 use std::time::{Duration, Instant};
 
-use bogie_harness::{Error, History, Home, Outlook, Settings};
-use clap::Args;
+use bogie_harness::{Error, History, Home, Launch, Outlook, Settings};
 use tokio::runtime::Handle;
 use tokio::signal::unix::{SignalKind, signal};
 
-use crate::args::AgentOptions;
 use crate::conversation::{Ask, Conversation, Update, Work};
-use crate::terminal::{self, FAINT, STRONG, plain};
+use crate::render::terminal::{self, FAINT, STRONG, plain};
 use page::Page;
 use screen::Screen;
 use transcript::Transcript;
@@ -38,18 +36,19 @@ const TICKS: (Duration, Duration) = (Duration::from_millis(100), Duration::from_
 /// The longest that updates are taken in before the screen is drawn.
 const FRAME: Duration = Duration::from_millis(30);
 
-#[derive(Args)]
-pub struct Options {
-    /// The first message
-    message: Option<String>,
-    /// Take up this run, wherever it was started
-    #[arg(long, value_name = "ID")]
-    resume: Option<String>,
-    /// Take up the latest run in the workspace
-    #[arg(short = 'c', long = "continue", conflicts_with = "resume")]
-    latest: bool,
-    #[command(flatten)]
-    agent: AgentOptions,
+/// How a chat begins.
+pub struct ChatOptions {
+    pub launch: Launch,
+    /// The stored run to resume, if any.
+    pub resume: Option<ResumeTarget>,
+    pub first_message: Option<String>,
+}
+
+/// Which stored run a chat resumes.
+pub enum ResumeTarget {
+    Id(String),
+    /// The run in the workspace whose journal changed last.
+    Latest,
 }
 
 enum Input {
@@ -106,7 +105,7 @@ pub fn has_terminal() -> bool {
     std::io::stdin().is_terminal() && std::io::stdout().is_terminal()
 }
 
-pub async fn perform(home: &Home, options: Options) -> Result<(), Error> {
+pub async fn run(home: &Home, options: ChatOptions) -> Result<(), Error> {
     if !has_terminal() || std::env::var_os("TERM").is_some_and(|name| name == "dumb") {
         return Err(Error::Refused(
             "a chat needs a terminal; in a script or a pipe, use `bogie run TASK`".into(),
@@ -136,8 +135,8 @@ pub async fn perform(home: &Home, options: Options) -> Result<(), Error> {
 }
 
 impl Chat {
-    fn open(home: Home, options: Options, runtime: Handle, queue: Sender<Input>) -> Result<Self, Error> {
-        let launch = options.agent.launch();
+    fn open(home: Home, options: ChatOptions, runtime: Handle, queue: Sender<Input>) -> Result<Self, Error> {
+        let launch = options.launch;
         let named = launch.workspace.unwrap_or(".".into());
         let workspace =
             named.canonicalize().map_err(|error| Error::Refused(format!("{}: {error}", named.display())))?;
@@ -151,7 +150,11 @@ impl Chat {
             run.map(|(_, run)| run.id().into())
                 .ok_or(Error::Refused("there is no run in this workspace yet".into()))
         };
-        let resumed = if options.latest { Some(latest()?) } else { options.resume };
+        let resumed = match options.resume {
+            Some(ResumeTarget::Id(id)) => Some(id),
+            Some(ResumeTarget::Latest) => Some(latest()?),
+            None => None,
+        };
         let conversation = Conversation::new(&home, Some(workspace.clone()), launch.settings.clone());
         let mut page = Page::new(screen::size().0);
         let place = plain(&workspace.to_string_lossy());
@@ -189,7 +192,7 @@ impl Chat {
             page,
         };
         resumed.map(|id| chat.resume(&id)).transpose()?;
-        if let Some(message) = options.message {
+        if let Some(message) = options.first_message {
             chat.editor.set(&message);
             chat.submit();
         }

@@ -4,7 +4,7 @@ use std::collections::VecDeque;
 use std::ops::Range;
 
 use super::screen::wrapped;
-use crate::terminal::{ACCENT, BAD, FAINT, STRONG, counted, plain};
+use crate::render::terminal::{ACCENT, BAD, FAINT, STRONG, counted, plain};
 
 const FOLDS_KEPT: usize = 50;
 /// Of a long message, this many lines are repeated.

@@ -8,9 +8,9 @@ use super::page::Page;
 use super::screen::wrapped;
 use super::{diff, markdown};
 use crate::conversation::calls::{Item, Stage, Turn, command_of, is_edit, is_text, plan_of};
-use crate::narrator::Narrator;
-use crate::terminal::{ACCENT, BAD, DOUBTFUL, FAINT, GOOD, STRONG, counted, one_line, plain};
-use crate::tree::Picture;
+use crate::render::events::Narrator;
+use crate::render::flow_progress::Picture;
+use crate::render::terminal::{ACCENT, BAD, DOUBTFUL, FAINT, GOOD, STRONG, counted, one_line, plain};
 
 /// The lines of a result, and of a file's diff, that are shown before the rest is folded.
 const RESULT_LINES: usize = 4;

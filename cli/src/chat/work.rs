@@ -9,7 +9,7 @@ use bogie_rail::{Event, Evidence, Status, clip};
 
 use super::{Chat, Input, Thread, commands, markdown, transcript};
 use crate::conversation::{Ruling, Task, Update, Work};
-use crate::terminal::{FAINT, counted};
+use crate::render::terminal::{FAINT, counted};
 
 /// A message that the agent is to get at its next turn.
 pub struct Steer {
@@ -196,7 +196,7 @@ impl Chat {
             if inquiry.gate {
                 "accept, reject, or comments that send it back".into()
             } else {
-                crate::closing::answers(inquiry)
+                crate::render::summary::answers(inquiry)
             },
             more.unwrap_or_default()
         ));

@@ -7,7 +7,7 @@ use super::assets::STYLE;
 use super::story::Story;
 use super::view::text::line;
 use super::view::{Medium::Export, *};
-use crate::terminal;
+use crate::render::terminal;
 
 const DIFF_LINES: usize = 30_000;
 const POLICY: &str = "default-src 'none'; style-src 'unsafe-inline'; img-src data:";

@@ -26,31 +26,17 @@ use std::sync::Arc;
 use axum::extract::DefaultBodyLimit;
 use axum::middleware::{from_fn_with_state, map_response};
 use bogie_harness::{Error, Home};
-use clap::Args;
 use tokio::net::TcpListener;
 
-use crate::terminal::{self, plain};
+use crate::render::terminal::{self, plain};
 use desk::Desk;
 pub use export::export;
 use guard::Guard;
 
-#[derive(Args)]
-pub struct Options {
-    /// The port on 127.0.0.1; 0 picks a free one
-    #[arg(long, value_name = "N", default_value_t = 7433)]
-    port: u16,
-    /// Where new runs work, and whose flows and lessons are shown [default: the current folder]
-    #[arg(short = 'C', value_name = "DIR")]
-    workspace: Option<PathBuf>,
-    /// Show the report of a benchmark's --out folder; repeat it for more
-    #[arg(long, value_name = "DIR")]
-    bench: Vec<PathBuf>,
-}
-
 /// Serves until Ctrl-C or `kill`. The runs that it has started go on.
-pub async fn serve(home: &Home, Options { port, workspace, bench }: Options) -> Result<(), Error> {
-    let interrupt = crate::attend::interrupt()?;
-    let desk = Arc::new(Desk::new(home.clone(), workspace.unwrap_or(".".into()), &bench)?);
+pub async fn serve(home: &Home, port: u16, workspace: PathBuf, benchmarks: &[PathBuf]) -> Result<(), Error> {
+    let interrupt = crate::signals::interrupt()?;
+    let desk = Arc::new(Desk::new(home.clone(), workspace, benchmarks)?);
     let listener = TcpListener::bind((Ipv4Addr::LOCALHOST, port)).await.map_err(|error| {
         Error::Refused(format!("cannot listen on port {port}: {error}; choose another, or pass --port 0"))
     })?;

@@ -78,7 +78,7 @@ fn request(asker: &Story, question: &Question) -> Option<Markup> {
     Some(html! {
         p.policy { "May it run " b { (line(&made.name, 40)) } "? " span.faint { (line(rule, 400)) } }
         // Nothing is cut from what a person is to approve.
-        (call::request(made, crate::terminal::plain))
+        (call::request(made, crate::render::terminal::plain))
     })
 }
 

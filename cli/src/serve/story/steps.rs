@@ -8,7 +8,7 @@ use serde::Serialize;
 use serde_json::Value;
 use utoipa::ToSchema;
 
-use crate::terminal::one_line;
+use crate::render::terminal::one_line;
 
 #[derive(Clone, Default, Serialize, ToSchema)]
 pub struct Step {

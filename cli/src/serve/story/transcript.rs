@@ -162,9 +162,10 @@ impl Transcript {
                 self.push(at, milestone("Earlier turns became a summary"));
                 Said::Note { rail: "summary".into(), text: text.clone() }
             }
-            Event::Flow(FlowEvent::Replayed { steps }) => {
-                milestone(format!("Replayed {} at no cost", crate::terminal::counted(steps.len(), "step")))
-            }
+            Event::Flow(FlowEvent::Replayed { steps }) => milestone(format!(
+                "Replayed {} at no cost",
+                crate::render::terminal::counted(steps.len(), "step")
+            )),
             Event::Flow(FlowEvent::Asked { inquiry, .. }) => Said::Asked { text: inquiry.text.clone() },
             Event::Flow(FlowEvent::Answered { value, .. }) => Said::User { text: answer(value) },
             Event::Flow(FlowEvent::Logged { text }) => Said::Logged { text: text.clone() },

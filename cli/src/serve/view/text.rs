@@ -5,7 +5,7 @@ use std::path::Path;
 use bogie_rail::{Record, Usd, clip};
 use maud::{Markup, html};
 
-pub use crate::terminal::{one_line as line, plain};
+pub use crate::render::terminal::{one_line as line, plain};
 
 const BLOCK_BYTES: usize = 48 * 1024;
 
@@ -33,7 +33,7 @@ pub fn number(count: impl ToString) -> String {
 }
 
 pub fn counted(count: impl ToString, noun: &str) -> String {
-    crate::terminal::counted(number(count), noun)
+    crate::render::terminal::counted(number(count), noun)
 }
 
 /// Such as 12.3k.

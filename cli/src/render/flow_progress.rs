@@ -9,7 +9,7 @@ use bogie_rail::{Event, FlowEvent, State};
 use indicatif::{ProgressBar, ProgressState, ProgressStyle};
 use parking_lot::{Mutex, MutexGuard};
 
-use crate::terminal::{self, counted, one_line};
+use crate::render::terminal::{self, counted, one_line};
 
 const PHASES: usize = 6;
 const STEPS: usize = 10;

@@ -10,10 +10,11 @@ use clap::{Args, Subcommand};
 use parking_lot::Mutex;
 use serde_json::json;
 
-use crate::args::{ENDINGS, RunOptions};
-use crate::attend::{attend, exit_code, observed};
-use crate::narrator::Narrator;
-use crate::terminal::{self, BAD, GOOD, STRONG, one_line, plain};
+use super::ENDINGS;
+use super::foreground::{attend, exit_code, observed};
+use crate::options::RunOptions;
+use crate::render::events::Narrator;
+use crate::render::terminal::{self, BAD, GOOD, STRONG, one_line, plain};
 
 const EXAMPLES: &str = "\
 Examples:
@@ -105,7 +106,7 @@ impl Folder {
     }
 }
 
-pub async fn perform(home: &Home, command: FlowCommand) -> Result<u8, Error> {
+pub async fn execute(home: &Home, command: FlowCommand) -> Result<u8, Error> {
     match command {
         FlowCommand::Run { input: FlowInput { flow, args }, id, options } => {
             let format = options.format;

@@ -4,13 +4,12 @@ use std::io::IsTerminal;
 
 use bogie_harness::{Error, Launch, Run, Summary};
 use parking_lot::Mutex;
-use tokio::signal::unix::{SignalKind, signal};
 
-use crate::args::Format;
-use crate::closing;
-use crate::narrator::Narrator;
-use crate::terminal::{self, FAINT, plain};
-use crate::tree::Tree;
+use crate::options::Format;
+use crate::render::events::Narrator;
+use crate::render::flow_progress::Tree;
+use crate::render::summary;
+use crate::render::terminal::{self, FAINT, plain};
 
 /// `launch`, with its events shown in `format`.
 pub fn observed(mut launch: Launch, format: Format) -> Launch {
@@ -27,25 +26,13 @@ pub fn observed(mut launch: Launch, format: Format) -> Launch {
     launch
 }
 
-/// Ends at Ctrl-C or `kill`. Both are caught from this call on.
-pub fn interrupt() -> Result<impl Future<Output = ()>, Error> {
-    let listen = |kind| signal(kind).map_err(|error| Error::Failed(format!("cannot catch signals: {error}")));
-    let (mut interrupt, mut terminate) = (listen(SignalKind::interrupt())?, listen(SignalKind::terminate())?);
-    Ok(async move {
-        tokio::select! {
-            _ = interrupt.recv() => {}
-            _ = terminate.recv() => {}
-        }
-    })
-}
-
 pub async fn attend(
     starting: impl Future<Output = Result<Run, Error>>,
     format: Format,
 ) -> Result<Summary, Error> {
-    let interrupt = interrupt()?;
+    let interrupt = crate::signals::interrupt()?;
     let run = starting.await?;
-    let (role, Summary { id, model, workspace, .. }) = (closing::actor(&run.summary()), run.summary());
+    let (role, Summary { id, model, workspace, .. }) = (summary::actor(&run.summary()), run.summary());
     let why = match run.model_chosen_by() {
         Some(variable) => format!(" (chosen because {variable} is set)"),
         None if model.starts_with("script/") => " (a scripted model)".into(),
@@ -63,7 +50,7 @@ pub async fn attend(
         }
         _ => Ok(()),
     };
-    terminal::tell(closing::block(&summary));
+    terminal::tell(summary::block(&summary));
     printed.map(|()| summary)
 }
 

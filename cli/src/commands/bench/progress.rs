@@ -4,7 +4,7 @@ use bogie_bench::{Finished, Progress};
 use bogie_rail::Usd;
 use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
 
-use crate::terminal::{self, BAD, DOUBTFUL, FAINT, GOOD, one_line};
+use crate::render::terminal::{self, BAD, DOUBTFUL, FAINT, GOOD, one_line};
 
 /// With `events`, each attempt is also a line of JSON on standard output.
 pub fn watcher(events: bool, shows_repeats: bool) -> impl FnMut(&Progress) {

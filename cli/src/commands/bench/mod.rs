@@ -10,13 +10,13 @@ use bogie_bench::{Agent, Bench, Machine, Manifest, Recipe, Report, Stop, Suite};
 use bogie_harness::{Error, Home, Settings};
 use bogie_rail::{Limit, Status};
 
-use crate::args::Format;
-use crate::terminal::{self, DOUBTFUL, counted, plain};
+use crate::options::Format;
+use crate::render::terminal::{self, DOUBTFUL, counted, plain};
 pub use args::BenchCommand;
 use args::{Actor, Choice, Form, Setting};
 use experiment::Experiment;
 
-pub async fn perform(home: &Home, command: BenchCommand) -> Result<u8, Error> {
+pub async fn execute(home: &Home, command: BenchCommand) -> Result<u8, Error> {
     let cache = home.data().join("bench");
     match command {
         BenchCommand::Run { setting, actor, options } => {
@@ -94,7 +94,7 @@ async fn run(
         .map(|()| 0);
     }
     let stop = bench
-        .run(progress::watcher(format.events, shows_repeats), crate::attend::interrupt()?)
+        .run(progress::watcher(format.events, shows_repeats), crate::signals::interrupt()?)
         .await
         .map_err(told)?;
     if !format.events {

@@ -9,7 +9,7 @@ use bogie_reflections::Access;
 use serde::Deserialize;
 
 use super::args::{Actor, Setting};
-use crate::terminal;
+use crate::render::terminal;
 
 #[derive(Default, Deserialize)]
 #[serde(default, deny_unknown_fields)]
@@ -213,7 +213,7 @@ impl Arm {
         } else if settings.reflections.store.is_some() {
             let lessons = bogie_harness::lessons(home, &launch, Access::Read)?.0.list(None);
             let lessons = lessons.map_err(|error| Error::Refused(error.to_string()))?;
-            bogie.lessons = Some(lessons.iter().map(crate::reflections::exported).collect());
+            bogie.lessons = Some(lessons.iter().map(crate::commands::reflections::exported).collect());
         } else if settings.with.iter().any(|rail| rail == RAIL) {
             bogie.lessons = Some(Vec::new());
         } else {

@@ -1,14 +1,23 @@
 //! The commands about runs that exist.
 
-use bogie_harness::{Contents, Error, Fork, History, Home, Rewound};
+use bogie_harness::{Contents, Delivery, Error, Fork, History, Home, Rewound};
 use bogie_rail::{Record, State, Status};
+use clap::Args;
 
-use crate::args::Format;
-use crate::closing;
-use crate::narrator::Narrator;
-use crate::terminal::{self, FAINT, STRONG, one_line, plain};
+use super::argument_or_stdin;
+use crate::options::Format;
+use crate::render::events::Narrator;
+use crate::render::summary;
+use crate::render::terminal::{self, FAINT, STRONG, one_line, plain};
 
-pub fn runs(home: &Home, json: bool) -> Result<(), Error> {
+#[derive(Args)]
+pub struct RunsArgs {
+    /// Print a JSON array
+    #[arg(long)]
+    json: bool,
+}
+
+pub fn runs(home: &Home, RunsArgs { json }: RunsArgs) -> Result<(), Error> {
     let readable = History::list(home)
         .into_iter()
         .filter_map(|run| run.inspect_err(|error| terminal::warn(&error.to_string())).ok());
@@ -39,7 +48,34 @@ pub fn runs(home: &Home, json: bool) -> Result<(), Error> {
     terminal::print(format_args!("{STRONG}{heading}{STRONG:#}{}", rows.collect::<String>()))
 }
 
-pub fn show(run: &History, format: Format) -> Result<(), Error> {
+#[derive(Args)]
+pub struct ShowArgs {
+    /// The run, or ID/AGENT for an agent that it started
+    id: String,
+    #[command(flatten)]
+    format: Format,
+    /// Print it as a trajectory in ATIF, Harbor's format
+    #[arg(long, conflicts_with_all = ["json", "events"])]
+    atif: bool,
+    /// Print one self-contained page to share
+    #[arg(long, conflicts_with_all = ["json", "events", "atif"])]
+    html: bool,
+}
+
+pub fn show(home: &Home, ShowArgs { id, format, atif, html }: ShowArgs) -> Result<(), Error> {
+    let mut names = id.split('/');
+    let run = History::open(home, names.next().unwrap_or_default())?;
+    let run = names.try_fold(run, |run, name| run.agent(name))?;
+    if atif {
+        terminal::print_json(&bogie_bench::trajectory(run.folder()))
+    } else if html {
+        crate::serve::export(run)
+    } else {
+        print_journal(&run, format)
+    }
+}
+
+fn print_journal(run: &History, format: Format) -> Result<(), Error> {
     let summary = run.summary()?;
     let Contents { records, damaged, .. } = run.contents()?;
     damaged
@@ -55,7 +91,7 @@ pub fn show(run: &History, format: Format) -> Result<(), Error> {
     let heading = plain(&format!(
         "run {}: {} on {} in {}",
         summary.id,
-        closing::actor(&summary),
+        summary::actor(&summary),
         summary.model,
         summary.workspace.display()
     ));
@@ -67,12 +103,18 @@ pub fn show(run: &History, format: Format) -> Result<(), Error> {
     terminal::print(format_args!(
         "{FAINT}{heading}{FAINT:#}\n{}{}",
         story.collect::<String>(),
-        closing::block(&summary)
+        summary::block(&summary)
     ))
 }
 
-pub fn diff(run: &History) -> Result<(), Error> {
-    let patch = run.diff()?;
+#[derive(Args)]
+pub struct DiffArgs {
+    /// The run, as `bogie runs` names it
+    id: String,
+}
+
+pub fn diff(home: &Home, DiffArgs { id }: DiffArgs) -> Result<(), Error> {
+    let patch = History::open(home, &id)?.diff()?;
     for file in &patch.omitted {
         terminal::warn(&format!("{} changed too, but is too large to keep", file.display()));
     }
@@ -82,17 +124,43 @@ pub fn diff(run: &History) -> Result<(), Error> {
     terminal::print_data(&patch.bytes)
 }
 
-pub fn undo(run: &History, turn: u64) -> Result<u8, Error> {
+#[derive(Args)]
+pub struct UndoArgs {
+    /// The run, as `bogie runs` names it
+    id: String,
+    /// Keep the changes up to this turn; after an undo, this brings them back
+    #[arg(long, value_name = "TURN", default_value_t = 0)]
+    to: u64,
+}
+
+pub fn undo(home: &Home, UndoArgs { id, to: turn }: UndoArgs) -> Result<u8, Error> {
+    let run = History::open(home, &id)?;
     let rewound = run.undo(turn)?;
     if rewound.restored.is_empty() && rewound.left.is_empty() {
         terminal::tell("There is nothing to undo.\n");
     }
-    report(run, &rewound, turn)
+    report(&run, &rewound, turn)
 }
 
-pub fn fork(run: &History, turn: u64, id: Option<&str>, rewind: bool) -> Result<u8, Error> {
-    let Fork { id, rewound, .. } = run.fork(turn, id, rewind)?;
-    let code = report(run, &rewound, turn)?;
+#[derive(Args)]
+pub struct ForkArgs {
+    #[arg(value_name = "ID")]
+    source: String,
+    /// The last turn to keep
+    #[arg(long, value_name = "TURN")]
+    at: u64,
+    /// A name for the new run
+    #[arg(long)]
+    id: Option<String>,
+    /// Leave the files as they are, instead of taking them back to that turn
+    #[arg(long)]
+    keep_files: bool,
+}
+
+pub fn fork(home: &Home, ForkArgs { source, at: turn, id, keep_files }: ForkArgs) -> Result<u8, Error> {
+    let run = History::open(home, &source)?;
+    let Fork { id, rewound, .. } = run.fork(turn, id.as_deref(), !keep_files)?;
+    let code = report(&run, &rewound, turn)?;
     terminal::print(format_args!("{id}\n"))?;
     terminal::tell(format_args!("Go on with `bogie resume {id} [MESSAGE]`.\n"));
     Ok(code)
@@ -119,8 +187,44 @@ fn report(run: &History, rewound: &Rewound, turn: u64) -> Result<u8, Error> {
     Ok(if rewound.left.is_empty() { 0 } else { Status::Blocked.exit_code() })
 }
 
-pub fn answer(run: &History, words: &str) -> Result<(), Error> {
-    let allowed = run.answer(words)?;
+#[derive(Args)]
+pub struct TellArgs {
+    /// The run, as `bogie runs` names it
+    id: String,
+    /// What to say, or `-` for standard input
+    message: String,
+    /// Wait until it has finished its task, instead of steering its next turn
+    #[arg(long)]
+    after: bool,
+}
+
+pub fn tell(home: &Home, TellArgs { id, message, after }: TellArgs) -> Result<(), Error> {
+    let delivery = if after { Delivery::AfterAnswer } else { Delivery::NextTurn };
+    History::open(home, &id)?.tell(&argument_or_stdin(message)?, delivery)
+}
+
+#[derive(Args)]
+pub struct StopArgs {
+    /// The run, as `bogie runs` names it
+    id: String,
+}
+
+pub fn stop(home: &Home, StopArgs { id }: StopArgs) -> Result<(), Error> {
+    History::open(home, &id)?.stop()
+}
+
+#[derive(Args)]
+pub struct AnswerArgs {
+    /// The run, as `bogie runs` names it
+    id: String,
+    /// What a flow asks for; or, to a policy, `yes`, or `no` and then anything that the agent should know
+    #[arg(required = true, allow_hyphen_values = true)]
+    text: Vec<String>,
+}
+
+pub fn answer(home: &Home, AnswerArgs { id, text }: AnswerArgs) -> Result<(), Error> {
+    let run = History::open(home, &id)?;
+    let allowed = run.answer(&text.join(" "))?;
     let (id, summary) = (run.id(), run.summary()?);
     let verdict = match (summary.flow, allowed) {
         (Some(_), _) => "Recorded",
@@ -131,7 +235,7 @@ pub fn answer(run: &History, words: &str) -> Result<(), Error> {
         Some(next) => format!(
             "{verdict}. The next question:\n{}\n{}\n",
             plain(&next.text),
-            closing::how_to_answer(id, next)
+            summary::how_to_answer(id, next)
         ),
         None => format!("{verdict}. Go on with `bogie resume {id}`.\n"),
     });

@@ -4,8 +4,8 @@ use std::collections::HashMap;
 
 use bogie_rail::{Author, Block, Call, Event, FlowEvent, Output, Proof, State};
 
-use crate::closing;
-use crate::terminal::{BAD, DOUBTFUL, FAINT, GOOD, STRONG, counted, one_line, plain};
+use crate::render::summary;
+use crate::render::terminal::{BAD, DOUBTFUL, FAINT, GOOD, STRONG, counted, one_line, plain};
 
 const WIDTH: usize = 140;
 const MARGIN: &str = "     ";
@@ -72,7 +72,7 @@ impl Narrator {
                         .collect();
                     format!(
                         "{MARGIN}{}\n{}",
-                        closing::verdict(proof),
+                        summary::verdict(proof),
                         String::from_iter(why.into_iter().rev())
                     )
                 };

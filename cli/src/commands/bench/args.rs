@@ -7,7 +7,7 @@ use bogie_bench::{Env, Pace};
 use bogie_rail::Usd;
 use clap::{Args, Subcommand};
 
-use crate::args::{Format, RunOptions, dollars, duration};
+use crate::options::{Format, RunOptions, dollars, duration};
 
 const ENDINGS: &str = "Exit codes: 0 every attempt has its result, 1 the machine failed some, 2 refused (nothing was \
                        spent), 4 a limit on the whole was reached, 130 cancelled. The same command goes on.";

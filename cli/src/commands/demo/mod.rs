@@ -3,14 +3,24 @@
 use std::path::Path;
 
 use bogie_harness::{Error, Home, Launch, Run};
+use clap::Args;
 
-use crate::args::{Format, Switch};
-use crate::attend::{attend, exit_code, observed};
-use crate::terminal::{self, STRONG};
+use super::foreground::{attend, exit_code, observed};
+use crate::options::{Format, Switch};
+use crate::render::terminal::{self, STRONG};
 
 const FILES: [(&str, &str); 2] = [("slug.sh", include_str!("slug.sh")), ("test.sh", include_str!("test.sh"))];
 
-pub async fn demo(home: &Home, sandbox: Option<Switch>, format: Format) -> Result<u8, Error> {
+#[derive(Args)]
+pub struct DemoArgs {
+    /// `off` runs it unconfined
+    #[arg(long, ignore_case = true)]
+    sandbox: Option<Switch>,
+    #[command(flatten)]
+    format: Format,
+}
+
+pub async fn execute(home: &Home, DemoArgs { sandbox, format }: DemoArgs) -> Result<u8, Error> {
     let failed = |error: Box<dyn std::error::Error>| {
         Error::Failed(format!("cannot make the demo's repository: {error}"))
     };

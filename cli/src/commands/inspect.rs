@@ -1,14 +1,31 @@
 //! The commands about the set-up: roles, sandbox, trust and health.
 
 use std::io::Write;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
-use bogie_harness::{Aside, Error, Home, Launch};
+use bogie_harness::{Aside, Error, Home};
+use clap::Args;
 
-use crate::attend;
-use crate::terminal::{self, BAD, FAINT, GOOD, STRONG, plain};
+use crate::options::{Model, Place, Stack};
+use crate::render::terminal::{self, BAD, FAINT, GOOD, STRONG, plain};
 
-pub async fn rails(home: &Home, launch: Launch, json: bool) -> Result<(), Error> {
+#[derive(Args)]
+pub struct RailsArgs {
+    /// The model, which decides the editing tools
+    #[arg(long, value_name = "PROVIDER/NAME")]
+    model: Option<String>,
+    /// Print one JSON object
+    #[arg(long)]
+    json: bool,
+    #[command(flatten)]
+    place: Place,
+    #[command(flatten)]
+    rails: Stack,
+}
+
+pub async fn rails(home: &Home, RailsArgs { model, json, place, rails }: RailsArgs) -> Result<(), Error> {
+    let mut launch = rails.onto(place.launch());
+    launch.settings.model = model;
     let agent = bogie_harness::describe(home, launch).await?;
     agent.warnings.iter().for_each(|warning| terminal::warn(warning));
     if json {
@@ -44,19 +61,39 @@ pub async fn rails(home: &Home, launch: Launch, json: bool) -> Result<(), Error>
     terminal::print(text)
 }
 
-pub async fn sandbox(home: &Home, launch: Launch, command: &[String]) -> Result<u8, Error> {
+#[derive(Args)]
+pub struct SandboxArgs {
+    #[command(flatten)]
+    place: Place,
+    /// The program and its arguments
+    #[arg(required = true, trailing_var_arg = true)]
+    command: Vec<String>,
+}
+
+pub async fn sandbox(home: &Home, SandboxArgs { place, command }: SandboxArgs) -> Result<u8, Error> {
     let argv: Vec<_> = command.iter().map(String::as_str).collect();
     let tell = |aside: Aside<'_>| match aside {
         Aside::Stderr(bytes) => drop(std::io::stderr().write_all(bytes)),
         Aside::Warning(text) => terminal::warn(text),
         _ => {}
     };
-    let code = bogie_harness::confine(home, launch, &argv, tell, attend::interrupt()?).await?;
+    let code =
+        bogie_harness::confine(home, place.launch(), &argv, tell, crate::signals::interrupt()?).await?;
     Ok(code.try_into().unwrap_or(1))
 }
 
-pub fn trust(home: &Home, workspace: Option<&Path>, revoke: bool) -> Result<(), Error> {
-    for (file, text) in bogie_harness::trust(home, workspace.unwrap_or(".".as_ref()), !revoke)? {
+#[derive(Args)]
+pub struct TrustArgs {
+    /// The repository [default: the current folder]
+    #[arg(short = 'C', value_name = "DIR")]
+    workspace: Option<PathBuf>,
+    /// Withdraw the trust
+    #[arg(long)]
+    revoke: bool,
+}
+
+pub fn trust(home: &Home, TrustArgs { workspace, revoke }: TrustArgs) -> Result<(), Error> {
+    for (file, text) in bogie_harness::trust(home, workspace.as_deref().unwrap_or(".".as_ref()), !revoke)? {
         let (verdict, shown) = if revoke { ("no longer trusted", "") } else { ("trusted", text.as_str()) };
         let lines: String = plain(shown).lines().map(|line| format!("    {line}\n")).collect();
         terminal::print(format_args!(
@@ -70,7 +107,21 @@ pub fn trust(home: &Home, workspace: Option<&Path>, revoke: bool) -> Result<(), 
     Ok(())
 }
 
-pub async fn doctor(home: &Home, launch: Launch, json: bool) -> Result<u8, Error> {
+#[derive(Args)]
+pub struct DoctorArgs {
+    /// Print a JSON array
+    #[arg(long)]
+    json: bool,
+    #[command(flatten)]
+    model: Model,
+    #[command(flatten)]
+    place: Place,
+    #[command(flatten)]
+    rails: Stack,
+}
+
+pub async fn doctor(home: &Home, DoctorArgs { json, model, place, rails }: DoctorArgs) -> Result<u8, Error> {
+    let launch = model.onto(rails.onto(place.launch()));
     let (mut findings, mut printed) = (Vec::new(), Ok(()));
     bogie_harness::doctor(home, launch, |finding| {
         let (style, mark) = if finding.ok { (GOOD, "ok") } else { (BAD, "FAIL") };

@@ -7,14 +7,14 @@ use bogie_reflections::{Access, Lesson};
 use clap::{Args, Subcommand};
 use serde_json::{Value, json};
 
-use crate::terminal::{self, FAINT, STRONG, counted, one_line, plain};
+use crate::render::terminal::{self, FAINT, STRONG, counted, one_line, plain};
 
 /// The versions of an export's lines. The second has `examples`.
 const FORMATS: [u64; 2] = [1, 2];
 const SEARCHED: usize = 10;
 
 #[derive(Args)]
-pub struct Options {
+pub struct ReflectionsArgs {
     #[command(subcommand)]
     command: Command,
     /// The repository [default: the current folder]
@@ -91,8 +91,8 @@ pub fn exported(lesson: &Lesson) -> serde_json::Value {
     line
 }
 
-pub fn perform(home: &Home, options: Options) -> Result<(), Error> {
-    let Options { command, workspace, reflections_store, json } = options;
+pub fn execute(home: &Home, options: ReflectionsArgs) -> Result<(), Error> {
+    let ReflectionsArgs { command, workspace, reflections_store, json } = options;
     let mut launch = bogie_harness::Launch::default();
     (launch.workspace, launch.settings.reflections.store) = (workspace, reflections_store);
     let open = |access| bogie_harness::lessons(home, &launch, access);

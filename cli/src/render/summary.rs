@@ -3,7 +3,7 @@
 use bogie_harness::Summary;
 use bogie_rail::{Evidence, Inquiry, Limit, Proof, Status};
 
-use crate::terminal::{BAD, DOUBTFUL, FAINT, GOOD, counted, one_line, plain};
+use crate::render::terminal::{BAD, DOUBTFUL, FAINT, GOOD, counted, one_line, plain};
 
 const FILES_NAMED: usize = 8;
 

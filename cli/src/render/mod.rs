@@ -1,0 +1,6 @@
+//! Text for a terminal: events as lines, a flow's live progress, and the summary of a run.
+
+pub mod events;
+pub mod flow_progress;
+pub mod summary;
+pub mod terminal;
