@@ -24,17 +24,17 @@ fn main() -> ExitCode {
     let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build();
     let outcome = runtime.map_err(|error| Error::Failed(error.to_string())).and_then(|runtime| {
         let outcome = runtime.block_on(commands::execute(command));
-        // A read or a scan that was cancelled is not waited for.
+        // Do not wait for blocking tasks, such as a cancelled read or scan.
         runtime.shutdown_background();
         outcome
     });
     ExitCode::from(outcome.unwrap_or_else(|error| {
-        terminal::tell(format_args!("{BAD}error:{BAD:#} {}\n", terminal::plain(&error.to_string())));
+        terminal::eprint(format_args!("{BAD}error:{BAD:#} {}\n", terminal::sanitize(&error.to_string())));
         if matches!(error, Error::Refused(_)) { 2 } else { 1 }
     }))
 }
 
-/// In a terminal, no command means `chat`.
+/// Returns the process's arguments, with `chat` inserted if they name no command and there is a terminal.
 fn arguments() -> Vec<OsString> {
     let mut words: Vec<_> = std::env::args_os().collect();
     let is_option =

@@ -7,8 +7,9 @@ use bogie_harness::{ContextStrategy, Effort, Launch};
 use bogie_rail::Usd;
 use clap::{Args, ValueEnum};
 
+/// The flags that choose JSON output.
 #[derive(Args, Clone, Copy, Default)]
-pub struct Format {
+pub struct OutputFormat {
     /// Print the result as one JSON object
     #[arg(long, conflicts_with = "events")]
     pub json: bool,
@@ -17,18 +18,20 @@ pub struct Format {
     pub events: bool,
 }
 
+/// The flags of a command that starts or resumes a run and prints its result.
 #[derive(Args)]
 pub struct RunOptions {
     #[command(flatten)]
-    pub format: Format,
+    pub format: OutputFormat,
     #[command(flatten)]
     agent: AgentOptions,
 }
 
+/// The flags that configure an agent, in a run, a chat or an editor.
 #[derive(Args)]
 pub struct AgentOptions {
     #[command(flatten)]
-    model: Model,
+    model: ModelOptions,
     /// How the context is kept within the window: progressive (the default), summary, mask or digest
     #[arg(long, value_name = "NAME", help_heading = "Model")]
     context_strategy: Option<ContextStrategy>,
@@ -42,18 +45,18 @@ pub struct AgentOptions {
     #[arg(long, help_heading = "Agent")]
     freeze_reflections: bool,
     #[command(flatten)]
-    goal: Goal,
+    goal: GoalOptions,
     #[command(flatten)]
-    limits: Limits,
+    limits: LimitOptions,
     #[command(flatten)]
-    place: Place,
+    workspace: WorkspaceOptions,
     #[command(flatten)]
-    rails: Stack,
+    rails: RailOptions,
 }
 
 #[derive(Args)]
 #[command(next_help_heading = "Model")]
-pub struct Model {
+pub struct ModelOptions {
     /// Providers: anthropic, openai, gemini, deepseek, openrouter, ollama, compatible, script [default: by
     /// the first key that is set]
     #[arg(long, value_name = "PROVIDER/NAME")]
@@ -71,7 +74,7 @@ pub struct Model {
 
 #[derive(Args)]
 #[command(next_help_heading = "Goal")]
-struct Goal {
+struct GoalOptions {
     /// A command that must exit 0 for the run to be complete; repeat it for more
     #[arg(long, value_name = "COMMAND")]
     check: Vec<String>,
@@ -79,13 +82,13 @@ struct Goal {
     #[arg(long, value_name = "TEXT")]
     goal: Option<String>,
     /// How long one check may take before it counts as failed [default: 10m]
-    #[arg(long, value_name = "DURATION", value_parser = duration)]
+    #[arg(long, value_name = "DURATION", value_parser = parse_duration)]
     check_timeout: Option<Duration>,
 }
 
 #[derive(Args)]
 #[command(next_help_heading = "Limits")]
-struct Limits {
+struct LimitOptions {
     /// Replies in the whole run
     #[arg(long, value_name = "N")]
     max_turns: Option<u64>,
@@ -93,7 +96,7 @@ struct Limits {
     #[arg(long, value_name = "N")]
     max_tokens: Option<u64>,
     /// Dollars for the whole run
-    #[arg(long, value_name = "USD", value_parser = dollars, allow_negative_numbers = true)]
+    #[arg(long, value_name = "USD", value_parser = parse_dollars, allow_negative_numbers = true)]
     max_cost: Option<Usd>,
     /// Answers that may miss the goal [default: 25]
     #[arg(long, value_name = "N")]
@@ -102,13 +105,14 @@ struct Limits {
     #[arg(long, value_name = "N")]
     max_agents: Option<u64>,
     /// Time from now, such as 90s, 20m or 2h
-    #[arg(long, value_name = "DURATION", value_parser = duration)]
+    #[arg(long, value_name = "DURATION", value_parser = parse_duration)]
     timeout: Option<Duration>,
 }
 
+/// The flags that say where an agent works, in which role, and what its sandbox allows.
 #[derive(Args)]
 #[command(next_help_heading = "Agent")]
-pub struct Place {
+pub struct WorkspaceOptions {
     /// The workspace [default: the current folder]
     #[arg(short = 'C', value_name = "DIR")]
     workspace: Option<PathBuf>,
@@ -117,7 +121,7 @@ pub struct Place {
     role: Option<String>,
     /// `off` lets commands do whatever you can
     #[arg(long, ignore_case = true)]
-    sandbox: Option<Switch>,
+    sandbox: Option<OnOff>,
     /// Let commands reach a host, such as example.com, *.example.com or example.com:8443
     #[arg(long, value_name = "HOST", value_delimiter = ',')]
     allow_host: Vec<String>,
@@ -129,9 +133,10 @@ pub struct Place {
     protect: Vec<String>,
 }
 
+/// The flags that add and remove rails, MCP servers and hooks.
 #[derive(Args)]
 #[command(next_help_heading = "Agent")]
-pub struct Stack {
+pub struct RailOptions {
     /// Add a rail to the role's
     #[arg(long, value_name = "RAIL", value_delimiter = ',')]
     with: Vec<String>,
@@ -147,71 +152,83 @@ pub struct Stack {
 }
 
 #[derive(Clone, Copy, PartialEq, ValueEnum)]
-pub enum Switch {
+pub enum OnOff {
     On,
     Off,
 }
 
 impl RunOptions {
-    pub fn launch(self) -> Launch {
-        self.agent.launch()
+    pub fn into_launch(self) -> Launch {
+        self.agent.into_launch()
     }
 }
 
 impl AgentOptions {
-    pub fn launch(self) -> Launch {
-        let mut launch = self.model.onto(self.rails.onto(self.place.launch()));
-        let (settings, Limits { max_turns, max_tokens, max_cost, max_attempts, max_agents, timeout }) =
-            (&mut launch.settings, self.limits);
-        (settings.max_turns, settings.max_tokens, settings.max_cost, settings.timeout) =
-            (max_turns, max_tokens, max_cost, timeout);
-        (settings.max_agents, settings.worktree) = (max_agents, self.worktree.then_some(true));
+    pub fn into_launch(self) -> Launch {
+        let mut launch = self.model.apply_to(self.rails.apply_to(self.workspace.into_launch()));
+        let settings = &mut launch.settings;
+        let LimitOptions { max_turns, max_tokens, max_cost, max_attempts, max_agents, timeout } = self.limits;
+        settings.max_turns = max_turns;
+        settings.max_tokens = max_tokens;
+        settings.max_cost = max_cost;
+        settings.timeout = timeout;
+        settings.max_agents = max_agents;
+        settings.worktree = self.worktree.then_some(true);
         settings.reflections.store = self.reflections_store;
         settings.reflections.frozen = self.freeze_reflections.then_some(true);
-        let Goal { check, goal, check_timeout } = self.goal;
-        (settings.check, settings.goal, settings.check_timeout) = (check, goal, check_timeout);
-        (settings.max_attempts, settings.context_strategy) = (max_attempts, self.context_strategy);
+        let GoalOptions { check, goal, check_timeout } = self.goal;
+        settings.check = check;
+        settings.goal = goal;
+        settings.check_timeout = check_timeout;
+        settings.max_attempts = max_attempts;
+        settings.context_strategy = self.context_strategy;
         launch
     }
 }
 
-impl Place {
-    pub fn launch(self) -> Launch {
+impl WorkspaceOptions {
+    pub fn into_launch(self) -> Launch {
         let mut launch = Launch::default();
-        (launch.workspace, launch.settings.role) = (self.workspace, self.role);
+        launch.workspace = self.workspace;
+        launch.settings.role = self.role;
         let sandbox = &mut launch.settings.sandbox;
-        sandbox.enabled = self.sandbox.map(|switch| switch == Switch::On);
-        (sandbox.allow_hosts, sandbox.allow_write, sandbox.protect) =
-            (self.allow_host, self.allow_write, self.protect);
+        sandbox.enabled = self.sandbox.map(|switch| switch == OnOff::On);
+        sandbox.allow_hosts = self.allow_host;
+        sandbox.allow_write = self.allow_write;
+        sandbox.protect = self.protect;
         launch
     }
 }
 
-impl Model {
-    pub fn onto(self, mut launch: Launch) -> Launch {
+impl ModelOptions {
+    pub fn apply_to(self, mut launch: Launch) -> Launch {
         let settings = &mut launch.settings;
-        (settings.model, settings.base_url) = (self.model, self.base_url);
-        (settings.context_window, settings.effort) = (self.context_window, self.effort);
+        settings.model = self.model;
+        settings.base_url = self.base_url;
+        settings.context_window = self.context_window;
+        settings.effort = self.effort;
         launch
     }
 }
 
-impl Stack {
-    pub fn onto(self, mut launch: Launch) -> Launch {
-        (launch.settings.with, launch.settings.without) = (self.with, self.without);
-        (launch.settings.mcp_config, launch.settings.claude_hooks) = (self.mcp_config, self.claude_hooks);
+impl RailOptions {
+    pub fn apply_to(self, mut launch: Launch) -> Launch {
+        launch.settings.with = self.with;
+        launch.settings.without = self.without;
+        launch.settings.mcp_config = self.mcp_config;
+        launch.settings.claude_hooks = self.claude_hooks;
         launch
     }
 }
 
-pub fn dollars(text: &str) -> Result<Usd, String> {
+pub fn parse_dollars(text: &str) -> Result<Usd, String> {
     text.trim_start_matches('$')
         .parse::<f64>()
         .map_err(|_| "write an amount such as 2.50".to_owned())?
         .try_into()
 }
 
-/// A bare number is in seconds.
-pub fn duration(text: &str) -> Result<Duration, humantime::DurationError> {
+/// Parses a duration such as `90s` or `2h`. A bare number is in seconds.
+pub fn parse_duration(text: &str) -> Result<Duration, humantime::DurationError> {
     text.parse().map(Duration::from_secs).or_else(|_| humantime::parse_duration(&text.to_lowercase()))
 }

@@ -1,4 +1,5 @@
-//! `bogie acp`: the Agent Client Protocol on standard input and output. A session is a run, under the same id.
+//! `bogie acp`: the Agent Client Protocol on standard input and output. Each session is a run, and has the
+//! run's id.
 
 mod session;
 mod updates;
@@ -15,56 +16,60 @@ use parking_lot::Mutex;
 use serde_json::{Value, json};
 
 use crate::conversation::Conversation;
-use crate::render::terminal::one_line;
+use crate::render::terminal::{self, one_line};
 use session::Session;
 
-type Answer<T> = Result<T, agent_client_protocol::Error>;
-type Editor = ConnectionTo<Client>;
+type AcpResult<T> = Result<T, agent_client_protocol::Error>;
+type EditorConnection = ConnectionTo<Client>;
 
-struct Server {
+struct AcpServer {
     home: Home,
-    /// The flags, on top of every session's own settings.
+    /// The command line's settings, which override every session's stored ones.
     settings: Settings,
     sessions: Mutex<HashMap<String, Arc<Session>>>,
 }
 
 /// Serves one editor until it closes the connection, or until Ctrl-C or `kill`.
 pub async fn serve(home: &Home, settings: Settings) -> Result<(), Error> {
-    let server = &Server { home: home.clone(), settings, sessions: Mutex::default() };
+    let server = &AcpServer { home: home.clone(), settings, sessions: Mutex::default() };
     let serving = Agent
         .v1()
         .on_receive_request(
-            async |_: acp::InitializeRequest, reply, _| reply.respond(abilities()),
+            async |_: acp::InitializeRequest, reply, _| reply.respond(capabilities()),
             on_receive_request!(),
         )
         .on_receive_request(
-            async |asked: acp::NewSessionRequest, reply, _| reply.respond_with_result(server.create(asked)),
-            on_receive_request!(),
-        )
-        .on_receive_request(
-            async |asked: acp::LoadSessionRequest, reply, editor| {
-                reply.respond_with_result(server.load(&asked, &editor))
+            async |request: acp::NewSessionRequest, reply, _| {
+                reply.respond_with_result(server.create(request))
             },
             on_receive_request!(),
         )
         .on_receive_request(
-            async |asked: acp::ListSessionsRequest, reply, _| reply.respond(server.list(&asked)),
+            async |request: acp::LoadSessionRequest, reply, editor| {
+                reply.respond_with_result(server.load(&request, &editor))
+            },
             on_receive_request!(),
         )
         .on_receive_request(
-            async |asked: acp::SetSessionModeRequest, reply, _| {
+            async |request: acp::ListSessionsRequest, reply, _| reply.respond(server.list(&request)),
+            on_receive_request!(),
+        )
+        .on_receive_request(
+            async |request: acp::SetSessionModeRequest, reply, _| {
                 reply.respond_with_result(
-                    server.session(&asked.session_id).and_then(|session| session.set_mode(&asked.mode_id.0)),
+                    server
+                        .session(&request.session_id)
+                        .and_then(|session| session.set_mode(&request.mode_id.0)),
                 )
             },
             on_receive_request!(),
         )
         .on_receive_request(
-            async |asked: acp::PromptRequest, reply, editor: Editor| {
-                // Begun here, so that a cancellation that comes next finds it.
+            async |request: acp::PromptRequest, reply, editor: EditorConnection| {
+                // Start the task before spawning, so that a cancellation that arrives next finds it.
                 match server
-                    .session(&asked.session_id)
-                    .and_then(|session| session.prompt(&asked.prompt, editor.clone()))
+                    .session(&request.session_id)
+                    .and_then(|session| session.prompt(&request.prompt, editor.clone()))
                 {
                     Ok(turn) => editor.spawn(async move { reply.respond_with_result(turn.await) }),
                     Err(error) => reply.respond_with_error(error),
@@ -73,20 +78,26 @@ pub async fn serve(home: &Home, settings: Settings) -> Result<(), Error> {
             on_receive_request!(),
         )
         .on_receive_notification(
-            async |told: acp::CancelNotification, _| {
-                server.session(&told.session_id).iter().for_each(|session| session.cancel());
+            async |notification: acp::CancelNotification, _| {
+                if let Ok(session) = server.session(&notification.session_id) {
+                    session.cancel();
+                }
                 Ok(())
             },
             on_receive_notification!(),
         )
-        .connect_with(Stdio::new(), async |editor: Editor| {
+        .connect_with(Stdio::new(), async |editor: EditorConnection| {
             editor.incoming_closed().await;
             Ok(())
         });
-    let interrupt = crate::signals::interrupt()?;
+    let interrupt = crate::signals::shutdown_signal()?;
     tokio::select! {
-        // An editor that quits may do so in the middle of an update, which is no failure.
-        served = serving => served.unwrap_or_else(|error| crate::render::terminal::warn(&format!("the connection ended: {error}"))),
+        // An editor may quit in the middle of an update, so a broken connection is only a warning.
+        served = serving => {
+            if let Err(error) = served {
+                terminal::warn(&format!("the connection ended: {error}"));
+            }
+        }
         () = interrupt => {}
     }
     let sessions = std::mem::take(&mut *server.sessions());
@@ -96,19 +107,20 @@ pub async fn serve(home: &Home, settings: Settings) -> Result<(), Error> {
     Ok(())
 }
 
-fn abilities() -> acp::InitializeResponse {
-    let abilities = acp::AgentCapabilities::new()
+fn capabilities() -> acp::InitializeResponse {
+    let capabilities = acp::AgentCapabilities::new()
         .load_session(true)
         .mcp_capabilities(acp::McpCapabilities::new().http(true))
         .prompt_capabilities(acp::PromptCapabilities::new().embedded_context(true))
         .session_capabilities(acp::SessionCapabilities::new().list(acp::SessionListCapabilities::new()));
     acp::InitializeResponse::new(ProtocolVersion::V1)
-        .agent_capabilities(abilities)
+        .agent_capabilities(capabilities)
         .agent_info(acp::Implementation::new("bogie", env!("CARGO_PKG_VERSION")).title("Bogie"))
 }
 
-/// The protocol has lists where the usual JSON of MCP servers has objects.
-fn usual_json(servers: &[acp::McpServer]) -> String {
+/// Converts the editor's MCP servers to the format of `.mcp.json`, which has objects where the protocol has
+/// lists.
+fn mcp_config_json(servers: &[acp::McpServer]) -> String {
     let by_name = |list: &Value, value: &dyn Fn(&Value) -> Value| -> Value {
         list.as_array()
             .into_iter()
@@ -118,75 +130,83 @@ fn usual_json(servers: &[acp::McpServer]) -> String {
     };
     let entry = |server: &Value| {
         let mut entry = server.clone();
-        ["env", "headers"]
-            .iter()
-            .for_each(|key| entry[key] = by_name(&server[key], &|pair| pair["value"].clone()));
+        for key in ["env", "headers"] {
+            entry[key] = by_name(&server[key], &|pair| pair["value"].clone());
+        }
         entry
     };
     json!({"mcpServers": by_name(&json!(servers), &entry)}).to_string()
 }
 
-/// Editors show an error's message, and often nothing else of it.
-fn told(error: Error) -> agent_client_protocol::Error {
-    let mut told = match error {
+/// Converts `error` for the protocol. The cause goes in `message`, which is often all that an editor shows.
+fn protocol_error(error: Error) -> agent_client_protocol::Error {
+    let mut converted = match error {
         Error::Refused(_) => agent_client_protocol::Error::invalid_params(),
         _ => agent_client_protocol::Error::internal_error(),
     };
-    told.message = error.to_string();
-    told
+    converted.message = error.to_string();
+    converted
 }
 
 fn refused(cause: impl Into<String>) -> agent_client_protocol::Error {
-    told(Error::Refused(cause.into()))
+    protocol_error(Error::Refused(cause.into()))
 }
 
-impl Server {
+impl AcpServer {
     fn sessions(&self) -> parking_lot::MutexGuard<'_, HashMap<String, Arc<Session>>> {
         self.sessions.lock()
     }
 
-    fn session(&self, id: &acp::SessionId) -> Answer<Arc<Session>> {
+    fn session(&self, id: &acp::SessionId) -> AcpResult<Arc<Session>> {
         let unknown =
             || refused(format!("the session `{}` has been neither made nor loaded", one_line(&id.0, 100)));
         self.sessions().get(&*id.0).cloned().ok_or_else(unknown)
     }
 
-    fn admit(&self, conversation: Conversation, outlook: Outlook) -> Arc<Session> {
-        let (id, session) = (conversation.id().to_owned(), Arc::new(Session::new(conversation, outlook)));
+    fn register(&self, conversation: Conversation, config: Outlook) -> Arc<Session> {
+        let id = conversation.id().to_owned();
+        let session = Arc::new(Session::new(conversation, config));
         if let Some(earlier) = self.sessions().insert(id, session.clone()) {
             tokio::spawn(async move { earlier.close().await });
         }
         session
     }
 
-    fn create(&self, asked: acp::NewSessionRequest) -> Answer<acp::NewSessionResponse> {
-        if !asked.cwd.is_absolute() || !asked.cwd.is_dir() {
+    fn create(&self, request: acp::NewSessionRequest) -> AcpResult<acp::NewSessionResponse> {
+        if !request.cwd.is_absolute() || !request.cwd.is_dir() {
             return Err(refused("`cwd` must be the absolute path of a folder"));
         }
-        let mut conversation = Conversation::new(&self.home, Some(asked.cwd), self.settings.clone());
-        conversation.attendance.servers = Some(usual_json(&asked.mcp_servers));
-        let (id, outlook) = (conversation.id().to_owned(), conversation.outlook().map_err(told)?);
-        Ok(acp::NewSessionResponse::new(id).modes(self.admit(conversation, outlook).modes()))
+        let mut conversation = Conversation::new(&self.home, Some(request.cwd), self.settings.clone());
+        conversation.session_options.servers = Some(mcp_config_json(&request.mcp_servers));
+        let id = conversation.id().to_owned();
+        let config = conversation.config().map_err(protocol_error)?;
+        Ok(acp::NewSessionResponse::new(id).modes(self.register(conversation, config).modes()))
     }
 
-    fn load(&self, asked: &acp::LoadSessionRequest, editor: &Editor) -> Answer<acp::LoadSessionResponse> {
-        self.session(&asked.session_id).ok().map(|session| session.expect_idle()).transpose()?;
-        let mut conversation =
-            Conversation::open(&self.home, &asked.session_id.0, self.settings.clone()).map_err(told)?;
-        conversation.attendance.servers = Some(usual_json(&asked.mcp_servers));
-        let outlook = conversation.outlook().map_err(told)?;
-        if asked.cwd.canonicalize().ok().as_ref() != Some(&outlook.workspace)
-            && outlook.flags.worktree != Some(true)
-        {
-            return Err(refused(format!("that session works in {}", outlook.workspace.display())));
+    fn load(
+        &self,
+        request: &acp::LoadSessionRequest,
+        editor: &EditorConnection,
+    ) -> AcpResult<acp::LoadSessionResponse> {
+        if let Ok(session) = self.session(&request.session_id) {
+            drop(session.expect_idle()?);
         }
-        let session = self.admit(conversation, outlook);
+        let mut conversation = Conversation::open(&self.home, &request.session_id.0, self.settings.clone())
+            .map_err(protocol_error)?;
+        conversation.session_options.servers = Some(mcp_config_json(&request.mcp_servers));
+        let config = conversation.config().map_err(protocol_error)?;
+        if request.cwd.canonicalize().ok().as_ref() != Some(&config.workspace)
+            && config.flags.worktree != Some(true)
+        {
+            return Err(refused(format!("that session works in {}", config.workspace.display())));
+        }
+        let session = self.register(conversation, config);
         session.replay(editor)?;
         Ok(acp::LoadSessionResponse::new().modes(session.modes()))
     }
 
-    fn list(&self, asked: &acp::ListSessionsRequest) -> acp::ListSessionsResponse {
-        let folder = asked.cwd.as_ref().map(|folder| folder.canonicalize().unwrap_or(folder.clone()));
+    fn list(&self, request: &acp::ListSessionsRequest) -> acp::ListSessionsResponse {
+        let folder = request.cwd.as_ref().map(|folder| folder.canonicalize().unwrap_or(folder.clone()));
         let runs = History::list(&self.home).into_iter().flatten();
         let runs = runs.filter(|run| folder.as_ref().is_none_or(|folder| *folder == run.workspace));
         let info = |run: bogie_harness::Summary| {

@@ -8,39 +8,42 @@ use bogie_rail::{Event, Limit, Status};
 use parking_lot::{Mutex, MutexGuard};
 use tokio::sync::mpsc;
 
-use super::updates::Updates;
-use super::{Answer, Editor, refused, told};
-use crate::conversation::{Ask, Conversation, Mode, Ruling, Task, Update, Work};
+use super::updates::UpdateTranslator;
+use super::{AcpResult, EditorConnection, protocol_error, refused};
+use crate::conversation::{
+    ApprovalDecision, ApprovalPrompt, Conversation, Mode, Task, TaskHandle, TaskUpdate,
+};
 
 pub struct Session {
     id: acp::SessionId,
-    inner: Mutex<Inner>,
-    /// Held until the task that is under way has ended.
+    state: Mutex<SessionState>,
+    /// Locked while a task runs.
     busy: Arc<tokio::sync::Mutex<()>>,
 }
 
-struct Inner {
+struct SessionState {
     conversation: Conversation,
-    outlook: Outlook,
-    updates: Updates,
-    work: Option<Work>,
+    config: Outlook,
+    updates: UpdateTranslator,
+    task: Option<TaskHandle>,
 }
 
 impl Session {
-    pub fn new(conversation: Conversation, outlook: Outlook) -> Self {
-        let (id, updates) = (conversation.id().to_owned().into(), Updates::default());
+    pub fn new(conversation: Conversation, config: Outlook) -> Self {
+        let id = conversation.id().to_owned().into();
+        let updates = UpdateTranslator::default();
         Self {
             id,
-            inner: Mutex::new(Inner { conversation, outlook, updates, work: None }),
+            state: Mutex::new(SessionState { conversation, config, updates, task: None }),
             busy: Arc::default(),
         }
     }
 
-    fn inner(&self) -> MutexGuard<'_, Inner> {
-        self.inner.lock()
+    fn state(&self) -> MutexGuard<'_, SessionState> {
+        self.state.lock()
     }
 
-    pub fn expect_idle(&self) -> Answer<tokio::sync::OwnedMutexGuard<()>> {
+    pub fn expect_idle(&self) -> AcpResult<tokio::sync::OwnedMutexGuard<()>> {
         self.busy
             .clone()
             .try_lock_owned()
@@ -48,109 +51,138 @@ impl Session {
     }
 
     pub fn modes(&self) -> acp::SessionModeState {
-        let modes =
-            Mode::ALL.map(|mode| acp::SessionMode::new(mode.name(), mode.name()).description(mode.meaning()));
-        acp::SessionModeState::new(Mode::of(&self.inner().outlook).name(), modes.into())
+        let modes = Mode::ALL
+            .map(|mode| acp::SessionMode::new(mode.name(), mode.name()).description(mode.description()));
+        acp::SessionModeState::new(Mode::of(&self.state().config).name(), modes.into())
     }
 
-    /// A gate cannot change under a running agent, and the editor must not show a mode that does not hold.
-    pub fn set_mode(&self, name: &str) -> Answer<acp::SetSessionModeResponse> {
-        let (_idle, mode) = (self.expect_idle()?, Mode::named(name).map_err(told)?);
-        let Inner { conversation, outlook, .. } = &mut *self.inner();
-        *outlook = conversation.change(|conversation| conversation.set_mode(mode, outlook)).map_err(told)?;
+    /// Sets the mode, or refuses while the agent works: a running agent's gate cannot change, and the editor
+    /// must not show a mode that is not in force.
+    pub fn set_mode(&self, name: &str) -> AcpResult<acp::SetSessionModeResponse> {
+        let _idle = self.expect_idle()?;
+        let mode = Mode::named(name).map_err(protocol_error)?;
+        let SessionState { conversation, config, .. } = &mut *self.state();
+        *config = conversation
+            .change(|conversation| conversation.set_mode(mode, config))
+            .map_err(protocol_error)?;
         Ok(acp::SetSessionModeResponse::new())
     }
 
-    pub fn replay(&self, editor: &Editor) -> Answer<()> {
-        let news = self.inner().conversation.news().map_err(told)?;
-        news.iter().try_for_each(|event| self.show(event, editor))
+    pub fn replay(&self, editor: &EditorConnection) -> AcpResult<()> {
+        let new_events = self.state().conversation.new_events().map_err(protocol_error)?;
+        new_events.iter().try_for_each(|event| self.show(event, editor))
     }
 
-    fn show(&self, event: &Event, editor: &Editor) -> Answer<()> {
-        let Inner { conversation, outlook, updates, .. } = &mut *self.inner();
-        updates.of(event, conversation, outlook).into_iter().try_for_each(|update| self.send(update, editor))
+    fn show(&self, event: &Event, editor: &EditorConnection) -> AcpResult<()> {
+        let SessionState { conversation, config, updates, .. } = &mut *self.state();
+        updates
+            .translate(event, conversation, config)
+            .into_iter()
+            .try_for_each(|update| self.send(update, editor))
     }
 
-    fn send(&self, update: acp::SessionUpdate, editor: &Editor) -> Answer<()> {
+    fn send(&self, update: acp::SessionUpdate, editor: &EditorConnection) -> AcpResult<()> {
         editor.send_notification(acp::SessionNotification::new(self.id.clone(), update))
     }
 
-    /// Starts the work, and gives what sees it to its end.
+    /// Starts a task for the prompt, and returns a future that forwards its updates until it ends.
     pub fn prompt(
         self: Arc<Self>,
         blocks: &[acp::ContentBlock],
-        editor: Editor,
-    ) -> Answer<impl Future<Output = Answer<acp::PromptResponse>> + use<>> {
-        let (busy, text) = (self.expect_idle()?, message(blocks)?);
+        editor: EditorConnection,
+    ) -> AcpResult<impl Future<Output = AcpResult<acp::PromptResponse>> + use<>> {
+        let busy = self.expect_idle()?;
+        let text = prompt_text(blocks)?;
         self.replay(&editor)?;
         let (sender, mut updates) = mpsc::unbounded_channel();
         let busy = Mutex::new(Some(busy));
         let sink = Arc::new(move |update| {
-            if matches!(update, Update::Ended(..)) {
+            if matches!(update, TaskUpdate::Ended(..)) {
                 busy.lock().take();
             }
             let _the_editor_is_gone = sender.send(update);
         });
         {
-            let inner = &mut *self.inner();
-            inner.updates.expect(&text);
-            inner.work =
-                Some(inner.conversation.work(&tokio::runtime::Handle::current(), Task::Say(text), sink));
+            let state = &mut *self.state();
+            state.updates.skip_echo_of(&text);
+            state.task = Some(state.conversation.spawn_task(
+                &tokio::runtime::Handle::current(),
+                Task::Message(text),
+                sink,
+            ));
         }
         Ok(async move {
             loop {
                 match updates.recv().await {
-                    Some(Update::Event(event)) => self.show(&event, &editor)?,
-                    Some(Update::Ask(ask)) => editor.spawn(self.clone().put(*ask, editor.clone()))?,
-                    Some(Update::Ended(ended, late)) => {
-                        for text in late {
+                    Some(TaskUpdate::Event(event)) => self.show(&event, &editor)?,
+                    Some(TaskUpdate::Approval(prompt)) => {
+                        editor.spawn(self.clone().request_permission(*prompt, editor.clone()))?
+                    }
+                    Some(TaskUpdate::Ended(ended, undelivered)) => {
+                        for text in undelivered {
                             self.send(
-                                super::updates::remark(&format!("The run ended before it got: {text}")),
+                                super::updates::notice(&format!("The run ended before it got: {text}")),
                                 &editor,
                             )?;
                         }
-                        return self.end(ended, &editor);
+                        return self.finish_turn(ended, &editor);
                     }
-                    None => return Err(told(Error::Failed("the run ended without a word".into()))),
+                    None => return Err(protocol_error(Error::Failed("the run ended without a word".into()))),
                 }
             }
         })
     }
 
-    async fn put(self: Arc<Self>, ask: Ask, editor: Editor) -> Answer<()> {
+    async fn request_permission(
+        self: Arc<Self>,
+        prompt: ApprovalPrompt,
+        editor: EditorConnection,
+    ) -> AcpResult<()> {
         use acp::PermissionOptionKind::{AllowAlways, AllowOnce, RejectOnce};
         let options = vec![
             acp::PermissionOption::new("once", "Allow once", AllowOnce),
-            acp::PermissionOption::new("always", format!("Always allow {}", ask.kind()), AllowAlways),
+            acp::PermissionOption::new(
+                "always",
+                format!("Always allow {}", prompt.always_scope()),
+                AllowAlways,
+            ),
             acp::PermissionOption::new("deny", "Deny", RejectOnce),
         ];
-        let call = super::updates::petition(&ask.petition, &self.inner().outlook.workspace);
+        let call = super::updates::approval_details(&prompt.request, &self.state().config.workspace);
         let reply = editor.send_request(acp::RequestPermissionRequest::new(self.id.clone(), call, options));
         match reply.block_task().await.map(|reply| reply.outcome) {
-            Ok(acp::RequestPermissionOutcome::Selected(choice)) => ask.settle(match &*choice.option_id.0 {
-                "once" => Ruling::Once,
-                "always" => Ruling::Always,
-                _ => Ruling::Deny(String::new()),
-            }),
-            // The answer to a question of an earlier prompt must not cancel this one.
-            Ok(_) if ask.is_withdrawn() => {}
+            Ok(acp::RequestPermissionOutcome::Selected(choice)) => {
+                prompt.answer(match &*choice.option_id.0 {
+                    "once" => ApprovalDecision::Once,
+                    "always" => ApprovalDecision::Always,
+                    _ => ApprovalDecision::Deny(String::new()),
+                })
+            }
+            // A late cancellation of an earlier prompt's request must not cancel the current prompt.
+            Ok(_) if prompt.is_withdrawn() => {}
             Ok(_) => self.cancel(),
-            Err(error) => ask.settle(Ruling::Deny(format!("the editor could not ask: {}", error.message))),
+            Err(error) => {
+                prompt.answer(ApprovalDecision::Deny(format!("the editor could not ask: {}", error.message)))
+            }
         }
         Ok(())
     }
 
-    fn end(&self, ended: Result<Box<Summary>, Error>, editor: &Editor) -> Answer<acp::PromptResponse> {
+    fn finish_turn(
+        &self,
+        ended: Result<Box<Summary>, Error>,
+        editor: &EditorConnection,
+    ) -> AcpResult<acp::PromptResponse> {
         use acp::StopReason::{Cancelled, EndTurn, MaxTokens, MaxTurnRequests};
-        // The protocol wants this reason after a cancellation, whatever else became of the run.
-        if self.inner().work.take().is_none() {
+        // After a cancellation the protocol requires the stop reason `Cancelled`, however the run ended.
+        if self.state().task.take().is_none() {
             return Ok(acp::PromptResponse::new(Cancelled));
         }
-        let summary = ended.map_err(told)?;
+        let summary = ended.map_err(protocol_error)?;
         let why = format!("{}: {}", summary.status, summary.reason.as_deref().unwrap_or("its process died"));
         let reason = match summary.ending.map(|ending| (ending.status, ending.limit)) {
             Some((Status::Complete, _)) => return Ok(acp::PromptResponse::new(EndTurn)),
-            None | Some((Status::Failed, _)) => return Err(told(Error::Failed(why))),
+            None | Some((Status::Failed, _)) => return Err(protocol_error(Error::Failed(why))),
             Some((Status::Cancelled, _)) => Cancelled,
             Some((_, Some(Limit::Tokens | Limit::Cost))) => MaxTokens,
             Some((_, Some(_))) => MaxTurnRequests,
@@ -159,30 +191,33 @@ impl Session {
         let question = summary
             .questions
             .first()
-            .map(|inquiry| format!("\n\nAnswer with {}", crate::render::summary::answers(inquiry)));
-        self.send(super::updates::remark(&(why.clone() + &question.unwrap_or_default())), editor)?;
-        Ok(acp::PromptResponse::new(reason).meta(super::updates::own("unfinished", why)))
+            .map(|inquiry| format!("\n\nAnswer with {}", crate::render::summary::answer_syntax(inquiry)));
+        self.send(super::updates::notice(&(why.clone() + &question.unwrap_or_default())), editor)?;
+        Ok(acp::PromptResponse::new(reason).meta(super::updates::bogie_meta("unfinished", why)))
     }
 
     pub fn cancel(&self) {
-        self.inner().work.take().into_iter().for_each(Work::interrupt);
+        if let Some(task) = self.state().task.take() {
+            task.interrupt();
+        }
     }
 
-    /// Cancels a run of this process's, and ends what the session has kept.
+    /// Cancels the run if this process has it, and ends the processes that the session keeps between prompts.
     pub async fn close(&self) {
         let conversation = {
-            let mut inner = self.inner();
-            inner.work = None;
-            inner.conversation.clone()
+            let mut state = self.state();
+            state.task = None;
+            state.conversation.clone()
         };
         drop(self.busy.lock().await);
         conversation.close().await;
     }
 }
 
-/// A prompt as one message. Files that the editor sent whole come after the words.
-fn message(blocks: &[acp::ContentBlock]) -> Answer<String> {
-    let (mut words, mut files) = (String::new(), String::new());
+/// Joins a prompt's blocks into one message. The contents of embedded files come after the text.
+fn prompt_text(blocks: &[acp::ContentBlock]) -> AcpResult<String> {
+    let mut words = String::new();
+    let mut files = String::new();
     let name = |uri: &str| {
         let path = url::Url::parse(uri)
             .ok()

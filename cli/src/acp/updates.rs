@@ -1,4 +1,4 @@
-//! A run's events as the protocol's updates.
+//! Translates a run's events into the protocol's session updates.
 
 use std::path::Path;
 
@@ -7,99 +7,118 @@ use bogie_harness::{Outlook, Petition};
 use bogie_rail::{Block, Call, Event, FileChange, State, Status, Usd};
 
 use crate::conversation::Conversation;
-use crate::conversation::calls::{Item, Stage, Turn, command_of, is_edit, is_text, plan_of};
-use crate::render::events::Narrator;
+use crate::conversation::calls::{PlanItem, PlanStatus, TurnTracker, command_of, is_edit, is_text, plan_of};
+use crate::render::events::EventPrinter;
 use crate::render::terminal::{counted, one_line};
 
+/// The state needed to translate one session's events, in order.
 #[derive(Default)]
-pub struct Updates {
+pub struct UpdateTranslator {
     state: State,
-    turn: Turn,
+    turn: TurnTracker,
     has_streamed: bool,
-    /// The prompt that the editor has shown itself.
-    expected: Option<String>,
-    /// The calls that may have changed files since the last checkpoint, each with what is shown for it.
-    actors: Vec<(Call, Vec<acp::ToolCallContent>)>,
-    narrator: Narrator,
+    /// The prompt that the editor has already shown, and which must not be sent back to it.
+    echoed_prompt: Option<String>,
+    /// The calls that may have changed files since the last checkpoint.
+    mutating_calls: Vec<MutatingCall>,
+    printer: EventPrinter,
     /// The tokens in the context.
-    used: Option<u64>,
-    /// That and the cost, as the editor last heard of them.
-    counted: Option<(u64, Option<Usd>)>,
+    context_tokens: Option<u64>,
+    /// The context tokens and the cost that were last sent to the editor.
+    reported_usage: Option<(u64, Option<Usd>)>,
+}
+
+/// A call that may have changed files, with the content that the editor shows for it.
+struct MutatingCall {
+    call: Call,
+    content: Vec<acp::ToolCallContent>,
 }
 
 fn chunk(text: &str) -> acp::ContentChunk {
     acp::ContentChunk::new(text.into())
 }
 
-/// Editors render Markdown, in which only a fence that the text cannot close keeps it as it is.
+/// Puts `text` in a code fence longer than any run of backticks in it, so that the editor's Markdown shows it
+/// verbatim.
 fn fenced(text: &str) -> String {
     let longest = text.split(|c| c != '`').map(str::len).max().unwrap_or(0);
     let fence = "`".repeat(longest.max(2) + 1);
     format!("{fence}\n{}\n{fence}", text.trim_end())
 }
 
-/// Something that Bogie says, and not the model.
-pub fn remark(text: &str) -> acp::SessionUpdate {
+/// Makes a message that comes from Bogie rather than from the model.
+pub fn notice(text: &str) -> acp::SessionUpdate {
     acp::SessionUpdate::AgentMessageChunk(
-        chunk(&format!("\n\n{}\n\n", fenced(text))).meta(own("remark", true)),
+        chunk(&format!("\n\n{}\n\n", fenced(text))).meta(bogie_meta("remark", true)),
     )
 }
 
-/// A fact for which the protocol has no field. A flow that runs Bogie as a step reads these.
-pub fn own(key: &str, value: impl serde::Serialize) -> acp::Meta {
+/// Makes `_meta` for a fact that the protocol has no field for. A flow that runs Bogie as a step reads these.
+pub fn bogie_meta(key: &str, value: impl serde::Serialize) -> acp::Meta {
     acp::Meta::from_iter([("bogie".into(), serde_json::json!({key: value}))])
 }
 
-impl Updates {
-    pub fn expect(&mut self, prompt: &str) {
-        self.expected = Some(bogie_harness::without_keys(prompt));
+impl UpdateTranslator {
+    pub fn skip_echo_of(&mut self, prompt: &str) {
+        self.echoed_prompt = Some(bogie_harness::without_keys(prompt));
     }
 
-    pub fn of(
+    pub fn translate(
         &mut self,
         event: &Event,
         conversation: &Conversation,
-        outlook: &Outlook,
+        config: &Outlook,
     ) -> Vec<acp::SessionUpdate> {
         use acp::SessionUpdate::{AgentMessageChunk, Plan, ToolCall, UsageUpdate, UserMessageChunk};
         self.state.apply(event);
         self.turn.apply(event);
-        let (workspace, mut updates) = (&outlook.workspace, Vec::new());
+        let workspace = &config.workspace;
+        let mut updates = Vec::new();
         match event {
-            Event::User { text, .. } if self.expected.take_if(|prompt| prompt == text).is_some() => {}
+            Event::User { text, .. } if self.echoed_prompt.take_if(|prompt| prompt == text).is_some() => {}
             Event::User { text, .. } => updates.push(UserMessageChunk(chunk(text))),
             Event::Delta { text } => {
                 self.has_streamed = true;
                 updates.push(AgentMessageChunk(chunk(text)));
             }
-            Event::Requested { .. } => (self.has_streamed, self.actors) = Default::default(),
+            Event::Requested { .. } => {
+                self.has_streamed = false;
+                self.mutating_calls.clear();
+            }
             Event::Replied { reply, .. } => {
-                let words =
-                    Some(Block::words(&reply.blocks)).filter(|words| !self.has_streamed && !words.is_empty());
-                updates.extend(words.map(|words| AgentMessageChunk(chunk(&words))));
+                let words = Block::words(&reply.blocks);
+                if !self.has_streamed && !words.is_empty() {
+                    updates.push(AgentMessageChunk(chunk(&words)));
+                }
                 for call in Block::calls(&reply.blocks).filter(|call| plan_of(call).is_none()) {
                     let mut announced = acp::ToolCall::new(call.id.clone(), "");
-                    announced.update(described(call, workspace));
+                    announced.update(call_fields(call, workspace));
                     updates.push(ToolCall(announced));
                 }
-                self.used = reply.usage.map(|usage| usage.total()).or(self.used);
+                self.context_tokens = reply.usage.map(|usage| usage.total()).or(self.context_tokens);
             }
             Event::CallStarted { call, acts, .. } => {
                 if let Some(call) = self.turn.call(call).filter(|call| plan_of(call).is_none()) {
                     updates.push(update(
                         call,
-                        described(call, workspace).status(acp::ToolCallStatus::InProgress),
+                        call_fields(call, workspace).status(acp::ToolCallStatus::InProgress),
                     ));
-                    self.actors.extend(acts.then(|| (call.clone(), Vec::new())));
+                    if *acts {
+                        self.mutating_calls.push(MutatingCall { call: call.clone(), content: Vec::new() });
+                    }
                 }
             }
             Event::CallEnded { call, output } => match self.turn.call(call).map(|call| (call, plan_of(call)))
             {
-                Some((_, Some(plan))) => updates.extend((!output.error).then(|| Plan(checklist(plan)))),
+                Some((_, Some(_))) if output.error => {}
+                Some((_, Some(plan))) => updates.push(Plan(checklist(plan))),
                 Some((call, None)) => {
                     let content = vec![acp::ToolCallContent::from(fenced(&output.text))];
-                    let actor = self.actors.last_mut().filter(|(actor, _)| actor.id == call.id);
-                    actor.into_iter().for_each(|(_, shown)| shown.clone_from(&content));
+                    if let Some(latest) = self.mutating_calls.last_mut()
+                        && latest.call.id == call.id
+                    {
+                        latest.content.clone_from(&content);
+                    }
                     let status = if output.error {
                         acp::ToolCallStatus::Failed
                     } else {
@@ -107,8 +126,9 @@ impl Updates {
                     };
                     updates
                         .push(update(call, acp::ToolCallUpdateFields::new().status(status).content(content)));
-                    updates
-                        .extend(output.answer.as_ref().map(|answer| AgentMessageChunk(chunk(&answer.text))));
+                    if let Some(answer) = &output.answer {
+                        updates.push(AgentMessageChunk(chunk(&answer.text)));
+                    }
                 }
                 None => {}
             },
@@ -118,45 +138,55 @@ impl Updates {
                 updates = self.diffs(&changes, workspace);
                 if count > changes.len() {
                     let rest = counted(count - changes.len(), "changed file");
-                    updates.push(remark(&format!(
+                    updates.push(notice(&format!(
                         "No diff is shown for {rest}; see `bogie diff {}`.",
                         conversation.id()
                     )));
                 }
             }
             Event::Ended(ending) if self.state.flow().is_some() && ending.status == Status::Complete => {
-                updates.extend(ending.result.as_deref().map(|result| AgentMessageChunk(chunk(result))));
+                if let Some(result) = &ending.result {
+                    updates.push(AgentMessageChunk(chunk(result)));
+                }
             }
             Event::Warning { .. } | Event::Evaluated(_) | Event::RequestFailed { .. } | Event::Flow(_) => {
-                let lines = anstream::adapter::strip_str(&self.narrator.say(event, &self.state)).to_string();
-                updates.extend((!lines.is_empty()).then(|| remark(&textwrap::dedent(&lines))));
+                let lines =
+                    anstream::adapter::strip_str(&self.printer.render(event, &self.state)).to_string();
+                if !lines.is_empty() {
+                    updates.push(notice(&textwrap::dedent(&lines)));
+                }
             }
             _ => {}
         }
-        // A judge or a reflection spends after the last reply.
-        let counts = self.used.map(|used| (used, self.state.spend().cost()));
-        if matches!(event, Event::Replied { .. } | Event::Ended(_))
-            && std::mem::replace(&mut self.counted, counts) != counts
-        {
-            updates.extend(counts.map(|(used, cost)| {
+        // Report usage at the run's end too, because a judge or a reflection spends after the last reply.
+        let counts = self.context_tokens.map(|used| (used, self.state.spend().cost()));
+        if matches!(event, Event::Replied { .. } | Event::Ended(_)) && self.reported_usage != counts {
+            self.reported_usage = counts;
+            if let Some((used, cost)) = counts {
                 let cost = cost.map(|cost| acp::Cost::new(cost.into(), "USD"));
-                UsageUpdate(acp::UsageUpdate::new(used, outlook.window).cost(cost))
-            }));
+                updates.push(UsageUpdate(acp::UsageUpdate::new(used, config.window).cost(cost)));
+            }
         }
         updates
     }
 
-    /// Each file goes with the last call that names it, or else with the last that could have changed it.
+    /// Attaches each file's diff to the last call that names the file, or else to the last call that could
+    /// have changed it.
     fn diffs(&mut self, changes: &[FileChange], workspace: &Path) -> Vec<acp::SessionUpdate> {
-        let mut actors = std::mem::take(&mut self.actors);
+        let mut mutating_calls = std::mem::take(&mut self.mutating_calls);
         for change in changes {
-            let names = |(call, _): &(Call, _)| call.subject().contains(&change.path);
-            let at = actors.iter().rposition(names).or(actors.len().checked_sub(1));
-            at.into_iter().for_each(|at| actors[at].1.push(diff(change, workspace)));
+            let names_file = |candidate: &MutatingCall| candidate.call.subject().contains(&change.path);
+            if let Some(at) =
+                mutating_calls.iter().rposition(names_file).or(mutating_calls.len().checked_sub(1))
+            {
+                mutating_calls[at].content.push(diff(change, workspace));
+            }
         }
-        let with_diffs = actors.into_iter().filter(|(_, content)| content.len() > 1);
+        let with_diffs = mutating_calls.into_iter().filter(|candidate| candidate.content.len() > 1);
         with_diffs
-            .map(|(call, content)| update(&call, acp::ToolCallUpdateFields::new().content(content)))
+            .map(|MutatingCall { call, content }| {
+                update(&call, acp::ToolCallUpdateFields::new().content(content))
+            })
             .collect()
     }
 }
@@ -165,7 +195,7 @@ fn update(call: &Call, fields: acp::ToolCallUpdateFields) -> acp::SessionUpdate 
     acp::SessionUpdate::ToolCallUpdate(acp::ToolCallUpdate::new(call.id.clone(), fields))
 }
 
-fn described(call: &Call, workspace: &Path) -> acp::ToolCallUpdateFields {
+fn call_fields(call: &Call, workspace: &Path) -> acp::ToolCallUpdateFields {
     let kind = match &*call.name {
         "bash" => acp::ToolKind::Execute,
         "read" => acp::ToolKind::Read,
@@ -174,23 +204,26 @@ fn described(call: &Call, workspace: &Path) -> acp::ToolCallUpdateFields {
         _ => acp::ToolKind::Other,
     };
     let arguments = serde_json::Value::from(call.parsed().unwrap_or_default());
-    let places = arguments["path"].as_str().map(|path| acp::ToolCallLocation::new(workspace.join(path)));
+    let location = arguments["path"].as_str().map(|path| acp::ToolCallLocation::new(workspace.join(path)));
     let title = one_line(&format!("{} {}", call.name, call.subject()), 200);
     acp::ToolCallUpdateFields::new()
         .title(title)
         .kind(kind)
-        .locations(Vec::from_iter(places))
+        .locations(Vec::from_iter(location))
         .raw_input(arguments)
 }
 
-/// The whole of what a call would do, and why it is asked about.
-pub fn petition(Petition { call, rule, changes, .. }: &Petition, workspace: &Path) -> acp::ToolCallUpdate {
+/// Describes a call that waits for approval: everything that it would do, and the rule that asks.
+pub fn approval_details(
+    Petition { call, rule, changes, .. }: &Petition,
+    workspace: &Path,
+) -> acp::ToolCallUpdate {
     let mut content: Vec<_> = changes.iter().map(|change| diff(change, workspace)).collect();
     if content.is_empty() {
         content.push(fenced(&command_of(call).unwrap_or(call.arguments.clone())).into());
     }
     content.push(fenced(rule).into());
-    acp::ToolCallUpdate::new(call.id.clone(), described(call, workspace).content(content))
+    acp::ToolCallUpdate::new(call.id.clone(), call_fields(call, workspace).content(content))
 }
 
 fn diff(FileChange { path, before, after, .. }: &FileChange, workspace: &Path) -> acp::ToolCallContent {
@@ -199,12 +232,12 @@ fn diff(FileChange { path, before, after, .. }: &FileChange, workspace: &Path) -
     acp::Diff::new(workspace.join(path), after.unwrap_or_default()).old_text(before).into()
 }
 
-fn checklist(plan: Vec<Item>) -> acp::Plan {
-    let entry = |Item { step, status }| {
+fn checklist(plan: Vec<PlanItem>) -> acp::Plan {
+    let entry = |PlanItem { step, status }| {
         let status = match status {
-            Stage::Pending => acp::PlanEntryStatus::Pending,
-            Stage::InProgress => acp::PlanEntryStatus::InProgress,
-            Stage::Completed => acp::PlanEntryStatus::Completed,
+            PlanStatus::Pending => acp::PlanEntryStatus::Pending,
+            PlanStatus::InProgress => acp::PlanEntryStatus::InProgress,
+            PlanStatus::Completed => acp::PlanEntryStatus::Completed,
         };
         acp::PlanEntry::new(step, acp::PlanEntryPriority::Medium, status)
     };

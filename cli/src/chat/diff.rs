@@ -6,7 +6,7 @@ use anstyle::{AnsiColor, Style};
 use bogie_rail::FileChange;
 use similar::{ChangeTag, TextDiff};
 
-use crate::render::terminal::{FAINT, STRONG, one_line, plain};
+use crate::render::terminal::{FAINT, STRONG, one_line, sanitize};
 
 const ADDED: Style = AnsiColor::Green.on_default();
 const REMOVED: Style = AnsiColor::Red.on_default();
@@ -20,27 +20,33 @@ pub fn name(FileChange { path, before, after, .. }: &FileChange) -> String {
     format!("{verb}{STRONG}{}{STRONG:#}", one_line(path, 4096))
 }
 
-/// A heading, and the changed lines with their numbers.
+/// Returns a heading for the file, and its changed lines with their numbers.
 pub fn of_file(change: &FileChange) -> (String, Vec<String>) {
-    let (name, FileChange { before, after, .. }) = (name(change), change);
+    let name = name(change);
+    let FileChange { before, after, .. } = change;
     let [before, after] =
         [before, after].map(|side| String::from_utf8_lossy(side.as_deref().unwrap_or_default()));
     if before == after {
         return (name, Vec::new());
     }
     let diff = TextDiff::configure().timeout(Duration::from_millis(200)).diff_lines(&*before, &*after);
-    let (mut lines, mut added, mut removed) = (Vec::new(), 0, 0);
+    let mut lines = Vec::new();
+    let mut added = 0;
+    let mut removed = 0;
     for hunk in diff.grouped_ops(2) {
-        lines.extend((!lines.is_empty()).then(|| format!("{FAINT}     ⋮{FAINT:#}")));
+        if !lines.is_empty() {
+            lines.push(format!("{FAINT}     ⋮{FAINT:#}"));
+        }
         for change in hunk.iter().flat_map(|operation| diff.iter_changes(operation)) {
             let (style, sign) = match change.tag() {
                 ChangeTag::Insert => (ADDED, '+'),
                 ChangeTag::Delete => (REMOVED, '-'),
                 ChangeTag::Equal => (Style::new(), ' '),
             };
-            (added, removed) = (added + usize::from(sign == '+'), removed + usize::from(sign == '-'));
-            let (number, text) =
-                (change.new_index().or(change.old_index()).unwrap_or(0) + 1, plain(change.value()));
+            added += usize::from(sign == '+');
+            removed += usize::from(sign == '-');
+            let number = change.new_index().or(change.old_index()).unwrap_or(0) + 1;
+            let text = sanitize(change.value());
             lines.push(format!(
                 "{FAINT}{number:>6}{FAINT:#} {style}{sign}{}{style:#}",
                 text.trim_end_matches('\n')
@@ -50,10 +56,12 @@ pub fn of_file(change: &FileChange) -> (String, Vec<String>) {
     (format!("{name} {ADDED}+{added}{ADDED:#} {REMOVED}-{removed}{REMOVED:#}"), lines)
 }
 
-/// A patch in git's format.
+/// Colours a patch that is in git's format.
 pub fn of_patch(patch: &[u8]) -> Vec<String> {
-    let (text, mut in_hunk) = (plain(&String::from_utf8_lossy(patch)), false);
-    let styled = |line: &str| {
+    let text = sanitize(&String::from_utf8_lossy(patch));
+    let mut in_hunk = false;
+    let mut lines = Vec::new();
+    for line in text.lines() {
         in_hunk = line.starts_with("@@") || (in_hunk && !line.starts_with("diff "));
         let style = match line.chars().next() {
             _ if line.starts_with("diff ") => STRONG,
@@ -62,7 +70,7 @@ pub fn of_patch(patch: &[u8]) -> Vec<String> {
             Some(' ') => Style::new(),
             _ => FAINT,
         };
-        format!("  {style}{line}{style:#}")
-    };
-    text.lines().map(styled).collect()
+        lines.push(format!("  {style}{line}{style:#}"));
+    }
+    lines
 }

@@ -1,25 +1,32 @@
-//! The message that is being typed.
+//! The editor for the message that the user is typing.
 
 use anstyle::Style;
 use crossterm::event::{KeyCode, KeyEvent, KeyModifiers};
 use ratatui_textarea::{Input, Key, TextArea};
 use unicode_width::UnicodeWidthChar;
 
-use crate::render::terminal::{ACCENT, FAINT, counted, plain};
+use crate::render::terminal::{ACCENT, FAINT, counted, sanitize};
 
 const CARET: Style = Style::new().invert();
-const MOST_ROWS: usize = 10;
-/// More than this is pasted as a token that stands for it.
-const PASTED: (usize, usize) = (MOST_ROWS, 2000);
+const MAX_ROWS: usize = 10;
+/// A paste with more lines or bytes than these is shown as a token that stands for it.
+const PASTE_LINES: usize = MAX_ROWS;
+const PASTE_BYTES: usize = 2000;
+
+/// The caret's line, up to the caret.
+pub struct LinePrefix {
+    pub text: String,
+    pub is_first_line: bool,
+}
 
 #[derive(Default)]
-pub struct Editor {
+pub struct MessageEditor {
     area: TextArea<'static>,
-    /// Each token, and the text that it stands for.
+    /// Each paste's token, and the text that the token stands for.
     pastes: Vec<(String, String)>,
 }
 
-impl Editor {
+impl MessageEditor {
     pub fn is_empty(&self) -> bool {
         self.area.is_empty()
     }
@@ -40,7 +47,7 @@ impl Editor {
     pub fn paste(&mut self, text: &str) {
         let text = text.replace("\r\n", "\n").replace('\r', "\n");
         let lines = text.lines().count();
-        if lines <= PASTED.0 && text.len() <= PASTED.1 && plain(&text) == text {
+        if lines <= PASTE_LINES && text.len() <= PASTE_BYTES && sanitize(&text) == text {
             self.area.insert_str(text);
         } else {
             let token = format!("[paste {}: {}]", self.pastes.len() + 1, counted(lines, "line"));
@@ -49,27 +56,33 @@ impl Editor {
         }
     }
 
-    /// Whether the caret is on the first line, and whether on the last.
-    pub fn edges(&self) -> (bool, bool) {
-        let row = self.area.cursor().0;
-        (row == 0, row + 1 == self.area.lines().len())
+    pub fn is_on_first_line(&self) -> bool {
+        self.area.cursor().0 == 0
     }
 
-    /// The line up to the caret, and whether that is the first.
-    pub fn before_caret(&self) -> (String, bool) {
+    pub fn is_on_last_line(&self) -> bool {
+        self.area.cursor().0 + 1 == self.area.lines().len()
+    }
+
+    pub fn before_caret(&self) -> LinePrefix {
         let caret = self.area.cursor();
-        (self.area.lines()[caret.0].chars().take(caret.1).collect(), caret.0 == 0)
+        let text = self.area.lines()[caret.0].chars().take(caret.1).collect();
+        LinePrefix { text, is_first_line: self.is_on_first_line() }
     }
 
-    /// Puts `text` in the place of the last `count` characters before the caret.
+    /// Replaces the `count` characters before the caret with `text`.
     pub fn replace(&mut self, count: usize, text: &str) {
-        (0..count).for_each(|_| _ = self.area.delete_char());
+        for _ in 0..count {
+            self.area.delete_char();
+        }
         self.paste(text);
     }
 
     pub fn press(&mut self, KeyEvent { code, modifiers, .. }: KeyEvent) {
-        let (ctrl, alt) = (modifiers.contains(KeyModifiers::CONTROL), modifiers.contains(KeyModifiers::ALT));
-        // The text area has its own letters for deleting to the start of the line, and for undoing.
+        let ctrl = modifiers.contains(KeyModifiers::CONTROL);
+        let alt = modifiers.contains(KeyModifiers::ALT);
+        // `TextArea` binds deleting to the start of the line to Ctrl-J and undo to Ctrl-U, so map the usual
+        // keys onto those.
         let key = match code {
             KeyCode::Char('u') if ctrl => Key::Char('j'),
             KeyCode::Char('_' | '7') if ctrl => Key::Char('u'),
@@ -91,13 +104,16 @@ impl Editor {
         self.area.input(Input { key, ctrl, alt, shift: false });
     }
 
-    /// The rows around the caret, or `hint` if there is no text.
+    /// Draws the rows around the caret, or `hint` if there is no text.
     pub fn rows(&self, width: usize, hint: &str) -> Vec<String> {
-        let (caret, mut rows, mut caret_row) = (self.area.cursor(), Vec::new(), 0);
+        let caret = self.area.cursor();
+        let mut rows = Vec::new();
+        let mut caret_row = 0;
         for (row, line) in self.area.lines().iter().enumerate() {
-            let (mut text, mut used) = (String::new(), 0);
+            let mut text = String::new();
+            let mut used = 0;
             for (column, c) in line.chars().chain((row == caret.0).then_some(' ')).enumerate() {
-                let shown = if c == '\t' { "    ".into() } else { plain(c.encode_utf8(&mut [0; 4])) };
+                let shown = if c == '\t' { "    ".into() } else { sanitize(c.encode_utf8(&mut [0; 4])) };
                 let columns: usize = shown.chars().filter_map(UnicodeWidthChar::width).sum();
                 let word = || {
                     line.chars()
@@ -105,18 +121,18 @@ impl Editor {
                         .take_while(|c| *c != ' ')
                         .take(width)
                         .filter_map(UnicodeWidthChar::width)
-                        .sum()
+                        .sum::<usize>()
                 };
-                let needed = Some(word)
-                    .filter(|_| text.ends_with(' '))
-                    .map(|word| word())
-                    .filter(|word| *word < width - 2);
+                // A word that fits on a row of its own moves there whole.
+                let needed = text.ends_with(' ').then(word).filter(|word| *word < width - 2);
                 if used + columns.max(needed.unwrap_or(0)) > width - 2 {
                     rows.push(std::mem::take(&mut text));
                     used = 0;
                 }
                 let style = if (row, column) == (caret.0, caret.1) { CARET } else { Style::new() };
-                caret_row = if style == CARET { rows.len() } else { caret_row };
+                if style == CARET {
+                    caret_row = rows.len();
+                }
                 text += &format!("{style}{shown}{style:#}");
                 used += columns;
             }
@@ -125,7 +141,7 @@ impl Editor {
         if self.is_empty() {
             rows[0] += &format!("{FAINT}{hint:.0$}{FAINT:#}", width - 3);
         }
-        let rows = rows.iter().enumerate().skip((caret_row + 1).saturating_sub(MOST_ROWS)).take(MOST_ROWS);
+        let rows = rows.iter().enumerate().skip((caret_row + 1).saturating_sub(MAX_ROWS)).take(MAX_ROWS);
         rows.map(|(at, row)| format!("{ACCENT}{}{ACCENT:#} {row}", if at == 0 { '>' } else { ' ' })).collect()
     }
 }

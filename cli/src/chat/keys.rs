@@ -3,7 +3,7 @@
 use crossterm::event::{Event, KeyCode, KeyEvent, KeyEventKind, KeyModifiers};
 
 use super::Chat;
-use super::menu::Sources;
+use super::menu::CompletionSources;
 use super::screen::Screen;
 use crate::conversation::Mode;
 
@@ -26,18 +26,20 @@ impl Chat {
                 self.editor.paste(&text);
                 self.menu.close();
             }
-            Event::Resize(..) => screen.forget(),
+            Event::Resize(..) => screen.invalidate(),
             _ => {}
         }
         Ok(())
     }
 
     fn on_key(&mut self, key: KeyEvent, screen: &mut Screen) -> std::io::Result<()> {
-        let (ctrl, bare) = (key.modifiers.contains(KeyModifiers::CONTROL), key.modifiers.is_empty());
-        let was_about_to_quit = std::mem::take(&mut self.is_about_to_quit);
-        let (is_empty, (at_top, at_bottom)) = (self.editor.is_empty(), self.editor.edges());
-        // No letter or digit answers a question by itself, since it may be the start of a message.
-        match (self.ask.as_mut().filter(|_| bare && is_empty).map(|(_, chosen)| chosen), key.code) {
+        let ctrl = key.modifiers.contains(KeyModifiers::CONTROL);
+        let bare = key.modifiers.is_empty();
+        let is_second_ctrl_c = std::mem::take(&mut self.awaits_second_ctrl_c);
+        let is_empty = self.editor.is_empty();
+        // In an approval prompt only the arrows and Enter act at once, because a letter or digit may begin a
+        // message.
+        match (self.approval.as_mut().filter(|_| bare && is_empty).map(|menu| &mut menu.selected), key.code) {
             (Some(chosen), KeyCode::Up | KeyCode::Down) => {
                 *chosen = (*chosen + if key.code == KeyCode::Down { 1 } else { 2 }) % 3;
                 return Ok(());
@@ -50,34 +52,41 @@ impl Chat {
         }
         match key.code {
             KeyCode::Char('c') if ctrl && !is_empty => self.clear_editor(),
-            KeyCode::Char('c') if ctrl && self.work.is_some() => self.interrupt(),
-            KeyCode::Char('c') if ctrl && self.began.is_some() => self.has_left = true,
-            KeyCode::Char('c') if ctrl && !was_about_to_quit => self.is_about_to_quit = true,
+            KeyCode::Char('c') if ctrl && self.task.is_some() => self.interrupt(),
+            KeyCode::Char('c') if ctrl && self.busy_since.is_some() => self.must_exit = true,
+            KeyCode::Char('c') if ctrl && !is_second_ctrl_c => self.awaits_second_ctrl_c = true,
             KeyCode::Char('c' | 'd') if ctrl && is_empty => self.quit(),
-            KeyCode::Char('o') if ctrl => self.page.unfold(),
+            KeyCode::Char('o') if ctrl => self.scrollback.unfold(),
             KeyCode::Char('l') if ctrl => screen.clear()?,
             KeyCode::Char('z') if ctrl => screen.suspend()?,
             KeyCode::Esc if self.menu.is_open() => self.menu.close(),
             KeyCode::Esc => self.interrupt(),
             KeyCode::BackTab => {
-                let now = self.thread().outlook.as_ref().map(Mode::of);
+                let now = self.current().config.as_ref().map(Mode::of);
                 let next = Mode::ALL.into_iter().skip_while(|mode| Some(*mode) != now).nth(1);
-                self.attempt(|chat| chat.set_mode(next.unwrap_or(Mode::Auto)))
+                self.try_or_show_error(|chat| chat.set_mode(next.unwrap_or(Mode::Auto)))
             }
             KeyCode::Up | KeyCode::Down if self.menu.is_open() => self.menu.step(key.code == KeyCode::Down),
-            KeyCode::Up if at_top => {
-                self.recall.older(self.editor.text()).iter().for_each(|text| self.editor.set(text))
+            KeyCode::Up if self.editor.is_on_first_line() => {
+                if let Some(text) = self.input_history.older(self.editor.text()) {
+                    self.editor.set(&text);
+                }
             }
-            KeyCode::Down if at_bottom => self.recall.newer().iter().for_each(|text| self.editor.set(text)),
+            KeyCode::Down if self.editor.is_on_last_line() => {
+                if let Some(text) = self.input_history.newer() {
+                    self.editor.set(&text);
+                }
+            }
             KeyCode::Tab => self.complete(),
-            KeyCode::Enter if bare && !self.menu.is_typed_out() => {
+            KeyCode::Enter if bare && !self.menu.is_selection_typed() => {
                 self.complete();
-                // A whole command runs at once, but a file's name is only part of a message.
-                if super::commands::is_whole(&self.editor.text()) {
+                // Submit a completed command at once, but not a completed file name, which is only part of a
+                // message.
+                if super::commands::is_complete(&self.editor.text()) {
                     self.submit();
                 }
             }
-            KeyCode::Enter if bare && self.editor.before_caret().0.ends_with('\\') => {
+            KeyCode::Enter if bare && self.editor.before_caret().text.ends_with('\\') => {
                 self.editor.replace(1, "\n")
             }
             KeyCode::Enter if bare => self.submit(),
@@ -97,14 +106,15 @@ impl Chat {
     }
 
     pub(super) fn suggest(&mut self) {
-        let roles = self.talk.outlook.as_ref().map(|outlook| &outlook.roles[..]).unwrap_or_default();
+        let roles = self.agent.config.as_ref().map(|config| &config.roles[..]).unwrap_or_default();
         self.menu.update(
             self.editor.before_caret(),
-            &Sources { home: &self.home, workspace: &self.workspace, roles },
+            &CompletionSources { home: &self.home, workspace: &self.workspace, roles },
         );
     }
 
     pub(super) fn clear_editor(&mut self) {
-        (self.editor, self.menu) = Default::default();
+        self.editor = Default::default();
+        self.menu = Default::default();
     }
 }

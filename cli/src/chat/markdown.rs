@@ -1,18 +1,19 @@
-//! Markdown as styled lines, a block at a time as it streams in.
+//! Renders Markdown as styled lines, a block at a time as it streams in.
 
 use anstyle::{Effects, Style};
 use pulldown_cmark::{CodeBlockKind, Event, Options, Parser, Tag, TagEnd};
 use textwrap::core::display_width;
 
 use super::screen::wrapped;
-use crate::render::terminal::{ACCENT, FAINT, plain};
+use crate::render::terminal::{ACCENT, FAINT, sanitize};
 
 const MARGIN: &str = "  ";
-/// Lists and quotes are indented no deeper.
-const DEEPEST: usize = 8;
+/// Lists and quotes are indented by at most this many levels.
+const MAX_DEPTH: usize = 8;
 
-/// Past this many bytes or lines, a block is not kept whole.
-const LONG: (usize, usize) = (700, 8);
+/// A streaming block with more bytes or lines than these is printed in parts.
+const LONG_BYTES: usize = 700;
+const LONG_LINES: usize = 8;
 
 fn parser(source: &str) -> Parser<'_> {
     Parser::new_ext(
@@ -21,15 +22,16 @@ fn parser(source: &str) -> Parser<'_> {
     )
 }
 
-/// Text that is still coming. What no later text can change is taken off its start, so that little is ever redrawn.
+/// Markdown that is still arriving. Its start is removed as soon as later text cannot change it, so that
+/// little is ever redrawn.
 #[derive(Default)]
-pub struct Stream {
+pub struct MarkdownStream {
     source: String,
-    /// Whether it begins inside a block whose start has been taken.
+    /// True if `source` begins inside a block whose start has been removed.
     is_inside: bool,
 }
 
-impl Stream {
+impl MarkdownStream {
     pub fn push(&mut self, text: &str) {
         self.source += text;
     }
@@ -42,10 +44,18 @@ impl Stream {
         self.lines(&self.source, width)
     }
 
-    /// The lines of all blocks but the last that has a whole line, or else of the start of one that is long.
+    /// Removes and renders the text that can no longer change: the blocks before the last one that has a
+    /// whole line, or, if there are none, the start of a long block.
     pub fn take_settled(&mut self, width: usize) -> Vec<String> {
         let line_of = |at: usize| self.source[..at].rfind('\n').map_or(0, |end| end + 1);
-        let (whole, mut depth, mut block, mut part, mut fence) = (line_of(self.source.len()), 0, 0, 0, "");
+        // The end of the last whole line.
+        let whole = line_of(self.source.len());
+        let mut depth = 0;
+        // The start of the last top-level block, and of the last item, code line or sentence in a block.
+        let mut block = 0;
+        let mut part = 0;
+        // The line that opens a code block, which is repeated when the block is split.
+        let mut fence = "";
         for (event, span) in parser(&self.source).into_offset_iter() {
             match &event {
                 _ if depth == 0 && span.start >= whole && whole > 0 => break,
@@ -58,7 +68,8 @@ impl Stream {
                 Event::Text(_) if depth == 1 && !fence.is_empty() => {
                     part = line_of(line_of(span.end).saturating_sub(1))
                 }
-                // A new sentence cannot be taken for a new block.
+                // Split a paragraph at the start of a sentence, which cannot be parsed as the start of
+                // another kind of block.
                 Event::Text(_) if depth == 1 => {
                     let sentences = lazy_regex::regex!(r"[.!?] [A-Z]").find_iter(&self.source[span.clone()]);
                     part = sentences.last().map_or(part, |found| span.start + found.end() - 1);
@@ -67,7 +78,7 @@ impl Stream {
             }
             depth += i32::from(matches!(event, Event::Start(_))) - i32::from(matches!(event, Event::End(_)));
         }
-        let is_long = self.source.len() > LONG.0 || self.source.lines().count() > LONG.1;
+        let is_long = self.source.len() > LONG_BYTES || self.source.lines().count() > LONG_LINES;
         let (end, reopening) =
             if block == 0 && is_long && part > fence.len() { (part, fence) } else { (block, "") };
         if end == 0 {
@@ -79,21 +90,24 @@ impl Stream {
     }
 }
 
-/// Each block comes after an empty line. Code is left for the terminal to wrap, so that it can be copied.
+/// Renders `source`, with an empty line before each block. Code is left for the terminal to wrap, so that it
+/// can be copied.
 pub fn render(source: &str, width: usize) -> Vec<String> {
-    let mut page = Page { width, ..Page::default() };
-    parser(source).for_each(|event| page.add(event));
-    page.lines
+    let mut renderer = MarkdownRenderer { width, ..MarkdownRenderer::default() };
+    for event in parser(source) {
+        renderer.add(event);
+    }
+    renderer.lines
 }
 
 #[derive(Default)]
-struct Page {
+struct MarkdownRenderer {
     width: usize,
     lines: Vec<String>,
-    /// What has no line yet.
+    /// The text that has not been laid out in `lines` yet.
     text: String,
     styles: Vec<Style>,
-    /// For each open list item and quote, what begins its next line and its later ones.
+    /// For each open list item and quote, the prefix of its next line and the prefix of its later lines.
     margins: Vec<(String, String)>,
     /// The next number of each open list.
     lists: Vec<Option<u64>>,
@@ -104,7 +118,7 @@ struct Page {
     depth: usize,
 }
 
-impl Page {
+impl MarkdownRenderer {
     fn add(&mut self, event: Event<'_>) {
         if self.depth == 0 {
             self.lines.push(String::new());
@@ -112,11 +126,11 @@ impl Page {
         match event {
             Event::Start(tag) => self.open(tag),
             Event::End(tag) => self.close(tag),
-            Event::Text(text) | Event::Html(text) if self.is_verbatim => self.text += &plain(&text),
+            Event::Text(text) | Event::Html(text) if self.is_verbatim => self.text += &sanitize(&text),
             Event::Text(text) | Event::Html(text) | Event::InlineHtml(text) => {
-                self.words(&text, self.style())
+                self.push_styled(&text, self.style())
             }
-            Event::Code(code) => self.words(&code, self.style().fg_color(ACCENT.get_fg_color())),
+            Event::Code(code) => self.push_styled(&code, self.style().fg_color(ACCENT.get_fg_color())),
             Event::SoftBreak | Event::HardBreak => self.text.push('\n'),
             Event::TaskListMarker(done) => self.text += if done { "[x] " } else { "[ ] " },
             Event::Rule => self.lines.push(format!("{MARGIN}{FAINT}―――{FAINT:#}")),
@@ -128,11 +142,11 @@ impl Page {
         self.styles.last().copied().unwrap_or_default()
     }
 
-    /// Each word has its own style, so that a line may break anywhere.
-    fn words(&mut self, text: &str, style: Style) {
+    /// Adds `text`, styling each word separately so that a line may break between any two.
+    fn push_styled(&mut self, text: &str, style: Style) {
         let styled =
             |word: &str| if word.is_empty() { String::new() } else { format!("{style}{word}{style:#}") };
-        self.text += &plain(text).split(' ').map(styled).collect::<Vec<_>>().join(" ");
+        self.text += &sanitize(text).split(' ').map(styled).collect::<Vec<_>>().join(" ");
     }
 
     fn open(&mut self, tag: Tag<'_>) {
@@ -148,7 +162,7 @@ impl Page {
         match tag {
             Tag::Emphasis | Tag::Strong | Tag::Strikethrough | Tag::TableCell => {}
             Tag::Link { dest_url, .. } | Tag::Image { dest_url, .. } => {
-                self.links.push((plain(&dest_url), self.text.len()));
+                self.links.push((sanitize(&dest_url), self.text.len()));
             }
             Tag::TableHead | Tag::TableRow => self.table.push(Vec::new()),
             block => {
@@ -157,12 +171,19 @@ impl Page {
                     Tag::CodeBlock(_) | Tag::HtmlBlock => self.is_verbatim = true,
                     Tag::List(first) => self.lists.push(first),
                     Tag::BlockQuote(_) => {
-                        self.margins.push([(); 2].map(|()| format!("{FAINT}│{FAINT:#} ")).into())
+                        let bar = format!("{FAINT}│{FAINT:#} ");
+                        self.margins.push((bar.clone(), bar));
                     }
                     Tag::Item => {
                         let number = self.lists.last_mut().and_then(Option::as_mut);
-                        let marker = number
-                            .map_or("- ".into(), |next| format!("{}. ", std::mem::replace(next, *next + 1)));
+                        let marker = match number {
+                            Some(next) => {
+                                let marker = format!("{next}. ");
+                                *next += 1;
+                                marker
+                            }
+                            None => "- ".into(),
+                        };
                         self.margins.push((marker.clone(), " ".repeat(marker.len())));
                     }
                     _ => {}
@@ -181,16 +202,18 @@ impl Page {
             | TagEnd::TableHead
             | TagEnd::TableRow => {}
             TagEnd::Link | TagEnd::Image => {
-                // Where a link leads is always shown.
+                // Always show a link's address, unless its text already does.
                 let (address, start) = self.links.pop().unwrap_or_default();
                 if !self.text[start..].contains(&address) {
-                    self.words(&format!(" ({address})"), FAINT);
+                    self.push_styled(&format!(" ({address})"), FAINT);
                 }
             }
             TagEnd::TableCell => {
-                self.table.last_mut().into_iter().for_each(|row| row.push(std::mem::take(&mut self.text)))
+                if let Some(row) = self.table.last_mut() {
+                    row.push(std::mem::take(&mut self.text));
+                }
             }
-            TagEnd::Table => self.lay_table(),
+            TagEnd::Table => self.lay_out_table(),
             block => {
                 self.flush();
                 match block {
@@ -207,8 +230,9 @@ impl Page {
         if text.is_empty() {
             return;
         }
-        let (mut first, mut rest) = (MARGIN.to_owned(), MARGIN.to_owned());
-        for (next, later) in self.margins.iter_mut().take(DEEPEST) {
+        let mut first = MARGIN.to_owned();
+        let mut rest = MARGIN.to_owned();
+        for (next, later) in self.margins.iter_mut().take(MAX_DEPTH) {
             first += &std::mem::replace(next, later.clone());
             rest += later;
         }
@@ -222,8 +246,8 @@ impl Page {
         }
     }
 
-    /// In columns if they fit, or else each row as a list of its cells.
-    fn lay_table(&mut self) {
+    /// Lays the table out in columns if they fit, or else each row as a list of its cells.
+    fn lay_out_table(&mut self) {
         let rows = std::mem::take(&mut self.table);
         let Some((head, body)) = rows.split_first() else { return };
         let widest = |column| {
@@ -267,12 +291,13 @@ mod tests {
     #[test]
     fn a_stream_comes_out_the_same_wherever_it_is_cut() {
         let numbered = |line: fn(usize) -> String| (1..40).map(line).collect::<String>();
-        let (list, code) =
-            (numbered(|at| format!("{at}. item\n   - é\n")), numbered(|at| format!("line {at}\n\n")));
+        let list = numbered(|at| format!("{at}. item\n   - é\n"));
+        let code = numbered(|at| format!("line {at}\n\n"));
         let source = format!("{SOURCE}\n\n{list}\n````\n{code}```\n````\nAfter.\n\n~~~\n{code}");
         for seed in 0..30 {
-            let (mut rng, mut stream, mut lines) =
-                (fastrand::Rng::with_seed(seed), Stream::default(), Vec::new());
+            let mut rng = fastrand::Rng::with_seed(seed);
+            let mut stream = MarkdownStream::default();
+            let mut lines = Vec::new();
             for c in source.chars() {
                 stream.push(c.encode_utf8(&mut [0; 4]));
                 if rng.u8(..6) == 0 {
@@ -287,8 +312,9 @@ mod tests {
 
     #[test]
     fn a_long_paragraph_is_given_up_by_sentences_and_loses_no_word() {
-        let (mut stream, mut lines, text) =
-            (Stream::default(), Vec::new(), "One more **long. Bold** sentence. ".repeat(200));
+        let mut stream = MarkdownStream::default();
+        let mut lines = Vec::new();
+        let text = "One more **long. Bold** sentence. ".repeat(200);
         for word in text.split_inclusive("sentence.") {
             stream.push(word);
             lines.extend(stream.take_settled(60));

@@ -1,4 +1,4 @@
-//! `bogie` in a terminal.
+//! The interactive chat: `bogie` in a terminal.
 //!
 //! The screen has a thread of its own, fed by one queue of keys and updates, so a slow terminal never slows a run.
 
@@ -6,15 +6,15 @@ mod commands;
 mod diff;
 mod editor;
 mod footer;
+mod input_history;
 mod keys;
 mod markdown;
-mod marks;
 mod menu;
-mod page;
-mod recall;
 mod screen;
+mod scrollback;
+mod tasks;
 mod transcript;
-mod work;
+mod undo_points;
 
 use std::io::IsTerminal;
 use std::path::PathBuf;
@@ -25,15 +25,17 @@ use bogie_harness::{Error, History, Home, Launch, Outlook, Settings};
 use tokio::runtime::Handle;
 use tokio::signal::unix::{SignalKind, signal};
 
-use crate::conversation::{Ask, Conversation, Update, Work};
-use crate::render::terminal::{self, FAINT, STRONG, plain};
-use page::Page;
+use crate::conversation::{ApprovalPrompt, Conversation, TaskHandle, TaskUpdate};
+use crate::render::terminal::{self, FAINT, STRONG, sanitize};
 use screen::Screen;
-use transcript::Transcript;
+use scrollback::Scrollback;
+use transcript::ChatTranscript;
 
-/// How often the spinner turns, and how often an idle chat looks for what other processes did with its run.
-const TICKS: (Duration, Duration) = (Duration::from_millis(100), Duration::from_millis(500));
-/// The longest that updates are taken in before the screen is drawn.
+/// How often the spinner turns while a task is under way.
+const BUSY_TICK: Duration = Duration::from_millis(100);
+/// How often an idle chat checks what other processes have done with its run.
+const IDLE_TICK: Duration = Duration::from_millis(500);
+/// The longest time spent handling queued inputs before the screen is redrawn.
 const FRAME: Duration = Duration::from_millis(30);
 
 /// How a chat begins.
@@ -51,54 +53,67 @@ pub enum ResumeTarget {
     Latest,
 }
 
-enum Input {
+/// An item in the queue that the chat's thread reads.
+enum ChatInput {
     Terminal(crossterm::event::Event),
-    Update(Update),
-    /// A signal, or the end of the terminal.
+    Update(TaskUpdate),
+    /// A signal arrived, or the terminal was closed.
     Quit,
 }
 
-/// A run, and what has been shown of it.
-struct Thread {
+/// A run that the chat has open, with the state of its transcript.
+struct OpenRun {
     conversation: Conversation,
-    transcript: Transcript,
-    /// There is none while no model can be used.
-    outlook: Option<Outlook>,
+    transcript: ChatTranscript,
+    /// The run's configuration, or `None` while no model can be used.
+    config: Option<Outlook>,
 }
 
-impl Thread {
+impl OpenRun {
     fn new(conversation: Conversation) -> Self {
-        Self { outlook: conversation.outlook().ok(), transcript: Transcript::default(), conversation }
+        Self { config: conversation.config().ok(), transcript: ChatTranscript::default(), conversation }
     }
 }
 
+/// An approval prompt on the screen.
+struct ApprovalMenu {
+    prompt: Box<ApprovalPrompt>,
+    /// The highlighted choice: 0 allows once, 1 allows always and 2 denies.
+    selected: usize,
+}
+
+/// The state of the interactive terminal session.
 struct Chat {
     home: Home,
     workspace: PathBuf,
     runtime: Handle,
-    queue: Sender<Input>,
-    /// The conversation with the agent, and a flow that has the screen instead until the next message.
-    talk: Thread,
-    flow: Option<Thread>,
-    /// The flags, for the run that the command line takes up.
-    resume_with: Settings,
-    /// When the task under way began, and the means to stop it, unless they have been used.
-    began: Option<Instant>,
-    work: Option<Work>,
-    /// What started that task, until the run has taken it.
-    unsent: Option<String>,
-    steers: Vec<work::Steer>,
-    /// The call that waits for consent, and the choice that is marked.
-    ask: Option<(Box<Ask>, usize)>,
+    queue: Sender<ChatInput>,
+    /// The conversation with the agent.
+    agent: OpenRun,
+    /// A flow that has the screen in the agent's place, until the next message for the agent.
+    flow: Option<OpenRun>,
+    /// The command line's settings, to apply to the run that `--resume` or `--continue` names.
+    resume_settings: Settings,
+    /// When the running task began, or `None` if the chat is idle.
+    busy_since: Option<Instant>,
+    /// The handle that stops the running task. It is `None` once that task has been told to stop.
+    task: Option<TaskHandle>,
+    /// The text that started the running task. It returns to the editor if the task ends with an error.
+    pending_input: Option<String>,
+    steering: Vec<tasks::SteeringMessage>,
+    /// The call that waits for the user's approval.
+    approval: Option<ApprovalMenu>,
     /// How many questions the flow has open.
-    questions: usize,
-    page: Page,
-    editor: editor::Editor,
-    menu: menu::Menu,
-    recall: recall::Recall,
-    is_about_to_quit: bool,
+    open_questions: usize,
+    scrollback: Scrollback,
+    editor: editor::MessageEditor,
+    menu: menu::CompletionMenu,
+    input_history: input_history::InputHistory,
+    awaits_second_ctrl_c: bool,
+    /// True if the chat is to exit once the running task has ended.
     is_quitting: bool,
-    has_left: bool,
+    /// True if the chat is to exit at once, without waiting for the task.
+    must_exit: bool,
 }
 
 pub fn has_terminal() -> bool {
@@ -114,18 +129,20 @@ pub async fn run(home: &Home, options: ChatOptions) -> Result<(), Error> {
     let (queue, inputs) = mpsc::channel();
     let failed = |error: std::io::Error| Error::Failed(format!("cannot catch signals: {error}"));
     for kind in [SignalKind::interrupt(), SignalKind::terminate(), SignalKind::hangup(), SignalKind::quit()] {
-        let (mut signal, queue) = (signal(kind).map_err(failed)?, queue.clone());
+        let mut signal = signal(kind).map_err(failed)?;
+        let queue = queue.clone();
         tokio::spawn(
-            async move { while signal.recv().await.is_some() && queue.send(Input::Quit).is_ok() {} },
+            async move { while signal.recv().await.is_some() && queue.send(ChatInput::Quit).is_ok() {} },
         );
     }
-    let (home, runtime) = (home.clone(), Handle::current());
+    let home = home.clone();
+    let runtime = Handle::current();
     let chat = tokio::task::spawn_blocking(move || Chat::open(home, options, runtime, queue)?.run(&inputs));
-    let chat = chat.await.map_err(|error| Error::Failed(error.to_string()))??;
-    for conversation in &chat {
+    let conversations = chat.await.map_err(|error| Error::Failed(error.to_string()))??;
+    for conversation in &conversations {
         conversation.close().await;
         if conversation.history().is_some() {
-            terminal::tell(format_args!(
+            terminal::eprint(format_args!(
                 "\n{FAINT}To go on: bogie --resume {}{FAINT:#}\n",
                 conversation.id()
             ));
@@ -135,7 +152,12 @@ pub async fn run(home: &Home, options: ChatOptions) -> Result<(), Error> {
 }
 
 impl Chat {
-    fn open(home: Home, options: ChatOptions, runtime: Handle, queue: Sender<Input>) -> Result<Self, Error> {
+    fn open(
+        home: Home,
+        options: ChatOptions,
+        runtime: Handle,
+        queue: Sender<ChatInput>,
+    ) -> Result<Self, Error> {
         let launch = options.launch;
         let named = launch.workspace.unwrap_or(".".into());
         let workspace =
@@ -156,42 +178,45 @@ impl Chat {
             None => None,
         };
         let conversation = Conversation::new(&home, Some(workspace.clone()), launch.settings.clone());
-        let mut page = Page::new(screen::size().0);
-        let place = plain(&workspace.to_string_lossy());
-        page.add([format!(
-            "{STRONG}bogie{STRONG:#} {FAINT}{} in {place}{FAINT:#}",
+        let mut scrollback = Scrollback::new(screen::size().0);
+        let folder = sanitize(&workspace.to_string_lossy());
+        scrollback.add([format!(
+            "{STRONG}bogie{STRONG:#} {FAINT}{} in {folder}{FAINT:#}",
             env!("CARGO_PKG_VERSION")
         )]);
-        match conversation.outlook() {
+        match conversation.config() {
             Err(_) if resumed.is_some() => {}
             Err(_) if Outlook::lacks_model(&home, &workspace, &launch.settings) => {
-                page.add(markdown::render(include_str!("welcome.md"), page.width));
+                scrollback.add(markdown::render(include_str!("welcome.md"), scrollback.width));
             }
-            outlook => drop(outlook?),
+            Err(error) => return Err(error),
+            Ok(_) => {}
         }
         let mut chat = Self {
-            recall: recall::Recall::load(&home),
-            talk: Thread::new(conversation),
-            resume_with: if resumed.is_some() { launch.settings } else { Settings::default() },
+            input_history: input_history::InputHistory::load(&home),
+            agent: OpenRun::new(conversation),
+            resume_settings: if resumed.is_some() { launch.settings } else { Settings::default() },
             flow: None,
-            began: None,
-            work: None,
-            unsent: None,
-            steers: Vec::new(),
-            ask: None,
-            questions: 0,
+            busy_since: None,
+            task: None,
+            pending_input: None,
+            steering: Vec::new(),
+            approval: None,
+            open_questions: 0,
             editor: <_>::default(),
             menu: <_>::default(),
-            is_about_to_quit: false,
+            awaits_second_ctrl_c: false,
             is_quitting: false,
-            has_left: false,
+            must_exit: false,
             home,
             workspace,
             runtime,
             queue,
-            page,
+            scrollback,
         };
-        resumed.map(|id| chat.resume(&id)).transpose()?;
+        if let Some(id) = resumed {
+            chat.resume(&id)?;
+        }
         if let Some(message) = options.first_message {
             chat.editor.set(&message);
             chat.submit();
@@ -199,65 +224,73 @@ impl Chat {
         Ok(chat)
     }
 
-    /// Gives the conversations that it ends with.
-    fn run(mut self, inputs: &Receiver<Input>) -> Result<Vec<Conversation>, Error> {
-        let (mut screen, keys) = (Screen::take()?, self.queue.clone());
+    /// Runs the chat until the user leaves, and returns the conversations that are still open.
+    fn run(mut self, inputs: &Receiver<ChatInput>) -> Result<Vec<Conversation>, Error> {
+        let mut screen = Screen::take()?;
+        let keys = self.queue.clone();
         std::thread::spawn(move || {
-            while crossterm::event::read().is_ok_and(|event| keys.send(Input::Terminal(event)).is_ok()) {}
-            let _already_leaving = keys.send(Input::Quit);
+            while crossterm::event::read().is_ok_and(|event| keys.send(ChatInput::Terminal(event)).is_ok()) {}
+            let _already_leaving = keys.send(ChatInput::Quit);
         });
-        while !(self.has_left || (self.is_quitting && self.began.is_none())) {
+        while !(self.must_exit || (self.is_quitting && self.busy_since.is_none())) {
             let mut outcome = self.draw(&mut screen);
-            let first = inputs.recv_timeout(if self.began.is_some() { TICKS.0 } else { TICKS.1 }).ok();
-            let (is_tick, woke) = (first.is_none(), Instant::now());
-            self.page.width = screen::size().0;
+            let first =
+                inputs.recv_timeout(if self.busy_since.is_some() { BUSY_TICK } else { IDLE_TICK }).ok();
+            let is_tick = first.is_none();
+            let woke = Instant::now();
+            self.scrollback.width = screen::size().0;
             let more = std::iter::from_fn(|| (woke.elapsed() < FRAME).then(|| inputs.try_recv().ok())?);
             for input in first.into_iter().chain(more) {
                 match input {
-                    Input::Terminal(event) => outcome = outcome.and(self.on_terminal(event, &mut screen)),
-                    Input::Update(update) => self.on_update(update),
-                    Input::Quit => self.quit(),
+                    ChatInput::Terminal(event) => outcome = outcome.and(self.on_terminal(event, &mut screen)),
+                    ChatInput::Update(update) => self.on_update(update),
+                    ChatInput::Quit => self.quit(),
                 }
             }
             if is_tick {
                 self.catch_up();
             }
-            self.pass_on_steers();
+            self.deliver_steering();
             if outcome.is_err() {
                 self.quit();
             }
         }
-        let _the_terminal_is_gone = screen.draw(&self.page.lines, Vec::new());
-        Ok([self.talk].into_iter().chain(self.flow).map(|thread| thread.conversation).collect())
+        let _the_terminal_is_gone = screen.draw(&self.scrollback.lines, Vec::new());
+        Ok([self.agent].into_iter().chain(self.flow).map(|open_run| open_run.conversation).collect())
     }
 
     fn draw(&mut self, screen: &mut Screen) -> std::io::Result<()> {
-        self.ask.take_if(|(ask, _)| ask.is_withdrawn());
-        let thread = self.flow.as_mut().unwrap_or(&mut self.talk);
-        let mut rows = if self.began.is_some() {
-            thread.transcript.printed = thread.conversation.printed();
-            thread.transcript.live(&mut self.page, self.ask.is_none(), screen::size().1)
+        if self.approval.as_ref().is_some_and(|menu| menu.prompt.is_withdrawn()) {
+            self.approval = None;
+        }
+        let open_run = self.flow.as_mut().unwrap_or(&mut self.agent);
+        let mut rows = if self.busy_since.is_some() {
+            open_run.transcript.command_output = open_run.conversation.command_output();
+            open_run.transcript.live(&mut self.scrollback, self.approval.is_none(), screen::size().1)
         } else {
             Vec::new()
         };
         rows.extend(self.footer());
-        screen.draw(&std::mem::take(&mut self.page.lines), rows)
+        screen.draw(&std::mem::take(&mut self.scrollback.lines), rows)
     }
 
-    fn thread(&self) -> &Thread {
-        self.flow.as_ref().unwrap_or(&self.talk)
+    fn current(&self) -> &OpenRun {
+        self.flow.as_ref().unwrap_or(&self.agent)
     }
 
-    fn thread_mut(&mut self) -> &mut Thread {
-        self.flow.as_mut().unwrap_or(&mut self.talk)
+    fn current_mut(&mut self) -> &mut OpenRun {
+        self.flow.as_mut().unwrap_or(&mut self.agent)
     }
 
-    fn attempt(&mut self, action: impl FnOnce(&mut Self) -> Result<(), Error>) {
-        action(self).unwrap_or_else(|error| self.page.error(&error));
+    fn try_or_show_error(&mut self, action: impl FnOnce(&mut Self) -> Result<(), Error>) {
+        if let Err(error) = action(self) {
+            self.scrollback.error(&error);
+        }
     }
 
-    /// A run of this process's is cancelled first. Another's goes on.
+    /// Begins to exit. A run of this process is cancelled first; a run of another process goes on.
     fn quit(&mut self) {
-        (self.is_quitting, self.work) = (true, None);
+        self.is_quitting = true;
+        self.task = None;
     }
 }

@@ -1,4 +1,5 @@
-//! The terminal: lines that go to its own scrollback for good, and below them a few rows that are redrawn.
+//! Draws the chat on the terminal: permanent lines, which go to its scrollback, and below them a few rows
+//! that are redrawn.
 //!
 //! The cursor is hidden and rests on the first of those rows. However a terminal reflows its text when it is
 //! resized, the cursor stays with that row, so erasing from there down is always right.
@@ -18,23 +19,23 @@ use crossterm::terminal::{
 use crossterm::{execute, queue};
 use textwrap::{Options, WordSeparator, WordSplitter, WrapAlgorithm};
 
-const LEAST_WIDTH: usize = 10;
+const MIN_WIDTH: usize = 10;
 
-/// Dropping it gives the terminal back as it was.
+/// The terminal in raw mode. Dropping this restores the terminal.
 pub struct Screen {
     has_colour: bool,
     drawn: Option<Vec<String>>,
 }
 
-/// Columns and rows.
+/// Returns the terminal's columns and rows.
 pub fn size() -> (usize, usize) {
     let (columns, rows) = terminal::size().ok().filter(|size| size.0 > 0 && size.1 > 0).unwrap_or((80, 24));
-    (usize::from(columns).max(LEAST_WIDTH), rows.into())
+    (usize::from(columns).max(MIN_WIDTH), rows.into())
 }
 
-/// Styled `text` in rows of `width`, the first of which begins with `first` and the others with `rest`.
+/// Wraps styled `text` to `width`. The first row begins with `first`, and the others with `rest`.
 pub fn wrapped(text: &str, width: usize, first: &str, rest: &str) -> Vec<String> {
-    let options = Options::new(width.max(LEAST_WIDTH + textwrap::core::display_width(rest)))
+    let options = Options::new(width.max(MIN_WIDTH + textwrap::core::display_width(rest)))
         .initial_indent(first)
         .subsequent_indent(rest)
         .word_separator(WordSeparator::AsciiSpace)
@@ -63,7 +64,8 @@ impl Screen {
         for line in lines {
             queue!(frame, Print(self.styled(line)), Print("\x1b[0m\r\n"))?;
         }
-        // One row for each, even if the terminal thinks a character wider than we do.
+        // Turn wrapping off, so that each row takes one line even if the terminal draws a character wider
+        // than expected.
         queue!(
             frame,
             DisableLineWrap,
@@ -79,7 +81,7 @@ impl Screen {
         io::stdout().write_all(&frame).and_then(|()| io::stdout().flush())
     }
 
-    /// Without colour, bold and the caret are still shown.
+    /// Strips colours from `text` if they are off. Bold and the inverted caret stay.
     fn styled(&self, text: &str) -> String {
         match self.has_colour {
             true => text.into(),
@@ -87,21 +89,21 @@ impl Screen {
         }
     }
 
-    /// Has the next frame drawn even if it is the same.
-    pub fn forget(&mut self) {
+    /// Forces the next frame to be drawn, even if it equals the last.
+    pub fn invalidate(&mut self) {
         self.drawn = None;
     }
 
     pub fn clear(&mut self) -> io::Result<()> {
-        self.forget();
+        self.invalidate();
         execute!(io::stdout(), Clear(ClearType::All), MoveTo(0, 0))
     }
 
-    /// Stops the process, as Ctrl-Z does elsewhere, and returns when it goes on.
+    /// Suspends the process, as Ctrl-Z does outside raw mode, and returns when the process is continued.
     pub fn suspend(&mut self) -> io::Result<()> {
         leave();
-        self.forget();
-        // Sent to this thread, which must not go on before the process has stopped.
+        self.invalidate();
+        // `raise` signals this thread, so it cannot reach `enter` before the process has stopped.
         nix::sys::signal::raise(nix::sys::signal::SIGTSTP)?;
         enter()
     }
@@ -115,12 +117,12 @@ impl Drop for Screen {
 
 fn enter() -> io::Result<()> {
     terminal::enable_raw_mode()?;
-    // With this, the terminals that can do so tell Shift-Enter from Enter.
+    // This flag makes the terminals that support it distinguish Shift-Enter from Enter.
     let keys = PushKeyboardEnhancementFlags(KeyboardEnhancementFlags::DISAMBIGUATE_ESCAPE_CODES);
     execute!(io::stdout(), Hide, EnableBracketedPaste, keys)
 }
 
-/// The terminal may be gone, and then there is nothing to restore.
+/// Restores the terminal. Errors are ignored: if the terminal is gone, there is nothing to restore.
 fn leave() {
     let erase = (Print("\r "), Clear(ClearType::FromCursorDown), Print("\r"));
     let _ = execute!(

@@ -10,11 +10,11 @@ use clap::{Args, Subcommand};
 use parking_lot::Mutex;
 use serde_json::json;
 
-use super::ENDINGS;
-use super::foreground::{attend, exit_code, observed};
+use super::EXIT_CODES;
+use super::foreground::{exit_code, run_in_foreground, with_progress};
 use crate::options::RunOptions;
-use crate::render::events::Narrator;
-use crate::render::terminal::{self, BAD, GOOD, STRONG, one_line, plain};
+use crate::render::events::EventPrinter;
+use crate::render::terminal::{self, BAD, GOOD, STRONG, one_line, sanitize};
 
 const EXAMPLES: &str = "\
 Examples:
@@ -24,7 +24,7 @@ Examples:
 #[derive(Subcommand)]
 pub enum FlowCommand {
     /// Run a flow
-    #[command(after_help = format!("{EXAMPLES}\n\n{ENDINGS}"))]
+    #[command(after_help = format!("{EXAMPLES}\n\n{EXIT_CODES}"))]
     Run {
         #[command(flatten)]
         input: FlowInput,
@@ -42,10 +42,10 @@ pub enum FlowCommand {
         #[arg(long)]
         mermaid: bool,
         #[command(flatten)]
-        folder: Folder,
+        workspace: WorkspaceFlag,
     },
     /// Run a flow against scripted agents, commands and people; it costs nothing and changes nothing
-    #[command(after_help = ENDINGS)]
+    #[command(after_help = EXIT_CODES)]
     Test {
         #[command(flatten)]
         input: FlowInput,
@@ -62,7 +62,7 @@ pub enum FlowCommand {
         #[arg(long)]
         json: bool,
         #[command(flatten)]
-        folder: Folder,
+        workspace: WorkspaceFlag,
     },
     /// List the built-in flows, yours and the repository's
     List {
@@ -70,7 +70,7 @@ pub enum FlowCommand {
         #[arg(long)]
         json: bool,
         #[command(flatten)]
-        folder: Folder,
+        workspace: WorkspaceFlag,
     },
     /// Write a new script into .bogie/flows, with type declarations for editors
     New {
@@ -79,7 +79,7 @@ pub enum FlowCommand {
         #[arg(long, value_name = "FLOW")]
         from: Option<String>,
         #[command(flatten)]
-        folder: Folder,
+        workspace: WorkspaceFlag,
     },
 }
 
@@ -92,14 +92,14 @@ pub struct FlowInput {
 }
 
 #[derive(Args)]
-pub struct Folder {
+pub struct WorkspaceFlag {
     /// The workspace [default: the current folder]
     #[arg(short = 'C', value_name = "DIR")]
     workspace: Option<PathBuf>,
 }
 
-impl Folder {
-    pub fn launch(self) -> Launch {
+impl WorkspaceFlag {
+    pub fn into_launch(self) -> Launch {
         let mut launch = Launch::default();
         launch.workspace = self.workspace;
         launch
@@ -110,16 +110,23 @@ pub async fn execute(home: &Home, command: FlowCommand) -> Result<u8, Error> {
     match command {
         FlowCommand::Run { input: FlowInput { flow, args }, id, options } => {
             let format = options.format;
-            let run = Run::start_flow(home, id.as_deref(), &flow, &args, observed(options.launch(), format));
-            return attend(run, format).await.map(exit_code);
+            let run = Run::start_flow(
+                home,
+                id.as_deref(),
+                &flow,
+                &args,
+                with_progress(options.into_launch(), format),
+            );
+            return run_in_foreground(run, format).await.map(exit_code);
         }
-        FlowCommand::Test { input, check, goal, answers, json, folder } => {
-            let mut launch = folder.launch();
-            (launch.settings.check, launch.settings.goal) = (check, goal);
+        FlowCommand::Test { input, check, goal, answers, json, workspace } => {
+            let mut launch = workspace.into_launch();
+            launch.settings.check = check;
+            launch.settings.goal = goal;
             return test(Flows::new(home, &launch)?, input, answers.as_deref(), json).await;
         }
-        FlowCommand::Check { flow, mermaid, folder } => {
-            let flow = Flows::new(home, &folder.launch())?.open(&flow).await?;
+        FlowCommand::Check { flow, mermaid, workspace } => {
+            let flow = Flows::new(home, &workspace.into_launch())?.open(&flow).await?;
             match (flow.mermaid(), mermaid) {
                 (Some(chart), true) => terminal::print_data(chart.as_bytes()),
                 (None, true) => {
@@ -128,14 +135,19 @@ pub async fn execute(home: &Home, command: FlowCommand) -> Result<u8, Error> {
                 (chart, false) => {
                     let more =
                         if chart.is_some() { "" } else { " in loading it; `bogie flow test` also runs it" };
-                    terminal::print(format_args!("{}: no problem was found{more}\n", plain(&flow.meta.name)))
+                    terminal::print(format_args!(
+                        "{}: no problem was found{more}\n",
+                        sanitize(&flow.meta.name)
+                    ))
                 }
             }
         }
-        FlowCommand::List { json, folder } => list(&Flows::new(home, &folder.launch())?, json).await,
-        FlowCommand::New { name, from, folder } => {
-            let path = Flows::new(home, &folder.launch())?.create(&name, from.as_deref())?;
-            terminal::tell(format_args!(
+        FlowCommand::List { json, workspace } => {
+            list(&Flows::new(home, &workspace.into_launch())?, json).await
+        }
+        FlowCommand::New { name, from, workspace } => {
+            let path = Flows::new(home, &workspace.into_launch())?.create(&name, from.as_deref())?;
+            terminal::eprint(format_args!(
                 "Try it at no cost with `bogie flow test {} \"a task\"`.\n",
                 name.trim_end_matches(".ts")
             ));
@@ -172,13 +184,13 @@ async fn list(flows: &Flows, as_json: bool) -> Result<(), Error> {
 
 async fn test(flows: Flows, input: FlowInput, answers: Option<&Path>, as_json: bool) -> Result<u8, Error> {
     let read = |file: &Path| {
-        let wrong = |cause: String| Error::Refused(format!("{}: {cause}", file.display()));
-        let cues = serde_json::from_str(&read_text(file)?).map_err(|error| wrong(error.to_string()))?;
-        Rehearsal::new(&cues).map_err(|error| wrong(error.to_string()))
+        let invalid = |cause: String| Error::Refused(format!("{}: {cause}", file.display()));
+        let cues = serde_json::from_str(&read_text(file)?).map_err(|error| invalid(error.to_string()))?;
+        Rehearsal::new(&cues).map_err(|error| invalid(error.to_string()))
     };
-    let narrator = Mutex::new(Narrator::default());
+    let printer = Mutex::new(EventPrinter::default());
     let host = answers.map(read).transpose()?.unwrap_or_default().watched(move |event| {
-        terminal::tell(narrator.lock().say(event, &State::default()));
+        terminal::eprint(printer.lock().render(event, &State::default()));
     });
     let (status, reason, returned) = match flows.rehearse(&input.flow, &input.args, host).await? {
         Ok(returned) => (Status::Complete, None, returned),
@@ -191,8 +203,9 @@ async fn test(flows: Flows, input: FlowInput, answers: Option<&Path>, as_json: b
     } else if reason.is_none() {
         terminal::print_data(format!("{}\n", returned.text.trim_end()).as_bytes())?;
     }
-    let (style, why) = reason.map_or((GOOD, String::new()), |reason| (BAD, format!(": {}", plain(&reason))));
-    terminal::tell(format_args!(
+    let (style, why) =
+        reason.map_or((GOOD, String::new()), |reason| (BAD, format!(": {}", sanitize(&reason))));
+    terminal::eprint(format_args!(
         "\n{style}{}{style:#}{why}\n  Every step was scripted: nothing was run or spent.\n",
         status.name()
     ));

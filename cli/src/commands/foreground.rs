@@ -1,56 +1,61 @@
-//! Stays with a run until it ends: shows its progress, passes on signals and prints its result.
+//! Runs an agent or a flow in the foreground: shows its progress, cancels it on a signal and prints its
+//! result.
 
 use std::io::IsTerminal;
 
 use bogie_harness::{Error, Launch, Run, Summary};
 use parking_lot::Mutex;
 
-use crate::options::Format;
-use crate::render::events::Narrator;
-use crate::render::flow_progress::Tree;
+use crate::options::OutputFormat;
+use crate::render::events::EventPrinter;
+use crate::render::flow_progress::FlowProgressBar;
 use crate::render::summary;
-use crate::render::terminal::{self, FAINT, plain};
+use crate::render::terminal::{self, FAINT, sanitize};
 
-/// `launch`, with its events shown in `format`.
-pub fn observed(mut launch: Launch, format: Format) -> Launch {
-    let display = Mutex::new((Narrator::default(), Tree::default()));
+/// Adds an observer to `launch` that prints each event in `format`.
+pub fn with_progress(mut launch: Launch, format: OutputFormat) -> Launch {
+    let display = Mutex::new((EventPrinter::default(), FlowProgressBar::default()));
     launch.observe(move |record, state| {
         if format.events {
             let _nobody_is_reading = terminal::print_json(record);
             return;
         }
-        let (narrator, tree) = &mut *display.lock();
-        let lines = narrator.say(&record.event, state);
-        tree.show(&record.event, state, &lines);
+        let (printer, progress_bar) = &mut *display.lock();
+        let lines = printer.render(&record.event, state);
+        progress_bar.show(&record.event, state, &lines);
     });
     launch
 }
 
-pub async fn attend(
+/// Prints a heading for the run that `starting` opens, waits for its end, and prints its result and summary.
+pub async fn run_in_foreground(
     starting: impl Future<Output = Result<Run, Error>>,
-    format: Format,
+    format: OutputFormat,
 ) -> Result<Summary, Error> {
-    let interrupt = crate::signals::interrupt()?;
+    let interrupt = crate::signals::shutdown_signal()?;
     let run = starting.await?;
-    let (role, Summary { id, model, workspace, .. }) = (summary::actor(&run.summary()), run.summary());
+    let summary = run.summary();
+    let role = summary::role_or_flow(&summary);
+    let Summary { id, model, workspace, .. } = summary;
     let why = match run.model_chosen_by() {
         Some(variable) => format!(" (chosen because {variable} is set)"),
         None if model.starts_with("script/") => " (a scripted model)".into(),
         None => String::new(),
     };
-    let heading = plain(&format!("run {id}: {role} on {model}{why} in {}", workspace.display()));
-    terminal::tell(format_args!("{FAINT}{heading}{FAINT:#}\n"));
+    let heading = sanitize(&format!("run {id}: {role} on {model}{why} in {}", workspace.display()));
+    terminal::eprint(format_args!("{FAINT}{heading}{FAINT:#}\n"));
     let summary = run.finish(interrupt).await;
-    // On one screen the answer has just been streamed, and would only be repeated.
-    let seen = summary.flow.is_none() && std::io::stdout().is_terminal() && std::io::stderr().is_terminal();
+    // When both streams are a terminal, the agent's answer has just been streamed there, so do not repeat it.
+    let already_shown =
+        summary.flow.is_none() && std::io::stdout().is_terminal() && std::io::stderr().is_terminal();
     let printed = match &summary.result {
         _ if format.json => terminal::print_json(&summary),
-        Some(result) if !format.events && !seen => {
+        Some(result) if !format.events && !already_shown => {
             terminal::print_data(format!("{}\n", result.trim_end()).as_bytes())
         }
         _ => Ok(()),
     };
-    terminal::tell(summary::block(&summary));
+    terminal::eprint(summary::render(&summary));
     printed.map(|()| summary)
 }
 

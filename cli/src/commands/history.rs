@@ -1,14 +1,14 @@
-//! The commands about runs that exist.
+//! The commands about stored runs: `runs`, `show`, `diff`, `undo`, `fork`, `tell`, `stop` and `answer`.
 
 use bogie_harness::{Contents, Delivery, Error, Fork, History, Home, Rewound};
 use bogie_rail::{Record, State, Status};
 use clap::Args;
 
 use super::argument_or_stdin;
-use crate::options::Format;
-use crate::render::events::Narrator;
+use crate::options::OutputFormat;
+use crate::render::events::EventPrinter;
 use crate::render::summary;
-use crate::render::terminal::{self, FAINT, STRONG, one_line, plain};
+use crate::render::terminal::{self, FAINT, STRONG, one_line, sanitize};
 
 #[derive(Args)]
 pub struct RunsArgs {
@@ -18,15 +18,18 @@ pub struct RunsArgs {
 }
 
 pub fn runs(home: &Home, RunsArgs { json }: RunsArgs) -> Result<(), Error> {
-    let readable = History::list(home)
-        .into_iter()
-        .filter_map(|run| run.inspect_err(|error| terminal::warn(&error.to_string())).ok());
-    let runs: Vec<_> = readable.collect();
+    let mut runs = Vec::new();
+    for run in History::list(home) {
+        match run {
+            Ok(run) => runs.push(run),
+            Err(error) => terminal::warn(&error.to_string()),
+        }
+    }
     if json {
         return terminal::print_json(&runs);
     }
     let Some(width) = runs.iter().map(|run| run.id.len()).max() else {
-        terminal::tell("There are no runs yet. Start one with `bogie run TASK`, or try `bogie demo`.\n");
+        terminal::eprint("There are no runs yet. Start one with `bogie run TASK`, or try `bogie demo`.\n");
         return Ok(());
     };
     let row = |[id, status, started, turns, cost, task]: [&str; 6]| {
@@ -36,7 +39,7 @@ pub fn runs(home: &Home, RunsArgs { json }: RunsArgs) -> Result<(), Error> {
         let started = humantime::format_rfc3339_seconds(Record::time(run.started));
         let cost = run.usage.cost_usd.map_or("?".into(), |cost| cost.to_string());
         row([
-            &plain(&run.id),
+            &sanitize(&run.id),
             run.status,
             &started.to_string(),
             &run.turns.to_string(),
@@ -53,7 +56,7 @@ pub struct ShowArgs {
     /// The run, or ID/AGENT for an agent that it started
     id: String,
     #[command(flatten)]
-    format: Format,
+    format: OutputFormat,
     /// Print it as a trajectory in ATIF, Harbor's format
     #[arg(long, conflicts_with_all = ["json", "events"])]
     atif: bool,
@@ -75,36 +78,33 @@ pub fn show(home: &Home, ShowArgs { id, format, atif, html }: ShowArgs) -> Resul
     }
 }
 
-fn print_journal(run: &History, format: Format) -> Result<(), Error> {
+fn print_journal(run: &History, format: OutputFormat) -> Result<(), Error> {
     let summary = run.summary()?;
     let Contents { records, damaged, .. } = run.contents()?;
-    damaged
-        .iter()
-        .take(10)
-        .for_each(|line| terminal::warn(&format!("line {line} of the journal is damaged and was skipped")));
+    for line in damaged.iter().take(10) {
+        terminal::warn(&format!("line {line} of the journal is damaged and was skipped"));
+    }
     if format.json {
         return terminal::print_json(&summary);
     }
     if format.events {
         return records.iter().try_for_each(terminal::print_json);
     }
-    let heading = plain(&format!(
+    let heading = sanitize(&format!(
         "run {}: {} on {} in {}",
         summary.id,
-        summary::actor(&summary),
+        summary::role_or_flow(&summary),
         summary.model,
         summary.workspace.display()
     ));
-    let (mut narrator, mut state) = (Narrator::for_journal(), State::default());
-    let story = records.iter().map(|record| {
+    let mut printer = EventPrinter::for_journal();
+    let mut state = State::default();
+    let mut lines = String::new();
+    for record in &records {
         state.apply(&record.event);
-        narrator.say(&record.event, &state)
-    });
-    terminal::print(format_args!(
-        "{FAINT}{heading}{FAINT:#}\n{}{}",
-        story.collect::<String>(),
-        summary::block(&summary)
-    ))
+        lines += &printer.render(&record.event, &state);
+    }
+    terminal::print(format_args!("{FAINT}{heading}{FAINT:#}\n{lines}{}", summary::render(&summary)))
 }
 
 #[derive(Args)]
@@ -119,7 +119,7 @@ pub fn diff(home: &Home, DiffArgs { id }: DiffArgs) -> Result<(), Error> {
         terminal::warn(&format!("{} changed too, but is too large to keep", file.display()));
     }
     if patch.bytes.is_empty() && patch.omitted.is_empty() {
-        terminal::tell("The run changed no recorded file, or its changes have been undone.\n");
+        terminal::eprint("The run changed no recorded file, or its changes have been undone.\n");
     }
     terminal::print_data(&patch.bytes)
 }
@@ -137,9 +137,9 @@ pub fn undo(home: &Home, UndoArgs { id, to: turn }: UndoArgs) -> Result<u8, Erro
     let run = History::open(home, &id)?;
     let rewound = run.undo(turn)?;
     if rewound.restored.is_empty() && rewound.left.is_empty() {
-        terminal::tell("There is nothing to undo.\n");
+        terminal::eprint("There is nothing to undo.\n");
     }
-    report(&run, &rewound, turn)
+    report_rewind(&run, &rewound, turn)
 }
 
 #[derive(Args)]
@@ -160,19 +160,21 @@ pub struct ForkArgs {
 pub fn fork(home: &Home, ForkArgs { source, at: turn, id, keep_files }: ForkArgs) -> Result<u8, Error> {
     let run = History::open(home, &source)?;
     let Fork { id, rewound, .. } = run.fork(turn, id.as_deref(), !keep_files)?;
-    let code = report(&run, &rewound, turn)?;
+    let code = report_rewind(&run, &rewound, turn)?;
     terminal::print(format_args!("{id}\n"))?;
-    terminal::tell(format_args!("Go on with `bogie resume {id} [MESSAGE]`.\n"));
+    terminal::eprint(format_args!("Go on with `bogie resume {id} [MESSAGE]`.\n"));
     Ok(code)
 }
 
-/// Files that had to be left need a person, so they make the exit code that of `blocked`.
-fn report(run: &History, rewound: &Rewound, turn: u64) -> Result<u8, Error> {
-    let (id, summary) = (run.id(), run.summary()?);
+/// Lists the files that an undo or a fork restored, and returns the exit code. That is the code of `blocked`
+/// if a file could not be restored, because the user then has to deal with it.
+fn report_rewind(run: &History, rewound: &Rewound, turn: u64) -> Result<u8, Error> {
+    let id = run.id();
+    let summary = run.summary()?;
     for file in &rewound.restored {
-        let there = summary.workspace.join(file).symlink_metadata().is_ok_and(|file| !file.is_dir());
-        let verb = if there { "restored" } else { "removed" };
-        terminal::tell(format_args!("{verb} {}\n", one_line(&file.to_string_lossy(), 400)));
+        let exists = summary.workspace.join(file).symlink_metadata().is_ok_and(|file| !file.is_dir());
+        let verb = if exists { "restored" } else { "removed" };
+        terminal::eprint(format_args!("{verb} {}\n", one_line(&file.to_string_lossy(), 400)));
     }
     for (file, cause) in &rewound.left {
         terminal::warn(&format!(
@@ -182,7 +184,9 @@ fn report(run: &History, rewound: &Rewound, turn: u64) -> Result<u8, Error> {
     }
     if !rewound.restored.is_empty() && turn < summary.turns {
         let last = summary.turns;
-        terminal::tell(format_args!("`bogie undo {id} --to {last}` gives all of the run's changes again.\n"));
+        terminal::eprint(format_args!(
+            "`bogie undo {id} --to {last}` gives all of the run's changes again.\n"
+        ));
     }
     Ok(if rewound.left.is_empty() { 0 } else { Status::Blocked.exit_code() })
 }
@@ -225,16 +229,17 @@ pub struct AnswerArgs {
 pub fn answer(home: &Home, AnswerArgs { id, text }: AnswerArgs) -> Result<(), Error> {
     let run = History::open(home, &id)?;
     let allowed = run.answer(&text.join(" "))?;
-    let (id, summary) = (run.id(), run.summary()?);
+    let id = run.id();
+    let summary = run.summary()?;
     let verdict = match (summary.flow, allowed) {
         (Some(_), _) => "Recorded",
         (None, true) => "Allowed",
         (None, false) => "Declined",
     };
-    terminal::tell(match summary.questions.first() {
+    terminal::eprint(match summary.questions.first() {
         Some(next) => format!(
             "{verdict}. The next question:\n{}\n{}\n",
-            plain(&next.text),
+            sanitize(&next.text),
             summary::how_to_answer(id, next)
         ),
         None => format!("{verdict}. Go on with `bogie resume {id}`.\n"),

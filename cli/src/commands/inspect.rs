@@ -1,4 +1,4 @@
-//! The commands about the set-up: roles, sandbox, trust and health.
+//! `bogie rails`, `sandbox`, `trust` and `doctor`: the commands that examine the set-up and start no run.
 
 use std::io::Write;
 use std::path::PathBuf;
@@ -6,8 +6,8 @@ use std::path::PathBuf;
 use bogie_harness::{Aside, Error, Home};
 use clap::Args;
 
-use crate::options::{Model, Place, Stack};
-use crate::render::terminal::{self, BAD, FAINT, GOOD, STRONG, plain};
+use crate::options::{ModelOptions, RailOptions, WorkspaceOptions};
+use crate::render::terminal::{self, BAD, FAINT, GOOD, STRONG, sanitize};
 
 #[derive(Args)]
 pub struct RailsArgs {
@@ -18,20 +18,23 @@ pub struct RailsArgs {
     #[arg(long)]
     json: bool,
     #[command(flatten)]
-    place: Place,
+    workspace: WorkspaceOptions,
     #[command(flatten)]
-    rails: Stack,
+    rails: RailOptions,
 }
 
-pub async fn rails(home: &Home, RailsArgs { model, json, place, rails }: RailsArgs) -> Result<(), Error> {
-    let mut launch = rails.onto(place.launch());
+pub async fn rails(home: &Home, RailsArgs { model, json, workspace, rails }: RailsArgs) -> Result<(), Error> {
+    let mut launch = rails.apply_to(workspace.into_launch());
     launch.settings.model = model;
     let agent = bogie_harness::describe(home, launch).await?;
-    agent.warnings.iter().for_each(|warning| terminal::warn(warning));
+    for warning in &agent.warnings {
+        terminal::warn(warning);
+    }
     if json {
         return terminal::print_json(&agent);
     }
-    let mut text = format!("{STRONG}{}{STRONG:#}  {}\n\n", plain(&agent.role), plain(&agent.description));
+    let mut text =
+        format!("{STRONG}{}{STRONG:#}  {}\n\n", sanitize(&agent.role), sanitize(&agent.description));
     text += &format!("{STRONG}{:<14}{:>6}  TOOLS{STRONG:#}\n", "RAIL", "TOKENS");
     for rail in &agent.rails {
         let tools =
@@ -55,7 +58,7 @@ pub async fn rails(home: &Home, RailsArgs { model, json, place, rails }: RailsAr
     for (label, values) in rows {
         text += &format!(
             "{label:<11}{}\n",
-            if values.is_empty() { "none".into() } else { plain(&values.join(", ")) }
+            if values.is_empty() { "none".into() } else { sanitize(&values.join(", ")) }
         );
     }
     terminal::print(text)
@@ -64,21 +67,27 @@ pub async fn rails(home: &Home, RailsArgs { model, json, place, rails }: RailsAr
 #[derive(Args)]
 pub struct SandboxArgs {
     #[command(flatten)]
-    place: Place,
+    workspace: WorkspaceOptions,
     /// The program and its arguments
     #[arg(required = true, trailing_var_arg = true)]
     command: Vec<String>,
 }
 
-pub async fn sandbox(home: &Home, SandboxArgs { place, command }: SandboxArgs) -> Result<u8, Error> {
+pub async fn sandbox(home: &Home, SandboxArgs { workspace, command }: SandboxArgs) -> Result<u8, Error> {
     let argv: Vec<_> = command.iter().map(String::as_str).collect();
-    let tell = |aside: Aside<'_>| match aside {
+    let on_output = |aside: Aside<'_>| match aside {
         Aside::Stderr(bytes) => drop(std::io::stderr().write_all(bytes)),
         Aside::Warning(text) => terminal::warn(text),
         _ => {}
     };
-    let code =
-        bogie_harness::confine(home, place.launch(), &argv, tell, crate::signals::interrupt()?).await?;
+    let code = bogie_harness::confine(
+        home,
+        workspace.into_launch(),
+        &argv,
+        on_output,
+        crate::signals::shutdown_signal()?,
+    )
+    .await?;
     Ok(code.try_into().unwrap_or(1))
 }
 
@@ -95,14 +104,14 @@ pub struct TrustArgs {
 pub fn trust(home: &Home, TrustArgs { workspace, revoke }: TrustArgs) -> Result<(), Error> {
     for (file, text) in bogie_harness::trust(home, workspace.as_deref().unwrap_or(".".as_ref()), !revoke)? {
         let (verdict, shown) = if revoke { ("no longer trusted", "") } else { ("trusted", text.as_str()) };
-        let lines: String = plain(shown).lines().map(|line| format!("    {line}\n")).collect();
+        let lines: String = sanitize(shown).lines().map(|line| format!("    {line}\n")).collect();
         terminal::print(format_args!(
             "{STRONG}{verdict}: {}{STRONG:#}\n{lines}",
-            plain(&file.to_string_lossy())
+            sanitize(&file.to_string_lossy())
         ))?;
     }
     if !revoke {
-        terminal::tell("The trust ends when any of these changes, or with `bogie trust --revoke`.\n");
+        terminal::eprint("The trust ends when any of these changes, or with `bogie trust --revoke`.\n");
     }
     Ok(())
 }
@@ -113,28 +122,35 @@ pub struct DoctorArgs {
     #[arg(long)]
     json: bool,
     #[command(flatten)]
-    model: Model,
+    model: ModelOptions,
     #[command(flatten)]
-    place: Place,
+    workspace: WorkspaceOptions,
     #[command(flatten)]
-    rails: Stack,
+    rails: RailOptions,
 }
 
-pub async fn doctor(home: &Home, DoctorArgs { json, model, place, rails }: DoctorArgs) -> Result<u8, Error> {
-    let launch = model.onto(rails.onto(place.launch()));
-    let (mut findings, mut printed) = (Vec::new(), Ok(()));
+pub async fn doctor(
+    home: &Home,
+    DoctorArgs { json, model, workspace, rails }: DoctorArgs,
+) -> Result<u8, Error> {
+    let launch = model.apply_to(rails.apply_to(workspace.into_launch()));
+    let mut findings = Vec::new();
+    let mut printed = Ok(());
     bogie_harness::doctor(home, launch, |finding| {
         let (style, mark) = if finding.ok { (GOOD, "ok") } else { (BAD, "FAIL") };
         if !json {
             printed = terminal::print(format_args!(
                 "{style}{mark:<5}{style:#}{:<15}{}\n",
                 finding.check,
-                plain(&finding.detail)
+                sanitize(&finding.detail)
             ));
         }
         findings.push(finding);
     })
     .await?;
-    if json { terminal::print_json(&findings) } else { printed }?;
+    printed?;
+    if json {
+        terminal::print_json(&findings)?;
+    }
     Ok(u8::from(findings.iter().any(|finding| !finding.ok)))
 }

@@ -18,7 +18,7 @@ use clap::{CommandFactory, Parser, Subcommand};
 
 use crate::render::terminal;
 
-const ENDINGS: &str = "Exit codes: 0 complete, 1 failed, 2 refused (nothing was spent), 3 blocked, 4 exhausted, \
+const EXIT_CODES: &str = "Exit codes: 0 complete, 1 failed, 2 refused (nothing was spent), 3 blocked, 4 exhausted, \
                        5 waiting, 130 cancelled.";
 
 const EXAMPLES: &str = "\
@@ -32,7 +32,7 @@ Examples:
 
 /// A coding agent for work that runs unattended.
 #[derive(Parser)]
-#[command(name = "bogie", version, after_help = format!("{EXAMPLES}\n\n{ENDINGS}"))]
+#[command(name = "bogie", version, after_help = format!("{EXAMPLES}\n\n{EXIT_CODES}"))]
 pub struct Cli {
     #[command(subcommand)]
     pub command: Command,
@@ -43,10 +43,10 @@ pub enum Command {
     /// Work with an agent in this terminal; `bogie` alone does the same
     Chat(chat::ChatArgs),
     /// Do a task in a repository
-    #[command(after_help = format!("{}\n\n{ENDINGS}", run::EXAMPLES))]
+    #[command(after_help = format!("{}\n\n{EXIT_CODES}", run::EXAMPLES))]
     Run(run::RunArgs),
     /// Go on with a run, with its folder, model and limits unless others are given
-    #[command(after_help = ENDINGS)]
+    #[command(after_help = EXIT_CODES)]
     Resume(run::ResumeArgs),
     /// Run, check and write flows, in which several agents work together
     Flow {
@@ -130,5 +130,5 @@ pub async fn execute(command: Command) -> Result<u8, Error> {
 
 /// Returns `argument`, or all of standard input if it is `-`.
 fn argument_or_stdin(argument: String) -> Result<String, Error> {
-    if argument == "-" { terminal::piped() } else { Ok(argument) }
+    if argument == "-" { terminal::read_stdin() } else { Ok(argument) }
 }

@@ -7,16 +7,16 @@ use bogie_reflections::{Access, Lesson};
 use clap::{Args, Subcommand};
 use serde_json::{Value, json};
 
-use crate::render::terminal::{self, FAINT, STRONG, counted, one_line, plain};
+use crate::render::terminal::{self, FAINT, STRONG, counted, one_line, sanitize};
 
-/// The versions of an export's lines. The second has `examples`.
+/// The format versions of an export's lines. Version 2 adds `examples`.
 const FORMATS: [u64; 2] = [1, 2];
-const SEARCHED: usize = 10;
+const MAX_SEARCH_RESULTS: usize = 10;
 
 #[derive(Args)]
 pub struct ReflectionsArgs {
     #[command(subcommand)]
-    command: Command,
+    command: ReflectionsCommand,
     /// The repository [default: the current folder]
     #[arg(short = 'C', value_name = "DIR", global = true)]
     workspace: Option<PathBuf>,
@@ -29,7 +29,7 @@ pub struct ReflectionsArgs {
 }
 
 #[derive(Subcommand)]
-enum Command {
+enum ReflectionsCommand {
     /// List this repository's lessons and the global ones
     List {
         /// Those of every repository
@@ -84,8 +84,8 @@ enum Command {
     },
 }
 
-/// A line of an export, in the earliest format that holds it.
-pub fn exported(lesson: &Lesson) -> serde_json::Value {
+/// Returns `lesson` as a line of an export, in the earliest format version that can hold it.
+pub fn export_line(lesson: &Lesson) -> serde_json::Value {
     let mut line = json!(lesson);
     line["format"] = FORMATS[usize::from(!lesson.examples.is_empty())].into();
     line
@@ -94,29 +94,30 @@ pub fn exported(lesson: &Lesson) -> serde_json::Value {
 pub fn execute(home: &Home, options: ReflectionsArgs) -> Result<(), Error> {
     let ReflectionsArgs { command, workspace, reflections_store, json } = options;
     let mut launch = bogie_harness::Launch::default();
-    (launch.workspace, launch.settings.reflections.store) = (workspace, reflections_store);
+    launch.workspace = workspace;
+    launch.settings.reflections.store = reflections_store;
     let open = |access| bogie_harness::lessons(home, &launch, access);
     let failed = |error: bogie_reflections::Error| Error::Failed(error.to_string());
     let unknown =
         |id| Error::Refused(format!("there is no lesson {id}; `bogie reflections list` shows them"));
     let (mut store, scope) = open(Access::Read)?;
     match command {
-        Command::List { all } => {
+        ReflectionsCommand::List { all } => {
             list(&store.list((!all).then_some(&scope)).map_err(failed)?, &scope, None, json)
         }
-        Command::Search { text } => {
-            let (found, recalled) =
-                (store.search(&scope, &text).map_err(failed)?, store.recall(&scope, &text).map_err(failed)?);
-            list(&found[..found.len().min(SEARCHED)], &scope, Some(&recalled), json)
+        ReflectionsCommand::Search { text } => {
+            let found = store.search(&scope, &text).map_err(failed)?;
+            let recalled = store.recall(&scope, &text).map_err(failed)?;
+            list(&found[..found.len().min(MAX_SEARCH_RESULTS)], &scope, Some(&recalled), json)
         }
-        Command::Show { id } => show(&store.get(id).map_err(failed)?.ok_or(unknown(id))?, json),
-        Command::Export { all } => store
+        ReflectionsCommand::Show { id } => show(&store.get(id).map_err(failed)?.ok_or(unknown(id))?, json),
+        ReflectionsCommand::Export { all } => store
             .list((!all).then_some(&scope))
             .map_err(failed)?
             .iter()
-            .map(exported)
+            .map(export_line)
             .try_for_each(|line| terminal::print_json(&line)),
-        Command::Add { text, when, keywords, examples, global } => {
+        ReflectionsCommand::Add { text, when, keywords, examples, global } => {
             let mut lesson = Lesson::new(
                 if global { Lesson::GLOBAL } else { &scope },
                 &without_keys(&when.unwrap_or_default()),
@@ -125,34 +126,47 @@ pub fn execute(home: &Home, options: ReflectionsArgs) -> Result<(), Error> {
             lesson.keywords = keywords.iter().map(|word| without_keys(word)).collect();
             lesson.examples = examples.iter().map(|example| without_keys(example)).collect();
             let lesson = lesson.cleaned().map_err(Error::Refused)?;
-            open(Access::Write)?.0.add([lesson]).map_err(failed)?.iter().try_for_each(|added| {
+            let (mut store, _) = open(Access::Write)?;
+            for added in store.add([lesson]).map_err(failed)? {
                 if added.seen > 1 {
-                    terminal::tell("Merged with a lesson that says the same.\n");
+                    terminal::eprint("Merged with a lesson that says the same.\n");
                 }
-                if json { show(added, true) } else { terminal::print(format_args!("{}\n", added.id)) }
-            })
+                if json {
+                    show(&added, true)?;
+                } else {
+                    terminal::print(format_args!("{}\n", added.id))?;
+                }
+            }
+            Ok(())
         }
-        Command::Forget { id: mut ids, any_repository } => {
+        ReflectionsCommand::Forget { id: mut ids, any_repository } => {
             ids.sort_unstable();
             ids.dedup();
-            ids.iter().try_for_each(|&id| {
+            for &id in &ids {
                 let lesson = store.get(id).map_err(failed)?.ok_or(unknown(id))?;
-                let elsewhere = format!("lesson {id} is another repository's; --any-repository forgets it");
-                (any_repository || is_in(&scope, &lesson)).then_some(()).ok_or(Error::Refused(elsewhere))
-            })?;
+                if !any_repository && !applies_to(&scope, &lesson) {
+                    return Err(Error::Refused(format!(
+                        "lesson {id} is another repository's; --any-repository forgets it"
+                    )));
+                }
+            }
             open(Access::Write)?.0.forget(&ids).map_err(failed)?;
-            done(json, json!({"forgotten": ids}), format!("Forgot {}.", counted(ids.len(), "lesson")))
+            print_outcome(
+                json,
+                json!({"forgotten": ids}),
+                format!("Forgot {}.", counted(ids.len(), "lesson")),
+            )
         }
-        Command::Import { file, here } => {
+        ReflectionsCommand::Import { file, here } => {
             let lessons = read_export(&file, &scope, here)?;
             let added = open(Access::Write)?.0.add(lessons).map_err(failed)?;
-            let elsewhere = added.iter().filter(|lesson| !is_in(&scope, lesson)).count();
+            let elsewhere = added.iter().filter(|lesson| !applies_to(&scope, lesson)).count();
             let hint = if elsewhere > 0 {
                 format!(" {elsewhere} are for other repositories; --here copies them to this one.")
             } else {
                 String::new()
             };
-            done(
+            print_outcome(
                 json,
                 json!({"imported": added.len(), "for_other_repositories": elsewhere}),
                 format!("Imported {}.{hint}", counted(added.len(), "lesson")),
@@ -161,16 +175,16 @@ pub fn execute(home: &Home, options: ReflectionsArgs) -> Result<(), Error> {
     }
 }
 
-fn is_in(scope: &str, lesson: &Lesson) -> bool {
+fn applies_to(scope: &str, lesson: &Lesson) -> bool {
     [scope, Lesson::GLOBAL].contains(&&*lesson.scope)
 }
 
-fn done(as_json: bool, value: Value, words: String) -> Result<(), Error> {
-    if as_json { terminal::print_json(&value) } else { terminal::print(format_args!("{words}\n")) }
+fn print_outcome(as_json: bool, value: Value, text: String) -> Result<(), Error> {
+    if as_json { terminal::print_json(&value) } else { terminal::print(format_args!("{text}\n")) }
 }
 
 fn read_export(file: &Path, scope: &str, here: bool) -> Result<Vec<Lesson>, Error> {
-    let text = without_keys(&if file == "-" { terminal::piped()? } else { read_text(file)? });
+    let text = without_keys(&if file == "-" { terminal::read_stdin()? } else { read_text(file)? });
     let read = |line: &str| {
         if line.starts_with('[') {
             return Err(
@@ -199,7 +213,7 @@ fn read_export(file: &Path, scope: &str, here: bool) -> Result<Vec<Lesson>, Erro
         }
         lesson.cleaned()
     };
-    // Files that were joined each keep their byte order mark.
+    // When exports have been concatenated, a byte order mark can begin any line.
     let lines = text
         .lines()
         .map(|line| line.trim_start_matches('\u{feff}'))
@@ -212,7 +226,7 @@ fn read_export(file: &Path, scope: &str, here: bool) -> Result<Vec<Lesson>, Erro
         .collect()
 }
 
-fn described(lesson: &Lesson) -> Value {
+fn lesson_json(lesson: &Lesson) -> Value {
     let mut value = json!(lesson);
     value["retired"] = lesson.is_retired().into();
     value
@@ -222,30 +236,32 @@ fn list(lessons: &[Lesson], scope: &str, recalled: Option<&[Lesson]>, as_json: b
     let is_recalled = |lesson: &Lesson| recalled.map(|recalled| recalled.contains(lesson));
     if as_json {
         let entry = |lesson| {
-            let mut entry = described(lesson);
-            is_recalled(lesson).into_iter().for_each(|recalled| entry["recalled"] = recalled.into());
+            let mut entry = lesson_json(lesson);
+            if let Some(recalled) = is_recalled(lesson) {
+                entry["recalled"] = recalled.into();
+            }
             entry
         };
         return terminal::print_json(&Vec::from_iter(lessons.iter().map(entry)));
     }
     if lessons.is_empty() {
-        terminal::tell(if recalled.is_some() {
+        terminal::eprint(if recalled.is_some() {
             "No lesson matches.\n"
         } else {
             "There are no lessons for this repository yet.\n"
         });
     }
     let row = |lesson: &Lesson| {
-        let marks = [
+        let tags = [
             ("recalled", is_recalled(lesson) == Some(true)),
             ("global", lesson.scope == Lesson::GLOBAL),
-            ("elsewhere", !is_in(scope, lesson)),
+            ("elsewhere", !applies_to(scope, lesson)),
             ("retired", lesson.is_retired()),
         ];
-        let marks: String =
-            marks.iter().filter(|(_, holds)| *holds).map(|(mark, _)| format!("[{mark}] ")).collect();
+        let tags: String =
+            tags.iter().filter(|(_, holds)| *holds).map(|(mark, _)| format!("[{mark}] ")).collect();
         format!(
-            "{STRONG}{:>4}{STRONG:#}  {FAINT}{marks}{FAINT:#}{}\n",
+            "{STRONG}{:>4}{STRONG:#}  {FAINT}{tags}{FAINT:#}{}\n",
             lesson.id,
             one_line(&lesson.text(), 160)
         )
@@ -255,7 +271,7 @@ fn list(lessons: &[Lesson], scope: &str, recalled: Option<&[Lesson]>, as_json: b
 
 fn show(lesson: &Lesson, as_json: bool) -> Result<(), Error> {
     if as_json {
-        return terminal::print_json(&described(lesson));
+        return terminal::print_json(&lesson_json(lesson));
     }
     let run = lesson.run.as_ref().map(|run| format!(" ({run})")).unwrap_or_default();
     let retired = if lesson.is_retired() { "; retired" } else { "" };
@@ -280,6 +296,6 @@ fn show(lesson: &Lesson, as_json: bool) -> Result<(), Error> {
         .into_iter()
         .chain(lesson.examples.iter().map(|example| ("example", example.clone())))
         .filter(|(_, text)| !text.is_empty())
-        .map(|(label, text)| format!("{FAINT}{label:<10}{FAINT:#}{}\n", plain(&text)));
+        .map(|(label, text)| format!("{FAINT}{label:<10}{FAINT:#}{}\n", sanitize(&text)));
     terminal::print(rows.collect::<String>())
 }

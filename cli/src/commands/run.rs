@@ -6,7 +6,7 @@ use bogie_harness::{Error, Home, Run, read_text};
 use clap::Args;
 
 use super::argument_or_stdin;
-use super::foreground::{attend, exit_code, observed};
+use super::foreground::{exit_code, run_in_foreground, with_progress};
 use crate::options::RunOptions;
 
 pub const EXAMPLES: &str = "\
@@ -46,13 +46,18 @@ pub async fn start(home: &Home, RunArgs { task, task_file, id, options }: RunArg
         None => argument_or_stdin(task.unwrap_or_default())?,
     };
     let format = options.format;
-    let run = Run::start(home, id.as_deref(), task.trim(), observed(options.launch(), format));
-    attend(run, format).await.map(exit_code)
+    let run = Run::start(home, id.as_deref(), task.trim(), with_progress(options.into_launch(), format));
+    run_in_foreground(run, format).await.map(exit_code)
 }
 
 pub async fn resume(home: &Home, ResumeArgs { id, message, options }: ResumeArgs) -> Result<u8, Error> {
     let message = message.map(argument_or_stdin).transpose()?;
     let format = options.format;
-    let run = Run::resume(home, &id, message.as_deref().map(str::trim), observed(options.launch(), format));
-    attend(run, format).await.map(exit_code)
+    let run = Run::resume(
+        home,
+        &id,
+        message.as_deref().map(str::trim),
+        with_progress(options.into_launch(), format),
+    );
+    run_in_foreground(run, format).await.map(exit_code)
 }

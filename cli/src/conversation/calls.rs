@@ -1,4 +1,4 @@
-//! What front ends read out of a run's calls.
+//! Reads plans, commands and file changes out of a run's tool calls, for the chat and for editors.
 
 use std::collections::HashMap;
 
@@ -6,24 +6,24 @@ use bogie_harness::History;
 use bogie_rail::{Author, Block, Call, Event, FileChange};
 use serde::Deserialize;
 
-const MOST_FILES: usize = 20;
+const MAX_FILES: usize = 20;
 
 /// A step of the `plan` tool's checklist.
 #[derive(Clone, Deserialize)]
-pub struct Item {
+pub struct PlanItem {
     pub step: String,
-    pub status: Stage,
+    pub status: PlanStatus,
 }
 
 #[derive(Clone, Copy, PartialEq, Deserialize)]
 #[serde(rename_all = "snake_case")]
-pub enum Stage {
+pub enum PlanStatus {
     Pending,
     InProgress,
     Completed,
 }
 
-pub fn plan_of(call: &Call) -> Option<Vec<Item>> {
+pub fn plan_of(call: &Call) -> Option<Vec<PlanItem>> {
     Vec::deserialize(call.parsed().ok().filter(|_| call.name == "plan")?.get("plan")?).ok()
 }
 
@@ -39,15 +39,17 @@ pub fn is_edit(call: &Call) -> bool {
     matches!(&*call.name, "write" | "edit" | "apply_patch")
 }
 
-/// The latest turn's calls as they really ran, and the files as they were before it.
+/// Tracks the latest turn's calls, as rails rewrote them, and the checkpoints before and after that turn.
 #[derive(Default)]
-pub struct Turn {
+pub struct TurnTracker {
     calls: HashMap<String, Call>,
-    /// The trees of the last two checkpoints.
-    trees: [Option<String>; 2],
+    /// The git tree of the checkpoint before the latest.
+    previous_tree: Option<String>,
+    /// The git tree of the latest checkpoint.
+    latest_tree: Option<String>,
 }
 
-impl Turn {
+impl TurnTracker {
     pub fn apply(&mut self, event: &Event) {
         match event {
             Event::Replied { reply, .. } => {
@@ -57,11 +59,14 @@ impl Turn {
             Event::CallStarted { call, name, arguments, .. } => {
                 if let Some(call) = self.calls.get_mut(call) {
                     call.name.clone_from(name);
-                    arguments.iter().for_each(|arguments| call.arguments.clone_from(arguments));
+                    if let Some(arguments) = arguments {
+                        call.arguments.clone_from(arguments);
+                    }
                 }
             }
             Event::Checkpoint(checkpoint) => {
-                self.trees = [self.trees[1].take(), Some(checkpoint.tree.clone())]
+                self.previous_tree = self.latest_tree.take();
+                self.latest_tree = Some(checkpoint.tree.clone());
             }
             _ => {}
         }
@@ -71,14 +76,16 @@ impl Turn {
         self.calls.get(id)
     }
 
-    /// What the agent changed, by any means, if `event` has just recorded that: some files, and how many in all.
+    /// If `event` is a checkpoint of the agent's changes, made by any tool, returns up to [`MAX_FILES`] of
+    /// the changed files and the number of changed files in all.
     pub fn changes(&self, event: &Event, run: Option<&History>) -> (Vec<FileChange>, usize) {
-        match (event, &self.trees, run) {
-            (Event::Checkpoint(checkpoint), [Some(from), Some(to)], Some(run))
+        match (event, &self.previous_tree, &self.latest_tree, run) {
+            (Event::Checkpoint(checkpoint), Some(from), Some(to), Some(run))
                 if checkpoint.by == Author::Agent =>
             {
-                // The user may have deleted the store, and the run is still worth showing.
-                run.changes(from, to, MOST_FILES).unwrap_or_default()
+                // Ignore an error: the user may have deleted the checkpoint store, and the run is still worth
+                // showing.
+                run.changes(from, to, MAX_FILES).unwrap_or_default()
             }
             _ => Default::default(),
         }

@@ -1,10 +1,10 @@
 //! One run that a person drives message by message. The terminal and the editor protocol both work through this.
 //!
-//! Between messages the run is only its journal, so any other process may take it up; what that one adds is
-//! passed on before the next message is.
+//! Between messages a run exists only as its journal, so another process may resume it. The events that such
+//! a process adds are forwarded to the front end before the next message is sent.
 
+mod approval;
 pub mod calls;
-mod consent;
 mod mode;
 
 use std::path::PathBuf;
@@ -19,94 +19,111 @@ use bogie_rail::Event;
 use tokio::runtime::Handle;
 use tokio::sync::oneshot;
 
-pub use consent::{Ask, Ruling};
-use consent::{Consents, Porter};
+use approval::{AlwaysAllowed, ChannelApprover};
+pub use approval::{ApprovalDecision, ApprovalPrompt};
 pub use mode::Mode;
 
 const POLL: Duration = Duration::from_millis(100);
 
+/// What a front end asks a conversation to do.
 pub enum Task {
     /// A message for an agent, or the answer to a flow's question.
-    Say(String),
-    /// Take the run up where it stopped.
-    GoOn,
-    /// Only follow what another process does with it.
+    Message(String),
+    /// Resume the run where it stopped.
+    Resume,
+    /// Only follow the run while another process works on it.
     Watch,
-    /// A flow's name, and the words after it.
+    /// Start the flow with this name and these arguments.
     Flow(String, Vec<String>),
 }
 
-pub enum Update {
+/// What a running task sends to the front end.
+pub enum TaskUpdate {
     Event(Box<Event>),
-    Ask(Box<Ask>),
-    /// The last update of a task, with the messages that were to steer it and came too late.
+    Approval(Box<ApprovalPrompt>),
+    /// The last update of a task: its outcome, and the steering messages that came too late to be delivered.
     Ended(Result<Box<Summary>, Error>, Vec<String>),
 }
 
-/// It must not block, or the run would wait for its viewer.
-pub type Sink = Arc<dyn Fn(Update) + Send + Sync>;
+/// The callback that receives a task's updates. It must not block, or the run would wait for the front end.
+pub type UpdateSink = Arc<dyn Fn(TaskUpdate) + Send + Sync>;
 
-/// A task that is under way. Dropping it cancels a run of this process's, and only stops following another's.
-pub struct Work(oneshot::Sender<()>);
+/// A handle on a running task. Dropping it cancels a run of this process, but only stops following a run of
+/// another process.
+pub struct TaskHandle(oneshot::Sender<()>);
 
-impl Work {
+impl TaskHandle {
     /// Cancels the run, whichever process has it.
     pub fn interrupt(self) {
         let _it_has_ended = self.0.send(());
     }
 }
 
+/// A run's id, and the settings with which its next message starts or resumes it.
 #[derive(Clone)]
 pub struct Conversation {
     home: Home,
     id: String,
-    /// Where it starts, if it is new.
+    /// The folder that the run starts in. It is ignored once the run exists.
     workspace: Option<PathBuf>,
-    /// On top of the run's own, at each message.
+    /// The settings that override the run's stored ones at each message.
     pub settings: Settings,
-    pub attendance: Attendance,
+    pub session_options: Attendance,
     /// The role to go back to after planning.
-    planning_for: Option<String>,
-    consents: Arc<Consents>,
-    /// How much of the journal has been passed on.
-    shown: Arc<AtomicU64>,
+    role_before_plan: Option<String>,
+    always_allowed: Arc<AlwaysAllowed>,
+    /// The offset in the journal up to which events have been forwarded to the front end.
+    forwarded_bytes: Arc<AtomicU64>,
 }
 
 impl Conversation {
-    /// Nothing is stored before its first message.
+    /// Makes a conversation with a new id. Nothing is stored before its first message.
     pub fn new(home: &Home, workspace: Option<PathBuf>, settings: Settings) -> Self {
-        let mut attendance = Attendance::default();
-        (attendance.workshop, attendance.role_without_goal) =
-            (Some(Workshop::default()), Some(mode::PLANNER));
-        let (home, id) = (home.clone(), format!("{:08x}", fastrand::u32(..)));
-        let (planning_for, consents, shown) = Default::default();
-        Self { home, id, workspace, settings, attendance, planning_for, consents, shown }
+        let mut session_options = Attendance::default();
+        session_options.workshop = Some(Workshop::default());
+        session_options.role_without_goal = Some(mode::PLANNER);
+        Self {
+            home: home.clone(),
+            id: format!("{:08x}", fastrand::u32(..)),
+            workspace,
+            settings,
+            session_options,
+            role_before_plan: None,
+            always_allowed: Arc::default(),
+            forwarded_bytes: Arc::default(),
+        }
     }
 
-    /// The one that the run `id` holds. All of it is yet to be [passed on](Self::news).
+    /// Opens the stored run `id`. The first call of [`Self::new_events`] returns all of its events.
     pub fn open(home: &Home, id: &str, settings: Settings) -> Result<Self, Error> {
         History::open(home, id)?;
         Ok(Self { id: id.into(), ..Self::new(home, None, settings) })
     }
 
-    /// A new one with the settings of `now`, which is its outlook, but no goal for a judge.
-    pub fn sibling(&self, workspace: PathBuf, now: Option<&Outlook>) -> Self {
-        let mut settings = now.map_or(&self.settings, |now| &now.flags).clone();
-        (settings.goal, settings.worktree) = (None, self.settings.worktree);
-        Self { planning_for: self.planning_for.clone(), ..Self::new(&self.home, Some(workspace), settings) }
+    /// Makes a new conversation with the same settings, except for the judge's goal. `config` is this
+    /// conversation's current configuration.
+    pub fn new_like(&self, workspace: PathBuf, config: Option<&Outlook>) -> Self {
+        let mut settings = config.map_or(&self.settings, |config| &config.flags).clone();
+        settings.goal = None;
+        settings.worktree = self.settings.worktree;
+        Self {
+            role_before_plan: self.role_before_plan.clone(),
+            ..Self::new(&self.home, Some(workspace), settings)
+        }
     }
 
     pub fn id(&self) -> &str {
         &self.id
     }
 
-    /// Its run, once it has begun.
+    /// Returns the stored run, or `None` before the first message.
     pub fn history(&self) -> Option<History> {
         History::open(&self.home, &self.id).ok()
     }
 
-    /// What its next message would be worked on with: while another process has the run, that one's settings.
-    pub fn outlook(&self) -> Result<Outlook, Error> {
+    /// Returns the configuration that the next message would run with. While another process has the run,
+    /// that is the other process's configuration.
+    pub fn config(&self) -> Result<Outlook, Error> {
         let run = self.history();
         Outlook::of(&self.home, run.as_ref(), &if self.is_live() { Launch::default() } else { self.launch() })
     }
@@ -115,46 +132,59 @@ impl Conversation {
         self.history().is_some_and(|run| run.is_live())
     }
 
-    /// The end of what the latest command has printed.
-    pub fn printed(&self) -> String {
-        self.attendance.workshop.as_ref().map(Workshop::printed).unwrap_or_default()
+    /// Returns the end of the output of the agent's latest command.
+    pub fn command_output(&self) -> String {
+        self.session_options.workshop.as_ref().map(Workshop::printed).unwrap_or_default()
     }
 
     fn launch(&self) -> Launch {
         let mut launch = Launch::default();
         launch.workspace = self.workspace.clone().filter(|_| self.history().is_none());
-        (launch.settings, launch.attendance) = (self.settings.clone(), self.attendance.clone());
+        launch.settings = self.settings.clone();
+        launch.attendance = self.session_options.clone();
 
         launch
     }
 
-    /// What other processes have recorded since this was last asked.
-    pub fn news(&self) -> Result<Vec<Event>, Error> {
+    /// Returns the journal's events that have not been forwarded yet, which are those that other processes
+    /// recorded.
+    pub fn new_events(&self) -> Result<Vec<Event>, Error> {
         let Some(history) = self.history() else { return Ok(Vec::new()) };
-        let records = history.cursor(self.shown.load(Ordering::SeqCst))?.read(usize::MAX)?;
-        records.last().inspect(|(end, _)| self.shown.store(*end, Ordering::SeqCst));
+        let records = history.cursor(self.forwarded_bytes.load(Ordering::SeqCst))?.read(usize::MAX)?;
+        if let Some((end, _)) = records.last() {
+            self.forwarded_bytes.store(*end, Ordering::SeqCst);
+        }
         Ok(records.into_iter().map(|(_, record)| record.event).collect())
     }
 
-    /// Starts `task` on `runtime`. Only one may be under way.
-    pub fn work(&mut self, runtime: &Handle, task: Task, sink: Sink) -> Work {
-        let ((stop, stopped), this) = (oneshot::channel(), self.clone());
-        (self.attendance.compacts, self.attendance.note) = (false, None);
+    /// Starts `task` on `runtime`. A conversation may run only one task at a time.
+    pub fn spawn_task(&mut self, runtime: &Handle, task: Task, sink: UpdateSink) -> TaskHandle {
+        let (stop, stopped) = oneshot::channel();
+        let this = self.clone();
+        self.session_options.compacts = false;
+        self.session_options.note = None;
         runtime.spawn(async move {
-            // A task of its own, so that even a panic has an ending.
-            let work = tokio::spawn(this.clone().perform(task, sink.clone(), stopped));
-            let ended = work.await.unwrap_or_else(|error| Err(Error::Failed(error.to_string())));
-            let late = this.history().and_then(|run| run.withdraw().ok()).unwrap_or_default();
-            sink(Update::Ended(ended.map(Box::new), late));
+            // The work has its own Tokio task, so that `TaskUpdate::Ended` is sent even after a panic.
+            let running = tokio::spawn(this.clone().run_task(task, sink.clone(), stopped));
+            let ended = running.await.unwrap_or_else(|error| Err(Error::Failed(error.to_string())));
+            let undelivered = this.history().and_then(|run| run.withdraw().ok()).unwrap_or_default();
+            sink(TaskUpdate::Ended(ended.map(Box::new), undelivered));
         });
-        Work(stop)
+        TaskHandle(stop)
     }
 
-    async fn perform(self, task: Task, sink: Sink, stopped: oneshot::Receiver<()>) -> Result<Summary, Error> {
-        let (home, id, history) = (&self.home, &*self.id, self.history());
+    async fn run_task(
+        self,
+        task: Task,
+        sink: UpdateSink,
+        stopped: oneshot::Receiver<()>,
+    ) -> Result<Summary, Error> {
+        let home = &self.home;
+        let id = &*self.id;
+        let history = self.history();
         if let Some(history) = history.clone().filter(|run| run.is_live() || matches!(task, Task::Watch)) {
-            if let Task::Say(text) = &task {
-                if Mode::of(&Outlook::of(home, Some(&history), &self.launch())?) != Mode::of(&self.outlook()?)
+            if let Task::Message(text) = &task {
+                if Mode::of(&Outlook::of(home, Some(&history), &self.launch())?) != Mode::of(&self.config()?)
                 {
                     return Err(Error::Refused(
                         "another process has the run, in another mode; wait for it, or stop it".into(),
@@ -165,48 +195,58 @@ impl Conversation {
             return self.follow(history, &sink, stopped).await;
         }
         let mut launch = self.launch();
-        launch.attendance.person = Some(Arc::new(Porter(self.consents.clone(), sink.clone())));
-        let (observer, this) = (sink.clone(), self.clone());
+        launch.attendance.person = Some(Arc::new(ChannelApprover {
+            always_allowed: self.always_allowed.clone(),
+            sink: sink.clone(),
+        }));
+        let observer = sink.clone();
+        let this = self.clone();
         launch.observe(move |record, _| {
-            // No other process can have added to the journal yet.
-            if let Event::Ended(_) = record.event {
-                this.history()
-                    .and_then(|run| run.metadata().ok())
-                    .inspect(|file| this.shown.store(file.len(), Ordering::SeqCst));
+            // At `Ended` this process still has the run, so the whole journal has been forwarded.
+            if let Event::Ended(_) = record.event
+                && let Some(file) = this.history().and_then(|run| run.metadata().ok())
+            {
+                this.forwarded_bytes.store(file.len(), Ordering::SeqCst);
             }
-            observer(Update::Event(record.event.clone().into()));
+            observer(TaskUpdate::Event(record.event.clone().into()));
         });
         let mut message = None;
         let run = match (task, history) {
-            (Task::Flow(flow, words), _) => Run::start_flow(home, Some(id), &flow, &words, launch).await?,
-            (Task::Say(text), None) => Run::start(home, Some(id), &text, launch).await?,
+            (Task::Flow(flow, args), _) => Run::start_flow(home, Some(id), &flow, &args, launch).await?,
+            (Task::Message(text), None) => Run::start(home, Some(id), &text, launch).await?,
             (task, history) => {
-                if let (Task::Say(text), Some(history)) = (task, &history) {
+                if let (Task::Message(text), Some(history)) = (task, &history) {
                     message = answer_or_message(history, text)?;
-                    let answered = message.is_none().then(|| history.summary()).transpose()?;
-                    if let Some(summary) = answered.filter(|flow| !flow.questions.is_empty()) {
-                        return self.pass_on(&sink).map(|()| summary);
+                    if message.is_none() {
+                        let summary = history.summary()?;
+                        if !summary.questions.is_empty() {
+                            self.forward_new_events(&sink)?;
+                            return Ok(summary);
+                        }
                     }
                 }
-                self.pass_on(&sink)?;
+                self.forward_new_events(&sink)?;
                 Run::resume(home, id, message.as_deref(), launch).await?
             }
         };
         Ok(run.finish(async { drop(stopped.await) }).await)
     }
 
-    fn pass_on(&self, sink: &Sink) -> Result<(), Error> {
-        self.news().map(|events| events.into_iter().for_each(|event| sink(Update::Event(event.into()))))
+    fn forward_new_events(&self, sink: &UpdateSink) -> Result<(), Error> {
+        for event in self.new_events()? {
+            sink(TaskUpdate::Event(event.into()));
+        }
+        Ok(())
     }
 
     async fn follow(
         &self,
         run: History,
-        sink: &Sink,
+        sink: &UpdateSink,
         mut stopped: oneshot::Receiver<()>,
     ) -> Result<Summary, Error> {
         while run.is_live() {
-            self.pass_on(sink)?;
+            self.forward_new_events(sink)?;
             if let Ok(interrupted) = tokio::time::timeout(POLL, &mut stopped).await {
                 if interrupted.is_ok() {
                     let run = run.clone();
@@ -215,17 +255,18 @@ impl Conversation {
                 break;
             }
         }
-        self.pass_on(sink)?;
+        self.forward_new_events(sink)?;
         run.summary()
     }
 
-    /// Ends the processes that it has kept until now.
+    /// Ends the processes that the conversation keeps between messages.
     pub fn close(&self) -> impl Future<Output = ()> + use<> {
-        self.attendance.workshop.clone().unwrap_or_default().close()
+        self.session_options.workshop.clone().unwrap_or_default().close()
     }
 }
 
-/// Gives `text` to a flow as its answer. For an agent it stays a message, which declines a call that waits.
+/// If the run is a flow, records `text` as its answer and returns `None`. If it is an agent, declines any
+/// call that waits for approval and returns `text` to send as a message.
 fn answer_or_message(run: &History, text: String) -> Result<Option<String>, Error> {
     let mut tail = run.clone().tail();
     if tail.catch_up(|_| ())?.flow.is_some() {

@@ -1,4 +1,5 @@
-//! How freely the agent works. A mode is only a role and a rail, so the gate and the journal know it as such.
+//! The modes `auto`, `ask` and `plan`. A mode is only a choice of role and of the `approvals` rail, so the
+//! gate and the journal need no notion of modes.
 
 use bogie_harness::{Error, Outlook, Settings};
 
@@ -17,8 +18,8 @@ pub enum Mode {
 impl Mode {
     pub const ALL: [Self; 3] = [Self::Auto, Self::Ask, Self::Plan];
 
-    pub fn of(outlook: &Outlook) -> Self {
-        match outlook {
+    pub fn of(config: &Outlook) -> Self {
+        match config {
             Outlook { role, .. } if role == PLANNER => Self::Plan,
             Outlook { asks: true, .. } => Self::Ask,
             _ => Self::Auto,
@@ -40,7 +41,7 @@ impl Mode {
         }
     }
 
-    pub fn meaning(self) -> &'static str {
+    pub fn description(self) -> &'static str {
         match self {
             Self::Auto => "Works freely inside the sandbox",
             Self::Ask => "Asks before each command and edit",
@@ -50,57 +51,65 @@ impl Mode {
 }
 
 impl Conversation {
-    /// Makes `change` only if the next message could be worked on after it.
+    /// Applies `change` and returns the new configuration. If that configuration is not valid, the
+    /// conversation stays as it was.
     pub fn change(&mut self, change: impl FnOnce(&mut Self)) -> Result<Outlook, Error> {
         if self.is_live() {
             return Err(Error::Refused("another process has the run; wait for it, or stop it".into()));
         }
         let mut changed = self.clone();
         change(&mut changed);
-        let outlook = changed.outlook()?;
-        // Background jobs have the gate of the role that started them.
+        let config = changed.config()?;
+        // Background jobs keep the gate of the role that started them, so end them when the role changes.
         if changed.settings.role != self.settings.role {
             tokio::spawn(self.close());
         }
         *self = changed;
-        Ok(outlook)
+        Ok(config)
     }
 
-    /// `now` is its outlook.
-    pub fn set_mode(&mut self, mode: Mode, now: &Outlook) {
-        match (Mode::of(now) == Mode::Plan, mode == Mode::Plan) {
+    /// Switches to `mode`. `config` is the conversation's current configuration.
+    pub fn set_mode(&mut self, mode: Mode, config: &Outlook) {
+        match (Mode::of(config) == Mode::Plan, mode == Mode::Plan) {
             (false, true) => {
-                (self.planning_for, self.settings.role) = (Some(now.role.clone()), Some(PLANNER.into()))
+                self.role_before_plan = Some(config.role.clone());
+                self.settings.role = Some(PLANNER.into());
             }
-            (true, false) => self.set_role(&self.planning_for.clone().unwrap_or("coder".into())),
+            (true, false) => self.set_role(&self.role_before_plan.clone().unwrap_or("coder".into())),
             _ => {}
         }
-        switch(&mut self.settings, APPROVALS, mode == Mode::Ask);
+        set_rail(&mut self.settings, APPROVALS, mode == Mode::Ask);
     }
 
     pub fn set_role(&mut self, role: &str) {
-        (self.planning_for, self.settings.role) = (None, Some(role.into()));
+        self.role_before_plan = None;
+        self.settings.role = Some(role.into());
     }
 
-    /// An address and a window are meant for one provider, and go no further.
+    /// Switches to `model`. If the provider changes, the base URL and the context window are dropped, because
+    /// they were meant for the old one.
     pub fn set_model(&mut self, model: &str, base_url: Option<&str>) {
         let provider = |model: &str| model.split('/').next().map(str::to_lowercase);
         let settings = &mut self.settings;
         if settings.model.as_deref().and_then(provider) != provider(model) {
-            (settings.base_url, settings.context_window) = (None, None);
+            settings.base_url = None;
+            settings.context_window = None;
         }
         settings.model = Some(model.into());
         settings.base_url = base_url.map(Into::into).or(settings.base_url.take());
     }
 
     pub fn set_goal(&mut self, goal: Option<String>, checks: Vec<String>) {
-        (self.settings.goal, self.settings.check, self.attendance.replaces_goal) = (goal, checks, true);
-        switch(&mut self.settings, "goal", true);
+        self.settings.goal = goal;
+        self.settings.check = checks;
+        self.session_options.replaces_goal = true;
+        set_rail(&mut self.settings, "goal", true);
     }
 }
 
-fn switch(settings: &mut Settings, rail: &str, on: bool) {
+fn set_rail(settings: &mut Settings, rail: &str, on: bool) {
     settings.with.retain(|name| name != rail);
     settings.without.retain(|name| name != rail);
-    if on { &mut settings.with } else { &mut settings.without }.push(rail.into());
+    let list = if on { &mut settings.with } else { &mut settings.without };
+    list.push(rail.into());
 }

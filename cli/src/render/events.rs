@@ -5,58 +5,64 @@ use std::collections::HashMap;
 use bogie_rail::{Author, Block, Call, Event, FlowEvent, Output, Proof, State};
 
 use crate::render::summary;
-use crate::render::terminal::{BAD, DOUBTFUL, FAINT, GOOD, STRONG, counted, one_line, plain};
+use crate::render::terminal::{BAD, FAINT, GOOD, STRONG, WARNING, counted, one_line, sanitize};
 
 const WIDTH: usize = 140;
 const MARGIN: &str = "     ";
 
+/// Formats a run's events, in order, as styled lines. The caller writes them out.
 #[derive(Default)]
-pub struct Narrator {
-    /// Whether the events are from a journal, which has no deltas, and whose reader wants more of each result.
+pub struct EventPrinter {
+    /// True if the events come from a journal. A journal has no streamed deltas, and its reader wants more of
+    /// each result.
     replay: bool,
-    /// The calls that have no line yet.
-    unannounced: HashMap<String, Call>,
-    /// The call whose line came last.
-    latest: String,
+    /// The calls of the latest reply that have not been printed yet, by id.
+    unprinted_calls: HashMap<String, Call>,
+    /// The id of the call that was printed last.
+    latest_call: String,
+    /// For each printed call, the prefix of its result's lines when another call was printed in between.
     labels: HashMap<String, String>,
+    /// True if streamed text has left the cursor in the middle of a line.
     mid_line: bool,
     /// The phase and label of each step of a flow that is under way.
     steps: HashMap<String, String>,
 }
 
-impl Narrator {
+impl EventPrinter {
     pub fn for_journal() -> Self {
         Self { replay: true, ..Self::default() }
     }
 
-    /// What to print for `event`, which led to `state`.
-    pub fn say(&mut self, event: &Event, state: &State) -> String {
+    /// Returns the lines to print for `event`. `state` already includes the event.
+    pub fn render(&mut self, event: &Event, state: &State) -> String {
         if let Event::Delta { text } = event {
             return self.stream(text);
         }
-        let end_of_words = if std::mem::take(&mut self.mid_line) { "\n" } else { "" };
+        let line_break = if std::mem::take(&mut self.mid_line) { "\n" } else { "" };
         let lines = match event {
             Event::Replied { reply, .. } => {
-                self.unannounced =
+                self.unprinted_calls =
                     Block::calls(&reply.blocks).map(|call| (call.id.clone(), call.clone())).collect();
                 self.labels.clear();
                 if self.replay { indented(&Block::words(&reply.blocks)) } else { String::new() }
             }
-            Event::CallStarted { call, .. } | Event::Asked { call, .. } => self.announce(call, state),
-            Event::CallEnded { call, output } => self.announce(call, state) + &self.result(call, output),
+            Event::CallStarted { call, .. } | Event::Asked { call, .. } => self.call_line(call, state),
+            Event::CallEnded { call, output } => {
+                self.call_line(call, state) + &self.result_lines(call, output)
+            }
             Event::RequestFailed { reason, retry_in_ms: Some(wait), .. } => {
                 format!(
-                    "{DOUBTFUL}retrying in {:.1} s:{DOUBTFUL:#} {}\n",
+                    "{WARNING}retrying in {:.1} s:{WARNING:#} {}\n",
                     *wait as f64 / 1000.0,
                     one_line(reason, 2 * WIDTH)
                 )
             }
-            Event::Warning { text } => format!("{DOUBTFUL}warning:{DOUBTFUL:#} {}\n", plain(text)),
+            Event::Warning { text } => format!("{WARNING}warning:{WARNING:#} {}\n", sanitize(text)),
             Event::User { text, queued } if self.replay || queued.is_some() => {
                 format!("{STRONG}you:{STRONG:#}\n{}", indented(text))
             }
-            Event::Flow(event) => self.step(event, state),
-            // A flow has no model to tell, and its ending says the same.
+            Event::Flow(event) => self.flow_lines(event, state),
+            // A flow has no model to read a note, and the flow's ending repeats the note's text.
             Event::Note { .. } if state.flow().is_some() => String::new(),
             Event::Progress { text } => format!("{MARGIN}{FAINT}{}{FAINT:#}\n", one_line(text, WIDTH)),
             Event::Evaluated(evaluation) => {
@@ -72,14 +78,14 @@ impl Narrator {
                         .collect();
                     format!(
                         "{MARGIN}{}\n{}",
-                        summary::verdict(proof),
+                        summary::proof_line(proof),
                         String::from_iter(why.into_iter().rev())
                     )
                 };
                 evaluation.proofs.iter().map(line).collect()
             }
             Event::Note { rail, text } => {
-                format!("{MARGIN}{FAINT}[{}] {}{FAINT:#}\n", plain(rail), one_line(text, WIDTH))
+                format!("{MARGIN}{FAINT}[{}] {}{FAINT:#}\n", sanitize(rail), one_line(text, WIDTH))
             }
             Event::Answered { text, .. } => {
                 format!("{STRONG}you answered:{STRONG:#} {}\n", one_line(text, WIDTH))
@@ -90,24 +96,24 @@ impl Narrator {
                 format!("{MARGIN}{FAINT}[turn {} changed files]{FAINT:#}\n", checkpoint.turn)
             }
             Event::Forked { from, turn } => {
-                format!("{FAINT}forked from {} at turn {turn}{FAINT:#}\n", plain(from))
+                format!("{FAINT}forked from {} at turn {turn}{FAINT:#}\n", sanitize(from))
             }
             Event::Ended(ending) if self.replay => {
                 format!("{FAINT}ended {}{FAINT:#}\n", ending.status.name())
             }
             _ => String::new(),
         };
-        format!("{end_of_words}{lines}")
+        format!("{line_break}{lines}")
     }
 
-    fn step(&mut self, event: &FlowEvent, state: &State) -> String {
+    fn flow_lines(&mut self, event: &FlowEvent, state: &State) -> String {
         match event {
             FlowEvent::Started { step, label, phase, .. } => {
                 let name = one_line(
                     &if phase.is_empty() { label.clone() } else { format!("{phase} / {label}") },
                     100,
                 );
-                let line = format!("{FAINT}start  {name} ({:.16}){FAINT:#}\n", plain(step));
+                let line = format!("{FAINT}start  {name} ({:.16}){FAINT:#}\n", sanitize(step));
                 self.steps.insert(step.clone(), name);
                 line
             }
@@ -131,7 +137,7 @@ impl Narrator {
                 format!("{FAINT}replayed {}, at no cost{FAINT:#}\n", counted(steps.len(), "step"))
             }
             FlowEvent::Asked { step, .. } => {
-                format!("{DOUBTFUL}waits{DOUBTFUL:#}  {}\n", self.steps.remove(step).unwrap_or_default())
+                format!("{WARNING}waits{WARNING:#}  {}\n", self.steps.remove(step).unwrap_or_default())
             }
             FlowEvent::Answered { value, .. } => {
                 format!("{STRONG}you answered:{STRONG:#} {}\n", one_line(&value.to_string(), WIDTH))
@@ -141,17 +147,18 @@ impl Narrator {
         }
     }
 
-    fn stream(&mut self, words: &str) -> String {
+    fn stream(&mut self, text: &str) -> String {
         let mut lines = String::new();
-        for part in plain(words).split_inclusive('\n') {
+        for part in sanitize(text).split_inclusive('\n') {
             lines.extend([if self.mid_line { "" } else { MARGIN }, part]);
             self.mid_line = !part.ends_with('\n');
         }
         lines
     }
 
-    fn announce(&mut self, id: &str, state: &State) -> String {
-        // A call that an earlier process left open came with no reply that this one saw.
+    fn call_line(&mut self, id: &str, state: &State) -> String {
+        // After a resume, this printer has not seen the reply that made an open call, so look for the call in
+        // the state.
         let open = || {
             state
                 .open_calls()
@@ -159,12 +166,13 @@ impl Narrator {
                 .map(|(call, _)| call)
                 .find(|call| call.id == id && !self.labels.contains_key(id))
         };
-        let Some(call) = self.unannounced.remove(id).or_else(|| open().cloned()) else {
+        let Some(call) = self.unprinted_calls.remove(id).or_else(|| open().cloned()) else {
             return String::new();
         };
-        let (name, subject) = (one_line(&call.name, 40), call.subject());
+        let name = one_line(&call.name, 40);
+        let subject = call.subject();
         self.labels.insert(id.into(), format!("{name} {}: ", one_line(&subject, 40)));
-        self.latest = id.into();
+        self.latest_call = id.into();
         format!(
             "{FAINT}{:>4}{FAINT:#} {STRONG}{name}{STRONG:#} {}\n",
             state.turns(),
@@ -172,9 +180,9 @@ impl Narrator {
         )
     }
 
-    /// The ends of a result: its last line is where commands sum up, and its first where errors do.
-    fn result(&mut self, id: &str, output: &Output) -> String {
-        let label = self.labels.get(id).filter(|_| self.latest != id).cloned().unwrap_or_default();
+    /// Abridges a tool's result. Commands sum up in their last lines, and errors in their first.
+    fn result_lines(&mut self, id: &str, output: &Output) -> String {
+        let label = self.labels.get(id).filter(|_| self.latest_call != id).cloned().unwrap_or_default();
         let lines: Vec<_> = output.text.lines().filter(|line| !line.trim().is_empty()).collect();
         let style = if output.error { BAD.effects(anstyle::Effects::new()) } else { FAINT };
         let shown = match lines.len() {
@@ -197,5 +205,5 @@ impl Narrator {
 }
 
 fn indented(text: &str) -> String {
-    plain(text.trim()).lines().map(|line| format!("{MARGIN}{line}\n")).collect()
+    sanitize(text.trim()).lines().map(|line| format!("{MARGIN}{line}\n")).collect()
 }

@@ -1,4 +1,4 @@
-//! The live picture of a flow at the bottom of a terminal: its phases, the steps under way, and the spend.
+//! The live display of a flow at the bottom of a terminal: its phases, the steps under way, and the spend.
 
 use std::fmt::Write;
 use std::io::IsTerminal;
@@ -7,23 +7,25 @@ use std::time::Duration;
 
 use bogie_rail::{Event, FlowEvent, State};
 use indicatif::{ProgressBar, ProgressState, ProgressStyle};
-use parking_lot::{Mutex, MutexGuard};
+use parking_lot::Mutex;
 
 use crate::render::terminal::{self, counted, one_line};
 
-const PHASES: usize = 6;
-const STEPS: usize = 10;
+const MAX_PHASES: usize = 6;
+const MAX_STEPS: usize = 10;
 const FRAME: Duration = Duration::from_millis(100);
 
-/// Without a flow, or in a pipe, it only passes lines on.
+/// Keeps a [`FlowProgress`] drawn below the printed lines. Without a flow, or in a pipe, it only prints the
+/// lines.
 #[derive(Default)]
-pub struct Tree {
+pub struct FlowProgressBar {
     bar: Option<ProgressBar>,
-    picture: Arc<Mutex<Picture>>,
+    progress: Arc<Mutex<FlowProgress>>,
 }
 
+/// A flow's phases, running steps and total spend, folded from its events. `Display` draws it.
 #[derive(Default)]
-pub struct Picture {
+pub struct FlowProgress {
     phases: Vec<Phase>,
     total: String,
 }
@@ -32,30 +34,26 @@ pub struct Picture {
 struct Phase {
     name: String,
     ended: usize,
-    /// Those of the steps that have ended.
+    /// The tokens used by the phase's steps that have ended.
     tokens: u64,
-    running: Vec<Running>,
+    running: Vec<RunningStep>,
 }
 
-struct Running {
+struct RunningStep {
     step: String,
     label: String,
-    doing: String,
+    activity: String,
     tokens: u64,
 }
 
-fn locked(picture: &Mutex<Picture>) -> MutexGuard<'_, Picture> {
-    picture.lock()
-}
-
-impl Tree {
-    /// Takes in `event`, and prints the `lines` that tell of it above the picture.
+impl FlowProgressBar {
+    /// Updates the display with `event`, and prints that event's `lines` above it.
     pub fn show(&mut self, event: &Event, state: &State, lines: &str) {
         let starts = matches!(event, Event::Flow(FlowEvent::Started { .. }));
         if starts && self.bar.is_none() && std::io::stderr().is_terminal() {
-            let picture = self.picture.clone();
+            let progress = self.progress.clone();
             let draw = move |_: &ProgressState, screen: &mut dyn Write| {
-                let _into_memory = write!(screen, "{}", locked(&picture));
+                let _into_memory = write!(screen, "{}", progress.lock());
             };
             let style = ProgressStyle::with_template("{tree}, {elapsed} {spinner}")
                 .map(|style| style.with_key("tree", draw));
@@ -63,51 +61,60 @@ impl Tree {
                 .ok()
                 .map(|style| ProgressBar::new_spinner().with_style(style))
                 .filter(|bar| !bar.is_hidden());
-            self.bar.iter().for_each(|bar| bar.enable_steady_tick(FRAME));
+            if let Some(bar) = &self.bar {
+                bar.enable_steady_tick(FRAME);
+            }
         }
         if let Some(bar) = self.bar.take_if(|_| matches!(event, Event::Ended(_))) {
             bar.finish_and_clear();
         }
-        let Some(bar) = &self.bar else { return terminal::tell(lines) };
-        locked(&self.picture).apply(event, state);
+        let Some(bar) = &self.bar else { return terminal::eprint(lines) };
+        self.progress.lock().apply(event, state);
         if !starts && !lines.is_empty() {
-            bar.suspend(|| terminal::tell(lines));
+            bar.suspend(|| terminal::eprint(lines));
         }
     }
 }
 
-impl Picture {
-    fn running(&mut self, wanted: &str) -> Option<&mut Running> {
+impl FlowProgress {
+    fn running(&mut self, wanted: &str) -> Option<&mut RunningStep> {
         self.phases.iter_mut().flat_map(|phase| &mut phase.running).find(|running| running.step == wanted)
     }
 
     pub fn apply(&mut self, event: &Event, state: &State) {
         match event {
             Event::Flow(FlowEvent::Started { step, label, phase: name, .. }) => {
-                let index = self.phases.iter().rposition(|phase| phase.name == *name).unwrap_or_else(|| {
+                let index =
+                    self.phases.iter().rposition(|phase| phase.name == *name).unwrap_or(self.phases.len());
+                if index == self.phases.len() {
                     self.phases.push(Phase { name: name.clone(), ..Phase::default() });
-                    self.phases.len() - 1
-                });
-                self.phases[index].running.push(Running {
+                }
+
+                self.phases[index].running.push(RunningStep {
                     step: step.clone(),
                     label: one_line(label, 24),
-                    doing: String::new(),
+                    activity: String::new(),
                     tokens: 0,
                 });
             }
             Event::Flow(FlowEvent::Ended { step, .. } | FlowEvent::Asked { step, .. }) => {
                 for phase in &mut self.phases {
-                    for gone in phase.running.extract_if(.., |running| running.step == *step) {
-                        phase.tokens += gone.tokens;
+                    for finished in phase.running.extract_if(.., |running| running.step == *step) {
+                        phase.tokens += finished.tokens;
                         phase.ended += usize::from(matches!(event, Event::Flow(FlowEvent::Ended { .. })));
                     }
                 }
             }
             Event::Flow(FlowEvent::Doing { step, text }) => {
-                return self.running(step).into_iter().for_each(|running| running.doing = one_line(text, 34));
+                if let Some(running) = self.running(step) {
+                    running.activity = one_line(text, 34);
+                }
+                return;
             }
             Event::Delegated { agent, spend, .. } => {
-                self.running(agent).into_iter().for_each(|running| running.tokens = spend.usage.total())
+                if let Some(running) = self.running(agent) {
+                    running.tokens = spend.usage.total();
+                }
             }
             _ => return,
         }
@@ -121,20 +128,20 @@ impl Picture {
     }
 }
 
-impl std::fmt::Display for Picture {
+impl std::fmt::Display for FlowProgress {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        // Phases with work under way go before those that are merely recent.
+        // When there are too many phases, keep those with running steps first, and then the most recent.
         let mut shown: Vec<_> = self.phases.iter().enumerate().collect();
         shown.sort_by_key(|(index, phase)| std::cmp::Reverse((!phase.running.is_empty(), *index)));
-        shown.truncate(PHASES);
+        shown.truncate(MAX_PHASES);
         shown.sort_by_key(|(index, _)| *index);
-        let mut room = STEPS;
+        let mut room = MAX_STEPS;
         for (_, Phase { name, ended, tokens, running }) in shown {
             let tokens = tokens + running.iter().map(|running| running.tokens).sum::<u64>();
             let name = if name.is_empty() { "steps".into() } else { one_line(name, 36) };
             writeln!(f, "{name}: {ended} ended, {} running, {}", running.len(), counted(tokens, "token"))?;
-            for Running { label, doing, tokens, .. } in running.iter().take(room) {
-                writeln!(f, "  - {label:<24} {tokens:>9}  {doing}")?;
+            for RunningStep { label, activity, tokens, .. } in running.iter().take(room) {
+                writeln!(f, "  - {label:<24} {tokens:>9}  {activity}")?;
             }
             room = room.saturating_sub(running.len());
         }

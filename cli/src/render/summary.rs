@@ -1,21 +1,22 @@
-//! The block that closes a run: how it ended, what it cost, and what to type next.
+//! The summary that is printed after a run: how it ended, what it cost, and what to type next.
 
 use bogie_harness::Summary;
 use bogie_rail::{Evidence, Inquiry, Limit, Proof, Status};
 
-use crate::render::terminal::{BAD, DOUBTFUL, FAINT, GOOD, counted, one_line, plain};
+use crate::render::terminal::{BAD, FAINT, GOOD, WARNING, counted, one_line, sanitize};
 
-const FILES_NAMED: usize = 8;
+const MAX_FILES_LISTED: usize = 8;
 
-pub fn block(run: &Summary) -> String {
-    let (id, status) = (&run.id, run.ending.as_ref().map(|ending| ending.status));
+pub fn render(run: &Summary) -> String {
+    let id = &run.id;
+    let status = run.ending.as_ref().map(|ending| ending.status);
     let style = match status {
         Some(Status::Complete) => GOOD,
         Some(Status::Failed) => BAD,
-        _ => DOUBTFUL,
+        _ => WARNING,
     };
     let why = match (&run.reason, status) {
-        (Some(reason), _) => format!(": {}", plain(reason).replace('\n', "\n    ")),
+        (Some(reason), _) => format!(": {}", sanitize(reason).replace('\n', "\n    ")),
         (None, Some(Status::Complete)) if run.evidence == Evidence::None => {
             format!(", on the {}'s word", if run.flow.is_some() { "flow" } else { "model" })
         }
@@ -23,18 +24,16 @@ pub fn block(run: &Summary) -> String {
     };
     let mut rows =
         vec![("run", id.clone()), ("spent", format!("{}, {}", counted(run.turns, "turn"), run.usage))];
-    rows.extend(
-        run.branch
-            .iter()
-            .map(|branch| ("branch", format!("{branch}, in {}", plain(&run.workspace.to_string_lossy())))),
-    );
-    rows.extend(run.proofs.iter().map(|proof| ("goal", verdict(proof))));
+    if let Some(branch) = &run.branch {
+        rows.push(("branch", format!("{branch}, in {}", sanitize(&run.workspace.to_string_lossy()))));
+    }
+    rows.extend(run.proofs.iter().map(|proof| ("goal", proof_line(proof))));
     if !run.changed_files.is_empty() {
-        rows.push(("changed", names(&run.changed_files)));
+        rows.push(("changed", file_list(&run.changed_files)));
         if !run.changed_tests.is_empty() && !run.proofs.is_empty() {
             rows.push((
                 "tests",
-                format!("{DOUBTFUL}changed by the agent:{DOUBTFUL:#} {}", names(&run.changed_tests)),
+                format!("{WARNING}changed by the agent:{WARNING:#} {}", file_list(&run.changed_tests)),
             ));
         }
     }
@@ -48,7 +47,9 @@ pub fn block(run: &Summary) -> String {
 }
 
 fn next_steps(run: &Summary) -> Vec<(&'static str, String)> {
-    let (id, status, mut rows) = (&run.id, run.ending.as_ref().map(|ending| ending.status), Vec::new());
+    let id = &run.id;
+    let status = run.ending.as_ref().map(|ending| ending.status);
+    let mut rows = Vec::new();
     if !run.changed_files.is_empty() {
         rows.extend([("review", format!("bogie diff {id}")), ("undo", format!("bogie undo {id}"))]);
     }
@@ -79,17 +80,17 @@ fn next_steps(run: &Summary) -> Vec<(&'static str, String)> {
     rows
 }
 
-/// The flow or the role.
-pub fn actor(run: &Summary) -> String {
+/// Names the run's flow, or its role if it is a single agent.
+pub fn role_or_flow(run: &Summary) -> String {
     run.flow.as_ref().map_or(run.role.clone(), |flow| format!("the flow {flow}"))
 }
 
 pub fn how_to_answer(id: &str, inquiry: &Inquiry) -> String {
-    format!("bogie answer {id} {}", answers(inquiry))
+    format!("bogie answer {id} {}", answer_syntax(inquiry))
 }
 
-/// What a question takes.
-pub fn answers(inquiry: &Inquiry) -> String {
+/// Describes the answers that a question accepts, such as `accept|reject|COMMENTS`.
+pub fn answer_syntax(inquiry: &Inquiry) -> String {
     let what = match &inquiry.schema {
         _ if inquiry.gate => "accept|reject|COMMENTS".into(),
         _ if !inquiry.options.is_empty() => inquiry.options.join("|"),
@@ -99,14 +100,21 @@ pub fn answers(inquiry: &Inquiry) -> String {
     one_line(&what, 400)
 }
 
-/// One piece of evidence, on a line.
-pub fn verdict(proof: &Proof) -> String {
+/// Formats the outcome of one check or judge as a line.
+pub fn proof_line(proof: &Proof) -> String {
     let (style, outcome) = if proof.passed { (GOOD, "passed") } else { (BAD, "failed") };
     let by = if proof.by == Evidence::Judge { "judge" } else { "check" };
     format!("{style}{by} {outcome}:{style:#} {}", one_line(&proof.subject, 100))
 }
 
-fn names(files: &[String]) -> String {
-    let more = (files.len() > FILES_NAMED).then(|| format!("and {} more", files.len() - FILES_NAMED));
-    files.iter().take(FILES_NAMED).map(|file| one_line(file, 80)).chain(more).collect::<Vec<_>>().join(", ")
+fn file_list(files: &[String]) -> String {
+    let more =
+        (files.len() > MAX_FILES_LISTED).then(|| format!("and {} more", files.len() - MAX_FILES_LISTED));
+    files
+        .iter()
+        .take(MAX_FILES_LISTED)
+        .map(|file| one_line(file, 80))
+        .chain(more)
+        .collect::<Vec<_>>()
+        .join(", ")
 }

@@ -1,10 +1,11 @@
-//! The files of the page itself. They hold no data, so they need no token: a reload has none to send.
+//! The dashboard's static files. They hold no data, so they are served without the token, which a browser's
+//! reload does not send.
 
 use axum::Router;
 use axum::http::header::CONTENT_TYPE;
 use axum::routing::get;
 
-use super::desk::Shared;
+use super::state::SharedState;
 
 pub const STYLE: &str = concat!(
     include_str!("assets/base.css"),
@@ -26,7 +27,7 @@ const FILES: [(&str, &str, &str); 10] = [
     ("/assets/server.js", SCRIPT, include_str!("assets/server.js")),
 ];
 
-pub fn routes() -> Router<Shared> {
+pub fn routes() -> Router<SharedState> {
     FILES.into_iter().fold(Router::new(), |routes, (path, kind, text)| {
         routes.route(path, get(async move || ([(CONTENT_TYPE, kind)], text)))
     })

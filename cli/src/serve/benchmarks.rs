@@ -1,4 +1,4 @@
-//! The benchmarks that `--bench` names, and the way from each attempt to its run.
+//! The benchmarks that `--bench` names, and the run behind each of their attempts.
 
 use std::path::PathBuf;
 
@@ -7,10 +7,10 @@ use bogie_harness::{Error, History, Home};
 use serde::Serialize;
 use utoipa::ToSchema;
 
-use super::failure::{Failure, Result};
-use super::story::Story;
+use super::error::{ApiError, Result};
+use super::run_view::RunView;
 
-/// Each with the name that it goes by in addresses.
+/// Each benchmark's name, as addresses use it, and its output folder.
 pub struct Benchmarks(Vec<(String, PathBuf)>);
 
 #[derive(Serialize, ToSchema)]
@@ -18,21 +18,22 @@ pub struct Benchmark {
     /// What `bogie bench report --json` prints.
     #[schema(value_type = Object)]
     pub report: Report,
-    pub attempts: Vec<Try>,
+    pub attempts: Vec<LinkedAttempt>,
 }
 
+/// A benchmark's attempt, with the address of its run.
 #[derive(Serialize, ToSchema)]
 #[schema(as = Attempt)]
-pub struct Try {
+pub struct LinkedAttempt {
     #[serde(flatten)]
-    #[schema(value_type = super::shapes::AttemptFields)]
+    #[schema(value_type = super::schemas::AttemptFields)]
     pub attempt: Attempt,
     /// What to give as the `id` of `/api/runs/{id}`, if Bogie was the agent and has begun.
     pub run: Option<String>,
 }
 
 impl Benchmarks {
-    /// Parts the address of an attempt. No run's id holds it.
+    /// Separates the parts of an attempt's address. A run's id cannot contain it.
     pub const SEPARATOR: char = ':';
 
     pub fn new(folders: &[PathBuf]) -> Result<Self, Error> {
@@ -53,29 +54,32 @@ impl Benchmarks {
     }
 
     pub fn read(&self, name: &str) -> Result<Benchmark> {
-        let report = Report::read(std::slice::from_ref(self.folder(name)?)).map_err(Failure::machine)?;
-        let linked =
-            |attempt: Attempt| Try { run: run(&attempt).ok().map(|_| address(name, &attempt)), attempt };
+        let report = Report::read(std::slice::from_ref(self.folder(name)?)).map_err(ApiError::internal)?;
+        let linked = |attempt: Attempt| LinkedAttempt {
+            run: run(&attempt).ok().map(|_| address(name, &attempt)),
+            attempt,
+        };
         Ok(Benchmark { report, attempts: self.attempts(name)?.into_iter().map(linked).collect() })
     }
 
-    /// The story of the attempt at `wanted`.
-    pub fn story(&self, wanted: &str) -> Result<Story> {
+    /// Opens the run of the attempt whose address is `wanted`.
+    pub fn run_view(&self, wanted: &str) -> Result<RunView> {
         let name = wanted.split(Self::SEPARATOR).next().unwrap_or_default();
         let attempt = self.attempts(name)?.into_iter().find(|attempt| address(name, attempt) == wanted);
-        let attempt = attempt.ok_or_else(|| Failure::missing(format!("there is no attempt `{wanted}`")))?;
-        let mut story = Story::new(run(&attempt).map_err(Failure::missing)?, wanted.into());
-        story.graded_patch = Some(attempt.patch);
-        Ok(story)
+        let attempt =
+            attempt.ok_or_else(|| ApiError::not_found(format!("there is no attempt `{wanted}`")))?;
+        let mut view = RunView::new(run(&attempt).map_err(ApiError::not_found)?, wanted.into());
+        view.graded_patch = Some(attempt.patch);
+        Ok(view)
     }
 
     fn attempts(&self, name: &str) -> Result<Vec<Attempt>> {
-        Report::attempts(self.folder(name)?).map_err(Failure::machine)
+        Report::attempts(self.folder(name)?).map_err(ApiError::internal)
     }
 
     fn folder(&self, name: &str) -> Result<&PathBuf> {
         let folder = self.0.iter().find(|(known, _)| known == name).map(|(_, folder)| folder);
-        folder.ok_or_else(|| Failure::missing(format!("there is no benchmark `{name}`; --bench adds one")))
+        folder.ok_or_else(|| ApiError::not_found(format!("there is no benchmark `{name}`; --bench adds one")))
     }
 }
 

@@ -1,4 +1,5 @@
-//! The workspace's flows as the dashboard needs them: checked, outlined, and safe to edit from two places.
+//! Lists, checks and saves the workspace's flows for the dashboard. Revisions keep two editors from
+//! overwriting each other's changes.
 
 use std::hash::{DefaultHasher, Hash, Hasher};
 
@@ -11,11 +12,11 @@ use serde_json::Value;
 use tokio::runtime::Handle;
 use utoipa::ToSchema;
 
-use super::desk::Desk;
-use super::failure::{Failure, Result};
+use super::error::{ApiError, Result};
+use super::state::AppState;
 
 #[derive(Default, Serialize, ToSchema)]
-pub struct Flow {
+pub struct FlowInfo {
     pub name: String,
     /// The name of its file, whose ending says which language it is in.
     pub file: String,
@@ -25,64 +26,68 @@ pub struct Flow {
     /// A JSON Schema for its input.
     #[schema(value_type = Option<Object>)]
     pub input: Option<Value>,
-    /// Whether it reads `args` in its own way, and so takes no `input`.
+    /// Whether the flow parses `args` itself, and so takes no `input`.
     pub prepares: bool,
-    /// All that shows to be wrong without running it.
+    /// Every problem that can be found without running the flow.
     pub problems: Vec<String>,
     /// A graph's nodes. A script has none.
     #[schema(value_type = Option<Vec<Object>>)]
     pub nodes: Option<Vec<Outline>>,
     pub source: String,
-    /// Stands for `source`. Saving an edit needs it.
+    /// A hash of `source`, which a request to save an edit must repeat.
     pub revision: String,
 }
 
 /// A flow that is not stored yet.
 #[derive(Deserialize, ToSchema)]
 #[serde(deny_unknown_fields)]
-pub struct Text {
-    /// Its name and ending, such as `audit.yaml`.
+pub struct FlowSource {
+    /// The file's name with its extension, such as `audit.yaml`.
     pub file: String,
-    /// Up to 256 KiB.
+    /// The flow's text, up to 256 KiB.
     pub source: String,
 }
 
-pub struct Catalogue<'a> {
-    desk: &'a Desk,
+pub struct FlowCatalogue<'a> {
+    app: &'a AppState,
     flows: Flows,
 }
 
-impl<'a> Catalogue<'a> {
-    /// It and its methods block, so they belong in [`Desk::work`].
-    pub fn new(desk: &'a Desk) -> Result<Self> {
-        Ok(Self { flows: Flows::new(&desk.home, &desk.place())?, desk })
+impl<'a> FlowCatalogue<'a> {
+    /// This and every other method block, so call them inside [`AppState::blocking`].
+    pub fn new(app: &'a AppState) -> Result<Self> {
+        Ok(Self { flows: Flows::new(&app.home, &app.launch())?, app })
     }
 
-    /// Those that are broken too, so that they can be mended.
-    pub fn all(&self) -> Vec<Flow> {
+    /// Returns every flow, including broken ones so that they can be mended.
+    pub fn all(&self) -> Vec<FlowInfo> {
         let read = |name: String| {
-            self.get(&name)
-                .unwrap_or_else(|failure| Flow { problems: vec![failure.error], ..Flow::named(&name) })
+            self.get(&name).unwrap_or_else(|failure| FlowInfo {
+                problems: vec![failure.error],
+                ..FlowInfo::named(&name)
+            })
         };
         self.flows.names().into_iter().map(read).collect()
     }
 
-    pub fn get(&self, name: &str) -> Result<Flow> {
+    pub fn get(&self, name: &str) -> Result<FlowInfo> {
         let draft = self.flows.source(name)?;
-        Ok(self.describe(&draft.ok_or_else(|| Failure::missing(format!("there is no flow `{name}`")))?))
+        Ok(self.describe(&draft.ok_or_else(|| ApiError::not_found(format!("there is no flow `{name}`")))?))
     }
 
-    pub fn check(&self, Text { file, source }: &Text) -> Result<Flow> {
+    pub fn check(&self, FlowSource { file, source }: &FlowSource) -> Result<FlowInfo> {
         Ok(self.describe(&self.flows.draft(file, source)?))
     }
 
-    /// Stores a sound flow: a new one, or with `revision` an edit of the text that has that revision.
-    pub fn save(&self, Text { file, source }: &Text, revision: Option<&str>) -> Result<Flow> {
+    /// Saves a flow that has no problems: a new flow, or with `revision` an edit of the stored text that has
+    /// that revision.
+    pub fn save(&self, FlowSource { file, source }: &FlowSource, revision: Option<&str>) -> Result<FlowInfo> {
         let draft = self.flows.draft(file, source)?;
-        let (name, _pen) = (&draft.name, self.desk.pen());
+        let name = &draft.name;
+        let _write_guard = self.app.lock_writes();
         let conflict = match (self.flows.source(name)?, revision) {
             (None, None) => None,
-            (None, Some(_)) => return Err(Failure::missing(format!("there is no flow `{name}`"))),
+            (None, Some(_)) => return Err(ApiError::not_found(format!("there is no flow `{name}`"))),
             (Some(_), _) if Library::built_in(name).is_some() => Some("is built in; choose another name"),
             (Some(_), None) => Some("exists already; choose another name, or edit that one"),
             (Some(stored), _) if stored.path != draft.path => Some("is in a file with another ending"),
@@ -93,20 +98,23 @@ impl<'a> Catalogue<'a> {
                 .then_some("has changed since you opened it; copy your text, and open it again"),
         };
         if let Some(conflict) = conflict {
-            return Err(Failure::conflict(format!("the flow `{name}` {conflict}")));
+            return Err(ApiError::conflict(format!("the flow `{name}` {conflict}")));
         }
         let flow = self.describe(&draft);
         if !flow.problems.is_empty() {
-            return Err(Failure::bad(format!("{file} was not saved:\n{}", flow.problems.join("\n"))));
+            return Err(ApiError::bad_request(format!(
+                "{file} was not saved:\n{}",
+                flow.problems.join("\n")
+            )));
         }
         self.flows.store(&draft, revision.is_some())?;
         Ok(flow)
     }
 
-    fn describe(&self, draft: &Draft) -> Flow {
+    fn describe(&self, draft: &Draft) -> FlowInfo {
         let (flow, problems) = Handle::current().block_on(self.flows.check(draft));
         let meta = flow.as_ref().map(|flow| flow.meta.clone()).unwrap_or_default();
-        Flow {
+        FlowInfo {
             file: draft.path.file_name().unwrap_or_default().to_string_lossy().into(),
             description: without_keys(&meta.description),
             group: meta.group,
@@ -116,12 +124,12 @@ impl<'a> Catalogue<'a> {
             nodes: flow.and_then(|flow| flow.outline()),
             source: without_keys(&draft.text),
             revision: revision_of(&draft.text),
-            ..Flow::named(&draft.name)
+            ..FlowInfo::named(&draft.name)
         }
     }
 }
 
-impl Flow {
+impl FlowInfo {
     fn named(name: &str) -> Self {
         Self { name: name.into(), built_in: Library::built_in(name).is_some(), ..Self::default() }
     }

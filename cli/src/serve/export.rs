@@ -1,12 +1,12 @@
-//! A run as one page to share. It loads nothing and has no script.
+//! Exports a run as one HTML page to share. The page loads nothing and has no script.
 
 use bogie_harness::{Error, History};
 use maud::{DOCTYPE, Markup, PreEscaped, html};
 
 use super::assets::STYLE;
-use super::story::Story;
-use super::view::text::line;
-use super::view::{Medium::Export, *};
+use super::components::text::line;
+use super::components::{RenderTarget::Export, *};
+use super::run_view::RunView;
 use crate::render::terminal;
 
 const DIFF_LINES: usize = 30_000;
@@ -15,32 +15,33 @@ const POLICY: &str = "default-src 'none'; style-src 'unsafe-inline'; img-src dat
 /// `bogie show ID --html`.
 pub fn export(run: History) -> Result<(), Error> {
     let address = run.id().to_owned();
-    let mut story = Story::new(run, address);
-    story.catch_up()?;
-    terminal::print_data(page(&mut story)?.as_bytes())
+    let mut view = RunView::new(run, address);
+    view.catch_up()?;
+    terminal::print_data(page(&mut view)?.as_bytes())
 }
 
-pub fn page(story: &mut Story) -> Result<String, Error> {
-    let run = story.run()?.summary.clone();
+pub fn page(view: &mut RunView) -> Result<String, Error> {
+    let run = view.run()?.summary.clone();
     // A page without the changes is still worth having.
-    let changes = story.changes().map(|changes| diff::changes(&changes, DIFF_LINES));
+    let changes = view.changes().map(|changes| diff::changes(&changes, DIFF_LINES));
     let changes = changes.unwrap_or_else(|error| html! { p.warning { (line(&error.to_string(), 400)) } });
-    let (diagnostics, rulings) = (story.diagnostics(), story.rulings());
+    let diagnostics = view.diagnostics();
+    let decisions = view.decisions();
     let agents = html! {
-        @for (name, agent) in story.family().into_iter().skip(1) {
+        @for (name, agent) in view.with_descendants().into_iter().skip(1) {
             details.agent {
                 summary { (line(&name, 200)) " " (status(agent.run()?.summary.status)) }
-                // A link into a closed element opens it.
-                div id=(Medium::anchor(&agent.address)) { (steps(agent)) (words(agent)) }
+                // The anchor is inside the `details`, so that following a link to it opens the element.
+                div id=(RenderTarget::anchor(&agent.address)) { (timeline_section(agent)) (transcript_section(agent)) }
             }
         }
     };
     let sections = [
-        ("Timeline", steps(story)),
-        ("Transcript", words(story)),
+        ("Timeline", timeline_section(view)),
+        ("Transcript", transcript_section(view)),
         ("Changes", changes),
         ("Diagnostics", findings::diagnostics(&diagnostics, Export)),
-        ("Policy", html! { @if !rulings.is_empty() { (findings::rulings(&rulings, Export)) } }),
+        ("Policy", html! { @if !decisions.is_empty() { (findings::decisions(&decisions, Export)) } }),
         ("Agents", agents),
     ];
     let sections = Vec::from_iter(sections.into_iter().filter(|(_, body)| !body.0.is_empty()));
@@ -57,18 +58,18 @@ pub fn page(story: &mut Story) -> Result<String, Error> {
             body.export {
                 main.run {
                     header {
-                        p.faint { "Bogie run " (line(&story.address, 200)) " · " (facts::actor(&run)) }
+                        p.faint { "Bogie run " (line(&view.address, 200)) " · " (overview::role_or_flow(&run)) }
                         .title { h1 { (line(&run.task, 200)) } (status(run.status)) }
-                        (facts::ending(&run))
+                        (overview::ending(&run))
                         nav.tabs aria-label="Sections" {
                             @for (name, _) in &sections { a href={ "#" (name) } { (name) } }
                         }
                     }
                     .pane {
-                        (facts::result(&run))
+                        (overview::result(&run))
                         @for (name, body) in &sections { section.part id=(name) { h2 { (name) } (body) } }
                     }
-                    aside aria-label="Figures" { (facts::figures(story, &run, Export)) }
+                    aside aria-label="Figures" { (overview::figures(view, &run, Export)) }
                 }
             }
         }
@@ -76,11 +77,11 @@ pub fn page(story: &mut Story) -> Result<String, Error> {
     Ok(page.into_string() + "\n")
 }
 
-fn steps(story: &Story) -> Markup {
-    let rows = timeline::rows(story.steps.all());
-    html! { @if !rows.is_empty() { (timeline::timeline(story, &rows, Export)) } }
+fn timeline_section(view: &RunView) -> Markup {
+    let rows = timeline::rows(view.steps.all());
+    html! { @if !rows.is_empty() { (timeline::timeline(view, &rows, Export)) } }
 }
 
-fn words(story: &Story) -> Markup {
-    transcript::entries(story, &story.transcript.entries, false)
+fn transcript_section(view: &RunView) -> Markup {
+    transcript::entries(view, &view.transcript.entries, false)
 }

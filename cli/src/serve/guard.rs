@@ -1,4 +1,4 @@
-//! Who may use the server.
+//! Access control: the token, the checks of `Host` and `FindingOrigin`, and the security headers.
 //!
 //! Bogie puts the token in no file, variable or argument that a command could read. It is no cookie either, because
 //! a browser sends those to every port of a host, and so to any server that an agent has written.
@@ -13,7 +13,7 @@ use axum::response::Response;
 use bogie_harness::Error;
 use subtle::ConstantTimeEq;
 
-use super::failure::{Failure, Result};
+use super::error::{ApiError, Result};
 
 pub const BODY_BYTES: usize = 1 << 20;
 
@@ -31,9 +31,9 @@ const HEADERS: [(&str, &str); 6] = [
 ];
 
 #[derive(Clone)]
-pub struct Guard(Arc<str>);
+pub struct AccessToken(Arc<str>);
 
-impl Guard {
+impl AccessToken {
     pub fn new() -> Result<Self, Error> {
         let mut bytes = [0; 24];
         getrandom::fill(&mut bytes)
@@ -41,7 +41,7 @@ impl Guard {
         Ok(Self(bytes.map(|byte| format!("{byte:02x}")).concat().into()))
     }
 
-    pub fn token(&self) -> &str {
+    pub fn as_str(&self) -> &str {
         &self.0
     }
 }
@@ -50,46 +50,52 @@ fn header(request: &Request, name: HeaderName) -> Option<&str> {
     request.headers().get(name).map(|value| value.to_str().unwrap_or_default())
 }
 
-/// Turns away other sites, and names that merely resolve to this machine. Any port will do, as a tunnel changes it.
-pub async fn admit(request: Request, next: Next) -> Result<Response> {
+/// Rejects requests from other sites, host names that merely resolve to this machine, and oversized bodies.
+/// Any port is accepted, because a tunnel changes it.
+pub async fn check_request(request: Request, next: Next) -> Result<Response> {
     let host = header(&request, header::HOST).unwrap_or_default();
     let is_loopback = |name: Authority| {
         !host.contains('@')
             && ["127.0.0.1", "localhost", "[::1]"].iter().any(|known| name.host().eq_ignore_ascii_case(known))
     };
     if !host.parse().is_ok_and(is_loopback) {
-        return Err(Failure::new(StatusCode::FORBIDDEN, "the Host header must name 127.0.0.1 or localhost"));
+        return Err(ApiError::new(StatusCode::FORBIDDEN, "the Host header must name 127.0.0.1 or localhost"));
     }
-    let is_own = |origin: &str| origin.eq_ignore_ascii_case(&format!("http://{host}"));
-    if !header(&request, header::ORIGIN).is_none_or(is_own) {
-        return Err(Failure::new(StatusCode::FORBIDDEN, "the Origin header names another site"));
+    let is_same_origin = |origin: &str| origin.eq_ignore_ascii_case(&format!("http://{host}"));
+    if !header(&request, header::ORIGIN).is_none_or(is_same_origin) {
+        return Err(ApiError::new(StatusCode::FORBIDDEN, "the Origin header names another site"));
     }
     let length = header(&request, header::CONTENT_LENGTH).and_then(|length| length.parse::<u64>().ok());
     if length.is_some_and(|length| length > BODY_BYTES as u64) {
         let cause = format!("the request is larger than {} MiB", BODY_BYTES >> 20);
-        return Err(Failure::new(StatusCode::PAYLOAD_TOO_LARGE, cause));
+        return Err(ApiError::new(StatusCode::PAYLOAD_TOO_LARGE, cause));
     }
     Ok(next.run(request).await)
 }
 
-/// The token is also taken from the query, for clients such as `EventSource` that can set no header.
-pub async fn require_token(State(guard): State<Guard>, request: Request, next: Next) -> Result<Response> {
+/// Rejects a request that lacks the token. The token may also be in the query, for clients such as
+/// `EventSource` that cannot set headers.
+pub async fn require_token(
+    State(expected): State<AccessToken>,
+    request: Request,
+    next: Next,
+) -> Result<Response> {
     let bearer = header(&request, header::AUTHORIZATION)
         .and_then(|value| value.split_once(' '))
         .filter(|(scheme, _)| scheme.eq_ignore_ascii_case("bearer"))
         .map(|(_, token)| token.trim());
     let queried = || request.uri().query()?.split('&').find_map(|pair| pair.strip_prefix("token="));
     let cause = match bearer.or_else(queried) {
-        Some(token) if token.as_bytes().ct_eq(guard.0.as_bytes()).into() => {
+        Some(token) if token.as_bytes().ct_eq(expected.0.as_bytes()).into() => {
             return Ok(next.run(request).await);
         }
         Some(_) => "the token is wrong; each start of `bogie serve` prints a new one",
         None => "send the token that `bogie serve` printed, as `Authorization: Bearer TOKEN`",
     };
-    Err(Failure::new(StatusCode::UNAUTHORIZED, cause))
+    Err(ApiError::new(StatusCode::UNAUTHORIZED, cause))
 }
 
-pub async fn harden(mut response: Response) -> Response {
+pub async fn add_security_headers(mut response: Response) -> Response {
     let challenge = (response.status() == StatusCode::UNAUTHORIZED).then_some(("www-authenticate", "Bearer"));
     for (name, value) in HEADERS.into_iter().chain(challenge) {
         response.headers_mut().insert(name, HeaderValue::from_static(value));

@@ -1,5 +1,5 @@
-//! Starts `bogie` for a run. The process is on its own from then on: it outlives the server, and any front end can
-//! pick its run up.
+//! Starts each run in a `bogie` process of its own. That process outlives the server, and any front end can
+//! attach to its run.
 
 use std::fs::File;
 use std::io::{self, Read, Seek, Write};
@@ -11,62 +11,67 @@ use bogie_rail::{Event, Record};
 use tokio::io::{AsyncBufReadExt, BufReader};
 use tokio::process::Command;
 
-use super::failure::{Failure, Result};
+use super::error::{ApiError, Result};
 
-/// Linux takes no longer argument.
+/// The longest command-line argument that Linux accepts.
 const ARGUMENT_BYTES: usize = 128 * 1024 - 1;
-const REFUSED: i32 = 2;
+const EXIT_REFUSED: i32 = 2;
 
-pub struct Launcher {
+pub struct RunLauncher {
     program: PathBuf,
     workspace: PathBuf,
 }
 
-impl Launcher {
+impl RunLauncher {
     pub fn new(workspace: PathBuf) -> Result<Self, Error> {
         let program = std::env::current_exe()
             .map_err(|error| Error::Failed(format!("cannot find Bogie's own file: {error}")))?;
         Ok(Self { program, workspace })
     }
 
-    /// Runs `bogie COMMAND FLAGS -- WORDS` with `input` to read, and gives the run's id once it is under way.
+    /// Runs `bogie COMMAND FLAGS -- OPERANDS` with `input` on standard input, and returns the run's id once
+    /// the run is under way.
     pub async fn launch(
         &self,
         command: &[&str],
         flags: &[String],
-        words: &[&str],
+        operands: &[&str],
         input: &str,
     ) -> Result<String> {
-        for argument in flags.iter().map(String::as_str).chain(words.iter().copied()) {
+        for argument in flags.iter().map(String::as_str).chain(operands.iter().copied()) {
             if argument.len() > ARGUMENT_BYTES || argument.contains('\0') {
-                return Err(Failure::bad("a setting or a flow's input is 128 KiB or more, or holds a NUL"));
+                return Err(ApiError::bad_request(
+                    "a setting or a flow's input is 128 KiB or more, or holds a NUL",
+                ));
             }
         }
-        let failed = |error: io::Error| Failure::machine(format!("cannot start Bogie: {error}"));
+        let failed = |error: io::Error| ApiError::internal(format!("cannot start Bogie: {error}"));
         let mut errors = tempfile::tempfile().map_err(failed)?;
         let mut child = Command::new(&self.program)
             .args(command)
             .arg("--events")
             .args(flags)
             .arg("--")
-            .args(words)
+            .args(operands)
             .current_dir(&self.workspace)
-            // Out of the reach of the terminal's Ctrl-C and hang-up.
+            // Its own process group keeps the terminal's Ctrl-C and hang-up from reaching the run.
             .process_group(0)
-            .stdin(file_of(input).map_err(failed)?)
+            .stdin(temp_file_with(input).map_err(failed)?)
             .stdout(Stdio::piped())
             .stderr(errors.try_clone().map_err(failed)?)
             .spawn()
             .map_err(failed)?;
-        // The pipe is closed on return. A run takes no notice of that, and can then never be held up by it.
-        let events = child.stdout.take().ok_or_else(|| Failure::machine("Bogie has no output"))?;
-        let (mut events, mut opened) = (BufReader::new(events).lines(), None);
+        // The pipe is closed on return. The run ignores that, and a closed pipe can never fill up and block
+        // it.
+        let events = child.stdout.take().ok_or_else(|| ApiError::internal("Bogie has no output"))?;
+        let mut events = BufReader::new(events).lines();
+        let mut opened = None;
         while let Some(line) = events.next_line().await.map_err(failed)? {
             let event = serde_json::from_str::<Record>(&line).map(|record| record.event);
             if let Ok(Event::Opened { id, .. }) = &event {
                 opened = Some(id.clone());
             }
-            // A new run is whole once it has its task.
+            // A new run is ready once it has recorded its task; a resumed run, once it is opened.
             if let Some(id) =
                 opened.take_if(|_| command == ["resume"] || matches!(event, Ok(Event::User { .. })))
             {
@@ -74,20 +79,22 @@ impl Launcher {
                 return Ok(id);
             }
         }
-        let (status, mut said) = (child.wait().await.map_err(failed)?, String::new());
-        errors.rewind().and_then(|()| errors.read_to_string(&mut said)).map_err(failed)?;
-        // clap adds advice on the command line, after an empty line.
-        let cause = said.split("\n\nFor more information").next().unwrap_or_default();
+        let status = child.wait().await.map_err(failed)?;
+        let mut stderr = String::new();
+        errors.rewind().and_then(|()| errors.read_to_string(&mut stderr)).map_err(failed)?;
+        // Drop the advice about `--help` that clap adds after an empty line.
+        let cause = stderr.split("\n\nFor more information").next().unwrap_or_default();
         let cause = cause.trim().trim_start_matches("error: ");
         Err(match status.code() {
-            Some(REFUSED) => Failure::bad(cause),
-            _ => Failure::machine(format!("Bogie ended before the run began ({status}): {cause}")),
+            Some(EXIT_REFUSED) => ApiError::bad_request(cause),
+            _ => ApiError::internal(format!("Bogie ended before the run began ({status}): {cause}")),
         })
     }
 }
 
-fn file_of(text: &str) -> io::Result<File> {
+fn temp_file_with(text: &str) -> io::Result<File> {
     let mut file = tempfile::tempfile()?;
     file.write_all(text.as_bytes())?;
-    file.rewind().map(|()| file)
+    file.rewind()?;
+    Ok(file)
 }

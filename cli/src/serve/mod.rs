@@ -1,23 +1,24 @@
 //! `bogie serve`: the dashboard and its HTTP API. It reads journals, and runs work in processes of their own.
 //!
-//! `story/` is what a journal says, `view/` draws that as HTML, `pages/` and `export` put the drawings together,
-//! and `api/` gives the same facts as JSON and takes every command.
+//! `run_view/` folds a journal into data, `components/` draws that data as HTML, and `pages/` and `export`
+//! assemble the components into pages. `api/` serves the same data as JSON, and takes every request that
+//! changes something.
 
 mod api;
 mod assets;
 mod benchmarks;
-mod board;
 mod catalogue;
-mod desk;
+mod components;
+mod error;
 mod export;
-mod failure;
 mod guard;
 mod launcher;
 mod pages;
 mod rehearsal;
-mod shapes;
-mod story;
-mod view;
+mod run_index;
+mod run_view;
+mod schemas;
+mod state;
 
 use std::net::Ipv4Addr;
 use std::path::PathBuf;
@@ -28,39 +29,39 @@ use axum::middleware::{from_fn_with_state, map_response};
 use bogie_harness::{Error, Home};
 use tokio::net::TcpListener;
 
-use crate::render::terminal::{self, plain};
-use desk::Desk;
+use crate::render::terminal::{self, sanitize};
 pub use export::export;
-use guard::Guard;
+use guard::AccessToken;
+use state::AppState;
 
-/// Serves until Ctrl-C or `kill`. The runs that it has started go on.
+/// Serves until Ctrl-C or `kill`. Runs that the server has started go on afterwards.
 pub async fn serve(home: &Home, port: u16, workspace: PathBuf, benchmarks: &[PathBuf]) -> Result<(), Error> {
-    let interrupt = crate::signals::interrupt()?;
-    let desk = Arc::new(Desk::new(home.clone(), workspace, benchmarks)?);
+    let interrupt = crate::signals::shutdown_signal()?;
+    let app = Arc::new(AppState::new(home.clone(), workspace, benchmarks)?);
     let listener = TcpListener::bind((Ipv4Addr::LOCALHOST, port)).await.map_err(|error| {
         Error::Refused(format!("cannot listen on port {port}: {error}; choose another, or pass --port 0"))
     })?;
     let failed = |error: std::io::Error| Error::Failed(format!("the server failed: {error}"));
     let address = listener.local_addr().map_err(failed)?;
-    let guard = Guard::new()?;
-    terminal::print(format_args!("http://{address}/?token={}\n", guard.token()))?;
-    terminal::tell(format_args!(
+    let token = AccessToken::new()?;
+    terminal::print(format_args!("http://{address}/?token={}\n", token.as_str()))?;
+    terminal::eprint(format_args!(
         "The dashboard of {} is at that address. Whoever has it can run commands as you.\n\
          Ctrl-C stops the dashboard; runs go on.\n",
-        plain(&desk.workspace.to_string_lossy())
+        sanitize(&app.workspace.to_string_lossy())
     ));
-    // A request passes the layers from the last to the first.
+    // A request passes through the layers from the last to the first.
     let routes = api::routes()
         .merge(pages::routes())
-        .fallback(failure::no_route)
-        .method_not_allowed_fallback(failure::no_method)
-        .layer(from_fn_with_state(guard, guard::require_token))
+        .fallback(error::no_route)
+        .method_not_allowed_fallback(error::no_method)
+        .layer(from_fn_with_state(token, guard::require_token))
         .merge(assets::routes())
         .layer(DefaultBodyLimit::max(guard::BODY_BYTES))
-        .layer(axum::middleware::from_fn(guard::admit))
-        .layer(map_response(failure::as_json))
-        .layer(map_response(guard::harden))
-        .with_state(desk);
+        .layer(axum::middleware::from_fn(guard::check_request))
+        .layer(map_response(error::as_json))
+        .layer(map_response(guard::add_security_headers))
+        .with_state(app);
     tokio::select! {
         served = axum::serve(listener, routes) => served.map_err(failed),
         () = interrupt => Ok(()),

@@ -1,4 +1,4 @@
-//! The picture of a script, which has no fixed shape.
+//! Finds a graph to draw for a script flow, which has no fixed shape, by running it against scripted agents.
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -9,44 +9,49 @@ use bogie_swarm_flow::{Outline, Rehearsal};
 use parking_lot::Mutex;
 use tokio::runtime::Handle;
 
-use super::desk::Desk;
-use super::failure::Result;
+use super::error::Result;
+use super::state::AppState;
 
-const STEPS_DRAWN: usize = 60;
-const TO_REHEARSE: Duration = Duration::from_secs(5);
+const MAX_STEPS: usize = 60;
+const REHEARSAL_TIMEOUT: Duration = Duration::from_secs(5);
 
-/// One way through the script `name`: the steps that it takes when each of them succeeds.
-pub fn rehearse(desk: &Desk, name: &str) -> Result<Vec<Outline>> {
-    let path = Arc::new(Mutex::new(Path::default()));
-    let watched = path.clone();
+/// Returns the steps that the script `name` takes when each of them succeeds.
+pub fn rehearse(app: &AppState, name: &str) -> Result<Vec<Outline>> {
+    let trace = Arc::new(Mutex::new(RehearsalTrace::default()));
+    let watched = trace.clone();
     let host = Rehearsal::default().overlapping().watched(move |event| watched.lock().apply(event));
-    let (flows, task) = (Flows::new(&desk.home, &desk.place())?, ["a task".to_owned()]);
-    // However it ends, the steps up to there are worth drawing.
+    let flows = Flows::new(&app.home, &app.launch())?;
+    let task = ["a task".to_owned()];
+    // Ignore a failure or a timeout: the steps up to that point are still worth drawing.
     let _ending = Handle::current()
-        .block_on(async { tokio::time::timeout(TO_REHEARSE, flows.rehearse(name, &task, host)).await });
-    Ok(std::mem::take(&mut path.lock().nodes))
+        .block_on(async { tokio::time::timeout(REHEARSAL_TIMEOUT, flows.rehearse(name, &task, host)).await });
+    Ok(std::mem::take(&mut trace.lock().nodes))
 }
 
-/// The steps of a rehearsal. Each is taken to follow from those that ended just before it began.
+/// The steps of a rehearsal as a graph. Each step is assumed to depend on those that ended just before it
+/// began.
 #[derive(Default)]
-struct Path {
+struct RehearsalTrace {
     nodes: Vec<Outline>,
     steps: Vec<String>,
     just_ended: Vec<usize>,
     is_starting: bool,
 }
 
-impl Path {
+impl RehearsalTrace {
     fn apply(&mut self, event: &Event) {
         match event {
-            Event::Flow(FlowEvent::Started { step, kind, label, phase })
-                if self.nodes.len() < STEPS_DRAWN =>
-            {
+            Event::Flow(FlowEvent::Started { step, kind, label, phase }) if self.nodes.len() < MAX_STEPS => {
                 let mut node = Outline::default();
-                // A merge is labelled with a worktree's name, which a real run would not repeat.
+                // A merge's own label is a worktree's name, which would differ in a real run, so show only
+                // its kind.
                 let label = if kind == "merge" { kind } else { label };
-                (node.name, node.kind, node.needs) = (label.clone(), kind.clone(), self.just_ended.clone());
-                node.remarks.extend((!phase.is_empty() && phase != label).then(|| phase.clone()));
+                node.name = label.clone();
+                node.kind = kind.clone();
+                node.needs = self.just_ended.clone();
+                if !phase.is_empty() && phase != label {
+                    node.remarks.push(phase.clone());
+                }
                 self.nodes.push(node);
                 self.steps.push(step.clone());
                 self.is_starting = true;

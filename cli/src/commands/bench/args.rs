@@ -7,9 +7,9 @@ use bogie_bench::{Env, Pace};
 use bogie_rail::Usd;
 use clap::{Args, Subcommand};
 
-use crate::options::{Format, RunOptions, dollars, duration};
+use crate::options::{OutputFormat, RunOptions, parse_dollars, parse_duration};
 
-const ENDINGS: &str = "Exit codes: 0 every attempt has its result, 1 the machine failed some, 2 refused (nothing was \
+const EXIT_CODES: &str = "Exit codes: 0 every attempt has its result, 1 the machine failed some, 2 refused (nothing was \
                        spent), 4 a limit on the whole was reached, 130 cancelled. The same command goes on.";
 
 const EXAMPLES: &str = "\
@@ -21,46 +21,47 @@ Examples:
 #[derive(Subcommand)]
 pub enum BenchCommand {
     /// Have an agent attempt each instance of a suite, and grade it. Each attempt is one run, with its own limits
-    #[command(after_help = format!("{EXAMPLES}\n\n{ENDINGS}"))]
+    #[command(after_help = format!("{EXAMPLES}\n\n{EXIT_CODES}"))]
     Run {
         #[command(flatten)]
-        setting: Box<Setting>,
+        suite_options: Box<SuiteOptions>,
         #[command(flatten)]
-        actor: Actor,
+        attempt_options: AttemptOptions,
         #[command(flatten)]
         options: Box<RunOptions>,
     },
     /// Grade predictions that were made elsewhere
-    #[command(after_help = ENDINGS)]
+    #[command(after_help = EXIT_CODES)]
     Grade {
         #[command(flatten)]
-        setting: Box<Setting>,
+        suite_options: Box<SuiteOptions>,
         /// SWE-bench predictions, as JSON or JSON Lines
         #[arg(short, long, value_name = "FILE")]
         predictions: PathBuf,
         #[command(flatten)]
-        format: Format,
+        format: OutputFormat,
     },
     /// Show the results of a run or an experiment
     Report {
         #[arg(value_name = "DIR")]
         out: PathBuf,
         #[command(flatten)]
-        form: Form,
+        format: ReportFormat,
     },
     /// Show runs side by side, and whether they differ by more than noise
     Compare {
         #[arg(value_name = "DIR", num_args = 2.., required = true)]
         outs: Vec<PathBuf>,
         #[command(flatten)]
-        form: Form,
+        format: ReportFormat,
     },
     #[command(hide = true)]
     Confine { policy: String, script: String },
 }
 
+/// The arguments that `bench run` and `bench grade` share: the suite, its environment and the output folder.
 #[derive(Args)]
-pub struct Setting {
+pub struct SuiteOptions {
     /// A .json, .jsonl or .parquet file, or OWNER/NAME on Hugging Face; for `run` also an experiment's .toml, or
     /// a manifest.json to repeat
     pub suite: String,
@@ -71,20 +72,21 @@ pub struct Setting {
     #[arg(long)]
     pub env: Option<Env>,
     /// The time for one instance's tests [default: 30m]
-    #[arg(long, value_name = "DURATION", value_parser = duration)]
+    #[arg(long, value_name = "DURATION", value_parser = parse_duration)]
     pub test_timeout: Option<Duration>,
     /// Let the agent and the tests read a path, such as a toolchain that is not on PATH
     #[arg(long, value_name = "PATH")]
     pub show: Vec<PathBuf>,
     #[command(flatten)]
-    pub choice: Choice,
+    pub instances: InstanceOptions,
     #[command(flatten)]
-    pub whole: Whole,
+    pub batch: BatchOptions,
 }
 
+/// The flags that select instances of a suite.
 #[derive(Args, Default, PartialEq)]
 #[command(next_help_heading = "Instances")]
-pub struct Choice {
+pub struct InstanceOptions {
     /// A dataset's split [default: test]
     #[arg(long)]
     pub split: Option<String>,
@@ -105,20 +107,21 @@ pub struct Choice {
     pub seed: Option<u64>,
 }
 
+/// The flags that apply to all attempts together.
 #[derive(Args)]
 #[command(next_help_heading = "All attempts together")]
-pub struct Whole {
+pub struct BatchOptions {
     /// Attempts at one time
     #[arg(short, long, value_name = "N", default_value_t = 1, value_parser = clap::value_parser!(u16).range(1..))]
     jobs: u16,
     /// Dollars for all attempts; needs --max-cost
-    #[arg(long, value_name = "USD", value_parser = dollars)]
+    #[arg(long, value_name = "USD", value_parser = parse_dollars)]
     total_cost: Option<Usd>,
     /// Tokens for all attempts; needs --max-tokens
     #[arg(long, value_name = "N")]
     total_tokens: Option<u64>,
     /// Time from now
-    #[arg(long, value_name = "DURATION", value_parser = duration)]
+    #[arg(long, value_name = "DURATION", value_parser = parse_duration)]
     total_time: Option<Duration>,
     /// Attempt only these of the instances now, and leave the rest to another process
     #[arg(long, value_name = "ID", value_delimiter = ',')]
@@ -131,9 +134,10 @@ pub struct Whole {
     pub portable: Option<PathBuf>,
 }
 
+/// The flags that say which agent makes the attempts, and how often.
 #[derive(Args, Default, PartialEq)]
 #[command(next_help_heading = "Attempts")]
-pub struct Actor {
+pub struct AttemptOptions {
     /// bogie (the default), gold, none, or a shell command that reads the task on standard input
     #[arg(long)]
     pub agent: Option<String>,
@@ -156,7 +160,7 @@ pub struct Actor {
 
 #[derive(Args, Default)]
 #[group(multiple = false)]
-pub struct Form {
+pub struct ReportFormat {
     /// Print one JSON object
     #[arg(long)]
     pub json: bool,
@@ -168,12 +172,14 @@ pub struct Form {
     pub html: bool,
 }
 
-impl Whole {
-    pub fn pace(&self) -> Pace {
+impl BatchOptions {
+    pub fn limits(&self) -> Pace {
         let mut pace = Pace::default();
-        (pace.jobs, pace.part) = (self.jobs.into(), self.part.clone());
-        (pace.total_cost, pace.total_tokens, pace.total_time) =
-            (self.total_cost, self.total_tokens, self.total_time);
+        pace.jobs = self.jobs.into();
+        pace.part = self.part.clone();
+        pace.total_cost = self.total_cost;
+        pace.total_tokens = self.total_tokens;
+        pace.total_time = self.total_time;
         pace
     }
 }

@@ -1,4 +1,5 @@
-//! An experiment's file, and the recipes that it and the flags come to. A lone run is an experiment with one arm.
+//! Reads an experiment's file, and combines it with the flags into a recipe for each arm. A plain run of a
+//! suite is an experiment with one arm.
 
 use std::path::{Path, PathBuf};
 use std::time::Duration;
@@ -8,7 +9,7 @@ use bogie_harness::{ContextStrategy, Effort, Error, Home, Kit, Launch, Settings,
 use bogie_reflections::Access;
 use serde::Deserialize;
 
-use super::args::{Actor, Setting};
+use super::args::{AttemptOptions, SuiteOptions};
 use crate::render::terminal;
 
 #[derive(Default, Deserialize)]
@@ -26,15 +27,15 @@ pub struct Experiment {
     #[serde(with = "humantime_serde")]
     test_timeout: Option<Duration>,
     show: Vec<PathBuf>,
-    /// What all arms share, limits above all.
+    /// The settings that all arms share, above all their limits.
     settings: Settings,
     arms: Vec<Arm>,
-    /// Where its paths start.
+    /// The folder that the experiment's relative paths start from.
     #[serde(skip)]
     folder: PathBuf,
 }
 
-/// It has no limits of its own, so that arms can be compared.
+/// One configuration to compare. An arm cannot set limits of its own, so that arms stay comparable.
 #[derive(Default, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 struct Arm {
@@ -54,10 +55,12 @@ struct Arm {
 }
 
 impl Experiment {
-    /// The experiment that `suite` names, or else one run of that suite by `actor`.
-    pub fn new(suite: &str, actor: &Actor) -> Result<Self, Error> {
-        let (file, folder) = (Path::new(suite), std::env::current_dir().unwrap_or_default());
-        let Actor { agent, agent_key, flow, args, .. } = actor;
+    /// Reads `suite` if it is an experiment's `.toml`. Otherwise makes an experiment with one arm from the
+    /// flags.
+    pub fn new(suite: &str, attempt_options: &AttemptOptions) -> Result<Self, Error> {
+        let file = Path::new(suite);
+        let folder = std::env::current_dir().unwrap_or_default();
+        let AttemptOptions { agent, agent_key, flow, args, .. } = attempt_options;
         if !file.extension().is_some_and(|ending| ending.eq_ignore_ascii_case("toml")) {
             let arm = Arm {
                 agent: agent.clone(),
@@ -69,7 +72,7 @@ impl Experiment {
             return Ok(Self { suite: suite.into(), arms: vec![arm], folder, ..Self::default() });
         }
         let mut experiment: Self = parse_toml(file, &read_text(file)?)?;
-        let faults = [
+        let problems = [
             (
                 agent.is_some() || flow.is_some() || !agent_key.is_empty(),
                 "its arms say what --agent, --agent-key and --flow would",
@@ -78,49 +81,51 @@ impl Experiment {
             (experiment.arms.is_empty(), "it needs at least one [[arms]] table"),
             (experiment.arms.iter().any(|arm| arm.name.is_empty()), "each arm needs a `name`"),
         ];
-        if let Some((_, cause)) = faults.into_iter().find(|(is_so, _)| *is_so) {
+        if let Some((_, cause)) = problems.into_iter().find(|(applies, _)| *applies) {
             return Err(Error::Refused(format!("{suite}: {cause}")));
         }
         experiment.folder = folder.join(file.parent().unwrap_or(file));
-        let beside = experiment.folder.join(&experiment.suite);
-        if beside.exists() {
-            experiment.suite = beside.display().to_string();
+        let relative_suite = experiment.folder.join(&experiment.suite);
+        if relative_suite.exists() {
+            experiment.suite = relative_suite.display().to_string();
         }
         Ok(experiment)
     }
 
-    /// The flags on top of the file.
-    pub fn selection(&self, Setting { choice, .. }: &Setting) -> Result<Selection, Error> {
+    /// Selects the instances. The flags override the experiment's file.
+    pub fn selection(&self, SuiteOptions { instances, .. }: &SuiteOptions) -> Result<Selection, Error> {
         let mut selection = Selection::default();
         selection.source.clone_from(&self.suite);
-        selection.split = choice.split.clone().or(self.split.clone());
-        selection.revision = choice.revision.clone().or(self.revision.clone());
-        selection.only.clone_from(if choice.only.is_empty() { &self.only } else { &choice.only });
-        selection.filter = choice.filter.clone().or(self.filter.clone());
+        selection.split = instances.split.clone().or(self.split.clone());
+        selection.revision = instances.revision.clone().or(self.revision.clone());
+        selection.only.clone_from(if instances.only.is_empty() { &self.only } else { &instances.only });
+        selection.filter = instances.filter.clone().or(self.filter.clone());
         selection.sample =
-            choice.sample.or(self.sample).map(|size| (size, choice.seed.or(self.seed).unwrap_or(0)));
-        match selection.sample.is_none() && choice.seed.or(self.seed).is_some() {
+            instances.sample.or(self.sample).map(|size| (size, instances.seed.or(self.seed).unwrap_or(0)));
+        match selection.sample.is_none() && instances.seed.or(self.seed).is_some() {
             true => Err(Error::Refused("a seed is for drawing a sample; give --sample too".into())),
             false => Ok(selection),
         }
     }
 
-    /// What every arm shares.
-    pub fn recipe(&self, setting: &Setting, agent: Agent) -> Recipe {
+    /// Returns a recipe with the parts that every arm shares.
+    pub fn recipe(&self, suite_options: &SuiteOptions, agent: Agent) -> Recipe {
         let mut recipe = Recipe::new(agent);
-        recipe.env = setting.env.or(self.env).unwrap_or(recipe.env);
-        recipe.test_timeout = setting.test_timeout.or(self.test_timeout).unwrap_or(recipe.test_timeout);
-        let shown = self.show.iter().map(|path| self.folder.join(path)).chain(setting.show.iter().cloned());
+        recipe.env = suite_options.env.or(self.env).unwrap_or(recipe.env);
+        recipe.test_timeout = suite_options.test_timeout.or(self.test_timeout).unwrap_or(recipe.test_timeout);
+        let shown =
+            self.show.iter().map(|path| self.folder.join(path)).chain(suite_options.show.iter().cloned());
         recipe.show = shown.map(|path| path.canonicalize().unwrap_or(path)).collect();
         recipe
     }
 
-    /// Each arm's settings lie on top of the flags, and those on top of the file's.
+    /// Returns each arm's name and recipe. An arm's settings override the flags, which override the file's
+    /// `settings`.
     pub async fn arms(
         &self,
         home: &Home,
-        setting: &Setting,
-        actor: &Actor,
+        suite_options: &SuiteOptions,
+        attempt_options: &AttemptOptions,
         flags: &Launch,
     ) -> Result<Vec<(String, Recipe)>, Error> {
         let mut arms = Vec::new();
@@ -131,10 +136,12 @@ impl Experiment {
                 (arm.settings(), self.folder.clone()),
             ];
             let mut launch = Launch::default();
-            (launch.workspace, launch.settings) = (flags.workspace.clone(), Kit::merge(layers));
-            let mut recipe = self.recipe(setting, Agent::None);
-            (recipe.repeats, recipe.grade) = (actor.repeats.or(self.repeats).unwrap_or(1), !actor.no_grade);
-            arm.fill(&mut recipe, home, launch, &self.folder).await.map_err(|error| match error {
+            launch.workspace = flags.workspace.clone();
+            launch.settings = Kit::merge(layers);
+            let mut recipe = self.recipe(suite_options, Agent::None);
+            recipe.repeats = attempt_options.repeats.or(self.repeats).unwrap_or(1);
+            recipe.grade = !attempt_options.no_grade;
+            arm.fill_recipe(&mut recipe, home, launch, &self.folder).await.map_err(|error| match error {
                 Error::Refused(cause) if !arm.name.is_empty() => {
                     Error::Refused(format!("the arm `{}`: {cause}", arm.name))
                 }
@@ -149,14 +156,18 @@ impl Experiment {
 impl Arm {
     fn settings(&self) -> Settings {
         let mut settings = Settings::default();
-        (settings.model, settings.base_url) = (self.model.clone(), self.base_url.clone());
-        (settings.context_window, settings.effort) = (self.context_window, self.effort);
-        (settings.role, settings.context_strategy) = (self.role.clone(), self.context_strategy);
-        (settings.with, settings.without) = (self.with.clone(), self.without.clone());
+        settings.model = self.model.clone();
+        settings.base_url = self.base_url.clone();
+        settings.context_window = self.context_window;
+        settings.effort = self.effort;
+        settings.role = self.role.clone();
+        settings.context_strategy = self.context_strategy;
+        settings.with = self.with.clone();
+        settings.without = self.without.clone();
         settings
     }
 
-    async fn fill(
+    async fn fill_recipe(
         &self,
         recipe: &mut Recipe,
         home: &Home,
@@ -166,7 +177,7 @@ impl Arm {
         let mut settings = launch.settings.clone();
         let name = self.agent.as_deref().unwrap_or("bogie");
         let is_bogie = name.trim().eq_ignore_ascii_case("bogie");
-        let faults = [
+        let problems = [
             (
                 settings.worktree == Some(true) || !settings.sandbox.allow_write.is_empty(),
                 "--worktree and --allow-write do not apply: each attempt has a copy of its own",
@@ -174,7 +185,7 @@ impl Arm {
             (!is_bogie && self.flow.is_some(), "only Bogie can run a flow"),
             (self.flow.is_none() && !self.args.is_empty(), "`args` are for a flow"),
         ];
-        if let Some((_, cause)) = faults.into_iter().find(|(is_so, _)| *is_so) {
+        if let Some((_, cause)) = problems.into_iter().find(|(applies, _)| *applies) {
             return Err(Error::Refused(cause.into()));
         }
         recipe.keys.clone_from(&self.agent_keys);
@@ -182,9 +193,9 @@ impl Arm {
             "gold" => Agent::Gold,
             "none" => Agent::None,
             "bogie" => {
-                let (bogie, kit) = self.bogie(home, launch, folder).await?;
-                recipe.keys.extend(kit.key_variable.map(Into::into));
-                settings = kit.settings;
+                let (bogie, bundle) = self.bogie_agent(home, launch, folder).await?;
+                recipe.keys.extend(bundle.key_variable.map(Into::into));
+                settings = bundle.settings;
                 Agent::Bogie(bogie.into())
             }
             _ => {
@@ -195,41 +206,55 @@ impl Arm {
                     terminal::warn("of the limits on an attempt, a command is held only to --timeout");
                 }
                 let mut peer = Peer::default();
-                (peer.command, peer.model, peer.base_url) = (name.into(), settings.model, settings.base_url);
+                peer.command = name.into();
+                peer.model = settings.model;
+                peer.base_url = settings.base_url;
                 Agent::Command(peer)
             }
         };
-        (recipe.sandbox, recipe.hosts) =
-            (settings.sandbox.enabled != Some(false), settings.sandbox.allow_hosts);
+        recipe.sandbox = settings.sandbox.enabled != Some(false);
+        recipe.hosts = settings.sandbox.allow_hosts;
         recipe.timeout = settings.timeout.unwrap_or(recipe.timeout);
         Ok(())
     }
 
-    async fn bogie(&self, home: &Home, mut launch: Launch, folder: &Path) -> Result<(Bogie, Kit), Error> {
+    async fn bogie_agent(
+        &self,
+        home: &Home,
+        mut launch: Launch,
+        folder: &Path,
+    ) -> Result<(Bogie, Kit), Error> {
         const RAIL: &str = "reflections";
-        let (mut bogie, settings) = (Bogie::default(), &mut launch.settings);
-        // Lessons make attempts depend on one another, so they must be asked for.
-        if settings.without.iter().any(|rail| rail == RAIL) {
-        } else if settings.reflections.store.is_some() {
-            let lessons = bogie_harness::lessons(home, &launch, Access::Read)?.0.list(None);
-            let lessons = lessons.map_err(|error| Error::Refused(error.to_string()))?;
-            bogie.lessons = Some(lessons.iter().map(crate::commands::reflections::exported).collect());
-        } else if settings.with.iter().any(|rail| rail == RAIL) {
-            bogie.lessons = Some(Vec::new());
-        } else {
-            settings.without.push(RAIL.into());
+        let mut bogie = Bogie::default();
+        let settings = &mut launch.settings;
+        // Lessons make attempts depend on one another, so the rail is off unless the user asks for it.
+        let is_left_out = settings.without.iter().any(|rail| rail == RAIL);
+        if !is_left_out {
+            if settings.reflections.store.is_some() {
+                let (mut store, _) = bogie_harness::lessons(home, &launch, Access::Read)?;
+                let lessons = store.list(None).map_err(|error| Error::Refused(error.to_string()))?;
+                bogie.lessons = Some(lessons.iter().map(crate::commands::reflections::export_line).collect());
+            } else if settings.with.iter().any(|rail| rail == RAIL) {
+                bogie.lessons = Some(Vec::new());
+            } else {
+                settings.without.push(RAIL.into());
+            }
         }
         let flow = self.flow.as_ref().map(|flow| {
             if flow.contains(['/', '.']) { folder.join(flow).display().to_string() } else { flow.clone() }
         });
-        let mut kit = Kit::pack(home, launch, flow.as_deref().map(|flow| (flow, &self.args[..]))).await?;
-        kit.warnings.iter().for_each(|warning| terminal::warn(warning));
-        (bogie.files, bogie.flow, bogie.arguments) =
-            (std::mem::take(&mut kit.files), kit.flow.take(), self.args.clone());
-        let settings = &kit.settings;
-        (bogie.model, bogie.base_url) =
-            (settings.model.clone().unwrap_or_default(), settings.base_url.clone());
-        (bogie.max_tokens, bogie.max_cost) = (settings.max_tokens, settings.max_cost);
-        Ok((bogie, kit))
+        let mut bundle = Kit::pack(home, launch, flow.as_deref().map(|flow| (flow, &self.args[..]))).await?;
+        for warning in &bundle.warnings {
+            terminal::warn(warning);
+        }
+        bogie.files = std::mem::take(&mut bundle.files);
+        bogie.flow = bundle.flow.take();
+        bogie.arguments = self.args.clone();
+        let settings = &bundle.settings;
+        bogie.model = settings.model.clone().unwrap_or_default();
+        bogie.base_url = settings.base_url.clone();
+        bogie.max_tokens = settings.max_tokens;
+        bogie.max_cost = settings.max_cost;
+        Ok((bogie, bundle))
     }
 }

@@ -10,83 +10,95 @@ use bogie_bench::{Agent, Bench, Machine, Manifest, Recipe, Report, Stop, Suite};
 use bogie_harness::{Error, Home, Settings};
 use bogie_rail::{Limit, Status};
 
-use crate::options::Format;
-use crate::render::terminal::{self, DOUBTFUL, counted, plain};
+use crate::options::OutputFormat;
+use crate::render::terminal::{self, WARNING, counted, sanitize};
 pub use args::BenchCommand;
-use args::{Actor, Choice, Form, Setting};
+use args::{AttemptOptions, InstanceOptions, ReportFormat, SuiteOptions};
 use experiment::Experiment;
+
+/// The exit code of `bench confine` that tells the benchmark that the agent never started.
+const AGENT_NEVER_STARTED: u8 = 125;
 
 pub async fn execute(home: &Home, command: BenchCommand) -> Result<u8, Error> {
     let cache = home.data().join("bench");
     match command {
-        BenchCommand::Run { setting, actor, options } => {
-            let (format, flags) = (options.format, options.launch());
-            let (suite, arms) = if Path::new(&setting.suite).ends_with(Manifest::FILE) {
-                let is_bare = (&actor, &setting.choice, &flags.settings)
-                    == (&Actor::default(), &Choice::default(), &Settings::default());
-                if !is_bare
-                    || setting.env.is_some()
-                    || setting.test_timeout.is_some()
-                    || !setting.show.is_empty()
+        BenchCommand::Run { suite_options, attempt_options, options } => {
+            let format = options.format;
+            let flags = options.into_launch();
+            let (suite, arms) = if Path::new(&suite_options.suite).ends_with(Manifest::FILE) {
+                let has_no_overrides = attempt_options == AttemptOptions::default()
+                    && suite_options.instances == InstanceOptions::default()
+                    && flags.settings == Settings::default();
+                if !has_no_overrides
+                    || suite_options.env.is_some()
+                    || suite_options.test_timeout.is_some()
+                    || !suite_options.show.is_empty()
                 {
                     return Err(Error::Refused(
                         "a manifest is repeated as it is; only the options of the whole run can be added"
                             .into(),
                     ));
                 }
-                let manifest = Manifest::read(setting.suite.as_ref()).map_err(told)?;
-                let suite = Suite::load(&manifest.suite, &cache).await.map_err(told)?;
-                manifest.check_suite(&suite).map_err(told)?;
+                let manifest = Manifest::read(suite_options.suite.as_ref()).map_err(harness_error)?;
+                let suite = Suite::load(&manifest.suite, &cache).await.map_err(harness_error)?;
+                manifest.check_suite(&suite).map_err(harness_error)?;
                 (suite, vec![(String::new(), manifest.recipe)])
             } else {
-                let experiment = Experiment::new(&setting.suite, &actor)?;
-                let suite = Suite::load(&experiment.selection(&setting)?, &cache).await.map_err(told)?;
-                (suite, experiment.arms(home, &setting, &actor, &flags).await?)
+                let experiment = Experiment::new(&suite_options.suite, &attempt_options)?;
+                let suite = Suite::load(&experiment.selection(&suite_options)?, &cache)
+                    .await
+                    .map_err(harness_error)?;
+                (suite, experiment.arms(home, &suite_options, &attempt_options, &flags).await?)
             };
-            run(&setting, suite, arms, cache, format).await
+            run(&suite_options, suite, arms, cache, format).await
         }
-        BenchCommand::Grade { setting, predictions, format } => {
-            let experiment = Experiment::new(&setting.suite, &Actor::default())?;
-            let suite = Suite::load(&experiment.selection(&setting)?, &cache).await.map_err(told)?;
-            let (agent, others) = Agent::predictions(&predictions, &suite).map_err(told)?;
+        BenchCommand::Grade { suite_options, predictions, format } => {
+            let experiment = Experiment::new(&suite_options.suite, &AttemptOptions::default())?;
+            let suite =
+                Suite::load(&experiment.selection(&suite_options)?, &cache).await.map_err(harness_error)?;
+            let (agent, others) = Agent::predictions(&predictions, &suite).map_err(harness_error)?;
             if let Some(first) = others.first() {
                 let count = counted(others.len(), "prediction");
                 terminal::warn(&format!(
                     "{count} left out, for no chosen instance; the first is for `{first}`"
                 ));
             }
-            let recipe = experiment.recipe(&setting, agent);
-            run(&setting, suite, vec![(String::new(), recipe)], cache, format).await
+            let recipe = experiment.recipe(&suite_options, agent);
+            run(&suite_options, suite, vec![(String::new(), recipe)], cache, format).await
         }
-        BenchCommand::Report { out, form } => report(&[out], form).map(|()| 0),
-        BenchCommand::Compare { outs, form } => report(&outs, form).map(|()| 0),
-        BenchCommand::Confine { policy, script } => {
-            // This code tells the benchmark that the agent never started.
-            let code = bogie_bench::confine(&policy, &script)
-                .await
-                .inspect_err(|error| terminal::warn(&error.to_string()));
-            Ok(code.map_or(125, |code| code as u8))
-        }
+        BenchCommand::Report { out, format } => report(&[out], format).map(|()| 0),
+        BenchCommand::Compare { outs, format } => report(&outs, format).map(|()| 0),
+        BenchCommand::Confine { policy, script } => match bogie_bench::confine(&policy, &script).await {
+            Ok(code) => Ok(code as u8),
+            Err(error) => {
+                terminal::warn(&error.to_string());
+                Ok(AGENT_NEVER_STARTED)
+            }
+        },
     }
 }
 
 async fn run(
-    setting: &Setting,
+    suite_options: &SuiteOptions,
     suite: Suite,
     arms: Vec<(String, Recipe)>,
     cache: PathBuf,
-    format: Format,
+    format: OutputFormat,
 ) -> Result<u8, Error> {
     let executable = std::env::current_exe()
         .map_err(|error| Error::Failed(format!("cannot find Bogie's own file: {error}")))?;
     let mut machine = Machine::new(cache, executable);
     machine.secrets = bogie_harness::key_variables().into_iter().chain(["HF_TOKEN".into()]).collect();
-    suite.warnings().for_each(terminal::warn);
-    machine.portable = setting.whole.portable.clone().unwrap_or(machine.portable);
+    for warning in suite.warnings() {
+        terminal::warn(warning);
+    }
+    machine.portable = suite_options.batch.portable.clone().unwrap_or(machine.portable);
     let shows_repeats = arms.iter().any(|(_, recipe)| recipe.repeats > 1);
-    let bench = Bench::open(&setting.out, suite, arms, machine, setting.whole.pace()).await.map_err(told)?;
-    if setting.whole.dry_run {
-        let pending = bench.pending().map_err(told)?;
+    let bench = Bench::open(&suite_options.out, suite, arms, machine, suite_options.batch.limits())
+        .await
+        .map_err(harness_error)?;
+    if suite_options.batch.dry_run {
+        let pending = bench.pending().map_err(harness_error)?;
         return match format.json {
             true => terminal::print_json(&serde_json::json!({"pending": pending})),
             false => terminal::print(pending.iter().map(|id| format!("{id}\n")).collect::<String>()),
@@ -94,11 +106,14 @@ async fn run(
         .map(|()| 0);
     }
     let stop = bench
-        .run(progress::watcher(format.events, shows_repeats), crate::signals::interrupt()?)
+        .run(progress::reporter(format.events, shows_repeats), crate::signals::shutdown_signal()?)
         .await
-        .map_err(told)?;
+        .map_err(harness_error)?;
     if !format.events {
-        report(std::slice::from_ref(&setting.out), Form { json: format.json, ..Form::default() })?;
+        report(
+            std::slice::from_ref(&suite_options.out),
+            ReportFormat { json: format.json, ..ReportFormat::default() },
+        )?;
     }
     let (status, why) = match stop {
         Stop::Complete => return Ok(0),
@@ -110,24 +125,26 @@ async fn run(
         }
         _ => (Status::Cancelled, "interrupted".into()),
     };
-    terminal::tell(format_args!(
-        "\n{DOUBTFUL}{}{DOUBTFUL:#}: {why}. The same command goes on from here.\n",
+    terminal::eprint(format_args!(
+        "\n{WARNING}{}{WARNING:#}: {why}. The same command goes on from here.\n",
         status.name()
     ));
     Ok(status.exit_code())
 }
 
-fn report(outs: &[PathBuf], form: Form) -> Result<(), Error> {
-    let report = Report::publish(outs).map_err(told)?;
-    match form {
-        Form { json: true, .. } => terminal::print_json(&report),
-        Form { csv: true, .. } => terminal::print_data(report.csv().map_err(told)?.as_bytes()),
-        Form { html: true, .. } => terminal::print_data(report.html().as_bytes()),
-        _ => terminal::print(plain(&report.to_string())),
+fn report(outs: &[PathBuf], format: ReportFormat) -> Result<(), Error> {
+    let report = Report::publish(outs).map_err(harness_error)?;
+    match format {
+        ReportFormat { json: true, .. } => terminal::print_json(&report),
+        ReportFormat { csv: true, .. } => {
+            terminal::print_data(report.csv().map_err(harness_error)?.as_bytes())
+        }
+        ReportFormat { html: true, .. } => terminal::print_data(report.html().as_bytes()),
+        _ => terminal::print(sanitize(&report.to_string())),
     }
 }
 
-fn told(error: bogie_bench::Error) -> Error {
+fn harness_error(error: bogie_bench::Error) -> Error {
     match error {
         bogie_bench::Error::Refused(cause) => Error::Refused(cause),
         other => Error::Failed(other.to_string()),

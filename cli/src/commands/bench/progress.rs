@@ -4,10 +4,11 @@ use bogie_bench::{Finished, Progress};
 use bogie_rail::Usd;
 use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
 
-use crate::render::terminal::{self, BAD, DOUBTFUL, FAINT, GOOD, one_line};
+use crate::render::terminal::{self, BAD, FAINT, GOOD, WARNING, one_line};
 
-/// With `events`, each attempt is also a line of JSON on standard output.
-pub fn watcher(events: bool, shows_repeats: bool) -> impl FnMut(&Progress) {
+/// Returns the callback that shows a benchmark's progress. With `events`, it also prints each finished
+/// attempt as a line of JSON on standard output.
+pub fn reporter(events: bool, shows_repeats: bool) -> impl FnMut(&Progress) {
     let style = ProgressStyle::with_template("{bar:30} {pos}/{len} {elapsed} {wide_msg}")
         .unwrap_or(ProgressStyle::default_bar());
     let bar = ProgressBar::no_length().with_style(style).with_finish(ProgressFinish::AndClear);
@@ -15,19 +16,21 @@ pub fn watcher(events: bool, shows_repeats: bool) -> impl FnMut(&Progress) {
         let Progress { total, done, resolved, charged, .. } = *progress;
         let cost = if charged.cost > Usd::default() { format!(", {}", charged.cost) } else { String::new() };
         let tokens = if charged.tokens > 0 { format!(", {} tokens", charged.tokens) } else { String::new() };
-        let tally = format!("{resolved} resolved{tokens}{cost}");
+        let totals = format!("{resolved} resolved{tokens}{cost}");
         if let Some(attempt) = &progress.finished {
             bar.suspend(|| {
-                terminal::tell(format_args!(
-                    "{} {FAINT}[{done}/{total}; {tally}]{FAINT:#}\n",
+                terminal::eprint(format_args!(
+                    "{} {FAINT}[{done}/{total}; {totals}]{FAINT:#}\n",
                     line(attempt, shows_repeats)
                 ));
-                let _nobody_is_reading = events.then(|| terminal::print_json(attempt));
+                if events {
+                    let _nobody_is_reading = terminal::print_json(attempt);
+                }
             });
         }
         bar.set_length(total as u64);
         bar.set_position(done as u64);
-        bar.set_message(tally);
+        bar.set_message(totals);
     }
 }
 
@@ -35,7 +38,7 @@ fn line(attempt: &Finished, shows_repeats: bool) -> String {
     let style = match attempt.result {
         "resolved" => GOOD,
         "machine_failure" => BAD,
-        _ => DOUBTFUL,
+        _ => WARNING,
     };
     let arm = if attempt.arm.is_empty() { String::new() } else { format!("{}: ", attempt.arm) };
     let repeat = if shows_repeats { format!(" #{}", attempt.repeat) } else { String::new() };

@@ -1,12 +1,12 @@
-//! A real run, with real tools in a real repository, whose model alone is scripted.
+//! `bogie demo`: a run with real tools in a real repository. Only its model is scripted.
 
 use std::path::Path;
 
 use bogie_harness::{Error, Home, Launch, Run};
 use clap::Args;
 
-use super::foreground::{attend, exit_code, observed};
-use crate::options::{Format, Switch};
+use super::foreground::{exit_code, run_in_foreground, with_progress};
+use crate::options::{OnOff, OutputFormat};
 use crate::render::terminal::{self, STRONG};
 
 const FILES: [(&str, &str); 2] = [("slug.sh", include_str!("slug.sh")), ("test.sh", include_str!("test.sh"))];
@@ -15,24 +15,25 @@ const FILES: [(&str, &str); 2] = [("slug.sh", include_str!("slug.sh")), ("test.s
 pub struct DemoArgs {
     /// `off` runs it unconfined
     #[arg(long, ignore_case = true)]
-    sandbox: Option<Switch>,
+    sandbox: Option<OnOff>,
     #[command(flatten)]
-    format: Format,
+    format: OutputFormat,
 }
 
 pub async fn execute(home: &Home, DemoArgs { sandbox, format }: DemoArgs) -> Result<u8, Error> {
     let failed = |error: Box<dyn std::error::Error>| {
         Error::Failed(format!("cannot make the demo's repository: {error}"))
     };
-    // It is kept, so that `bogie diff` and `bogie undo` can be tried on it.
+    // The folder is kept afterwards, so that `bogie diff` and `bogie undo` can be tried on it.
     let folder = tempfile::Builder::new()
         .prefix("bogie-demo-")
         .tempdir()
         .map_err(|error| failed(error.into()))?
         .keep();
-    let (repository, replies) = (folder.join("repository"), folder.join("replies.jsonl"));
-    prepare(&repository, &replies).map_err(failed)?;
-    terminal::tell(format_args!(
+    let repository = folder.join("repository");
+    let replies = folder.join("replies.jsonl");
+    create_repository(&repository, &replies).map_err(failed)?;
+    terminal::eprint(format_args!(
         "{STRONG}The model in this demo is scripted:{STRONG:#} it plays back four fixed replies, and nothing is sent \
          anywhere.\nThe repository, tools, sandbox, check and journal are real.\n\n"
     ));
@@ -40,16 +41,16 @@ pub async fn execute(home: &Home, DemoArgs { sandbox, format }: DemoArgs) -> Res
     launch.workspace = Some(repository);
     launch.settings.model = Some(format!("script/{}", replies.display()));
     launch.settings.role = Some("coder".into());
-    launch.settings.sandbox.enabled = sandbox.map(|switch| switch == Switch::On);
+    launch.settings.sandbox.enabled = sandbox.map(|switch| switch == OnOff::On);
     launch.settings.without = vec!["reflections".into()];
     launch.settings.check = vec!["sh test.sh".into()];
     launch.settings.sandbox.protect = vec!["test.sh".into()];
-    attend(Run::start(home, None, "Fix the failing test.", observed(launch, format)), format)
+    run_in_foreground(Run::start(home, None, "Fix the failing test.", with_progress(launch, format)), format)
         .await
         .map(exit_code)
 }
 
-fn prepare(folder: &Path, replies: &Path) -> Result<(), Box<dyn std::error::Error>> {
+fn create_repository(folder: &Path, replies: &Path) -> Result<(), Box<dyn std::error::Error>> {
     std::fs::write(replies, include_str!("replies.jsonl"))?;
     let repository = git2::Repository::init(folder)?;
     let mut index = repository.index()?;
@@ -58,8 +59,8 @@ fn prepare(folder: &Path, replies: &Path) -> Result<(), Box<dyn std::error::Erro
         index.add_path(name.as_ref())?;
     }
     index.write()?;
-    let (tree, author) =
-        (repository.find_tree(index.write_tree()?)?, git2::Signature::now("Bogie", "demo@bogie.invalid")?);
+    let tree = repository.find_tree(index.write_tree()?)?;
+    let author = git2::Signature::now("Bogie", "demo@bogie.invalid")?;
     repository.commit(Some("HEAD"), &author, &author, "Add slug", &tree, &[])?;
     Ok(())
 }

@@ -1,4 +1,5 @@
-//! Starting, steering, answering, stopping and resuming runs. Each is what the command of the same name does.
+//! The routes that start, steer, answer, stop and resume runs. Each does what the command of the same name
+//! does.
 
 use std::time::{Duration, Instant};
 
@@ -10,15 +11,15 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 use utoipa::{IntoParams, ToSchema};
 
-use crate::serve::desk::{Desk, Shared};
-use crate::serve::failure::{Failure, Result};
-use crate::serve::story::Run;
+use crate::serve::error::{ApiError, Result};
+use crate::serve::run_view::RunOverview;
+use crate::serve::state::{AppState, SharedState};
 
-const RULINGS: [&str; 3] = ["accept", "reject", "revise"];
-const TO_LET_GO: Duration = Duration::from_secs(30);
+const GATE_CHOICES: [&str; 3] = ["accept", "reject", "revise"];
+const RELEASE_TIMEOUT: Duration = Duration::from_secs(30);
 
 #[derive(Deserialize, IntoParams)]
-pub struct Id {
+pub struct RunId {
     /// The run's id.
     id: String,
 }
@@ -26,27 +27,27 @@ pub struct Id {
 /// Give `task` for one agent, or `flow` with its `input` or `args`.
 #[derive(Default, Deserialize, ToSchema)]
 #[serde(default, deny_unknown_fields)]
-pub struct Start {
+pub struct StartRequest {
     task: Option<String>,
     /// A flow's name or path.
     flow: Option<String>,
     /// The flow's input.
     #[schema(value_type = Option<Object>)]
     input: Option<Map<String, Value>>,
-    /// The words of a command line, in the place of `input`.
+    /// The flow's command-line arguments, in the place of `input`.
     args: Vec<String>,
     /// A name for the run.
     id: Option<String>,
-    /// Another folder than the served one.
+    /// The folder to work in, if it is not the served one.
     workspace: Option<String>,
     worktree: bool,
-    settings: Settings,
+    settings: RunSettings,
 }
 
-/// Each is the flag of the same name, with `-` for `_`.
+/// A run's settings. Each field is the command-line flag of the same name, with `-` for `_`.
 #[derive(Default, Deserialize, Serialize, ToSchema)]
 #[serde(default, deny_unknown_fields)]
-pub struct Settings {
+pub struct RunSettings {
     model: Option<String>,
     base_url: Option<String>,
     role: Option<String>,
@@ -63,25 +64,25 @@ pub struct Settings {
 
 #[derive(Deserialize, ToSchema)]
 #[serde(deny_unknown_fields)]
-pub struct Tell {
+pub struct TellRequest {
     message: String,
-    /// Whether it waits until the agent has answered, instead of steering its next turn.
+    /// Whether the message waits until the agent has answered, instead of steering its next turn.
     #[serde(default)]
     after: bool,
 }
 
 #[derive(Default, Deserialize, ToSchema)]
 #[serde(default, deny_unknown_fields)]
-pub struct Resume {
+pub struct ResumeRequest {
     /// What to tell the agent first.
     message: String,
-    settings: Settings,
+    settings: RunSettings,
 }
 
 #[derive(Deserialize, ToSchema)]
 #[serde(deny_unknown_fields)]
-pub struct Answer {
-    /// The `key` of the question that is meant. If another is the oldest by now, nothing is recorded.
+pub struct AnswerRequest {
+    /// The `key` of the question to answer. If that is not the oldest open question, nothing is recorded.
     key: Option<String>,
     /// One of the question's options, or at a gate `accept`, `reject` or `revise`.
     choice: Option<String>,
@@ -92,8 +93,8 @@ pub struct Answer {
     resume: Option<bool>,
 }
 
-impl Settings {
-    /// Each value is joined to its flag, so none can be taken for another.
+impl RunSettings {
+    /// Returns the settings as `--NAME=VALUE`. The `=` keeps a value from being read as another flag.
     fn flags(&self) -> Vec<String> {
         let Value::Object(fields) = serde_json::json!(self) else { return Vec::new() };
         let flags = fields.into_iter().flat_map(|(name, value)| {
@@ -109,33 +110,35 @@ impl Settings {
     }
 }
 
-impl Answer {
-    /// What would be typed after `bogie answer ID`.
-    fn words(&self) -> Result<String> {
+impl AnswerRequest {
+    /// Returns the answer as it would be typed after `bogie answer ID`.
+    fn as_typed(&self) -> Result<String> {
         match (self.choice.as_deref(), self.text.trim()) {
             (None, words) | (Some(words), "") => Ok(words.into()),
             (Some(choice @ ("revise" | "reject" | "no")), comments) => Ok(format!("{choice}: {comments}")),
-            (Some(choice), _) => Err(Failure::bad(format!(
+            (Some(choice), _) => Err(ApiError::bad_request(format!(
                 "`{choice}` takes no comments, and nobody would read them; clear them or choose another answer"
             ))),
         }
     }
 }
 
-fn current(desk: &Desk, id: &str) -> Result<Run> {
-    desk.story(id, |story| Ok(story.run()?.clone()))
+fn current_overview(app: &AppState, id: &str) -> Result<RunOverview> {
+    app.with_run(id, |view| Ok(view.run()?.clone()))
 }
 
-/// The run `id`, which must have ended, once its process has let go of it.
-fn at_rest(desk: &Desk, id: &str) -> Result<Run> {
-    let (history, began) = (desk.own_run(id)?, Instant::now());
+/// Waits until the process of the ended run `id` has released it, and returns the run. A run that is still
+/// running is a conflict.
+fn wait_until_released(app: &AppState, id: &str) -> Result<RunOverview> {
+    let history = app.controllable_run(id)?;
+    let began = Instant::now();
     loop {
-        let run = current(desk, id)?;
+        let run = current_overview(app, id)?;
         if !history.is_live() && !run.is_running() {
             return Ok(run);
         }
-        if run.is_running() || began.elapsed() > TO_LET_GO {
-            return Err(Failure::conflict(format!(
+        if run.is_running() || began.elapsed() > RELEASE_TIMEOUT {
+            return Err(ApiError::conflict(format!(
                 "the run `{id}` is still running; wait for it, or stop it"
             )));
         }
@@ -143,131 +146,154 @@ fn at_rest(desk: &Desk, id: &str) -> Result<Run> {
     }
 }
 
-/// A flow that cannot be opened is left for the run to refuse.
-fn prepares(desk: &Desk, flow: &str, workspace: Option<String>) -> bool {
-    let mut place = desk.place();
-    place.workspace = place.workspace.map(|served| served.join(workspace.unwrap_or_default()));
+/// True if `flow` parses its own arguments. False if it cannot be opened: starting the run then reports why.
+fn parses_own_args(app: &AppState, flow: &str, workspace: Option<String>) -> bool {
+    let mut launch = app.launch();
+    launch.workspace = launch.workspace.map(|served| served.join(workspace.unwrap_or_default()));
     let opened = |flows: Flows| tokio::runtime::Handle::current().block_on(flows.open(flow));
-    Flows::new(&desk.home, &place).and_then(opened).is_ok_and(|flow| flow.prepares())
+    Flows::new(&app.home, &launch).and_then(opened).is_ok_and(|flow| flow.prepares())
 }
 
-fn untimely(error: Error) -> Failure {
-    if matches!(error, Error::Refused(_)) { Failure::conflict(error) } else { error.into() }
+fn refusal_as_conflict(error: Error) -> ApiError {
+    if matches!(error, Error::Refused(_)) { ApiError::conflict(error) } else { error.into() }
 }
 
-async fn go_on(desk: &Shared, id: String, Resume { message, settings }: Resume) -> Result<Run> {
-    desk.launcher.launch(&["resume"], &settings.flags(), &[&id, "-"], &message).await?;
-    desk.work(move |desk| current(desk, &id)).await
+async fn resume_run(
+    app: &SharedState,
+    id: String,
+    ResumeRequest { message, settings }: ResumeRequest,
+) -> Result<RunOverview> {
+    app.launcher.launch(&["resume"], &settings.flags(), &[&id, "-"], &message).await?;
+    app.blocking(move |app| current_overview(app, &id)).await
 }
 
 /// Start a run, in a process that outlives the server
-#[utoipa::path(post, path = "/api/runs", request_body = Start,
-    responses((status = CREATED, body = Run), (status = "4XX", body = Failure)))]
-pub async fn start(State(desk): State<Shared>, Json(start): Json<Start>) -> Result<(StatusCode, Json<Run>)> {
-    let Start { task, flow, input, mut args, id, workspace, worktree, settings } = start;
-    if let Some(id) = id.as_ref().filter(|id| desk.own_run(id).is_ok()) {
-        return Err(Failure::conflict(format!("there is already a run `{id}`; choose another id")));
+#[utoipa::path(post, path = "/api/runs", request_body = StartRequest,
+    responses((status = CREATED, body = RunOverview), (status = "4XX", body = ApiError)))]
+pub async fn start(
+    State(app): State<SharedState>,
+    Json(start): Json<StartRequest>,
+) -> Result<(StatusCode, Json<RunOverview>)> {
+    let StartRequest { task, flow, input, mut args, id, workspace, worktree, settings } = start;
+    if let Some(id) = id.as_ref().filter(|id| app.controllable_run(id).is_ok()) {
+        return Err(ApiError::conflict(format!("there is already a run `{id}`; choose another id")));
     }
     if let Some(flow) = flow.clone().filter(|_| input.is_some()) {
-        let place = workspace.clone();
-        if desk.work(move |desk| Ok(prepares(desk, &flow, place))).await? {
-            return Err(Failure::bad("this flow reads its own words; give `args` in the place of `input`"));
+        let folder = workspace.clone();
+        if app.blocking(move |app| Ok(parses_own_args(app, &flow, folder))).await? {
+            return Err(ApiError::bad_request(
+                "this flow reads its own words; give `args` in the place of `input`",
+            ));
         }
     }
     let mut flags = settings.flags();
-    flags.extend(id.map(|id| format!("--id={id}")));
-    flags.extend(workspace.map(|folder| format!("-C={folder}")));
-    flags.extend(worktree.then(|| "--worktree".into()));
+    if let Some(id) = id {
+        flags.push(format!("--id={id}"));
+    }
+    if let Some(folder) = workspace {
+        flags.push(format!("-C={folder}"));
+    }
+    if worktree {
+        flags.push("--worktree".into());
+    }
     let id = match (task, flow) {
         (Some(task), None) if input.is_none() && args.is_empty() => {
-            desk.launcher.launch(&["run"], &flags, &["-"], &task).await?
+            app.launcher.launch(&["run"], &flags, &["-"], &task).await?
         }
         (None, Some(flow)) if input.is_none() || args.is_empty() => {
             args.extend(input.map(|input| Value::from(input).to_string()));
             let words = Vec::from_iter([&flow].into_iter().chain(&args).map(String::as_str));
-            desk.launcher.launch(&["flow", "run"], &flags, &words, "").await?
+            app.launcher.launch(&["flow", "run"], &flags, &words, "").await?
         }
-        _ => return Err(Failure::bad("give either `task`, or `flow` with one of `input` and `args`")),
+        _ => {
+            return Err(ApiError::bad_request(
+                "give either `task`, or `flow` with one of `input` and `args`",
+            ));
+        }
     };
-    Ok((StatusCode::CREATED, Json(desk.work(move |desk| current(desk, &id)).await?)))
+    Ok((StatusCode::CREATED, Json(app.blocking(move |app| current_overview(app, &id)).await?)))
 }
 
 /// Send a message to a running agent
-#[utoipa::path(post, path = "/api/runs/{id}/tell", params(Id), request_body = Tell,
-    responses((status = OK, body = Run), (status = "4XX", body = Failure)))]
+#[utoipa::path(post, path = "/api/runs/{id}/tell", params(RunId), request_body = TellRequest,
+    responses((status = OK, body = RunOverview), (status = "4XX", body = ApiError)))]
 pub async fn tell(
-    State(desk): State<Shared>,
-    Path(Id { id }): Path<Id>,
-    Json(Tell { message, after }): Json<Tell>,
-) -> Result<Json<Run>> {
+    State(app): State<SharedState>,
+    Path(RunId { id }): Path<RunId>,
+    Json(TellRequest { message, after }): Json<TellRequest>,
+) -> Result<Json<RunOverview>> {
     if message.trim().is_empty() {
-        return Err(Failure::bad("the message is empty"));
+        return Err(ApiError::bad_request("the message is empty"));
     }
-    desk.work(move |desk| {
+    app.blocking(move |app| {
         let delivery = if after { Delivery::AfterAnswer } else { Delivery::NextTurn };
-        desk.own_run(&id)?.tell(&message, delivery).map_err(untimely)?;
-        current(desk, &id).map(Json)
+        app.controllable_run(&id)?.tell(&message, delivery).map_err(refusal_as_conflict)?;
+        current_overview(app, &id).map(Json)
     })
     .await
 }
 
 /// Cancel a run, and wait until it has ended
-#[utoipa::path(post, path = "/api/runs/{id}/stop", params(Id),
-    responses((status = OK, body = Run), (status = "4XX", body = Failure)))]
-pub async fn stop(State(desk): State<Shared>, Path(Id { id }): Path<Id>) -> Result<Json<Run>> {
-    desk.work(move |desk| {
-        desk.own_run(&id)?.stop().map_err(untimely)?;
-        current(desk, &id).map(Json)
+#[utoipa::path(post, path = "/api/runs/{id}/stop", params(RunId),
+    responses((status = OK, body = RunOverview), (status = "4XX", body = ApiError)))]
+pub async fn stop(
+    State(app): State<SharedState>,
+    Path(RunId { id }): Path<RunId>,
+) -> Result<Json<RunOverview>> {
+    app.blocking(move |app| {
+        app.controllable_run(&id)?.stop().map_err(refusal_as_conflict)?;
+        current_overview(app, &id).map(Json)
     })
     .await
 }
 
 /// Go on with a run that has ended or was interrupted
-#[utoipa::path(post, path = "/api/runs/{id}/resume", params(Id), request_body = Option<Resume>,
-    responses((status = OK, body = Run), (status = "4XX", body = Failure)))]
+#[utoipa::path(post, path = "/api/runs/{id}/resume", params(RunId), request_body = Option<ResumeRequest>,
+    responses((status = OK, body = RunOverview), (status = "4XX", body = ApiError)))]
 pub async fn resume(
-    State(desk): State<Shared>,
-    Path(Id { id }): Path<Id>,
-    resume: Option<Json<Resume>>,
-) -> Result<Json<Run>> {
-    let id = desk.work(move |desk| at_rest(desk, &id).map(|_| id)).await?;
-    go_on(&desk, id, resume.unwrap_or_default().0).await.map(Json)
+    State(app): State<SharedState>,
+    Path(RunId { id }): Path<RunId>,
+    resume: Option<Json<ResumeRequest>>,
+) -> Result<Json<RunOverview>> {
+    let id = app.blocking(move |app| wait_until_released(app, &id).map(|_| id)).await?;
+    resume_run(&app, id, resume.unwrap_or_default().0).await.map(Json)
 }
 
 /// Answer a run's oldest open question
-#[utoipa::path(post, path = "/api/runs/{id}/answer", params(Id), request_body = Answer,
-    responses((status = OK, body = Run), (status = "4XX", body = Failure)))]
+#[utoipa::path(post, path = "/api/runs/{id}/answer", params(RunId), request_body = AnswerRequest,
+    responses((status = OK, body = RunOverview), (status = "4XX", body = ApiError)))]
 pub async fn answer(
-    State(desk): State<Shared>,
-    Path(Id { id }): Path<Id>,
-    Json(answer): Json<Answer>,
-) -> Result<Json<Run>> {
-    let (words, resumes) = (answer.words()?, answer.resume != Some(false));
-    let record = move |desk: &Desk| {
-        let _pen = desk.pen();
-        let run = at_rest(desk, &id)?;
+    State(app): State<SharedState>,
+    Path(RunId { id }): Path<RunId>,
+    Json(answer): Json<AnswerRequest>,
+) -> Result<Json<RunOverview>> {
+    let words = answer.as_typed()?;
+    let resumes = answer.resume != Some(false);
+    let record = move |app: &AppState| {
+        let _write_guard = app.lock_writes();
+        let run = wait_until_released(app, &id)?;
         match (run.open_questions.first(), answer.key) {
-            (None, _) => return Err(Failure::conflict(format!("the run `{id}` has no open question"))),
+            (None, _) => return Err(ApiError::conflict(format!("the run `{id}` has no open question"))),
             (Some(oldest), Some(meant)) if oldest.key != meant => {
-                return Err(Failure::conflict(
+                return Err(ApiError::conflict(
                     "that question has been answered, or an older one comes first",
                 ));
             }
             (Some(oldest), _)
-                if oldest.gate && answer.choice.is_some_and(|choice| !RULINGS.contains(&&*choice)) =>
+                if oldest.gate && answer.choice.is_some_and(|choice| !GATE_CHOICES.contains(&&*choice)) =>
             {
-                return Err(Failure::bad("at a gate, `choice` is accept, reject or revise"));
+                return Err(ApiError::bad_request("at a gate, `choice` is accept, reject or revise"));
             }
-            _ => desk.own_run(&id)?.answer(&words)?,
+            _ => app.controllable_run(&id)?.answer(&words)?,
         };
-        current(desk, &id).map(|run| (id, run))
+        current_overview(app, &id).map(|run| (id, run))
     };
-    let (id, run) = desk.work(record).await?;
+    let (id, run) = app.blocking(record).await?;
     if run.is_waiting() || !resumes {
         return Ok(Json(run));
     }
-    let stuck = |failure: Failure| {
-        Failure::conflict(format!("the answer is recorded, but the run cannot go on: {}", failure.error))
+    let cannot_resume = |failure: ApiError| {
+        ApiError::conflict(format!("the answer is recorded, but the run cannot go on: {}", failure.error))
     };
-    go_on(&desk, id, Resume::default()).await.map(Json).map_err(stuck)
+    resume_run(&app, id, ResumeRequest::default()).await.map(Json).map_err(cannot_resume)
 }

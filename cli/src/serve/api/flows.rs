@@ -8,73 +8,84 @@ use serde::Deserialize;
 use utoipa::{IntoParams, ToSchema};
 
 use super::attachment;
-use crate::serve::catalogue::{Catalogue, Flow, Text};
-use crate::serve::desk::Shared;
-use crate::serve::failure::{Failure, Result};
+use crate::serve::catalogue::{FlowCatalogue, FlowInfo, FlowSource};
+use crate::serve::error::{ApiError, Result};
+use crate::serve::state::SharedState;
 
 #[derive(Deserialize, IntoParams)]
-pub struct Name {
+pub struct FlowName {
     /// The flow's name.
     name: String,
 }
 
 #[derive(Deserialize, ToSchema)]
 #[serde(deny_unknown_fields)]
-pub struct Edit {
+pub struct EditRequest {
     source: String,
-    /// That of the text which was edited. If the file has changed since, it is left as it is.
+    /// The revision of the text that was edited. If the file has changed since, it is left as it is.
     revision: String,
 }
 
 /// List the built-in flows, yours and the repository's
 #[utoipa::path(get, path = "/api/flows", operation_id = "list_flows",
-    responses((status = OK, body = Vec<Flow>), (status = "4XX", body = Failure)))]
-pub async fn list(State(desk): State<Shared>) -> Result<Json<Vec<Flow>>> {
-    desk.work(|desk| Ok(Json(Catalogue::new(desk)?.all()))).await
+    responses((status = OK, body = Vec<FlowInfo>), (status = "4XX", body = ApiError)))]
+pub async fn list(State(app): State<SharedState>) -> Result<Json<Vec<FlowInfo>>> {
+    app.blocking(|app| Ok(Json(FlowCatalogue::new(app)?.all()))).await
 }
 
 /// One flow
-#[utoipa::path(get, path = "/api/flows/{name}", operation_id = "get_flow", params(Name),
-    responses((status = OK, body = Flow), (status = "4XX", body = Failure)))]
-pub async fn one(State(desk): State<Shared>, Path(Name { name }): Path<Name>) -> Result<Json<Flow>> {
-    desk.work(move |desk| Catalogue::new(desk)?.get(&name).map(Json)).await
+#[utoipa::path(get, path = "/api/flows/{name}", operation_id = "get_flow", params(FlowName),
+    responses((status = OK, body = FlowInfo), (status = "4XX", body = ApiError)))]
+pub async fn one(
+    State(app): State<SharedState>,
+    Path(FlowName { name }): Path<FlowName>,
+) -> Result<Json<FlowInfo>> {
+    app.blocking(move |app| FlowCatalogue::new(app)?.get(&name).map(Json)).await
 }
 
 /// Export a flow's file
-#[utoipa::path(get, path = "/api/flows/{name}/file", operation_id = "export_flow", params(Name),
-    responses((status = OK, body = String, content_type = "text/plain"), (status = "4XX", body = Failure)))]
-pub async fn export(State(desk): State<Shared>, Path(Name { name }): Path<Name>) -> Result<Response> {
-    let flow = desk.work(move |desk| Catalogue::new(desk)?.get(&name)).await?;
+#[utoipa::path(get, path = "/api/flows/{name}/file", operation_id = "export_flow", params(FlowName),
+    responses((status = OK, body = String, content_type = "text/plain"), (status = "4XX", body = ApiError)))]
+pub async fn export(
+    State(app): State<SharedState>,
+    Path(FlowName { name }): Path<FlowName>,
+) -> Result<Response> {
+    let flow = app.blocking(move |app| FlowCatalogue::new(app)?.get(&name)).await?;
     Ok(attachment(&flow.file, "text/plain; charset=utf-8", flow.source))
 }
 
 /// Import a flow into the repository's `.bogie/flows`
 ///
 /// A name that is taken gets 409, and a flow with a problem 400. Nothing is ever overwritten.
-#[utoipa::path(post, path = "/api/flows", operation_id = "import_flow", request_body = Text,
-    responses((status = CREATED, body = Flow), (status = "4XX", body = Failure)))]
-pub async fn import(State(desk): State<Shared>, Json(text): Json<Text>) -> Result<(StatusCode, Json<Flow>)> {
-    desk.work(move |desk| Ok((StatusCode::CREATED, Json(Catalogue::new(desk)?.save(&text, None)?)))).await
+#[utoipa::path(post, path = "/api/flows", operation_id = "import_flow", request_body = FlowSource,
+    responses((status = CREATED, body = FlowInfo), (status = "4XX", body = ApiError)))]
+pub async fn import(
+    State(app): State<SharedState>,
+    Json(text): Json<FlowSource>,
+) -> Result<(StatusCode, Json<FlowInfo>)> {
+    app.blocking(move |app| Ok((StatusCode::CREATED, Json(FlowCatalogue::new(app)?.save(&text, None)?))))
+        .await
 }
 
 /// Save an edit of a flow
-#[utoipa::path(put, path = "/api/flows/{name}", operation_id = "edit_flow", params(Name), request_body = Edit,
-    responses((status = OK, body = Flow), (status = "4XX", body = Failure)))]
+#[utoipa::path(put, path = "/api/flows/{name}", operation_id = "edit_flow", params(FlowName),
+    request_body = EditRequest,
+    responses((status = OK, body = FlowInfo), (status = "4XX", body = ApiError)))]
 pub async fn edit(
-    State(desk): State<Shared>,
-    Path(Name { name }): Path<Name>,
-    Json(Edit { source, revision }): Json<Edit>,
-) -> Result<Json<Flow>> {
-    desk.work(move |desk| {
-        let catalogue = Catalogue::new(desk)?;
-        catalogue.save(&Text { file: catalogue.get(&name)?.file, source }, Some(&revision)).map(Json)
+    State(app): State<SharedState>,
+    Path(FlowName { name }): Path<FlowName>,
+    Json(EditRequest { source, revision }): Json<EditRequest>,
+) -> Result<Json<FlowInfo>> {
+    app.blocking(move |app| {
+        let catalogue = FlowCatalogue::new(app)?;
+        catalogue.save(&FlowSource { file: catalogue.get(&name)?.file, source }, Some(&revision)).map(Json)
     })
     .await
 }
 
 /// Check a flow's text without storing it
-#[utoipa::path(post, path = "/api/flow-checks", operation_id = "check_flow", request_body = Text,
-    responses((status = OK, body = Flow), (status = "4XX", body = Failure)))]
-pub async fn check(State(desk): State<Shared>, Json(text): Json<Text>) -> Result<Json<Flow>> {
-    desk.work(move |desk| Catalogue::new(desk)?.check(&text).map(Json)).await
+#[utoipa::path(post, path = "/api/flow-checks", operation_id = "check_flow", request_body = FlowSource,
+    responses((status = OK, body = FlowInfo), (status = "4XX", body = ApiError)))]
+pub async fn check(State(app): State<SharedState>, Json(text): Json<FlowSource>) -> Result<Json<FlowInfo>> {
+    app.blocking(move |app| FlowCatalogue::new(app)?.check(&text).map(Json)).await
 }

@@ -15,9 +15,9 @@ use utoipa::openapi::security::{Http, HttpAuthScheme, SecurityScheme};
 use utoipa_axum::router::OpenApiRouter;
 use utoipa_axum::routes;
 
-use super::desk::Shared;
-pub use lessons::{Search as LessonSearch, lessons};
-pub use runs::Filter;
+use super::state::SharedState;
+pub use lessons::{LessonSearch, lessons};
+pub use runs::RunFilter;
 
 #[derive(OpenApi)]
 #[openapi(
@@ -27,17 +27,17 @@ pub use runs::Filter;
     ),
     security(("token" = [])),
 )]
-struct Document;
+struct ApiDoc;
 
-pub fn routes() -> Router<Shared> {
-    let (routes, mut document) = OpenApiRouter::with_openapi(Document::openapi())
+pub fn routes() -> Router<SharedState> {
+    let (routes, mut document) = OpenApiRouter::with_openapi(ApiDoc::openapi())
         .routes(routes!(runs::list, control::start))
         .routes(routes!(runs::one))
         .routes(routes!(runs::transcript))
         .routes(routes!(runs::steps))
-        .routes(routes!(runs::course))
+        .routes(routes!(runs::usage_history))
         .routes(routes!(runs::diagnostics))
-        .routes(routes!(runs::rulings))
+        .routes(routes!(runs::decisions))
         .routes(routes!(runs::diff))
         .routes(routes!(runs::page))
         .routes(routes!(control::tell))
@@ -60,7 +60,7 @@ pub fn routes() -> Router<Shared> {
     routes.route("/api/openapi.json", axum::routing::get(async move || Json(document)))
 }
 
-/// A file to save, which a browser will not show.
+/// Makes a response that a browser downloads as the file `name`, instead of showing it.
 fn attachment(name: &str, kind: &'static str, body: impl IntoResponse) -> Response {
     let name = name.replace(|c: char| !c.is_ascii_alphanumeric() && !"._-".contains(c), "-");
     let disposition = format!("attachment; filename=\"{name}\"");

@@ -1,4 +1,4 @@
-//! Looking at runs.
+//! The routes that read runs.
 
 use axum::Json;
 use axum::extract::{Path, Query, State};
@@ -8,15 +8,17 @@ use serde::Deserialize;
 use utoipa::IntoParams;
 
 use super::attachment;
-use crate::serve::desk::{Desk, Shared};
+use crate::serve::error::{ApiError, Result};
 use crate::serve::export;
-use crate::serve::failure::{Failure, Result};
-use crate::serve::story::{Diagnostics, Entry, Point, Ruled, Run, Step, Story};
+use crate::serve::run_view::{
+    DecisionReport, DiagnosticsNote, RunOverview, RunView, Step, TranscriptEntry, UsagePoint,
+};
+use crate::serve::state::{AppState, SharedState};
 
-const MOST_ENTRIES: usize = 1000;
+const MAX_ENTRIES: usize = 1000;
 
 #[derive(Deserialize, IntoParams)]
-pub struct Address {
+pub struct RunAddress {
     /// A run's id, or `ID%2FAGENT` for an agent that it started, or the `run` of a benchmark's attempt.
     pub id: String,
 }
@@ -24,26 +26,26 @@ pub struct Address {
 #[derive(Default, Deserialize, IntoParams)]
 #[serde(default)]
 #[into_params(parameter_in = Query)]
-pub struct Filter {
+pub struct RunFilter {
     /// Only runs with this status.
     pub status: String,
     /// Only runs whose id, task, flow or workspace holds these words.
     pub search: String,
 }
 
-impl Filter {
+impl RunFilter {
     pub const STATUSES: [&str; 8] =
         ["running", "waiting", "complete", "failed", "blocked", "exhausted", "cancelled", "interrupted"];
 
-    pub fn test(&self) -> Result<impl Fn(&Run) -> bool> {
+    pub fn predicate(&self) -> Result<impl Fn(&RunOverview) -> bool> {
         if !self.status.is_empty() && !Self::STATUSES.contains(&&*self.status) {
-            return Err(Failure::bad(format!(
+            return Err(ApiError::bad_request(format!(
                 "unknown status; {}",
                 bogie_rail::suggest(&self.status, Self::STATUSES)
             )));
         }
         let words = self.search.trim().to_lowercase();
-        Ok(move |Run { summary, .. }: &Run| {
+        Ok(move |RunOverview { summary, .. }: &RunOverview| {
             let workspace = summary.workspace.to_string_lossy().into();
             let mut texts = [&summary.id, &summary.task, &workspace].into_iter().chain(&summary.flow);
             (self.status.is_empty() || self.status == summary.status)
@@ -53,7 +55,7 @@ impl Filter {
 }
 
 #[derive(Deserialize, IntoParams)]
-pub struct Window {
+pub struct EntryRange {
     /// The index of the first entry.
     from: Option<usize>,
     /// How many entries, up to 1,000, which is the default.
@@ -61,33 +63,40 @@ pub struct Window {
 }
 
 async fn read<T: Send + 'static>(
-    desk: &Shared,
-    Address { id }: Address,
-    look: impl FnOnce(&mut Story) -> Result<T> + Send + 'static,
+    app: &SharedState,
+    RunAddress { id }: RunAddress,
+    read_view: impl FnOnce(&mut RunView) -> Result<T> + Send + 'static,
 ) -> Result<T> {
-    desk.work(move |desk| desk.story(&id, look)).await
+    app.blocking(move |app| app.with_run(&id, read_view)).await
 }
 
 /// List the runs, newest first
-#[utoipa::path(get, path = "/api/runs", operation_id = "list_runs", params(Filter),
-    responses((status = OK, body = Vec<Run>), (status = "4XX", body = Failure)))]
-pub async fn list(State(desk): State<Shared>, Query(filter): Query<Filter>) -> Result<Json<Vec<Run>>> {
-    desk.work(move |desk| {
-        let test = filter.test()?;
-        Ok(Json(desk.board().runs().into_iter().filter(|run| test(run)).cloned().collect()))
+#[utoipa::path(get, path = "/api/runs", operation_id = "list_runs", params(RunFilter),
+    responses((status = OK, body = Vec<RunOverview>), (status = "4XX", body = ApiError)))]
+pub async fn list(
+    State(app): State<SharedState>,
+    Query(filter): Query<RunFilter>,
+) -> Result<Json<Vec<RunOverview>>> {
+    app.blocking(move |app| {
+        let matches = filter.predicate()?;
+        Ok(Json(app.run_index().runs().into_iter().filter(|run| matches(run)).cloned().collect()))
     })
     .await
 }
 
 /// One run at a glance, with its changed files
-#[utoipa::path(get, path = "/api/runs/{id}", operation_id = "get_run", params(Address),
-    responses((status = OK, body = Run), (status = "4XX", body = Failure)))]
-pub async fn one(State(desk): State<Shared>, Path(address): Path<Address>) -> Result<Json<Run>> {
-    read(&desk, address, |story| {
-        let mut run = story.run()?.clone();
-        if Desk::is_own(&story.address) {
-            let Summary { changed_files, changed_tests, .. } = story.history().summary()?;
-            (run.summary.changed_files, run.summary.changed_tests) = (changed_files, changed_tests);
+#[utoipa::path(get, path = "/api/runs/{id}", operation_id = "get_run", params(RunAddress),
+    responses((status = OK, body = RunOverview), (status = "4XX", body = ApiError)))]
+pub async fn one(
+    State(app): State<SharedState>,
+    Path(address): Path<RunAddress>,
+) -> Result<Json<RunOverview>> {
+    read(&app, address, |view| {
+        let mut run = view.run()?.clone();
+        if AppState::is_controllable(&view.address) {
+            let Summary { changed_files, changed_tests, .. } = view.history().summary()?;
+            run.summary.changed_files = changed_files;
+            run.summary.changed_tests = changed_tests;
         }
         Ok(Json(run))
     })
@@ -95,70 +104,82 @@ pub async fn one(State(desk): State<Shared>, Path(address): Path<Address>) -> Re
 }
 
 /// What was said and done, with each call beside its result
-#[utoipa::path(get, path = "/api/runs/{id}/transcript", params(Address, Window),
-    responses((status = OK, body = Vec<Entry>), (status = "4XX", body = Failure)))]
+#[utoipa::path(get, path = "/api/runs/{id}/transcript", params(RunAddress, EntryRange),
+    responses((status = OK, body = Vec<TranscriptEntry>), (status = "4XX", body = ApiError)))]
 pub async fn transcript(
-    State(desk): State<Shared>,
-    Path(address): Path<Address>,
-    Query(Window { from, limit }): Query<Window>,
-) -> Result<Json<Vec<Entry>>> {
-    let (from, limit) = (from.unwrap_or(0), limit.unwrap_or(MOST_ENTRIES));
-    if limit > MOST_ENTRIES {
-        return Err(Failure::bad(format!("`limit` may be {MOST_ENTRIES} at the most; go on with `from`")));
+    State(app): State<SharedState>,
+    Path(address): Path<RunAddress>,
+    Query(EntryRange { from, limit }): Query<EntryRange>,
+) -> Result<Json<Vec<TranscriptEntry>>> {
+    let from = from.unwrap_or(0);
+    let limit = limit.unwrap_or(MAX_ENTRIES);
+    if limit > MAX_ENTRIES {
+        return Err(ApiError::bad_request(format!(
+            "`limit` may be {MAX_ENTRIES} at the most; go on with `from`"
+        )));
     }
-    read(&desk, address, move |story| {
-        Ok(Json(story.transcript.entries.iter().skip(from).take(limit).cloned().collect()))
+    read(&app, address, move |view| {
+        Ok(Json(view.transcript.entries.iter().skip(from).take(limit).cloned().collect()))
     })
     .await
 }
 
 /// A flow's steps, or an agent's subagents and judges
-#[utoipa::path(get, path = "/api/runs/{id}/steps", params(Address),
-    responses((status = OK, body = Vec<Step>), (status = "4XX", body = Failure)))]
-pub async fn steps(State(desk): State<Shared>, Path(address): Path<Address>) -> Result<Json<Vec<Step>>> {
-    read(&desk, address, |story| Ok(Json(story.steps.all().to_vec()))).await
+#[utoipa::path(get, path = "/api/runs/{id}/steps", params(RunAddress),
+    responses((status = OK, body = Vec<Step>), (status = "4XX", body = ApiError)))]
+pub async fn steps(
+    State(app): State<SharedState>,
+    Path(address): Path<RunAddress>,
+) -> Result<Json<Vec<Step>>> {
+    read(&app, address, |view| Ok(Json(view.steps.all().to_vec()))).await
 }
 
 /// Context and spend after each reply
-#[utoipa::path(get, path = "/api/runs/{id}/usage", operation_id = "usage", params(Address),
-    responses((status = OK, body = Vec<Point>), (status = "4XX", body = Failure)))]
-pub async fn course(State(desk): State<Shared>, Path(address): Path<Address>) -> Result<Json<Vec<Point>>> {
-    read(&desk, address, |story| Ok(Json(story.course.points.clone()))).await
+#[utoipa::path(get, path = "/api/runs/{id}/usage", operation_id = "usage", params(RunAddress),
+    responses((status = OK, body = Vec<UsagePoint>), (status = "4XX", body = ApiError)))]
+pub async fn usage_history(
+    State(app): State<SharedState>,
+    Path(address): Path<RunAddress>,
+) -> Result<Json<Vec<UsagePoint>>> {
+    read(&app, address, |view| Ok(Json(view.usage_history.points.clone()))).await
 }
 
 /// What language servers told the run and its agents
-#[utoipa::path(get, path = "/api/runs/{id}/diagnostics", params(Address),
-    responses((status = OK, body = Vec<Diagnostics>), (status = "4XX", body = Failure)))]
+#[utoipa::path(get, path = "/api/runs/{id}/diagnostics", params(RunAddress),
+    responses((status = OK, body = Vec<DiagnosticsNote>), (status = "4XX", body = ApiError)))]
 pub async fn diagnostics(
-    State(desk): State<Shared>,
-    Path(address): Path<Address>,
-) -> Result<Json<Vec<Diagnostics>>> {
-    read(&desk, address, |story| Ok(Json(story.diagnostics()))).await
+    State(app): State<SharedState>,
+    Path(address): Path<RunAddress>,
+) -> Result<Json<Vec<DiagnosticsNote>>> {
+    read(&app, address, |view| Ok(Json(view.diagnostics()))).await
 }
 
 /// What policies decided about the calls of the run and its agents
-#[utoipa::path(get, path = "/api/runs/{id}/decisions", operation_id = "decisions", params(Address),
-    responses((status = OK, body = Vec<Ruled>), (status = "4XX", body = Failure)))]
-pub async fn rulings(State(desk): State<Shared>, Path(address): Path<Address>) -> Result<Json<Vec<Ruled>>> {
-    read(&desk, address, |story| Ok(Json(story.rulings()))).await
+#[utoipa::path(get, path = "/api/runs/{id}/decisions", operation_id = "decisions", params(RunAddress),
+    responses((status = OK, body = Vec<DecisionReport>), (status = "4XX", body = ApiError)))]
+pub async fn decisions(
+    State(app): State<SharedState>,
+    Path(address): Path<RunAddress>,
+) -> Result<Json<Vec<DecisionReport>>> {
+    read(&app, address, |view| Ok(Json(view.decisions()))).await
 }
 
 /// The agent's changes, as a patch for `git apply`
-#[utoipa::path(get, path = "/api/runs/{id}/diff", params(Address),
-    responses((status = OK, body = String, content_type = "text/x-diff"), (status = "4XX", body = Failure)))]
-pub async fn diff(State(desk): State<Shared>, Path(address): Path<Address>) -> Result<Response> {
-    read(&desk, address, |story| {
-        Ok(attachment(&format!("{}.diff", story.address), "text/x-diff", story.changes()?.patch))
+#[utoipa::path(get, path = "/api/runs/{id}/diff", params(RunAddress),
+    responses((status = OK, body = String, content_type = "text/x-diff"), (status = "4XX", body = ApiError)))]
+pub async fn diff(State(app): State<SharedState>, Path(address): Path<RunAddress>) -> Result<Response> {
+    read(&app, address, |view| {
+        Ok(attachment(&format!("{}.diff", view.address), "text/x-diff", view.changes()?.patch))
     })
     .await
 }
 
 /// The page that `bogie show ID --html` prints
-#[utoipa::path(get, path = "/api/runs/{id}/html", operation_id = "html", params(Address),
-    responses((status = OK, body = String, content_type = "text/html"), (status = "4XX", body = Failure)))]
-pub async fn page(State(desk): State<Shared>, Path(address): Path<Address>) -> Result<Response> {
-    read(&desk, address, |story| {
-        Ok(attachment(&format!("{}.html", story.address), "text/html; charset=utf-8", export::page(story)?))
+#[utoipa::path(get, path = "/api/runs/{id}/html", operation_id = "html", params(RunAddress),
+    responses((status = OK, body = String, content_type = "text/html"), (status = "4XX", body = ApiError)))]
+pub async fn page(State(app): State<SharedState>, Path(address): Path<RunAddress>) -> Result<Response> {
+    read(&app, address, |view| {
+        Ok(attachment(&format!("{}.html", view.address), "text/html; charset=utf-8", export::page(view)?))
     })
     .await
 }

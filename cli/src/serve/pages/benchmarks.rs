@@ -7,32 +7,35 @@ use maud::{Markup, PreEscaped, html};
 use serde::Deserialize;
 
 use super::paging::Paging;
-use super::{Page, draw};
-use crate::serve::benchmarks::{Benchmark, Try};
-use crate::serve::desk::Shared;
-use crate::serve::view::text::line;
-use crate::serve::view::{Medium, empty, encoded, status};
+use super::{PageResult, render_page};
+use crate::serve::benchmarks::{Benchmark, LinkedAttempt};
+use crate::serve::components::text::line;
+use crate::serve::components::{RenderTarget, empty, encoded, status};
+use crate::serve::state::SharedState;
 
 const INSTANCES: usize = 200;
 
 #[derive(Default, Deserialize)]
 #[serde(default)]
-pub struct View {
+pub struct BenchmarkQuery {
     name: Option<String>,
     from: usize,
 }
 
-pub async fn page(State(desk): State<Shared>, Query(View { name, from }): Query<View>) -> Page {
-    draw(&desk, move |desk| {
+pub async fn page(
+    State(app): State<SharedState>,
+    Query(BenchmarkQuery { name, from }): Query<BenchmarkQuery>,
+) -> PageResult {
+    render_page(&app, move |app| {
         let link = |name: &str| format!("#/benchmarks?name={}", encoded(name));
-        let chosen = name.as_deref().or(desk.benchmarks.names().next());
+        let chosen = name.as_deref().or(app.benchmarks.names().next());
         Ok(html! {
             .page {
                 .title { h1 { "Benchmarks" } }
                 @if let Some(chosen) = chosen {
-                    @let Benchmark { report, attempts } = desk.benchmarks.read(chosen)?;
+                    @let Benchmark { report, attempts } = app.benchmarks.read(chosen)?;
                     nav.chips aria-label="Benchmark" {
-                        @for name in desk.benchmarks.names() {
+                        @for name in app.benchmarks.names() {
                             a href=(link(name)) aria-current=[(name == chosen).then_some("true")] {
                                 (line(name, 60))
                             }
@@ -54,16 +57,17 @@ pub async fn page(State(desk): State<Shared>, Query(View { name, from }): Query<
     .await
 }
 
-fn instances(attempts: &[Try], from: usize, link: &str) -> Markup {
-    let (mut arms, mut ids, mut cells) = (Vec::new(), Vec::new(), HashMap::<_, Vec<_>>::new());
-    for one in attempts {
-        arms.push(&one.attempt.arm);
-        cells.entry((&one.attempt.instance_id, &one.attempt.arm)).or_default().push(one);
+fn instances(attempts: &[LinkedAttempt], from: usize, link: &str) -> Markup {
+    let mut arms = Vec::new();
+    let mut ids = Vec::new();
+    let mut cells = HashMap::<_, Vec<_>>::new();
+    for linked in attempts {
+        arms.push(&linked.attempt.arm);
+        cells.entry((&linked.attempt.instance_id, &linked.attempt.arm)).or_default().push(linked);
         // The arms of one benchmark share their instances.
-        ids.extend(
-            (one.attempt.repeat == 1 && one.attempt.arm == attempts[0].attempt.arm)
-                .then_some(&one.attempt.instance_id),
-        );
+        if linked.attempt.repeat == 1 && linked.attempt.arm == attempts[0].attempt.arm {
+            ids.push(&linked.attempt.instance_id);
+        }
     }
     arms.dedup();
     let paging = Paging::new(ids.len(), INSTANCES, from);
@@ -78,8 +82,9 @@ fn instances(attempts: &[Try], from: usize, link: &str) -> Markup {
                             th scope="row" { (line(id, 100)) }
                             @for arm in &arms {
                                 td {
-                                    @for Try { attempt, run } in cells.get(&(*id, *arm)).into_iter().flatten() {
-                                        a href=[run.as_ref().map(|run| Medium::Dashboard.run(run))]
+                                    @let repeats = cells.get(&(*id, *arm)).into_iter().flatten();
+                                    @for LinkedAttempt { attempt, run } in repeats {
+                                        a href=[run.as_ref().map(|run| RenderTarget::Dashboard.run(run))]
                                             data-row[run.is_some()] {
                                             (status(attempt.result))
                                         }

@@ -1,4 +1,4 @@
-//! The editor, which checks a flow and redraws a graph as it is typed. It is also the way to import a file.
+//! The flow editor, which checks a flow and redraws its graph as the user types. It also imports files.
 
 use axum::Json;
 use axum::extract::{Query, State};
@@ -6,29 +6,33 @@ use bogie_swarm_flow::Library;
 use maud::{Markup, html};
 use serde::Deserialize;
 
-use super::{Page, draw, flows, forms};
-use crate::serve::catalogue::{Catalogue, Flow, Text};
-use crate::serve::desk::Shared;
-use crate::serve::view::text::line;
-use crate::serve::view::{encoded, graph::graph};
+use super::{PageResult, flows, forms, render_page};
+use crate::serve::catalogue::{FlowCatalogue, FlowInfo, FlowSource};
+use crate::serve::components::text::line;
+use crate::serve::components::{encoded, graph::graph};
+use crate::serve::state::SharedState;
 
 const STARTER: &str = include_str!("starter.yaml");
 
 #[derive(Deserialize)]
-pub struct Subject {
+pub struct EditorQuery {
     flow: Option<String>,
 }
 
-pub async fn page(State(desk): State<Shared>, Query(Subject { flow }): Query<Subject>) -> Page {
-    draw(&desk, move |desk| {
-        let catalogue = Catalogue::new(desk)?;
-        let starter = || catalogue.check(&Text { file: "mine.yaml".into(), source: STARTER.into() });
+pub async fn page(
+    State(app): State<SharedState>,
+    Query(EditorQuery { flow }): Query<EditorQuery>,
+) -> PageResult {
+    render_page(&app, move |app| {
+        let catalogue = FlowCatalogue::new(app)?;
+        let starter = || catalogue.check(&FlowSource { file: "mine.yaml".into(), source: STARTER.into() });
         let stored = flow.map(|name| catalogue.get(&name)).transpose()?;
         let is_edit = stored.as_ref().is_some_and(|flow| !flow.built_in);
         let mut flow = stored.map_or_else(starter, Ok)?;
         if flow.built_in {
             let copy = format!("my-{}", flow.name);
-            (flow.source, flow.file) = (Library::copy(&flow.name, &copy).unwrap_or_default(), copy + ".ts");
+            flow.source = Library::copy(&flow.name, &copy).unwrap_or_default();
+            flow.file = copy + ".ts";
         }
         let api = if is_edit {
             format!("PUT /api/flows/{}", encoded(&flow.name))
@@ -57,11 +61,12 @@ pub async fn page(State(desk): State<Shared>, Query(Subject { flow }): Query<Sub
                 }
                 (forms::refusal())
                 .halves {
-                    // A parser drops one line break after the tag.
+                    // HTML parsers drop one line break after `<textarea>`, so add one to keep the source's
+                    // own.
                     textarea #source.code name="source" aria-label="Source" spellcheck="false" wrap="off" required {
                         "\n" (flow.source)
                     }
-                    #preview { (verdict(&flow)) }
+                    #preview { (check_result(&flow)) }
                 }
             }
         })
@@ -69,11 +74,11 @@ pub async fn page(State(desk): State<Shared>, Query(Subject { flow }): Query<Sub
     .await
 }
 
-pub async fn preview(State(desk): State<Shared>, Json(text): Json<Text>) -> Page {
-    draw(&desk, move |desk| Ok(verdict(&Catalogue::new(desk)?.check(&text)?))).await
+pub async fn preview(State(app): State<SharedState>, Json(text): Json<FlowSource>) -> PageResult {
+    render_page(&app, move |app| Ok(check_result(&FlowCatalogue::new(app)?.check(&text)?))).await
 }
 
-fn verdict(flow: &Flow) -> Markup {
+fn check_result(flow: &FlowInfo) -> Markup {
     html! {
         #verdict role="status" {
             @if !flow.problems.is_empty() {

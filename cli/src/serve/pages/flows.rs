@@ -6,18 +6,18 @@ use axum::extract::{Path, State};
 use maud::{Markup, html};
 use serde_json::Value;
 
-use super::{Page, draw, forms};
-use crate::serve::catalogue::{Catalogue, Flow};
-use crate::serve::desk::{Desk, Shared};
-use crate::serve::failure::Result;
+use super::{PageResult, forms, render_page};
+use crate::serve::catalogue::{FlowCatalogue, FlowInfo};
+use crate::serve::components::text::{clipped, counted, line};
+use crate::serve::components::{empty, encoded, graph::graph};
+use crate::serve::error::Result;
 use crate::serve::rehearsal::rehearse;
-use crate::serve::view::text::{bounded, counted, line};
-use crate::serve::view::{empty, encoded, graph::graph};
+use crate::serve::state::{AppState, SharedState};
 
-pub async fn list(State(desk): State<Shared>) -> Page {
-    draw(&desk, |desk| {
+pub async fn list(State(app): State<SharedState>) -> PageResult {
+    render_page(&app, |app| {
         let mut groups = BTreeMap::<_, Vec<_>>::new();
-        for flow in Catalogue::new(desk)?.all() {
+        for flow in FlowCatalogue::new(app)?.all() {
             groups
                 .entry((flow.built_in, flow.group.clone().unwrap_or("Other".into())))
                 .or_default()
@@ -49,10 +49,11 @@ pub async fn list(State(desk): State<Shared>) -> Page {
     .await
 }
 
-pub async fn one(State(desk): State<Shared>, Path(name): Path<String>) -> Page {
-    draw(&desk, move |desk| {
-        let catalogue = Catalogue::new(desk)?;
-        let (flow, name) = (catalogue.get(&name)?, encoded(&name));
+pub async fn one(State(app): State<SharedState>, Path(name): Path<String>) -> PageResult {
+    render_page(&app, move |app| {
+        let catalogue = FlowCatalogue::new(app)?;
+        let flow = catalogue.get(&name)?;
+        let name = encoded(&name);
         Ok(html! {
             .page {
                 nav.trail aria-label="Breadcrumbs" { a href="#/flows" { "Flows" } span { (line(&flow.file, 100)) } }
@@ -68,7 +69,7 @@ pub async fn one(State(desk): State<Shared>, Path(name): Path<String>) -> Page {
                 p.faint { (line(&flow.description, 400)) }
                 .halves {
                     @if flow.problems.is_empty() { (start(&flow)) } @else { (problems(&flow)) }
-                    (picture(desk, &flow)?)
+                    (flow_diagram(app, &flow)?)
                 }
             }
         })
@@ -76,15 +77,15 @@ pub async fn one(State(desk): State<Shared>, Path(name): Path<String>) -> Page {
     .await
 }
 
-pub fn problems(flow: &Flow) -> Markup {
-    html! { ul.problems { @for problem in flow.problems.iter().take(50) { li { (bounded(problem)) } } } }
+pub fn problems(flow: &FlowInfo) -> Markup {
+    html! { ul.problems { @for problem in flow.problems.iter().take(50) { li { (clipped(problem)) } } } }
 }
 
-fn picture(desk: &Desk, flow: &Flow) -> Result<Markup> {
+fn flow_diagram(app: &AppState, flow: &FlowInfo) -> Result<Markup> {
     if flow.nodes.is_none() && !flow.problems.is_empty() {
         return Ok(html! {});
     }
-    let rehearsed = flow.nodes.is_none().then(|| rehearse(desk, &flow.name)).transpose()?;
+    let rehearsed = flow.nodes.is_none().then(|| rehearse(app, &flow.name)).transpose()?;
     let nodes = flow.nodes.as_deref().or(rehearsed.as_deref()).unwrap_or_default();
     Ok(html! {
         figure.canvas tabindex="0" {
@@ -102,7 +103,7 @@ fn picture(desk: &Desk, flow: &Flow) -> Result<Markup> {
     })
 }
 
-fn start(flow: &Flow) -> Markup {
+fn start(flow: &FlowInfo) -> Markup {
     let schema = flow.input.as_ref().filter(|_| !flow.prepares).unwrap_or(&Value::Null);
     let fields = schema["properties"].as_object();
     let is_required =
@@ -127,8 +128,10 @@ fn start(flow: &Flow) -> Markup {
 /// The control for one field of a flow's input. Left empty, the field has its default.
 fn input(name: &str, field: &Value, is_required: bool) -> Markup {
     let words = |value: &Value| value.as_str().map_or_else(|| value.to_string(), Into::into);
-    let (path, default) = (format!("input.{name}"), field.get("default").map(words));
-    let (is_required, kind) = (is_required && default.is_none(), field["type"].as_str().unwrap_or_default());
+    let path = format!("input.{name}");
+    let default = field.get("default").map(words);
+    let is_required = is_required && default.is_none();
+    let kind = field["type"].as_str().unwrap_or_default();
     let choices =
         field["enum"].as_array().cloned().or((kind == "boolean").then(|| vec![true.into(), false.into()]));
     let is_list = kind == "array" && field["items"]["type"] == "string";

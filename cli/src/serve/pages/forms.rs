@@ -6,12 +6,13 @@ pub fn field(label: &str, control: Markup) -> Markup {
     html! { label.field { span { (label) } (control) } }
 }
 
-/// Where the script shows why a request was refused. A refresh leaves it alone.
+/// The element in which the page's script shows why a request was refused. `data-kept` preserves it when the
+/// page refreshes.
 pub fn refusal() -> Markup {
     html! { p.refusal role="alert" data-kept {} }
 }
 
-/// A box whose words become the field `search` of the page's query.
+/// A search box, whose text becomes the field `search` of the page's query.
 pub fn search(label: &str, words: &str) -> Markup {
     html! {
         input type="search" data-query="search" data-key="/" value=(words) placeholder=(label) aria-label=(label);
@@ -33,7 +34,7 @@ pub fn check() -> Markup {
     field("Check: a command that must pass", control)
 }
 
-/// What any new run may be given.
+/// The fields for the settings that any new run may be given.
 pub fn settings() -> Markup {
     html! {
         details.options {

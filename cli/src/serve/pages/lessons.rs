@@ -1,26 +1,26 @@
-//! The lessons that runs in this repository are shown.
+//! The page of the lessons that runs in this repository can recall.
 
 use axum::extract::{Query, State};
 use bogie_reflections::Lesson;
 use maud::html;
 
 use super::paging::Paging;
-use super::runs::From;
-use super::{Page, draw, forms};
+use super::runs::PageStart;
+use super::{PageResult, forms, render_page};
 use crate::serve::api::{LessonSearch, lessons};
-use crate::serve::desk::Shared;
-use crate::serve::view::text::{counted, line, moment, plain};
-use crate::serve::view::{Medium, empty, encoded, status};
+use crate::serve::components::text::{counted, line, sanitize, timestamp};
+use crate::serve::components::{RenderTarget, empty, encoded, status};
+use crate::serve::state::SharedState;
 
 const LESSONS: usize = 50;
 
 pub async fn page(
-    State(desk): State<Shared>,
+    State(app): State<SharedState>,
     Query(query): Query<LessonSearch>,
-    Query(From { from }): Query<From>,
-) -> Page {
-    draw(&desk, move |desk| {
-        let lessons = lessons(desk, &query)?;
+    Query(PageStart { from }): Query<PageStart>,
+) -> PageResult {
+    render_page(&app, move |app| {
+        let lessons = lessons(app, &query)?;
         let paging = Paging::new(lessons.len(), LESSONS, from);
         Ok(html! {
             .page.narrow {
@@ -43,25 +43,25 @@ pub async fn page(
                     }))
                 }
                 ul.lessons {
-                    @for kept in paging.of(&lessons) {
-                        @let lesson = &kept.lesson;
+                    @for stored in paging.of(&lessons) {
+                        @let lesson = &stored.lesson;
                         li id={ "lesson-" (lesson.id) } {
                             div {
-                                @if !lesson.when.is_empty() { b { (plain(&lesson.when)) } }
-                                p { (plain(&lesson.advice)) }
+                                @if !lesson.when.is_empty() { b { (sanitize(&lesson.when)) } }
+                                p { (sanitize(&lesson.advice)) }
                                 @if !lesson.evidence.is_empty() {
-                                    p.faint { "Evidence: " (plain(&lesson.evidence)) }
+                                    p.faint { "Evidence: " (sanitize(&lesson.evidence)) }
                                 }
                                 p.faint.small {
-                                    @if kept.retired { (status("retired")) " · " }
+                                    @if stored.retired { (status("retired")) " · " }
                                     "From "
                                     @match &lesson.run {
-                                        Some(run) => a href=(Medium::Dashboard.run(run)) {
+                                        Some(run) => a href=(RenderTarget::Dashboard.run(run)) {
                                             (lesson.outcome.source())
                                         },
                                         None => (lesson.outcome.source()),
                                     }
-                                    " · " (moment(lesson.created))
+                                    " · " (timestamp(lesson.created))
                                     @if lesson.scope == Lesson::GLOBAL { " · for every repository" }
                                     @if lesson.helped > 0 || lesson.failed > 0 {
                                         " · shown to " (counted(lesson.helped, "run"))

@@ -19,12 +19,12 @@ use axum::response::Html;
 use axum::routing::{get, post};
 use maud::Markup;
 
-use super::desk::{Desk, Shared};
-use super::failure::Result;
+use super::error::Result;
+use super::state::{AppState, SharedState};
 
-type Page = Result<Html<String>>;
+type PageResult = Result<Html<String>>;
 
-pub fn routes() -> Router<Shared> {
+pub fn routes() -> Router<SharedState> {
     Router::new()
         .route("/pages/runs", get(runs::list))
         .route("/pages/runs/{address}", get(run::page))
@@ -38,6 +38,9 @@ pub fn routes() -> Router<Shared> {
         .route("/pages/benchmarks", get(benchmarks::page))
 }
 
-async fn draw(desk: &Shared, page: impl FnOnce(&Desk) -> Result<Markup> + Send + 'static) -> Page {
-    desk.work(|desk| Ok(Html(page(desk)?.into_string()))).await
+async fn render_page(
+    app: &SharedState,
+    page: impl FnOnce(&AppState) -> Result<Markup> + Send + 'static,
+) -> PageResult {
+    app.blocking(|app| Ok(Html(page(app)?.into_string()))).await
 }

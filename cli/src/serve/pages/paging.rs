@@ -4,7 +4,7 @@ use std::ops::Range;
 
 use maud::{Markup, html};
 
-use crate::serve::view::text::number;
+use crate::serve::components::text::number;
 
 pub struct Paging {
     range: Range<usize>,
@@ -13,13 +13,15 @@ pub struct Paging {
 }
 
 impl Paging {
-    /// The `size` of `count` items that begin at `from`, or else the last page.
+    /// The page of `size` items that begins at `from`, in a list of `count`. If `from` is past the end, the
+    /// last page.
     pub fn new(count: usize, size: usize, from: usize) -> Self {
         let from = if from < count { from } else { count.saturating_sub(1) / size * size };
         Self { range: from..count.min(from + size), size, count }
     }
 
-    /// The end of a list that grows. It starts at a round number, so that it seldom moves under the reader.
+    /// The last page of a list that grows. It starts at a multiple of half a page, so that it seldom moves
+    /// under the reader.
     pub fn latest(count: usize, size: usize) -> Self {
         let stride = size / 2;
         Self { range: count.saturating_sub(size).div_ceil(stride) * stride..count, size, count }
@@ -33,7 +35,8 @@ impl Paging {
         self.range.end == self.count
     }
 
-    /// Links to the other pages, if there are any. `link` ends where another field of its query can follow.
+    /// Draws links to the other pages, if there are any. `link` must end in `?` or `&`, because `from=N` is
+    /// appended to it.
     pub fn links(&self, link: &str) -> Markup {
         let Self { range: Range { start, end }, size, count } = *self;
         let to = |words: &str, key: Option<&str>, from: usize, exists: bool| {

@@ -4,26 +4,28 @@ use axum::extract::State;
 use bogie_rail::clip;
 use maud::{Markup, html};
 
-use super::{Page, draw, forms};
-use crate::serve::desk::{Desk, Shared};
-use crate::serve::story::{Question, Run, Story};
-use crate::serve::view::text::{block, bounded, counted, line, moment};
-use crate::serve::view::{Medium, call, empty, encoded, facts, markdown};
+use super::{PageResult, forms, render_page};
+use crate::serve::components::text::{block, clipped, counted, line, timestamp};
+use crate::serve::components::{RenderTarget, call, empty, encoded, markdown, overview};
+use crate::serve::run_view::{Question, RunOverview, RunView};
+use crate::serve::state::{AppState, SharedState};
 
 const RUNS: usize = 30;
 
-pub async fn page(State(desk): State<Shared>) -> Page {
-    draw(&desk, |desk| {
-        let waiting: Vec<_> = desk.board().runs().into_iter().filter(|run| run.is_waiting()).cloned().collect();
+pub async fn page(State(app): State<SharedState>) -> PageResult {
+    render_page(&app, |app| {
+        let waiting: Vec<_> = app.run_index().runs().into_iter().filter(|run| run.is_waiting()).cloned().collect();
         Ok(html! {
             .page.narrow data-follows="*" {
                 .title { h1 { "Questions" } }
                 @if waiting.is_empty() { (empty(html! { "Nothing waits for you." })) }
-                @for Run { summary: run, .. } in waiting.iter().take(RUNS) {
-                    section.waiting id=(Medium::anchor(&run.id)) {
-                        h2 { a data-row href=(Medium::Dashboard.run(&run.id)) { (line(&run.task, 120)) } }
-                        p.faint { (line(&run.id, 100)) " · " (facts::actor(run)) " · " (moment(run.started)) }
-                        (desk.story(&run.id, |story| Ok(oldest(story))).unwrap_or_else(|failure| block(&failure.error)))
+                @for RunOverview { summary: run, .. } in waiting.iter().take(RUNS) {
+                    section.waiting id=(RenderTarget::anchor(&run.id)) {
+                        h2 { a data-row href=(RenderTarget::Dashboard.run(&run.id)) { (line(&run.task, 120)) } }
+                        p.faint {
+                            (line(&run.id, 100)) " · " (overview::role_or_flow(run)) " · " (timestamp(run.started))
+                        }
+                        (app.with_run(&run.id, |view| Ok(oldest(view))).unwrap_or_else(|failure| block(&failure.error)))
                     }
                 }
                 @if waiting.len() > RUNS {
@@ -36,25 +38,25 @@ pub async fn page(State(desk): State<Shared>) -> Page {
 }
 
 /// The form for the run's oldest question, if it has one.
-pub fn oldest(story: &mut Story) -> Markup {
-    let Some(run) = story.run().ok().filter(|_| Desk::is_own(&story.address)).cloned() else {
+pub fn oldest(view: &mut RunView) -> Markup {
+    let Some(run) = view.run().ok().filter(|_| AppState::is_controllable(&view.address)).cloned() else {
         return html! {};
     };
     let Some((question, later)) = run.open_questions.split_first() else { return html! {} };
-    let api = format!("POST /api/runs/{}/answer", encoded(&story.address));
+    let api = format!("POST /api/runs/{}/answer", encoded(&view.address));
     let asker = match &question.step {
-        Some(step) if question.policy => story.agent(step).ok(),
-        _ => Some(&mut *story),
+        Some(step) if question.policy => view.agent(step).ok(),
+        _ => Some(&mut *view),
     };
     let request = asker.and_then(|asker| request(asker, question));
     html! {
-        form.card.question id={ "question-" (Medium::anchor(&format!("{}/{}", run.summary.id, question.key))) }
+        form.card.question id={ "question-" (RenderTarget::anchor(&format!("{}/{}", run.summary.id, question.key))) }
             data-api=(api) {
             input type="hidden" name="key" value=(question.key);
             .asking tabindex="0" role="group" aria-label="Question" {
                 @match request {
                     Some(request) => (request),
-                    None if question.policy => p.policy { (bounded(&question.text)) },
+                    None if question.policy => p.policy { (clipped(&question.text)) },
                     None => (markdown(&question.text)),
                 }
             }
@@ -71,14 +73,16 @@ pub fn oldest(story: &mut Story) -> Markup {
     }
 }
 
-/// The call that a policy asks about, unless a rail has rewritten it: then only the question has what would run.
-fn request(asker: &Story, question: &Question) -> Option<Markup> {
-    let made = asker.transcript.pending(question.call.as_ref()?)?;
-    let rule = question.text.split_once(&format!("{} {}? ", made.name, clip(&made.arguments, 4000)))?.1;
+/// Draws the call that a policy asks about. Returns `None` if a rail has rewritten the call, because then
+/// only the question's text shows what would run.
+fn request(asker: &RunView, question: &Question) -> Option<Markup> {
+    let tool_call = asker.transcript.pending(question.call.as_ref()?)?;
+    let rule =
+        question.text.split_once(&format!("{} {}? ", tool_call.name, clip(&tool_call.arguments, 4000)))?.1;
     Some(html! {
-        p.policy { "May it run " b { (line(&made.name, 40)) } "? " span.faint { (line(rule, 400)) } }
+        p.policy { "May it run " b { (line(&tool_call.name, 40)) } "? " span.faint { (line(rule, 400)) } }
         // Nothing is cut from what a person is to approve.
-        (call::request(made, crate::render::terminal::plain))
+        (call::request(tool_call, crate::render::terminal::sanitize))
     })
 }
 
@@ -103,7 +107,7 @@ fn controls(question: &Question) -> Markup {
             .actions { (choice("yes", "Allow once", "primary")) (choice("no", "Decline", "danger")) }
         } @else if question.options.is_empty() {
             @if let Some(schema) = &question.schema {
-                p.faint { "The answer must fit " code { (bounded(&schema.to_string())) } }
+                p.faint { "The answer must fit " code { (clipped(&schema.to_string())) } }
             }
             (words("Your answer"))
             .actions { button.primary { "Answer" } }

@@ -4,41 +4,49 @@ use axum::extract::{Path, Query, State};
 use bogie_rail::Limit;
 use maud::{Markup, html};
 
-use super::tabs::{self, Tab, View};
-use super::{Page, draw, forms, questions};
+use super::tabs::{self, RunQuery, Tab};
+use super::{PageResult, forms, questions, render_page};
 use crate::serve::benchmarks::Benchmarks;
-use crate::serve::desk::{Desk, Shared};
-use crate::serve::story::Run;
-use crate::serve::view::text::line;
-use crate::serve::view::{Medium, encoded, facts, status};
+use crate::serve::components::text::line;
+use crate::serve::components::{RenderTarget, encoded, overview, status};
+use crate::serve::run_view::RunOverview;
+use crate::serve::state::{AppState, SharedState};
 
-pub async fn page(State(desk): State<Shared>, Path(address): Path<String>, Query(view): Query<View>) -> Page {
-    draw(&desk, move |desk| {
-        let trail = trail(desk, &address);
-        desk.story(&address, |story| {
-            let (run, address) = (story.run()?.clone(), story.address.clone());
-            let (summary, api) = (&run.summary, format!("/api/runs/{}", encoded(&address)));
-            let (tabs, is_own) = (Tab::of(story, &run), Desk::is_own(&address));
-            let tab = view.tab.filter(|tab| tabs.contains(tab)).unwrap_or(tabs[0]);
-            let (body, question) = (tabs::body(story, &run, tab, &view)?, questions::oldest(story));
+pub async fn page(
+    State(app): State<SharedState>,
+    Path(address): Path<String>,
+    Query(query): Query<RunQuery>,
+) -> PageResult {
+    render_page(&app, move |app| {
+        let breadcrumbs = breadcrumbs(app, &address);
+        app.with_run(&address, |view| {
+            let run = view.run()?.clone();
+            let address = view.address.clone();
+            let summary = &run.summary;
+            let api = format!("/api/runs/{}", encoded(&address));
+            let tabs = Tab::of(view, &run);
+            let is_controllable = AppState::is_controllable(&address);
+            let tab = query.tab.filter(|tab| tabs.contains(tab)).unwrap_or(tabs[0]);
+            let body = tabs::body(view, &run, tab, &query)?;
+            let question = questions::oldest(view);
             Ok(html! {
                 .run data-follows=[address.split('/').next()] data-ticks[run.is_running()] {
                     header {
-                        nav.trail aria-label="Breadcrumbs" { (trail) span { (facts::actor(summary)) } }
+                        nav.trail aria-label="Breadcrumbs" { (breadcrumbs) span { (overview::role_or_flow(summary)) } }
                         .title {
                             h1 title=(line(&summary.task, 1000)) { (line(&summary.task, 200)) }
                             (status(summary.status))
                             .actions {
                                 button data-download={ (api) "/html" } { "Export" }
-                                @if is_own && run.is_running() {
+                                @if is_controllable && run.is_running() {
                                     form data-api={ "POST " (api) "/stop" } { button.danger { "Stop" } }
                                 }
                             }
                         }
-                        @if question.0.is_empty() { (facts::ending(summary)) }
+                        @if question.0.is_empty() { (overview::ending(summary)) }
                         nav.tabs aria-label="Parts of the run" {
-                            @for (place, each) in tabs.iter().enumerate() {
-                                a href=(each.link(&address)) data-key=(place + 1)
+                            @for (index, each) in tabs.iter().enumerate() {
+                                a href=(each.link(&address)) data-key=(index + 1)
                                     aria-current=[(*each == tab).then_some("page")] {
                                     (each.name())
                                 }
@@ -48,9 +56,11 @@ pub async fn page(State(desk): State<Shared>, Path(address): Path<String>, Query
                     .pane id={ "pane-" (tab.name()) } tabindex="0" role="region" aria-label=(tab.name()) { (body) }
                     footer #controls {
                         (question)
-                        @if is_own { (controls(&run, &api)) }
+                        @if is_controllable { (controls(&run, &api)) }
                     }
-                    aside tabindex="0" aria-label="Figures" { (facts::figures(story, summary, Medium::Dashboard)) }
+                    aside tabindex="0" aria-label="Figures" {
+                        (overview::figures(view, summary, RenderTarget::Dashboard))
+                    }
                 }
             })
         })
@@ -58,13 +68,13 @@ pub async fn page(State(desk): State<Shared>, Path(address): Path<String>, Query
     .await
 }
 
-/// Links to all that is above `address`, and then its own name.
-fn trail(desk: &Desk, address: &str) -> Markup {
+/// Draws a link to each ancestor of the run or agent at `address`, and then its own name.
+fn breadcrumbs(app: &AppState, address: &str) -> Markup {
     let root = address.split('/').next().unwrap_or_default();
     let benchmark = root.split_once(Benchmarks::SEPARATOR);
     let name = |end: usize| match address[..end].rsplit_once('/') {
-        Some((parent, step)) => desk
-            .story(parent, |story| Ok(story.steps.get(step).map(|step| step.label.clone())))
+        Some((parent, step)) => app
+            .with_run(parent, |view| Ok(view.steps.get(step).map(|step| step.label.clone())))
             .ok()
             .flatten()
             .unwrap_or(step.into()),
@@ -76,16 +86,18 @@ fn trail(desk: &Desk, address: &str) -> Markup {
             None => a href="#/runs" { "Runs" },
         }
         @for (end, _) in address.match_indices('/').take(8) {
-            a href=(Medium::Dashboard.run(&address[..end])) { (line(&name(end), 60)) }
+            a href=(RenderTarget::Dashboard.run(&address[..end])) { (line(&name(end), 60)) }
         }
         span { (line(&name(address.len()), 60)) }
     }
 }
 
-/// One form serves for steering and for resuming, so that words being typed survive the run's end.
-fn controls(run: &Run, api: &str) -> Markup {
-    let Run { summary, .. } = run;
-    let (is_agent, is_complete) = (summary.flow.is_none(), summary.status == "complete");
+/// Draws the form that steers or resumes the run. One form does both, so that text being typed survives the
+/// run's end.
+fn controls(run: &RunOverview, api: &str) -> Markup {
+    let RunOverview { summary, .. } = run;
+    let is_agent = summary.flow.is_none();
+    let is_complete = summary.status == "complete";
     let limit = summary.ending.as_ref().and_then(|ending| ending.limit);
     let hint = match summary.status {
         "running" => "Steer the agent at its next turn",

@@ -5,35 +5,36 @@ use maud::{Markup, html};
 use serde::Deserialize;
 
 use super::paging::Paging;
-use super::{Page, draw, forms};
-use crate::serve::api::Filter;
-use crate::serve::desk::Shared;
-use crate::serve::story::Run;
-use crate::serve::view::text::{dollars, line, moment, number, rounded};
-use crate::serve::view::{Medium, empty, encoded, facts, status};
+use super::{PageResult, forms, render_page};
+use crate::serve::api::RunFilter;
+use crate::serve::components::text::{dollars, line, number, rounded, timestamp};
+use crate::serve::components::{RenderTarget, empty, encoded, overview, status};
+use crate::serve::run_view::RunOverview;
+use crate::serve::state::SharedState;
 
 const RUNS: usize = 100;
 
 #[derive(Default, Deserialize)]
 #[serde(default)]
-pub struct From {
+pub struct PageStart {
     pub from: usize,
 }
 
 pub async fn list(
-    State(desk): State<Shared>,
-    Query(filter): Query<Filter>,
-    Query(From { from }): Query<From>,
-) -> Page {
-    draw(&desk, move |desk| {
-        let (test, mut board) = (filter.test()?, desk.board());
-        let all = board.runs();
-        let mut runs: Vec<_> = all.iter().filter(|run| test(run)).collect();
+    State(app): State<SharedState>,
+    Query(filter): Query<RunFilter>,
+    Query(PageStart { from }): Query<PageStart>,
+) -> PageResult {
+    render_page(&app, move |app| {
+        let matches = filter.predicate()?;
+        let mut run_index = app.run_index();
+        let all = run_index.runs();
+        let mut runs: Vec<_> = all.iter().filter(|run| matches(run)).collect();
         runs.sort_by_key(|run| !(run.is_running() || run.is_waiting()));
         let paging = Paging::new(runs.len(), RUNS, from);
         let link = |status: &str| format!("#/runs?search={}&status={status}", encoded(&filter.search));
         let count = |name| (name, all.iter().filter(|run| run.summary.status == name).count());
-        let counts = Filter::STATUSES.map(count).into_iter();
+        let counts = RunFilter::STATUSES.map(count).into_iter();
         let counts = counts.filter(|(name, count)| *count > 0 || *name == filter.status);
         let listed = html! {
             @if all.is_empty() {
@@ -62,7 +63,7 @@ pub async fn list(
             .page data-follows="*" {
                 .title { h1 { "Runs" } a.button.primary href="#/new-run" { "New run" } }
                 (listed)
-                @for (id, cause) in board.faults() {
+                @for (id, cause) in run_index.unreadable() {
                     p.warning { (line(id, 100)) " cannot be read: " (line(cause, 400)) }
                 }
             }
@@ -71,7 +72,7 @@ pub async fn list(
     .await
 }
 
-fn table(runs: &[&&Run]) -> Markup {
+fn table(runs: &[&&RunOverview]) -> Markup {
     html! {
         table.list.runs {
             thead {
@@ -82,15 +83,15 @@ fn table(runs: &[&&Run]) -> Markup {
                 }
             }
             tbody {
-                @for Run { summary: run, .. } in runs {
-                    tr id=(Medium::anchor(&run.id)) {
+                @for RunOverview { summary: run, .. } in runs {
+                    tr id=(RenderTarget::anchor(&run.id)) {
                         td { (status(run.status)) }
                         th.name scope="row" {
-                            a data-row href=(Medium::Dashboard.run(&run.id)) {
+                            a data-row href=(RenderTarget::Dashboard.run(&run.id)) {
                                 (line(&run.task, 160)) " " span.id { (line(&run.id, 40)) }
                             }
                         }
-                        td.minor.faint { (facts::actor(run)) }
+                        td.minor.faint { (overview::role_or_flow(run)) }
                         td.minor.faint title=(line(&run.workspace.to_string_lossy(), 400)) {
                             @let folder = run.workspace.file_name().unwrap_or_default().to_string_lossy();
                             (line(run.branch.as_deref().unwrap_or(&folder), 24))
@@ -100,7 +101,7 @@ fn table(runs: &[&&Run]) -> Markup {
                             (rounded(run.usage.input_tokens.saturating_add(run.usage.output_tokens)))
                         }
                         td.amount { (dollars(run.usage.cost_usd)) }
-                        td.amount.minor.faint { (moment(run.started)) }
+                        td.amount.minor.faint { (timestamp(run.started)) }
                     }
                 }
             }
@@ -108,8 +109,8 @@ fn table(runs: &[&&Run]) -> Markup {
     }
 }
 
-pub async fn new(State(desk): State<Shared>) -> Page {
-    draw(&desk, |desk| {
+pub async fn new(State(app): State<SharedState>) -> PageResult {
+    render_page(&app, |app| {
         Ok(html! {
             .page.narrow {
                 .title { h1 { "New run" } }
@@ -118,7 +119,7 @@ pub async fn new(State(desk): State<Shared>) -> Page {
                     (forms::field("Task", html! { textarea name="task" rows="6" required autofocus {} }))
                     (forms::check())
                     (forms::field("Folder", html! {
-                        input.code name="workspace" placeholder=(desk.workspace.to_string_lossy());
+                        input.code name="workspace" placeholder=(app.workspace.to_string_lossy());
                     }))
                     (forms::settings())
                     (forms::refusal())

@@ -6,11 +6,11 @@ use serde::Deserialize;
 
 use super::forms;
 use super::paging::Paging;
-use crate::serve::failure::Result;
-use crate::serve::story::{Run, Step, Story};
-use crate::serve::view::Medium::Dashboard;
-use crate::serve::view::text::number;
-use crate::serve::view::{diff, empty, encoded, facts, findings, status, timeline, transcript};
+use crate::serve::components::RenderTarget::Dashboard;
+use crate::serve::components::text::number;
+use crate::serve::components::{diff, empty, encoded, findings, overview, status, timeline, transcript};
+use crate::serve::error::Result;
+use crate::serve::run_view::{RunOverview, RunView, Step};
 
 const ENTRIES: usize = 200;
 const ROWS: usize = 200;
@@ -26,27 +26,29 @@ pub enum Tab {
     Policy,
 }
 
-/// What the page's query asks for.
+/// The query of a run's page.
 #[derive(Default, Deserialize)]
 #[serde(default)]
-pub struct View {
+pub struct RunQuery {
     pub tab: Option<Tab>,
     from: Option<usize>,
     turn: Option<u64>,
     search: String,
-    /// Which steps or decisions.
+    /// The filter on steps or decisions, such as `failed` or `denied`.
     only: String,
 }
 
 impl Tab {
-    /// Those that `story` has. It opens at the first.
-    pub fn of(story: &Story, run: &Run) -> Vec<Self> {
+    /// Returns the tabs that this run has. Its page opens at the first.
+    pub fn of(view: &RunView, run: &RunOverview) -> Vec<Self> {
         let mut tabs = match run.summary.flow {
             Some(_) => vec![Self::Timeline, Self::Transcript],
-            None if story.steps.all().is_empty() => vec![Self::Transcript],
+            None if view.steps.all().is_empty() => vec![Self::Transcript],
             None => vec![Self::Transcript, Self::Timeline],
         };
-        tabs.extend((!story.address.contains('/') || story.has_checkpoints()).then_some(Self::Changes));
+        if !view.address.contains('/') || view.has_checkpoints() {
+            tabs.push(Self::Changes);
+        }
         tabs.extend([Self::Diagnostics, Self::Policy]);
         tabs
     }
@@ -66,16 +68,16 @@ impl Tab {
     }
 }
 
-pub fn body(story: &mut Story, run: &Run, tab: Tab, view: &View) -> Result<Markup> {
-    let link = tab.link(&story.address);
-    let here = format!("{link}&search={}&only={}&", encoded(&view.search), encoded(&view.only));
-    let paging = |count| Paging::new(count, ROWS, view.from.unwrap_or(0));
+pub fn body(view: &mut RunView, run: &RunOverview, tab: Tab, query: &RunQuery) -> Result<Markup> {
+    let link = tab.link(&view.address);
+    let here = format!("{link}&search={}&only={}&", encoded(&query.search), encoded(&query.only));
+    let paging = |count| Paging::new(count, ROWS, query.from.unwrap_or(0));
     let chips = |counts: &[(&str, usize)]| {
         html! {
             nav.chips aria-label="Show only" {
-                @for (name, count) in counts.iter().filter(|(name, count)| *count > 0 || *name == view.only) {
+                @for (name, count) in counts.iter().filter(|(name, count)| *count > 0 || *name == query.only) {
                     @let only = if *name == counts[0].0 { "" } else { name };
-                    a href={ (link) "&only=" (only) } aria-current=[(view.only == only).then_some("true")] {
+                    a href={ (link) "&only=" (only) } aria-current=[(query.only == only).then_some("true")] {
                         (name) " " b { (number(count)) }
                     }
                 }
@@ -83,43 +85,45 @@ pub fn body(story: &mut Story, run: &Run, tab: Tab, view: &View) -> Result<Marku
         }
     };
     Ok(match tab {
-        Tab::Transcript => words(story, run, view, &here),
+        Tab::Transcript => transcript_tab(view, run, query, &here),
         Tab::Timeline => {
-            let (steps, words) = (story.steps.all(), view.search.trim().to_lowercase());
-            let is = |only: &str, step: &Step| match only {
+            let steps = view.steps.all();
+            let words = query.search.trim().to_lowercase();
+            let passes = |only: &str, step: &Step| match only {
                 "running" | "waiting" => step.status == only,
                 "failed" => {
                     step.ended.is_some() && !["complete", "answered", "suspended"].contains(&&*step.status)
                 }
                 _ => true,
             };
-            let count = |only| (only, steps.iter().filter(|step| is(only, step)).count());
+            let count = |only| (only, steps.iter().filter(|step| passes(only, step)).count());
             let matches = |step: &&Step| {
                 [&step.label, &step.phase].iter().any(|text| text.to_lowercase().contains(&words))
             };
-            let mut rows = timeline::rows(steps.iter().filter(|step| is(&view.only, step)).filter(matches));
+            let mut rows =
+                timeline::rows(steps.iter().filter(|step| passes(&query.only, step)).filter(matches));
             let phases = ("phases", rows.iter().filter(|row| row.is_phase()).count());
-            rows.retain(|row| row.is_phase() || view.only != "phases");
+            rows.retain(|row| row.is_phase() || query.only != "phases");
             let paging = paging(rows.len());
             html! {
-                (facts::result(&run.summary))
+                (overview::result(&run.summary))
                 #steps {
                     .toolbar {
                         (chips(&[count("steps"), count("running"), count("waiting"), count("failed"), phases]))
                         (paging.links(&here))
-                        (forms::search("Search steps", &view.search))
+                        (forms::search("Search steps", &query.search))
                     }
                     @if rows.is_empty() { (empty(html! { "There is no such step." })) } @else {
-                        (timeline::timeline(story, paging.of(&rows), Dashboard))
+                        (timeline::timeline(view, paging.of(&rows), Dashboard))
                     }
                     (paging.links(&here))
                 }
             }
         }
-        Tab::Changes => match story.changes() {
+        Tab::Changes => match view.changes() {
             Ok(changes) => html! {
                 @if !changes.patch.is_empty() {
-                    button.corner data-download={ "/api/runs/" (encoded(&story.address)) "/diff" } {
+                    button.corner data-download={ "/api/runs/" (encoded(&view.address)) "/diff" } {
                         "Download the patch"
                     }
                 }
@@ -128,7 +132,7 @@ pub fn body(story: &mut Story, run: &Run, tab: Tab, view: &View) -> Result<Marku
             Err(error) => html! { p.warning { (error) } },
         },
         Tab::Diagnostics => {
-            let notes = story.diagnostics();
+            let notes = view.diagnostics();
             let paging = paging(notes.len());
             html! {
                 @if notes.is_empty() { (empty(html! { "No language server has reported anything." })) }
@@ -137,49 +141,50 @@ pub fn body(story: &mut Story, run: &Run, tab: Tab, view: &View) -> Result<Marku
             }
         }
         Tab::Policy => {
-            let mut rulings = story.rulings();
+            let mut decisions = view.decisions();
             let kinds = [("denied", Decision::Deny), ("asked", Decision::Ask), ("allowed", Decision::Allow)];
-            let count = |kind| rulings.iter().filter(|found| found.ruling.decision == kind).count();
+            let count = |kind| decisions.iter().filter(|found| found.decision.decision == kind).count();
             let counts =
-                [&[("all", rulings.len())][..], &kinds.map(|(name, kind)| (name, count(kind)))].concat();
-            let wanted = kinds.iter().find(|(name, _)| *name == view.only).map(|(_, kind)| *kind);
-            rulings.retain(|found| wanted.is_none_or(|kind| kind == found.ruling.decision));
-            let paging = paging(rulings.len());
+                [&[("all", decisions.len())][..], &kinds.map(|(name, kind)| (name, count(kind)))].concat();
+            let wanted = kinds.iter().find(|(name, _)| *name == query.only).map(|(_, kind)| *kind);
+            decisions.retain(|found| wanted.is_none_or(|kind| kind == found.decision.decision));
+            let paging = paging(decisions.len());
             html! {
                 .toolbar { (chips(&counts)) }
-                @if rulings.is_empty() {
+                @if decisions.is_empty() {
                     (empty(html! { "No policy has ruled on a call. Without one, the sandbox alone decides." }))
                 }
-                @else { (findings::rulings(paging.of(&rulings), Dashboard)) }
+                @else { (findings::decisions(paging.of(&decisions), Dashboard)) }
                 (paging.links(&here))
             }
         }
     })
 }
 
-fn words(story: &Story, run: &Run, view: &View, here: &str) -> Markup {
-    let words = view.search.trim().to_lowercase();
-    let entries: Vec<_> = story.transcript.entries.iter().filter(|entry| entry.mentions(&words)).collect();
-    let at_turn =
-        view.turn.map(|turn| entries.partition_point(|entry| entry.turn < turn).saturating_sub(ENTRIES / 10));
-    let from = view.from.or(at_turn).filter(|from| *from < entries.len());
+fn transcript_tab(view: &RunView, run: &RunOverview, query: &RunQuery, here: &str) -> Markup {
+    let words = query.search.trim().to_lowercase();
+    let entries: Vec<_> = view.transcript.entries.iter().filter(|entry| entry.mentions(&words)).collect();
+    let at_turn = query
+        .turn
+        .map(|turn| entries.partition_point(|entry| entry.turn < turn).saturating_sub(ENTRIES / 10));
+    let from = query.from.or(at_turn).filter(|from| *from < entries.len());
     let paging = from.map_or_else(
         || Paging::latest(entries.len(), ENTRIES),
         |from| Paging::new(entries.len(), ENTRIES, from),
     );
     html! {
         .toolbar.stuck {
-            (forms::search("Search the transcript", &view.search))
-            @if story.transcript.turns > 1 {
-                input type="number" data-query="turn" min="1" max=(story.transcript.turns) value=[view.turn]
+            (forms::search("Search the transcript", &query.search))
+            @if view.transcript.turns > 1 {
+                input type="number" data-query="turn" min="1" max=(view.transcript.turns) value=[query.turn]
                     placeholder="Turn" aria-label="Go to turn";
             }
             (paging.links(here))
         }
         @if entries.is_empty() { (empty(html! { "Nothing matches." })) }
         #words data-latest[from.is_none()] {
-            (transcript::entries(story, paging.of(&entries).iter().copied(), run.is_running()))
-            @if run.is_running() && story.is_asking && paging.is_last() {
+            (transcript::entries(view, paging.of(&entries).iter().copied(), run.is_running()))
+            @if run.is_running() && view.is_awaiting_model && paging.is_last() {
                 p.pending { (status("running")) "The model is answering." }
             }
         }

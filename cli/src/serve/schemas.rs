@@ -1,4 +1,5 @@
-//! The main fields of the libraries' types, for the OpenAPI document. The libraries know nothing of OpenAPI.
+//! OpenAPI schemas for the main fields of the libraries' types, because the libraries do not depend on
+//! OpenAPI.
 #![expect(dead_code, reason = "these only describe")]
 
 use serde_json::Value;
@@ -9,7 +10,7 @@ pub struct Summary {
     id: String,
     /// The status of its ending, or else `running` or `interrupted`.
     status: String,
-    /// Why it is not complete.
+    /// Why the run is not complete.
     reason: Option<String>,
     /// What a success rests on.
     evidence: String,
@@ -17,7 +18,7 @@ pub struct Summary {
     result: Value,
     flow: Option<String>,
     turns: u64,
-    /// A list of runs leaves this empty.
+    /// The files that the agent changed. It is empty in a list of runs.
     changed_files: Vec<String>,
     usage: Spent,
     model: String,
@@ -30,7 +31,7 @@ pub struct Summary {
 
 #[derive(ToSchema)]
 pub struct Spent {
-    /// Cached ones included.
+    /// All input tokens, including cached ones.
     input_tokens: u64,
     cached_tokens: u64,
     output_tokens: u64,
@@ -47,7 +48,7 @@ pub struct LessonFields {
     advice: String,
     evidence: String,
     keywords: Vec<String>,
-    /// Left out if it has none.
+    /// Tasks or errors to find the lesson by. The field is left out if there are none.
     #[schema(nullable = false)]
     examples: Option<Vec<String>>,
 }

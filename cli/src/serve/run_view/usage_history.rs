@@ -1,4 +1,4 @@
-//! How context and spend have grown.
+//! The growth of a run's context and spend, reply by reply.
 
 use std::collections::HashMap;
 
@@ -6,9 +6,9 @@ use bogie_rail::{Event, Record};
 use serde::Serialize;
 use utoipa::ToSchema;
 
-/// How things stood after one reply.
+/// The context size and the total spend after one reply.
 #[derive(Clone, Copy, Default, Serialize, ToSchema)]
-pub struct Point {
+pub struct UsagePoint {
     /// Milliseconds since 1970.
     pub at: u64,
     /// The agent's own replies so far.
@@ -22,15 +22,22 @@ pub struct Point {
 }
 
 #[derive(Default)]
-pub struct Course {
-    pub points: Vec<Point>,
-    /// The input tokens, all tokens and cost of each agent that this one started.
-    agents: HashMap<String, (u64, u64, f64)>,
+pub struct UsageHistory {
+    pub points: Vec<UsagePoint>,
+    /// The latest totals of each agent that this one started.
+    agents: HashMap<String, AgentTotals>,
 }
 
-impl Course {
+#[derive(Clone, Copy, Default)]
+struct AgentTotals {
+    input_tokens: u64,
+    tokens: u64,
+    cost_usd: f64,
+}
+
+impl UsageHistory {
     pub fn apply(&mut self, record: &Record, turn: u64) {
-        let mut point = Point { at: record.at, turn, ..self.points.last().copied().unwrap_or_default() };
+        let mut point = UsagePoint { at: record.at, turn, ..self.points.last().copied().unwrap_or_default() };
         match &record.event {
             Event::Replied { reply, cost_usd, .. } | Event::Consulted { reply, cost_usd, .. } => {
                 let usage = reply.usage.unwrap_or_default();
@@ -41,20 +48,26 @@ impl Course {
                 point.known_cost_usd += cost_usd.map_or(0.0, f64::from);
             }
             Event::Delegated { agent, spend, .. } => {
-                let now =
-                    (spend.usage.input_tokens, spend.usage.total(), spend.cost().map_or(0.0, f64::from));
+                let now = AgentTotals {
+                    input_tokens: spend.usage.input_tokens,
+                    tokens: spend.usage.total(),
+                    cost_usd: spend.cost().map_or(0.0, f64::from),
+                };
                 let before = self.agents.insert(agent.clone(), now).unwrap_or_default();
-                if now.1 <= before.1 {
+                if now.tokens <= before.tokens {
                     return;
                 }
                 if turn == 0 {
-                    point.context_tokens = now.0.saturating_sub(before.0);
+                    point.context_tokens = now.input_tokens.saturating_sub(before.input_tokens);
                 }
-                point.tokens = point.tokens.saturating_add(now.1 - before.1);
-                point.known_cost_usd += (now.2 - before.2).max(0.0);
+                point.tokens = point.tokens.saturating_add(now.tokens - before.tokens);
+                point.known_cost_usd += (now.cost_usd - before.cost_usd).max(0.0);
             }
-            // What came before was another run's spend.
-            Event::Forked { .. } => return *self = Self::default(),
+            // The spend before a fork belongs to the original run.
+            Event::Forked { .. } => {
+                *self = Self::default();
+                return;
+            }
             _ => return,
         }
         self.points.push(point);

@@ -1,19 +1,19 @@
-//! What is said of a run as a whole: its heading, its ending, and its figures.
+//! The overview of a run: its heading, its ending, its result and its figures.
 
 use bogie_harness::Summary;
 use bogie_rail::Evidence;
 use maud::{Markup, html};
 
-use super::text::{block, bounded, counted, dollars, duration, folder, line, moment, number, rounded};
-use super::{Medium, call, chart, markdown};
-use crate::serve::story::Story;
+use super::text::{block, clipped, counted, dollars, duration, folder, line, number, rounded, timestamp};
+use super::{RenderTarget, call, chart, markdown};
+use crate::serve::run_view::RunView;
 
-/// The flow or the role.
-pub fn actor(run: &Summary) -> String {
+/// Names the run's flow, or its role if it is a single agent.
+pub fn role_or_flow(run: &Summary) -> String {
     line(&run.flow.as_ref().map_or_else(|| run.role.clone(), |flow| format!("flow {flow}")), 60)
 }
 
-/// Why it stopped short, or what its success rests on.
+/// Draws why the run stopped short, or the evidence for its success.
 pub fn ending(run: &Summary) -> Markup {
     let evidence = match run.evidence {
         Evidence::Check => "Its check passed.",
@@ -25,13 +25,13 @@ pub fn ending(run: &Summary) -> Markup {
         @match (run.status, &run.reason) {
             ("complete", _) => p.ending { (evidence) },
             ("interrupted", _) => p.ending { "Its process died. Nothing that it had recorded is lost." },
-            (_, Some(reason)) => p.ending { (bounded(reason)) },
+            (_, Some(reason)) => p.ending { (clipped(reason)) },
             _ => {}
         }
     }
 }
 
-/// What a flow returned. An agent's answer is the end of its transcript.
+/// Draws what a flow returned. An agent gets nothing here, because its answer ends its transcript.
 pub fn result(run: &Summary) -> Markup {
     html! {
         @if let Some(text) = run.result.as_deref().filter(|text| run.flow.is_some() && !text.trim().is_empty()) {
@@ -43,20 +43,20 @@ pub fn result(run: &Summary) -> Markup {
     }
 }
 
-pub fn figures(story: &Story, run: &Summary, medium: Medium) -> Markup {
+pub fn figures(view: &RunView, run: &Summary, target: RenderTarget) -> Markup {
     let usage = &run.usage;
     let cached = usage.cached_tokens.saturating_mul(100) / usage.input_tokens.max(1);
     html! {
         dl.figures {
             div { dt { "Cost" } dd { (dollars(usage.cost_usd)) } }
             div { dt { "Turns" } dd { (number(run.turns)) } }
-            div { dt { "Time" } dd { (duration(story.clock.total())) } }
+            div { dt { "Time" } dd { (duration(view.active_time.total())) } }
             div { dt { "Tokens in" } dd title=(number(usage.input_tokens)) { (rounded(usage.input_tokens)) } }
             div { dt { "Cached" } dd { (cached) "%" } }
             div { dt { "Tokens out" } dd title=(number(usage.output_tokens)) { (rounded(usage.output_tokens)) } }
         }
-        (chart::charts(story, medium))
-        @if let Some(plan) = story.transcript.plan.and_then(|index| story.transcript.call(index)) {
+        (chart::charts(view, target))
+        @if let Some(plan) = view.transcript.plan.and_then(|index| view.transcript.call(index)) {
             section { h2 { "Plan" } (call::plan(plan)) }
         }
         dl.facts {
@@ -64,7 +64,7 @@ pub fn figures(story: &Story, run: &Summary, medium: Medium) -> Markup {
             dd { @if run.model.starts_with("script/") { "scripted" } @else { (line(&run.model, 200)) } }
             dt { "Folder" } dd { (folder(&run.workspace)) }
             @if let Some(branch) = &run.branch { dt { "Branch" } dd { (line(branch, 200)) } }
-            dt { "Started" } dd { (moment(run.started)) }
+            dt { "Started" } dd { (timestamp(run.started)) }
             @if usage.unconfirmed_tokens > 0 && run.status != "running" {
                 dt { "Unreported" } dd { "up to " (counted(usage.unconfirmed_tokens, "token")) }
             }

@@ -1,4 +1,4 @@
-//! A request that was not carried out. Each is answered with JSON that names the cause.
+//! The server's errors. Each is answered with JSON that names the cause.
 
 use std::fmt::Display;
 
@@ -12,69 +12,70 @@ use utoipa::ToSchema;
 
 const CAUSE_BYTES: usize = 16 * 1024;
 
-pub type Result<T, E = Failure> = std::result::Result<T, E>;
+pub type Result<T, E = ApiError> = std::result::Result<T, E>;
 
 #[derive(Debug, Serialize, ToSchema)]
-pub struct Failure {
+pub struct ApiError {
     #[serde(skip)]
     status: StatusCode,
     /// The cause, and the way out if there is one.
     pub error: String,
 }
 
-impl Failure {
+impl ApiError {
     pub fn new(status: StatusCode, cause: impl Display) -> Self {
         Self { status, error: clip(&without_keys(&cause.to_string()), CAUSE_BYTES).into() }
     }
 
-    pub fn bad(cause: impl Display) -> Self {
+    pub fn bad_request(cause: impl Display) -> Self {
         Self::new(StatusCode::BAD_REQUEST, cause)
     }
 
-    pub fn missing(cause: impl Display) -> Self {
+    pub fn not_found(cause: impl Display) -> Self {
         Self::new(StatusCode::NOT_FOUND, cause)
     }
 
-    /// The request is sound, but does not fit how things stand now.
+    /// The request is valid, but conflicts with the current state.
     pub fn conflict(cause: impl Display) -> Self {
         Self::new(StatusCode::CONFLICT, cause)
     }
 
-    pub fn machine(cause: impl Display) -> Self {
+    pub fn internal(cause: impl Display) -> Self {
         Self::new(StatusCode::INTERNAL_SERVER_ERROR, cause)
     }
 }
 
-impl From<Error> for Failure {
+impl From<Error> for ApiError {
     fn from(error: Error) -> Self {
-        if matches!(error, Error::Refused(_)) { Self::bad(error) } else { Self::machine(error) }
+        if matches!(error, Error::Refused(_)) { Self::bad_request(error) } else { Self::internal(error) }
     }
 }
 
-impl IntoResponse for Failure {
+impl IntoResponse for ApiError {
     fn into_response(self) -> Response {
         (self.status, Json(self)).into_response()
     }
 }
 
-pub async fn no_route(uri: Uri) -> Failure {
+pub async fn no_route(uri: Uri) -> ApiError {
     if uri.path().starts_with("/pages/") {
-        return Failure::missing("There is no such page.");
+        return ApiError::not_found("There is no such page.");
     }
-    Failure::missing(format!("there is nothing at {}; /api/openapi.json lists the routes", uri.path()))
+    ApiError::not_found(format!("there is nothing at {}; /api/openapi.json lists the routes", uri.path()))
 }
 
-pub async fn no_method(method: Method, uri: Uri) -> Failure {
-    Failure::new(StatusCode::METHOD_NOT_ALLOWED, format!("{} does not take {method}", uri.path()))
+pub async fn no_method(method: Method, uri: Uri) -> ApiError {
+    ApiError::new(StatusCode::METHOD_NOT_ALLOWED, format!("{} does not take {method}", uri.path()))
 }
 
-/// Gives axum's own refusals, such as that of a malformed body, the same shape as ours.
+/// Rewrites axum's own rejections, such as that of a malformed body, as the JSON of an [`ApiError`].
 pub async fn as_json(response: Response) -> Response {
-    let (status, kind) = (response.status(), response.headers().get(header::CONTENT_TYPE));
+    let status = response.status();
+    let kind = response.headers().get(header::CONTENT_TYPE);
     if !status.is_client_error() || kind.is_some_and(|kind| kind == "application/json") {
         return response;
     }
     let body = axum::body::to_bytes(response.into_body(), usize::MAX).await.unwrap_or_default();
     let cause = if body.is_empty() { status.to_string() } else { String::from_utf8_lossy(&body).into() };
-    Failure::new(status, cause).into_response()
+    ApiError::new(status, cause).into_response()
 }

@@ -3,10 +3,10 @@
 pub mod call;
 pub mod chart;
 pub mod diff;
-pub mod facts;
 pub mod findings;
 pub mod graph;
 mod markdown;
+pub mod overview;
 pub mod text;
 pub mod timeline;
 pub mod transcript;
@@ -18,15 +18,15 @@ pub use markdown::markdown;
 
 const RESERVED: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'_').remove(b'.');
 
-/// Where a drawing is shown, which decides where its links lead.
+/// Where a component is shown, which decides where its links lead.
 #[derive(Clone, Copy, PartialEq)]
-pub enum Medium {
+pub enum RenderTarget {
     Dashboard,
     /// One page that holds everything.
     Export,
 }
 
-impl Medium {
+impl RenderTarget {
     /// The link to the run or agent at `address`.
     pub fn run(self, address: &str) -> String {
         match self {
@@ -35,7 +35,7 @@ impl Medium {
         }
     }
 
-    /// The link to one of its turns.
+    /// The link to one turn of the run or agent at `address`.
     pub fn turn(self, address: &str, turn: u64) -> String {
         match self {
             Self::Dashboard => format!("{}?tab=transcript&turn={turn}", self.run(address)),
@@ -49,12 +49,12 @@ impl Medium {
     }
 }
 
-/// `text` as one segment of a path, or one value of a query.
+/// Percent-encodes `text` as one segment of a path, or one value of a query.
 pub fn encoded(text: &str) -> String {
     utf8_percent_encode(text, RESERVED).to_string()
 }
 
-/// A status as a word with a mark, so that colour is never the only sign.
+/// Draws a status as a word with a symbol, so that colour is never the only sign.
 pub fn status(name: &str) -> Markup {
     let tone = match name {
         "running" => "live",
@@ -67,7 +67,7 @@ pub fn status(name: &str) -> Markup {
     html! { span.status.(tone) { (text::line(&name.replace('_', " "), 40)) } }
 }
 
-/// What stands in the place of a list that has nothing in it.
+/// Draws the placeholder for an empty list.
 pub fn empty(words: Markup) -> Markup {
     html! { p.empty { (words) } }
 }

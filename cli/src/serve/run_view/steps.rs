@@ -12,7 +12,7 @@ use crate::render::terminal::one_line;
 
 #[derive(Clone, Default, Serialize, ToSchema)]
 pub struct Step {
-    /// If it is an agent, its address is the run's, a `/` and this.
+    /// The step's id. An agent's address is the run's address, a `/` and this id.
     pub id: String,
     /// `agent`, `exec`, `merge` or `human`.
     pub kind: String,
@@ -27,10 +27,10 @@ pub struct Step {
     pub turns: u64,
     pub tokens: u64,
     pub cost_usd: Option<f64>,
-    /// What the flow was given.
+    /// The result that the step returned to the flow.
     #[schema(value_type = Option<Object>)]
     pub outcome: Value,
-    /// Whether it is a subagent or a judge, of which this journal has nothing but the spend.
+    /// True for a subagent or a judge, of which the parent's journal records only the spend.
     #[serde(skip)]
     is_delegate: bool,
 }
@@ -38,17 +38,17 @@ pub struct Step {
 #[derive(Default)]
 pub struct Steps {
     steps: Vec<Step>,
-    places: HashMap<String, usize>,
+    indices: HashMap<String, usize>,
 }
 
 impl Steps {
-    /// In the order in which they began.
+    /// Returns the steps in the order in which they began.
     pub fn all(&self) -> &[Step] {
         &self.steps
     }
 
     pub fn get(&self, id: &str) -> Option<&Step> {
-        self.places.get(id).map(|&place| &self.steps[place])
+        self.indices.get(id).map(|&index| &self.steps[index])
     }
 
     pub fn apply(&mut self, record: &Record) {
@@ -56,27 +56,35 @@ impl Steps {
         match &record.event {
             Event::Flow(FlowEvent::Started { step, kind, label, phase }) => {
                 let step = self.step(step, at);
-                (step.kind, step.label, step.phase) = (kind.clone(), label.clone(), phase.clone());
-                (step.status, step.ended) = ("running".into(), None);
+                step.kind = kind.clone();
+                step.label = label.clone();
+                step.phase = phase.clone();
+                step.status = "running".into();
+                step.ended = None;
             }
             Event::Flow(FlowEvent::Ended { step, outcome, .. }) => {
                 let step = self.step(step, at);
                 step.status = outcome["status"].as_str().unwrap_or("complete").into();
-                (step.ended, step.outcome) = (Some(at), outcome.clone());
+                step.ended = Some(at);
+                step.outcome = outcome.clone();
             }
             Event::Flow(FlowEvent::Asked { step, .. }) => self.step(step, at).status = "waiting".into(),
             Event::Flow(FlowEvent::Answered { step, .. }) => {
                 let step = self.step(step, at);
-                (step.status, step.ended) = ("answered".into(), Some(at));
+                step.status = "answered".into();
+                step.ended = Some(at);
             }
             Event::Delegated { agent, spend, turns } => {
-                let is_new = !self.places.contains_key(agent);
+                let is_new = !self.indices.contains_key(agent);
                 let step = self.step(agent, at);
-                (step.turns, step.tokens, step.cost_usd) =
-                    (*turns, spend.usage.total(), spend.cost().map(f64::from));
+                step.turns = *turns;
+                step.tokens = spend.usage.total();
+                step.cost_usd = spend.cost().map(f64::from);
                 step.is_delegate |= is_new;
                 if step.is_delegate {
-                    (step.kind, step.status, step.ended) = ("agent".into(), "running".into(), None);
+                    step.kind = "agent".into();
+                    step.status = "running".into();
+                    step.ended = None;
                 }
             }
             Event::Opened { .. } => self.suspend(at),
@@ -84,31 +92,34 @@ impl Steps {
         }
     }
 
-    /// The subagents and judges that may still be at work.
+    /// Returns the ids of the subagents and judges that may still be at work.
     pub fn delegates(&self) -> Vec<String> {
         let open = |step: &&Step| step.is_delegate && ["running", "suspended"].contains(&&*step.status);
         self.steps.iter().filter(open).map(|step| step.id.clone()).collect()
     }
 
-    /// Takes what the own journal of the delegate `id`, last written at `updated`, says of it.
+    /// Sets the label and status of the subagent or judge `id` from its own journal, which was last written
+    /// at `updated`.
     pub fn describe(&mut self, id: &str, own: &Summary, updated: u64) {
         let step = self.step(id, updated);
         step.label = format!("{}: {}", own.flow.as_ref().unwrap_or(&own.role), one_line(&own.task, 80));
-        (step.status, step.ended) = (own.status.into(), (own.status != "running").then_some(updated));
+        step.status = own.status.into();
+        step.ended = (own.status != "running").then_some(updated);
     }
 
-    /// No process has the run, so no step is under way.
+    /// Marks the running steps as suspended, because the process that ran them is gone.
     pub fn suspend(&mut self, at: u64) {
         for step in self.steps.iter_mut().filter(|step| step.status == "running") {
-            (step.status, step.ended) = ("suspended".into(), Some(at));
+            step.status = "suspended".into();
+            step.ended = Some(at);
         }
     }
 
     fn step(&mut self, id: &str, at: u64) -> &mut Step {
-        let place = *self.places.entry(id.into()).or_insert(self.steps.len());
-        if place == self.steps.len() {
+        let index = *self.indices.entry(id.into()).or_insert(self.steps.len());
+        if index == self.steps.len() {
             self.steps.push(Step { id: id.into(), label: id.into(), started: at, ..Step::default() });
         }
-        &mut self.steps[place]
+        &mut self.steps[index]
     }
 }

@@ -7,51 +7,61 @@ use maud::{Markup, html};
 
 use super::text::line;
 
-const NODE: (f64, f64) = (176.0, 46.0);
-const GAP: (f64, f64) = (20.0, 34.0);
-/// The room that an edge keeps in each row that it passes.
+const NODE: Size = Size { width: 176.0, height: 46.0 };
+const GAP: Size = Size { width: 20.0, height: 34.0 };
+/// The width reserved for an edge in each row that it passes through.
 const LANE: f64 = 4.0;
-/// Around a loop's nodes, and above them for its name.
-const PADDING: (f64, f64) = (14.0, 48.0);
-/// Beside the nodes, for the way back from a gate.
+/// The space around a loop's nodes.
+const PADDING: f64 = 14.0;
+/// The space above a loop's nodes, for its name.
+const HEADER: f64 = 48.0;
+/// The width reserved beside the nodes for the edge from a gate back to the node that it revises.
 const DETOUR: f64 = 84.0;
+
+#[derive(Clone, Copy, Default)]
+struct Size {
+    width: f64,
+    height: f64,
+}
 
 /// A node, or a point at which an edge passes a row.
 #[derive(Default)]
-struct Cell {
+struct GraphCell {
     row: usize,
     above: Vec<usize>,
     x: f64,
     y: f64,
-    size: (f64, f64),
+    size: Size,
     inner: Option<Markup>,
-    /// Whether the way back from a gate begins or ends here. It needs the right of its row.
+    /// True if a gate's back edge begins or ends here. Such a cell goes at the right of its row.
     has_detour: bool,
 }
 
 pub fn graph(nodes: &[Outline]) -> Markup {
-    let (drawing, (width, height)) = draw(nodes);
-    let (width, height) = (width + 4.0, height + 4.0);
+    let (drawing, size) = draw(nodes);
+    let width = size.width + 4.0;
+    let height = size.height + 4.0;
     html! {
         svg.graph.broad[width > 900.0] viewBox={ "-2 -2 " (width) " " (height) } width=(width) height=(height)
-            role="img" aria-label=(words(nodes)) {
+            role="img" aria-label=(description(nodes)) {
             (drawing)
         }
     }
 }
 
-fn words(nodes: &[Outline]) -> String {
+fn description(nodes: &[Outline]) -> String {
     let one = |(node, (_, needs)): (&Outline, (usize, Vec<usize>))| {
         let needs: Vec<_> = needs.iter().map(|&need| &*nodes[need].name).collect();
         let after = if needs.is_empty() { String::new() } else { format!(", after {}", needs.join(" and ")) };
-        format!("{} {}{after}. {}", node.kind, node.name, words(&node.nodes))
+        format!("{} {}{after}. {}", node.kind, node.name, description(&node.nodes))
     };
     line(&nodes.iter().zip(order(nodes)).map(one).collect::<String>(), 2000)
 }
 
-/// For each node its row, and the nodes that it needs but does not already wait for through another.
+/// Returns each node's row and its direct dependencies, leaving out those that another dependency implies.
 fn order(nodes: &[Outline]) -> Vec<(usize, Vec<usize>)> {
-    let (mut rows, mut above) = (vec![None::<usize>; nodes.len()], vec![BTreeSet::new(); nodes.len()]);
+    let mut rows = vec![None::<usize>; nodes.len()];
+    let mut above = vec![BTreeSet::new(); nodes.len()];
     let mut direct = vec![Vec::new(); nodes.len()];
     loop {
         let left = || (0..nodes.len()).filter(|&node| rows[node].is_none());
@@ -67,26 +77,33 @@ fn order(nodes: &[Outline]) -> Vec<(usize, Vec<usize>)> {
     rows.into_iter().map(Option::unwrap_or_default).zip(direct).collect()
 }
 
-/// The cells of `nodes` come first, in their order.
-fn cells(nodes: &[Outline]) -> Vec<Cell> {
+/// Returns a cell for each of `nodes`, in their order, followed by the cells that edges pass through.
+fn cells(nodes: &[Outline]) -> Vec<GraphCell> {
     let cell = |(node, (row, above)): (&Outline, (usize, Vec<usize>))| {
         let inner = (!node.nodes.is_empty()).then(|| draw(&node.nodes));
-        let padded = |(width, height)| (width + 2.0 * PADDING.0, height + PADDING.0 + PADDING.1);
+        let padded =
+            |Size { width, height }| Size { width: width + 2.0 * PADDING, height: height + PADDING + HEADER };
         let size = inner.as_ref().map_or(NODE, |(_, size)| padded(*size));
-        Cell { row, above, size, inner: inner.map(|(drawing, _)| drawing), ..Cell::default() }
+        GraphCell { row, above, size, inner: inner.map(|(drawing, _)| drawing), ..GraphCell::default() }
     };
     let mut cells: Vec<_> = nodes.iter().zip(order(nodes)).map(cell).collect();
     for (gate, revised) in nodes.iter().enumerate().filter_map(|(gate, node)| Some((gate, node.revises?))) {
-        (cells[gate].has_detour, cells[revised].has_detour) = (true, true);
+        cells[gate].has_detour = true;
+        cells[revised].has_detour = true;
     }
-    // Edges from one node share their way down.
+    // Edges that leave the same node share their cells on the way down.
     let mut lanes = std::collections::HashMap::new();
     for node in 0..nodes.len() {
         for edge in 0..cells[node].above.len() {
             let mut from = cells[node].above[edge];
             for row in cells[from].row + 1..cells[node].row {
                 from = *lanes.entry(from).or_insert_with(|| {
-                    cells.push(Cell { row, above: vec![from], size: (LANE, 0.0), ..Cell::default() });
+                    cells.push(GraphCell {
+                        row,
+                        above: vec![from],
+                        size: Size { width: LANE, height: 0.0 },
+                        ..GraphCell::default()
+                    });
                     cells.len() - 1
                 });
             }
@@ -96,40 +113,49 @@ fn cells(nodes: &[Outline]) -> Vec<Cell> {
     cells
 }
 
-/// Puts each row's cells side by side, in the order of those above them, and gives the size of the whole.
-fn place(cells: &mut [Cell]) -> (f64, f64) {
+/// Positions each row's cells side by side, in the order of the cells above them, and returns the size of the
+/// whole.
+fn lay_out(cells: &mut [GraphCell]) -> Size {
     let mut rows = vec![Vec::new(); cells.iter().map(|cell| cell.row + 1).max().unwrap_or(0)];
-    cells.iter().enumerate().for_each(|(index, cell)| rows[cell.row].push(index));
-    let width_of = |row: &[usize], cells: &[Cell]| {
-        row.iter().map(|&cell| cells[cell].size.0 + GAP.0).sum::<f64>() - GAP.0
+    for (index, cell) in cells.iter().enumerate() {
+        rows[cell.row].push(index);
+    }
+    let width_of = |row: &[usize], cells: &[GraphCell]| {
+        row.iter().map(|&cell| cells[cell].size.width + GAP.width).sum::<f64>() - GAP.width
     };
-    let (width, mut y) = (rows.iter().map(|row| width_of(row, cells)).fold(NODE.0, f64::max), 0.0);
+    let width = rows.iter().map(|row| width_of(row, cells)).fold(NODE.width, f64::max);
+    let mut y = 0.0;
     for row in &mut rows {
-        let pull = |cell: &Cell| {
+        let mean_parent_x = |cell: &GraphCell| {
             cell.above.iter().map(|&above| cells[above].x).sum::<f64>() / cell.above.len().max(1) as f64
         };
         row.sort_by(|&a, &b| {
-            cells[a].has_detour.cmp(&cells[b].has_detour).then(pull(&cells[a]).total_cmp(&pull(&cells[b])))
+            cells[a]
+                .has_detour
+                .cmp(&cells[b].has_detour)
+                .then(mean_parent_x(&cells[a]).total_cmp(&mean_parent_x(&cells[b])))
         });
-        let height = row.iter().map(|&cell| cells[cell].size.1).fold(0.0, f64::max);
+        let height = row.iter().map(|&cell| cells[cell].size.height).fold(0.0, f64::max);
         let mut x = (width - width_of(row, cells)) / 2.0;
         for &cell in &*row {
             let cell = &mut cells[cell];
-            (cell.x, cell.y) = (x + cell.size.0 / 2.0, y);
-            cell.size.1 = if cell.size.1 == 0.0 { height } else { cell.size.1 };
-            x += cell.size.0 + GAP.0;
+            (cell.x, cell.y) = (x + cell.size.width / 2.0, y);
+            if cell.size.height == 0.0 {
+                cell.size.height = height;
+            }
+            x += cell.size.width + GAP.width;
         }
-        y += height + GAP.1;
+        y += height + GAP.height;
     }
-    (width, (y - GAP.1).max(0.0))
+    Size { width, height: (y - GAP.height).max(0.0) }
 }
 
-fn draw(nodes: &[Outline]) -> (Markup, (f64, f64)) {
+fn draw(nodes: &[Outline]) -> (Markup, Size) {
     let mut cells = cells(nodes);
-    let (width, height) = place(&mut cells);
+    let Size { width, height } = lay_out(&mut cells);
     let returns: Vec<_> =
         nodes.iter().zip(&cells).filter_map(|(node, gate)| Some((gate, &cells[node.revises?]))).collect();
-    let side = |cell: &Cell| (cell.x + cell.size.0 / 2.0, cell.y + NODE.1 / 2.0);
+    let side = |cell: &GraphCell| (cell.x + cell.size.width / 2.0, cell.y + NODE.height / 2.0);
     let reach = returns
         .iter()
         .map(|(gate, revised)| side(gate).0.max(side(revised).0) + DETOUR)
@@ -137,12 +163,13 @@ fn draw(nodes: &[Outline]) -> (Markup, (f64, f64)) {
     let drawing = html! {
         @for (index, cell) in cells.iter().enumerate() {
             @for above in cell.above.iter().map(|&above| &cells[above]) {
-                @let (bend, end) = (cell.y - GAP.1 / 2.0, cell.y - 6.0);
-                @let (x0, y0, x1, y1) = (above.x, above.y + above.size.1, cell.x, cell.y);
-                path.edge d=(format!("M{x0} {y0}V{}C{x0} {bend} {x1} {bend} {x1} {end}V{y1}", y1 - GAP.1)) {}
+                @let bend = cell.y - GAP.height / 2.0;
+                @let end = cell.y - 6.0;
+                @let (x0, y0, x1, y1) = (above.x, above.y + above.size.height, cell.x, cell.y);
+                path.edge d=(format!("M{x0} {y0}V{}C{x0} {bend} {x1} {bend} {x1} {end}V{y1}", y1 - GAP.height)) {}
             }
             @if index >= nodes.len() {
-                path.edge d=(format!("M{} {}v{}", cell.x, cell.y, cell.size.1)) {}
+                path.edge d=(format!("M{} {}v{}", cell.x, cell.y, cell.size.height)) {}
             } @else if !cell.above.is_empty() {
                 path.arrow d=(format!("M{} {}l-4 -7h8z", cell.x, cell.y)) {}
             }
@@ -154,12 +181,12 @@ fn draw(nodes: &[Outline]) -> (Markup, (f64, f64)) {
             path.arrow d=(format!("M{x1} {y1}l7 -4v8z")) {}
             text.remark x=(far + 30.0) y=((y0 + y1) / 2.0 + 4.0) { "comments" }
         }
-        @for (node, cell) in nodes.iter().zip(&cells) { (boxed(node, cell)) }
+        @for (node, cell) in nodes.iter().zip(&cells) { (node_box(node, cell)) }
     };
-    (drawing, (reach, height))
+    (drawing, Size { width: reach, height })
 }
 
-fn boxed(node: &Outline, cell: &Cell) -> Markup {
+fn node_box(node: &Outline, cell: &GraphCell) -> Markup {
     let kind = match &*node.kind {
         "exec" => "command",
         "human" => "gate",
@@ -168,13 +195,13 @@ fn boxed(node: &Outline, cell: &Cell) -> Markup {
     let remark =
         [kind].into_iter().chain(node.remarks.iter().map(String::as_str)).collect::<Vec<_>>().join(" · ");
     html! {
-        g.node data-kind=(kind) transform=(format!("translate({} {})", cell.x - cell.size.0 / 2.0, cell.y)) {
+        g.node data-kind=(kind) transform=(format!("translate({} {})", cell.x - cell.size.width / 2.0, cell.y)) {
             title { (line(&node.name, 200)) "\n" (line(&remark, 400)) }
-            rect width=(cell.size.0) height=(cell.size.1) rx="7" {}
+            rect width=(cell.size.width) height=(cell.size.height) rx="7" {}
             text x="12" y="20" { (line(&node.name, 21)) }
             text.remark x="12" y="36" { (line(&remark, 28)) }
             @if let Some(inner) = &cell.inner {
-                g transform=(format!("translate({} {})", PADDING.0, PADDING.1)) { (inner) }
+                g transform=(format!("translate({} {})", PADDING, HEADER)) { (inner) }
             }
         }
     }
@@ -190,13 +217,19 @@ mod tests {
             let mut rng = fastrand::Rng::with_seed(seed);
             let mut nodes = vec![Outline::default(); rng.usize(1..12)];
             let count = nodes.len();
-            nodes.iter_mut().for_each(|node| node.needs = (0..count).filter(|_| rng.u8(..5) == 0).collect());
+            for node in &mut nodes {
+                node.needs = (0..count).filter(|_| rng.u8(..5) == 0).collect();
+            }
             let mut cells = cells(&nodes);
-            let (width, _) = place(&mut cells);
+            let width = lay_out(&mut cells).width;
             for (index, cell) in cells.iter().enumerate() {
                 assert!(cell.above.iter().all(|&above| cells[above].row + 1 == cell.row), "seed {seed}");
-                assert!(cell.x >= cell.size.0 / 2.0 && cell.x + cell.size.0 / 2.0 <= width, "seed {seed}");
-                let is_apart = |other: &Cell| (other.x - cell.x).abs() > (other.size.0 + cell.size.0) / 2.0;
+                assert!(
+                    cell.x >= cell.size.width / 2.0 && cell.x + cell.size.width / 2.0 <= width,
+                    "seed {seed}"
+                );
+                let is_apart =
+                    |other: &GraphCell| (other.x - cell.x).abs() > (other.size.width + cell.size.width) / 2.0;
                 assert!(
                     cells[..index].iter().filter(|other| other.row == cell.row).all(is_apart),
                     "seed {seed}"

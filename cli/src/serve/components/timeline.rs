@@ -5,13 +5,13 @@ use std::collections::HashMap;
 use maud::{Markup, html};
 
 use super::text::{block, counted, dollars, duration, line, number, rounded};
-use super::{Medium, encoded, status};
-use crate::serve::story::{Step, Story};
+use super::{RenderTarget, encoded, status};
+use crate::serve::run_view::{RunView, Step};
 
-const DEEPEST: usize = 5;
+const MAX_DEPTH: usize = 5;
 
 /// A line of the tree.
-pub struct Row<'a> {
+pub struct TimelineRow<'a> {
     depth: usize,
     label: &'a str,
     /// A phase's steps, or one step.
@@ -19,42 +19,46 @@ pub struct Row<'a> {
     is_phase: bool,
 }
 
-impl Row<'_> {
+impl TimelineRow<'_> {
     pub fn is_phase(&self) -> bool {
         self.is_phase
     }
 }
 
-/// Each phase comes where its first step began, with all that is in it below.
-pub fn rows<'a>(steps: impl IntoIterator<Item = &'a Step>) -> Vec<Row<'a>> {
+/// Arranges `steps` as a tree. A phase's row comes where its first step began, followed by the rows of its
+/// contents.
+pub fn rows<'a>(steps: impl IntoIterator<Item = &'a Step>) -> Vec<TimelineRow<'a>> {
     let mut rows = Vec::new();
-    branch(steps.into_iter().collect(), 0, &mut rows);
+    push_rows(steps.into_iter().collect(), 0, &mut rows);
     rows
 }
 
-fn branch<'a>(steps: Vec<&'a Step>, depth: usize, rows: &mut Vec<Row<'a>>) {
-    let (mut level, mut phases) = (Vec::<Row>::new(), HashMap::new());
+fn push_rows<'a>(steps: Vec<&'a Step>, depth: usize, rows: &mut Vec<TimelineRow<'a>>) {
+    let mut level = Vec::<TimelineRow>::new();
+    let mut phases = HashMap::new();
     for step in steps {
-        let phase = step.phase.splitn(DEEPEST, " / ").nth(depth).filter(|_| !step.phase.is_empty());
-        let place = phase.map_or(level.len(), |name| *phases.entry(name).or_insert(level.len()));
-        if place == level.len() {
-            level.push(Row {
+        let phase = step.phase.splitn(MAX_DEPTH, " / ").nth(depth).filter(|_| !step.phase.is_empty());
+        let index = phase.map_or(level.len(), |name| *phases.entry(name).or_insert(level.len()));
+        if index == level.len() {
+            level.push(TimelineRow {
                 depth,
                 label: phase.unwrap_or(&step.label),
                 steps: Vec::new(),
                 is_phase: phase.is_some(),
             });
         }
-        level[place].steps.push(step);
+        level[index].steps.push(step);
     }
     for row in level {
         let inner = row.is_phase.then(|| row.steps.clone());
         rows.push(row);
-        inner.into_iter().for_each(|steps| branch(steps, depth + 1, rows));
+        if let Some(steps) = inner {
+            push_rows(steps, depth + 1, rows);
+        }
     }
 }
 
-pub fn timeline(story: &Story, rows: &[Row<'_>], medium: Medium) -> Markup {
+pub fn timeline(view: &RunView, rows: &[TimelineRow<'_>], target: RenderTarget) -> Markup {
     html! {
         table.list.timeline {
             thead {
@@ -62,20 +66,20 @@ pub fn timeline(story: &Story, rows: &[Row<'_>], medium: Medium) -> Markup {
                     th { "Step" } th { "Status" }
                     th.span {
                         span.unseen { "When" } div aria-hidden="true" {
-                            span { "0" } span { (duration(story.clock.total())) }
+                            span { "0" } span { (duration(view.active_time.total())) }
                         }
                     }
                     th.amount { "Time" } th.amount.minor { "Turns" }
                     th.amount.minor { "Tokens" } th.amount.minor { "Cost" }
                 }
             }
-            tbody { @for one in rows { (row(story, one, medium)) } }
+            tbody { @for one in rows { (row(view, one, target)) } }
         }
     }
 }
 
-/// What a person decided, if the step is a gate.
-fn ruling(step: &Step) -> Option<&'static str> {
+/// Returns what the user decided, if the step is a gate.
+fn gate_decision(step: &Step) -> Option<&'static str> {
     match step.outcome["value"]["decision"].as_str().filter(|_| step.kind == "human")? {
         "accept" => Some("accepted"),
         "reject" => Some("rejected"),
@@ -84,32 +88,39 @@ fn ruling(step: &Step) -> Option<&'static str> {
     }
 }
 
-fn row(story: &Story, Row { depth, label, steps, is_phase }: &Row<'_>, medium: Medium) -> Markup {
+fn row(
+    view: &RunView,
+    TimelineRow { depth, label, steps, is_phase }: &TimelineRow<'_>,
+    target: RenderTarget,
+) -> Markup {
     let Some(first) = steps.first() else { return html! {} };
-    let (clock, label) = (&story.clock, line(label, 200));
-    let from = clock.before(first.started);
-    let to =
-        clock.before(steps.iter().map(|step| step.ended.unwrap_or(u64::MAX)).max().unwrap_or(0)).max(from);
-    let percent = |millis: u64| millis as f64 * 99.0 / clock.total().max(1) as f64;
+    let active_time = &view.active_time;
+    let label = line(label, 200);
+    let from = active_time.before(first.started);
+    let to = active_time
+        .before(steps.iter().map(|step| step.ended.unwrap_or(u64::MAX)).max().unwrap_or(0))
+        .max(from);
+    let percent = |millis: u64| millis as f64 * 99.0 / active_time.total().max(1) as f64;
     let sum = |of: fn(&Step) -> u64| steps.iter().map(|step| of(step)).fold(0, u64::saturating_add);
-    let (turns, tokens) = (sum(|step| step.turns), sum(|step| step.tokens));
+    let turns = sum(|step| step.turns);
+    let tokens = sum(|step| step.tokens);
     let cost = steps.iter().filter(|step| step.tokens > 0).map(|step| step.cost_usd).sum::<Option<f64>>();
     let is_running = steps.iter().any(|step| step.status == "running");
     let done = steps.iter().filter(|step| step.status == "complete").count();
     let details = ["reason", "output", "diff", "value"].map(|name| &first.outcome[name]);
     let details = details.iter().filter_map(|detail| detail.as_str()).filter(|text| !text.trim().is_empty());
     let details: Vec<_> = details.take(if first.outcome["ok"] == true { 1 } else { 2 }).collect();
-    let has_journal = first.kind == "agent" && story.has_agent(&first.id);
+    let has_journal = first.kind == "agent" && view.has_agent(&first.id);
     html! {
         tr.phase[*is_phase]
-            id={ (Medium::anchor(&story.address)) "-step-" (depth) "-" (Medium::anchor(&first.id)) } {
+            id={ (RenderTarget::anchor(&view.address)) "-step-" (depth) "-" (RenderTarget::anchor(&first.id)) } {
             th.name data-depth=(depth) scope="row" {
                 @if *is_phase {
                     @let path = Vec::from_iter(first.phase.split(" / ").take(depth + 1)).join(" / ");
-                    @let link = format!("{}?tab=timeline&search={}", medium.run(&story.address), encoded(&path));
-                    @if medium == Medium::Dashboard { a data-row href=(link) { (label) } } @else { (label) }
+                    @let link = format!("{}?tab=timeline&search={}", target.run(&view.address), encoded(&path));
+                    @if target == RenderTarget::Dashboard { a data-row href=(link) { (label) } } @else { (label) }
                 } @else if has_journal {
-                    a data-row href=(medium.run(&format!("{}/{}", story.address, first.id))) { (label) }
+                    a data-row href=(target.run(&format!("{}/{}", view.address, first.id))) { (label) }
                     } @else if details.is_empty() {
                     (kind(first)) (label)
                 } @else {
@@ -121,7 +132,7 @@ fn row(story: &Story, Row { depth, label, steps, is_phase }: &Row<'_>, medium: M
             }
             td {
                 @if !is_phase {
-                    (status(ruling(first).unwrap_or(&first.status)))
+                    (status(gate_decision(first).unwrap_or(&first.status)))
                 } @else if done == steps.len() {
                     span.faint { (counted(done, "step")) }
                 } @else {

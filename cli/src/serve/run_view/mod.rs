@@ -1,11 +1,11 @@
-//! What a run's journal says, in the shapes that people read it in.
+//! Folds a run's journal into the data that the dashboard and the API show.
 
-mod clock;
-mod course;
+mod active_time;
 mod findings;
 mod run;
 mod steps;
 mod transcript;
+mod usage_history;
 
 use std::collections::{BTreeMap, btree_map};
 use std::os::unix::fs::MetadataExt;
@@ -15,22 +15,24 @@ use std::time::SystemTime;
 use bogie_harness::{Error, History, Tail, without_keys};
 use bogie_rail::Event;
 
-pub use clock::{Clock, now};
-pub use course::{Course, Point};
-pub use findings::{Diagnostics, Origin, Ruled};
-pub use run::{Question, Run};
+pub use active_time::{ActiveTime, now};
+pub use findings::{DecisionReport, DiagnosticsNote, FindingOrigin};
+pub use run::{Question, RunOverview};
 pub use steps::{Step, Steps};
-pub use transcript::{Call, Entry, Ruling, Said, Transcript};
+pub use transcript::{Call, EntryKind, PolicyDecision, Transcript, TranscriptEntry};
+pub use usage_history::{UsageHistory, UsagePoint};
 
-/// Which file a journal is, and how long. A run can be deleted, and another started under its name.
+/// The identity and the length of a journal's file. The identity matters because a run can be deleted, and
+/// another started under its name.
 #[derive(Clone, Copy, PartialEq)]
-pub struct Mark {
-    /// Its inode and its birth, or where that is not kept the time of its first record.
+pub struct JournalStamp {
+    /// The file's inode and creation time. Where the file system keeps no creation time, the first record's
+    /// time stands in.
     file: (u64, Option<SystemTime>),
     length: u64,
 }
 
-impl Mark {
+impl JournalStamp {
     pub fn of(run: &History) -> Option<Self> {
         let file = run.metadata().ok()?;
         let first = || run.cursor(0).and_then(|mut cursor| cursor.read(1)).ok()?.pop();
@@ -38,31 +40,32 @@ impl Mark {
         Some(Self { file: (file.ino(), file.created().ok().or_else(begun)), length: file.len() })
     }
 
+    /// True if this is the same file as `earlier`, and no shorter.
     pub fn continues(self, earlier: Self) -> bool {
         self.file == earlier.file && self.length >= earlier.length
     }
 }
 
-/// One agent or flow, as far as its journal has been read.
-pub struct Story {
-    /// What it is found by.
+/// The transcript, steps and usage of one agent or flow, as far as its journal has been read.
+pub struct RunView {
+    /// The run's id or a benchmark's attempt, followed by `/AGENT` for each level below it.
     pub address: String,
     pub transcript: Transcript,
     pub steps: Steps,
-    pub course: Course,
-    pub clock: Clock,
+    pub usage_history: UsageHistory,
+    pub active_time: ActiveTime,
     /// When the last record was written.
     pub updated: u64,
     /// Whether a model call has been sent and has no outcome yet.
-    pub is_asking: bool,
+    pub is_awaiting_model: bool,
     /// A benchmark's own copy of the changes, which outlasts the workspace.
     pub graded_patch: Option<PathBuf>,
     tail: Tail,
-    mark: Option<Mark>,
-    run: Option<Run>,
-    /// The changes, and after how many checkpoints they were worked out.
+    stamp: Option<JournalStamp>,
+    run: Option<RunOverview>,
+    /// The cached changes, and the number of checkpoints when they were computed.
     changes: Option<(usize, Changes)>,
-    agents: BTreeMap<String, Story>,
+    agents: BTreeMap<String, RunView>,
 }
 
 #[derive(Clone, Default)]
@@ -72,18 +75,18 @@ pub struct Changes {
     pub omitted: Vec<PathBuf>,
 }
 
-impl Story {
+impl RunView {
     pub fn new(history: History, address: String) -> Self {
         Self {
             address,
             transcript: Transcript::default(),
             steps: Steps::default(),
-            course: Course::default(),
-            clock: Clock::default(),
+            usage_history: UsageHistory::default(),
+            active_time: ActiveTime::default(),
             updated: 0,
-            is_asking: false,
+            is_awaiting_model: false,
             graded_patch: None,
-            mark: Mark::of(&history),
+            stamp: JournalStamp::of(&history),
             tail: history.tail(),
             run: None,
             changes: None,
@@ -96,58 +99,62 @@ impl Story {
     }
 
     pub fn is_of_same_file(&self) -> bool {
-        Mark::of(self.history()).zip(self.mark).is_some_and(|(now, before)| now.continues(before))
+        JournalStamp::of(self.history()).zip(self.stamp).is_some_and(|(now, before)| now.continues(before))
     }
 
     pub fn catch_up(&mut self) -> Result<(), Error> {
-        let mark = Mark::of(self.history());
-        if mark == self.mark && self.run.as_ref().is_some_and(|run| !run.is_running()) {
+        let stamp = JournalStamp::of(self.history());
+        if stamp == self.stamp && self.run.as_ref().is_some_and(|run| !run.is_running()) {
             return Ok(());
         }
         let summary = self.tail.catch_up(|record| {
             self.transcript.apply(record);
             self.steps.apply(record);
-            self.course.apply(record, self.transcript.turns);
-            self.clock.apply(record);
+            self.usage_history.apply(record, self.transcript.turns);
+            self.active_time.apply(record);
             self.updated = record.at;
-            self.is_asking = matches!(record.event, Event::Requested { .. });
+            self.is_awaiting_model = matches!(record.event, Event::Requested { .. });
         })?;
-        let run = Run::new(self.address.clone(), summary, self.tail.state());
+        let run = RunOverview::new(self.address.clone(), summary, self.tail.state());
         for id in self.steps.delegates() {
-            // One that has not written its first record yet is described next time.
+            // A child agent that has not written its first record yet is described at the next call.
             let own = self.agent(&id).and_then(|agent| Ok((agent.run()?.summary.clone(), agent.updated)));
-            own.into_iter().for_each(|(summary, updated)| self.steps.describe(&id, &summary, updated));
+            if let Ok((summary, updated)) = own {
+                self.steps.describe(&id, &summary, updated);
+            }
         }
         if run.is_running() {
-            self.clock.tick(now());
+            self.active_time.tick(now());
         } else {
             self.steps.suspend(self.updated);
         }
-        (self.mark, self.run) = (mark, Some(run));
+        self.stamp = stamp;
+        self.run = Some(run);
         Ok(())
     }
 
     /// The run as it was at the last [`catch_up`](Self::catch_up).
-    pub fn run(&self) -> Result<&Run, Error> {
+    pub fn run(&self) -> Result<&RunOverview, Error> {
         self.run.as_ref().ok_or_else(|| Error::Failed(format!("the run `{}` was not read", self.address)))
     }
 
-    /// The agent with this name, or the start of it, brought up to date.
+    /// Returns the up-to-date view of the child agent whose name is, or begins with, `name`.
     pub fn agent(&mut self, name: &str) -> Result<&mut Self, Error> {
         let history = match self.agents.get(name) {
             Some(known) => known.history().clone(),
             None => self.history().agent(name)?,
         };
-        let agent = self.adopt(history);
-        agent.catch_up().map(|()| agent)
+        let agent = self.child_view(history);
+        agent.catch_up()?;
+        Ok(agent)
     }
 
-    /// This story and then each below it that can be read, each with its name for people.
-    pub fn family(&mut self) -> Vec<(String, &Self)> {
-        self.gather();
-        let mut family = Vec::new();
-        self.list(String::new(), &mut family);
-        family
+    /// Returns this view and that of every readable agent below it, each with its display name.
+    pub fn with_descendants(&mut self) -> Vec<(String, &Self)> {
+        self.load_descendants();
+        let mut views = Vec::new();
+        self.collect_descendants(String::new(), &mut views);
+        views
     }
 
     /// Whether the agent of this step got as far as having a journal.
@@ -155,57 +162,58 @@ impl Story {
         self.history().folder().join("agents").join(step).join("journal.jsonl").exists()
     }
 
-    /// Whether it records changes to files.
+    /// True if the run records changes to files.
     pub fn has_checkpoints(&self) -> bool {
         !self.tail.state().checkpoints().is_empty()
     }
 
     pub fn changes(&mut self) -> Result<Changes, Error> {
-        let keyless = |patch: Vec<u8>| {
+        let redacted = |patch: Vec<u8>| {
             let text = String::from_utf8_lossy(&patch);
             Some(without_keys(&text)).filter(|clean| *clean != text).map(String::into_bytes).unwrap_or(patch)
         };
         if let Some(file) = &self.graded_patch {
             return Ok(Changes {
-                patch: keyless(std::fs::read(file).unwrap_or_default()),
+                patch: redacted(std::fs::read(file).unwrap_or_default()),
                 omitted: Vec::new(),
             });
         }
-        let (count, state) = (self.tail.state().checkpoints().len(), self.tail.state());
-        // After a crash, asking for the changes records those of the call that was cut off.
+        let count = self.tail.state().checkpoints().len();
+        let state = self.tail.state();
+        // After a crash the cache may be stale: `diff` then records the changes of the call that was cut off.
         let is_unsettled = state.acted() && !self.run()?.is_running();
         if is_unsettled || self.changes.as_ref().is_none_or(|(after, _)| *after != count) {
             let patch = self.history().diff()?;
-            self.changes = Some((count, Changes { patch: keyless(patch.bytes), omitted: patch.omitted }));
+            self.changes = Some((count, Changes { patch: redacted(patch.bytes), omitted: patch.omitted }));
         }
         Ok(self.changes.as_ref().map(|(_, changes)| changes.clone()).unwrap_or_default())
     }
 
-    fn adopt(&mut self, history: History) -> &mut Self {
+    fn child_view(&mut self, history: History) -> &mut Self {
         match self.agents.entry(history.id().rsplit('/').next().unwrap_or_default().to_owned()) {
             btree_map::Entry::Occupied(known) => known.into_mut(),
-            btree_map::Entry::Vacant(place) => {
-                let address = format!("{}/{}", self.address, place.key());
-                place.insert(Self::new(history, address))
+            btree_map::Entry::Vacant(slot) => {
+                let address = format!("{}/{}", self.address, slot.key());
+                slot.insert(Self::new(history, address))
             }
         }
     }
 
-    fn gather(&mut self) {
+    fn load_descendants(&mut self) {
         for history in self.history().agents() {
-            let agent = self.adopt(history);
+            let agent = self.child_view(history);
             if agent.catch_up().is_ok() && !agent.steps.all().is_empty() {
-                agent.gather();
+                agent.load_descendants();
             }
         }
     }
 
-    fn list<'a>(&'a self, name: String, family: &mut Vec<(String, &'a Self)>) {
-        family.push((name.clone(), self));
+    fn collect_descendants<'a>(&'a self, name: String, views: &mut Vec<(String, &'a Self)>) {
+        views.push((name.clone(), self));
         for step in self.steps.all() {
             let Some(agent) = self.agents.get(&step.id).filter(|agent| agent.run.is_some()) else { continue };
             let parts = [&name, &step.phase, &step.label].into_iter().filter(|part| !part.is_empty());
-            agent.list(parts.cloned().collect::<Vec<_>>().join(" / "), family);
+            agent.collect_descendants(parts.cloned().collect::<Vec<_>>().join(" / "), views);
         }
     }
 }

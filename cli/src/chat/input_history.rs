@@ -6,26 +6,26 @@ use std::path::PathBuf;
 
 use bogie_harness::{Home, without_keys};
 
-/// A JSON string on each line.
+/// The history's file in the data folder. Each line is a message, as a JSON string.
 const FILE: &str = "messages-v1.jsonl";
-const RECALLED: usize = 1000;
-/// A longer message is in its run's journal alone.
-const MOST_BYTES: usize = 16 << 10;
+const MAX_ENTRIES: usize = 1000;
+/// A longer message is not saved in the history's file; only its run's journal keeps it.
+const MAX_BYTES: usize = 16 << 10;
 
-pub struct Recall {
+pub struct InputHistory {
     file: PathBuf,
-    /// The latest first.
+    /// The messages, the latest first.
     entries: Vec<String>,
-    /// The entry that is shown, and what had been typed before.
+    /// The index of the entry in the editor, and the draft that it replaced.
     shown: Option<(usize, String)>,
 }
 
-impl Recall {
+impl InputHistory {
     pub fn load(home: &Home) -> Self {
         let file = home.data().join(FILE);
         let text = std::fs::read_to_string(&file).unwrap_or_default();
         let entries = text.lines().rev().filter_map(|line| serde_json::from_str(line).ok());
-        Self { entries: entries.take(RECALLED).collect(), shown: None, file }
+        Self { entries: entries.take(MAX_ENTRIES).collect(), shown: None, file }
     }
 
     pub fn add(&mut self, message: &str) -> std::io::Result<()> {
@@ -35,7 +35,7 @@ impl Recall {
             return Ok(());
         }
         self.entries.insert(0, message.clone());
-        if message.len() > MOST_BYTES {
+        if message.len() > MAX_BYTES {
             return Ok(());
         }
         std::fs::DirBuilder::new()

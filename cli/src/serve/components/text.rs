@@ -1,31 +1,31 @@
-//! Words, numbers and times for people.
+//! Formats text, numbers and times for display.
 
 use std::path::Path;
 
 use bogie_rail::{Record, Usd, clip};
 use maud::{Markup, html};
 
-pub use crate::render::terminal::{one_line as line, plain};
+pub use crate::render::terminal::{one_line as line, sanitize};
 
 const BLOCK_BYTES: usize = 48 * 1024;
 
 /// `text` with its control characters made visible, and its middle cut if it is very long.
-pub fn bounded(text: &str) -> String {
-    plain(&clip(text, BLOCK_BYTES))
+pub fn clipped(text: &str) -> String {
+    sanitize(&clip(text, BLOCK_BYTES))
 }
 
-/// Text that keeps its lines.
+/// Draws `text` preformatted, so that its line breaks stay.
 pub fn block(text: &str) -> Markup {
-    html! { pre { (bounded(text.trim_end())) } }
+    html! { pre { (clipped(text.trim_end())) } }
 }
 
-/// With `~` for the home folder, which a shared page need not name.
+/// Formats a folder's path with `~` for the home folder, which a shared page should not reveal.
 pub fn folder(path: &Path) -> String {
     let below = std::env::home_dir().filter(|home| home != "/").and_then(|home| path.strip_prefix(home).ok());
     line(&below.map_or(path.into(), |below| Path::new("~").join(below)).to_string_lossy(), 400)
 }
 
-/// With commas between the thousands.
+/// Formats a count with commas between the thousands.
 pub fn number(count: impl ToString) -> String {
     let digits = count.to_string();
     let groups = digits.as_bytes().rchunks(3).rev().map(String::from_utf8_lossy);
@@ -36,7 +36,7 @@ pub fn counted(count: impl ToString, noun: &str) -> String {
     crate::render::terminal::counted(number(count), noun)
 }
 
-/// Such as 12.3k.
+/// Abbreviates a count to three digits, such as 12.3k.
 pub fn rounded(count: u64) -> String {
     let units = [(999_500_000, 1e9, "B"), (999_500, 1e6, "M"), (1000, 1e3, "k")];
     units.iter().find(|(least, ..)| count >= *least).map_or(count.to_string(), |(_, size, unit)| {
@@ -60,8 +60,8 @@ pub fn duration(millis: u64) -> String {
     }
 }
 
-/// A time in UTC. The dashboard's script turns it into how long ago that was.
-pub fn moment(at: u64) -> Markup {
+/// Draws a time in UTC. The dashboard's script replaces it with how long ago that was.
+pub fn timestamp(at: u64) -> Markup {
     let time = humantime::format_rfc3339_seconds(Record::time(at));
     let time = time.to_string();
     html! { time datetime=(time) { (time[..16].replace('T', " ")) " UTC" } }

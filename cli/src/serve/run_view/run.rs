@@ -1,4 +1,4 @@
-//! A run at a glance, with what it waits for.
+//! A run's summary, with its open questions.
 
 use bogie_harness::Summary;
 use bogie_rail::{Inquiry, State};
@@ -6,31 +6,31 @@ use serde::Serialize;
 use serde_json::Value;
 use utoipa::ToSchema;
 
-use crate::serve::shapes;
+use crate::serve::schemas;
 
 #[derive(Clone, Serialize, ToSchema)]
-pub struct Run {
+pub struct RunOverview {
     /// The fields of `bogie runs --json`.
     #[serde(flatten)]
-    #[schema(value_type = shapes::Summary)]
+    #[schema(value_type = schemas::Summary)]
     pub summary: Summary,
     /// What to give as the `id` of `/api/runs/{id}`.
     pub address: String,
-    /// What it waits for, oldest first. Only the first can be answered.
+    /// The questions that the run waits on, oldest first. Only the first can be answered.
     pub open_questions: Vec<Question>,
 }
 
 #[derive(Clone, Serialize, ToSchema)]
 pub struct Question {
-    /// Tells it from the run's other questions.
+    /// Identifies the question among those of its run.
     pub key: String,
     pub text: String,
-    /// The only answers, unless there are none.
+    /// The allowed answers. If this is empty, the answer is free.
     pub options: Vec<String>,
     /// The JSON Schema that the answer must fit.
     #[schema(value_type = Option<Object>)]
     pub schema: Option<Value>,
-    /// Whether it is answered with `accept`, `reject` or `revise`.
+    /// Whether the question is a gate, which is answered with `accept`, `reject` or `revise`.
     pub gate: bool,
     /// Whether a policy asks if a call may run, which is answered with `yes` or `no`.
     pub policy: bool,
@@ -40,11 +40,12 @@ pub struct Question {
     pub call: Option<String>,
 }
 
-impl Run {
+impl RunOverview {
     pub fn new(address: String, summary: Summary, state: &State) -> Self {
         let own = state.question().filter(|question| question.answer.is_none()).map(|question| {
             let mut inquiry = Inquiry::new(&question.text);
-            (inquiry.call, inquiry.options) = (Some(question.call.clone()), vec!["yes".into(), "no".into()]);
+            inquiry.call = Some(question.call.clone());
+            inquiry.options = vec!["yes".into(), "no".into()];
             Question::new(None, inquiry, state.turns())
         });
         let steps = state.inquiries().iter().map(|(step, inquiry)| {
@@ -57,14 +58,15 @@ impl Run {
         self.summary.status == "running"
     }
 
-    /// Whether a person has to do something for it to go on.
+    /// True if the run needs an answer before it can go on.
     pub fn is_waiting(&self) -> bool {
         !self.open_questions.is_empty()
     }
 }
 
 impl Question {
-    /// `progress` tells two calls of one agent apart, as some models give them the same id.
+    /// `progress` goes into the key to tell two calls of one agent apart, because some models reuse a call's
+    /// id.
     fn new(step: Option<String>, inquiry: Inquiry, progress: u64) -> Self {
         let Inquiry { text, options, schema, gate, call, .. } = inquiry;
         let parts = step.iter().chain(&call).cloned().chain([progress.to_string()]);

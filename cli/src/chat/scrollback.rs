@@ -1,76 +1,84 @@
-//! The lines on their way to the scrollback, and those that were folded away.
+//! The chat's permanent output: the lines to print at the next frame, and long output that was folded.
 
 use std::collections::VecDeque;
 use std::ops::Range;
 
 use super::screen::wrapped;
-use crate::render::terminal::{ACCENT, BAD, FAINT, STRONG, counted, plain};
+use crate::render::terminal::{ACCENT, BAD, FAINT, STRONG, counted, sanitize};
 
-const FOLDS_KEPT: usize = 50;
-/// Of a long message, this many lines are repeated.
-const SAID_LINES: usize = 12;
+const MAX_FOLDS: usize = 50;
+/// How many lines of a user's long message are shown before the rest is folded.
+const MAX_MESSAGE_LINES: usize = 12;
 
 #[derive(Default)]
-pub struct Page {
+pub struct Scrollback {
     pub width: usize,
     pub lines: Vec<String>,
-    /// Each with its heading, the latest last.
+    /// The heading and all lines of each folded block, the latest last.
     folds: VecDeque<(String, Vec<String>)>,
-    is_in_aside: bool,
+    is_in_status_lines: bool,
 }
 
-impl Page {
+impl Scrollback {
     pub fn new(width: usize) -> Self {
         Self { width, ..Self::default() }
     }
 
-    /// Adds styled lines, whose text must have been made [plain].
+    /// Adds styled lines. Untrusted text in them must have gone through [`sanitize`].
     pub fn add(&mut self, lines: impl IntoIterator<Item = String>) {
         let before = self.lines.len();
         self.lines.extend(lines);
-        self.is_in_aside &= self.lines.len() == before;
+        if self.lines.len() > before {
+            self.is_in_status_lines = false;
+        }
     }
 
-    /// The same, after an empty line.
+    /// Adds an empty line, and then `lines`.
     pub fn block(&mut self, lines: impl IntoIterator<Item = String>) {
         self.add([String::new()].into_iter().chain(lines));
     }
 
-    /// Styled remarks, which stay together when several follow each other.
-    pub fn aside<'a>(&mut self, lines: impl Iterator<Item = &'a str>) {
+    /// Adds styled status lines. Consecutive ones form one block, with no empty line between them.
+    pub fn status_lines<'a>(&mut self, lines: impl Iterator<Item = &'a str>) {
         for line in lines {
-            self.lines.extend((!std::mem::replace(&mut self.is_in_aside, true)).then(String::new));
+            if !self.is_in_status_lines {
+                self.lines.push(String::new());
+                self.is_in_status_lines = true;
+            }
             self.lines.extend(wrapped(line, self.width, "  ", "    "));
         }
     }
 
     pub fn notice(&mut self, text: &str) {
-        self.block(wrapped(&plain(text), self.width, "  ", "  "));
+        self.block(wrapped(&sanitize(text), self.width, "  ", "  "));
     }
 
     pub fn error(&mut self, error: &dyn std::fmt::Display) {
-        self.block(wrapped(&plain(&error.to_string()), self.width, &format!("{BAD}error:{BAD:#} "), "  "));
+        self.block(wrapped(&sanitize(&error.to_string()), self.width, &format!("{BAD}error:{BAD:#} "), "  "));
     }
 
-    /// What the person said.
-    pub fn said(&mut self, text: &str) {
-        let rows = wrapped(&plain(text.trim()), self.width - 2, "", "").into_iter().enumerate();
+    /// Adds a message of the user's.
+    pub fn user_message(&mut self, text: &str) {
+        let rows = wrapped(&sanitize(text.trim()), self.width - 2, "", "").into_iter().enumerate();
         let row = |(at, row)| {
             format!("{ACCENT}{}{ACCENT:#} {STRONG}{row}{STRONG:#}", if at == 0 { '>' } else { ' ' })
         };
         let rows: Vec<_> = rows.map(row).collect();
         self.block([]);
-        match rows.len() > SAID_LINES {
-            true => self.fold("your message".into(), rows, 0..SAID_LINES),
+        match rows.len() > MAX_MESSAGE_LINES {
+            true => self.fold("your message".into(), rows, 0..MAX_MESSAGE_LINES),
             false => self.add(rows),
         }
     }
 
-    /// Adds the `shown` of `lines`, each cut to a few rows, and keeps them all for [`unfold`](Self::unfold).
+    /// Adds the range `shown` of `lines`, each cut to a few rows, and keeps all of `lines` for
+    /// [`unfold`](Self::unfold).
     pub fn fold(&mut self, heading: String, lines: Vec<String>, shown: Range<usize>) {
-        // A note would take as much room as one line.
+        // Never hide a single line: the note that replaces it would take as much room.
         let shown = if lines.len() - shown.len() == 1 { 0..lines.len() } else { shown };
-        let (hidden, width, most) = (lines.len() - shown.len(), self.width, self.width * 3);
+        let hidden = lines.len() - shown.len();
+        let width = self.width;
+        let most = self.width * 3;
         let is_cut = lines[shown.clone()].iter().any(|line| textwrap::core::display_width(line) > most);
         let cut = |line: &String| match textwrap::core::display_width(line) > most {
             true => wrapped(line, most - 2, "", "").swap_remove(0) + " …",
@@ -88,11 +96,11 @@ impl Page {
         );
         if hidden > 0 || is_cut {
             self.folds.push_back((heading, lines));
-            self.folds.drain(..self.folds.len().saturating_sub(FOLDS_KEPT));
+            self.folds.drain(..self.folds.len().saturating_sub(MAX_FOLDS));
         }
     }
 
-    /// Adds in full the latest lines that are still folded.
+    /// Prints the latest folded block in full, and forgets it.
     pub fn unfold(&mut self) {
         match self.folds.pop_back() {
             Some((heading, lines)) => self.block(format!("▾ {heading}").lines().map(Into::into).chain(lines)),

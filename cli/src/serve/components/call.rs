@@ -1,19 +1,19 @@
-//! A tool call: what it asked for, and what came back.
+//! Draws a tool call: its arguments and its result.
 
 use maud::{Markup, html};
 use serde_json::Value;
 use similar::{ChangeTag, TextDiff};
 
-use super::text::{block, bounded, duration, line};
-use crate::serve::story::Call;
+use super::text::{block, clipped, duration, line};
+use crate::serve::run_view::Call;
 
-const PICTURES: [&str; 4] = ["image/png", "image/jpeg", "image/gif", "image/webp"];
+const IMAGE_TYPES: [&str; 4] = ["image/png", "image/jpeg", "image/gif", "image/webp"];
 
 fn arguments(call: &Call) -> Value {
     serde_json::from_str(&call.arguments).unwrap_or_default()
 }
 
-/// The argument that says most about it, on one line.
+/// Returns the call's most telling argument, on one line.
 pub fn subject(call: &Call) -> String {
     let arguments = arguments(call);
     let named =
@@ -29,9 +29,9 @@ pub fn subject(call: &Call) -> String {
     line(named.or(files.as_deref()).or(planned.as_deref()).unwrap_or(&call.arguments), 200)
 }
 
-/// Folded to a line. `is_live` says whether a call with no result may still get one.
+/// Draws a call folded to one line. `is_live` says whether a call with no result may still get one.
 pub fn folded(call: &Call, is_live: bool) -> Markup {
-    let last_words = call.output.as_deref().filter(|_| call.error).and_then(|output| match output {
+    let error_line = call.output.as_deref().filter(|_| call.error).and_then(|output| match output {
         refusal if refusal.starts_with("Error: ") => refusal.lines().next(),
         _ => {
             // A command's own last line says more than the exit code that follows it.
@@ -54,13 +54,13 @@ pub fn folded(call: &Call, is_live: bool) -> Markup {
                         (None, None) => "not started",
                     }
                 }
-                @if let Some(words) = last_words { span.last-words { (line(words, 200)) } }
+                @if let Some(words) = error_line { span.last-words { (line(words, 200)) } }
             }
-            (request(call, bounded))
+            (request(call, clipped))
             @if let Some(output) = call.output.as_deref().filter(|output| !output.trim().is_empty()) {
                 .output { (block(output)) }
             }
-            @for image in call.images.iter().filter(|image| PICTURES.contains(&&*image.media_type)) {
+            @for image in call.images.iter().filter(|image| IMAGE_TYPES.contains(&&*image.media_type)) {
                 img src={ "data:" (image.media_type) ";base64," (image.base64) }
                     alt="A picture that the model was shown";
             }
@@ -68,11 +68,11 @@ pub fn folded(call: &Call, is_live: bool) -> Markup {
     }
 }
 
-/// The command, change or arguments, each as `shown` gives it.
+/// Draws the call's command, file change or arguments, passing each text through `shown`.
 pub fn request(call: &Call, shown: fn(&str) -> String) -> Markup {
     let arguments = arguments(call);
     let text = |name: &str| arguments[name].as_str().map(shown);
-    let own = |names: &[&str]| {
+    let other_arguments = |names: &[&str]| {
         let others =
             arguments.as_object().into_iter().flatten().filter(|(name, _)| !names.contains(&name.as_str()));
         let others: Vec<_> = others
@@ -86,21 +86,23 @@ pub fn request(call: &Call, shown: fn(&str) -> String) -> Markup {
         .request {
             @let replacement = text("old_string").zip(text("new_string"));
             @match (&*call.name, replacement, text("content"), text("input"), text("command")) {
-                ("edit", Some((old, new)), ..) => { (own(&["old_string", "new_string"])) (change(&old, &new)) }
-                ("write", _, Some(content), ..) => { (own(&["content"])) (change("", &content)) }
-                ("apply_patch", _, _, Some(patch), _) => {
-                    pre.change { @for line in patch.lines() { (marked(line)) } }
+                ("edit", Some((old, new)), ..) => {
+                    (other_arguments(&["old_string", "new_string"])) (text_diff(&old, &new))
                 }
-                ("bash", .., Some(command)) => { pre.command { (command) } (own(&["command"])) }
+                ("write", _, Some(content), ..) => { (other_arguments(&["content"])) (text_diff("", &content)) }
+                ("apply_patch", _, _, Some(patch), _) => {
+                    pre.change { @for line in patch.lines() { (diff_line(line)) } }
+                }
+                ("bash", .., Some(command)) => { pre.command { (command) } (other_arguments(&["command"])) }
                 ("plan", ..) if arguments["plan"].is_array() => (plan(call)),
-                _ if arguments.is_object() => (own(&[])),
+                _ if arguments.is_object() => (other_arguments(&[])),
                 _ => pre { (shown(&call.arguments)) },
             }
         }
     }
 }
 
-/// The checklist in a call of `plan`.
+/// Draws the checklist in a call of `plan`.
 pub fn plan(call: &Call) -> Markup {
     html! {
         ol.plan {
@@ -116,8 +118,9 @@ pub fn plan(call: &Call) -> Markup {
     }
 }
 
-fn change(old: &str, new: &str) -> Markup {
-    let (old, new) = (Vec::from_iter(old.lines()), Vec::from_iter(new.lines()));
+fn text_diff(old: &str, new: &str) -> Markup {
+    let old = Vec::from_iter(old.lines());
+    let new = Vec::from_iter(new.lines());
     let diff = TextDiff::configure().timeout(std::time::Duration::from_millis(50)).diff_slices(&old, &new);
     let sign = |tag| match tag {
         ChangeTag::Delete => '-',
@@ -127,12 +130,12 @@ fn change(old: &str, new: &str) -> Markup {
     html! {
         pre.change {
             @for change in diff.iter_all_changes() {
-                (marked(&format!("{}{}", sign(change.tag()), change.value())))
+                (diff_line(&format!("{}{}", sign(change.tag()), change.value())))
             }
         }
     }
 }
 
-fn marked(line: &str) -> Markup {
+fn diff_line(line: &str) -> Markup {
     html! { span.added[line.starts_with('+')].removed[line.starts_with('-')] { (line) "\n" } }
 }
