@@ -1,4 +1,4 @@
-//! Files that are whole or absent whenever the process dies, and that say which format they have.
+//! Atomic writes, versioned JSON files and folder locks. A file is whole or absent whenever the process dies.
 
 use std::fs::{self, File, Permissions, TryLockError};
 use std::io::{ErrorKind, Write};
@@ -12,7 +12,7 @@ use sha2::{Digest, Sha256};
 
 use crate::error::{Error, Result};
 
-/// Of manifests and results.
+/// The version of the format of manifests and results.
 const FORMAT: u64 = 1;
 
 pub(crate) fn write(path: &Path, bytes: impl AsRef<[u8]>) -> Result<()> {
@@ -59,7 +59,7 @@ pub(crate) fn load<T: DeserializeOwned>(path: &Path) -> Result<Option<T>> {
     }
 }
 
-/// Holds `folder` for this process until the file is dropped, unless another holder has it.
+/// Locks `folder` until the returned file is dropped. Returns `None` if the folder is already locked.
 pub(crate) fn hold(folder: &Path) -> Result<Option<File>> {
     let file = fs::create_dir_all(folder).and_then(|()| File::open(folder)).map_err(Error::at(folder))?;
     match file.try_lock() {
@@ -73,7 +73,7 @@ pub(crate) fn digest(bytes: impl AsRef<[u8]>) -> String {
     base16ct::lower::encode_string(&Sha256::digest(bytes))
 }
 
-/// Refuses what could not be the name of a folder and of a run.
+/// Refuses a name that could not serve as both a folder's name and a run's id.
 pub(crate) fn check_name(name: &str) -> Result<(), String> {
     match lazy_regex::regex_is_match!(r"^[A-Za-z0-9_][A-Za-z0-9._-]{0,99}$", name) {
         true => Ok(()),

@@ -1,4 +1,4 @@
-//! One attempt's circumstances.
+//! The inputs of one attempt, and its share of the budget.
 
 use std::cell::Cell;
 use std::path::{Path, PathBuf};
@@ -10,7 +10,8 @@ use crate::outcome::Outcome;
 use crate::recipe::Recipe;
 use crate::suite::{Instance, Suite};
 
-/// Shorter values are placeholders for local servers, and occur in ordinary text.
+/// A key shorter than this is not redacted: it is a placeholder for a local server, and occurs in ordinary
+/// text.
 const SHORTEST_KEY: usize = 12;
 
 /// One attempt, and all that it needs.
@@ -21,13 +22,15 @@ pub(crate) struct Job<'a> {
     pub instance: &'a Instance,
     pub recipe: &'a Recipe,
     pub repeat: u32,
-    /// The folder of its run, and its own.
+    /// The folder of the run that the attempt belongs to.
     pub out: &'a Path,
+    /// The attempt's own folder.
     pub folder: PathBuf,
-    /// Where answers are.
+    /// The paths that hold answers, which the agent must not read.
     pub hidden: &'a [PathBuf],
+    /// What the attempt has spent so far.
     pub charged: Cell<Amount>,
-    /// The most that it may yet come to, while it runs.
+    /// The most that the attempt can spend in all. Set only while it runs.
     pub reserved: Cell<Option<Amount>>,
 }
 
@@ -42,9 +45,10 @@ impl Job<'_> {
             .fold(text, |text, key| text.replace(key.trim(), "[redacted]"))
     }
 
-    /// The most that it can come to. What it has spent so far, in any start, is within its limits.
+    /// The most that the attempt can spend in all. Its limits include what earlier starts have spent.
     pub fn bound(&self, outcome: &Outcome) -> Amount {
-        let (spent, bogie) = (self.charged.get(), self.recipe.bogie().filter(|_| outcome.ending.is_none()));
+        let spent = self.charged.get();
+        let bogie = self.recipe.bogie().filter(|_| outcome.ending.is_none());
         let (tokens, cost) = bogie.map(|bogie| (bogie.max_tokens, bogie.max_cost)).unwrap_or_default();
         Amount {
             tokens: spent.tokens.max(tokens.unwrap_or(0)),

@@ -15,27 +15,33 @@ pub(crate) struct Journal {
     last_at: Option<u64>,
     last_failure: Option<String>,
     pub state: State,
-    /// The time for which a process had the run.
+    /// How long the run has been running, without the gaps between an interruption and a resume.
     pub active: Duration,
 }
 
 impl Journal {
-    /// The journal in a run's folder. One that is missing is empty.
+    /// Reads the journal in a run's folder, and calls `each` on every record. A missing journal is empty.
     pub fn read(folder: &Path, each: impl FnMut(&Record)) -> Self {
         let mut journal = Self { folder: folder.into(), ..Self::default() };
         journal.catch_up(each);
         journal
     }
 
+    /// Reads the records that were appended since the last call.
     pub fn catch_up(&mut self, mut each: impl FnMut(&Record)) {
         let Ok(mut file) = File::open(self.folder.join("journal.jsonl")).map(BufReader::new) else { return };
         let mut line = Vec::new();
         let Ok(_) = file.seek(SeekFrom::Start(self.offset)) else { return };
         while file.read_until(b'\n', &mut line).is_ok() && line.ends_with(b"\n") {
             self.offset += line.len() as u64;
-            if let Ok(record) = serde_json::from_slice(&line) {
-                self.apply(&record);
-                each(&record);
+            match serde_json::from_slice(&line) {
+                Ok(record) => {
+                    self.apply(&record);
+                    each(&record);
+                }
+                Err(error) => {
+                    tracing::warn!(%error, run = %self.folder.display(), "skipping a journal record")
+                }
             }
             line.clear();
         }
@@ -46,7 +52,10 @@ impl Journal {
         let since =
             self.last_at.replace(record.at).map(|last| Duration::from_millis(record.at.saturating_sub(last)));
         match &record.event {
-            Event::Opened { .. } => return self.last_failure = None,
+            Event::Opened { .. } => {
+                self.last_failure = None;
+                return;
+            }
             Event::RequestFailed { reason, .. } => self.last_failure = Some(reason.clone()),
             Event::Requested { .. } => self.last_failure = None,
             _ => {}
@@ -67,7 +76,7 @@ impl Journal {
         folders
     }
 
-    /// Why the provider gave up on this agent or one below it, if it did.
+    /// The provider's error, if one made this agent or one of its descendants fail.
     pub fn outage(&self) -> Option<String> {
         let failed = self.state.ending().is_some_and(|ending| ending.status == Status::Failed);
         let own = self.last_failure.clone().filter(|_| failed);

@@ -27,7 +27,7 @@ mod trajectory;
 
 pub use error::Error;
 pub use manifest::Manifest;
-// What is hidden serves the `bogie` command alone, and may change.
+// The `doc(hidden)` items serve the `bogie` command alone, and may change.
 pub use machine::Machine;
 pub use pace::Pace;
 pub use progress::{Finished, Progress, Stop};

@@ -18,8 +18,9 @@ pub struct Manifest {
     pub(crate) version: String,
     /// The suite, with each chosen id and a dataset's commit.
     pub suite: Selection,
+    /// The digest of the chosen records.
     pub(crate) records: String,
-    /// The rest.
+    /// How each instance is attempted and graded.
     #[serde(flatten)]
     pub recipe: Recipe,
 }
@@ -33,7 +34,7 @@ impl Manifest {
         files::load(file)?.ok_or_else(|| Error::in_file(file)("there is no such file"))
     }
 
-    /// Refuses a suite that has changed since this was written.
+    /// Refuses a suite whose records have changed since the manifest was written.
     pub fn check_suite(&self, suite: &suite::Suite) -> Result<()> {
         match suite.digest() == self.records {
             true => Ok(()),
@@ -44,7 +45,7 @@ impl Manifest {
         }
     }
 
-    /// The first thing in which two runs differ that could change a result. Where the suite lies is none.
+    /// The first difference between two runs that could change a result. The suite's location does not count.
     pub(crate) fn difference(&self, other: &Self) -> Option<String> {
         let [ours, theirs] = [self, other].map(|manifest| {
             let Self { suite, records, recipe, .. } = manifest;

@@ -7,7 +7,7 @@ use serde_json::{Value, json};
 
 use crate::error::{Error, Result};
 use crate::files;
-use crate::grade::{Tally, Verdict};
+use crate::grade::{Suspicion, Tally, Verdict};
 use crate::manifest::Manifest;
 use crate::outcome::{self, Outcome, PATCH};
 
@@ -22,10 +22,11 @@ const KINDS: [&str; 8] = [
     "error",
 ];
 
-/// Writes `predictions.jsonl` and `report.json`. Those of a later repeat have its number before their ending.
+/// Writes `predictions.jsonl` and `report.json`. Later repeats get numbered files, such as `report.2.json`.
 pub(crate) fn publish(out: &Path, manifest: &Manifest) -> Result<()> {
     for repeat in 1..=manifest.recipe.repeats {
-        let (mut predictions, mut reasons) = (String::new(), BTreeMap::new());
+        let mut predictions = String::new();
+        let mut reasons = BTreeMap::new();
         let mut ids =
             BTreeMap::from_iter(KINDS.into_iter().chain(["incomplete"]).map(|kind| (kind, BTreeSet::new())));
         for id in &manifest.suite.only {
@@ -50,17 +51,27 @@ pub(crate) fn publish(out: &Path, manifest: &Manifest) -> Result<()> {
             }
             let suspicion =
                 outcome.grade.and_then(|grade| grade.suspicion).filter(|_| !kinds.contains(&"empty_patch"));
-            kinds.extend(outcome.fault.as_ref().map(|_| "error"));
-            if let Some((reason, is_machine)) = outcome.fault.map(|fault| (fault, true)).or(suspicion) {
+            if outcome.fault.is_some() {
+                kinds.push("error");
+            }
+            let fault = outcome.fault.map(|reason| Suspicion { reason, is_machine: true });
+            if let Some(Suspicion { reason, is_machine }) = fault.or(suspicion) {
                 kinds.push(if is_machine { "infra_failure" } else { "ambiguous_failure" });
                 reasons.insert(id, reason);
             }
-            kinds.into_iter().for_each(|kind| ids.entry(kind).or_default().extend([id]));
+            for kind in kinds {
+                ids.entry(kind).or_default().insert(id);
+            }
         }
         let mut summary = json!({"total_instances": manifest.suite.only.len()});
-        KINDS.iter().for_each(|kind| summary[format!("{kind}_instances")] = ids[kind].len().into());
-        ids.iter().for_each(|(kind, ids)| summary[format!("{kind}_ids")] = json!(ids));
-        (summary["failure_reasons"], summary["schema_version"]) = (json!(reasons), 2.into());
+        for kind in KINDS {
+            summary[format!("{kind}_instances")] = ids[kind].len().into();
+        }
+        for (kind, ids) in &ids {
+            summary[format!("{kind}_ids")] = json!(ids);
+        }
+        summary["failure_reasons"] = json!(reasons);
+        summary["schema_version"] = 2.into();
         let number = if repeat == 1 { String::new() } else { format!(".{repeat}") };
         update(&out.join(format!("predictions{number}.jsonl")), &predictions)?;
         update(&out.join(format!("report{number}.json")), &format!("{summary:#}\n"))?;
@@ -68,7 +79,7 @@ pub(crate) fn publish(out: &Path, manifest: &Manifest) -> Result<()> {
     Ok(())
 }
 
-/// Leaves a file alone if it is right, so that a finished run can be read where it cannot be written.
+/// Writes a file only if its text differs, so that a finished run can be reported from a read-only folder.
 fn update(path: &Path, text: &str) -> Result<()> {
     if std::fs::read(path).is_ok_and(|old| old == text.as_bytes()) {
         Ok(())

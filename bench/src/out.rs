@@ -29,7 +29,8 @@ pub(crate) fn runs(out: &Path) -> Result<Vec<(PathBuf, Manifest)>> {
     folders.into_iter().map(read).collect()
 }
 
-/// Makes `out` the folder of these runs, or refuses it if it holds anything else. One with no name is alone.
+/// Writes these runs' manifests in `out`, or refuses a folder that holds anything else. A run with an empty
+/// name is the only one, and uses `out` itself.
 pub(crate) fn adopt(out: &Path, runs: &[(String, Manifest)]) -> Result<()> {
     let refuse =
         |folder: &Path, cause: &str| Error::in_file(folder)(format!("{cause}; choose another --out"));

@@ -2,7 +2,7 @@
 
 use std::path::{Path, PathBuf};
 
-use bogie_rail::{Amount, Spend, Usage, Usd};
+use bogie_rail::{Amount, Spend, Status, Usage, Usd};
 use serde::{Deserialize, Serialize};
 
 use crate::error::Result;
@@ -19,25 +19,74 @@ pub(crate) fn folder(out: &Path, instance: &str, repeat: u32) -> PathBuf {
     out.join("instances").join(instance).join(repeat.to_string())
 }
 
-/// Bogie's run among the private files of one start of an attempt.
+/// The folder of Bogie's run, inside the private folder of one start of an attempt.
 pub(crate) fn run_in(private: &Path, instance: &str) -> PathBuf {
     private.join("home/runs").join(instance)
 }
 
-/// Where the private files of the attempt's earlier starts go, when their testbeds are lost.
+/// The folders, in order, that keep the private files of earlier starts whose testbeds were lost.
 pub(crate) fn lost_starts(folder: &Path) -> impl Iterator<Item = PathBuf> {
     (1..).map(|number| folder.join(format!("agent-lost-{number}")))
 }
 
+/// One word for what came of an attempt, or for why nothing has yet.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "snake_case")]
+#[non_exhaustive]
+pub enum AttemptStatus {
+    /// Every listed test had its required status.
+    Resolved,
+    /// Some listed test did not have its required status.
+    Unresolved,
+    /// The agent changed nothing.
+    EmptyPatch,
+    /// The patch could not be applied to a fresh copy.
+    PatchDidNotApply,
+    /// The tests ran out of time.
+    TestsTimedOut,
+    /// The test log holds no results that agree with the runner's exit code.
+    NoResults,
+    /// The machine failed, and another run tries the attempt again.
+    MachineFailure,
+    /// The patch is stored and has no grade.
+    Ungraded,
+    /// The file of predictions has none for the instance.
+    NoPrediction,
+    /// The agent has spent tokens and has not ended.
+    Interrupted,
+    /// The attempt has not begun.
+    NotRun,
+}
+
+impl AttemptStatus {
+    /// The name in JSON and in reports.
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Resolved => "resolved",
+            Self::Unresolved => "unresolved",
+            Self::EmptyPatch => "empty_patch",
+            Self::PatchDidNotApply => "patch_did_not_apply",
+            Self::TestsTimedOut => "tests_timed_out",
+            Self::NoResults => "no_results",
+            Self::MachineFailure => "machine_failure",
+            Self::Ungraded => "ungraded",
+            Self::NoPrediction => "no_prediction",
+            Self::Interrupted => "interrupted",
+            Self::NotRun => "not_run",
+        }
+    }
+}
+
+/// An attempt's `result.json`.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub(crate) struct Outcome {
     /// How the agent ended, once its patch is stored.
-    pub ending: Option<String>,
+    pub ending: Option<Status>,
     pub reason: Option<String>,
     /// All that was spent on the attempt, through any interruptions.
     pub spent: Spent,
     pub grade: Option<Grade>,
-    /// How the machine failed, the last time that this was tried.
+    /// How the machine failed on the latest try, if it did.
     pub fault: Option<String>,
 }
 
@@ -50,18 +99,18 @@ impl Outcome {
         files::store(&folder.join(FILE), self)
     }
 
-    /// An attempt that was interrupted has stored nothing but its journals.
+    /// What the attempt has spent. For an interrupted attempt, only its journals record that.
     pub fn spent_so_far(&self, folder: &Path, instance: &str) -> Spent {
         if self.ending.is_some() { self.spent } else { Spent::of(folder, instance) }
     }
 
-    /// Its result, or why it has none.
-    pub fn standing(&self, spent: &Spent, is_absent: bool) -> &'static str {
-        match self.result() {
-            Some(result) => result,
-            None if is_absent => "no_prediction",
-            None if spent.charged.tokens > 0 => "interrupted",
-            None => "not_run",
+    /// What came of the attempt, or why nothing has. `is_absent` says that its instance has no prediction.
+    pub fn standing(&self, spent: &Spent, is_absent: bool) -> AttemptStatus {
+        match self.final_status() {
+            Some(status) => status,
+            None if is_absent => AttemptStatus::NoPrediction,
+            None if spent.charged.tokens > 0 => AttemptStatus::Interrupted,
+            None => AttemptStatus::NotRun,
         }
     }
 
@@ -73,18 +122,23 @@ impl Outcome {
         self.grade.as_ref().map(|grade| grade.verdict)
     }
 
-    /// One word for what came of it, unless it has not been tried to an end.
-    pub fn result(&self) -> Option<&'static str> {
+    /// What came of the attempt. Returns `None` if it has not been tried to an end.
+    pub fn final_status(&self) -> Option<AttemptStatus> {
         Some(match self.verdict() {
-            Some(Verdict::Resolved) => "resolved",
-            Some(Verdict::Unresolved) => "unresolved",
-            Some(Verdict::EmptyPatch) => "empty_patch",
-            Some(Verdict::PatchDidNotApply) => "patch_did_not_apply",
-            Some(Verdict::TestsTimedOut) => "tests_timed_out",
-            Some(Verdict::NoResults) => "no_results",
-            None if self.fault.is_some() => "machine_failure",
-            None => return self.ending.as_ref().map(|_| "ungraded"),
+            Some(Verdict::Resolved) => AttemptStatus::Resolved,
+            Some(Verdict::Unresolved) => AttemptStatus::Unresolved,
+            Some(Verdict::EmptyPatch) => AttemptStatus::EmptyPatch,
+            Some(Verdict::PatchDidNotApply) => AttemptStatus::PatchDidNotApply,
+            Some(Verdict::TestsTimedOut) => AttemptStatus::TestsTimedOut,
+            Some(Verdict::NoResults) => AttemptStatus::NoResults,
+            None if self.fault.is_some() => AttemptStatus::MachineFailure,
+            None if self.ending.is_some() => AttemptStatus::Ungraded,
+            None => return None,
         })
+    }
+
+    pub fn is_resolved(&self) -> bool {
+        self.verdict() == Some(Verdict::Resolved)
     }
 }
 
@@ -92,16 +146,16 @@ impl Outcome {
 pub(crate) struct Spent {
     pub usage: Usage,
     pub cost_usd: Usd,
-    /// Whether the cost is less than the whole, because a price is unknown.
+    /// True if `cost_usd` leaves something out, because a price is unknown.
     pub unpriced: bool,
-    /// What counts against a limit, with calls that were cut off.
+    /// What counts against a limit, which includes calls that were cut off.
     pub charged: Amount,
     pub turns: u64,
     pub seconds: f64,
 }
 
 impl Spent {
-    /// What the journals of the attempt in `folder` say.
+    /// Sums the journals of every start of the attempt in `folder`.
     pub fn of(folder: &Path, instance: &str) -> Self {
         let starts = lost_starts(folder).take_while(|start| start.exists()).chain([folder.join("agent")]);
         let journals = starts.map(|private| Journal::read(&run_in(&private, instance), |_| {}));

@@ -1,4 +1,4 @@
-//! How much is done now, and the limits on the whole.
+//! The limits on a whole benchmark: parallel attempts, instances, tokens, cost and time.
 
 use std::time::Duration;
 
@@ -7,17 +7,17 @@ use bogie_rail::{Amount, Limit, Usd};
 use crate::error::{Error, Result};
 use crate::recipe::{Agent, Recipe};
 
-/// How much is done now. None of it changes a result.
+/// How much of a benchmark this process does, and how fast. No field changes an attempt's result.
 #[derive(Clone, Debug, Default)]
 #[non_exhaustive]
 pub struct Pace {
-    /// Attempts at one time; at least one.
+    /// How many attempts run at one time; at least one.
     pub jobs: usize,
     /// The only instances to attempt, unless it is empty.
     pub part: Vec<String>,
     /// The most tokens for all attempts, earlier ones included.
     pub total_tokens: Option<u64>,
-    /// The same for dollars.
+    /// The most dollars for all attempts, earlier ones included.
     pub total_cost: Option<Usd>,
     /// The most time from now.
     pub total_time: Option<Duration>,
@@ -29,7 +29,8 @@ impl Pace {
         cost.or(self.total_tokens.filter(|limit| amount.tokens > *limit).map(|_| Limit::Tokens))
     }
 
-    /// A limit on the whole can be kept only if each attempt has one to reserve.
+    /// Refuses a total limit that cannot be kept: each attempt needs a limit of its own, which is reserved
+    /// for it.
     pub(crate) fn check(&self, recipe: &Recipe) -> Result<()> {
         let each = recipe.bogie().map(|bogie| (bogie.max_tokens, bogie.max_cost));
         if each.is_none() && !matches!(recipe.agent, Agent::Command(_)) {

@@ -4,7 +4,7 @@ use bogie_rail::{Amount, Limit};
 use serde::Serialize;
 
 use crate::job::Job;
-use crate::outcome::Outcome;
+use crate::outcome::{AttemptStatus, Outcome};
 
 /// Why a benchmark stopped.
 #[derive(Clone, Debug, PartialEq)]
@@ -14,7 +14,7 @@ pub enum Stop {
     Complete,
     /// The machine failed this many attempts, which another run tries again.
     Faults(usize),
-    /// This limit on the whole was reached.
+    /// This limit on the whole benchmark was reached.
     Exhausted(Limit),
     /// It was interrupted.
     Cancelled,
@@ -24,19 +24,19 @@ pub enum Stop {
 #[derive(Clone, Debug, Serialize)]
 #[non_exhaustive]
 pub struct Finished {
-    /// Its arm, which is empty outside an experiment.
+    /// The name of the attempt's arm, which is empty outside an experiment.
     pub arm: String,
-    /// Its instance.
+    /// The instance's id.
     pub instance_id: String,
-    /// Its number among that instance's attempts, from 1.
+    /// The attempt's number among those at its instance, from 1.
     pub repeat: u32,
     /// Such as `resolved`, `unresolved` or `machine_failure`.
     pub result: &'static str,
-    /// How its agent ended.
-    pub ending: Option<String>,
+    /// How the agent ended.
+    pub ending: Option<bogie_rail::Status>,
     /// Why the machine failed, or else why the agent was not complete.
     pub reason: Option<String>,
-    /// What the tests found, if they did not resolve it, and where their log is.
+    /// What the tests found and where their log is, if the instance was not resolved.
     pub detail: Option<String>,
 }
 
@@ -46,7 +46,7 @@ impl Finished {
             arm: job.arm.into(),
             instance_id: job.instance.id.clone(),
             repeat: job.repeat,
-            result: outcome.result().unwrap_or_default(),
+            result: outcome.final_status().unwrap_or(AttemptStatus::NotRun).name(),
             ending: outcome.ending,
             reason: outcome.fault.or(outcome.reason),
             detail: outcome.grade.and_then(|grade| grade.detail(&job.folder)),
@@ -54,15 +54,15 @@ impl Finished {
     }
 }
 
-/// How far a benchmark is, with what earlier processes did.
+/// How far a benchmark has come, including what earlier processes did.
 #[derive(Clone, Debug, Default)]
 #[non_exhaustive]
 pub struct Progress {
-    /// All attempts.
+    /// The number of attempts in all.
     pub total: usize,
-    /// Those that have ended.
+    /// The number of attempts that have ended.
     pub done: usize,
-    /// Those that resolved their instance.
+    /// The number of attempts that resolved their instance.
     pub resolved: usize,
     /// What counts against the limits so far.
     pub charged: Amount,

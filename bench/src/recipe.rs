@@ -16,9 +16,9 @@ use crate::suite;
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[non_exhaustive]
 pub struct Recipe {
-    /// Where the work is done.
+    /// Where the agent and the tests run.
     pub env: Env,
-    /// What does it.
+    /// What makes the patches.
     pub agent: Agent,
     /// How often each instance is attempted.
     pub repeats: u32,
@@ -36,7 +36,7 @@ pub struct Recipe {
     pub hosts: Vec<String>,
     /// Paths that the agent may read besides the system's folders and the toolchains on `PATH`.
     pub show: Vec<PathBuf>,
-    /// The variables with the agent's keys.
+    /// The environment variables that hold the agent's API keys.
     pub keys: Vec<String>,
 }
 
@@ -110,7 +110,7 @@ pub enum Env {
     Local,
     /// In the instance's image, under Docker.
     Docker,
-    /// The same, under Podman.
+    /// In the instance's image, under Podman.
     Podman,
 }
 
@@ -145,7 +145,7 @@ impl TryFrom<String> for Env {
 pub enum Agent {
     /// Each record's own patch, to show that the instance can be resolved.
     Gold,
-    /// No change, to show that it is not resolved already.
+    /// No change, to show that the instance is not resolved already.
     None,
     /// Patches that were made elsewhere, by instance.
     Predictions(BTreeMap<String, String>),
@@ -156,7 +156,8 @@ pub enum Agent {
 }
 
 impl Agent {
-    /// The patches for `suite` in a file of SWE-bench predictions, and the ids of those that it has for others.
+    /// Reads the patches for `suite` from a file of SWE-bench predictions. Also returns the ids in the file
+    /// that are not among the suite's chosen instances.
     pub fn predictions(file: &Path, suite: &suite::Suite) -> Result<(Self, Vec<String>)> {
         let chosen = std::collections::BTreeSet::from_iter(&suite.selection.only);
         let (patches, others): (BTreeMap<_, _>, _) =
@@ -175,12 +176,12 @@ impl Agent {
         }
     }
 
-    /// Whether it has nothing to hand in for this instance.
+    /// Whether the agent is a set of predictions with none for this instance.
     pub(crate) fn skips(&self, id: &str) -> bool {
         matches!(self, Self::Predictions(patches) if !patches.contains_key(id))
     }
 
-    /// Its name, with what tells it from others of its kind.
+    /// The agent's name in reports, with the flow or command that tells it from others of its kind.
     pub(crate) fn label(&self) -> String {
         match self {
             Self::Bogie(bogie) => {
@@ -193,7 +194,7 @@ impl Agent {
         }
     }
 
-    /// For `model_name_or_path`.
+    /// The value of `model_name_or_path` in predictions.
     pub(crate) fn name(&self) -> String {
         let harness = match self {
             Self::Gold => "gold",
@@ -206,15 +207,15 @@ impl Agent {
     }
 }
 
-/// A shell command that works in its current folder on the task that it reads.
+/// Another harness: a shell command that reads a task and works on it in its current folder.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[non_exhaustive]
 pub struct Peer {
     /// The command.
     pub command: String,
-    /// The model that it is told to use.
+    /// The model that the command is told to use.
     pub model: Option<String>,
-    /// The model's address, which it may reach.
+    /// The model's address, which the command may reach.
     pub base_url: Option<String>,
 }
 
@@ -222,7 +223,8 @@ pub struct Peer {
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[non_exhaustive]
 pub struct Bogie {
-    /// What its home holds at the start, by relative path. The next four fields repeat its `config.toml`.
+    /// The files in its `BOGIE_HOME` at the start, by relative path. The next four fields repeat values from
+    /// the `config.toml` among them.
     pub files: BTreeMap<String, String>,
     /// `PROVIDER/NAME`.
     pub model: String,

@@ -1,5 +1,6 @@
-//! Runs the attempts that are left, several at once, within the limits of the whole.
+//! Runs a benchmark's remaining attempts, several at once, within its total limits.
 
+use std::cell::Cell;
 use std::collections::VecDeque;
 use std::fs::File;
 use std::path::{Path, PathBuf};
@@ -23,15 +24,22 @@ use crate::{files, official, out, place};
 
 const TICK: Duration = Duration::from_millis(500);
 
-/// A suite, the runs to make of it, and the folder that they have to themselves.
+/// A suite, the runs to make of it, and their locked output folder.
 pub struct Bench {
     suite: Suite,
-    /// Each with its name and folder.
-    runs: Vec<(String, PathBuf, Manifest)>,
+    runs: Vec<ArmRun>,
     machine: Machine,
     pace: Pace,
     hidden: Vec<PathBuf>,
     _held: File,
+}
+
+/// The run of one arm.
+struct ArmRun {
+    /// Empty outside an experiment.
+    name: String,
+    folder: PathBuf,
+    manifest: Manifest,
 }
 
 impl Bench {
@@ -61,7 +69,7 @@ impl Bench {
             suite.instances.iter().try_for_each(|instance| instance.check(recipe))?;
             if recipe.env != Env::Local {
                 place::check_engine(recipe.env).await?;
-                // A mount has no holes in it.
+                // A container's mount cannot leave out a path inside it.
                 let answers = suite
                     .files
                     .iter()
@@ -84,7 +92,8 @@ impl Bench {
         machine.portable = machine.portable.canonicalize().map_err(Error::in_file(&machine.portable))?;
         let held =
             files::hold(&out)?.ok_or_else(|| Error::in_file(&out)("another benchmark is running there"))?;
-        let (version, records) = (env!("CARGO_PKG_VERSION"), suite.digest());
+        let version = env!("CARGO_PKG_VERSION");
+        let records = suite.digest();
         let manifest = |recipe| Manifest {
             version: version.into(),
             suite: suite.selection.clone(),
@@ -96,7 +105,11 @@ impl Bench {
         Ok(Self {
             runs: manifests
                 .into_iter()
-                .map(|(name, manifest)| (name.clone(), out.join(name).components().collect(), manifest))
+                .map(|(name, manifest)| ArmRun {
+                    folder: out.join(&name).components().collect(),
+                    name,
+                    manifest,
+                })
                 .collect(),
             hidden: suite.files.iter().cloned().chain([out, machine.cache.clone()]).collect(),
             _held: held,
@@ -106,21 +119,22 @@ impl Bench {
         })
     }
 
-    /// Every attempt, with the arms taking turns, so that a limit or a slow hour of a provider's meets all alike.
+    /// Every attempt, with the arms taking turns, so that a limit or a provider's slow hour affects all arms
+    /// alike.
     fn jobs(&self) -> Result<Vec<(Job<'_>, Outcome)>> {
         let mut jobs = Vec::new();
-        let repeats = self.runs.iter().map(|(.., manifest)| manifest.recipe.repeats).max().unwrap_or(0);
+        let repeats = self.runs.iter().map(|run| run.manifest.recipe.repeats).max().unwrap_or(0);
         for (repeat, instance) in (1..=repeats)
             .flat_map(|repeat| self.suite.instances.iter().map(move |instance| (repeat, instance)))
         {
-            for (arm, out, Manifest { recipe, .. }) in &self.runs {
+            for ArmRun { name: arm, folder: out, manifest: Manifest { recipe, .. } } in &self.runs {
                 if repeat > recipe.repeats || recipe.agent.skips(&instance.id) {
                     continue;
                 }
                 let folder = outcome::folder(out, &instance.id, repeat);
                 let outcome = Outcome::load(&folder)?;
                 let Self { machine, suite, hidden, .. } = self;
-                let (charged, reserved) = Default::default();
+                let charged = Cell::new(outcome.spent_so_far(&folder, &instance.id).charged);
                 let job = Job {
                     arm,
                     machine,
@@ -132,9 +146,8 @@ impl Bench {
                     folder,
                     hidden,
                     charged,
-                    reserved,
+                    reserved: Cell::new(None),
                 };
-                job.charged.set(outcome.spent_so_far(&job.folder, &instance.id).charged);
                 jobs.push((job, outcome));
             }
         }
@@ -167,13 +180,14 @@ impl Bench {
         let mut progress = Progress {
             total: done().count() + waiting.len(),
             done: done().count(),
-            resolved: done().filter(|(_, outcome)| outcome.result() == Some("resolved")).count(),
+            resolved: done().filter(|(_, outcome)| outcome.is_resolved()).count(),
             ..Progress::default()
         };
         let sum = |amount: &dyn Fn(&Job<'_>) -> Amount| {
             jobs.iter().fold(Amount::default(), |sum, (job, _)| sum + amount(job))
         };
-        let (mut running, mut faults) = (FuturesUnordered::new(), 0);
+        let mut running = FuturesUnordered::new();
+        let mut faults = 0;
         let mut interrupt = std::pin::pin!(interrupt);
         let mut deadline = std::pin::pin!(tokio::time::sleep(self.pace.total_time.unwrap_or(Duration::MAX)));
         let stop = loop {
@@ -210,13 +224,15 @@ impl Bench {
                     job.charged.set(outcome.spent.charged);
                     faults += usize::from(outcome.fault.is_some());
                     progress.done += 1;
-                    progress.resolved += usize::from(outcome.result() == Some("resolved"));
+                    progress.resolved += usize::from(outcome.is_resolved());
                     progress.finished = Some(Finished::new(job, outcome));
                 }
             }
         };
         drop(running);
-        self.runs.iter().try_for_each(|(_, out, manifest)| official::publish(out, manifest))?;
+        for run in &self.runs {
+            official::publish(&run.folder, &run.manifest)?;
+        }
         Ok(stop)
     }
 }

@@ -9,7 +9,7 @@ use crate::journal::Journal;
 
 const SCHEMA: &str = "ATIF-v1.8";
 
-/// The Bogie run in `folder`, with each agent that it started inside it.
+/// The trajectory of the Bogie run in `folder`, with those of the agents that it started nested in it.
 pub fn trajectory(folder: &Path) -> Value {
     let mut story = Story::default();
     let journal = Journal::read(folder, |record| story.add(record));
@@ -35,7 +35,7 @@ pub fn trajectory(folder: &Path) -> Value {
     })
 }
 
-/// All that is known of an agent that keeps no journal: what it was asked, and what it printed.
+/// The trajectory of an agent that keeps no journal: what it was asked, and what it printed.
 pub(crate) fn exchange(agent: &str, task: &str, output: &str) -> Value {
     json!({
         "schema_version": SCHEMA,
@@ -44,10 +44,11 @@ pub(crate) fn exchange(agent: &str, task: &str, output: &str) -> Value {
     })
 }
 
+/// Folds a journal's records into the steps of a trajectory.
 #[derive(Default)]
 struct Story {
     steps: Vec<Value>,
-    /// The place of the last reply among them.
+    /// The index in `steps` of the last reply.
     replied: usize,
     model: Value,
     tools: Vec<Value>,
@@ -56,7 +57,10 @@ struct Story {
 impl Story {
     fn add(&mut self, record: &Record) {
         let mut step = match &record.event {
-            Event::Opened { settings, .. } => return self.model = settings["model"].clone(),
+            Event::Opened { settings, .. } => {
+                self.model = settings["model"].clone();
+                return;
+            }
             Event::Prefix(prefix) => {
                 self.tools =
                     prefix.tools.iter().map(|tool| json!({"type": "function", "function": tool})).collect();
@@ -83,9 +87,10 @@ impl Story {
                     .steps
                     .get_mut(self.replied)
                     .and_then(|step| step.pointer_mut("/observation/results")?.as_array_mut());
-                return results.into_iter().for_each(|results| {
-                    results.push(json!({"source_call_id": call, "content": output.text}))
-                });
+                if let Some(results) = results {
+                    results.push(json!({"source_call_id": call, "content": output.text}));
+                }
+                return;
             }
             _ => return,
         };

@@ -1,4 +1,4 @@
-//! Runs Bogie, in a home of its own. An attempt that was interrupted goes on from its journal.
+//! Runs Bogie as the agent, with a `BOGIE_HOME` of its own. An interrupted attempt resumes from its journal.
 
 use std::time::Duration;
 
@@ -13,7 +13,7 @@ use crate::place::{Actor, Place, quoted};
 use crate::recipe::Bogie;
 use crate::{files, trajectory};
 
-/// Bogie keeps to its time itself. After this much more, it is taken to hang.
+/// Bogie enforces the timeout itself. If it still runs this long after the timeout, it is taken to hang.
 const GRACE: Duration = Duration::from_secs(120);
 
 pub(super) async fn work(job: &Job<'_>, place: &Place<'_>, bogie: &Bogie) -> Result<Ended> {
@@ -22,8 +22,8 @@ pub(super) async fn work(job: &Job<'_>, place: &Place<'_>, bogie: &Bogie) -> Res
         && place.step(&[], "test -s \"$private/start.git/tree\"").await?.code == Some(0);
     let mut journal = Journal::read(&run, |_| {});
     if !(is_intact && journal.has_begun()) {
-        if let Some(aside) =
-            lost_starts(&job.folder).find(|folder| !folder.exists()).filter(|_| journal.has_begun())
+        if journal.has_begun()
+            && let Some(aside) = lost_starts(&job.folder).find(|folder| !folder.exists())
         {
             std::fs::rename(&place.private, &aside).map_err(Error::at(&aside))?;
         }
@@ -32,48 +32,59 @@ pub(super) async fn work(job: &Job<'_>, place: &Place<'_>, bogie: &Bogie) -> Res
         journal = Journal::read(&run, |_| {});
     }
 
-    let mut ending = verdict(&journal).ok();
-    if ending.is_none() {
-        let left = job.recipe.timeout.saturating_sub(journal.active).max(Duration::from_millis(1));
-        let script = script(job, place, bogie, journal.has_begun(), left)?;
-        let mut running = std::pin::pin!(place.run(Actor::Bogie, &script, left.saturating_add(GRACE)));
-        let (before, was) =
-            (Spent::of(&job.folder, &job.instance.id).charged, journal.state.spend().charged());
-        let ran = loop {
-            let ran = tokio::time::timeout(Duration::from_millis(500), &mut running).await;
-            journal.catch_up(|_| {});
-            job.charged.set(before + journal.state.spend().charged() - was);
-            if let Ok(ran) = ran {
-                break ran?;
-            }
-        };
-        let log = job.folder.join("agent.log");
-        files::write(&log, std::fs::read_to_string(&log).unwrap_or_default() + &ran.output)?;
-        ending = Some(match verdict(&journal) {
-            Err(_) if ran.code.is_none() => Ending::exhausted(Limit::Time),
-            verdict => verdict.map_err(|cause| {
-                Error::Failed(cause.unwrap_or_else(|| format!("Bogie stopped: {}", ran.last_words())))
-            })?,
-        });
-    }
+    let ending = match verdict(&journal) {
+        Ok(ending) => ending,
+        Err(_) => run_to_ending(job, place, bogie, &mut journal).await?,
+    };
     files::write_json(&job.folder.join("trajectory.json"), &trajectory::trajectory(&run))?;
     if bogie.lessons.is_some() {
         lessons::keep(job, place).await?;
     }
-    Ok(ending.map_or_else(Default::default, |ending| (ending.status.name().into(), ending.reason)))
+    Ok(Ended { status: ending.status, reason: ending.reason })
 }
 
-/// The agent's own ending, or else what kept it from one if that is known.
+/// Starts or resumes Bogie, and keeps `job.charged` up to date from its journal until it exits.
+async fn run_to_ending(
+    job: &Job<'_>,
+    place: &Place<'_>,
+    bogie: &Bogie,
+    journal: &mut Journal,
+) -> Result<Ending> {
+    let left = job.recipe.timeout.saturating_sub(journal.active).max(Duration::from_millis(1));
+    let script = script(job, place, bogie, journal.has_begun(), left)?;
+    let mut running = std::pin::pin!(place.run(Actor::Bogie, &script, left.saturating_add(GRACE)));
+    let attempt_charged = Spent::of(&job.folder, &job.instance.id).charged;
+    let journal_charged = journal.state.spend().charged();
+    let ran = loop {
+        let ran = tokio::time::timeout(Duration::from_millis(500), &mut running).await;
+        journal.catch_up(|_| {});
+        job.charged.set(attempt_charged + journal.state.spend().charged() - journal_charged);
+        if let Ok(ran) = ran {
+            break ran?;
+        }
+    };
+    let log = job.folder.join("agent.log");
+    files::write(&log, std::fs::read_to_string(&log).unwrap_or_default() + &ran.output)?;
+    match verdict(journal) {
+        Ok(ending) => Ok(ending),
+        Err(_) if ran.code.is_none() => Ok(Ending::exhausted(Limit::Time)),
+        Err(Some(cause)) => Err(Error::Failed(cause)),
+        Err(None) => Err(Error::Failed(format!("Bogie stopped: {}", ran.last_words()))),
+    }
+}
+
+/// The run's ending, if the agent is responsible for it. Otherwise, what stopped the agent, if that is known.
 fn verdict(journal: &Journal) -> Result<Ending, Option<String>> {
     let ending = journal.state.ending().ok_or(None)?;
     match ending.status {
         Status::Failed if has_overflowed(journal) => Ok(ending.clone()),
-        // Unless the provider is to blame, what fails over a reply is the model: it was empty, or cut off.
+        // A failure while handling a reply is the model's (the reply was empty or cut off), unless the
+        // provider failed.
         Status::Failed if matches!(journal.state.step(), Step::Answer(..)) && journal.outage().is_none() => {
             Ok(ending.clone())
         }
         Status::Failed | Status::Cancelled => Err(ending.reason.clone()),
-        // A flow gives up when a step fails, whoever is to blame.
+        // A flow ends as blocked when a step fails, even if the provider caused that.
         Status::Blocked => journal.outage().map_or(Ok(ending.clone()), |cause| Err(Some(cause))),
         _ => Ok(ending.clone()),
     }
@@ -84,7 +95,7 @@ fn has_overflowed(journal: &Journal) -> bool {
     journal.state.memo("context").is_some_and(|memo| memo["overflow"]["turn"] == journal.state.turns())
 }
 
-/// The flags that leave a fresh start only what lost ones have not spent.
+/// The flags that limit a fresh start to the budget that the attempt's abandoned starts have left.
 fn remainder(job: &Job<'_>, bogie: &Bogie) -> Vec<String> {
     let spent = job.charged.get();
     let tokens =
@@ -101,9 +112,11 @@ fn script(job: &Job<'_>, place: &Place<'_>, bogie: &Bogie, resumes: bool, time: 
         let text = if path == "config.toml" { &confined(text, place)? } else { text };
         files::write(&place.private.join("home").join(path), text)?;
     }
-    let (id, timeout, task) =
-        (&*job.instance.id, humantime::format_duration(time).to_string(), job.instance.task());
-    let (task_file, program) = (place.inside("task"), place.bogie());
+    let id = &*job.instance.id;
+    let timeout = humantime::format_duration(time).to_string();
+    let task = job.instance.task();
+    let task_file = place.inside("task");
+    let program = place.bogie();
     let flow = bogie.flow.as_ref().map(|flow| match bogie.files.contains_key(flow) {
         true => place.inside(&format!("home/{flow}")),
         false => flow.clone(),
@@ -126,7 +139,7 @@ fn script(job: &Job<'_>, place: &Place<'_>, bogie: &Bogie, resumes: bool, time: 
         Some(given) if !resumes => lessons::import(job, place, given)?,
         _ => String::new(),
     };
-    // Quoting can double a task, past what one argument may hold.
+    // The command goes in a file, because quoting can double a task's length past what one argument may hold.
     let lines = format!(
         "export BOGIE_HOME={}\n{recall}{}exec {command}\n",
         quoted(&place.inside("home")),
@@ -136,7 +149,7 @@ fn script(job: &Job<'_>, place: &Place<'_>, bogie: &Bogie, resumes: bool, time: 
     Ok(format!("exec bash {}", quoted(&place.inside("agent.sh"))))
 }
 
-/// `config`, with this place's limits on what the agent's tools can read.
+/// Bogie's `config.toml`, with the environment's limits on what the agent's tools can read added to it.
 fn confined(config: &str, place: &Place<'_>) -> Result<String> {
     let mut config: toml::Table = config.parse().map_err(Error::failed)?;
     let policy = place.policy(Actor::Bogie);

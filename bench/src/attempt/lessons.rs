@@ -1,5 +1,6 @@
-//! Carries lessons from one attempt to the next. Each attempt has a store of its own, which gets no lesson that
-//! came from its instance, nor one from another repeat, which might have learnt from that.
+//! Carries lessons from one attempt to the next. Each attempt has a store of its own. The store gets no
+//! lesson that came from the same instance, nor one from another repeat, which might have learnt from that
+//! instance.
 
 use std::path::Path;
 
@@ -29,7 +30,7 @@ pub(super) fn import(job: &Job<'_>, place: &Place<'_>, given: &[Value]) -> Resul
     ))
 }
 
-/// Stores what the attempt's store holds now.
+/// Copies the lessons in the attempt's store to its results folder, where later attempts find them.
 pub(super) async fn keep(job: &Job<'_>, place: &Place<'_>) -> Result<()> {
     let script = r#"BOGIE_HOME=$private/home "$bogie" reflections export --all -C / 2>/dev/null"#;
     let ran = place.chore("exporting the lessons", &[("bogie", &place.bogie())], script).await?;

@@ -6,6 +6,8 @@ mod lessons;
 mod patch;
 mod peer;
 
+use bogie_rail::Status;
+
 use crate::error::{Error, Result};
 use crate::grade::{self, Grade};
 use crate::job::Job;
@@ -15,9 +17,12 @@ use crate::recipe::Agent;
 use crate::{files, trajectory};
 
 /// How an agent ended, and why.
-type Ended = (String, Option<String>);
+struct Ended {
+    status: Status,
+    reason: Option<String>,
+}
 
-/// Takes an attempt from `outcome` as far as it can go. A failure of the machine is part of the outcome.
+/// Runs the stages that `outcome` still lacks. A failure of the machine is recorded in the outcome.
 pub(crate) async fn attempt(job: &Job<'_>, mut outcome: Outcome) -> Outcome {
     let advanced = advance(job, &mut outcome).await;
     outcome.fault = advanced.err().map(|fault| job.without_keys(fault.to_string()));
@@ -25,7 +30,8 @@ pub(crate) async fn attempt(job: &Job<'_>, mut outcome: Outcome) -> Outcome {
     if let Err(unstored) =
         files::write_json(&job.folder.join("report.json"), &report).and_then(|()| outcome.store(&job.folder))
     {
-        (outcome.grade, outcome.fault) = (None, outcome.fault.or(Some(unstored.to_string())));
+        outcome.grade = None;
+        outcome.fault.get_or_insert(unstored.to_string());
     }
     outcome
 }
@@ -39,13 +45,14 @@ async fn advance(job: &Job<'_>, outcome: &mut Outcome) -> Result<()> {
                 &job.folder.join("trajectory.json"),
                 &trajectory::exchange(&job.recipe.agent.name(), &job.instance.task(), &patch),
             )?;
-            files::write(&file, patch).map(|()| Some("complete".into()))
+            files::write(&file, patch).map(|()| Some(Status::Complete))
         };
         match &job.recipe.agent {
             Agent::Gold => outcome.ending = given(job.instance.gold.as_ref())?,
             Agent::None => outcome.ending = given(None)?,
             Agent::Predictions(patches) => {
-                (outcome.ending, outcome.spent.unpriced) = (given(patches.get(&job.instance.id))?, true);
+                outcome.ending = given(patches.get(&job.instance.id))?;
+                outcome.spent.unpriced = true;
             }
             Agent::Command(peer) => {
                 let place = Place::claim(job, job.folder.join("agent"))?;
@@ -62,29 +69,27 @@ async fn advance(job: &Job<'_>, outcome: &mut Outcome) -> Result<()> {
     }
     if job.recipe.grade {
         let patch = std::fs::read_to_string(&file).map_err(Error::at(&file))?;
-        // Tests run on no change only where that is the question.
+        // An empty patch is tested only for `--agent none`, which checks that the tests fail without a
+        // change.
         let is_tested = !patch.is_empty() || job.recipe.agent == Agent::None;
         outcome.grade = Some(if is_tested { grade::grade(job, &patch).await? } else { Grade::default() });
     }
     Ok(())
 }
 
-/// Gives an agent a fresh copy and its task.
+/// Gives an agent a fresh copy of the repository, and its task.
 async fn begin(job: &Job<'_>, place: &Place<'_>, actor: Actor) -> Result<()> {
     place.reset(actor).await?;
     place.chore("recording the start", &[], include_str!("../scripts/start.sh")).await?;
     files::write(&place.private.join("task"), job.instance.task())
 }
 
-async fn hand_in(
-    job: &Job<'_>,
-    place: Place<'_>,
-    (ending, reason): Ended,
-    outcome: &mut Outcome,
-) -> Result<()> {
-    let (patch, refusal) = patch::take(&place).await?;
-    files::write(&job.folder.join(PATCH), job.without_keys(patch))?;
-    let ended = Outcome { ending: Some(ending), reason: refusal.or(reason), fault: None, ..outcome.clone() };
+/// Stores the agent's patch and ending, and frees its environment.
+async fn hand_in(job: &Job<'_>, place: Place<'_>, ended: Ended, outcome: &mut Outcome) -> Result<()> {
+    let patch = patch::take(&place).await?;
+    let reason = patch.rejection.or(ended.reason);
+    files::write(&job.folder.join(PATCH), job.without_keys(patch.text))?;
+    let ended = Outcome { ending: Some(ended.status), reason, fault: None, ..outcome.clone() };
     ended.store(&job.folder)?;
     *outcome = ended;
     let private = place.private.clone();

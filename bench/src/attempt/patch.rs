@@ -7,8 +7,14 @@ use crate::place::Place;
 
 const MOST_BYTES: u64 = 16 << 20;
 
-/// The patch, or else an empty one and why.
-pub(super) async fn take(place: &Place<'_>) -> Result<(String, Option<String>)> {
+/// What an agent changed.
+pub(super) struct Patch {
+    pub text: String,
+    /// Why `text` is empty although the agent changed something.
+    pub rejection: Option<String>,
+}
+
+pub(super) async fn take(place: &Place<'_>) -> Result<Patch> {
     let file = place.private.join(PATCH);
     // A prediction is JSON, so text in another encoding has to travel as a binary patch.
     for attribute in ["!diff", "-diff"] {
@@ -24,12 +30,10 @@ pub(super) async fn take(place: &Place<'_>) -> Result<(String, Option<String>)> 
             bytes.and_then(|bytes| std::fs::remove_file(&file).map(|()| bytes)).map_err(Error::at(&file))?;
         match bytes.map(String::from_utf8) {
             None => {
-                return Ok((
-                    String::new(),
-                    Some("its patch was larger than 16 MiB, and counts as empty".into()),
-                ));
+                let rejection = "its patch was larger than 16 MiB, and counts as empty";
+                return Ok(Patch { text: String::new(), rejection: Some(rejection.into()) });
             }
-            Some(Ok(patch)) if !patch.contains('\0') => return Ok((patch, None)),
+            Some(Ok(text)) if !text.contains('\0') => return Ok(Patch { text, rejection: None }),
             Some(_) => {}
         }
     }

@@ -1,6 +1,9 @@
-//! Runs another harness. Nothing is known of how it resumes, so one that was interrupted starts again.
+//! Runs another harness as the agent. Bogie cannot know how it resumes, so an interrupted attempt starts
+//! again.
 
 use std::time::Instant;
+
+use bogie_rail::Status;
 
 use super::{Ended, begin};
 use crate::error::{Error, Result};
@@ -28,7 +31,8 @@ pub(super) async fn work(job: &Job<'_>, place: &Place<'_>, peer: &Peer, spent: &
     );
     let began = Instant::now();
     let ran = place.run(Actor::Peer, &script, job.recipe.timeout).await?;
-    (spent.unpriced, spent.seconds) = (true, began.elapsed().as_secs_f64());
+    spent.unpriced = true;
+    spent.seconds = began.elapsed().as_secs_f64();
     files::write(&job.folder.join("agent.log"), &ran.output)?;
     let story = trajectory::exchange(
         &job.recipe.agent.name(),
@@ -37,17 +41,20 @@ pub(super) async fn work(job: &Job<'_>, place: &Place<'_>, peer: &Peer, spent: &
     );
     files::write_json(&job.folder.join("trajectory.json"), &story)?;
     Ok(match ran.code {
-        Some(0) => ("complete".into(), None),
-        None => ("exhausted".into(), Some("the limit on time was reached (--timeout)".into())),
-        Some(125..=127) if super::patch::take(place).await?.0.is_empty() => {
+        Some(0) => Ended { status: Status::Complete, reason: None },
+        None => Ended {
+            status: Status::Exhausted,
+            reason: Some("the limit on time was reached (--timeout)".into()),
+        },
+        Some(125..=127) if super::patch::take(place).await?.text.is_empty() => {
             let said = ran.last_words();
             return Err(Error::failed(format!(
                 "the agent's command did not start: {said}; with a new --out, --show PATH lets it see more"
             )));
         }
-        Some(code) => (
-            "failed".into(),
-            Some(format!("it exited with {code}: {}", ran.last_words()).trim_end_matches(": ").into()),
-        ),
+        Some(code) => {
+            let reason = format!("it exited with {code}: {}", ran.last_words());
+            Ended { status: Status::Failed, reason: Some(reason.trim_end_matches(": ").into()) }
+        }
     })
 }

@@ -37,7 +37,8 @@ pub(crate) enum Format {
     JestJson,
 }
 
-/// Each is known with or without `parse_log_` before it. A record that names none goes by its repository.
+/// The names of each format, which may also have `parse_log_` before them. A record with no `log_parser` uses
+/// its repository's name.
 const NAMES: [(Format, &[&str]); 11] = [
     (
         Format::Pytest,
@@ -75,7 +76,7 @@ impl Format {
         })
     }
 
-    /// Of two results for one name, the later holds.
+    /// Each test's status in `log`. If a test appears twice, the later status counts.
     pub(super) fn parse(self, log: &str) -> Results {
         let read_line = match self {
             Self::Django => return django(log),
@@ -119,7 +120,7 @@ fn result(name: &str, word: &str) -> (String, Status) {
     (name.into(), status)
 }
 
-/// A line of pytest's summary. One that counts skips names no test.
+/// Whether `line` is in pytest's summary and names a test. A line that counts skips names none.
 fn is_summary(line: &str) -> bool {
     regex_is_match!(r"^(PASSED|FAILED|SKIPPED|ERROR|XFAIL)", line)
         && !regex_is_match!(r"^SKIPPED\s+\[\d+\](\s|$)", line)
@@ -179,7 +180,8 @@ fn django(log: &str) -> Results {
     // Two tests print in the middle of their own names.
     const VERSION: &str = "--version is equivalent to version";
     const MIGRATING: &str = "Applying sites.0002_alter_domain_unique...";
-    let (mut results, mut begun) = (Results::new(), None);
+    let mut results = Results::new();
+    let mut begun = None;
     for line in log.lines().map(str::trim) {
         let before = |mark| line.split_once(mark).map(|(name, _)| name);
         begun = before(" ... ").or(begun);

@@ -18,7 +18,7 @@ pub(crate) use rules::Tally;
 use rules::{END, EXIT, START};
 
 const LOG: &str = "test_output.txt";
-/// SWE-bench's, in its order. The last holds if the patch is there already.
+/// The commands that SWE-bench tries, in its order. The last succeeds if the patch is already applied.
 const WAYS_TO_APPLY: [&str; 5] = [
     "git apply",
     "git apply --3way",
@@ -36,7 +36,7 @@ pub(crate) enum Verdict {
     EmptyPatch,
     PatchDidNotApply,
     TestsTimedOut,
-    /// The log holds no results that can be believed.
+    /// The log holds no results, or none that agree with the runner's exit code.
     NoResults,
 }
 
@@ -45,10 +45,32 @@ pub(crate) struct Grade {
     pub verdict: Verdict,
     pub fail_to_pass: Tally,
     pub pass_to_pass: Tally,
-    /// How many of their failures are tests that the log does not name.
+    /// How many of the failures in both lists are tests that the log does not name.
     pub absent: usize,
-    /// What in the log of a failure points away from the patch, and whether it points at the machine alone.
-    pub suspicion: Option<(String, bool)>,
+    /// A sign in the log of a failed attempt that the patch may not be the cause.
+    pub suspicion: Option<Suspicion>,
+}
+
+/// A sign in a test log that something other than the patch made the tests fail. It is stored as a pair.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[serde(from = "(String, bool)", into = "(String, bool)")]
+pub(crate) struct Suspicion {
+    /// Such as `out_of_memory`.
+    pub reason: String,
+    /// True if only the machine could be the cause.
+    pub is_machine: bool,
+}
+
+impl From<(String, bool)> for Suspicion {
+    fn from((reason, is_machine): (String, bool)) -> Self {
+        Self { reason, is_machine }
+    }
+}
+
+impl From<Suspicion> for (String, bool) {
+    fn from(suspicion: Suspicion) -> Self {
+        (suspicion.reason, suspicion.is_machine)
+    }
 }
 
 impl Grade {
@@ -69,33 +91,46 @@ impl Grade {
     }
 }
 
+/// One run of the hidden tests.
+struct TestRun {
+    grade: Grade,
+    /// The last line of the output, if there is a sign that the tests could not run at all.
+    could_not_run: Option<String>,
+}
+
 pub(crate) async fn grade(job: &Job<'_>, patch: &str) -> Result<Grade> {
     let place = Place::claim(job, job.folder.join("tests"))?;
-    let (grade, private) = (blame(&place, job, patch).await, place.private.clone());
+    let grade = blame(&place, job, patch).await;
+    let private = place.private.clone();
     place.release().await;
-    let _ = std::fs::remove_dir_all(private);
+    if let Err(error) = std::fs::remove_dir_all(&private) {
+        tracing::debug!(%error, folder = %private.display(), "cannot remove the tests' private folder");
+    }
     grade
 }
 
-/// A patch can make its tests look as if the machine had failed. It has only if they look so without the patch too.
+/// Runs the tests. A patch can make them look as if the machine had failed, so the machine is blamed only if
+/// a control run without the patch looks the same.
 async fn blame(place: &Place<'_>, job: &Job<'_>, patch: &str) -> Result<Grade> {
-    let (mut grade, trouble) = test(place, job, patch, LOG).await?;
-    let Some(trouble) = trouble else { return Ok(grade) };
-    if patch.is_empty() || test(place, job, "", "control_output.txt").await?.1.is_some() {
+    let TestRun { mut grade, could_not_run } = test(place, job, patch, LOG).await?;
+    let Some(last_line) = could_not_run else { return Ok(grade) };
+    if patch.is_empty() || test(place, job, "", "control_output.txt").await?.could_not_run.is_some() {
         return Err(Error::failed(format!(
-            "the tests could not run: {trouble}; see {}",
+            "the tests could not run: {last_line}; see {}",
             job.folder.join(LOG).display()
         )));
     }
-    grade.suspicion.iter_mut().for_each(|(_, is_machine)| *is_machine = false);
+    if let Some(suspicion) = &mut grade.suspicion {
+        suspicion.is_machine = false;
+    }
     Ok(grade)
 }
 
-/// Makes the place a fresh copy with `patch`, or else says why that does not apply.
+/// Resets the environment and applies `patch`. Returns the tools' output if the patch does not apply.
 async fn apply(place: &Place<'_>, patch: &str) -> Result<Option<String>> {
     let mut said = String::new();
     for way in WAYS_TO_APPLY {
-        // A way that fails may leave part of its work.
+        // A command that failed may have applied part of the patch.
         place.reset(Actor::Tests).await?;
         if patch.is_empty() {
             return Ok(None);
@@ -111,12 +146,14 @@ async fn apply(place: &Place<'_>, patch: &str) -> Result<Option<String>> {
     Ok(Some(said))
 }
 
-/// The grade, and any sign that the tests could not run.
-async fn test(place: &Place<'_>, job: &Job<'_>, patch: &str, log: &str) -> Result<(Grade, Option<String>)> {
-    let (instance, log) = (job.instance, job.folder.join(log));
+/// Runs the hidden tests on a fresh copy with `patch`, and writes their output to the file named `log`.
+async fn test(place: &Place<'_>, job: &Job<'_>, patch: &str, log: &str) -> Result<TestRun> {
+    let instance = job.instance;
+    let log = job.folder.join(log);
     if let Some(said) = apply(place, patch).await? {
         files::write(&log, said)?;
-        return Ok((Grade { verdict: Verdict::PatchDidNotApply, ..Grade::default() }, None));
+        let grade = Grade { verdict: Verdict::PatchDidNotApply, ..Grade::default() };
+        return Ok(TestRun { grade, could_not_run: None });
     }
     let script = match instance.eval_script.as_ref().filter(|_| job.recipe.env != Env::Local) {
         Some(script) => script.clone(),
@@ -160,24 +197,29 @@ async fn test(place: &Place<'_>, job: &Job<'_>, patch: &str, log: &str) -> Resul
         Verdict::NoResults => {
             !ran.output.contains(START)
                 || matches!(rules::exit_code(&ran.output), Some(126 | 127))
-                || suspicion.is_some_and(|(_, is_machine)| is_machine)
+                || suspicion.as_ref().is_some_and(|suspicion| suspicion.is_machine)
         }
-        // Tests that have results often print the other signs, and SWE-bench grades them all the same.
+        // With results, only a full disk counts: tests often print the other signs, and SWE-bench still
+        // grades them.
         verdict => {
-            verdict == Verdict::Unresolved && suspicion.is_some_and(|(sign, _)| sign == rules::DISK_FULL)
+            verdict == Verdict::Unresolved
+                && suspicion.as_ref().is_some_and(|suspicion| suspicion.reason == rules::DISK_FULL)
         }
     };
     let last_line =
         ran.output.split(END).next().unwrap_or_default().trim().lines().last().unwrap_or_default();
-    let suspicion =
-        suspicion.or((grade.verdict == Verdict::TestsTimedOut).then_some(("tests_timed_out", false)));
-    grade.suspicion = suspicion
-        .filter(|_| grade.verdict != Verdict::Resolved)
-        .map(|(reason, is_machine)| (reason.into(), is_machine));
-    Ok((grade, could_not_run.then(|| bogie_rail::clip(last_line, 300).into())))
+    grade.suspicion = match (grade.verdict, suspicion) {
+        (Verdict::Resolved, _) => None,
+        (Verdict::TestsTimedOut, None) => {
+            Some(Suspicion { reason: "tests_timed_out".into(), is_machine: false })
+        }
+        (_, suspicion) => suspicion,
+    };
+    Ok(TestRun { grade, could_not_run: could_not_run.then(|| bogie_rail::clip(last_line, 300).into()) })
 }
 
-/// A script goes on after its tests, so their exit code is printed just after their end is marked.
+/// Makes `script` print the tests' exit code just after the end marker. The script runs on after the tests,
+/// so its own exit code is not theirs.
 fn with_exit_code(script: &str) -> String {
     let marks_end = script.lines().find(|line| line.contains(END));
     marks_end.map_or(script.into(), |line| {

@@ -3,6 +3,7 @@
 use lazy_regex::{Regex, regex};
 use serde::{Deserialize, Serialize};
 
+use super::Suspicion;
 use super::logs::{Format, Results, Status};
 
 pub(super) const START: &str = ">>>>> Start Test Output";
@@ -10,7 +11,7 @@ pub(super) const END: &str = ">>>>> End Test Output";
 pub(super) const EXIT: &str = ">>>>> Test Exit Code";
 pub(super) const DISK_FULL: &str = "disk_full";
 
-/// The listed tests of one kind, by whether they did as they must.
+/// The tests of `FAIL_TO_PASS` or `PASS_TO_PASS`, split by whether each had the required status.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub(crate) struct Tally {
     pub success: Vec<String>,
@@ -21,7 +22,7 @@ pub(super) fn exit_code(log: &str) -> Option<i32> {
     log.rsplit_once(&format!("{EXIT}: "))?.1.lines().next()?.trim().parse().ok()
 }
 
-/// The results in a log, unless it cannot be believed.
+/// The results in a log. Returns `None` if there are none, or if the runner failed with no failing test.
 pub(super) fn results(format: Format, log: &str) -> Option<Results> {
     let log = log.replace("\r\n", "\n").replace('\r', "\n");
     let mut results = format.parse(log.split_once(START)?.1.split_once(END)?.0);
@@ -34,13 +35,14 @@ pub(super) fn results(format: Format, log: &str) -> Option<Results> {
     (is_explained && !results.is_empty()).then_some(results)
 }
 
-/// Sorts `tests` by whether their status is `good`. A test that the log lacks has none.
+/// Splits `tests` by whether their status is `good`. A test that the log lacks has the status `None`.
 pub(super) fn tally(tests: &[String], results: &Results, good: impl Fn(Option<Status>) -> bool) -> Tally {
     let (success, failure) = tests.iter().cloned().partition(|test| good(status(test, results)));
     Tally { success, failure }
 }
 
-/// Some listed names stop inside their parameters. Such a name stands for all that begin so, if they agree.
+/// The status of a listed test. Some listed names are cut off inside their parameters. Such a name stands for
+/// every test that it is a prefix of, provided that they all pass or all do not.
 fn status(test: &str, results: &Results) -> Option<Status> {
     let mut alike = results.range(test.to_owned()..).take_while(|(name, _)| name.starts_with(test));
     let (name, first) = alike.next()?;
@@ -50,8 +52,8 @@ fn status(test: &str, results: &Results) -> Option<Status> {
     .then_some(*first)
 }
 
-/// What in a log suggests that the patch is not to blame, and whether only the machine could be.
-pub(super) fn suspicion(log: &str) -> Option<(&'static str, bool)> {
+/// The first sign in a log that the patch may not be to blame.
+pub(super) fn suspicion(log: &str) -> Option<Suspicion> {
     let signs: [(&str, bool, &Regex); 7] = [
         (DISK_FULL, true, regex!("No space left on device")),
         (
@@ -72,7 +74,7 @@ pub(super) fn suspicion(log: &str) -> Option<(&'static str, bool)> {
     signs
         .into_iter()
         .find(|(.., sign)| sign.is_match(log))
-        .map(|(reason, is_machine, _)| (reason, is_machine))
+        .map(|(reason, is_machine, _)| Suspicion { reason: reason.into(), is_machine })
 }
 
 #[cfg(test)]

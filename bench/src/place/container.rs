@@ -23,7 +23,7 @@ pub(super) const TESTBED: &str = "/testbed";
 pub(super) const PRIVATE: &str = "/bench";
 pub(super) const EXECUTABLE: &str = "/usr/local/bin/bogie";
 
-/// Runs the script in `$1`. The private folder is root's meanwhile, and its owner's again afterwards.
+/// Runs the script in `$1`. Root owns the private folder while it runs, and the original owner afterwards.
 const AS_ROOT: &str = r#"owner=$(stat -c %u:%g /bench)
 find /bench -mindepth 1 ! -user 0 -exec chown -h 0:0 {} +
 bash -c "$1" 2>&1
@@ -39,12 +39,12 @@ pub(super) struct Container {
 
 fn engine(env: Env) -> Command {
     let mut command = Command::new(if env == Env::Docker { "docker" } else { "podman" });
-    // Ctrl-C is for this process to handle.
+    // A group of its own keeps Ctrl-C from the engine, so that this process handles it.
     command.stdin(Stdio::null()).process_group(0);
     command
 }
 
-/// Has the engine do something, or gives its complaint.
+/// Runs one `docker` or `podman` command. The error holds the end of what it printed.
 async fn ask(env: Env, arguments: &[&str]) -> Result<(), String> {
     let mut command = engine(env);
     let name = format!("`{} {}`", command.as_std().get_program().display(), arguments[0]);
@@ -74,11 +74,15 @@ impl Container {
 
     pub async fn remove(&self) {
         self.stop().await;
-        let _there_was_none = ask(self.env, &["rm", "--force", "--volumes", &self.name]).await;
+        if let Err(error) = ask(self.env, &["rm", "--force", "--volumes", &self.name]).await {
+            tracing::debug!(%error, container = self.name, "cannot remove the container; it may not exist");
+        }
     }
 
     async fn stop(&self) {
-        let _it_was_not_running = ask(self.env, &["stop", "-t", "0", &self.name]).await;
+        if let Err(error) = ask(self.env, &["stop", "-t", "0", &self.name]).await {
+            tracing::debug!(%error, container = self.name, "cannot stop the container; it may not be running");
+        }
     }
 
     pub async fn create(&self, job: &Job<'_>, actor: Actor) -> Result<()> {

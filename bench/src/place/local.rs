@@ -1,8 +1,8 @@
 //! Testbeds on this machine.
 //!
 //! A set-up may write absolute paths into what it makes, as an editable install does, so a copy works only
-//! where the set-up ran. Each slot is therefore set up once, keeps that state, and is restored from it for
-//! one user at a time.
+//! where the set-up ran. Each testbed folder is therefore set up once, keeps a pristine copy of that state,
+//! and is restored from it for one attempt at a time.
 
 use std::fs::{self, File};
 use std::os::fd::AsFd;
@@ -20,9 +20,10 @@ use crate::job::Job;
 const TESTBED: &str = "testbed";
 const PRISTINE: &str = "pristine";
 const SCRATCH: &str = "scratch";
-/// Names the private folder of the attempt whose work the testbed holds.
+/// A file that names the private folder of the attempt whose work the testbed holds.
 const OWNER: &str = "owner";
 
+/// A locked folder in the cache, with a testbed and the pristine copy that restores it.
 pub(super) struct Slot {
     folder: PathBuf,
     pub is_intact: bool,
@@ -30,7 +31,8 @@ pub(super) struct Slot {
 }
 
 impl Slot {
-    /// The slot that holds the work of `private`, or else the first that holds nobody's.
+    /// Locks the testbed that holds the work of the attempt at `private`, or else the first that holds no
+    /// work.
     pub fn claim(job: &Job<'_>, private: &Path) -> Result<Self> {
         let instance = job.instance;
         let key = files::digest(
@@ -60,7 +62,8 @@ impl Slot {
     }
 
     pub async fn reset(&self, place: &Place<'_>) -> Result<()> {
-        let (testbed, pristine) = (self.folder.join(TESTBED), self.folder.join(PRISTINE));
+        let testbed = self.folder.join(TESTBED);
+        let pristine = self.folder.join(PRISTINE);
         let empty = async || {
             self.clear().await;
             fs::create_dir(&testbed).map_err(Error::at(&testbed))
@@ -87,14 +90,23 @@ impl Slot {
     }
 
     async fn clear(&self) {
-        let _ = fs::remove_file(self.folder.join(OWNER));
-        let folders = [TESTBED, SCRATCH].map(|name| self.folder.join(name));
-        let _ = tokio::task::spawn_blocking(move || {
-            // The sandbox of a process that was killed may still be ending.
-            Sandbox::ended_at(&folders[1]);
-            folders.iter().for_each(|folder| Sandbox::discard(folder));
-        })
-        .await;
+        let owner = self.folder.join(OWNER);
+        if let Err(error) = fs::remove_file(&owner)
+            && error.kind() != std::io::ErrorKind::NotFound
+        {
+            tracing::warn!(%error, file = %owner.display(), "cannot mark the testbed as free");
+        }
+        let testbed = self.folder.join(TESTBED);
+        let scratch = self.folder.join(SCRATCH);
+        let cleared = tokio::task::spawn_blocking(move || {
+            // Waits for the sandbox of a process that was killed, which may still be ending.
+            Sandbox::ended_at(&scratch);
+            Sandbox::discard(&testbed);
+            Sandbox::discard(&scratch);
+        });
+        if let Err(error) = cleared.await {
+            tracing::warn!(%error, "cannot clear the testbed");
+        }
     }
 
     pub async fn run(&self, place: &Place<'_>, actor: Actor, script: &str, timeout: Duration) -> Result<Ran> {

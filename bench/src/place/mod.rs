@@ -1,4 +1,4 @@
-//! Where an attempt's commands run. Both kinds of place take the same shell scripts.
+//! Where an attempt's commands run: on this machine or in a container. Both take the same shell scripts.
 
 mod container;
 mod local;
@@ -20,15 +20,16 @@ pub(crate) use container::check_engine;
 pub use container::confine;
 use local::Slot;
 
-/// For fetching, setting up and the other steps that are not the agent's.
+/// The time for fetching, setting up and each other step that is not the agent's.
 const CHORE_TIME: Duration = Duration::from_secs(3600);
 const OUTPUT_BYTES: u64 = 128 << 20;
 
-/// A copy of an instance's repository, and a folder beside it that only the benchmark's own steps use.
+/// A copy of an instance's repository (the testbed), and a private folder that only the benchmark's own steps
+/// use.
 pub(crate) struct Place<'a> {
     job: &'a Job<'a>,
     kind: Kind,
-    /// That folder, as this process names it.
+    /// The private folder's path on this machine.
     pub private: PathBuf,
 }
 
@@ -40,7 +41,7 @@ enum Kind {
 /// Whose code a script runs.
 #[derive(Clone, Copy, PartialEq)]
 pub(crate) enum Actor {
-    /// The benchmark's, or the suite's set-up. It gets no key.
+    /// The benchmark's own scripts, or the suite's set-up. They get no API key.
     Bench,
     /// Bogie, which confines its own tools.
     Bogie,
@@ -50,14 +51,15 @@ pub(crate) enum Actor {
     Tests,
 }
 
+/// How a script ended, and what it printed.
 pub(crate) struct Ran {
-    /// There is none if time ran out.
+    /// The exit code, or `None` if the script timed out.
     pub code: Option<i32>,
     pub output: String,
 }
 
 impl Ran {
-    /// The end of its output, for an error.
+    /// The last three lines of the output, for an error message.
     pub fn last_words(&self) -> String {
         let lines: Vec<_> =
             self.output.lines().rev().filter(|line| !line.trim().is_empty()).take(3).collect();
@@ -76,7 +78,8 @@ impl Ran {
 }
 
 impl<'a> Place<'a> {
-    /// The place that goes with `private`: as an earlier process left it, or else yet to be [reset](Self::reset).
+    /// The environment for the folder `private`. Either an earlier process left it intact, or it needs a
+    /// [reset](Self::reset).
     pub fn claim(job: &'a Job<'a>, private: PathBuf) -> Result<Self> {
         let kind = match job.recipe.env {
             Env::Local => Kind::Local(Slot::claim(job, &private)?),
@@ -85,7 +88,7 @@ impl<'a> Place<'a> {
         Ok(Self { job, kind, private })
     }
 
-    /// Whether it still holds what was last done there for `private`.
+    /// Whether the testbed still holds the work that was last done for this private folder.
     pub async fn is_intact(&self) -> bool {
         match &self.kind {
             Kind::Local(slot) => slot.is_intact,
@@ -93,7 +96,7 @@ impl<'a> Place<'a> {
         }
     }
 
-    /// Makes it a fresh copy. An agent's has no later history.
+    /// Makes the testbed a fresh copy. An agent's copy has no Git history after the base commit.
     pub async fn reset(&self, actor: Actor) -> Result<()> {
         std::fs::create_dir_all(&self.private).map_err(Error::at(&self.private))?;
         match &self.kind {
@@ -108,7 +111,7 @@ impl<'a> Place<'a> {
         }
     }
 
-    /// Gives it up, with all that is in it.
+    /// Frees the environment, and deletes what its testbed holds.
     pub async fn release(self) {
         match self.kind {
             Kind::Local(slot) => slot.release().await,
@@ -141,7 +144,8 @@ impl<'a> Place<'a> {
             Kind::Container(_) => Policy::new(container::TESTBED.into(), "/tmp/bench".into()),
         };
         let recipe = self.job.recipe;
-        (policy.enforce, policy.secret_env) = (recipe.sandbox, self.job.secrets());
+        policy.enforce = recipe.sandbox;
+        policy.secret_env = self.job.secrets();
         match actor {
             Actor::Tests => policy.visible.push(self.inside("").into()),
             _ => policy.hide.push(globset::escape(&self.inside(""))),
@@ -158,7 +162,7 @@ impl<'a> Place<'a> {
         policy
     }
 
-    /// Runs a script in the testbed. Nothing that it starts outlives it, or this process.
+    /// Runs a script in the testbed. No process that it starts outlives the script, or this process.
     pub async fn run(&self, actor: Actor, script: &str, timeout: Duration) -> Result<Ran> {
         let mut ran = match &self.kind {
             Kind::Local(slot) => slot.run(self, actor, script, timeout).await?,
@@ -168,7 +172,7 @@ impl<'a> Place<'a> {
         Ok(ran)
     }
 
-    /// Runs one of the benchmark's own scripts with these variables, whatever comes of it.
+    /// Runs one of the benchmark's own scripts with these variables. A nonzero exit code is not an error.
     pub async fn step(&self, variables: &[(&str, &str)], script: &str) -> Result<Ran> {
         let private = self.inside("");
         let set = variables
@@ -180,7 +184,7 @@ impl<'a> Place<'a> {
             .await
     }
 
-    /// Like [`step`](Self::step), for one that must succeed.
+    /// Like [`run_step`](Self::run_step), but a nonzero exit code is an error that names `what`.
     pub async fn chore(&self, what: &str, variables: &[(&str, &str)], script: &str) -> Result<Ran> {
         self.step(variables, script).await?.needed(what)
     }
@@ -195,7 +199,7 @@ impl<'a> Place<'a> {
         }
     }
 
-    /// The lines with which an agent gets the instance's own tools.
+    /// The shell lines that put the instance's own tools on an agent's search paths.
     pub fn activation(&self) -> String {
         // Only variables are expanded: these lines run outside the sandbox.
         let export = |(name, value): (String, String)| {
@@ -215,10 +219,11 @@ pub(crate) fn quoted(text: &str) -> String {
     shlex::Quoter::new().allow_nul(true).quote(text).unwrap_or_default().into()
 }
 
-/// All that is written to a pipe until it closes, of which only so much is kept.
+/// Reads a pipe until it closes, and keeps the first `OUTPUT_BYTES`.
 async fn drain(reader: PipeReader) -> Result<String> {
     let read = async {
-        let (mut reader, mut bytes) = (pipe::Receiver::from_owned_fd(reader.into())?, Vec::new());
+        let mut reader = pipe::Receiver::from_owned_fd(reader.into())?;
+        let mut bytes = Vec::new();
         (&mut reader).take(OUTPUT_BYTES).read_to_end(&mut bytes).await?;
         tokio::io::copy(&mut reader, &mut tokio::io::sink()).await?;
         std::io::Result::Ok(String::from_utf8_lossy(&bytes).into())

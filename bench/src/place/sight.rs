@@ -10,13 +10,15 @@ use bogie_sandbox::Policy;
 use super::Actor;
 use crate::job::Job;
 
-/// In the home folder, and on no `PATH`.
+/// Toolchain folders in the home folder that `PATH` does not lead to.
 const TOOLCHAINS: [&str; 4] = [".rustup", "go/pkg", ".m2", ".gradle"];
-/// In an environment, these are links to the installation that it was made from.
+/// In a virtual environment, these programs are links to the installation that it was made from.
 const INTERPRETERS: [&str; 3] = ["python", "python3", "node"];
 
+/// Narrows `policy` so that only the system's folders, the toolchains and the `--show` paths are readable.
 pub(super) fn narrowed(mut policy: Policy, job: &Job<'_>, actor: Actor) -> Policy {
-    let (home, testbed) = (env::home_dir().unwrap_or_default(), policy.workspace.clone());
+    let home = env::home_dir().unwrap_or_default();
+    let testbed = policy.workspace.clone();
     let own = job.instance.search_paths().into_iter().flat_map(|(_, list)| {
         let list = list.replace("${HOME}", "$HOME").replace("$HOME", &home.to_string_lossy());
         Vec::from_iter(env::split_paths(&list))
@@ -33,7 +35,7 @@ pub(super) fn narrowed(mut policy: Policy, job: &Job<'_>, actor: Actor) -> Polic
 
     let source = job.instance.folder().into_iter().map(Path::to_owned);
     let secret: Vec<_> = job.hidden.iter().cloned().chain(source).collect();
-    // A folder that holds an answer, or a whole home, is no toolchain.
+    // A folder that contains an answer, a whole home or /tmp is too wide to show as a toolchain.
     let is_narrow = |folder: &Path| {
         !secret
             .iter()

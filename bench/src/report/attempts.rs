@@ -13,15 +13,15 @@ use crate::outcome::{self, Outcome, PATCH};
 #[derive(Clone, Debug, Serialize)]
 #[non_exhaustive]
 pub struct Attempt {
-    /// The name of its run's folder.
+    /// The name of the folder of the attempt's run.
     pub arm: String,
     /// The instance's id.
     pub instance_id: String,
-    /// Its number among the attempts at that instance, from 1.
+    /// The attempt's number among those at its instance, from 1.
     pub repeat: u32,
-    /// One word for what came of it, or for why nothing has.
+    /// One word for what came of the attempt, or for why nothing has.
     pub result: &'static str,
-    /// The `BOGIE_HOME` of its agent, if that is Bogie and has begun. Its run there has the instance's id.
+    /// The agent's `BOGIE_HOME`, if the agent is Bogie and has begun. The run there has the instance's id.
     #[serde(skip)]
     pub home: PathBuf,
     /// The patch that is graded, once there is one.
@@ -45,7 +45,7 @@ impl Report {
                         arm: arm.clone(),
                         instance_id: instance.clone(),
                         repeat,
-                        result: outcome.standing(&spent, manifest.recipe.agent.skips(instance)),
+                        result: outcome.standing(&spent, manifest.recipe.agent.skips(instance)).name(),
                         home: folder.join("agent/home"),
                         patch: folder.join(PATCH),
                     });

@@ -13,7 +13,7 @@ use serde::Serialize;
 
 use crate::error::Result;
 use crate::manifest::Manifest;
-use crate::outcome::{self, Outcome};
+use crate::outcome::{self, AttemptStatus, Outcome};
 use crate::recipe::Agent;
 use crate::{official, out};
 pub use attempts::Attempt;
@@ -29,19 +29,20 @@ pub struct Report {
     notes: Vec<String>,
 }
 
+/// The results of one run.
 #[derive(Debug, Serialize)]
 struct Arm {
     name: String,
     agent: String,
     instances: usize,
     repeats: u32,
-    /// Those that were graded, or that the machine failed.
+    /// The attempts that were graded, that the machine failed, or that have no prediction.
     attempts: usize,
     resolved: usize,
     /// The mean over instances of the share of their attempts that resolved them.
     rate: Option<f64>,
     interval: Option<[f64; 2]>,
-    /// For k from 1, as far as every instance has attempts.
+    /// pass@k for k from 1, up to the fewest attempts that any instance has.
     pass_at: Vec<f64>,
     input_tokens: u64,
     cached_tokens: u64,
@@ -54,12 +55,13 @@ struct Arm {
     by_instance: BTreeMap<String, Score>,
 }
 
+/// One arm's attempts at one instance.
 #[derive(Debug, Default, Serialize)]
 struct Score {
     attempts: usize,
     resolved: usize,
     machine_failures: usize,
-    /// Whether each repeat that was graded resolved it.
+    /// For each graded repeat, whether it resolved the instance.
     #[serde(skip)]
     graded: BTreeMap<u32, bool>,
 }
@@ -68,15 +70,16 @@ struct Score {
 struct Comparison {
     first: String,
     second: String,
-    /// The instances that both have graded.
+    /// The number of instances that both arms have graded.
     instances: usize,
-    /// Those on which the second did better, and worse.
+    /// The number of those instances on which the second arm did better.
     wins: usize,
+    /// The number of those instances on which the second arm did worse.
     losses: usize,
-    /// The second's rate less the first's, on those instances.
+    /// The second arm's rate minus the first's, on those instances.
     difference: f64,
     p: f64,
-    /// Corrected for the number of comparisons.
+    /// `p`, corrected for the number of comparisons.
     adjusted_p: f64,
     within_noise: bool,
 }
@@ -91,7 +94,7 @@ impl Report {
         Ok(report)
     }
 
-    /// The same, but it writes nothing.
+    /// Like [`publish`](Self::publish), but writes nothing.
     pub fn read(folders: &[PathBuf]) -> Result<Self> {
         let runs: Vec<_> =
             folders.iter().map(|folder| out::runs(folder)).collect::<Result<Vec<_>>>()?.concat();
@@ -121,8 +124,10 @@ impl Report {
 
 impl Arm {
     fn of(name: String, folder: &Path, manifest: &Manifest) -> Result<Self> {
-        let (mut spends, mut by_instance) = (Vec::new(), BTreeMap::<_, Score>::new());
-        let (mut endings, mut results) = (BTreeMap::new(), BTreeMap::new());
+        let mut spends = Vec::new();
+        let mut by_instance = BTreeMap::<_, Score>::new();
+        let mut endings = BTreeMap::new();
+        let mut results = BTreeMap::new();
         for (id, repeat) in manifest
             .suite
             .only
@@ -131,16 +136,22 @@ impl Arm {
         {
             let own = outcome::folder(folder, id, repeat);
             let outcome = Outcome::load(&own)?;
-            let (spent, is_absent) = (outcome.spent_so_far(&own, id), manifest.recipe.agent.skips(id));
-            let result = outcome.standing(&spent, is_absent);
-            *results.entry(result).or_default() += 1;
-            outcome.ending.iter().for_each(|ending| *endings.entry(ending.clone()).or_default() += 1);
+            let spent = outcome.spent_so_far(&own, id);
+            let is_absent = manifest.recipe.agent.skips(id);
+            let status = outcome.standing(&spent, is_absent);
+            *results.entry(status.name()).or_default() += 1;
+            if let Some(ending) = outcome.ending {
+                *endings.entry(ending.name().to_owned()).or_default() += 1;
+            }
             if manifest.recipe.grade && (outcome.grade.is_some() || outcome.fault.is_some() || is_absent) {
                 let score = by_instance.entry(id.clone()).or_default();
                 score.attempts += 1;
-                score.resolved += usize::from(result == "resolved");
-                score.machine_failures += usize::from(result == "machine_failure");
-                score.graded.extend((result != "machine_failure").then_some((repeat, result == "resolved")));
+                score.resolved += usize::from(outcome.is_resolved());
+                if status == AttemptStatus::MachineFailure {
+                    score.machine_failures += 1;
+                } else {
+                    score.graded.insert(repeat, outcome.is_resolved());
+                }
             }
             spends.push(spent);
         }
@@ -154,8 +165,8 @@ impl Arm {
         let spent = || spends.iter();
         let cost_usd =
             spent().try_fold(Usd::default(), |sum, spent| (!spent.unpriced).then_some(sum + spent.cost_usd));
-        let (attempts, resolved) =
-            (scores().map(|score| score.attempts).sum(), scores().map(|score| score.resolved).sum());
+        let attempts = scores().map(|score| score.attempts).sum();
+        let resolved = scores().map(|score| score.resolved).sum();
         let cost_per =
             |count: usize| cost_usd.filter(|_| count > 0).map(|cost| f64::from(cost) / count as f64);
         Ok(Self {
@@ -184,7 +195,8 @@ impl Arm {
 
 impl Comparison {
     fn of(first: &Arm, second: &Arm) -> Self {
-        // Only repeats that both have count. With more on one side, its wins would be more frequent by chance.
+        // Only repeats that both arms have graded count. An arm with more repeats would win more often by
+        // chance.
         let gap = |(id, score): (&String, &Score)| {
             let other = &second.by_instance.get(id)?.graded;
             let pairs = score
@@ -220,17 +232,20 @@ fn notes(arms: &[Arm], manifests: &[&Manifest]) -> Vec<String> {
             .filter(|(arm, manifest)| is_so(arm, manifest))
             .map(|(arm, _)| &*arm.name)
             .collect();
-        notes.extend((!names.is_empty()).then(|| format!("{}: {note}", names.join(", "))));
+        if !names.is_empty() {
+            notes.push(format!("{}: {note}", names.join(", ")));
+        }
     };
     about("the model is scripted, so these figures say nothing of any model or flow.", &|_, manifest| {
         manifest.recipe.agent.model().is_some_and(|model| model.starts_with("script/"))
     });
     about("some attempts have not ended, and the rate leaves them out.", &|arm, _| {
-        arm.results.contains_key("not_run") || arm.results.contains_key("interrupted")
+        arm.results.contains_key(AttemptStatus::NotRun.name())
+            || arm.results.contains_key(AttemptStatus::Interrupted.name())
     });
     about(
         "the machine failed some attempts. They count as unresolved in the rate, and not at all in a comparison.",
-        &|arm, _| arm.results.contains_key("machine_failure"),
+        &|arm, _| arm.results.contains_key(AttemptStatus::MachineFailure.name()),
     );
     about(
         "every agent failed, so it may never have started; see each attempt's agent.log, and --show.",
@@ -251,7 +266,9 @@ fn notes(arms: &[Arm], manifests: &[&Manifest]) -> Vec<String> {
     let mut differ = |what: &str, of: &dyn Fn(&Manifest) -> Option<String>| {
         let values =
             std::collections::BTreeSet::from_iter(manifests.iter().filter_map(|manifest| of(manifest)));
-        notes.extend((values.len() > 1).then(|| format!("These runs differ in their {what}.")));
+        if values.len() > 1 {
+            notes.push(format!("These runs differ in their {what}."));
+        }
     };
     differ("records; only instances with the same id are paired", &|manifest| Some(manifest.records.clone()));
     differ("releases of Bogie", &|manifest| Some(manifest.version.clone()));

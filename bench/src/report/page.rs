@@ -5,7 +5,7 @@ use maud::{DOCTYPE, Markup, PreEscaped, html};
 use super::table::percent;
 use super::{Arm, Report};
 
-/// These stay apart for readers who are colour-blind.
+/// A palette whose colours stay distinct for readers who are colour-blind.
 const COLOURS: [&str; 6] = ["#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9"];
 
 impl Report {
@@ -62,7 +62,8 @@ impl Report {
         overview.into_string()
     }
 
-    /// By tokens, if any run's price is unknown but its tokens are not.
+    /// Plots each run's rate against its cost. If a run's tokens are known but not its price, plots tokens
+    /// instead.
     fn plot(&self) -> Markup {
         let tokens = |arm: &Arm| {
             Some((arm.input_tokens + arm.output_tokens) as f64 / arm.attempts as f64)
@@ -81,8 +82,8 @@ impl Report {
             .find(|step| step * 5.0 > most)
             .unwrap_or(1.0);
         let decimals = (-step.log10().floor()).max(2.0) as usize;
-        let (x, y) =
-            (|cost: f64| (70.0 + cost / step * 96.0).round(), |rate: f64| (320.0 - rate * 300.0).round());
+        let x = |cost: f64| (70.0 + cost / step * 96.0).round();
+        let y = |rate: f64| (320.0 - rate * 300.0).round();
         html! {
             h2 { "Cost against rate" }
             svg viewBox="0 0 760 370" role="img" aria-label="Each run's rate and its 95% interval, against its spend" {

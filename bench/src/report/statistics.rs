@@ -20,7 +20,7 @@ pub(super) fn pass_at(k: usize, tried: usize, resolved: usize) -> f64 {
 /// The two-sided p-value of the exact sign test. With one attempt an instance, it is McNemar's.
 pub(super) fn sign_test(wins: usize, losses: usize) -> f64 {
     let n = (wins + losses) as f64;
-    // In logarithms, because 2 to the power of a large suite is no number.
+    // Computed in logarithms, because 2 to the power of a large suite's size overflows.
     let terms = (0..=wins.min(losses)).scan(-n * 2f64.ln(), |log, i| {
         let term = log.exp();
         *log += ((n - i as f64) / (i as f64 + 1.0)).ln();

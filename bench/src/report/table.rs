@@ -71,7 +71,7 @@ impl Report {
         })
     }
 
-    /// One row for each arm. Each after the first is compared with the first.
+    /// The report as CSV, with one row for each arm. Each later arm is compared with the first.
     pub fn csv(&self) -> Result<String> {
         let mut writer = csv::Writer::from_writer(Vec::new());
         for (at, arm) in self.arms.iter().enumerate() {

@@ -77,13 +77,14 @@ async fn get(name: &str, parts: impl Iterator<Item = &str>) -> Result<Vec<u8>> {
     let mut url = reqwest::Url::parse(&hub).map_err(|error| refuse(&format!("HF_ENDPOINT: {error}")))?;
     url.path_segments_mut().map_err(|()| refuse(&"HF_ENDPOINT is no address"))?.pop_if_empty().extend(parts);
     let download = async {
-        let patience = Duration::from_secs(60);
+        let timeout = Duration::from_secs(60);
         let mut request =
-            reqwest::Client::builder().connect_timeout(patience).read_timeout(patience).build()?.get(url);
+            reqwest::Client::builder().connect_timeout(timeout).read_timeout(timeout).build()?.get(url);
         if let Some(token) = std::env::var("HF_TOKEN").ok().filter(|token| !token.is_empty()) {
             request = request.bearer_auth(token.trim());
         }
-        let (mut response, mut bytes) = (request.send().await?.error_for_status()?, Vec::new());
+        let mut response = request.send().await?.error_for_status()?;
+        let mut bytes = Vec::new();
         while let Some(chunk) = response.chunk().await?.filter(|_| bytes.len() <= MOST_BYTES) {
             bytes.extend(chunk);
         }

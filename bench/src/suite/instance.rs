@@ -15,16 +15,20 @@ use crate::recipe::{Agent, Env, Recipe};
 /// A flow gets its task as one argument, and Linux allows 128 KiB.
 const ARGUMENT_BYTES: usize = 120 << 10;
 
-/// Its JSON is what a suite's digest is taken of, and manifests store that, so a new field is left out of it when unset.
+/// One record of a suite.
+///
+/// A suite's digest is taken of this type's JSON, and manifests store that digest. So a new field must be
+/// left out of the JSON when it is unset.
 #[derive(Debug, Serialize)]
 pub(crate) struct Instance {
+    /// Where the record is, such as `suite.jsonl:3`.
     #[serde(skip)]
     pub place: String,
     pub id: String,
     /// An absolute path, a URL, or `owner/name` on GitHub.
     #[serde(skip)]
     pub repo: String,
-    /// The same as the record has it, so that a suite can move.
+    /// `repo` as the record spells it. The digest uses this one, so that a suite can be moved.
     written_repo: String,
     pub base_commit: String,
     pub problem: String,
@@ -44,7 +48,7 @@ pub(crate) struct Instance {
 }
 
 impl Instance {
-    /// A relative `repo` starts at `folder`.
+    /// Reads one record. A relative `repo` is resolved against `folder`.
     pub fn new(row: &Row, folder: &Path) -> Result<Self> {
         let id = row.text("instance_id")?;
         files::check_name(&id).map_err(|cause| row.wrong("instance_id", cause))?;
@@ -172,7 +176,7 @@ impl Instance {
         Format::named(&self.log_parser).map_err(|cause| self.wrong("log_parser", format!("{missing}{cause}")))
     }
 
-    /// The repository, if it is on this machine.
+    /// The repository's folder, if it is on this machine.
     pub fn folder(&self) -> Option<&Path> {
         Some(Path::new(&self.repo)).filter(|path| path.is_absolute() && path.is_dir())
     }
@@ -185,7 +189,7 @@ impl Instance {
         }
     }
 
-    /// What instances that may learn from one another have in common.
+    /// The instance's project. Attempts share lessons only within a project.
     pub fn project(&self) -> &str {
         regex_captures!(r"^(.+__.+)-\d+$", &self.id).map_or(&self.repo, |(_, project)| project)
     }
@@ -208,7 +212,8 @@ impl Instance {
     }
 }
 
-/// Records have many fields that are not used, so only one that looks like an absent one is worth a word.
+/// Warnings about unknown fields. Records have many unused fields, so only one whose name is close to that of
+/// a missing field gets a warning.
 pub(super) fn near_misses(row: &Row) -> impl Iterator<Item = String> {
     const OPTIONAL: [&str; 8] =
         ["patch", "test_patch", "setup_cmd", "test_cmd", "eval_script", "eval_type", "log_parser", "image"];
@@ -220,7 +225,7 @@ pub(super) fn near_misses(row: &Row) -> impl Iterator<Item = String> {
     })
 }
 
-/// Git calls a patch corrupt if its last line has no end.
+/// Adds a final newline if `patch` lacks one, since Git would call it corrupt.
 pub(crate) fn ended(patch: String) -> String {
     if patch.is_empty() || patch.ends_with('\n') { patch } else { patch + "\n" }
 }

@@ -31,7 +31,7 @@ pub struct Selection {
     /// A regular expression that an id must hold.
     #[serde(skip)]
     pub filter: Option<String>,
-    /// How many to draw from what is left, and the seed to draw them by.
+    /// The size of a random sample of the instances that `only` and `filter` leave, and its seed.
     #[serde(skip)]
     pub sample: Option<(usize, u64)>,
 }
@@ -39,7 +39,7 @@ pub struct Selection {
 /// The chosen records, in the order of their source.
 #[derive(Debug)]
 pub struct Suite {
-    /// Gives the same records again.
+    /// A selection that gives exactly these records again.
     pub(crate) selection: Selection,
     pub(crate) instances: Vec<Instance>,
     pub(crate) files: Vec<PathBuf>,
@@ -55,10 +55,11 @@ impl Suite {
             && !regex_is_match!(r"(?i)\.(jsonl?|parquet)$", source)
             && !Path::new(source).exists();
         let files = if is_dataset {
-            let (split, revision) =
-                (split.as_deref().unwrap_or("test"), revision.as_deref().unwrap_or("main"));
+            let split = split.as_deref().unwrap_or("test");
+            let revision = revision.as_deref().unwrap_or("main");
             let (commit, files) = hub::fetch(source, split, revision, cache).await?;
-            (pinned.split, pinned.revision) = (Some(split.into()), Some(commit));
+            pinned.split = Some(split.into());
+            pinned.revision = Some(commit);
             files
         } else if split.is_some() || revision.is_some() {
             return Err(Error::refused("--split and --revision are for a dataset, not for a file"));
@@ -68,7 +69,8 @@ impl Suite {
             vec![file]
         };
 
-        let (mut instances, mut seen) = (Vec::new(), BTreeMap::new());
+        let mut instances = Vec::new();
+        let mut seen = BTreeMap::new();
         let mut warnings = BTreeSet::new();
         for file in &files {
             for row in rows::read(file)? {
@@ -90,16 +92,17 @@ impl Suite {
         choose(selection, &mut instances)?;
         instances.iter_mut().try_for_each(Instance::pin)?;
         pinned.only = instances.iter().map(|instance| instance.id.clone()).collect();
-        (pinned.filter, pinned.sample) = (None, None);
+        pinned.filter = None;
+        pinned.sample = None;
         Ok(Self { selection: pinned, instances, files, warnings })
     }
 
-    /// What the user should know of it.
+    /// Warnings for the user about the suite's records.
     pub fn warnings(&self) -> impl Iterator<Item = &str> {
         self.warnings.iter().map(String::as_str)
     }
 
-    /// Changes if any chosen record does.
+    /// A digest that changes if any chosen record does.
     pub(crate) fn digest(&self) -> String {
         let each =
             self.instances.iter().map(|instance| files::digest(serde_json::json!(instance).to_string()));
@@ -121,7 +124,8 @@ fn choose(selection: &Selection, instances: &mut Vec<Instance>) -> Result<()> {
                 instances.len()
             )));
         }
-        // By hash, so that a seed draws the same on any machine, and a larger sample holds a smaller one.
+        // Drawn by hash, so that a seed gives one sample on any machine, and a larger sample holds a smaller
+        // one.
         let lot = |instance: &Instance| files::digest(format!("{seed}:{}", instance.id));
         let drawn: BTreeSet<_> =
             BTreeSet::from_iter(instances.iter().map(lot)).into_iter().take(size).collect();

@@ -1,4 +1,4 @@
-//! Reads objects from JSON, JSON Lines or Parquet, each with its place in the file.
+//! Reads objects from JSON, JSON Lines or Parquet, each with its location in the file.
 
 use std::fs::File;
 use std::io::Read;
@@ -13,9 +13,9 @@ use crate::error::{Error, Result};
 const MOST_BYTES: u64 = 1 << 30;
 
 pub(crate) struct Row {
-    /// Such as `suite.jsonl:3`.
+    /// Where the row is, such as `suite.jsonl:3`.
     pub place: String,
-    /// With keys in lower case.
+    /// The row's fields, with their names in lower case.
     fields: Map<String, Value>,
 }
 
@@ -43,7 +43,7 @@ impl Row {
         self.fields.get(&field.to_lowercase()).filter(|value| !value.is_null())
     }
 
-    /// Those that are null too.
+    /// The names of all fields, including those whose value is null.
     pub fn names(&self) -> impl Iterator<Item = &str> {
         self.fields.keys().map(String::as_str)
     }
@@ -72,7 +72,7 @@ impl Row {
         .map_err(|_| self.wrong(field, "it must be a list of strings"))
     }
 
-    /// The rows in an object that has one under each id, or else this row.
+    /// If this row maps ids to objects, returns those objects as rows. Otherwise returns the row itself.
     pub fn unkeyed(self) -> Result<Vec<Self>> {
         if !self.fields.values().all(Value::is_object) {
             return Ok(vec![self]);
@@ -101,14 +101,17 @@ pub(crate) fn read(path: &Path) -> Result<Vec<Row>> {
         true => serde_json::from_str(text),
         false => serde_json::Deserializer::from_str(text).into_iter().collect(),
     };
-    let (mut line, mut counted) = (1, 0);
-    let rows = objects.map_err(Error::in_file(path))?.into_iter().map(|object| {
+    let mut line = 1;
+    let mut counted = 0;
+    let mut rows = Vec::new();
+    for object in objects.map_err(Error::in_file(path))? {
         let start = object.get().as_ptr().addr() - text.as_ptr().addr();
-        line += text[std::mem::replace(&mut counted, start)..start].matches('\n').count();
+        line += text[counted..start].matches('\n').count();
+        counted = start;
         let place = format!("{}:{line}", path.display());
         let value = serde_json::from_str(object.get())
             .map_err(|error| Error::refused(format!("{place}: {error}")))?;
-        Row::new(place, value)
-    });
-    rows.collect()
+        rows.push(Row::new(place, value)?);
+    }
+    Ok(rows)
 }
