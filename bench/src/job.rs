@@ -6,8 +6,8 @@ use std::path::{Path, PathBuf};
 use bogie_rail::Amount;
 
 use crate::machine::Machine;
-use crate::outcome::Outcome;
 use crate::recipe::Recipe;
+use crate::results::outcome::Outcome;
 use crate::suite::{Instance, Suite};
 
 /// A key shorter than this is not redacted: it is a placeholder for a local server, and occurs in ordinary

@@ -4,37 +4,41 @@
 //! patch on a fresh copy, and stores the result. A [`Report`] is derived from what is stored.
 //!
 //! The program must call [`bogie_sandbox::init`] first in `main`.
+//!
+//! A module imports only from its own layer and those below it:
+//!
+//! 1. `run`
+//! 2. `attempt`, `grade`, `report`
+//! 3. `environment`
+//! 4. `job`, `results`
+//! 5. `suite`
+//! 6. `error`, `files`, `journal`, `machine`, `recipe`, `test_log`, `trajectory`
 
 mod attempt;
+mod environment;
 mod error;
 mod files;
 mod grade;
 mod job;
 mod journal;
 mod machine;
-mod manifest;
-mod official;
-mod out;
-mod outcome;
-mod pace;
-mod place;
-mod progress;
 mod recipe;
 mod report;
+mod results;
 mod run;
 mod suite;
+mod test_log;
 mod trajectory;
 
 pub use error::Error;
-pub use manifest::Manifest;
-// The `doc(hidden)` items serve the `bogie` command alone, and may change.
 pub use machine::Machine;
-pub use pace::Pace;
-pub use progress::{Finished, Progress, Stop};
 pub use recipe::{Agent, Bogie, Env, Peer, Recipe};
 pub use report::Report;
-pub use run::Bench;
+pub use results::manifest::Manifest;
+pub use run::{Bench, Finished, Pace, Progress, Stop};
 pub use suite::{Selection, Suite};
 pub use trajectory::trajectory;
+
+// These serve the `bogie` command alone, and may change.
 #[doc(hidden)]
-pub use {place::confine, report::Attempt};
+pub use {environment::confine, report::Attempt};

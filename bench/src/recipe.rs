@@ -10,7 +10,6 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use crate::error::{Error, Result};
-use crate::suite;
 
 /// How each instance is attempted and graded.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -156,18 +155,6 @@ pub enum Agent {
 }
 
 impl Agent {
-    /// Reads the patches for `suite` from a file of SWE-bench predictions. Also returns the ids in the file
-    /// that are not among the suite's chosen instances.
-    pub fn predictions(file: &Path, suite: &suite::Suite) -> Result<(Self, Vec<String>)> {
-        let chosen = std::collections::BTreeSet::from_iter(&suite.selection.only);
-        let (patches, others): (BTreeMap<_, _>, _) =
-            suite::predictions(file)?.into_iter().partition(|(id, _)| chosen.contains(id));
-        match patches.is_empty() {
-            true => Err(Error::in_file(file)("it has no prediction for any of the chosen instances")),
-            false => Ok((Self::Predictions(patches), others.into_keys().collect())),
-        }
-    }
-
     pub(crate) fn model(&self) -> Option<&str> {
         match self {
             Self::Bogie(bogie) => Some(&bogie.model),

@@ -5,12 +5,12 @@ use std::time::Duration;
 use bogie_rail::{Ending, Limit, Status, Step};
 
 use super::{Ended, begin, lessons};
+use crate::environment::{Actor, Place, quoted};
 use crate::error::{Error, Result};
 use crate::job::Job;
 use crate::journal::Journal;
-use crate::outcome::{Spent, lost_starts, run_in};
-use crate::place::{Actor, Place, quoted};
 use crate::recipe::Bogie;
+use crate::results::outcome::{Spent, lost_starts, run_in};
 use crate::{files, trajectory};
 
 /// Bogie enforces the timeout itself. If it still runs this long after the timeout, it is taken to hang.

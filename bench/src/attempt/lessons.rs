@@ -6,10 +6,11 @@ use std::path::Path;
 
 use serde_json::Value;
 
+use crate::environment::{Place, quoted};
 use crate::error::Result;
+use crate::files;
 use crate::job::Job;
-use crate::place::{Place, quoted};
-use crate::{files, outcome};
+use crate::results::outcome;
 
 const FILE: &str = "lessons.jsonl";
 

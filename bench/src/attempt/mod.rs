@@ -2,18 +2,20 @@
 //! and is never done again.
 
 mod bogie;
+mod command;
 mod lessons;
 mod patch;
-mod peer;
 
 use bogie_rail::Status;
 
+use crate::environment::{Actor, Place};
 use crate::error::{Error, Result};
-use crate::grade::{self, Grade};
+use crate::grade;
 use crate::job::Job;
-use crate::outcome::{Outcome, PATCH, Spent};
-use crate::place::{Actor, Place};
 use crate::recipe::Agent;
+use crate::results::grade::Grade;
+use crate::results::official;
+use crate::results::outcome::{Outcome, PATCH, Spent};
 use crate::{files, trajectory};
 
 /// How an agent ended, and why.
@@ -26,7 +28,7 @@ struct Ended {
 pub(crate) async fn attempt(job: &Job<'_>, mut outcome: Outcome) -> Outcome {
     let advanced = advance(job, &mut outcome).await;
     outcome.fault = advanced.err().map(|fault| job.without_keys(fault.to_string()));
-    let report = crate::official::instance_report(&job.instance.id, &outcome);
+    let report = official::instance_report(&job.instance.id, &outcome);
     if let Err(unstored) =
         files::write_json(&job.folder.join("report.json"), &report).and_then(|()| outcome.store(&job.folder))
     {
@@ -56,7 +58,7 @@ async fn advance(job: &Job<'_>, outcome: &mut Outcome) -> Result<()> {
             }
             Agent::Command(peer) => {
                 let place = Place::claim(job, job.folder.join("agent"))?;
-                let ended = peer::work(job, &place, peer, &mut outcome.spent).await?;
+                let ended = command::work(job, &place, peer, &mut outcome.spent).await?;
                 hand_in(job, place, ended, outcome).await?;
             }
             Agent::Bogie(bogie) => {

@@ -1,9 +1,9 @@
 //! Takes an agent's changes out of its testbed.
 
+use crate::environment::Place;
 use crate::error::{Error, Result};
 use crate::files;
-use crate::outcome::PATCH;
-use crate::place::Place;
+use crate::results::outcome::PATCH;
 
 const MOST_BYTES: u64 = 16 << 20;
 

@@ -1,23 +1,16 @@
 //! Applies a patch to a fresh copy, runs the hidden tests there, and says what that showed.
 
-mod logs;
 mod rules;
 
-use std::path::Path;
-
-use serde::{Deserialize, Serialize};
-
+use crate::environment::{Actor, Place, quoted};
 use crate::error::{Error, Result};
 use crate::files;
 use crate::job::Job;
-use crate::place::{Actor, Place, quoted};
 use crate::recipe::Env;
-pub(crate) use logs::Format;
-use logs::Status;
-pub(crate) use rules::Tally;
+use crate::results::grade::{Grade, LOG, Suspicion, Verdict};
+use crate::test_log::Status;
 use rules::{END, EXIT, START};
 
-const LOG: &str = "test_output.txt";
 /// The commands that SWE-bench tries, in its order. The last succeeds if the patch is already applied.
 const WAYS_TO_APPLY: [&str; 5] = [
     "git apply",
@@ -26,70 +19,6 @@ const WAYS_TO_APPLY: [&str; 5] = [
     "patch --batch --forward --fuzz=5 -p1 -i",
     "git apply --check --reverse",
 ];
-
-#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
-#[serde(rename_all = "snake_case")]
-pub(crate) enum Verdict {
-    Resolved,
-    Unresolved,
-    #[default]
-    EmptyPatch,
-    PatchDidNotApply,
-    TestsTimedOut,
-    /// The log holds no results, or none that agree with the runner's exit code.
-    NoResults,
-}
-
-#[derive(Clone, Debug, Default, Serialize, Deserialize)]
-pub(crate) struct Grade {
-    pub verdict: Verdict,
-    pub fail_to_pass: Tally,
-    pub pass_to_pass: Tally,
-    /// How many of the failures in both lists are tests that the log does not name.
-    pub absent: usize,
-    /// A sign in the log of a failed attempt that the patch may not be the cause.
-    pub suspicion: Option<Suspicion>,
-}
-
-/// A sign in a test log that something other than the patch made the tests fail. It is stored as a pair.
-#[derive(Clone, Debug, Serialize, Deserialize)]
-#[serde(from = "(String, bool)", into = "(String, bool)")]
-pub(crate) struct Suspicion {
-    /// Such as `out_of_memory`.
-    pub reason: String,
-    /// True if only the machine could be the cause.
-    pub is_machine: bool,
-}
-
-impl From<(String, bool)> for Suspicion {
-    fn from((reason, is_machine): (String, bool)) -> Self {
-        Self { reason, is_machine }
-    }
-}
-
-impl From<Suspicion> for (String, bool) {
-    fn from(suspicion: Suspicion) -> Self {
-        (suspicion.reason, suspicion.is_machine)
-    }
-}
-
-impl Grade {
-    /// What went wrong in the tests of the attempt in `folder`.
-    pub fn detail(&self, folder: &Path) -> Option<String> {
-        let failures: Vec<_> = self.fail_to_pass.failure.iter().chain(&self.pass_to_pass.failure).collect();
-        let what = match (self.verdict, &failures[..]) {
-            (Verdict::Resolved | Verdict::EmptyPatch, _) => return None,
-            (Verdict::NoResults, _) => "`log_parser` finds no result that the exit code bears out; ".into(),
-            (_, []) => String::new(),
-            (_, [first, ..]) => format!(
-                "{} did not pass, {} of them not in the log, such as {first}; ",
-                failures.len(),
-                self.absent
-            ),
-        };
-        Some(format!("{what}see {}", folder.join(LOG).display()))
-    }
-}
 
 /// One run of the hidden tests.
 struct TestRun {

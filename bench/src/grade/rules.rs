@@ -1,22 +1,14 @@
 //! SWE-bench's rules for what a test log proves.
 
 use lazy_regex::{Regex, regex};
-use serde::{Deserialize, Serialize};
 
-use super::Suspicion;
-use super::logs::{Format, Results, Status};
+use crate::results::grade::{Suspicion, Tally};
+use crate::test_log::{Format, Results, Status};
 
 pub(super) const START: &str = ">>>>> Start Test Output";
 pub(super) const END: &str = ">>>>> End Test Output";
 pub(super) const EXIT: &str = ">>>>> Test Exit Code";
 pub(super) const DISK_FULL: &str = "disk_full";
-
-/// The tests of `FAIL_TO_PASS` or `PASS_TO_PASS`, split by whether each had the required status.
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
-pub(crate) struct Tally {
-    pub success: Vec<String>,
-    pub failure: Vec<String>,
-}
 
 pub(super) fn exit_code(log: &str) -> Option<i32> {
     log.rsplit_once(&format!("{EXIT}: "))?.1.lines().next()?.trim().parse().ok()

@@ -6,8 +6,8 @@ use serde::Serialize;
 
 use super::Report;
 use crate::error::Result;
-use crate::out;
-use crate::outcome::{self, Outcome, PATCH};
+use crate::results;
+use crate::results::outcome::{self, Outcome, PATCH};
 
 /// One attempt at one instance.
 #[derive(Clone, Debug, Serialize)]
@@ -34,7 +34,7 @@ impl Report {
     #[doc(hidden)]
     pub fn attempts(folder: &Path) -> Result<Vec<Attempt>> {
         let mut attempts = Vec::new();
-        for (run, manifest) in out::runs(folder)? {
+        for (run, manifest) in results::folder::runs(folder)? {
             let arm = run.file_name().unwrap_or_default().display().to_string();
             for instance in &manifest.suite.only {
                 for repeat in 1..=manifest.recipe.repeats {

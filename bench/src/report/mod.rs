@@ -12,10 +12,10 @@ use bogie_rail::Usd;
 use serde::Serialize;
 
 use crate::error::Result;
-use crate::manifest::Manifest;
-use crate::outcome::{self, AttemptStatus, Outcome};
 use crate::recipe::Agent;
-use crate::{official, out};
+use crate::results::manifest::Manifest;
+use crate::results::outcome::{self, AttemptStatus, Outcome};
+use crate::results::{self, official};
 pub use attempts::Attempt;
 
 const SIGNIFICANT: f64 = 0.05;
@@ -89,7 +89,9 @@ impl Report {
     pub fn publish(folders: &[PathBuf]) -> Result<Self> {
         let report = Self::read(folders)?;
         for folder in folders {
-            out::runs(folder)?.iter().try_for_each(|(run, manifest)| official::publish(run, manifest))?;
+            results::folder::runs(folder)?
+                .iter()
+                .try_for_each(|(run, manifest)| official::publish(run, manifest))?;
         }
         Ok(report)
     }
@@ -97,7 +99,7 @@ impl Report {
     /// Like [`publish`](Self::publish), but writes nothing.
     pub fn read(folders: &[PathBuf]) -> Result<Self> {
         let runs: Vec<_> =
-            folders.iter().map(|folder| out::runs(folder)).collect::<Result<Vec<_>>>()?.concat();
+            folders.iter().map(|folder| results::folder::runs(folder)).collect::<Result<Vec<_>>>()?.concat();
         let short =
             |folder: &Path| folder.canonicalize().ok()?.file_name().map(|name| name.display().to_string());
         let mut arms = Vec::new();

@@ -9,8 +9,8 @@ use serde::Serialize;
 use super::rows::Row;
 use crate::error::{Error, Result};
 use crate::files;
-use crate::grade::Format;
 use crate::recipe::{Agent, Env, Recipe};
+use crate::test_log::Format;
 
 /// A flow gets its task as one argument, and Linux allows 128 KiB.
 const ARGUMENT_BYTES: usize = 120 << 10;

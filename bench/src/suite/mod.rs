@@ -2,6 +2,7 @@
 
 mod hub;
 mod instance;
+mod predictions;
 mod rows;
 
 use std::collections::{BTreeMap, BTreeSet};
@@ -136,21 +137,4 @@ fn choose(selection: &Selection, instances: &mut Vec<Instance>) -> Result<()> {
         true => Err(Error::refused(format!("{}: none of its {all} instances is chosen", selection.source))),
         false => Ok(()),
     }
-}
-
-/// The patches in a file of SWE-bench predictions, by instance.
-pub(crate) fn predictions(file: &Path) -> Result<BTreeMap<String, String>> {
-    let mut patches = BTreeMap::new();
-    for row in rows::read(file)? {
-        for row in row.unkeyed()? {
-            if row.names().all(|name| name != "model_patch") {
-                return Err(row.wrong("model_patch", "it is missing"));
-            }
-            let patch = instance::ended(row.optional("model_patch")?.unwrap_or_default());
-            if patches.insert(row.text("instance_id")?, patch).is_some() {
-                return Err(row.wrong("instance_id", "it has an earlier prediction"));
-            }
-        }
-    }
-    Ok(patches)
 }

@@ -7,9 +7,9 @@ use serde::{Deserialize, Serialize};
 
 use crate::error::Result;
 use crate::files;
-use crate::grade::{Grade, Verdict};
 use crate::journal::Journal;
 use crate::recipe::Recipe;
+use crate::results::grade::{Grade, Verdict};
 
 pub(crate) const PATCH: &str = "patch.diff";
 const FILE: &str = "result.json";

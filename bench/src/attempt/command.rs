@@ -6,11 +6,11 @@ use std::time::Instant;
 use bogie_rail::Status;
 
 use super::{Ended, begin};
+use crate::environment::{Actor, Place, quoted};
 use crate::error::{Error, Result};
 use crate::job::Job;
-use crate::outcome::Spent;
-use crate::place::{Actor, Place, quoted};
 use crate::recipe::Peer;
+use crate::results::outcome::Spent;
 use crate::{files, trajectory};
 
 pub(super) async fn work(job: &Job<'_>, place: &Place<'_>, peer: &Peer, spent: &mut Spent) -> Result<Ended> {

@@ -18,7 +18,7 @@ pub(crate) enum Status {
     Other,
 }
 
-pub(super) type Results = BTreeMap<String, Status>;
+pub(crate) type Results = BTreeMap<String, Status>;
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub(crate) enum Format {
@@ -77,7 +77,7 @@ impl Format {
     }
 
     /// Each test's status in `log`. If a test appears twice, the later status counts.
-    pub(super) fn parse(self, log: &str) -> Results {
+    pub(crate) fn parse(self, log: &str) -> Results {
         let read_line = match self {
             Self::Django => return django(log),
             Self::Sympy => return sympy(log),

@@ -2,7 +2,7 @@
 
 mod container;
 mod local;
-mod sight;
+mod visibility;
 
 use std::io::PipeReader;
 use std::path::{Path, PathBuf};
@@ -140,7 +140,7 @@ impl<'a> Place<'a> {
     /// What an agent's commands may do here.
     pub fn policy(&self, actor: Actor) -> Policy {
         let mut policy = match &self.kind {
-            Kind::Local(slot) => sight::narrowed(slot.policy(), self.job, actor),
+            Kind::Local(slot) => visibility::narrowed(slot.policy(), self.job, actor),
             Kind::Container(_) => Policy::new(container::TESTBED.into(), "/tmp/bench".into()),
         };
         let recipe = self.job.recipe;

@@ -4,7 +4,7 @@ use bogie_rail::{Amount, Limit};
 use serde::Serialize;
 
 use crate::job::Job;
-use crate::outcome::{AttemptStatus, Outcome};
+use crate::results::outcome::{AttemptStatus, Outcome};
 
 /// Why a benchmark stopped.
 #[derive(Clone, Debug, PartialEq)]

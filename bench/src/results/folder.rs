@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::error::{Error, Result};
 use crate::files;
-use crate::manifest::Manifest;
+use crate::results::manifest::Manifest;
 
 const EXPERIMENT: &str = "experiment.json";
 

@@ -1,5 +1,8 @@
 //! Runs a benchmark's remaining attempts, several at once, within its total limits.
 
+mod limits;
+mod progress;
+
 use std::cell::Cell;
 use std::collections::VecDeque;
 use std::fs::File;
@@ -14,13 +17,14 @@ use crate::attempt::attempt;
 use crate::error::{Error, Result};
 use crate::job::Job;
 use crate::machine::Machine;
-use crate::manifest::Manifest;
-use crate::outcome::{self, Outcome};
-use crate::pace::Pace;
-use crate::progress::{Finished, Progress, Stop};
 use crate::recipe::{Env, Recipe};
+use crate::results::manifest::Manifest;
+use crate::results::outcome::{self, Outcome};
+use crate::results::{self, official};
 use crate::suite::Suite;
-use crate::{files, official, out, place};
+use crate::{environment, files};
+pub use limits::Pace;
+pub use progress::{Finished, Progress, Stop};
 
 const TICK: Duration = Duration::from_millis(500);
 
@@ -68,7 +72,7 @@ impl Bench {
             pace.check(recipe)?;
             suite.instances.iter().try_for_each(|instance| instance.check(recipe))?;
             if recipe.env != Env::Local {
-                place::check_engine(recipe.env).await?;
+                environment::check_engine(recipe.env).await?;
                 // A container's mount cannot leave out a path inside it.
                 let answers = suite
                     .files
@@ -101,7 +105,7 @@ impl Bench {
             recipe,
         };
         let manifests: Vec<_> = arms.into_iter().map(|(name, recipe)| (name, manifest(recipe))).collect();
-        out::adopt(&out, &manifests)?;
+        results::folder::adopt(&out, &manifests)?;
         Ok(Self {
             runs: manifests
                 .into_iter()

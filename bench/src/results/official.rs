@@ -7,9 +7,9 @@ use serde_json::{Value, json};
 
 use crate::error::{Error, Result};
 use crate::files;
-use crate::grade::{Suspicion, Tally, Verdict};
-use crate::manifest::Manifest;
-use crate::outcome::{self, Outcome, PATCH};
+use crate::results::grade::{Suspicion, Tally, Verdict};
+use crate::results::manifest::Manifest;
+use crate::results::outcome::{self, Outcome, PATCH};
 
 const KINDS: [&str; 8] = [
     "submitted",
