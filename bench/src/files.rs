@@ -60,7 +60,7 @@ pub(crate) fn load<T: DeserializeOwned>(path: &Path) -> Result<Option<T>> {
 }
 
 /// Locks `folder` until the returned file is dropped. Returns `None` if the folder is already locked.
-pub(crate) fn hold(folder: &Path) -> Result<Option<File>> {
+pub(crate) fn try_lock(folder: &Path) -> Result<Option<File>> {
     let file = fs::create_dir_all(folder).and_then(|()| File::open(folder)).map_err(Error::at(folder))?;
     match file.try_lock() {
         Ok(()) => Ok(Some(file)),

@@ -27,7 +27,7 @@ pub(crate) struct Job<'a> {
     /// The attempt's own folder.
     pub folder: PathBuf,
     /// The paths that hold answers, which the agent must not read.
-    pub hidden: &'a [PathBuf],
+    pub answer_paths: &'a [PathBuf],
     /// What the attempt has spent so far.
     pub charged: Cell<Amount>,
     /// The most that the attempt can spend in all. Set only while it runs.
@@ -39,14 +39,14 @@ impl Job<'_> {
         [&self.machine.secrets[..], &self.recipe.keys].concat()
     }
 
-    pub fn without_keys(&self, text: String) -> String {
+    pub fn redact_keys(&self, text: String) -> String {
         let keys = self.secrets().into_iter().filter_map(|name| std::env::var(name).ok());
         keys.filter(|key| key.trim().len() >= SHORTEST_KEY)
             .fold(text, |text, key| text.replace(key.trim(), "[redacted]"))
     }
 
     /// The most that the attempt can spend in all. Its limits include what earlier starts have spent.
-    pub fn bound(&self, outcome: &Outcome) -> Amount {
+    pub fn max_charge(&self, outcome: &Outcome) -> Amount {
         let spent = self.charged.get();
         let bogie = self.recipe.bogie().filter(|_| outcome.ending.is_none());
         let (tokens, cost) = bogie.map(|bogie| (bogie.max_tokens, bogie.max_cost)).unwrap_or_default();

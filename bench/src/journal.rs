@@ -77,9 +77,9 @@ impl Journal {
     }
 
     /// The provider's error, if one made this agent or one of its descendants fail.
-    pub fn outage(&self) -> Option<String> {
+    pub fn provider_failure(&self) -> Option<String> {
         let failed = self.state.ending().is_some_and(|ending| ending.status == Status::Failed);
         let own = self.last_failure.clone().filter(|_| failed);
-        own.or_else(|| self.agents().iter().find_map(|agent| Self::read(agent, |_| {}).outage()))
+        own.or_else(|| self.agents().iter().find_map(|agent| Self::read(agent, |_| {}).provider_failure()))
     }
 }

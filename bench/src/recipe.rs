@@ -90,7 +90,7 @@ impl Recipe {
                 "--agent is empty",
             ),
         ];
-        if let Some((_, cause)) = faults.into_iter().find(|(is_so, _)| *is_so) {
+        if let Some((_, cause)) = faults.into_iter().find(|(applies, _)| *applies) {
             return Err(Error::refused(cause));
         }
         if let Some(unset) = self.keys.iter().find(|name| std::env::var_os(name).is_none()) {

@@ -8,7 +8,7 @@ use std::collections::BTreeMap;
 use lazy_regex::{regex, regex_captures, regex_is_match, regex_replace_all};
 
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub(crate) enum Status {
+pub(crate) enum TestStatus {
     /// Passed, or failed as it was expected to.
     Passed,
     Failed,
@@ -18,10 +18,10 @@ pub(crate) enum Status {
     Other,
 }
 
-pub(crate) type Results = BTreeMap<String, Status>;
+pub(crate) type TestResults = BTreeMap<String, TestStatus>;
 
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub(crate) enum Format {
+pub(crate) enum LogFormat {
     Pytest,
     /// A parameter that is a path is known by its last part.
     PytestOptions,
@@ -39,9 +39,9 @@ pub(crate) enum Format {
 
 /// The names of each format, which may also have `parse_log_` before them. A record with no `log_parser` uses
 /// its repository's name.
-const NAMES: [(Format, &[&str]); 11] = [
+const NAMES: [(LogFormat, &[&str]); 11] = [
     (
-        Format::Pytest,
+        LogFormat::Pytest,
         &[
             "pytest",
             "astroid",
@@ -54,19 +54,19 @@ const NAMES: [(Format, &[&str]); 11] = [
             "xarray",
         ],
     ),
-    (Format::PytestOptions, &["pytest_options", "pydicom", "pylint", "requests"]),
-    (Format::PytestV2, &["pytest_v2", "astropy", "scikit", "scikit-learn", "sphinx"]),
-    (Format::Matplotlib, &["matplotlib"]),
-    (Format::Seaborn, &["seaborn"]),
-    (Format::Django, &["django"]),
-    (Format::Sympy, &["sympy"]),
-    (Format::Cargo, &["cargo"]),
-    (Format::Go, &["gotest", "go"]),
-    (Format::Jest, &["jest"]),
-    (Format::JestJson, &["jest_json"]),
+    (LogFormat::PytestOptions, &["pytest_options", "pydicom", "pylint", "requests"]),
+    (LogFormat::PytestV2, &["pytest_v2", "astropy", "scikit", "scikit-learn", "sphinx"]),
+    (LogFormat::Matplotlib, &["matplotlib"]),
+    (LogFormat::Seaborn, &["seaborn"]),
+    (LogFormat::Django, &["django"]),
+    (LogFormat::Sympy, &["sympy"]),
+    (LogFormat::Cargo, &["cargo"]),
+    (LogFormat::Go, &["gotest", "go"]),
+    (LogFormat::Jest, &["jest"]),
+    (LogFormat::JestJson, &["jest_json"]),
 ];
 
-impl Format {
+impl LogFormat {
     pub fn named(name: &str) -> Result<Self, String> {
         let lower = name.trim().to_lowercase();
         let short = lower.trim_start_matches("parse_log_");
@@ -77,7 +77,7 @@ impl Format {
     }
 
     /// Each test's status in `log`. If a test appears twice, the later status counts.
-    pub(crate) fn parse(self, log: &str) -> Results {
+    pub(crate) fn parse(self, log: &str) -> TestResults {
         let read_line = match self {
             Self::Django => return django(log),
             Self::Sympy => return sympy(log),
@@ -109,13 +109,13 @@ impl Format {
     }
 }
 
-fn result(name: &str, word: &str) -> (String, Status) {
+fn result(name: &str, word: &str) -> (String, TestStatus) {
     let status = match word {
-        "PASSED" | "XFAIL" | "PASS" | "ok" | "✓" => Status::Passed,
-        "FAILED" | "FAIL" | "F" | "✕" => Status::Failed,
-        "ERROR" | "E" => Status::Error,
-        "SKIPPED" | "SKIP" | "○" => Status::Skipped,
-        _ => Status::Other,
+        "PASSED" | "XFAIL" | "PASS" | "ok" | "✓" => TestStatus::Passed,
+        "FAILED" | "FAIL" | "F" | "✕" => TestStatus::Failed,
+        "ERROR" | "E" => TestStatus::Error,
+        "SKIPPED" | "SKIP" | "○" => TestStatus::Skipped,
+        _ => TestStatus::Other,
     };
     (name.into(), status)
 }
@@ -126,13 +126,13 @@ fn is_summary(line: &str) -> bool {
         && !regex_is_match!(r"^SKIPPED\s+\[\d+\](\s|$)", line)
 }
 
-fn pytest(line: &str) -> Option<(String, Status)> {
+fn pytest(line: &str) -> Option<(String, TestStatus)> {
     let line = Some(line).filter(|line| is_summary(line))?;
     let line = if line.starts_with("FAILED") { &line.replace(" - ", " ") } else { line };
     regex_captures!(r"^(\S+)\s+(\S+)", line).map(|(_, word, name)| result(name, word))
 }
 
-fn pytest_options(line: &str) -> Option<(String, Status)> {
+fn pytest_options(line: &str) -> Option<(String, TestStatus)> {
     let (name, status) = pytest(line)?;
     let Some((_, test, option)) = regex_captures!(r"^(.*?)\[(.*)\]", &name) else {
         return Some((name, status));
@@ -142,7 +142,7 @@ fn pytest_options(line: &str) -> Option<(String, Status)> {
     Some((format!("{test}[{option}]"), status))
 }
 
-fn pytest_v2(line: &str) -> Option<(String, Status)> {
+fn pytest_v2(line: &str) -> Option<(String, TestStatus)> {
     let line = regex_replace_all!(r"\[\d+m|[\x01-\x1f]", line, "");
     let words = |text: &str| text.split_whitespace().map(String::from).collect::<Vec<_>>();
     let (word, name) = if regex_is_match!(r"^(PASSED|FAILED|SKIPPED|ERROR|XFAIL)", &line) {
@@ -157,7 +157,7 @@ fn pytest_v2(line: &str) -> Option<(String, Status)> {
     (!name.is_empty()).then(|| result(&name.join(" "), &word))
 }
 
-fn seaborn(line: &str) -> Option<(String, Status)> {
+fn seaborn(line: &str) -> Option<(String, TestStatus)> {
     let (_, first, second) = regex_captures!(r"^\s*(\S+)\s+(\S+)", line)?;
     match (line.starts_with("FAILED"), line.contains(" PASSED ")) {
         (true, _) => Some(result(second, "FAILED")),
@@ -166,7 +166,7 @@ fn seaborn(line: &str) -> Option<(String, Status)> {
     }
 }
 
-fn sympy(log: &str) -> Results {
+fn sympy(log: &str) -> TestResults {
     let headings = log
         .lines()
         .filter_map(|line| regex_captures!(r" (.*\.py:.*) ", line))
@@ -176,11 +176,11 @@ fn sympy(log: &str) -> Results {
     headings.chain(tests.map(|(_, name, word)| result(name, word))).collect()
 }
 
-fn django(log: &str) -> Results {
+fn django(log: &str) -> TestResults {
     // Two tests print in the middle of their own names.
     const VERSION: &str = "--version is equivalent to version";
     const MIGRATING: &str = "Applying sites.0002_alter_domain_unique...";
-    let mut results = Results::new();
+    let mut results = TestResults::new();
     let mut begun = None;
     for line in log.lines().map(str::trim) {
         let before = |mark| line.split_once(mark).map(|(name, _)| name);
@@ -190,15 +190,15 @@ fn django(log: &str) -> Results {
         });
         let heading = |word| line.split_whitespace().nth(1).filter(|_| line.starts_with(word));
         let found = [
-            (line.contains(VERSION).then_some(VERSION), Status::Passed),
-            (passed, Status::Passed),
-            (before(" ... skipped"), Status::Skipped),
-            (before(" ... FAIL").filter(|_| line.ends_with(" ... FAIL")), Status::Failed),
-            (heading("FAIL:"), Status::Failed),
-            (before(" ... ERROR").filter(|_| line.ends_with(" ... ERROR")), Status::Error),
-            (heading("ERROR:"), Status::Error),
+            (line.contains(VERSION).then_some(VERSION), TestStatus::Passed),
+            (passed, TestStatus::Passed),
+            (before(" ... skipped"), TestStatus::Skipped),
+            (before(" ... FAIL").filter(|_| line.ends_with(" ... FAIL")), TestStatus::Failed),
+            (heading("FAIL:"), TestStatus::Failed),
+            (before(" ... ERROR").filter(|_| line.ends_with(" ... ERROR")), TestStatus::Error),
+            (heading("ERROR:"), TestStatus::Error),
             // A test that prints has its result on a line of its own.
-            (begun.filter(|_| line.starts_with("ok")), Status::Passed),
+            (begun.filter(|_| line.starts_with("ok")), TestStatus::Passed),
         ];
         results.extend(found.into_iter().filter_map(|(name, status)| Some((name?.to_owned(), status))));
     }
@@ -216,13 +216,14 @@ fn django(log: &str) -> Results {
 
 #[cfg(test)]
 mod tests {
-    use super::Status::*;
+    use super::TestStatus::*;
     use super::*;
 
     #[track_caller]
-    fn check(name: &str, log: &str, expected: &[(&str, Status)]) {
-        let expected = Results::from_iter(expected.iter().map(|(name, status)| (name.to_string(), *status)));
-        assert_eq!(Format::named(name).unwrap().parse(log), expected);
+    fn check(name: &str, log: &str, expected: &[(&str, TestStatus)]) {
+        let expected =
+            TestResults::from_iter(expected.iter().map(|(name, status)| (name.to_string(), *status)));
+        assert_eq!(LogFormat::named(name).unwrap().parse(log), expected);
     }
 
     #[test]

@@ -11,8 +11,8 @@ const SCHEMA: &str = "ATIF-v1.8";
 
 /// The trajectory of the Bogie run in `folder`, with those of the agents that it started nested in it.
 pub fn trajectory(folder: &Path) -> Value {
-    let mut story = Story::default();
-    let journal = Journal::read(folder, |record| story.add(record));
+    let mut builder = TrajectoryBuilder::default();
+    let journal = Journal::read(folder, |record| builder.add(record));
     let spend = journal.state.spend();
     let agents = journal.agents().into_iter().map(|agent| trajectory(&agent));
     let agents: Vec<_> = agents.filter(|agent| agent["steps"][0].is_object()).collect();
@@ -21,22 +21,22 @@ pub fn trajectory(folder: &Path) -> Value {
         "schema_version": SCHEMA,
         "session_id": name,
         "trajectory_id": name,
-        "agent": {"name": "bogie", "version": env!("CARGO_PKG_VERSION"), "model_name": story.model, "tool_definitions": story.tools},
+        "agent": {"name": "bogie", "version": env!("CARGO_PKG_VERSION"), "model_name": builder.model, "tool_definitions": builder.tools},
         "final_metrics": {
             "total_prompt_tokens": spend.usage.input_tokens,
             "total_completion_tokens": spend.usage.output_tokens,
             "total_cached_tokens": spend.usage.cached_tokens,
             "total_cost_usd": spend.cost(),
-            "total_steps": story.steps.len(),
+            "total_steps": builder.steps.len(),
         },
         "extra": {"ending": journal.state.ending(), "flow": journal.state.flow()},
-        "steps": story.steps,
+        "steps": builder.steps,
         "subagent_trajectories": (!agents.is_empty()).then_some(agents),
     })
 }
 
 /// The trajectory of an agent that keeps no journal: what it was asked, and what it printed.
-pub(crate) fn exchange(agent: &str, task: &str, output: &str) -> Value {
+pub(crate) fn without_journal(agent: &str, task: &str, output: &str) -> Value {
     json!({
         "schema_version": SCHEMA,
         "agent": {"name": agent, "version": "unknown"},
@@ -46,15 +46,15 @@ pub(crate) fn exchange(agent: &str, task: &str, output: &str) -> Value {
 
 /// Folds a journal's records into the steps of a trajectory.
 #[derive(Default)]
-struct Story {
+struct TrajectoryBuilder {
     steps: Vec<Value>,
     /// The index in `steps` of the last reply.
-    replied: usize,
+    last_reply: usize,
     model: Value,
     tools: Vec<Value>,
 }
 
-impl Story {
+impl TrajectoryBuilder {
     fn add(&mut self, record: &Record) {
         let mut step = match &record.event {
             Event::Opened { settings, .. } => {
@@ -74,7 +74,7 @@ impl Story {
                 json!({"source": "system", "message": "The context was shortened.", "extra": {"rail": rail}})
             }
             Event::Replied { reply, cost_usd, .. } => {
-                self.replied = self.steps.len();
+                self.last_reply = self.steps.len();
                 self.reply(reply, *cost_usd)
             }
             Event::Consulted { reply, cost_usd, .. } => {
@@ -85,7 +85,7 @@ impl Story {
             Event::CallEnded { call, output } => {
                 let results = self
                     .steps
-                    .get_mut(self.replied)
+                    .get_mut(self.last_reply)
                     .and_then(|step| step.pointer_mut("/observation/results")?.as_array_mut());
                 if let Some(results) = results {
                     results.push(json!({"source_call_id": call, "content": output.text}));

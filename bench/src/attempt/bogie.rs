@@ -4,88 +4,90 @@ use std::time::Duration;
 
 use bogie_rail::{Ending, Limit, Status, Step};
 
-use super::{Ended, begin, lessons};
-use crate::environment::{Actor, Place, quoted};
+use super::{AgentEnding, lessons, prepare_testbed};
+use crate::environment::{Actor, Environment, quoted};
 use crate::error::{Error, Result};
 use crate::job::Job;
 use crate::journal::Journal;
 use crate::recipe::Bogie;
-use crate::results::outcome::{Spent, lost_starts, run_in};
+use crate::results::outcome::{Spent, abandoned_starts, run_folder};
 use crate::{files, trajectory};
 
 /// Bogie enforces the timeout itself. If it still runs this long after the timeout, it is taken to hang.
 const GRACE: Duration = Duration::from_secs(120);
 
-pub(super) async fn work(job: &Job<'_>, place: &Place<'_>, bogie: &Bogie) -> Result<Ended> {
-    let run = run_in(&place.private, &job.instance.id);
-    let is_intact = place.is_intact().await
-        && place.step(&[], "test -s \"$private/start.git/tree\"").await?.code == Some(0);
+pub(super) async fn run(job: &Job<'_>, environment: &Environment<'_>, bogie: &Bogie) -> Result<AgentEnding> {
+    let run = run_folder(&environment.private, &job.instance.id);
+    let is_intact = environment.is_intact().await
+        && environment.run_step(&[], "test -s \"$private/start.git/tree\"").await?.code == Some(0);
     let mut journal = Journal::read(&run, |_| {});
     if !(is_intact && journal.has_begun()) {
         if journal.has_begun()
-            && let Some(aside) = lost_starts(&job.folder).find(|folder| !folder.exists())
+            && let Some(aside) = abandoned_starts(&job.folder).find(|folder| !folder.exists())
         {
-            std::fs::rename(&place.private, &aside).map_err(Error::at(&aside))?;
+            std::fs::rename(&environment.private, &aside).map_err(Error::at(&aside))?;
         }
-        bogie_sandbox::Sandbox::discard(&place.private);
-        begin(job, place, Actor::Bogie).await?;
+        bogie_sandbox::Sandbox::discard(&environment.private);
+        prepare_testbed(job, environment, Actor::Bogie).await?;
         journal = Journal::read(&run, |_| {});
     }
 
-    let ending = match verdict(&journal) {
+    let ending = match agent_ending(&journal) {
         Ok(ending) => ending,
-        Err(_) => run_to_ending(job, place, bogie, &mut journal).await?,
+        Err(_) => run_to_ending(job, environment, bogie, &mut journal).await?,
     };
     files::write_json(&job.folder.join("trajectory.json"), &trajectory::trajectory(&run))?;
     if bogie.lessons.is_some() {
-        lessons::keep(job, place).await?;
+        lessons::export(job, environment).await?;
     }
-    Ok(Ended { status: ending.status, reason: ending.reason })
+    Ok(AgentEnding { status: ending.status, reason: ending.reason })
 }
 
 /// Starts or resumes Bogie, and keeps `job.charged` up to date from its journal until it exits.
 async fn run_to_ending(
     job: &Job<'_>,
-    place: &Place<'_>,
+    environment: &Environment<'_>,
     bogie: &Bogie,
     journal: &mut Journal,
 ) -> Result<Ending> {
     let left = job.recipe.timeout.saturating_sub(journal.active).max(Duration::from_millis(1));
-    let script = script(job, place, bogie, journal.has_begun(), left)?;
-    let mut running = std::pin::pin!(place.run(Actor::Bogie, &script, left.saturating_add(GRACE)));
+    let script = script(job, environment, bogie, journal.has_begun(), left)?;
+    let mut running = std::pin::pin!(environment.run(Actor::Bogie, &script, left.saturating_add(GRACE)));
     let attempt_charged = Spent::of(&job.folder, &job.instance.id).charged;
     let journal_charged = journal.state.spend().charged();
-    let ran = loop {
-        let ran = tokio::time::timeout(Duration::from_millis(500), &mut running).await;
+    let result = loop {
+        let result = tokio::time::timeout(Duration::from_millis(500), &mut running).await;
         journal.catch_up(|_| {});
         job.charged.set(attempt_charged + journal.state.spend().charged() - journal_charged);
-        if let Ok(ran) = ran {
-            break ran?;
+        if let Ok(result) = result {
+            break result?;
         }
     };
     let log = job.folder.join("agent.log");
-    files::write(&log, std::fs::read_to_string(&log).unwrap_or_default() + &ran.output)?;
-    match verdict(journal) {
+    files::write(&log, std::fs::read_to_string(&log).unwrap_or_default() + &result.output)?;
+    match agent_ending(journal) {
         Ok(ending) => Ok(ending),
-        Err(_) if ran.code.is_none() => Ok(Ending::exhausted(Limit::Time)),
+        Err(_) if result.code.is_none() => Ok(Ending::exhausted(Limit::Time)),
         Err(Some(cause)) => Err(Error::Failed(cause)),
-        Err(None) => Err(Error::Failed(format!("Bogie stopped: {}", ran.last_words()))),
+        Err(None) => Err(Error::Failed(format!("Bogie stopped: {}", result.last_lines()))),
     }
 }
 
 /// The run's ending, if the agent is responsible for it. Otherwise, what stopped the agent, if that is known.
-fn verdict(journal: &Journal) -> Result<Ending, Option<String>> {
+fn agent_ending(journal: &Journal) -> Result<Ending, Option<String>> {
     let ending = journal.state.ending().ok_or(None)?;
     match ending.status {
         Status::Failed if has_overflowed(journal) => Ok(ending.clone()),
         // A failure while handling a reply is the model's (the reply was empty or cut off), unless the
         // provider failed.
-        Status::Failed if matches!(journal.state.step(), Step::Answer(..)) && journal.outage().is_none() => {
+        Status::Failed
+            if matches!(journal.state.step(), Step::Answer(..)) && journal.provider_failure().is_none() =>
+        {
             Ok(ending.clone())
         }
         Status::Failed | Status::Cancelled => Err(ending.reason.clone()),
         // A flow ends as blocked when a step fails, even if the provider caused that.
-        Status::Blocked => journal.outage().map_or(Ok(ending.clone()), |cause| Err(Some(cause))),
+        Status::Blocked => journal.provider_failure().map_or(Ok(ending.clone()), |cause| Err(Some(cause))),
         _ => Ok(ending.clone()),
     }
 }
@@ -96,7 +98,7 @@ fn has_overflowed(journal: &Journal) -> bool {
 }
 
 /// The flags that limit a fresh start to the budget that the attempt's abandoned starts have left.
-fn remainder(job: &Job<'_>, bogie: &Bogie) -> Vec<String> {
+fn remaining_limits(job: &Job<'_>, bogie: &Bogie) -> Vec<String> {
     let spent = job.charged.get();
     let tokens =
         bogie.max_tokens.map(|most| format!("--max-tokens={}", most.saturating_sub(spent.tokens).max(1)));
@@ -107,22 +109,28 @@ fn remainder(job: &Job<'_>, bogie: &Bogie) -> Vec<String> {
 }
 
 /// Fills Bogie's home, and gives the script that starts or resumes it.
-fn script(job: &Job<'_>, place: &Place<'_>, bogie: &Bogie, resumes: bool, time: Duration) -> Result<String> {
+fn script(
+    job: &Job<'_>,
+    environment: &Environment<'_>,
+    bogie: &Bogie,
+    resumes: bool,
+    time: Duration,
+) -> Result<String> {
     for (path, text) in &bogie.files {
-        let text = if path == "config.toml" { &confined(text, place)? } else { text };
-        files::write(&place.private.join("home").join(path), text)?;
+        let text = if path == "config.toml" { &confine_config(text, environment)? } else { text };
+        files::write(&environment.private.join("home").join(path), text)?;
     }
     let id = &*job.instance.id;
     let timeout = humantime::format_duration(time).to_string();
     let task = job.instance.task();
-    let task_file = place.inside("task");
-    let program = place.bogie();
+    let task_file = environment.private_path("task");
+    let program = environment.bogie_executable();
     let flow = bogie.flow.as_ref().map(|flow| match bogie.files.contains_key(flow) {
-        true => place.inside(&format!("home/{flow}")),
+        true => environment.private_path(&format!("home/{flow}")),
         false => flow.clone(),
     });
-    let remainder = remainder(job, bogie);
-    let limits = remainder.iter().map(String::as_str);
+    let remaining_limits = remaining_limits(job, bogie);
+    let limits = remaining_limits.iter().map(String::as_str);
     let words = match &flow {
         _ if resumes => vec!["resume", id, "--timeout", &timeout],
         None => ["run", "--id", id, "--timeout", &timeout, "--task-file", &task_file]
@@ -135,24 +143,24 @@ fn script(job: &Job<'_>, place: &Place<'_>, bogie: &Bogie, resumes: bool, time: 
         }
     };
     let command = [&*program].into_iter().chain(words).map(quoted).collect::<Vec<_>>().join(" ");
-    let recall = match &bogie.lessons {
-        Some(given) if !resumes => lessons::import(job, place, given)?,
+    let import_lessons = match &bogie.lessons {
+        Some(given) if !resumes => lessons::import(job, environment, given)?,
         _ => String::new(),
     };
     // The command goes in a file, because quoting can double a task's length past what one argument may hold.
     let lines = format!(
-        "export BOGIE_HOME={}\n{recall}{}exec {command}\n",
-        quoted(&place.inside("home")),
-        place.activation()
+        "export BOGIE_HOME={}\n{import_lessons}{}exec {command}\n",
+        quoted(&environment.private_path("home")),
+        environment.activation()
     );
-    files::write(&place.private.join("agent.sh"), lines)?;
-    Ok(format!("exec bash {}", quoted(&place.inside("agent.sh"))))
+    files::write(&environment.private.join("agent.sh"), lines)?;
+    Ok(format!("exec bash {}", quoted(&environment.private_path("agent.sh"))))
 }
 
 /// Bogie's `config.toml`, with the environment's limits on what the agent's tools can read added to it.
-fn confined(config: &str, place: &Place<'_>) -> Result<String> {
+fn confine_config(config: &str, environment: &Environment<'_>) -> Result<String> {
     let mut config: toml::Table = config.parse().map_err(Error::failed)?;
-    let policy = place.policy(Actor::Bogie);
+    let policy = environment.policy(Actor::Bogie);
     let sandbox = config.entry("sandbox").or_insert(toml::Table::new().into()).as_table_mut();
     let sandbox = sandbox.ok_or_else(|| Error::failed("`sandbox` in config.toml must be a table"))?;
     if let Some(hide) = sandbox.entry("hide").or_insert(toml::Value::Array(Vec::new())).as_array_mut() {

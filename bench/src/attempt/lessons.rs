@@ -6,7 +6,7 @@ use std::path::Path;
 
 use serde_json::Value;
 
-use crate::environment::{Place, quoted};
+use crate::environment::{Environment, quoted};
 use crate::error::Result;
 use crate::files;
 use crate::job::Job;
@@ -15,31 +15,34 @@ use crate::results::outcome;
 const FILE: &str = "lessons.jsonl";
 
 /// The line of a script that fills the attempt's store, from `given` and from the other instances of its project.
-pub(super) fn import(job: &Job<'_>, place: &Place<'_>, given: &[Value]) -> Result<String> {
+pub(super) fn import(job: &Job<'_>, environment: &Environment<'_>, given: &[Value]) -> Result<String> {
     let related = job.suite.instances.iter().filter(|other| other.project() == job.instance.project());
-    let learnt = related.flat_map(|other| own(&outcome::folder(job.out, &other.id, job.repeat), &other.id));
+    let learnt =
+        related.flat_map(|other| learnt_by(&outcome::folder(job.out, &other.id, job.repeat), &other.id));
     let lessons = given.iter().cloned().chain(learnt).filter(|lesson| lesson["run"] != job.instance.id);
     let lines: String = lessons.map(|lesson| format!("{lesson}\n")).collect();
     if lines.is_empty() {
         return Ok(String::new());
     }
-    files::write(&place.private.join(FILE), lines)?;
+    files::write(&environment.private.join(FILE), lines)?;
     Ok(format!(
         "{} reflections import --here {} || exit\n",
-        quoted(&place.bogie()),
-        quoted(&place.inside(FILE))
+        quoted(&environment.bogie_executable()),
+        quoted(&environment.private_path(FILE))
     ))
 }
 
 /// Copies the lessons in the attempt's store to its results folder, where later attempts find them.
-pub(super) async fn keep(job: &Job<'_>, place: &Place<'_>) -> Result<()> {
+pub(super) async fn export(job: &Job<'_>, environment: &Environment<'_>) -> Result<()> {
     let script = r#"BOGIE_HOME=$private/home "$bogie" reflections export --all -C / 2>/dev/null"#;
-    let ran = place.chore("exporting the lessons", &[("bogie", &place.bogie())], script).await?;
-    files::write(&job.folder.join(FILE), ran.output)
+    let result = environment
+        .run_required_step("exporting the lessons", &[("bogie", &environment.bogie_executable())], script)
+        .await?;
+    files::write(&job.folder.join(FILE), result.output)
 }
 
 /// The lessons that the attempt in `folder` learnt itself.
-fn own(folder: &Path, id: &str) -> Vec<Value> {
+fn learnt_by(folder: &Path, id: &str) -> Vec<Value> {
     let text = std::fs::read_to_string(folder.join(FILE)).unwrap_or_default();
     text.lines()
         .filter_map(|line| serde_json::from_str::<Value>(line).ok())

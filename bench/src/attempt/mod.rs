@@ -8,7 +8,7 @@ mod patch;
 
 use bogie_rail::Status;
 
-use crate::environment::{Actor, Place};
+use crate::environment::{Actor, Environment};
 use crate::error::{Error, Result};
 use crate::grade;
 use crate::job::Job;
@@ -19,7 +19,7 @@ use crate::results::outcome::{Outcome, PATCH, Spent};
 use crate::{files, trajectory};
 
 /// How an agent ended, and why.
-struct Ended {
+struct AgentEnding {
     status: Status,
     reason: Option<String>,
 }
@@ -27,7 +27,7 @@ struct Ended {
 /// Runs the stages that `outcome` still lacks. A failure of the machine is recorded in the outcome.
 pub(crate) async fn attempt(job: &Job<'_>, mut outcome: Outcome) -> Outcome {
     let advanced = advance(job, &mut outcome).await;
-    outcome.fault = advanced.err().map(|fault| job.without_keys(fault.to_string()));
+    outcome.fault = advanced.err().map(|fault| job.redact_keys(fault.to_string()));
     let report = official::instance_report(&job.instance.id, &outcome);
     if let Err(unstored) =
         files::write_json(&job.folder.join("report.json"), &report).and_then(|()| outcome.store(&job.folder))
@@ -45,7 +45,7 @@ async fn advance(job: &Job<'_>, outcome: &mut Outcome) -> Result<()> {
             let patch = patch.cloned().unwrap_or_default();
             files::write_json(
                 &job.folder.join("trajectory.json"),
-                &trajectory::exchange(&job.recipe.agent.name(), &job.instance.task(), &patch),
+                &trajectory::without_journal(&job.recipe.agent.name(), &job.instance.task(), &patch),
             )?;
             files::write(&file, patch).map(|()| Some(Status::Complete))
         };
@@ -57,15 +57,15 @@ async fn advance(job: &Job<'_>, outcome: &mut Outcome) -> Result<()> {
                 outcome.spent.unpriced = true;
             }
             Agent::Command(peer) => {
-                let place = Place::claim(job, job.folder.join("agent"))?;
-                let ended = command::work(job, &place, peer, &mut outcome.spent).await?;
-                hand_in(job, place, ended, outcome).await?;
+                let environment = Environment::claim(job, job.folder.join("agent"))?;
+                let ended = command::run(job, &environment, peer, &mut outcome.spent).await?;
+                submit_patch(job, environment, ended, outcome).await?;
             }
             Agent::Bogie(bogie) => {
-                let place = Place::claim(job, job.folder.join("agent"))?;
-                let ended = bogie::work(job, &place, bogie).await;
+                let environment = Environment::claim(job, job.folder.join("agent"))?;
+                let ended = bogie::run(job, &environment, bogie).await;
                 outcome.spent = Spent::of(&job.folder, &job.instance.id);
-                hand_in(job, place, ended?, outcome).await?;
+                submit_patch(job, environment, ended?, outcome).await?;
             }
         }
     }
@@ -80,22 +80,27 @@ async fn advance(job: &Job<'_>, outcome: &mut Outcome) -> Result<()> {
 }
 
 /// Gives an agent a fresh copy of the repository, and its task.
-async fn begin(job: &Job<'_>, place: &Place<'_>, actor: Actor) -> Result<()> {
-    place.reset(actor).await?;
-    place.chore("recording the start", &[], include_str!("../scripts/start.sh")).await?;
-    files::write(&place.private.join("task"), job.instance.task())
+async fn prepare_testbed(job: &Job<'_>, environment: &Environment<'_>, actor: Actor) -> Result<()> {
+    environment.reset(actor).await?;
+    environment.run_required_step("recording the start", &[], include_str!("../scripts/start.sh")).await?;
+    files::write(&environment.private.join("task"), job.instance.task())
 }
 
 /// Stores the agent's patch and ending, and frees its environment.
-async fn hand_in(job: &Job<'_>, place: Place<'_>, ended: Ended, outcome: &mut Outcome) -> Result<()> {
-    let patch = patch::take(&place).await?;
+async fn submit_patch(
+    job: &Job<'_>,
+    environment: Environment<'_>,
+    ended: AgentEnding,
+    outcome: &mut Outcome,
+) -> Result<()> {
+    let patch = patch::take(&environment).await?;
     let reason = patch.rejection.or(ended.reason);
-    files::write(&job.folder.join(PATCH), job.without_keys(patch.text))?;
+    files::write(&job.folder.join(PATCH), job.redact_keys(patch.text))?;
     let ended = Outcome { ending: Some(ended.status), reason, fault: None, ..outcome.clone() };
     ended.store(&job.folder)?;
     *outcome = ended;
-    let private = place.private.clone();
-    place.release().await;
+    let private = environment.private.clone();
+    environment.release().await;
     // Each of these is as large as the repository, and the patch holds all that they could tell.
     let scratch = format!("home/runs/{}/scratch", job.instance.id);
     for bulk in ["start.git", "home/checkpoints-v1.git", "home/worktrees", &scratch] {

@@ -1,11 +1,11 @@
 //! Takes an agent's changes out of its testbed.
 
-use crate::environment::Place;
+use crate::environment::Environment;
 use crate::error::{Error, Result};
 use crate::files;
 use crate::results::outcome::PATCH;
 
-const MOST_BYTES: u64 = 16 << 20;
+const MAX_BYTES: u64 = 16 << 20;
 
 /// What an agent changed.
 pub(super) struct Patch {
@@ -14,17 +14,21 @@ pub(super) struct Patch {
     pub rejection: Option<String>,
 }
 
-pub(super) async fn take(place: &Place<'_>) -> Result<Patch> {
-    let file = place.private.join(PATCH);
+pub(super) async fn take(environment: &Environment<'_>) -> Result<Patch> {
+    let file = environment.private.join(PATCH);
     // A prediction is JSON, so text in another encoding has to travel as a binary patch.
     for attribute in ["!diff", "-diff"] {
-        let ran = place
-            .chore("taking the patch", &[("diff", attribute)], include_str!("../scripts/patch.sh"))
+        let result = environment
+            .run_required_step(
+                "taking the patch",
+                &[("diff", attribute)],
+                include_str!("../scripts/patch.sh"),
+            )
             .await?;
-        if !ran.output.is_empty() {
-            files::write(&place.private.join("patch.log"), ran.output)?;
+        if !result.output.is_empty() {
+            files::write(&environment.private.join("patch.log"), result.output)?;
         }
-        let is_small = file.metadata().is_ok_and(|found| found.len() <= MOST_BYTES);
+        let is_small = file.metadata().is_ok_and(|found| found.len() <= MAX_BYTES);
         let bytes = is_small.then(|| std::fs::read(&file)).transpose();
         let bytes =
             bytes.and_then(|bytes| std::fs::remove_file(&file).map(|()| bytes)).map_err(Error::at(&file))?;

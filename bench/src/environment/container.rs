@@ -13,7 +13,7 @@ use bogie_sandbox::{Policy, Sandbox};
 use tokio::io::AsyncReadExt;
 use tokio::process::Command;
 
-use super::{Actor, Place, Ran, drain, quoted};
+use super::{Actor, Environment, ScriptResult, drain, quoted};
 use crate::error::{Error, Result};
 use crate::files;
 use crate::job::Job;
@@ -45,21 +45,21 @@ fn engine(env: Env) -> Command {
 }
 
 /// Runs one `docker` or `podman` command. The error holds the end of what it printed.
-async fn ask(env: Env, arguments: &[&str]) -> Result<(), String> {
+async fn run_engine(env: Env, arguments: &[&str]) -> Result<(), String> {
     let mut command = engine(env);
     let name = format!("`{} {}`", command.as_std().get_program().display(), arguments[0]);
     match command.args(arguments).kill_on_drop(true).output().await {
         Ok(done) if done.status.success() => Ok(()),
         Ok(done) => {
-            let ran = Ran { code: None, output: String::from_utf8_lossy(&done.stderr).into() };
-            Err(format!("{name} failed: {}", ran.last_words()))
+            let result = ScriptResult { code: None, output: String::from_utf8_lossy(&done.stderr).into() };
+            Err(format!("{name} failed: {}", result.last_lines()))
         }
         Err(error) => Err(format!("cannot run {name}: {error}")),
     }
 }
 
 pub(crate) async fn check_engine(env: Env) -> Result<()> {
-    ask(env, &["info"]).await.map_err(Error::Refused)
+    run_engine(env, &["info"]).await.map_err(Error::Refused)
 }
 
 impl Container {
@@ -69,18 +69,18 @@ impl Container {
     }
 
     pub async fn exists(&self) -> bool {
-        ask(self.env, &["container", "inspect", &self.name]).await.is_ok()
+        run_engine(self.env, &["container", "inspect", &self.name]).await.is_ok()
     }
 
     pub async fn remove(&self) {
         self.stop().await;
-        if let Err(error) = ask(self.env, &["rm", "--force", "--volumes", &self.name]).await {
+        if let Err(error) = run_engine(self.env, &["rm", "--force", "--volumes", &self.name]).await {
             tracing::debug!(%error, container = self.name, "cannot remove the container; it may not exist");
         }
     }
 
     async fn stop(&self) {
-        if let Err(error) = ask(self.env, &["stop", "-t", "0", &self.name]).await {
+        if let Err(error) = run_engine(self.env, &["stop", "-t", "0", &self.name]).await {
             tracing::debug!(%error, container = self.name, "cannot stop the container; it may not be running");
         }
     }
@@ -102,39 +102,50 @@ impl Container {
         }
         arguments.extend(mounts.iter().flat_map(|mount| ["--volume", mount]));
         arguments.extend([&job.instance.image, "-c", "echo; exec cat"]);
-        ask(self.env, &arguments).await.map_err(Error::Failed)
+        run_engine(self.env, &arguments).await.map_err(Error::Failed)
     }
 
-    pub async fn run(&self, place: &Place<'_>, actor: Actor, script: &str, timeout: Duration) -> Result<Ran> {
+    pub async fn run(
+        &self,
+        environment: &Environment<'_>,
+        actor: Actor,
+        script: &str,
+        timeout: Duration,
+    ) -> Result<ScriptResult> {
         let mut script = script.to_owned();
-        if actor == Actor::Peer {
-            let policy = serde_json::to_string(&place.policy(actor)).map_err(Error::failed)?;
+        if actor == Actor::CommandAgent {
+            let policy = serde_json::to_string(&environment.policy(actor)).map_err(Error::failed)?;
             script = format!("exec {EXECUTABLE} bench confine {} {}", quoted(&policy), quoted(&script));
         }
         self.stop().await;
         let mut start = engine(self.env);
         start.args(["start", "--attach", "--interactive", &self.name]);
-        let mut life = start
+        let mut attached = start
             .stdin(Stdio::piped())
             .stdout(Stdio::piped())
             .stderr(Stdio::piped())
             .spawn()
             .map_err(Error::failed)?;
-        let is_up = match life.stdout.as_mut() {
-            Some(greeting) => greeting.read_u8().await.is_ok(),
+        let is_up = match attached.stdout.as_mut() {
+            Some(stdout) => stdout.read_u8().await.is_ok(),
             None => false,
         };
         if !is_up {
-            let said = life.wait_with_output().await.map_err(Error::failed)?.stderr;
+            let stderr = attached.wait_with_output().await.map_err(Error::failed)?.stderr;
             return Err(Error::failed(format!(
                 "the container did not start: {}",
-                String::from_utf8_lossy(&said).trim()
+                String::from_utf8_lossy(&stderr).trim()
             )));
         }
 
         let mut exec = engine(self.env);
         exec.args(["exec", "--workdir", TESTBED]);
-        let keys = place.job.recipe.keys.iter().filter(|_| matches!(actor, Actor::Bogie | Actor::Peer));
+        let keys = environment
+            .job
+            .recipe
+            .keys
+            .iter()
+            .filter(|_| matches!(actor, Actor::Bogie | Actor::CommandAgent));
         exec.args(keys.flat_map(|name| ["--env", name]))
             .args([&self.name, "bash", "-c", AS_ROOT, "-", &script]);
         let (reader, writer) = std::io::pipe().map_err(Error::failed)?;
@@ -143,11 +154,11 @@ impl Container {
         drop(exec);
         let work = async {
             let status = tokio::time::timeout(timeout, async { child?.wait().await }).await.ok().transpose();
-            life.wait().await?;
+            attached.wait().await?;
             std::io::Result::Ok(status?.map(|status| status.code().unwrap_or(128)))
         };
         let (code, output) = tokio::join!(work, drain(reader));
-        Ok(Ran { code: code.map_err(Error::failed)?, output: output? })
+        Ok(ScriptResult { code: code.map_err(Error::failed)?, output: output? })
     }
 }
 

@@ -12,7 +12,7 @@ use std::time::Duration;
 
 use bogie_sandbox::{Policy, Sandbox};
 
-use super::{Actor, CHORE_TIME, Place, Ran, drain};
+use super::{Actor, Environment, STEP_TIMEOUT, ScriptResult, drain};
 use crate::error::{Error, Result};
 use crate::files;
 use crate::job::Job;
@@ -24,13 +24,13 @@ const SCRATCH: &str = "scratch";
 const OWNER: &str = "owner";
 
 /// A locked folder in the cache, with a testbed and the pristine copy that restores it.
-pub(super) struct Slot {
+pub(super) struct LocalTestbed {
     folder: PathBuf,
     pub is_intact: bool,
-    _held: File,
+    _lock: File,
 }
 
-impl Slot {
+impl LocalTestbed {
     /// Locks the testbed that holds the work of the attempt at `private`, or else the first that holds no
     /// work.
     pub fn claim(job: &Job<'_>, private: &Path) -> Result<Self> {
@@ -38,20 +38,20 @@ impl Slot {
         let key = files::digest(
             serde_json::json!([instance.repo, instance.base_commit, instance.setup_cmd]).to_string(),
         );
-        let slot =
+        let numbered =
             |number: u32| job.machine.cache.join("environments-v1").join(&key[..16]).join(number.to_string());
         let owner = |folder: &Path| {
             fs::read(folder.join(OWNER)).ok().map(|path| PathBuf::from(std::ffi::OsStr::from_bytes(&path)))
         };
         let own = (0..)
-            .map(slot)
+            .map(numbered)
             .take_while(|folder| folder.exists())
             .find(|folder| owner(folder).as_deref() == Some(private));
-        for folder in own.into_iter().chain((0..).map(slot)) {
-            let Some(held) = files::hold(&folder)? else { continue };
+        for folder in own.into_iter().chain((0..).map(numbered)) {
+            let Some(lock) = files::try_lock(&folder)? else { continue };
             let owner = owner(&folder).filter(|owner| owner.exists());
             if owner.as_deref().is_none_or(|owner| owner == private) {
-                return Ok(Self { folder, is_intact: owner.is_some(), _held: held });
+                return Ok(Self { folder, is_intact: owner.is_some(), _lock: lock });
             }
         }
         Err(Error::failed("no slot is free"))
@@ -61,7 +61,7 @@ impl Slot {
         Policy::new(self.folder.join(TESTBED), self.folder.join(SCRATCH))
     }
 
-    pub async fn reset(&self, place: &Place<'_>) -> Result<()> {
+    pub async fn reset(&self, environment: &Environment<'_>) -> Result<()> {
         let testbed = self.folder.join(TESTBED);
         let pristine = self.folder.join(PRISTINE);
         let empty = async || {
@@ -70,19 +70,25 @@ impl Slot {
         };
         if !pristine.exists() {
             empty().await?;
-            let instance = place.job.instance;
+            let instance = environment.job.instance;
             let source = [("origin", &*instance.origin()), ("commit", &instance.base_commit)];
-            place.chore("fetching the repository", &source, include_str!("../scripts/check-out.sh")).await?;
+            environment
+                .run_required_step(
+                    "fetching the repository",
+                    &source,
+                    include_str!("../scripts/check-out.sh"),
+                )
+                .await?;
             if let Some(command) = &instance.setup_cmd {
-                let ran = place.run(Actor::Bench, command, CHORE_TIME).await?;
-                files::write(&place.job.folder.join("setup.log"), &ran.output)?;
-                ran.needed("`setup_cmd`")?;
+                let result = environment.run(Actor::Bench, command, STEP_TIMEOUT).await?;
+                files::write(&environment.job.folder.join("setup.log"), &result.output)?;
+                result.require_success("`setup_cmd`")?;
             }
             fs::rename(&testbed, &pristine).map_err(Error::at(&pristine))?;
         }
         empty().await?;
-        place.chore("copying the repository", &[], "cp -a ../pristine/. .").await?;
-        files::write(&self.folder.join(OWNER), place.private.as_os_str().as_bytes())
+        environment.run_required_step("copying the repository", &[], "cp -a ../pristine/. .").await?;
+        files::write(&self.folder.join(OWNER), environment.private.as_os_str().as_bytes())
     }
 
     pub async fn release(self) {
@@ -109,13 +115,20 @@ impl Slot {
         }
     }
 
-    pub async fn run(&self, place: &Place<'_>, actor: Actor, script: &str, timeout: Duration) -> Result<Ran> {
+    pub async fn run(
+        &self,
+        environment: &Environment<'_>,
+        actor: Actor,
+        script: &str,
+        timeout: Duration,
+    ) -> Result<ScriptResult> {
         let policy = match actor {
-            Actor::Peer | Actor::Tests => place.policy(actor),
+            Actor::CommandAgent | Actor::Tests => environment.policy(actor),
             Actor::Bench | Actor::Bogie => {
                 let mut policy = self.policy();
                 policy.enforce = false;
-                policy.secret_env = if actor == Actor::Bench { place.job.secrets() } else { Vec::new() };
+                policy.secret_env =
+                    if actor == Actor::Bench { environment.job.secrets() } else { Vec::new() };
                 policy
             }
         };
@@ -132,6 +145,6 @@ impl Slot {
             code.map_err(|error| Error::failed(format!("cannot run bash: {error}")))
         };
         let (code, output) = tokio::join!(work, drain(reader));
-        Ok(Ran { code: code?, output: output? })
+        Ok(ScriptResult { code: code?, output: output? })
     }
 }

@@ -18,23 +18,23 @@ use crate::recipe::Env;
 use container::Container;
 pub(crate) use container::check_engine;
 pub use container::confine;
-use local::Slot;
+use local::LocalTestbed;
 
 /// The time for fetching, setting up and each other step that is not the agent's.
-const CHORE_TIME: Duration = Duration::from_secs(3600);
+const STEP_TIMEOUT: Duration = Duration::from_secs(3600);
 const OUTPUT_BYTES: u64 = 128 << 20;
 
 /// A copy of an instance's repository (the testbed), and a private folder that only the benchmark's own steps
 /// use.
-pub(crate) struct Place<'a> {
+pub(crate) struct Environment<'a> {
     job: &'a Job<'a>,
-    kind: Kind,
+    backend: Backend,
     /// The private folder's path on this machine.
     pub private: PathBuf,
 }
 
-enum Kind {
-    Local(Slot),
+enum Backend {
+    Local(LocalTestbed),
     Container(Container),
 }
 
@@ -46,65 +46,66 @@ pub(crate) enum Actor {
     /// Bogie, which confines its own tools.
     Bogie,
     /// Another harness, which is confined as a whole.
-    Peer,
+    CommandAgent,
     /// The patched repository.
     Tests,
 }
 
 /// How a script ended, and what it printed.
-pub(crate) struct Ran {
+pub(crate) struct ScriptResult {
     /// The exit code, or `None` if the script timed out.
     pub code: Option<i32>,
     pub output: String,
 }
 
-impl Ran {
+impl ScriptResult {
     /// The last three lines of the output, for an error message.
-    pub fn last_words(&self) -> String {
+    pub fn last_lines(&self) -> String {
         let lines: Vec<_> =
             self.output.lines().rev().filter(|line| !line.trim().is_empty()).take(3).collect();
         bogie_rail::clip(&lines.into_iter().rev().collect::<Vec<_>>().join(" / "), 600).into()
     }
 
-    fn needed(self, what: &str) -> Result<Self> {
+    fn require_success(self, what: &str) -> Result<Self> {
         match self.code {
             Some(0) => Ok(self),
             Some(code) => {
-                Err(Error::failed(format!("{what} failed with exit code {code}: {}", self.last_words())))
+                Err(Error::failed(format!("{what} failed with exit code {code}: {}", self.last_lines())))
             }
             None => Err(Error::failed(format!("{what} took more than an hour"))),
         }
     }
 }
 
-impl<'a> Place<'a> {
+impl<'a> Environment<'a> {
     /// The environment for the folder `private`. Either an earlier process left it intact, or it needs a
     /// [reset](Self::reset).
     pub fn claim(job: &'a Job<'a>, private: PathBuf) -> Result<Self> {
-        let kind = match job.recipe.env {
-            Env::Local => Kind::Local(Slot::claim(job, &private)?),
-            env => Kind::Container(Container::new(env, &private)),
+        let backend = match job.recipe.env {
+            Env::Local => Backend::Local(LocalTestbed::claim(job, &private)?),
+            env => Backend::Container(Container::new(env, &private)),
         };
-        Ok(Self { job, kind, private })
+        Ok(Self { job, backend, private })
     }
 
     /// Whether the testbed still holds the work that was last done for this private folder.
     pub async fn is_intact(&self) -> bool {
-        match &self.kind {
-            Kind::Local(slot) => slot.is_intact,
-            Kind::Container(container) => container.exists().await,
+        match &self.backend {
+            Backend::Local(local) => local.is_intact,
+            Backend::Container(container) => container.exists().await,
         }
     }
 
     /// Makes the testbed a fresh copy. An agent's copy has no Git history after the base commit.
     pub async fn reset(&self, actor: Actor) -> Result<()> {
         std::fs::create_dir_all(&self.private).map_err(Error::at(&self.private))?;
-        match &self.kind {
-            Kind::Local(slot) => slot.reset(self).await,
-            Kind::Container(container) => {
+        match &self.backend {
+            Backend::Local(local) => local.reset(self).await,
+            Backend::Container(container) => {
                 container.create(self.job, actor).await?;
                 if actor != Actor::Tests {
-                    self.chore("clearing the history", &[], include_str!("../scripts/forget.sh")).await?;
+                    self.run_required_step("clearing the history", &[], include_str!("../scripts/forget.sh"))
+                        .await?;
                 }
                 Ok(())
             }
@@ -113,49 +114,49 @@ impl<'a> Place<'a> {
 
     /// Frees the environment, and deletes what its testbed holds.
     pub async fn release(self) {
-        match self.kind {
-            Kind::Local(slot) => slot.release().await,
-            Kind::Container(container) => container.remove().await,
+        match self.backend {
+            Backend::Local(local) => local.release().await,
+            Backend::Container(container) => container.remove().await,
         }
     }
 
     /// A path in the private folder, as scripts name it.
-    pub fn inside(&self, path: &str) -> String {
-        match self.kind {
-            Kind::Local(_) => self.private.join(path),
-            Kind::Container(_) => Path::new(container::PRIVATE).join(path),
+    pub fn private_path(&self, path: &str) -> String {
+        match self.backend {
+            Backend::Local(_) => self.private.join(path),
+            Backend::Container(_) => Path::new(container::PRIVATE).join(path),
         }
         .display()
         .to_string()
     }
 
     /// Bogie's executable, as scripts name it.
-    pub fn bogie(&self) -> String {
-        match self.kind {
-            Kind::Local(_) => self.job.machine.executable.display().to_string(),
-            Kind::Container(_) => container::EXECUTABLE.into(),
+    pub fn bogie_executable(&self) -> String {
+        match self.backend {
+            Backend::Local(_) => self.job.machine.executable.display().to_string(),
+            Backend::Container(_) => container::EXECUTABLE.into(),
         }
     }
 
     /// What an agent's commands may do here.
     pub fn policy(&self, actor: Actor) -> Policy {
-        let mut policy = match &self.kind {
-            Kind::Local(slot) => visibility::narrowed(slot.policy(), self.job, actor),
-            Kind::Container(_) => Policy::new(container::TESTBED.into(), "/tmp/bench".into()),
+        let mut policy = match &self.backend {
+            Backend::Local(local) => visibility::hide_answers(local.policy(), self.job, actor),
+            Backend::Container(_) => Policy::new(container::TESTBED.into(), "/tmp/bench".into()),
         };
         let recipe = self.job.recipe;
         policy.enforce = recipe.sandbox;
         policy.secret_env = self.job.secrets();
         match actor {
-            Actor::Tests => policy.visible.push(self.inside("").into()),
-            _ => policy.hide.push(globset::escape(&self.inside(""))),
+            Actor::Tests => policy.visible.push(self.private_path("").into()),
+            _ => policy.hide.push(globset::escape(&self.private_path(""))),
         }
-        if actor == Actor::Peer {
+        if actor == Actor::CommandAgent {
             let endpoint = recipe
                 .base_url()
                 .and_then(|url| Some(format!("{}:{}", url.host_str()?, url.port_or_known_default()?)));
             policy.allow_hosts = recipe.hosts.iter().cloned().chain(endpoint).collect();
-            policy.visible.push(self.inside("task").into());
+            policy.visible.push(self.private_path("task").into());
             policy.secret_env.retain(|name| !recipe.keys.contains(name));
             policy.pass_env.clone_from(&recipe.keys);
         }
@@ -163,37 +164,46 @@ impl<'a> Place<'a> {
     }
 
     /// Runs a script in the testbed. No process that it starts outlives the script, or this process.
-    pub async fn run(&self, actor: Actor, script: &str, timeout: Duration) -> Result<Ran> {
-        let mut ran = match &self.kind {
-            Kind::Local(slot) => slot.run(self, actor, script, timeout).await?,
-            Kind::Container(container) => container.run(self, actor, script, timeout).await?,
+    pub async fn run(&self, actor: Actor, script: &str, timeout: Duration) -> Result<ScriptResult> {
+        let mut result = match &self.backend {
+            Backend::Local(local) => local.run(self, actor, script, timeout).await?,
+            Backend::Container(container) => container.run(self, actor, script, timeout).await?,
         };
-        ran.output = self.job.without_keys(ran.output);
-        Ok(ran)
+        result.output = self.job.redact_keys(result.output);
+        Ok(result)
     }
 
     /// Runs one of the benchmark's own scripts with these variables. A nonzero exit code is not an error.
-    pub async fn step(&self, variables: &[(&str, &str)], script: &str) -> Result<Ran> {
-        let private = self.inside("");
+    pub async fn run_step(&self, variables: &[(&str, &str)], script: &str) -> Result<ScriptResult> {
+        let private = self.private_path("");
         let set = variables
             .iter()
             .chain([&("private", private.trim_end_matches('/'))])
             .map(|(name, value)| format!("{name}={}\n", quoted(value)))
             .collect::<String>();
-        self.run(Actor::Bench, &format!("{}{set}{script}", include_str!("../scripts/prelude.sh")), CHORE_TIME)
-            .await
+        self.run(
+            Actor::Bench,
+            &format!("{}{set}{script}", include_str!("../scripts/prelude.sh")),
+            STEP_TIMEOUT,
+        )
+        .await
     }
 
     /// Like [`run_step`](Self::run_step), but a nonzero exit code is an error that names `what`.
-    pub async fn chore(&self, what: &str, variables: &[(&str, &str)], script: &str) -> Result<Ran> {
-        self.step(variables, script).await?.needed(what)
+    pub async fn run_required_step(
+        &self,
+        what: &str,
+        variables: &[(&str, &str)],
+        script: &str,
+    ) -> Result<ScriptResult> {
+        self.run_step(variables, script).await?.require_success(what)
     }
 
     /// The line that enters the Python environment of an official image.
-    pub fn conda(&self) -> &'static str {
-        match self.kind {
-            Kind::Local(_) => "",
-            Kind::Container(_) => {
+    pub fn conda_activation(&self) -> &'static str {
+        match self.backend {
+            Backend::Local(_) => "",
+            Backend::Container(_) => {
                 "if [[ -d /opt/miniconda3/envs/testbed ]]; then . /opt/miniconda3/bin/activate testbed; fi\n"
             }
         }
@@ -209,7 +219,7 @@ impl<'a> Place<'a> {
                 });
             format!("export {name}={parts}\n")
         };
-        self.conda().to_owned()
+        self.conda_activation().to_owned()
             + &self.job.instance.search_paths().into_iter().map(export).collect::<String>()
     }
 }

@@ -16,7 +16,7 @@ const TOOLCHAINS: [&str; 4] = [".rustup", "go/pkg", ".m2", ".gradle"];
 const INTERPRETERS: [&str; 3] = ["python", "python3", "node"];
 
 /// Narrows `policy` so that only the system's folders, the toolchains and the `--show` paths are readable.
-pub(super) fn narrowed(mut policy: Policy, job: &Job<'_>, actor: Actor) -> Policy {
+pub(super) fn hide_answers(mut policy: Policy, job: &Job<'_>, actor: Actor) -> Policy {
     let home = env::home_dir().unwrap_or_default();
     let testbed = policy.workspace.clone();
     let own = job.instance.search_paths().into_iter().flat_map(|(_, list)| {
@@ -34,10 +34,10 @@ pub(super) fn narrowed(mut policy: Policy, job: &Job<'_>, actor: Actor) -> Polic
     let linked: Vec<_> = linked.filter_map(|program| Some(program.ok()?.parent()?.to_owned())).collect();
 
     let source = job.instance.folder().into_iter().map(Path::to_owned);
-    let secret: Vec<_> = job.hidden.iter().cloned().chain(source).collect();
+    let answers: Vec<_> = job.answer_paths.iter().cloned().chain(source).collect();
     // A folder that contains an answer, a whole home or /tmp is too wide to show as a toolchain.
     let is_narrow = |folder: &Path| {
-        !secret
+        !answers
             .iter()
             .chain([&home.join(".local"), &PathBuf::from("/tmp")])
             .any(|inner| inner.starts_with(folder))
@@ -67,6 +67,6 @@ pub(super) fn narrowed(mut policy: Policy, job: &Job<'_>, actor: Actor) -> Polic
 
     policy.system_only = true;
     policy.visible = visible.into_iter().collect();
-    policy.hide = secret.iter().map(|path| globset::escape(&path.to_string_lossy())).collect();
+    policy.hide = answers.iter().map(|path| globset::escape(&path.to_string_lossy())).collect();
     policy
 }

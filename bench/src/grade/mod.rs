@@ -2,17 +2,17 @@
 
 mod rules;
 
-use crate::environment::{Actor, Place, quoted};
+use crate::environment::{Actor, Environment, quoted};
 use crate::error::{Error, Result};
 use crate::files;
 use crate::job::Job;
 use crate::recipe::Env;
 use crate::results::grade::{Grade, LOG, Suspicion, Verdict};
-use crate::test_log::Status;
+use crate::test_log::TestStatus;
 use rules::{END, EXIT, START};
 
 /// The commands that SWE-bench tries, in its order. The last succeeds if the patch is already applied.
-const WAYS_TO_APPLY: [&str; 5] = [
+const APPLY_COMMANDS: [&str; 5] = [
     "git apply",
     "git apply --3way",
     "git apply --reject",
@@ -28,10 +28,10 @@ struct TestRun {
 }
 
 pub(crate) async fn grade(job: &Job<'_>, patch: &str) -> Result<Grade> {
-    let place = Place::claim(job, job.folder.join("tests"))?;
-    let grade = blame(&place, job, patch).await;
-    let private = place.private.clone();
-    place.release().await;
+    let environment = Environment::claim(job, job.folder.join("tests"))?;
+    let grade = test_with_control(&environment, job, patch).await;
+    let private = environment.private.clone();
+    environment.release().await;
     if let Err(error) = std::fs::remove_dir_all(&private) {
         tracing::debug!(%error, folder = %private.display(), "cannot remove the tests' private folder");
     }
@@ -40,10 +40,10 @@ pub(crate) async fn grade(job: &Job<'_>, patch: &str) -> Result<Grade> {
 
 /// Runs the tests. A patch can make them look as if the machine had failed, so the machine is blamed only if
 /// a control run without the patch looks the same.
-async fn blame(place: &Place<'_>, job: &Job<'_>, patch: &str) -> Result<Grade> {
-    let TestRun { mut grade, could_not_run } = test(place, job, patch, LOG).await?;
+async fn test_with_control(environment: &Environment<'_>, job: &Job<'_>, patch: &str) -> Result<Grade> {
+    let TestRun { mut grade, could_not_run } = test(environment, job, patch, LOG).await?;
     let Some(last_line) = could_not_run else { return Ok(grade) };
-    if patch.is_empty() || test(place, job, "", "control_output.txt").await?.could_not_run.is_some() {
+    if patch.is_empty() || test(environment, job, "", "control_output.txt").await?.could_not_run.is_some() {
         return Err(Error::failed(format!(
             "the tests could not run: {last_line}; see {}",
             job.folder.join(LOG).display()
@@ -56,31 +56,31 @@ async fn blame(place: &Place<'_>, job: &Job<'_>, patch: &str) -> Result<Grade> {
 }
 
 /// Resets the environment and applies `patch`. Returns the tools' output if the patch does not apply.
-async fn apply(place: &Place<'_>, patch: &str) -> Result<Option<String>> {
-    let mut said = String::new();
-    for way in WAYS_TO_APPLY {
+async fn apply(environment: &Environment<'_>, patch: &str) -> Result<Option<String>> {
+    let mut output = String::new();
+    for command in APPLY_COMMANDS {
         // A command that failed may have applied part of the patch.
-        place.reset(Actor::Tests).await?;
+        environment.reset(Actor::Tests).await?;
         if patch.is_empty() {
             return Ok(None);
         }
-        files::write(&place.private.join("patch.diff"), patch)?;
-        let ran = place.step(&[], &format!("{way} \"$private/patch.diff\"")).await?;
-        match ran.code {
+        files::write(&environment.private.join("patch.diff"), patch)?;
+        let result = environment.run_step(&[], &format!("{command} \"$private/patch.diff\"")).await?;
+        match result.code {
             Some(0) => return Ok(None),
-            Some(_) if rules::suspicion(&ran.output).is_none() => said += &ran.output,
-            _ => return Err(Error::failed(format!("applying the patch failed: {}", ran.last_words()))),
+            Some(_) if rules::suspicion(&result.output).is_none() => output += &result.output,
+            _ => return Err(Error::failed(format!("applying the patch failed: {}", result.last_lines()))),
         }
     }
-    Ok(Some(said))
+    Ok(Some(output))
 }
 
 /// Runs the hidden tests on a fresh copy with `patch`, and writes their output to the file named `log`.
-async fn test(place: &Place<'_>, job: &Job<'_>, patch: &str, log: &str) -> Result<TestRun> {
+async fn test(environment: &Environment<'_>, job: &Job<'_>, patch: &str, log: &str) -> Result<TestRun> {
     let instance = job.instance;
     let log = job.folder.join(log);
-    if let Some(said) = apply(place, patch).await? {
-        files::write(&log, said)?;
+    if let Some(output) = apply(environment, patch).await? {
+        files::write(&log, output)?;
         let grade = Grade { verdict: Verdict::PatchDidNotApply, ..Grade::default() };
         return Ok(TestRun { grade, could_not_run: None });
     }
@@ -88,28 +88,41 @@ async fn test(place: &Place<'_>, job: &Job<'_>, patch: &str, log: &str) -> Resul
         Some(script) => script.clone(),
         None => {
             if let Some(test_patch) = &instance.test_patch {
-                files::write(&place.private.join("test.diff"), test_patch)?;
-                place.chore("applying `test_patch`", &[], include_str!("../scripts/hidden-tests.sh")).await?;
+                files::write(&environment.private.join("test.diff"), test_patch)?;
+                environment
+                    .run_required_step(
+                        "applying `test_patch`",
+                        &[],
+                        include_str!("../scripts/hidden-tests.sh"),
+                    )
+                    .await?;
             }
             let command = quoted(instance.test_cmd.as_deref().unwrap_or_default());
-            format!("{}echo '{START}'\nbash -c {command}\nprintf '\\n{END}\\n'\n", place.conda())
+            format!(
+                "{}echo '{START}'\nbash -c {command}\nprintf '\\n{END}\\n'\n",
+                environment.conda_activation()
+            )
         }
     };
-    files::write(&place.private.join("eval.sh"), with_exit_code(&script))?;
-    let ran = place
-        .run(Actor::Tests, &format!("bash {}", quoted(&place.inside("eval.sh"))), job.recipe.test_timeout)
+    files::write(&environment.private.join("eval.sh"), with_exit_code(&script))?;
+    let result = environment
+        .run(
+            Actor::Tests,
+            &format!("bash {}", quoted(&environment.private_path("eval.sh"))),
+            job.recipe.test_timeout,
+        )
         .await?;
-    files::write(&log, &ran.output)?;
+    files::write(&log, &result.output)?;
 
     let mut grade = Grade::default();
-    let suspicion = rules::suspicion(&ran.output);
-    grade.verdict = match rules::results(instance.format()?, &ran.output) {
-        _ if ran.code.is_none() => Verdict::TestsTimedOut,
+    let suspicion = rules::suspicion(&result.output);
+    grade.verdict = match rules::results(instance.format()?, &result.output) {
+        _ if result.code.is_none() => Verdict::TestsTimedOut,
         Some(results) => {
             let good = |status, may_skip| match status {
-                _ if instance.fail_only => status != Some(Status::Failed),
-                Some(Status::Skipped) => may_skip,
-                _ => status == Some(Status::Passed),
+                _ if instance.fail_only => status != Some(TestStatus::Failed),
+                Some(TestStatus::Skipped) => may_skip,
+                _ => status == Some(TestStatus::Passed),
             };
             grade.fail_to_pass = rules::tally(&instance.fail_to_pass, &results, |status| good(status, false));
             grade.pass_to_pass = rules::tally(&instance.pass_to_pass, &results, |status| good(status, true));
@@ -124,8 +137,8 @@ async fn test(place: &Place<'_>, job: &Job<'_>, patch: &str, log: &str) -> Resul
     };
     let could_not_run = match grade.verdict {
         Verdict::NoResults => {
-            !ran.output.contains(START)
-                || matches!(rules::exit_code(&ran.output), Some(126 | 127))
+            !result.output.contains(START)
+                || matches!(rules::exit_code(&result.output), Some(126 | 127))
                 || suspicion.as_ref().is_some_and(|suspicion| suspicion.is_machine)
         }
         // With results, only a full disk counts: tests often print the other signs, and SWE-bench still
@@ -136,7 +149,7 @@ async fn test(place: &Place<'_>, job: &Job<'_>, patch: &str, log: &str) -> Resul
         }
     };
     let last_line =
-        ran.output.split(END).next().unwrap_or_default().trim().lines().last().unwrap_or_default();
+        result.output.split(END).next().unwrap_or_default().trim().lines().last().unwrap_or_default();
     grade.suspicion = match (grade.verdict, suspicion) {
         (Verdict::Resolved, _) => None,
         (Verdict::TestsTimedOut, None) => {

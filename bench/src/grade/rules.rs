@@ -2,8 +2,8 @@
 
 use lazy_regex::{Regex, regex};
 
-use crate::results::grade::{Suspicion, Tally};
-use crate::test_log::{Format, Results, Status};
+use crate::results::grade::{Suspicion, TestTally};
+use crate::test_log::{LogFormat, TestResults, TestStatus};
 
 pub(super) const START: &str = ">>>>> Start Test Output";
 pub(super) const END: &str = ">>>>> End Test Output";
@@ -15,7 +15,7 @@ pub(super) fn exit_code(log: &str) -> Option<i32> {
 }
 
 /// The results in a log. Returns `None` if there are none, or if the runner failed with no failing test.
-pub(super) fn results(format: Format, log: &str) -> Option<Results> {
+pub(super) fn results(format: LogFormat, log: &str) -> Option<TestResults> {
     let log = log.replace("\r\n", "\n").replace('\r', "\n");
     let mut results = format.parse(log.split_once(START)?.1.split_once(END)?.0);
     if results.is_empty() {
@@ -23,24 +23,29 @@ pub(super) fn results(format: Format, log: &str) -> Option<Results> {
     }
     // A patch can print passes, but it does not so easily change the runner's exit code.
     let is_explained = exit_code(&log).is_none_or(|code| code == 0)
-        || results.values().any(|status| matches!(status, Status::Failed | Status::Error));
+        || results.values().any(|status| matches!(status, TestStatus::Failed | TestStatus::Error));
     (is_explained && !results.is_empty()).then_some(results)
 }
 
 /// Splits `tests` by whether their status is `good`. A test that the log lacks has the status `None`.
-pub(super) fn tally(tests: &[String], results: &Results, good: impl Fn(Option<Status>) -> bool) -> Tally {
+pub(super) fn tally(
+    tests: &[String],
+    results: &TestResults,
+    good: impl Fn(Option<TestStatus>) -> bool,
+) -> TestTally {
     let (success, failure) = tests.iter().cloned().partition(|test| good(status(test, results)));
-    Tally { success, failure }
+    TestTally { success, failure }
 }
 
 /// The status of a listed test. Some listed names are cut off inside their parameters. Such a name stands for
 /// every test that it is a prefix of, provided that they all pass or all do not.
-fn status(test: &str, results: &Results) -> Option<Status> {
+fn status(test: &str, results: &TestResults) -> Option<TestStatus> {
     let mut alike = results.range(test.to_owned()..).take_while(|(name, _)| name.starts_with(test));
     let (name, first) = alike.next()?;
     let is_cut = test.matches('[').count() > test.matches(']').count();
     (name == test
-        || (is_cut && alike.all(|(_, other)| (*other == Status::Passed) == (*first == Status::Passed))))
+        || (is_cut
+            && alike.all(|(_, other)| (*other == TestStatus::Passed) == (*first == TestStatus::Passed))))
     .then_some(*first)
 }
 
@@ -76,17 +81,17 @@ mod tests {
     #[test]
     fn a_name_that_is_cut_short_counts_only_if_its_matches_agree() {
         let results =
-            Format::PytestV2.parse("PASSED a[x 1]\nXFAIL a[x 2]\nPASSED b[x 1]\nFAILED b[x 2]\nPASSED cd");
+            LogFormat::PytestV2.parse("PASSED a[x 1]\nXFAIL a[x 2]\nPASSED b[x 1]\nFAILED b[x 2]\nPASSED cd");
         assert_eq!(
             ["a[x", "b[x", "c"].map(|test| status(test, &results)),
-            [Some(Status::Passed), None, None]
+            [Some(TestStatus::Passed), None, None]
         );
     }
 
     #[test]
     fn passes_with_a_failing_exit_code_are_not_believed() {
         let believed = |body: &str, code| {
-            results(Format::Pytest, &format!("{START}\n{body}\n{END}\n{EXIT}: {code}\n")).is_some()
+            results(LogFormat::Pytest, &format!("{START}\n{body}\n{END}\n{EXIT}: {code}\n")).is_some()
         };
         assert!(believed("PASSED a", 0) && believed("PASSED a\nFAILED b", 1));
         assert!(!believed(&format!("PASSED a\n{EXIT}: 0"), 1) && !believed("nothing", 0));

@@ -45,7 +45,7 @@ impl Report {
                         arm: arm.clone(),
                         instance_id: instance.clone(),
                         repeat,
-                        result: outcome.standing(&spent, manifest.recipe.agent.skips(instance)).name(),
+                        result: outcome.status(&spent, manifest.recipe.agent.skips(instance)).name(),
                         home: folder.join("agent/home"),
                         patch: folder.join(PATCH),
                     });

@@ -139,13 +139,15 @@ impl Arm {
             let own = outcome::folder(folder, id, repeat);
             let outcome = Outcome::load(&own)?;
             let spent = outcome.spent_so_far(&own, id);
-            let is_absent = manifest.recipe.agent.skips(id);
-            let status = outcome.standing(&spent, is_absent);
+            let lacks_prediction = manifest.recipe.agent.skips(id);
+            let status = outcome.status(&spent, lacks_prediction);
             *results.entry(status.name()).or_default() += 1;
             if let Some(ending) = outcome.ending {
                 *endings.entry(ending.name().to_owned()).or_default() += 1;
             }
-            if manifest.recipe.grade && (outcome.grade.is_some() || outcome.fault.is_some() || is_absent) {
+            if manifest.recipe.grade
+                && (outcome.grade.is_some() || outcome.fault.is_some() || lacks_prediction)
+            {
                 let score = by_instance.entry(id.clone()).or_default();
                 score.attempts += 1;
                 score.resolved += usize::from(outcome.is_resolved());
@@ -227,11 +229,11 @@ impl Comparison {
 
 fn notes(arms: &[Arm], manifests: &[&Manifest]) -> Vec<String> {
     let mut notes = Vec::new();
-    let mut about = |note: &str, is_so: &dyn Fn(&Arm, &Manifest) -> bool| {
+    let mut about = |note: &str, applies: &dyn Fn(&Arm, &Manifest) -> bool| {
         let names: Vec<_> = arms
             .iter()
             .zip(manifests)
-            .filter(|(arm, manifest)| is_so(arm, manifest))
+            .filter(|(arm, manifest)| applies(arm, manifest))
             .map(|(arm, _)| &*arm.name)
             .collect();
         if !names.is_empty() {

@@ -70,10 +70,10 @@ impl Report {
                 .filter(|each| *each > 0.0)
         };
         let is_priced = self.arms.iter().all(|arm| arm.cost_usd.is_some() || tokens(arm).is_none());
-        let place = |arm: &Arm| {
+        let position = |arm: &Arm| {
             Some((if is_priced { arm.cost_per_attempt } else { tokens(arm) }?, arm.rate?, arm.interval?))
         };
-        let points: Vec<_> = self.arms.iter().filter_map(|arm| Some((&arm.name, place(arm)?))).collect();
+        let points: Vec<_> = self.arms.iter().filter_map(|arm| Some((&arm.name, position(arm)?))).collect();
         let most = points.iter().map(|(_, (cost, ..))| *cost).fold(0.0, f64::max);
         let magnitude = 10f64.powf((most / 4.0).log10().floor());
         let step = [1.0, 2.0, 5.0, 10.0]

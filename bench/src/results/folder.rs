@@ -31,7 +31,7 @@ pub(crate) fn runs(out: &Path) -> Result<Vec<(PathBuf, Manifest)>> {
 
 /// Writes these runs' manifests in `out`, or refuses a folder that holds anything else. A run with an empty
 /// name is the only one, and uses `out` itself.
-pub(crate) fn adopt(out: &Path, runs: &[(String, Manifest)]) -> Result<()> {
+pub(crate) fn claim(out: &Path, runs: &[(String, Manifest)]) -> Result<()> {
     let refuse =
         |folder: &Path, cause: &str| Error::in_file(folder)(format!("{cause}; choose another --out"));
     let is_empty = |folder: &Path| {

@@ -23,8 +23,8 @@ pub(crate) enum Verdict {
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub(crate) struct Grade {
     pub verdict: Verdict,
-    pub fail_to_pass: Tally,
-    pub pass_to_pass: Tally,
+    pub fail_to_pass: TestTally,
+    pub pass_to_pass: TestTally,
     /// How many of the failures in both lists are tests that the log does not name.
     pub absent: usize,
     /// A sign in the log of a failed attempt that the patch may not be the cause.
@@ -73,7 +73,7 @@ impl Grade {
 
 /// The tests of `FAIL_TO_PASS` or `PASS_TO_PASS`, split by whether each had the required status.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
-pub(crate) struct Tally {
+pub(crate) struct TestTally {
     pub success: Vec<String>,
     pub failure: Vec<String>,
 }

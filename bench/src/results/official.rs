@@ -7,7 +7,7 @@ use serde_json::{Value, json};
 
 use crate::error::{Error, Result};
 use crate::files;
-use crate::results::grade::{Suspicion, Tally, Verdict};
+use crate::results::grade::{Suspicion, TestTally, Verdict};
 use crate::results::manifest::Manifest;
 use crate::results::outcome::{self, Outcome, PATCH};
 
@@ -101,7 +101,7 @@ pub(crate) fn instance_report(id: &str, outcome: &Outcome) -> Value {
         "infra_failure": outcome.fault.is_some(),
     });
     if let Some(grade) = tested {
-        let none = Tally::default();
+        let none = TestTally::default();
         report["tests_status"] = json!({"FAIL_TO_PASS": grade.fail_to_pass, "PASS_TO_PASS": grade.pass_to_pass, "FAIL_TO_FAIL": none, "PASS_TO_FAIL": none});
     }
     json!({id: report})

@@ -20,12 +20,12 @@ pub(crate) fn folder(out: &Path, instance: &str, repeat: u32) -> PathBuf {
 }
 
 /// The folder of Bogie's run, inside the private folder of one start of an attempt.
-pub(crate) fn run_in(private: &Path, instance: &str) -> PathBuf {
+pub(crate) fn run_folder(private: &Path, instance: &str) -> PathBuf {
     private.join("home/runs").join(instance)
 }
 
 /// The folders, in order, that keep the private files of earlier starts whose testbeds were lost.
-pub(crate) fn lost_starts(folder: &Path) -> impl Iterator<Item = PathBuf> {
+pub(crate) fn abandoned_starts(folder: &Path) -> impl Iterator<Item = PathBuf> {
     (1..).map(|number| folder.join(format!("agent-lost-{number}")))
 }
 
@@ -104,11 +104,11 @@ impl Outcome {
         if self.ending.is_some() { self.spent } else { Spent::of(folder, instance) }
     }
 
-    /// What came of the attempt, or why nothing has. `is_absent` says that its instance has no prediction.
-    pub fn standing(&self, spent: &Spent, is_absent: bool) -> AttemptStatus {
+    /// What came of the attempt, or why nothing has. `lacks_prediction` says that its instance has no prediction.
+    pub fn status(&self, spent: &Spent, lacks_prediction: bool) -> AttemptStatus {
         match self.final_status() {
             Some(status) => status,
-            None if is_absent => AttemptStatus::NoPrediction,
+            None if lacks_prediction => AttemptStatus::NoPrediction,
             None if spent.charged.tokens > 0 => AttemptStatus::Interrupted,
             None => AttemptStatus::NotRun,
         }
@@ -157,16 +157,17 @@ pub(crate) struct Spent {
 impl Spent {
     /// Sums the journals of every start of the attempt in `folder`.
     pub fn of(folder: &Path, instance: &str) -> Self {
-        let starts = lost_starts(folder).take_while(|start| start.exists()).chain([folder.join("agent")]);
-        let journals = starts.map(|private| Journal::read(&run_in(&private, instance), |_| {}));
+        let starts =
+            abandoned_starts(folder).take_while(|start| start.exists()).chain([folder.join("agent")]);
+        let journals = starts.map(|private| Journal::read(&run_folder(&private, instance), |_| {}));
         journals.fold(Self::default(), |all, journal| Self {
             turns: all.turns + journal.state.turns(),
             seconds: all.seconds + journal.active.as_secs_f64(),
-            ..all.and(journal.state.spend())
+            ..all.plus(journal.state.spend())
         })
     }
 
-    pub fn and(mut self, spend: Spend) -> Self {
+    pub fn plus(mut self, spend: Spend) -> Self {
         self.usage.input_tokens += spend.usage.input_tokens;
         self.usage.cached_tokens += spend.usage.cached_tokens;
         self.usage.cache_write_tokens += spend.usage.cache_write_tokens;

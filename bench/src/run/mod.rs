@@ -34,8 +34,8 @@ pub struct Bench {
     runs: Vec<ArmRun>,
     machine: Machine,
     pace: Pace,
-    hidden: Vec<PathBuf>,
-    _held: File,
+    answer_paths: Vec<PathBuf>,
+    _lock: File,
 }
 
 /// The run of one arm.
@@ -94,8 +94,8 @@ impl Bench {
         let out = real(out)?;
         machine.cache = real(&machine.cache)?;
         machine.portable = machine.portable.canonicalize().map_err(Error::in_file(&machine.portable))?;
-        let held =
-            files::hold(&out)?.ok_or_else(|| Error::in_file(&out)("another benchmark is running there"))?;
+        let lock = files::try_lock(&out)?
+            .ok_or_else(|| Error::in_file(&out)("another benchmark is running there"))?;
         let version = env!("CARGO_PKG_VERSION");
         let records = suite.digest();
         let manifest = |recipe| Manifest {
@@ -105,7 +105,7 @@ impl Bench {
             recipe,
         };
         let manifests: Vec<_> = arms.into_iter().map(|(name, recipe)| (name, manifest(recipe))).collect();
-        results::folder::adopt(&out, &manifests)?;
+        results::folder::claim(&out, &manifests)?;
         Ok(Self {
             runs: manifests
                 .into_iter()
@@ -115,8 +115,8 @@ impl Bench {
                     manifest,
                 })
                 .collect(),
-            hidden: suite.files.iter().cloned().chain([out, machine.cache.clone()]).collect(),
-            _held: held,
+            answer_paths: suite.files.iter().cloned().chain([out, machine.cache.clone()]).collect(),
+            _lock: lock,
             suite,
             machine,
             pace,
@@ -137,7 +137,7 @@ impl Bench {
                 }
                 let folder = outcome::folder(out, &instance.id, repeat);
                 let outcome = Outcome::load(&folder)?;
-                let Self { machine, suite, hidden, .. } = self;
+                let Self { machine, suite, answer_paths, .. } = self;
                 let charged = Cell::new(outcome.spent_so_far(&folder, &instance.id).charged);
                 let job = Job {
                     arm,
@@ -148,7 +148,7 @@ impl Bench {
                     repeat,
                     out,
                     folder,
-                    hidden,
+                    answer_paths,
                     charged,
                     reserved: Cell::new(None),
                 };
@@ -200,7 +200,7 @@ impl Bench {
                 waiting.front().copied().filter(|_| running.len() < self.pace.jobs.max(1))
             {
                 // An attempt gets its whole budget or waits: one with less could not be compared.
-                job.reserved.set(Some(job.bound(outcome)));
+                job.reserved.set(Some(job.max_charge(outcome)));
                 limit = self
                     .pace
                     .exceeded(sum(&|job| job.reserved.get().unwrap_or(job.charged.get())))

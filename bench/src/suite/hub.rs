@@ -9,7 +9,7 @@ use serde::Deserialize;
 use crate::error::{Error, Result};
 use crate::files;
 
-const MOST_BYTES: usize = 1 << 30;
+const MAX_BYTES: usize = 1 << 30;
 
 #[derive(Deserialize)]
 struct Listing {
@@ -29,9 +29,9 @@ pub(super) async fn fetch(
     revision: &str,
     cache: &Path,
 ) -> Result<(String, Vec<PathBuf>)> {
-    let kept =
+    let cached =
         |sha: &str, file: &str| cache.join("datasets").join(files::digest(format!("{name} {sha} {file}")));
-    let listing = match std::fs::read(kept(revision, "")) {
+    let listing = match std::fs::read(cached(revision, "")) {
         Ok(listing) => listing,
         Err(_) => {
             get(name, ["api", "datasets"].into_iter().chain(name.split('/')).chain(["revision", revision]))
@@ -40,7 +40,7 @@ pub(super) async fn fetch(
     };
     let Listing { sha, siblings } = serde_json::from_slice(&listing)
         .map_err(|error| Error::refused(format!("{name}: the hub's answer: {error}")))?;
-    files::write(&kept(&sha, ""), listing)?;
+    files::write(&cached(&sha, ""), listing)?;
 
     let names = siblings.iter().map(|file| &*file.rfilename);
     let of_split = names.filter(|file| regex!(r"[/.-]").split(file).any(|word| word == split));
@@ -55,7 +55,7 @@ pub(super) async fn fetch(
     }
     let mut paths = Vec::new();
     for file in chosen {
-        let path = kept(&sha, file).with_extension(ending);
+        let path = cached(&sha, file).with_extension(ending);
         if !path.exists() {
             let parts = ["datasets"]
                 .into_iter()
@@ -85,13 +85,13 @@ async fn get(name: &str, parts: impl Iterator<Item = &str>) -> Result<Vec<u8>> {
         }
         let mut response = request.send().await?.error_for_status()?;
         let mut bytes = Vec::new();
-        while let Some(chunk) = response.chunk().await?.filter(|_| bytes.len() <= MOST_BYTES) {
+        while let Some(chunk) = response.chunk().await?.filter(|_| bytes.len() <= MAX_BYTES) {
             bytes.extend(chunk);
         }
         Ok::<_, reqwest::Error>(bytes)
     };
     match download.await {
-        Ok(bytes) if bytes.len() > MOST_BYTES => Err(refuse(&"a file is larger than 1 GiB")),
+        Ok(bytes) if bytes.len() > MAX_BYTES => Err(refuse(&"a file is larger than 1 GiB")),
         Ok(bytes) => Ok(bytes),
         Err(error) if error.is_status() => {
             Err(refuse(&format!("{}; a private one needs HF_TOKEN", error.without_url())))

@@ -10,7 +10,7 @@ use super::rows::Row;
 use crate::error::{Error, Result};
 use crate::files;
 use crate::recipe::{Agent, Env, Recipe};
-use crate::test_log::Format;
+use crate::test_log::LogFormat;
 
 /// A flow gets its task as one argument, and Linux allows 128 KiB.
 const ARGUMENT_BYTES: usize = 120 << 10;
@@ -23,7 +23,7 @@ const ARGUMENT_BYTES: usize = 120 << 10;
 pub(crate) struct Instance {
     /// Where the record is, such as `suite.jsonl:3`.
     #[serde(skip)]
-    pub place: String,
+    pub location: String,
     pub id: String,
     /// An absolute path, a URL, or `owner/name` on GitHub.
     #[serde(skip)]
@@ -50,13 +50,13 @@ pub(crate) struct Instance {
 impl Instance {
     /// Reads one record. A relative `repo` is resolved against `folder`.
     pub fn new(row: &Row, folder: &Path) -> Result<Self> {
-        let id = row.text("instance_id")?;
-        files::check_name(&id).map_err(|cause| row.wrong("instance_id", cause))?;
-        let repo = row.text("repo")?;
+        let id = row.required("instance_id")?;
+        files::check_name(&id).map_err(|cause| row.field_error("instance_id", cause))?;
+        let repo = row.required("repo")?;
         let fail_only = match row.optional("eval_type")?.map(|kind| kind.to_lowercase()).as_deref() {
             None | Some("pass_and_fail") => false,
             Some("fail_only") => true,
-            Some(_) => return Err(row.wrong("eval_type", "it must be pass_and_fail or fail_only")),
+            Some(_) => return Err(row.field_error("eval_type", "it must be pass_and_fail or fail_only")),
         };
         let official = || {
             format!(
@@ -64,11 +64,11 @@ impl Instance {
                 id.to_lowercase().replace("__", "_1776_")
             )
         };
-        let patch = |field| Ok::<_, Error>(row.optional(field)?.map(ended));
+        let patch = |field| Ok::<_, Error>(row.optional(field)?.map(with_final_newline));
         Ok(Self {
-            place: row.place.clone(),
-            base_commit: row.text("base_commit")?,
-            problem: row.text("problem_statement")?,
+            location: row.location.clone(),
+            base_commit: row.required("base_commit")?,
+            problem: row.required("problem_statement")?,
             gold: patch("patch")?,
             test_patch: patch("test_patch")?,
             fail_to_pass: row.list("FAIL_TO_PASS")?,
@@ -140,8 +140,8 @@ impl Instance {
                 "Bogie cannot grade with these; use --no-grade",
             ),
         ];
-        if let Some((_, field, cause)) = faults.into_iter().find(|(is_so, ..)| *is_so) {
-            return Err(self.wrong(field, cause));
+        if let Some((_, field, cause)) = faults.into_iter().find(|(applies, ..)| *applies) {
+            return Err(self.field_error(field, cause));
         }
         if recipe.grade { self.format().map(drop) } else { Ok(()) }
     }
@@ -157,23 +157,25 @@ impl Instance {
             .output()
             .map_err(|error| Error::refused(format!("cannot run git: {error}")))?;
         if !found.status.success() {
-            let said = String::from_utf8_lossy(&found.stderr);
-            return Err(
-                self.wrong("base_commit", format!("git cannot find it in {}: {}", self.repo, said.trim()))
-            );
+            let stderr = String::from_utf8_lossy(&found.stderr);
+            return Err(self.field_error(
+                "base_commit",
+                format!("git cannot find it in {}: {}", self.repo, stderr.trim()),
+            ));
         }
         self.base_commit = String::from_utf8_lossy(&found.stdout).trim().into();
         Ok(())
     }
 
-    fn wrong(&self, field: &str, cause: impl std::fmt::Display) -> Error {
-        Error::refused(format!("{}: `{field}`: {cause}", self.place))
+    fn field_error(&self, field: &str, cause: impl std::fmt::Display) -> Error {
+        Error::refused(format!("{}: `{field}`: {cause}", self.location))
     }
 
-    pub fn format(&self) -> Result<Format> {
+    pub fn format(&self) -> Result<LogFormat> {
         let is_guess = self.repo.rsplit('/').next() == Some(&self.log_parser);
         let missing = if is_guess { "it is missing, and " } else { "" };
-        Format::named(&self.log_parser).map_err(|cause| self.wrong("log_parser", format!("{missing}{cause}")))
+        LogFormat::named(&self.log_parser)
+            .map_err(|cause| self.field_error("log_parser", format!("{missing}{cause}")))
     }
 
     /// The repository's folder, if it is on this machine.
@@ -214,7 +216,7 @@ impl Instance {
 
 /// Warnings about unknown fields. Records have many unused fields, so only one whose name is close to that of
 /// a missing field gets a warning.
-pub(super) fn near_misses(row: &Row) -> impl Iterator<Item = String> {
+pub(super) fn misspelled_fields(row: &Row) -> impl Iterator<Item = String> {
     const OPTIONAL: [&str; 8] =
         ["patch", "test_patch", "setup_cmd", "test_cmd", "eval_script", "eval_type", "log_parser", "image"];
     row.names().filter(|name| !OPTIONAL.contains(name)).filter_map(|name| {
@@ -226,6 +228,6 @@ pub(super) fn near_misses(row: &Row) -> impl Iterator<Item = String> {
 }
 
 /// Adds a final newline if `patch` lacks one, since Git would call it corrupt.
-pub(crate) fn ended(patch: String) -> String {
+pub(crate) fn with_final_newline(patch: String) -> String {
     if patch.is_empty() || patch.ends_with('\n') { patch } else { patch + "\n" }
 }

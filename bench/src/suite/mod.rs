@@ -78,12 +78,14 @@ impl Suite {
                 let instance = Instance::new(&row, file.parent().unwrap_or(file))?;
                 // A record from elsewhere must not be able to show the agent a folder of this machine.
                 if is_dataset && instance.folder().is_some() {
-                    return Err(row.wrong("repo", "a dataset cannot name a folder on this machine"));
+                    return Err(row.field_error("repo", "a dataset cannot name a folder on this machine"));
                 }
-                if let Some(first) = seen.insert(instance.id.clone(), row.place.clone()) {
-                    return Err(row.wrong("instance_id", format!("`{}` is also at {first}", instance.id)));
+                if let Some(first) = seen.insert(instance.id.clone(), row.location.clone()) {
+                    return Err(
+                        row.field_error("instance_id", format!("`{}` is also at {first}", instance.id))
+                    );
                 }
-                warnings.extend(instance::near_misses(&row));
+                warnings.extend(instance::misspelled_fields(&row));
                 instances.push(instance);
             }
         }
@@ -127,10 +129,10 @@ fn choose(selection: &Selection, instances: &mut Vec<Instance>) -> Result<()> {
         }
         // Drawn by hash, so that a seed gives one sample on any machine, and a larger sample holds a smaller
         // one.
-        let lot = |instance: &Instance| files::digest(format!("{seed}:{}", instance.id));
+        let draw_key = |instance: &Instance| files::digest(format!("{seed}:{}", instance.id));
         let drawn: BTreeSet<_> =
-            BTreeSet::from_iter(instances.iter().map(lot)).into_iter().take(size).collect();
-        instances.retain(|instance| drawn.contains(&lot(instance)));
+            BTreeSet::from_iter(instances.iter().map(draw_key)).into_iter().take(size).collect();
+        instances.retain(|instance| drawn.contains(&draw_key(instance)));
     }
     match instances.is_empty() {
         true if all == 0 => Err(Error::refused(format!("{}: it holds no record", selection.source))),

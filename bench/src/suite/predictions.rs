@@ -27,11 +27,11 @@ fn read(file: &Path) -> Result<BTreeMap<String, String>> {
     for row in rows::read(file)? {
         for row in row.unkeyed()? {
             if row.names().all(|name| name != "model_patch") {
-                return Err(row.wrong("model_patch", "it is missing"));
+                return Err(row.field_error("model_patch", "it is missing"));
             }
-            let patch = instance::ended(row.optional("model_patch")?.unwrap_or_default());
-            if patches.insert(row.text("instance_id")?, patch).is_some() {
-                return Err(row.wrong("instance_id", "it has an earlier prediction"));
+            let patch = instance::with_final_newline(row.optional("model_patch")?.unwrap_or_default());
+            if patches.insert(row.required("instance_id")?, patch).is_some() {
+                return Err(row.field_error("instance_id", "it has an earlier prediction"));
             }
         }
     }

@@ -10,33 +10,33 @@ use serde_json::{Map, Value};
 
 use crate::error::{Error, Result};
 
-const MOST_BYTES: u64 = 1 << 30;
+const MAX_BYTES: u64 = 1 << 30;
 
 pub(crate) struct Row {
     /// Where the row is, such as `suite.jsonl:3`.
-    pub place: String,
+    pub location: String,
     /// The row's fields, with their names in lower case.
     fields: Map<String, Value>,
 }
 
 impl Row {
-    fn new(place: String, value: Value) -> Result<Self> {
+    fn new(location: String, value: Value) -> Result<Self> {
         let Value::Object(given) = value else {
-            return Err(Error::refused(format!("{place}: a record must be a JSON object")));
+            return Err(Error::refused(format!("{location}: a record must be a JSON object")));
         };
         let mut fields = Map::new();
         for (key, value) in given {
             if fields.insert(key.to_lowercase(), value).is_some() {
                 return Err(Error::refused(format!(
-                    "{place}: `{key}` is given twice, in different letter case"
+                    "{location}: `{key}` is given twice, in different letter case"
                 )));
             }
         }
-        Ok(Self { place, fields })
+        Ok(Self { location, fields })
     }
 
-    pub fn wrong(&self, field: &str, cause: impl std::fmt::Display) -> Error {
-        Error::refused(format!("{}: `{field}`: {cause}", self.place))
+    pub fn field_error(&self, field: &str, cause: impl std::fmt::Display) -> Error {
+        Error::refused(format!("{}: `{field}`: {cause}", self.location))
     }
 
     pub fn get(&self, field: &str) -> Option<&Value> {
@@ -52,24 +52,26 @@ impl Row {
     pub fn optional(&self, field: &str) -> Result<Option<String>> {
         match self.get(field) {
             None => Ok(None),
-            Some(Value::String(text)) if text.contains('\0') => Err(self.wrong(field, "it holds a NUL")),
+            Some(Value::String(text)) if text.contains('\0') => {
+                Err(self.field_error(field, "it holds a NUL"))
+            }
             Some(Value::String(text)) => Ok((!text.trim().is_empty()).then(|| text.clone())),
-            Some(_) => Err(self.wrong(field, "it must be a string")),
+            Some(_) => Err(self.field_error(field, "it must be a string")),
         }
     }
 
-    pub fn text(&self, field: &str) -> Result<String> {
-        self.optional(field)?.ok_or_else(|| self.wrong(field, "it is missing or empty"))
+    pub fn required(&self, field: &str) -> Result<String> {
+        self.optional(field)?.ok_or_else(|| self.field_error(field, "it is missing or empty"))
     }
 
     /// A list of strings, which older exports hold as a string of JSON.
     pub fn list(&self, field: &str) -> Result<Vec<String>> {
         match self.get(field) {
-            None => return Err(self.wrong(field, "it is missing")),
+            None => return Err(self.field_error(field, "it is missing")),
             Some(Value::String(json)) => serde_json::from_str(json),
             Some(list) => serde_json::from_value(list.clone()),
         }
-        .map_err(|_| self.wrong(field, "it must be a list of strings"))
+        .map_err(|_| self.field_error(field, "it must be a list of strings"))
     }
 
     /// If this row maps ids to objects, returns those objects as rows. Otherwise returns the row itself.
@@ -77,13 +79,13 @@ impl Row {
         if !self.fields.values().all(Value::is_object) {
             return Ok(vec![self]);
         }
-        self.fields.into_iter().map(|(id, row)| Self::new(format!("{}, {id}", self.place), row)).collect()
+        self.fields.into_iter().map(|(id, row)| Self::new(format!("{}, {id}", self.location), row)).collect()
     }
 }
 
 pub(crate) fn read(path: &Path) -> Result<Vec<Row>> {
     let mut file = File::open(path).map_err(Error::in_file(path))?;
-    if !file.metadata().is_ok_and(|found| found.is_file() && found.len() <= MOST_BYTES) {
+    if !file.metadata().is_ok_and(|found| found.is_file() && found.len() <= MAX_BYTES) {
         return Err(Error::in_file(path)("it must be a plain file of at most 1 GiB"));
     }
     if path.extension().is_some_and(|ending| ending.eq_ignore_ascii_case("parquet")) {
@@ -108,10 +110,10 @@ pub(crate) fn read(path: &Path) -> Result<Vec<Row>> {
         let start = object.get().as_ptr().addr() - text.as_ptr().addr();
         line += text[counted..start].matches('\n').count();
         counted = start;
-        let place = format!("{}:{line}", path.display());
+        let location = format!("{}:{line}", path.display());
         let value = serde_json::from_str(object.get())
-            .map_err(|error| Error::refused(format!("{place}: {error}")))?;
-        rows.push(Row::new(place, value)?);
+            .map_err(|error| Error::refused(format!("{location}: {error}")))?;
+        rows.push(Row::new(location, value)?);
     }
     Ok(rows)
 }
