@@ -6,7 +6,7 @@ use globset::{Glob, GlobSet, GlobSetBuilder};
 
 use crate::{Error, Policy};
 
-/// Nobody is there to page, edit or type a password.
+/// Defaults for commands that run with nobody there to page, edit or type a password.
 const UNATTENDED: &[(&str, &str)] = &[
     ("PAGER", "cat"),
     ("GIT_PAGER", "cat"),
@@ -15,10 +15,10 @@ const UNATTENDED: &[(&str, &str)] = &[
     ("DEBIAN_FRONTEND", "noninteractive"),
 ];
 
-/// A name that has one of these between underscores is taken for a secret.
+/// A variable whose name has one of these words between underscores is taken for a secret.
 const SECRET_WORDS: &[&str] = &["KEY", "PASS", "PAT", "AUTH", "COOKIE", "DSN", "JWT", "WEBHOOK"];
 
-/// So is a name with a word that ends in one of these, such as `PGPASSWORD`.
+/// A variable whose name has a word with one of these endings, such as `PGPASSWORD`, is taken for a secret.
 const SECRET_ENDINGS: &[&str] = &[
     "TOKEN",
     "SECRET",
@@ -31,7 +31,8 @@ const SECRET_ENDINGS: &[&str] = &[
     "CREDENTIALS",
 ];
 
-/// Secrets with plain names, and the addresses of services that are out of reach.
+/// Variables that are also withheld: secrets with ordinary names, and the addresses of services that the
+/// sandbox cannot reach.
 const REMOVED: &[&str] = &[
     "MYSQL_PWD",
     "DBUS_SESSION_BUS_ADDRESS",
@@ -53,13 +54,15 @@ impl Names {
     pub(crate) fn new(globs: &[String]) -> Result<Self, Error> {
         let mut set = GlobSetBuilder::new();
         for glob in globs {
-            set.add(Glob::new(glob).map_err(|error| Error::policy("pass_env", glob, error.kind()))?);
+            set.add(
+                Glob::new(glob).map_err(|error| Error::policy("pass_env", glob, error.kind().to_string()))?,
+            );
         }
         set.build().map(Self).map_err(|error| Error::policy("pass_env", globs.join(", "), error))
     }
 }
 
-/// Filters the host's variables. Where a name appears twice, the later value holds.
+/// Filters the host's variables. If a name appears twice in the result, the later value wins.
 pub(crate) fn scrub(
     policy: &Policy,
     variables: impl Iterator<Item = (OsString, OsString)>,

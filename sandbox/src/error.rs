@@ -3,6 +3,8 @@
 use std::fmt::Display;
 use std::io;
 
+type Reason = Box<dyn std::error::Error + Send + Sync>;
+
 /// Why a policy was rejected or a sandbox could not start.
 #[derive(Debug, thiserror::Error)]
 #[non_exhaustive]
@@ -12,10 +14,11 @@ pub enum Error {
     Policy {
         /// The field of the policy.
         setting: &'static str,
-        /// What it held.
+        /// The field's value.
         value: String,
-        /// What is wrong with it.
-        reason: String,
+        /// What is wrong with the value.
+        #[source]
+        reason: Reason,
     },
     /// This system cannot confine commands.
     #[error("cannot confine commands: {0}; pass `--sandbox off` to run them unconfined")]
@@ -26,12 +29,21 @@ pub enum Error {
 }
 
 impl Error {
-    pub(crate) fn policy(setting: &'static str, value: impl Display, reason: impl Display) -> Self {
-        Self::Policy { setting, value: value.to_string(), reason: reason.to_string() }
+    pub(crate) fn policy(setting: &'static str, value: impl Display, reason: impl Into<Reason>) -> Self {
+        Self::Policy { setting, value: value.to_string(), reason: reason.into() }
     }
 }
 
-/// Names the step that failed, since an error number alone says little about a long setup.
+/// An I/O error, with the step of the setup in which it happened.
+#[derive(Debug, thiserror::Error)]
+#[error("{step}: {source}")]
+struct StepError {
+    step: String,
+    source: io::Error,
+}
+
+/// Adds the name of the step that failed to an error, since an error number alone says little about a long
+/// setup.
 pub(crate) trait During<T> {
     fn during(self, step: impl Display) -> io::Result<T>;
 }
@@ -39,8 +51,8 @@ pub(crate) trait During<T> {
 impl<T, E: Into<io::Error>> During<T> for Result<T, E> {
     fn during(self, step: impl Display) -> io::Result<T> {
         self.map_err(|error| {
-            let error = error.into();
-            io::Error::new(error.kind(), format!("{step}: {error}"))
+            let source = error.into();
+            io::Error::new(source.kind(), StepError { step: step.to_string(), source })
         })
     }
 }

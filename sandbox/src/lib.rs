@@ -3,7 +3,7 @@
 //! Each [`Sandbox`] re-executes the current program once, and so makes two processes:
 //!
 //! ```text
-//! host ── keeper          unconfined; kills everything below it when the host hangs up
+//! host ── supervisor      unconfined; kills everything below it when the host hangs up
 //!           └─ server     confined once; runs commands and file operations on request
 //!                └─ commands
 //! ```

@@ -10,7 +10,7 @@ use serde::{Deserialize, Serialize};
 pub enum Mode {
     /// Private mounts, network and process ids, with Landlock and seccomp on top.
     Namespaces,
-    /// Landlock and seccomp alone, where namespaces are closed.
+    /// Landlock and seccomp alone, where the system does not allow namespaces.
     Landlock,
     /// No confinement. Commands still end with the sandbox.
     Off,

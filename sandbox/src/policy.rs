@@ -91,15 +91,16 @@ impl Policy {
         Ok(())
     }
 
-    /// The files and folders that `glob`, as in `protect` or `hide`, names now. A folder stands for all in it.
+    /// The files and folders that `glob` matches now, read as in `protect` or `hide`. A folder stands for
+    /// everything in it.
     pub fn matches(&self, glob: &str) -> Vec<PathBuf> {
         Pattern::new(glob, &self.workspace).map(|pattern| pattern.matches()).unwrap_or_default()
     }
 
     /// Whether this policy is for the same workspace as `other` and allows nothing that `other` does not.
     ///
-    /// Rules are compared as they are written, so it errs towards no. Each sandbox's own files, in
-    /// `scratch` and `visible`, are not compared.
+    /// Rules are compared as they are written, so equivalent rules may give `false`. Each sandbox's own
+    /// files, in `scratch` and `visible`, are not compared.
     pub fn is_within(&self, other: &Self) -> bool {
         fn among<T: PartialEq>(some: &[T], all: &[T]) -> bool {
             some.iter().all(|item| all.contains(item))
@@ -142,8 +143,11 @@ mod tests {
     #[test]
     fn each_rule_that_widens_a_policy_takes_it_outside_the_narrower_one() {
         let mut narrow = Policy::new("/w".into(), "/s".into());
-        (narrow.write, narrow.protect, narrow.hide) = (false, vec!["a".into()], vec!["b".into()]);
-        (narrow.secret_env, narrow.system_only) = (vec!["KEY".into()], true);
+        narrow.write = false;
+        narrow.protect = vec!["a".into()];
+        narrow.hide = vec!["b".into()];
+        narrow.secret_env = vec!["KEY".into()];
+        narrow.system_only = true;
         let widenings: [fn(&mut Policy); 11] = [
             |policy| policy.system_only = false,
             |policy| policy.enforce = false,

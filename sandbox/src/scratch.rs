@@ -1,6 +1,6 @@
-//! The keeper's hold on a scratch folder, and its record of when the last process there ended.
+//! The supervisor's lock on a scratch folder, and its record of when the last process there ended.
 //!
-//! A keeper outlives a host that is killed. Whoever comes next waits for its lock on the folder.
+//! A supervisor outlives a host that is killed. The next user of the folder waits for its lock.
 
 use std::fs::{self, File, Permissions, TryLockError};
 use std::io;
@@ -10,13 +10,15 @@ use std::time::{Duration, Instant, SystemTime};
 
 use rustix::fs::{AtFlags, Mode, OFlags, openat, unlinkat};
 
-/// An empty file, whose time stamp comes from the same clock as those of the files that commands wrote.
+/// The name of an empty file that records the end. Its time stamp comes from the same clock as those of the
+/// files that commands wrote.
 const MARKER: &str = "ended";
 
-/// Killing takes milliseconds, unless a process has much memory to free or is waiting for a disk.
+/// How long to wait for the lock. Killing a sandbox takes milliseconds, unless a process has much memory to
+/// free or is waiting for a disk.
 const PATIENCE: Duration = Duration::from_secs(10);
 
-/// Sole use of a scratch folder, until every copy of it is dropped.
+/// An exclusive lock on a scratch folder. It lasts until every process that inherited it has dropped it.
 pub(crate) struct Tenancy(File);
 
 impl Tenancy {
@@ -26,10 +28,10 @@ impl Tenancy {
         Ok(tenancy)
     }
 
-    /// To be called when no command is left.
+    /// Creates the marker. To be called when no command is left.
     ///
-    /// With the sandbox off, one may have put something in the marker's place or moved the folder. So the
-    /// marker is always a new file, in the folder that was locked.
+    /// With the sandbox off, a command may have put something in the marker's place or moved the folder. So
+    /// the marker is always a new file, in the folder that was locked.
     pub(crate) fn record_end(&self) {
         self.clear();
         let _ = openat(&self.0, MARKER, OFlags::CREATE | OFlags::EXCL | OFlags::WRONLY, Mode::RUSR);
@@ -46,7 +48,7 @@ pub(crate) fn ended_at(scratch: &Path) -> Option<SystemTime> {
 }
 
 pub(crate) fn discard(scratch: &Path) {
-    // Go's module cache, for one, takes the right to write from its own folders.
+    // Folders are made writable first: Go's module cache, for one, makes its own read-only.
     let mut folders = vec![scratch.to_owned()];
     while let Some(folder) = folders.pop() {
         let _ = fs::set_permissions(&folder, Permissions::from_mode(0o700));
@@ -57,11 +59,16 @@ pub(crate) fn discard(scratch: &Path) {
                 .map(|entry| entry.path()),
         );
     }
-    let _ = fs::remove_dir_all(scratch);
+    if let Err(error) = fs::remove_dir_all(scratch)
+        && error.kind() != io::ErrorKind::NotFound
+    {
+        tracing::warn!(%error, folder = %scratch.display(), "cannot remove a scratch folder");
+    }
 }
 
 fn lock(scratch: &Path, attempt: fn(&File) -> Result<(), TryLockError>) -> io::Result<File> {
-    let (folder, began) = (File::open(scratch)?, Instant::now());
+    let folder = File::open(scratch)?;
+    let began = Instant::now();
     loop {
         match attempt(&folder) {
             Ok(()) => return Ok(folder),

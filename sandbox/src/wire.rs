@@ -20,17 +20,18 @@ use serde::{Deserialize, Serialize};
 
 use crate::{Mode, Policy, platform};
 
-/// The `argv[0]` by which a re-executed program knows that it is a keeper.
+/// The `argv[0]` by which a re-executed program knows that it is a supervisor.
 pub(crate) const KEEPER: &str = "bogie-sandbox-keeper";
 
-/// Why the server refuses a file operation. The host knows these words when it is asked to explain them.
+/// Why the server refuses a file operation. `Sandbox::explain` looks for these words in an error.
 pub(crate) const HIDDEN: &str = "the sandbox hides this path";
 pub(crate) const PROTECTED: &str = "the sandbox protects this path";
 
-/// The most ports that one greeting can bring, besides the proxy's.
+/// The most listening sockets that one startup reply can carry, besides the proxy's.
 pub(crate) const MAX_FORWARDED: usize = 32;
 const MAX_FDS: usize = 1 + MAX_FORWARDED;
 
+/// The host's first message, which tells the supervisor what to start.
 #[derive(Serialize, Deserialize)]
 pub(crate) struct Setup {
     pub policy: Policy,
@@ -38,6 +39,7 @@ pub(crate) struct Setup {
     pub environment: Vec<(OsString, OsString)>,
 }
 
+/// Whether the sandbox started.
 #[derive(Serialize, Deserialize)]
 pub(crate) enum Greeting {
     /// Comes with the listening sockets that commands can reach: the proxy's, then the forwarded ports.
@@ -53,13 +55,13 @@ pub(crate) enum Greeting {
 
 #[derive(Serialize, Deserialize)]
 pub(crate) enum Request {
-    /// `stdio` says which streams were sent along.
+    /// Starts a command. `stdio` says which of the standard streams were sent along.
     Spawn {
         command: Invocation,
         stdio: [bool; 3],
     },
     Open(PathBuf),
-    /// The content follows the line.
+    /// Writes a file. Its `length` bytes of content follow the message's line.
     Write {
         path: PathBuf,
         length: usize,
@@ -68,18 +70,19 @@ pub(crate) enum Request {
     Rename(PathBuf, PathBuf),
 }
 
+/// A command to start.
 #[derive(Default, Serialize, Deserialize)]
 pub(crate) struct Invocation {
-    /// With none, the host's executable runs.
+    /// If `None`, the host's executable runs.
     pub program: Option<String>,
     pub args: Vec<String>,
-    /// On top of the sandbox's own variables.
+    /// Variables to add to the sandbox's own.
     pub env: Vec<(String, String)>,
-    /// Absolute, or relative to the workspace.
+    /// The working directory: absolute, or relative to the workspace.
     pub folder: PathBuf,
 }
 
-/// What the host may say after [`Request::Spawn`]. Hanging up kills the group.
+/// What the host may ask of a process group after [`Request::Spawn`]. Hanging up kills the group.
 #[derive(Serialize, Deserialize)]
 pub(crate) enum Order {
     Terminate,
@@ -89,7 +92,7 @@ pub(crate) enum Order {
 
 #[derive(Serialize, Deserialize)]
 pub(crate) enum Reply {
-    /// Comes with the file, in answer to [`Request::Open`].
+    /// A file operation succeeded. In answer to [`Request::Open`], the file's descriptor comes along.
     Done,
     Failed(Failure),
     Started(u32),
@@ -167,7 +170,7 @@ impl Inbox {
         for message in ancillary.drain() {
             if let RecvAncillaryMessage::ScmRights(fds) = message {
                 for fd in fds {
-                    // Not every system can do this as part of receiving.
+                    // Not every system can set close-on-exec as part of receiving.
                     fcntl_setfd(&fd, FdFlags::CLOEXEC)?;
                     self.fds.push(fd);
                 }

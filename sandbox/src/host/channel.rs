@@ -18,7 +18,7 @@ pub(super) struct Channel {
 }
 
 impl Channel {
-    /// A channel and its other end.
+    /// A new channel, and the socket at its other end.
     pub(super) fn pair() -> io::Result<(Self, OwnedFd)> {
         let (ours, theirs) = std::os::unix::net::UnixStream::pair()?;
         ours.set_nonblocking(true)?;
@@ -35,17 +35,20 @@ impl Channel {
         Ok(())
     }
 
-    /// Descriptors travel with a single byte, so concurrent senders cannot interleave.
+    /// Sends descriptors along with a single byte, so that concurrent senders cannot interleave.
     pub(super) async fn send_fds(&self, fds: &[BorrowedFd<'_>]) -> io::Result<()> {
         self.write(|socket| wire::send(socket, &[0], fds)).await
     }
 
-    /// Sends a short message that needs no answer. If the server has gone, so has its subject.
+    /// Sends a short message that needs no answer. Failure is harmless: if the server has gone, so have the
+    /// processes that the message is about.
     pub(super) fn tell(&self, message: &impl Serialize) {
-        let _ = wire::tell(&self.socket, message, &[]);
+        if let Err(error) = wire::tell(&self.socket, message, &[]) {
+            tracing::debug!(%error, "cannot send a message to the sandbox");
+        }
     }
 
-    /// Cancel-safe: part of a message stays in the inbox.
+    /// Waits for the next message. Cancel-safe: a partial message stays in the buffer.
     pub(super) async fn receive<T: DeserializeOwned>(&self) -> io::Result<T> {
         loop {
             if let Some(message) = self.inbox().take()? {
@@ -72,7 +75,8 @@ impl Channel {
         let _ = rustix::net::shutdown(&self.socket, rustix::net::Shutdown::Both);
     }
 
-    /// Tries first, because waiting to hear that a new socket is writable costs a turn of the runtime.
+    /// Tries `operation` before waiting, because waiting to hear that a new socket is writable costs a turn
+    /// of the runtime.
     async fn write<T>(&self, operation: impl Fn(&UnixStream) -> io::Result<T>) -> io::Result<T> {
         match operation(&self.socket) {
             Err(error) if error.kind() == io::ErrorKind::WouldBlock => {

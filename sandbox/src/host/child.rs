@@ -8,7 +8,7 @@ use tokio::time::timeout;
 use super::channel::Channel;
 use crate::wire::{Order, Reply};
 
-/// How long a group has to act on a signal.
+/// How long a process group has to act on a signal.
 const GRACE: Duration = Duration::from_secs(2);
 
 /// A command and its process group. Dropping it kills the group, even after the command has exited.
@@ -17,6 +17,7 @@ pub struct Child {
     pid: u32,
     channel: Channel,
     code: Option<i32>,
+    /// True once the last process of the group has ended.
     gone: bool,
 }
 
@@ -42,7 +43,7 @@ impl Child {
         }
     }
 
-    /// Sends the group SIGTERM, and SIGKILL if any of it is left after two seconds.
+    /// Sends the process group SIGTERM, and SIGKILL if any of it is left after two seconds.
     pub async fn stop(&mut self) {
         for order in [Order::Terminate, Order::Kill] {
             self.channel.tell(&order);
@@ -53,7 +54,7 @@ impl Child {
         }
     }
 
-    /// Lets the group run on until the sandbox ends.
+    /// Lets the process group run on until the sandbox ends.
     pub fn detach(self) {
         self.channel.tell(&Order::Detach);
     }

@@ -6,9 +6,10 @@ use std::net::{IpAddr, Ipv4Addr, SocketAddr};
 use crate::Error;
 use crate::wire::MAX_FORWARDED;
 
-/// What clients call the loopback.
+/// The names that clients use for the loopback interface.
 const LOCAL_NAMES: [&str; 4] = ["localhost", "127.0.0.1", "::1", "0.0.0.0"];
 
+/// The parsed rules of `allow_hosts`.
 #[derive(Debug)]
 pub(crate) struct Hosts(Vec<Rule>);
 
@@ -19,12 +20,13 @@ struct Rule {
     port: Option<u16>,
 }
 
-/// How far the user's rules cover a host.
+/// The kind of rule that allows a host.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub(super) enum Permit {
-    /// By a wildcard, which is not meant to open this machine or its private network.
+    /// A wildcard, which allows only public addresses: it is not meant to open this machine or its private
+    /// network.
     Public,
-    /// By its own name, wherever that leads.
+    /// The host's own name, which allows any address that the name resolves to.
     Named,
 }
 
@@ -53,7 +55,8 @@ impl Hosts {
         self.0.iter().filter_map(local).collect()
     }
 
-    /// The value of `NO_PROXY`: the names of the loopback that the user has not given to the machine's.
+    /// The value of `NO_PROXY`. It lists the loopback names that mean the sandbox's own loopback, which are
+    /// those that no rule without a port opens on the machine's.
     pub(crate) fn private_names(&self) -> String {
         let is_private = |name: &&str| !self.0.iter().any(|rule| rule.port.is_none() && rule.name == *name);
         LOCAL_NAMES.into_iter().filter(is_private).collect::<Vec<_>>().join(",")

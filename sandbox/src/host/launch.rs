@@ -1,4 +1,4 @@
-//! Starts a keeper and waits for its greeting.
+//! Starts a supervisor process and waits for its startup reply.
 
 use std::os::fd::OwnedFd;
 use std::process::Stdio;
@@ -25,7 +25,7 @@ pub(super) struct Started {
 }
 
 pub(super) async fn launch(setup: &Setup) -> io::Result<Launch> {
-    // Without this, a program that forgot the call would start copies of itself without end.
+    // Without this check, a program that forgot to call `init` would start copies of itself without end.
     if env::args_os().next().is_some_and(|name| name == KEEPER) {
         return Err(io::Error::other("`bogie_sandbox::init` was not called"));
     }

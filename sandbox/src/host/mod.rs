@@ -28,7 +28,7 @@ use crate::error::During;
 use crate::wire::{Invocation, Reply, Request, Setup};
 use crate::{Error, Mode, Policy, environment};
 
-/// The place where one agent's commands run and its files are read and written.
+/// A confined environment in which one agent's commands run and its files are read and written.
 ///
 /// Its loopback network and temporary files last across calls. Every process in it ends when it is
 /// closed or dropped, or when this process dies.
@@ -59,12 +59,12 @@ impl Sandbox {
         let environment = environment::scrub(&policy, std::env::vars_os())?;
         let mode = if policy.enforce { Mode::Namespaces } else { Mode::Off };
         let mut setup = Setup { policy, mode, environment };
-        let mut closed = None;
+        let mut why_no_namespaces = None;
         let started = loop {
             match launch(&setup).await? {
                 Launch::Started(started) => break started,
                 Launch::Unavailable(reason) if setup.mode == Mode::Namespaces => {
-                    closed = Some(reason);
+                    why_no_namespaces = Some(reason);
                     setup.mode = Mode::Landlock;
                 }
                 Launch::Unavailable(reason) => return Err(Error::Unsupported(reason)),
@@ -73,7 +73,7 @@ impl Sandbox {
 
         let Setup { policy, mode, .. } = setup;
         let gaps = started.gaps.join("; ");
-        let weakness = match closed {
+        let weakness = match why_no_namespaces {
             Some(reason) => Some(format!(
                 "namespaces are unavailable ({reason}), so the sandbox uses Landlock and seccomp alone: {gaps}"
             )),
@@ -101,7 +101,8 @@ impl Sandbox {
     /// When the last process of the latest sandbox with this scratch folder ended, even if its host was
     /// killed. No file that its commands wrote has a later time stamp.
     ///
-    /// Blocks while that sandbox is ending. Gives nothing if it lives on, or if its keeper died too.
+    /// Blocks while that sandbox is ending. Returns `None` if the sandbox is still running, or if its
+    /// supervisor was killed too.
     pub fn ended_at(scratch: &Path) -> Option<SystemTime> {
         crate::scratch::ended_at(scratch)
     }
@@ -111,7 +112,7 @@ impl Sandbox {
         crate::scratch::discard(scratch);
     }
 
-    /// Whether it can still start processes.
+    /// Whether the sandbox can still start processes.
     pub fn is_alive(&self) -> bool {
         self.keeper.try_lock().is_ok_and(|mut keeper| matches!(keeper.try_wait(), Ok(None)))
     }
@@ -121,7 +122,8 @@ impl Sandbox {
         self.mode
     }
 
-    /// What is asked for but not enforced, to be shown to the user once. Nothing when the mode is off.
+    /// What the policy asks for but the sandbox does not enforce, to be shown to the user once. `None` when
+    /// the mode is off.
     pub fn weakness(&self) -> Option<String> {
         self.weakness.clone()
     }
@@ -177,7 +179,7 @@ impl Sandbox {
     /// Replaces or creates a file, and any missing folders above it.
     ///
     /// It follows symbolic links and keeps the mode and owner. The change is atomic, unless that
-    /// would part the file from its hard links or its owner.
+    /// would break the file's hard links or change its owner.
     pub async fn write(&self, path: &Path, content: &[u8]) -> io::Result<()> {
         self.operate(&Request::Write { path: path.into(), length: content.len() }, content).await.map(drop)
     }
@@ -210,7 +212,9 @@ impl Sandbox {
     pub async fn close(&self) {
         self.proxy.stop();
         self.control.hang_up();
-        let _ = self.keeper.lock().await.wait().await;
+        if let Err(error) = self.keeper.lock().await.wait().await {
+            tracing::warn!(%error, "cannot wait for the sandbox to end");
+        }
     }
 
     async fn run(&self, command: Invocation, stdio: [Option<BorrowedFd<'_>>; 3]) -> io::Result<Child> {

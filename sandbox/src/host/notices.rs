@@ -2,7 +2,7 @@
 
 use parking_lot::Mutex;
 
-/// A command that retries or scans must not flood the conversation.
+/// The most notices that wait at once. A command that retries or scans must not flood the conversation.
 const LIMIT: usize = 20;
 
 #[derive(Debug, Default)]

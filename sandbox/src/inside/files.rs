@@ -1,7 +1,7 @@
 //! The file operations of the agent's tools.
 //!
-//! They run in the confined server, so the kernel judges them as it judges commands. The plan is
-//! consulted too: that gives clearer errors, and covers what Landlock alone cannot protect.
+//! They run in the confined server, so the kernel restricts them as it restricts commands. The access plan is
+//! checked too: that gives clearer errors, and covers what Landlock alone cannot protect.
 
 use std::fs::{self, File, Metadata, OpenOptions, Permissions};
 use std::io::{self, ErrorKind, Write};
@@ -30,7 +30,7 @@ impl<'a> Files<'a> {
         if self.plan.access(&path) == Access::Hidden {
             return Err(denied(HIDDEN));
         }
-        // The server's own entries there lead to its sockets and its memory.
+        // The server's own entries in /proc lead to its sockets and its memory.
         if path.starts_with(format!("/proc/{}", std::process::id())) {
             return Err(denied(HIDDEN));
         }
@@ -44,7 +44,7 @@ impl<'a> Files<'a> {
         let path = resolve(&self.workspace.join(path), &mut 0)?;
         self.may_change(&path)?;
         let folder = path.parent().ok_or(ErrorKind::IsADirectory)?;
-        // Opening it first makes a read-only file refuse, which a rename over it would not.
+        // Opening the file first fails if it is read-only. A rename over it would succeed.
         let mut file = match OpenOptions::new().write(true).custom_flags(libc::O_NONBLOCK).open(&path) {
             Err(error) if error.kind() == ErrorKind::NotFound => {
                 fs::create_dir_all(folder)?;
@@ -74,16 +74,17 @@ impl<'a> Files<'a> {
     }
 
     pub(super) fn rename(&self, from: &Path, to: &Path) -> io::Result<()> {
-        let (from, to) = (self.entry(from)?, self.entry(to)?);
+        let from = self.entry(from)?;
+        let to = self.entry(to)?;
         let kind = from.symlink_metadata()?.file_type();
-        // A folder could take a protected or hidden path along.
+        // Moving a folder could move a protected or hidden path inside it.
         if !kind.is_file() && !kind.is_symlink() {
             return Err(irregular());
         }
         let folder = to.parent().ok_or(ErrorKind::IsADirectory)?;
         fs::create_dir_all(folder)?;
         match fs::rename(&from, &to) {
-            // Each folder above a protected path is a mount of its own.
+            // Each folder above a protected path is a mount of its own, so the file is copied instead.
             Err(error) if error.kind() == ErrorKind::CrossesDevices => {}
             outcome => return outcome,
         }
@@ -95,7 +96,8 @@ impl<'a> Files<'a> {
         fs::remove_file(from).inspect_err(|_| drop(fs::remove_file(&to)))
     }
 
-    /// The real path of a folder's entry that may be changed. A link at its end is not followed.
+    /// The real path of a directory entry, or an error if it may not be changed. A final link is not
+    /// followed.
     fn entry(&self, path: &Path) -> io::Result<PathBuf> {
         let path = self.workspace.join(path);
         let (folder, name) = path.parent().zip(path.file_name()).ok_or(ErrorKind::IsADirectory)?;
@@ -112,8 +114,9 @@ impl<'a> Files<'a> {
     }
 }
 
+/// Replaces a file atomically, with the owner and mode of the `old` one.
 fn replace(path: &Path, folder: &Path, old: Option<&Metadata>, content: &[u8]) -> io::Result<()> {
-    // Opening it here keeps the temporary name, which would mislead, out of error messages.
+    // Opening the temporary file here keeps its name, which would mislead, out of error messages.
     let mode = if old.is_some() { 0o600 } else { 0o666 };
     let create = |path: &Path| OpenOptions::new().write(true).create_new(true).mode(mode).open(path);
     let mut new = tempfile::Builder::new().prefix(".bogie-").make_in(folder, create)?;

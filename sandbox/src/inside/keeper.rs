@@ -1,4 +1,5 @@
-//! The outer process. It stays unconfined so that it can clean up, however the host ends.
+//! The supervisor: the outer process of a sandbox. It stays unconfined so that it can clean up, however the
+//! host ends.
 
 use std::io;
 use std::os::fd::AsFd;
@@ -21,7 +22,8 @@ use crate::{Mode, platform};
 
 const SWEEP_EVERY_MS: u16 = 250;
 
-/// Rounds that kill nothing. What is left then has changed its user, as `sudo` does when the sandbox is off.
+/// How many rounds may kill nothing before the supervisor stops trying. A process that is left then has
+/// changed its user, as `sudo` does when the sandbox is off.
 const GIVE_UP_AFTER: u32 = 200;
 
 /// Runs the keeper, whose standard input is the control socket.
@@ -87,8 +89,9 @@ fn run(control: &UnixStream) -> Result<(), Greeting> {
     Ok(())
 }
 
+/// Confines the forked child, and runs the server in it.
 fn serve(control: &UnixStream, keeper: &UnixStream, setup: &Setup, plan: &Plan) -> Result<(), Greeting> {
-    // The keeper should also survive a command that signals the server's group.
+    // The supervisor must also survive a command that signals the server's group.
     setsid().during("starting a session")?;
     let Confinement { listeners, veiled, mounts, gaps } = match setup.mode {
         Mode::Off => Confinement::default(),
@@ -119,7 +122,7 @@ fn serve(control: &UnixStream, keeper: &UnixStream, setup: &Setup, plan: &Plan) 
 
 /// Waits a short while for the host to hang up or the server to die.
 fn has_ended(control: &UnixStream, server: &UnixStream) -> bool {
-    // A hang-up is reported without being asked for, and requests are the server's business.
+    // No events are requested: `poll` always reports a hang-up, and reading requests is the server's job.
     let mut fds =
         [PollFd::new(control.as_fd(), PollFlags::empty()), PollFd::new(server.as_fd(), PollFlags::empty())];
     !matches!(poll(&mut fds, PollTimeout::from(SWEEP_EVERY_MS)), Ok(0) | Err(Errno::EINTR))
@@ -135,17 +138,19 @@ fn kill_all(server: Pid, mode: Mode) {
     let _ = killpg(server, Signal::SIGKILL);
     let _ = kill(server, Signal::SIGKILL);
     let _ = waitpid(server, None);
-    // Orphans come to the keeper, so having no children means having no descendants.
+    // The supervisor adopts orphans, so having no children means having no descendants.
     let mut fruitless = 0;
     while fruitless < GIVE_UP_AFTER {
         match waitpid(None, Some(WaitPidFlag::WNOHANG)) {
             Err(Errno::ECHILD) => return,
             Ok(WaitStatus::StillAlive) => {
-                let descendants = platform::descendants();
-                let killed = descendants
-                    .iter()
-                    .filter(|found| kill(Pid::from_raw(found.pid), Signal::SIGKILL).is_ok());
-                fruitless += u32::from(killed.count() == 0);
+                let mut has_killed = false;
+                for process in platform::descendants() {
+                    has_killed |= kill(Pid::from_raw(process.pid), Signal::SIGKILL).is_ok();
+                }
+                if !has_killed {
+                    fruitless += 1;
+                }
                 std::thread::sleep(std::time::Duration::from_millis(1));
             }
             _ => {}

@@ -1,4 +1,4 @@
-//! The two processes of a sandbox. Neither ever starts a thread.
+//! The two processes of a sandbox: the supervisor and the server. Neither ever starts a thread.
 
 mod files;
 mod keeper;
@@ -17,13 +17,13 @@ use crate::wire::Greeting;
 /// What confining the server produced.
 #[derive(Default)]
 pub(crate) struct Confinement {
-    /// Where commands reach the proxy, and then each forwarded port.
+    /// The sockets on which commands reach the proxy, and then each forwarded port.
     pub listeners: Vec<TcpListener>,
     /// Hidden folders that look empty.
     pub veiled: Vec<String>,
     /// The mount namespace, for the keeper to repair.
     pub mounts: Option<OwnedFd>,
-    /// What could not be enforced.
+    /// What could not be enforced, in words for the user.
     pub gaps: Vec<String>,
 }
 
@@ -47,7 +47,7 @@ impl From<io::Error> for Greeting {
 #[expect(unsafe_code, reason = "std has no safe way to change the environment")]
 pub(crate) fn export(name: impl AsRef<OsStr>, value: impl AsRef<OsStr>) {
     let name = name.as_ref();
-    // Setting such a name panics, although one can be inherited.
+    // `set_var` panics on a name that is empty or holds `=`, although such a name can be inherited.
     if !name.is_empty() && !name.as_encoded_bytes().contains(&b'=') {
         // SAFETY: only the keeper and the server get here, and each has a single thread.
         unsafe { std::env::set_var(name, value) }

@@ -1,4 +1,5 @@
-//! The inner process. It is confined, and serves the host's requests without ever waiting on one.
+//! The server: the inner process of a sandbox. It is confined, and serves the host's requests without ever
+//! blocking on one.
 
 use std::io::{self, Read};
 use std::os::fd::{AsFd, OwnedFd};
@@ -25,7 +26,7 @@ pub(super) struct Server<'a> {
     policy: &'a Policy,
     files: Files<'a>,
     watchdog: Watchdog<'a>,
-    /// Readable after SIGCHLD.
+    /// A socket that becomes readable after SIGCHLD.
     exits: UnixStream,
     calls: Vec<Call>,
 }
@@ -51,7 +52,8 @@ impl<'a> Server<'a> {
     pub(super) fn new(control: &'a UnixStream, policy: &'a Policy, plan: &'a Plan) -> io::Result<Self> {
         let (exits, writer) = UnixStream::pair()?;
         signal_hook::low_level::pipe::register(libc::SIGCHLD, writer)?;
-        let (files, watchdog) = (Files::new(policy, plan), Watchdog::new(policy));
+        let files = Files::new(policy, plan);
+        let watchdog = Watchdog::new(policy);
         Ok(Self { control, policy, files, watchdog, exits, calls: Vec::new() })
     }
 
@@ -59,10 +61,11 @@ impl<'a> Server<'a> {
     pub(super) fn run(mut self) {
         let mut busy = false;
         while let Ok(ready) = self.poll(busy) {
-            let mut calls = std::mem::take(&mut self.calls);
-            let mut waiting = ready[2..].iter();
-            calls.retain_mut(|call| waiting.next() != Some(&true) || self.advance(call).is_ok());
-            self.calls = calls;
+            for (mut call, is_ready) in std::mem::take(&mut self.calls).into_iter().zip(&ready[2..]) {
+                if !is_ready || self.advance(&mut call).is_ok() {
+                    self.calls.push(call);
+                }
+            }
             if ready[0] && self.accept().is_err() {
                 return;
             }
@@ -139,15 +142,19 @@ impl<'a> Server<'a> {
             Request::Spawn { command, stdio } => {
                 let mut streams = call.streams.drain(..);
                 let stdio = stdio.map(|sent| sent.then(|| streams.next()).flatten());
-                self.spawn(command, stdio).map(|pid| {
+                let started = self.spawn(command, stdio);
+                if let Ok(pid) = started {
                     call.stage = Stage::Running(Pid::from_raw(pid.cast_signed()));
-                    Reply::Started(pid)
-                })
+                }
+                started.map(Reply::Started)
             }
-            Request::Open(path) => self.files.open(&path).map(|file| {
-                opened = Some(file);
-                Reply::Done
-            }),
+            Request::Open(path) => match self.files.open(&path) {
+                Ok(file) => {
+                    opened = Some(file);
+                    Ok(Reply::Done)
+                }
+                Err(error) => Err(error),
+            },
             Request::Write { path, .. } => {
                 self.files.write(&path, &std::mem::take(&mut call.inbox.bytes)).map(|()| Reply::Done)
             }

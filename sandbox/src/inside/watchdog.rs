@@ -45,9 +45,14 @@ impl<'a> Watchdog<'a> {
         }
         let mut seen = std::collections::HashSet::new();
         for _ in 0..ROUNDS {
-            let fresh = platform::descendants().into_iter().filter(|process| seen.insert(process.pid));
-            if fresh.inspect(end).count() == 0 {
+            let mut fresh = platform::descendants();
+            fresh.retain(|process| !seen.contains(&process.pid));
+            if fresh.is_empty() {
                 break;
+            }
+            for process in &fresh {
+                seen.insert(process.pid);
+                end(process);
             }
         }
         Some(format!(
@@ -58,7 +63,7 @@ impl<'a> Watchdog<'a> {
     fn limit_memory(&self, processes: &[Process]) -> Option<String> {
         let limit = self.policy.max_memory_mb;
         let fits = |bytes: u64| bytes >> 20 <= limit;
-        // The cheap figure counts shared pages many times, so the exact one has the last word.
+        // Resident size is cheap to read but counts shared pages many times, so the exact figure confirms it.
         if fits(processes.iter().map(|process| process.resident_bytes).sum())
             || fits(processes.iter().map(platform::proportional_bytes).sum())
         {

@@ -13,11 +13,12 @@ use crate::{Policy, plan};
 #[derive(Clone, Copy, PartialEq)]
 enum ReadOnly {
     Fails,
-    /// It builds from what is there, which beats an empty cache unless it can download.
+    /// The tool builds from what the cache holds. That is better than an empty cache, unless it can download.
     Works,
 }
 
-/// The variable that moves a cache, and its place in the home folder.
+/// For each cache: the variable that moves it, its usual path in the home folder, and what its tool does if
+/// it is read-only.
 const KNOWN: &[(&str, &str, ReadOnly)] = &[
     ("XDG_CACHE_HOME", ".cache", ReadOnly::Fails),
     ("npm_config_cache", ".npm", ReadOnly::Fails),
@@ -70,9 +71,10 @@ impl Cache {
             return Err(io::ErrorKind::NotFound.into());
         }
         let folder = policy.scratch.join("overlay").join(self.name);
-        let (upper, work) = (folder.join("upper"), folder.join("work"));
+        let upper = folder.join("upper");
+        let work = folder.join("work");
         fs::create_dir_all(&upper)?;
-        // A volatile overlay leaves a mark there that prevents the next mount.
+        // A volatile overlay leaves a marker in its work folder that prevents the next mount.
         let _ = fs::remove_dir_all(&work);
         fs::create_dir_all(&work)?;
         let mut options = vec![

@@ -1,4 +1,4 @@
-//! Landlock rules: a second wall behind the mounts, or the only one.
+//! Landlock rules. They back up the mounts when there are namespaces, and are the only file rules otherwise.
 
 use std::path::{Path, PathBuf};
 use std::{fs, io};
@@ -14,7 +14,7 @@ use crate::plan::{Access, Plan};
 /// The newest interface that these rules were written for. Older kernels apply what they know.
 const NEWEST: ABI = ABI::V9;
 
-/// Granted nowhere. Sockets that were bound inside the sandbox need no grant.
+/// Rights that are granted on no path. Sockets that were bound inside the sandbox need no grant.
 const NEVER: BitFlags<AccessFs> = make_bitflags!(AccessFs::{ResolveUnix | MakeBlock | MakeChar});
 
 const READ: BitFlags<AccessFs> = make_bitflags!(AccessFs::{ReadFile | Execute});
@@ -55,12 +55,12 @@ pub(super) fn limit_writes(writable: &[PathBuf]) -> io::Result<()> {
     enforce(rules())
 }
 
-/// Does as much of the plan as can be done without mounts. TCP reaches only the proxy's port.
+/// Enforces as much of the plan as is possible without mounts. TCP reaches only the proxy's port.
 pub(super) fn limit_everything(plan: &Plan, proxy: Option<u16>) -> io::Result<()> {
     let all = AccessFs::from_all(NEWEST);
     let mut readable = vec![PathBuf::from("/proc/self/exe")];
     let devices = tree::DEVICES.into_iter().chain(["/dev/ptmx", "/dev/pts", "/dev/shm"]);
-    // Root could read any hidden file from the disk's device.
+    // /dev is hidden too, or root could read any hidden file from the disk's device.
     let hidden: Vec<_> = plan.paths(Access::Hidden).chain([Path::new("/dev")]).collect();
     for root in plan.paths(Access::Read).chain([Path::new("/")]) {
         carve(root, &hidden, &mut readable);
@@ -80,8 +80,8 @@ pub(super) fn limit_everything(plan: &Plan, proxy: Option<u16>) -> io::Result<()
     enforce(rules())
 }
 
-/// Covers `path` but nothing hidden in it. Landlock can only allow, so this lists the siblings of
-/// each step on the way down.
+/// Adds to `allowed` the paths that cover `path` but nothing hidden in it. Landlock can only allow, so this
+/// lists the siblings of each folder on the way down to a hidden path.
 fn carve(path: &Path, hidden: &[&Path], allowed: &mut Vec<PathBuf>) {
     if !hidden.iter().any(|secret| secret.starts_with(path)) {
         allowed.push(path.to_owned());

@@ -40,15 +40,15 @@ pub(crate) const RECEIVE: RecvFlags = RecvFlags::CMSG_CLOEXEC;
 const FILE_CAPABILITIES: [Capability; 3] =
     [Capability::CAP_DAC_OVERRIDE, Capability::CAP_FOWNER, Capability::CAP_CHOWN];
 
-/// How many hidden folders the host is told of. The greeting must fit in a socket's buffer.
+/// The most hidden folders that the host is told of. The startup reply must fit in a socket's buffer.
 const MAX_VEILED: usize = 32;
 
-/// This path works even if the executable is hidden, or has been replaced since it started.
+/// A path to this program that works even if its file is hidden, or has been replaced since it started.
 pub(crate) fn own_executable() -> io::Result<PathBuf> {
     Ok("/proc/self/exe".into())
 }
 
-/// The keeper's part, before it forks the server.
+/// Sets up the supervisor, before it forks the server.
 pub(crate) fn prepare(mode: Mode) -> Result<(), Greeting> {
     let _ = prctl::set_name(c"bogie-keeper");
     prctl::set_child_subreaper(true).during("adopting orphans")?;
@@ -95,7 +95,7 @@ fn with_namespaces(kernel: Kernel, policy: &Policy, plan: &Plan) -> Result<Confi
     let proc = namespaces::enter(policy).map_err(unavailable)?;
     let writable = tree::build(policy, plan, proc, &sockets)?;
     let hosts = Hosts::new(&policy.allow_hosts).map_err(io::Error::other)?;
-    // These are bound first, so that the proxy cannot take one of their numbers.
+    // The forwarded ports are bound first, so that the proxy cannot take one of their numbers.
     let forward = |address| TcpListener::bind(address).during(format_args!("forwarding {address}"));
     let mut listeners = hosts.forwarded().into_keys().map(forward).collect::<io::Result<Vec<_>>>()?;
     listeners.insert(0, listen()?);
@@ -147,7 +147,7 @@ fn listen() -> io::Result<TcpListener> {
     TcpListener::bind((Ipv4Addr::LOCALHOST, 0)).during("opening the proxy's port")
 }
 
-/// With `no_new_privs` set, no program that runs later can have more than is left here.
+/// Drops every capability but root's over files. With `no_new_privs` set, no later program can regain one.
 fn drop_capabilities() -> Result<(), caps::errors::CapsError> {
     let mut kept = caps::read(None, CapSet::Permitted)?;
     let is_root = nix::unistd::geteuid().is_root();

@@ -1,4 +1,4 @@
-//! Entering the namespaces. Any failure here means that the system has closed them.
+//! Entering the namespaces. Any failure here means that the system does not allow them.
 
 use std::{fs, io};
 
@@ -21,7 +21,8 @@ pub(super) fn prepare() -> io::Result<()> {
     if geteuid().is_root() && unshare(CloneFlags::CLONE_NEWPID).is_ok() {
         return Ok(());
     }
-    let (user, group) = (geteuid(), getegid());
+    let user = geteuid();
+    let group = getegid();
     unshare(CloneFlags::CLONE_NEWUSER | CloneFlags::CLONE_NEWPID).during("creating a user namespace")?;
     fs::write("/proc/self/setgroups", "deny").during("fixing the groups")?;
     fs::write("/proc/self/uid_map", format!("{user} {user} 1")).during("mapping the user")?;
@@ -46,7 +47,8 @@ pub(super) fn enter(policy: &Policy) -> io::Result<Mount> {
     proc.restrict(MountAttrFlags::MOUNT_ATTR_RDONLY).during("making /proc read-only")
 }
 
-/// Before Linux 6.14 the setting is the whole machine's, and root could really change it.
+/// Whether `pid_max` is per namespace. Before Linux 6.14 it is the whole machine's, and root would really
+/// change it.
 fn has_private_pid_max() -> bool {
     nix::sys::utsname::uname().is_ok_and(|system| {
         let release = system.release().to_string_lossy();

@@ -41,7 +41,8 @@ pub(crate) fn proportional_bytes(process: &Process) -> u64 {
     read().map_or(process.resident_bytes, |kilobytes| kilobytes << 10)
 }
 
-/// A process and its parent. The name is the process's own choice, and may contain brackets.
+/// Parses `/proc/PID/stat` into the parent's id and the process. A process chooses its own name, which may
+/// contain brackets.
 fn parse(pid: i32, stat: &str, page: u64) -> Option<(i32, Process)> {
     let (name, rest) = stat.split_once('(')?.1.rsplit_once(')')?;
     let fields: Vec<_> = rest.split_whitespace().collect();

@@ -19,19 +19,27 @@ use crate::plan::{Access, Plan};
 /// Tells a file from its replacement, even one that was given the same inode.
 type Identity = (u64, Option<SystemTime>);
 
-/// The keeper's record of which file each mount was put on.
-pub(crate) struct Repairs<'a>(Vec<(&'a Path, Access, Option<Identity>)>);
+/// The supervisor's record of which file each mount was put on.
+pub(crate) struct Repairs<'a>(Vec<CoveredPath<'a>>);
+
+struct CoveredPath<'a> {
+    path: &'a Path,
+    access: Access,
+    /// The file that was at `path` when it was last covered.
+    known: Option<Identity>,
+}
 
 impl<'a> Repairs<'a> {
     /// Must be called before the mounts are made, so that no replacement is missed.
     pub(crate) fn new(plan: &'a Plan) -> Self {
-        let covered = |access| plan.paths(access).map(move |path| (path, access, identity(path)));
+        let covered =
+            |access| plan.paths(access).map(move |path| CoveredPath { path, access, known: identity(path) });
         Self(covered(Access::Protected).chain(covered(Access::Hidden)).collect())
     }
 
-    /// A repair that fails is tried again the next time.
+    /// Covers each path whose file was replaced. A repair that fails is tried again on the next call.
     pub(crate) fn run(&mut self, namespace: BorrowedFd<'_>) {
-        for (path, access, known) in &mut self.0 {
+        for CoveredPath { path, access, known } in &mut self.0 {
             let now = identity(path);
             if now.is_some() && now != *known && within(namespace, || tree::cover(path, *access)) {
                 *known = now;
@@ -44,7 +52,8 @@ fn identity(path: &Path) -> Option<Identity> {
     path.symlink_metadata().ok().map(|found| (found.ino(), found.created().ok()))
 }
 
-/// Acts in a child, because the keeper could not come back out of the namespace.
+/// Runs `action` in a mount namespace, and returns whether it succeeded. It runs in a child process, because
+/// the supervisor could not leave the namespace again.
 #[expect(unsafe_code, reason = "there is no safe fork")]
 fn within(namespace: BorrowedFd<'_>, action: impl FnOnce() -> io::Result<()>) -> bool {
     // SAFETY: the keeper has a single thread, so the child may do anything.

@@ -1,4 +1,4 @@
-//! System calls that reach past namespaces and Landlock.
+//! A seccomp filter that refuses the system calls that get round namespaces and Landlock.
 
 use std::collections::BTreeMap;
 use std::io;
@@ -14,9 +14,9 @@ const TYPE_MASK: u64 = 0xf;
 
 /// The sockets that commands may create.
 pub(super) enum Sockets {
-    /// Those that a network namespace contains.
+    /// Any family that a network namespace confines.
     Any,
-    /// Those that Landlock can judge.
+    /// Only the kinds that this kernel's Landlock can restrict.
     Only { unix: bool, tcp: bool },
 }
 
@@ -32,7 +32,7 @@ fn rules(sockets: &Sockets) -> Result<Rules, BackendError> {
     // io_uring makes calls that no filter sees. The kernel's keyrings hold the user's tickets.
     let always = [libc::SYS_io_uring_setup, libc::SYS_keyctl, libc::SYS_add_key, libc::SYS_request_key];
     let mut rules: Rules = always.into_iter().map(|call| (call, Vec::new())).collect();
-    // These type into a terminal that was handed in as a standard stream.
+    // These requests type into a terminal that was handed in as a standard stream.
     let typing = [libc::TIOCSTI, libc::TIOCLINUX].map(|request| when(&[(1, Eq, request as libc::c_int)]));
     rules.insert(libc::SYS_ioctl, typing.into_iter().collect::<Result<_, _>>()?);
 
@@ -41,8 +41,12 @@ fn rules(sockets: &Sockets) -> Result<Rules, BackendError> {
         Sockets::Only { unix, tcp } => (unix, tcp),
     };
     let mut families = vec![libc::AF_NETLINK];
-    families.extend(unix.then_some(libc::AF_UNIX));
-    families.extend([libc::AF_INET, libc::AF_INET6].into_iter().filter(|_| inet));
+    if unix {
+        families.push(libc::AF_UNIX);
+    }
+    if inet {
+        families.extend([libc::AF_INET, libc::AF_INET6]);
+    }
     let mut socket = vec![when(&families.iter().map(|family| (0, Ne, *family)).collect::<Vec<_>>())?];
     if let Sockets::Only { .. } = sockets {
         // Listing interfaces is harmless, but other netlink protocols talk to outside processes.
@@ -60,7 +64,8 @@ fn rules(sockets: &Sockets) -> Result<Rules, BackendError> {
         }
     }
     if !unix {
-        // One of a datagram pair can still send to any path. A raw Unix socket is a datagram one.
+        // Either socket of a datagram pair can still send to any path. A raw Unix socket is a datagram
+        // socket.
         let pairs = [libc::SOCK_DGRAM, libc::SOCK_RAW].map(|kind| when(&[(1, MaskedEq(TYPE_MASK), kind)]));
         rules.insert(libc::SYS_socketpair, pairs.into_iter().collect::<Result<_, _>>()?);
     }

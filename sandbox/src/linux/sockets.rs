@@ -4,7 +4,7 @@ use std::fs;
 use std::os::unix::fs::FileTypeExt;
 use std::path::{Path, PathBuf};
 
-/// Often mounted into a container, whose own table then does not list them.
+/// Sockets that are often mounted into a container, where `/proc/net/unix` does not list them.
 const FOREIGN: &[&str] = &["/run/docker.sock", "/var/run/docker.sock", "/run/podman/podman.sock"];
 
 /// The real paths of the sockets that are bound now.

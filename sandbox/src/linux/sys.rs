@@ -31,7 +31,8 @@ pub(super) fn restrict_mount(
     // `struct mount_attr`: what to set, what to clear, propagation, user namespace.
     let request: [u64; 4] = [attributes.bits().into(), 0, 0, 0];
     let flags = libc::AT_EMPTY_PATH | if recursive { libc::AT_RECURSIVE } else { 0 };
-    let (fd, size) = (mount.as_fd().as_raw_fd(), size_of_val(&request));
+    let fd = mount.as_fd().as_raw_fd();
+    let size = size_of_val(&request);
     // SAFETY: the path is a C string, and the request is as large as is claimed.
     Errno::result(unsafe {
         libc::syscall(libc::SYS_mount_setattr, fd, c"".as_ptr(), flags, &request, size)

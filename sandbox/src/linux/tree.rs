@@ -26,10 +26,12 @@ const DEVICE_LINKS: [(&str, &str); 5] = [
     ("/dev/ptmx", "pts/ptmx"),
 ];
 
-/// Each entry of the host's `/tmp` that is shown costs a mount, and some machines have thousands.
+/// The most entries of the host's `/tmp` that are shown. Each costs a mount, and some machines have
+/// thousands.
 const SHOWN_FROM_TMP: usize = 64;
 
-/// Tools use fixed names such as `pytest-of-me`, which the host's read-only entries may have taken.
+/// The sandbox's `$TMPDIR`. It is not `/tmp` itself, because tools use fixed names such as `pytest-of-me`,
+/// which the host's read-only entries may have taken.
 const TMPDIR: &str = "/tmp/.sandbox";
 
 struct Layer {
@@ -41,15 +43,17 @@ struct Layer {
 enum Kind {
     Writable,
     ReadOnly,
-    /// Empty, and writable only until the layers inside it have their mount points.
+    /// An empty folder that hides another. It is writable only until the layers inside it have their mount
+    /// points.
     Veil,
-    /// Read-only, and not worth failing for.
+    /// Read-only, and skipped if it cannot be mounted.
     Optional,
-    /// Keeps something in a writable folder as it is, unless that has gone since the plan was made.
+    /// Keeps a path in a writable folder in place. It is skipped if the path has gone since the plan was
+    /// made.
     Guard,
 }
 
-/// Every copy is taken from the host's tree before anything is attached to it.
+/// The mounts to attach, by path. Every copy is taken from the host's tree before anything is attached to it.
 #[derive(Default)]
 struct Layers(BTreeMap<PathBuf, Layer>);
 
@@ -89,7 +93,9 @@ pub(super) fn build(
     sys::restrict_mount(fs::File::open(root)?, if open { NO_DEVICES } else { READ_ONLY }, true)
         .during("making the file tree read-only")?;
     let mut writable = layers.attach()?;
-    writable.extend(open.then(|| root.to_owned()));
+    if open {
+        writable.push(root.to_owned());
+    }
     if private_tmp && (fs::create_dir(TMPDIR).is_ok() || Path::new(TMPDIR).is_dir()) {
         export("TMPDIR", TMPDIR);
     } else {
@@ -129,7 +135,8 @@ impl Layers {
             Access::Hidden if path.is_dir() => self.put(path, veil()?, Kind::Veil),
             Access::Hidden => self.put(path, blocked_file()?, Kind::ReadOnly),
         }
-        // A mount point cannot be renamed. Any other folder above the path could be swapped for a new one.
+        // Each writable folder above the path becomes a mount point, which cannot be renamed. Otherwise it
+        // could be swapped for a new one.
         for above in path.ancestors().skip(1).take_while(|above| plan.access(above) == Access::Write) {
             if !self.0.contains_key(above) {
                 self.guard(above, NO_DEVICES)?;
@@ -152,7 +159,7 @@ impl Layers {
         }
         self.put("/dev", dev, Kind::Veil);
         for device in DEVICES.map(Path::new).into_iter().filter(|device| device.exists()) {
-            // This stops a change to the node's mode, and not a write to the device.
+            // A read-only mount stops a change to the node's mode, but not a write to the device.
             self.put(
                 device,
                 Mount::copy(device)?.restrict(MountAttrFlags::MOUNT_ATTR_RDONLY)?,
@@ -178,7 +185,8 @@ impl Layers {
         }
         self.put(tmp, Mount::copy(&plan::temporary(policy))?.restrict(NO_DEVICES)?, Kind::Writable);
 
-        // Inputs, environments and tools are often kept there, and those in use come first.
+        // Inputs, environments and tools are often kept in the host's /tmp, so its entries are shown
+        // read-only: first those in use, and then the newest.
         let mut used: Vec<_> = env::split_paths(&env::var_os("PATH").unwrap_or_default()).collect();
         used.extend(env::home_dir().into_iter().chain(plan.rules.keys().cloned()));
         used.retain(|path| path.starts_with(tmp));
@@ -250,7 +258,8 @@ fn veil() -> io::Result<Mount> {
     Mount::new("tmpfs", &[("mode", "0755".as_ref())])
 }
 
-/// A device on a mount that forbids devices. Unlike a file with no permissions, it also stops root.
+/// A mount that makes a file unreadable: a device, on a mount that forbids devices. Unlike a file with no
+/// permissions, it also stops root.
 fn blocked_file() -> io::Result<Mount> {
     Mount::copy(Path::new("/dev/null"))?.restrict(READ_ONLY)
 }

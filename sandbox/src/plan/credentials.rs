@@ -88,7 +88,7 @@ const MOVED: &[(&str, &str)] = &[
     ("CLOUDSDK_CONFIG", "."),
 ];
 
-/// Everywhere to look. Most of the paths will not exist.
+/// Every path that may hold credentials. Most of them will not exist.
 pub(super) fn places() -> Vec<PathBuf> {
     let mut places: Vec<_> = SYSTEM.iter().map(PathBuf::from).collect();
     let mut configs: Vec<_> = env::var_os("XDG_CONFIG_HOME").map(PathBuf::from).into_iter().collect();

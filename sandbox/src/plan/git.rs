@@ -17,16 +17,16 @@ impl Repository {
     pub(super) fn around(workspace: &Path) -> Option<Self> {
         let entry = workspace.ancestors().map(|folder| folder.join(".git")).find(|entry| entry.exists())?;
         let own = if entry.is_dir() { entry.canonicalize().ok()? } else { follow(&entry, "gitdir:")? };
-        // Only the layout that Git makes is believed, or a planted file could name any folder.
+        // Only the layout that Git makes is trusted. Otherwise a planted `commondir` could name any folder.
         let common = follow(&own.join("commondir"), "")
             .filter(|common| own.parent() == Some(&common.join("worktrees")))
             .unwrap_or_else(|| own.clone());
         Some(Self { entry, own, common })
     }
 
-    /// Whether the workspace is the top of the working tree, and the repository agrees.
+    /// Whether the workspace is the top of the working tree, and the repository points back to it.
     ///
-    /// A `.git` file could have been left by an earlier command, so it earns no access by itself.
+    /// An earlier command could have planted a `.git` file, so that file alone grants no access.
     pub(super) fn belongs_to(&self, workspace: &Path) -> bool {
         let linked = || follow(&self.own.join("gitdir"), "").is_some_and(|back| back == self.entry);
         let submodule =
@@ -58,7 +58,8 @@ pub(super) fn redirects(path: &Path) -> bool {
 
 fn collect(repository: &Path, paths: &mut Vec<PathBuf>) {
     paths.extend(["hooks", "config", "config.worktree", "commondir"].map(|name| repository.join(name)));
-    // One with no `commondir` is being made or removed, and what appears in it is not a command's to sweep away.
+    // A worktree with no `commondir` is being made or removed. It is skipped, so that the files that Git then
+    // creates in it are not deleted as if a command had planted them.
     for worktree in folders(&repository.join("worktrees")).iter().filter(|it| it.join("commondir").exists()) {
         paths.extend(["commondir", "gitdir", "config.worktree"].map(|name| worktree.join(name)));
     }

@@ -21,7 +21,7 @@ const SYSTEM: &[&str] = &[
     "sys", "usr",
 ];
 
-/// What may be done to a path. Of two rules for the same path, the later variant holds.
+/// What may be done to a path. Of two rules for the same path, the later variant wins.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub(crate) enum Access {
     Read,
@@ -31,10 +31,10 @@ pub(crate) enum Access {
     Hidden,
 }
 
-/// The rules of one sandbox. For any path the deepest rule holds, and with none it is read-only.
+/// The rules of one sandbox. For any path the deepest rule applies, and a path with no rule is read-only.
 #[derive(Default)]
 pub(crate) struct Plan {
-    /// In this order a folder comes before everything in it.
+    /// Sorted by path, so a folder comes before everything in it.
     pub rules: BTreeMap<PathBuf, Access>,
     /// Files that would redirect Git, but that cannot be protected because they do not exist.
     forbidden: Vec<PathBuf>,
@@ -61,12 +61,13 @@ impl Plan {
             fs::create_dir_all(&folder).during(folder.display())?;
             plan.add(folder, Access::Write);
         }
-        // What an earlier command could have planted earns no access.
+        // A link that an earlier command could have planted must not grant access to its target.
         for path in &policy.allow_write {
             if let Some(link) =
                 links(&anchor(path, workspace)).find(|link| plan.access(link) == Access::Write)
             {
-                let (path, link) = (path.display(), link.display());
+                let path = path.display();
+                let link = link.display();
                 let cause = format!(
                     "{path} leads through {link}, a link that commands can change; name the real path"
                 );
@@ -91,7 +92,8 @@ impl Plan {
             return Err(io::Error::other(format!("the workspace {} is hidden", workspace.display())));
         }
 
-        // The keeper works there unconfined, so commands get only the two folders above.
+        // The supervisor works in the scratch folder unconfined, so commands may write only to its `tmp` and
+        // `cache`.
         plan.protect(&policy.scratch);
         // `git clone` and project generators refuse a folder that holds anything, even a placeholder.
         if fs::read_dir(workspace)?.next().is_some() {
@@ -139,7 +141,7 @@ impl Plan {
                 self.rules.entry(entry.path()).or_insert(Access::Hidden);
             }
         }
-        // A cover inside a hidden folder would show the name of what it covers.
+        // A mount inside a hidden folder would reveal the name of what it covers, so such rules are dropped.
         let is_inside =
             |path: &&Path| path.parent().is_some_and(|above| self.access(above) == Access::Hidden);
         let needless: Vec<_> = self.paths(Access::Hidden).filter(is_inside).map(Path::to_owned).collect();
@@ -170,7 +172,7 @@ impl Plan {
     }
 }
 
-/// Where each symbolic link in `path` really is.
+/// The real location of each symbolic link in `path`.
 fn links(path: &Path) -> impl Iterator<Item = PathBuf> {
     let links = path.ancestors().filter(|above| above.is_symlink());
     links.filter_map(|link| Some(link.parent()?.canonicalize().ok()?.join(link.file_name()?)))

@@ -23,7 +23,7 @@ impl Pattern {
         let anywhere =
             !glob.trim_end_matches('/').contains('/') && !["/", "~", "~/", ".", "./"].contains(&glob);
         let glob = if anywhere { format!("**/{glob}") } else { glob.to_owned() };
-        // Taking the folder itself also covers the files that are added to it later.
+        // `folder/**` is taken as the folder itself, which also covers the files that are added to it later.
         let mut parts: Vec<_> = Path::new(&glob).iter().filter_map(|part| part.to_str()).collect();
         while parts.last() == Some(&"**") {
             parts.pop();

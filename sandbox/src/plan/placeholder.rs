@@ -7,15 +7,16 @@ use std::path::{Path, PathBuf};
 /// The sticky bit tells a placeholder from a folder that the user made.
 const MARK: u32 = 0o1000;
 
-/// A share in a placeholder. The last sandbox to let go of it removes it, because removing it
-/// sooner would undo the mounts of the others.
+/// A shared lock on a placeholder folder. The last sandbox to drop its lock removes the folder, because
+/// removing it sooner would undo the mounts of the others.
 pub(super) struct Placeholder {
     path: PathBuf,
     lock: File,
 }
 
 impl Placeholder {
-    /// Returns nothing if the real folder exists, or if commands could not create it either.
+    /// Creates or joins the placeholder at `path`. Returns `None` if a real folder is there, or if none can
+    /// be created, in which case commands cannot create one either.
     pub(super) fn hold(path: &Path) -> Option<Self> {
         loop {
             let _ = DirBuilder::new().mode(MARK | 0o777).create(path);

@@ -33,19 +33,21 @@ const MAX_CONNECTIONS: usize = 128;
 
 type Body = Either<Incoming, Full<Bytes>>;
 
-/// Serves until it is stopped or dropped.
+/// The tasks that accept connections. They serve until the proxy is stopped or dropped.
 #[derive(Debug)]
 pub(super) struct Proxy(Vec<AbortHandle>);
 
+/// Checks each connection against the allowed hosts and relays it. All of a sandbox's listeners share one.
 struct Gate {
     hosts: Hosts,
     notices: Arc<Notices>,
-    /// The user's own proxies. Most sandboxes never need them.
+    /// The proxies that the user's environment names. Read on first use, since most sandboxes never need
+    /// them.
     upstream: OnceLock<Matcher>,
     slots: Arc<Semaphore>,
 }
 
-/// What a `CONNECT` leaves to be done once its response has gone out.
+/// The two ends of a `CONNECT` tunnel, which are joined once the response has been sent.
 type Tunnel = Mutex<Option<(OnUpgrade, Box<dyn Stream>)>>;
 
 trait Stream: AsyncRead + AsyncWrite + Send + Unpin {}
@@ -86,13 +88,18 @@ impl Drop for Proxy {
 async fn accept(listener: TcpListener, port: Option<(String, u16)>, gate: Arc<Gate>) {
     let mut connections = JoinSet::new();
     while let Ok(slot) = gate.slots.clone().acquire_owned().await {
-        let Ok((client, _)) = listener.accept().await else {
-            tokio::time::sleep(Duration::from_millis(100)).await;
-            continue;
+        let client = match listener.accept().await {
+            Ok((client, _)) => client,
+            Err(error) => {
+                tracing::debug!(%error, "the sandbox's proxy cannot accept a connection");
+                tokio::time::sleep(Duration::from_millis(100)).await;
+                continue;
+            }
         };
         while connections.try_join_next().is_some() {}
         let _ = client.set_nodelay(true);
-        let (gate, port) = (gate.clone(), port.clone());
+        let gate = gate.clone();
+        let port = port.clone();
         connections.spawn(async move {
             match port {
                 Some((name, port)) => gate.forward(client, &name, port).await,
@@ -108,7 +115,9 @@ impl Gate {
         match TcpStream::connect((name, port)).await {
             Ok(mut server) => {
                 let _ = server.set_nodelay(true);
-                let _ = copy_bidirectional(&mut client, &mut server).await;
+                if let Err(error) = copy_bidirectional(&mut client, &mut server).await {
+                    tracing::debug!(%error, port, "a forwarded connection broke");
+                }
             }
             Err(error) => self.notices.push(format!(
                 "port {port} of {name} is allowed, but the sandbox could not reach it: {error}"
@@ -124,11 +133,14 @@ impl Gate {
         });
         let connection =
             hyper::server::conn::http1::Builder::new().serve_connection(TokioIo::new(client), service);
-        let _ = connection.with_upgrades().await;
+        if let Err(error) = connection.with_upgrades().await {
+            tracing::debug!(%error, "a connection to the sandbox's proxy broke");
+        }
         if let Some((client, mut server)) = tunnel.into_inner()
             && let Ok(client) = client.await
+            && let Err(error) = copy_bidirectional(&mut TokioIo::new(client), &mut server).await
         {
-            let _ = copy_bidirectional(&mut TokioIo::new(client), &mut server).await;
+            tracing::debug!(%error, "a tunnel through the sandbox's proxy broke");
         }
     }
 
@@ -146,7 +158,7 @@ impl Gate {
             *tunnel.lock() = Some((client, server));
             return Ok(Response::new(Either::Right(Full::default())));
         }
-        // The server must be asked for the host that was judged, whatever the header claimed.
+        // The `Host` header is replaced, so that the server is asked for the host that was checked.
         let authority = request.uri().authority().and_then(|found| found.as_str().rsplit('@').next());
         let host = authority.and_then(|host| HeaderValue::from_str(host).ok()).ok_or(Refusal::Malformed)?;
         let headers = request.headers_mut();
@@ -166,7 +178,7 @@ impl Gate {
         };
         let mut response = Response::new(Either::Right(Full::from(format!("{text}\n"))));
         *response.status_mut() = status;
-        // Most clients throw away the body of a refused CONNECT.
+        // Most clients throw away the body of a refused CONNECT, so the reason also becomes a notice.
         if status != StatusCode::BAD_REQUEST {
             self.notices.push(text);
         }

@@ -1,4 +1,4 @@
-//! The proxy's way onward: straight to a host, or through the user's own proxy.
+//! The proxy's outgoing connections: straight to a host, or through the user's own proxy.
 
 use std::fmt::{self, Display};
 use std::net::SocketAddr;
