@@ -48,9 +48,9 @@ const REMOVED: &[&str] = &[
 ];
 
 /// Globs over the names of variables.
-pub(crate) struct Names(GlobSet);
+pub(crate) struct VariableGlobs(GlobSet);
 
-impl Names {
+impl VariableGlobs {
     pub(crate) fn new(globs: &[String]) -> Result<Self, Error> {
         let mut set = GlobSetBuilder::new();
         for glob in globs {
@@ -67,7 +67,7 @@ pub(crate) fn scrub(
     policy: &Policy,
     variables: impl Iterator<Item = (OsString, OsString)>,
 ) -> Result<Vec<(OsString, OsString)>, Error> {
-    let passed = Names::new(&policy.pass_env)?;
+    let passed = VariableGlobs::new(&policy.pass_env)?;
     let mut kept: Vec<_> = variables
         .filter(|(name, value)| {
             let name = name.to_string_lossy();

@@ -44,11 +44,11 @@ struct StepError {
 
 /// Adds the name of the step that failed to an error, since an error number alone says little about a long
 /// setup.
-pub(crate) trait During<T> {
+pub(crate) trait ErrorContext<T> {
     fn during(self, step: impl Display) -> io::Result<T>;
 }
 
-impl<T, E: Into<io::Error>> During<T> for Result<T, E> {
+impl<T, E: Into<io::Error>> ErrorContext<T> for Result<T, E> {
     fn during(self, step: impl Display) -> io::Result<T> {
         self.map_err(|error| {
             let source = error.into();

@@ -11,7 +11,7 @@
 //! Commands inherit their confinement, so starting one costs little more than it does outside, and
 //! file operations meet the same kernel rules as commands do.
 //!
-//! `host` is the caller's side, `inside` is the keeper and the server, and `wire` is what they say
+//! `host` is the caller's side, `inside` is the supervisor and the server, and `wire` is what they say
 //! to each other. `plan` turns a [`Policy`] into paths, which `linux` hands to the kernel.
 
 mod environment;
@@ -37,7 +37,7 @@ pub use policy::Policy;
 ///
 /// It never returns in a process that [`Sandbox::start`] re-executed, and does nothing in any other.
 pub fn init() {
-    if std::env::args_os().next().is_some_and(|name| name == wire::KEEPER) {
-        inside::keep()
+    if std::env::args_os().next().is_some_and(|name| name == wire::SUPERVISOR_ARG0) {
+        inside::supervise()
     }
 }

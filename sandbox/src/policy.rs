@@ -6,8 +6,8 @@ use nix::unistd::{SysconfVar, sysconf};
 use serde::{Deserialize, Serialize};
 
 use crate::Error;
-use crate::environment::Names;
-use crate::host::Hosts;
+use crate::environment::VariableGlobs;
+use crate::host::AllowedHosts;
 use crate::plan::{self, Pattern};
 
 /// What the commands and file operations of one agent may do.
@@ -86,8 +86,8 @@ impl Policy {
                 return Err(Error::policy(setting, limit, "it must be at least 1"));
             }
         }
-        Hosts::new(&self.allow_hosts)?;
-        Names::new(&self.pass_env)?;
+        AllowedHosts::new(&self.allow_hosts)?;
+        VariableGlobs::new(&self.pass_env)?;
         Ok(())
     }
 
@@ -121,13 +121,13 @@ impl Policy {
     }
 
     /// The globs in `protect` that match no file, and so may be mistyped.
-    pub(crate) fn idle_protections(&self) -> impl Iterator<Item = &String> {
+    pub(crate) fn unmatched_protections(&self) -> impl Iterator<Item = &String> {
         self.protect.iter().filter(|glob| self.enforce && self.matches(glob).is_empty())
     }
 
     /// The real path of something that the policy names.
     pub(crate) fn locate(&self, path: &Path) -> std::io::Result<PathBuf> {
-        plan::anchor(path, &self.workspace).canonicalize()
+        plan::absolute(path, &self.workspace).canonicalize()
     }
 }
 

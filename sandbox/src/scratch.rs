@@ -16,16 +16,16 @@ const MARKER: &str = "ended";
 
 /// How long to wait for the lock. Killing a sandbox takes milliseconds, unless a process has much memory to
 /// free or is waiting for a disk.
-const PATIENCE: Duration = Duration::from_secs(10);
+const LOCK_TIMEOUT: Duration = Duration::from_secs(10);
 
 /// An exclusive lock on a scratch folder. It lasts until every process that inherited it has dropped it.
-pub(crate) struct Tenancy(File);
+pub(crate) struct ScratchLock(File);
 
-impl Tenancy {
-    pub(crate) fn begin(scratch: &Path) -> io::Result<Self> {
-        let tenancy = Self(lock(scratch, File::try_lock)?);
-        tenancy.clear();
-        Ok(tenancy)
+impl ScratchLock {
+    pub(crate) fn acquire(scratch: &Path) -> io::Result<Self> {
+        let scratch_lock = Self(lock(scratch, File::try_lock)?);
+        scratch_lock.clear();
+        Ok(scratch_lock)
     }
 
     /// Creates the marker. To be called when no command is left.
@@ -73,7 +73,7 @@ fn lock(scratch: &Path, attempt: fn(&File) -> Result<(), TryLockError>) -> io::R
         match attempt(&folder) {
             Ok(()) => return Ok(folder),
             Err(TryLockError::Error(error)) => return Err(error),
-            Err(TryLockError::WouldBlock) if began.elapsed() > PATIENCE => {
+            Err(TryLockError::WouldBlock) if began.elapsed() > LOCK_TIMEOUT => {
                 return Err(io::Error::new(io::ErrorKind::ResourceBusy, "another sandbox is using it"));
             }
             Err(TryLockError::WouldBlock) => std::thread::sleep(Duration::from_millis(2)),

@@ -7,16 +7,16 @@ use std::path::PathBuf;
 use rustix::net::RecvFlags;
 
 use crate::inside::{Confinement, Process};
-use crate::plan::Plan;
-use crate::wire::Greeting;
+use crate::plan::AccessPlan;
+use crate::wire::StartupReply;
 use crate::{Mode, Policy};
 
 pub(crate) const RECEIVE: RecvFlags = RecvFlags::empty();
 
-pub(crate) struct Repairs;
+pub(crate) struct MountRepairer;
 
-impl Repairs {
-    pub(crate) fn new(_: &Plan) -> Self {
+impl MountRepairer {
+    pub(crate) fn new(_: &AccessPlan) -> Self {
         Self
     }
 
@@ -29,13 +29,13 @@ pub(crate) fn own_executable() -> io::Result<PathBuf> {
 
 pub(crate) fn close_inherited() {}
 
-pub(crate) fn tidy(_: &Policy) {}
+pub(crate) fn remove_overlay_work(_: &Policy) {}
 
-pub(crate) fn prepare(mode: Mode) -> Result<(), Greeting> {
+pub(crate) fn prepare(mode: Mode) -> Result<(), StartupReply> {
     if mode == Mode::Off { Ok(()) } else { Err(unavailable()) }
 }
 
-pub(crate) fn confine(_: Mode, _: &Policy, _: &Plan) -> Result<Confinement, Greeting> {
+pub(crate) fn confine(_: Mode, _: &Policy, _: &AccessPlan) -> Result<Confinement, StartupReply> {
     Err(unavailable())
 }
 
@@ -51,6 +51,6 @@ pub(crate) fn proportional_bytes(process: &Process) -> u64 {
     process.resident_bytes
 }
 
-fn unavailable() -> Greeting {
-    Greeting::Unavailable("the sandbox needs Linux".into())
+fn unavailable() -> StartupReply {
+    StartupReply::Unavailable("the sandbox needs Linux".into())
 }

@@ -1,6 +1,6 @@
 //! What the host and the server say to each other: lines of JSON on Unix sockets.
 //!
-//! The control socket carries one [`Setup`], one [`Greeting`], and from then on notices towards the
+//! The control socket carries one [`StartupRequest`], one [`StartupReply`], and from then on notices towards the
 //! host and descriptors towards the server. Each request has a socket of its own, sent over the
 //! control socket, so requests need no ids and hanging up cancels one.
 
@@ -21,7 +21,7 @@ use serde::{Deserialize, Serialize};
 use crate::{Mode, Policy, platform};
 
 /// The `argv[0]` by which a re-executed program knows that it is a supervisor.
-pub(crate) const KEEPER: &str = "bogie-sandbox-keeper";
+pub(crate) const SUPERVISOR_ARG0: &str = "bogie-sandbox-keeper";
 
 /// Why the server refuses a file operation. `Sandbox::explain` looks for these words in an error.
 pub(crate) const HIDDEN: &str = "the sandbox hides this path";
@@ -33,7 +33,7 @@ const MAX_FDS: usize = 1 + MAX_FORWARDED;
 
 /// The host's first message, which tells the supervisor what to start.
 #[derive(Serialize, Deserialize)]
-pub(crate) struct Setup {
+pub(crate) struct StartupRequest {
     pub policy: Policy,
     pub mode: Mode,
     pub environment: Vec<(OsString, OsString)>,
@@ -41,12 +41,12 @@ pub(crate) struct Setup {
 
 /// Whether the sandbox started.
 #[derive(Serialize, Deserialize)]
-pub(crate) enum Greeting {
+pub(crate) enum StartupReply {
     /// Comes with the listening sockets that commands can reach: the proxy's, then the forwarded ports.
     Ready {
         gaps: Vec<String>,
         /// Hidden folders that look empty, so that a file in one seems to be missing.
-        veiled: Vec<String>,
+        emptied_folders: Vec<String>,
     },
     /// The system does not offer this mode, though it may offer a weaker one.
     Unavailable(String),
@@ -84,7 +84,7 @@ pub(crate) struct Invocation {
 
 /// What the host may ask of a process group after [`Request::Spawn`]. Hanging up kills the group.
 #[derive(Serialize, Deserialize)]
-pub(crate) enum Order {
+pub(crate) enum GroupAction {
     Terminate,
     Kill,
     Detach,
@@ -94,22 +94,22 @@ pub(crate) enum Order {
 pub(crate) enum Reply {
     /// A file operation succeeded. In answer to [`Request::Open`], the file's descriptor comes along.
     Done,
-    Failed(Failure),
+    Failed(WireError),
     Started(u32),
     Exited(i32),
     /// The last process of the group has ended.
-    Gone,
+    GroupEnded,
 }
 
 /// An [`io::Error`] in transit.
 #[derive(Serialize, Deserialize)]
-pub(crate) enum Failure {
+pub(crate) enum WireError {
     Os(i32),
     Denied(String),
     Other(String),
 }
 
-impl From<io::Error> for Failure {
+impl From<io::Error> for WireError {
     fn from(error: io::Error) -> Self {
         match (error.raw_os_error(), error.kind()) {
             (Some(code), _) => Self::Os(code),
@@ -119,12 +119,12 @@ impl From<io::Error> for Failure {
     }
 }
 
-impl From<Failure> for io::Error {
-    fn from(failure: Failure) -> Self {
+impl From<WireError> for io::Error {
+    fn from(failure: WireError) -> Self {
         match failure {
-            Failure::Os(code) => Self::from_raw_os_error(code),
-            Failure::Denied(text) => Self::new(io::ErrorKind::PermissionDenied, text),
-            Failure::Other(text) => Self::other(text),
+            WireError::Os(code) => Self::from_raw_os_error(code),
+            WireError::Denied(text) => Self::new(io::ErrorKind::PermissionDenied, text),
+            WireError::Other(text) => Self::other(text),
         }
     }
 }
@@ -136,7 +136,11 @@ pub(crate) fn encode(message: &impl Serialize) -> io::Result<Vec<u8>> {
 }
 
 /// Sends a short message without waiting.
-pub(crate) fn tell(socket: impl AsFd, message: &impl Serialize, fds: &[BorrowedFd<'_>]) -> io::Result<()> {
+pub(crate) fn send_message(
+    socket: impl AsFd,
+    message: &impl Serialize,
+    fds: &[BorrowedFd<'_>],
+) -> io::Result<()> {
     send(socket, &encode(message)?, fds)
 }
 
@@ -153,12 +157,12 @@ pub(crate) fn send(socket: impl AsFd, bytes: &[u8], fds: &[BorrowedFd<'_>]) -> i
 
 /// What has arrived on a socket and has not been used yet.
 #[derive(Debug, Default)]
-pub(crate) struct Inbox {
+pub(crate) struct ReceiveBuffer {
     pub bytes: Vec<u8>,
     pub fds: Vec<OwnedFd>,
 }
 
-impl Inbox {
+impl ReceiveBuffer {
     /// Reads once. The end of the stream is an error.
     pub(crate) fn fill(&mut self, socket: impl AsFd) -> io::Result<()> {
         let mut buffer = [0; 16 << 10];

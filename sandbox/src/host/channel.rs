@@ -9,12 +9,12 @@ use serde::de::DeserializeOwned;
 use tokio::io::Interest;
 use tokio::net::UnixStream;
 
-use crate::wire::{self, Inbox};
+use crate::wire::{self, ReceiveBuffer};
 
 #[derive(Debug)]
 pub(super) struct Channel {
     socket: UnixStream,
-    inbox: Mutex<Inbox>,
+    received: Mutex<ReceiveBuffer>,
 }
 
 impl Channel {
@@ -22,7 +22,7 @@ impl Channel {
     pub(super) fn pair() -> io::Result<(Self, OwnedFd)> {
         let (ours, theirs) = std::os::unix::net::UnixStream::pair()?;
         ours.set_nonblocking(true)?;
-        Ok((Self { socket: UnixStream::from_std(ours)?, inbox: Mutex::default() }, theirs.into()))
+        Ok((Self { socket: UnixStream::from_std(ours)?, received: Mutex::default() }, theirs.into()))
     }
 
     pub(super) async fn send(&self, message: &impl Serialize, content: &[u8]) -> io::Result<()> {
@@ -42,8 +42,8 @@ impl Channel {
 
     /// Sends a short message that needs no answer. Failure is harmless: if the server has gone, so have the
     /// processes that the message is about.
-    pub(super) fn tell(&self, message: &impl Serialize) {
-        if let Err(error) = wire::tell(&self.socket, message, &[]) {
+    pub(super) fn send_message(&self, message: &impl Serialize) {
+        if let Err(error) = wire::send_message(&self.socket, message, &[]) {
             tracing::debug!(%error, "cannot send a message to the sandbox");
         }
     }
@@ -51,24 +51,24 @@ impl Channel {
     /// Waits for the next message. Cancel-safe: a partial message stays in the buffer.
     pub(super) async fn receive<T: DeserializeOwned>(&self) -> io::Result<T> {
         loop {
-            if let Some(message) = self.inbox().take()? {
+            if let Some(message) = self.received().take()? {
                 return Ok(message);
             }
             self.socket
-                .async_io(Interest::READABLE, || self.inbox().fill(&self.socket))
+                .async_io(Interest::READABLE, || self.received().fill(&self.socket))
                 .await
-                .map_err(ended)?;
+                .map_err(explain_hang_up)?;
         }
     }
 
     pub(super) fn try_receive<T: DeserializeOwned>(&self) -> io::Result<Option<T>> {
-        let mut inbox = self.inbox();
-        while inbox.fill(&self.socket).is_ok() {}
-        inbox.take()
+        let mut received = self.received();
+        while received.fill(&self.socket).is_ok() {}
+        received.take()
     }
 
     pub(super) fn take_fds(&self) -> Vec<OwnedFd> {
-        std::mem::take(&mut self.inbox().fds)
+        std::mem::take(&mut self.received().fds)
     }
 
     pub(super) fn hang_up(&self) {
@@ -84,15 +84,15 @@ impl Channel {
             }
             result => result,
         }
-        .map_err(ended)
+        .map_err(explain_hang_up)
     }
 
-    fn inbox(&self) -> MutexGuard<'_, Inbox> {
-        self.inbox.lock()
+    fn received(&self) -> MutexGuard<'_, ReceiveBuffer> {
+        self.received.lock()
     }
 }
 
-fn ended(error: io::Error) -> io::Error {
+fn explain_hang_up(error: io::Error) -> io::Error {
     use io::ErrorKind::{BrokenPipe, ConnectionReset, UnexpectedEof};
     match error.kind() {
         BrokenPipe | ConnectionReset | UnexpectedEof => io::Error::new(BrokenPipe, "the sandbox has ended"),

@@ -6,7 +6,7 @@ use std::time::Duration;
 use tokio::time::timeout;
 
 use super::channel::Channel;
-use crate::wire::{Order, Reply};
+use crate::wire::{GroupAction, Reply};
 
 /// How long a process group has to act on a signal.
 const GRACE: Duration = Duration::from_secs(2);
@@ -18,12 +18,12 @@ pub struct Child {
     channel: Channel,
     code: Option<i32>,
     /// True once the last process of the group has ended.
-    gone: bool,
+    group_ended: bool,
 }
 
 impl Child {
     pub(super) fn new(pid: u32, channel: Channel) -> Self {
-        Self { pid, channel, code: None, gone: false }
+        Self { pid, channel, code: None, group_ended: false }
     }
 
     /// The id of the process and its group, as other commands in the sandbox see it.
@@ -38,16 +38,16 @@ impl Child {
         loop {
             match self.code {
                 Some(code) => return Ok(code),
-                None => self.listen().await?,
+                None => self.receive_reply().await?,
             }
         }
     }
 
     /// Sends the process group SIGTERM, and SIGKILL if any of it is left after two seconds.
     pub async fn stop(&mut self) {
-        for order in [Order::Terminate, Order::Kill] {
-            self.channel.tell(&order);
-            let ended = async { while !self.gone && self.listen().await.is_ok() {} };
+        for action in [GroupAction::Terminate, GroupAction::Kill] {
+            self.channel.send_message(&action);
+            let ended = async { while !self.group_ended && self.receive_reply().await.is_ok() {} };
             if timeout(GRACE, ended).await.is_ok() {
                 return;
             }
@@ -56,13 +56,13 @@ impl Child {
 
     /// Lets the process group run on until the sandbox ends.
     pub fn detach(self) {
-        self.channel.tell(&Order::Detach);
+        self.channel.send_message(&GroupAction::Detach);
     }
 
-    async fn listen(&mut self) -> io::Result<()> {
+    async fn receive_reply(&mut self) -> io::Result<()> {
         match self.channel.receive().await? {
             Reply::Exited(code) => self.code = Some(code),
-            Reply::Gone => self.gone = true,
+            Reply::GroupEnded => self.group_ended = true,
             _ => return Err(io::ErrorKind::InvalidData.into()),
         }
         Ok(())

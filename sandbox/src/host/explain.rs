@@ -25,15 +25,20 @@ const NETWORK: &[&str] = &[
     "403 from proxy",
 ];
 
-pub(super) fn explain(policy: &Policy, mode: Mode, veiled: &[String], output: &str) -> Option<String> {
+pub(super) fn explain(
+    policy: &Policy,
+    mode: Mode,
+    emptied_folders: &[String],
+    output: &str,
+) -> Option<String> {
     if mode == Mode::Off {
         return None;
     }
     let output = output.to_lowercase();
     let shows = |signs: &[&str]| signs.iter().any(|sign| output.contains(sign));
     let mut missing = output.lines().filter(|line| line.contains("no such file"));
-    let misses_veiled =
-        missing.any(|line| veiled.iter().any(|folder| line.contains(&(folder.to_lowercase() + "/"))));
+    let misses_hidden_file = missing
+        .any(|line| emptied_folders.iter().any(|folder| line.contains(&(folder.to_lowercase() + "/"))));
     let writes = if policy.write {
         "only the workspace and $TMPDIR are writable, apart from .bogie, Git's hooks and configuration, \
          and `--protect` paths; the user can open another path with `--allow-write PATH`"
@@ -41,7 +46,7 @@ pub(super) fn explain(policy: &Policy, mode: Mode, veiled: &[String], output: &s
         "this role may write only to $TMPDIR; the user can choose another `--role`, or open a path with \
          `--allow-write PATH`"
     };
-    Some(if shows(&[HIDDEN]) || misses_veiled {
+    Some(if shows(&[HIDDEN]) || misses_hidden_file {
         "The sandbox hides credentials, Bogie's data and `sandbox.hide` paths; the user can lift that with \
          `--sandbox off`."
             .into()

@@ -11,7 +11,7 @@ const LOCAL_NAMES: [&str; 4] = ["localhost", "127.0.0.1", "::1", "0.0.0.0"];
 
 /// The parsed rules of `allow_hosts`.
 #[derive(Debug)]
-pub(crate) struct Hosts(Vec<Rule>);
+pub(crate) struct AllowedHosts(Vec<Rule>);
 
 #[derive(Debug)]
 struct Rule {
@@ -22,15 +22,15 @@ struct Rule {
 
 /// The kind of rule that allows a host.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub(super) enum Permit {
+pub(super) enum AllowedBy {
     /// A wildcard, which allows only public addresses: it is not meant to open this machine or its private
     /// network.
-    Public,
+    Wildcard,
     /// The host's own name, which allows any address that the name resolves to.
-    Named,
+    Name,
 }
 
-impl Hosts {
+impl AllowedHosts {
     pub(crate) fn new(rules: &[String]) -> Result<Self, Error> {
         let parse = |rule: &String| {
             let reason = "expected a host such as `example.com`, `*.example.com` or `example.com:8443`";
@@ -62,11 +62,11 @@ impl Hosts {
         LOCAL_NAMES.into_iter().filter(is_private).collect::<Vec<_>>().join(",")
     }
 
-    pub(super) fn permit(&self, host: &str, port: u16) -> Option<Permit> {
-        let host = normal(host);
+    pub(super) fn allowed_by(&self, host: &str, port: u16) -> Option<AllowedBy> {
+        let host = normalize(host);
         let covers = |rule: &Rule| match rule.name.strip_prefix('*') {
-            Some(suffix) => host.ends_with(suffix).then_some(Permit::Public),
-            None => (rule.name == host).then_some(Permit::Named),
+            Some(suffix) => host.ends_with(suffix).then_some(AllowedBy::Wildcard),
+            None => (rule.name == host).then_some(AllowedBy::Name),
         };
         self.0.iter().filter(|rule| rule.port.is_none_or(|only| only == port)).filter_map(covers).max()
     }
@@ -75,7 +75,7 @@ impl Hosts {
 impl crate::Policy {
     /// Whether `allow_hosts` covers this name and port.
     pub fn allows_host(&self, host: &str, port: u16) -> bool {
-        Hosts::new(&self.allow_hosts).is_ok_and(|hosts| hosts.permit(host, port).is_some())
+        AllowedHosts::new(&self.allow_hosts).is_ok_and(|hosts| hosts.allowed_by(host, port).is_some())
     }
 }
 
@@ -83,9 +83,9 @@ impl Rule {
     fn parse(text: &str) -> Option<Self> {
         let (name, port) = match text.rsplit_once(':') {
             Some((name, port)) if !name.contains(':') || name.ends_with(']') => {
-                (normal(name), Some(port.parse().ok().filter(|port| *port != 0)?))
+                (normalize(name), Some(port.parse().ok().filter(|port| *port != 0)?))
             }
-            _ => (normal(text), None),
+            _ => (normalize(text), None),
         };
         let is_label = |label: &str| {
             !label.is_empty() && label.chars().all(|c| c.is_ascii_alphanumeric() || c == '-' || c == '_')
@@ -98,7 +98,7 @@ impl Rule {
 }
 
 /// One spelling for each host: lower case, with no brackets and no final dot.
-pub(super) fn normal(host: &str) -> String {
+pub(super) fn normalize(host: &str) -> String {
     host.trim_matches(['[', ']']).trim_end_matches('.').to_ascii_lowercase()
 }
 
@@ -119,30 +119,30 @@ pub(super) fn is_public(address: IpAddr) -> bool {
 mod tests {
     use super::*;
 
-    fn permit(rule: &str, host: &str, port: u16) -> Option<Permit> {
-        Hosts::new(&[rule.into()]).unwrap().permit(host, port)
+    fn allowed_by(rule: &str, host: &str, port: u16) -> Option<AllowedBy> {
+        AllowedHosts::new(&[rule.into()]).unwrap().allowed_by(host, port)
     }
 
     #[test]
     fn a_name_covers_itself_alone() {
-        assert_eq!(permit("a.test", "A.test.", 443), Some(Permit::Named));
-        assert_eq!(permit("a.test", "b.a.test", 443), None);
-        assert_eq!(permit("a.test:80", "a.test", 443), None);
-        assert_eq!(permit("[::1]:80", "[::1]", 80), Some(Permit::Named));
+        assert_eq!(allowed_by("a.test", "A.test.", 443), Some(AllowedBy::Name));
+        assert_eq!(allowed_by("a.test", "b.a.test", 443), None);
+        assert_eq!(allowed_by("a.test:80", "a.test", 443), None);
+        assert_eq!(allowed_by("[::1]:80", "[::1]", 80), Some(AllowedBy::Name));
     }
 
     #[test]
     fn a_wildcard_covers_whole_labels() {
-        assert_eq!(permit("*.a.test", "c.b.a.test", 443), Some(Permit::Public));
-        assert_eq!(permit("*.a.test", "a.test", 443), None);
-        assert_eq!(permit("*.a.test", "evila.test", 443), None);
+        assert_eq!(allowed_by("*.a.test", "c.b.a.test", 443), Some(AllowedBy::Wildcard));
+        assert_eq!(allowed_by("*.a.test", "a.test", 443), None);
+        assert_eq!(allowed_by("*.a.test", "evila.test", 443), None);
     }
 
     #[test]
     fn only_named_ports_of_the_loopback_are_forwarded() {
         let rules =
             ["localhost:80", "127.0.0.1:80", "[::1]:81", "localhost", "10.0.0.1:82", "a.test:83", "*:84"];
-        let hosts = Hosts::new(&rules.map(String::from)).unwrap();
+        let hosts = AllowedHosts::new(&rules.map(String::from)).unwrap();
         let addresses: Vec<_> = hosts.forwarded().keys().map(SocketAddr::to_string).collect();
         assert_eq!(addresses, ["127.0.0.1:80", "[::1]:81"]);
         assert_eq!(hosts.private_names(), "127.0.0.1,::1,0.0.0.0");
@@ -151,7 +151,7 @@ mod tests {
     #[test]
     fn malformed_rules_are_refused() {
         for rule in ["", "https://a.test", "a.test/path", "*a.test", "a.*.test", "a.test:port", "a b"] {
-            assert!(Hosts::new(&[rule.into()]).is_err(), "{rule}");
+            assert!(AllowedHosts::new(&[rule.into()]).is_err(), "{rule}");
         }
     }
 

@@ -7,32 +7,32 @@ use std::{env, io};
 use tokio::process::{Child, Command};
 
 use super::channel::Channel;
-use crate::error::During;
+use crate::error::ErrorContext;
 use crate::platform;
-use crate::wire::{Greeting, KEEPER, Setup};
+use crate::wire::{SUPERVISOR_ARG0, StartupReply, StartupRequest};
 
-pub(super) enum Launch {
-    Started(Box<Started>),
+pub(super) enum LaunchOutcome {
+    Started(Box<StartedSandbox>),
     Unavailable(String),
 }
 
-pub(super) struct Started {
-    pub keeper: Child,
+pub(super) struct StartedSandbox {
+    pub supervisor: Child,
     pub control: Channel,
     pub listeners: Vec<OwnedFd>,
-    pub veiled: Vec<String>,
+    pub emptied_folders: Vec<String>,
     pub gaps: Vec<String>,
 }
 
-pub(super) async fn launch(setup: &Setup) -> io::Result<Launch> {
+pub(super) async fn launch(setup: &StartupRequest) -> io::Result<LaunchOutcome> {
     // Without this check, a program that forgot to call `init` would start copies of itself without end.
-    if env::args_os().next().is_some_and(|name| name == KEEPER) {
+    if env::args_os().next().is_some_and(|name| name == SUPERVISOR_ARG0) {
         return Err(io::Error::other("`bogie_sandbox::init` was not called"));
     }
     let (control, theirs) = Channel::pair()?;
     // A fresh image and an empty environment keep the host's secrets out of the server's memory.
-    let mut keeper = Command::new(platform::own_executable()?)
-        .arg0(KEEPER)
+    let mut supervisor = Command::new(platform::own_executable()?)
+        .arg0(SUPERVISOR_ARG0)
         .env_clear()
         .envs(env::var_os("LD_LIBRARY_PATH").map(|path| ("LD_LIBRARY_PATH", path)))
         .stdin(theirs)
@@ -42,13 +42,19 @@ pub(super) async fn launch(setup: &Setup) -> io::Result<Launch> {
         .during("running this program again")?;
     control.send(setup, &[]).await?;
     let outcome = match control.receive().await? {
-        Greeting::Ready { gaps, veiled } => {
+        StartupReply::Ready { gaps, emptied_folders } => {
             let listeners = control.take_fds();
-            return Ok(Launch::Started(Box::new(Started { keeper, control, listeners, veiled, gaps })));
+            return Ok(LaunchOutcome::Started(Box::new(StartedSandbox {
+                supervisor,
+                control,
+                listeners,
+                emptied_folders,
+                gaps,
+            })));
         }
-        Greeting::Unavailable(reason) => Ok(Launch::Unavailable(reason)),
-        Greeting::Failed(reason) => Err(io::Error::other(reason)),
+        StartupReply::Unavailable(reason) => Ok(LaunchOutcome::Unavailable(reason)),
+        StartupReply::Failed(reason) => Err(io::Error::other(reason)),
     };
-    keeper.wait().await?;
+    supervisor.wait().await?;
     outcome
 }

@@ -19,13 +19,13 @@ use tokio::sync::Mutex;
 
 use channel::Channel;
 pub use child::Child;
-pub(crate) use hosts::Hosts;
-use launch::{Launch, launch};
+pub(crate) use hosts::AllowedHosts;
+use launch::{LaunchOutcome, launch};
 use notices::Notices;
 use proxy::Proxy;
 
-use crate::error::During;
-use crate::wire::{Invocation, Reply, Request, Setup};
+use crate::error::ErrorContext;
+use crate::wire::{Invocation, Reply, Request, StartupRequest};
 use crate::{Error, Mode, Policy, environment};
 
 /// A confined environment in which one agent's commands run and its files are read and written.
@@ -37,9 +37,9 @@ pub struct Sandbox {
     mode: Mode,
     policy: Policy,
     weakness: Option<String>,
-    veiled: Vec<String>,
+    emptied_folders: Vec<String>,
     control: Channel,
-    keeper: Mutex<tokio::process::Child>,
+    supervisor: Mutex<tokio::process::Child>,
     proxy: Proxy,
     notices: Arc<Notices>,
 }
@@ -58,20 +58,20 @@ impl Sandbox {
 
         let environment = environment::scrub(&policy, std::env::vars_os())?;
         let mode = if policy.enforce { Mode::Namespaces } else { Mode::Off };
-        let mut setup = Setup { policy, mode, environment };
+        let mut setup = StartupRequest { policy, mode, environment };
         let mut why_no_namespaces = None;
         let started = loop {
             match launch(&setup).await? {
-                Launch::Started(started) => break started,
-                Launch::Unavailable(reason) if setup.mode == Mode::Namespaces => {
+                LaunchOutcome::Started(started) => break started,
+                LaunchOutcome::Unavailable(reason) if setup.mode == Mode::Namespaces => {
                     why_no_namespaces = Some(reason);
                     setup.mode = Mode::Landlock;
                 }
-                Launch::Unavailable(reason) => return Err(Error::Unsupported(reason)),
+                LaunchOutcome::Unavailable(reason) => return Err(Error::Unsupported(reason)),
             }
         };
 
-        let Setup { policy, mode, .. } = setup;
+        let StartupRequest { policy, mode, .. } = setup;
         let gaps = started.gaps.join("; ");
         let weakness = match why_no_namespaces {
             Some(reason) => Some(format!(
@@ -79,20 +79,21 @@ impl Sandbox {
             )),
             None => (!gaps.is_empty()).then(|| format!("this kernel weakens the sandbox: {gaps}")),
         };
-        let idle =
-            policy.idle_protections().map(|glob| format!("`{glob}` matches nothing, so it protects nothing"));
-        let weakness = weakness.into_iter().chain(idle).reduce(|all, next| format!("{all}; {next}"));
+        let unmatched = policy
+            .unmatched_protections()
+            .map(|glob| format!("`{glob}` matches nothing, so it protects nothing"));
+        let weakness = weakness.into_iter().chain(unmatched).reduce(|all, next| format!("{all}; {next}"));
         let notices = Arc::new(Notices::default());
-        let hosts = Hosts::new(&policy.allow_hosts)?;
+        let hosts = AllowedHosts::new(&policy.allow_hosts)?;
         let proxy = Proxy::start(started.listeners, hosts, notices.clone())?;
-        let keeper = Mutex::new(started.keeper);
+        let supervisor = Mutex::new(started.supervisor);
         Ok(Self {
             mode,
             policy,
             weakness,
-            veiled: started.veiled,
+            emptied_folders: started.emptied_folders,
             control: started.control,
-            keeper,
+            supervisor,
             proxy,
             notices,
         })
@@ -114,7 +115,7 @@ impl Sandbox {
 
     /// Whether the sandbox can still start processes.
     pub fn is_alive(&self) -> bool {
-        self.keeper.try_lock().is_ok_and(|mut keeper| matches!(keeper.try_wait(), Ok(None)))
+        self.supervisor.try_lock().is_ok_and(|mut supervisor| matches!(supervisor.try_wait(), Ok(None)))
     }
 
     /// How the sandbox is confined.
@@ -172,7 +173,7 @@ impl Sandbox {
 
     /// Opens a regular file or a folder for reading. Anything else is an error, so reads never block.
     pub async fn open(&self, path: &Path) -> io::Result<File> {
-        let channel = self.operate(&Request::Open(path.into()), &[]).await?;
+        let channel = self.file_request(&Request::Open(path.into()), &[]).await?;
         channel.take_fds().pop().map(File::from).ok_or_else(|| io::Error::other("too many open files"))
     }
 
@@ -181,23 +182,25 @@ impl Sandbox {
     /// It follows symbolic links and keeps the mode and owner. The change is atomic, unless that
     /// would break the file's hard links or change its owner.
     pub async fn write(&self, path: &Path, content: &[u8]) -> io::Result<()> {
-        self.operate(&Request::Write { path: path.into(), length: content.len() }, content).await.map(drop)
+        self.file_request(&Request::Write { path: path.into(), length: content.len() }, content)
+            .await
+            .map(drop)
     }
 
     /// Removes a file, or a symbolic link itself.
     pub async fn remove(&self, path: &Path) -> io::Result<()> {
-        self.operate(&Request::Remove(path.into()), &[]).await.map(drop)
+        self.file_request(&Request::Remove(path.into()), &[]).await.map(drop)
     }
 
     /// Moves a file, or a symbolic link itself, and creates any missing folders above its new place.
     pub async fn rename(&self, from: &Path, to: &Path) -> io::Result<()> {
-        self.operate(&Request::Rename(from.into(), to.into()), &[]).await.map(drop)
+        self.file_request(&Request::Rename(from.into(), to.into()), &[]).await.map(drop)
     }
 
     /// One line for the model, if the output of a failed command or the text of an error looks like
     /// a denial. It names the flag that would allow the action.
     pub fn explain(&self, output: &str) -> Option<String> {
-        explain::explain(&self.policy, self.mode, &self.veiled, output)
+        explain::explain(&self.policy, self.mode, &self.emptied_folders, output)
     }
 
     /// What the sandbox has refused or killed since the last call.
@@ -212,7 +215,7 @@ impl Sandbox {
     pub async fn close(&self) {
         self.proxy.stop();
         self.control.hang_up();
-        if let Err(error) = self.keeper.lock().await.wait().await {
+        if let Err(error) = self.supervisor.lock().await.wait().await {
             tracing::warn!(%error, "cannot wait for the sandbox to end");
         }
     }
@@ -220,17 +223,17 @@ impl Sandbox {
     async fn run(&self, command: Invocation, stdio: [Option<BorrowedFd<'_>>; 3]) -> io::Result<Child> {
         let request = Request::Spawn { command, stdio: stdio.map(|stream| stream.is_some()) };
         let streams: Vec<_> = stdio.into_iter().flatten().collect();
-        match self.ask(&request, &[], &streams).await? {
+        match self.request(&request, &[], &streams).await? {
             (Reply::Started(pid), channel) => Ok(Child::new(pid, channel)),
             _ => Err(io::ErrorKind::InvalidData.into()),
         }
     }
 
-    async fn operate(&self, request: &Request, content: &[u8]) -> io::Result<Channel> {
-        self.ask(request, content, &[]).await.map(|(_, channel)| channel)
+    async fn file_request(&self, request: &Request, content: &[u8]) -> io::Result<Channel> {
+        self.request(request, content, &[]).await.map(|(_, channel)| channel)
     }
 
-    async fn ask(
+    async fn request(
         &self,
         request: &Request,
         content: &[u8],

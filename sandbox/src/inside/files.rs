@@ -9,7 +9,7 @@ use std::os::unix::fs::{MetadataExt, OpenOptionsExt, PermissionsExt, fchown, sym
 use std::path::{Component, Path, PathBuf};
 
 use crate::Policy;
-use crate::plan::{Access, Plan};
+use crate::plan::{Access, AccessPlan};
 use crate::wire::{HIDDEN, PROTECTED};
 
 /// The kernel's own limit on symbolic links in one path.
@@ -17,11 +17,11 @@ const MAX_LINKS: u32 = 40;
 
 pub(super) struct Files<'a> {
     workspace: &'a Path,
-    plan: &'a Plan,
+    plan: &'a AccessPlan,
 }
 
 impl<'a> Files<'a> {
-    pub(super) fn new(policy: &'a Policy, plan: &'a Plan) -> Self {
+    pub(super) fn new(policy: &'a Policy, plan: &'a AccessPlan) -> Self {
         Self { workspace: &policy.workspace, plan }
     }
 

@@ -1,8 +1,8 @@
 //! The two processes of a sandbox: the supervisor and the server. Neither ever starts a thread.
 
 mod files;
-mod keeper;
 mod server;
+mod supervisor;
 mod watchdog;
 
 use std::ffi::OsStr;
@@ -10,9 +10,9 @@ use std::io;
 use std::net::TcpListener;
 use std::os::fd::OwnedFd;
 
-pub(crate) use keeper::keep;
+pub(crate) use supervisor::supervise;
 
-use crate::wire::Greeting;
+use crate::wire::StartupReply;
 
 /// What confining the server produced.
 #[derive(Default)]
@@ -20,8 +20,8 @@ pub(crate) struct Confinement {
     /// The sockets on which commands reach the proxy, and then each forwarded port.
     pub listeners: Vec<TcpListener>,
     /// Hidden folders that look empty.
-    pub veiled: Vec<String>,
-    /// The mount namespace, for the keeper to repair.
+    pub emptied_folders: Vec<String>,
+    /// The mount namespace, for the supervisor to repair.
     pub mounts: Option<OwnedFd>,
     /// What could not be enforced, in words for the user.
     pub gaps: Vec<String>,
@@ -35,7 +35,7 @@ pub(crate) struct Process {
     pub resident_bytes: u64,
 }
 
-impl From<io::Error> for Greeting {
+impl From<io::Error> for StartupReply {
     fn from(error: io::Error) -> Self {
         Self::Failed(error.to_string())
     }
@@ -49,7 +49,7 @@ pub(crate) fn export(name: impl AsRef<OsStr>, value: impl AsRef<OsStr>) {
     let name = name.as_ref();
     // `set_var` panics on a name that is empty or holds `=`, although such a name can be inherited.
     if !name.is_empty() && !name.as_encoded_bytes().contains(&b'=') {
-        // SAFETY: only the keeper and the server get here, and each has a single thread.
+        // SAFETY: only the supervisor and the server get here, and each has a single thread.
         unsafe { std::env::set_var(name, value) }
     }
 }

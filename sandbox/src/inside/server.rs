@@ -15,8 +15,8 @@ use rustix::process::{WaitOptions, wait};
 
 use super::files::Files;
 use super::watchdog::Watchdog;
-use crate::plan::Plan;
-use crate::wire::{self, Inbox, Order, Reply, Request};
+use crate::plan::AccessPlan;
+use crate::wire::{self, GroupAction, ReceiveBuffer, Reply, Request};
 use crate::{Policy, platform};
 
 const TICK_MS: u16 = 250;
@@ -35,11 +35,11 @@ pub(super) struct Server<'a> {
 struct Call {
     socket: OwnedFd,
     streams: Vec<OwnedFd>,
-    inbox: Inbox,
-    stage: Stage,
+    received: ReceiveBuffer,
+    state: CallState,
 }
 
-enum Stage {
+enum CallState {
     New,
     /// The content of a write is still arriving.
     Receiving(Request),
@@ -49,7 +49,7 @@ enum Stage {
 }
 
 impl<'a> Server<'a> {
-    pub(super) fn new(control: &'a UnixStream, policy: &'a Policy, plan: &'a Plan) -> io::Result<Self> {
+    pub(super) fn new(control: &'a UnixStream, policy: &'a Policy, plan: &'a AccessPlan) -> io::Result<Self> {
         let (exits, writer) = UnixStream::pair()?;
         signal_hook::low_level::pipe::register(libc::SIGCHLD, writer)?;
         let files = Files::new(policy, plan);
@@ -73,8 +73,8 @@ impl<'a> Server<'a> {
                 let _ = (&self.exits).read(&mut [0; 256]);
             }
             busy = self.reap();
-            if busy && let Some(notice) = self.watchdog.patrol() {
-                let _ = wire::tell(self.control, &notice, &[]);
+            if busy && let Some(notice) = self.watchdog.enforce_limits() {
+                let _ = wire::send_message(self.control, &notice, &[]);
             }
         }
     }
@@ -91,15 +91,15 @@ impl<'a> Server<'a> {
     }
 
     fn accept(&mut self) -> io::Result<()> {
-        let mut arrived = Inbox::default();
+        let mut arrived = ReceiveBuffer::default();
         arrived.fill(self.control)?;
         let mut fds = arrived.fds.into_iter();
         if let Some(socket) = fds.next() {
             self.calls.push(Call {
                 socket,
                 streams: fds.collect(),
-                inbox: Inbox::default(),
-                stage: Stage::New,
+                received: ReceiveBuffer::default(),
+                state: CallState::New,
             });
         }
         Ok(())
@@ -107,36 +107,38 @@ impl<'a> Server<'a> {
 
     /// Acts on what the host has sent. An error ends the call.
     fn advance(&self, call: &mut Call) -> io::Result<()> {
-        if let Err(error) = call.inbox.fill(&call.socket) {
+        if let Err(error) = call.received.fill(&call.socket) {
             call.signal(Signal::SIGKILL);
             return Err(error);
         }
-        if let Stage::New = call.stage {
-            let Some(request) = call.inbox.take()? else { return Ok(()) };
-            call.stage = Stage::Receiving(request);
+        if let CallState::New = call.state {
+            let Some(request) = call.received.take()? else { return Ok(()) };
+            call.state = CallState::Receiving(request);
         }
-        if let Stage::Receiving(request) = &call.stage {
-            if !matches!(request, Request::Write { length, .. } if call.inbox.bytes.len() < *length) {
+        if let CallState::Receiving(request) = &call.state {
+            if !matches!(request, Request::Write { length, .. } if call.received.bytes.len() < *length) {
                 self.perform(call);
             }
             return Ok(());
         }
-        while let Some(order) = call.inbox.take()? {
-            match order {
-                Order::Terminate => {
+        while let Some(action) = call.received.take()? {
+            match action {
+                GroupAction::Terminate => {
                     call.signal(Signal::SIGTERM);
                     // A stopped process does not act on SIGTERM.
                     call.signal(Signal::SIGCONT);
                 }
-                Order::Kill => call.signal(Signal::SIGKILL),
-                Order::Detach => call.stage = Stage::Finished,
+                GroupAction::Kill => call.signal(Signal::SIGKILL),
+                GroupAction::Detach => call.state = CallState::Finished,
             }
         }
         Ok(())
     }
 
     fn perform(&self, call: &mut Call) {
-        let Stage::Receiving(request) = std::mem::replace(&mut call.stage, Stage::Finished) else { return };
+        let CallState::Receiving(request) = std::mem::replace(&mut call.state, CallState::Finished) else {
+            return;
+        };
         let mut opened = None;
         let reply = match request {
             Request::Spawn { command, stdio } => {
@@ -144,7 +146,7 @@ impl<'a> Server<'a> {
                 let stdio = stdio.map(|sent| sent.then(|| streams.next()).flatten());
                 let started = self.spawn(command, stdio);
                 if let Ok(pid) = started {
-                    call.stage = Stage::Running(Pid::from_raw(pid.cast_signed()));
+                    call.state = CallState::Running(Pid::from_raw(pid.cast_signed()));
                 }
                 started.map(Reply::Started)
             }
@@ -156,13 +158,13 @@ impl<'a> Server<'a> {
                 Err(error) => Err(error),
             },
             Request::Write { path, .. } => {
-                self.files.write(&path, &std::mem::take(&mut call.inbox.bytes)).map(|()| Reply::Done)
+                self.files.write(&path, &std::mem::take(&mut call.received.bytes)).map(|()| Reply::Done)
             }
             Request::Remove(path) => self.files.remove(&path).map(|()| Reply::Done),
             Request::Rename(from, to) => self.files.rename(&from, &to).map(|()| Reply::Done),
         };
         let reply = reply.unwrap_or_else(|error| Reply::Failed(error.into()));
-        let _ = wire::tell(&call.socket, &reply, opened.as_ref().map(AsFd::as_fd).as_slice());
+        let _ = wire::send_message(&call.socket, &reply, opened.as_ref().map(AsFd::as_fd).as_slice());
     }
 
     fn spawn(
@@ -187,16 +189,16 @@ impl<'a> Server<'a> {
                 other => break other.is_ok(),
             };
             let code = status.exit_status().or(status.terminating_signal().map(|signal| 128 + signal));
-            let leads = |call: &&Call| matches!(call.stage, Stage::Running(group) if group.as_raw() == pid.as_raw_pid());
+            let leads = |call: &&Call| matches!(call.state, CallState::Running(group) if group.as_raw() == pid.as_raw_pid());
             if let (Some(call), Some(code)) = (self.calls.iter().find(leads), code) {
-                let _ = wire::tell(&call.socket, &Reply::Exited(code), &[]);
+                let _ = wire::send_message(&call.socket, &Reply::Exited(code), &[]);
             }
         };
         for call in &mut self.calls {
             // An empty group must be forgotten, because its id can be given to another.
-            if matches!(call.stage, Stage::Running(group) if killpg(group, None) == Err(Errno::ESRCH)) {
-                call.stage = Stage::Finished;
-                let _ = wire::tell(&call.socket, &Reply::Gone, &[]);
+            if matches!(call.state, CallState::Running(group) if killpg(group, None) == Err(Errno::ESRCH)) {
+                call.state = CallState::Finished;
+                let _ = wire::send_message(&call.socket, &Reply::GroupEnded, &[]);
             }
         }
         busy
@@ -205,7 +207,7 @@ impl<'a> Server<'a> {
 
 impl Call {
     fn signal(&self, signal: Signal) {
-        if let Stage::Running(group) = self.stage {
+        if let CallState::Running(group) = self.state {
             let _ = killpg(group, signal);
         }
     }

@@ -27,7 +27,7 @@ impl<'a> Watchdog<'a> {
     }
 
     /// Enforces the limits if it is time to, and says what it killed.
-    pub(super) fn patrol(&mut self) -> Option<String> {
+    pub(super) fn enforce_limits(&mut self) -> Option<String> {
         let started = Instant::now();
         if !self.policy.enforce || started < self.due {
             return None;
@@ -52,7 +52,7 @@ impl<'a> Watchdog<'a> {
             }
             for process in &fresh {
                 seen.insert(process.pid);
-                end(process);
+                kill_process(process);
             }
         }
         Some(format!(
@@ -70,7 +70,7 @@ impl<'a> Watchdog<'a> {
             return None;
         }
         let largest = processes.iter().max_by_key(|process| process.resident_bytes)?;
-        end(largest);
+        kill_process(largest);
         Some(format!(
             "the sandbox killed `{}`: commands used over {limit} MiB (`max_memory_mb`)",
             largest.name
@@ -78,6 +78,6 @@ impl<'a> Watchdog<'a> {
     }
 }
 
-fn end(process: &Process) {
+fn kill_process(process: &Process) {
     let _ = kill(Pid::from_raw(process.pid), Signal::SIGKILL);
 }

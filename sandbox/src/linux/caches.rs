@@ -11,7 +11,7 @@ use crate::{Policy, plan};
 
 /// What a tool does when its cache is read-only.
 #[derive(Clone, Copy, PartialEq)]
-enum ReadOnly {
+enum WhenReadOnly {
     Fails,
     /// The tool builds from what the cache holds. That is better than an empty cache, unless it can download.
     Works,
@@ -19,16 +19,16 @@ enum ReadOnly {
 
 /// For each cache: the variable that moves it, its usual path in the home folder, and what its tool does if
 /// it is read-only.
-const KNOWN: &[(&str, &str, ReadOnly)] = &[
-    ("XDG_CACHE_HOME", ".cache", ReadOnly::Fails),
-    ("npm_config_cache", ".npm", ReadOnly::Fails),
-    ("CARGO_HOME", ".cargo", ReadOnly::Works),
-    ("GOPATH", "go", ReadOnly::Works),
-    ("GRADLE_USER_HOME", ".gradle", ReadOnly::Fails),
-    ("BUN_INSTALL_CACHE_DIR", ".bun/install/cache", ReadOnly::Fails),
-    ("npm_config_store_dir", ".local/share/pnpm/store", ReadOnly::Fails),
-    ("YARN_GLOBAL_FOLDER", ".yarn/berry", ReadOnly::Fails),
-    ("NUGET_PACKAGES", ".nuget/packages", ReadOnly::Works),
+const KNOWN: &[(&str, &str, WhenReadOnly)] = &[
+    ("XDG_CACHE_HOME", ".cache", WhenReadOnly::Fails),
+    ("npm_config_cache", ".npm", WhenReadOnly::Fails),
+    ("CARGO_HOME", ".cargo", WhenReadOnly::Works),
+    ("GOPATH", "go", WhenReadOnly::Works),
+    ("GRADLE_USER_HOME", ".gradle", WhenReadOnly::Fails),
+    ("BUN_INSTALL_CACHE_DIR", ".bun/install/cache", WhenReadOnly::Fails),
+    ("npm_config_store_dir", ".local/share/pnpm/store", WhenReadOnly::Fails),
+    ("YARN_GLOBAL_FOLDER", ".yarn/berry", WhenReadOnly::Fails),
+    ("NUGET_PACKAGES", ".nuget/packages", WhenReadOnly::Works),
 ];
 
 /// Caches that lie in `XDG_CACHE_HOME` unless the user has moved them.
@@ -38,7 +38,7 @@ pub(super) struct Cache {
     pub path: PathBuf,
     name: &'static str,
     variable: Option<&'static str>,
-    read_only: ReadOnly,
+    read_only: WhenReadOnly,
 }
 
 pub(super) fn all() -> Vec<Cache> {
@@ -50,7 +50,7 @@ pub(super) fn all() -> Vec<Cache> {
         variable,
         read_only,
     };
-    let mut caches = vec![cache("maven", None, home.join(".m2"), ReadOnly::Works)];
+    let mut caches = vec![cache("maven", None, home.join(".m2"), WhenReadOnly::Works)];
     for &(name, usual, read_only) in KNOWN {
         let path = moved(name).unwrap_or_else(|| home.join(usual));
         // npm warns about a setting that it does not know, so only pnpm's users get this one.
@@ -59,7 +59,7 @@ pub(super) fn all() -> Vec<Cache> {
         }
     }
     caches.extend(
-        MOVABLE.iter().filter_map(|&name| Some(cache(name, Some(name), moved(name)?, ReadOnly::Fails))),
+        MOVABLE.iter().filter_map(|&name| Some(cache(name, Some(name), moved(name)?, WhenReadOnly::Fails))),
     );
     caches
 }
@@ -94,7 +94,7 @@ impl Cache {
     /// Points the tool at an empty cache in the scratch folder.
     pub(super) fn redirect(&self, policy: &Policy) -> io::Result<()> {
         let Some(variable) = self.variable else { return Ok(()) };
-        if self.read_only == ReadOnly::Works && policy.allow_hosts.is_empty() && self.path.exists() {
+        if self.read_only == WhenReadOnly::Works && policy.allow_hosts.is_empty() && self.path.exists() {
             return Ok(());
         }
         let private = plan::cache(policy).join(self.name);
@@ -109,8 +109,8 @@ impl Cache {
 }
 
 /// Removes the overlays' work folders. The kernel gives them no permissions, so their owner could
-/// not delete the scratch folder; the keeper can, with the capabilities of its user namespace.
-pub(crate) fn tidy(policy: &Policy) {
+/// not delete the scratch folder; the supervisor can, with the capabilities of its user namespace.
+pub(crate) fn remove_overlay_work(policy: &Policy) {
     for folder in fs::read_dir(policy.scratch.join("overlay")).into_iter().flatten().flatten() {
         let _ = fs::remove_dir_all(folder.path().join("work"));
     }

@@ -9,7 +9,7 @@ use landlock::{
 };
 
 use super::{sys, tree};
-use crate::plan::{Access, Plan};
+use crate::plan::{Access, AccessPlan};
 
 /// The newest interface that these rules were written for. Older kernels apply what they know.
 const NEWEST: ABI = ABI::V9;
@@ -21,9 +21,9 @@ const READ: BitFlags<AccessFs> = make_bitflags!(AccessFs::{ReadFile | Execute});
 
 /// What the running kernel's Landlock can do.
 #[derive(Clone, Copy)]
-pub(super) struct Kernel(libc::c_long);
+pub(super) struct LandlockAbi(libc::c_long);
 
-impl Kernel {
+impl LandlockAbi {
     pub(super) fn probe() -> Option<Self> {
         Some(Self(sys::landlock_version())).filter(|kernel| kernel.0 >= 1)
     }
@@ -56,14 +56,14 @@ pub(super) fn limit_writes(writable: &[PathBuf]) -> io::Result<()> {
 }
 
 /// Enforces as much of the plan as is possible without mounts. TCP reaches only the proxy's port.
-pub(super) fn limit_everything(plan: &Plan, proxy: Option<u16>) -> io::Result<()> {
+pub(super) fn limit_everything(plan: &AccessPlan, proxy: Option<u16>) -> io::Result<()> {
     let all = AccessFs::from_all(NEWEST);
     let mut readable = vec![PathBuf::from("/proc/self/exe")];
     let devices = tree::DEVICES.into_iter().chain(["/dev/ptmx", "/dev/pts", "/dev/shm"]);
     // /dev is hidden too, or root could read any hidden file from the disk's device.
     let hidden: Vec<_> = plan.paths(Access::Hidden).chain([Path::new("/dev")]).collect();
     for root in plan.paths(Access::Read).chain([Path::new("/")]) {
-        carve(root, &hidden, &mut readable);
+        allow_all_but_hidden(root, &hidden, &mut readable);
     }
     let rules = || {
         Ruleset::default()
@@ -82,14 +82,14 @@ pub(super) fn limit_everything(plan: &Plan, proxy: Option<u16>) -> io::Result<()
 
 /// Adds to `allowed` the paths that cover `path` but nothing hidden in it. Landlock can only allow, so this
 /// lists the siblings of each folder on the way down to a hidden path.
-fn carve(path: &Path, hidden: &[&Path], allowed: &mut Vec<PathBuf>) {
+fn allow_all_but_hidden(path: &Path, hidden: &[&Path], allowed: &mut Vec<PathBuf>) {
     if !hidden.iter().any(|secret| secret.starts_with(path)) {
         allowed.push(path.to_owned());
     } else if !hidden.contains(&path) {
         for entry in fs::read_dir(path).into_iter().flatten().flatten() {
             // A rule on a link would apply to its target, which may be hidden.
             if entry.file_type().is_ok_and(|kind| !kind.is_symlink()) {
-                carve(&entry.path(), hidden, allowed);
+                allow_all_but_hidden(&entry.path(), hidden, allowed);
             }
         }
     }

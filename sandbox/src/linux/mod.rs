@@ -21,17 +21,17 @@ use nix::sys::prctl;
 use nix::sys::signal::Signal;
 use rustix::net::RecvFlags;
 
-pub(crate) use caches::tidy;
+pub(crate) use caches::remove_overlay_work;
 pub(crate) use processes::{descendants, proportional_bytes};
-pub(crate) use repair::Repairs;
+pub(crate) use repair::MountRepairer;
 pub(crate) use sys::close_inherited;
 
-use self::landlock::Kernel;
-use crate::error::During;
-use crate::host::Hosts;
+use self::landlock::LandlockAbi;
+use crate::error::ErrorContext;
+use crate::host::AllowedHosts;
 use crate::inside::{Confinement, export};
-use crate::plan::{self, Access, Plan};
-use crate::wire::Greeting;
+use crate::plan::{self, Access, AccessPlan};
+use crate::wire::StartupReply;
 use crate::{Mode, Policy};
 
 pub(crate) const RECEIVE: RecvFlags = RecvFlags::CMSG_CLOEXEC;
@@ -41,7 +41,7 @@ const FILE_CAPABILITIES: [Capability; 3] =
     [Capability::CAP_DAC_OVERRIDE, Capability::CAP_FOWNER, Capability::CAP_CHOWN];
 
 /// The most hidden folders that the host is told of. The startup reply must fit in a socket's buffer.
-const MAX_VEILED: usize = 32;
+const MAX_EMPTIED_FOLDERS: usize = 32;
 
 /// A path to this program that works even if its file is hidden, or has been replaced since it started.
 pub(crate) fn own_executable() -> io::Result<PathBuf> {
@@ -49,11 +49,11 @@ pub(crate) fn own_executable() -> io::Result<PathBuf> {
 }
 
 /// Sets up the supervisor, before it forks the server.
-pub(crate) fn prepare(mode: Mode) -> Result<(), Greeting> {
+pub(crate) fn prepare(mode: Mode) -> Result<(), StartupReply> {
     let _ = prctl::set_name(c"bogie-keeper");
     prctl::set_child_subreaper(true).during("adopting orphans")?;
-    if mode != Mode::Off && Kernel::probe().is_none() {
-        return Err(Greeting::Unavailable("this system has no Landlock (Linux 5.13 or later)".into()));
+    if mode != Mode::Off && LandlockAbi::probe().is_none() {
+        return Err(StartupReply::Unavailable("this system has no Landlock (Linux 5.13 or later)".into()));
     }
     if mode == Mode::Namespaces {
         namespaces::prepare().map_err(unavailable)?;
@@ -62,8 +62,8 @@ pub(crate) fn prepare(mode: Mode) -> Result<(), Greeting> {
 }
 
 /// Confines the calling process and all that it will start.
-pub(crate) fn confine(mode: Mode, policy: &Policy, plan: &Plan) -> Result<Confinement, Greeting> {
-    let kernel = Kernel::probe().ok_or_else(|| io::Error::other("Landlock has gone"))?;
+pub(crate) fn confine(mode: Mode, policy: &Policy, plan: &AccessPlan) -> Result<Confinement, StartupReply> {
+    let kernel = LandlockAbi::probe().ok_or_else(|| io::Error::other("Landlock has gone"))?;
     let confinement = match mode {
         Mode::Namespaces => with_namespaces(kernel, policy, plan)?,
         _ => without_namespaces(kernel, policy, plan)?,
@@ -81,20 +81,25 @@ pub(crate) fn become_server() -> io::Result<()> {
     Ok(prctl::set_dumpable(false)?)
 }
 
-fn with_namespaces(kernel: Kernel, policy: &Policy, plan: &Plan) -> Result<Confinement, Greeting> {
+fn with_namespaces(
+    kernel: LandlockAbi,
+    policy: &Policy,
+    plan: &AccessPlan,
+) -> Result<Confinement, StartupReply> {
     let mut gaps = Vec::new();
     let mut sockets = Vec::new();
     if !kernel.guards_unix_sockets() {
         sockets = sockets::bound();
         gaps.push("outside Unix sockets that appear after the start can be reached".into());
     }
-    let veiled = plan
+    let emptied_folders = plan
         .paths(Access::Hidden)
         .filter(|path| path.is_dir() && !policy.workspace.starts_with(path) && *path != "/tmp");
-    let veiled = veiled.take(MAX_VEILED).map(|path| path.display().to_string()).collect();
+    let emptied_folders =
+        emptied_folders.take(MAX_EMPTIED_FOLDERS).map(|path| path.display().to_string()).collect();
     let proc = namespaces::enter(policy).map_err(unavailable)?;
     let writable = tree::build(policy, plan, proc, &sockets)?;
-    let hosts = Hosts::new(&policy.allow_hosts).map_err(io::Error::other)?;
+    let hosts = AllowedHosts::new(&policy.allow_hosts).map_err(io::Error::other)?;
     // The forwarded ports are bound first, so that the proxy cannot take one of their numbers.
     let forward = |address| TcpListener::bind(address).during(format_args!("forwarding {address}"));
     let mut listeners = hosts.forwarded().into_keys().map(forward).collect::<io::Result<Vec<_>>>()?;
@@ -105,10 +110,10 @@ fn with_namespaces(kernel: Kernel, policy: &Policy, plan: &Plan) -> Result<Confi
     landlock::limit_writes(&writable).during("applying Landlock")?;
     seccomp::apply(&seccomp::Sockets::Any).during("applying seccomp")?;
     let mounts = std::fs::File::open("/proc/self/ns/mnt").during("opening the mount namespace")?;
-    Ok(Confinement { listeners, veiled, mounts: Some(mounts.into()), gaps })
+    Ok(Confinement { listeners, emptied_folders, mounts: Some(mounts.into()), gaps })
 }
 
-fn without_namespaces(kernel: Kernel, policy: &Policy, plan: &Plan) -> io::Result<Confinement> {
+fn without_namespaces(kernel: LandlockAbi, policy: &Policy, plan: &AccessPlan) -> io::Result<Confinement> {
     let online = !policy.allow_hosts.is_empty();
     let listener = (online && kernel.guards_ports()).then(listen).transpose()?;
     let port = listener.as_ref().map(TcpListener::local_addr).transpose()?.map(|address| address.port());
@@ -157,6 +162,6 @@ fn drop_capabilities() -> Result<(), caps::errors::CapsError> {
     caps::set(None, CapSet::Permitted, &kept)
 }
 
-fn unavailable(error: io::Error) -> Greeting {
-    Greeting::Unavailable(error.to_string())
+fn unavailable(error: io::Error) -> StartupReply {
+    StartupReply::Unavailable(error.to_string())
 }

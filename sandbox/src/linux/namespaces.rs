@@ -10,7 +10,7 @@ use rustix::mount::{MountAttrFlags, MountPropagationFlags, mount_change};
 use super::mounts::Mount;
 use super::sys;
 use crate::Policy;
-use crate::error::During;
+use crate::error::ErrorContext;
 
 /// The kernel does not reuse process ids below this.
 const RESERVED_PIDS: u64 = 300;

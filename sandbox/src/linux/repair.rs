@@ -14,13 +14,13 @@ use nix::sys::wait::{WaitStatus, waitpid};
 use nix::unistd::{ForkResult, fork};
 
 use super::tree;
-use crate::plan::{Access, Plan};
+use crate::plan::{Access, AccessPlan};
 
 /// Tells a file from its replacement, even one that was given the same inode.
 type Identity = (u64, Option<SystemTime>);
 
 /// The supervisor's record of which file each mount was put on.
-pub(crate) struct Repairs<'a>(Vec<CoveredPath<'a>>);
+pub(crate) struct MountRepairer<'a>(Vec<CoveredPath<'a>>);
 
 struct CoveredPath<'a> {
     path: &'a Path,
@@ -29,9 +29,9 @@ struct CoveredPath<'a> {
     known: Option<Identity>,
 }
 
-impl<'a> Repairs<'a> {
+impl<'a> MountRepairer<'a> {
     /// Must be called before the mounts are made, so that no replacement is missed.
-    pub(crate) fn new(plan: &'a Plan) -> Self {
+    pub(crate) fn new(plan: &'a AccessPlan) -> Self {
         let covered =
             |access| plan.paths(access).map(move |path| CoveredPath { path, access, known: identity(path) });
         Self(covered(Access::Protected).chain(covered(Access::Hidden)).collect())
@@ -41,7 +41,7 @@ impl<'a> Repairs<'a> {
     pub(crate) fn run(&mut self, namespace: BorrowedFd<'_>) {
         for CoveredPath { path, access, known } in &mut self.0 {
             let now = identity(path);
-            if now.is_some() && now != *known && within(namespace, || tree::cover(path, *access)) {
+            if now.is_some() && now != *known && run_in_namespace(namespace, || tree::cover(path, *access)) {
                 *known = now;
             }
         }
@@ -55,8 +55,8 @@ fn identity(path: &Path) -> Option<Identity> {
 /// Runs `action` in a mount namespace, and returns whether it succeeded. It runs in a child process, because
 /// the supervisor could not leave the namespace again.
 #[expect(unsafe_code, reason = "there is no safe fork")]
-fn within(namespace: BorrowedFd<'_>, action: impl FnOnce() -> io::Result<()>) -> bool {
-    // SAFETY: the keeper has a single thread, so the child may do anything.
+fn run_in_namespace(namespace: BorrowedFd<'_>, action: impl FnOnce() -> io::Result<()>) -> bool {
+    // SAFETY: the supervisor has a single thread, so the child may do anything.
     match unsafe { fork() } {
         Ok(ForkResult::Child) => {
             let done = setns(namespace, CloneFlags::CLONE_NEWNS).is_ok() && action().is_ok();

@@ -11,9 +11,9 @@ use rustix::mount::MountAttrFlags;
 use super::mounts::{Mount, NO_DEVICES, READ_ONLY};
 use super::{caches, sys};
 use crate::Policy;
-use crate::error::During;
+use crate::error::ErrorContext;
 use crate::inside::export;
-use crate::plan::{self, Access, Plan};
+use crate::plan::{self, Access, AccessPlan};
 
 pub(super) const DEVICES: [&str; 6] =
     ["/dev/null", "/dev/zero", "/dev/full", "/dev/random", "/dev/urandom", "/dev/tty"];
@@ -36,21 +36,21 @@ const TMPDIR: &str = "/tmp/.sandbox";
 
 struct Layer {
     mount: Mount,
-    kind: Kind,
+    kind: LayerKind,
 }
 
 #[derive(Clone, Copy, PartialEq)]
-enum Kind {
+enum LayerKind {
     Writable,
     ReadOnly,
     /// An empty folder that hides another. It is writable only until the layers inside it have their mount
     /// points.
-    Veil,
+    EmptyFolder,
     /// Read-only, and skipped if it cannot be mounted.
     Optional,
     /// Keeps a path in a writable folder in place. It is skipped if the path has gone since the plan was
     /// made.
-    Guard,
+    Pinned,
 }
 
 /// The mounts to attach, by path. Every copy is taken from the host's tree before anything is attached to it.
@@ -60,12 +60,12 @@ struct Layers(BTreeMap<PathBuf, Layer>);
 /// Rearranges this process's mounts and returns the paths that are writable.
 pub(super) fn build(
     policy: &Policy,
-    plan: &Plan,
+    plan: &AccessPlan,
     proc: Mount,
     sockets: &[PathBuf],
 ) -> io::Result<Vec<PathBuf>> {
     let mut layers = Layers::default();
-    layers.put("/proc", proc, Kind::ReadOnly);
+    layers.put("/proc", proc, LayerKind::ReadOnly);
     layers.devices(policy).during("making /dev")?;
     let private_tmp = layers.temporary(policy, plan).during("making /tmp")?;
     for cache in caches::all() {
@@ -74,7 +74,7 @@ pub(super) fn build(
         }
         match cache.overlay(policy) {
             Ok(overlay) if plan.access(&cache.path) == Access::Read => {
-                layers.put(&cache.path, overlay, Kind::Writable)
+                layers.put(&cache.path, overlay, LayerKind::Writable)
             }
             _ => cache.redirect(policy)?,
         }
@@ -83,7 +83,7 @@ pub(super) fn build(
         layers.rule(plan, path, *access).during(path.display())?;
     }
     for socket in sockets.iter().filter(|socket| plan.access(socket) != Access::Hidden) {
-        layers.put(socket, blocked_file()?, Kind::Optional);
+        layers.put(socket, blocked_file()?, LayerKind::Optional);
     }
 
     // A mount on top of `/` would not be seen, so its rule is applied to the tree itself.
@@ -112,70 +112,70 @@ pub(super) fn cover(path: &Path, access: Access) -> io::Result<()> {
         return Ok(());
     }
     let mut layers = Layers::default();
-    layers.rule(&Plan::default(), path, access)?;
+    layers.rule(&AccessPlan::default(), path, access)?;
     layers.attach().map(drop)
 }
 
 impl Layers {
-    fn put(&mut self, path: impl Into<PathBuf>, mount: Mount, kind: Kind) {
+    fn put(&mut self, path: impl Into<PathBuf>, mount: Mount, kind: LayerKind) {
         self.0.insert(path.into(), Layer { mount, kind });
     }
 
-    fn rule(&mut self, plan: &Plan, path: &Path, access: Access) -> io::Result<()> {
+    fn rule(&mut self, plan: &AccessPlan, path: &Path, access: Access) -> io::Result<()> {
         match access {
             Access::Write => {
                 // Naming a device, such as /dev/kvm, is a request to use it.
                 let attributes =
                     if path.starts_with("/dev") { MountAttrFlags::MOUNT_ATTR_NOSUID } else { NO_DEVICES };
-                self.put(path, Mount::copy(path)?.restrict(attributes)?, Kind::Writable);
+                self.put(path, Mount::copy(path)?.restrict(attributes)?, LayerKind::Writable);
                 return Ok(());
             }
-            Access::Read => self.put(path, Mount::copy(path)?.restrict(READ_ONLY)?, Kind::ReadOnly),
-            Access::Protected => self.guard(path, READ_ONLY)?,
-            Access::Hidden if path.is_dir() => self.put(path, veil()?, Kind::Veil),
-            Access::Hidden => self.put(path, blocked_file()?, Kind::ReadOnly),
+            Access::Read => self.put(path, Mount::copy(path)?.restrict(READ_ONLY)?, LayerKind::ReadOnly),
+            Access::Protected => self.pin(path, READ_ONLY)?,
+            Access::Hidden if path.is_dir() => self.put(path, empty_folder()?, LayerKind::EmptyFolder),
+            Access::Hidden => self.put(path, blocked_file()?, LayerKind::ReadOnly),
         }
         // Each writable folder above the path becomes a mount point, which cannot be renamed. Otherwise it
         // could be swapped for a new one.
         for above in path.ancestors().skip(1).take_while(|above| plan.access(above) == Access::Write) {
             if !self.0.contains_key(above) {
-                self.guard(above, NO_DEVICES)?;
+                self.pin(above, NO_DEVICES)?;
             }
         }
         Ok(())
     }
 
-    fn guard(&mut self, path: &Path, attributes: MountAttrFlags) -> io::Result<()> {
+    fn pin(&mut self, path: &Path, attributes: MountAttrFlags) -> io::Result<()> {
         if let Some(mount) = unless_gone(Mount::copy(path))? {
-            self.put(path, mount.restrict(attributes)?, Kind::Guard);
+            self.put(path, mount.restrict(attributes)?, LayerKind::Pinned);
         }
         Ok(())
     }
 
     fn devices(&mut self, policy: &Policy) -> io::Result<()> {
-        let dev = veil()?;
+        let dev = empty_folder()?;
         for (link, target) in DEVICE_LINKS {
             rustix::fs::symlinkat(target, &dev, link.trim_start_matches("/dev/"))?;
         }
-        self.put("/dev", dev, Kind::Veil);
+        self.put("/dev", dev, LayerKind::EmptyFolder);
         for device in DEVICES.map(Path::new).into_iter().filter(|device| device.exists()) {
             // A read-only mount stops a change to the node's mode, but not a write to the device.
             self.put(
                 device,
                 Mount::copy(device)?.restrict(MountAttrFlags::MOUNT_ATTR_RDONLY)?,
-                Kind::Writable,
+                LayerKind::Writable,
             );
         }
         let terminals = Mount::new("devpts", &[("ptmxmode", "0666".as_ref()), ("mode", "0620".as_ref())])?;
-        self.put("/dev/pts", terminals, Kind::Writable);
+        self.put("/dev/pts", terminals, LayerKind::Writable);
         let size = format!("{}m", policy.max_memory_mb.min(u32::MAX.into()));
         let shared = Mount::new("tmpfs", &[("mode", "1777".as_ref()), ("size", size.as_ref())])?;
-        self.put("/dev/shm", shared.restrict(NO_DEVICES)?, Kind::Writable);
+        self.put("/dev/shm", shared.restrict(NO_DEVICES)?, LayerKind::Writable);
         Ok(())
     }
 
     /// Gives commands a `/tmp` of their own, unless the policy opens the host's.
-    fn temporary(&mut self, policy: &Policy, plan: &Plan) -> io::Result<bool> {
+    fn temporary(&mut self, policy: &Policy, plan: &AccessPlan) -> io::Result<bool> {
         let tmp = Path::new("/tmp");
         if !tmp.symlink_metadata().is_ok_and(|found| found.is_dir())
             || plan.rules.get(tmp).is_some_and(|access| *access != Access::Hidden)
@@ -183,7 +183,7 @@ impl Layers {
         {
             return Ok(false);
         }
-        self.put(tmp, Mount::copy(&plan::temporary(policy))?.restrict(NO_DEVICES)?, Kind::Writable);
+        self.put(tmp, Mount::copy(&plan::temporary(policy))?.restrict(NO_DEVICES)?, LayerKind::Writable);
 
         // Inputs, environments and tools are often kept in the host's /tmp, so its entries are shown
         // read-only: first those in use, and then the newest.
@@ -208,7 +208,7 @@ impl Layers {
         entries.sort_unstable();
         for (_, _, path) in entries.into_iter().take(SHOWN_FROM_TMP) {
             if let Ok(mount) = Mount::copy(&path).and_then(|mount| mount.restrict(READ_ONLY)) {
-                self.put(path, mount, Kind::Optional);
+                self.put(path, mount, LayerKind::Optional);
             }
         }
         // An earlier sandbox with this scratch folder may have left links that would misplace a layer.
@@ -228,20 +228,20 @@ impl Layers {
     fn attach(self) -> io::Result<Vec<PathBuf>> {
         for (path, layer) in &self.0 {
             let attached = match layer.kind {
-                Kind::Guard => unless_gone(layer.mount.attach(path)).map(drop),
+                LayerKind::Pinned => unless_gone(layer.mount.attach(path)).map(drop),
                 _ => layer.mount.attach_or_create(path),
             };
-            if layer.kind != Kind::Optional {
+            if layer.kind != LayerKind::Optional {
                 attached.during(format_args!("mounting {}", path.display()))?;
             }
         }
-        for layer in self.0.values().filter(|layer| layer.kind == Kind::Veil) {
+        for layer in self.0.values().filter(|layer| layer.kind == LayerKind::EmptyFolder) {
             layer.mount.seal().during("sealing a hidden folder")?;
         }
         Ok(self
             .0
             .into_iter()
-            .filter(|(_, layer)| layer.kind == Kind::Writable)
+            .filter(|(_, layer)| layer.kind == LayerKind::Writable)
             .map(|(path, _)| path)
             .collect())
     }
@@ -254,7 +254,7 @@ fn unless_gone<T>(outcome: io::Result<T>) -> io::Result<Option<T>> {
     }
 }
 
-fn veil() -> io::Result<Mount> {
+fn empty_folder() -> io::Result<Mount> {
     Mount::new("tmpfs", &[("mode", "0755".as_ref())])
 }
 

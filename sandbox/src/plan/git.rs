@@ -35,7 +35,7 @@ impl Repository {
     }
 
     /// The paths that must not change, whether or not they exist.
-    pub(super) fn controls(&self) -> Vec<PathBuf> {
+    pub(super) fn control_files(&self) -> Vec<PathBuf> {
         let mut paths = Vec::new();
         if self.entry.is_file() {
             paths.push(self.entry.clone());

@@ -13,7 +13,7 @@ pub(crate) use pattern::Pattern;
 use placeholder::Placeholder;
 
 use crate::Policy;
-use crate::error::During;
+use crate::error::ErrorContext;
 
 /// The folders in `/` that hold programs and their settings rather than anybody's work.
 const SYSTEM: &[&str] = &[
@@ -33,7 +33,7 @@ pub(crate) enum Access {
 
 /// The rules of one sandbox. For any path the deepest rule applies, and a path with no rule is read-only.
 #[derive(Default)]
-pub(crate) struct Plan {
+pub(crate) struct AccessPlan {
     /// Sorted by path, so a folder comes before everything in it.
     pub rules: BTreeMap<PathBuf, Access>,
     /// Files that would redirect Git, but that cannot be protected because they do not exist.
@@ -41,7 +41,7 @@ pub(crate) struct Plan {
     placeholders: Vec<Placeholder>,
 }
 
-impl Plan {
+impl AccessPlan {
     /// Expects real paths for the workspace and the scratch folder.
     pub(crate) fn new(policy: &Policy) -> io::Result<Self> {
         let mut plan = Self::default();
@@ -64,7 +64,7 @@ impl Plan {
         // A link that an earlier command could have planted must not grant access to its target.
         for path in &policy.allow_write {
             if let Some(link) =
-                links(&anchor(path, workspace)).find(|link| plan.access(link) == Access::Write)
+                links(&absolute(path, workspace)).find(|link| plan.access(link) == Access::Write)
             {
                 let path = path.display();
                 let link = link.display();
@@ -97,11 +97,11 @@ impl Plan {
         plan.protect(&policy.scratch);
         // `git clone` and project generators refuse a folder that holds anything, even a placeholder.
         if fs::read_dir(workspace)?.next().is_some() {
-            plan.reserve(&workspace.join(".bogie"));
+            plan.protect_even_if_missing(&workspace.join(".bogie"));
         }
         if let Some(repository) = repository {
-            plan.reserve(&repository.common.join("hooks"));
-            for path in repository.controls() {
+            plan.protect_even_if_missing(&repository.common.join("hooks"));
+            for path in repository.control_files() {
                 if path.symlink_metadata().is_ok() {
                     plan.protect(&path);
                 } else if plan.access(&path) == Access::Write && git::redirects(&path) {
@@ -129,7 +129,7 @@ impl Plan {
     }
 
     /// Removes the forbidden files that a command has created.
-    pub(crate) fn sweep(&self) {
+    pub(crate) fn remove_forbidden(&self) {
         for path in &self.forbidden {
             let _ = fs::remove_file(path);
         }
@@ -164,7 +164,7 @@ impl Plan {
     }
 
     /// Protects a folder whether or not it exists.
-    fn reserve(&mut self, folder: &Path) {
+    fn protect_even_if_missing(&mut self, folder: &Path) {
         if self.access(folder) == Access::Write {
             self.placeholders.extend(Placeholder::hold(folder));
         }
@@ -189,7 +189,7 @@ pub(crate) fn cache(policy: &Policy) -> PathBuf {
 }
 
 /// Makes a path absolute: `~` is the home folder, and other relative paths start at `base`.
-pub(crate) fn anchor(path: &Path, base: &Path) -> PathBuf {
+pub(crate) fn absolute(path: &Path, base: &Path) -> PathBuf {
     match (path.strip_prefix("~"), env::home_dir()) {
         (Ok(rest), Some(home)) => home.join(rest),
         _ => base.join(path),

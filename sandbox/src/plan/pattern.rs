@@ -30,7 +30,7 @@ impl Pattern {
         }
         let literal = parts.iter().take_while(|part| !part.contains(['*', '?', '[', '{', '\\'])).count();
         let (base, rest) = parts.split_at(literal);
-        let base = super::anchor(&base.iter().collect::<PathBuf>(), workspace);
+        let base = super::absolute(&base.iter().collect::<PathBuf>(), workspace);
         if rest.is_empty() {
             return Ok(Self { base, rest: None });
         }

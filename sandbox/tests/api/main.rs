@@ -38,7 +38,7 @@ fn trial<F: Future<Output = ()> + Send + 'static>(name: &str, test: fn(Site) -> 
         let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
         let root = TempDir::new()?;
         runtime.block_on(test(Site::new(&root)));
-        // A sandbox that was dropped ends in the background, and its keeper writes there last.
+        // A sandbox that was dropped ends in the background, and its supervisor writes there last.
         for scratch in ["scratch", "data/scratch"] {
             Sandbox::ended_at(&root.path().join(scratch));
         }

@@ -24,7 +24,7 @@ use tokio::net::{TcpListener, TcpStream};
 use tokio::sync::Semaphore;
 use tokio::task::{AbortHandle, JoinSet};
 
-use super::Hosts;
+use super::AllowedHosts;
 use super::notices::Notices;
 use route::{Refusal, Route, Target};
 
@@ -38,8 +38,8 @@ type Body = Either<Incoming, Full<Bytes>>;
 pub(super) struct Proxy(Vec<AbortHandle>);
 
 /// Checks each connection against the allowed hosts and relays it. All of a sandbox's listeners share one.
-struct Gate {
-    hosts: Hosts,
+struct Relay {
+    hosts: AllowedHosts,
     notices: Arc<Notices>,
     /// The proxies that the user's environment names. Read on first use, since most sandboxes never need
     /// them.
@@ -54,10 +54,14 @@ trait Stream: AsyncRead + AsyncWrite + Send + Unpin {}
 impl<T: AsyncRead + AsyncWrite + Send + Unpin> Stream for T {}
 
 impl Proxy {
-    /// The first listener is the proxy's, and the rest are in the order of [`Hosts::forwarded`].
-    pub(super) fn start(listeners: Vec<OwnedFd>, hosts: Hosts, notices: Arc<Notices>) -> io::Result<Self> {
+    /// The first listener is the proxy's, and the rest are in the order of [`AllowedHosts::forwarded`].
+    pub(super) fn start(
+        listeners: Vec<OwnedFd>,
+        hosts: AllowedHosts,
+        notices: Arc<Notices>,
+    ) -> io::Result<Self> {
         let ports = hosts.forwarded().into_iter().map(|(address, name)| Some((name, address.port())));
-        let gate = Arc::new(Gate {
+        let relay = Arc::new(Relay {
             hosts,
             notices,
             upstream: OnceLock::new(),
@@ -68,7 +72,7 @@ impl Proxy {
             let listener = std::net::TcpListener::from(listener);
             listener.set_nonblocking(true)?;
             proxy.0.push(
-                tokio::spawn(accept(TcpListener::from_std(listener)?, port, gate.clone())).abort_handle(),
+                tokio::spawn(accept(TcpListener::from_std(listener)?, port, relay.clone())).abort_handle(),
             );
         }
         Ok(proxy)
@@ -85,9 +89,9 @@ impl Drop for Proxy {
     }
 }
 
-async fn accept(listener: TcpListener, port: Option<(String, u16)>, gate: Arc<Gate>) {
+async fn accept(listener: TcpListener, port: Option<(String, u16)>, relay: Arc<Relay>) {
     let mut connections = JoinSet::new();
-    while let Ok(slot) = gate.slots.clone().acquire_owned().await {
+    while let Ok(slot) = relay.slots.clone().acquire_owned().await {
         let client = match listener.accept().await {
             Ok((client, _)) => client,
             Err(error) => {
@@ -98,19 +102,19 @@ async fn accept(listener: TcpListener, port: Option<(String, u16)>, gate: Arc<Ga
         };
         while connections.try_join_next().is_some() {}
         let _ = client.set_nodelay(true);
-        let gate = gate.clone();
+        let relay = relay.clone();
         let port = port.clone();
         connections.spawn(async move {
             match port {
-                Some((name, port)) => gate.forward(client, &name, port).await,
-                None => gate.serve(client).await,
+                Some((name, port)) => relay.forward(client, &name, port).await,
+                None => relay.serve(client).await,
             }
             drop(slot);
         });
     }
 }
 
-impl Gate {
+impl Relay {
     async fn forward(&self, mut client: TcpStream, name: &str, port: u16) {
         match TcpStream::connect((name, port)).await {
             Ok(mut server) => {
@@ -128,7 +132,7 @@ impl Gate {
     async fn serve(&self, client: TcpStream) {
         let tunnel = Tunnel::default();
         let service = service_fn(|request| async {
-            let response = self.relay(request, &tunnel).await;
+            let response = self.handle(request, &tunnel).await;
             Ok::<_, Infallible>(response.unwrap_or_else(|refusal| self.refuse(refusal)))
         });
         let connection =
@@ -144,14 +148,15 @@ impl Gate {
         }
     }
 
-    async fn relay(
+    async fn handle(
         &self,
         mut request: Request<Incoming>,
         tunnel: &Tunnel,
     ) -> Result<Response<Body>, Refusal> {
         let target = Target::of(&request)?;
-        let permit = self.hosts.permit(&target.host, target.port).ok_or_else(|| target.forbidden())?;
-        let route = Route::open(&target, permit, self.upstream.get_or_init(Matcher::from_env)).await?;
+        let allowed_by =
+            self.hosts.allowed_by(&target.host, target.port).ok_or_else(|| target.forbidden())?;
+        let route = Route::open(&target, allowed_by, self.upstream.get_or_init(Matcher::from_env)).await?;
         if request.method() == Method::CONNECT {
             let server = route.tunnel(&target).await?;
             let client = hyper::upgrade::on(&mut request);

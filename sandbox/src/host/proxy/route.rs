@@ -14,7 +14,7 @@ use tokio::net::{TcpStream, lookup_host};
 use tokio::time::timeout;
 
 use super::Stream;
-use crate::host::hosts::{self, Permit};
+use crate::host::hosts::{self, AllowedBy};
 
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(30);
 
@@ -40,7 +40,7 @@ impl Target {
             _ => return Err(Refusal::Malformed),
         };
         let host = uri.host().filter(|host| host.len() <= 255).ok_or(Refusal::Malformed)?;
-        Ok(Self { host: hosts::normal(host), port: uri.port_u16().unwrap_or(port), scheme })
+        Ok(Self { host: hosts::normalize(host), port: uri.port_u16().unwrap_or(port), scheme })
     }
 
     pub(super) fn forbidden(&self) -> Refusal {
@@ -70,8 +70,12 @@ pub(super) struct Route {
 }
 
 impl Route {
-    pub(super) async fn open(target: &Target, permit: Permit, upstream: &Matcher) -> Result<Self, Refusal> {
-        let admitted = |address| permit == Permit::Named || hosts::is_public(address);
+    pub(super) async fn open(
+        target: &Target,
+        allowed_by: AllowedBy,
+        upstream: &Matcher,
+    ) -> Result<Self, Refusal> {
+        let admitted = |address| allowed_by == AllowedBy::Name || hosts::is_public(address);
         if target.host.parse().is_ok_and(|address| !admitted(address)) {
             return Err(target.forbidden());
         }
@@ -82,7 +86,7 @@ impl Route {
                 return Err(target.unreachable("it can chain only to an http:// proxy"));
             }
             Some(proxy) => {
-                let host = hosts::normal(proxy.host().unwrap_or_default());
+                let host = hosts::normalize(proxy.host().unwrap_or_default());
                 resolve(target, &host, proxy.port_u16().unwrap_or(80)).await?
             }
             None => {

@@ -1,5 +1,7 @@
 //! The supervisor: the outer process of a sandbox. It stays unconfined so that it can clean up, however the
 //! host ends.
+//!
+//! `ps` shows it as `bogie-sandbox-keeper`.
 
 use std::io;
 use std::os::fd::AsFd;
@@ -14,92 +16,97 @@ use nix::unistd::{ForkResult, Pid, fork, setsid};
 
 use super::server::Server;
 use super::{Confinement, export};
-use crate::error::During;
-use crate::plan::Plan;
-use crate::scratch::Tenancy;
-use crate::wire::{self, Greeting, Inbox, Setup};
+use crate::error::ErrorContext;
+use crate::plan::AccessPlan;
+use crate::scratch::ScratchLock;
+use crate::wire::{self, ReceiveBuffer, StartupReply, StartupRequest};
 use crate::{Mode, platform};
 
-const SWEEP_EVERY_MS: u16 = 250;
+const CHECK_EVERY_MS: u16 = 250;
 
 /// How many rounds may kill nothing before the supervisor stops trying. A process that is left then has
 /// changed its user, as `sudo` does when the sandbox is off.
 const GIVE_UP_AFTER: u32 = 200;
 
-/// Runs the keeper, whose standard input is the control socket.
-pub(crate) fn keep() -> ! {
+/// Runs the supervisor, whose standard input is the control socket.
+pub(crate) fn supervise() -> ! {
     platform::close_inherited();
     let Ok(control) = io::stdin().as_fd().try_clone_to_owned().map(UnixStream::from) else { exit(1) };
     let outcome = run(&control);
     finish(&control, outcome)
 }
 
-fn finish(control: &UnixStream, outcome: Result<(), Greeting>) -> ! {
+fn finish(control: &UnixStream, outcome: Result<(), StartupReply>) -> ! {
     match outcome {
         Ok(()) => exit(0),
-        Err(greeting) => {
-            let _ = wire::tell(control, &greeting, &[]);
+        Err(reply) => {
+            let _ = wire::send_message(control, &reply, &[]);
             exit(1)
         }
     }
 }
 
-fn run(control: &UnixStream) -> Result<(), Greeting> {
-    // A signal to the host's group, such as Ctrl-C, must leave the keeper alive to do its job.
+fn run(control: &UnixStream) -> Result<(), StartupReply> {
+    // A signal to the host's group, such as Ctrl-C, must leave the supervisor alive to do its job.
     setsid().during("starting a session")?;
-    let mut inbox = Inbox::default();
-    let setup: Setup = loop {
-        match inbox.take()? {
+    let mut received = ReceiveBuffer::default();
+    let setup: StartupRequest = loop {
+        match received.take()? {
             Some(setup) => break setup,
-            None => inbox.fill(control)?,
+            None => received.fill(control)?,
         }
     };
     for (name, value) in &setup.environment {
         export(name, value);
     }
-    let tenancy = Tenancy::begin(&setup.policy.scratch).during(setup.policy.scratch.display())?;
-    let plan = Plan::new(&setup.policy)?;
+    let scratch_lock = ScratchLock::acquire(&setup.policy.scratch).during(setup.policy.scratch.display())?;
+    let plan = AccessPlan::new(&setup.policy)?;
     platform::prepare(setup.mode)?;
 
-    let mut repairs = platform::Repairs::new(&plan);
-    let (to_server, to_keeper) = UnixStream::pair()?;
+    let mut repairer = platform::MountRepairer::new(&plan);
+    let (to_server, to_supervisor) = UnixStream::pair()?;
     to_server.set_nonblocking(true)?;
     #[expect(unsafe_code, reason = "the server must be a child to become process 1")]
     // SAFETY: `init` runs before any thread starts, so the child may do anything.
     let forked = unsafe { fork() }.during("starting the server")?;
     let ForkResult::Parent { child: server } = forked else {
-        drop(tenancy);
-        finish(control, serve(control, &to_keeper, &setup, &plan))
+        drop(scratch_lock);
+        finish(control, serve(control, &to_supervisor, &setup, &plan))
     };
-    drop(to_keeper);
+    drop(to_supervisor);
 
-    let mut from_server = Inbox::default();
+    let mut from_server = ReceiveBuffer::default();
     while !has_ended(control, &to_server) {
-        plan.sweep();
+        plan.remove_forbidden();
         let _ = from_server.fill(&to_server);
         if let Some(mounts) = from_server.fds.first() {
-            repairs.run(mounts.as_fd());
+            repairer.run(mounts.as_fd());
         }
     }
     drop(from_server);
     kill_all(server, setup.mode);
-    tenancy.record_end();
-    platform::tidy(&setup.policy);
-    plan.sweep();
+    scratch_lock.record_end();
+    platform::remove_overlay_work(&setup.policy);
+    plan.remove_forbidden();
     Ok(())
 }
 
 /// Confines the forked child, and runs the server in it.
-fn serve(control: &UnixStream, keeper: &UnixStream, setup: &Setup, plan: &Plan) -> Result<(), Greeting> {
+fn serve(
+    control: &UnixStream,
+    supervisor: &UnixStream,
+    setup: &StartupRequest,
+    plan: &AccessPlan,
+) -> Result<(), StartupReply> {
     // The supervisor must also survive a command that signals the server's group.
     setsid().during("starting a session")?;
-    let Confinement { listeners, veiled, mounts, gaps } = match setup.mode {
+    let Confinement { listeners, emptied_folders, mounts, gaps } = match setup.mode {
         Mode::Off => Confinement::default(),
         mode => platform::confine(mode, &setup.policy, plan)?,
     };
     platform::become_server()?;
     if let Some(mounts) = mounts {
-        wire::send(keeper, &[0], &[mounts.as_fd()])?;
+        wire::send(supervisor, &[0], &[mounts.as_fd()])?;
     }
     if let Some(listener) = listeners.first() {
         let url = format!("http://{}", listener.local_addr()?);
@@ -114,7 +121,7 @@ fn serve(control: &UnixStream, keeper: &UnixStream, setup: &Setup, plan: &Plan) 
     export("PWD", &setup.policy.workspace);
     let server = Server::new(control, &setup.policy, plan)?;
     let fds: Vec<_> = listeners.iter().map(AsFd::as_fd).collect();
-    wire::tell(control, &Greeting::Ready { gaps, veiled }, &fds)?;
+    wire::send_message(control, &StartupReply::Ready { gaps, emptied_folders }, &fds)?;
     drop(listeners);
     server.run();
     Ok(())
@@ -125,7 +132,7 @@ fn has_ended(control: &UnixStream, server: &UnixStream) -> bool {
     // No events are requested: `poll` always reports a hang-up, and reading requests is the server's job.
     let mut fds =
         [PollFd::new(control.as_fd(), PollFlags::empty()), PollFd::new(server.as_fd(), PollFlags::empty())];
-    !matches!(poll(&mut fds, PollTimeout::from(SWEEP_EVERY_MS)), Ok(0) | Err(Errno::EINTR))
+    !matches!(poll(&mut fds, PollTimeout::from(CHECK_EVERY_MS)), Ok(0) | Err(Errno::EINTR))
 }
 
 fn kill_all(server: Pid, mode: Mode) {
@@ -139,8 +146,8 @@ fn kill_all(server: Pid, mode: Mode) {
     let _ = kill(server, Signal::SIGKILL);
     let _ = waitpid(server, None);
     // The supervisor adopts orphans, so having no children means having no descendants.
-    let mut fruitless = 0;
-    while fruitless < GIVE_UP_AFTER {
+    let mut rounds_without_kill = 0;
+    while rounds_without_kill < GIVE_UP_AFTER {
         match waitpid(None, Some(WaitPidFlag::WNOHANG)) {
             Err(Errno::ECHILD) => return,
             Ok(WaitStatus::StillAlive) => {
@@ -149,7 +156,7 @@ fn kill_all(server: Pid, mode: Mode) {
                     has_killed |= kill(Pid::from_raw(process.pid), Signal::SIGKILL).is_ok();
                 }
                 if !has_killed {
-                    fruitless += 1;
+                    rounds_without_kill += 1;
                 }
                 std::thread::sleep(std::time::Duration::from_millis(1));
             }
