@@ -1,4 +1,4 @@
-//! From the words that a person typed to the value that a step asked for.
+//! Turns the words that a person typed into the value that a step asked for.
 
 use bogie_rail::{Inquiry, suggest};
 use serde::{Deserialize, Serialize};
@@ -6,20 +6,20 @@ use serde_json::{Value, json};
 
 use crate::schema::Schema;
 
-/// A person's ruling at a [gate](crate::Wf::gate), with whatever else they said.
+/// A person's decision at a [gate](crate::Wf::gate), with whatever else they said.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(tag = "decision", content = "comments", rename_all = "snake_case")]
 #[non_exhaustive]
 pub enum Ruling {
-    /// Go on.
+    /// The work is accepted, and the flow goes on.
     Accept(String),
-    /// Stop.
+    /// The work is rejected.
     Reject(String),
-    /// Do it again, as the comments say.
+    /// The work must be done again, as the comments say.
     Revise(String),
 }
 
-/// The answer that `words` give to `inquiry`, or why they give none.
+/// Reads `words` as an answer to `inquiry`. The error tells the person why they are not one.
 pub fn read_answer(inquiry: &Inquiry, words: &str) -> Result<Value, String> {
     let words = words.trim();
     if words.is_empty() {

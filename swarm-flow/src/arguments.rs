@@ -1,10 +1,11 @@
-//! From a command line to a flow's input, for a flow that has no `prepare`.
+//! Turns a command line into a flow's input, for a flow that has no `prepare`.
 
 use serde_json::{Map, Value};
 
 use crate::error::{Error, Result};
 
-/// One JSON object as it is; or else a field for each `--name VALUE`, and the other words as `task`.
+/// Takes a single JSON object as it is. Otherwise makes a field of each `--name VALUE`, and `task` of the
+/// other words.
 pub(crate) fn parse(argv: &[String], schema: &Value) -> Result<Value> {
     if let [only] = argv
         && only.trim_start().starts_with('{')
@@ -12,7 +13,9 @@ pub(crate) fn parse(argv: &[String], schema: &Value) -> Result<Value> {
         return serde_json::from_str(only)
             .map_err(|error| Error::invalid(format!("the input is not JSON: {error}")));
     }
-    let (mut fields, mut task, mut words) = (Map::new(), Vec::new(), argv.iter().peekable());
+    let mut fields = Map::new();
+    let mut task = Vec::new();
+    let mut words = argv.iter().peekable();
     while let Some(word) = words.next() {
         let is_name =
             |name: &str| !name.is_empty() && name.chars().all(|c| c.is_alphanumeric() || "_-".contains(c));
@@ -35,7 +38,9 @@ pub(crate) fn parse(argv: &[String], schema: &Value) -> Result<Value> {
         match (fields.get_mut(&name), value) {
             (Some(Value::Array(earlier)), Value::Array(more)) => earlier.extend(more),
             (Some(_), _) => return Err(Error::invalid(format!("--{name} is given twice"))),
-            (None, value) => drop(fields.insert(name, value)),
+            (None, value) => {
+                fields.insert(name, value);
+            }
         }
     }
     if !task.is_empty() && fields.insert("task".into(), task.join(" ").into()).is_some() {

@@ -1,15 +1,15 @@
-//! Why a flow cannot go on. An agent's failure is none of these: it is an [`Outcome`](crate::Outcome).
+//! Why a flow cannot go on. An agent's failure is not an error: it is an [`Outcome`](crate::Outcome).
 
 use bogie_rail::Ending;
 
-/// What unwinds a flow.
+/// An error that stops a flow.
 #[derive(Clone, Debug, PartialEq, thiserror::Error)]
 #[non_exhaustive]
 pub enum Error {
-    /// The flow, or what it was given, is wrong. Each line is one problem.
+    /// The flow, or its input, is wrong. Each line of the message is one problem.
     #[error("{0}")]
     Invalid(String),
-    /// The flow ends here, and not with a result.
+    /// The flow ends here, without a result.
     #[error("{}", .0.reason.as_deref().unwrap_or_default())]
     Ends(Ending),
 }
@@ -21,7 +21,7 @@ impl Error {
         Self::Invalid(cause.to_string())
     }
 
-    /// Says where a fault lies, on each of its lines.
+    /// Puts `place` before each line of the message, to say where the problem lies.
     pub(crate) fn within(self, place: &str) -> Self {
         match self {
             Self::Invalid(cause) => Self::Invalid(
@@ -41,7 +41,7 @@ impl From<Error> for Ending {
     }
 }
 
-/// Reads `value`, with a suggestion for a key that is not known.
+/// Deserializes `value`. The error for an unknown key suggests a known one.
 pub(crate) fn parsed<T: serde::de::DeserializeOwned>(value: &serde_json::Value) -> Result<T> {
     T::deserialize(value).map_err(|error| {
         let message = error.to_string();

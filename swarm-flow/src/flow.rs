@@ -14,27 +14,27 @@ use crate::{Library, Wf, arguments};
 
 const SOURCE_BYTES: u64 = 256 * 1024;
 
-/// What a flow says of itself.
+/// A flow's name, description and input schema.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 #[non_exhaustive]
 pub struct Meta {
-    /// Its name, or else that of its file.
+    /// The flow's name. By default, that of its file.
     pub name: String,
-    /// One line for people.
+    /// One line that says what the flow does.
     pub description: String,
-    /// The heading that it is listed under.
+    /// The heading that the flow is listed under.
     pub group: Option<String>,
-    /// A JSON Schema for its input.
+    /// A JSON Schema for the flow's input.
     pub input: Option<Value>,
 }
 
 /// A flow that is ready to run.
 #[non_exhaustive]
 pub struct Flow {
-    /// What it says of itself.
+    /// The flow's name, description and input schema.
     pub meta: Meta,
-    /// What [`Library::open`] finds it by from any folder: its path, or the name of a built-in flow.
+    /// The flow's path, or the name of a built-in flow. [`Library::open`] finds it by this from any folder.
     pub source: String,
     folder: PathBuf,
     body: Body,
@@ -45,15 +45,15 @@ enum Body {
     Graph(Graph),
 }
 
-/// What a flow that finished gives.
+/// The output of a flow that finished.
 #[derive(Clone, Debug, Default, PartialEq)]
 #[non_exhaustive]
 pub struct Returned {
-    /// Its result.
+    /// The flow's result.
     pub value: Value,
     /// The result for a terminal.
     pub text: String,
-    /// Its own part of the report, in Markdown.
+    /// The flow's own part of the run's report, in Markdown.
     pub report: Option<String>,
 }
 
@@ -79,7 +79,7 @@ pub(crate) fn read_source(path: &Path) -> Result<String> {
 }
 
 impl Flow {
-    /// The flow in `text`, which is of the kind that the ending of `path` says.
+    /// Parses `text` as a script or a graph, according to the extension of `path`.
     pub async fn parse(path: &Path, text: &str) -> Result<Self> {
         let source = path.display().to_string();
         let (mut meta, body) =
@@ -104,7 +104,8 @@ impl Flow {
         Ok(Self { meta, source, folder: path.parent().unwrap_or(path).into(), body })
     }
 
-    /// Lists every problem that shows without running it. `role` says what is wrong with a role's name.
+    /// Lists every problem that can be found without running the flow. `role` returns what is wrong with a
+    /// role's name, if anything.
     pub async fn check(
         &self,
         library: &Library,
@@ -118,7 +119,8 @@ impl Flow {
         }
     }
 
-    /// `callers` are the graphs that lead to this one.
+    /// The flow's problems, one a line. `callers` are the sources of the graphs that call this flow,
+    /// outermost first.
     pub(crate) async fn problems(
         &self,
         library: &Library,
@@ -139,19 +141,20 @@ impl Flow {
         problems
     }
 
-    /// Each node of a graph that names an outside agent, with that name. A script's show only when it runs.
+    /// Each node of a graph that names an outside agent, with that name. Empty for a script, whose agents are
+    /// known only when it runs.
     #[doc(hidden)]
     pub fn outside_agents(&self) -> Vec<(&str, &str)> {
         if let Body::Graph(graph) = &self.body { graph.outside_agents() } else { Vec::new() }
     }
 
-    /// Whether it is a graph in which a person is asked.
+    /// Whether the flow is a graph with a `gate` node, at which a person is asked.
     #[doc(hidden)]
     pub fn has_gate(&self) -> bool {
         matches!(&self.body, Body::Graph(graph) if graph.has_gate())
     }
 
-    /// A graph as a Mermaid chart. A script has no fixed shape.
+    /// A graph as a Mermaid chart. `None` for a script, which has no fixed shape.
     pub fn mermaid(&self) -> Option<String> {
         match &self.body {
             Body::Graph(graph) => Some(graph.mermaid()),
@@ -159,7 +162,7 @@ impl Flow {
         }
     }
 
-    /// A graph's nodes. A script has no fixed shape.
+    /// A graph's nodes. `None` for a script, which has no fixed shape.
     #[doc(hidden)]
     pub fn outline(&self) -> Option<Vec<Outline>> {
         match &self.body {
@@ -168,18 +171,20 @@ impl Flow {
         }
     }
 
-    /// Whether it reads the words of a command line in its own way, with `prepare`.
+    /// Whether the flow parses its command line itself, with a `prepare` function.
     #[doc(hidden)]
     pub fn prepares(&self) -> bool {
         matches!(&self.body, Body::Script(script) if script.has("prepare"))
     }
 
-    /// The input for these words of a command line. `given` holds what the run's own flags say, such as `check`;
-    /// `prepare` gets all of it, and other flows the fields that their schema names.
+    /// Makes the flow's input from a command line. `given` holds the values of the run's own flags, such as
+    /// `check`. A script's `prepare` gets all of them, and any other flow gets those that its schema names.
     pub async fn prepare(&self, argv: &[String], given: Value) -> Result<Value> {
         let mut whole = json!({"argv": argv});
         let given = given.as_object().into_iter().flatten().filter(|(_, value)| !value.is_null());
-        given.clone().for_each(|(name, value)| whole[name] = value.clone());
+        for (name, value) in given.clone() {
+            whole[name] = value.clone();
+        }
         if let Body::Script(script) = &self.body
             && let Some(args) = script.call("prepare", whole).await?
         {
@@ -195,19 +200,21 @@ impl Flow {
         self.accept(args)
     }
 
-    /// `args` with the schema's defaults, if they fit it.
+    /// Fills in the input schema's defaults, and checks `args` against the schema.
     pub fn accept(&self, mut args: Value) -> Result<Value> {
         let Some(schema) = &self.meta.input else { return Ok(args) };
         if let Some(fields) = args.as_object_mut() {
             for (name, field) in schema["properties"].as_object().into_iter().flatten() {
-                field.get("default").map(|default| fields.entry(name).or_insert(default.clone()));
+                if let Some(default) = field.get("default") {
+                    fields.entry(name).or_insert(default.clone());
+                }
             }
         }
         let unfit = |problems| Error::Invalid(problems).within(&format!("the input of {}", self.meta.name));
         Schema::new(schema)?.check(&args).map(|()| args).map_err(unfit)
     }
 
-    /// The name that it wants for a run with these `args`.
+    /// The id that the script's `id` function gives a run with these `args`, if it gives one.
     pub async fn id(&self, args: &Value) -> Result<Option<String>> {
         let Body::Script(script) = &self.body else { return Ok(None) };
         match script.call("id", args.clone()).await? {
@@ -217,7 +224,7 @@ impl Flow {
         }
     }
 
-    /// Runs it at `wf`, on `args` that it has [accepted](Self::accept).
+    /// Runs the flow within the budget and phase of `wf`, on `args` that it has [accepted](Self::accept).
     pub async fn run(&self, wf: &Wf, args: Value) -> Result<Returned> {
         let mut wf = wf.clone();
         wf.folder.clone_from(&self.folder);

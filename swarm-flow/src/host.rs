@@ -1,4 +1,4 @@
-//! All that a flow needs of the world.
+//! The interface through which a flow reaches agents, commands, people and its journal.
 
 use bogie_rail::{Amount, Budget, Ending, Event, Inquiry, async_trait};
 use serde_json::Value;
@@ -8,13 +8,13 @@ use crate::{Outcome, Work};
 /// Does the steps of a flow and keeps its records.
 #[async_trait]
 pub trait Host: Send + Sync {
-    /// Does one step, or goes on with it. The future is dropped if the flow ends first.
+    /// Does one step, or resumes it. The future is dropped if the flow ends first.
     async fn perform(&self, step: &Step) -> Performed;
 
     /// Stores `event` so that it outlasts the process. An error ends the flow.
     fn record(&self, event: Event) -> Result<(), String>;
 
-    /// Whether what an earlier process did in this step is still there to build on.
+    /// Whether the changes that an earlier process made in this step are still there to build on.
     fn stands(&self, _step: &str) -> bool {
         true
     }
@@ -29,15 +29,16 @@ pub trait Host: Send + Sync {
 #[derive(Debug)]
 #[non_exhaustive]
 pub struct Step {
-    /// The same in every process, for as long as the step's earlier work is good. It is safe in a file's name.
+    /// The step's id, which is safe in a file's name. It is the same in every process, for as long as the
+    /// step's earlier work is valid.
     pub id: String,
     /// What to do.
     pub work: Work,
-    /// What its model calls must be reserved from.
+    /// The budget that the step's model calls must be reserved from.
     pub budget: Budget,
-    /// Whether an earlier process was cut off in it.
+    /// Whether an earlier process was cut off during the step.
     pub resumed: bool,
-    /// Its last question and a person's answer, if there is one.
+    /// The step's last question and a person's answer, if there is one.
     pub answer: Option<(Inquiry, Value)>,
 }
 
@@ -45,12 +46,13 @@ pub struct Step {
 #[derive(Debug)]
 #[non_exhaustive]
 pub enum Performed {
-    /// It is done, well or badly.
+    /// The step has ended, in success or failure.
     Done(Outcome),
-    /// It needs a person. The flow does what it can without this step, and then ends `waiting`.
+    /// The step needs a person. The flow does what it can without this step, and then ends `waiting`.
     Asks(Inquiry),
-    /// A limit of the whole run is reached. The flow likewise ends so, and a later process goes on with the step.
+    /// A limit of the whole run is reached. The flow does what it can without this step, and then has this
+    /// ending. A later process resumes the step.
     Halts(Ending),
-    /// The flow asked for something that cannot be, such as an unknown role.
+    /// The flow asked for something invalid, such as an unknown role.
     Invalid(String),
 }

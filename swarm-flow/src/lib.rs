@@ -37,7 +37,7 @@ mod work;
 pub use answer::{Ruling, read_answer};
 pub use error::Error;
 pub use flow::{Flow, Meta, Returned};
-// What is hidden serves the `bogie` command alone, and may change.
+// The `doc(hidden)` items serve the `bogie` command alone, and may change.
 #[doc(hidden)]
 pub use graph::Outline;
 pub use host::{Host, Performed, Step};

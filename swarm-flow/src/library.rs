@@ -21,7 +21,7 @@ const BUILT_IN: [(&str, &str); 8] = [
 ];
 const ENDINGS: [&str; 7] = ["ts", "mts", "js", "mjs", "yaml", "yml", "json"];
 
-/// The built-in flows, and then those in some folders. A built-in name always means the same.
+/// The built-in flows, and then those in some folders. No file can take a built-in flow's name.
 #[derive(Clone, Debug, Default)]
 pub struct Library {
     folders: Vec<PathBuf>,
@@ -29,19 +29,20 @@ pub struct Library {
 }
 
 impl Library {
-    /// The text of the built-in flow `from` as a user's own, called `name`.
+    /// The source of the built-in flow `from`, renamed to `name`, for a user to edit.
     #[doc(hidden)]
     pub fn copy(from: &str, name: &str) -> Option<String> {
         let [old, new] = [&from.to_lowercase(), name].map(|name| format!("name: \"{name}\""));
         Some(Self::built_in(from)?.replacen(&old, &new, 1).replacen("    group: \"Built in\",\n", "", 1))
     }
 
-    /// An earlier folder's flow hides a later one's of the same name.
+    /// A library of these folders. A flow in an earlier folder hides one of the same name in a later folder.
     pub fn new(folders: Vec<PathBuf>) -> Self {
         Self { folders, names_only: false }
     }
 
-    /// The same, but a flow cannot be opened by its path: files are read outside any sandbox.
+    /// This library, but refusing to open a flow by its path, because flows' files are read outside any
+    /// sandbox.
     pub fn names_only(self) -> Self {
         Self { names_only: true, ..self }
     }
@@ -51,7 +52,7 @@ impl Library {
         BUILT_IN.iter().find(|(known, _)| known.eq_ignore_ascii_case(name)).map(|(_, text)| *text)
     }
 
-    /// Whether a file has the ending of a script or a graph.
+    /// Whether a file has the extension of a script or a graph.
     pub fn is_source(path: &Path) -> bool {
         path.extension().is_some_and(|ending| ENDINGS.iter().any(|known| ending.eq_ignore_ascii_case(known)))
     }
@@ -68,7 +69,8 @@ impl Library {
         self.files().find(|(known, _)| known.eq_ignore_ascii_case(name)).map(|(_, path)| path)
     }
 
-    /// Files such as `bogie.d.ts` and `audit.test.json`, and those that begin with `_`, are no flows.
+    /// Each flow in the folders, with its name. Files such as `bogie.d.ts` and `audit.test.json`, and those
+    /// that begin with `_`, are not flows.
     fn files(&self) -> impl Iterator<Item = (String, PathBuf)> {
         let entries =
             self.folders.iter().flat_map(|folder| std::fs::read_dir(folder).into_iter().flatten().flatten());

@@ -1,7 +1,7 @@
-//! What earlier processes did of a flow, and which of it may be replayed.
+//! What earlier processes did in a flow's run, and which of their steps may be replayed.
 //!
-//! Each process gives outcomes to the flow in some order. A step may have seen, through the flow or through the
-//! workspace, whatever was given before it began, so it is replayed only once all of that has been.
+//! Each process gives outcomes to the flow in some order. A step may depend, through the flow or through the
+//! workspace, on any outcome that was given before it began. So a step is replayed only after all of those.
 
 use std::collections::{HashMap, HashSet};
 
@@ -11,7 +11,7 @@ use serde_json::Value;
 
 use crate::Outcome;
 
-/// A flow's records, folded.
+/// The steps that earlier processes began and ended, folded from a flow's journal.
 #[derive(Debug, Default)]
 pub struct Past {
     /// The latest step of each key.
@@ -19,19 +19,21 @@ pub struct Past {
     processes: Vec<Process>,
     replayed: HashSet<String>,
     logged: HashMap<String, usize>,
-    /// The flow ended badly, so the failures that it ended on get another try.
+    /// True if the flow ended badly, so that the failed steps that it ended on get another try.
     retry: bool,
-    /// The place in the journal at which the last step to succeed began.
+    /// The index in the journal at which the last step to succeed began.
     last_success: usize,
 }
 
+/// One earlier process that ran the flow.
 #[derive(Debug, Default)]
 struct Process {
-    /// The steps whose outcomes it gave to the flow, in order.
+    /// The steps whose outcomes the process gave to the flow, in order.
     given: Vec<String>,
-    /// The failures among them that were later tried again. Nothing waits for those to be replayed.
+    /// The indexes in `given` of failures that were later tried again. Nothing waits for those to be
+    /// replayed.
     withdrawn: HashSet<usize>,
-    /// How many of those have been replayed.
+    /// How many steps at the start of `given` have been replayed or withdrawn.
     matched: usize,
 }
 
@@ -47,16 +49,19 @@ impl Process {
     }
 }
 
+/// A step that an earlier process began.
 #[derive(Clone, Debug)]
 pub(crate) struct Earlier {
     pub id: String,
     pub generation: u64,
-    /// The place in the journal at which it began.
+    /// The index in the journal at which the step began.
     order: usize,
-    /// Whether it is a failure that is being tried again.
+    /// Whether the step failed and is being tried again.
     pub is_retry: bool,
-    /// The process in which it began, and how many outcomes that had given by then.
-    began: (usize, usize),
+    /// The index of the process in which the step began.
+    process: usize,
+    /// How many outcomes that process had given to the flow by then.
+    outcomes_before: usize,
     pub end: Option<End>,
     inquiry: Option<Inquiry>,
     answer: Option<Value>,
@@ -64,7 +69,7 @@ pub(crate) struct Earlier {
 
 #[derive(Clone, Debug)]
 pub(crate) struct End {
-    /// The place of its record in the journal.
+    /// The index in the journal of the record of the step's end.
     pub order: usize,
     pub outcome: Outcome,
     pub spent: Amount,
@@ -77,7 +82,7 @@ impl Earlier {
     }
 }
 
-/// A step's id is its key and its generation.
+/// Splits a step's id into its key and its generation.
 fn split(id: &str) -> (&str, u64) {
     id.rsplit_once('-').map_or((id, 0), |(key, generation)| (key, generation.parse().unwrap_or(0)))
 }
@@ -97,7 +102,9 @@ impl Past {
                 _ => {}
             }
         }
-        past.processes.iter_mut().for_each(|process| process.catch_up(&past.replayed));
+        for process in &mut past.processes {
+            process.catch_up(&past.replayed);
+        }
         past
     }
 
@@ -116,7 +123,7 @@ impl Past {
                         }
                     }
                     None => {
-                        let began = (process, self.processes[process].given.len());
+                        let outcomes_before = self.processes[process].given.len();
                         let id = step.clone();
                         self.steps.insert(
                             key.into(),
@@ -125,7 +132,8 @@ impl Past {
                                 generation,
                                 order,
                                 is_retry: false,
-                                began,
+                                process,
+                                outcomes_before,
                                 end: None,
                                 inquiry: None,
                                 answer: None,
@@ -136,7 +144,11 @@ impl Past {
             }
             FlowEvent::Ended { step, outcome, spent, clock, .. } => {
                 self.processes[process].given.push(step.clone());
-                if let (Some(known), Ok(outcome)) = (self.named(step), Outcome::deserialize(outcome)) {
+                let outcome = Outcome::deserialize(outcome);
+                if let Err(error) = &outcome {
+                    tracing::warn!(%error, step, "cannot read a step's outcome, so the step counts as unfinished");
+                }
+                if let (Some(known), Ok(outcome)) = (self.named(step), outcome) {
                     let began = outcome.ok.then_some(known.order);
                     known.end = Some(End { order, outcome, spent: *spent, clock: *clock });
                     self.last_success = self.last_success.max(began.unwrap_or(0));
@@ -144,12 +156,15 @@ impl Past {
             }
             FlowEvent::Replayed { steps } => self.processes[process].given.extend_from_slice(steps),
             FlowEvent::Asked { step, inquiry } => {
-                self.named(step)
-                    .into_iter()
-                    .for_each(|known| (known.inquiry, known.answer) = (Some(inquiry.clone()), None));
+                if let Some(known) = self.named(step) {
+                    known.inquiry = Some(inquiry.clone());
+                    known.answer = None;
+                }
             }
             FlowEvent::Answered { step, value } => {
-                self.named(step).into_iter().for_each(|known| known.answer = Some(value.clone()))
+                if let Some(known) = self.named(step) {
+                    known.answer = Some(value.clone());
+                }
             }
             FlowEvent::Logged { text } => *self.logged.entry(text.clone()).or_default() += 1,
             _ => {}
@@ -164,27 +179,28 @@ impl Past {
         self.steps.get(key)
     }
 
-    /// Whether all that came before the step has been replayed.
+    /// Whether every outcome that was given before the step began has been replayed.
     pub(crate) fn is_due(&self, step: &Earlier) -> bool {
-        self.processes[step.began.0].matched >= step.began.1
+        self.processes[step.process].matched >= step.outcomes_before
     }
 
-    /// Makes a step unfinished again if the flow ended on its failure: nothing that began after it has succeeded,
-    /// so nothing has to be bought twice.
+    /// Makes a step unfinished again if the flow ended on its failure, and returns whether it did. No step
+    /// that began after that failure has succeeded, so nothing is paid for twice.
     pub(crate) fn reopen(&mut self, key: &str) -> bool {
         let is_last = |end: &mut End| self.retry && !end.outcome.ok && end.order > self.last_success;
-        self.steps.get_mut(key).is_some_and(|step| {
-            step.is_retry = step.end.take_if(is_last).is_some();
-            step.is_retry
-        })
+        let Some(step) = self.steps.get_mut(key) else { return false };
+        step.is_retry = step.end.take_if(is_last).is_some();
+        step.is_retry
     }
 
     pub(crate) fn mark_replayed(&mut self, id: &str) {
         self.replayed.insert(id.into());
-        self.processes.iter_mut().for_each(|process| process.catch_up(&self.replayed));
+        for process in &mut self.processes {
+            process.catch_up(&self.replayed);
+        }
     }
 
-    /// Whether the last process that got anywhere finished a step that has not been replayed.
+    /// Whether the last process that finished any step finished one that has not been replayed.
     pub(crate) fn has_diverged(&self) -> bool {
         self.processes
             .iter()
@@ -192,8 +208,14 @@ impl Past {
             .is_some_and(|last| last.matched < last.given.len())
     }
 
-    /// Whether an earlier process logged this line, which is then crossed off.
+    /// Crosses off one time that an earlier process logged this line. Returns false if none is left.
     pub(crate) fn was_logged(&mut self, text: &str) -> bool {
-        self.logged.get_mut(text).filter(|count| **count > 0).map(|count| *count -= 1).is_some()
+        match self.logged.get_mut(text) {
+            Some(count) if *count > 0 => {
+                *count -= 1;
+                true
+            }
+            _ => false,
+        }
     }
 }

@@ -9,20 +9,28 @@ use crate::error::{Result, parsed};
 use crate::schema::sample;
 use crate::{Host, Outcome, Performed, Place, Ruling, Step, Work, read_answer};
 
-/// A flow that loops until a scripted step fails, or succeeds, would never end.
+/// The most steps. Without a limit, a flow that loops until a scripted step fails, or succeeds, would never
+/// end.
 const MOST_STEPS: usize = 20_000;
 
 type Watcher = Box<dyn Fn(&Event) + Send + Sync>;
 type Roles = Box<dyn Fn(&str) -> Option<String> + Send + Sync>;
 
-/// Gives each step the first cue that matches it and is not used up, or else a success that fits its schema.
+/// A [`Host`] that gives each step the first cue (a scripted answer) that matches it and is not used up, or
+/// else a success that fits the step's schema.
 #[derive(Default)]
 pub struct Rehearsal {
-    /// The cues, and how many steps there have been.
-    script: Mutex<(Vec<Cue>, usize)>,
+    progress: Mutex<Progress>,
     watcher: Option<Watcher>,
     roles: Option<Roles>,
     overlaps: bool,
+}
+
+#[derive(Default)]
+struct Progress {
+    cues: Vec<Cue>,
+    /// How many steps there have been.
+    steps: usize,
 }
 
 #[derive(Deserialize)]
@@ -39,7 +47,7 @@ struct Cue {
 impl Rehearsal {
     /// Reads a list of cues such as `{"match": "Review", "answer": {"approved": false}, "times": 1}`.
     pub fn new(cues: &Value) -> Result<Self> {
-        Ok(Self { script: Mutex::new((parsed(cues)?, 0)), ..Self::default() })
+        Ok(Self { progress: Mutex::new(Progress { cues: parsed(cues)?, steps: 0 }), ..Self::default() })
     }
 
     /// Shows each event to `watcher`.
@@ -47,7 +55,7 @@ impl Rehearsal {
         Self { watcher: Some(Box::new(watcher)), ..self }
     }
 
-    /// Refuses a role of whose name `roles` says what is wrong.
+    /// Refuses a step if `roles` returns what is wrong with its role's name.
     pub fn knowing(self, roles: impl Fn(&str) -> Option<String> + Send + Sync + 'static) -> Self {
         Self { roles: Some(Box::new(roles)), ..self }
     }
@@ -59,19 +67,23 @@ impl Rehearsal {
     }
 
     fn play(&self, step: &Step) -> Result<Outcome, String> {
-        let (cues, steps) = &mut *self.script.lock();
+        let Progress { cues, steps } = &mut *self.progress.lock();
         *steps += 1;
         if *steps > MOST_STEPS {
             return Err(format!("the flow has not ended after {MOST_STEPS} scripted steps"));
         }
-        let (label, text) = (step.work.label(), step.work.text());
+        let label = step.work.label();
+        let text = step.work.text();
         let cue = cues.iter_mut().find(|cue| {
             cue.times != Some(0) && (label.contains(&cue.matches) || text.contains(&cue.matches))
         });
-        let (answer, fail) = cue.map_or((None, None), |cue| {
+        let mut answer = None;
+        let mut fail = None;
+        if let Some(cue) = cue {
             cue.times = cue.times.map(|times| times - 1);
-            (cue.answer.clone(), cue.fail.clone())
-        });
+            answer = cue.answer.clone();
+            fail = cue.fail.clone();
+        }
         let words =
             answer.as_ref().map(|answer| answer.as_str().map_or_else(|| answer.to_string(), Into::into));
         let placed = |outcome: Outcome, place: &Place| match place {
@@ -83,12 +95,11 @@ impl Rehearsal {
         };
         Ok(match (&step.work, fail) {
             (Work::Agent { options, .. }, fail) => {
-                options
-                    .role
-                    .as_deref()
-                    .zip(self.roles.as_ref())
-                    .and_then(|(role, known)| known(role))
-                    .map_or(Ok(()), Err)?;
+                if let (Some(role), Some(check)) = (&options.role, &self.roles)
+                    && let Some(problem) = check(role)
+                {
+                    return Err(problem);
+                }
                 let made_up = || {
                     options
                         .schema
@@ -137,7 +148,9 @@ impl Host for Rehearsal {
     }
 
     fn record(&self, event: Event) -> Result<(), String> {
-        self.watcher.iter().for_each(|watcher| watcher(&event));
+        if let Some(watcher) = &self.watcher {
+            watcher(&event);
+        }
         Ok(())
     }
 }

@@ -1,7 +1,7 @@
 //! Drives a flow: replays what earlier processes finished, in their order, and has the host do the rest.
 //!
-//! A step is decided only when the flow has nothing else to do. So a replay meets the flow in the state that the
-//! first run did, however long each step took.
+//! Whether a step is replayed or run is decided only when the flow has nothing else to do. So a replayed
+//! outcome finds the flow in the same state as in the first run, however long each step took.
 
 use std::collections::{BTreeMap, HashMap};
 use std::pin::pin;
@@ -29,7 +29,7 @@ pub struct Runner {
     host: Arc<dyn Host>,
     /// What earlier processes did.
     pub past: Past,
-    /// The run's budget, which already counts all that they spent.
+    /// The run's budget, which already counts all that earlier processes spent.
     pub budget: Budget,
     /// That budget's limits, for [`Wf::remaining`].
     pub limits: Limits,
@@ -37,17 +37,19 @@ pub struct Runner {
     pub max_agents: u64,
     /// Where child flows are found.
     pub library: Library,
-    /// Decides the flow's random numbers.
+    /// The seed of the flow's random numbers.
     pub seed: u64,
     /// When the first process began, in milliseconds since 1970.
     pub began: u64,
 }
 
 impl Runner {
-    /// A first run.
+    /// A runner for a first run with no limits.
     pub fn new(host: Arc<dyn Host>) -> Self {
         let budget = Budget::new(None, None, Amount::default());
-        let (past, limits, library) = (Past::of(&[]), Limits::default(), Library::default());
+        let past = Past::of(&[]);
+        let limits = Limits::default();
+        let library = Library::default();
         Self {
             host,
             past,
@@ -88,12 +90,13 @@ impl Runner {
         });
         let mut flow = pin!(flow(Wf::root(shared.clone(), limits, began)));
         let ended = std::future::poll_fn(|context| {
-            let stirred = Arc::new(Stirred(AtomicBool::new(false), context.waker().clone()));
+            let stirred = Arc::new(Stirred { woken: AtomicBool::new(false), inner: context.waker().clone() });
             if let Poll::Ready(result) = flow.as_mut().poll(&mut Context::from_waker(&stirred.clone().into()))
             {
                 return Poll::Ready(Some(result));
             }
-            let at_rest = !stirred.0.load(Ordering::SeqCst) && shared.thinking.load(Ordering::SeqCst) == 0;
+            let at_rest =
+                !stirred.woken.load(Ordering::SeqCst) && shared.thinking.load(Ordering::SeqCst) == 0;
             let stuck = at_rest && !shared.advance() && shared.live.load(Ordering::SeqCst) == 0;
             if stuck && !shared.book().halts.is_empty() { Poll::Ready(None) } else { Poll::Pending }
         });
@@ -111,16 +114,20 @@ impl Runner {
     }
 }
 
-/// Notices that the flow has more to do.
-struct Stirred(AtomicBool, Waker);
+/// A waker that records that it was woken, which means that the flow has more to do.
+struct Stirred {
+    woken: AtomicBool,
+    inner: Waker,
+}
 
 impl Wake for Stirred {
     fn wake(self: Arc<Self>) {
-        self.0.store(true, Ordering::SeqCst);
-        self.1.wake_by_ref();
+        self.woken.store(true, Ordering::SeqCst);
+        self.inner.wake_by_ref();
     }
 }
 
+/// Decides whether each step is replayed or run, and records it. Every [`Wf`] of a run shares one.
 pub(crate) struct Shared {
     host: Arc<dyn Host>,
     pub budget: Budget,
@@ -128,16 +135,16 @@ pub(crate) struct Shared {
     pub library: Library,
     pub seed: u64,
     book: Mutex<Book>,
-    /// The steps that the host is doing.
+    /// How many steps the host is doing.
     live: AtomicUsize,
-    /// The scripts that are working out what to ask for next, on their own threads.
+    /// How many scripts are loading, or computing their next request on their own threads.
     pub thinking: AtomicUsize,
 }
 
 struct Book {
     past: Past,
-    /// The steps that wait to be decided: those that have ended before in the order in which they did, and then
-    /// the others in the order in which they were asked for.
+    /// The steps that wait to be decided. First come those that have ended before, in the order in which they
+    /// ended, and then the others, in the order in which they were asked for.
     queue: BTreeMap<(usize, usize), (String, oneshot::Sender<Ticket>)>,
     asked: usize,
     /// How often each hash has been asked for.
@@ -149,14 +156,21 @@ struct Book {
     logs: usize,
 }
 
+/// Whether a step is replayed, resumed or run afresh.
 enum Ticket {
-    Replay(String, Box<End>),
+    Replay {
+        id: String,
+        end: Box<End>,
+    },
     Resume(Box<Earlier>),
-    /// Its generation, and why an earlier process's work does not serve.
-    Fresh(u64, Option<&'static str>),
+    Fresh {
+        generation: u64,
+        /// Why an earlier process's work cannot be used.
+        why: Option<&'static str>,
+    },
 }
 
-/// Counts one while it lives.
+/// Adds one to a counter until it is dropped.
 pub(crate) struct Counted<'a>(&'a AtomicUsize);
 
 impl<'a> Counted<'a> {
@@ -177,14 +191,15 @@ impl Shared {
         self.book.lock()
     }
 
-    /// `hash`, and how often it has come before.
+    /// A step's key: the `hash` of its inputs, and how often that hash has come before.
     pub fn key(&self, hash: String) -> String {
         let mut book = self.book();
         let count = book.counts.entry(hash.clone()).and_modify(|count| *count += 1).or_default();
         format!("{hash}-{count}")
     }
 
-    /// Replays the earliest step that can be, or else lets all that wait begin. False if none waits.
+    /// Replays the earliest step that can be replayed, or else lets every waiting step begin. Returns false
+    /// if no step waits.
     fn advance(&self) -> bool {
         let Book { past, queue, unrecorded, .. } = &mut *self.book();
         let usable = |past: &Past, step: &Earlier| past.is_due(step) && self.host.stands(&step.id);
@@ -195,7 +210,7 @@ impl Shared {
             past.mark_replayed(&step.id);
             if past.reopen(&key) {
                 queue.insert((UNFINISHED, place.1), (key, waiter));
-            } else if waiter.send(Ticket::Replay(step.id.clone(), end.into())).is_ok() {
+            } else if waiter.send(Ticket::Replay { id: step.id.clone(), end: end.into() }).is_ok() {
                 unrecorded.push(step.id);
                 return true;
             }
@@ -206,15 +221,18 @@ impl Shared {
         for (_, (key, waiter)) in waiting {
             let _waiting = waiter.send(match past.step(&key) {
                 Some(step) if usable(past, step) => Ticket::Resume(step.clone().into()),
-                Some(step) if past.is_due(step) => {
-                    Ticket::Fresh(step.generation + 1, Some("runs again, because its changes were undone"))
-                }
-                Some(step) => {
-                    Ticket::Fresh(step.generation + 1, Some("runs again, because a step before it did"))
-                }
-                None => {
-                    Ticket::Fresh(0, past.has_diverged().then_some("runs, because it is new or has changed"))
-                }
+                Some(step) if past.is_due(step) => Ticket::Fresh {
+                    generation: step.generation + 1,
+                    why: Some("runs again, because its changes were undone"),
+                },
+                Some(step) => Ticket::Fresh {
+                    generation: step.generation + 1,
+                    why: Some("runs again, because a step before it did"),
+                },
+                None => Ticket::Fresh {
+                    generation: 0,
+                    why: past.has_diverged().then_some("runs, because it is new or has changed"),
+                },
             });
         }
         any
@@ -224,18 +242,21 @@ impl Shared {
         let steps = std::mem::take(&mut self.book().unrecorded);
         let replayed = (!steps.is_empty()).then_some(Event::Flow(FlowEvent::Replayed { steps }));
         let stored = replayed.into_iter().chain([event]).try_for_each(|event| self.host.record(event));
-        // Also a halt, so that a script cannot catch it and go on unrecorded.
-        stored
-            .map_err(Ending::failed)
-            .inspect_err(|ending| self.book().halts.push(ending.clone()))
-            .map_err(Error::Ends)
+        if let Err(cause) = stored {
+            let ending = Ending::failed(cause);
+            // The failure also halts the flow, so that a script cannot catch it and go on unrecorded.
+            self.book().halts.push(ending.clone());
+            return Err(Error::Ends(ending));
+        }
+        Ok(())
     }
 
     pub fn log(&self, text: &str) -> Result<()> {
         let text = clip(text, LOG_BYTES).into_owned();
         let mut book = self.book();
         book.logs += 1;
-        let (logs, known) = (book.logs, book.past.was_logged(&text));
+        let logs = book.logs;
+        let known = book.past.was_logged(&text);
         drop(book);
         match logs {
             _ if known || logs > MOST_LOGS + 1 => Ok(()),
@@ -246,13 +267,14 @@ impl Shared {
         }
     }
 
-    /// Never ends, so that nothing is built on a step that a later process will go on with.
+    /// Records why the flow must end, and never returns, so that nothing is built on a step that a later
+    /// process will resume.
     async fn halt<T>(&self, ending: Ending) -> T {
         self.book().halts.push(ending);
         std::future::pending().await
     }
 
-    /// Counts an agent or a child flow.
+    /// Counts an agent or a child flow, and halts if that passes `max_agents`.
     pub async fn admit(&self) {
         let agents = {
             let mut book = self.book();
@@ -264,7 +286,7 @@ impl Shared {
         }
     }
 
-    /// The id and the end of the step with this key.
+    /// Replays or runs the step with this key, and returns its id and how it ended.
     pub async fn step(&self, key: String, work: Work, phase: &str, budget: &Budget) -> Result<(String, End)> {
         let (sender, ticket) = oneshot::channel();
         {
@@ -275,7 +297,7 @@ impl Shared {
             queue.insert((ended, *asked), (key.clone(), sender));
         }
         let (id, resumed, answer) = match ticket.await.map_err(Error::invalid)? {
-            Ticket::Replay(id, end) => {
+            Ticket::Replay { id, end } => {
                 budget.recall(end.spent, &self.budget);
                 return Ok((id, *end));
             }
@@ -286,14 +308,16 @@ impl Shared {
                 (earlier.id, false, None)
             }
             Ticket::Resume(earlier) => (earlier.id.clone(), true, earlier.answer()),
-            Ticket::Fresh(generation, why) => {
-                why.map(|why| self.record(Event::Warning { text: format!("`{}` {why}", work.label()) }))
-                    .transpose()?;
+            Ticket::Fresh { generation, why } => {
+                if let Some(why) = why {
+                    self.record(Event::Warning { text: format!("`{}` {why}", work.label()) })?;
+                }
                 (format!("{key}-{generation}"), false, None)
             }
         };
         budget.recall(self.host.spent(&id), &self.budget);
-        let (kind, label) = (work.kind().into(), work.label());
+        let kind = work.kind().into();
+        let label = work.label();
         self.record(Event::Flow(FlowEvent::Started { step: id.clone(), kind, label, phase: phase.into() }))?;
         let step = Step { id, work, budget: budget.clone(), resumed, answer };
         let performed = {

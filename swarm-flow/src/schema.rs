@@ -1,4 +1,4 @@
-//! JSON Schemas: holding a value against one, and making up a value that fits.
+//! JSON Schemas: validating a value against one, and making up a value that fits.
 
 use bogie_rail::clip;
 use serde_json::{Map, Value, json};
@@ -10,7 +10,7 @@ const PROBLEMS_NAMED: usize = 8;
 pub(crate) struct Schema(jsonschema::Validator);
 
 impl Schema {
-    /// A `$ref` may lead only within the schema: nothing is fetched.
+    /// Compiles a schema. A `$ref` may lead only within the schema: nothing is fetched.
     pub fn new(schema: &Value) -> Result<Self> {
         let invalid = |error: jsonschema::ValidationError<'_>| {
             Error::invalid(format!("this is no JSON Schema: {}", describe(&error)))
@@ -18,14 +18,14 @@ impl Schema {
         jsonschema::validator_for(schema).map(Self).map_err(invalid)
     }
 
-    /// A line for each way in which `value` does not fit.
+    /// Validates `value`. The error has a line for each way in which it does not fit.
     pub fn check(&self, value: &Value) -> Result<(), String> {
         let problems: Vec<_> =
             self.0.iter_errors(value).take(PROBLEMS_NAMED).map(|error| describe(&error)).collect();
         if problems.is_empty() { Ok(()) } else { Err(problems.join("\n")) }
     }
 
-    /// The JSON that `answer` is, or that it ends with in a fence, if that fits.
+    /// Parses and validates `answer`, which is JSON or ends with a fenced block of JSON.
     pub fn read(&self, answer: &str) -> Result<Value, String> {
         let fenced = answer
             .trim()
@@ -38,7 +38,8 @@ impl Schema {
 }
 
 fn describe(error: &jsonschema::ValidationError<'_>) -> String {
-    let (path, message) = (error.instance_path().to_string(), error.to_string().replace('\n', " "));
+    let path = error.instance_path().to_string();
+    let message = error.to_string().replace('\n', " ");
     if path.is_empty() {
         clip(&message, 300).into()
     } else {
@@ -46,7 +47,7 @@ fn describe(error: &jsonschema::ValidationError<'_>) -> String {
     }
 }
 
-/// A value for `schema`, if it uses only the common keywords.
+/// A made-up value that fits `schema`, provided that the schema uses only the common keywords.
 pub(crate) fn sample(schema: &Value) -> Value {
     let given =
         ["/const", "/enum/0", "/default", "/examples/0"].into_iter().find_map(|place| schema.pointer(place));

@@ -1,4 +1,4 @@
-//! An agent that remembers. Each question is a step that goes on from the one before, so a fork costs nothing.
+//! An agent that remembers. Each question is a step that continues the one before, so a fork costs nothing.
 
 use futures_util::lock::Mutex;
 
@@ -6,10 +6,11 @@ use crate::error::{Error, Result};
 use crate::schema::Schema;
 use crate::{AgentOptions, Outcome, Place, Wf, Work};
 
-/// Further tries at an answer that fits its schema.
+/// How many more tries an agent gets when its answer does not fit its schema.
 const REPAIRS: usize = 2;
 
-/// See [`Wf::agent_session`]. Calls that overlap take their turns.
+/// An agent that remembers earlier questions; see [`Wf::agent_session`]. Calls that overlap run one at a
+/// time.
 pub struct Session {
     wf: Wf,
     thread: Mutex<Thread>,
@@ -18,7 +19,9 @@ pub struct Session {
 #[derive(Clone)]
 struct Thread {
     options: AgentOptions,
+    /// The id of the step that the next question continues.
     last: Option<String>,
+    /// Whether the context is summarised before the next question.
     compact: bool,
 }
 
@@ -27,7 +30,7 @@ impl Session {
         Self { wf, thread: Mutex::new(Thread { options, last: None, compact: false }) }
     }
 
-    /// Asks the agent. `options` hold for this question alone.
+    /// Asks the agent. `options` apply to this question alone.
     pub async fn ask(&self, prompt: impl Into<String>, options: AgentOptions) -> Result<Outcome> {
         self.ask_at(&self.wf, prompt.into(), options).await
     }
@@ -72,12 +75,12 @@ impl Session {
         }
     }
 
-    /// Another session that remembers the same, and works in the same place.
+    /// Another session with the same memory, in the same workspace or worktree.
     pub async fn fork(&self) -> Self {
         Self { wf: self.wf.clone(), thread: Mutex::new(self.thread.lock().await.clone()) }
     }
 
-    /// Has all that it remembers summarised, before its next answer.
+    /// Summarises the session's context before its next answer.
     pub async fn compact(&self) {
         let mut thread = self.thread.lock().await;
         thread.compact = thread.last.is_some();
@@ -93,7 +96,8 @@ impl Thread {
             compact: self.compact,
         };
         let (id, outcome) = wf.step(work).await?;
-        (self.last, self.compact) = (Some(id), false);
+        self.last = Some(id);
+        self.compact = false;
         if let Some(name) = outcome.worktree() {
             for place in [&mut self.options.worktree, &mut options.worktree]
                 .into_iter()

@@ -1,4 +1,4 @@
-//! The operators.
+//! The operators of a flow: agents, commands, questions, budgets and phases.
 
 use std::path::PathBuf;
 use std::sync::Arc;
@@ -42,42 +42,49 @@ impl Limits {
 /// One stage of a [pipeline](Wf::pipeline).
 pub type Stage<'a, T> = &'a (dyn Fn(T) -> BoxFuture<'a, Result<T>> + Sync);
 
-/// A place in a running flow: its budget and its phase. Clones share both.
+/// The operators of a running flow, within one budget and one phase. Clones share both.
 #[derive(Clone)]
 pub struct Wf {
     pub(crate) shared: Arc<Shared>,
     budget: Budget,
-    /// One for each budget and flow around this place, outermost first.
+    /// One counter for each budget and flow that encloses this scope, outermost first.
     tallies: Vec<Arc<Tally>>,
-    /// Which of them is that of the innermost flow.
+    /// The index of the innermost flow's counter.
     own: usize,
     /// Keeps the steps of one call of a child flow apart from those of another.
     pub(crate) path: String,
     depth: usize,
     phase: String,
-    /// Where the paths of child flows start.
+    /// The folder that the relative paths of child flows start from.
     pub(crate) folder: PathBuf,
 }
 
-/// The spend and the clock as of the last outcome, which a replay gives again exactly.
+/// The spend and the clock of one budget or flow, as of its last outcome. A replay reproduces both exactly.
 struct Tally {
     limits: Limits,
-    reading: Mutex<(Amount, u64)>,
+    reading: Mutex<Reading>,
+}
+
+struct Reading {
+    spent: Amount,
+    /// Milliseconds since 1970.
+    clock: u64,
 }
 
 impl Tally {
     fn new(limits: Limits, clock: u64) -> Arc<Self> {
-        Arc::new(Self { limits, reading: Mutex::new((Amount::default(), clock)) })
+        Arc::new(Self { limits, reading: Mutex::new(Reading { spent: Amount::default(), clock }) })
     }
 
-    fn reading(&self) -> parking_lot::MutexGuard<'_, (Amount, u64)> {
+    fn reading(&self) -> parking_lot::MutexGuard<'_, Reading> {
         self.reading.lock()
     }
 }
 
 impl Wf {
     pub(crate) fn root(shared: Arc<Shared>, limits: Limits, began: u64) -> Self {
-        let (budget, tallies) = (shared.budget.clone(), vec![Tally::new(limits, began)]);
+        let budget = shared.budget.clone();
+        let tallies = vec![Tally::new(limits, began)];
         Self {
             shared,
             budget,
@@ -90,7 +97,7 @@ impl Wf {
         }
     }
 
-    /// One agent. Under a schema its answer is JSON that fits.
+    /// Runs one agent. If `options` has a schema, the answer is JSON that fits it.
     pub async fn agent(&self, prompt: impl Into<String>, options: AgentOptions) -> Result<Outcome> {
         self.agent_session(options).ask(prompt, AgentOptions::default()).await
     }
@@ -136,7 +143,8 @@ impl Wf {
         outcomes.into_iter().filter(|outcome| outcome.ok).map(|outcome| outcome.value).collect()
     }
 
-    /// This place, within a further budget. An agent that reaches it fails as `exhausted`, and the flow goes on.
+    /// These operators, within a further budget. An agent that reaches it fails as `exhausted`, and the flow
+    /// goes on.
     pub fn budget(&self, limits: Limits) -> Self {
         let mut inner = Self { budget: self.budget.child(limits.tokens, limits.cost), ..self.clone() };
         inner.tallies.push(Tally::new(limits, self.now()));
@@ -145,33 +153,36 @@ impl Wf {
 
     /// What the finished steps of the innermost budget or flow have spent.
     pub fn spent(&self) -> Amount {
-        self.tallies.last().map(|tally| tally.reading().0).unwrap_or_default()
+        self.tallies.last().map(|tally| tally.reading().spent).unwrap_or_default()
     }
 
-    /// The least that any budget around this place has left, by its finished steps.
+    /// The least that any enclosing budget has left, counting only finished steps.
     pub fn remaining(&self) -> Limits {
         let left = |tally: &Arc<Tally>| {
             let Limits { tokens, cost } = tally.limits;
-            let left =
-                Amount { tokens: tokens.unwrap_or(0), cost: cost.unwrap_or_default() } - tally.reading().0;
-            (tokens.map(|_| left.tokens), cost.map(|_| left.cost))
+            let left = Amount { tokens: tokens.unwrap_or(0), cost: cost.unwrap_or_default() }
+                - tally.reading().spent;
+            Limits { tokens: tokens.map(|_| left.tokens), cost: cost.map(|_| left.cost) }
         };
         let all = || self.tallies.iter().map(left);
-        Limits { tokens: all().filter_map(|left| left.0).min(), cost: all().filter_map(|left| left.1).min() }
+        Limits {
+            tokens: all().filter_map(|left| left.tokens).min(),
+            cost: all().filter_map(|left| left.cost).min(),
+        }
     }
 
     /// When the flow's last step ended, in milliseconds since 1970.
     pub fn now(&self) -> u64 {
-        self.tallies[self.own].reading().1
+        self.tallies[self.own].reading().clock
     }
 
-    /// A person's answer. Until there is one, the flow does what else it can and ends `waiting`.
+    /// Asks a person. Until there is an answer, the flow does what else it can and then ends `waiting`.
     pub async fn human(&self, inquiry: Inquiry) -> Result<Value> {
         inquiry.schema.as_ref().map(Schema::new).transpose()?;
         Ok(self.step(Work::Human(inquiry)).await?.1.value)
     }
 
-    /// A person's ruling on some work.
+    /// Asks a person to accept, reject or send back some work.
     pub async fn gate(&self, question: impl Into<String>) -> Result<Ruling> {
         let mut inquiry = Inquiry::new(question);
         inquiry.gate = true;
@@ -188,7 +199,7 @@ impl Wf {
         Ok(self.step(Work::Merge(worktree.into())).await?.1)
     }
 
-    /// Another flow, by its name or its path. If it stops, that is a failure of this step alone.
+    /// Runs another flow, by its name or its path. If that flow stops, only this step fails.
     pub fn flow<'a>(&'a self, name: &'a str, args: Value) -> BoxFuture<'a, Result<Outcome>> {
         Box::pin(async move {
             if self.depth >= DEEPEST {
@@ -215,7 +226,7 @@ impl Wf {
         })
     }
 
-    /// This place, within a further phase. Phases group steps for people.
+    /// These operators, within a further phase. Phases group steps for display.
     pub fn phase(&self, name: &str) -> Self {
         let name = bogie_rail::clip(name.trim(), 80);
         Self {
@@ -224,7 +235,7 @@ impl Wf {
         }
     }
 
-    /// Tells the user something, once however often the flow is resumed.
+    /// Shows the user a line. A resumed flow does not repeat it.
     pub fn log(&self, text: &str) -> Result<()> {
         self.shared.log(text)
     }
@@ -253,7 +264,7 @@ impl Wf {
         Ok(self.shared.key(hash.iter().take(6).map(|byte| format!("{byte:02x}")).collect()))
     }
 
-    /// Does or replays one step, and gives its id too.
+    /// Runs or replays one step, and returns its id and its outcome.
     pub(crate) async fn step(&self, work: Work) -> Result<(String, Outcome)> {
         if work.text().trim().is_empty() {
             return Err(Error::invalid(format!("the text of this {} step is empty", work.kind())));
@@ -265,7 +276,8 @@ impl Wf {
         let (id, end) = self.shared.step(key, work, &self.phase, &self.budget).await?;
         for tally in &self.tallies {
             let mut reading = tally.reading();
-            *reading = (reading.0 + end.spent, reading.1.max(end.clock));
+            reading.spent = reading.spent + end.spent;
+            reading.clock = reading.clock.max(end.clock);
         }
         Ok((id, end.outcome))
     }
@@ -279,6 +291,8 @@ fn prune(value: &mut Value, levels: usize) {
                 && *field != ""
                 && *field != Value::Array(Vec::new())
         });
-        fields.values_mut().for_each(|field| prune(field, levels - 1));
+        for field in fields.values_mut() {
+            prune(field, levels - 1);
+        }
     }
 }

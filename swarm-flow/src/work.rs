@@ -6,7 +6,7 @@ use bogie_rail::{Ending, Inquiry, Status, clip};
 use serde::{Deserialize, Deserializer, Serialize};
 use serde_json::{Map, Value};
 
-/// The inputs of one step. A hash of them is its key, so a field that is not set must leave no trace.
+/// The inputs of one step. Their hash is the step's key, so a field that is not set must not change it.
 #[derive(Clone, Debug, PartialEq, Serialize)]
 #[serde(rename_all = "snake_case")]
 #[non_exhaustive]
@@ -14,11 +14,11 @@ pub enum Work {
     /// An agent works until it answers.
     #[non_exhaustive]
     Agent {
-        /// What it is told.
+        /// What the agent is told.
         prompt: String,
-        /// What kind of agent it is.
+        /// The agent's role, model and limits.
         options: Box<AgentOptions>,
-        /// The earlier step whose context it goes on from.
+        /// The id of the earlier step whose context the agent continues.
         after: Option<String>,
         /// Whether that context is summarised first.
         compact: bool,
@@ -28,7 +28,7 @@ pub enum Work {
     Exec {
         /// A line for `bash`.
         command: String,
-        /// Where and for how long.
+        /// Where the command runs, and for how long.
         options: ExecOptions,
     },
     /// The changes in this worktree are brought into the workspace.
@@ -55,7 +55,7 @@ impl Work {
         }
     }
 
-    /// Its name for people.
+    /// The step's name for display.
     pub fn label(&self) -> String {
         let given = match self {
             Self::Agent { options, .. } => options.label.as_deref(),
@@ -73,29 +73,29 @@ impl Work {
 #[serde(default, deny_unknown_fields)]
 #[non_exhaustive]
 pub struct AgentOptions {
-    /// Its role, within the run's gate.
+    /// The agent's role, which cannot allow more than the run's own.
     pub role: Option<String>,
-    /// `PROVIDER/NAME`.
+    /// The agent's model, as `PROVIDER/NAME`.
     pub model: Option<String>,
-    /// A JSON Schema that its answer must fit.
+    /// A JSON Schema that the agent's answer must fit.
     pub schema: Option<Value>,
-    /// Its name for people. Changing it does not make the step run again.
+    /// The step's name for display. Changing it does not make the step run again.
     #[serde(skip_serializing)]
     pub label: Option<String>,
-    /// Commands that must pass before it may finish.
+    /// Commands that must pass before the agent may finish.
     #[serde(deserialize_with = "one_or_many")]
     pub check: Vec<String>,
-    /// What a judge must find true before it may finish.
+    /// What a judge must find true before the agent may finish.
     pub goal: Option<String>,
-    /// How long it may take.
+    /// How long the agent may take.
     #[serde(deserialize_with = "duration", serialize_with = "seconds")]
     pub timeout: Option<Duration>,
-    /// The most replies.
+    /// The most replies from the model.
     #[serde(alias = "maxTurns")]
     pub max_turns: Option<u64>,
-    /// Where it works.
+    /// Where the agent works.
     pub worktree: Place,
-    /// The team whose board and messages it shares.
+    /// The team whose board and messages the agent shares.
     pub team: Option<Membership>,
     /// The name under which the host knows another program or service, which then does the work.
     pub outside: Option<String>,
@@ -107,6 +107,7 @@ impl AgentOptions {
         Self { role: Some(name.into()), ..Self::default() }
     }
 
+    /// These options, with each one that is not set taken from `below`.
     pub(crate) fn over(self, below: &Self) -> Self {
         let below = below.clone();
         Self {
@@ -124,7 +125,8 @@ impl AgentOptions {
         }
     }
 
-    /// Refuses an option that would be ignored. A graph keeps its checks apart, and says if it `has_check`.
+    /// Refuses an option that an outside agent would ignore. `has_check` is separate because a graph keeps
+    /// its checks outside these options.
     pub(crate) fn expect_to_apply(&self, has_check: bool) -> Result<(), String> {
         let given = [
             ("model", self.model.is_some()),
@@ -142,12 +144,12 @@ impl AgentOptions {
     }
 }
 
-/// A place in a team.
+/// An agent's membership of a team.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
 #[non_exhaustive]
 pub struct Membership {
-    /// The team.
+    /// The team's name.
     pub name: String,
     /// What the others call this agent.
     pub member: String,
@@ -165,15 +167,15 @@ impl Membership {
 #[serde(default, deny_unknown_fields)]
 #[non_exhaustive]
 pub struct ExecOptions {
-    /// Its name for people.
+    /// The step's name for display.
     #[serde(skip_serializing)]
     pub label: Option<String>,
-    /// How long it may take.
+    /// How long the command may take.
     #[serde(deserialize_with = "duration", serialize_with = "seconds")]
     pub timeout: Option<Duration>,
-    /// Where it runs.
+    /// Where the command runs.
     pub worktree: Place,
-    /// Whether it may run again if a crash cut it off. Otherwise its outcome is then `interrupted`.
+    /// Whether the command may run again if a crash cut it off. Otherwise its outcome is then `interrupted`.
     #[serde(skip_serializing)]
     pub repeatable: bool,
 }
@@ -237,7 +239,7 @@ fn duration<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Option<Duratio
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[non_exhaustive]
 pub struct Outcome {
-    /// Whether it succeeded.
+    /// Whether the step succeeded.
     pub ok: bool,
     /// An agent's answer, a command's output, or the files that were merged.
     #[serde(default, skip_serializing_if = "Value::is_null")]
@@ -245,10 +247,10 @@ pub struct Outcome {
     /// The kind of failure: that of an ending, or `interrupted` or `conflict`.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub status: Option<String>,
-    /// Its cause.
+    /// Why the step failed.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub reason: Option<String>,
-    /// What only some steps have, such as `code`, `worktree`, `diff` and `conflicts`.
+    /// The fields that only some steps have, such as `code`, `worktree`, `diff` and `conflicts`.
     #[serde(flatten)]
     pub more: Map<String, Value>,
 }
@@ -274,7 +276,7 @@ impl Outcome {
         outcome.with("code", code).with("output", output)
     }
 
-    /// This, with one more field.
+    /// This outcome, with one more field.
     pub fn with(mut self, name: &str, value: impl Into<Value>) -> Self {
         self.more.insert(name.into(), value.into());
         self
@@ -285,7 +287,7 @@ impl Outcome {
         self.more.get("worktree")?.as_str()
     }
 
-    /// How a flow ends that cannot do without this step, which is named `name` and has failed.
+    /// The ending of a flow that cannot go on without this failed step, whose name is `name`.
     pub(crate) fn ending(&self, name: &str) -> Ending {
         let output = self
             .more

@@ -1,4 +1,4 @@
-//! Finds every problem of a graph that shows without running it.
+//! Finds every problem of a graph that can be found without running it.
 
 use std::path::Path;
 
@@ -14,18 +14,27 @@ use crate::schema::Schema;
 use crate::wf::DEEPEST;
 use crate::{Library, Meta};
 
-/// Says what is wrong with a role's name.
+/// Returns what is wrong with a role's name, if anything.
 pub(crate) type Roles<'a> = &'a (dyn Fn(&str) -> Option<String> + Sync);
 
 struct Checker<'a> {
     roles: Roles<'a>,
     problems: Vec<String>,
-    /// Each node that calls a flow, with that flow and the shape of its input.
-    calls: Vec<(String, String, Value)>,
+    calls: Vec<FlowCall>,
+}
+
+/// A node that calls another flow.
+struct FlowCall {
+    node: String,
+    /// The called flow's name or path.
+    name: String,
+    /// The shape of the input that the node passes.
+    input: Value,
 }
 
 impl Graph {
-    /// `callers` are the graphs that lead here, this one last.
+    /// The graph's problems, one a line. `callers` are the sources of the graphs that lead here, ending with
+    /// this one.
     pub fn problems<'a>(
         &'a self,
         meta: &'a Meta,
@@ -42,8 +51,9 @@ impl Graph {
             );
             let output: Vec<_> = self.output.iter().flat_map(templates_in).flatten().collect();
             checker.references("output", output.iter().flat_map(Template::references), &shapes);
-            let (mut problems, mut seen) = (checker.problems, Vec::new());
-            for (node, name, input) in checker.calls {
+            let mut problems = checker.problems;
+            let mut seen = Vec::new();
+            for FlowCall { node, name, input } in checker.calls {
                 let found = match library.open(&name, folder).await {
                     Err(error) => error.to_string().lines().map(Into::into).collect(),
                     Ok(child) if callers.contains(&child.source) || callers.len() > DEEPEST => {
@@ -75,8 +85,19 @@ impl Graph {
 }
 
 impl Checker<'_> {
+    fn problem(&mut self, place: &str, cause: impl std::fmt::Display) {
+        self.problems.push(format!("{place}: {cause}"));
+    }
+
+    /// The value of `result`. An error is recorded as a problem at `place`.
     fn note<T>(&mut self, place: &str, result: Result<T, impl std::fmt::Display>) -> Option<T> {
-        result.map_err(|cause| self.problems.push(format!("{place}: {cause}"))).ok()
+        match result {
+            Ok(value) => Some(value),
+            Err(cause) => {
+                self.problem(place, cause);
+                None
+            }
+        }
     }
 
     fn references<'r>(
@@ -85,10 +106,12 @@ impl Checker<'_> {
         references: impl Iterator<Item = &'r Reference>,
         shapes: &Shapes,
     ) {
-        references.for_each(|reference| drop(self.note(place, shape::of_reference(reference, shapes))));
+        for reference in references {
+            self.note(place, shape::of_reference(reference, shapes));
+        }
     }
 
-    /// Returns `shapes` with those of `nodes`.
+    /// Checks `nodes`, and returns `shapes` with their shapes added.
     fn nodes(&mut self, nodes: &[Node], mut shapes: Shapes) -> Shapes {
         let order = Order::of(nodes);
         for cycle in order.cycles() {
@@ -109,29 +132,28 @@ impl Checker<'_> {
         }
         let unsorted = (0..nodes.len()).filter(|node| !order.sorted.contains(node));
         for index in order.sorted.iter().copied().chain(unsorted) {
-            let (node, redone) = (&nodes[index], &order.redone[index]);
+            let node = &nodes[index];
+            let redone = &order.redone[index];
             if let Kind::Gate { revises: Some(name), .. } = &node.kind {
                 let is_agent = |node: &Node| {
                     matches!(node.kind, Kind::Agent { .. } | Kind::Broken) && node.for_each.is_none()
                 };
                 let agents = nodes.iter().filter(|node| is_agent(node)).map(|node| node.name.as_str());
-                let unknown = || {
-                    format!(
-                        "`revises` must name an agent beside it that has no `for_each`; {}",
-                        suggest(name, agents.clone())
-                    )
-                };
-                self.note(&node.name, agents.clone().find(|agent| agent == name).ok_or_else(unknown));
+                if !agents.clone().any(|agent| agent == name) {
+                    let hint = suggest(name, agents);
+                    self.problem(
+                        &node.name,
+                        format!("`revises` must name an agent beside it that has no `for_each`; {hint}"),
+                    );
+                }
                 let many = node.for_each.is_some()
                     || redone.iter().any(|&other| matches!(nodes[other].kind, Kind::Gate { .. }));
-                self.note(
-                    &node.name,
-                    if many {
-                        Err("a gate that revises can have no `for_each`, and no other gate on its way")
-                    } else {
-                        Ok(())
-                    },
-                );
+                if many {
+                    self.problem(
+                        &node.name,
+                        "a gate that revises can have no `for_each`, and no other gate on its way",
+                    );
+                }
             }
             let shape = self.node(node, &mut shapes);
             shapes.insert(node.name.clone(), shape);
@@ -139,6 +161,7 @@ impl Checker<'_> {
         shapes
     }
 
+    /// Checks one node, and returns the shape of its value.
     fn node(&mut self, node: &Node, shapes: &mut Shapes) -> Value {
         let place = &node.name;
         for name in node.needs.iter().filter(|name| !shapes.contains_key(*name)) {
@@ -147,9 +170,9 @@ impl Checker<'_> {
                 suggest(name, shapes.keys().map(String::as_str))
             ));
         }
-        node.when
-            .iter()
-            .for_each(|condition| _ = self.note(place, shape::check_condition(condition, shapes)));
+        for condition in &node.when {
+            self.note(place, shape::check_condition(condition, shapes));
+        }
         let Some(list) = &node.for_each else { return self.work(node, shapes) };
         let shape = self.note(place, shape::of_reference(list, shapes)).unwrap_or(true.into());
         if let Some(other) = shape::kind(&shape).filter(|kind| *kind != "array") {
@@ -163,12 +186,15 @@ impl Checker<'_> {
         json!({"type": "array", "items": self.work(node, &inner)})
     }
 
+    /// Checks what a node does, and returns the shape of the value that it gives for one item.
     fn work(&mut self, node: &Node, shapes: &Shapes) -> Value {
         let place = &node.name;
         self.references(place, node.own_references().iter(), shapes);
         match &node.kind {
             Kind::Agent { options, .. } => {
-                self.note(place, options.role.as_deref().and_then(self.roles).map_or(Ok(()), Err));
+                if let Some(cause) = options.role.as_deref().and_then(self.roles) {
+                    self.problem(place, cause);
+                }
                 let valid = |schema: &Value| {
                     self.note(place, Schema::new(schema)).map_or(true.into(), |_| schema.clone())
                 };
@@ -178,7 +204,11 @@ impl Checker<'_> {
             Kind::Constant(value) => shape::of_value(value, shapes),
             Kind::Gate { .. } => shape::of_value(&json!({"comments": [""]}), shapes),
             Kind::Flow { name, input } => {
-                self.calls.push((place.clone(), name.clone(), shape::of_value(input, shapes)));
+                self.calls.push(FlowCall {
+                    node: place.clone(),
+                    name: name.clone(),
+                    input: shape::of_value(input, shapes),
+                });
                 true.into()
             }
             Kind::Loop { nodes, until, .. } => {
@@ -199,9 +229,9 @@ impl Checker<'_> {
                     .nodes(nodes, inner.clone()));
                 inner.insert("previous".into(), round.clone());
                 let inner = self.nodes(nodes, inner);
-                until
-                    .iter()
-                    .for_each(|condition| _ = self.note(place, shape::check_condition(condition, &inner)));
+                for condition in until {
+                    self.note(place, shape::check_condition(condition, &inner));
+                }
                 round
             }
             Kind::Broken => true.into(),

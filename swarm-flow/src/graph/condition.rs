@@ -1,4 +1,4 @@
-//! Conditions over references. They cannot compute anything.
+//! The conditions of `when` and `until`. A condition tests one reference, and cannot compute anything.
 
 use std::cmp::Ordering;
 

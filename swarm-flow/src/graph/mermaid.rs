@@ -52,7 +52,7 @@ fn draw<'a>(nodes: &'a [Node], outer: &[&'a Node], id: &dyn Fn(&Node) -> String,
     }
 }
 
-/// Mermaid reads `#NUMBER;` as that character, and so as text.
+/// Escapes punctuation as `#NUMBER;`, which Mermaid shows as that character and never reads as syntax.
 fn escaped(text: &str) -> String {
     text.chars()
         .map(

@@ -19,13 +19,14 @@ use condition::Condition;
 pub use outline::Outline;
 use reference::{Reference, Template, templates_in};
 
-/// Names that a graph gives to things other than nodes.
+/// Names that references use for things other than nodes, so no node may have one.
 const RESERVED: [&str; 5] = ["input", "item", "index", "round", "previous"];
 
 pub(crate) struct Graph {
     nodes: Vec<Node>,
     output: Option<Value>,
-    /// What was wrong in reading it. They are kept, so that they are listed with all the rest.
+    /// The problems found in parsing. They are kept so that they can be listed together with those that
+    /// checking finds.
     faults: Vec<String>,
 }
 
@@ -35,7 +36,7 @@ struct Node {
     needs: Vec<String>,
     when: Vec<Condition>,
     for_each: Option<Reference>,
-    /// How many items at once.
+    /// How many items of `for_each` run at once.
     limit: usize,
     allow_failure: bool,
 }
@@ -65,12 +66,13 @@ enum Kind {
         until: Vec<Condition>,
         max: u64,
     },
-    /// It could not be read.
+    /// A node that could not be parsed.
     Broken,
 }
 
 impl Node {
-    /// The references in its work, apart from those of a loop's nodes.
+    /// The references in the node's prompt, checks, command, question or value. Those inside a loop are left
+    /// out.
     fn own_references(&self) -> Vec<Reference> {
         let templates = match &self.kind {
             Kind::Agent { prompt, checks, .. } => checks.iter().chain([prompt]).cloned().collect(),
@@ -83,7 +85,7 @@ impl Node {
         templates.iter().flat_map(Template::references).cloned().collect()
     }
 
-    /// The names outside itself that it refers to or needs.
+    /// The names outside this node that it refers to or needs.
     fn mentions(&self) -> BTreeSet<String> {
         let heading =
             self.when.iter().map(|condition| condition.subject.clone()).chain(self.for_each.clone());

@@ -1,18 +1,18 @@
-//! Which of a list of nodes must wait for which.
+//! The dependencies among a list of nodes, and an order in which they can run.
 
 use std::collections::BTreeSet;
 
 use super::{Kind, Node};
 
-/// Nodes are known by their places in the list.
+/// Which nodes wait for which. A node is identified by its index in the list.
 pub(super) struct Order {
-    /// What each refers to or needs.
+    /// For each node, the nodes that it refers to or needs.
     pub needs: Vec<BTreeSet<usize>>,
-    /// That, and the gates that may yet have it revised.
+    /// For each node, its `needs` and the gates that may still have one of its inputs revised.
     pub waits: Vec<BTreeSet<usize>>,
-    /// For a gate that revises a node: that node and those on the way from it, in order.
+    /// For each gate that revises a node: that node and those between it and the gate, in order.
     pub redone: Vec<Vec<usize>>,
-    /// The nodes, each after all that it waits for. Those in or behind a cycle are missing.
+    /// The nodes, each after all that it waits for. Those that are in a cycle or wait for one are missing.
     pub sorted: Vec<usize>,
 }
 
@@ -27,7 +27,8 @@ impl Order {
             above[node] =
                 needs[node].iter().flat_map(|&need| above[need].iter().copied().chain([need])).collect();
         }
-        let (mut waits, mut redone) = (needs.clone(), vec![Vec::new(); nodes.len()]);
+        let mut waits = needs.clone();
+        let mut redone = vec![Vec::new(); nodes.len()];
         for (gate, node) in nodes.iter().enumerate() {
             let Kind::Gate { revises: Some(name), .. } = &node.kind else { continue };
             let Some(revised) = find(name) else { continue };
@@ -45,19 +46,20 @@ impl Order {
         Self { sorted: sort(&waits), needs, waits, redone }
     }
 
-    /// Each circle of nodes that wait for one another.
+    /// Each cycle of nodes that wait for one another.
     pub fn cycles(&self) -> Vec<Vec<usize>> {
         let mut seen: BTreeSet<_> = self.sorted.iter().copied().collect();
         let mut cycles = Vec::new();
         for start in 0..self.waits.len() {
-            let (mut trail, mut next) = (Vec::new(), Some(start));
+            let mut trail = Vec::new();
+            let mut next = Some(start);
             while let Some(node) = next.filter(|&node| seen.insert(node)) {
                 trail.push(node);
                 next = self.waits[node].iter().copied().find(|need| !self.sorted.contains(need));
             }
-            cycles.extend(
-                trail.iter().position(|&node| Some(node) == next).map(|first| trail.split_off(first)),
-            );
+            if let Some(first) = trail.iter().position(|&node| Some(node) == next) {
+                cycles.push(trail.split_off(first));
+            }
         }
         cycles
     }
@@ -70,7 +72,9 @@ fn sort(waits: &[BTreeSet<usize>]) -> Vec<usize> {
     while let Some(&done) = sorted.get(next) {
         for node in (0..waits.len()).filter(|&node| waits[node].contains(&done)) {
             left[node] -= 1;
-            sorted.extend((left[node] == 0).then_some(node));
+            if left[node] == 0 {
+                sorted.push(node);
+            }
         }
         next += 1;
     }

@@ -11,15 +11,15 @@ use super::{Graph, Kind, Node};
 #[derive(Clone, Debug, Default, PartialEq, Serialize)]
 #[non_exhaustive]
 pub struct Outline {
-    /// Its name.
+    /// The node's name.
     pub name: String,
-    /// The key that says what it does, such as `agent`, or `broken` if it could not be read.
+    /// The key that says what the node does, such as `agent`, or `broken` if it could not be parsed.
     pub kind: String,
-    /// Its role, child flow, conditions and repetition, in words.
+    /// The node's role, child flow, conditions and repetition, in words.
     pub remarks: Vec<String>,
-    /// The places in the same list of the nodes that it waits for.
+    /// The indexes, in the same list, of the nodes that this one waits for.
     pub needs: Vec<usize>,
-    /// The place of the node that a gate's comments go back to.
+    /// The index of the node that a gate's comments go back to.
     pub revises: Option<usize>,
     /// The nodes of a loop.
     pub nodes: Vec<Outline>,
@@ -34,7 +34,8 @@ impl Graph {
 fn outline(nodes: &[Node]) -> Vec<Outline> {
     let place = |name: &String| nodes.iter().position(|node| node.name == *name);
     let one = |(node, waits): (&Node, BTreeSet<usize>)| {
-        let (mut revised, mut inner) = (None, Vec::new());
+        let mut revised = None;
+        let mut inner = Vec::new();
         let (kind, remark) = match &node.kind {
             Kind::Agent { options, .. } => ("agent", options.role.clone()),
             Kind::Command { .. } => ("command", None),

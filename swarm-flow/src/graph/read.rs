@@ -1,4 +1,4 @@
-//! From a graph's text to its nodes. A fault in one node does not hide those in the others.
+//! Parses a graph's text into nodes. A problem in one node does not hide those in the others.
 
 use bogie_rail::{clip, suggest};
 use serde::de::DeserializeOwned;
@@ -15,9 +15,12 @@ const DEEPEST: usize = 4;
 const MOST_ROUNDS: u64 = 1000;
 const GATE_ROUNDS: u64 = 3;
 const AT_ONCE: usize = 8;
-const COMMON: [&str; 5] = ["needs", "when", "for_each", "limit", "allow_failure"];
+/// The keys that a graph may have at its top level.
+pub(super) const TOP_LEVEL: [&str; 6] = ["name", "description", "group", "input", "nodes", "output"];
+/// The keys that any node may have.
+pub(super) const COMMON: [&str; 5] = ["needs", "when", "for_each", "limit", "allow_failure"];
 /// Each kind of node, and the further keys that it takes.
-const KINDS: [(&str, &[&str]); 6] = [
+pub(super) const KINDS: [(&str, &[&str]); 6] = [
     ("agent", &["role", "model", "schema", "check", "goal", "timeout", "max_turns", "worktree", "outside"]),
     ("command", &["timeout", "repeatable"]),
     ("constant", &[]),
@@ -41,19 +44,21 @@ impl Graph {
             return Err(Error::invalid("a graph is a map with the key `nodes`"));
         };
         let mut reader = Reader::default();
-        let (nodes, output) =
-            (reader.nodes(top.remove("nodes").unwrap_or_default(), 0), top.remove("output"));
+        let nodes = reader.nodes(top.remove("nodes").unwrap_or_default(), 0);
+        let output = top.remove("output");
         if all(&nodes).len() > MOST_NODES {
             return Err(Error::invalid(format!("a graph may have at most {MOST_NODES} nodes")));
         }
         reader.place = "output".into();
-        output.iter().flat_map(templates_in).for_each(|template| drop(reader.note(template)));
+        if let Some(output) = &output {
+            reader.check_templates(output);
+        }
         reader.place = "the top level".into();
         if let Some(Value::Object(meta)) = top.remove("meta") {
             top.extend(meta);
         }
         top.retain(|_, value| !value.is_null());
-        reader.keep_known(&mut top, &["name", "description", "group", "input", "nodes", "output"]);
+        reader.keep_known(&mut top, &TOP_LEVEL);
         let meta = reader.note(parsed(&top.into())).unwrap_or_default();
         Ok((meta, Self { nodes, output, faults: reader.faults }))
     }
@@ -61,25 +66,33 @@ impl Graph {
 
 #[derive(Default)]
 struct Reader {
+    /// The name of the node or key that is being read, which each problem begins with.
     place: String,
     faults: Vec<String>,
 }
 
 impl Reader {
+    /// The value of `result`. An error is recorded as a problem.
     fn note<T>(&mut self, result: Result<T, impl std::fmt::Display>) -> Option<T> {
-        result.map_err(|cause| self.fault(cause)).ok()
+        match result {
+            Ok(value) => Some(value),
+            Err(cause) => {
+                self.fault(cause);
+                None
+            }
+        }
     }
 
     fn fault(&mut self, cause: impl std::fmt::Display) {
         self.faults.push(format!("{}: {cause}", self.place));
     }
 
+    /// Removes each key that is not `known`, and records it as a problem.
     fn keep_known(&mut self, fields: &mut Map<String, Value>, known: &[&str]) {
-        fields.retain(|key, _| {
-            let unknown =
-                || format!("unknown key `{}`; {}", clip(key, 100), suggest(key, known.iter().copied()));
-            self.note(known.contains(&key.as_str()).then_some(()).ok_or_else(unknown)).is_some()
-        });
+        for key in fields.keys().filter(|key| !known.contains(&key.as_str())) {
+            self.fault(format!("unknown key `{}`; {}", clip(key, 100), suggest(key, known.iter().copied())));
+        }
+        fields.retain(|key, _| known.contains(&key.as_str()));
     }
 
     fn take<T: DeserializeOwned>(&mut self, fields: &mut Map<String, Value>, key: &str) -> Option<T> {
@@ -93,19 +106,20 @@ impl Reader {
         key: &str,
         parse: impl Fn(&str) -> Result<T, String>,
     ) -> Vec<T> {
-        fields.get_mut(key).filter(|value| value.is_string()).into_iter().for_each(|one| *one = json!([one]));
+        if let Some(one @ Value::String(_)) = fields.get_mut(key) {
+            *one = json!([one]);
+        }
         let texts: Vec<String> = self.take(fields, key).unwrap_or_default();
         texts.iter().filter_map(|text| self.note(parse(text))).collect()
     }
 
     fn count(&mut self, fields: &mut Map<String, Value>, key: &str) -> Option<u64> {
         let count: u64 = self.take(fields, key)?;
-        self.note(
-            (1..=MOST_ROUNDS)
-                .contains(&count)
-                .then_some(count)
-                .ok_or(format!("`{key}` must be from 1 to {MOST_ROUNDS}")),
-        )
+        if !(1..=MOST_ROUNDS).contains(&count) {
+            self.fault(format!("`{key}` must be from 1 to {MOST_ROUNDS}"));
+            return None;
+        }
+        Some(count)
     }
 
     fn nodes(&mut self, nodes: Value, depth: usize) -> Vec<Node> {
@@ -114,7 +128,9 @@ impl Reader {
                 nodes.into_iter().map(|(name, node)| self.node(name, node, depth)).collect()
             }
             _ => {
-                self.place = if depth == 0 { "nodes".into() } else { self.place.clone() };
+                if depth == 0 {
+                    self.place = "nodes".into();
+                }
                 self.fault(format!(
                     "expected a map from each node's name to the node, with loops at most {DEEPEST} deep"
                 ));
@@ -132,8 +148,8 @@ impl Reader {
             ));
         }
         let fields = &mut node.as_object().cloned().unwrap_or_default();
-        let (needs, when) =
-            (self.list(fields, "needs", |name| Ok(name.into())), self.list(fields, "when", Condition::parse));
+        let needs = self.list(fields, "needs", |name| Ok(name.into()));
+        let when = self.list(fields, "when", Condition::parse);
         let for_each =
             self.take::<String>(fields, "for_each").and_then(|text| self.note(Reference::parse(&text)));
         let limit = self.count(fields, "limit").map_or(AT_ONCE, |limit| limit as usize);
@@ -159,16 +175,23 @@ impl Reader {
         text.and_then(|text| self.note(parse(text))).unwrap_or_default()
     }
 
+    fn check_templates(&mut self, value: &Value) {
+        for template in templates_in(value) {
+            self.note(template);
+        }
+    }
+
+    /// Returns `value`, once the templates in it are checked.
     fn value(&mut self, value: Value) -> Value {
-        templates_in(&value).into_iter().for_each(|template| drop(self.note(template)));
+        self.check_templates(&value);
         value
     }
 
     fn kind(&mut self, kind: &str, fields: &mut Map<String, Value>, depth: usize) -> Option<Kind> {
         Some(match kind {
             "agent" => {
-                let (prompt, checks) =
-                    (self.template(fields, kind), self.list(fields, "check", Template::parse));
+                let prompt = self.template(fields, kind);
+                let checks = self.list(fields, "check", Template::parse);
                 let options: AgentOptions = self.note(parsed(&fields.clone().into())).unwrap_or_default();
                 if matches!(options.worktree, Place::Worktree(_)) {
                     self.fault("`worktree` is true or false");
@@ -197,8 +220,8 @@ impl Reader {
                 if !fields.contains_key("max") {
                     self.fault("a loop needs `max`, the most rounds");
                 }
-                let (until, max) =
-                    (self.list(fields, "until", Condition::parse), self.count(fields, "max").unwrap_or(1));
+                let until = self.list(fields, "until", Condition::parse);
+                let max = self.count(fields, "max").unwrap_or(1);
                 Kind::Loop { nodes: self.nodes(fields.remove(kind)?, depth + 1), until, max }
             }
         })

@@ -1,4 +1,5 @@
-//! `${node.field}` in a graph's text. It cannot compute anything.
+//! References such as `${node.field}` in a graph's text. A reference names a value, and cannot compute
+//! anything.
 
 use std::fmt;
 
@@ -19,7 +20,7 @@ pub(super) fn is_name(name: &str) -> bool {
 }
 
 impl Reference {
-    /// Takes it with or without its `${…}`.
+    /// Parses a reference, with or without `${…}` around it.
     pub fn parse(text: &str) -> Result<Self, String> {
         let inner = text.trim().strip_prefix("${").and_then(|rest| rest.strip_suffix('}')).unwrap_or(text);
         let dotted = inner.trim().replace('[', ".").replace(']', "");
@@ -33,7 +34,7 @@ impl Reference {
         }
     }
 
-    /// Anything under a node that gave null is null.
+    /// The value that the reference names. Any field of a null value, such as a skipped node's, is null.
     pub fn get(&self, values: &Values) -> Option<Value> {
         let mut value = values.get(&self.name)?;
         for (index, part) in self.path.iter().enumerate() {
@@ -60,7 +61,7 @@ impl fmt::Display for Reference {
     }
 }
 
-/// Text with references in it. What a reference gives is never read as a template itself.
+/// Text with references in it. A reference's value is never read as a template itself.
 #[derive(Clone, Debug, Default)]
 pub(super) struct Template(Vec<(String, Option<Reference>)>);
 
@@ -85,7 +86,7 @@ impl Template {
         self.0.iter().filter_map(|(_, reference)| reference.as_ref())
     }
 
-    /// The reference that is the whole of it, and so keeps its type.
+    /// The reference that makes up the whole template, if one does. Its value then keeps its type.
     pub fn sole(&self) -> Option<&Reference> {
         self.references()
             .next()
@@ -112,9 +113,12 @@ impl Template {
         self.render(values, Ok)
     }
 
-    /// Values reach the shell as variables, so that no quoting around a reference can turn one into code.
+    /// Renders a shell command. Values reach the shell as variables, so that no quoting around a reference
+    /// can turn one into code.
     pub fn command(&self, values: &Values) -> Result<String, String> {
-        let (mut settings, mut quote, mut texts) = (Vec::new(), None, self.0.iter());
+        let mut settings = Vec::new();
+        let mut quote = None;
+        let mut texts = self.0.iter();
         let command = self.render(values, |value| {
             for (text, reference) in texts.by_ref() {
                 quote = open_quote(text, quote);
@@ -140,7 +144,9 @@ fn open_quote(text: &str, mut open: Option<char>) -> Option<char> {
     let mut characters = text.chars();
     while let Some(character) = characters.next() {
         match (open, character) {
-            (None | Some('"'), '\\') => _ = characters.next(),
+            (None | Some('"'), '\\') => {
+                characters.next();
+            }
             (None, '"' | '\'') => open = Some(character),
             _ if open == Some(character) => open = None,
             _ => {}

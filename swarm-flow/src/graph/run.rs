@@ -40,33 +40,38 @@ struct Pass<'a> {
     nodes: &'a [Node],
     order: Order,
     wf: &'a Wf,
-    /// The agents that a gate may send back.
+    /// The session of each agent node, kept in case a gate sends its work back.
     sessions: Mutex<HashMap<&'a str, Arc<Session>>>,
 }
 
-/// Returns `values` with those of `nodes`. A node that is skipped gives null.
+/// Runs `nodes`, and returns `values` with theirs added. A node that is skipped gives null.
 fn run_all<'a>(nodes: &'a [Node], wf: &'a Wf, mut values: Values) -> BoxFuture<'a, Result<Values>> {
     Box::pin(async move {
         let pass = &Pass { nodes, order: Order::of(nodes), wf, sessions: Mutex::default() };
-        let (mut begun, mut ended, mut skipped) = (BTreeSet::new(), BTreeSet::new(), BTreeSet::new());
-        let (mut running, mut failure) = (FuturesUnordered::new(), None);
+        let mut begun = BTreeSet::new();
+        let mut ended = BTreeSet::new();
+        let mut skipped = BTreeSet::new();
+        let mut running = FuturesUnordered::new();
+        let mut failure = None;
         loop {
             for &index in pass.order.sorted.iter().filter(|_| failure.is_none()) {
                 if !pass.order.waits[index].is_subset(&ended) || !begun.insert(index) {
                     continue;
                 }
-                let (node, needs) = (&nodes[index], &pass.order.needs[index]);
+                let node = &nodes[index];
+                let needs = &pass.order.needs[index];
                 if (!needs.is_empty() && needs.is_subset(&skipped))
                     || !node.when.iter().all(|condition| condition.holds(&values))
                 {
                     values.insert(node.name.clone(), Value::Null);
-                    [&mut ended, &mut skipped].into_iter().for_each(|set| _ = set.insert(index));
+                    ended.insert(index);
+                    skipped.insert(index);
                 } else {
                     let known = values.clone();
                     running.push(async move { (index, pass.node(index, known).await) });
                 }
             }
-            // What is under way when a node fails is paid for, so it may finish.
+            // Nodes that are under way when another fails are already paid for, so they may finish.
             match running.next().await {
                 Some((index, Ok(news))) => {
                     values.extend(news);
@@ -83,9 +88,11 @@ fn run_all<'a>(nodes: &'a [Node], wf: &'a Wf, mut values: Values) -> BoxFuture<'
 }
 
 impl<'a> Pass<'a> {
-    /// The value of one node and, after a gate, those that were made again.
+    /// Runs one node, and returns its value. A gate also returns the values of the nodes that it had run
+    /// again.
     async fn node(&self, index: usize, mut values: Values) -> Result<Values> {
-        let (node, redone) = (&self.nodes[index], &self.order.redone[index]);
+        let node = &self.nodes[index];
+        let redone = &self.order.redone[index];
         let (Kind::Gate { question, rounds, .. }, Some((&revised, between))) =
             (&node.kind, redone.split_first())
         else {
@@ -138,7 +145,8 @@ impl<'a> Pass<'a> {
             let wanted = node.own_references();
             values.retain(|name, _| wanted.iter().any(|reference| reference.name == *name));
         }
-        let (values, failed) = (&values, &AtomicBool::new(false));
+        let values = &values;
+        let failed = &AtomicBool::new(false);
         // After a failure no more items start, and those under way may finish.
         let one = |(index, item): (usize, Value)| async move {
             if failed.load(Ordering::SeqCst) {
@@ -147,7 +155,10 @@ impl<'a> Pass<'a> {
             let mut values = values.clone();
             values.extend([("item".into(), item), ("index".into(), index.into())]);
             let value = self.work(node, &values, format!("{}[{index}]", node.name)).await;
-            Ok(value.inspect_err(|_| failed.store(true, Ordering::SeqCst)))
+            if value.is_err() {
+                failed.store(true, Ordering::SeqCst);
+            }
+            Ok(value)
         };
         Wf::parallel(items.into_iter().enumerate().map(one).collect::<Vec<_>>(), node.limit)
             .await?
@@ -197,7 +208,8 @@ impl<'a> Pass<'a> {
             Kind::Loop { nodes, until, max } => {
                 let mut previous = Value::Null;
                 for round in 1..=*max {
-                    let (mut inner, wf) = (values.clone(), self.wf.phase(&format!("{label} {round}")));
+                    let mut inner = values.clone();
+                    let wf = self.wf.phase(&format!("{label} {round}"));
                     inner.extend([("round".into(), round.into()), ("previous".into(), previous)]);
                     let mut inner = run_all(nodes, &wf, inner).await?;
                     let done = if until.is_empty() {
@@ -224,7 +236,7 @@ impl<'a> Pass<'a> {
         }
     }
 
-    /// An agent's answer. What it did in a worktree is merged.
+    /// Asks a node's agent, and returns its answer. If it succeeded in a worktree, its changes are merged.
     async fn ask(&self, node: &Node, session: &Session, prompt: String) -> Result<Value> {
         let outcome = session.ask(prompt, <_>::default()).await?;
         let merged = match outcome.worktree().filter(|_| outcome.ok) {
@@ -235,7 +247,8 @@ impl<'a> Pass<'a> {
     }
 }
 
-/// A failure ends the graph, unless the node allows it and so gives null.
+/// The value of a node's outcome. A failure ends the graph, unless the node has `allow_failure` and so gives
+/// null.
 fn settle(node: &Node, outcome: Outcome) -> Result<Value> {
     if outcome.ok || node.allow_failure {
         Ok(outcome.value)

@@ -13,7 +13,7 @@ pub(super) fn object(fields: Map<String, Value>) -> Value {
     json!({"type": "object", "properties": fields})
 }
 
-/// Its one type, if it has one.
+/// The shape's JSON type, if it has exactly one. An integer counts as a number.
 pub(super) fn kind(shape: &Value) -> Option<&str> {
     shape["type"].as_str().map(|kind| if kind == "integer" { "number" } else { kind })
 }

@@ -1,4 +1,4 @@
-//! Turns what a script asks for into operators. All that it asks is JSON.
+//! Turns a script's requests, which are JSON, into calls of the operators.
 
 use std::sync::Arc;
 
@@ -14,22 +14,24 @@ use super::modules::Modules;
 use crate::error::{Error, Result, parsed};
 use crate::{Place, Session, Wf};
 
-/// The script's own memory limit does not see what these take.
+/// The most budgets, phases, sessions and open steps of one script. The engine's memory limit does not count
+/// them.
 const MOST_HANDLES: usize = 200_000;
 
-/// Work for which the script waits, with the number that it knows it by.
+/// Work that the script waits for, with the ticket number by which the script knows it.
 pub(super) type Task = BoxFuture<'static, (Value, Result<Value>)>;
 
-/// What a script has asked for since it was last told anything.
+/// The handles that a script holds, and what it has asked for since the engine was last sent a message.
 #[derive(Default)]
 pub(super) struct Desk {
     pub tasks: Vec<Task>,
-    /// How the function that was called has ended.
+    /// The result of the script's function that was called, once it has ended.
     pub result: Option<Result<Value>>,
-    /// The places and sessions that the script holds, by their numbers.
+    /// The budgets and phases that the script holds, by their numbers.
     places: Vec<Wf>,
+    /// The sessions that the script holds, by their numbers. A fork's is `None` until it exists.
     sessions: Vec<Option<Arc<Session>>>,
-    /// The tasks that have not ended.
+    /// How many tasks have not ended.
     pub open: usize,
 }
 
@@ -57,7 +59,8 @@ impl Bridge {
     }
 
     pub fn answer(&self, request: Value) -> Result<Value> {
-        let (mut desk, [first, second]) = (self.desk(), [0, 1].map(|index| &request["args"][index]));
+        let mut desk = self.desk();
+        let [first, second] = [0, 1].map(|index| &request["args"][index]);
         let operator = request["op"].as_str().unwrap_or_default();
         let ended = match operator {
             "return" => Some(Ok(first.clone())),
@@ -101,7 +104,8 @@ impl Bridge {
                 Ok(json!(desk.sessions.len() - 1))
             }
             _ => {
-                let (ticket, task) = (request["ticket"].clone(), self.task(wf, operator, &request)?);
+                let ticket = request["ticket"].clone();
+                let task = self.task(wf, operator, &request)?;
                 desk.tasks.push(task.map(|result| (ticket, result)).boxed());
                 desk.open += 1;
                 Ok(Value::Null)
@@ -119,11 +123,13 @@ impl Bridge {
         };
         Ok(match operator {
             "agent" => {
-                let (prompt, options) = (text(&first, "a prompt")?, parsed(&second)?);
+                let prompt = text(&first, "a prompt")?;
+                let options = parsed(&second)?;
                 async move { Ok(json!(wf.agent(prompt, options).await?)) }.boxed()
             }
             "ask" => {
-                let (prompt, options) = (text(&first, "a prompt")?, parsed(&second)?);
+                let prompt = text(&first, "a prompt")?;
+                let options = parsed(&second)?;
                 async move { Ok(json!(session(&third)?.ask_at(&wf, prompt, options).await?)) }.boxed()
             }
             "compact" => async move { Ok(json!(session(&first)?.compact().await)) }.boxed(),
@@ -132,16 +138,18 @@ impl Bridge {
                 async move {
                     let fork = session(&first)?.fork().await;
                     let mut desk = bridge.desk();
-                    let slot = desk.sessions.get_mut(second.as_u64().unwrap_or(u64::MAX) as usize);
-                    Ok(json!(slot.map(|slot| *slot = Some(fork.into()))))
+                    if let Some(slot) = desk.sessions.get_mut(second.as_u64().unwrap_or(u64::MAX) as usize) {
+                        *slot = Some(fork.into());
+                    }
+                    Ok(Value::Null)
                 }
                 .boxed()
             }
             "exec" => {
                 let words = Vec::<String>::deserialize(&first)
                     .map(|words| shlex::try_join(words.iter().map(String::as_str)).map_err(Error::invalid));
-                let (command, options) =
-                    (words.unwrap_or_else(|_| text(&first, "a command"))?, parsed(&second)?);
+                let command = words.unwrap_or_else(|_| text(&first, "a command"))?;
+                let options = parsed(&second)?;
                 async move { Ok(json!(wf.exec(command, options).await?)) }.boxed()
             }
             "merge" => {
@@ -151,9 +159,10 @@ impl Bridge {
                 async move { Ok(json!(wf.merge(&name).await?)) }.boxed()
             }
             "human" => {
-                let (mut inquiry, HumanOptions { options, schema }) =
-                    (Inquiry::new(text(&first, "a question")?), parsed(&second)?);
-                (inquiry.options, inquiry.schema) = (options, schema);
+                let mut inquiry = Inquiry::new(text(&first, "a question")?);
+                let HumanOptions { options, schema } = parsed(&second)?;
+                inquiry.options = options;
+                inquiry.schema = schema;
                 async move { wf.human(inquiry).await }.boxed()
             }
             "gate" => {

@@ -1,4 +1,5 @@
-//! A JavaScript engine on a thread of its own. It is told one thing at a time, and runs until it can do no more.
+//! A JavaScript engine on a thread of its own. It gets one message at a time, and runs until the script can
+//! do no more.
 
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, mpsc};
@@ -17,10 +18,10 @@ const STACK_BYTES: usize = 1 << 20;
 /// How long a script may compute between two steps.
 const STRETCH: Duration = Duration::from_secs(5);
 
-/// Answers what a script asks for, at once. An error is thrown in the script.
+/// Answers a script's request without waiting. An error is thrown in the script.
 pub(super) type Bridge = Box<dyn Fn(Value) -> Result<Value> + Send>;
 
-/// Dropping it stops the script.
+/// The handle of the engine's thread. Dropping it stops the script.
 pub(super) struct Engine {
     orders: mpsc::Sender<(Value, oneshot::Sender<Result<()>>)>,
     dropped: Arc<AtomicBool>,
@@ -42,7 +43,7 @@ impl Engine {
         Ok(Self { orders, dropped })
     }
 
-    /// Gives `order` to the prelude, and waits until all that follows from it has run.
+    /// Sends a message to the prelude, and waits until all the code that it sets off has run.
     pub async fn tell(&self, order: Value) -> Result<()> {
         let (done, outcome) = oneshot::channel();
         let _dead = self.orders.send((order, done));
@@ -118,7 +119,7 @@ impl Machine {
     }
 }
 
-/// An error of the script's, at its own file and line.
+/// The error for an exception in the script, with the file and line of the script's own source.
 pub(super) fn fault(modules: &Modules, message: &str, stack: &str) -> Error {
     let message = match message {
         "null" | "InternalError: out of memory" | "out of memory" => {

@@ -19,7 +19,7 @@ use modules::Modules;
 pub(crate) struct Script {
     file: String,
     modules: Modules,
-    /// The names of the functions that it has.
+    /// The names of the functions that the script defines, such as `prepare`.
     functions: Vec<String>,
 }
 
@@ -39,7 +39,8 @@ impl Script {
         Ok((parsed(&found["meta"]).map_err(|error| error.within(&format!("{file}: meta")))?, script))
     }
 
-    /// Runs its top level. Under `wf`, its time and its random numbers are the same in every process.
+    /// Runs the script's top level. Given a `wf`, the script's clock and random numbers are the same in every
+    /// process.
     async fn start(&self, wf: Option<Wf>) -> Result<(Instance, Value)> {
         let bridge = Bridge::new(self.modules.clone(), wf.clone());
         let answers = bridge.clone();
@@ -55,7 +56,7 @@ impl Script {
         Ok((instance, found))
     }
 
-    /// Names at least the file of an error that has no line.
+    /// Adds the script's file name to an error that has no file and line.
     fn placed(&self, error: Error) -> Error {
         match &error {
             Error::Invalid(cause) if !cause.starts_with('/') && !cause.starts_with(&self.file) => {
@@ -69,7 +70,7 @@ impl Script {
         self.functions.iter().any(|name| name == function)
     }
 
-    /// What one of its functions gives, if it has that function.
+    /// Calls one of the script's functions. Returns `None` if it has no such function.
     pub async fn call(&self, function: &str, argument: Value) -> Result<Option<Value>> {
         if !self.has(function) {
             return Ok(None);
@@ -106,7 +107,8 @@ impl Script {
 }
 
 impl Instance {
-    /// Gives `order`, and then one outcome at a time, until the function that it calls has ended.
+    /// Sends the engine a message that calls a function, and then one outcome at a time until that function
+    /// has ended.
     async fn perform(&self, mut order: Value) -> Result<Value> {
         let mut tasks = FuturesUnordered::new();
         loop {

@@ -20,12 +20,14 @@ use crate::flow::read_source;
 
 pub(super) const PRELUDE: &str = "bogie";
 const MOST_FILES: usize = 256;
-/// The parser recurses once for each level of nesting, and a file may be nothing else. Little of it is touched.
+/// The compiler's stack. The parser recurses once for each level of nesting, and a file may be nothing but
+/// nesting. Few of these pages are ever touched.
 const STACK_BYTES: usize = 1 << 30;
 
 struct Compiled {
     code: String,
-    /// A line and column of `code`, and the line of the source that they came from; all from 0, in order.
+    /// The source map: a line and column of `code`, and the line of the source that they came from. All count
+    /// from 0, and the list is in order.
     lines: Vec<((u32, u32), u32)>,
 }
 
@@ -84,14 +86,16 @@ fn compile(name: &str, text: &str) -> Result<Compiled> {
         let problems: Vec<_> = diagnostics.errors().take(10).map(problem).collect();
         if problems.is_empty() { Ok(()) } else { Err(Error::Invalid(problems.join("\n"))) }
     };
-    let (allocator, path) = (Allocator::default(), Path::new(name));
+    let allocator = Allocator::default();
+    let path = Path::new(name);
     let kind = if name.to_lowercase().ends_with("ts") { SourceType::ts() } else { SourceType::mjs() };
     let mut parsed = Parser::new(&allocator, text, kind.with_module(true)).parse();
     complain(&parsed.diagnostics)?;
     let analysed =
         SemanticBuilder::new().with_check_syntax_error(true).with_enum_eval(true).build(&parsed.program);
     complain(&analysed.diagnostics)?;
-    let (scoping, options) = (analysed.semantic.into_scoping(), TransformOptions::default());
+    let scoping = analysed.semantic.into_scoping();
+    let options = TransformOptions::default();
     complain(
         &Transformer::new(&allocator, path, &options)
             .build_with_scoping(scoping, &mut parsed.program)

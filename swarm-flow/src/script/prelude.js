@@ -17,7 +17,7 @@ function ask(op, at, args, ticket) {
 
 function step(op, at, ...args) {
   const ticket = tickets++;
-  // Made now, so that it has the line of the call.
+  // The error is made now, so that its stack has the line of the call.
   const origin = new Error();
   ask(op, at, args, ticket);
   const { promise, resolve, reject } = Promise.withResolvers();
@@ -108,7 +108,7 @@ function operators(base) {
   };
 }
 
-/** Makes time and chance the same in every process that runs the flow. */
+/** Makes the clock and the random numbers the same in every process that runs the flow. */
 function freeze(seed) {
   Math.random = () => {
     seed = (seed + 0x9e3779b9) | 0;
