@@ -40,6 +40,7 @@ pub use flow::{Flow, Meta, Returned};
 // The `doc(hidden)` items serve the `bogie` command alone, and may change.
 #[doc(hidden)]
 pub use graph::Outline;
+pub use graph::graph_schema;
 pub use host::{Host, Performed, Step};
 pub use library::Library;
 pub use past::Past;

@@ -2,6 +2,7 @@
 
 mod check;
 mod condition;
+mod format;
 mod mermaid;
 mod order;
 mod outline;
@@ -16,6 +17,7 @@ use serde_json::Value;
 
 use crate::{AgentOptions, ExecOptions};
 use condition::Condition;
+pub use format::graph_schema;
 pub use outline::Outline;
 use reference::{Reference, Template, templates_in};
 

@@ -12,7 +12,7 @@ use crate::{AgentOptions, ExecOptions, Meta, Place};
 
 const MOST_NODES: usize = 500;
 const DEEPEST: usize = 4;
-const MOST_ROUNDS: u64 = 1000;
+pub(super) const MOST_ROUNDS: u64 = 1000;
 const GATE_ROUNDS: u64 = 3;
 const AT_ONCE: usize = 8;
 /// The keys that a graph may have at its top level.
