@@ -10,7 +10,7 @@ use crate::schema::Schema;
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(tag = "decision", content = "comments", rename_all = "snake_case")]
 #[non_exhaustive]
-pub enum Ruling {
+pub enum GateDecision {
     /// The work is accepted, and the flow goes on.
     Accept(String),
     /// The work is rejected.
@@ -26,7 +26,7 @@ pub fn read_answer(inquiry: &Inquiry, words: &str) -> Result<Value, String> {
         return Err("the answer is empty".into());
     }
     if inquiry.gate {
-        return ruling(words).map(|decision| json!(decision));
+        return gate_decision(words).map(|decision| json!(decision));
     }
     if !inquiry.options.is_empty() {
         let options = || inquiry.options.iter().map(String::as_str);
@@ -49,20 +49,22 @@ pub fn read_answer(inquiry: &Inquiry, words: &str) -> Result<Value, String> {
     read.map_err(|problems| format!("the answer must fit {wanted}, but {problems}"))
 }
 
-fn ruling(words: &str) -> Result<Ruling, String> {
+fn gate_decision(words: &str) -> Result<GateDecision, String> {
     let (first, rest) = words.split_once([' ', ':', ',', '.', '\n']).unwrap_or((words, ""));
     Ok(match (first.to_lowercase().as_str(), rest.trim()) {
         ("accept" | "accepted" | "approve" | "approved" | "yes" | "y" | "ok", "") => {
-            Ruling::Accept(String::new())
+            GateDecision::Accept(String::new())
         }
-        ("no" | "n" | "rejected", "") => Ruling::Reject(String::new()),
+        ("no" | "n" | "rejected", "") => GateDecision::Reject(String::new()),
         ("reject", reason) if reason.is_empty() || words[first.len()..].starts_with(':') => {
-            Ruling::Reject(reason.into())
+            GateDecision::Reject(reason.into())
         }
         ("revise", "") => return Err("say what to revise".into()),
-        ("revise", comments) if words[first.len()..].starts_with(':') => Ruling::Revise(comments.into()),
+        ("revise", comments) if words[first.len()..].starts_with(':') => {
+            GateDecision::Revise(comments.into())
+        }
         // "Reject empty names" and "yes, but …" are comments.
-        _ => Ruling::Revise(words.into()),
+        _ => GateDecision::Revise(words.into()),
     })
 }
 
@@ -73,14 +75,14 @@ mod tests {
     #[test]
     fn only_a_plain_yes_or_no_settles_a_gate() {
         for (words, expected) in [
-            ("Accept.", Ruling::Accept("".into())),
-            ("no", Ruling::Reject("".into())),
-            ("reject: too costly", Ruling::Reject("too costly".into())),
-            ("Reject empty names", Ruling::Revise("Reject empty names".into())),
-            ("yes, but shorter", Ruling::Revise("yes, but shorter".into())),
-            ("revise: shorter", Ruling::Revise("shorter".into())),
+            ("Accept.", GateDecision::Accept("".into())),
+            ("no", GateDecision::Reject("".into())),
+            ("reject: too costly", GateDecision::Reject("too costly".into())),
+            ("Reject empty names", GateDecision::Revise("Reject empty names".into())),
+            ("yes, but shorter", GateDecision::Revise("yes, but shorter".into())),
+            ("revise: shorter", GateDecision::Revise("shorter".into())),
         ] {
-            assert_eq!(ruling(words), Ok(expected));
+            assert_eq!(gate_decision(words), Ok(expected));
         }
     }
 

@@ -21,11 +21,11 @@ impl Error {
         Self::Invalid(cause.to_string())
     }
 
-    /// Puts `place` before each line of the message, to say where the problem lies.
-    pub(crate) fn within(self, place: &str) -> Self {
+    /// Puts `location` before each line of the message, to say where the problem lies.
+    pub(crate) fn within(self, location: &str) -> Self {
         match self {
             Self::Invalid(cause) => Self::Invalid(
-                cause.lines().map(|line| format!("{place}: {line}")).collect::<Vec<_>>().join("\n"),
+                cause.lines().map(|line| format!("{location}: {line}")).collect::<Vec<_>>().join("\n"),
             ),
             other => other,
         }

@@ -38,10 +38,10 @@ pub struct Flow {
     /// The flow's path, or the name of a built-in flow. [`Library::open`] finds it by this from any folder.
     pub source: String,
     folder: PathBuf,
-    body: Body,
+    body: FlowBody,
 }
 
-enum Body {
+enum FlowBody {
     Script(Script),
     Graph(Graph),
 }
@@ -85,13 +85,13 @@ impl Flow {
         let source = path.display().to_string();
         let (mut meta, body) =
             match path.extension().unwrap_or_default().to_string_lossy().to_lowercase().as_str() {
-                "ts" | "mts" | "js" | "mjs" => {
-                    Script::load(&source, text).await.map(|(meta, script)| (meta, Body::Script(script)))?
-                }
+                "ts" | "mts" | "js" | "mjs" => Script::load(&source, text)
+                    .await
+                    .map(|(meta, script)| (meta, FlowBody::Script(script)))?,
                 kind @ ("json" | "yaml" | "yml") => {
                     let (meta, graph) =
                         Graph::parse(text, kind == "json").map_err(|error| error.within(&source))?;
-                    (meta, Body::Graph(graph))
+                    (meta, FlowBody::Graph(graph))
                 }
                 _ => {
                     return Err(Error::invalid(format!(
@@ -135,7 +135,7 @@ impl Flow {
                 .and_then(|input| Schema::new(input).err())
                 .map(|error| format!("input: {error}")),
         );
-        if let Body::Graph(graph) = &self.body {
+        if let FlowBody::Graph(graph) = &self.body {
             callers.push(self.source.clone());
             problems.extend(graph.problems(&self.meta, library, &self.folder, role, callers).await);
         }
@@ -146,20 +146,20 @@ impl Flow {
     /// known only when it runs.
     #[doc(hidden)]
     pub fn outside_agents(&self) -> Vec<(&str, &str)> {
-        if let Body::Graph(graph) = &self.body { graph.outside_agents() } else { Vec::new() }
+        if let FlowBody::Graph(graph) = &self.body { graph.outside_agents() } else { Vec::new() }
     }
 
     /// Whether the flow is a graph with a `gate` node, at which a person is asked.
     #[doc(hidden)]
     pub fn has_gate(&self) -> bool {
-        matches!(&self.body, Body::Graph(graph) if graph.has_gate())
+        matches!(&self.body, FlowBody::Graph(graph) if graph.has_gate())
     }
 
     /// A graph as a Mermaid chart. `None` for a script, which has no fixed shape.
     pub fn mermaid(&self) -> Option<String> {
         match &self.body {
-            Body::Graph(graph) => Some(graph.mermaid()),
-            Body::Script(_) => None,
+            FlowBody::Graph(graph) => Some(graph.mermaid()),
+            FlowBody::Script(_) => None,
         }
     }
 
@@ -167,15 +167,15 @@ impl Flow {
     #[doc(hidden)]
     pub fn outline(&self) -> Option<Vec<Outline>> {
         match &self.body {
-            Body::Graph(graph) => Some(graph.outline()),
-            Body::Script(_) => None,
+            FlowBody::Graph(graph) => Some(graph.outline()),
+            FlowBody::Script(_) => None,
         }
     }
 
     /// Whether the flow parses its command line itself, with a `prepare` function.
     #[doc(hidden)]
     pub fn prepares(&self) -> bool {
-        matches!(&self.body, Body::Script(script) if script.has("prepare"))
+        matches!(&self.body, FlowBody::Script(script) if script.has("prepare"))
     }
 
     /// Makes the flow's input from a command line. `given` holds the values of the run's own flags, such as
@@ -186,7 +186,7 @@ impl Flow {
         for (name, value) in given.clone() {
             whole[name] = value.clone();
         }
-        if let Body::Script(script) = &self.body
+        if let FlowBody::Script(script) = &self.body
             && let Some(args) = script.call("prepare", whole).await?
         {
             return self.accept(args);
@@ -217,7 +217,7 @@ impl Flow {
 
     /// The id that the script's `id` function gives a run with these `args`, if it gives one.
     pub async fn id(&self, args: &Value) -> Result<Option<String>> {
-        let Body::Script(script) = &self.body else { return Ok(None) };
+        let FlowBody::Script(script) = &self.body else { return Ok(None) };
         match script.call("id", args.clone()).await? {
             None | Some(Value::Null) => Ok(None),
             Some(Value::String(id)) => Ok(Some(id)),
@@ -230,8 +230,8 @@ impl Flow {
         let mut wf = wf.clone();
         wf.folder.clone_from(&self.folder);
         match &self.body {
-            Body::Script(script) => script.run(wf, args).await,
-            Body::Graph(graph) => {
+            FlowBody::Script(script) => script.run(wf, args).await,
+            FlowBody::Graph(graph) => {
                 graph.run(&wf, args).await.map(Returned::from).map_err(|error| error.within(&self.source))
             }
         }

@@ -23,9 +23,9 @@ mod arguments;
 mod error;
 mod flow;
 mod graph;
+mod history;
 mod host;
 mod library;
-mod past;
 mod rehearsal;
 mod runner;
 mod schema;
@@ -34,20 +34,20 @@ mod session;
 mod wf;
 mod work;
 
-pub use answer::{Ruling, read_answer};
+pub use answer::{GateDecision, read_answer};
 pub use error::Error;
 pub use flow::{Flow, Meta, Returned};
 // The `doc(hidden)` items serve the `bogie` command alone, and may change.
 #[doc(hidden)]
 pub use graph::Outline;
 pub use graph::graph_schema;
+pub use history::Past;
 pub use host::{Host, Performed, Step};
 pub use library::Library;
-pub use past::Past;
 pub use rehearsal::Rehearsal;
 pub use runner::Runner;
 pub use session::Session;
-pub use wf::{Limits, Stage, Wf};
+pub use wf::{Limits, PipelineStage, Wf};
 pub use work::{AgentOptions, ExecOptions, Membership, Outcome, Place, Work};
 
 /// Type declarations for the module `bogie`, which scripts import.

@@ -19,7 +19,7 @@ const BUILT_IN: [(&str, &str); 8] = [
     ("team", include_str!("../flows/team.ts")),
     ("spec", include_str!("../flows/spec.ts")),
 ];
-const ENDINGS: [&str; 7] = ["ts", "mts", "js", "mjs", "yaml", "yml", "json"];
+const EXTENSIONS: [&str; 7] = ["ts", "mts", "js", "mjs", "yaml", "yml", "json"];
 
 /// The built-in flows, and then those in some folders. No file can take a built-in flow's name.
 #[derive(Clone, Debug, Default)]
@@ -54,7 +54,8 @@ impl Library {
 
     /// Whether a file has the extension of a script or a graph.
     pub fn is_source(path: &Path) -> bool {
-        path.extension().is_some_and(|ending| ENDINGS.iter().any(|known| ending.eq_ignore_ascii_case(known)))
+        path.extension()
+            .is_some_and(|ending| EXTENSIONS.iter().any(|known| ending.eq_ignore_ascii_case(known)))
     }
 
     /// Every name that [`open`](Self::open) knows.
@@ -77,7 +78,7 @@ impl Library {
         entries.filter_map(|entry| {
             let file = entry.file_name().to_str()?.to_lowercase();
             let (name, ending) = file.split_once('.')?;
-            (ENDINGS.contains(&ending) && !name.is_empty() && !name.starts_with('_'))
+            (EXTENSIONS.contains(&ending) && !name.is_empty() && !name.starts_with('_'))
                 .then(|| (name.into(), entry.path()))
         })
     }

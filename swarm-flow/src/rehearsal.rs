@@ -7,14 +7,14 @@ use serde_json::{Value, json};
 
 use crate::error::{Result, parsed};
 use crate::schema::sample;
-use crate::{Host, Outcome, Performed, Place, Ruling, Step, Work, read_answer};
+use crate::{GateDecision, Host, Outcome, Performed, Place, Step, Work, read_answer};
 
 /// The most steps. Without a limit, a flow that loops until a scripted step fails, or succeeds, would never
 /// end.
-const MOST_STEPS: usize = 20_000;
+const MAX_STEPS: usize = 20_000;
 
 type Watcher = Box<dyn Fn(&Event) + Send + Sync>;
-type Roles = Box<dyn Fn(&str) -> Option<String> + Send + Sync>;
+type RoleCheck = Box<dyn Fn(&str) -> Option<String> + Send + Sync>;
 
 /// A [`Host`] that gives each step the first cue (a scripted answer) that matches it and is not used up, or
 /// else a success that fits the step's schema.
@@ -22,7 +22,7 @@ type Roles = Box<dyn Fn(&str) -> Option<String> + Send + Sync>;
 pub struct Rehearsal {
     progress: Mutex<Progress>,
     watcher: Option<Watcher>,
-    roles: Option<Roles>,
+    roles: Option<RoleCheck>,
     overlaps: bool,
 }
 
@@ -66,11 +66,11 @@ impl Rehearsal {
         Self { overlaps: true, ..self }
     }
 
-    fn play(&self, step: &Step) -> Result<Outcome, String> {
+    fn scripted_outcome(&self, step: &Step) -> Result<Outcome, String> {
         let Progress { cues, steps } = &mut *self.progress.lock();
         *steps += 1;
-        if *steps > MOST_STEPS {
-            return Err(format!("the flow has not ended after {MOST_STEPS} scripted steps"));
+        if *steps > MAX_STEPS {
+            return Err(format!("the flow has not ended after {MAX_STEPS} scripted steps"));
         }
         let label = step.work.label();
         let text = step.work.text();
@@ -86,7 +86,7 @@ impl Rehearsal {
         }
         let words =
             answer.as_ref().map(|answer| answer.as_str().map_or_else(|| answer.to_string(), Into::into));
-        let placed = |outcome: Outcome, place: &Place| match place {
+        let with_worktree = |outcome: Outcome, place: &Place| match place {
             Place::Shared => outcome,
             Place::New => outcome.with("worktree", step.id.clone()).with("diff", "(a scripted change)"),
             Place::Worktree(name) => {
@@ -110,9 +110,9 @@ impl Rehearsal {
                     || Outcome::success(words.unwrap_or_else(made_up)),
                     |reason| Outcome::failure("failed", reason),
                 );
-                placed(outcome, &options.worktree)
+                with_worktree(outcome, &options.worktree)
             }
-            (Work::Exec { options, .. }, fail) => placed(
+            (Work::Exec { options, .. }, fail) => with_worktree(
                 Outcome::exited(fail.is_some().into(), &fail.or(words).unwrap_or_default()),
                 &options.worktree,
             ),
@@ -123,7 +123,7 @@ impl Rehearsal {
             (Work::Human(inquiry), _) => {
                 Outcome::success(match (words, inquiry.options.first(), &inquiry.schema) {
                     (Some(words), ..) => read_answer(inquiry, &words)?,
-                    _ if inquiry.gate => json!(Ruling::Accept(String::new())),
+                    _ if inquiry.gate => json!(GateDecision::Accept(String::new())),
                     (_, Some(first), _) => first.clone().into(),
                     (.., schema) => schema.as_ref().map_or("(a scripted answer)".into(), sample),
                 })
@@ -144,7 +144,7 @@ impl Host for Rehearsal {
             false => std::task::Poll::Ready(()),
         })
         .await;
-        self.play(step).map_or_else(Performed::Invalid, Performed::Done)
+        self.scripted_outcome(step).map_or_else(Performed::Invalid, Performed::Done)
     }
 
     fn record(&self, event: Event) -> Result<(), String> {

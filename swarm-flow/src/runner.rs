@@ -15,12 +15,12 @@ use futures_channel::oneshot;
 use parking_lot::{Mutex, MutexGuard};
 
 use crate::error::{Error, Result};
-use crate::past::{Earlier, End};
+use crate::history::{EarlierStep, StepEnd};
 use crate::{Host, Library, Limits, Past, Performed, Step, Wf, Work};
 
-const MOST_AGENTS: u64 = 10_000;
+const MAX_AGENTS: u64 = 10_000;
 const UNFINISHED: usize = usize::MAX;
-const MOST_LOGS: usize = 10_000;
+const MAX_LOGS: usize = 10_000;
 const LOG_BYTES: usize = 4096;
 
 /// One run of a flow. Each field has a default that suits a first run with no limits.
@@ -55,7 +55,7 @@ impl Runner {
             past,
             budget,
             limits,
-            max_agents: MOST_AGENTS,
+            max_agents: MAX_AGENTS,
             library,
             seed: fastrand::u64(..),
             began: now(),
@@ -68,7 +68,7 @@ impl Runner {
         flow: impl FnOnce(Wf) -> F,
     ) -> Result<T, Ending> {
         let Self { host, past, budget, limits, max_agents, library, seed, began } = self;
-        let book = Book {
+        let state = SchedulerState {
             past,
             queue: BTreeMap::new(),
             asked: 0,
@@ -78,30 +78,31 @@ impl Runner {
             agents: 0,
             logs: 0,
         };
-        let shared = Arc::new(Shared {
+        let scheduler = Arc::new(Scheduler {
             host,
             budget,
             max_agents,
             library,
             seed,
-            book: Mutex::new(book),
+            state: Mutex::new(state),
             live: AtomicUsize::new(0),
-            thinking: AtomicUsize::new(0),
+            busy_scripts: AtomicUsize::new(0),
         });
-        let mut flow = pin!(flow(Wf::root(shared.clone(), limits, began)));
+        let mut flow = pin!(flow(Wf::root(scheduler.clone(), limits, began)));
         let ended = std::future::poll_fn(|context| {
-            let stirred = Arc::new(Stirred { woken: AtomicBool::new(false), inner: context.waker().clone() });
-            if let Poll::Ready(result) = flow.as_mut().poll(&mut Context::from_waker(&stirred.clone().into()))
+            let tracker =
+                Arc::new(WakeTracker { woken: AtomicBool::new(false), inner: context.waker().clone() });
+            if let Poll::Ready(result) = flow.as_mut().poll(&mut Context::from_waker(&tracker.clone().into()))
             {
                 return Poll::Ready(Some(result));
             }
             let at_rest =
-                !stirred.woken.load(Ordering::SeqCst) && shared.thinking.load(Ordering::SeqCst) == 0;
-            let stuck = at_rest && !shared.advance() && shared.live.load(Ordering::SeqCst) == 0;
-            if stuck && !shared.book().halts.is_empty() { Poll::Ready(None) } else { Poll::Pending }
+                !tracker.woken.load(Ordering::SeqCst) && scheduler.busy_scripts.load(Ordering::SeqCst) == 0;
+            let stuck = at_rest && !scheduler.advance() && scheduler.live.load(Ordering::SeqCst) == 0;
+            if stuck && !scheduler.state().halts.is_empty() { Poll::Ready(None) } else { Poll::Pending }
         });
         let result = ended.await;
-        let halts = std::mem::take(&mut shared.book().halts);
+        let halts = std::mem::take(&mut scheduler.state().halts);
         let (questions, others): (Vec<_>, Vec<_>) =
             halts.into_iter().partition(|halt| halt.status == Status::Waiting);
         match (others.into_iter().next(), result) {
@@ -115,12 +116,12 @@ impl Runner {
 }
 
 /// A waker that records that it was woken, which means that the flow has more to do.
-struct Stirred {
+struct WakeTracker {
     woken: AtomicBool,
     inner: Waker,
 }
 
-impl Wake for Stirred {
+impl Wake for WakeTracker {
     fn wake(self: Arc<Self>) {
         self.woken.store(true, Ordering::SeqCst);
         self.inner.wake_by_ref();
@@ -128,24 +129,24 @@ impl Wake for Stirred {
 }
 
 /// Decides whether each step is replayed or run, and records it. Every [`Wf`] of a run shares one.
-pub(crate) struct Shared {
+pub(crate) struct Scheduler {
     host: Arc<dyn Host>,
     pub budget: Budget,
     max_agents: u64,
     pub library: Library,
     pub seed: u64,
-    book: Mutex<Book>,
+    state: Mutex<SchedulerState>,
     /// How many steps the host is doing.
     live: AtomicUsize,
     /// How many scripts are loading, or computing their next request on their own threads.
-    pub thinking: AtomicUsize,
+    pub busy_scripts: AtomicUsize,
 }
 
-struct Book {
+struct SchedulerState {
     past: Past,
     /// The steps that wait to be decided. First come those that have ended before, in the order in which they
     /// ended, and then the others, in the order in which they were asked for.
-    queue: BTreeMap<(usize, usize), (String, oneshot::Sender<Ticket>)>,
+    queue: BTreeMap<(usize, usize), (String, oneshot::Sender<StepDecision>)>,
     asked: usize,
     /// How often each hash has been asked for.
     counts: HashMap<String, u64>,
@@ -157,12 +158,12 @@ struct Book {
 }
 
 /// Whether a step is replayed, resumed or run afresh.
-enum Ticket {
+enum StepDecision {
     Replay {
         id: String,
-        end: Box<End>,
+        end: Box<StepEnd>,
     },
-    Resume(Box<Earlier>),
+    Resume(Box<EarlierStep>),
     Fresh {
         generation: u64,
         /// Why an earlier process's work cannot be used.
@@ -171,46 +172,46 @@ enum Ticket {
 }
 
 /// Adds one to a counter until it is dropped.
-pub(crate) struct Counted<'a>(&'a AtomicUsize);
+pub(crate) struct CountGuard<'a>(&'a AtomicUsize);
 
-impl<'a> Counted<'a> {
-    pub fn among(count: &'a AtomicUsize) -> Self {
+impl<'a> CountGuard<'a> {
+    pub fn new(count: &'a AtomicUsize) -> Self {
         count.fetch_add(1, Ordering::SeqCst);
         Self(count)
     }
 }
 
-impl Drop for Counted<'_> {
+impl Drop for CountGuard<'_> {
     fn drop(&mut self) {
         self.0.fetch_sub(1, Ordering::SeqCst);
     }
 }
 
-impl Shared {
-    fn book(&self) -> MutexGuard<'_, Book> {
-        self.book.lock()
+impl Scheduler {
+    fn state(&self) -> MutexGuard<'_, SchedulerState> {
+        self.state.lock()
     }
 
     /// A step's key: the `hash` of its inputs, and how often that hash has come before.
     pub fn key(&self, hash: String) -> String {
-        let mut book = self.book();
-        let count = book.counts.entry(hash.clone()).and_modify(|count| *count += 1).or_default();
+        let mut state = self.state();
+        let count = state.counts.entry(hash.clone()).and_modify(|count| *count += 1).or_default();
         format!("{hash}-{count}")
     }
 
     /// Replays the earliest step that can be replayed, or else lets every waiting step begin. Returns false
     /// if no step waits.
     fn advance(&self) -> bool {
-        let Book { past, queue, unrecorded, .. } = &mut *self.book();
-        let usable = |past: &Past, step: &Earlier| past.is_due(step) && self.host.stands(&step.id);
-        while let Some((place, step)) = queue.range(..(UNFINISHED, 0)).find_map(|(place, (key, _))| {
-            Some((*place, past.step(key).filter(|step| usable(past, step))?.clone()))
+        let SchedulerState { past, queue, unrecorded, .. } = &mut *self.state();
+        let usable = |past: &Past, step: &EarlierStep| past.is_due(step) && self.host.stands(&step.id);
+        while let Some((position, step)) = queue.range(..(UNFINISHED, 0)).find_map(|(position, (key, _))| {
+            Some((*position, past.step(key).filter(|step| usable(past, step))?.clone()))
         }) {
-            let (Some((key, waiter)), Some(end)) = (queue.remove(&place), step.end) else { continue };
+            let (Some((key, waiter)), Some(end)) = (queue.remove(&position), step.end) else { continue };
             past.mark_replayed(&step.id);
             if past.reopen(&key) {
-                queue.insert((UNFINISHED, place.1), (key, waiter));
-            } else if waiter.send(Ticket::Replay { id: step.id.clone(), end: end.into() }).is_ok() {
+                queue.insert((UNFINISHED, position.1), (key, waiter));
+            } else if waiter.send(StepDecision::Replay { id: step.id.clone(), end: end.into() }).is_ok() {
                 unrecorded.push(step.id);
                 return true;
             }
@@ -220,16 +221,16 @@ impl Shared {
         waiting.sort_by_key(|((_, asked), _)| *asked);
         for (_, (key, waiter)) in waiting {
             let _waiting = waiter.send(match past.step(&key) {
-                Some(step) if usable(past, step) => Ticket::Resume(step.clone().into()),
-                Some(step) if past.is_due(step) => Ticket::Fresh {
+                Some(step) if usable(past, step) => StepDecision::Resume(step.clone().into()),
+                Some(step) if past.is_due(step) => StepDecision::Fresh {
                     generation: step.generation + 1,
                     why: Some("runs again, because its changes were undone"),
                 },
-                Some(step) => Ticket::Fresh {
+                Some(step) => StepDecision::Fresh {
                     generation: step.generation + 1,
                     why: Some("runs again, because a step before it did"),
                 },
-                None => Ticket::Fresh {
+                None => StepDecision::Fresh {
                     generation: 0,
                     why: past.has_diverged().then_some("runs, because it is new or has changed"),
                 },
@@ -239,13 +240,13 @@ impl Shared {
     }
 
     pub fn record(&self, event: Event) -> Result<()> {
-        let steps = std::mem::take(&mut self.book().unrecorded);
+        let steps = std::mem::take(&mut self.state().unrecorded);
         let replayed = (!steps.is_empty()).then_some(Event::Flow(FlowEvent::Replayed { steps }));
         let stored = replayed.into_iter().chain([event]).try_for_each(|event| self.host.record(event));
         if let Err(cause) = stored {
             let ending = Ending::failed(cause);
             // The failure also halts the flow, so that a script cannot catch it and go on unrecorded.
-            self.book().halts.push(ending.clone());
+            self.state().halts.push(ending.clone());
             return Err(Error::Ends(ending));
         }
         Ok(())
@@ -253,16 +254,16 @@ impl Shared {
 
     pub fn log(&self, text: &str) -> Result<()> {
         let text = clip(text, LOG_BYTES).into_owned();
-        let mut book = self.book();
-        book.logs += 1;
-        let logs = book.logs;
-        let known = book.past.was_logged(&text);
-        drop(book);
+        let mut state = self.state();
+        state.logs += 1;
+        let logs = state.logs;
+        let known = state.past.was_logged(&text);
+        drop(state);
         match logs {
-            _ if known || logs > MOST_LOGS + 1 => Ok(()),
-            ..=MOST_LOGS => self.record(Event::Flow(FlowEvent::Logged { text })),
+            _ if known || logs > MAX_LOGS + 1 => Ok(()),
+            ..=MAX_LOGS => self.record(Event::Flow(FlowEvent::Logged { text })),
             _ => self.record(Event::Warning {
-                text: format!("the flow has logged {MOST_LOGS} lines; the rest are dropped"),
+                text: format!("the flow has logged {MAX_LOGS} lines; the rest are dropped"),
             }),
         }
     }
@@ -270,16 +271,16 @@ impl Shared {
     /// Records why the flow must end, and never returns, so that nothing is built on a step that a later
     /// process will resume.
     async fn halt<T>(&self, ending: Ending) -> T {
-        self.book().halts.push(ending);
+        self.state().halts.push(ending);
         std::future::pending().await
     }
 
     /// Counts an agent or a child flow, and halts if that passes `max_agents`.
-    pub async fn admit(&self) {
+    pub async fn count_agent(&self) {
         let agents = {
-            let mut book = self.book();
-            book.agents += 1;
-            book.agents
+            let mut state = self.state();
+            state.agents += 1;
+            state.agents
         };
         if agents > self.max_agents {
             self.halt(Ending::exhausted(Limit::Agents)).await
@@ -287,28 +288,34 @@ impl Shared {
     }
 
     /// Replays or runs the step with this key, and returns its id and how it ended.
-    pub async fn step(&self, key: String, work: Work, phase: &str, budget: &Budget) -> Result<(String, End)> {
-        let (sender, ticket) = oneshot::channel();
+    pub async fn step(
+        &self,
+        key: String,
+        work: Work,
+        phase: &str,
+        budget: &Budget,
+    ) -> Result<(String, StepEnd)> {
+        let (sender, decision) = oneshot::channel();
         {
-            let Book { past, queue, asked, .. } = &mut *self.book();
+            let SchedulerState { past, queue, asked, .. } = &mut *self.state();
             *asked += 1;
             let ended =
                 past.step(&key).and_then(|step| step.end.as_ref()).map_or(UNFINISHED, |end| end.order);
             queue.insert((ended, *asked), (key.clone(), sender));
         }
-        let (id, resumed, answer) = match ticket.await.map_err(Error::invalid)? {
-            Ticket::Replay { id, end } => {
+        let (id, resumed, answer) = match decision.await.map_err(Error::invalid)? {
+            StepDecision::Replay { id, end } => {
                 budget.recall(end.spent, &self.budget);
                 return Ok((id, *end));
             }
-            Ticket::Resume(earlier) if earlier.is_retry => {
+            StepDecision::Resume(earlier) if earlier.is_retry => {
                 self.record(Event::Warning {
                     text: format!("`{}` is tried again, because the flow ended on its failure", work.label()),
                 })?;
                 (earlier.id, false, None)
             }
-            Ticket::Resume(earlier) => (earlier.id.clone(), true, earlier.answer()),
-            Ticket::Fresh { generation, why } => {
+            StepDecision::Resume(earlier) => (earlier.id.clone(), true, earlier.answer()),
+            StepDecision::Fresh { generation, why } => {
                 if let Some(why) = why {
                     self.record(Event::Warning { text: format!("`{}` {why}", work.label()) })?;
                 }
@@ -321,7 +328,7 @@ impl Shared {
         self.record(Event::Flow(FlowEvent::Started { step: id.clone(), kind, label, phase: phase.into() }))?;
         let step = Step { id, work, budget: budget.clone(), resumed, answer };
         let performed = {
-            let _live = Counted::among(&self.live);
+            let _live = CountGuard::new(&self.live);
             self.host.perform(&step).await
         };
         let outcome = match performed {
@@ -334,7 +341,7 @@ impl Shared {
                 self.halt(ending).await
             }
         };
-        let end = End { order: 0, outcome, spent: self.host.spent(&step.id), clock: now() };
+        let end = StepEnd { order: 0, outcome, spent: self.host.spent(&step.id), clock: now() };
         let outcome = serde_json::to_value(&end.outcome).map_err(Error::invalid)?;
         self.record(Event::Flow(FlowEvent::Ended {
             step: step.id.clone(),

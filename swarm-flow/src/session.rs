@@ -7,17 +7,17 @@ use crate::schema::Schema;
 use crate::{AgentOptions, Outcome, Place, Wf, Work};
 
 /// How many more tries an agent gets when its answer does not fit its schema.
-const REPAIRS: usize = 2;
+const SCHEMA_RETRIES: usize = 2;
 
 /// An agent that remembers earlier questions; see [`Wf::agent_session`]. Calls that overlap run one at a
 /// time.
 pub struct Session {
     wf: Wf,
-    thread: Mutex<Thread>,
+    conversation: Mutex<Conversation>,
 }
 
 #[derive(Clone)]
-struct Thread {
+struct Conversation {
     options: AgentOptions,
     /// The id of the step that the next question continues.
     last: Option<String>,
@@ -27,7 +27,7 @@ struct Thread {
 
 impl Session {
     pub(crate) fn new(wf: Wf, options: AgentOptions) -> Self {
-        Self { wf, thread: Mutex::new(Thread { options, last: None, compact: false }) }
+        Self { wf, conversation: Mutex::new(Conversation { options, last: None, compact: false }) }
     }
 
     /// Asks the agent. `options` apply to this question alone.
@@ -37,15 +37,15 @@ impl Session {
 
     /// As [`ask`](Self::ask), in the phase and the budget of `wf`.
     pub(crate) async fn ask_at(&self, wf: &Wf, prompt: String, options: AgentOptions) -> Result<Outcome> {
-        let mut thread = self.thread.lock().await;
-        let mut options = options.over(&thread.options);
-        options.expect_to_apply(!options.check.is_empty()).map_err(Error::Invalid)?;
-        if thread.last.is_some() && options.outside != thread.options.outside {
+        let mut conversation = self.conversation.lock().await;
+        let mut options = options.over(&conversation.options);
+        options.reject_ignored(!options.check.is_empty()).map_err(Error::Invalid)?;
+        if conversation.last.is_some() && options.outside != conversation.options.outside {
             return Err(Error::invalid("a session keeps to one agent, so `outside` cannot change within it"));
         }
-        thread.options.outside.clone_from(&options.outside);
+        conversation.options.outside.clone_from(&options.outside);
         let Some(wanted) = options.schema.clone().filter(|_| !prompt.trim().is_empty()) else {
-            return thread.say(wf, prompt, &mut options).await;
+            return conversation.send(wf, prompt, &mut options).await;
         };
         let schema = Schema::new(&wanted)?;
         options.label.get_or_insert_with(|| {
@@ -53,13 +53,13 @@ impl Session {
         });
         let mut prompt =
             format!("{prompt}\n\nYour final answer must be only JSON that fits this schema:\n{wanted}");
-        let mut repairs = 0..REPAIRS;
+        let mut retries = 0..SCHEMA_RETRIES;
         loop {
-            let mut outcome = thread.say(wf, prompt, &mut options).await?;
+            let mut outcome = conversation.send(wf, prompt, &mut options).await?;
             let Some(answer) = outcome.value.as_str().filter(|_| outcome.ok) else { return Ok(outcome) };
             match schema.read(answer) {
                 Ok(value) => outcome.value = value,
-                Err(problems) if repairs.next().is_some() => {
+                Err(problems) if retries.next().is_some() => {
                     prompt = format!(
                         "That answer does not fit the schema:\n{problems}\nGive it again, as JSON and nothing else."
                     );
@@ -77,18 +77,18 @@ impl Session {
 
     /// Another session with the same memory, in the same workspace or worktree.
     pub async fn fork(&self) -> Self {
-        Self { wf: self.wf.clone(), thread: Mutex::new(self.thread.lock().await.clone()) }
+        Self { wf: self.wf.clone(), conversation: Mutex::new(self.conversation.lock().await.clone()) }
     }
 
     /// Summarises the session's context before its next answer.
     pub async fn compact(&self) {
-        let mut thread = self.thread.lock().await;
-        thread.compact = thread.last.is_some();
+        let mut conversation = self.conversation.lock().await;
+        conversation.compact = conversation.last.is_some();
     }
 }
 
-impl Thread {
-    async fn say(&mut self, wf: &Wf, prompt: String, options: &mut AgentOptions) -> Result<Outcome> {
+impl Conversation {
+    async fn send(&mut self, wf: &Wf, prompt: String, options: &mut AgentOptions) -> Result<Outcome> {
         let work = Work::Agent {
             prompt,
             options: options.clone().into(),

@@ -12,12 +12,12 @@ use serde_json::Value;
 use sha2::{Digest, Sha256};
 
 use crate::error::{Error, Result};
-use crate::runner::Shared;
+use crate::runner::Scheduler;
 use crate::schema::Schema;
-use crate::{AgentOptions, ExecOptions, Outcome, Ruling, Session, Work};
+use crate::{AgentOptions, ExecOptions, GateDecision, Outcome, Session, Work};
 
 /// How deep flows may call flows.
-pub(crate) const DEEPEST: usize = 8;
+pub(crate) const MAX_FLOW_DEPTH: usize = 8;
 /// The most that the inputs of one step may hold.
 const INPUT_BYTES: usize = 8 << 20;
 
@@ -40,17 +40,17 @@ impl Limits {
 }
 
 /// One stage of a [pipeline](Wf::pipeline).
-pub type Stage<'a, T> = &'a (dyn Fn(T) -> BoxFuture<'a, Result<T>> + Sync);
+pub type PipelineStage<'a, T> = &'a (dyn Fn(T) -> BoxFuture<'a, Result<T>> + Sync);
 
 /// The operators of a running flow, within one budget and one phase. Clones share both.
 #[derive(Clone)]
 pub struct Wf {
-    pub(crate) shared: Arc<Shared>,
+    pub(crate) scheduler: Arc<Scheduler>,
     budget: Budget,
     /// One counter for each budget and flow that encloses this scope, outermost first.
-    tallies: Vec<Arc<Tally>>,
+    counters: Vec<Arc<SpendCounter>>,
     /// The index of the innermost flow's counter.
-    own: usize,
+    flow_counter: usize,
     /// Keeps the steps of one call of a child flow apart from those of another.
     pub(crate) path: String,
     depth: usize,
@@ -60,7 +60,7 @@ pub struct Wf {
 }
 
 /// The spend and the clock of one budget or flow, as of its last outcome. A replay reproduces both exactly.
-struct Tally {
+struct SpendCounter {
     limits: Limits,
     reading: Mutex<Reading>,
 }
@@ -71,7 +71,7 @@ struct Reading {
     clock: u64,
 }
 
-impl Tally {
+impl SpendCounter {
     fn new(limits: Limits, clock: u64) -> Arc<Self> {
         Arc::new(Self { limits, reading: Mutex::new(Reading { spent: Amount::default(), clock }) })
     }
@@ -82,14 +82,14 @@ impl Tally {
 }
 
 impl Wf {
-    pub(crate) fn root(shared: Arc<Shared>, limits: Limits, began: u64) -> Self {
-        let budget = shared.budget.clone();
-        let tallies = vec![Tally::new(limits, began)];
+    pub(crate) fn root(scheduler: Arc<Scheduler>, limits: Limits, began: u64) -> Self {
+        let budget = scheduler.budget.clone();
+        let counters = vec![SpendCounter::new(limits, began)];
         Self {
-            shared,
+            scheduler,
             budget,
-            tallies,
-            own: 0,
+            counters,
+            flow_counter: 0,
             path: String::new(),
             depth: 0,
             phase: String::new(),
@@ -126,14 +126,17 @@ impl Wf {
     /// Takes each item through `stages`. No item waits for another.
     ///
     /// ```
-    /// use bogie_swarm_flow::{Stage, Wf};
+    /// use bogie_swarm_flow::{PipelineStage, Wf};
     ///
-    /// let double: Stage<u32> = &|number| Box::pin(async move { Ok(number * 2) });
+    /// let double: PipelineStage<u32> = &|number| Box::pin(async move { Ok(number * 2) });
     /// # tokio::runtime::Builder::new_current_thread().build().unwrap().block_on(async {
     /// assert_eq!(Wf::pipeline([1, 2], &[double, double]).await.unwrap(), [4, 8]);
     /// # });
     /// ```
-    pub async fn pipeline<T>(items: impl IntoIterator<Item = T>, stages: &[Stage<'_, T>]) -> Result<Vec<T>> {
+    pub async fn pipeline<T>(
+        items: impl IntoIterator<Item = T>,
+        stages: &[PipelineStage<'_, T>],
+    ) -> Result<Vec<T>> {
         let through = |item| stream::iter(stages).map(Ok).try_fold(item, |item, stage| stage(item));
         Self::parallel(items.into_iter().map(through), usize::MAX).await
     }
@@ -147,24 +150,24 @@ impl Wf {
     /// goes on.
     pub fn budget(&self, limits: Limits) -> Self {
         let mut inner = Self { budget: self.budget.child(limits.tokens, limits.cost), ..self.clone() };
-        inner.tallies.push(Tally::new(limits, self.now()));
+        inner.counters.push(SpendCounter::new(limits, self.now()));
         inner
     }
 
     /// What the finished steps of the innermost budget or flow have spent.
     pub fn spent(&self) -> Amount {
-        self.tallies.last().map(|tally| tally.reading().spent).unwrap_or_default()
+        self.counters.last().map(|counter| counter.reading().spent).unwrap_or_default()
     }
 
     /// The least that any enclosing budget has left, counting only finished steps.
     pub fn remaining(&self) -> Limits {
-        let left = |tally: &Arc<Tally>| {
-            let Limits { tokens, cost } = tally.limits;
+        let left = |counter: &Arc<SpendCounter>| {
+            let Limits { tokens, cost } = counter.limits;
             let left = Amount { tokens: tokens.unwrap_or(0), cost: cost.unwrap_or_default() }
-                - tally.reading().spent;
+                - counter.reading().spent;
             Limits { tokens: tokens.map(|_| left.tokens), cost: cost.map(|_| left.cost) }
         };
-        let all = || self.tallies.iter().map(left);
+        let all = || self.counters.iter().map(left);
         Limits {
             tokens: all().filter_map(|left| left.tokens).min(),
             cost: all().filter_map(|left| left.cost).min(),
@@ -173,7 +176,7 @@ impl Wf {
 
     /// When the flow's last step ended, in milliseconds since 1970.
     pub fn now(&self) -> u64 {
-        self.tallies[self.own].reading().clock
+        self.counters[self.flow_counter].reading().clock
     }
 
     /// Asks a person. Until there is an answer, the flow does what else it can and then ends `waiting`.
@@ -183,7 +186,7 @@ impl Wf {
     }
 
     /// Asks a person to accept, reject or send back some work.
-    pub async fn gate(&self, question: impl Into<String>) -> Result<Ruling> {
+    pub async fn gate(&self, question: impl Into<String>) -> Result<GateDecision> {
         let mut inquiry = Inquiry::new(question);
         inquiry.gate = true;
         crate::error::parsed(&self.human(inquiry).await?)
@@ -202,20 +205,20 @@ impl Wf {
     /// Runs another flow, by its name or its path. If that flow stops, only this step fails.
     pub fn flow<'a>(&'a self, name: &'a str, args: Value) -> BoxFuture<'a, Result<Outcome>> {
         Box::pin(async move {
-            if self.depth >= DEEPEST {
-                return Err(Error::invalid(format!("flows may call flows only {DEEPEST} deep")));
+            if self.depth >= MAX_FLOW_DEPTH {
+                return Err(Error::invalid(format!("flows may call flows only {MAX_FLOW_DEPTH} deep")));
             }
             let path = self.key(&(name, &args))?;
-            self.shared.admit().await;
+            self.scheduler.count_agent().await;
             let mut inner = Self {
                 path,
                 depth: self.depth + 1,
-                own: self.tallies.len(),
+                flow_counter: self.counters.len(),
                 ..self.budget(Limits::default())
             };
             let flow = {
-                let _thinking = crate::runner::Counted::among(&self.shared.thinking);
-                self.shared.library.open(name, &self.folder).await?
+                let _busy = crate::runner::CountGuard::new(&self.scheduler.busy_scripts);
+                self.scheduler.library.open(name, &self.folder).await?
             };
             inner = inner.phase(&flow.meta.name);
             match flow.run(&inner, flow.accept(args)?).await {
@@ -237,7 +240,7 @@ impl Wf {
 
     /// Shows the user a line. A resumed flow does not repeat it.
     pub fn log(&self, text: &str) -> Result<()> {
-        self.shared.log(text)
+        self.scheduler.log(text)
     }
 
     /// The error with which a flow stops on purpose. It ends `blocked`.
@@ -261,7 +264,7 @@ impl Wf {
             )));
         }
         let hash = Sha256::new_with_prefix(&self.path).chain_update(text).finalize();
-        Ok(self.shared.key(hash.iter().take(6).map(|byte| format!("{byte:02x}")).collect()))
+        Ok(self.scheduler.key(hash.iter().take(6).map(|byte| format!("{byte:02x}")).collect()))
     }
 
     /// Runs or replays one step, and returns its id and its outcome.
@@ -271,11 +274,11 @@ impl Wf {
         }
         let key = self.key(&work)?;
         if matches!(work, Work::Agent { .. }) {
-            self.shared.admit().await;
+            self.scheduler.count_agent().await;
         }
-        let (id, end) = self.shared.step(key, work, &self.phase, &self.budget).await?;
-        for tally in &self.tallies {
-            let mut reading = tally.reading();
+        let (id, end) = self.scheduler.step(key, work, &self.phase, &self.budget).await?;
+        for counter in &self.counters {
+            let mut reading = counter.reading();
             reading.spent = reading.spent + end.spent;
             reading.clock = reading.clock.max(end.clock);
         }

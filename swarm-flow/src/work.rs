@@ -127,7 +127,7 @@ impl AgentOptions {
 
     /// Refuses an option that an outside agent would ignore. `has_check` is separate because a graph keeps
     /// its checks outside these options.
-    pub(crate) fn expect_to_apply(&self, has_check: bool) -> Result<(), String> {
+    pub(crate) fn reject_ignored(&self, has_check: bool) -> Result<(), String> {
         let given = [
             ("model", self.model.is_some()),
             ("check", has_check),

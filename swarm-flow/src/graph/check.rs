@@ -6,19 +6,19 @@ use bogie_rail::suggest;
 use futures_util::future::BoxFuture;
 use serde_json::{Value, json};
 
-use super::order::Order;
+use super::dependencies::Dependencies;
 use super::reference::{Reference, Template, templates_in};
 use super::shape::{self, Shapes};
-use super::{Graph, Kind, Node};
+use super::{Graph, Node, NodeKind};
 use crate::schema::Schema;
-use crate::wf::DEEPEST;
+use crate::wf::MAX_FLOW_DEPTH;
 use crate::{Library, Meta};
 
 /// Returns what is wrong with a role's name, if anything.
-pub(crate) type Roles<'a> = &'a (dyn Fn(&str) -> Option<String> + Sync);
+pub(crate) type RoleCheck<'a> = &'a (dyn Fn(&str) -> Option<String> + Sync);
 
 struct Checker<'a> {
-    roles: Roles<'a>,
+    roles: RoleCheck<'a>,
     problems: Vec<String>,
     calls: Vec<FlowCall>,
 }
@@ -40,11 +40,11 @@ impl Graph {
         meta: &'a Meta,
         library: &'a Library,
         folder: &'a Path,
-        roles: Roles<'a>,
+        roles: RoleCheck<'a>,
         callers: Vec<String>,
     ) -> BoxFuture<'a, Vec<String>> {
         Box::pin(async move {
-            let mut checker = Checker { roles, problems: self.faults.clone(), calls: Vec::new() };
+            let mut checker = Checker { roles, problems: self.parse_problems.clone(), calls: Vec::new() };
             let shapes = checker.nodes(
                 &self.nodes,
                 Shapes::from_iter([("input".into(), meta.input.clone().unwrap_or(true.into()))]),
@@ -56,8 +56,10 @@ impl Graph {
             for FlowCall { node, name, input } in checker.calls {
                 let found = match library.open(&name, folder).await {
                     Err(error) => error.to_string().lines().map(Into::into).collect(),
-                    Ok(child) if callers.contains(&child.source) || callers.len() > DEEPEST => {
-                        vec![format!("`{name}` leads back to itself, or more than {DEEPEST} flows deep")]
+                    Ok(child) if callers.contains(&child.source) || callers.len() > MAX_FLOW_DEPTH => {
+                        vec![format!(
+                            "`{name}` leads back to itself, or more than {MAX_FLOW_DEPTH} flows deep"
+                        )]
                     }
                     Ok(child) => {
                         let unfit =
@@ -85,16 +87,16 @@ impl Graph {
 }
 
 impl Checker<'_> {
-    fn problem(&mut self, place: &str, cause: impl std::fmt::Display) {
-        self.problems.push(format!("{place}: {cause}"));
+    fn problem(&mut self, location: &str, cause: impl std::fmt::Display) {
+        self.problems.push(format!("{location}: {cause}"));
     }
 
-    /// The value of `result`. An error is recorded as a problem at `place`.
-    fn note<T>(&mut self, place: &str, result: Result<T, impl std::fmt::Display>) -> Option<T> {
+    /// The value of `result`. An error is recorded as a problem at `location`.
+    fn ok_or_record<T>(&mut self, location: &str, result: Result<T, impl std::fmt::Display>) -> Option<T> {
         match result {
             Ok(value) => Some(value),
             Err(cause) => {
-                self.problem(place, cause);
+                self.problem(location, cause);
                 None
             }
         }
@@ -102,19 +104,19 @@ impl Checker<'_> {
 
     fn references<'r>(
         &mut self,
-        place: &str,
+        location: &str,
         references: impl Iterator<Item = &'r Reference>,
         shapes: &Shapes,
     ) {
         for reference in references {
-            self.note(place, shape::of_reference(reference, shapes));
+            self.ok_or_record(location, shape::of_reference(reference, shapes));
         }
     }
 
     /// Checks `nodes`, and returns `shapes` with their shapes added.
     fn nodes(&mut self, nodes: &[Node], mut shapes: Shapes) -> Shapes {
-        let order = Order::of(nodes);
-        for cycle in order.cycles() {
+        let dependencies = Dependencies::of(nodes);
+        for cycle in dependencies.cycles() {
             let names: Vec<_> =
                 cycle.iter().chain(cycle.first()).map(|&node| nodes[node].name.as_str()).collect();
             self.problems.push(format!(
@@ -130,13 +132,13 @@ impl Checker<'_> {
                 self.problems.push(format!("{}: a node outside the loop has this name too", node.name));
             }
         }
-        let unsorted = (0..nodes.len()).filter(|node| !order.sorted.contains(node));
-        for index in order.sorted.iter().copied().chain(unsorted) {
+        let unsorted = (0..nodes.len()).filter(|node| !dependencies.sorted.contains(node));
+        for index in dependencies.sorted.iter().copied().chain(unsorted) {
             let node = &nodes[index];
-            let redone = &order.redone[index];
-            if let Kind::Gate { revises: Some(name), .. } = &node.kind {
+            let redone = &dependencies.redone[index];
+            if let NodeKind::Gate { revises: Some(name), .. } = &node.kind {
                 let is_agent = |node: &Node| {
-                    matches!(node.kind, Kind::Agent { .. } | Kind::Broken) && node.for_each.is_none()
+                    matches!(node.kind, NodeKind::Agent { .. } | NodeKind::Broken) && node.for_each.is_none()
                 };
                 let agents = nodes.iter().filter(|node| is_agent(node)).map(|node| node.name.as_str());
                 if !agents.clone().any(|agent| agent == name) {
@@ -147,7 +149,7 @@ impl Checker<'_> {
                     );
                 }
                 let many = node.for_each.is_some()
-                    || redone.iter().any(|&other| matches!(nodes[other].kind, Kind::Gate { .. }));
+                    || redone.iter().any(|&other| matches!(nodes[other].kind, NodeKind::Gate { .. }));
                 if many {
                     self.problem(
                         &node.name,
@@ -163,55 +165,57 @@ impl Checker<'_> {
 
     /// Checks one node, and returns the shape of its value.
     fn node(&mut self, node: &Node, shapes: &mut Shapes) -> Value {
-        let place = &node.name;
+        let location = &node.name;
         for name in node.needs.iter().filter(|name| !shapes.contains_key(*name)) {
             self.problems.push(format!(
-                "{place}: it needs the unknown node `{name}`; {}",
+                "{location}: it needs the unknown node `{name}`; {}",
                 suggest(name, shapes.keys().map(String::as_str))
             ));
         }
         for condition in &node.when {
-            self.note(place, shape::check_condition(condition, shapes));
+            self.ok_or_record(location, shape::check_condition(condition, shapes));
         }
-        let Some(list) = &node.for_each else { return self.work(node, shapes) };
-        let shape = self.note(place, shape::of_reference(list, shapes)).unwrap_or(true.into());
+        let Some(list) = &node.for_each else { return self.one_item(node, shapes) };
+        let shape = self.ok_or_record(location, shape::of_reference(list, shapes)).unwrap_or(true.into());
         if let Some(other) = shape::kind(&shape).filter(|kind| *kind != "array") {
-            self.problems.push(format!("{place}: `for_each` needs a list, and {list} is a {other}"));
+            self.problems.push(format!("{location}: `for_each` needs a list, and {list} is a {other}"));
         }
         let mut inner = shapes.clone();
         inner.extend([
             ("item".into(), shape.get("items").cloned().unwrap_or(true.into())),
             ("index".into(), json!({"type": "number"})),
         ]);
-        json!({"type": "array", "items": self.work(node, &inner)})
+        json!({"type": "array", "items": self.one_item(node, &inner)})
     }
 
     /// Checks what a node does, and returns the shape of the value that it gives for one item.
-    fn work(&mut self, node: &Node, shapes: &Shapes) -> Value {
-        let place = &node.name;
-        self.references(place, node.own_references().iter(), shapes);
+    fn one_item(&mut self, node: &Node, shapes: &Shapes) -> Value {
+        let location = &node.name;
+        self.references(location, node.own_references().iter(), shapes);
         match &node.kind {
-            Kind::Agent { options, .. } => {
+            NodeKind::Agent { options, .. } => {
                 if let Some(cause) = options.role.as_deref().and_then(self.roles) {
-                    self.problem(place, cause);
+                    self.problem(location, cause);
                 }
                 let valid = |schema: &Value| {
-                    self.note(place, Schema::new(schema)).map_or(true.into(), |_| schema.clone())
+                    self.ok_or_record(location, Schema::new(schema)).map_or(true.into(), |_| schema.clone())
                 };
                 options.schema.as_ref().map_or(json!({"type": "string"}), valid)
             }
-            Kind::Command { .. } => shape::of_value(&json!({"ok": true, "code": 0, "output": ""}), shapes),
-            Kind::Constant(value) => shape::of_value(value, shapes),
-            Kind::Gate { .. } => shape::of_value(&json!({"comments": [""]}), shapes),
-            Kind::Flow { name, input } => {
+            NodeKind::Command { .. } => {
+                shape::of_value(&json!({"ok": true, "code": 0, "output": ""}), shapes)
+            }
+            NodeKind::Constant(value) => shape::of_value(value, shapes),
+            NodeKind::Gate { .. } => shape::of_value(&json!({"comments": [""]}), shapes),
+            NodeKind::Flow { name, input } => {
                 self.calls.push(FlowCall {
-                    node: place.clone(),
+                    node: location.clone(),
                     name: name.clone(),
                     input: shape::of_value(input, shapes),
                 });
                 true.into()
             }
-            Kind::Loop { nodes, until, .. } => {
+            NodeKind::Loop { nodes, until, .. } => {
                 let own = |all: &Shapes| {
                     shape::object(
                         nodes
@@ -230,11 +234,11 @@ impl Checker<'_> {
                 inner.insert("previous".into(), round.clone());
                 let inner = self.nodes(nodes, inner);
                 for condition in until {
-                    self.note(place, shape::check_condition(condition, &inner));
+                    self.ok_or_record(location, shape::check_condition(condition, &inner));
                 }
                 round
             }
-            Kind::Broken => true.into(),
+            NodeKind::Broken => true.into(),
         }
     }
 }

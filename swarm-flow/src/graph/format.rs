@@ -10,7 +10,7 @@ use std::collections::BTreeMap;
 use schemars::JsonSchema;
 use serde_json::Value;
 
-use super::read::MOST_ROUNDS;
+use super::read::MAX_COUNT;
 use crate::flow::Meta;
 
 /// The JSON Schema of a graph's file, whether that is JSON or YAML.
@@ -178,7 +178,7 @@ enum Timeout {
 
 /// A number of rounds or items.
 #[derive(JsonSchema)]
-struct Count(#[schemars(range(min = 1, max = MOST_ROUNDS))] u64);
+struct Count(#[schemars(range(min = 1, max = MAX_COUNT))] u64);
 
 #[cfg(test)]
 mod tests {
@@ -196,7 +196,7 @@ mod tests {
     fn check(yaml: &str, is_valid: bool) {
         let validated = Schema::new(&graph_schema()).unwrap().check(&serde_saphyr::from_str(yaml).unwrap());
         assert_eq!(validated.is_ok(), is_valid, "the schema: {validated:?} for {yaml}");
-        let problems = Graph::parse(yaml, false).unwrap().1.faults;
+        let problems = Graph::parse(yaml, false).unwrap().1.parse_problems;
         assert_eq!(problems.is_empty(), is_valid, "the reader: {problems:?} for {yaml}");
     }
 

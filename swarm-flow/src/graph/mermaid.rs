@@ -1,6 +1,6 @@
 //! Draws a graph as a Mermaid chart.
 
-use super::{Graph, Kind, Node, all};
+use super::{Graph, Node, NodeKind, all};
 
 impl Graph {
     pub fn mermaid(&self) -> String {
@@ -29,14 +29,14 @@ fn draw<'a>(nodes: &'a [Node], outer: &[&'a Node], id: &dyn Fn(&Node) -> String,
             .join("<br>");
         let own = id(node);
         match &node.kind {
-            Kind::Loop { nodes, max, .. } => {
+            NodeKind::Loop { nodes, max, .. } => {
                 lines.push(format!("subgraph {own} [\"{label}, up to {max} rounds\"]"));
                 draw(nodes, &visible, id, lines);
                 lines.push("end".into());
             }
-            Kind::Gate { .. } => lines.push(format!("{own}{{\"{label}\"}}")),
-            Kind::Agent { .. } => lines.push(format!("{own}(\"{label}\")")),
-            Kind::Flow { .. } => lines.push(format!("{own}[[\"{label}\"]]")),
+            NodeKind::Gate { .. } => lines.push(format!("{own}{{\"{label}\"}}")),
+            NodeKind::Agent { .. } => lines.push(format!("{own}(\"{label}\")")),
+            NodeKind::Flow { .. } => lines.push(format!("{own}[[\"{label}\"]]")),
             _ => lines.push(format!("{own}[\"{label}\"]")),
         }
         let beside = |name: &&String| nodes.iter().any(|other| other.name == **name);
@@ -46,7 +46,7 @@ fn draw<'a>(nodes: &'a [Node], outer: &[&'a Node], id: &dyn Fn(&Node) -> String,
                 .filter(beside)
                 .filter_map(|name| Some(format!("{} --> {own}", named(name)?))),
         );
-        if let Kind::Gate { revises: Some(name), .. } = &node.kind {
+        if let NodeKind::Gate { revises: Some(name), .. } = &node.kind {
             lines.extend(named(name).map(|revised| format!("{own} -. comments .-> {revised}")));
         }
     }

@@ -2,9 +2,9 @@
 
 mod check;
 mod condition;
+mod dependencies;
 mod format;
 mod mermaid;
-mod order;
 mod outline;
 mod read;
 mod reference;
@@ -29,12 +29,12 @@ pub(crate) struct Graph {
     output: Option<Value>,
     /// The problems found in parsing. They are kept so that they can be listed together with those that
     /// checking finds.
-    faults: Vec<String>,
+    parse_problems: Vec<String>,
 }
 
 struct Node {
     name: String,
-    kind: Kind,
+    kind: NodeKind,
     needs: Vec<String>,
     when: Vec<Condition>,
     for_each: Option<Reference>,
@@ -43,7 +43,7 @@ struct Node {
     allow_failure: bool,
 }
 
-enum Kind {
+enum NodeKind {
     Agent {
         prompt: Template,
         checks: Vec<Template>,
@@ -77,12 +77,14 @@ impl Node {
     /// out.
     fn own_references(&self) -> Vec<Reference> {
         let templates = match &self.kind {
-            Kind::Agent { prompt, checks, .. } => checks.iter().chain([prompt]).cloned().collect(),
-            Kind::Command { command: text, .. } | Kind::Gate { question: text, .. } => vec![text.clone()],
-            Kind::Constant(value) | Kind::Flow { input: value, .. } => {
+            NodeKind::Agent { prompt, checks, .. } => checks.iter().chain([prompt]).cloned().collect(),
+            NodeKind::Command { command: text, .. } | NodeKind::Gate { question: text, .. } => {
+                vec![text.clone()]
+            }
+            NodeKind::Constant(value) | NodeKind::Flow { input: value, .. } => {
                 templates_in(value).into_iter().flatten().collect()
             }
-            Kind::Loop { .. } | Kind::Broken => Vec::new(),
+            NodeKind::Loop { .. } | NodeKind::Broken => Vec::new(),
         };
         templates.iter().flat_map(Template::references).cloned().collect()
     }
@@ -97,8 +99,8 @@ impl Node {
             .chain(self.needs.clone())
             .collect();
         match &self.kind {
-            Kind::Gate { revises, .. } => names.extend(revises.clone()),
-            Kind::Loop { nodes, until, .. } => {
+            NodeKind::Gate { revises, .. } => names.extend(revises.clone()),
+            NodeKind::Loop { nodes, until, .. } => {
                 let inner = nodes
                     .iter()
                     .flat_map(Self::mentions)
@@ -114,7 +116,7 @@ impl Node {
 /// `nodes`, and those in their loops.
 fn all(nodes: &[Node]) -> Vec<&Node> {
     let inner = |node| match node {
-        &Node { kind: Kind::Loop { ref nodes, .. }, .. } => all(nodes),
+        &Node { kind: NodeKind::Loop { ref nodes, .. }, .. } => all(nodes),
         _ => Vec::new(),
     };
     nodes.iter().chain(nodes.iter().flat_map(inner)).collect()
@@ -123,13 +125,13 @@ fn all(nodes: &[Node]) -> Vec<&Node> {
 impl Graph {
     pub fn outside_agents(&self) -> Vec<(&str, &str)> {
         let named = all(&self.nodes).into_iter().filter_map(|node| match &node.kind {
-            Kind::Agent { options, .. } => Some((&*node.name, options.outside.as_deref()?)),
+            NodeKind::Agent { options, .. } => Some((&*node.name, options.outside.as_deref()?)),
             _ => None,
         });
         named.collect()
     }
 
     pub fn has_gate(&self) -> bool {
-        all(&self.nodes).iter().any(|node| matches!(node.kind, Kind::Gate { .. }))
+        all(&self.nodes).iter().any(|node| matches!(node.kind, NodeKind::Gate { .. }))
     }
 }

@@ -4,8 +4,8 @@ use std::collections::BTreeSet;
 
 use serde::Serialize;
 
-use super::order::Order;
-use super::{Graph, Kind, Node};
+use super::dependencies::Dependencies;
+use super::{Graph, Node, NodeKind};
 
 /// One node of a graph.
 #[derive(Clone, Debug, Default, PartialEq, Serialize)]
@@ -32,21 +32,21 @@ impl Graph {
 }
 
 fn outline(nodes: &[Node]) -> Vec<Outline> {
-    let place = |name: &String| nodes.iter().position(|node| node.name == *name);
+    let index_of = |name: &String| nodes.iter().position(|node| node.name == *name);
     let one = |(node, waits): (&Node, BTreeSet<usize>)| {
         let mut revised = None;
         let mut inner = Vec::new();
         let (kind, remark) = match &node.kind {
-            Kind::Agent { options, .. } => ("agent", options.role.clone()),
-            Kind::Command { .. } => ("command", None),
-            Kind::Constant(_) => ("constant", None),
-            Kind::Flow { name, .. } => ("flow", Some(name.clone())),
-            Kind::Broken => ("broken", None),
-            Kind::Gate { revises, .. } => {
-                revised = revises.as_ref().and_then(place);
+            NodeKind::Agent { options, .. } => ("agent", options.role.clone()),
+            NodeKind::Command { .. } => ("command", None),
+            NodeKind::Constant(_) => ("constant", None),
+            NodeKind::Flow { name, .. } => ("flow", Some(name.clone())),
+            NodeKind::Broken => ("broken", None),
+            NodeKind::Gate { revises, .. } => {
+                revised = revises.as_ref().and_then(index_of);
                 ("gate", None)
             }
-            Kind::Loop { nodes, max, .. } => {
+            NodeKind::Loop { nodes, max, .. } => {
                 inner = outline(nodes);
                 ("loop", Some(format!("up to {max} rounds")))
             }
@@ -65,5 +65,5 @@ fn outline(nodes: &[Node]) -> Vec<Outline> {
             nodes: inner,
         }
     };
-    nodes.iter().zip(Order::of(nodes).waits).map(one).collect()
+    nodes.iter().zip(Dependencies::of(nodes).waits).map(one).collect()
 }

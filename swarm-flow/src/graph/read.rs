@@ -6,15 +6,15 @@ use serde_json::{Map, Value, json};
 
 use super::condition::Condition;
 use super::reference::{Reference, Template, is_name, templates_in};
-use super::{Graph, Kind, Node, RESERVED, all};
+use super::{Graph, Node, NodeKind, RESERVED, all};
 use crate::error::{Error, Result, parsed};
 use crate::{AgentOptions, ExecOptions, Meta, Place};
 
-const MOST_NODES: usize = 500;
-const DEEPEST: usize = 4;
-pub(super) const MOST_ROUNDS: u64 = 1000;
+const MAX_NODES: usize = 500;
+const MAX_LOOP_DEPTH: usize = 4;
+pub(super) const MAX_COUNT: u64 = 1000;
 const GATE_ROUNDS: u64 = 3;
-const AT_ONCE: usize = 8;
+const DEFAULT_LIMIT: usize = 8;
 /// The keys that a graph may have at its top level.
 pub(super) const TOP_LEVEL: [&str; 6] = ["name", "description", "group", "input", "nodes", "output"];
 /// The keys that any node may have.
@@ -43,60 +43,64 @@ impl Graph {
         let Value::Object(mut top) = document.map_err(|cause| Error::invalid(clip(&cause, 400)))? else {
             return Err(Error::invalid("a graph is a map with the key `nodes`"));
         };
-        let mut reader = Reader::default();
+        let mut reader = GraphReader::default();
         let nodes = reader.nodes(top.remove("nodes").unwrap_or_default(), 0);
         let output = top.remove("output");
-        if all(&nodes).len() > MOST_NODES {
-            return Err(Error::invalid(format!("a graph may have at most {MOST_NODES} nodes")));
+        if all(&nodes).len() > MAX_NODES {
+            return Err(Error::invalid(format!("a graph may have at most {MAX_NODES} nodes")));
         }
-        reader.place = "output".into();
+        reader.location = "output".into();
         if let Some(output) = &output {
             reader.check_templates(output);
         }
-        reader.place = "the top level".into();
+        reader.location = "the top level".into();
         if let Some(Value::Object(meta)) = top.remove("meta") {
             top.extend(meta);
         }
         top.retain(|_, value| !value.is_null());
-        reader.keep_known(&mut top, &TOP_LEVEL);
-        let meta = reader.note(parsed(&top.into())).unwrap_or_default();
-        Ok((meta, Self { nodes, output, faults: reader.faults }))
+        reader.remove_unknown(&mut top, &TOP_LEVEL);
+        let meta = reader.ok_or_record(parsed(&top.into())).unwrap_or_default();
+        Ok((meta, Self { nodes, output, parse_problems: reader.parse_problems }))
     }
 }
 
 #[derive(Default)]
-struct Reader {
+struct GraphReader {
     /// The name of the node or key that is being read, which each problem begins with.
-    place: String,
-    faults: Vec<String>,
+    location: String,
+    parse_problems: Vec<String>,
 }
 
-impl Reader {
+impl GraphReader {
     /// The value of `result`. An error is recorded as a problem.
-    fn note<T>(&mut self, result: Result<T, impl std::fmt::Display>) -> Option<T> {
+    fn ok_or_record<T>(&mut self, result: Result<T, impl std::fmt::Display>) -> Option<T> {
         match result {
             Ok(value) => Some(value),
             Err(cause) => {
-                self.fault(cause);
+                self.problem(cause);
                 None
             }
         }
     }
 
-    fn fault(&mut self, cause: impl std::fmt::Display) {
-        self.faults.push(format!("{}: {cause}", self.place));
+    fn problem(&mut self, cause: impl std::fmt::Display) {
+        self.parse_problems.push(format!("{}: {cause}", self.location));
     }
 
     /// Removes each key that is not `known`, and records it as a problem.
-    fn keep_known(&mut self, fields: &mut Map<String, Value>, known: &[&str]) {
+    fn remove_unknown(&mut self, fields: &mut Map<String, Value>, known: &[&str]) {
         for key in fields.keys().filter(|key| !known.contains(&key.as_str())) {
-            self.fault(format!("unknown key `{}`; {}", clip(key, 100), suggest(key, known.iter().copied())));
+            self.problem(format!(
+                "unknown key `{}`; {}",
+                clip(key, 100),
+                suggest(key, known.iter().copied())
+            ));
         }
         fields.retain(|key, _| known.contains(&key.as_str()));
     }
 
     fn take<T: DeserializeOwned>(&mut self, fields: &mut Map<String, Value>, key: &str) -> Option<T> {
-        self.note(parsed(&fields.remove(key)?).map_err(|error| format!("`{key}`: {error}")))
+        self.ok_or_record(parsed(&fields.remove(key)?).map_err(|error| format!("`{key}`: {error}")))
     }
 
     /// One string or a list of them, each read by `parse`.
@@ -110,13 +114,13 @@ impl Reader {
             *one = json!([one]);
         }
         let texts: Vec<String> = self.take(fields, key).unwrap_or_default();
-        texts.iter().filter_map(|text| self.note(parse(text))).collect()
+        texts.iter().filter_map(|text| self.ok_or_record(parse(text))).collect()
     }
 
     fn count(&mut self, fields: &mut Map<String, Value>, key: &str) -> Option<u64> {
         let count: u64 = self.take(fields, key)?;
-        if !(1..=MOST_ROUNDS).contains(&count) {
-            self.fault(format!("`{key}` must be from 1 to {MOST_ROUNDS}"));
+        if !(1..=MAX_COUNT).contains(&count) {
+            self.problem(format!("`{key}` must be from 1 to {MAX_COUNT}"));
             return None;
         }
         Some(count)
@@ -124,15 +128,15 @@ impl Reader {
 
     fn nodes(&mut self, nodes: Value, depth: usize) -> Vec<Node> {
         match nodes {
-            Value::Object(nodes) if !nodes.is_empty() && depth <= DEEPEST => {
+            Value::Object(nodes) if !nodes.is_empty() && depth <= MAX_LOOP_DEPTH => {
                 nodes.into_iter().map(|(name, node)| self.node(name, node, depth)).collect()
             }
             _ => {
                 if depth == 0 {
-                    self.place = "nodes".into();
+                    self.location = "nodes".into();
                 }
-                self.fault(format!(
-                    "expected a map from each node's name to the node, with loops at most {DEEPEST} deep"
+                self.problem(format!(
+                    "expected a map from each node's name to the node, with loops at most {MAX_LOOP_DEPTH} deep"
                 ));
                 Vec::new()
             }
@@ -140,9 +144,9 @@ impl Reader {
     }
 
     fn node(&mut self, name: String, node: Value, depth: usize) -> Node {
-        self.place = clip(&name, 100).replace('\n', " ");
+        self.location = clip(&name, 100).replace('\n', " ");
         if !is_name(&name) || RESERVED.contains(&name.as_str()) {
-            self.fault(format!(
+            self.problem(format!(
                 "a name is letters, digits, `_` and `-`, and none of {}",
                 RESERVED.join(", ")
             ));
@@ -150,21 +154,22 @@ impl Reader {
         let fields = &mut node.as_object().cloned().unwrap_or_default();
         let needs = self.list(fields, "needs", |name| Ok(name.into()));
         let when = self.list(fields, "when", Condition::parse);
-        let for_each =
-            self.take::<String>(fields, "for_each").and_then(|text| self.note(Reference::parse(&text)));
-        let limit = self.count(fields, "limit").map_or(AT_ONCE, |limit| limit as usize);
+        let for_each = self
+            .take::<String>(fields, "for_each")
+            .and_then(|text| self.ok_or_record(Reference::parse(&text)));
+        let limit = self.count(fields, "limit").map_or(DEFAULT_LIMIT, |limit| limit as usize);
         let allow_failure = self.take(fields, "allow_failure").unwrap_or(false);
         let kind = match KINDS.iter().filter(|(kind, _)| fields.contains_key(*kind)).collect::<Vec<_>>()[..] {
             [(kind, keys)] => {
-                self.keep_known(fields, &[&[*kind], *keys, &COMMON].concat());
+                self.remove_unknown(fields, &[&[*kind], *keys, &COMMON].concat());
                 self.kind(kind, fields, depth)
             }
-            _ => self.note(Err(format!(
+            _ => self.ok_or_record(Err(format!(
                 "a node has exactly one of the keys {}",
                 KINDS.map(|(kind, _)| kind).join(", ")
             ))),
         };
-        Node { name, kind: kind.unwrap_or(Kind::Broken), needs, when, for_each, limit, allow_failure }
+        Node { name, kind: kind.unwrap_or(NodeKind::Broken), needs, when, for_each, limit, allow_failure }
     }
 
     fn template(&mut self, fields: &mut Map<String, Value>, key: &str) -> Template {
@@ -172,12 +177,12 @@ impl Reader {
         let parse = |text: String| {
             if text.trim().is_empty() { Err(format!("`{key}` is empty")) } else { Template::parse(&text) }
         };
-        text.and_then(|text| self.note(parse(text))).unwrap_or_default()
+        text.and_then(|text| self.ok_or_record(parse(text))).unwrap_or_default()
     }
 
     fn check_templates(&mut self, value: &Value) {
         for template in templates_in(value) {
-            self.note(template);
+            self.ok_or_record(template);
         }
     }
 
@@ -187,42 +192,45 @@ impl Reader {
         value
     }
 
-    fn kind(&mut self, kind: &str, fields: &mut Map<String, Value>, depth: usize) -> Option<Kind> {
+    fn kind(&mut self, kind: &str, fields: &mut Map<String, Value>, depth: usize) -> Option<NodeKind> {
         Some(match kind {
             "agent" => {
                 let prompt = self.template(fields, kind);
                 let checks = self.list(fields, "check", Template::parse);
-                let options: AgentOptions = self.note(parsed(&fields.clone().into())).unwrap_or_default();
+                let options: AgentOptions =
+                    self.ok_or_record(parsed(&fields.clone().into())).unwrap_or_default();
                 if matches!(options.worktree, Place::Worktree(_)) {
-                    self.fault("`worktree` is true or false");
+                    self.problem("`worktree` is true or false");
                 }
-                self.note(options.expect_to_apply(!checks.is_empty()));
-                Kind::Agent { prompt, checks, options: options.into() }
+                self.ok_or_record(options.reject_ignored(!checks.is_empty()));
+                NodeKind::Agent { prompt, checks, options: options.into() }
             }
             "command" => {
                 let command = self.template(fields, kind);
-                Kind::Command {
+                NodeKind::Command {
                     command,
-                    options: self.note(parsed::<ExecOptions>(&fields.clone().into())).unwrap_or_default(),
+                    options: self
+                        .ok_or_record(parsed::<ExecOptions>(&fields.clone().into()))
+                        .unwrap_or_default(),
                 }
             }
-            "constant" => Kind::Constant(self.value(fields.remove(kind)?)),
-            "gate" => Kind::Gate {
+            "constant" => NodeKind::Constant(self.value(fields.remove(kind)?)),
+            "gate" => NodeKind::Gate {
                 question: self.template(fields, kind),
                 revises: self.take(fields, "revises"),
                 rounds: self.count(fields, "rounds").unwrap_or(GATE_ROUNDS),
             },
-            "flow" => Kind::Flow {
+            "flow" => NodeKind::Flow {
                 input: self.value(fields.remove("input").unwrap_or(json!({}))),
                 name: self.take(fields, kind)?,
             },
             _ => {
                 if !fields.contains_key("max") {
-                    self.fault("a loop needs `max`, the most rounds");
+                    self.problem("a loop needs `max`, the most rounds");
                 }
                 let until = self.list(fields, "until", Condition::parse);
                 let max = self.count(fields, "max").unwrap_or(1);
-                Kind::Loop { nodes: self.nodes(fields.remove(kind)?, depth + 1), until, max }
+                NodeKind::Loop { nodes: self.nodes(fields.remove(kind)?, depth + 1), until, max }
             }
         })
     }

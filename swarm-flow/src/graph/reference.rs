@@ -50,7 +50,7 @@ impl Reference {
         Some(value.clone())
     }
 
-    pub fn need(&self, values: &Values) -> Result<Value, String> {
+    pub fn require(&self, values: &Values) -> Result<Value, String> {
         self.get(values).ok_or_else(|| format!("{self} has no value"))
     }
 }
@@ -87,7 +87,7 @@ impl Template {
     }
 
     /// The reference that makes up the whole template, if one does. Its value then keeps its type.
-    pub fn sole(&self) -> Option<&Reference> {
+    pub fn sole_reference(&self) -> Option<&Reference> {
         self.references()
             .next()
             .filter(|_| self.0.len() == 2 && self.0.iter().all(|(text, _)| text.is_empty()))
@@ -96,14 +96,14 @@ impl Template {
     fn render(
         &self,
         values: &Values,
-        mut place: impl FnMut(String) -> Result<String, String>,
+        mut substitute: impl FnMut(String) -> Result<String, String>,
     ) -> Result<String, String> {
         let mut piece = |(text, reference): &(String, Option<Reference>)| {
-            Ok(match reference.as_ref().map(|reference| reference.need(values)).transpose()? {
+            Ok(match reference.as_ref().map(|reference| reference.require(values)).transpose()? {
                 None => text.clone(),
-                Some(Value::String(value)) => text.clone() + &place(value)?,
-                Some(Value::Null) => text.clone() + &place(String::new())?,
-                Some(other) => text.clone() + &place(other.to_string())?,
+                Some(Value::String(value)) => text.clone() + &substitute(value)?,
+                Some(Value::Null) => text.clone() + &substitute(String::new())?,
+                Some(other) => text.clone() + &substitute(other.to_string())?,
             })
         };
         self.0.iter().map(&mut piece).collect()
@@ -169,8 +169,8 @@ pub(super) fn templates_in(value: &Value) -> Vec<Result<Template, String>> {
 pub(super) fn fill(value: &Value, values: &Values) -> Result<Option<Value>, String> {
     Ok(Some(match value {
         Value::String(text) => match Template::parse(text)? {
-            template if template.sole().is_some() => {
-                return Ok(template.sole().and_then(|sole| sole.get(values)));
+            template if template.sole_reference().is_some() => {
+                return Ok(template.sole_reference().and_then(|sole_reference| sole_reference.get(values)));
             }
             template => template.text(values)?.into(),
         },

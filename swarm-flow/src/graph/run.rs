@@ -11,22 +11,22 @@ use futures_util::stream::FuturesUnordered;
 use parking_lot::Mutex;
 use serde_json::{Value, json};
 
-use super::order::Order;
+use super::dependencies::Dependencies;
 use super::reference::{Values, fill};
-use super::{Graph, Kind, Node};
+use super::{Graph, Node, NodeKind};
 use crate::error::{Error, Result};
-use crate::{Outcome, Ruling, Session, Wf};
+use crate::{GateDecision, Outcome, Session, Wf};
 
 impl Graph {
     pub async fn run(&self, wf: &Wf, input: Value) -> Result<Value> {
-        if !self.faults.is_empty() {
-            return Err(Error::Invalid(self.faults.join("\n")));
+        if !self.parse_problems.is_empty() {
+            return Err(Error::Invalid(self.parse_problems.join("\n")));
         }
         let values = run_all(&self.nodes, wf, Values::from_iter([("input".into(), input)])).await?;
         let last = self
             .nodes
             .iter()
-            .rfind(|node| !matches!(node.kind, Kind::Gate { .. }))
+            .rfind(|node| !matches!(node.kind, NodeKind::Gate { .. }))
             .and_then(|node| values.get(&node.name));
         match &self.output {
             Some(output) => fill(output, &values).map(Option::unwrap_or_default).map_err(Error::Invalid),
@@ -36,9 +36,9 @@ impl Graph {
 }
 
 /// One pass over a list of nodes.
-struct Pass<'a> {
+struct NodeRunner<'a> {
     nodes: &'a [Node],
-    order: Order,
+    dependencies: Dependencies,
     wf: &'a Wf,
     /// The session of each agent node, kept in case a gate sends its work back.
     sessions: Mutex<HashMap<&'a str, Arc<Session>>>,
@@ -47,19 +47,20 @@ struct Pass<'a> {
 /// Runs `nodes`, and returns `values` with theirs added. A node that is skipped gives null.
 fn run_all<'a>(nodes: &'a [Node], wf: &'a Wf, mut values: Values) -> BoxFuture<'a, Result<Values>> {
     Box::pin(async move {
-        let pass = &Pass { nodes, order: Order::of(nodes), wf, sessions: Mutex::default() };
+        let runner =
+            &NodeRunner { nodes, dependencies: Dependencies::of(nodes), wf, sessions: Mutex::default() };
         let mut begun = BTreeSet::new();
         let mut ended = BTreeSet::new();
         let mut skipped = BTreeSet::new();
         let mut running = FuturesUnordered::new();
         let mut failure = None;
         loop {
-            for &index in pass.order.sorted.iter().filter(|_| failure.is_none()) {
-                if !pass.order.waits[index].is_subset(&ended) || !begun.insert(index) {
+            for &index in runner.dependencies.sorted.iter().filter(|_| failure.is_none()) {
+                if !runner.dependencies.waits[index].is_subset(&ended) || !begun.insert(index) {
                     continue;
                 }
                 let node = &nodes[index];
-                let needs = &pass.order.needs[index];
+                let needs = &runner.dependencies.needs[index];
                 if (!needs.is_empty() && needs.is_subset(&skipped))
                     || !node.when.iter().all(|condition| condition.holds(&values))
                 {
@@ -68,13 +69,13 @@ fn run_all<'a>(nodes: &'a [Node], wf: &'a Wf, mut values: Values) -> BoxFuture<'
                     skipped.insert(index);
                 } else {
                     let known = values.clone();
-                    running.push(async move { (index, pass.node(index, known).await) });
+                    running.push(async move { (index, runner.node(index, known).await) });
                 }
             }
             // Nodes that are under way when another fails are already paid for, so they may finish.
             match running.next().await {
-                Some((index, Ok(news))) => {
-                    values.extend(news);
+                Some((index, Ok(new_values))) => {
+                    values.extend(new_values);
                     ended.insert(index);
                 }
                 Some((index, Err(error))) => failure = failure.or(Some(error.within(&nodes[index].name))),
@@ -87,29 +88,29 @@ fn run_all<'a>(nodes: &'a [Node], wf: &'a Wf, mut values: Values) -> BoxFuture<'
     })
 }
 
-impl<'a> Pass<'a> {
+impl<'a> NodeRunner<'a> {
     /// Runs one node, and returns its value. A gate also returns the values of the nodes that it had run
     /// again.
     async fn node(&self, index: usize, mut values: Values) -> Result<Values> {
         let node = &self.nodes[index];
-        let redone = &self.order.redone[index];
-        let (Kind::Gate { question, rounds, .. }, Some((&revised, between))) =
+        let redone = &self.dependencies.redone[index];
+        let (NodeKind::Gate { question, rounds, .. }, Some((&revised, between))) =
             (&node.kind, redone.split_first())
         else {
             return Ok(Values::from_iter([(node.name.clone(), self.value(node, &values).await?)]));
         };
         let mut comments = Vec::new();
         loop {
-            let said = match self.wf.gate(question.text(&values).map_err(Error::Invalid)?).await? {
-                Ruling::Accept(_) => break,
-                Ruling::Revise(_) if comments.len() as u64 == *rounds => {
+            let comment = match self.wf.gate(question.text(&values).map_err(Error::Invalid)?).await? {
+                GateDecision::Accept(_) => break,
+                GateDecision::Revise(_) if comments.len() as u64 == *rounds => {
                     return Err(Wf::stop(&format!(
                         "{}: it was not accepted after {rounds} rounds of comments",
                         node.name
                     )));
                 }
-                Ruling::Revise(said) => said,
-                Ruling::Reject(reason) => return Err(rejected(node, &reason)),
+                GateDecision::Revise(comment) => comment,
+                GateDecision::Reject(reason) => return Err(rejected(node, &reason)),
             };
             let revised = &self.nodes[revised];
             let session = self.sessions.lock().get(revised.name.as_str()).cloned();
@@ -117,7 +118,7 @@ impl<'a> Pass<'a> {
                 Wf::stop(&format!("{}: {} was skipped, and cannot be revised", node.name, revised.name))
             })?;
             let prompt = format!(
-                "A person sent your work back with these comments. Revise it, and give your whole answer again.\n\n{said}"
+                "A person sent your work back with these comments. Revise it, and give your whole answer again.\n\n{comment}"
             );
             values.insert(revised.name.clone(), self.ask(revised, &session, prompt).await?);
             for other in between.iter().map(|&other| &self.nodes[other]) {
@@ -125,7 +126,7 @@ impl<'a> Pass<'a> {
                 let value = if wanted { self.value(other, &values).await? } else { Value::Null };
                 values.insert(other.name.clone(), value);
             }
-            comments.push(said);
+            comments.push(comment);
         }
         values.retain(|name, _| redone.iter().any(|&other| self.nodes[other].name == *name));
         values.insert(node.name.clone(), json!({"comments": comments}));
@@ -133,15 +134,15 @@ impl<'a> Pass<'a> {
     }
 
     async fn value(&self, node: &'a Node, values: &Values) -> Result<Value> {
-        let Some(list) = &node.for_each else { return self.work(node, values, node.name.clone()).await };
-        let items = match list.need(values).map_err(Error::Invalid)? {
+        let Some(list) = &node.for_each else { return self.one_item(node, values, node.name.clone()).await };
+        let items = match list.require(values).map_err(Error::Invalid)? {
             Value::Array(items) => items,
             Value::Null => Vec::new(),
             _ => return Err(Error::invalid(format!("`for_each` needs a list, and {list} is none"))),
         };
         // Each item gets a copy of the values, so the list itself is left out unless it is referred to.
         let mut values = values.clone();
-        if !matches!(node.kind, Kind::Loop { .. }) {
+        if !matches!(node.kind, NodeKind::Loop { .. }) {
             let wanted = node.own_references();
             values.retain(|name, _| wanted.iter().any(|reference| reference.name == *name));
         }
@@ -154,7 +155,7 @@ impl<'a> Pass<'a> {
             }
             let mut values = values.clone();
             values.extend([("item".into(), item), ("index".into(), index.into())]);
-            let value = self.work(node, &values, format!("{}[{index}]", node.name)).await;
+            let value = self.one_item(node, &values, format!("{}[{index}]", node.name)).await;
             if value.is_err() {
                 failed.store(true, Ordering::SeqCst);
             }
@@ -166,10 +167,10 @@ impl<'a> Pass<'a> {
             .collect()
     }
 
-    async fn work(&self, node: &'a Node, values: &Values, label: String) -> Result<Value> {
+    async fn one_item(&self, node: &'a Node, values: &Values, label: String) -> Result<Value> {
         let filled = |value| fill(value, values).map(Option::unwrap_or_default).map_err(Error::Invalid);
         match &node.kind {
-            Kind::Agent { prompt, checks, options } => {
+            NodeKind::Agent { prompt, checks, options } => {
                 let mut options = (**options).clone();
                 options.check = checks
                     .iter()
@@ -181,7 +182,7 @@ impl<'a> Pass<'a> {
                 self.sessions.lock().insert(&node.name, session.clone());
                 self.ask(node, &session, prompt.text(values).map_err(Error::Invalid)?).await
             }
-            Kind::Command { command, options } => {
+            NodeKind::Command { command, options } => {
                 let mut options = options.clone();
                 options.label = Some(label);
                 let outcome = self.wf.exec(command.command(values).map_err(Error::Invalid)?, options).await?;
@@ -191,21 +192,23 @@ impl<'a> Pass<'a> {
                     .and_then(Value::as_str)
                     .map(|output| output.trim_end_matches('\n'));
                 let value = json!({"ok": outcome.ok, "code": outcome.more.get("code"), "output": output});
-                settle(node, outcome).map(|_| value)
+                value_or_ending(node, outcome).map(|_| value)
             }
-            Kind::Constant(value) => filled(value),
-            Kind::Gate { question, .. } => {
+            NodeKind::Constant(value) => filled(value),
+            NodeKind::Gate { question, .. } => {
                 match self.wf.gate(question.text(values).map_err(Error::Invalid)?).await? {
-                    Ruling::Accept(_) => Ok(json!({"comments": []})),
-                    Ruling::Reject(reason) => Err(rejected(node, &reason)),
-                    Ruling::Revise(said) => Err(Wf::stop(&format!(
-                        "{}: it was sent back, but revises no node: {said}",
+                    GateDecision::Accept(_) => Ok(json!({"comments": []})),
+                    GateDecision::Reject(reason) => Err(rejected(node, &reason)),
+                    GateDecision::Revise(comment) => Err(Wf::stop(&format!(
+                        "{}: it was sent back, but revises no node: {comment}",
                         node.name
                     ))),
                 }
             }
-            Kind::Flow { name, input } => settle(node, self.wf.flow(name, filled(input)?).await?),
-            Kind::Loop { nodes, until, max } => {
+            NodeKind::Flow { name, input } => {
+                value_or_ending(node, self.wf.flow(name, filled(input)?).await?)
+            }
+            NodeKind::Loop { nodes, until, max } => {
                 let mut previous = Value::Null;
                 for round in 1..=*max {
                     let mut inner = values.clone();
@@ -223,7 +226,7 @@ impl<'a> Pass<'a> {
                         return Ok(previous);
                     }
                 }
-                settle(
+                value_or_ending(
                     node,
                     Outcome::failure(
                         "exhausted",
@@ -232,7 +235,7 @@ impl<'a> Pass<'a> {
                 )
                 .map(|_| previous)
             }
-            Kind::Broken => Err(Error::invalid("it could not be read")),
+            NodeKind::Broken => Err(Error::invalid("it could not be read")),
         }
     }
 
@@ -243,13 +246,13 @@ impl<'a> Pass<'a> {
             Some(worktree) => Some(self.wf.merge(worktree).await?).filter(|merged| !merged.ok),
             None => None,
         };
-        settle(node, merged.unwrap_or(outcome))
+        value_or_ending(node, merged.unwrap_or(outcome))
     }
 }
 
 /// The value of a node's outcome. A failure ends the graph, unless the node has `allow_failure` and so gives
 /// null.
-fn settle(node: &Node, outcome: Outcome) -> Result<Value> {
+fn value_or_ending(node: &Node, outcome: Outcome) -> Result<Value> {
     if outcome.ok || node.allow_failure {
         Ok(outcome.value)
     } else {

@@ -60,8 +60,8 @@ pub(super) fn of_reference(reference: &Reference, shapes: &Shapes) -> Result<Val
 /// The shape of `value` once its references are filled in.
 pub(super) fn of_value(value: &Value, shapes: &Shapes) -> Value {
     match value {
-        Value::String(text) => match Template::parse(text).ok().as_ref().and_then(Template::sole) {
-            Some(sole) => of_reference(sole, shapes).unwrap_or(true.into()),
+        Value::String(text) => match Template::parse(text).ok().as_ref().and_then(Template::sole_reference) {
+            Some(sole_reference) => of_reference(sole_reference, shapes).unwrap_or(true.into()),
             None => json!({"type": "string"}),
         },
         Value::Object(fields) => {

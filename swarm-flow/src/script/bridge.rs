@@ -9,26 +9,26 @@ use parking_lot::{Mutex, MutexGuard};
 use serde::Deserialize;
 use serde_json::{Value, json};
 
-use super::engine::fault;
+use super::engine::script_error;
 use super::modules::Modules;
 use crate::error::{Error, Result, parsed};
 use crate::{Place, Session, Wf};
 
 /// The most budgets, phases, sessions and open steps of one script. The engine's memory limit does not count
 /// them.
-const MOST_HANDLES: usize = 200_000;
+const MAX_HANDLES: usize = 200_000;
 
 /// Work that the script waits for, with the ticket number by which the script knows it.
 pub(super) type Task = BoxFuture<'static, (Value, Result<Value>)>;
 
 /// The handles that a script holds, and what it has asked for since the engine was last sent a message.
 #[derive(Default)]
-pub(super) struct Desk {
+pub(super) struct BridgeState {
     pub tasks: Vec<Task>,
     /// The result of the script's function that was called, once it has ended.
     pub result: Option<Result<Value>>,
     /// The budgets and phases that the script holds, by their numbers.
-    places: Vec<Wf>,
+    scopes: Vec<Wf>,
     /// The sessions that the script holds, by their numbers. A fork's is `None` until it exists.
     sessions: Vec<Option<Arc<Session>>>,
     /// How many tasks have not ended.
@@ -37,7 +37,7 @@ pub(super) struct Desk {
 
 #[derive(Clone)]
 pub(super) struct Bridge {
-    desk: Arc<Mutex<Desk>>,
+    state: Arc<Mutex<BridgeState>>,
     modules: Modules,
 }
 
@@ -51,21 +51,27 @@ struct HumanOptions {
 
 impl Bridge {
     pub fn new(modules: Modules, root: Option<Wf>) -> Self {
-        Self { desk: Arc::new(Mutex::new(Desk { places: Vec::from_iter(root), ..Desk::default() })), modules }
+        Self {
+            state: Arc::new(Mutex::new(BridgeState {
+                scopes: Vec::from_iter(root),
+                ..BridgeState::default()
+            })),
+            modules,
+        }
     }
 
-    pub fn desk(&self) -> MutexGuard<'_, Desk> {
-        self.desk.lock()
+    pub fn state(&self) -> MutexGuard<'_, BridgeState> {
+        self.state.lock()
     }
 
     pub fn answer(&self, request: Value) -> Result<Value> {
-        let mut desk = self.desk();
+        let mut state = self.state();
         let [first, second] = [0, 1].map(|index| &request["args"][index]);
         let operator = request["op"].as_str().unwrap_or_default();
         let ended = match operator {
             "return" => Some(Ok(first.clone())),
             "stop" => Some(Err(Wf::stop(first.as_str().unwrap_or("the flow stopped")))),
-            "throw" => Some(Err(fault(
+            "throw" => Some(Err(script_error(
                 &self.modules,
                 first.as_str().unwrap_or_default(),
                 second.as_str().unwrap_or_default(),
@@ -73,19 +79,19 @@ impl Bridge {
             _ => None,
         };
         if ended.is_some() {
-            desk.result = desk.result.take().or(ended);
+            state.result = state.result.take().or(ended);
             return Ok(Value::Null);
         }
-        let place = request["at"].as_u64().and_then(|index| desk.places.get(index as usize));
-        let Some(wf) = place.cloned().filter(|_| desk.result.is_none()) else { return Ok(Value::Null) };
-        if desk.places.len() + desk.sessions.len() + desk.open > MOST_HANDLES {
+        let scope = request["at"].as_u64().and_then(|index| state.scopes.get(index as usize));
+        let Some(wf) = scope.cloned().filter(|_| state.result.is_none()) else { return Ok(Value::Null) };
+        if state.scopes.len() + state.sessions.len() + state.open > MAX_HANDLES {
             return Err(Error::invalid(format!(
-                "a script may hold at most {MOST_HANDLES} budgets, phases, sessions and open steps"
+                "a script may hold at most {MAX_HANDLES} budgets, phases, sessions and open steps"
             )));
         }
         let mut hold = |wf| {
-            desk.places.push(wf);
-            Ok(json!(desk.places.len() - 1))
+            state.scopes.push(wf);
+            Ok(json!(state.scopes.len() - 1))
         };
         match operator {
             "budget" => hold(wf.budget(parsed(first)?)),
@@ -94,20 +100,20 @@ impl Bridge {
             "remaining" => Ok(json!(wf.remaining())),
             "log" => wf.log(first.as_str().unwrap_or_default()).map(|()| Value::Null),
             "session" => {
-                desk.sessions.push(
+                state.sessions.push(
                     first
                         .is_object()
                         .then(|| parsed(first))
                         .transpose()?
                         .map(|options| wf.agent_session(options).into()),
                 );
-                Ok(json!(desk.sessions.len() - 1))
+                Ok(json!(state.sessions.len() - 1))
             }
             _ => {
                 let ticket = request["ticket"].clone();
                 let task = self.task(wf, operator, &request)?;
-                desk.tasks.push(task.map(|result| (ticket, result)).boxed());
-                desk.open += 1;
+                state.tasks.push(task.map(|result| (ticket, result)).boxed());
+                state.open += 1;
                 Ok(Value::Null)
             }
         }
@@ -118,7 +124,7 @@ impl Bridge {
         let bridge = self.clone();
         let session = move |number: &Value| {
             let found =
-                bridge.desk().sessions.get(number.as_u64().unwrap_or(u64::MAX) as usize).cloned().flatten();
+                bridge.state().sessions.get(number.as_u64().unwrap_or(u64::MAX) as usize).cloned().flatten();
             found.ok_or_else(|| Error::invalid("there is no such session"))
         };
         Ok(match operator {
@@ -137,8 +143,8 @@ impl Bridge {
                 let bridge = self.clone();
                 async move {
                     let fork = session(&first)?.fork().await;
-                    let mut desk = bridge.desk();
-                    if let Some(slot) = desk.sessions.get_mut(second.as_u64().unwrap_or(u64::MAX) as usize) {
+                    let mut state = bridge.state();
+                    if let Some(slot) = state.sessions.get_mut(second.as_u64().unwrap_or(u64::MAX) as usize) {
                         *slot = Some(fork.into());
                     }
                     Ok(Value::Null)

@@ -16,37 +16,41 @@ use crate::error::{Error, Result};
 const MEMORY_BYTES: usize = 256 << 20;
 const STACK_BYTES: usize = 1 << 20;
 /// How long a script may compute between two steps.
-const STRETCH: Duration = Duration::from_secs(5);
+const MAX_COMPUTE_TIME: Duration = Duration::from_secs(5);
 
 /// Answers a script's request without waiting. An error is thrown in the script.
-pub(super) type Bridge = Box<dyn Fn(Value) -> Result<Value> + Send>;
+pub(super) type RequestHandler = Box<dyn Fn(Value) -> Result<Value> + Send>;
 
 /// The handle of the engine's thread. Dropping it stops the script.
 pub(super) struct Engine {
-    orders: mpsc::Sender<(Value, oneshot::Sender<Result<()>>)>,
+    messages: mpsc::Sender<(Value, oneshot::Sender<Result<()>>)>,
     dropped: Arc<AtomicBool>,
 }
 
 impl Engine {
-    pub fn start(modules: Modules, bridge: Bridge) -> Result<Self> {
-        let (orders, inbox) = mpsc::channel::<(Value, oneshot::Sender<Result<()>>)>();
+    pub fn start(modules: Modules, bridge: RequestHandler) -> Result<Self> {
+        let (messages, inbox) = mpsc::channel::<(Value, oneshot::Sender<Result<()>>)>();
         let dropped = Arc::new(AtomicBool::new(false));
         let stopped = dropped.clone();
         let serve = move || {
-            let machine = Machine::new(modules, bridge, stopped);
-            for (order, done) in inbox {
-                let _gone = done
-                    .send(machine.as_ref().map_err(Error::clone).and_then(|machine| machine.obey(&order)));
+            let interpreter = Interpreter::new(modules, bridge, stopped);
+            for (message, done) in inbox {
+                let _gone = done.send(
+                    interpreter
+                        .as_ref()
+                        .map_err(Error::clone)
+                        .and_then(|interpreter| interpreter.handle(&message)),
+                );
             }
         };
         std::thread::Builder::new().stack_size(8 * STACK_BYTES).spawn(serve).map_err(Error::invalid)?;
-        Ok(Self { orders, dropped })
+        Ok(Self { messages, dropped })
     }
 
     /// Sends a message to the prelude, and waits until all the code that it sets off has run.
-    pub async fn tell(&self, order: Value) -> Result<()> {
+    pub async fn send(&self, message: Value) -> Result<()> {
         let (done, outcome) = oneshot::channel();
-        let _dead = self.orders.send((order, done));
+        let _dead = self.messages.send((message, done));
         outcome.await.unwrap_or_else(|_| Err(Error::invalid("the script's engine has died")))
     }
 }
@@ -57,17 +61,17 @@ impl Drop for Engine {
     }
 }
 
-struct Machine {
+struct Interpreter {
     context: Context,
     modules: Modules,
     deadline: Arc<Mutex<Instant>>,
     is_late: Arc<dyn Fn() -> bool + Send + Sync>,
 }
 
-impl Machine {
-    fn new(modules: Modules, bridge: Bridge, dropped: Arc<AtomicBool>) -> Result<Self> {
+impl Interpreter {
+    fn new(modules: Modules, bridge: RequestHandler, dropped: Arc<AtomicBool>) -> Result<Self> {
         let runtime = Runtime::new().map_err(Error::invalid)?;
-        let deadline = Arc::new(Mutex::new(Instant::now() + STRETCH));
+        let deadline = Arc::new(Mutex::new(Instant::now() + MAX_COMPUTE_TIME));
         let limit = deadline.clone();
         let is_late = Arc::new(move || dropped.load(Ordering::Relaxed) || Instant::now() > *limit.lock());
         let interrupt = is_late.clone();
@@ -84,18 +88,18 @@ impl Machine {
                 .map_or_else(|error| json!({"error": error.to_string()}), |value| json!({"value": value}))
                 .to_string()
         };
-        let machine = Self { context, modules, deadline, is_late };
-        machine.with(|context| {
+        let interpreter = Self { context, modules, deadline, is_late };
+        interpreter.with(|context| {
             context.globals().set("bogieAsk", Function::new(context.clone(), ask)?)?;
             Module::import(context, PRELUDE)?.finish::<rquickjs::Value<'_>>().map(drop)
         })?;
-        Ok(machine)
+        Ok(interpreter)
     }
 
-    fn obey(&self, order: &Value) -> Result<()> {
-        *self.deadline.lock() = Instant::now() + STRETCH;
+    fn handle(&self, message: &Value) -> Result<()> {
+        *self.deadline.lock() = Instant::now() + MAX_COMPUTE_TIME;
         self.with(|context| {
-            context.globals().get::<_, Function<'_>>("bogieObey")?.call::<_, ()>((order.to_string(),))?;
+            context.globals().get::<_, Function<'_>>("bogieHandle")?.call::<_, ()>((message.to_string(),))?;
             // An interrupt cannot be caught, so it ends even an endless chain of promises.
             context.drain_jobs().map_err(|job| {
                 job.into_value(context).map_or_else(|error| error, |thrown| context.throw(thrown))
@@ -113,14 +117,14 @@ impl Machine {
                 }
                 Err(other) => (other.to_string(), String::new()),
             };
-            let late = format!("the script computed for {} s without a step", STRETCH.as_secs());
-            Err(fault(&self.modules, if (self.is_late)() { &late } else { &message }, &stack))
+            let late = format!("the script computed for {} s without a step", MAX_COMPUTE_TIME.as_secs());
+            Err(script_error(&self.modules, if (self.is_late)() { &late } else { &message }, &stack))
         })
     }
 }
 
 /// The error for an exception in the script, with the file and line of the script's own source.
-pub(super) fn fault(modules: &Modules, message: &str, stack: &str) -> Error {
+pub(super) fn script_error(modules: &Modules, message: &str, stack: &str) -> Error {
     let message = match message {
         "null" | "InternalError: out of memory" | "out of memory" => {
             format!("the script ran out of memory; it may use {} MiB", MEMORY_BYTES >> 20)
@@ -128,6 +132,6 @@ pub(super) fn fault(modules: &Modules, message: &str, stack: &str) -> Error {
         _ => bogie_rail::clip(message, 4000).into(),
     };
     Error::Invalid(
-        modules.locate(stack).map_or_else(|| message.clone(), |place| format!("{place}: {message}")),
+        modules.locate(stack).map_or_else(|| message.clone(), |location| format!("{location}: {message}")),
     )
 }

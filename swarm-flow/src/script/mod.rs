@@ -10,7 +10,7 @@ use futures_util::stream::FuturesUnordered;
 use serde_json::{Value, json};
 
 use crate::error::{Error, Result, parsed};
-use crate::runner::Counted;
+use crate::runner::CountGuard;
 use crate::{Meta, Returned, Wf};
 use bridge::Bridge;
 use engine::Engine;
@@ -24,7 +24,7 @@ pub(crate) struct Script {
 }
 
 /// A script that has been loaded into an engine.
-struct Instance {
+struct LoadedScript {
     engine: Engine,
     bridge: Bridge,
     wf: Option<Wf>,
@@ -41,23 +41,25 @@ impl Script {
 
     /// Runs the script's top level. Given a `wf`, the script's clock and random numbers are the same in every
     /// process.
-    async fn start(&self, wf: Option<Wf>) -> Result<(Instance, Value)> {
+    async fn start(&self, wf: Option<Wf>) -> Result<(LoadedScript, Value)> {
         let bridge = Bridge::new(self.modules.clone(), wf.clone());
         let answers = bridge.clone();
         let engine = Engine::start(self.modules.clone(), Box::new(move |request| answers.answer(request)))?;
         let seed = wf.as_ref().map(|wf| {
-            wf.path.bytes().fold(wf.shared.seed as u32, |seed, byte| seed.wrapping_mul(31) ^ u32::from(byte))
+            wf.path
+                .bytes()
+                .fold(wf.scheduler.seed as u32, |seed, byte| seed.wrapping_mul(31) ^ u32::from(byte))
         });
-        let instance = Instance { engine, bridge, wf };
+        let instance = LoadedScript { engine, bridge, wf };
         let found = instance
             .perform(json!({"load": self.file, "seed": seed}))
             .await
-            .map_err(|error| self.placed(error))?;
+            .map_err(|error| self.with_file_name(error))?;
         Ok((instance, found))
     }
 
     /// Adds the script's file name to an error that has no file and line.
-    fn placed(&self, error: Error) -> Error {
+    fn with_file_name(&self, error: Error) -> Error {
         match &error {
             Error::Invalid(cause) if !cause.starts_with('/') && !cause.starts_with(&self.file) => {
                 error.within(&self.file)
@@ -80,7 +82,7 @@ impl Script {
             .perform(json!({"call": function, "args": [argument]}))
             .await
             .map(Some)
-            .map_err(|error| self.placed(error))
+            .map_err(|error| self.with_file_name(error))
     }
 
     pub async fn run(&self, wf: Wf, args: Value) -> Result<Returned> {
@@ -88,7 +90,7 @@ impl Script {
         let value = instance
             .perform(json!({"call": "run", "args": [args]}))
             .await
-            .map_err(|error| self.placed(error))?;
+            .map_err(|error| self.with_file_name(error))?;
         let mut returned = Returned::from(value);
         for function in
             ["present", "report"].into_iter().filter(|function| wf.is_root() && self.has(function))
@@ -97,8 +99,8 @@ impl Script {
             match text.and_then(|text| parsed::<String>(&text)) {
                 Ok(text) if function == "present" => returned.text = text,
                 Ok(text) => returned.report = Some(text),
-                Err(error) => wf.shared.record(Event::Warning {
-                    text: format!("`{function}` was left out: {}", self.placed(error)),
+                Err(error) => wf.scheduler.record(Event::Warning {
+                    text: format!("`{function}` was left out: {}", self.with_file_name(error)),
                 })?,
             }
         }
@@ -106,20 +108,20 @@ impl Script {
     }
 }
 
-impl Instance {
+impl LoadedScript {
     /// Sends the engine a message that calls a function, and then one outcome at a time until that function
     /// has ended.
-    async fn perform(&self, mut order: Value) -> Result<Value> {
+    async fn perform(&self, mut message: Value) -> Result<Value> {
         let mut tasks = FuturesUnordered::new();
         loop {
-            order["now"] = self.wf.as_ref().map(Wf::now).into();
-            let thinking = self.wf.as_ref().map(|wf| Counted::among(&wf.shared.thinking));
-            self.engine.tell(order).await?;
-            drop(thinking);
+            message["now"] = self.wf.as_ref().map(Wf::now).into();
+            let busy_scripts = self.wf.as_ref().map(|wf| CountGuard::new(&wf.scheduler.busy_scripts));
+            self.engine.send(message).await?;
+            drop(busy_scripts);
             {
-                let mut desk = self.bridge.desk();
-                tasks.extend(desk.tasks.drain(..));
-                if let Some(result) = desk.result.take() {
+                let mut state = self.bridge.state();
+                tasks.extend(state.tasks.drain(..));
+                if let Some(result) = state.result.take() {
                     return result;
                 }
             }
@@ -127,8 +129,8 @@ impl Instance {
                 .next()
                 .await
                 .ok_or_else(|| Error::invalid("the script waits for a promise that nothing will settle"))?;
-            self.bridge.desk().open -= 1;
-            order = match result {
+            self.bridge.state().open -= 1;
+            message = match result {
                 Ok(value) => json!({"settle": ticket, "value": value}),
                 Err(Error::Invalid(cause)) => json!({"settle": ticket, "error": cause}),
                 Err(ends) => return Err(ends),

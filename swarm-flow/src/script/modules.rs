@@ -19,7 +19,7 @@ use crate::error::{Error, Result};
 use crate::flow::read_source;
 
 pub(super) const PRELUDE: &str = "bogie";
-const MOST_FILES: usize = 256;
+const MAX_FILES: usize = 256;
 /// The compiler's stack. The parser recurses once for each level of nesting, and a file may be nothing but
 /// nesting. Few of these pages are ever touched.
 const STACK_BYTES: usize = 1 << 30;
@@ -52,8 +52,8 @@ impl Modules {
         })?;
         let mut files = self.0.lock();
         files.insert(name.into(), compiled.into());
-        if files.len() > MOST_FILES {
-            Err(Error::invalid(format!("a flow may import at most {MOST_FILES} files")))
+        if files.len() > MAX_FILES {
+            Err(Error::invalid(format!("a flow may import at most {MAX_FILES} files")))
         } else {
             Ok(())
         }
@@ -77,7 +77,7 @@ impl Modules {
 }
 
 fn compile(name: &str, text: &str) -> Result<Compiled> {
-    let complain = |diagnostics: &Diagnostics| {
+    let check_diagnostics = |diagnostics: &Diagnostics| {
         let problem = |error: &oxc::diagnostics::OxcDiagnostic| {
             let offset = error.labels.iter().map(|label| label.offset() as usize).max().unwrap_or(0);
             let line = text.as_bytes().iter().take(offset).filter(|&&byte| byte == b'\n').count() + 1;
@@ -90,13 +90,13 @@ fn compile(name: &str, text: &str) -> Result<Compiled> {
     let path = Path::new(name);
     let kind = if name.to_lowercase().ends_with("ts") { SourceType::ts() } else { SourceType::mjs() };
     let mut parsed = Parser::new(&allocator, text, kind.with_module(true)).parse();
-    complain(&parsed.diagnostics)?;
+    check_diagnostics(&parsed.diagnostics)?;
     let analysed =
         SemanticBuilder::new().with_check_syntax_error(true).with_enum_eval(true).build(&parsed.program);
-    complain(&analysed.diagnostics)?;
+    check_diagnostics(&analysed.diagnostics)?;
     let scoping = analysed.semantic.into_scoping();
     let options = TransformOptions::default();
-    complain(
+    check_diagnostics(
         &Transformer::new(&allocator, path, &options)
             .build_with_scoping(scoping, &mut parsed.program)
             .diagnostics,

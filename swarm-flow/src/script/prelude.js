@@ -154,19 +154,19 @@ async function finish(work) {
 
 globalThis.console = { log, info: log, warn: log, error: log, debug: log };
 
-globalThis.bogieObey = (text) => {
-  const order = JSON.parse(text);
-  clock = order.now;
-  if (order.load) {
-    if (order.seed !== null) freeze(order.seed);
-    finish(() => load(order.load));
-  } else if (order.call) {
-    finish(() => flow[order.call](...(order.call === "run" ? [operators(0)] : []), ...order.args));
+globalThis.bogieHandle = (text) => {
+  const message = JSON.parse(text);
+  clock = message.now;
+  if (message.load) {
+    if (message.seed !== null) freeze(message.seed);
+    finish(() => load(message.load));
+  } else if (message.call) {
+    finish(() => flow[message.call](...(message.call === "run" ? [operators(0)] : []), ...message.args));
   } else {
-    const { resolve, reject, origin } = waiting.get(order.settle);
-    waiting.delete(order.settle);
-    if (order.error === undefined) resolve(order.value);
-    else reject(Object.assign(origin, { message: order.error }));
+    const { resolve, reject, origin } = waiting.get(message.settle);
+    waiting.delete(message.settle);
+    if (message.error === undefined) resolve(message.value);
+    else reject(Object.assign(origin, { message: message.error }));
   }
 };
 

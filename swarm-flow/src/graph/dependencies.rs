@@ -2,10 +2,10 @@
 
 use std::collections::BTreeSet;
 
-use super::{Kind, Node};
+use super::{Node, NodeKind};
 
 /// Which nodes wait for which. A node is identified by its index in the list.
-pub(super) struct Order {
+pub(super) struct Dependencies {
     /// For each node, the nodes that it refers to or needs.
     pub needs: Vec<BTreeSet<usize>>,
     /// For each node, its `needs` and the gates that may still have one of its inputs revised.
@@ -16,7 +16,7 @@ pub(super) struct Order {
     pub sorted: Vec<usize>,
 }
 
-impl Order {
+impl Dependencies {
     pub fn of(nodes: &[Node]) -> Self {
         let find = |name: &String| nodes.iter().position(|node| node.name == *name);
         let needs: Vec<BTreeSet<_>> =
@@ -30,7 +30,7 @@ impl Order {
         let mut waits = needs.clone();
         let mut redone = vec![Vec::new(); nodes.len()];
         for (gate, node) in nodes.iter().enumerate() {
-            let Kind::Gate { revises: Some(name), .. } = &node.kind else { continue };
+            let NodeKind::Gate { revises: Some(name), .. } = &node.kind else { continue };
             let Some(revised) = find(name) else { continue };
             for &other in sorted
                 .iter()

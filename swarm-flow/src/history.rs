@@ -15,8 +15,8 @@ use crate::Outcome;
 #[derive(Debug, Default)]
 pub struct Past {
     /// The latest step of each key.
-    steps: HashMap<String, Earlier>,
-    processes: Vec<Process>,
+    steps: HashMap<String, EarlierStep>,
+    processes: Vec<EarlierProcess>,
     replayed: HashSet<String>,
     logged: HashMap<String, usize>,
     /// True if the flow ended badly, so that the failed steps that it ended on get another try.
@@ -27,7 +27,7 @@ pub struct Past {
 
 /// One earlier process that ran the flow.
 #[derive(Debug, Default)]
-struct Process {
+struct EarlierProcess {
     /// The steps whose outcomes the process gave to the flow, in order.
     given: Vec<String>,
     /// The indexes in `given` of failures that were later tried again. Nothing waits for those to be
@@ -37,7 +37,7 @@ struct Process {
     matched: usize,
 }
 
-impl Process {
+impl EarlierProcess {
     fn catch_up(&mut self, replayed: &HashSet<String>) {
         while self
             .given
@@ -51,7 +51,7 @@ impl Process {
 
 /// A step that an earlier process began.
 #[derive(Clone, Debug)]
-pub(crate) struct Earlier {
+pub(crate) struct EarlierStep {
     pub id: String,
     pub generation: u64,
     /// The index in the journal at which the step began.
@@ -62,13 +62,13 @@ pub(crate) struct Earlier {
     process: usize,
     /// How many outcomes that process had given to the flow by then.
     outcomes_before: usize,
-    pub end: Option<End>,
+    pub end: Option<StepEnd>,
     inquiry: Option<Inquiry>,
     answer: Option<Value>,
 }
 
 #[derive(Clone, Debug)]
-pub(crate) struct End {
+pub(crate) struct StepEnd {
     /// The index in the journal of the record of the step's end.
     pub order: usize,
     pub outcome: Outcome,
@@ -76,7 +76,7 @@ pub(crate) struct End {
     pub clock: u64,
 }
 
-impl Earlier {
+impl EarlierStep {
     pub fn answer(&self) -> Option<(Inquiry, Value)> {
         self.inquiry.clone().zip(self.answer.clone())
     }
@@ -90,10 +90,10 @@ fn split(id: &str) -> (&str, u64) {
 impl Past {
     /// Folds a flow's journal.
     pub fn of(records: &[Record]) -> Self {
-        let mut past = Self { processes: vec![Process::default()], ..Self::default() };
+        let mut past = Self { processes: vec![EarlierProcess::default()], ..Self::default() };
         for (order, record) in records.iter().enumerate() {
             match &record.event {
-                Event::Opened { .. } => past.processes.push(Process::default()),
+                Event::Opened { .. } => past.processes.push(EarlierProcess::default()),
                 Event::Ended(ending) => {
                     past.retry = matches!(ending.status, Status::Failed | Status::Blocked)
                         || (ending.status == Status::Exhausted && ending.limit.is_none())
@@ -117,8 +117,8 @@ impl Past {
                 match self.named(step) {
                     Some(known) => {
                         if known.end.take().is_some() {
-                            for Process { given, withdrawn, .. } in &mut self.processes {
-                                withdrawn.extend((0..given.len()).filter(|&place| given[place] == *step));
+                            for EarlierProcess { given, withdrawn, .. } in &mut self.processes {
+                                withdrawn.extend((0..given.len()).filter(|&index| given[index] == *step));
                             }
                         }
                     }
@@ -127,7 +127,7 @@ impl Past {
                         let id = step.clone();
                         self.steps.insert(
                             key.into(),
-                            Earlier {
+                            EarlierStep {
                                 id,
                                 generation,
                                 order,
@@ -150,7 +150,7 @@ impl Past {
                 }
                 if let (Some(known), Ok(outcome)) = (self.named(step), outcome) {
                     let began = outcome.ok.then_some(known.order);
-                    known.end = Some(End { order, outcome, spent: *spent, clock: *clock });
+                    known.end = Some(StepEnd { order, outcome, spent: *spent, clock: *clock });
                     self.last_success = self.last_success.max(began.unwrap_or(0));
                 }
             }
@@ -171,23 +171,23 @@ impl Past {
         }
     }
 
-    fn named(&mut self, id: &str) -> Option<&mut Earlier> {
+    fn named(&mut self, id: &str) -> Option<&mut EarlierStep> {
         self.steps.get_mut(split(id).0).filter(|known| known.id == id)
     }
 
-    pub(crate) fn step(&self, key: &str) -> Option<&Earlier> {
+    pub(crate) fn step(&self, key: &str) -> Option<&EarlierStep> {
         self.steps.get(key)
     }
 
     /// Whether every outcome that was given before the step began has been replayed.
-    pub(crate) fn is_due(&self, step: &Earlier) -> bool {
+    pub(crate) fn is_due(&self, step: &EarlierStep) -> bool {
         self.processes[step.process].matched >= step.outcomes_before
     }
 
     /// Makes a step unfinished again if the flow ended on its failure, and returns whether it did. No step
     /// that began after that failure has succeeded, so nothing is paid for twice.
     pub(crate) fn reopen(&mut self, key: &str) -> bool {
-        let is_last = |end: &mut End| self.retry && !end.outcome.ok && end.order > self.last_success;
+        let is_last = |end: &mut StepEnd| self.retry && !end.outcome.ok && end.order > self.last_success;
         let Some(step) = self.steps.get_mut(key) else { return false };
         step.is_retry = step.end.take_if(is_last).is_some();
         step.is_retry
