@@ -10,8 +10,7 @@ pub(crate) fn parse(argv: &[String], schema: &Value) -> Result<Value> {
     if let [only] = argv
         && only.trim_start().starts_with('{')
     {
-        return serde_json::from_str(only)
-            .map_err(|error| Error::invalid(format!("the input is not JSON: {error}")));
+        return serde_json::from_str(only).map_err(|error| Error::in_context("the input is not JSON", error));
     }
     let mut fields = Map::new();
     let mut task = Vec::new();

@@ -75,7 +75,7 @@ pub(crate) fn read_source(path: &Path) -> Result<String> {
         }
         _ => std::fs::File::open(path).and_then(|file| file.take(SOURCE_BYTES).read_to_string(&mut text)),
     };
-    read.map_err(|error| Error::invalid(format!("{}: {error}", path.display())))?;
+    read.map_err(|error| Error::in_context(path.display(), error))?;
     Ok(text.trim_start_matches('\u{feff}').replace("\r\n", "\n").replace('\r', "\n"))
 }
 
@@ -116,7 +116,7 @@ impl Flow {
         if problems.is_empty() {
             Ok(())
         } else {
-            Err(Error::Invalid(problems.join("\n")).within(&self.source))
+            Err(Error::invalid(problems.join("\n")).within(&self.source))
         }
     }
 
@@ -211,7 +211,7 @@ impl Flow {
                 }
             }
         }
-        let unfit = |problems| Error::Invalid(problems).within(&format!("the input of {}", self.meta.name));
+        let unfit = |problems| Error::invalid(problems).within(&format!("the input of {}", self.meta.name));
         Schema::new(schema)?.check(&args).map(|()| args).map_err(unfit)
     }
 

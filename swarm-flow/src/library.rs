@@ -97,7 +97,7 @@ impl Library {
             .collect();
         let path = match &found[..] {
             _ if name.contains(['/', '.']) && !self.names_only => {
-                std::path::absolute(folder.join(name)).map_err(Error::invalid)?
+                std::path::absolute(folder.join(name)).map_err(Error::from_source)?
             }
             [first, second, ..] if first.parent() == second.parent() => {
                 return Err(Error::invalid(format!(

@@ -303,7 +303,7 @@ impl Scheduler {
                 past.step(&key).and_then(|step| step.end.as_ref()).map_or(UNFINISHED, |end| end.order);
             queue.insert((ended, *asked), (key.clone(), sender));
         }
-        let (id, resumed, answer) = match decision.await.map_err(Error::invalid)? {
+        let (id, resumed, answer) = match decision.await.map_err(Error::from_source)? {
             StepDecision::Replay { id, end } => {
                 budget.recall(end.spent, &self.budget);
                 return Ok((id, *end));
@@ -333,7 +333,7 @@ impl Scheduler {
         };
         let outcome = match performed {
             Performed::Done(outcome) => outcome,
-            Performed::Invalid(cause) => return Err(Error::Invalid(cause)),
+            Performed::Invalid(cause) => return Err(Error::invalid(cause)),
             Performed::Halts(ending) => self.halt(ending).await,
             Performed::Asks(inquiry) => {
                 let ending = Ending::waiting(&inquiry.text);
@@ -342,7 +342,7 @@ impl Scheduler {
             }
         };
         let end = StepEnd { order: 0, outcome, spent: self.host.spent(&step.id), clock: now() };
-        let outcome = serde_json::to_value(&end.outcome).map_err(Error::invalid)?;
+        let outcome = serde_json::to_value(&end.outcome).map_err(Error::from_source)?;
         self.record(Event::Flow(FlowEvent::Ended {
             step: step.id.clone(),
             outcome,

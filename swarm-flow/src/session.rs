@@ -39,7 +39,7 @@ impl Session {
     pub(crate) async fn ask_at(&self, wf: &Wf, prompt: String, options: AgentOptions) -> Result<Outcome> {
         let mut conversation = self.conversation.lock().await;
         let mut options = options.over(&conversation.options);
-        options.reject_ignored(!options.check.is_empty()).map_err(Error::Invalid)?;
+        options.reject_ignored(!options.check.is_empty()).map_err(Error::invalid)?;
         if conversation.last.is_some() && options.outside != conversation.options.outside {
             return Err(Error::invalid("a session keeps to one agent, so `outside` cannot change within it"));
         }

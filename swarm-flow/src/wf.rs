@@ -253,7 +253,7 @@ impl Wf {
     }
 
     fn key(&self, inputs: &impl Serialize) -> Result<String> {
-        let mut inputs = serde_json::to_value(inputs).map_err(Error::invalid)?;
+        let mut inputs = serde_json::to_value(inputs).map_err(Error::from_source)?;
         prune(&mut inputs, 3);
         inputs.sort_all_objects();
         let text = inputs.to_string();

@@ -20,7 +20,7 @@ use crate::{GateDecision, Outcome, Session, Wf};
 impl Graph {
     pub async fn run(&self, wf: &Wf, input: Value) -> Result<Value> {
         if !self.parse_problems.is_empty() {
-            return Err(Error::Invalid(self.parse_problems.join("\n")));
+            return Err(Error::invalid(self.parse_problems.join("\n")));
         }
         let values = run_all(&self.nodes, wf, Values::from_iter([("input".into(), input)])).await?;
         let last = self
@@ -29,7 +29,7 @@ impl Graph {
             .rfind(|node| !matches!(node.kind, NodeKind::Gate { .. }))
             .and_then(|node| values.get(&node.name));
         match &self.output {
-            Some(output) => fill(output, &values).map(Option::unwrap_or_default).map_err(Error::Invalid),
+            Some(output) => fill(output, &values).map(Option::unwrap_or_default).map_err(Error::invalid),
             None => Ok(last.cloned().unwrap_or_default()),
         }
     }
@@ -101,7 +101,7 @@ impl<'a> NodeRunner<'a> {
         };
         let mut comments = Vec::new();
         loop {
-            let comment = match self.wf.gate(question.text(&values).map_err(Error::Invalid)?).await? {
+            let comment = match self.wf.gate(question.text(&values).map_err(Error::invalid)?).await? {
                 GateDecision::Accept(_) => break,
                 GateDecision::Revise(_) if comments.len() as u64 == *rounds => {
                     return Err(Wf::stop(&format!(
@@ -135,7 +135,7 @@ impl<'a> NodeRunner<'a> {
 
     async fn value(&self, node: &'a Node, values: &Values) -> Result<Value> {
         let Some(list) = &node.for_each else { return self.one_item(node, values, node.name.clone()).await };
-        let items = match list.require(values).map_err(Error::Invalid)? {
+        let items = match list.require(values).map_err(Error::invalid)? {
             Value::Array(items) => items,
             Value::Null => Vec::new(),
             _ => return Err(Error::invalid(format!("`for_each` needs a list, and {list} is none"))),
@@ -168,7 +168,7 @@ impl<'a> NodeRunner<'a> {
     }
 
     async fn one_item(&self, node: &'a Node, values: &Values, label: String) -> Result<Value> {
-        let filled = |value| fill(value, values).map(Option::unwrap_or_default).map_err(Error::Invalid);
+        let filled = |value| fill(value, values).map(Option::unwrap_or_default).map_err(Error::invalid);
         match &node.kind {
             NodeKind::Agent { prompt, checks, options } => {
                 let mut options = (**options).clone();
@@ -176,16 +176,16 @@ impl<'a> NodeRunner<'a> {
                     .iter()
                     .map(|check| check.command(values))
                     .collect::<Result<_, _>>()
-                    .map_err(Error::Invalid)?;
+                    .map_err(Error::invalid)?;
                 options.label = Some(label);
                 let session = Arc::new(self.wf.agent_session(options));
                 self.sessions.lock().insert(&node.name, session.clone());
-                self.ask(node, &session, prompt.text(values).map_err(Error::Invalid)?).await
+                self.ask(node, &session, prompt.text(values).map_err(Error::invalid)?).await
             }
             NodeKind::Command { command, options } => {
                 let mut options = options.clone();
                 options.label = Some(label);
-                let outcome = self.wf.exec(command.command(values).map_err(Error::Invalid)?, options).await?;
+                let outcome = self.wf.exec(command.command(values).map_err(Error::invalid)?, options).await?;
                 let output = outcome
                     .more
                     .get("output")
@@ -196,7 +196,7 @@ impl<'a> NodeRunner<'a> {
             }
             NodeKind::Constant(value) => filled(value),
             NodeKind::Gate { question, .. } => {
-                match self.wf.gate(question.text(values).map_err(Error::Invalid)?).await? {
+                match self.wf.gate(question.text(values).map_err(Error::invalid)?).await? {
                     GateDecision::Accept(_) => Ok(json!({"comments": []})),
                     GateDecision::Reject(reason) => Err(rejected(node, &reason)),
                     GateDecision::Revise(comment) => Err(Wf::stop(&format!(

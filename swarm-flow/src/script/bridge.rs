@@ -152,8 +152,9 @@ impl Bridge {
                 .boxed()
             }
             "exec" => {
-                let words = Vec::<String>::deserialize(&first)
-                    .map(|words| shlex::try_join(words.iter().map(String::as_str)).map_err(Error::invalid));
+                let words = Vec::<String>::deserialize(&first).map(|words| {
+                    shlex::try_join(words.iter().map(String::as_str)).map_err(Error::from_source)
+                });
                 let command = words.unwrap_or_else(|_| text(&first, "a command"))?;
                 let options = parsed(&second)?;
                 async move { Ok(json!(wf.exec(command, options).await?)) }.boxed()

@@ -43,7 +43,7 @@ impl Engine {
                 );
             }
         };
-        std::thread::Builder::new().stack_size(8 * STACK_BYTES).spawn(serve).map_err(Error::invalid)?;
+        std::thread::Builder::new().stack_size(8 * STACK_BYTES).spawn(serve).map_err(Error::from_source)?;
         Ok(Self { messages, dropped })
     }
 
@@ -70,7 +70,7 @@ struct Interpreter {
 
 impl Interpreter {
     fn new(modules: Modules, bridge: RequestHandler, dropped: Arc<AtomicBool>) -> Result<Self> {
-        let runtime = Runtime::new().map_err(Error::invalid)?;
+        let runtime = Runtime::new().map_err(Error::from_source)?;
         let deadline = Arc::new(Mutex::new(Instant::now() + MAX_COMPUTE_TIME));
         let limit = deadline.clone();
         let is_late = Arc::new(move || dropped.load(Ordering::Relaxed) || Instant::now() > *limit.lock());
@@ -79,10 +79,10 @@ impl Interpreter {
         runtime.set_memory_limit(MEMORY_BYTES);
         runtime.set_max_stack_size(STACK_BYTES);
         runtime.set_loader(modules.clone(), modules.clone());
-        let context = Context::full(&runtime).map_err(Error::invalid)?;
+        let context = Context::full(&runtime).map_err(Error::from_source)?;
         let ask = move |request: String| {
             let answer = serde_json::from_str(&request)
-                .map_err(|error| Error::invalid(format!("this cannot be passed on as JSON: {error}")));
+                .map_err(|error| Error::in_context("this cannot be passed on as JSON", error));
             answer
                 .and_then(&bridge)
                 .map_or_else(|error| json!({"error": error.to_string()}), |value| json!({"value": value}))
@@ -131,7 +131,7 @@ pub(super) fn script_error(modules: &Modules, message: &str, stack: &str) -> Err
         }
         _ => bogie_rail::clip(message, 4000).into(),
     };
-    Error::Invalid(
+    Error::invalid(
         modules.locate(stack).map_or_else(|| message.clone(), |location| format!("{location}: {message}")),
     )
 }

@@ -61,7 +61,9 @@ impl Script {
     /// Adds the script's file name to an error that has no file and line.
     fn with_file_name(&self, error: Error) -> Error {
         match &error {
-            Error::Invalid(cause) if !cause.starts_with('/') && !cause.starts_with(&self.file) => {
+            Error::Invalid { message: cause, .. }
+                if !cause.starts_with('/') && !cause.starts_with(&self.file) =>
+            {
                 error.within(&self.file)
             }
             _ => error,
@@ -132,7 +134,7 @@ impl LoadedScript {
             self.bridge.state().open -= 1;
             message = match result {
                 Ok(value) => json!({"settle": ticket, "value": value}),
-                Err(Error::Invalid(cause)) => json!({"settle": ticket, "error": cause}),
+                Err(Error::Invalid { message: cause, .. }) => json!({"settle": ticket, "error": cause}),
                 Err(ends) => return Err(ends),
             };
         }

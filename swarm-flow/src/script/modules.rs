@@ -46,7 +46,7 @@ impl Modules {
                 .stack_size(STACK_BYTES)
                 .spawn_scoped(scope, || compile(name, text));
             thread
-                .map_err(Error::invalid)?
+                .map_err(Error::from_source)?
                 .join()
                 .unwrap_or_else(|_| Err(Error::invalid(format!("{name}: it cannot be compiled"))))
         })?;
@@ -84,7 +84,7 @@ fn compile(name: &str, text: &str) -> Result<Compiled> {
             format!("{name}:{line}: {}", bogie_rail::clip(&error.message, 300))
         };
         let problems: Vec<_> = diagnostics.errors().take(10).map(problem).collect();
-        if problems.is_empty() { Ok(()) } else { Err(Error::Invalid(problems.join("\n"))) }
+        if problems.is_empty() { Ok(()) } else { Err(Error::invalid(problems.join("\n"))) }
     };
     let allocator = Allocator::default();
     let path = Path::new(name);
