@@ -5,8 +5,8 @@ use std::path::{Path, PathBuf};
 
 use bogie_rail::Amount;
 
+use crate::config::RunConfig;
 use crate::machine::Machine;
-use crate::recipe::Recipe;
 use crate::results::outcome::Outcome;
 use crate::suite::{Instance, Suite};
 
@@ -20,7 +20,7 @@ pub(crate) struct Job<'a> {
     pub machine: &'a Machine,
     pub suite: &'a Suite,
     pub instance: &'a Instance,
-    pub recipe: &'a Recipe,
+    pub config: &'a RunConfig,
     pub repeat: u32,
     /// The folder of the run that the attempt belongs to.
     pub out: &'a Path,
@@ -36,7 +36,7 @@ pub(crate) struct Job<'a> {
 
 impl Job<'_> {
     pub fn secrets(&self) -> Vec<String> {
-        [&self.machine.secrets[..], &self.recipe.keys].concat()
+        [&self.machine.secrets[..], &self.config.keys].concat()
     }
 
     pub fn redact_keys(&self, text: String) -> String {
@@ -48,7 +48,7 @@ impl Job<'_> {
     /// The most that the attempt can spend in all. Its limits include what earlier starts have spent.
     pub fn max_charge(&self, outcome: &Outcome) -> Amount {
         let spent = self.charged.get();
-        let bogie = self.recipe.bogie().filter(|_| outcome.ending.is_none());
+        let bogie = self.config.bogie().filter(|_| outcome.ending.is_none());
         let (tokens, cost) = bogie.map(|bogie| (bogie.max_tokens, bogie.max_cost)).unwrap_or_default();
         Amount {
             tokens: spent.tokens.max(tokens.unwrap_or(0)),

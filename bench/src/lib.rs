@@ -1,6 +1,6 @@
 //! SWE-bench style suites for any coding agent.
 //!
-//! A [`Suite`] and a [`Recipe`] make a [`Bench`], which runs each attempt's agent as a child process, grades its
+//! A [`Suite`] and a [`RunConfig`] make a [`Bench`], which runs each attempt's agent as a child process, grades its
 //! patch on a fresh copy, and stores the result. A [`Report`] is derived from what is stored.
 //!
 //! The program must call [`bogie_sandbox::init`] first in `main`.
@@ -12,9 +12,10 @@
 //! 3. `environment`
 //! 4. `job`, `results`
 //! 5. `suite`
-//! 6. `error`, `files`, `journal`, `machine`, `recipe`, `test_log`, `trajectory`
+//! 6. `error`, `files`, `journal`, `machine`, `config`, `test_log`, `trajectory`
 
 mod attempt;
+mod config;
 mod environment;
 mod error;
 mod files;
@@ -22,7 +23,6 @@ mod grade;
 mod job;
 mod journal;
 mod machine;
-mod recipe;
 mod report;
 mod results;
 mod run;
@@ -30,12 +30,13 @@ mod suite;
 mod test_log;
 mod trajectory;
 
+pub use config::{Agent, BogieAgent, CommandAgent, EnvironmentKind, RunConfig};
 pub use error::Error;
 pub use machine::Machine;
-pub use recipe::{Agent, Bogie, Env, Peer, Recipe};
 pub use report::Report;
 pub use results::manifest::Manifest;
-pub use run::{Bench, Finished, Pace, Progress, Stop};
+pub use results::outcome::AttemptStatus;
+pub use run::{Bench, BenchLimits, FinishedAttempt, Progress, StopReason};
 pub use suite::{Selection, Suite};
 pub use trajectory::trajectory;
 

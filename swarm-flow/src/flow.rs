@@ -8,7 +8,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
 use crate::error::{Error, Result};
-use crate::graph::{Graph, Outline};
+use crate::graph::{Graph, NodeOutline};
 use crate::schema::Schema;
 use crate::script::Script;
 use crate::{Library, Wf, arguments};
@@ -49,7 +49,7 @@ enum FlowBody {
 /// The output of a flow that finished.
 #[derive(Clone, Debug, Default, PartialEq)]
 #[non_exhaustive]
-pub struct Returned {
+pub struct FlowOutput {
     /// The flow's result.
     pub value: Value,
     /// The result for a terminal.
@@ -58,7 +58,7 @@ pub struct Returned {
     pub report: Option<String>,
 }
 
-impl From<Value> for Returned {
+impl From<Value> for FlowOutput {
     fn from(value: Value) -> Self {
         let text = value.as_str().map_or_else(|| format!("{value:#}"), Into::into);
         Self { text: if value.is_null() { String::new() } else { text }, value, report: None }
@@ -165,7 +165,7 @@ impl Flow {
 
     /// A graph's nodes. `None` for a script, which has no fixed shape.
     #[doc(hidden)]
-    pub fn outline(&self) -> Option<Vec<Outline>> {
+    pub fn outline(&self) -> Option<Vec<NodeOutline>> {
         match &self.body {
             FlowBody::Graph(graph) => Some(graph.outline()),
             FlowBody::Script(_) => None,
@@ -226,13 +226,13 @@ impl Flow {
     }
 
     /// Runs the flow within the budget and phase of `wf`, on `args` that it has [accepted](Self::accept).
-    pub async fn run(&self, wf: &Wf, args: Value) -> Result<Returned> {
+    pub async fn run(&self, wf: &Wf, args: Value) -> Result<FlowOutput> {
         let mut wf = wf.clone();
         wf.folder.clone_from(&self.folder);
         match &self.body {
             FlowBody::Script(script) => script.run(wf, args).await,
             FlowBody::Graph(graph) => {
-                graph.run(&wf, args).await.map(Returned::from).map_err(|error| error.within(&self.source))
+                graph.run(&wf, args).await.map(FlowOutput::from).map_err(|error| error.within(&self.source))
             }
         }
     }

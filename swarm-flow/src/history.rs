@@ -13,7 +13,7 @@ use crate::Outcome;
 
 /// The steps that earlier processes began and ended, folded from a flow's journal.
 #[derive(Debug, Default)]
-pub struct Past {
+pub struct FlowHistory {
     /// The latest step of each key.
     steps: HashMap<String, EarlierStep>,
     processes: Vec<EarlierProcess>,
@@ -87,25 +87,25 @@ fn split(id: &str) -> (&str, u64) {
     id.rsplit_once('-').map_or((id, 0), |(key, generation)| (key, generation.parse().unwrap_or(0)))
 }
 
-impl Past {
+impl FlowHistory {
     /// Folds a flow's journal.
     pub fn of(records: &[Record]) -> Self {
-        let mut past = Self { processes: vec![EarlierProcess::default()], ..Self::default() };
+        let mut history = Self { processes: vec![EarlierProcess::default()], ..Self::default() };
         for (order, record) in records.iter().enumerate() {
             match &record.event {
-                Event::Opened { .. } => past.processes.push(EarlierProcess::default()),
+                Event::Opened { .. } => history.processes.push(EarlierProcess::default()),
                 Event::Ended(ending) => {
-                    past.retry = matches!(ending.status, Status::Failed | Status::Blocked)
+                    history.retry = matches!(ending.status, Status::Failed | Status::Blocked)
                         || (ending.status == Status::Exhausted && ending.limit.is_none())
                 }
-                Event::Flow(event) => past.apply(event, order),
+                Event::Flow(event) => history.apply(event, order),
                 _ => {}
             }
         }
-        for process in &mut past.processes {
-            process.catch_up(&past.replayed);
+        for process in &mut history.processes {
+            process.catch_up(&history.replayed);
         }
-        past
+        history
     }
 
     fn apply(&mut self, event: &FlowEvent, order: usize) {

@@ -9,13 +9,13 @@ use crate::{Outcome, Work};
 #[async_trait]
 pub trait Host: Send + Sync {
     /// Does one step, or resumes it. The future is dropped if the flow ends first.
-    async fn perform(&self, step: &Step) -> Performed;
+    async fn perform(&self, step: &Step) -> StepResult;
 
     /// Stores `event` so that it outlasts the process. An error ends the flow.
     fn record(&self, event: Event) -> Result<(), String>;
 
     /// Whether the changes that an earlier process made in this step are still there to build on.
-    fn stands(&self, _step: &str) -> bool {
+    fn is_intact(&self, _step: &str) -> bool {
         true
     }
 
@@ -45,7 +45,7 @@ pub struct Step {
 /// How far a step got.
 #[derive(Debug)]
 #[non_exhaustive]
-pub enum Performed {
+pub enum StepResult {
     /// The step has ended, in success or failure.
     Done(Outcome),
     /// The step needs a person. The flow does what it can without this step, and then ends `waiting`.

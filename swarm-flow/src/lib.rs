@@ -36,19 +36,19 @@ mod work;
 
 pub use answer::{GateDecision, read_answer};
 pub use error::Error;
-pub use flow::{Flow, Meta, Returned};
+pub use flow::{Flow, FlowOutput, Meta};
 // The `doc(hidden)` items serve the `bogie` command alone, and may change.
 #[doc(hidden)]
-pub use graph::Outline;
+pub use graph::NodeOutline;
 pub use graph::graph_schema;
-pub use history::Past;
-pub use host::{Host, Performed, Step};
+pub use history::FlowHistory;
+pub use host::{Host, Step, StepResult};
 pub use library::Library;
 pub use rehearsal::Rehearsal;
 pub use runner::Runner;
 pub use session::Session;
 pub use wf::{Limits, PipelineStage, Wf};
-pub use work::{AgentOptions, ExecOptions, Membership, Outcome, Place, Work};
+pub use work::{AgentOptions, ExecOptions, FailureKind, Membership, Outcome, StepWorkspace, Work};
 
 /// Type declarations for the module `bogie`, which scripts import.
 pub const DECLARATIONS: &str = include_str!("../flows/bogie.d.ts");

@@ -7,7 +7,7 @@ use serde_json::{Value, json};
 
 use crate::error::{Result, parsed};
 use crate::schema::sample;
-use crate::{GateDecision, Host, Outcome, Performed, Place, Step, Work, read_answer};
+use crate::{FailureKind, GateDecision, Host, Outcome, Step, StepResult, StepWorkspace, Work, read_answer};
 
 /// The most steps. Without a limit, a flow that loops until a scripted step fails, or succeeds, would never
 /// end.
@@ -51,12 +51,12 @@ impl Rehearsal {
     }
 
     /// Shows each event to `watcher`.
-    pub fn watched(self, watcher: impl Fn(&Event) + Send + Sync + 'static) -> Self {
+    pub fn with_watcher(self, watcher: impl Fn(&Event) + Send + Sync + 'static) -> Self {
         Self { watcher: Some(Box::new(watcher)), ..self }
     }
 
     /// Refuses a step if `roles` returns what is wrong with its role's name.
-    pub fn knowing(self, roles: impl Fn(&str) -> Option<String> + Send + Sync + 'static) -> Self {
+    pub fn with_role_check(self, roles: impl Fn(&str) -> Option<String> + Send + Sync + 'static) -> Self {
         Self { roles: Some(Box::new(roles)), ..self }
     }
 
@@ -86,10 +86,12 @@ impl Rehearsal {
         }
         let words =
             answer.as_ref().map(|answer| answer.as_str().map_or_else(|| answer.to_string(), Into::into));
-        let with_worktree = |outcome: Outcome, place: &Place| match place {
-            Place::Shared => outcome,
-            Place::New => outcome.with("worktree", step.id.clone()).with("diff", "(a scripted change)"),
-            Place::Worktree(name) => {
+        let with_worktree = |outcome: Outcome, place: &StepWorkspace| match place {
+            StepWorkspace::Shared => outcome,
+            StepWorkspace::New => {
+                outcome.with("worktree", step.id.clone()).with("diff", "(a scripted change)")
+            }
+            StepWorkspace::Worktree(name) => {
                 outcome.with("worktree", name.clone()).with("diff", "(a scripted change)")
             }
         };
@@ -108,7 +110,7 @@ impl Rehearsal {
                 };
                 let outcome = fail.map_or_else(
                     || Outcome::success(words.unwrap_or_else(made_up)),
-                    |reason| Outcome::failure("failed", reason),
+                    |reason| Outcome::failure(FailureKind::Failed, reason),
                 );
                 with_worktree(outcome, &options.worktree)
             }
@@ -117,7 +119,7 @@ impl Rehearsal {
                 &options.worktree,
             ),
             (Work::Merge(_), Some(reason)) => {
-                Outcome::failure("conflict", reason).with("conflicts", json!([]))
+                Outcome::failure(FailureKind::Conflict, reason).with("conflicts", json!([]))
             }
             (Work::Merge(_), None) => Outcome::success(json!([])),
             (Work::Human(inquiry), _) => {
@@ -134,7 +136,7 @@ impl Rehearsal {
 
 #[async_trait]
 impl Host for Rehearsal {
-    async fn perform(&self, step: &Step) -> Performed {
+    async fn perform(&self, step: &Step) -> StepResult {
         let mut waits = self.overlaps;
         std::future::poll_fn(|context| match std::mem::take(&mut waits) {
             true => {
@@ -144,7 +146,7 @@ impl Host for Rehearsal {
             false => std::task::Poll::Ready(()),
         })
         .await;
-        self.scripted_outcome(step).map_or_else(Performed::Invalid, Performed::Done)
+        self.scripted_outcome(step).map_or_else(StepResult::Invalid, StepResult::Done)
     }
 
     fn record(&self, event: Event) -> Result<(), String> {

@@ -16,7 +16,7 @@ use parking_lot::{Mutex, MutexGuard};
 
 use crate::error::{Error, Result};
 use crate::history::{EarlierStep, StepEnd};
-use crate::{Host, Library, Limits, Past, Performed, Step, Wf, Work};
+use crate::{FlowHistory, Host, Library, Limits, Step, StepResult, Wf, Work};
 
 const MAX_AGENTS: u64 = 10_000;
 const UNFINISHED: usize = usize::MAX;
@@ -28,7 +28,7 @@ const LOG_BYTES: usize = 4096;
 pub struct Runner {
     host: Arc<dyn Host>,
     /// What earlier processes did.
-    pub past: Past,
+    pub history: FlowHistory,
     /// The run's budget, which already counts all that earlier processes spent.
     pub budget: Budget,
     /// That budget's limits, for [`Wf::remaining`].
@@ -47,12 +47,12 @@ impl Runner {
     /// A runner for a first run with no limits.
     pub fn new(host: Arc<dyn Host>) -> Self {
         let budget = Budget::new(None, None, Amount::default());
-        let past = Past::of(&[]);
+        let history = FlowHistory::of(&[]);
         let limits = Limits::default();
         let library = Library::default();
         Self {
             host,
-            past,
+            history,
             budget,
             limits,
             max_agents: MAX_AGENTS,
@@ -67,9 +67,9 @@ impl Runner {
         self,
         flow: impl FnOnce(Wf) -> F,
     ) -> Result<T, Ending> {
-        let Self { host, past, budget, limits, max_agents, library, seed, began } = self;
+        let Self { host, history, budget, limits, max_agents, library, seed, began } = self;
         let state = SchedulerState {
-            past,
+            history,
             queue: BTreeMap::new(),
             asked: 0,
             counts: HashMap::new(),
@@ -143,7 +143,7 @@ pub(crate) struct Scheduler {
 }
 
 struct SchedulerState {
-    past: Past,
+    history: FlowHistory,
     /// The steps that wait to be decided. First come those that have ended before, in the order in which they
     /// ended, and then the others, in the order in which they were asked for.
     queue: BTreeMap<(usize, usize), (String, oneshot::Sender<StepDecision>)>,
@@ -202,14 +202,15 @@ impl Scheduler {
     /// Replays the earliest step that can be replayed, or else lets every waiting step begin. Returns false
     /// if no step waits.
     fn advance(&self) -> bool {
-        let SchedulerState { past, queue, unrecorded, .. } = &mut *self.state();
-        let usable = |past: &Past, step: &EarlierStep| past.is_due(step) && self.host.stands(&step.id);
+        let SchedulerState { history, queue, unrecorded, .. } = &mut *self.state();
+        let usable =
+            |history: &FlowHistory, step: &EarlierStep| history.is_due(step) && self.host.is_intact(&step.id);
         while let Some((position, step)) = queue.range(..(UNFINISHED, 0)).find_map(|(position, (key, _))| {
-            Some((*position, past.step(key).filter(|step| usable(past, step))?.clone()))
+            Some((*position, history.step(key).filter(|step| usable(history, step))?.clone()))
         }) {
             let (Some((key, waiter)), Some(end)) = (queue.remove(&position), step.end) else { continue };
-            past.mark_replayed(&step.id);
-            if past.reopen(&key) {
+            history.mark_replayed(&step.id);
+            if history.reopen(&key) {
                 queue.insert((UNFINISHED, position.1), (key, waiter));
             } else if waiter.send(StepDecision::Replay { id: step.id.clone(), end: end.into() }).is_ok() {
                 unrecorded.push(step.id);
@@ -220,9 +221,9 @@ impl Scheduler {
         let mut waiting: Vec<_> = std::mem::take(queue).into_iter().collect();
         waiting.sort_by_key(|((_, asked), _)| *asked);
         for (_, (key, waiter)) in waiting {
-            let _waiting = waiter.send(match past.step(&key) {
-                Some(step) if usable(past, step) => StepDecision::Resume(step.clone().into()),
-                Some(step) if past.is_due(step) => StepDecision::Fresh {
+            let _waiting = waiter.send(match history.step(&key) {
+                Some(step) if usable(history, step) => StepDecision::Resume(step.clone().into()),
+                Some(step) if history.is_due(step) => StepDecision::Fresh {
                     generation: step.generation + 1,
                     why: Some("runs again, because its changes were undone"),
                 },
@@ -232,7 +233,7 @@ impl Scheduler {
                 },
                 None => StepDecision::Fresh {
                     generation: 0,
-                    why: past.has_diverged().then_some("runs, because it is new or has changed"),
+                    why: history.has_diverged().then_some("runs, because it is new or has changed"),
                 },
             });
         }
@@ -257,7 +258,7 @@ impl Scheduler {
         let mut state = self.state();
         state.logs += 1;
         let logs = state.logs;
-        let known = state.past.was_logged(&text);
+        let known = state.history.was_logged(&text);
         drop(state);
         match logs {
             _ if known || logs > MAX_LOGS + 1 => Ok(()),
@@ -297,10 +298,10 @@ impl Scheduler {
     ) -> Result<(String, StepEnd)> {
         let (sender, decision) = oneshot::channel();
         {
-            let SchedulerState { past, queue, asked, .. } = &mut *self.state();
+            let SchedulerState { history, queue, asked, .. } = &mut *self.state();
             *asked += 1;
             let ended =
-                past.step(&key).and_then(|step| step.end.as_ref()).map_or(UNFINISHED, |end| end.order);
+                history.step(&key).and_then(|step| step.end.as_ref()).map_or(UNFINISHED, |end| end.order);
             queue.insert((ended, *asked), (key.clone(), sender));
         }
         let (id, resumed, answer) = match decision.await.map_err(Error::from_source)? {
@@ -332,10 +333,10 @@ impl Scheduler {
             self.host.perform(&step).await
         };
         let outcome = match performed {
-            Performed::Done(outcome) => outcome,
-            Performed::Invalid(cause) => return Err(Error::invalid(cause)),
-            Performed::Halts(ending) => self.halt(ending).await,
-            Performed::Asks(inquiry) => {
+            StepResult::Done(outcome) => outcome,
+            StepResult::Invalid(cause) => return Err(Error::invalid(cause)),
+            StepResult::Halts(ending) => self.halt(ending).await,
+            StepResult::Asks(inquiry) => {
                 let ending = Ending::waiting(&inquiry.text);
                 self.record(Event::Flow(FlowEvent::Asked { step: step.id.clone(), inquiry }))?;
                 self.halt(ending).await

@@ -4,7 +4,7 @@ use futures_util::lock::Mutex;
 
 use crate::error::{Error, Result};
 use crate::schema::Schema;
-use crate::{AgentOptions, Outcome, Place, Wf, Work};
+use crate::{AgentOptions, FailureKind, Outcome, StepWorkspace, Wf, Work};
 
 /// How many more tries an agent gets when its answer does not fit its schema.
 const SCHEMA_RETRIES: usize = 2;
@@ -66,8 +66,10 @@ impl Session {
                     continue;
                 }
                 Err(problems) => {
-                    let failure =
-                        Outcome::failure("failed", format!("the answer does not fit the schema: {problems}"));
+                    let failure = Outcome::failure(
+                        FailureKind::Failed,
+                        format!("the answer does not fit the schema: {problems}"),
+                    );
                     outcome = Outcome { more: outcome.more, ..failure };
                 }
             }
@@ -101,9 +103,9 @@ impl Conversation {
         if let Some(name) = outcome.worktree() {
             for place in [&mut self.options.worktree, &mut options.worktree]
                 .into_iter()
-                .filter(|place| **place == Place::New)
+                .filter(|place| **place == StepWorkspace::New)
             {
-                *place = Place::Worktree(name.into());
+                *place = StepWorkspace::Worktree(name.into());
             }
         }
         Ok(outcome)

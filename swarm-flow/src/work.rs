@@ -94,7 +94,7 @@ pub struct AgentOptions {
     #[serde(alias = "maxTurns")]
     pub max_turns: Option<u64>,
     /// Where the agent works.
-    pub worktree: Place,
+    pub worktree: StepWorkspace,
     /// The team whose board and messages the agent shares.
     pub team: Option<Membership>,
     /// The name under which the host knows another program or service, which then does the work.
@@ -119,7 +119,7 @@ impl AgentOptions {
             goal: self.goal.or(below.goal),
             timeout: self.timeout.or(below.timeout),
             max_turns: self.max_turns.or(below.max_turns),
-            worktree: if self.worktree == Place::Shared { below.worktree } else { self.worktree },
+            worktree: if self.worktree == StepWorkspace::Shared { below.worktree } else { self.worktree },
             team: self.team.or(below.team),
             outside: self.outside.or(below.outside),
         }
@@ -174,7 +174,7 @@ pub struct ExecOptions {
     #[serde(deserialize_with = "duration", serialize_with = "seconds")]
     pub timeout: Option<Duration>,
     /// Where the command runs.
-    pub worktree: Place,
+    pub worktree: StepWorkspace,
     /// Whether the command may run again if a crash cut it off. Otherwise its outcome is then `interrupted`.
     #[serde(skip_serializing)]
     pub repeatable: bool,
@@ -183,7 +183,7 @@ pub struct ExecOptions {
 /// Where a step works.
 #[derive(Clone, Debug, Default, PartialEq, Serialize)]
 #[non_exhaustive]
-pub enum Place {
+pub enum StepWorkspace {
     /// In the flow's workspace.
     #[default]
     #[serde(rename = "")]
@@ -196,7 +196,7 @@ pub enum Place {
     Worktree(String),
 }
 
-impl<'de> Deserialize<'de> for Place {
+impl<'de> Deserialize<'de> for StepWorkspace {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
         match Value::deserialize(deserializer)? {
             Value::Null | Value::Bool(false) => Ok(Self::Shared),
@@ -235,6 +235,27 @@ fn duration<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Option<Duratio
     time.filter(|time| !time.is_zero()).map(Some).ok_or_else(wrong)
 }
 
+/// The way in which a step failed.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+#[non_exhaustive]
+pub enum FailureKind {
+    /// An agent or a command failed.
+    Failed,
+    /// The step was not allowed, made no progress, or needs something that only a person can give.
+    Blocked,
+    /// The step reached one of its own limits.
+    Exhausted,
+    /// The step was cut off, and may have had all, some or none of its effect.
+    Interrupted,
+    /// A worktree's changes conflict with the workspace.
+    Conflict,
+    /// The step's agent ended with a question open.
+    Waiting,
+    /// The step's agent was stopped.
+    Cancelled,
+}
+
 /// What came of a step. A failure is a value like any other.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[non_exhaustive]
@@ -244,9 +265,9 @@ pub struct Outcome {
     /// An agent's answer, a command's output, or the files that were merged.
     #[serde(default, skip_serializing_if = "Value::is_null")]
     pub value: Value,
-    /// The kind of failure: that of an ending, or `interrupted` or `conflict`.
+    /// How the step failed, if it did.
     #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub status: Option<String>,
+    pub status: Option<FailureKind>,
     /// Why the step failed.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub reason: Option<String>,
@@ -262,8 +283,8 @@ impl Outcome {
     }
 
     /// A failure.
-    pub fn failure(status: &str, reason: impl Into<String>) -> Self {
-        Self { status: Some(status.into()), reason: Some(reason.into()), ..Self::default() }
+    pub fn failure(status: FailureKind, reason: impl Into<String>) -> Self {
+        Self { status: Some(status), reason: Some(reason.into()), ..Self::default() }
     }
 
     /// The outcome of a command that printed `output` and gave this exit code.
@@ -271,7 +292,7 @@ impl Outcome {
         let outcome = if code == 0 {
             Self::success(output)
         } else {
-            Self::failure("failed", format!("exit code {code}"))
+            Self::failure(FailureKind::Failed, format!("exit code {code}"))
         };
         outcome.with("code", code).with("output", output)
     }
@@ -297,9 +318,9 @@ impl Outcome {
         let reason =
             format!("{name}: {}{}", self.reason.as_deref().unwrap_or_default(), output.unwrap_or_default());
         let mut ending = Ending::failed(reason.trim_end());
-        match self.status.as_deref() {
-            Some("blocked" | "conflict") => ending.status = Status::Blocked,
-            Some("exhausted") => ending.status = Status::Exhausted,
+        match self.status {
+            Some(FailureKind::Blocked | FailureKind::Conflict) => ending.status = Status::Blocked,
+            Some(FailureKind::Exhausted) => ending.status = Status::Exhausted,
             _ => {}
         }
         ending
@@ -308,9 +329,14 @@ impl Outcome {
 
 impl From<Ending> for Outcome {
     fn from(ending: Ending) -> Self {
-        match ending.status {
-            Status::Complete => Self::success(ending.result.unwrap_or_default()),
-            status => Self::failure(status.name(), ending.reason.unwrap_or_default()),
-        }
+        let kind = match ending.status {
+            Status::Complete => return Self::success(ending.result.unwrap_or_default()),
+            Status::Blocked => FailureKind::Blocked,
+            Status::Exhausted => FailureKind::Exhausted,
+            Status::Waiting => FailureKind::Waiting,
+            Status::Cancelled => FailureKind::Cancelled,
+            _ => FailureKind::Failed,
+        };
+        Self::failure(kind, ending.reason.unwrap_or_default())
     }
 }

@@ -5,18 +5,22 @@ use std::time::Duration;
 use bogie_rail::{Ending, Limit, Status, Step};
 
 use super::{AgentEnding, lessons, prepare_testbed};
+use crate::config::BogieAgent;
 use crate::environment::{Actor, Environment, quoted};
 use crate::error::{Error, Result};
 use crate::job::Job;
 use crate::journal::Journal;
-use crate::recipe::Bogie;
 use crate::results::outcome::{Spent, abandoned_starts, run_folder};
 use crate::{files, trajectory};
 
 /// Bogie enforces the timeout itself. If it still runs this long after the timeout, it is taken to hang.
 const GRACE: Duration = Duration::from_secs(120);
 
-pub(super) async fn run(job: &Job<'_>, environment: &Environment<'_>, bogie: &Bogie) -> Result<AgentEnding> {
+pub(super) async fn run(
+    job: &Job<'_>,
+    environment: &Environment<'_>,
+    bogie: &BogieAgent,
+) -> Result<AgentEnding> {
     let run = run_folder(&environment.private, &job.instance.id);
     let is_intact = environment.is_intact().await
         && environment.run_step(&[], "test -s \"$private/start.git/tree\"").await?.code == Some(0);
@@ -47,10 +51,10 @@ pub(super) async fn run(job: &Job<'_>, environment: &Environment<'_>, bogie: &Bo
 async fn run_to_ending(
     job: &Job<'_>,
     environment: &Environment<'_>,
-    bogie: &Bogie,
+    bogie: &BogieAgent,
     journal: &mut Journal,
 ) -> Result<Ending> {
-    let left = job.recipe.timeout.saturating_sub(journal.active).max(Duration::from_millis(1));
+    let left = job.config.timeout.saturating_sub(journal.active).max(Duration::from_millis(1));
     let script = script(job, environment, bogie, journal.has_begun(), left)?;
     let mut running = std::pin::pin!(environment.run(Actor::Bogie, &script, left.saturating_add(GRACE)));
     let attempt_charged = Spent::of(&job.folder, &job.instance.id).charged;
@@ -98,7 +102,7 @@ fn has_overflowed(journal: &Journal) -> bool {
 }
 
 /// The flags that limit a fresh start to the budget that the attempt's abandoned starts have left.
-fn remaining_limits(job: &Job<'_>, bogie: &Bogie) -> Vec<String> {
+fn remaining_limits(job: &Job<'_>, bogie: &BogieAgent) -> Vec<String> {
     let spent = job.charged.get();
     let tokens =
         bogie.max_tokens.map(|most| format!("--max-tokens={}", most.saturating_sub(spent.tokens).max(1)));
@@ -112,7 +116,7 @@ fn remaining_limits(job: &Job<'_>, bogie: &Bogie) -> Vec<String> {
 fn script(
     job: &Job<'_>,
     environment: &Environment<'_>,
-    bogie: &Bogie,
+    bogie: &BogieAgent,
     resumes: bool,
     time: Duration,
 ) -> Result<String> {
@@ -159,7 +163,7 @@ fn script(
 
 /// Bogie's `config.toml`, with the environment's limits on what the agent's tools can read added to it.
 fn confine_config(config: &str, environment: &Environment<'_>) -> Result<String> {
-    let mut config: toml::Table = config.parse().map_err(Error::failed)?;
+    let mut config: toml::Table = config.parse().map_err(Error::other)?;
     let policy = environment.policy(Actor::Bogie);
     let sandbox = config.entry("sandbox").or_insert(toml::Table::new().into()).as_table_mut();
     let sandbox = sandbox.ok_or_else(|| Error::failed("`sandbox` in config.toml must be a table"))?;

@@ -6,25 +6,25 @@ use std::time::Instant;
 use bogie_rail::Status;
 
 use super::{AgentEnding, prepare_testbed};
+use crate::config::CommandAgent;
 use crate::environment::{Actor, Environment, quoted};
 use crate::error::{Error, Result};
 use crate::job::Job;
-use crate::recipe::Peer;
 use crate::results::outcome::Spent;
 use crate::{files, trajectory};
 
 pub(super) async fn run(
     job: &Job<'_>,
     environment: &Environment<'_>,
-    peer: &Peer,
+    agent: &CommandAgent,
     spent: &mut Spent,
 ) -> Result<AgentEnding> {
     prepare_testbed(job, environment, Actor::CommandAgent).await?;
     let task = environment.private_path("task");
     let given = [
         ("BENCH_TASK_FILE", Some(&task)),
-        ("BENCH_MODEL", peer.model.as_ref()),
-        ("BENCH_BASE_URL", peer.base_url.as_ref()),
+        ("BENCH_MODEL", agent.model.as_ref()),
+        ("BENCH_BASE_URL", agent.base_url.as_ref()),
     ];
     let exports =
         given.into_iter().filter_map(|(name, value)| Some(format!("export {name}={}\n", quoted(value?))));
@@ -32,15 +32,15 @@ pub(super) async fn run(
         "{}{}HOME=$(mktemp -d) && export HOME\nexec bash -c {} <\"$BENCH_TASK_FILE\"",
         environment.activation(),
         exports.collect::<String>(),
-        quoted(&peer.command)
+        quoted(&agent.command)
     );
     let began = Instant::now();
-    let result = environment.run(Actor::CommandAgent, &script, job.recipe.timeout).await?;
+    let result = environment.run(Actor::CommandAgent, &script, job.config.timeout).await?;
     spent.unpriced = true;
     spent.seconds = began.elapsed().as_secs_f64();
     files::write(&job.folder.join("agent.log"), &result.output)?;
     let trajectory = trajectory::without_journal(
-        &job.recipe.agent.name(),
+        &job.config.agent.name(),
         &job.instance.task(),
         &bogie_rail::clip(&result.output, 1 << 20),
     );

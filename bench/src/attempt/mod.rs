@@ -8,11 +8,11 @@ mod patch;
 
 use bogie_rail::Status;
 
+use crate::config::Agent;
 use crate::environment::{Actor, Environment};
 use crate::error::{Error, Result};
 use crate::grade;
 use crate::job::Job;
-use crate::recipe::Agent;
 use crate::results::grade::Grade;
 use crate::results::official;
 use crate::results::outcome::{Outcome, PATCH, Spent};
@@ -45,20 +45,20 @@ async fn advance(job: &Job<'_>, outcome: &mut Outcome) -> Result<()> {
             let patch = patch.cloned().unwrap_or_default();
             files::write_json(
                 &job.folder.join("trajectory.json"),
-                &trajectory::without_journal(&job.recipe.agent.name(), &job.instance.task(), &patch),
+                &trajectory::without_journal(&job.config.agent.name(), &job.instance.task(), &patch),
             )?;
             files::write(&file, patch).map(|()| Some(Status::Complete))
         };
-        match &job.recipe.agent {
+        match &job.config.agent {
             Agent::Gold => outcome.ending = given(job.instance.gold.as_ref())?,
             Agent::None => outcome.ending = given(None)?,
             Agent::Predictions(patches) => {
                 outcome.ending = given(patches.get(&job.instance.id))?;
                 outcome.spent.unpriced = true;
             }
-            Agent::Command(peer) => {
+            Agent::Command(agent) => {
                 let environment = Environment::claim(job, job.folder.join("agent"))?;
-                let ended = command::run(job, &environment, peer, &mut outcome.spent).await?;
+                let ended = command::run(job, &environment, agent, &mut outcome.spent).await?;
                 submit_patch(job, environment, ended, outcome).await?;
             }
             Agent::Bogie(bogie) => {
@@ -69,11 +69,11 @@ async fn advance(job: &Job<'_>, outcome: &mut Outcome) -> Result<()> {
             }
         }
     }
-    if job.recipe.grade {
+    if job.config.grade {
         let patch = std::fs::read_to_string(&file).map_err(Error::at(&file))?;
         // An empty patch is tested only for `--agent none`, which checks that the tests fail without a
         // change.
-        let is_tested = !patch.is_empty() || job.recipe.agent == Agent::None;
+        let is_tested = !patch.is_empty() || job.config.agent == Agent::None;
         outcome.grade = Some(if is_tested { grade::grade(job, &patch).await? } else { Grade::default() });
     }
     Ok(())

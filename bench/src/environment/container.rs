@@ -14,10 +14,10 @@ use tokio::io::AsyncReadExt;
 use tokio::process::Command;
 
 use super::{Actor, Environment, ScriptResult, drain, quoted};
+use crate::config::EnvironmentKind;
 use crate::error::{Error, Result};
 use crate::files;
 use crate::job::Job;
-use crate::recipe::Env;
 
 pub(super) const TESTBED: &str = "/testbed";
 pub(super) const PRIVATE: &str = "/bench";
@@ -32,20 +32,20 @@ code=$?
 exit $code"#;
 
 pub(super) struct Container {
-    env: Env,
+    env: EnvironmentKind,
     name: String,
     private: PathBuf,
 }
 
-fn engine(env: Env) -> Command {
-    let mut command = Command::new(if env == Env::Docker { "docker" } else { "podman" });
+fn engine(env: EnvironmentKind) -> Command {
+    let mut command = Command::new(if env == EnvironmentKind::Docker { "docker" } else { "podman" });
     // A group of its own keeps Ctrl-C from the engine, so that this process handles it.
     command.stdin(Stdio::null()).process_group(0);
     command
 }
 
 /// Runs one `docker` or `podman` command. The error holds the end of what it printed.
-async fn run_engine(env: Env, arguments: &[&str]) -> Result<(), String> {
+async fn run_engine(env: EnvironmentKind, arguments: &[&str]) -> Result<(), String> {
     let mut command = engine(env);
     let name = format!("`{} {}`", command.as_std().get_program().display(), arguments[0]);
     match command.args(arguments).kill_on_drop(true).output().await {
@@ -58,12 +58,12 @@ async fn run_engine(env: Env, arguments: &[&str]) -> Result<(), String> {
     }
 }
 
-pub(crate) async fn check_engine(env: Env) -> Result<()> {
+pub(crate) async fn check_engine(env: EnvironmentKind) -> Result<()> {
     run_engine(env, &["info"]).await.map_err(Error::Refused)
 }
 
 impl Container {
-    pub fn new(env: Env, private: &Path) -> Self {
+    pub fn new(env: EnvironmentKind, private: &Path) -> Self {
         let name = format!("bogie-bench-{:.16}", files::digest(private.as_os_str().as_bytes()));
         Self { env, name, private: private.into() }
     }
@@ -90,10 +90,10 @@ impl Container {
         let mut mounts = vec![format!("{}:{PRIVATE}", self.private.display())];
         let mut arguments = vec!["create", "--interactive", "--name", &self.name, "--label", "bogie-bench"];
         arguments.extend(["--user", "0", "--security-opt", "label=disable", "--entrypoint", "sh"]);
-        mounts.extend(job.recipe.show.iter().map(|path| format!("{0}:{0}:ro", path.display())));
+        mounts.extend(job.config.show.iter().map(|path| format!("{0}:{0}:ro", path.display())));
         if actor != Actor::Tests {
             mounts.push(format!("{}:{EXECUTABLE}:ro", job.machine.portable.display()));
-            if job.recipe.base_url().is_some_and(|url| {
+            if job.config.base_url().is_some_and(|url| {
                 url.host_str()
                     .is_some_and(|host| ["localhost", "[::1]"].contains(&host) || host.starts_with("127."))
             }) {
@@ -114,7 +114,7 @@ impl Container {
     ) -> Result<ScriptResult> {
         let mut script = script.to_owned();
         if actor == Actor::CommandAgent {
-            let policy = serde_json::to_string(&environment.policy(actor)).map_err(Error::failed)?;
+            let policy = serde_json::to_string(&environment.policy(actor)).map_err(Error::other)?;
             script = format!("exec {EXECUTABLE} bench confine {} {}", quoted(&policy), quoted(&script));
         }
         self.stop().await;
@@ -125,13 +125,13 @@ impl Container {
             .stdout(Stdio::piped())
             .stderr(Stdio::piped())
             .spawn()
-            .map_err(Error::failed)?;
+            .map_err(Error::other)?;
         let is_up = match attached.stdout.as_mut() {
             Some(stdout) => stdout.read_u8().await.is_ok(),
             None => false,
         };
         if !is_up {
-            let stderr = attached.wait_with_output().await.map_err(Error::failed)?.stderr;
+            let stderr = attached.wait_with_output().await.map_err(Error::other)?.stderr;
             return Err(Error::failed(format!(
                 "the container did not start: {}",
                 String::from_utf8_lossy(&stderr).trim()
@@ -142,13 +142,13 @@ impl Container {
         exec.args(["exec", "--workdir", TESTBED]);
         let keys = environment
             .job
-            .recipe
+            .config
             .keys
             .iter()
             .filter(|_| matches!(actor, Actor::Bogie | Actor::CommandAgent));
         exec.args(keys.flat_map(|name| ["--env", name]))
             .args([&self.name, "bash", "-c", AS_ROOT, "-", &script]);
-        let (reader, writer) = std::io::pipe().map_err(Error::failed)?;
+        let (reader, writer) = std::io::pipe().map_err(Error::other)?;
         let child =
             writer.try_clone().and_then(|copy| exec.stdout(copy).stderr(writer).kill_on_drop(true).spawn());
         drop(exec);
@@ -158,18 +158,18 @@ impl Container {
             std::io::Result::Ok(status?.map(|status| status.code().unwrap_or(128)))
         };
         let (code, output) = tokio::join!(work, drain(reader));
-        Ok(ScriptResult { code: code.map_err(Error::failed)?, output: output? })
+        Ok(ScriptResult { code: code.map_err(Error::other)?, output: output? })
     }
 }
 
 /// The part of a confined step that runs inside a container. Returns the script's exit code.
 pub async fn confine(policy: &str, script: &str) -> Result<i32> {
     let policy: Policy = serde_json::from_str(policy).map_err(Error::refused)?;
-    let sandbox = Sandbox::start(&policy).await.map_err(Error::failed)?;
+    let sandbox = Sandbox::start(&policy).await.map_err(Error::other)?;
     let output = std::io::stdout();
     let child =
         sandbox.spawn(&["bash", "-c", script], [None, Some(output.as_fd()), Some(output.as_fd())]).await;
     let code = async { child?.wait().await }.await;
     sandbox.close().await;
-    code.map_err(Error::failed)
+    code.map_err(Error::other)
 }

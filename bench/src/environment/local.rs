@@ -132,8 +132,8 @@ impl LocalTestbed {
                 policy
             }
         };
-        let sandbox = Sandbox::start(&policy).await.map_err(Error::failed)?;
-        let (reader, writer) = std::io::pipe().map_err(Error::failed)?;
+        let sandbox = Sandbox::start(&policy).await.map_err(Error::other)?;
+        let (reader, writer) = std::io::pipe().map_err(Error::other)?;
         let work = async {
             let child = sandbox
                 .spawn(&["bash", "-c", script], [None, Some(writer.as_fd()), Some(writer.as_fd())])
@@ -142,7 +142,7 @@ impl LocalTestbed {
             let code = async { child?.wait().await };
             let code = tokio::time::timeout(timeout, code).await.ok().transpose();
             sandbox.close().await;
-            code.map_err(|error| Error::failed(format!("cannot run bash: {error}")))
+            code.map_err(|error| Error::operation("cannot run bash", error))
         };
         let (code, output) = tokio::join!(work, drain(reader));
         Ok(ScriptResult { code: code?, output: output? })

@@ -12,9 +12,9 @@ use bogie_sandbox::Policy;
 use tokio::io::AsyncReadExt;
 use tokio::net::unix::pipe;
 
+use crate::config::EnvironmentKind;
 use crate::error::{Error, Result};
 use crate::job::Job;
-use crate::recipe::Env;
 use container::Container;
 pub(crate) use container::check_engine;
 pub use container::confine;
@@ -81,8 +81,8 @@ impl<'a> Environment<'a> {
     /// The environment for the folder `private`. Either an earlier process left it intact, or it needs a
     /// [reset](Self::reset).
     pub fn claim(job: &'a Job<'a>, private: PathBuf) -> Result<Self> {
-        let backend = match job.recipe.env {
-            Env::Local => Backend::Local(LocalTestbed::claim(job, &private)?),
+        let backend = match job.config.env {
+            EnvironmentKind::Local => Backend::Local(LocalTestbed::claim(job, &private)?),
             env => Backend::Container(Container::new(env, &private)),
         };
         Ok(Self { job, backend, private })
@@ -144,21 +144,21 @@ impl<'a> Environment<'a> {
             Backend::Local(local) => visibility::hide_answers(local.policy(), self.job, actor),
             Backend::Container(_) => Policy::new(container::TESTBED.into(), "/tmp/bench".into()),
         };
-        let recipe = self.job.recipe;
-        policy.enforce = recipe.sandbox;
+        let config = self.job.config;
+        policy.enforce = config.sandbox;
         policy.secret_env = self.job.secrets();
         match actor {
             Actor::Tests => policy.visible.push(self.private_path("").into()),
             _ => policy.hide.push(globset::escape(&self.private_path(""))),
         }
         if actor == Actor::CommandAgent {
-            let endpoint = recipe
+            let endpoint = config
                 .base_url()
                 .and_then(|url| Some(format!("{}:{}", url.host_str()?, url.port_or_known_default()?)));
-            policy.allow_hosts = recipe.hosts.iter().cloned().chain(endpoint).collect();
+            policy.allow_hosts = config.hosts.iter().cloned().chain(endpoint).collect();
             policy.visible.push(self.private_path("task").into());
-            policy.secret_env.retain(|name| !recipe.keys.contains(name));
-            policy.pass_env.clone_from(&recipe.keys);
+            policy.secret_env.retain(|name| !config.keys.contains(name));
+            policy.pass_env.clone_from(&config.keys);
         }
         policy
     }
@@ -238,5 +238,5 @@ async fn drain(reader: PipeReader) -> Result<String> {
         tokio::io::copy(&mut reader, &mut tokio::io::sink()).await?;
         std::io::Result::Ok(String::from_utf8_lossy(&bytes).into())
     };
-    read.await.map_err(Error::failed)
+    read.await.map_err(Error::other)
 }

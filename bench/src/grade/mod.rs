@@ -2,11 +2,11 @@
 
 mod rules;
 
+use crate::config::EnvironmentKind;
 use crate::environment::{Actor, Environment, quoted};
 use crate::error::{Error, Result};
 use crate::files;
 use crate::job::Job;
-use crate::recipe::Env;
 use crate::results::grade::{Grade, LOG, Suspicion, Verdict};
 use crate::test_log::TestStatus;
 use rules::{END, EXIT, START};
@@ -84,7 +84,7 @@ async fn test(environment: &Environment<'_>, job: &Job<'_>, patch: &str, log: &s
         let grade = Grade { verdict: Verdict::PatchDidNotApply, ..Grade::default() };
         return Ok(TestRun { grade, could_not_run: None });
     }
-    let script = match instance.eval_script.as_ref().filter(|_| job.recipe.env != Env::Local) {
+    let script = match instance.eval_script.as_ref().filter(|_| job.config.env != EnvironmentKind::Local) {
         Some(script) => script.clone(),
         None => {
             if let Some(test_patch) = &instance.test_patch {
@@ -109,7 +109,7 @@ async fn test(environment: &Environment<'_>, job: &Job<'_>, patch: &str, log: &s
         .run(
             Actor::Tests,
             &format!("bash {}", quoted(&environment.private_path("eval.sh"))),
-            job.recipe.test_timeout,
+            job.config.test_timeout,
         )
         .await?;
     files::write(&log, &result.output)?;

@@ -7,7 +7,7 @@ use serde::Serialize;
 use super::Report;
 use crate::error::Result;
 use crate::results;
-use crate::results::outcome::{self, Outcome, PATCH};
+use crate::results::outcome::{self, AttemptStatus, Outcome, PATCH};
 
 /// One attempt at one instance.
 #[derive(Clone, Debug, Serialize)]
@@ -20,7 +20,7 @@ pub struct Attempt {
     /// The attempt's number among those at its instance, from 1.
     pub repeat: u32,
     /// One word for what came of the attempt, or for why nothing has.
-    pub result: &'static str,
+    pub result: AttemptStatus,
     /// The agent's `BOGIE_HOME`, if the agent is Bogie and has begun. The run there has the instance's id.
     #[serde(skip)]
     pub home: PathBuf,
@@ -37,7 +37,7 @@ impl Report {
         for (run, manifest) in results::folder::runs(folder)? {
             let arm = run.file_name().unwrap_or_default().display().to_string();
             for instance in &manifest.suite.only {
-                for repeat in 1..=manifest.recipe.repeats {
+                for repeat in 1..=manifest.config.repeats {
                     let folder = outcome::folder(&run, instance, repeat);
                     let outcome = Outcome::load(&folder)?;
                     let spent = outcome.spent_so_far(&folder, instance);
@@ -45,7 +45,7 @@ impl Report {
                         arm: arm.clone(),
                         instance_id: instance.clone(),
                         repeat,
-                        result: outcome.status(&spent, manifest.recipe.agent.skips(instance)).name(),
+                        result: outcome.status(&spent, manifest.config.agent.skips(instance)),
                         home: folder.join("agent/home"),
                         patch: folder.join(PATCH),
                     });

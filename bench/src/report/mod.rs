@@ -11,8 +11,8 @@ use std::path::{Path, PathBuf};
 use bogie_rail::Usd;
 use serde::Serialize;
 
+use crate::config::Agent;
 use crate::error::Result;
-use crate::recipe::Agent;
 use crate::results::manifest::Manifest;
 use crate::results::outcome::{self, AttemptStatus, Outcome};
 use crate::results::{self, official};
@@ -134,18 +134,18 @@ impl Arm {
             .suite
             .only
             .iter()
-            .flat_map(|id| (1..=manifest.recipe.repeats).map(move |repeat| (id, repeat)))
+            .flat_map(|id| (1..=manifest.config.repeats).map(move |repeat| (id, repeat)))
         {
             let own = outcome::folder(folder, id, repeat);
             let outcome = Outcome::load(&own)?;
             let spent = outcome.spent_so_far(&own, id);
-            let lacks_prediction = manifest.recipe.agent.skips(id);
+            let lacks_prediction = manifest.config.agent.skips(id);
             let status = outcome.status(&spent, lacks_prediction);
             *results.entry(status.name()).or_default() += 1;
             if let Some(ending) = outcome.ending {
                 *endings.entry(ending.name().to_owned()).or_default() += 1;
             }
-            if manifest.recipe.grade
+            if manifest.config.grade
                 && (outcome.grade.is_some() || outcome.fault.is_some() || lacks_prediction)
             {
                 let score = by_instance.entry(id.clone()).or_default();
@@ -175,9 +175,9 @@ impl Arm {
             |count: usize| cost_usd.filter(|_| count > 0).map(|cost| f64::from(cost) / count as f64);
         Ok(Self {
             name,
-            agent: manifest.recipe.agent.label(),
+            agent: manifest.config.agent.label(),
             instances: manifest.suite.only.len(),
-            repeats: manifest.recipe.repeats,
+            repeats: manifest.config.repeats,
             rate: pass_at.first().copied(),
             // Attempts at one instance are far from independent, so repeats do not add to the count.
             interval: pass_at.first().map(|rate| statistics::interval(*rate, scores().len())),
@@ -241,7 +241,7 @@ fn notes(arms: &[Arm], manifests: &[&Manifest]) -> Vec<String> {
         }
     };
     about("the model is scripted, so these figures say nothing of any model or flow.", &|_, manifest| {
-        manifest.recipe.agent.model().is_some_and(|model| model.starts_with("script/"))
+        manifest.config.agent.model().is_some_and(|model| model.starts_with("script/"))
     });
     about("some attempts have not ended, and the rate leaves them out.", &|arm, _| {
         arm.results.contains_key(AttemptStatus::NotRun.name())
@@ -256,16 +256,16 @@ fn notes(arms: &[Arm], manifests: &[&Manifest]) -> Vec<String> {
         &|arm, _| arm.resolved == 0 && arm.endings.keys().eq(["failed"]),
     );
     about("the sandbox was off, so the agent could have read the answers.", &|_, manifest| {
-        !manifest.recipe.sandbox
+        !manifest.config.sandbox
     });
     about("the agent could reach some hosts, and so perhaps the answers.", &|_, manifest| {
-        !manifest.recipe.hosts.is_empty()
+        !manifest.config.hosts.is_empty()
     });
     about("more than one release of Bogie worked on it; its manifest names them.", &|_, manifest| {
         manifest.version.contains(',')
     });
     about("an instance is resolved with no change, so it measures nothing.", &|arm, manifest| {
-        manifest.recipe.agent == Agent::None && arm.resolved > 0
+        manifest.config.agent == Agent::None && arm.resolved > 0
     });
     let mut differ = |what: &str, of: &dyn Fn(&Manifest) -> Option<String>| {
         let values =
@@ -276,13 +276,13 @@ fn notes(arms: &[Arm], manifests: &[&Manifest]) -> Vec<String> {
     };
     differ("records; only instances with the same id are paired", &|manifest| Some(manifest.records.clone()));
     differ("releases of Bogie", &|manifest| Some(manifest.version.clone()));
-    differ("models", &|manifest| manifest.recipe.agent.model().map(Into::into));
-    differ("environments", &|manifest| Some(format!("{:?}", manifest.recipe.env)));
+    differ("models", &|manifest| manifest.config.agent.model().map(Into::into));
+    differ("environments", &|manifest| Some(format!("{:?}", manifest.config.env)));
     differ("limits on time, tokens or cost", &|manifest| {
         manifest
-            .recipe
+            .config
             .bogie()
-            .map(|bogie| format!("{:?}", (manifest.recipe.timeout, bogie.max_tokens, bogie.max_cost)))
+            .map(|bogie| format!("{:?}", (manifest.config.timeout, bogie.max_tokens, bogie.max_cost)))
     });
     notes
 }

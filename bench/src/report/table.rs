@@ -110,11 +110,11 @@ impl Report {
                 ("notes", text(&self.notes.join(" "))),
             ];
             if at == 0 {
-                writer.write_record(cells.iter().map(|(heading, _)| heading)).map_err(Error::failed)?;
+                writer.write_record(cells.iter().map(|(heading, _)| heading)).map_err(Error::other)?;
             }
-            writer.write_record(cells.iter().map(|(_, cell)| cell)).map_err(Error::failed)?;
+            writer.write_record(cells.iter().map(|(_, cell)| cell)).map_err(Error::other)?;
         }
-        String::from_utf8(writer.into_inner().map_err(Error::failed)?).map_err(Error::failed)
+        String::from_utf8(writer.into_inner().map_err(Error::other)?).map_err(Error::other)
     }
 }
 

@@ -5,9 +5,9 @@ use std::path::Path;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
+use crate::config::RunConfig;
 use crate::error::{Error, Result};
 use crate::files;
-use crate::recipe::Recipe;
 use crate::suite::{self, Selection};
 
 /// What is needed to repeat a run.
@@ -22,7 +22,7 @@ pub struct Manifest {
     pub(crate) records: String,
     /// How each instance is attempted and graded.
     #[serde(flatten)]
-    pub recipe: Recipe,
+    pub config: RunConfig,
 }
 
 impl Manifest {
@@ -48,8 +48,8 @@ impl Manifest {
     /// The first difference between two runs that could change a result. The suite's location does not count.
     pub(crate) fn difference(&self, other: &Self) -> Option<String> {
         let [ours, theirs] = [self, other].map(|manifest| {
-            let Self { suite, records, recipe, .. } = manifest;
-            json!({"instances": suite.only, "records": records, "recipe": recipe})
+            let Self { suite, records, config, .. } = manifest;
+            json!({"instances": suite.only, "records": records, "recipe": config})
         });
         difference("", &ours, &theirs)
     }

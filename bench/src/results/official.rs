@@ -24,7 +24,7 @@ const KINDS: [&str; 8] = [
 
 /// Writes `predictions.jsonl` and `report.json`. Later repeats get numbered files, such as `report.2.json`.
 pub(crate) fn publish(out: &Path, manifest: &Manifest) -> Result<()> {
-    for repeat in 1..=manifest.recipe.repeats {
+    for repeat in 1..=manifest.config.repeats {
         let mut predictions = String::new();
         let mut reasons = BTreeMap::new();
         let mut ids =
@@ -36,7 +36,7 @@ pub(crate) fn publish(out: &Path, manifest: &Manifest) -> Result<()> {
             if outcome.ending.is_some() {
                 let file = folder.join(PATCH);
                 let patch = std::fs::read_to_string(&file).map_err(Error::at(&file))?;
-                let name = manifest.recipe.agent.name();
+                let name = manifest.config.agent.name();
                 predictions += &format!(
                     "{}\n",
                     json!({"instance_id": id, "model_name_or_path": name, "model_patch": patch})

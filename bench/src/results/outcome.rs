@@ -5,10 +5,10 @@ use std::path::{Path, PathBuf};
 use bogie_rail::{Amount, Spend, Status, Usage, Usd};
 use serde::{Deserialize, Serialize};
 
+use crate::config::RunConfig;
 use crate::error::Result;
 use crate::files;
 use crate::journal::Journal;
-use crate::recipe::Recipe;
 use crate::results::grade::{Grade, Verdict};
 
 pub(crate) const PATCH: &str = "patch.diff";
@@ -114,8 +114,8 @@ impl Outcome {
         }
     }
 
-    pub fn is_done(&self, recipe: &Recipe) -> bool {
-        self.ending.is_some() && (self.grade.is_some() || !recipe.grade)
+    pub fn is_done(&self, config: &RunConfig) -> bool {
+        self.ending.is_some() && (self.grade.is_some() || !config.grade)
     }
 
     pub fn verdict(&self) -> Option<Verdict> {

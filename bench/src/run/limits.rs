@@ -4,13 +4,13 @@ use std::time::Duration;
 
 use bogie_rail::{Amount, Limit, Usd};
 
+use crate::config::{Agent, RunConfig};
 use crate::error::{Error, Result};
-use crate::recipe::{Agent, Recipe};
 
 /// How much of a benchmark this process does, and how fast. No field changes an attempt's result.
 #[derive(Clone, Debug, Default)]
 #[non_exhaustive]
-pub struct Pace {
+pub struct BenchLimits {
     /// How many attempts run at one time; at least one.
     pub jobs: usize,
     /// The only instances to attempt, unless it is empty.
@@ -23,7 +23,7 @@ pub struct Pace {
     pub total_time: Option<Duration>,
 }
 
-impl Pace {
+impl BenchLimits {
     pub(crate) fn exceeded(&self, amount: Amount) -> Option<Limit> {
         let cost = self.total_cost.filter(|limit| amount.cost > *limit).map(|_| Limit::Cost);
         cost.or(self.total_tokens.filter(|limit| amount.tokens > *limit).map(|_| Limit::Tokens))
@@ -31,9 +31,9 @@ impl Pace {
 
     /// Refuses a total limit that cannot be kept: each attempt needs a limit of its own, which is reserved
     /// for it.
-    pub(crate) fn check(&self, recipe: &Recipe) -> Result<()> {
-        let each = recipe.bogie().map(|bogie| (bogie.max_tokens, bogie.max_cost));
-        if each.is_none() && !matches!(recipe.agent, Agent::Command(_)) {
+    pub(crate) fn check(&self, config: &RunConfig) -> Result<()> {
+        let each = config.bogie().map(|bogie| (bogie.max_tokens, bogie.max_cost));
+        if each.is_none() && !matches!(config.agent, Agent::Command(_)) {
             return Ok(());
         }
         let (tokens, cost) = each.unwrap_or_default();

@@ -14,17 +14,17 @@ use futures_util::StreamExt;
 use futures_util::stream::FuturesUnordered;
 
 use crate::attempt::attempt;
+use crate::config::{EnvironmentKind, RunConfig};
 use crate::error::{Error, Result};
 use crate::job::Job;
 use crate::machine::Machine;
-use crate::recipe::{Env, Recipe};
 use crate::results::manifest::Manifest;
 use crate::results::outcome::{self, Outcome};
 use crate::results::{self, official};
 use crate::suite::Suite;
 use crate::{environment, files};
-pub use limits::Pace;
-pub use progress::{Finished, Progress, Stop};
+pub use limits::BenchLimits;
+pub use progress::{FinishedAttempt, Progress, StopReason};
 
 const TICK: Duration = Duration::from_millis(500);
 
@@ -33,7 +33,7 @@ pub struct Bench {
     suite: Suite,
     runs: Vec<ArmRun>,
     machine: Machine,
-    pace: Pace,
+    limits: BenchLimits,
     answer_paths: Vec<PathBuf>,
     _lock: File,
 }
@@ -53,14 +53,14 @@ impl Bench {
     pub async fn open(
         out: &Path,
         suite: Suite,
-        arms: Vec<(String, Recipe)>,
+        arms: Vec<(String, RunConfig)>,
         mut machine: Machine,
-        pace: Pace,
+        limits: BenchLimits,
     ) -> Result<Self> {
-        if let Some(unknown) = pace.part.iter().find(|id| !suite.selection.only.contains(id)) {
+        if let Some(unknown) = limits.part.iter().find(|id| !suite.selection.only.contains(id)) {
             return Err(Error::refused(format!("--part: `{unknown}` is not among the chosen instances")));
         }
-        for (at, (name, recipe)) in arms.iter().enumerate() {
+        for (at, (name, config)) in arms.iter().enumerate() {
             if arms.len() > 1 || !name.is_empty() {
                 files::check_name(name)
                     .map_err(|cause| Error::refused(format!("`{name}` cannot name an arm: {cause}")))?;
@@ -68,11 +68,11 @@ impl Bench {
             if arms[..at].iter().any(|(earlier, _)| earlier.eq_ignore_ascii_case(name)) {
                 return Err(Error::refused(format!("two arms are named `{name}`")));
             }
-            recipe.check()?;
-            pace.check(recipe)?;
-            suite.instances.iter().try_for_each(|instance| instance.check(recipe))?;
-            if recipe.env != Env::Local {
-                environment::check_engine(recipe.env).await?;
+            config.check()?;
+            limits.check(config)?;
+            suite.instances.iter().try_for_each(|instance| instance.check(config))?;
+            if config.env != EnvironmentKind::Local {
+                environment::check_engine(config.env).await?;
                 // A container's mount cannot leave out a path inside it.
                 let answers = suite
                     .files
@@ -80,7 +80,7 @@ impl Bench {
                     .cloned()
                     .chain([out, &machine.cache].into_iter().flat_map(std::path::absolute));
                 if let Some(path) =
-                    answers.into_iter().find(|path| recipe.show.iter().any(|shown| path.starts_with(shown)))
+                    answers.into_iter().find(|path| config.show.iter().any(|shown| path.starts_with(shown)))
                 {
                     return Err(Error::in_file(&path)("--show would mount this, and the answers in it"));
                 }
@@ -98,13 +98,13 @@ impl Bench {
             .ok_or_else(|| Error::in_file(&out)("another benchmark is running there"))?;
         let version = env!("CARGO_PKG_VERSION");
         let records = suite.digest();
-        let manifest = |recipe| Manifest {
+        let manifest = |config| Manifest {
             version: version.into(),
             suite: suite.selection.clone(),
             records: records.clone(),
-            recipe,
+            config,
         };
-        let manifests: Vec<_> = arms.into_iter().map(|(name, recipe)| (name, manifest(recipe))).collect();
+        let manifests: Vec<_> = arms.into_iter().map(|(name, config)| (name, manifest(config))).collect();
         results::folder::claim(&out, &manifests)?;
         Ok(Self {
             runs: manifests
@@ -119,7 +119,7 @@ impl Bench {
             _lock: lock,
             suite,
             machine,
-            pace,
+            limits,
         })
     }
 
@@ -127,12 +127,12 @@ impl Bench {
     /// alike.
     fn jobs(&self) -> Result<Vec<(Job<'_>, Outcome)>> {
         let mut jobs = Vec::new();
-        let repeats = self.runs.iter().map(|run| run.manifest.recipe.repeats).max().unwrap_or(0);
+        let repeats = self.runs.iter().map(|run| run.manifest.config.repeats).max().unwrap_or(0);
         for (repeat, instance) in (1..=repeats)
             .flat_map(|repeat| self.suite.instances.iter().map(move |instance| (repeat, instance)))
         {
-            for ArmRun { name: arm, folder: out, manifest: Manifest { recipe, .. } } in &self.runs {
-                if repeat > recipe.repeats || recipe.agent.skips(&instance.id) {
+            for ArmRun { name: arm, folder: out, manifest: Manifest { config, .. } } in &self.runs {
+                if repeat > config.repeats || config.agent.skips(&instance.id) {
                     continue;
                 }
                 let folder = outcome::folder(out, &instance.id, repeat);
@@ -144,7 +144,7 @@ impl Bench {
                     machine,
                     suite,
                     instance,
-                    recipe,
+                    config,
                     repeat,
                     out,
                     folder,
@@ -159,8 +159,8 @@ impl Bench {
     }
 
     fn is_due(&self, job: &Job<'_>, outcome: &Outcome) -> bool {
-        !outcome.is_done(job.recipe)
-            && (self.pace.part.is_empty() || self.pace.part.contains(&job.instance.id))
+        !outcome.is_done(job.config)
+            && (self.limits.part.is_empty() || self.limits.part.contains(&job.instance.id))
     }
 
     /// The instances that have an attempt left.
@@ -177,10 +177,10 @@ impl Bench {
         &self,
         mut watch: impl FnMut(&Progress),
         interrupt: impl Future<Output = ()>,
-    ) -> Result<Stop> {
+    ) -> Result<StopReason> {
         let jobs = self.jobs()?;
         let mut waiting = VecDeque::from_iter(jobs.iter().filter(|(job, outcome)| self.is_due(job, outcome)));
-        let done = || jobs.iter().filter(|(job, outcome)| outcome.is_done(job.recipe));
+        let done = || jobs.iter().filter(|(job, outcome)| outcome.is_done(job.config));
         let mut progress = Progress {
             total: done().count() + waiting.len(),
             done: done().count(),
@@ -193,16 +193,17 @@ impl Bench {
         let mut running = FuturesUnordered::new();
         let mut faults = 0;
         let mut interrupt = std::pin::pin!(interrupt);
-        let mut deadline = std::pin::pin!(tokio::time::sleep(self.pace.total_time.unwrap_or(Duration::MAX)));
+        let mut deadline =
+            std::pin::pin!(tokio::time::sleep(self.limits.total_time.unwrap_or(Duration::MAX)));
         let stop = loop {
             let mut limit = None;
             while let Some((job, outcome)) =
-                waiting.front().copied().filter(|_| running.len() < self.pace.jobs.max(1))
+                waiting.front().copied().filter(|_| running.len() < self.limits.jobs.max(1))
             {
                 // An attempt gets its whole budget or waits: one with less could not be compared.
                 job.reserved.set(Some(job.max_charge(outcome)));
                 limit = self
-                    .pace
+                    .limits
                     .exceeded(sum(&|job| job.reserved.get().unwrap_or(job.charged.get())))
                     .filter(|_| outcome.ending.is_none());
                 if limit.is_some() {
@@ -216,12 +217,14 @@ impl Bench {
             watch(&progress);
             progress.finished = None;
             if running.is_empty() {
-                break limit
-                    .map_or(if faults > 0 { Stop::Faults(faults) } else { Stop::Complete }, Stop::Exhausted);
+                break limit.map_or(
+                    if faults > 0 { StopReason::Faults(faults) } else { StopReason::Complete },
+                    StopReason::Exhausted,
+                );
             }
             tokio::select! {
-                () = &mut interrupt => break Stop::Cancelled,
-                () = &mut deadline => break Stop::Exhausted(Limit::Time),
+                () = &mut interrupt => break StopReason::Cancelled,
+                () = &mut deadline => break StopReason::Exhausted(Limit::Time),
                 () = tokio::time::sleep(TICK) => {}
                 Some((job, outcome)) = running.next() => {
                     job.reserved.set(None);
@@ -229,7 +232,7 @@ impl Bench {
                     faults += usize::from(outcome.fault.is_some());
                     progress.done += 1;
                     progress.resolved += usize::from(outcome.is_resolved());
-                    progress.finished = Some(Finished::new(job, outcome));
+                    progress.finished = Some(FinishedAttempt::new(job, outcome));
                 }
             }
         };

@@ -9,7 +9,7 @@ use crate::results::outcome::{AttemptStatus, Outcome};
 /// Why a benchmark stopped.
 #[derive(Clone, Debug, PartialEq)]
 #[non_exhaustive]
-pub enum Stop {
+pub enum StopReason {
     /// Every attempt has its result.
     Complete,
     /// The machine failed this many attempts, which another run tries again.
@@ -23,15 +23,15 @@ pub enum Stop {
 /// An attempt that has just ended.
 #[derive(Clone, Debug, Serialize)]
 #[non_exhaustive]
-pub struct Finished {
+pub struct FinishedAttempt {
     /// The name of the attempt's arm, which is empty outside an experiment.
     pub arm: String,
     /// The instance's id.
     pub instance_id: String,
     /// The attempt's number among those at its instance, from 1.
     pub repeat: u32,
-    /// Such as `resolved`, `unresolved` or `machine_failure`.
-    pub result: &'static str,
+    /// What came of the attempt.
+    pub result: AttemptStatus,
     /// How the agent ended.
     pub ending: Option<bogie_rail::Status>,
     /// Why the machine failed, or else why the agent was not complete.
@@ -40,13 +40,13 @@ pub struct Finished {
     pub detail: Option<String>,
 }
 
-impl Finished {
+impl FinishedAttempt {
     pub(crate) fn new(job: &Job<'_>, outcome: Outcome) -> Self {
         Self {
             arm: job.arm.into(),
             instance_id: job.instance.id.clone(),
             repeat: job.repeat,
-            result: outcome.final_status().unwrap_or(AttemptStatus::NotRun).name(),
+            result: outcome.final_status().unwrap_or(AttemptStatus::NotRun),
             ending: outcome.ending,
             reason: outcome.fault.or(outcome.reason),
             detail: outcome.grade.and_then(|grade| grade.detail(&job.folder)),
@@ -67,5 +67,5 @@ pub struct Progress {
     /// What counts against the limits so far.
     pub charged: Amount,
     /// The attempt whose end this reports, if any.
-    pub finished: Option<Finished>,
+    pub finished: Option<FinishedAttempt>,
 }

@@ -39,7 +39,7 @@ pub(super) async fn fetch(
         }
     };
     let Listing { sha, siblings } = serde_json::from_slice(&listing)
-        .map_err(|error| Error::refused(format!("{name}: the hub's answer: {error}")))?;
+        .map_err(|error| Error::bad_input(format!("{name}: the hub's answer"), error))?;
     files::write(&cached(&sha, ""), listing)?;
 
     let names = siblings.iter().map(|file| &*file.rfilename);
@@ -70,12 +70,14 @@ pub(super) async fn fetch(
 }
 
 async fn get(name: &str, parts: impl Iterator<Item = &str>) -> Result<Vec<u8>> {
-    let refuse = |cause: &dyn std::fmt::Display| {
-        Error::refused(format!("`{name}` is no file here, and cannot be fetched as a dataset: {cause}"))
-    };
+    let subject = format!("`{name}` is no file here, and cannot be fetched as a dataset");
     let hub = std::env::var("HF_ENDPOINT").unwrap_or("https://huggingface.co".into());
-    let mut url = reqwest::Url::parse(&hub).map_err(|error| refuse(&format!("HF_ENDPOINT: {error}")))?;
-    url.path_segments_mut().map_err(|()| refuse(&"HF_ENDPOINT is no address"))?.pop_if_empty().extend(parts);
+    let mut url = reqwest::Url::parse(&hub)
+        .map_err(|error| Error::bad_input(format!("{subject}: HF_ENDPOINT"), error))?;
+    url.path_segments_mut()
+        .map_err(|()| Error::bad_input(&subject, "HF_ENDPOINT is no address"))?
+        .pop_if_empty()
+        .extend(parts);
     let download = async {
         let timeout = Duration::from_secs(60);
         let mut request =
@@ -91,11 +93,13 @@ async fn get(name: &str, parts: impl Iterator<Item = &str>) -> Result<Vec<u8>> {
         Ok::<_, reqwest::Error>(bytes)
     };
     match download.await {
-        Ok(bytes) if bytes.len() > MAX_BYTES => Err(refuse(&"a file is larger than 1 GiB")),
+        Ok(bytes) if bytes.len() > MAX_BYTES => {
+            Err(Error::bad_input(&subject, "a file is larger than 1 GiB"))
+        }
         Ok(bytes) => Ok(bytes),
         Err(error) if error.is_status() => {
-            Err(refuse(&format!("{}; a private one needs HF_TOKEN", error.without_url())))
+            Err(Error::bad_input(&subject, format!("{}; a private one needs HF_TOKEN", error.without_url())))
         }
-        Err(error) => Err(refuse(&error)),
+        Err(error) => Err(Error::bad_input(&subject, error)),
     }
 }

@@ -7,9 +7,9 @@ use lazy_regex::{regex_captures, regex_is_match};
 use serde::Serialize;
 
 use super::rows::Row;
+use crate::config::{Agent, EnvironmentKind, RunConfig};
 use crate::error::{Error, Result};
 use crate::files;
-use crate::recipe::{Agent, Env, Recipe};
 use crate::test_log::LogFormat;
 
 /// A flow gets its task as one argument, and Linux allows 128 KiB.
@@ -88,15 +88,15 @@ impl Instance {
         })
     }
 
-    /// Refuses a record that `recipe` could not run or grade.
-    pub fn check(&self, recipe: &Recipe) -> Result<()> {
-        let is_local = recipe.env == Env::Local;
-        let is_flow = matches!(&recipe.agent, Agent::Bogie(bogie) if bogie.flow.is_some());
+    /// Refuses a record that `config` could not run or grade.
+    pub fn check(&self, config: &RunConfig) -> Result<()> {
+        let is_local = config.env == EnvironmentKind::Local;
+        let is_flow = matches!(&config.agent, Agent::Bogie(bogie) if bogie.flow.is_some());
         let has_script = !is_local && self.eval_script.is_some();
         let is_remote = regex_is_match!(r"^\w[\w+.@-]*:|^[\w-][\w.-]*/[\w.-]+$", &self.repo);
         let faults = [
             (
-                recipe.agent == Agent::Gold && self.gold.is_none(),
+                config.agent == Agent::Gold && self.gold.is_none(),
                 "patch",
                 "it is missing, and --agent gold needs it",
             ),
@@ -117,7 +117,7 @@ impl Instance {
                 "`repo` is no folder here, and a remote repository needs a commit's whole hash",
             ),
             (
-                recipe.grade && !has_script && self.test_cmd.is_none(),
+                config.grade && !has_script && self.test_cmd.is_none(),
                 "test_cmd",
                 match (is_local, self.eval_script.is_some()) {
                     (true, true) => {
@@ -130,12 +130,12 @@ impl Instance {
                 },
             ),
             (
-                recipe.grade && self.fail_to_pass.is_empty(),
+                config.grade && self.fail_to_pass.is_empty(),
                 "FAIL_TO_PASS",
                 "it is empty, so any patch would resolve it",
             ),
             (
-                recipe.grade && self.has_assets,
+                config.grade && self.has_assets,
                 "image_assets",
                 "Bogie cannot grade with these; use --no-grade",
             ),
@@ -143,7 +143,7 @@ impl Instance {
         if let Some((_, field, cause)) = faults.into_iter().find(|(applies, ..)| *applies) {
             return Err(self.field_error(field, cause));
         }
-        if recipe.grade { self.format().map(drop) } else { Ok(()) }
+        if config.grade { self.format().map(drop) } else { Ok(()) }
     }
 
     /// Turns `base_commit` into a whole hash, if the repository is on this machine.
@@ -152,10 +152,8 @@ impl Instance {
         let commit = format!("{}^{{commit}}", self.base_commit);
         let mut git = Command::new("git");
         git.arg("-C").arg(folder).args(["rev-parse", "--verify", "--end-of-options", &commit]);
-        let found = git
-            .env_remove("GIT_DIR")
-            .output()
-            .map_err(|error| Error::refused(format!("cannot run git: {error}")))?;
+        let found =
+            git.env_remove("GIT_DIR").output().map_err(|error| Error::bad_input("cannot run git", error))?;
         if !found.status.success() {
             let stderr = String::from_utf8_lossy(&found.stderr);
             return Err(self.field_error(

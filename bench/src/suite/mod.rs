@@ -116,7 +116,7 @@ impl Suite {
 fn choose(selection: &Selection, instances: &mut Vec<Instance>) -> Result<()> {
     let all = instances.len();
     let filter = Regex::new(selection.filter.as_deref().unwrap_or_default())
-        .map_err(|error| Error::refused(format!("--filter: {error}")))?;
+        .map_err(|error| Error::bad_input("--filter", error))?;
     let only = BTreeSet::from_iter(&selection.only);
     instances
         .retain(|instance| filter.is_match(&instance.id) && (only.is_empty() || only.contains(&instance.id)));

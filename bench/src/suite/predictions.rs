@@ -4,8 +4,8 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::path::Path;
 
 use super::{Suite, instance, rows};
+use crate::config::Agent;
 use crate::error::{Error, Result};
-use crate::recipe::Agent;
 
 impl Agent {
     /// Reads the patches for `suite` from a file of SWE-bench predictions. Also returns the ids in the file

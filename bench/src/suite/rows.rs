@@ -111,8 +111,7 @@ pub(crate) fn read(path: &Path) -> Result<Vec<Row>> {
         line += text[counted..start].matches('\n').count();
         counted = start;
         let location = format!("{}:{line}", path.display());
-        let value = serde_json::from_str(object.get())
-            .map_err(|error| Error::refused(format!("{location}: {error}")))?;
+        let value = serde_json::from_str(object.get()).map_err(|error| Error::bad_input(&location, error))?;
         rows.push(Row::new(location, value)?);
     }
     Ok(rows)

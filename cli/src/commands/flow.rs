@@ -189,7 +189,7 @@ async fn test(flows: Flows, input: FlowInput, answers: Option<&Path>, as_json: b
         Rehearsal::new(&cues).map_err(|error| invalid(error.to_string()))
     };
     let printer = Mutex::new(EventPrinter::default());
-    let host = answers.map(read).transpose()?.unwrap_or_default().watched(move |event| {
+    let host = answers.map(read).transpose()?.unwrap_or_default().with_watcher(move |event| {
         terminal::eprint(printer.lock().render(event, &State::default()));
     });
     let (status, reason, returned) = match flows.rehearse(&input.flow, &input.args, host).await? {

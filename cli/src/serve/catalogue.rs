@@ -5,7 +5,7 @@ use std::hash::{DefaultHasher, Hash, Hasher};
 
 use bogie_harness::{Draft, Flows, without_keys};
 
-use bogie_swarm_flow::{Library, Outline};
+use bogie_swarm_flow::{Library, NodeOutline};
 
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
@@ -32,7 +32,7 @@ pub struct FlowInfo {
     pub problems: Vec<String>,
     /// A graph's nodes. A script has none.
     #[schema(value_type = Option<Vec<Object>>)]
-    pub nodes: Option<Vec<Outline>>,
+    pub nodes: Option<Vec<NodeOutline>>,
     pub source: String,
     /// A hash of `source`, which a request to save an edit must repeat.
     pub revision: String,

@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use bogie_harness::Flows;
 use bogie_rail::{Event, FlowEvent};
-use bogie_swarm_flow::{Outline, Rehearsal};
+use bogie_swarm_flow::{NodeOutline, Rehearsal};
 use parking_lot::Mutex;
 use tokio::runtime::Handle;
 
@@ -16,10 +16,10 @@ const MAX_STEPS: usize = 60;
 const REHEARSAL_TIMEOUT: Duration = Duration::from_secs(5);
 
 /// Returns the steps that the script `name` takes when each of them succeeds.
-pub fn rehearse(app: &AppState, name: &str) -> Result<Vec<Outline>> {
+pub fn rehearse(app: &AppState, name: &str) -> Result<Vec<NodeOutline>> {
     let trace = Arc::new(Mutex::new(RehearsalTrace::default()));
     let watched = trace.clone();
-    let host = Rehearsal::default().overlapping().watched(move |event| watched.lock().apply(event));
+    let host = Rehearsal::default().overlapping().with_watcher(move |event| watched.lock().apply(event));
     let flows = Flows::new(&app.home, &app.launch())?;
     let task = ["a task".to_owned()];
     // Ignore a failure or a timeout: the steps up to that point are still worth drawing.
@@ -32,7 +32,7 @@ pub fn rehearse(app: &AppState, name: &str) -> Result<Vec<Outline>> {
 /// began.
 #[derive(Default)]
 struct RehearsalTrace {
-    nodes: Vec<Outline>,
+    nodes: Vec<NodeOutline>,
     steps: Vec<String>,
     just_ended: Vec<usize>,
     is_starting: bool,
@@ -42,7 +42,7 @@ impl RehearsalTrace {
     fn apply(&mut self, event: &Event) {
         match event {
             Event::Flow(FlowEvent::Started { step, kind, label, phase }) if self.nodes.len() < MAX_STEPS => {
-                let mut node = Outline::default();
+                let mut node = NodeOutline::default();
                 // A merge's own label is a worktree's name, which would differ in a real run, so show only
                 // its kind.
                 let label = if kind == "merge" { kind } else { label };

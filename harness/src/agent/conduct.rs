@@ -2,7 +2,7 @@
 //! are judged as an agent's are.
 
 use bogie_rail::{Ending, Event, FlowEvent, Status};
-use bogie_swarm_flow::Returned;
+use bogie_swarm_flow::FlowOutput;
 
 use super::hooks::Hook;
 use super::{Agent, Flow};
@@ -11,12 +11,12 @@ impl Agent {
     /// Runs `flow` until it ends or `stop` does.
     pub async fn conduct(
         &self,
-        flow: impl Future<Output = Flow<Returned>>,
+        flow: impl Future<Output = Flow<FlowOutput>>,
         stop: impl Future<Output = Ending>,
     ) -> Ending {
         let work = async {
             self.advise(Hook::BeforeRun).await?;
-            let Returned { value, text, report, .. } = flow.await?;
+            let FlowOutput { value, text, report, .. } = flow.await?;
             self.record(Event::Flow(FlowEvent::Returned { value, text: text.clone(), report }))?;
             let counsel = self.consult(Hook::Answer(&text)).await?;
             // There is nobody to send back to work.

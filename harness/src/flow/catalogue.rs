@@ -4,7 +4,7 @@ use std::path::PathBuf;
 use std::sync::Arc;
 
 use bogie_rail::Ending;
-use bogie_swarm_flow::{DECLARATIONS, Flow, Library, Limits, Rehearsal, Returned, Runner, STARTER};
+use bogie_swarm_flow::{DECLARATIONS, Flow, FlowOutput, Library, Limits, Rehearsal, Runner, STARTER};
 
 use super::Plot;
 use crate::config::top_of;
@@ -38,12 +38,12 @@ impl Flows {
         name: &str,
         argv: &[String],
         host: Rehearsal,
-    ) -> Result<Result<Returned, Ending>> {
+    ) -> Result<Result<FlowOutput, Ending>> {
         let Plot { flow, args, .. } = Plot::new(&mut self.0, name, argv).await?;
         let Self(setup) = self;
         let (library, settings) = (setup.library(), setup.config.settings.clone());
         let role = move |name: &str| setup.fault_of_role(name);
-        let mut runner = Runner::new(Arc::new(host.knowing(role)));
+        let mut runner = Runner::new(Arc::new(host.with_role_check(role)));
         (runner.library, runner.seed, runner.limits) =
             (library, 0, Limits::new(settings.max_tokens, settings.max_cost));
         Ok(runner.run(async |wf| flow.run(&wf, args).await).await)

@@ -12,7 +12,7 @@ mod worktrees;
 use std::sync::Arc;
 
 use bogie_rail::{Ending, Event, FlowEvent, Record, Status};
-use bogie_swarm_flow::{Flow, Library, Limits, Past, Runner};
+use bogie_swarm_flow::{Flow, FlowHistory, Library, Limits, Runner};
 use serde_json::{Value, json};
 
 use crate::agent::Agent;
@@ -136,8 +136,8 @@ impl Performance {
         let library = parent.setup.library();
         let stage = Arc::new(Stage::new(parent, conductor, site, records));
         let mut runner = Runner::new(stage.clone());
-        (runner.past, runner.budget, runner.library, runner.seed) =
-            (Past::of(records), budget, library, plot.seed);
+        (runner.history, runner.budget, runner.library, runner.seed) =
+            (FlowHistory::of(records), budget, library, plot.seed);
         runner.limits = Limits::new(settings.max_tokens, settings.max_cost);
         runner.max_agents = settings.max_agents.unwrap_or(runner.max_agents);
         runner.began = records.first().map_or(runner.began, |first| first.at);

@@ -6,7 +6,7 @@ use std::sync::atomic::Ordering;
 use std::time::Duration;
 
 use bogie_rail::{Amount, Ending, Event, Inquiry, Limit, Rail, Reservation, Status, clip};
-use bogie_swarm_flow::{AgentOptions, Outcome, Performed, Place, Step};
+use bogie_swarm_flow::{AgentOptions, FailureKind, Outcome, Step, StepResult, StepWorkspace};
 
 use super::stage::Stage;
 use super::steps::asks;
@@ -42,7 +42,7 @@ enum Entrance {
     Open(Option<Reservation>),
     Closed(Ending),
     /// The flow is suspended at this step.
-    Later(Performed),
+    Later(StepResult),
 }
 
 impl Stage {
@@ -53,10 +53,10 @@ impl Stage {
         prompt: &str,
         options: &AgentOptions,
         after: Option<&str>,
-    ) -> Result<Performed> {
+    ) -> Result<StepResult> {
         let entry = outside::find(&self.parent.setup.config, name)?;
         let bound = entry.bound(name, &step.budget)?;
-        if matches!(entry.way, Way::A2a(_)) && options.worktree != Place::Shared {
+        if matches!(entry.way, Way::A2a(_)) && options.worktree != StepWorkspace::Shared {
             return Err(Error::refused(format!("`{name}` is remote, so it cannot work in a worktree")));
         }
         let mut child = Child::new(step.id.clone(), Kind::Step, self.role_of(options)?, prompt.into());
@@ -68,7 +68,7 @@ impl Stage {
         let (mut journal, contents) = Journal::open(&folder)?;
         let is_final = |ending: &&Ending| step.resumed && ending.status != Status::Waiting;
         if let Some(ending) = journal.state().ending().filter(is_final).cloned() {
-            return self.worktrees.describe(worktree, outcome(ending)).await.map(Performed::Done);
+            return self.worktrees.describe(worktree, outcome(ending)).await.map(StepResult::Done);
         }
         let memo = match Memo::in_records(&contents.records) {
             own if own.sent || own.task.is_some() => own,
@@ -96,7 +96,9 @@ impl Stage {
         let judge = Arc::new(setup.agent(site, &folder, &Default::default(), meter, &rails)?);
         let assignment = Assignment { stage: self, step, name, entry, prompt, lease, judge, errand };
         match assignment.perform(bound, options.timeout, worktree.is_none()).await? {
-            Performed::Done(outcome) => self.worktrees.describe(worktree, outcome).await.map(Performed::Done),
+            StepResult::Done(outcome) => {
+                self.worktrees.describe(worktree, outcome).await.map(StepResult::Done)
+            }
             suspended => Ok(suspended),
         }
     }
@@ -111,7 +113,7 @@ impl Stage {
 }
 
 impl Assignment<'_> {
-    async fn perform(self, bound: Amount, timeout: Option<Duration>, is_shared: bool) -> Result<Performed> {
+    async fn perform(self, bound: Amount, timeout: Option<Duration>, is_shared: bool) -> Result<StepResult> {
         let mut ending = match self.enter(bound).await {
             Entrance::Open(room) => {
                 let policy = self.lease.as_ref().map(|lease| &lease.0.policy).filter(|_| is_shared);
@@ -137,8 +139,8 @@ impl Assignment<'_> {
             .close(self.prompt, &ending)
             .map_err(|ending| Error::failed(ending.reason.unwrap_or_default()))?;
         Ok(match ending.status {
-            Status::Waiting => Performed::Asks(Inquiry::new(ending.reason.unwrap_or_default())),
-            _ => Performed::Done(outcome(ending)),
+            Status::Waiting => StepResult::Asks(Inquiry::new(ending.reason.unwrap_or_default())),
+            _ => StepResult::Done(outcome(ending)),
         })
     }
 
@@ -169,7 +171,7 @@ impl Assignment<'_> {
             }
             Leave::Denied(cause) => return Entrance::Closed(Ending::blocked(cause)),
         }
-        let halt = |limit| Entrance::Later(Performed::Halts(Ending::exhausted(limit)));
+        let halt = |limit| Entrance::Later(StepResult::Halts(Ending::exhausted(limit)));
         let take = |left: u64| left.checked_sub(1);
         if stage
             .turns
@@ -247,7 +249,7 @@ fn explained(mut ending: Ending, site: &Site, home: &Home, command: &[String]) -
 
 fn outcome(ending: Ending) -> Outcome {
     match ending.status {
-        Status::Cancelled => Outcome::failure("interrupted", ending.reason.unwrap_or_default()),
+        Status::Cancelled => Outcome::failure(FailureKind::Interrupted, ending.reason.unwrap_or_default()),
         _ => ending.into(),
     }
 }

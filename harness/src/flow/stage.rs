@@ -5,7 +5,7 @@ use std::sync::Arc;
 use std::sync::atomic::AtomicU64;
 
 use bogie_rail::{Amount, Author, Ending, Event, FlowEvent, Limit, Record, async_trait};
-use bogie_swarm_flow::{Host, Outcome, Performed, Step};
+use bogie_swarm_flow::{FailureKind, Host, Outcome, Step, StepResult};
 use parking_lot::{Mutex, MutexGuard};
 use serde::Deserialize;
 use tokio::sync::{Semaphore, watch};
@@ -197,13 +197,13 @@ impl Stage {
 
 #[async_trait]
 impl Host for Stage {
-    async fn perform(&self, step: &Step) -> Performed {
+    async fn perform(&self, step: &Step) -> StepResult {
         let _room = self.room.acquire().await;
         let _slot = self.parent.setup.slot().await;
         match self.work(step).await {
             Ok(performed) => performed,
-            Err(Error::Refused(cause)) => Performed::Invalid(cause),
-            Err(Error::Failed(cause)) => Performed::Done(Outcome::failure("failed", cause)),
+            Err(Error::Refused(cause)) => StepResult::Invalid(cause),
+            Err(Error::Failed(cause)) => StepResult::Done(Outcome::failure(FailureKind::Failed, cause)),
         }
     }
 
@@ -217,7 +217,7 @@ impl Host for Stage {
         self.parent.meter.journal.append(event).map_err(|error| error.to_string())
     }
 
-    fn stands(&self, step: &str) -> bool {
+    fn is_intact(&self, step: &str) -> bool {
         !self.ledger().fallen.contains(step)
     }
 

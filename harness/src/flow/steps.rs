@@ -8,7 +8,7 @@ use bogie_rail::{
     Advice, Call, Ending, Event, Evidence, FlowEvent, Inquiry, Limit, Rail, RailResult, Role, Status, View,
     async_trait,
 };
-use bogie_swarm_flow::{AgentOptions, ExecOptions, Host, Outcome, Performed, Step, Work};
+use bogie_swarm_flow::{AgentOptions, ExecOptions, FailureKind, Host, Outcome, Step, StepResult, Work};
 use serde_json::json;
 
 use super::stage::Stage;
@@ -23,7 +23,7 @@ const COMMAND_TIME: Duration = Duration::from_secs(600);
 
 impl Stage {
     /// An error is `Refused` if it is the flow's fault.
-    pub async fn work(&self, step: &Step) -> Result<Performed> {
+    pub async fn work(&self, step: &Step) -> Result<StepResult> {
         match &step.work {
             Work::Agent { prompt, options, after, .. } if let Some(name) = &options.outside => {
                 Box::pin(self.outside(step, name, prompt, options, after.as_deref())).await
@@ -33,18 +33,18 @@ impl Stage {
                     .await
             }
             Work::Exec { command, options, .. } => Box::pin(self.exec(step, command, options)).await,
-            Work::Merge(_) if !self.parent.setup.config.role.gate.write => Ok(Performed::Done(
-                Outcome::failure("blocked", "this run's role may not write to the workspace"),
+            Work::Merge(_) if !self.parent.setup.config.role.gate.write => Ok(StepResult::Done(
+                Outcome::failure(FailureKind::Blocked, "this run's role may not write to the workspace"),
             )),
             Work::Merge(name) => {
                 Box::pin(self.footprints.around(true, step, self.worktrees.merge(name, &self.site.policy)))
                     .await?
-                    .map(Performed::Done)
+                    .map(StepResult::Done)
             }
             Work::Human(inquiry) => Ok(match &step.answer {
-                Some((_, value)) => Performed::Done(Outcome::success(value.clone())),
-                None if self.may_ask() => Performed::Asks(inquiry.clone()),
-                None => Performed::Invalid("nobody can be asked in a flow that a model started".into()),
+                Some((_, value)) => StepResult::Done(Outcome::success(value.clone())),
+                None if self.may_ask() => StepResult::Asks(inquiry.clone()),
+                None => StepResult::Invalid("nobody can be asked in a flow that a model started".into()),
             }),
             other => Err(Error::refused(format!("this Bogie cannot do {other:?}"))),
         }
@@ -76,14 +76,14 @@ impl Stage {
         prompt: &str,
         options: &AgentOptions,
         after: Option<(String, bool)>,
-    ) -> Result<Performed> {
+    ) -> Result<StepResult> {
         let role = self.role_of(options)?;
         // A check is a command too, and in a model's graph it is the model's.
         for check in options.check.iter().filter(|_| !self.may_ask()) {
             if !matches!(self.admit(step, check).await?, Admission::Run(_, call, arguments) if call.name == "bash" && arguments["command"] == *check)
             {
-                return Ok(Performed::Done(Outcome::failure(
-                    "blocked",
+                return Ok(StepResult::Done(Outcome::failure(
+                    FailureKind::Blocked,
                     format!("its check is not allowed to run: {check}"),
                 )));
             }
@@ -128,7 +128,7 @@ impl Stage {
             _ => allowance.filter(|allowance| allowance.reached.load(Ordering::SeqCst)).map(|_| Limit::Turns),
         };
         if let Some(limit) = runs_limit {
-            return Ok(Performed::Halts(Ending::exhausted(limit)));
+            return Ok(StepResult::Halts(Ending::exhausted(limit)));
         }
         if let Some(question) = state.question().filter(|_| ending.status == Status::Waiting) {
             return Ok(asks(step, &question.text, &question.call));
@@ -144,20 +144,20 @@ impl Stage {
         };
         let outcome =
             if evidence == Evidence::None { outcome } else { outcome.with("evidence", json!(evidence)) };
-        self.worktrees.describe(worktree, outcome).await.map(Performed::Done)
+        self.worktrees.describe(worktree, outcome).await.map(StepResult::Done)
     }
 
-    async fn exec(&self, step: &Step, command: &str, options: &ExecOptions) -> Result<Performed> {
-        let failure = |status, reason: String| Ok(Performed::Done(Outcome::failure(status, reason)));
+    async fn exec(&self, step: &Step, command: &str, options: &ExecOptions) -> Result<StepResult> {
+        let failure = |status, reason: String| Ok(StepResult::Done(Outcome::failure(status, reason)));
         if step.resumed && self.was_launched(&step.id) && !options.repeatable {
             return failure(
-                "interrupted",
+                FailureKind::Interrupted,
                 "interrupted, outcome unknown: it may have had all, some or none of its effect".into(),
             );
         }
         let (call, arguments) = match self.admit(step, command).await? {
             Admission::Run(_, call, arguments) => (*call, arguments),
-            Admission::Refuse(cause) => return failure("blocked", cause),
+            Admission::Refuse(cause) => return failure(FailureKind::Blocked, cause),
             Admission::Ask(doubt) => {
                 let allow = match &step.answer {
                     Some((_, said)) if said["allow"] != true => Some(false),
@@ -167,12 +167,15 @@ impl Stage {
                 match allow {
                     Some(true) => (doubt.call, doubt.arguments),
                     None if self.may_ask() => return Ok(asks(step, &doubt.question(), &step.id)),
-                    _ => return failure("blocked", "it was not allowed to run".into()),
+                    _ => return failure(FailureKind::Blocked, "it was not allowed to run".into()),
                 }
             }
         };
         let Some(command) = arguments["command"].as_str().filter(|_| call.name == "bash") else {
-            return failure("blocked", "a rail replaced it with a call that is not a command".into());
+            return failure(
+                FailureKind::Blocked,
+                "a rail replaced it with a call that is not a command".into(),
+            );
         };
         let worktree = self.worktrees.enter(&options.worktree, &step.id).await?;
 
@@ -196,7 +199,7 @@ impl Stage {
         let mut outcome = match code {
             Some(code) => Outcome::exited(code, &output),
             None => Outcome::failure(
-                "exhausted",
+                FailureKind::Exhausted,
                 format!("it timed out after {}", humantime::format_duration(limit)),
             )
             .with("output", &*output),
@@ -207,14 +210,14 @@ impl Stage {
         if let Some(lease) = own {
             lease.end().await;
         }
-        self.worktrees.describe(worktree, outcome).await.map(Performed::Done)
+        self.worktrees.describe(worktree, outcome).await.map(StepResult::Done)
     }
 }
 
-pub(super) fn asks(step: &Step, question: &str, call: &str) -> Performed {
+pub(super) fn asks(step: &Step, question: &str, call: &str) -> StepResult {
     let mut inquiry = Inquiry::new(format!("{}: {question}", step.work.label()));
     (inquiry.call, inquiry.options) = (Some(call.into()), vec!["yes".into(), "no".into()]);
-    Performed::Asks(inquiry)
+    StepResult::Asks(inquiry)
 }
 
 /// Takes each of an agent's turns from what the whole flow may have.

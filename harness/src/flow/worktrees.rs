@@ -6,7 +6,7 @@ use std::sync::Arc;
 
 use bogie_rail::{Author, Checkpoint, Event, FlowEvent, Record, clip};
 use bogie_sandbox::Policy;
-use bogie_swarm_flow::{Outcome, Place};
+use bogie_swarm_flow::{FailureKind, Outcome, StepWorkspace};
 use parking_lot::{Mutex, MutexGuard};
 
 use crate::child::Parent;
@@ -84,11 +84,11 @@ impl Worktrees {
 
     /// The name and the workspace of the worktree at `place`, which is made if need be. A new one takes the
     /// name of its step, and starts as the flow's workspace is now.
-    pub async fn enter(&self, place: &Place, step: &str) -> Result<Option<(String, PathBuf)>> {
+    pub async fn enter(&self, place: &StepWorkspace, step: &str) -> Result<Option<(String, PathBuf)>> {
         let name = match place {
-            Place::New => step,
-            Place::Worktree(name) if self.known().contains_key(name) => name,
-            Place::Worktree(name) => {
+            StepWorkspace::New => step,
+            StepWorkspace::Worktree(name) if self.known().contains_key(name) => name,
+            StepWorkspace::Worktree(name) => {
                 return Err(Error::refused(format!("this flow has no worktree `{}`", clip(name, 100))));
             }
             _ => return Ok(None),
@@ -134,8 +134,11 @@ impl Worktrees {
 
     /// A merge is made outside the sandbox, so what `policy` guards counts as a conflict.
     pub async fn merge(&self, name: &str, policy: &Policy) -> Result<Outcome> {
-        let inner =
-            self.enter(&Place::Worktree(name.into()), "").await?.map(|(_, inner)| inner).unwrap_or_default();
+        let inner = self
+            .enter(&StepWorkspace::Worktree(name.into()), "")
+            .await?
+            .map(|(_, inner)| inner)
+            .unwrap_or_default();
         let _turn = self.turn.lock().await;
         let (home, root) = (self.setup.home.clone(), self.setup.workspace.clone());
         let (now, tree) = (self.scan(&root).await?, self.scan(&inner).await?);
@@ -156,7 +159,7 @@ impl Worktrees {
                 .record(FlowEvent::Merged { worktree: name.into(), tree })
                 .map(|()| Outcome::success(files))?,
             Err(files) => Outcome::failure(
-                "conflict",
+                FailureKind::Conflict,
                 format!("these files conflict: {}", clip(&files.join(", "), 1000)),
             )
             .with("conflicts", files),

@@ -18,7 +18,7 @@ use serde_json::Value;
 use crate::{AgentOptions, ExecOptions};
 use condition::Condition;
 pub use format::graph_schema;
-pub use outline::Outline;
+pub use outline::NodeOutline;
 use reference::{Reference, Template, templates_in};
 
 /// Names that references use for things other than nodes, so no node may have one.

@@ -10,7 +10,7 @@ use super::{Graph, Node, NodeKind};
 /// One node of a graph.
 #[derive(Clone, Debug, Default, PartialEq, Serialize)]
 #[non_exhaustive]
-pub struct Outline {
+pub struct NodeOutline {
     /// The node's name.
     pub name: String,
     /// The key that says what the node does, such as `agent`, or `broken` if it could not be parsed.
@@ -22,16 +22,16 @@ pub struct Outline {
     /// The index of the node that a gate's comments go back to.
     pub revises: Option<usize>,
     /// The nodes of a loop.
-    pub nodes: Vec<Outline>,
+    pub nodes: Vec<NodeOutline>,
 }
 
 impl Graph {
-    pub fn outline(&self) -> Vec<Outline> {
+    pub fn outline(&self) -> Vec<NodeOutline> {
         outline(&self.nodes)
     }
 }
 
-fn outline(nodes: &[Node]) -> Vec<Outline> {
+fn outline(nodes: &[Node]) -> Vec<NodeOutline> {
     let index_of = |name: &String| nodes.iter().position(|node| node.name == *name);
     let one = |(node, waits): (&Node, BTreeSet<usize>)| {
         let mut revised = None;
@@ -56,7 +56,7 @@ fn outline(nodes: &[Node]) -> Vec<Outline> {
             .iter()
             .map(|list| format!("each of {}", list.to_string().trim_matches(['$', '{', '}'])));
         let when = node.when.iter().map(|condition| format!("when {}", condition.text));
-        Outline {
+        NodeOutline {
             name: node.name.clone(),
             kind: kind.into(),
             remarks: remark.into_iter().chain(each).chain(when).collect(),

@@ -8,7 +8,7 @@ use super::condition::Condition;
 use super::reference::{Reference, Template, is_name, templates_in};
 use super::{Graph, Node, NodeKind, RESERVED, all};
 use crate::error::{Error, Result, parsed};
-use crate::{AgentOptions, ExecOptions, Meta, Place};
+use crate::{AgentOptions, ExecOptions, Meta, StepWorkspace};
 
 const MAX_NODES: usize = 500;
 const MAX_LOOP_DEPTH: usize = 4;
@@ -199,7 +199,7 @@ impl GraphReader {
                 let checks = self.list(fields, "check", Template::parse);
                 let options: AgentOptions =
                     self.ok_or_record(parsed(&fields.clone().into())).unwrap_or_default();
-                if matches!(options.worktree, Place::Worktree(_)) {
+                if matches!(options.worktree, StepWorkspace::Worktree(_)) {
                     self.problem("`worktree` is true or false");
                 }
                 self.ok_or_record(options.reject_ignored(!checks.is_empty()));

@@ -15,7 +15,7 @@ use super::dependencies::Dependencies;
 use super::reference::{Values, fill};
 use super::{Graph, Node, NodeKind};
 use crate::error::{Error, Result};
-use crate::{GateDecision, Outcome, Session, Wf};
+use crate::{FailureKind, GateDecision, Outcome, Session, Wf};
 
 impl Graph {
     pub async fn run(&self, wf: &Wf, input: Value) -> Result<Value> {
@@ -229,7 +229,7 @@ impl<'a> NodeRunner<'a> {
                 value_or_ending(
                     node,
                     Outcome::failure(
-                        "exhausted",
+                        FailureKind::Exhausted,
                         format!("`until` did not hold within the limit of {max} rounds"),
                     ),
                 )

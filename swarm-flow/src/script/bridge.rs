@@ -12,7 +12,7 @@ use serde_json::{Value, json};
 use super::engine::script_error;
 use super::modules::Modules;
 use crate::error::{Error, Result, parsed};
-use crate::{Place, Session, Wf};
+use crate::{Session, StepWorkspace, Wf};
 
 /// The most budgets, phases, sessions and open steps of one script. The engine's memory limit does not count
 /// them.
@@ -160,7 +160,7 @@ impl Bridge {
                 async move { Ok(json!(wf.exec(command, options).await?)) }.boxed()
             }
             "merge" => {
-                let Ok(Place::Worktree(name)) = parsed(&first) else {
+                let Ok(StepWorkspace::Worktree(name)) = parsed(&first) else {
                     return Err(Error::invalid("`merge` takes the outcome of a step that had a worktree"));
                 };
                 async move { Ok(json!(wf.merge(&name).await?)) }.boxed()

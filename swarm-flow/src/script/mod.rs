@@ -11,7 +11,7 @@ use serde_json::{Value, json};
 
 use crate::error::{Error, Result, parsed};
 use crate::runner::CountGuard;
-use crate::{Meta, Returned, Wf};
+use crate::{FlowOutput, Meta, Wf};
 use bridge::Bridge;
 use engine::Engine;
 use modules::Modules;
@@ -87,13 +87,13 @@ impl Script {
             .map_err(|error| self.with_file_name(error))
     }
 
-    pub async fn run(&self, wf: Wf, args: Value) -> Result<Returned> {
+    pub async fn run(&self, wf: Wf, args: Value) -> Result<FlowOutput> {
         let (instance, _) = self.start(Some(wf.clone())).await?;
         let value = instance
             .perform(json!({"call": "run", "args": [args]}))
             .await
             .map_err(|error| self.with_file_name(error))?;
-        let mut returned = Returned::from(value);
+        let mut returned = FlowOutput::from(value);
         for function in
             ["present", "report"].into_iter().filter(|function| wf.is_root() && self.has(function))
         {

@@ -3,7 +3,7 @@
 use std::path::PathBuf;
 use std::time::Duration;
 
-use bogie_bench::{Env, Pace};
+use bogie_bench::{BenchLimits, EnvironmentKind};
 use bogie_rail::Usd;
 use clap::{Args, Subcommand};
 
@@ -70,7 +70,7 @@ pub struct SuiteOptions {
     pub out: PathBuf,
     /// local (the default), docker or podman
     #[arg(long)]
-    pub env: Option<Env>,
+    pub env: Option<EnvironmentKind>,
     /// The time for one instance's tests [default: 30m]
     #[arg(long, value_name = "DURATION", value_parser = parse_duration)]
     pub test_timeout: Option<Duration>,
@@ -173,13 +173,13 @@ pub struct ReportFormat {
 }
 
 impl BatchOptions {
-    pub fn limits(&self) -> Pace {
-        let mut pace = Pace::default();
-        pace.jobs = self.jobs.into();
-        pace.part = self.part.clone();
-        pace.total_cost = self.total_cost;
-        pace.total_tokens = self.total_tokens;
-        pace.total_time = self.total_time;
-        pace
+    pub fn limits(&self) -> BenchLimits {
+        let mut limits = BenchLimits::default();
+        limits.jobs = self.jobs.into();
+        limits.part = self.part.clone();
+        limits.total_cost = self.total_cost;
+        limits.total_tokens = self.total_tokens;
+        limits.total_time = self.total_time;
+        limits
     }
 }

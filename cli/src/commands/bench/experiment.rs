@@ -1,10 +1,10 @@
-//! Reads an experiment's file, and combines it with the flags into a recipe for each arm. A plain run of a
+//! Reads an experiment's file, and combines it with the flags into a config for each arm. A plain run of a
 //! suite is an experiment with one arm.
 
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
-use bogie_bench::{Agent, Bogie, Env, Peer, Recipe, Selection};
+use bogie_bench::{Agent, BogieAgent, CommandAgent, EnvironmentKind, RunConfig, Selection};
 use bogie_harness::{ContextStrategy, Effort, Error, Home, Kit, Launch, Settings, parse_toml, read_text};
 use bogie_reflections::Access;
 use serde::Deserialize;
@@ -22,7 +22,7 @@ pub struct Experiment {
     filter: Option<String>,
     sample: Option<usize>,
     seed: Option<u64>,
-    env: Option<Env>,
+    env: Option<EnvironmentKind>,
     repeats: Option<u32>,
     #[serde(with = "humantime_serde")]
     test_timeout: Option<Duration>,
@@ -108,18 +108,18 @@ impl Experiment {
         }
     }
 
-    /// Returns a recipe with the parts that every arm shares.
-    pub fn recipe(&self, suite_options: &SuiteOptions, agent: Agent) -> Recipe {
-        let mut recipe = Recipe::new(agent);
-        recipe.env = suite_options.env.or(self.env).unwrap_or(recipe.env);
-        recipe.test_timeout = suite_options.test_timeout.or(self.test_timeout).unwrap_or(recipe.test_timeout);
+    /// Returns a config with the parts that every arm shares.
+    pub fn config(&self, suite_options: &SuiteOptions, agent: Agent) -> RunConfig {
+        let mut config = RunConfig::new(agent);
+        config.env = suite_options.env.or(self.env).unwrap_or(config.env);
+        config.test_timeout = suite_options.test_timeout.or(self.test_timeout).unwrap_or(config.test_timeout);
         let shown =
             self.show.iter().map(|path| self.folder.join(path)).chain(suite_options.show.iter().cloned());
-        recipe.show = shown.map(|path| path.canonicalize().unwrap_or(path)).collect();
-        recipe
+        config.show = shown.map(|path| path.canonicalize().unwrap_or(path)).collect();
+        config
     }
 
-    /// Returns each arm's name and recipe. An arm's settings override the flags, which override the file's
+    /// Returns each arm's name and config. An arm's settings override the flags, which override the file's
     /// `settings`.
     pub async fn arms(
         &self,
@@ -127,7 +127,7 @@ impl Experiment {
         suite_options: &SuiteOptions,
         attempt_options: &AttemptOptions,
         flags: &Launch,
-    ) -> Result<Vec<(String, Recipe)>, Error> {
+    ) -> Result<Vec<(String, RunConfig)>, Error> {
         let mut arms = Vec::new();
         for arm in &self.arms {
             let layers = [
@@ -138,16 +138,16 @@ impl Experiment {
             let mut launch = Launch::default();
             launch.workspace = flags.workspace.clone();
             launch.settings = Kit::merge(layers);
-            let mut recipe = self.recipe(suite_options, Agent::None);
-            recipe.repeats = attempt_options.repeats.or(self.repeats).unwrap_or(1);
-            recipe.grade = !attempt_options.no_grade;
-            arm.fill_recipe(&mut recipe, home, launch, &self.folder).await.map_err(|error| match error {
+            let mut config = self.config(suite_options, Agent::None);
+            config.repeats = attempt_options.repeats.or(self.repeats).unwrap_or(1);
+            config.grade = !attempt_options.no_grade;
+            arm.fill_recipe(&mut config, home, launch, &self.folder).await.map_err(|error| match error {
                 Error::Refused(cause) if !arm.name.is_empty() => {
                     Error::Refused(format!("the arm `{}`: {cause}", arm.name))
                 }
                 error => error,
             })?;
-            arms.push((arm.name.clone(), recipe));
+            arms.push((arm.name.clone(), config));
         }
         Ok(arms)
     }
@@ -169,7 +169,7 @@ impl Arm {
 
     async fn fill_recipe(
         &self,
-        recipe: &mut Recipe,
+        config: &mut RunConfig,
         home: &Home,
         launch: Launch,
         folder: &Path,
@@ -188,13 +188,13 @@ impl Arm {
         if let Some((_, cause)) = problems.into_iter().find(|(applies, _)| *applies) {
             return Err(Error::Refused(cause.into()));
         }
-        recipe.keys.clone_from(&self.agent_keys);
-        recipe.agent = match &*name.trim().to_lowercase() {
+        config.keys.clone_from(&self.agent_keys);
+        config.agent = match &*name.trim().to_lowercase() {
             "gold" => Agent::Gold,
             "none" => Agent::None,
             "bogie" => {
                 let (bogie, bundle) = self.bogie_agent(home, launch, folder).await?;
-                recipe.keys.extend(bundle.key_variable.map(Into::into));
+                config.keys.extend(bundle.key_variable.map(Into::into));
                 settings = bundle.settings;
                 Agent::Bogie(bogie.into())
             }
@@ -205,16 +205,16 @@ impl Arm {
                 {
                     terminal::warn("of the limits on an attempt, a command is held only to --timeout");
                 }
-                let mut peer = Peer::default();
+                let mut peer = CommandAgent::default();
                 peer.command = name.into();
                 peer.model = settings.model;
                 peer.base_url = settings.base_url;
                 Agent::Command(peer)
             }
         };
-        recipe.sandbox = settings.sandbox.enabled != Some(false);
-        recipe.hosts = settings.sandbox.allow_hosts;
-        recipe.timeout = settings.timeout.unwrap_or(recipe.timeout);
+        config.sandbox = settings.sandbox.enabled != Some(false);
+        config.hosts = settings.sandbox.allow_hosts;
+        config.timeout = settings.timeout.unwrap_or(config.timeout);
         Ok(())
     }
 
@@ -223,9 +223,9 @@ impl Arm {
         home: &Home,
         mut launch: Launch,
         folder: &Path,
-    ) -> Result<(Bogie, Kit), Error> {
+    ) -> Result<(BogieAgent, Kit), Error> {
         const RAIL: &str = "reflections";
-        let mut bogie = Bogie::default();
+        let mut bogie = BogieAgent::default();
         let settings = &mut launch.settings;
         // Lessons make attempts depend on one another, so the rail is off unless the user asks for it.
         let is_left_out = settings.without.iter().any(|rail| rail == RAIL);

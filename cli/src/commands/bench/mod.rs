@@ -6,7 +6,7 @@ mod progress;
 
 use std::path::{Path, PathBuf};
 
-use bogie_bench::{Agent, Bench, Machine, Manifest, Recipe, Report, Stop, Suite};
+use bogie_bench::{Agent, Bench, Machine, Manifest, Report, RunConfig, StopReason, Suite};
 use bogie_harness::{Error, Home, Settings};
 use bogie_rail::{Limit, Status};
 
@@ -42,7 +42,7 @@ pub async fn execute(home: &Home, command: BenchCommand) -> Result<u8, Error> {
                 let manifest = Manifest::read(suite_options.suite.as_ref()).map_err(harness_error)?;
                 let suite = Suite::load(&manifest.suite, &cache).await.map_err(harness_error)?;
                 manifest.check_suite(&suite).map_err(harness_error)?;
-                (suite, vec![(String::new(), manifest.recipe)])
+                (suite, vec![(String::new(), manifest.config)])
             } else {
                 let experiment = Experiment::new(&suite_options.suite, &attempt_options)?;
                 let suite = Suite::load(&experiment.selection(&suite_options)?, &cache)
@@ -63,8 +63,8 @@ pub async fn execute(home: &Home, command: BenchCommand) -> Result<u8, Error> {
                     "{count} left out, for no chosen instance; the first is for `{first}`"
                 ));
             }
-            let recipe = experiment.recipe(&suite_options, agent);
-            run(&suite_options, suite, vec![(String::new(), recipe)], cache, format).await
+            let config = experiment.config(&suite_options, agent);
+            run(&suite_options, suite, vec![(String::new(), config)], cache, format).await
         }
         BenchCommand::Report { out, format } => report(&[out], format).map(|()| 0),
         BenchCommand::Compare { outs, format } => report(&outs, format).map(|()| 0),
@@ -81,7 +81,7 @@ pub async fn execute(home: &Home, command: BenchCommand) -> Result<u8, Error> {
 async fn run(
     suite_options: &SuiteOptions,
     suite: Suite,
-    arms: Vec<(String, Recipe)>,
+    arms: Vec<(String, RunConfig)>,
     cache: PathBuf,
     format: OutputFormat,
 ) -> Result<u8, Error> {
@@ -93,7 +93,7 @@ async fn run(
         terminal::warn(warning);
     }
     machine.portable = suite_options.batch.portable.clone().unwrap_or(machine.portable);
-    let shows_repeats = arms.iter().any(|(_, recipe)| recipe.repeats > 1);
+    let shows_repeats = arms.iter().any(|(_, config)| config.repeats > 1);
     let bench = Bench::open(&suite_options.out, suite, arms, machine, suite_options.batch.limits())
         .await
         .map_err(harness_error)?;
@@ -116,10 +116,12 @@ async fn run(
         )?;
     }
     let (status, why) = match stop {
-        Stop::Complete => return Ok(0),
-        Stop::Faults(count) => (Status::Failed, format!("the machine failed {}", counted(count, "attempt"))),
-        Stop::Exhausted(Limit::Time) => (Status::Exhausted, "--total-time is up".into()),
-        Stop::Exhausted(limit) => {
+        StopReason::Complete => return Ok(0),
+        StopReason::Faults(count) => {
+            (Status::Failed, format!("the machine failed {}", counted(count, "attempt")))
+        }
+        StopReason::Exhausted(Limit::Time) => (Status::Exhausted, "--total-time is up".into()),
+        StopReason::Exhausted(limit) => {
             let flag = if limit == Limit::Cost { "--total-cost" } else { "--total-tokens" };
             (Status::Exhausted, format!("the rest needs a higher {flag}"))
         }
@@ -146,7 +148,7 @@ fn report(outs: &[PathBuf], format: ReportFormat) -> Result<(), Error> {
 
 fn harness_error(error: bogie_bench::Error) -> Error {
     match error {
-        bogie_bench::Error::Refused(cause) => Error::Refused(cause),
+        error if error.is_bad_input() => Error::Refused(error.to_string()),
         other => Error::Failed(other.to_string()),
     }
 }

@@ -1,6 +1,6 @@
 //! Shows a benchmark as it runs: a line for each attempt and, on a terminal, a bar with the spend.
 
-use bogie_bench::{Finished, Progress};
+use bogie_bench::{AttemptStatus, FinishedAttempt, Progress};
 use bogie_rail::Usd;
 use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
 
@@ -34,10 +34,10 @@ pub fn reporter(events: bool, shows_repeats: bool) -> impl FnMut(&Progress) {
     }
 }
 
-fn line(attempt: &Finished, shows_repeats: bool) -> String {
+fn line(attempt: &FinishedAttempt, shows_repeats: bool) -> String {
     let style = match attempt.result {
-        "resolved" => GOOD,
-        "machine_failure" => BAD,
+        AttemptStatus::Resolved => GOOD,
+        AttemptStatus::MachineFailure => BAD,
         _ => WARNING,
     };
     let arm = if attempt.arm.is_empty() { String::new() } else { format!("{}: ", attempt.arm) };
@@ -51,6 +51,6 @@ fn line(attempt: &Finished, shows_repeats: bool) -> String {
     format!(
         "{arm}{}{repeat} {style}{}{style:#}{reason}",
         attempt.instance_id,
-        attempt.result.replace('_', " ")
+        attempt.result.name().replace('_', " ")
     )
 }

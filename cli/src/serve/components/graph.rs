@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use bogie_swarm_flow::Outline;
+use bogie_swarm_flow::NodeOutline;
 use maud::{Markup, html};
 
 use super::text::line;
@@ -37,7 +37,7 @@ struct GraphCell {
     has_detour: bool,
 }
 
-pub fn graph(nodes: &[Outline]) -> Markup {
+pub fn graph(nodes: &[NodeOutline]) -> Markup {
     let (drawing, size) = draw(nodes);
     let width = size.width + 4.0;
     let height = size.height + 4.0;
@@ -49,8 +49,8 @@ pub fn graph(nodes: &[Outline]) -> Markup {
     }
 }
 
-fn description(nodes: &[Outline]) -> String {
-    let one = |(node, (_, needs)): (&Outline, (usize, Vec<usize>))| {
+fn description(nodes: &[NodeOutline]) -> String {
+    let one = |(node, (_, needs)): (&NodeOutline, (usize, Vec<usize>))| {
         let needs: Vec<_> = needs.iter().map(|&need| &*nodes[need].name).collect();
         let after = if needs.is_empty() { String::new() } else { format!(", after {}", needs.join(" and ")) };
         format!("{} {}{after}. {}", node.kind, node.name, description(&node.nodes))
@@ -59,7 +59,7 @@ fn description(nodes: &[Outline]) -> String {
 }
 
 /// Returns each node's row and its direct dependencies, leaving out those that another dependency implies.
-fn order(nodes: &[Outline]) -> Vec<(usize, Vec<usize>)> {
+fn order(nodes: &[NodeOutline]) -> Vec<(usize, Vec<usize>)> {
     let mut rows = vec![None::<usize>; nodes.len()];
     let mut above = vec![BTreeSet::new(); nodes.len()];
     let mut direct = vec![Vec::new(); nodes.len()];
@@ -78,8 +78,8 @@ fn order(nodes: &[Outline]) -> Vec<(usize, Vec<usize>)> {
 }
 
 /// Returns a cell for each of `nodes`, in their order, followed by the cells that edges pass through.
-fn cells(nodes: &[Outline]) -> Vec<GraphCell> {
-    let cell = |(node, (row, above)): (&Outline, (usize, Vec<usize>))| {
+fn cells(nodes: &[NodeOutline]) -> Vec<GraphCell> {
+    let cell = |(node, (row, above)): (&NodeOutline, (usize, Vec<usize>))| {
         let inner = (!node.nodes.is_empty()).then(|| draw(&node.nodes));
         let padded =
             |Size { width, height }| Size { width: width + 2.0 * PADDING, height: height + PADDING + HEADER };
@@ -150,7 +150,7 @@ fn lay_out(cells: &mut [GraphCell]) -> Size {
     Size { width, height: (y - GAP.height).max(0.0) }
 }
 
-fn draw(nodes: &[Outline]) -> (Markup, Size) {
+fn draw(nodes: &[NodeOutline]) -> (Markup, Size) {
     let mut cells = cells(nodes);
     let Size { width, height } = lay_out(&mut cells);
     let returns: Vec<_> =
@@ -186,7 +186,7 @@ fn draw(nodes: &[Outline]) -> (Markup, Size) {
     (drawing, Size { width: reach, height })
 }
 
-fn node_box(node: &Outline, cell: &GraphCell) -> Markup {
+fn node_box(node: &NodeOutline, cell: &GraphCell) -> Markup {
     let kind = match &*node.kind {
         "exec" => "command",
         "human" => "gate",
@@ -215,7 +215,7 @@ mod tests {
     fn any_graph_is_drawn_downwards_and_nothing_overlaps() {
         for seed in 0..200 {
             let mut rng = fastrand::Rng::with_seed(seed);
-            let mut nodes = vec![Outline::default(); rng.usize(1..12)];
+            let mut nodes = vec![NodeOutline::default(); rng.usize(1..12)];
             let count = nodes.len();
             for node in &mut nodes {
                 node.needs = (0..count).filter(|_| rng.u8(..5) == 0).collect();

@@ -86,7 +86,7 @@ fn instances(attempts: &[LinkedAttempt], from: usize, link: &str) -> Markup {
                                     @for LinkedAttempt { attempt, run } in repeats {
                                         a href=[run.as_ref().map(|run| RenderTarget::Dashboard.run(run))]
                                             data-row[run.is_some()] {
-                                            (status(attempt.result))
+                                            (status(attempt.result.name()))
                                         }
                                     }
                                 }
