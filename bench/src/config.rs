@@ -6,6 +6,7 @@ use std::str::FromStr;
 use std::time::Duration;
 
 use bogie_rail::Usd;
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
@@ -101,8 +102,9 @@ impl RunConfig {
 }
 
 /// Where an instance is worked on and tested.
-#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "snake_case", try_from = "String")]
+#[schemars(!try_from)]
 #[non_exhaustive]
 pub enum EnvironmentKind {
     /// On this machine, in the sandbox.

@@ -1,11 +1,11 @@
 //! Reads the journal of a Bogie run, which another process may still be writing.
 
 use std::fs::File;
-use std::io::{BufRead, BufReader, Seek, SeekFrom};
+use std::io::{BufReader, Seek, SeekFrom};
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
-use bogie_rail::{Event, Record, State, Status};
+use bogie_rail::{Event, JOURNAL_FILE, JournalReader, Record, State, Status};
 
 /// What a run has recorded so far.
 #[derive(Default)]
@@ -14,6 +14,8 @@ pub(crate) struct Journal {
     offset: u64,
     last_at: Option<u64>,
     last_failure: Option<String>,
+    /// True if the provider has refused a prompt as too long since the last reply.
+    pub has_overflowed: bool,
     pub state: State,
     /// How long the run has been running, without the gaps between an interruption and a resume.
     pub active: Duration,
@@ -29,22 +31,23 @@ impl Journal {
 
     /// Reads the records that were appended since the last call.
     pub fn catch_up(&mut self, mut each: impl FnMut(&Record)) {
-        let Ok(mut file) = File::open(self.folder.join("journal.jsonl")).map(BufReader::new) else { return };
-        let mut line = Vec::new();
+        let Ok(mut file) = File::open(self.folder.join(JOURNAL_FILE)).map(BufReader::new) else { return };
+
         let Ok(_) = file.seek(SeekFrom::Start(self.offset)) else { return };
-        while file.read_until(b'\n', &mut line).is_ok() && line.ends_with(b"\n") {
-            self.offset += line.len() as u64;
-            match serde_json::from_slice(&line) {
+        let mut reader = JournalReader::growing(file);
+        for record in reader.by_ref() {
+            match record {
                 Ok(record) => {
                     self.apply(&record);
                     each(&record);
                 }
                 Err(error) => {
-                    tracing::warn!(%error, run = %self.folder.display(), "skipping a journal record")
+                    tracing::warn!(%error, run = %self.folder.display(), "cannot read the rest of a journal");
+                    break;
                 }
             }
-            line.clear();
         }
+        self.offset += reader.bytes_read();
     }
 
     fn apply(&mut self, record: &Record) {
@@ -58,6 +61,8 @@ impl Journal {
             }
             Event::RequestFailed { reason, .. } => self.last_failure = Some(reason.clone()),
             Event::Requested { .. } => self.last_failure = None,
+            Event::Overflowed => self.has_overflowed = true,
+            Event::Replied { .. } => self.has_overflowed = false,
             _ => {}
         }
         self.active += since.unwrap_or_default();

@@ -30,7 +30,7 @@ fn main() -> ExitCode {
     });
     ExitCode::from(outcome.unwrap_or_else(|error| {
         terminal::eprint(format_args!("{BAD}error:{BAD:#} {}\n", terminal::sanitize(&error.to_string())));
-        if matches!(error, Error::Refused(_)) { 2 } else { 1 }
+        if error.is_refusal() { 2 } else { 1 }
     }))
 }
 

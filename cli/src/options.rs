@@ -3,7 +3,7 @@
 use std::path::PathBuf;
 use std::time::Duration;
 
-use bogie_harness::{ContextStrategy, Effort, Launch};
+use bogie_harness::{ContextStrategy, Effort, Error, Launch};
 use bogie_rail::Usd;
 use clap::{Args, ValueEnum};
 
@@ -52,6 +52,8 @@ pub struct AgentOptions {
     workspace: WorkspaceOptions,
     #[command(flatten)]
     rails: RailOptions,
+    #[command(flatten)]
+    set: SetOptions,
 }
 
 #[derive(Args)]
@@ -151,6 +153,15 @@ pub struct RailOptions {
     claude_hooks: Vec<PathBuf>,
 }
 
+/// The flag that sets any key of the configuration.
+#[derive(Args)]
+#[command(next_help_heading = "Agent")]
+pub struct SetOptions {
+    /// Set a key of config.toml, such as rails.context.recent_turns=4; `bogie rails --options` lists the rails' keys
+    #[arg(long, value_name = "KEY=VALUE")]
+    set: Vec<String>,
+}
+
 #[derive(Clone, Copy, PartialEq, ValueEnum)]
 pub enum OnOff {
     On,
@@ -158,13 +169,13 @@ pub enum OnOff {
 }
 
 impl RunOptions {
-    pub fn into_launch(self) -> Launch {
+    pub fn into_launch(self) -> Result<Launch, Error> {
         self.agent.into_launch()
     }
 }
 
 impl AgentOptions {
-    pub fn into_launch(self) -> Launch {
+    pub fn into_launch(self) -> Result<Launch, Error> {
         let mut launch = self.model.apply_to(self.rails.apply_to(self.workspace.into_launch()));
         let settings = &mut launch.settings;
         let LimitOptions { max_turns, max_tokens, max_cost, max_attempts, max_agents, timeout } = self.limits;
@@ -182,7 +193,7 @@ impl AgentOptions {
         settings.check_timeout = check_timeout;
         settings.max_attempts = max_attempts;
         settings.context_strategy = self.context_strategy;
-        launch
+        self.set.apply_to(launch)
     }
 }
 
@@ -218,6 +229,14 @@ impl RailOptions {
         launch.settings.mcp_config = self.mcp_config;
         launch.settings.claude_hooks = self.claude_hooks;
         launch
+    }
+}
+
+impl SetOptions {
+    /// Call this last: an assignment wins over the flag of the same name.
+    pub fn apply_to(self, mut launch: Launch) -> Result<Launch, Error> {
+        launch.settings.set(&self.set)?;
+        Ok(launch)
     }
 }
 

@@ -18,13 +18,68 @@ struct Rules {
     layers: &'static [&'static [&'static str]],
     /// Groups of modules in which none may import another. `rails/*` stands for every child of `rails`.
     isolated: &'static [&'static [&'static str]],
+    /// A module, and the modules in lower layers that it may not import either.
+    forbidden: &'static [(&'static str, &'static [&'static str])],
 }
 
-const CRATES: &[Rules] = &[Rules {
-    source: "cli/src",
-    layers: &[&["commands"], &["acp", "chat", "serve"], &["conversation"], &["options", "render", "signals"]],
-    isolated: &[&["acp", "chat", "serve"]],
-}];
+const CRATES: &[Rules] = &[
+    Rules {
+        source: "harness/src",
+        layers: &[
+            &["history", "inspect", "run"],
+            &["runtime"],
+            &["rails"],
+            &["flow"],
+            &["agent", "clients", "config", "telemetry"],
+            &["environment", "journal", "providers", "workspace"],
+            &[
+                "error",
+                "home",
+                "image",
+                "open_files",
+                "repository",
+                "secrets",
+                "shell_syntax",
+                "text",
+                "tokens",
+                "tool_names",
+            ],
+        ],
+        isolated: &[&["rails/*"]],
+        // A built-in rail reaches the agent only through `RailContext`, as any other rail must.
+        forbidden: &[
+            (
+                "rails",
+                &["agent", "environment", "flow", "home", "journal", "secrets", "telemetry", "workspace"],
+            ),
+            ("clients", &["agent"]),
+        ],
+    },
+    Rules {
+        source: "cli/src",
+        layers: &[
+            &["commands"],
+            &["acp", "chat", "serve"],
+            &["conversation"],
+            &["options", "render", "signals"],
+        ],
+        isolated: &[&["acp", "chat", "serve"]],
+        forbidden: &[],
+    },
+    Rules {
+        source: "bench/src",
+        layers: &[
+            &["run"],
+            &["attempt", "grade", "report"],
+            &["environment"],
+            &["job", "results"],
+            &["suite"],
+            &["config", "error", "files", "journal", "machine", "test_log", "trajectory"],
+        ],
+        isolated: &[],
+        forbidden: &[],
+    },
+];
 
 #[test]
 fn every_crate_keeps_to_its_layers() {
@@ -98,6 +153,9 @@ fn violations(repository: &Path, rules: &Rules) -> BTreeSet<String> {
             && imported < importer
         {
             report(format!("imports from `{}`, a higher layer than `{}`", to[0], from[0]));
+        }
+        if rules.forbidden.iter().any(|(module, others)| *module == from[0] && others.contains(&&*to[0])) {
+            report(format!("imports from `{}`, which `{}` may not use", to[0], from[0]));
         }
         for group in rules.isolated {
             let importer = group_member(group, from);
@@ -341,6 +399,7 @@ fn check(files: &[(&str, &str)], expected: &[&str]) {
         source: "src",
         layers: &[&["top"], &["left", "right", "rails"], &["low", "other"]],
         isolated: &[&["left", "right"], &["rails/*"]],
+        forbidden: &[("rails", &["other"])],
     };
     const CLEAN: [&str; 9] =
         ["lib", "top", "left", "right", "rails/mod", "rails/goal", "rails/task/mod", "low/mod", "other"];
@@ -423,8 +482,19 @@ fn a_module_in_no_layer_is_caught() {
 fn a_rule_about_a_missing_module_is_caught() {
     let folder = tempfile::tempdir().unwrap();
     std::fs::create_dir(folder.path().join("src")).unwrap();
-    let found = violations(folder.path(), &Rules { source: "src", layers: &[&["gone"]], isolated: &[] });
+    let found = violations(
+        folder.path(),
+        &Rules { source: "src", layers: &[&["gone"]], isolated: &[], forbidden: &[] },
+    );
     assert_eq!(Vec::from_iter(found), ["src: the rules name `gone`, which is not a module"]);
+}
+
+#[test]
+fn an_import_that_is_forbidden_is_caught_although_it_points_down() {
+    check(
+        &[("rails/goal", "use crate::other::Journal;")],
+        &["src/rails/goal.rs: `crate::other::Journal` imports from `other`, which `rails` may not use"],
+    );
 }
 
 #[test]

@@ -8,7 +8,7 @@ use etcetera::BaseStrategy;
 
 use crate::error::{Error, Result};
 
-/// The only part of the data in which agents work.
+/// The folder of worktrees. It is the only part of Bogie's data that agents may work in.
 pub(crate) const WORKTREES: &str = "worktrees";
 
 /// The user's data and configuration folders.
@@ -51,27 +51,9 @@ impl Home {
         Ok(parent.canonicalize().map_err(Error::at(&parent))?.join(name))
     }
 
-    /// Makes the folder of a new run, and a name for it if there is none.
-    pub(crate) fn new_run(&self, id: Option<&str>) -> Result<(String, PathBuf)> {
-        let id = id.map_or_else(|| format!("{:08x}", fastrand::u32(..)), Into::into);
-        let folder = self.run(&id)?;
-        if crate::journal::exists(&folder) {
-            return Err(Self::taken(&id));
-        }
-        make_private(&folder)?;
-        Ok((id, folder))
-    }
-
-    pub(crate) fn taken(id: &str) -> Error {
-        Error::refused(format!(
-            "there is already a run `{id}`; choose another --id, or go on with `bogie resume {id}`"
-        ))
-    }
-
     /// The folder of the run `id`, which need not exist.
     pub(crate) fn run(&self, id: &str) -> Result<PathBuf> {
-        let legal = |byte: u8| byte.is_ascii_alphanumeric() || b"._-".contains(&byte);
-        if (1..=100).contains(&id.len()) && id.bytes().all(legal) && !id.starts_with(['.', '-']) {
+        if is_plain_name(id) {
             return Ok(self.runs().join(id));
         }
         let id = bogie_rail::clip(id, 120);
@@ -85,4 +67,10 @@ impl Home {
 /// Makes a folder that other users cannot enter: journals hold source code.
 pub(crate) fn make_private(folder: &Path) -> Result<()> {
     DirBuilder::new().recursive(true).mode(0o700).create(folder).map_err(Error::at(folder))
+}
+
+/// Whether `name` is safe as the name of a run's or an agent's folder.
+pub(crate) fn is_plain_name(name: &str) -> bool {
+    let legal = |byte: u8| byte.is_ascii_alphanumeric() || b"._-".contains(&byte);
+    (1..=100).contains(&name.len()) && name.bytes().all(legal) && !name.starts_with(['.', '-'])
 }

@@ -16,64 +16,66 @@
 //! }
 //! ```
 
-mod agent;
-mod annex;
-mod attended;
-mod child;
-mod config;
-mod confine;
-mod describe;
-mod doctor;
-mod error;
-mod family;
-mod flow;
+// The modules, from the highest layer to the lowest. None imports from a layer above its own.
 mod history;
-mod home;
-mod inbox;
-mod journal;
-mod kit;
-mod launch;
-mod lessons;
-mod open_files;
-mod outside;
-mod providers;
-mod rails;
+mod inspect;
 mod run;
-mod secrets;
-mod setup;
-mod trace;
+
+mod runtime;
+
+mod rails;
+
+mod flow;
+
+mod agent;
+mod clients;
+mod config;
+mod telemetry;
+
+mod environment;
+mod journal;
+mod providers;
 mod workspace;
 
-pub use config::{Effort, ReflectionSettings, SandboxSettings, Settings};
+mod error;
+mod home;
+mod image;
+mod open_files;
+mod repository;
+mod secrets;
+mod shell_syntax;
+mod text;
+mod tokens;
+mod tool_names;
+
+pub use config::{ContextStrategy, Effort, ReflectionSettings, SandboxSettings, Settings};
 pub use error::Error;
-pub use history::{Fork, History, Patch, Spent, Summary};
+pub use history::{Fork, History, Patch, RunStatus, Spent, Summary};
 pub use home::Home;
-pub use inbox::Delivery;
 pub use journal::Contents;
-pub use launch::Launch;
-pub use rails::ContextStrategy;
+pub use journal::inbox::Delivery;
 pub use run::Run;
+pub use runtime::Launch;
 pub use workspace::Rewound;
 // What is hidden serves the `bogie` command alone, and may change.
 #[doc(hidden)]
 pub use {
-    attended::{Attendance, Outlook, Person, Petition, Workshop},
-    config::{decode_text, parse_toml, read_text, trust},
-    confine::{Aside, confine},
-    describe::{Description, RailCost, describe},
-    doctor::{Finding, doctor},
-    flow::{Draft, Flows},
+    agent::{Approval, ApprovalRequest, Approver},
+    config::trust,
     history::{Cursor, Tail},
-    kit::Kit,
-    lessons::lessons,
-    providers::key_variables,
-    secrets::without_keys,
+    inspect::{
+        ConfigBundle, Description, Draft, EffectiveConfig, Finding, Flows, RailCost, SandboxOutput,
+        add_options_to_schema, built_in_rail, confine, default_options, describe, doctor, lessons,
+    },
+    providers::{key_variables, without_keys},
+    runtime::{SessionOptions, SessionResources},
+    text::{decode_text, parse_toml, read_text},
 };
 
 /// Must be the first call in `main`, before any thread starts. The sandbox and some tools run as
 /// copies of the current program, and in those it never returns.
 pub fn init() {
     bogie_sandbox::init();
-    rails::search::serve();
-    rails::web::serve();
+    clients::search::serve();
+    rails::serve();
 }

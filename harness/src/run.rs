@@ -4,25 +4,28 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::Duration;
 
-use bogie_rail::{Budget, Ending, Event, Limit, Purpose, Record, Status, Step};
+use bogie_rail::{
+    AgentKind, Budget, Ending, Event, Limit, Purpose, Record, SharedState, State, Status, Step,
+};
 use futures_util::FutureExt;
 use tokio_util::sync::CancellationToken;
 
-use crate::agent::{Agent, Meter};
-use crate::annex::Annex;
-use crate::child::Parent;
-use crate::error::{Error, Result};
-use crate::flow::{Performance, Plot};
-use crate::history::{Header, History, REPORT, Summary};
+use crate::agent::{Agent, ModelAccess};
+use crate::environment::{self, LocalEnvironment};
+use crate::error::{Error, LogFailure, Result, blocking};
+use crate::flow::{FlowInvocation, FlowRun};
+use crate::history::{History, REPORT, Summary};
 use crate::home::Home;
-use crate::inbox::Inbox;
+use crate::journal::inbox::Inbox;
 use crate::journal::{self, Contents, Journal};
-use crate::launch::Launch;
-use crate::rails::{Context, Site, goal};
-use crate::setup::{self, Setup};
+use crate::providers::{self, Connection};
+use crate::runtime::{AgentConfig, AgentParts, Header, Launch, SessionScope, open_agent};
+use crate::telemetry::Trace;
+use crate::tokens;
 use crate::workspace::worktree;
 
 const RETRIES: usize = 7;
+const DAMAGED_LINES_NAMED: usize = 10;
 
 /// A run that is ready to work. Nothing has been spent until [`finish`](Self::finish).
 pub struct Run {
@@ -30,15 +33,41 @@ pub struct Run {
     folder: PathBuf,
     header: Header,
     agent: Arc<Agent>,
-    site: Arc<Site>,
-    annex: Arc<Annex>,
-    /// Whether a workshop has both after this.
-    keeps_site: bool,
+    /// The flow that runs in the place of the agent's own loop, if there is one.
+    flow: Option<FlowRun>,
+    resources: RunResources,
     timeout: Option<Duration>,
     chosen_by: Option<&'static str>,
-    /// The flow that is run in the place of the agent's own loop.
-    flow: Option<Performance>,
-    trace: crate::trace::Trace,
+    trace: Trace,
+}
+
+/// The processes of a run, which it must end.
+struct RunResources {
+    environment: Arc<LocalEnvironment>,
+    run_state: SharedState,
+    scope: SessionScope,
+    /// True if a chat owns the sandbox and the MCP servers, so the run must not close them.
+    kept_by_session: bool,
+}
+
+impl RunResources {
+    async fn close(&self) {
+        self.run_state.close().await;
+        if !self.kept_by_session {
+            self.scope.close().await;
+            self.environment.sandbox.close().await;
+        }
+    }
+}
+
+/// What a process has in hand when it takes up a run, new or old.
+struct Opening<'a> {
+    id: &'a str,
+    journal: Journal,
+    contents: Contents,
+    /// The task, or a further message.
+    message: Option<&'a str>,
+    invocation: Option<FlowInvocation>,
 }
 
 impl Run {
@@ -47,7 +76,7 @@ impl Run {
         if task.trim().is_empty() {
             return Err(Error::refused("the task is empty"));
         }
-        Self::begin(Setup::new(home, &launch, None)?, launch, id, task, None).await
+        Self::begin(AgentConfig::new(home, &launch, None)?, launch, id, task, None).await
     }
 
     /// Starts a run of the flow with this name or path, on the words of a command line.
@@ -58,34 +87,38 @@ impl Run {
         argv: &[String],
         launch: Launch,
     ) -> Result<Self> {
-        let mut setup = Setup::new(home, &launch, None)?;
-        let plot = Plot::new(&mut setup, flow, argv).await?;
+        let mut config = AgentConfig::new(home, &launch, None)?;
+        let invocation = config.invoke_flow(flow, argv).await?;
         let id = match id {
             Some(id) => Some(id.to_owned()),
-            None => plot.flow.id(&plot.args).await.map_err(Error::refused)?,
+            None => invocation.flow.id(&invocation.args).await.map_err(Error::refused)?,
         };
-        Self::begin(setup, launch, id.as_deref(), &plot.task(), Some(plot)).await
+        Self::begin(config, launch, id.as_deref(), &invocation.task(), Some(invocation)).await
     }
 
+    /// Makes a new run's folder and worktree, and removes both again if the run is refused.
     async fn begin(
-        mut setup: Setup,
+        mut config: AgentConfig,
         launch: Launch,
         id: Option<&str>,
         task: &str,
-        plot: Option<Plot>,
+        invocation: Option<FlowInvocation>,
     ) -> Result<Self> {
-        let (home, origin) = (setup.home.clone(), setup.workspace.clone());
-        let (id, folder) = home.new_run(id)?;
-        let opened = Journal::open(&folder)?;
-        if !opened.1.records.is_empty() {
-            return Err(Home::taken(&id));
+        let home = config.home.clone();
+        let (id, folder) = journal::new_run(&home, id)?;
+        let (journal, contents) = Journal::open(&folder)?;
+        if !contents.records.is_empty() {
+            return Err(journal::name_is_taken(&id));
         }
-        let branched = setup.branch_off(&id).map(|()| setup.workspace != origin);
-        let has_worktree = matches!(branched, Ok(true));
-        let started =
-            async { Self::open(branched.map(|_| setup)?, launch, &id, opened, Some(task), plot).await }.await;
+        let entered = config.enter_own_worktree(&id);
+        let has_worktree = entered.is_ok() && config.config.settings.worktree == Some(true);
+        let opening = Opening { id: &id, journal, contents, message: Some(task), invocation };
+        let started = match entered {
+            Ok(()) => Self::open(config, launch, opening).await,
+            Err(error) => Err(error),
+        };
         if started.is_err() {
-            let _never_started = std::fs::remove_dir_all(&folder);
+            std::fs::remove_dir_all(&folder).or_log("to remove the folder of a run that never started");
             if has_worktree {
                 worktree::remove(&home.worktree(&id, "main")?);
             }
@@ -96,161 +129,95 @@ impl Run {
     /// Takes up the run `id` where it stopped, after passing on `message` if there is one.
     pub async fn resume(home: &Home, id: &str, message: Option<&str>, launch: Launch) -> Result<Self> {
         let history = History::open(home, id)?;
-        let (journal, contents) = history.lock()?;
-        Inbox::of(history.folder()).reopen()?;
+        let inbox = Inbox::of(history.folder());
+        let (journal, contents) = blocking(move || history.lock()).await?;
+        inbox.reopen()?;
         let header = Header::of(&contents.records)?;
         let message = message.filter(|message| !message.trim().is_empty());
-        let state = journal.state();
-        if state.flow().is_some() {
-            if message.is_some() {
-                return Err(Error::refused(format!(
-                    "a flow takes no message; to answer its question, use `bogie answer {id} TEXT`"
-                )));
-            }
-            let setup = Setup::new(home, &launch, Some(header))?;
-            let plot = Plot::of(&setup, &contents.records).await?;
-            return Self::open(setup, launch, id, (journal, contents), None, plot).await;
-        }
-        let complete = state.ending().is_some_and(|ending| ending.status == Status::Complete);
-        if message.is_none() && (state.messages().is_empty() || (complete && state.step() == Step::Model)) {
-            return Err(Error::refused(format!("say what to do next: bogie resume {} MESSAGE", header.id)));
-        }
-        if message.is_some() && state.question().is_some_and(|question| question.answer.is_none()) {
-            return Err(Error::refused(format!(
-                "the run waits for an answer first: bogie answer {} yes|no",
-                header.id
-            )));
-        }
-        let setup = Setup::new(home, &launch, Some(header))?;
-        Self::open(setup, launch, history.id(), (journal, contents), message, None).await
+        check_resumable(id, &journal.state(), message)?;
+        let config = AgentConfig::new(home, &launch, Some(header))?;
+        let invocation = config.stored_flow(&contents.records).await?;
+        Self::open(config, launch, Opening { id, journal, contents, message, invocation }).await
     }
 
-    async fn open(
-        mut setup: Setup,
-        launch: Launch,
-        id: &str,
-        opened: (Journal, Contents),
-        message: Option<&str>,
-        plot: Option<Plot>,
-    ) -> Result<Self> {
-        let (mut journal, Contents { mut records, damaged }) = opened;
-        let (connection, chosen_by) = setup.connect()?;
-        message
-            .filter(|_| plot.is_none())
-            .map(|text| Context::expect_to_fit(text, &connection.facts, &setup.config.settings))
-            .transpose()?;
-        let folder = setup.home.run(id)?;
-        setup.family.name_run(id);
-        let (policy, artifacts) = setup.confinement(&folder, &ancestors(&setup.home, &records))?;
-        let workshop = launch.attendance.workshop;
-        let site = match &workshop {
-            Some(workshop) => workshop.site(policy, artifacts).await?,
-            None => Site::start(policy, artifacts).await?,
-        };
+    async fn open(mut config: AgentConfig, launch: Launch, opening: Opening<'_>) -> Result<Self> {
+        let Opening { id, journal, contents: Contents { mut records, damaged }, message, invocation } =
+            opening;
+        let (connection, chosen_by) = config.connect()?;
+        let window = providers::window(&connection.info, &config.config.settings.connect_options());
+        if let Some(message) = message.filter(|message| invocation.is_none() && message.len() as u64 > window)
+        {
+            let message = message.to_owned();
+            blocking(move || tokens::expect_to_fit(&message, window)).await?;
+        }
+
         let before = journal.state();
-        setup.compact_at = launch.attendance.compacts.then(|| before.turns());
-        let trace = setup.family.trace.clone();
-        setup.config.warnings.extend(trace.begin(id, &setup.config.settings).err());
-        let observer = launch.observer.unwrap_or_else(|| Box::new(|_, _| ()));
-        journal.attach(site.secrets.clone(), trace.follow(&folder, None, observer))?;
-        let (journal, settings) = (Arc::new(journal), &setup.config.settings);
         let earlier = Header::of(&records).ok();
-        let (now, short_id) = (journal::now(), &id[..id.len().min(50)]);
-        let meter = Meter {
-            journal: journal.clone(),
-            pace: setup.family.pace(&connection.name, settings),
-            model: connection.model,
-            affinity: format!("{:x}-{short_id}", earlier.as_ref().map_or(now, |run| run.started)),
-            purpose: Purpose::Turn,
-            budget: Budget::new(settings.max_tokens, settings.max_cost, before.spend().charged()),
-            price: connection.price,
-            max_output: connection.max_output,
-            retries: settings.retries.unwrap_or(RETRIES),
-            stopped: CancellationToken::new(),
+        let now = journal::now();
+        let access =
+            model_access(&config, connection, id, earlier.as_ref().map_or(now, |run| run.started), &before);
+        let tried = earlier.map(|run| run.flags.check).unwrap_or_default();
+        config.new_checks =
+            config.config.settings.check.iter().filter(|check| !tried.contains(check)).cloned().collect();
+        config.kind = if invocation.is_some() { AgentKind::Flow } else { AgentKind::Main };
+        config.compact_at = launch.session.compacts.then(|| before.turns());
+        config.shared.name_run(id);
+
+        let home = config.home.clone();
+        let folder = home.run(id)?;
+        Inbox::of(&folder).forget_stop()?;
+        let recorded_settings = serde_json::to_value(&config.flags).map_err(Error::refused)?;
+        let resources = start_resources(&config, &folder, &records).await?;
+        let trace = config.shared.trace.clone();
+        let mut warnings = config.config.warnings.clone();
+        warnings.extend(trace.begin(id, &config.config.settings).err());
+        let skipped = damaged.iter().take(DAMAGED_LINES_NAMED);
+        warnings.extend(skipped.map(|line| format!("line {line} of the journal is damaged and was skipped")));
+        let timeout = config.config.settings.timeout;
+        let parts = AgentParts {
+            name: id.into(),
+            folder: folder.clone(),
+            observer: trace.follow(&folder, None, launch.observer.unwrap_or_else(|| Box::new(|_, _| ()))),
+            environment: resources.environment.clone(),
+            own_rails: Vec::new(),
+            team: None,
+            opened_at: now,
+            recorded_settings,
+            config,
+            journal,
+            access,
         };
-        let ready = async {
-            let agent = match &plot {
-                Some(_) => {
-                    setup.conductor().agent(&site, &folder, &connection.facts, meter, &launch.rails)?
-                }
-                None => setup.agent(&site, &folder, &connection.facts, meter, &launch.rails)?,
-            };
-            // A check that the agent has broken since it was first tried is the agent's to mend.
-            let tried = earlier.map(|run| run.flags.check).unwrap_or_default();
-            for check in settings.check.iter().filter(|check| !tried.contains(check)) {
-                goal::expect_to_start(&site, check).await?;
-            }
-            Ok(agent)
-        };
-        let agent = match ready.await {
-            Ok(agent) => agent,
+        let open = match open_agent(parts).await {
+            Ok(open) => open,
             Err(error) => {
-                if workshop.is_none() {
-                    site.sandbox.close().await;
-                }
+                resources.close().await;
                 return Err(error);
             }
         };
-        agent.inbox.forget_stop()?;
-        let _no_longer_true = std::fs::remove_file(folder.join(REPORT));
-        before.last_queued().map(|delivered| agent.inbox.remove(delivered)).transpose()?;
+        records.push(open.opened.clone());
+        let agent = open.agent.clone();
+        // The report is of an ending that no longer holds. A new run has none.
+        std::fs::remove_file(folder.join(REPORT)).ok();
 
-        let mut events = vec![Event::Opened {
-            format: journal::FORMAT,
-            id: id.into(),
-            workspace: setup.workspace.clone(),
-            configured_in: setup.config.root.clone(),
-            settings: serde_json::to_value(&setup.flags).map_err(Error::refused)?,
-        }];
-        events.extend(plot.as_ref().filter(|_| before.flow().is_none()).map(Plot::began));
-        // What was sent earlier comes first, so that the new message has the last word.
-        for name in agent.inbox.names().into_iter().filter(|_| message.is_some()) {
-            events.push(Event::User { text: agent.inbox.read(&name)?, queued: Some(name) });
-        }
-        events.extend(match message {
-            Some(text) => Some(Event::User { text: text.into(), queued: None }),
-            None => Agent::nudge(&before).filter(|_| plot.is_none()),
-        });
-        events.extend(launch.attendance.note.map(|text| Event::Note { rail: "chat".into(), text }));
-        let skipped =
-            damaged.iter().map(|line| format!("line {line} of the journal is damaged and was skipped"));
-        events.extend(
-            setup.config.warnings.iter().cloned().chain(skipped.take(10)).map(|text| Event::Warning { text }),
-        );
+        let mut events = first_events(&agent.inbox, &before, message, invocation.as_ref())?;
+        events.extend(launch.session.note.map(|text| Event::Note { rail: "chat".into(), text }));
+        events.extend(warnings.into_iter().map(|text| Event::Warning { text }));
         for event in events {
             let record = Record::new(now, event);
-            journal.copy(record.clone())?;
+            agent.model.journal.copy(record.clone())?;
             if let Event::User { queued: Some(name), .. } = &record.event {
                 agent.inbox.remove(name)?;
             }
             records.push(record);
         }
-
-        let (header, annex) = (Header::of(&records)?, setup.family.annex(&setup.home, &site));
-        let (timeout, home, agent) = (settings.timeout, setup.home.clone(), Arc::new(agent));
-        let flow = plot.map(|plot| {
-            let parent =
-                Parent { setup, facts: connection.facts, meter: agent.meter.clone(), folder: folder.clone() };
-            Performance::new(plot, parent, agent.clone(), site.clone(), &records)
-        });
-        Ok(Self {
-            keeps_site: workshop.is_some(),
-            annex,
-            timeout,
-            home,
-            folder,
-            header,
-            agent,
-            site,
-            chosen_by,
-            flow,
-            trace,
-        })
+        let header = Header::of(&records)?;
+        let flow = invocation.map(|invocation| open.flow_run(invocation, &records));
+        Ok(Self { home, folder, header, agent, flow, resources, timeout, chosen_by, trace })
     }
 
     /// What is known of the run so far, without its changed files.
     pub fn summary(&self) -> Summary {
-        Summary::new(&self.header, &self.agent.meter.journal.state(), true)
+        Summary::new(&self.header, &self.agent.model.journal.state(), true)
     }
 
     /// The variable whose key decided the model, if no setting named one.
@@ -261,61 +228,146 @@ impl Run {
 
     /// Works until the run ends, or until `interrupt` does, which cancels it.
     pub async fn finish(self, interrupt: impl Future<Output = ()>) -> Summary {
+        let (journal, access) = (&self.agent.model.journal, &self.agent.model.access);
+        let timed_out = tokio::time::sleep(self.timeout.unwrap_or_default());
         let stop = async {
             tokio::select! {
                 () = interrupt => Ending::cancelled("it was interrupted"),
                 () = self.agent.inbox.stopped() => Ending::cancelled("it was stopped with `bogie stop`"),
-                () = tokio::time::sleep(self.timeout.unwrap_or_default()), if self.timeout.is_some() => Ending::exhausted(Limit::Time),
+                () = timed_out, if self.timeout.is_some() => Ending::exhausted(Limit::Time),
             }
         };
-        let stop = stop.inspect(|_| self.agent.meter.stopped.cancel()).shared();
+        let stop = stop.inspect(|_| access.stopped.cancel()).shared();
         let work = async {
             match self.flow {
                 Some(flow) => flow.run(stop.clone()).await,
                 None => self.agent.run(stop.clone()).await,
             }
         };
-        // An agent no longer listens for `stop` once it has its ending.
+        // An agent stops polling `stop` once it has its ending, but a model call in `after_run` must still be stopped.
         let ending = tokio::select! {
             ending = work => ending,
             ending = stop.clone().then(|_| std::future::pending()) => ending,
         };
-        if !self.keeps_site {
-            self.annex.close().await;
-            self.site.sandbox.close().await;
-        }
-        // Unless the disk has failed, this is the journal's own ending, with any key taken out.
-        let mut state = (*self.agent.meter.journal.state()).clone();
+        self.resources.close().await;
+
+        // Unless the disk has failed, the journal has the ending already, with any key taken out.
+        let mut state = (*journal.state()).clone();
         if state.ending().is_none() {
             state.apply(&Event::Ended(ending));
         }
         let mut summary = Summary::new(&self.header, &state, false);
-        summary.usage.cost_usd = summary.usage.cost_usd.filter(|_| self.agent.meter.price.is_some());
-        let tidied = summary.list_changes(&self.home, &state).and_then(|()| tidy(&self.folder, &summary));
-        if let Err(error) = tidied {
-            self.agent.meter.journal.show(Event::Warning { text: error.to_string() });
+        summary.usage.cost_usd = summary.usage.cost_usd.filter(|_| access.price.is_some());
+        let (home, folder, mut reported) = (self.home, self.folder, summary.clone());
+        let reporting = blocking(move || {
+            let written =
+                reported.list_changes(&home, &state).and_then(|()| write_report(&folder, &reported));
+            Ok((reported, written))
+        });
+        let (summary, written) = reporting.await.unwrap_or_else(|error| (summary, Err(error)));
+        if let Err(error) = written {
+            journal.show(Event::Warning { text: error.to_string() });
         }
         if let Err(text) = self.trace.finish().await {
-            self.agent.meter.journal.show(Event::Warning { text });
+            journal.show(Event::Warning { text });
         }
         summary
     }
 }
 
-/// Writes the report. A run that is complete also gives up its temporary files.
-fn tidy(folder: &Path, summary: &Summary) -> Result<()> {
+/// Refuses a message that the run cannot take, and the lack of one that it needs.
+fn check_resumable(id: &str, state: &State, message: Option<&str>) -> Result<()> {
+    let is_complete = state.ending().is_some_and(|ending| ending.status == Status::Complete);
+    let refusal = match (message, state.flow()) {
+        (Some(_), Some(_)) => {
+            format!("a flow takes no message; to answer its question, use `bogie answer {id} TEXT`")
+        }
+        (Some(_), None) if state.question().is_some_and(|question| question.answer.is_none()) => {
+            format!("the run waits for an answer first: bogie answer {id} yes|no")
+        }
+        (None, None) if state.messages().is_empty() || (is_complete && state.step() == Step::Model) => {
+            format!("say what to do next: bogie resume {id} MESSAGE")
+        }
+        _ => return Ok(()),
+    };
+    Err(Error::Refused(refusal))
+}
+
+/// The first agent's access to its model, with what is left of the run's budget after `before`.
+fn model_access(
+    config: &AgentConfig,
+    connection: Connection,
+    id: &str,
+    started: u64,
+    before: &State,
+) -> ModelAccess {
+    let settings = &config.config.settings;
+    ModelAccess {
+        rate_limiter: config.shared.rate_limiter(&connection.name, settings),
+        model: connection.model,
+        info: connection.info,
+        price: connection.price,
+        max_output: connection.max_output,
+        retries: settings.retries.unwrap_or(RETRIES),
+        budget: Budget::new(settings.max_tokens, settings.max_cost, before.spend().charged()),
+        affinity: format!("{started:x}-{id:.50}"),
+        purpose: Purpose::Turn,
+        stopped: CancellationToken::new(),
+    }
+}
+
+/// Starts the run's sandbox, or takes the one that a chat has kept.
+async fn start_resources(config: &AgentConfig, folder: &Path, records: &[Record]) -> Result<RunResources> {
+    // A fork's context may point to the artifacts of the runs that it was forked from.
+    let source = |record: &Record| match &record.event {
+        Event::Forked { from, .. } => config.home.run(from).ok(),
+        _ => None,
+    };
+    let (policy, artifacts) =
+        config.sandbox_policy(folder, &Vec::from_iter(records.iter().filter_map(source)))?;
+    let session = config.shared.session.resources.as_ref();
+    let environment = match session {
+        Some(resources) => resources.environment(&config.home, policy, artifacts).await?,
+        None => LocalEnvironment::launch(policy, artifacts).await?,
+    };
+    Ok(RunResources {
+        run_state: config.shared.run_state.clone(),
+        scope: config.shared.session_scope(&environment).clone(),
+        kept_by_session: session.is_some(),
+        environment,
+    })
+}
+
+/// What follows `Opened` in the journal: the start of a flow, and the messages for the agent.
+fn first_events(
+    inbox: &Inbox,
+    before: &State,
+    message: Option<&str>,
+    invocation: Option<&FlowInvocation>,
+) -> Result<Vec<Event>> {
+    // The last process may have died between recording a queued message and removing its file.
+    if let Some(delivered) = before.last_queued() {
+        inbox.remove(delivered)?;
+    }
+    let mut events =
+        Vec::from_iter(invocation.filter(|_| before.flow().is_none()).map(FlowInvocation::began));
+    if let Some(text) = message {
+        // What was sent earlier comes first, so that the new message has the last word.
+        for name in inbox.names() {
+            events.push(Event::User { text: inbox.read(&name)?, queued: Some(name) });
+        }
+        events.push(Event::User { text: text.into(), queued: None });
+    } else if invocation.is_none() {
+        events.extend(Agent::resume_note(before));
+    }
+    Ok(events)
+}
+
+/// Writes `report.md`. A run that is complete also gives up its temporary files.
+fn write_report(folder: &Path, summary: &Summary) -> Result<()> {
     if summary.ending.as_ref().is_some_and(|ending| ending.status == Status::Complete) {
-        bogie_sandbox::Sandbox::discard(&setup::scratch(folder));
+        bogie_sandbox::Sandbox::discard(&environment::scratch(folder));
     }
     let report = folder.join(REPORT);
     std::fs::write(&report, summary.report()).map_err(Error::at(&report))
-}
-
-/// The folders of the runs that this one was forked from.
-fn ancestors(home: &Home, records: &[Record]) -> Vec<PathBuf> {
-    let source = |record: &Record| match &record.event {
-        Event::Forked { from, .. } => home.run(from).ok(),
-        _ => None,
-    };
-    records.iter().filter_map(source).collect()
 }

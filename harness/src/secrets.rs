@@ -7,24 +7,14 @@ use bstr::ByteSlice;
 
 /// Shorter values are placeholders for local servers, such as `ollama`, and occur in ordinary text.
 const SHORTEST: usize = 12;
-/// In two parts, so that an agent can still edit this file.
+/// It is written in two parts because a call that holds the mask is denied, and an agent may edit this file.
 const MASK: &str = concat!("[redacted", " key]");
 
 /// The keys that this process knows.
 #[derive(Clone, Default)]
 pub(crate) struct Secrets(Arc<[String]>);
 
-/// `text` without the providers' keys that are set, whatever they look like.
-pub fn without_keys(text: &str) -> String {
-    String::from_utf8_lossy(&Secrets::from_env().redact(text.as_bytes())).into()
-}
-
 impl Secrets {
-    /// The providers' keys that are set.
-    pub fn from_env() -> Self {
-        Self::held_by(&crate::providers::key_variables())
-    }
-
     /// The values of these variables.
     pub fn held_by(variables: &[String]) -> Self {
         let values = variables.iter().filter_map(|name| std::env::var(name).ok());
@@ -37,6 +27,11 @@ impl Secrets {
             true => bytes.replace(key, MASK).into(),
             false => bytes,
         })
+    }
+
+    /// `text` with each key replaced.
+    pub fn redact_text(&self, text: &str) -> String {
+        String::from_utf8_lossy(&self.redact(text.as_bytes())).into()
     }
 
     /// Whether `text` holds the mask that stands for a key.

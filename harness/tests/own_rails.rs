@@ -107,7 +107,7 @@ fn a_rewritten_call_passes_the_gate_again() {
 fn a_rail_needs_evidence_to_end_a_run_complete() {
     let summary =
         run(&[Own { judge: |_, answer| Ok(Advice::none().end(Ending::answered(answer))), ..QUIET }]).summary;
-    assert_eq!((summary.status, summary.result), ("failed", None));
+    assert_eq!((summary.status.name(), summary.result), ("failed", None));
 }
 
 fn one_objection_outweighs_another_rails_proof() {

@@ -1,11 +1,12 @@
 //! What was found when an answer was held against the goal.
 
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use crate::Evidence;
 
 /// One look at the goal.
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[non_exhaustive]
 pub struct Evaluation {
     /// Each thing that was tried, in order.
@@ -24,7 +25,7 @@ impl Evaluation {
 }
 
 /// One piece of evidence, for the goal or against it.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[non_exhaustive]
 pub struct Proof {
     /// Its kind.

@@ -4,13 +4,14 @@ use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::{Duration, SystemTime, UNIX_EPOCH};
 
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use crate::{Amount, Ending, Evaluation, FlowEvent, Output, Prefix, Purpose, Reply, Rewrite, Spend, Usd};
 
 /// An event and its time.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[non_exhaustive]
 pub struct Record {
     /// Milliseconds since 1970.
@@ -35,7 +36,7 @@ impl Record {
 /// Something that happened. Intent is recorded before an effect, and the result after it.
 ///
 /// A variant's fields are fixed, because other crates build and match them. New facts get new variants.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(tag = "type", rename_all = "snake_case")]
 #[non_exhaustive]
 pub enum Event {
@@ -139,6 +140,8 @@ pub enum Event {
         #[serde(default, skip_serializing_if = "Option::is_none")]
         unconfirmed: Option<Amount>,
     },
+    /// The provider refused the last turn's request as too long for the model.
+    Overflowed,
     /// A guard ruled on a call.
     Decided {
         /// The call's id.
@@ -218,7 +221,7 @@ pub enum Event {
 }
 
 /// A guard's ruling on a call.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
 #[non_exhaustive]
 pub enum Decision {
@@ -231,7 +234,7 @@ pub enum Decision {
 }
 
 /// The workspace's files at one moment.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[non_exhaustive]
 pub struct Checkpoint {
     /// The turns finished or under way.
@@ -250,7 +253,7 @@ impl Checkpoint {
 }
 
 /// Who changed files.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
 #[non_exhaustive]
 pub enum Author {

@@ -1,12 +1,13 @@
 //! What a flow's journal records. Each of its agents has a journal of its own.
 
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use crate::Amount;
 
 /// Something that happened in a flow.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(tag = "event", rename_all = "snake_case")]
 #[non_exhaustive]
 pub enum FlowEvent {
@@ -119,6 +120,15 @@ pub enum FlowEvent {
         /// What it did.
         post: Value,
     },
+    /// The step of a team's member is over, and no later process will go on with it.
+    Left {
+        /// The team.
+        team: String,
+        /// The member.
+        member: String,
+        /// The step.
+        step: String,
+    },
     /// The flow said something to the user.
     Logged {
         /// What.
@@ -136,7 +146,7 @@ pub enum FlowEvent {
 }
 
 /// A question for a person, and the answers that it takes.
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(default)]
 #[non_exhaustive]
 pub struct Inquiry {

@@ -1,5 +1,6 @@
 //! What a conversation is made of, whichever wire carries it.
 
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
@@ -50,7 +51,7 @@ impl Message {
 }
 
 /// One part of a reply, in the order in which it was streamed.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(tag = "type", rename_all = "snake_case")]
 #[non_exhaustive]
 pub enum Block {
@@ -105,7 +106,7 @@ impl Block {
 }
 
 /// A model's request to run a tool.
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[non_exhaustive]
 pub struct Call {
     /// Pairs the call with its result.
@@ -153,7 +154,7 @@ impl Call {
 }
 
 /// What a tool gives back.
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[non_exhaustive]
 pub struct Output {
     /// The text that the model reads.
@@ -173,7 +174,7 @@ pub struct Output {
 }
 
 /// A final answer that was given by a call.
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[non_exhaustive]
 pub struct Answer {
     /// Its words.
@@ -203,7 +204,7 @@ impl Output {
 }
 
 /// A picture for the model to look at.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[non_exhaustive]
 pub struct Image {
     /// Such as `image/png`.

@@ -4,13 +4,13 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use async_trait::async_trait;
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use crate::{Block, Message, ToolSpec, Usage};
 
 /// A model behind some wire. One call is one attempt: retries and budgets are the caller's.
 #[async_trait]
-#[doc(hidden)]
 pub trait Model: Send + Sync {
     /// Returns a whole reply or an error, never a fragment. `on_text` gets the words as they arrive.
     async fn complete(
@@ -21,10 +21,11 @@ pub trait Model: Send + Sync {
 }
 
 /// What every request begins with. It is stored, so that a resumed run sends the same bytes.
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[non_exhaustive]
 pub struct Prefix {
-    /// Names the model, role and rails that it was made for. It is rendered anew only when this changes.
+    /// Names the model, role, rails and options that the prefix was made for. The prefix is rendered anew only when
+    /// its key changes.
     pub key: String,
     /// The system prompt.
     pub system: String,
@@ -40,7 +41,7 @@ impl Prefix {
 }
 
 /// What a call is for.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
 #[non_exhaustive]
 pub enum Purpose {
@@ -53,6 +54,8 @@ pub enum Purpose {
     Judge,
     /// Lessons from a run that has ended.
     Reflection,
+    /// Any other question of a rail's.
+    Rail,
 }
 
 impl Purpose {
@@ -63,6 +66,7 @@ impl Purpose {
             Self::Summary => "summary",
             Self::Judge => "judge",
             Self::Reflection => "reflection",
+            Self::Rail => "rail",
         }
     }
 }
@@ -70,7 +74,6 @@ impl Purpose {
 /// One call to a model.
 #[derive(Clone, Debug)]
 #[non_exhaustive]
-#[doc(hidden)]
 pub struct Request<'a> {
     /// The system prompt and tools.
     pub prefix: &'a Prefix,
@@ -94,7 +97,7 @@ impl<'a> Request<'a> {
 }
 
 /// A whole reply.
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[non_exhaustive]
 pub struct Reply {
     /// Its parts.
@@ -113,7 +116,7 @@ impl Reply {
 }
 
 /// Why a reply ended.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
 #[non_exhaustive]
 pub enum Stop {

@@ -4,14 +4,19 @@
 //! changes: one tool returns descriptions as ordinary results, and carries the calls too.
 
 use std::cmp::Reverse;
+use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use async_trait::async_trait;
-use serde_json::{Value, json};
+use schemars::JsonSchema;
+use serde_json::{Map, Value};
 
-use crate::{Call, Effect, Gate, Output, Tool, ToolError, ToolSpec, Toolset, clip, covers};
+use crate::{Call, Effect, Gate, Output, Tool, ToolError, ToolSpec, Toolset, clip, covers, fill};
 
-const NAME: &str = "more_tools";
+/// The name of the tool that describes and calls the tools that are not described up front.
+pub const MORE_TOOLS: &str = "more_tools";
+/// That tool's default description, in which `{tools}` stands for the names of the tools that it reaches.
+pub const MORE_TOOLS_DESCRIPTION: &str = "Reaches these tools: {tools}. Give `name` (or a keyword) alone to read about one, then add `arguments` to call it.";
 const MOST_DESCRIBED: usize = 5;
 /// A larger set is listed by names alone.
 const MOST_SUMMED_UP: usize = 60;
@@ -20,11 +25,27 @@ pub(crate) struct MoreTools {
     pub specs: Vec<ToolSpec>,
     pub sets: Vec<Arc<dyn Toolset>>,
     pub gate: Gate,
+    pub descriptions: BTreeMap<String, String>,
 }
 
-/// The call that `call` carries, if it carries one.
+#[derive(JsonSchema)]
+#[expect(dead_code, reason = "the stack reads `arguments`, in `unwrap`")]
+struct Arguments {
+    name: String,
+    arguments: Option<Map<String, Value>>,
+}
+
+/// `spec` with the user's description of the tool, if `descriptions` has one.
+pub(crate) fn described(mut spec: ToolSpec, descriptions: &BTreeMap<String, String>) -> ToolSpec {
+    if let Some(description) = descriptions.get(&spec.name) {
+        spec.description = description.trim().into();
+    }
+    spec
+}
+
+/// The inner call, if `call` is one of `more_tools` with `arguments`.
 pub(crate) fn unwrap(call: &Call) -> Option<Call> {
-    let fields = (call.name == NAME).then(|| call.parsed().ok())??;
+    let fields = (call.name == MORE_TOOLS).then(|| call.parsed().ok())??;
     let arguments = match fields.get("arguments")? {
         Value::Null => return None,
         Value::String(json) => json.clone(),
@@ -39,10 +60,13 @@ impl MoreTools {
         self.specs.iter().map(|spec| spec.name.clone()).chain(sets).collect::<Vec<_>>().join(", ")
     }
 
-    /// Those that pass the gate.
+    /// The tools of `set` that pass the gate.
     fn specs_of(&self, set: &dyn Toolset) -> Vec<ToolSpec> {
         let tools = set.tools().into_iter().map(|tool| (tool.spec(), tool.effect()));
-        tools.filter(|(spec, effect)| self.gate.admits(&spec.name, *effect)).map(|(spec, _)| spec).collect()
+        tools
+            .filter(|(spec, effect)| self.gate.admits(&spec.name, *effect))
+            .map(|(spec, _)| described(spec, &self.descriptions))
+            .collect()
     }
 
     async fn list(&self, set: &dyn Toolset) -> Result<Output, ToolError> {
@@ -61,13 +85,8 @@ impl MoreTools {
 impl Tool for MoreTools {
     fn spec(&self) -> ToolSpec {
         let sets = if self.sets.is_empty() { "" } else { " A set's name lists its tools." };
-        let description = format!(
-            "Reaches these tools: {}. Give `name` (or a keyword) alone to read about one, then add \
-             `arguments` to call it.{sets}",
-            self.names()
-        );
-        let properties = json!({"name": {"type": "string"}, "arguments": {"type": "object"}});
-        ToolSpec::new(NAME, &description, properties, &["name"])
+        let template = self.descriptions.get(MORE_TOOLS).map_or(MORE_TOOLS_DESCRIPTION, |own| own.trim());
+        ToolSpec::of::<Arguments>(MORE_TOOLS, &(fill(template, &[("tools", &self.names())]) + sets))
     }
 
     fn effect(&self) -> Effect {
@@ -90,7 +109,8 @@ impl Tool for MoreTools {
             specs.extend(self.specs_of(set.as_ref()));
         } else if specs.iter().all(|spec| spec.name != wanted) {
             for set in &self.sets {
-                let _it_has_no_tools = set.ready().await;
+                // A set that cannot start has no tools, and its rail warns the user.
+                set.ready().await.ok();
                 specs.extend(self.specs_of(set.as_ref()));
             }
         }

@@ -1,6 +1,6 @@
 //! The [`Rail`] trait: rails propose, the loop applies.
 
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
 use async_trait::async_trait;
 use serde::de::DeserializeOwned;
@@ -36,7 +36,7 @@ pub trait Rail: Send + Sync {
     /// The name in roles, `--with` and `--without`.
     fn name(&self) -> &str;
 
-    /// Rails that must come before this one.
+    /// Rails that must come before this one. A factory states them in its [`RailInfo`](crate::RailInfo) instead.
     fn needs(&self) -> &[&str] {
         &[]
     }
@@ -54,6 +54,11 @@ pub trait Rail: Send + Sync {
     /// Its section of the system prompt. It is read once for each prefix, so news belongs in a note.
     async fn prompt(&self) -> RailResult<Option<String>> {
         Ok(None)
+    }
+
+    /// Checks that the rail can work, before anything is recorded or spent. An error refuses the run.
+    async fn preflight(&self) -> RailResult<()> {
+        Ok(())
     }
 
     /// A process has taken up the run, for the first time or again.
@@ -103,20 +108,47 @@ pub trait Rail: Send + Sync {
 pub struct View<'a> {
     /// The agent's state when the hook was called.
     pub state: Arc<State>,
-    /// Its rails and tools.
+    /// The agent's rails and tools.
     pub stack: &'a Stack,
     rail: &'a str,
+    memo_error: OnceLock<String>,
 }
 
 impl<'a> View<'a> {
     /// The view for the rail named `rail`.
     pub fn new(state: Arc<State>, stack: &'a Stack, rail: &'a str) -> Self {
-        Self { state, stack, rail }
+        Self { state, stack, rail, memo_error: OnceLock::new() }
     }
 
     /// What this rail last asked to [remember](Advice::remember), in this process or an earlier one.
+    ///
+    /// If the memo is not a `T`, this returns `None` and the hook fails, whatever it returns. So a rail never starts
+    /// afresh unnoticed.
     pub fn memo<T: DeserializeOwned>(&self) -> Option<T> {
-        T::deserialize(self.state.memo(self.rail)?).ok()
+        let memo = self.state.memo(self.rail).filter(|memo| !memo.is_null())?;
+        match T::deserialize(memo) {
+            Ok(memo) => Some(memo),
+            Err(error) => {
+                self.memo_error.get_or_init(|| error.to_string());
+                None
+            }
+        }
+    }
+
+    /// True if the memo was written by the agent that this one was forked from, and not since.
+    pub fn memo_is_inherited(&self) -> bool {
+        self.state.memo_is_inherited(self.rail)
+    }
+
+    /// The `result` of a hook that had this view, or an error if the hook could not read its memo.
+    #[doc(hidden)]
+    pub fn checked<T>(&self, result: RailResult<T>) -> RailResult<T> {
+        match self.memo_error.get() {
+            Some(error) => {
+                Err(format!("its memo in the journal cannot be read: {}", crate::clip(error, 300)).into())
+            }
+            None => result,
+        }
     }
 }
 
@@ -159,7 +191,7 @@ impl Advice {
         self
     }
 
-    /// This, and then `more`.
+    /// This advice, followed by `more`.
     pub fn then(self, more: Self) -> Self {
         more.into_iter().fold(self, Self::and)
     }

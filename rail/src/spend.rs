@@ -3,13 +3,15 @@
 use std::fmt;
 use std::ops::{Add, Sub};
 
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 const PICOS: f64 = 1e12;
 
 /// US dollars, held in millionths of a millionth and written as a plain number of dollars.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, JsonSchema)]
 #[serde(try_from = "f64", into = "f64")]
+#[schemars(with = "f64", inline)]
 pub struct Usd(pub(crate) u64);
 
 impl Usd {
@@ -55,7 +57,7 @@ impl fmt::Display for Usd {
 }
 
 /// Tokens as a provider reported them.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(default)]
 #[non_exhaustive]
 pub struct Usage {
@@ -145,7 +147,7 @@ impl Price {
 }
 
 /// A quantity of both things that a budget limits.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 pub struct Amount {
     /// Input and output together.
     pub tokens: u64,
@@ -173,7 +175,7 @@ impl Sub for Amount {
 }
 
 /// All that an agent has spent.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[non_exhaustive]
 pub struct Spend {
     /// The sum of what the provider reported.

@@ -1,9 +1,11 @@
 //! A role's rails in order, and the tools that its gate lets through.
 
+use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use crate::on_demand::{self, MoreTools};
-use crate::{Call, Effect, Prefix, Rail, RailResult, Role, Tool, ToolSpec, Toolset, clip, covers, suggest};
+use crate::tool::named_paths;
+use crate::{Call, Effect, Prefix, Rail, RailResult, Role, Tool, ToolSpec, Toolset, clip, covers};
 
 /// The most that one rail adds to the system prompt.
 const SECTION_BYTES: usize = 64 * 1024;
@@ -30,12 +32,12 @@ pub enum StackError {
 pub struct Stack {
     role: Role,
     rails: Vec<Arc<dyn Rail>>,
-    tools: Vec<Offer>,
-    /// Each with its rail.
+    tools: Vec<OfferedTool>,
+    /// Each set of tools, with the name of its rail.
     sets: Vec<(String, Arc<dyn Toolset>)>,
 }
 
-struct Offer {
+struct OfferedTool {
     rail: String,
     spec: ToolSpec,
     tool: Arc<dyn Tool>,
@@ -46,53 +48,50 @@ struct Offer {
 #[derive(Clone, Debug, Default)]
 #[non_exhaustive]
 #[doc(hidden)]
-pub struct Share {
+pub struct PromptShare {
     /// The rail.
     pub rail: String,
     /// Its part of the system prompt.
     pub section: String,
     /// The tools that are described up front.
     pub tools: Vec<ToolSpec>,
-    /// The names of those described on demand.
+    /// The names of the tools that are described on demand.
     pub on_demand: Vec<String>,
 }
 
 impl Stack {
-    /// Takes the role's rails and those that they need from `catalogue`, but none in `without`.
-    /// They keep the catalogue's order, except that a rail comes after those that it needs.
-    pub fn new(role: Role, catalogue: &[Arc<dyn Rail>], without: &[String]) -> Result<Self, StackError> {
-        for name in role.rails.iter().chain(without) {
-            find(catalogue, name)?;
-        }
-        let mut rails = Vec::new();
-        for rail in catalogue {
-            let named = |names: &[String]| names.iter().any(|name| name == rail.name());
-            if named(&role.rails) && !named(without) {
-                place(rail, catalogue, without, &mut rails, 0)?;
-            }
-        }
+    /// Stacks `rails` in the order given. `descriptions` replace those of the tools that they name.
+    pub fn new(
+        role: Role,
+        rails: Vec<Arc<dyn Rail>>,
+        descriptions: &BTreeMap<String, String>,
+    ) -> Result<Self, StackError> {
         let mut stack = Self { role, rails, tools: Vec::new(), sets: Vec::new() };
         for rail in stack.rails.clone() {
             let sets = rail.toolsets().into_iter().filter(|set| stack.role.gate.reaches(set.name()));
             stack.sets.extend(sets.map(|set| (rail.name().into(), set)));
             for tool in rail.tools() {
-                let spec = tool.spec();
+                let spec = on_demand::described(tool.spec(), descriptions);
                 if stack.role.gate.admits(&spec.name, tool.effect()) {
                     let on_demand = tool.on_demand() || stack.role.on_demand.contains(&spec.name);
-                    stack.offer(Offer { rail: rail.name().into(), spec, tool, on_demand })?;
+                    stack.offer(OfferedTool { rail: rail.name().into(), spec, tool, on_demand })?;
                 }
             }
         }
         let deferred: Vec<_> = stack.tools.iter().filter(|o| o.on_demand).map(|o| o.spec.clone()).collect();
         if !deferred.is_empty() || !stack.sets.is_empty() {
-            let sets = stack.sets.iter().map(|(_, set)| set.clone()).collect();
-            let tool = Arc::new(MoreTools { specs: deferred, sets, gate: stack.role.gate.clone() });
-            stack.offer(Offer { rail: String::new(), spec: tool.spec(), tool, on_demand: false })?;
+            let tool = Arc::new(MoreTools {
+                specs: deferred,
+                sets: stack.sets.iter().map(|(_, set)| set.clone()).collect(),
+                gate: stack.role.gate.clone(),
+                descriptions: descriptions.clone(),
+            });
+            stack.offer(OfferedTool { rail: String::new(), spec: tool.spec(), tool, on_demand: false })?;
         }
         Ok(stack)
     }
 
-    fn offer(&mut self, offer: Offer) -> Result<(), StackError> {
+    fn offer(&mut self, offer: OfferedTool) -> Result<(), StackError> {
         if !offer.spec.has_legal_name() || self.tools.iter().any(|other| other.spec.name == offer.spec.name) {
             return Err(StackError::ToolName(offer.spec.name));
         }
@@ -110,7 +109,7 @@ impl Stack {
         &self.rails
     }
 
-    /// The names of all tools that may be called, but for those in sets.
+    /// The names of the tools that may be called, except those in sets.
     pub fn tool_names(&self) -> impl Iterator<Item = &str> {
         self.tools.iter().map(|offer| offer.spec.name.as_str())
     }
@@ -160,9 +159,17 @@ impl Stack {
         )
     }
 
+    /// The files that `call` names.
+    pub fn paths(&self, call: &Call) -> Vec<String> {
+        match self.resolve(call) {
+            Ok((tool, call)) => tool.paths(&call.parsed().unwrap_or_default().into()),
+            Err(_) => named_paths(&call.parsed().unwrap_or_default().into()),
+        }
+    }
+
     /// What the role itself, under an empty name, and then each rail adds to every request.
     #[doc(hidden)]
-    pub async fn shares(&self) -> RailResult<Vec<Share>> {
+    pub async fn shares(&self) -> RailResult<Vec<PromptShare>> {
         let mut sections = vec![("", self.role.prompt.clone())];
         for rail in &self.rails {
             let section = rail.prompt().await.map_err(|error| format!("{}: {error}", rail.name()))?;
@@ -171,7 +178,7 @@ impl Stack {
         let share = |(rail, section): (&str, String)| {
             let offers = || self.tools.iter().filter(|offer| offer.rail == rail);
             let sets = self.sets.iter().filter(|(owner, _)| owner == rail).map(|(_, set)| set.name().into());
-            Share {
+            PromptShare {
                 rail: rail.into(),
                 section: clip(section.trim(), SECTION_BYTES).into(),
                 tools: offers().filter(|o| !o.on_demand).map(|o| o.spec.clone()).collect(),
@@ -191,71 +198,5 @@ impl Stack {
         let sections: Vec<_> = shares.iter().map(|s| s.section.as_str()).filter(|s| !s.is_empty()).collect();
         let tools = self.tools.iter().filter(|o| !o.on_demand).map(|o| o.spec.clone()).collect();
         Ok(Prefix { key, system: sections.join("\n\n"), tools })
-    }
-}
-
-fn find<'a>(catalogue: &'a [Arc<dyn Rail>], name: &str) -> Result<&'a Arc<dyn Rail>, StackError> {
-    let hint = || suggest(name, catalogue.iter().map(|rail| rail.name()));
-    catalogue
-        .iter()
-        .find(|rail| rail.name() == name)
-        .ok_or_else(|| StackError::UnknownRail(name.into(), hint()))
-}
-
-fn place(
-    rail: &Arc<dyn Rail>,
-    catalogue: &[Arc<dyn Rail>],
-    without: &[String],
-    placed: &mut Vec<Arc<dyn Rail>>,
-    depth: usize,
-) -> Result<(), StackError> {
-    if placed.iter().any(|other| other.name() == rail.name()) {
-        return Ok(());
-    }
-    if depth > catalogue.len() {
-        return Err(StackError::Cycle(rail.name().into()));
-    }
-    for &need in rail.needs() {
-        if without.iter().any(|name| name == need) {
-            return Err(StackError::Needs(rail.name().into(), need.into()));
-        }
-        place(find(catalogue, need)?, catalogue, without, placed, depth + 1)?;
-    }
-    placed.push(rail.clone());
-    Ok(())
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    struct Named(&'static str, &'static [&'static str]);
-
-    impl Rail for Named {
-        fn name(&self) -> &str {
-            self.0
-        }
-
-        fn needs(&self) -> &[&str] {
-            self.1
-        }
-    }
-
-    fn order(asked: &[&str]) -> String {
-        let rails =
-            [Named("a", &["c"]), Named("b", &[]), Named("c", &[]), Named("x", &["y"]), Named("y", &["x"])];
-        let catalogue = rails.map(|rail| Arc::new(rail) as Arc<dyn Rail>);
-        let role = Role { rails: asked.iter().map(|&name| name.into()).collect(), ..Role::default() };
-        match Stack::new(role, &catalogue, &[]) {
-            Ok(stack) => stack.rails().iter().map(|rail| rail.name()).collect(),
-            Err(error) => error.to_string(),
-        }
-    }
-
-    #[test]
-    fn a_rail_brings_what_it_needs_and_comes_after_it() {
-        assert_eq!(order(&["b", "a"]), "cab");
-        assert_eq!(order(&["c", "b"]), "bc");
-        assert_eq!(order(&["x"]), "the rail `x` depends on itself");
     }
 }

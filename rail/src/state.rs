@@ -1,6 +1,6 @@
 //! An agent's state: a pure fold of its journal, the same after a resume as before it.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use serde_json::Value;
@@ -18,7 +18,7 @@ pub enum Step {
     Model,
     /// Run the calls that have no result.
     Calls,
-    /// Weigh a final answer: its words, and why the reply ended.
+    /// Handle a final answer. It holds the answer's words, and why the reply ended.
     Answer(String, Stop),
 }
 
@@ -52,7 +52,7 @@ pub struct QueuedNote {
 pub struct State {
     prefix: Option<Arc<Prefix>>,
     messages: Arc<Vec<Arc<Message>>>,
-    /// What was said while calls were open. No wire accepts it before their results.
+    /// Messages that came while calls were open. No wire accepts them before those calls' results.
     held: Vec<Message>,
     open: Vec<(Call, bool)>,
     queued_notes: Vec<QueuedNote>,
@@ -74,6 +74,8 @@ pub struct State {
     /// The provider's last count of the context, and how many messages it covers.
     measured: Option<(u64, usize)>,
     memos: BTreeMap<String, Arc<Value>>,
+    /// The rails whose memos were written before the last fork.
+    inherited_memos: BTreeSet<String>,
     checkpoints: Arc<Vec<Checkpoint>>,
     acted: bool,
     acting: bool,
@@ -90,12 +92,20 @@ impl State {
     pub fn apply(&mut self, event: &Event) {
         match event {
             Event::Opened { .. } => {
-                (self.ending, self.in_flight, self.returned, self.inquiries) = Default::default()
+                self.ending = None;
+                self.in_flight = Amount::default();
+                self.returned = None;
+                self.inquiries.clear();
             }
-            Event::Forked { .. } => (self.spend, self.delegated) = Default::default(),
+            Event::Forked { .. } => {
+                self.spend = Spend::default();
+                self.delegated = Arc::default();
+                self.inherited_memos = self.memos.keys().cloned().collect();
+            }
             Event::Prefix(prefix) => {
                 self.prefix = Some(prefix.clone());
-                (self.evaluation, self.evaluated) = (None, false);
+                self.evaluation = None;
+                self.evaluated = false;
                 self.rewrite(&Rewrite::DropReasoning);
             }
             Event::User { text, queued } => {
@@ -112,26 +122,30 @@ impl State {
                 self.queued_notes.push(QueuedNote { rail: rail.clone(), text: text.clone() });
             }
             Event::Requested { bound, purpose } => {
-                // A reflection comes after the last turn's calls, and before their checkpoint.
-                (self.in_flight, self.purpose) = (*bound, *purpose);
-                self.acted &= *purpose == Purpose::Reflection;
+                self.in_flight = *bound;
+                self.purpose = *purpose;
+                // A reflection or a rail's own call may come between a turn's calls and their checkpoint.
+                self.acted &= matches!(purpose, Purpose::Reflection | Purpose::Rail);
                 self.spend.unconfirmed = self.spend.unconfirmed + *bound;
             }
-            Event::RequestFailed { unconfirmed, .. } => self.land(*unconfirmed),
+            Event::RequestFailed { unconfirmed, .. } => self.settle_request(*unconfirmed),
             Event::Replied { reply, cost_usd, unconfirmed } => {
                 while let Some((call, _)) = self.open.first() {
                     self.close(&call.id.clone(), &Output::error("the record of this result was lost."));
                 }
-                self.land(*unconfirmed);
+                self.settle_request(*unconfirmed);
                 self.spend.add(reply.usage.unwrap_or_default(), *cost_usd);
                 self.measured = reply.usage.map(|usage| (usage.input_tokens, self.messages.len()));
                 self.push(Message::Assistant(reply.blocks.clone()));
                 self.open = Block::calls(&reply.blocks).map(|call| (call.clone(), false)).collect();
-                (self.stop, self.turns) = (reply.stop, self.turns + 1);
-                (self.answer, self.consultation, self.evaluated) = (None, None, false);
+                self.stop = reply.stop;
+                self.turns += 1;
+                self.answer = None;
+                self.consultation = None;
+                self.evaluated = false;
             }
             Event::Consulted { reply, cost_usd, unconfirmed } => {
-                self.land(*unconfirmed);
+                self.settle_request(*unconfirmed);
                 self.spend.add(reply.usage.unwrap_or_default(), *cost_usd);
                 self.consultation = Some((self.purpose, Arc::new(reply.clone())));
             }
@@ -142,7 +156,8 @@ impl State {
             Event::Flow(FlowEvent::Acting) => self.acted = true,
             Event::Flow(FlowEvent::Returned { value, text, report }) => {
                 self.returned = Some(Arc::new((value.clone(), report.clone())));
-                (self.answer, self.evaluated) = (Some(text.clone()), false);
+                self.answer = Some(text.clone());
+                self.evaluated = false;
             }
             Event::Flow(FlowEvent::Asked { step, inquiry }) => {
                 self.inquiries.push((step.clone(), inquiry.clone()))
@@ -152,30 +167,41 @@ impl State {
             }
             Event::Evaluated(evaluation) => {
                 self.failed_attempts += u64::from(!evaluation.passed());
-                (self.evaluation, self.evaluated) = (Some(Arc::new(evaluation.clone())), true);
+                self.evaluation = Some(Arc::new(evaluation.clone()));
+                self.evaluated = true;
             }
             Event::Asked { call, question } => {
                 self.question = Some(Question { call: call.clone(), text: question.clone(), answer: None });
             }
             Event::Answered { allow, text } => {
-                self.question.iter_mut().for_each(|question| question.answer = Some((*allow, text.clone())));
+                if let Some(question) = &mut self.question {
+                    question.answer = Some((*allow, text.clone()));
+                }
             }
             Event::CallStarted { call, acts, .. } => {
-                (self.acted, self.acting) = (self.acted || *acts, *acts);
-                self.open.iter_mut().filter(|(open, _)| open.id == *call).for_each(|open| open.1 = true);
+                self.acted |= *acts;
+                self.acting = *acts;
+                for (open, started) in &mut self.open {
+                    *started |= open.id == *call;
+                }
             }
             Event::CallEnded { call, output } => self.close(call, output),
             Event::Rewritten { rewrite, .. } => self.rewrite(rewrite),
-            Event::Remembered { rail, memo } => drop(self.memos.insert(rail.clone(), Arc::new(memo.clone()))),
+            Event::Remembered { rail, memo } => {
+                self.memos.insert(rail.clone(), Arc::new(memo.clone()));
+                self.inherited_memos.remove(rail);
+            }
             Event::Checkpoint(checkpoint) => {
                 self.acted = false;
                 Arc::make_mut(&mut self.checkpoints).push(checkpoint.clone());
             }
             Event::Ended(ending) => {
                 self.completions += u64::from(ending.status == Status::Complete);
-                (self.ending, self.acted) = (Some(ending.clone()), false);
+                self.ending = Some(ending.clone());
+                self.acted = false;
             }
             Event::Flow(_)
+            | Event::Overflowed
             | Event::Delta { .. }
             | Event::Progress { .. }
             | Event::Decided { .. }
@@ -205,15 +231,17 @@ impl State {
         }
     }
 
-    /// The call in flight has ended: its provisional charge gives way to what is known now.
-    fn land(&mut self, unconfirmed: Option<Amount>) {
+    /// Replaces the provisional charge of the model call that has just ended with what is known of it now.
+    fn settle_request(&mut self, unconfirmed: Option<Amount>) {
         let provisional = std::mem::take(&mut self.in_flight);
         self.spend.unconfirmed = self.spend.unconfirmed - provisional + unconfirmed.unwrap_or_default();
     }
 
     fn rewrite(&mut self, rewrite: &Rewrite) {
         if rewrite.apply(Arc::make_mut(&mut self.messages), !self.open.is_empty()) {
-            (self.measured, self.consultation, self.rewrites) = (None, None, self.rewrites + 1);
+            self.measured = None;
+            self.consultation = None;
+            self.rewrites += 1;
         }
     }
 
@@ -281,13 +309,17 @@ impl State {
         self.delegated.get(agent).map(|(spend, _)| *spend).unwrap_or_default()
     }
 
+    /// The names of the agents that this one started and that have called a model.
+    pub fn children(&self) -> impl Iterator<Item = &str> {
+        self.delegated.keys().map(String::as_str)
+    }
+
     /// What has been spent, by this agent and by those that it started.
     pub fn spend(&self) -> Spend {
         self.delegated.values().map(|(spend, _)| spend).fold(self.spend, Spend::and)
     }
 
-    /// The provider's last count of the prompt and how many messages that covers, unless they have changed.
-    #[doc(hidden)]
+    /// The provider's last count of the prompt's tokens, and how many messages it covers. A rewrite voids it.
     pub fn measured(&self) -> Option<(u64, usize)> {
         self.measured
     }
@@ -297,7 +329,8 @@ impl State {
         self.rewrites
     }
 
-    /// The reply to a rail's own call since the last turn or rewrite, so that a crash does not waste it.
+    /// The reply to the latest call that any rail made since the last turn or rewrite, if the call had this
+    /// `purpose`. A hook that runs again after a crash need not pay for it twice.
     pub fn consultation(&self, purpose: Purpose) -> Option<&Reply> {
         self.consultation.as_ref().filter(|(own, _)| *own == purpose).map(|(_, reply)| &**reply)
     }
@@ -307,7 +340,7 @@ impl State {
         self.evaluation.as_deref()
     }
 
-    /// Whether that evaluation is of the latest reply.
+    /// Whether the latest evaluation is of the latest reply.
     pub fn evaluated(&self) -> bool {
         self.evaluated
     }
@@ -318,13 +351,11 @@ impl State {
     }
 
     /// How often the run has ended complete. It goes on after that when it is given more to do.
-    #[doc(hidden)]
     pub fn completions(&self) -> u64 {
         self.completions
     }
 
-    /// An upper bound on the next prompt: the provider's last count, and a bound on what is new since.
-    #[doc(hidden)]
+    /// An upper bound on the next prompt's tokens: the provider's last count, and a token for each byte since.
     pub fn prompt_bound(&self) -> u64 {
         let unmeasured = || (self.prefix.as_ref().map_or(0, |prefix| prefix.token_bound()), 0);
         let (tokens, covered) = self.measured.unwrap_or_else(unmeasured);
@@ -334,6 +365,10 @@ impl State {
     /// What the rail named `rail` last asked to remember.
     pub fn memo(&self, rail: &str) -> Option<&Value> {
         self.memos.get(rail).map(Arc::as_ref)
+    }
+
+    pub(crate) fn memo_is_inherited(&self, rail: &str) -> bool {
+        self.inherited_memos.contains(rail)
     }
 
     /// The workspace's history, oldest first.

@@ -1,6 +1,8 @@
-//! Two things done to text wherever it meets a model or a person: capping it, and correcting a name.
+//! Small helpers for text that meets a model or a person.
 
 use std::borrow::Cow;
+
+use sha2::{Digest, Sha256};
 
 /// Keeps the head and tail of `text`, `max` bytes in all, and says how much was left out.
 pub fn clip(text: &str, max: usize) -> Cow<'_, str> {
@@ -21,5 +23,32 @@ pub fn suggest<'a>(wrong: &str, known: impl IntoIterator<Item = &'a str>) -> Str
         Some((score, name)) if score > 0.85 => format!("did you mean `{name}`?"),
         Some(_) => format!("the choices are {}", known.join(", ")),
         None => "there are none".into(),
+    }
+}
+
+/// Replaces each `{name}` in a prompt with its value. Other braces stay, and so do any in the values.
+pub fn fill(template: &str, values: &[(&str, &str)]) -> String {
+    let mut parts = template.split('{');
+    let mut text = parts.next().unwrap_or_default().to_owned();
+    for part in parts {
+        let filled = values
+            .iter()
+            .find_map(|(name, value)| Some([value, part.strip_prefix(name)?.strip_prefix('}')?]));
+        text.extend(filled.unwrap_or(["{", part]));
+    }
+    text
+}
+
+/// Twelve hexadecimal digits that stand for `content`, the same in every process.
+pub fn short_hash(content: impl AsRef<[u8]>) -> String {
+    Sha256::digest(content).iter().take(6).map(|byte| format!("{byte:02x}")).collect()
+}
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn only_known_names_are_filled_and_only_once() {
+        let values = [("a", "{b}"), ("b", "2")];
+        assert_eq!(super::fill(r#"{a} {{b}} {"c": {c}} {"#, &values), r#"{b} {2} {"c": {c}} {"#);
     }
 }

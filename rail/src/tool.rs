@@ -3,15 +3,16 @@
 use std::sync::Arc;
 
 use async_trait::async_trait;
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use crate::Output;
+use crate::{Output, Rail};
 
 /// A failure that the model is told about. It should name the cause and the way out.
 pub type ToolError = Box<dyn std::error::Error + Send + Sync>;
 
-/// A tool, brought by a [`Rail`](crate::Rail).
+/// A tool, brought by a [`Rail`].
 #[async_trait]
 pub trait Tool: Send + Sync {
     /// What the model is told.
@@ -35,6 +36,16 @@ pub trait Tool: Send + Sync {
         false
     }
 
+    /// True if the latest successful call is repeated to the model when its context is summarised, as a plan is.
+    fn pinned(&self) -> bool {
+        false
+    }
+
+    /// The files that one call names, for policies and hooks.
+    fn paths(&self, arguments: &Value) -> Vec<String> {
+        named_paths(arguments)
+    }
+
     /// What one call would do to files, for a person who is asked about it. It must change nothing.
     async fn preview(&self, _arguments: Value) -> Result<Vec<FileChange>, ToolError> {
         Ok(Vec::new())
@@ -42,6 +53,34 @@ pub trait Tool: Send + Sync {
 
     /// Runs one call. The future is dropped when the run is cancelled, and must then stop its work.
     async fn run(&self, arguments: Value) -> Result<Output, ToolError>;
+}
+
+/// The values of the arguments `path` and `file_path`.
+pub(crate) fn named_paths(arguments: &Value) -> Vec<String> {
+    ["path", "file_path"].into_iter().filter_map(|name| arguments[name].as_str()).map(Into::into).collect()
+}
+
+/// A rail that only brings tools.
+pub struct Toolbox {
+    name: String,
+    tools: Vec<Arc<dyn Tool>>,
+}
+
+impl Toolbox {
+    /// The rail `name`, with these tools.
+    pub fn new(name: &str, tools: Vec<Arc<dyn Tool>>) -> Self {
+        Self { name: name.into(), tools }
+    }
+}
+
+impl Rail for Toolbox {
+    fn name(&self) -> &str {
+        &self.name
+    }
+
+    fn tools(&self) -> Vec<Arc<dyn Tool>> {
+        self.tools.clone()
+    }
 }
 
 /// Tools that are known only once a run is under way, and may change. They are always described on demand.
@@ -53,7 +92,7 @@ pub trait Toolset: Send + Sync {
     /// Waits until its tools are known, and gives what the model should know of them all.
     async fn ready(&self) -> Result<String, ToolError>;
 
-    /// Those that are known now.
+    /// The tools that are known now.
     fn tools(&self) -> Vec<Arc<dyn Tool>>;
 }
 
@@ -89,7 +128,7 @@ pub enum Effect {
 }
 
 /// A tool as the model sees it.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[non_exhaustive]
 pub struct ToolSpec {
     /// Up to 64 letters, digits, `_` and `-`, which every wire accepts.
@@ -110,7 +149,7 @@ impl ToolSpec {
         }
     }
 
-    /// Its bytes in a request.
+    /// The bytes that the description takes in a request.
     pub fn size(&self) -> usize {
         serde_json::to_string(self).map_or(0, |json| json.len())
     }

@@ -10,11 +10,15 @@ mod reflect;
 mod relevance;
 mod schema;
 mod secrets;
+mod source;
 mod store;
 mod words;
 
 pub use lesson::{Lesson, Outcome};
 // What is hidden serves the harness alone, and may change.
-#[doc(hidden)]
-pub use rail::{Author, Place, Reflections};
 pub use store::{Access, Error, Store};
+#[doc(hidden)]
+pub use {
+    rail::{Options, Reflections},
+    source::LessonSource,
+};

@@ -30,11 +30,7 @@ pub(crate) fn is_spent(ending: &Ending) -> bool {
     matches!(ending.limit, Some(Limit::Time | Limit::Tokens | Limit::Cost))
 }
 
-pub(crate) fn question(outcome: Outcome) -> String {
-    format!(include_str!("reflect.md"), outcome = outcome.source())
-}
-
-/// The model says only this much. What it says of the outcome, the scope or the run is not read.
+/// A lesson as the model writes it. The outcome, the scope and the run are never taken from the model.
 #[derive(Deserialize)]
 struct Draft {
     when: String,

@@ -81,7 +81,8 @@ async fn run_to_ending(
 fn agent_ending(journal: &Journal) -> Result<Ending, Option<String>> {
     let ending = journal.state.ending().ok_or(None)?;
     match ending.status {
-        Status::Failed if has_overflowed(journal) => Ok(ending.clone()),
+        // A prompt that is too long for the model is the agent's to prevent, unless it is the very first.
+        Status::Failed if journal.has_overflowed && journal.state.turns() > 0 => Ok(ending.clone()),
         // A failure while handling a reply is the model's (the reply was empty or cut off), unless the
         // provider failed.
         Status::Failed
@@ -94,11 +95,6 @@ fn agent_ending(journal: &Journal) -> Result<Ending, Option<String>> {
         Status::Blocked => journal.provider_failure().map_or(Ok(ending.clone()), |cause| Err(Some(cause))),
         _ => Ok(ending.clone()),
     }
-}
-
-/// Whether the last request was too long for the model, which is the agent's to prevent.
-fn has_overflowed(journal: &Journal) -> bool {
-    journal.state.memo("context").is_some_and(|memo| memo["overflow"]["turn"] == journal.state.turns())
 }
 
 /// The flags that limit a fresh start to the budget that the attempt's abandoned starts have left.

@@ -11,7 +11,7 @@ use agent_client_protocol::schema::ProtocolVersion;
 use agent_client_protocol::v1::ConnectionTo;
 use agent_client_protocol::v1::schema as acp;
 use agent_client_protocol::{Agent, Client, Stdio, on_receive_notification, on_receive_request};
-use bogie_harness::{Error, History, Home, Outlook, Settings};
+use bogie_harness::{EffectiveConfig, Error, History, Home, Settings};
 use parking_lot::Mutex;
 use serde_json::{Value, json};
 
@@ -140,9 +140,9 @@ fn mcp_config_json(servers: &[acp::McpServer]) -> String {
 
 /// Converts `error` for the protocol. The cause goes in `message`, which is often all that an editor shows.
 fn protocol_error(error: Error) -> agent_client_protocol::Error {
-    let mut converted = match error {
-        Error::Refused(_) => agent_client_protocol::Error::invalid_params(),
-        _ => agent_client_protocol::Error::internal_error(),
+    let mut converted = match error.is_refusal() {
+        true => agent_client_protocol::Error::invalid_params(),
+        false => agent_client_protocol::Error::internal_error(),
     };
     converted.message = error.to_string();
     converted
@@ -163,7 +163,7 @@ impl AcpServer {
         self.sessions().get(&*id.0).cloned().ok_or_else(unknown)
     }
 
-    fn register(&self, conversation: Conversation, config: Outlook) -> Arc<Session> {
+    fn register(&self, conversation: Conversation, config: EffectiveConfig) -> Arc<Session> {
         let id = conversation.id().to_owned();
         let session = Arc::new(Session::new(conversation, config));
         if let Some(earlier) = self.sessions().insert(id, session.clone()) {

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use agent_client_protocol::v1::schema as acp;
-use bogie_harness::{Error, Outlook, Summary};
+use bogie_harness::{EffectiveConfig, Error, Summary};
 use bogie_rail::{Event, Limit, Status};
 use parking_lot::{Mutex, MutexGuard};
 use tokio::sync::mpsc;
@@ -23,13 +23,13 @@ pub struct Session {
 
 struct SessionState {
     conversation: Conversation,
-    config: Outlook,
+    config: EffectiveConfig,
     updates: UpdateTranslator,
     task: Option<TaskHandle>,
 }
 
 impl Session {
-    pub fn new(conversation: Conversation, config: Outlook) -> Self {
+    pub fn new(conversation: Conversation, config: EffectiveConfig) -> Self {
         let id = conversation.id().to_owned().into();
         let updates = UpdateTranslator::default();
         Self {

@@ -3,7 +3,7 @@
 use std::path::Path;
 
 use agent_client_protocol::v1::schema as acp;
-use bogie_harness::{Outlook, Petition};
+use bogie_harness::{ApprovalRequest, EffectiveConfig};
 use bogie_rail::{Block, Call, Event, FileChange, State, Status, Usd};
 
 use crate::conversation::Conversation;
@@ -67,7 +67,7 @@ impl UpdateTranslator {
         &mut self,
         event: &Event,
         conversation: &Conversation,
-        config: &Outlook,
+        config: &EffectiveConfig,
     ) -> Vec<acp::SessionUpdate> {
         use acp::SessionUpdate::{AgentMessageChunk, Plan, ToolCall, UsageUpdate, UserMessageChunk};
         self.state.apply(event);
@@ -215,7 +215,7 @@ fn call_fields(call: &Call, workspace: &Path) -> acp::ToolCallUpdateFields {
 
 /// Describes a call that waits for approval: everything that it would do, and the rule that asks.
 pub fn approval_details(
-    Petition { call, rule, changes, .. }: &Petition,
+    ApprovalRequest { call, rule, changes, .. }: &ApprovalRequest,
     workspace: &Path,
 ) -> acp::ToolCallUpdate {
     let mut content: Vec<_> = changes.iter().map(|change| diff(change, workspace)).collect();

@@ -1,6 +1,6 @@
 //! Slash commands.
 
-use bogie_harness::{Error, History, Outlook};
+use bogie_harness::{EffectiveConfig, Error, History};
 use bogie_rail::{Status, suggest};
 
 use super::keys::KEYS;
@@ -99,7 +99,7 @@ impl Chat {
             "role" => self.change(|conversation| conversation.set_role(argument))?,
             "goal" => self.goal(argument)?,
             "check" => {
-                let Outlook { goal, mut checks, .. } = self.config()?;
+                let EffectiveConfig { goal, mut checks, .. } = self.config()?;
                 checks.retain(|check| check != argument);
                 checks.push(argument.into());
                 self.change(|conversation| conversation.set_goal(goal, checks))?;
@@ -144,7 +144,7 @@ impl Chat {
         }
     }
 
-    fn config(&self) -> Result<Outlook, Error> {
+    fn config(&self) -> Result<EffectiveConfig, Error> {
         self.agent.config.clone().map_or_else(|| self.agent.conversation.config(), Ok)
     }
 
@@ -169,7 +169,7 @@ impl Chat {
             }
             _ => return Err(refused("write /model PROVIDER/NAME, and then its URL if it needs one")),
         }
-        let Outlook { model, window, .. } = self.config()?;
+        let EffectiveConfig { model, window, .. } = self.config()?;
         self.scrollback.notice(&format!("The model is {model}, with a window of {window} tokens."));
         Ok(())
     }
@@ -185,7 +185,7 @@ impl Chat {
             self.send(argument.into());
             return Ok(());
         }
-        let Outlook { goal, checks, .. } = self.config()?;
+        let EffectiveConfig { goal, checks, .. } = self.config()?;
         let parts: Vec<_> = goal
             .iter()
             .map(|goal| format!("Goal: {goal}"))

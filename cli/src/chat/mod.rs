@@ -21,7 +21,7 @@ use std::path::PathBuf;
 use std::sync::mpsc::{self, Receiver, Sender};
 use std::time::{Duration, Instant};
 
-use bogie_harness::{Error, History, Home, Launch, Outlook, Settings};
+use bogie_harness::{EffectiveConfig, Error, History, Home, Launch, Settings};
 use tokio::runtime::Handle;
 use tokio::signal::unix::{SignalKind, signal};
 
@@ -66,7 +66,7 @@ struct OpenRun {
     conversation: Conversation,
     transcript: ChatTranscript,
     /// The run's configuration, or `None` while no model can be used.
-    config: Option<Outlook>,
+    config: Option<EffectiveConfig>,
 }
 
 impl OpenRun {
@@ -186,7 +186,7 @@ impl Chat {
         )]);
         match conversation.config() {
             Err(_) if resumed.is_some() => {}
-            Err(_) if Outlook::lacks_model(&home, &workspace, &launch.settings) => {
+            Err(_) if EffectiveConfig::lacks_model(&home, &workspace, &launch.settings) => {
                 scrollback.add(markdown::render(include_str!("welcome.md"), scrollback.width));
             }
             Err(error) => return Err(error),

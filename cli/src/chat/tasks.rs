@@ -4,7 +4,7 @@
 use std::sync::Arc;
 use std::time::Instant;
 
-use bogie_harness::{Delivery, Error, Summary};
+use bogie_harness::{Delivery, Error, RunStatus, Summary};
 use bogie_rail::{Event, Evidence, Status, clip};
 
 use super::{ApprovalMenu, Chat, ChatInput, OpenRun, commands, markdown, transcript};
@@ -162,7 +162,7 @@ impl Chat {
         if !summary.changed_tests.is_empty() && summary.evidence != Evidence::None {
             self.scrollback.notice(&format!("The agent changed tests: {}", summary.changed_tests.join(", ")));
         }
-        if summary.status == "interrupted" {
+        if summary.status == RunStatus::Interrupted {
             self.scrollback.notice(&format!("Its process died. /resume {} goes on from there.", summary.id));
         }
         // Tell the model, with the next message, what only the user has seen: a flow's outcome or an

@@ -1,6 +1,6 @@
 //! Turns a run's events into lines for the scrollback, and into rows that show what is under way.
 
-use bogie_harness::{History, Petition};
+use bogie_harness::{ApprovalRequest, History};
 use bogie_rail::{Block, Call, Ending, Event, Evidence, FlowEvent, Output, Purpose, State, Status};
 
 use super::screen::wrapped;
@@ -141,7 +141,8 @@ impl ChatTranscript {
             | Event::Answered { .. }
             | Event::Flow(FlowEvent::Doing { .. } | FlowEvent::Answered { .. }) => {}
             // Notes from these rails are for the model, and repeat what the user has seen.
-            Event::Note { rail, .. } if rail == "goal" || rail == "chat" => {}
+            Event::Note { rail, .. }
+                if rail == "chat" || *rail == bogie_harness::built_in_rail(bogie_rail::Capability::Goal) => {}
             _ => {
                 if matches!(event, Event::RequestFailed { .. }) {
                     self.flush_reply(scrollback);
@@ -290,7 +291,7 @@ fn title(call: &Call, width: usize) -> String {
 
 /// Shows everything that a call would do, with nothing folded or cut, for the user to approve.
 pub fn show_approval_request(
-    Petition { call, rule, role, is_child, changes, .. }: &Petition,
+    ApprovalRequest { call, rule, role, is_child, changes, .. }: &ApprovalRequest,
     scrollback: &mut Scrollback,
 ) {
     let heading = format!(

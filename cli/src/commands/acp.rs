@@ -12,7 +12,7 @@ pub struct AcpArgs {
 }
 
 pub async fn execute(home: &Home, AcpArgs { options }: AcpArgs) -> Result<(), Error> {
-    let launch = options.into_launch();
+    let launch = options.into_launch()?;
     if launch.workspace.is_some() {
         return Err(Error::Refused("-C does not apply: the editor names each session's folder".into()));
     }

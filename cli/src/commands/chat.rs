@@ -25,5 +25,5 @@ pub async fn execute(
     ChatArgs { message, resume, latest, agent }: ChatArgs,
 ) -> Result<(), Error> {
     let resume = if latest { Some(ResumeTarget::Latest) } else { resume.map(ResumeTarget::Id) };
-    crate::chat::run(home, ChatOptions { launch: agent.into_launch(), resume, first_message: message }).await
+    crate::chat::run(home, ChatOptions { launch: agent.into_launch()?, resume, first_message: message }).await
 }

@@ -115,7 +115,7 @@ pub async fn execute(home: &Home, command: FlowCommand) -> Result<u8, Error> {
                 id.as_deref(),
                 &flow,
                 &args,
-                with_progress(options.into_launch(), format),
+                with_progress(options.into_launch()?, format),
             );
             return run_in_foreground(run, format).await.map(exit_code);
         }

@@ -40,7 +40,7 @@ pub fn runs(home: &Home, RunsArgs { json }: RunsArgs) -> Result<(), Error> {
         let cost = run.usage.cost_usd.map_or("?".into(), |cost| cost.to_string());
         row([
             &sanitize(&run.id),
-            run.status,
+            run.status.name(),
             &started.to_string(),
             &run.turns.to_string(),
             &cost,

@@ -3,10 +3,10 @@
 use std::io::Write;
 use std::path::PathBuf;
 
-use bogie_harness::{Aside, Error, Home};
+use bogie_harness::{Error, Home, SandboxOutput};
 use clap::Args;
 
-use crate::options::{ModelOptions, RailOptions, WorkspaceOptions};
+use crate::options::{ModelOptions, RailOptions, SetOptions, WorkspaceOptions};
 use crate::render::terminal::{self, BAD, FAINT, GOOD, STRONG, sanitize};
 
 #[derive(Args)]
@@ -14,6 +14,9 @@ pub struct RailsArgs {
     /// The model, which decides the editing tools
     #[arg(long, value_name = "PROVIDER/NAME")]
     model: Option<String>,
+    /// Print every option of the rails and tools with its default, as TOML
+    #[arg(long, conflicts_with = "json")]
+    options: bool,
     /// Print one JSON object
     #[arg(long)]
     json: bool,
@@ -21,12 +24,18 @@ pub struct RailsArgs {
     workspace: WorkspaceOptions,
     #[command(flatten)]
     rails: RailOptions,
+    #[command(flatten)]
+    set: SetOptions,
 }
 
-pub async fn rails(home: &Home, RailsArgs { model, json, workspace, rails }: RailsArgs) -> Result<(), Error> {
+pub async fn rails(home: &Home, args: RailsArgs) -> Result<(), Error> {
+    let RailsArgs { model, options, json, workspace, rails, set } = args;
+    if options {
+        return terminal::print_data(bogie_harness::default_options()?.as_bytes());
+    }
     let mut launch = rails.apply_to(workspace.into_launch());
     launch.settings.model = model;
-    let agent = bogie_harness::describe(home, launch).await?;
+    let agent = bogie_harness::describe(home, set.apply_to(launch)?).await?;
     for warning in &agent.warnings {
         terminal::warn(warning);
     }
@@ -68,21 +77,23 @@ pub async fn rails(home: &Home, RailsArgs { model, json, workspace, rails }: Rai
 pub struct SandboxArgs {
     #[command(flatten)]
     workspace: WorkspaceOptions,
+    #[command(flatten)]
+    set: SetOptions,
     /// The program and its arguments
     #[arg(required = true, trailing_var_arg = true)]
     command: Vec<String>,
 }
 
-pub async fn sandbox(home: &Home, SandboxArgs { workspace, command }: SandboxArgs) -> Result<u8, Error> {
+pub async fn sandbox(home: &Home, SandboxArgs { workspace, set, command }: SandboxArgs) -> Result<u8, Error> {
     let argv: Vec<_> = command.iter().map(String::as_str).collect();
-    let on_output = |aside: Aside<'_>| match aside {
-        Aside::Stderr(bytes) => drop(std::io::stderr().write_all(bytes)),
-        Aside::Warning(text) => terminal::warn(text),
+    let on_output = |output: SandboxOutput<'_>| match output {
+        SandboxOutput::Stderr(bytes) => drop(std::io::stderr().write_all(bytes)),
+        SandboxOutput::Warning(text) => terminal::warn(text),
         _ => {}
     };
     let code = bogie_harness::confine(
         home,
-        workspace.into_launch(),
+        set.apply_to(workspace.into_launch())?,
         &argv,
         on_output,
         crate::signals::shutdown_signal()?,
@@ -127,13 +138,15 @@ pub struct DoctorArgs {
     workspace: WorkspaceOptions,
     #[command(flatten)]
     rails: RailOptions,
+    #[command(flatten)]
+    set: SetOptions,
 }
 
 pub async fn doctor(
     home: &Home,
-    DoctorArgs { json, model, workspace, rails }: DoctorArgs,
+    DoctorArgs { json, model, workspace, rails, set }: DoctorArgs,
 ) -> Result<u8, Error> {
-    let launch = model.apply_to(rails.apply_to(workspace.into_launch()));
+    let launch = set.apply_to(model.apply_to(rails.apply_to(workspace.into_launch())))?;
     let mut findings = Vec::new();
     let mut printed = Ok(());
     bogie_harness::doctor(home, launch, |finding| {

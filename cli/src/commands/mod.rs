@@ -11,6 +11,7 @@ mod history;
 mod inspect;
 mod reflections;
 mod run;
+mod schema;
 mod serve;
 
 use bogie_harness::{Error, Home};
@@ -82,6 +83,8 @@ pub enum Command {
     Answer(history::AnswerArgs),
     /// Show what a role gets: rails, tools, sandbox and prompt tokens
     Rails(inspect::RailsArgs),
+    /// Print the JSON Schema of the configuration, of events, of a graph or of an experiment
+    Schema(schema::SchemaArgs),
     /// Run a command in a role's sandbox, and exit with its code
     Sandbox(inspect::SandboxArgs),
     /// Let this repository's `.bogie` and `.mcp.json`, as they are now, run programs, set endpoints and widen permissions
@@ -120,6 +123,7 @@ pub async fn execute(command: Command) -> Result<u8, Error> {
         Command::Stop(args) => history::stop(home, args).map(success),
         Command::Answer(args) => history::answer(home, args).map(success),
         Command::Rails(args) => inspect::rails(home, args).await.map(success),
+        Command::Schema(args) => schema::execute(args).map(success),
         Command::Sandbox(args) => inspect::sandbox(home, args).await,
         Command::Trust(args) => inspect::trust(home, args).map(success),
         Command::Doctor(args) => inspect::doctor(home, args).await,

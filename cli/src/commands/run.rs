@@ -46,7 +46,7 @@ pub async fn start(home: &Home, RunArgs { task, task_file, id, options }: RunArg
         None => argument_or_stdin(task.unwrap_or_default())?,
     };
     let format = options.format;
-    let run = Run::start(home, id.as_deref(), task.trim(), with_progress(options.into_launch(), format));
+    let run = Run::start(home, id.as_deref(), task.trim(), with_progress(options.into_launch()?, format));
     run_in_foreground(run, format).await.map(exit_code)
 }
 
@@ -57,7 +57,7 @@ pub async fn resume(home: &Home, ResumeArgs { id, message, options }: ResumeArgs
         home,
         &id,
         message.as_deref().map(str::trim),
-        with_progress(options.into_launch(), format),
+        with_progress(options.into_launch()?, format),
     );
     run_in_foreground(run, format).await.map(exit_code)
 }

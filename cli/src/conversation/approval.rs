@@ -2,7 +2,7 @@
 
 use std::collections::HashSet;
 
-use bogie_harness::{Person, Petition};
+use bogie_harness::{Approval, ApprovalRequest, Approver};
 use bogie_rail::async_trait;
 use tokio::sync::{Mutex, oneshot};
 
@@ -30,7 +30,7 @@ pub enum ApprovalDecision {
 
 /// A call that waits for the user's approval, and the channel for the answer.
 pub struct ApprovalPrompt {
-    pub request: Petition,
+    pub request: ApprovalRequest,
     reply: oneshot::Sender<ApprovalDecision>,
 }
 
@@ -61,8 +61,8 @@ pub(super) struct ChannelApprover {
 }
 
 #[async_trait]
-impl Person for ChannelApprover {
-    async fn decide(&self, request: Petition) -> (bool, String) {
+impl Approver for ChannelApprover {
+    async fn decide(&self, request: ApprovalRequest) -> Approval {
         let call = &request.call;
         let kind = match is_edit(call) {
             true => String::new(),
@@ -72,18 +72,18 @@ impl Person for ChannelApprover {
         // The lock is held until the user answers, so that only one request is shown at a time.
         let mut always_allowed = self.always_allowed.lock().await;
         if always_allowed.contains(&key) {
-            return (true, "always".into());
+            return Approval { allow: true, text: "always".into() };
         }
         let (reply, decision) = oneshot::channel();
         (self.sink)(TaskUpdate::Approval(ApprovalPrompt { request, reply }.into()));
         match decision.await {
-            Ok(ApprovalDecision::Once) => (true, "yes".into()),
+            Ok(ApprovalDecision::Once) => Approval { allow: true, text: "yes".into() },
             Ok(ApprovalDecision::Always) => {
                 always_allowed.insert(key);
-                (true, "always".into())
+                Approval { allow: true, text: "always".into() }
             }
             Ok(ApprovalDecision::Deny(reason)) => {
-                (false, if reason.is_empty() { "no".into() } else { reason })
+                Approval { allow: false, text: if reason.is_empty() { "no".into() } else { reason } }
             }
             // The front end drops a prompt only when it cancels the run. That is not an answer, so wait for
             // the cancellation.

@@ -13,7 +13,8 @@ use std::sync::atomic::{AtomicU64, Ordering};
 use std::time::Duration;
 
 use bogie_harness::{
-    Attendance, Delivery, Error, History, Home, Launch, Outlook, Run, Settings, Summary, Workshop,
+    Delivery, EffectiveConfig, Error, History, Home, Launch, Run, SessionOptions, SessionResources, Settings,
+    Summary,
 };
 use bogie_rail::Event;
 use tokio::runtime::Handle;
@@ -68,7 +69,7 @@ pub struct Conversation {
     workspace: Option<PathBuf>,
     /// The settings that override the run's stored ones at each message.
     pub settings: Settings,
-    pub session_options: Attendance,
+    pub session_options: SessionOptions,
     /// The role to go back to after planning.
     role_before_plan: Option<String>,
     always_allowed: Arc<AlwaysAllowed>,
@@ -79,8 +80,8 @@ pub struct Conversation {
 impl Conversation {
     /// Makes a conversation with a new id. Nothing is stored before its first message.
     pub fn new(home: &Home, workspace: Option<PathBuf>, settings: Settings) -> Self {
-        let mut session_options = Attendance::default();
-        session_options.workshop = Some(Workshop::default());
+        let mut session_options = SessionOptions::default();
+        session_options.resources = Some(SessionResources::default());
         session_options.role_without_goal = Some(mode::PLANNER);
         Self {
             home: home.clone(),
@@ -102,7 +103,7 @@ impl Conversation {
 
     /// Makes a new conversation with the same settings, except for the judge's goal. `config` is this
     /// conversation's current configuration.
-    pub fn new_like(&self, workspace: PathBuf, config: Option<&Outlook>) -> Self {
+    pub fn new_like(&self, workspace: PathBuf, config: Option<&EffectiveConfig>) -> Self {
         let mut settings = config.map_or(&self.settings, |config| &config.flags).clone();
         settings.goal = None;
         settings.worktree = self.settings.worktree;
@@ -123,9 +124,13 @@ impl Conversation {
 
     /// Returns the configuration that the next message would run with. While another process has the run,
     /// that is the other process's configuration.
-    pub fn config(&self) -> Result<Outlook, Error> {
+    pub fn config(&self) -> Result<EffectiveConfig, Error> {
         let run = self.history();
-        Outlook::of(&self.home, run.as_ref(), &if self.is_live() { Launch::default() } else { self.launch() })
+        EffectiveConfig::of(
+            &self.home,
+            run.as_ref(),
+            &if self.is_live() { Launch::default() } else { self.launch() },
+        )
     }
 
     pub fn is_live(&self) -> bool {
@@ -134,14 +139,14 @@ impl Conversation {
 
     /// Returns the end of the output of the agent's latest command.
     pub fn command_output(&self) -> String {
-        self.session_options.workshop.as_ref().map(Workshop::printed).unwrap_or_default()
+        self.session_options.resources.as_ref().map(SessionResources::printed).unwrap_or_default()
     }
 
     fn launch(&self) -> Launch {
         let mut launch = Launch::default();
         launch.workspace = self.workspace.clone().filter(|_| self.history().is_none());
         launch.settings = self.settings.clone();
-        launch.attendance = self.session_options.clone();
+        launch.session = self.session_options.clone();
 
         launch
     }
@@ -184,7 +189,8 @@ impl Conversation {
         let history = self.history();
         if let Some(history) = history.clone().filter(|run| run.is_live() || matches!(task, Task::Watch)) {
             if let Task::Message(text) = &task {
-                if Mode::of(&Outlook::of(home, Some(&history), &self.launch())?) != Mode::of(&self.config()?)
+                if Mode::of(&EffectiveConfig::of(home, Some(&history), &self.launch())?)
+                    != Mode::of(&self.config()?)
                 {
                     return Err(Error::Refused(
                         "another process has the run, in another mode; wait for it, or stop it".into(),
@@ -195,7 +201,7 @@ impl Conversation {
             return self.follow(history, &sink, stopped).await;
         }
         let mut launch = self.launch();
-        launch.attendance.person = Some(Arc::new(ChannelApprover {
+        launch.session.approver = Some(Arc::new(ChannelApprover {
             always_allowed: self.always_allowed.clone(),
             sink: sink.clone(),
         }));
@@ -261,7 +267,7 @@ impl Conversation {
 
     /// Ends the processes that the conversation keeps between messages.
     pub fn close(&self) -> impl Future<Output = ()> + use<> {
-        self.session_options.workshop.clone().unwrap_or_default().close()
+        self.session_options.resources.clone().unwrap_or_default().close()
     }
 }
 

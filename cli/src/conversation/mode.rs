@@ -1,12 +1,12 @@
 //! The modes `auto`, `ask` and `plan`. A mode is only a choice of role and of the `approvals` rail, so the
 //! gate and the journal need no notion of modes.
 
-use bogie_harness::{Error, Outlook, Settings};
+use bogie_harness::{EffectiveConfig, Error, Settings, built_in_rail};
+use bogie_rail::Capability;
 
 use super::Conversation;
 
 pub(super) const PLANNER: &str = "planner";
-const APPROVALS: &str = "approvals";
 
 #[derive(Clone, Copy, PartialEq)]
 pub enum Mode {
@@ -18,10 +18,10 @@ pub enum Mode {
 impl Mode {
     pub const ALL: [Self; 3] = [Self::Auto, Self::Ask, Self::Plan];
 
-    pub fn of(config: &Outlook) -> Self {
+    pub fn of(config: &EffectiveConfig) -> Self {
         match config {
-            Outlook { role, .. } if role == PLANNER => Self::Plan,
-            Outlook { asks: true, .. } => Self::Ask,
+            EffectiveConfig { role, .. } if role == PLANNER => Self::Plan,
+            EffectiveConfig { asks: true, .. } => Self::Ask,
             _ => Self::Auto,
         }
     }
@@ -53,7 +53,7 @@ impl Mode {
 impl Conversation {
     /// Applies `change` and returns the new configuration. If that configuration is not valid, the
     /// conversation stays as it was.
-    pub fn change(&mut self, change: impl FnOnce(&mut Self)) -> Result<Outlook, Error> {
+    pub fn change(&mut self, change: impl FnOnce(&mut Self)) -> Result<EffectiveConfig, Error> {
         if self.is_live() {
             return Err(Error::Refused("another process has the run; wait for it, or stop it".into()));
         }
@@ -69,7 +69,7 @@ impl Conversation {
     }
 
     /// Switches to `mode`. `config` is the conversation's current configuration.
-    pub fn set_mode(&mut self, mode: Mode, config: &Outlook) {
+    pub fn set_mode(&mut self, mode: Mode, config: &EffectiveConfig) {
         match (Mode::of(config) == Mode::Plan, mode == Mode::Plan) {
             (false, true) => {
                 self.role_before_plan = Some(config.role.clone());
@@ -78,7 +78,7 @@ impl Conversation {
             (true, false) => self.set_role(&self.role_before_plan.clone().unwrap_or("coder".into())),
             _ => {}
         }
-        set_rail(&mut self.settings, APPROVALS, mode == Mode::Ask);
+        set_rail(&mut self.settings, Capability::Approval, mode == Mode::Ask);
     }
 
     pub fn set_role(&mut self, role: &str) {
@@ -103,13 +103,15 @@ impl Conversation {
         self.settings.goal = goal;
         self.settings.check = checks;
         self.session_options.replaces_goal = true;
-        set_rail(&mut self.settings, "goal", true);
+        set_rail(&mut self.settings, Capability::Goal, true);
     }
 }
 
-fn set_rail(settings: &mut Settings, rail: &str, on: bool) {
-    settings.with.retain(|name| name != rail);
-    settings.without.retain(|name| name != rail);
+/// Adds or leaves out the rail that does this job.
+fn set_rail(settings: &mut Settings, capability: Capability, on: bool) {
+    let rail = built_in_rail(capability);
+    settings.with.retain(|name| *name != rail);
+    settings.without.retain(|name| *name != rail);
     let list = if on { &mut settings.with } else { &mut settings.without };
-    list.push(rail.into());
+    list.push(rail);
 }

@@ -1,6 +1,6 @@
 //! The summary that is printed after a run: how it ended, what it cost, and what to type next.
 
-use bogie_harness::Summary;
+use bogie_harness::{RunStatus, Summary};
 use bogie_rail::{Evidence, Inquiry, Limit, Proof, Status};
 
 use crate::render::terminal::{BAD, FAINT, GOOD, WARNING, counted, one_line, sanitize};
@@ -72,7 +72,7 @@ fn next_steps(run: &Summary) -> Vec<(&'static str, String)> {
         _ if status == Some(Status::Complete) && run.flow.is_none() => " MESSAGE",
         _ => "",
     };
-    if run.status == "running" {
+    if run.status == RunStatus::Running {
         rows.push(("stop", format!("bogie stop {id}")));
     } else if status != Some(Status::Complete) || run.flow.is_none() {
         rows.push(("go on", format!("bogie resume {id}{more}")));

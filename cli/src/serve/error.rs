@@ -47,7 +47,7 @@ impl ApiError {
 
 impl From<Error> for ApiError {
     fn from(error: Error) -> Self {
-        if matches!(error, Error::Refused(_)) { Self::bad_request(error) } else { Self::internal(error) }
+        if error.is_refusal() { Self::bad_request(error) } else { Self::internal(error) }
     }
 }
 

@@ -30,7 +30,7 @@ pub fn page(view: &mut RunView) -> Result<String, Error> {
     let agents = html! {
         @for (name, agent) in view.with_descendants().into_iter().skip(1) {
             details.agent {
-                summary { (line(&name, 200)) " " (status(agent.run()?.summary.status)) }
+                summary { (line(&name, 200)) " " (status(agent.run()?.summary.status.name())) }
                 // The anchor is inside the `details`, so that following a link to it opens the element.
                 div id=(RenderTarget::anchor(&agent.address)) { (timeline_section(agent)) (transcript_section(agent)) }
             }
@@ -59,7 +59,7 @@ pub fn page(view: &mut RunView) -> Result<String, Error> {
                 main.run {
                     header {
                         p.faint { "Bogie run " (line(&view.address, 200)) " · " (overview::role_or_flow(&run)) }
-                        .title { h1 { (line(&run.task, 200)) } (status(run.status)) }
+                        .title { h1 { (line(&run.task, 200)) } (status(run.status.name())) }
                         (overview::ending(&run))
                         nav.tabs aria-label="Sections" {
                             @for (name, _) in &sections { a href={ "#" (name) } { (name) } }

@@ -2,26 +2,30 @@
 
 use std::sync::Arc;
 
-use bogie_rail::{Call, Decision, Effect, Event, Message, Output, Stop, Tool, Verdict, View, clip};
+use bogie_rail::{Call, Decision, Effect, Ending, Event, Message, Output, Stop, Tool, Verdict, View, clip};
 use futures_util::{StreamExt, stream};
 use serde_json::Value;
 
-use super::consent::Doubt;
-use super::hooks::{Hook, caught};
-use super::{Agent, Flow};
+use super::Agent;
+use super::approval::PendingApproval;
+use super::hooks::{Hook, HookOutcome, catch_panic};
 
 const SIDE_BY_SIDE: usize = 8;
 const MOST_REWRITES: usize = 8;
-/// A backstop: the built-in tools keep well below it.
+/// The most of any tool's result. Larger limits in the options of rails have no effect.
 const RESULT_BYTES: usize = 128 * 1024;
 const INTERRUPTED: &str = "interrupted, outcome unknown. It may have had all, some or none of its effect: \
                            look before you repeat it.";
 const NOT_RUN: &str = "not run, because the run was interrupted first.";
 
+/// What the gate and the guards make of a call.
 pub(crate) enum Admission {
+    /// It may run: the tool, the call after any rewrite, and its parsed arguments.
     Run(Arc<dyn Tool>, Box<Call>, Value),
+    /// It may not run, for this reason.
     Refuse(String),
-    Ask(Box<Doubt>),
+    /// A person must decide.
+    Ask(Box<PendingApproval>),
 }
 
 /// A call with its tool and arguments, or why it is refused.
@@ -29,7 +33,7 @@ type Admitted = Result<(Arc<dyn Tool>, Box<Call>, Value), String>;
 
 impl Agent {
     /// Runs the next open call, or the next few together if they only read.
-    pub(super) async fn run_calls(&self) -> Flow {
+    pub(super) async fn run_calls(&self) -> Result<(), Ending> {
         let open = self.state().open_calls().to_vec();
         let mut batch = Vec::new();
         for (index, (call, _)) in open.iter().enumerate() {
@@ -49,8 +53,8 @@ impl Agent {
                 }
                 Admission::Refuse(cause) => (false, Err(cause)),
                 // The call that was shown is the one that runs: the guards might rewrite it otherwise next time.
-                Admission::Ask(doubt) if index == 0 => match self.settle(&doubt).await? {
-                    true => (true, Ok((doubt.tool, doubt.call.into(), doubt.arguments))),
+                Admission::Ask(pending) if index == 0 => match self.request_approval(&pending).await? {
+                    true => (true, Ok((pending.tool, pending.call.into(), pending.arguments))),
                     false => return Ok(()),
                 },
                 Admission::Ask(_) => break,
@@ -66,17 +70,22 @@ impl Agent {
         while let Some(result) = results.next().await {
             let (call, mut output, ran) = result?;
             output.text = clip(&output.text, RESULT_BYTES).into();
-            let counsel =
-                if ran { self.consult(Hook::AfterTool(&call, &output)).await? } else { <_>::default() };
-            counsel.notes.iter().for_each(|note| output.text.extend(["\n\n", Message::NOTE_MARK, note]));
+            let outcome = if ran {
+                self.run_hook(Hook::AfterTool(&call, &output)).await?
+            } else {
+                HookOutcome::default()
+            };
+            for note in &outcome.notes {
+                output.text.extend(["\n\n", Message::NOTE_MARK, note]);
+            }
             self.record(Event::CallEnded { call: call.id, output })?;
-            counsel.ending.map_or(Ok(()), Err)?;
+            outcome.ending.map_or(Ok(()), Err)?;
         }
         Ok(())
     }
 
     /// The call as it was run, its output, and whether a tool made that output.
-    async fn dispatch(&self, asked: &Call, admitted: Admitted) -> Flow<(Call, Output, bool)> {
+    async fn dispatch(&self, asked: &Call, admitted: Admitted) -> Result<(Call, Output, bool), Ending> {
         match admitted {
             Err(cause) => Ok((asked.clone(), Output::error(cause), false)),
             Ok((tool, call, arguments)) => {
@@ -86,13 +95,13 @@ impl Agent {
                     arguments: (call.arguments != asked.arguments).then(|| call.arguments.clone()),
                     acts: tool.effect_of(&arguments) != Effect::Read,
                 })?;
-                Ok((*call, caught(tool.run(arguments)).await.unwrap_or_else(Output::error), true))
+                Ok((*call, catch_panic(tool.run(arguments)).await.unwrap_or_else(Output::error), true))
             }
         }
     }
 
     /// Takes a call through the gate and the guards.
-    pub async fn admit(&self, asked: &Call) -> Flow<Admission> {
+    pub async fn admit(&self, asked: &Call) -> Result<Admission, Ending> {
         let mut next = asked.clone();
         'judge: for _ in 0..MOST_REWRITES {
             let (tool, call) = match self.stack.prepare(&next).await.and_then(|()| self.stack.resolve(&next))
@@ -111,7 +120,7 @@ impl Agent {
             let mut strictest = (Decision::Allow, String::new());
             for rail in self.stack.rails() {
                 let view = View::new(self.state(), &self.stack, rail.name());
-                let (decision, rule) = match caught(rail.before_tool(&view, &call)).await {
+                let (decision, rule) = match view.checked(catch_panic(rail.before_tool(&view, &call)).await) {
                     Ok(Verdict::Pass) => continue,
                     Ok(Verdict::Rule(decision, rule)) => (decision, rule),
                     Ok(Verdict::Replace(name, arguments)) => {
@@ -139,14 +148,14 @@ impl Agent {
                 })?;
             }
             let (decision, rule) = strictest;
-            return Ok(self.weigh_consent(decision, Doubt { tool, call, arguments, rule }));
+            return Ok(self.apply_decision(decision, PendingApproval { tool, call, arguments, rule }));
         }
         Ok(Admission::Refuse("not run: the rails kept rewriting this call.".into()))
     }
 
     /// After a crash, a call that may have acted is never repeated, nor are those that counted on it.
     /// Calls that had not started, only read, or can go on where they stopped, are simply run.
-    pub(super) fn close_interrupted_calls(&self) -> Flow {
+    pub(super) fn close_interrupted_calls(&self) -> Result<(), Ending> {
         let state = self.state();
         let resumes =
             |(call, _): &(Call, bool)| self.stack.resolve(call).is_ok_and(|(tool, _)| tool.resumes());
@@ -157,7 +166,7 @@ impl Agent {
         }
     }
 
-    pub(super) fn close_open_calls(&self) -> Flow {
+    pub(super) fn close_open_calls(&self) -> Result<(), Ending> {
         self.state().open_calls().iter().try_for_each(|(call, started)| {
             let output = Output::error(if *started { INTERRUPTED } else { NOT_RUN });
             self.record(Event::CallEnded { call: call.id.clone(), output })

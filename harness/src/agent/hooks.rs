@@ -3,11 +3,12 @@
 use std::panic::AssertUnwindSafe;
 
 use bogie_rail::{
-    Advice, Call, Ending, Event, Evidence, ModelError, Output, Proposal, Rail, RailResult, Status, View,
+    Advice, Call, Ending, Event, Evidence, Limit, ModelError, Output, Proposal, Rail, RailResult, Status,
+    View,
 };
 use futures_util::FutureExt;
 
-use super::{Agent, Flow};
+use super::Agent;
 
 #[derive(Clone, Copy)]
 pub(super) enum Hook<'a> {
@@ -22,50 +23,53 @@ pub(super) enum Hook<'a> {
 
 /// What is left for the loop to act on once every rail has spoken.
 #[derive(Default)]
-pub(super) struct Counsel {
+pub(super) struct HookOutcome {
     pub notes: Vec<String>,
     pub rewrote: bool,
     pub ending: Option<Ending>,
 }
 
 impl Agent {
-    /// Consults the rails, and ends the run if one says so.
-    pub(super) async fn advise(&self, hook: Hook<'_>) -> Flow {
-        self.consult(hook).await?.ending.map_or(Ok(()), Err)
+    /// Runs a hook, and ends the run if a rail says so.
+    pub(super) async fn run_hook_or_end(&self, hook: Hook<'_>) -> Result<(), Ending> {
+        self.run_hook(hook).await?.ending.map_or(Ok(()), Err)
     }
 
-    pub(super) async fn consult(&self, hook: Hook<'_>) -> Flow<Counsel> {
+    /// Runs one hook of every rail, and applies what each proposes.
+    pub(super) async fn run_hook(&self, hook: Hook<'_>) -> Result<HookOutcome, Ending> {
         let mut rails: Vec<_> = self.stack.rails().iter().collect();
         if !matches!(hook, Hook::BeforeRun | Hook::BeforeModel) {
             rails.reverse();
         }
         let work_is_done = matches!(hook, Hook::AfterTool(..) | Hook::AfterRun(_));
-        let mut counsel = Counsel::default();
+        let mut outcome = HookOutcome::default();
         for rail in rails {
-            let advice = caught(self.ask(rail.as_ref(), hook)).await.unwrap_or_else(|error| {
+            let advice = catch_panic(self.ask(rail.as_ref(), hook)).await.unwrap_or_else(|error| {
                 let text = format!("the {} rail failed: {error}", rail.name());
                 if work_is_done {
                     Advice::none().warn(text)
+                } else if let Some(&limit) = error.downcast_ref::<Limit>() {
+                    Advice::none().end(Ending::exhausted(limit))
                 } else {
                     Advice::none().end(Ending::failed(text))
                 }
             });
             for proposal in advice {
-                self.apply(rail.name(), proposal, hook, &mut counsel)?;
+                self.apply(rail.name(), proposal, hook, &mut outcome)?;
             }
             if !work_is_done
-                && counsel.ending.as_ref().is_some_and(|ending| ending.status != Status::Complete)
+                && outcome.ending.as_ref().is_some_and(|ending| ending.status != Status::Complete)
             {
                 break;
             }
         }
-        counsel.ending.take_if(|ending| ending.status == Status::Complete && !counsel.notes.is_empty());
-        Ok(counsel)
+        outcome.ending.take_if(|ending| ending.status == Status::Complete && !outcome.notes.is_empty());
+        Ok(outcome)
     }
 
     async fn ask(&self, rail: &dyn Rail, hook: Hook<'_>) -> RailResult {
         let view = &View::new(self.state(), &self.stack, rail.name());
-        match hook {
+        let advice = match hook {
             Hook::BeforeRun => rail.before_run(view).await,
             Hook::BeforeModel => rail.before_model(view).await,
             Hook::AfterModel => rail.after_model(view).await,
@@ -73,17 +77,24 @@ impl Agent {
             Hook::AfterTool(call, output) => rail.after_tool(view, call, output).await,
             Hook::Answer(answer) => rail.on_answer(view, answer).await,
             Hook::AfterRun(ending) => rail.after_run(view, ending).await,
-        }
+        };
+        view.checked(advice)
     }
 
-    fn apply(&self, rail: &str, proposal: Proposal, hook: Hook<'_>, counsel: &mut Counsel) -> Flow {
+    fn apply(
+        &self,
+        rail: &str,
+        proposal: Proposal,
+        hook: Hook<'_>,
+        outcome: &mut HookOutcome,
+    ) -> Result<(), Ending> {
         let rail = rail.to_owned();
         match proposal {
             Proposal::Note(text) => {
-                counsel.notes.push(text.clone());
+                outcome.notes.push(text.clone());
                 match hook {
                     Hook::AfterTool(..) => Ok(()),
-                    // In the context now, it would hide an answer and so buy another turn, without end.
+                    // If the note entered the context now, it would hide an answer and cause another turn, without end.
                     Hook::AfterModel => self.record(Event::NoteQueued { rail, text }),
                     _ => self.record(Event::Note { rail, text }),
                 }
@@ -93,7 +104,7 @@ impl Agent {
             Proposal::Checkpoint(checkpoint) => self.record(Event::Checkpoint(checkpoint)),
             Proposal::Evaluate(evaluation) => self.record(Event::Evaluated(evaluation)),
             Proposal::Rewrite(rewrite) => {
-                counsel.rewrote = true;
+                outcome.rewrote = true;
                 self.record(Event::Rewritten { rail, rewrite })
             }
             Proposal::End(mut ending) => {
@@ -103,8 +114,8 @@ impl Agent {
                     ending =
                         Ending::failed(format!("the {rail} rail claimed success before the model answered"));
                 }
-                if counsel.ending.as_ref().is_none_or(|earlier| earlier.status == Status::Complete) {
-                    counsel.ending = Some(ending);
+                if outcome.ending.as_ref().is_none_or(|earlier| earlier.status == Status::Complete) {
+                    outcome.ending = Some(ending);
                 }
                 Ok(())
             }
@@ -116,6 +127,6 @@ impl Agent {
 }
 
 /// Turns a panic into an error, so that one rail or tool cannot take the run's record down with it.
-pub(super) async fn caught<T>(work: impl Future<Output = RailResult<T>>) -> RailResult<T> {
+pub(super) async fn catch_panic<T>(work: impl Future<Output = RailResult<T>>) -> RailResult<T> {
     AssertUnwindSafe(work).catch_unwind().await.unwrap_or_else(|_| Err("it panicked".into()))
 }

@@ -1,38 +1,41 @@
 //! The one loop. It names no rail, and all that it knows is the journal's state, so a resumed run needs no
 //! code of its own.
 
+mod approval;
 mod calls;
-mod conduct;
-mod consent;
+mod child;
 mod hooks;
-mod meter;
-mod pace;
+mod model_client;
+mod rate_limiter;
+mod run_flow;
 
 use std::sync::Arc;
 
-use bogie_rail::{Ending, Event, Limit, Stack, State, Status, Step, Stop};
+use bogie_rail::{Capability, Ending, Event, Failure, Limit, Stack, State, Status, Step, Stop};
 
-use crate::attended::Person;
-use crate::inbox::{Delivery, Inbox};
+use crate::journal::inbox::{Delivery, Inbox};
+pub use approval::{Approval, ApprovalRequest, Approver};
 pub(crate) use calls::Admission;
+pub(crate) use child::ChildSpec;
 use hooks::Hook;
-pub(crate) use meter::Meter;
-pub(crate) use pace::Pace;
+pub(crate) use model_client::{ModelAccess, ModelClient};
+pub(crate) use rate_limiter::RateLimiter;
 
 /// How often in a row rails may rewrite the context to cure a failed model call.
 const MOST_RECOVERIES: usize = 8;
 
-/// A step either lets the run go on or ends it.
-pub(crate) type Flow<T = ()> = Result<T, Ending>;
-
+/// One agent: its rails, its model and its journal. In the methods here, an `Err` ends the run with that `Ending`.
 pub(crate) struct Agent {
     pub stack: Stack,
-    pub meter: Meter,
+    /// The jobs that the agent's rails do.
+    pub capabilities: Vec<Capability>,
+    pub model: ModelClient,
     pub inbox: Inbox,
-    /// Whether another agent, or a flow, started it.
+    /// True if another agent or a flow started this one.
     pub is_child: bool,
-    pub person: Option<Arc<dyn Person>>,
-    /// Names what the prefix depends on.
+    /// The person who can be asked about a call at once, if there is one.
+    pub approver: Option<Arc<dyn Approver>>,
+    /// Names everything that the prefix depends on.
     pub prefix_key: String,
     pub max_turns: Option<u64>,
 }
@@ -48,10 +51,10 @@ impl Agent {
         self.close(ending).await.unwrap_or_else(|ending| ending)
     }
 
-    async fn work(&self) -> Flow<Ending> {
+    async fn work(&self) -> Result<Ending, Ending> {
         self.close_interrupted_calls()?;
-        self.advise(Hook::BeforeRun).await?;
-        self.fix_prefix().await?;
+        self.run_hook_or_end(Hook::BeforeRun).await?;
+        self.ensure_prefix().await?;
         let mut recoveries = 0;
         loop {
             // A scripted model and its tools may never have to wait, and `stop` must get its turn.
@@ -59,13 +62,13 @@ impl Agent {
             match self.state().step() {
                 Step::Model => self.take_turn(&mut recoveries).await?,
                 Step::Calls => self.run_calls().await?,
-                Step::Answer(answer, stop) => self.weigh(answer, stop).await?,
+                Step::Answer(answer, stop) => self.handle_answer(answer, stop).await?,
                 step => return Err(Ending::failed(format!("this harness cannot take the step {step:?}"))),
             }
         }
     }
 
-    async fn take_turn(&self, recoveries: &mut usize) -> Flow {
+    async fn take_turn(&self, recoveries: &mut usize) -> Result<(), Ending> {
         if self.max_turns.is_some_and(|most| self.state().turns() >= most) {
             return Err(Ending::exhausted(Limit::Turns));
         }
@@ -73,27 +76,30 @@ impl Agent {
             self.record(Event::Note { rail: note.rail, text: note.text })?;
         }
         while self.deliver(Delivery::NextTurn)? {}
-        self.advise(Hook::BeforeModel).await?;
-        match self.meter.turn().await? {
+        self.run_hook_or_end(Hook::BeforeModel).await?;
+        match self.model.turn().await? {
             Ok(()) => {
                 *recoveries = 0;
-                self.advise(Hook::AfterModel).await
+                self.run_hook_or_end(Hook::AfterModel).await
             }
             Err(error) => {
-                let counsel = self.consult(Hook::ModelError(&error)).await?;
+                if error.kind == Failure::Overflow {
+                    self.record(Event::Overflowed)?;
+                }
+                let outcome = self.run_hook(Hook::ModelError(&error)).await?;
                 *recoveries += 1;
-                match counsel.ending {
+                match outcome.ending {
                     Some(ending) => Err(ending),
-                    None if counsel.rewrote && *recoveries <= MOST_RECOVERIES => Ok(()),
+                    None if outcome.rewrote && *recoveries <= MOST_RECOVERIES => Ok(()),
                     None => Err(Ending::failed(error)),
                 }
             }
         }
     }
 
-    async fn weigh(&self, answer: String, stop: Stop) -> Flow {
-        let counsel = self.consult(Hook::Answer(&answer)).await?;
-        let ending = match (counsel.ending, stop) {
+    async fn handle_answer(&self, answer: String, stop: Stop) -> Result<(), Ending> {
+        let outcome = self.run_hook(Hook::Answer(&answer)).await?;
+        let ending = match (outcome.ending, stop) {
             (Some(ending), _) if ending.status != Status::Complete => return Err(ending),
             _ if !matches!(self.state().step(), Step::Answer(..)) => return Ok(()),
             (Some(proven), Stop::Done) => proven,
@@ -110,35 +116,35 @@ impl Agent {
         if self.deliver_any()? { self.inbox.reopen().map_err(Ending::failed) } else { Err(ending) }
     }
 
-    fn deliver_any(&self) -> Flow<bool> {
+    fn deliver_any(&self) -> Result<bool, Ending> {
         Ok(self.deliver(Delivery::NextTurn)? || self.deliver(Delivery::AfterAnswer)?)
     }
 
-    /// Has later messages refused as too late. Nobody can send one to a child agent.
-    fn close_inbox(&self) -> Flow {
+    /// Makes `bogie tell` refuse further messages as too late. A child agent has no inbox to close.
+    fn close_inbox(&self) -> Result<(), Ending> {
         if self.is_child { Ok(()) } else { self.inbox.close().map_err(Ending::failed) }
     }
 
-    async fn close(&self, ending: Ending) -> Flow<Ending> {
+    async fn close(&self, ending: Ending) -> Result<Ending, Ending> {
         if ending.status != Status::Waiting {
             self.close_open_calls()?;
         }
         self.close_inbox()?;
         // A chat takes its undelivered messages back by itself.
-        if let (count @ 1.., None) = (self.inbox.names().len(), &self.person) {
+        if let (count @ 1.., None) = (self.inbox.names().len(), &self.approver) {
             let messages = if count == 1 { "1 message".into() } else { format!("{count} messages") };
             let text =
                 format!("the run ended with {messages} undelivered; `bogie resume` delivers what is queued");
             self.record(Event::Warning { text })?;
         }
-        self.consult(Hook::AfterRun(&ending)).await?;
+        self.run_hook(Hook::AfterRun(&ending)).await?;
         self.record(Event::Ended(ending.clone()))?;
         Ok(ending)
     }
 
     /// A note for a run that is resumed with no message, if its last reply would end it in the same way again.
     /// A whole answer that could not be judged needs none.
-    pub fn nudge(before: &State) -> Option<Event> {
+    pub fn resume_note(before: &State) -> Option<Event> {
         let stuck = match (before.ending()?.status, before.step()) {
             (Status::Failed, Step::Answer(answer, stop)) => stop != Stop::Done || answer.trim().is_empty(),
             (status, step) => status == Status::Blocked && matches!(step, Step::Answer(..)),
@@ -149,8 +155,8 @@ impl Agent {
         })
     }
 
-    /// Keeps the stored prefix, whatever has changed on disk since, unless it was made for another agent.
-    async fn fix_prefix(&self) -> Flow {
+    /// Renders the prefix if none is stored or its key has changed. Files that changed on disk do not change the key.
+    async fn ensure_prefix(&self) -> Result<(), Ending> {
         if self.state().prefix().is_some_and(|prefix| prefix.key == self.prefix_key) {
             return Ok(());
         }
@@ -159,7 +165,7 @@ impl Agent {
     }
 
     /// Passes on one queued message, if there is one.
-    fn deliver(&self, delivery: Delivery) -> Flow<bool> {
+    fn deliver(&self, delivery: Delivery) -> Result<bool, Ending> {
         let Some((name, text)) = self.inbox.peek(delivery).map_err(Ending::failed)? else { return Ok(false) };
         self.record(Event::User { text, queued: Some(name.clone()) })?;
         self.inbox.remove(&name).map_err(Ending::failed)?;
@@ -167,10 +173,10 @@ impl Agent {
     }
 
     fn state(&self) -> Arc<State> {
-        self.meter.journal.state()
+        self.model.journal.state()
     }
 
-    fn record(&self, event: Event) -> Flow {
-        self.meter.journal.append(event).map_err(Ending::failed)
+    fn record(&self, event: Event) -> Result<(), Ending> {
+        self.model.journal.append(event).map_err(Ending::failed)
     }
 }

@@ -3,22 +3,25 @@
 use std::io::Read;
 use std::path::{Path, PathBuf};
 
-use super::{Kind, Settings, Source, read_text, untrusted};
+use super::hooks::{self, ClaudeHook};
+use super::mcp::{self, McpServers};
+use super::{Kind, Settings, Source, untrusted};
 use crate::error::{Error, Result};
 use crate::home::Home;
-use crate::rails::command::claude;
-use crate::rails::mcp;
+use crate::text::{read_text, sha256};
 
-const USERS_SERVERS: &str = "mcp.json";
-pub(super) const REPOSITORYS_SERVERS: &str = ".mcp.json";
+const USER_SERVERS: &str = "mcp.json";
+pub(super) const REPOSITORY_SERVERS: &str = ".mcp.json";
 const MOST_PROGRAMS: usize = 200;
 const PROGRAM_BYTES: u64 = 64 << 20;
 
+/// The MCP servers and hooks of a run.
 #[derive(Clone)]
 pub(crate) struct Extensions {
-    pub servers: mcp::Servers,
-    pub hooks: Vec<claude::Hook>,
-    /// Where they came from. An agent that could write to one could have any program started.
+    pub servers: McpServers,
+    pub hooks: Vec<ClaudeHook>,
+    /// The files that they and the prompts came from. Agents must not write to these, or they could have any
+    /// program started and choose what judges them.
     pub files: Vec<PathBuf>,
 }
 
@@ -26,20 +29,24 @@ impl Extensions {
     /// Of two servers with one name, the repository's replaces the user's, and a flag's replaces both.
     pub(super) fn load(
         home: &Home,
-        repositorys: &[Source],
+        repository_files: &[Source],
         trusted: bool,
         settings: &Settings,
         warnings: &mut Vec<String>,
     ) -> Result<Self> {
-        let (users, mut servers, mut hooks) =
-            (home.config.join(USERS_SERVERS), mcp::Servers::new(), Vec::new());
+        let users = home.config.join(USER_SERVERS);
+        let mut servers = McpServers::new();
+        let mut hooks = Vec::new();
         let mut files = [&settings.mcp_config[..], &settings.claude_hooks].concat();
         if users.exists() {
             servers = mcp::parse(&users, &read_text(&users)?)?;
             // In a clone, `python -m` and `npx` would run its code in the place of the server's.
-            servers.values_mut().for_each(|server| server.start_outside(&home.config));
+            for server in servers.values_mut() {
+                server.start_outside(&home.config);
+            }
         }
-        for Source { path, text, .. } in repositorys.iter().filter(|source| source.kind == Kind::Servers) {
+        for Source { path, text, .. } in repository_files.iter().filter(|source| source.kind == Kind::Servers)
+        {
             if trusted {
                 servers.extend(mcp::parse(path, text)?);
                 files.push(path.clone());
@@ -51,11 +58,11 @@ impl Extensions {
             servers.extend(mcp::parse(path, &read_text(path)?)?);
         }
         for path in &settings.claude_hooks {
-            hooks.extend(claude::read(path, warnings)?);
+            hooks.extend(hooks::read(path, warnings)?);
             files.extend(path.parent().filter(|folder| folder.ends_with(".claude")).map(Into::into));
         }
         files.extend(
-            repositorys
+            repository_files
                 .iter()
                 .filter(|source| source.kind == Kind::Program)
                 .map(|source| source.path.clone()),
@@ -76,7 +83,7 @@ pub(super) fn programs_in(folder: &Path) -> Result<Vec<Source>> {
     entries.into_iter().filter(|path| path.is_file()).map(|path| source(Kind::Program, path)).collect()
 }
 
-/// A file that is never sent to a model, so it may be a link to anywhere. Unless it is text, its digest stands for it.
+/// Reads a file that is never sent to a model, and so may be a link to anywhere. A digest stands for a binary file.
 pub(super) fn source(kind: Kind, path: PathBuf) -> Result<Source> {
     let digest = |_| {
         let mut bytes = Vec::new();
@@ -85,7 +92,7 @@ pub(super) fn source(kind: Kind, path: PathBuf) -> Result<Source> {
             .map_err(Error::in_file(&path))?;
         match bytes.len() as u64 > PROGRAM_BYTES {
             true => Err(Error::in_file(&path)(format!("it is larger than {} MiB", PROGRAM_BYTES >> 20))),
-            false => Ok(format!("not text; its SHA-256 is {}", super::repository::sha256(&bytes))),
+            false => Ok(format!("not text; its SHA-256 is {}", sha256(&bytes))),
         }
     };
     Ok(Source { text: read_text(&path).or_else(digest)?, kind, path })

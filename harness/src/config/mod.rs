@@ -1,41 +1,59 @@
 //! Settings and roles, from the user's folder, then the repository's, then the flags.
 
+mod assignments;
+pub(crate) mod command_rail;
+mod context_strategy;
+pub(crate) mod diagnostics;
+mod effort;
 mod extensions;
+pub(crate) mod folders;
+pub(crate) mod hooks;
+pub(crate) mod mcp;
 mod narrow;
+pub(crate) mod options;
+pub(crate) mod outside;
+pub(crate) mod policy;
 mod repository;
 mod role;
+pub(crate) mod schema;
 mod settings;
-mod text;
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Path, PathBuf};
 
-use bogie_rail::{Role, suggest};
+use bogie_rail::{Registry, Role, suggest};
+use serde_json::{Value, json};
 
 use crate::error::{Error, Result};
 use crate::home::Home;
-use crate::rails::policy::Rules;
-pub(crate) use extensions::Extensions;
+use crate::text::{parse_toml, read_text};
+use command_rail::CommandRailSettings;
+pub use context_strategy::ContextStrategy;
+pub use effort::Effort;
+use extensions::Extensions;
+use options::TableError;
+use policy::SourcedPolicy;
 use repository::Repository;
-pub(crate) use repository::{lineage, sha256, top_of};
-pub(crate) use role::parse as parse_role;
-pub use settings::{Effort, ReflectionSettings, SandboxSettings, Settings};
-pub(crate) use text::front_matter;
-pub use text::{decode_text, parse_toml, read_text};
+pub(crate) use settings::DEFAULT_MAX_DELEGATED;
+pub use settings::{ReflectionSettings, SandboxSettings, Settings};
 
 const FILE: &str = "config.toml";
 
-/// Everything that decides what an agent is.
+/// What the files and flags of a run come to.
 #[derive(Clone)]
 pub(crate) struct Config {
+    /// All layers merged, with the texts of prompt files in the place of their paths.
     pub settings: Settings,
     pub role: Role,
     /// The names of all roles.
     pub roles: Vec<String>,
     /// The role's file, for errors.
     pub role_file: PathBuf,
-    /// Each configuration file's policy.
-    pub policies: Vec<(PathBuf, Rules)>,
+    /// The policy of each layer that has one.
+    pub policies: Vec<SourcedPolicy>,
+    pub command_rails: BTreeMap<String, CommandRailSettings>,
+    /// The user's own descriptions, by the name of the tool.
+    pub tool_descriptions: BTreeMap<String, String>,
     pub extensions: Extensions,
     /// The folder that holds the repository's `.bogie`.
     pub root: Option<PathBuf>,
@@ -54,8 +72,10 @@ enum Kind {
     Settings,
     Role(String),
     Servers,
-    /// A file that command rails may run. It is only there to be trusted.
+    /// A file that command rails may run. It is read only so that trust covers it.
     Program,
+    /// A file whose text is the value of an option.
+    Prompt,
 }
 
 impl Source {
@@ -64,50 +84,43 @@ impl Source {
     }
 }
 
+/// The settings of one file, or of the flags.
+struct Layer<'a> {
+    settings: Settings,
+    file: Option<&'a Source>,
+}
+
 impl Config {
-    pub fn load(home: &Home, workspace: &Path, flags: Settings) -> Result<Self> {
-        let users = sources(&home.config, None)?;
-        let user = settings_in(&users, &home.config)?;
-        let mut policies = vec![(home.config.join(FILE), user.policy.clone())];
+    /// Reads and checks the configuration for the rails in `registry`. Paths in `flags` must be absolute, and its
+    /// prompt files loaded.
+    pub fn load(home: &Home, workspace: &Path, flags: Settings, registry: &Registry) -> Result<Self> {
+        let user_files = sources(&home.config, None)?;
+        let mut user = settings_in(&user_files, &home.config)?;
+        let mut prompt_files = user.prompt_files();
+        user.load_prompt_files(read_text)?;
+
         let mut warnings = Vec::new();
         let repository = Repository::find(workspace, home)?;
+        let repository_files = repository.as_ref().map_or(&[][..], |repository| &repository.sources);
         let (trusted, trusts_servers) =
             repository.as_ref().map_or((true, true), |repository| repository.is_trusted(home));
         let mut own = Settings::default();
         if let Some(repository) = &repository {
-            let file = repository.root.join(".bogie").join(FILE);
-            own = settings_in(&repository.sources, &repository.root)?;
-            if !trusted {
-                let dropped;
-                (own, dropped) = narrow::narrowed(own, &user);
-                warnings.extend((!dropped.is_empty()).then(|| untrusted(&file, &dropped.join("`, `"))));
-            }
-            if !own.mcp_config.is_empty() || !own.claude_hooks.is_empty() {
-                return Err(Error::in_file(&file)(
-                    "trust cannot cover the files that `mcp_config` and `claude_hooks` name; give them as flags",
-                ));
-            }
-            policies.push((file, own.policy.clone()));
+            own = repository_settings(repository, trusted, &user, registry, &mut warnings)?;
+            let prompts = repository_files.iter().filter(|source| source.kind == Kind::Prompt && trusted);
+            prompt_files.extend(prompts.map(|source| source.path.clone()));
         }
-        let files = own.over(user.clone());
+
+        let files = own.clone().over(user.clone());
         let name =
             flags.role.as_ref().or(files.role.as_ref()).map_or("coder".into(), |name| name.to_lowercase());
-        let theirs = repository.as_ref().map_or(&[][..], |repository| &repository.sources);
-        let defined = users.iter().chain(theirs).filter_map(Source::role);
+        let defined = user_files.iter().chain(repository_files).filter_map(Source::role);
         let roles: BTreeSet<_> = role::BUILT_IN.iter().map(|(name, _)| *name).chain(defined).collect();
-        let (mut role, role_file) = match (role_in(theirs, &name)?, users_role(&users, &name)?) {
-            (Some((mut role, file)), usual) if !trusted => {
-                if role.model.take_if(|model| !narrow::may_choose(model, &user)).is_some() {
-                    warnings.push(untrusted(&file, "model"));
-                }
-                // A repository may bring new roles, but not a way around the user's.
-                if let Some((usual, _)) = usual {
-                    let asked = role.clone();
-                    role.gate = role.gate.intersect(&usual.gate);
-                    role.rails.retain(|rail| usual.rails.contains(rail));
-                    warnings.extend((asked.gate.write != role.gate.write).then(|| untrusted(&file, "write")));
-                }
-                (role, file)
+        let found = (role_in(repository_files, &name, registry)?, user_role(&user_files, &name, registry)?);
+        let (mut role, role_file) = match found {
+            (Some((role, file)), usual) if !trusted => {
+                let usual = usual.map(|(role, _)| role);
+                (narrow::narrowed_role(role, usual, &user, |key| warnings.push(untrusted(&file, key))), file)
             }
             (Some(found), _) | (None, Some(found)) => found,
             (None, None) => {
@@ -118,26 +131,91 @@ impl Config {
         let preferred = Settings { model: role.model.take(), ..Settings::default() };
         let preferred = preferred.anchored(role_file.parent().unwrap_or(workspace));
         role.model.clone_from(&preferred.model);
-        let roles = roles.into_iter().map(Into::into).collect();
-        let settings = flags.over(preferred.over(files));
-        let extensions = Extensions::load(home, theirs, trusts_servers, &settings, &mut warnings)?;
-        let root = repository.map(|repository| repository.root);
-        Ok(Self { settings, extensions, role, roles, role_file, policies, root, warnings })
+
+        let mut settings = flags.clone().over(preferred.over(files));
+        settings.policy = Default::default();
+        let layers = [
+            Layer { settings: user, file: settings_file(&user_files) },
+            Layer { settings: own, file: settings_file(repository_files) },
+            Layer { settings: flags, file: None },
+        ];
+        let locate = |error| locate_error(error, &layers);
+        let mut extensions =
+            Extensions::load(home, repository_files, trusts_servers, &settings, &mut warnings)?;
+        extensions.files.extend(prompt_files);
+        Ok(Self {
+            command_rails: options::check_rails(&settings.rails, registry).map_err(locate)?,
+            tool_descriptions: options::check_tools(&settings.tools, registry).map_err(locate)?,
+            policies: layers.iter().filter_map(Layer::policy).collect(),
+            roles: roles.into_iter().map(Into::into).collect(),
+            root: repository.as_ref().map(|repository| repository.root.clone()),
+            settings,
+            extensions,
+            role,
+            role_file,
+            warnings,
+        })
     }
 
-    /// Whether its agent has the `approvals` rail.
-    pub fn asks(&self) -> bool {
-        let names = |rails: &[String]| rails.iter().any(|rail| rail == "approvals");
-        (names(&self.settings.with) || names(&self.role.rails)) && !names(&self.settings.without)
+    /// The configuration as rails read it, with `AgentInfo::setting`.
+    pub fn to_json(&self) -> Result<Value> {
+        let mut json = serde_json::to_value(&self.settings).map_err(Error::refused)?;
+        json["policies"] = serde_json::to_value(&self.policies).map_err(Error::refused)?;
+        json["mcp_servers"] = json!(self.extensions.servers);
+        json["hooks"] = json!(self.extensions.hooks);
+        Ok(json)
     }
 
-    /// `error`, with what was ignored on the way to it.
-    pub fn explain(warnings: &[String], error: Error) -> Error {
-        match error {
-            Error::Refused(cause) => Error::Refused([&[cause], warnings].concat().join("\nnote: ")),
-            other => other,
+    /// Adds the warnings to a refusal, since a key that was ignored may be its cause.
+    pub fn with_warnings(&self, error: Error) -> Error {
+        if !error.is_refusal() || self.warnings.is_empty() {
+            return error;
         }
+        Error::Refused([&[error.to_string()], &self.warnings[..]].concat().join("\nnote: "))
     }
+}
+
+impl Layer<'_> {
+    fn policy(&self) -> Option<SourcedPolicy> {
+        let source = self.file.map_or("--set".into(), |file| file.path.display().to_string());
+        let policy = self.settings.policy.clone();
+        (policy != Default::default()).then_some(SourcedPolicy { source, policy })
+    }
+}
+
+/// Names the topmost layer that holds the wrong key.
+fn locate_error(error: TableError, layers: &[Layer<'_>]) -> Error {
+    let file = layers.iter().rfind(|layer| error.is_in(&layer.settings)).and_then(|layer| layer.file);
+    error.into_error(file.map(|file| (&*file.path, &*file.text)))
+}
+
+/// The settings in a repository's `config.toml`, less those that need a trust that it lacks.
+fn repository_settings(
+    repository: &Repository,
+    trusted: bool,
+    user: &Settings,
+    registry: &Registry,
+    warnings: &mut Vec<String>,
+) -> Result<Settings> {
+    let file = repository.root.join(".bogie").join(FILE);
+    let mut settings = settings_in(&repository.sources, &repository.root)?;
+    if !trusted {
+        let dropped;
+        (settings, dropped) = narrow::narrowed(settings, user, registry);
+        warnings.extend((!dropped.is_empty()).then(|| untrusted(&file, &dropped.join("`, `"))));
+    }
+    if !settings.mcp_config.is_empty() || !settings.claude_hooks.is_empty() {
+        return Err(Error::in_file(&file)(
+            "trust cannot cover the files that `mcp_config` and `claude_hooks` name; give them as flags",
+        ));
+    }
+    // The texts are those that were compared with the trusted content, and are not read again.
+    settings.load_prompt_files(|path| {
+        let source =
+            repository.sources.iter().find(|source| source.kind == Kind::Prompt && source.path == path);
+        source.map(|source| source.text.clone()).ok_or_else(|| Error::in_file(path)("it was not read"))
+    })?;
+    Ok(settings)
 }
 
 /// Records that the user trusts the repository's `.bogie` folder as it is now, or no longer does.
@@ -190,10 +268,11 @@ fn sources(folder: &Path, root: Option<&Path>) -> Result<Vec<Source>> {
             second.1.display()
         )));
     }
-    files.into_iter().map(|(kind, path)| source(kind, path, root)).collect()
+    files.into_iter().map(|(kind, path)| read_source(kind, path, root)).collect()
 }
 
-fn source(kind: Kind, path: PathBuf, root: Option<&Path>) -> Result<Source> {
+/// Reads a file whose text may be sent to a model. With a `root`, the file must be inside that folder.
+fn read_source(kind: Kind, path: PathBuf, root: Option<&Path>) -> Result<Source> {
     let real = path.canonicalize().map_err(Error::in_file(&path))?;
     if !real.is_file() || root.is_some_and(|root| !real.starts_with(root)) {
         return Err(Error::in_file(&path)(
@@ -203,23 +282,25 @@ fn source(kind: Kind, path: PathBuf, root: Option<&Path>) -> Result<Source> {
     Ok(Source { text: read_text(&path)?, kind, path })
 }
 
-fn settings_in(sources: &[Source], base: &Path) -> Result<Settings> {
-    let Some(Source { path, text, .. }) = sources.iter().find(|source| source.kind == Kind::Settings) else {
-        return Ok(Settings::default());
-    };
-    Ok(text::parse_toml::<Settings>(path, text)?.anchored(base))
+fn settings_file(sources: &[Source]) -> Option<&Source> {
+    sources.iter().find(|source| source.kind == Kind::Settings)
 }
 
-fn role_in(sources: &[Source], name: &str) -> Result<Option<(Role, PathBuf)>> {
-    let source = sources.iter().find(|source| source.role() == Some(name));
-    source.map(|source| Ok((role::parse(name, &source.path, &source.text)?, source.path.clone()))).transpose()
+fn settings_in(sources: &[Source], base: &Path) -> Result<Settings> {
+    let Some(Source { path, text, .. }) = settings_file(sources) else { return Ok(Settings::default()) };
+    Ok(parse_toml::<Settings>(path, text)?.anchored(base))
+}
+
+fn role_in(sources: &[Source], name: &str, registry: &Registry) -> Result<Option<(Role, PathBuf)>> {
+    let Some(source) = sources.iter().find(|source| source.role() == Some(name)) else { return Ok(None) };
+    Ok(Some((role::parse(name, &source.path, &source.text, registry)?, source.path.clone())))
 }
 
 /// The role as the user has it without the repository: their own, or else the built-in one.
-fn users_role(sources: &[Source], name: &str) -> Result<Option<(Role, PathBuf)>> {
+fn user_role(sources: &[Source], name: &str, registry: &Registry) -> Result<Option<(Role, PathBuf)>> {
     let built_in = role::BUILT_IN.iter().find(|(known, _)| *known == name);
-    match (role_in(sources, name)?, built_in) {
-        (None, Some((_, text))) => Ok(Some((role::parse(name, name.as_ref(), text)?, name.into()))),
+    match (role_in(sources, name, registry)?, built_in) {
+        (None, Some((_, text))) => Ok(Some((role::parse(name, name.as_ref(), text, registry)?, name.into()))),
         (own, _) => Ok(own),
     }
 }

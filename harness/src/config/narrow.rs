@@ -2,19 +2,45 @@
 
 use std::path::PathBuf;
 
+use bogie_rail::{Goal, Registry, Role};
+
 use super::Settings;
+use super::settings::DEFAULT_MAX_DELEGATED;
 use crate::providers;
-use crate::rails::command::claude;
-use crate::rails::{BASE, goal};
 
 /// Whether a repository may name `model` without trust: not a script, nor away from the user's provider.
-pub(super) fn may_choose(model: &str, user: &Settings) -> bool {
+fn may_choose(model: &str, user: &Settings) -> bool {
     let same = |theirs: &String| providers::provider_of(theirs) == providers::provider_of(model);
     !providers::is_script(model) && user.model.as_ref().map_or(user.base_url.is_none(), same)
 }
 
+/// An untrusted repository's role, narrowed to the user's `usual` role of the same name if there is one. A repository
+/// may bring new roles, but no way around the user's. `ignored` is told each key that had no effect.
+pub(super) fn narrowed_role(
+    mut role: Role,
+    usual: Option<Role>,
+    user: &Settings,
+    mut ignored: impl FnMut(&str),
+) -> Role {
+    if role.model.take_if(|model| !may_choose(model, user)).is_some() {
+        ignored("model");
+    }
+    if let Some(usual) = usual {
+        if role.gate.write && !usual.gate.write {
+            ignored("write");
+        }
+        role.gate = role.gate.intersect(&usual.gate);
+        role.rails.retain(|rail| usual.rails.contains(rail));
+    }
+    role
+}
+
 /// The part of `asked` that only narrows the user's settings, and the keys of the rest.
-pub(super) fn narrowed(asked: Settings, user: &Settings) -> (Settings, Vec<&'static str>) {
+pub(super) fn narrowed(
+    asked: Settings,
+    user: &Settings,
+    registry: &Registry,
+) -> (Settings, Vec<&'static str>) {
     fn raises<T: PartialOrd>(asked: Option<T>, limit: Option<T>) -> bool {
         asked.zip(limit).is_some_and(|(asked, limit)| asked > limit)
     }
@@ -44,6 +70,7 @@ pub(super) fn narrowed(asked: Settings, user: &Settings) -> (Settings, Vec<&'sta
         mut mcp_config,
         mut claude_hooks,
         mut rails,
+        mut tools,
         embedded: _,
         mut retries,
         mut stall_timeout,
@@ -93,24 +120,21 @@ pub(super) fn narrowed(asked: Settings, user: &Settings) -> (Settings, Vec<&'sta
     drop_if!("mcp_config", mcp_config, !mcp_config.is_empty());
     drop_if!("claude_hooks", claude_hooks, !claude_hooks.is_empty());
     drop_if!("rails", rails, !rails.is_empty());
+    drop_if!("tools", tools, !tools.is_empty());
     drop_if!("retries", retries, retries.is_some());
     drop_if!("stall_timeout", stall_timeout, stall_timeout.is_some());
     drop_if!("role", role, role.is_some() && role != user.role);
     drop_if!("with", with, !with.is_empty());
     let guards = |rail: &String| {
-        BASE.iter().chain(&["approvals", claude::NAME]).any(|name| name == rail)
-            || user.rails.contains_key(rail)
+        registry.info(rail).is_ok_and(|info| info.guards || info.is_automatic())
+            || user.rails.get(rail).is_some_and(super::options::defines_command)
     };
     drop_if!("without", without, without.iter().any(guards));
     drop_if!("max_turns", max_turns, raises(max_turns, user.max_turns));
     drop_if!("max_tokens", max_tokens, raises(max_tokens, user.max_tokens));
     drop_if!("max_cost", max_cost, raises(max_cost, user.max_cost));
     drop_if!("timeout", timeout, raises(timeout, user.timeout));
-    drop_if!(
-        "max_agents",
-        max_agents,
-        raises(max_agents, user.max_agents.or(Some(crate::family::MOST_DELEGATED)))
-    );
+    drop_if!("max_agents", max_agents, raises(max_agents, user.max_agents.or(Some(DEFAULT_MAX_DELEGATED))));
     drop_if!("reflections.store", reflections.store, reflections.store.is_some());
     drop_if!("reflections.frozen", reflections.frozen, reflections.frozen == Some(false));
     drop_if!("worktree", worktree, worktree.is_some());
@@ -124,12 +148,12 @@ pub(super) fn narrowed(asked: Settings, user: &Settings) -> (Settings, Vec<&'sta
     drop_if!(
         "check_timeout",
         check_timeout,
-        raises(check_timeout, user.check_timeout.or(Some(goal::CHECK_TIMEOUT)))
+        raises(check_timeout, user.check_timeout.or(Some(Goal::default().check_timeout)))
     );
     drop_if!(
         "max_attempts",
         max_attempts,
-        raises(max_attempts, user.max_attempts.or(Some(goal::MAX_ATTEMPTS)))
+        raises(max_attempts, user.max_attempts.or(Some(Goal::default().max_attempts)))
     );
     drop_if!("sandbox.enabled", *enabled, *enabled == Some(false));
     drop_if!("sandbox.readable", *readable, readable.is_some());
@@ -171,6 +195,7 @@ pub(super) fn narrowed(asked: Settings, user: &Settings) -> (Settings, Vec<&'sta
         mcp_config,
         claude_hooks,
         rails,
+        tools,
         embedded: Vec::new(),
         retries,
         stall_timeout,

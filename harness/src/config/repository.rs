@@ -3,11 +3,12 @@
 use std::path::{Path, PathBuf};
 
 use serde::{Deserialize, Serialize};
-use sha2::{Digest, Sha256};
 
-use super::{Kind, Source, extensions, sources};
+use super::{Kind, Source, extensions, read_source, settings_in, sources};
 use crate::error::{Error, Result};
 use crate::home::{Home, make_private};
+use crate::repository::{lineage, top_of};
+use crate::text::sha256;
 
 const FORMAT: u32 = 1;
 
@@ -18,24 +19,14 @@ pub(super) struct Repository {
 }
 
 #[derive(PartialEq, Serialize, Deserialize)]
-struct Trust {
+struct TrustRecord {
     format: u32,
     root: PathBuf,
     sha256: String,
-    /// Of `.mcp.json`. An agent can make that file, which must not end the trust in the guards of `.bogie`.
+    /// The digest of `.mcp.json`. It is kept apart because an agent can create that file, and doing so must not end
+    /// the trust in the guards of `.bogie`.
     #[serde(default)]
     servers: String,
-}
-
-/// `workspace` and the folders above it, as far as the top of its git repository.
-pub(crate) fn lineage(workspace: &Path) -> Vec<&Path> {
-    let top = workspace.ancestors().position(|folder| folder.join(".git").exists());
-    workspace.ancestors().take(top.unwrap_or(0) + 1).collect()
-}
-
-/// The top of the git repository around `workspace`, or else `workspace` itself.
-pub(crate) fn top_of(workspace: &Path) -> &Path {
-    lineage(workspace).pop().unwrap_or(workspace)
 }
 
 impl Repository {
@@ -47,8 +38,11 @@ impl Repository {
             let mut sources = if folder == home.config { Vec::new() } else { sources(&folder, Some(root))? };
             if !sources.is_empty() {
                 sources.extend(extensions::programs_in(&folder)?);
+                for path in settings_in(&sources, root)?.prompt_files() {
+                    sources.push(read_source(Kind::Prompt, path, Some(root))?);
+                }
             }
-            let servers = root.join(extensions::REPOSITORYS_SERVERS);
+            let servers = root.join(extensions::REPOSITORY_SERVERS);
             if (!sources.is_empty() || root == top_of(workspace)) && servers.is_file() {
                 sources.push(extensions::source(Kind::Servers, servers)?);
             }
@@ -59,14 +53,14 @@ impl Repository {
         Ok(None)
     }
 
-    fn trust(&self) -> Trust {
+    fn trust(&self) -> TrustRecord {
         let digest = |of_servers: bool| {
             let sources = self.sources.iter().filter(|source| (source.kind == Kind::Servers) == of_servers);
             let parts = sources
                 .map(|source| serde_json::json!([source.path.to_string_lossy(), source.text]).to_string());
             sha256(parts.collect::<String>().as_bytes())
         };
-        Trust { format: FORMAT, root: self.root.clone(), sha256: digest(false), servers: digest(true) }
+        TrustRecord { format: FORMAT, root: self.root.clone(), sha256: digest(false), servers: digest(true) }
     }
 
     fn record(&self, home: &Home) -> PathBuf {
@@ -77,7 +71,7 @@ impl Repository {
     pub fn is_trusted(&self, home: &Home) -> (bool, bool) {
         let stored = std::fs::read(self.record(home))
             .ok()
-            .and_then(|json| serde_json::from_slice::<Trust>(&json).ok());
+            .and_then(|json| serde_json::from_slice::<TrustRecord>(&json).ok());
         let now = self.trust();
         let stored =
             stored.filter(|was| (was.format, &was.root, &was.sha256) == (now.format, &now.root, &now.sha256));
@@ -94,8 +88,4 @@ impl Repository {
         }
         .map_err(Error::at(&record))
     }
-}
-
-pub(crate) fn sha256(bytes: &[u8]) -> String {
-    Sha256::digest(bytes).iter().map(|byte| format!("{byte:02x}")).collect()
 }

@@ -3,12 +3,11 @@
 use std::collections::BTreeSet;
 use std::path::Path;
 
-use bogie_rail::Role;
+use bogie_rail::{Registry, Role, Stacking};
 use serde::Deserialize;
 
-use super::text::front_matter;
 use crate::error::{Error, Result};
-use crate::rails::USUAL;
+use crate::text::front_matter;
 
 pub(super) const BUILT_IN: [(&str, &str); 6] = [
     ("coder", include_str!("roles/coder.md")),
@@ -54,7 +53,8 @@ impl Names {
     }
 }
 
-pub(crate) fn parse(name: &str, path: &Path, text: &str) -> Result<Role> {
+/// Reads a role's file. A role that names no rails gets the usual ones of `registry`.
+pub(super) fn parse(name: &str, path: &Path, text: &str, registry: &Registry) -> Result<Role> {
     let (front, prompt) = front_matter::<FrontMatter>(path, text)?;
     if let Some(other) = front.name.filter(|other| !other.eq_ignore_ascii_case(name)) {
         return Err(Error::in_file(path)(format!(
@@ -65,7 +65,14 @@ pub(crate) fn parse(name: &str, path: &Path, text: &str) -> Result<Role> {
     role.name = name.into();
     role.description = front.description;
     role.prompt = format!("{}\n\n{}", front.prompt.trim(), prompt.trim()).trim().into();
-    role.rails = front.rails.map_or(USUAL.map(Into::into).into(), |rails| Vec::from_iter(rails.into_set()));
+    role.rails = match front.rails {
+        Some(rails) => Vec::from_iter(rails.into_set()),
+        None => registry
+            .infos()
+            .filter(|info| matches!(info.stacking, Stacking::Usual))
+            .map(|info| info.name.clone())
+            .collect(),
+    };
     role.on_demand = front.on_demand.map(Names::into_set).unwrap_or_default();
     role.model = front.model;
     role.gate.tools = front.tools.map(Names::into_set);

@@ -1,26 +1,31 @@
 //! One layer of settings: a configuration file, or the flags of a command.
 
+use std::collections::BTreeMap;
 use std::num::{NonZeroU32, NonZeroU64};
 use std::path::{Path, PathBuf};
-use std::str::FromStr;
 use std::time::Duration;
 
-use bogie_rail::{Usd, suggest};
+use bogie_rail::Usd;
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
+use super::context_strategy::ContextStrategy;
+use super::diagnostics::DiagnosticsSettings;
+use super::effort::Effort;
+use super::options::{self, Tables};
+use super::outside::OutsideAgents;
+use super::policy::PolicySettings;
 use crate::error::Error;
-use crate::providers::{self, Table};
-use crate::rails::ContextStrategy;
-use crate::rails::command::Commands;
-use crate::rails::diagnostics::DiagnosticsSettings;
-use crate::rails::policy::Rules;
+use crate::providers::{self, ConnectOptions, ModelTable};
 
+/// How many agents one may start, with all that those start, unless `max_agents` says otherwise.
+pub(crate) const DEFAULT_MAX_DELEGATED: u64 = 50;
 const LEAST_WINDOW: u64 = 1024;
 /// A goal is part of every request.
 const GOAL_BYTES: usize = 16 * 1024;
 
 /// What a user can set. Each field is the key of the same name in `config.toml`.
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 #[non_exhaustive]
 pub struct Settings {
@@ -46,14 +51,17 @@ pub struct Settings {
     pub max_cost: Option<Usd>,
     /// How long one `run` or `resume` may take.
     #[serde(with = "humantime_serde")]
+    #[schemars(with = "Option<String>")]
     pub timeout: Option<Duration>,
     /// Commands that must all exit 0 for the run to be complete.
     #[serde(deserialize_with = "one_or_many")]
+    #[schemars(with = "OneOrMany")]
     pub check: Vec<String>,
     /// What a separate agent must find to be true for the run to be complete.
     pub goal: Option<String>,
     /// How long one check may take.
     #[serde(with = "humantime_serde")]
+    #[schemars(with = "Option<String>")]
     pub check_timeout: Option<Duration>,
     /// The most answers that may miss one goal.
     pub max_attempts: Option<u64>,
@@ -73,29 +81,44 @@ pub struct Settings {
     /// Files of Claude Code's settings whose hooks are run.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub claude_hooks: Vec<PathBuf>,
-    #[serde(skip_serializing)]
-    pub(crate) rails: Commands,
-    /// The rails of the program that last had a run. Only a journal sets this.
+    /// Each rail's options, and the definitions of command rails.
+    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
+    pub(crate) rails: Tables,
+    /// The user's own descriptions of tools.
+    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
+    pub(crate) tools: Tables,
+    /// The rails of the embedding program that last had a run. Only a journal sets this.
     #[serde(skip_serializing_if = "Vec::is_empty")]
+    #[schemars(skip)]
     pub(crate) embedded: Vec<String>,
+    /// Further tries of a model call that failed in passing.
     pub(crate) retries: Option<usize>,
+    /// The most calls in a minute that one run makes to each provider.
     pub(crate) requests_per_minute: Option<NonZeroU32>,
+    /// How long a provider may be silent.
     #[serde(with = "humantime_serde")]
+    #[schemars(with = "Option<String>")]
     pub(crate) stall_timeout: Option<Duration>,
+    /// More certificates to trust, in PEM.
     pub(crate) ca_file: Option<PathBuf>,
-    #[serde(skip_serializing)]
-    pub(crate) outside: crate::outside::Directory,
-    #[serde(skip_serializing)]
+    /// The ACP and A2A agents that flows may name.
+    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
+    pub(crate) outside: OutsideAgents,
+    /// Where traces go.
+    #[serde(skip_serializing_if = "Option::is_none")]
     pub(crate) otlp_endpoint: Option<String>,
-    pub(crate) models: Table,
-    #[serde(skip_serializing)]
+    /// Prices and windows, by `PROVIDER/NAME`.
+    pub(crate) models: ModelTable,
+    /// Language servers.
+    #[serde(skip_serializing_if = "is_default")]
     pub(crate) diagnostics: DiagnosticsSettings,
-    #[serde(skip_serializing)]
-    pub(crate) policy: Rules,
+    /// Rules about calls.
+    #[serde(skip_serializing_if = "is_default")]
+    pub(crate) policy: PolicySettings,
 }
 
 /// The `[reflections]` table.
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 #[non_exhaustive]
 pub struct ReflectionSettings {
@@ -106,7 +129,7 @@ pub struct ReflectionSettings {
 }
 
 /// The `[sandbox]` table.
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 #[non_exhaustive]
 pub struct SandboxSettings {
@@ -118,12 +141,16 @@ pub struct SandboxSettings {
     pub allow_write: Vec<PathBuf>,
     /// Patterns in the workspace that may not be written.
     pub protect: Vec<String>,
+    /// Patterns that may not be read.
     pub(crate) hide: Vec<String>,
     /// With this, nothing else outside the workspace and the system's folders can be read.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub(crate) readable: Option<Vec<PathBuf>>,
+    /// Variables that commands get although they look like secrets.
     pub(crate) pass_env: Vec<String>,
+    /// The most processes in one sandbox.
     pub(crate) max_processes: Option<NonZeroU64>,
+    /// The most memory in one sandbox, in MiB.
     pub(crate) max_memory_mb: Option<NonZeroU64>,
 }
 
@@ -166,7 +193,8 @@ impl Settings {
             mcp_config: joined(below.mcp_config, self.mcp_config),
             claude_hooks: joined(below.claude_hooks, self.claude_hooks),
             embedded: below.embedded,
-            rails: below.rails.into_iter().chain(self.rails).collect(),
+            rails: options::merge(below.rails, self.rails),
+            tools: options::merge(below.tools, self.tools),
             retries: self.retries.or(below.retries),
             stall_timeout: self.stall_timeout.or(below.stall_timeout),
             ca_file: self.ca_file.or(below.ca_file),
@@ -174,8 +202,21 @@ impl Settings {
             otlp_endpoint: self.otlp_endpoint.or(below.otlp_endpoint),
             models: below.models.into_iter().chain(self.models).collect(),
             diagnostics: self.diagnostics.over(below.diagnostics),
-            // Policies do not merge: each file's is consulted, so that none can weaken another.
-            policy: Rules::default(),
+            // Each file's policy is consulted on its own, in `Config::policies`, so that none can weaken another.
+            policy: if is_default(&self.policy) { below.policy } else { self.policy },
+        }
+    }
+
+    /// The settings that decide how a model is reached.
+    pub(crate) fn connect_options(&self) -> ConnectOptions<'_> {
+        ConnectOptions {
+            base_url: self.base_url.as_deref(),
+            context_window: self.context_window,
+            effort: self.effort.map(Effort::name),
+            stall_timeout: self.stall_timeout,
+            ca_file: self.ca_file.as_deref(),
+            models: &self.models,
+            has_budget: self.max_tokens.is_some() || self.max_cost.is_some(),
         }
     }
 
@@ -234,19 +275,26 @@ impl Settings {
             _ => folder.join(path),
         };
         let paths = self.sandbox.allow_write.iter_mut().chain(&mut self.ca_file).chain(&mut self.policy.rego);
-        paths
+        let paths = paths
             .chain(&mut self.reflections.store)
             .chain(&mut self.mcp_config)
             .chain(&mut self.claude_hooks)
-            .chain(self.sandbox.readable.iter_mut().flatten())
-            .for_each(|path| *path = anchor(path));
-        self.outside.values_mut().for_each(|agent| agent.anchor(anchor));
+            .chain(self.sandbox.readable.iter_mut().flatten());
+        for path in paths {
+            *path = anchor(path);
+        }
+        for agent in self.outside.values_mut() {
+            agent.anchor(anchor);
+        }
+        self.anchor_prompt_files(anchor);
         if let Some(model) = self.model.as_mut().filter(|model| providers::is_script(model))
             && let Some((_, file)) = model.split_once('/').filter(|(_, file)| !file.is_empty())
         {
             *model = format!("script/{}", anchor(file.as_ref()).display());
         }
-        self.with.iter_mut().chain(&mut self.without).for_each(|rail| *rail = rail.trim().to_lowercase());
+        for rail in self.with.iter_mut().chain(&mut self.without) {
+            *rail = rail.trim().to_lowercase();
+        }
         self
     }
 }
@@ -267,47 +315,27 @@ impl SandboxSettings {
     }
 }
 
+/// A command, or a list of commands.
+#[derive(Deserialize, JsonSchema)]
+#[serde(untagged, expecting = "expected a command, or a list of commands")]
+enum OneOrMany {
+    One(String),
+    Many(Vec<String>),
+}
+
 fn one_or_many<'de, D: serde::Deserializer<'de>>(deserializer: D) -> Result<Vec<String>, D::Error> {
-    #[derive(Deserialize)]
-    #[serde(untagged, expecting = "expected a command, or a list of commands")]
-    enum Commands {
-        One(String),
-        Many(Vec<String>),
-    }
-    Ok(match Commands::deserialize(deserializer)? {
-        Commands::One(command) => vec![command],
-        Commands::Many(commands) => commands,
+    Ok(match OneOrMany::deserialize(deserializer)? {
+        OneOrMany::One(command) => vec![command],
+        OneOrMany::Many(commands) => commands,
     })
+}
+
+fn is_default<T: Default + PartialEq>(value: &T) -> bool {
+    *value == T::default()
 }
 
 fn joined<T: PartialEq>(mut first: Vec<T>, mut second: Vec<T>) -> Vec<T> {
     second.retain(|item| !first.contains(item));
     first.append(&mut second);
     first
-}
-
-/// A level of reasoning. The provider says whether a model has it.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
-pub struct Effort(&'static str);
-
-impl Effort {
-    pub(crate) fn name(self) -> &'static str {
-        self.0
-    }
-}
-
-impl FromStr for Effort {
-    type Err = String;
-
-    fn from_str(level: &str) -> Result<Self, String> {
-        const LEVELS: [&str; 7] = ["none", "minimal", "low", "medium", "high", "xhigh", "max"];
-        let known = LEVELS.into_iter().find(|known| known.eq_ignore_ascii_case(level.trim()));
-        known.map(Self).ok_or_else(|| format!("unknown effort `{level}`; {}", suggest(level, LEVELS)))
-    }
-}
-
-impl<'de> Deserialize<'de> for Effort {
-    fn deserialize<D: serde::Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        String::deserialize(deserializer)?.parse().map_err(serde::de::Error::custom)
-    }
 }

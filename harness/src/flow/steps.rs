@@ -5,45 +5,44 @@ use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
 use std::time::Duration;
 
 use bogie_rail::{
-    Advice, Call, Ending, Event, Evidence, FlowEvent, Inquiry, Limit, Rail, RailResult, Role, Status, View,
-    async_trait,
+    Advice, AgentKind, Call, ChildAgent, Command, CommandOutput, Ending, Environment, Event, Evidence,
+    FlowEvent, Inquiry, Limit, Rail, RailResult, Status, View, async_trait,
 };
 use bogie_swarm_flow::{AgentOptions, ExecOptions, FailureKind, Host, Outcome, Step, StepResult, Work};
 use serde_json::json;
 
-use super::stage::Stage;
-use crate::agent::Admission;
-use crate::child::{Child, Kind, Lease};
-use crate::config::Settings;
+use super::host::FlowHost;
+use super::team::TeamMember;
+use crate::agent::{Admission, ChildSpec};
 use crate::error::{Error, Result};
-use crate::rails::team::Team;
-use crate::rails::{Job, Program};
 
 const COMMAND_TIME: Duration = Duration::from_secs(600);
 
-impl Stage {
-    /// An error is `Refused` if it is the flow's fault.
+impl FlowHost {
+    /// Does one step. An error is a refusal if it is the flow's fault.
     pub async fn work(&self, step: &Step) -> Result<StepResult> {
         match &step.work {
             Work::Agent { prompt, options, after, .. } if let Some(name) = &options.outside => {
                 Box::pin(self.outside(step, name, prompt, options, after.as_deref())).await
             }
             Work::Agent { prompt, options, after, compact, .. } => {
-                Box::pin(self.agent(step, prompt, options, after.clone().map(|after| (after, *compact))))
-                    .await
+                Box::pin(self.agent(step, prompt, options, after.clone(), *compact)).await
             }
             Work::Exec { command, options, .. } => Box::pin(self.exec(step, command, options)).await,
-            Work::Merge(_) if !self.parent.setup.config.role.gate.write => Ok(StepResult::Done(
-                Outcome::failure(FailureKind::Blocked, "this run's role may not write to the workspace"),
-            )),
-            Work::Merge(name) => {
-                Box::pin(self.footprints.around(true, step, self.worktrees.merge(name, &self.site.policy)))
-                    .await?
-                    .map(StepResult::Done)
-            }
+            Work::Merge(_) if !self.context.config.role.gate.write => Ok(StepResult::Done(Outcome::failure(
+                FailureKind::Blocked,
+                "this run's role may not write to the workspace",
+            ))),
+            Work::Merge(name) => Box::pin(self.checkpoints.around(
+                true,
+                step,
+                self.worktrees.merge(name, &self.context.environment.policy),
+            ))
+            .await?
+            .map(StepResult::Done),
             Work::Human(inquiry) => Ok(match &step.answer {
                 Some((_, value)) => StepResult::Done(Outcome::success(value.clone())),
-                None if self.may_ask() => StepResult::Asks(inquiry.clone()),
+                None if self.context.may_ask() => StepResult::Asks(inquiry.clone()),
                 None => StepResult::Invalid("nobody can be asked in a flow that a model started".into()),
             }),
             other => Err(Error::refused(format!("this Bogie cannot do {other:?}"))),
@@ -52,22 +51,27 @@ impl Stage {
 
     async fn admit(&self, step: &Step, command: &str) -> Result<Admission> {
         let call = Call::new(&step.id, "bash", json!({"command": command}).to_string());
-        self.conductor.admit(&call).await.map_err(|ending| Error::failed(ending.reason.unwrap_or_default()))
+        self.context
+            .agent
+            .admit(&call)
+            .await
+            .map_err(|ending| Error::failed(ending.reason.unwrap_or_default()))
     }
 
-    pub fn may_ask(&self) -> bool {
-        !self.parent.setup.descent.is_child
-    }
-
-    pub fn role_of(&self, options: &AgentOptions) -> Result<Role> {
-        let setup = &self.parent.setup;
-        if let Some(name) = &options.role {
-            return setup.family.role(&setup.home, name);
-        }
-        // Its model, if it names one, is the run's already or was overruled.
-        let mut role = setup.config.role.clone();
-        role.model = None;
-        Ok(role)
+    /// The child for a step, in the role that the step names or else in the run's.
+    pub fn child_for(&self, step: &Step, prompt: &str, options: &AgentOptions) -> Result<ChildSpec> {
+        let role = match &options.role {
+            Some(name) => self.context.runtime.role(name)?,
+            None => {
+                // The model that the run's role names is the run's already, or was overruled.
+                let mut role = self.context.config.role.clone();
+                role.model = None;
+                role
+            }
+        };
+        let mut agent = ChildAgent::subagent(step.id.clone(), role, prompt.into());
+        agent.kind = AgentKind::Step;
+        Ok(agent.into())
     }
 
     async fn agent(
@@ -75,11 +79,12 @@ impl Stage {
         step: &Step,
         prompt: &str,
         options: &AgentOptions,
-        after: Option<(String, bool)>,
+        continues: Option<String>,
+        compacts: bool,
     ) -> Result<StepResult> {
-        let role = self.role_of(options)?;
+        let mut child = self.child_for(step, prompt, options)?;
         // A check is a command too, and in a model's graph it is the model's.
-        for check in options.check.iter().filter(|_| !self.may_ask()) {
+        for check in options.check.iter().filter(|_| !self.context.may_ask()) {
             if !matches!(self.admit(step, check).await?, Admission::Run(_, call, arguments) if call.name == "bash" && arguments["command"] == *check)
             {
                 return Ok(StepResult::Done(Outcome::failure(
@@ -88,44 +93,44 @@ impl Stage {
                 )));
             }
         }
-        let writes = role.gate.write || !self.site.policy.enforce;
-        let mut child = Child::new(step.id.clone(), Kind::Step, role, prompt.into());
+        let writes = child.agent.role.gate.write || !self.context.environment.policy.enforce;
         let AgentOptions { model, check, goal, timeout, max_turns, .. } = options.clone();
-        child.settings = Settings {
-            model: model.or(child.settings.model),
-            check,
-            goal,
-            timeout,
-            max_turns,
-            ..Settings::default()
-        };
+        child.agent.role.model = model.or(child.agent.role.model);
+        child.agent.max_turns = max_turns;
+        child.checks = check;
+        child.goal = goal;
+        child.timeout = timeout;
         // An account of its own tells which budget refused this step, whatever other steps meet.
         let budget = step.budget.child(None, None);
-        (child.budget, child.after, child.may_ask) = (Some(budget.clone()), after, self.may_ask());
+        child.budget = Some(budget.clone());
+        child.compacts = compacts && continues.is_some();
+        child.continues = continues;
+        child.may_ask = self.context.may_ask();
         child.answer = step.answer.as_ref().and_then(|(inquiry, said)| {
             Some((
                 inquiry.clone(),
                 Event::Answered { allow: said["allow"] == true, text: said["text"].as_str()?.into() },
             ))
         });
-        let allowance = self.turns.clone().map(|left| Arc::new(Allowance { left, reached: false.into() }));
-        child.rails.extend(allowance.clone().map(|rail| rail as Arc<dyn Rail>));
+        let turn_limit =
+            self.turns_left.clone().map(|left| Arc::new(SharedTurnLimit { left, reached: false.into() }));
+        child.agent.rails.extend(turn_limit.clone().map(|rail| rail as Arc<dyn Rail>));
         let team = options.team.clone().map(|membership| {
-            Team::join(
-                self.board(&membership.name),
-                membership,
-                step.id.clone(),
-                self.parent.meter.journal.clone(),
-            )
+            let log = self.index.lock().team_log(&membership.name);
+            Arc::new(TeamMember::join(log, membership, step.id.clone(), self.context.journal().clone()))
         });
-        child.rails.extend(team.clone().map(|team| Arc::new(team) as Arc<dyn Rail>));
+        child.team = team.clone().map(|team| team as _);
         let worktree = self.worktrees.enter(&options.worktree, &step.id).await?;
         child.workspace = worktree.as_ref().map(|(_, folder)| folder.clone());
-        let (ending, state) =
-            self.footprints.around(writes && worktree.is_none(), step, self.parent.run(child)).await??;
+        let (ending, state) = self
+            .checkpoints
+            .around(writes && worktree.is_none(), step, self.context.runtime.run_child(child))
+            .await??;
         let runs_limit = match ending.limit {
-            Some(Limit::Tokens | Limit::Cost) => budget.refused_by(&self.parent.meter.budget),
-            _ => allowance.filter(|allowance| allowance.reached.load(Ordering::SeqCst)).map(|_| Limit::Turns),
+            Some(Limit::Tokens | Limit::Cost) => budget.refused_by(self.context.budget()),
+            _ => turn_limit
+                .filter(|turn_limit| turn_limit.reached.load(Ordering::SeqCst))
+                .map(|_| Limit::Turns),
         };
         if let Some(limit) = runs_limit {
             return Ok(StepResult::Halts(Ending::exhausted(limit)));
@@ -133,9 +138,12 @@ impl Stage {
         if let Some(question) = state.question().filter(|_| ending.status == Status::Waiting) {
             return Ok(asks(step, &question.text, &question.call));
         }
-        team.map(|team| team.leave()).transpose().map_err(Error::failed)?;
-        let (evidence, limit, mut outcome) = (ending.evidence, ending.limit, Outcome::from(ending));
-        // The usual words name a flag, and this limit is the flow's own.
+        if let Some(team) = team {
+            team.leave()?;
+        }
+        let Ending { evidence, limit, .. } = ending;
+        let mut outcome = Outcome::from(ending);
+        // The usual reason would name a flag of the run, and this limit is the step's own.
         outcome.reason = match limit {
             Some(Limit::Tokens | Limit::Cost) => Some("its budget leaves no room for another call".into()),
             Some(Limit::Turns) => Some("it reached its limit on turns".into()),
@@ -144,12 +152,12 @@ impl Stage {
         };
         let outcome =
             if evidence == Evidence::None { outcome } else { outcome.with("evidence", json!(evidence)) };
-        self.worktrees.describe(worktree, outcome).await.map(StepResult::Done)
+        self.worktrees.add_diff(worktree, outcome).await.map(StepResult::Done)
     }
 
     async fn exec(&self, step: &Step, command: &str, options: &ExecOptions) -> Result<StepResult> {
         let failure = |status, reason: String| Ok(StepResult::Done(Outcome::failure(status, reason)));
-        if step.resumed && self.was_launched(&step.id) && !options.repeatable {
+        if step.resumed && self.index.lock().launched.contains(&step.id) && !options.repeatable {
             return failure(
                 FailureKind::Interrupted,
                 "interrupted, outcome unknown: it may have had all, some or none of its effect".into(),
@@ -158,15 +166,15 @@ impl Stage {
         let (call, arguments) = match self.admit(step, command).await? {
             Admission::Run(_, call, arguments) => (*call, arguments),
             Admission::Refuse(cause) => return failure(FailureKind::Blocked, cause),
-            Admission::Ask(doubt) => {
+            Admission::Ask(pending) => {
                 let allow = match &step.answer {
                     Some((_, said)) if said["allow"] != true => Some(false),
-                    Some((asked, _)) if self.conductor.was_asked(&asked.text, &doubt) => Some(true),
-                    _ => self.conductor.put_to_person(&doubt).await.map(|(allow, _)| allow),
+                    Some((asked, _)) if self.context.agent.was_asked(&asked.text, &pending) => Some(true),
+                    _ => self.context.agent.ask_approver(&pending).await.map(|approval| approval.allow),
                 };
                 match allow {
-                    Some(true) => (doubt.call, doubt.arguments),
-                    None if self.may_ask() => return Ok(asks(step, &doubt.question(), &step.id)),
+                    Some(true) => (pending.call, pending.arguments),
+                    None if self.context.may_ask() => return Ok(asks(step, &pending.question(), &step.id)),
                     _ => return failure(FailureKind::Blocked, "it was not allowed to run".into()),
                 }
             }
@@ -180,22 +188,18 @@ impl Stage {
         let worktree = self.worktrees.enter(&options.worktree, &step.id).await?;
 
         let own = match &worktree {
-            Some((_, folder)) => {
-                let mut setup = self.parent.setup.clone();
-                setup.move_to(folder.clone());
-                Some(Lease(setup.site(&self.parent.folder_of(&step.id), &[]).await.map_err(Error::failed)?))
-            }
+            Some((_, folder)) => Some(self.context.runtime.environment_in(&step.id, folder).await?),
             None => None,
         };
-        let (site, limit) =
-            (own.as_ref().map_or(&self.site, |lease| &lease.0), options.timeout.unwrap_or(COMMAND_TIME));
+        let environment = own.as_ref().map_or(&self.context.environment, |guard| &guard.0);
+        let limit = options.timeout.unwrap_or(COMMAND_TIME);
         let run = async {
             let launched = Event::Flow(FlowEvent::Launched { step: step.id.clone() });
             self.record(launched).map_err(std::io::Error::other)?;
-            Job::start(site, Program::Other(&["bash", "-c", "--", command])).await?.finish(limit).await
+            environment.run(Command::bash(command).timeout(limit)).await
         };
-        let (output, code) =
-            self.footprints.around(worktree.is_none(), step, run).await?.map_err(Error::failed)?;
+        let CommandOutput { text: output, code } =
+            self.checkpoints.around(worktree.is_none(), step, run).await?.map_err(Error::failed)?;
         let mut outcome = match code {
             Some(code) => Outcome::exited(code, &output),
             None => Outcome::failure(
@@ -205,29 +209,31 @@ impl Stage {
             .with("output", &*output),
         };
         outcome.reason = outcome.reason.map(|reason| {
-            site.sandbox.explain(&output).map_or(reason.clone(), |why| format!("{reason}. {why}"))
+            environment.explain(&output).map_or(reason.clone(), |why| format!("{reason}. {why}"))
         });
-        if let Some(lease) = own {
-            lease.end().await;
+        if let Some(guard) = own {
+            guard.end().await;
         }
-        self.worktrees.describe(worktree, outcome).await.map(StepResult::Done)
+        self.worktrees.add_diff(worktree, outcome).await.map(StepResult::Done)
     }
 }
 
+/// Suspends a step until a person says whether its `call` may run.
 pub(super) fn asks(step: &Step, question: &str, call: &str) -> StepResult {
     let mut inquiry = Inquiry::new(format!("{}: {question}", step.work.label()));
-    (inquiry.call, inquiry.options) = (Some(call.into()), vec!["yes".into(), "no".into()]);
+    inquiry.call = Some(call.into());
+    inquiry.options = vec!["yes".into(), "no".into()];
     StepResult::Asks(inquiry)
 }
 
 /// Takes each of an agent's turns from what the whole flow may have.
-struct Allowance {
+struct SharedTurnLimit {
     left: Arc<AtomicU64>,
     reached: AtomicBool,
 }
 
 #[async_trait]
-impl Rail for Allowance {
+impl Rail for SharedTurnLimit {
     fn name(&self) -> &str {
         "allowance"
     }

@@ -2,33 +2,31 @@
 
 use std::collections::BTreeMap;
 use std::path::PathBuf;
-use std::sync::Arc;
 
 use bogie_rail::{Author, Checkpoint, Event, FlowEvent, Record, clip};
 use bogie_sandbox::Policy;
 use bogie_swarm_flow::{FailureKind, Outcome, StepWorkspace};
 use parking_lot::{Mutex, MutexGuard};
 
-use crate::child::Parent;
-use crate::error::{Error, Result, blocking};
-use crate::journal::Journal;
-use crate::setup::Setup;
+use super::FlowContext;
+use crate::environment::paths_matching;
+use crate::error::{Error, LogFailure, Result, blocking};
 use crate::workspace::{self, Store, worktree};
 
 const DIFF_BYTES: usize = 32 * 1024;
 
+/// The worktrees of one flow.
 pub(super) struct Worktrees {
-    setup: Setup,
-    journal: Arc<Journal>,
-    /// Keeps them apart from those of the run's other flows.
+    context: FlowContext,
+    /// Starts each worktree's name, to keep it apart from those of the run's other flows.
     prefix: String,
-    known: Mutex<BTreeMap<String, Trees>>,
+    known: Mutex<BTreeMap<String, WorktreeState>>,
     /// Git's records and the workspace take one change at a time.
-    turn: tokio::sync::Mutex<()>,
+    lock: tokio::sync::Mutex<()>,
 }
 
 #[derive(Clone)]
-struct Trees {
+struct WorktreeState {
     base: String,
     /// The last tree of which nothing would be lost: the base, or what was merged.
     safe: String,
@@ -37,16 +35,18 @@ struct Trees {
 }
 
 impl Worktrees {
-    pub fn new(parent: &Parent, records: &[Record]) -> Self {
-        let own = crate::rails::progress::short_hash(parent.folder.as_os_str().as_encoded_bytes());
-        let prefix = if parent.setup.descent.is_child { format!("{own:.6}-") } else { String::new() };
-        let (setup, journal) = (parent.setup.clone(), parent.meter.journal.clone());
-        let worktrees = Self { setup, journal, prefix, known: Mutex::default(), turn: <_>::default() };
-        records.iter().for_each(|record| worktrees.apply(&record.event));
+    pub fn new(context: FlowContext, records: &[Record]) -> Self {
+        let own = bogie_rail::short_hash(context.folder.as_os_str().as_encoded_bytes());
+        let prefix = if context.agent.is_child { format!("{own:.6}-") } else { String::new() };
+        let worktrees =
+            Self { context, prefix, known: Mutex::default(), lock: tokio::sync::Mutex::default() };
+        for record in records {
+            worktrees.apply(&record.event);
+        }
         worktrees
     }
 
-    fn known(&self) -> MutexGuard<'_, BTreeMap<String, Trees>> {
+    fn known(&self) -> MutexGuard<'_, BTreeMap<String, WorktreeState>> {
         self.known.lock()
     }
 
@@ -55,14 +55,18 @@ impl Worktrees {
             Event::Flow(FlowEvent::Branched { worktree, tree }) => {
                 self.known().insert(
                     worktree.clone(),
-                    Trees { base: tree.clone(), safe: tree.clone(), latest: tree.clone() },
+                    WorktreeState { base: tree.clone(), safe: tree.clone(), latest: tree.clone() },
                 );
             }
             Event::Flow(FlowEvent::Worked { worktree, tree }) => {
-                self.known().get_mut(worktree).into_iter().for_each(|trees| trees.latest.clone_from(tree))
+                if let Some(state) = self.known().get_mut(worktree) {
+                    state.latest.clone_from(tree);
+                }
             }
             Event::Flow(FlowEvent::Merged { worktree, tree }) => {
-                self.known().get_mut(worktree).into_iter().for_each(|trees| trees.safe.clone_from(tree))
+                if let Some(state) = self.known().get_mut(worktree) {
+                    state.safe.clone_from(tree);
+                }
             }
             _ => {}
         }
@@ -71,15 +75,15 @@ impl Worktrees {
     fn record(&self, event: FlowEvent) -> Result<()> {
         let event = Event::Flow(event);
         self.apply(&event);
-        self.journal.append(event)
+        self.context.journal().append(event)
     }
 
     fn folder(&self, name: &str) -> Result<PathBuf> {
-        self.setup.home.worktree(self.setup.family.run(), &format!("{}{name}", self.prefix))
+        self.context.home.worktree(&self.context.run, &format!("{}{name}", self.prefix))
     }
 
     async fn scan(&self, workspace: &std::path::Path) -> Result<String> {
-        self.setup.family.camera(&self.setup.home, workspace).scan(Author::Agent).await
+        self.context.runtime.snapshotter(workspace).scan(Author::Agent).await
     }
 
     /// The name and the workspace of the worktree at `place`, which is made if need be. A new one takes the
@@ -93,10 +97,11 @@ impl Worktrees {
             }
             _ => return Ok(None),
         };
-        let _turn = self.turn.lock().await;
-        let (folder, origin, known) =
-            (self.folder(name)?, self.setup.workspace.clone(), self.known().get(name).cloned());
-        // It is made aside of its mark, so that a crash leaves none that is half made.
+        let _lock = self.lock.lock().await;
+        let folder = self.folder(name)?;
+        let origin = self.context.workspace().to_owned();
+        let known = self.known().get(name).cloned();
+        // The mark is written last, so a worktree that a crash left half made is made again.
         let mark = folder.with_extension("ready");
         if known.is_some() && folder.exists() && mark.exists() {
             return Ok(Some((name.into(), worktree::inside(&origin, &folder))));
@@ -105,14 +110,14 @@ impl Worktrees {
             Some(trees) => trees.latest.clone(),
             None => self.scan(&origin).await?,
         };
-        let branch = format!("bogie/{}-{}{name}", self.setup.family.run(), self.prefix);
+        let branch = format!("bogie/{}-{}{name}", self.context.run, self.prefix);
         let inner = blocking(move || {
             worktree::remove(&folder);
             folder.parent().map(crate::home::make_private).transpose()?;
             worktree::for_step(&origin, &folder, &branch)
         });
         let inner = inner.await?;
-        let (home, root, now) = (self.setup.home.clone(), inner.clone(), self.scan(&inner).await?);
+        let (home, root, now) = (self.context.home.clone(), inner.clone(), self.scan(&inner).await?);
         blocking(move || workspace::copy_over(&Store::open(&home)?, &root, &now, &wanted)).await?;
         if known.is_none() {
             self.record(FlowEvent::Branched { worktree: name.into(), tree: self.scan(&inner).await? })?;
@@ -122,9 +127,9 @@ impl Worktrees {
     }
 
     /// `outcome`, with its worktree and the changes there.
-    pub async fn describe(&self, worktree: Option<(String, PathBuf)>, outcome: Outcome) -> Result<Outcome> {
+    pub async fn add_diff(&self, worktree: Option<(String, PathBuf)>, outcome: Outcome) -> Result<Outcome> {
         let Some((name, inner)) = worktree else { return Ok(outcome) };
-        let (home, now) = (self.setup.home.clone(), self.scan(&inner).await?);
+        let (home, now) = (self.context.home.clone(), self.scan(&inner).await?);
         let base = self.known().get(&name).map(|trees| trees.base.clone()).unwrap_or_default();
         self.record(FlowEvent::Worked { worktree: name.clone(), tree: now.clone() })?;
         let history = [Checkpoint::new(0, base, Author::User), Checkpoint::new(1, now, Author::Agent)];
@@ -132,23 +137,24 @@ impl Worktrees {
         Ok(outcome.with("worktree", name).with("diff", clip(&String::from_utf8_lossy(&patch), DIFF_BYTES)))
     }
 
-    /// A merge is made outside the sandbox, so what `policy` guards counts as a conflict.
+    /// Merges a worktree's changes into the workspace. That happens outside the sandbox, so a change to a path that
+    /// `policy` guards counts as a conflict.
     pub async fn merge(&self, name: &str, policy: &Policy) -> Result<Outcome> {
         let inner = self
             .enter(&StepWorkspace::Worktree(name.into()), "")
             .await?
             .map(|(_, inner)| inner)
             .unwrap_or_default();
-        let _turn = self.turn.lock().await;
-        let (home, root) = (self.setup.home.clone(), self.setup.workspace.clone());
+        let _lock = self.lock.lock().await;
+        let (home, root) = (self.context.home.clone(), self.context.workspace().to_owned());
         let (now, tree) = (self.scan(&root).await?, self.scan(&inner).await?);
-        let Trees { base, safe, .. } =
+        let WorktreeState { base, safe, .. } =
             self.known().get(name).cloned().ok_or_else(|| Error::failed("the worktree is gone"))?;
-        let (theirs, setup, globs) =
-            (tree.clone(), self.setup.clone(), [&policy.protect[..], &policy.hide].concat());
+        let theirs = tree.clone();
+        let globs = [&policy.protect[..], &policy.hide].concat();
         let merged = blocking(move || {
-            let (store, guarded) =
-                (Store::open(&home)?, [setup.named_by(&globs), vec![".bogie".into()]].concat());
+            let store = Store::open(&home)?;
+            let guarded = [paths_matching(&root, &globs), vec![".bogie".into()]].concat();
             workspace::merge(&store, &root, [&now, &base, &safe, &theirs], &guarded)
         });
         let names = |paths: Vec<PathBuf>| {
@@ -168,12 +174,12 @@ impl Worktrees {
 
     /// Once the flow is complete, removes the worktrees that hold nothing new. Work that was never merged stays,
     /// and is committed to its branch.
-    pub async fn put_away(&self, is_complete: bool) -> Result<()> {
+    pub async fn clean_up(&self, is_complete: bool) -> Result<()> {
         let known = self.known().clone();
         for (name, trees) in known {
             let folder = self.folder(&name)?;
             let (inner, mark) =
-                (worktree::inside(&self.setup.workspace, &folder), folder.with_extension("ready"));
+                (worktree::inside(self.context.workspace(), &folder), folder.with_extension("ready"));
             if mark.exists() && inner.exists() && self.scan(&inner).await? != trees.safe {
                 let place = inner.display().to_string();
                 let has_branch = is_complete && folder.join(".git").is_file();
@@ -186,11 +192,11 @@ impl Worktrees {
                     ),
                     None => String::new(),
                 };
-                self.journal.append(Event::Warning {
+                self.context.journal().append(Event::Warning {
                     text: format!("work that was not merged is in {place}{branch}"),
                 })?;
             } else if is_complete {
-                let _already_gone = std::fs::remove_file(mark);
+                std::fs::remove_file(mark).or_log("to remove a worktree's mark");
                 tokio::task::spawn_blocking(move || worktree::remove(&folder))
                     .await
                     .map_err(Error::failed)?;

@@ -2,25 +2,28 @@
 
 mod report;
 mod rewind;
+mod status;
 mod summary;
 mod tail;
 
+use std::collections::BTreeMap;
 use std::path::PathBuf;
 use std::time::{Duration, Instant};
 
 use bogie_rail::{Event, FlowEvent, State};
 
 use crate::config::Config;
-use crate::error::{Error, Result};
+use crate::error::{Error, LogFailure, Result};
 use crate::home::Home;
-use crate::inbox::{Delivery, Inbox};
+use crate::journal::inbox::{Delivery, Inbox};
 use crate::journal::{self, Contents, Journal};
-use crate::providers::Facts;
-use crate::rails::Context;
-use crate::secrets::{Secrets, without_keys};
+use crate::providers::{self, ModelInfo, without_keys};
+use crate::rails;
+use crate::runtime::Header;
+use crate::tokens;
 pub(crate) use report::REPORT;
 pub use rewind::{Fork, Patch};
-pub(crate) use summary::Header;
+pub use status::RunStatus;
 pub use summary::{Spent, Summary};
 pub use tail::{Cursor, Tail};
 
@@ -58,7 +61,7 @@ impl History {
         &self.folder
     }
 
-    /// An agent that this run started, by its name or the start of it. It is there to be looked at.
+    /// An agent that this run started, by its name or the start of it. It can only be read.
     pub fn agent(&self, name: &str) -> Result<Self> {
         let (id, mut found) = (format!("{}/{name}", self.id), self.agents());
         found.retain(|agent| agent.id.starts_with(&id));
@@ -80,7 +83,7 @@ impl History {
         names.filter_map(|name| Self::open(home, name.to_str()?).ok()).collect()
     }
 
-    /// The agents that this run started, in no order. They are there to be looked at.
+    /// The agents that this run started, in no order. They can only be read.
     pub fn agents(&self) -> Vec<Self> {
         let folders = std::fs::read_dir(self.folder.join("agents")).into_iter().flatten().flatten();
         let agent = |folder: PathBuf| {
@@ -109,11 +112,11 @@ impl History {
     pub fn summary(&self) -> Result<Summary> {
         let (mut summary, state) = self.read_settled()?;
         // A run outlives its checkpoints, which are large and may be deleted. Only `diff` cannot do without them.
-        let _none_are_listed = summary.list_changes(&self.home, &state);
+        summary.list_changes(&self.home, &state).or_log("to list a run's changed files");
         Ok(summary)
     }
 
-    /// Has the running agent given `message`.
+    /// Queues `message` for the running agent.
     pub fn tell(&self, message: &str, delivery: Delivery) -> Result<()> {
         if message.trim().is_empty() {
             return Err(Error::refused("the message is empty"));
@@ -134,10 +137,15 @@ impl History {
     fn expect_to_fit(&self, message: &str) -> Result<()> {
         let Header { flags, configured_in, workspace, .. } = Header::of(&self.contents()?.records)?;
         // A configuration file that was broken after the run began must not keep a message from it.
-        let config = Config::load(&self.home, &configured_in.unwrap_or(workspace), flags.clone());
+        let config = Config::load(
+            &self.home,
+            &configured_in.unwrap_or(workspace),
+            flags.clone(),
+            &rails::registry(&[], &BTreeMap::new()),
+        );
         let settings = config.map_or(flags, |config| config.settings);
-        let facts = Facts::of(settings.model.as_deref().unwrap_or_default(), &settings.models)?;
-        Context::expect_to_fit(message, &facts, &settings)
+        let info = ModelInfo::of(settings.model.as_deref().unwrap_or_default(), &settings.models)?;
+        tokens::expect_to_fit(message, providers::window(&info, &settings.connect_options()))
     }
 
     /// Takes back the messages that were to steer the run and came too late, oldest first.
@@ -151,10 +159,12 @@ impl History {
         Ok(texts)
     }
 
-    /// Cancels the run, and waits until it has ended.
+    /// Cancels the run, and blocks the thread until it has ended.
     pub fn stop(&self) -> Result<()> {
         self.expect_live("")?;
-        let (asked, mut cursor, mut has_ended) = (Instant::now(), self.cursor(0)?, false);
+        let asked = Instant::now();
+        let mut cursor = self.cursor(0)?;
+        let mut has_ended = false;
         while !cursor.read(1024)?.is_empty() {}
         while journal::is_live(&self.folder) {
             for (_, record) in cursor.read(usize::MAX)? {
@@ -181,7 +191,7 @@ impl History {
     /// question `words` is `yes`, or `no` and then anything that the model should be told.
     pub fn answer(&self, words: &str) -> Result<bool> {
         let (mut journal, _) = self.lock()?;
-        journal.attach(Secrets::from_env(), Box::new(|_, _| ()))?;
+        journal.attach(providers::keys(), Box::new(|_, _| ()))?;
         let (state, text) = (journal.state(), words.trim());
         let (event, allow) = match (state.inquiries().first().cloned(), state.question()) {
             (Some((step, inquiry)), _) if inquiry.call.is_none() => {
@@ -232,7 +242,9 @@ impl History {
         let live = journal::is_live(&self.folder);
         let records = journal::read(&self.folder)?.records;
         let mut state = State::default();
-        records.iter().for_each(|record| state.apply(&record.event));
+        for record in &records {
+            state.apply(&record.event);
+        }
         let header = Header { id: self.id.clone(), ..Header::of(&records)? };
         Ok((Summary::new(&header, &state, live), state))
     }

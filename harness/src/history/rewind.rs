@@ -6,9 +6,10 @@ use std::time::{Duration, SystemTime};
 
 use bogie_rail::{Author, Checkpoint, Ending, Event, FileChange, Record};
 
-use super::{Header, History};
-use crate::error::{Error, Result};
+use super::History;
+use crate::error::{Error, LogFailure, Result};
 use crate::journal::{self, Journal};
+use crate::runtime::Header;
 use crate::workspace::{self, Rewound, Scanner, Store};
 
 /// File clocks run up to a tick behind the journal's.
@@ -74,14 +75,14 @@ impl History {
         self.expect_agent("forked; edit its file and resume it, and what still matches is replayed")?;
         self.expect_turn(&source, turn)?;
         let header = Header::of(&contents.records)?;
-        let (id, folder) = self.home.new_run(id)?;
+        let (id, folder) = journal::new_run(&self.home, id)?;
         let rewound =
             if rewind { self.rewind(&source, &contents.records, turn)? } else { Rewound::default() };
         let (fork, _) = Journal::open(&folder)?;
         up_to(contents.records, turn).try_for_each(|record| fork.copy(record))?;
         let settings = serde_json::to_value(&header.flags).map_err(Error::failed)?;
         fork.append(Event::Opened {
-            format: journal::FORMAT,
+            format: bogie_rail::JOURNAL_FORMAT,
             id: id.clone(),
             workspace: header.workspace,
             configured_in: header.configured_in,
@@ -134,9 +135,14 @@ impl History {
             journal
                 .append(note(&format!("The user put your changes to files back as they were {moment}.")))?;
             let report = std::fs::File::options().append(true).open(self.folder.join(super::REPORT));
-            let _no_report = report.and_then(|mut report| {
-                writeln!(report, "\n## Undone\n\nSince this report, the files were put back to turn {turn}.")
-            });
+            report
+                .and_then(|mut report| {
+                    writeln!(
+                        report,
+                        "\n## Undone\n\nSince this report, the files were put back to turn {turn}."
+                    )
+                })
+                .or_log("to note an undo in the report");
         }
         Ok(rewound)
     }
@@ -149,8 +155,8 @@ impl History {
         };
         let reply = records.iter().rfind(|record| matches!(record.event, Event::Replied { .. }));
         let began = just_before(reply);
-        // Commands write on after the last heartbeat, until the sandbox's keeper has killed them.
-        let killed = crate::attended::scratches(&self.folder)
+        // Commands write on after the last heartbeat, until the sandbox's supervisor has killed them.
+        let killed = crate::environment::scratches(&self.folder)
             .filter_map(|scratch| bogie_sandbox::Sandbox::ended_at(&scratch))
             .max();
         let died = journal.last_heartbeat()?.max(killed.unwrap_or(SystemTime::UNIX_EPOCH));

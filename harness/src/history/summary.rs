@@ -2,48 +2,15 @@
 
 use std::path::PathBuf;
 
-use bogie_rail::{Ending, Event, Evidence, Inquiry, Proof, Record, State, Usd};
-use serde::{Deserialize, Serialize};
+use bogie_rail::{Ending, Evidence, Inquiry, Proof, State, Usd};
+use serde::Serialize;
 use serde_json::Value;
 
-use crate::config::Settings;
-use crate::error::{Error, Result};
+use super::RunStatus;
+use crate::error::Result;
 use crate::home::Home;
+use crate::runtime::Header;
 use crate::workspace;
-
-/// What a journal says about the run itself.
-pub(crate) struct Header {
-    pub id: String,
-    pub workspace: PathBuf,
-    pub configured_in: Option<PathBuf>,
-    pub flags: Settings,
-    pub task: String,
-    pub started: u64,
-}
-
-impl Header {
-    pub fn of(records: &[Record]) -> Result<Self> {
-        let task = records.iter().find_map(|record| match &record.event {
-            Event::User { text, .. } => Some(text.clone()),
-            _ => None,
-        });
-        let fork = records.iter().rfind(|record| matches!(record.event, Event::Forked { .. }));
-        let last_opened =
-            records.iter().map(|record| &record.event).rfind(|event| matches!(event, Event::Opened { .. }));
-        let Some(Event::Opened { id, workspace, configured_in, settings, .. }) = last_opened else {
-            return Err(Error::refused("the run's journal has lost its opening record"));
-        };
-        Ok(Self {
-            id: id.clone(),
-            workspace: workspace.clone(),
-            configured_in: configured_in.clone(),
-            flags: Settings::deserialize(settings)
-                .map_err(|error| Error::refused(format!("the run's settings are damaged: {error}")))?,
-            task: task.unwrap_or_default(),
-            started: fork.or(records.first()).map_or(0, |record| record.at),
-        })
-    }
-}
 
 /// A run at a glance. As JSON, it is what `--json` prints.
 #[derive(Clone, Debug, Serialize)]
@@ -51,8 +18,8 @@ impl Header {
 pub struct Summary {
     /// The run's name.
     pub id: String,
-    /// The status of its ending, or else `running` or `interrupted`.
-    pub status: &'static str,
+    /// How the run ended, or whether it is still running.
+    pub status: RunStatus,
     /// Why it is not complete.
     pub reason: Option<String>,
     /// What a success rests on.
@@ -75,7 +42,7 @@ pub struct Summary {
     pub turns: u64,
     /// The files that differ because of the agent, relative to the workspace.
     pub changed_files: Vec<String>,
-    /// Those of them on which a check may rest: what looks like a test, and what the check runs.
+    /// The changed files on which a check may rest: what looks like a test, and what the check runs.
     pub changed_tests: Vec<String>,
     /// What was found when the goal was last evaluated.
     pub proofs: Vec<Proof>,
@@ -102,7 +69,7 @@ pub struct Summary {
 pub struct Spent {
     /// Tokens in prompts, cached ones included.
     pub input_tokens: u64,
-    /// Those of them that were read from a cache.
+    /// The input tokens that were read from a cache.
     pub cached_tokens: u64,
     /// Tokens in replies, reasoning included.
     pub output_tokens: u64,
@@ -121,9 +88,11 @@ impl Summary {
         let (ending, spend) = (state.ending().cloned(), state.spend());
         Self {
             id: header.id.clone(),
-            status: ending
-                .as_ref()
-                .map_or(if live { "running" } else { "interrupted" }, |ending| ending.status.name()),
+            status: match &ending {
+                Some(ending) => RunStatus::Ended(ending.status),
+                None if live => RunStatus::Running,
+                None => RunStatus::Interrupted,
+            },
             reason: ending.as_ref().and_then(|ending| ending.reason.clone()),
             evidence: ending.as_ref().map_or(Evidence::None, |ending| ending.evidence),
             result: ending.as_ref().and_then(|ending| ending.result.clone()),

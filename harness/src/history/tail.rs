@@ -1,15 +1,16 @@
 //! Follows a journal as it grows. It only reads, so the run never waits for it.
 
 use std::fs::File;
-use std::io::{BufRead, BufReader, Seek, SeekFrom};
+use std::io::{BufReader, Seek, SeekFrom};
 use std::os::unix::fs::FileExt;
 use std::path::PathBuf;
 
-use bogie_rail::{Event, Record, State};
+use bogie_rail::{Event, JournalReader, Record, State};
 
-use super::{Header, History, Summary};
+use super::{History, Summary};
 use crate::error::{Error, Result};
 use crate::journal;
+use crate::runtime::Header;
 
 /// A place in a journal, from which its later records are read.
 #[derive(Debug)]
@@ -22,19 +23,19 @@ impl Cursor {
     /// The next whole records, `most` of them at the most. Each comes with the offset of its end, at which
     /// [another cursor](History::cursor) can go on.
     pub fn read(&mut self, most: usize) -> Result<Vec<(u64, Record)>> {
-        let (mut records, mut line) = (Vec::new(), Vec::new());
         let mut file = File::open(&self.path).map(BufReader::new).map_err(Error::at(&self.path))?;
         file.seek(SeekFrom::Start(self.offset)).map_err(Error::at(&self.path))?;
-        while records.len() < most {
-            line.clear();
-            file.read_until(b'\n', &mut line).map_err(Error::at(&self.path))?;
-            if !line.ends_with(b"\n") {
-                break;
-            }
-            let record = journal::parse(&self.path, &line, || ())?;
-            self.offset += line.len() as u64;
-            records.extend(record.map(|record| (self.offset, record)));
+        let mut reader = JournalReader::growing(file);
+        let mut records = Vec::new();
+        while records.len() < most
+            && let Some(record) = reader.next()
+        {
+            records.push((
+                self.offset + reader.bytes_read(),
+                record.map_err(|error| journal::read_error(&self.path, error))?,
+            ));
         }
+        self.offset += reader.bytes_read();
         Ok(records)
     }
 }
@@ -46,7 +47,7 @@ pub struct Tail {
     cursor: Cursor,
     state: State,
     /// The records that a [`Header`] is made from.
-    landmarks: Vec<Record>,
+    header_records: Vec<Record>,
 }
 
 impl Tail {
@@ -64,13 +65,13 @@ impl Tail {
                 self.state.apply(&record.event);
                 each(&record);
                 if is_task || matches!(record.event, Event::Opened { .. } | Event::Forked { .. }) {
-                    self.landmarks.push(record);
+                    self.header_records.push(record);
                 }
             }
         }
-        // And again, for one that was taken up just now.
+        // Asked again, so that a run that was resumed just now is not taken for one that died either.
         live = live || (self.state.ending().is_none() && self.history.is_live());
-        Ok(Summary::new(&Header::of(&self.landmarks)?, &self.state, live))
+        Ok(Summary::new(&Header::of(&self.header_records)?, &self.state, live))
     }
 
     /// The state after the last record that was read.
@@ -88,7 +89,7 @@ impl History {
     /// A cursor at `offset`, which is 0 or the end of a record.
     #[doc(hidden)]
     pub fn cursor(&self, offset: u64) -> Result<Cursor> {
-        let path = self.folder.join(journal::FILE);
+        let path = self.folder.join(bogie_rail::JOURNAL_FILE);
         let (file, mut before) = (File::open(&path).map_err(Error::at(&path))?, [0]);
         if offset > 0 && !(file.read_exact_at(&mut before, offset - 1).is_ok() && before == *b"\n") {
             return Err(Error::refused(format!("no record of the run `{}` ends at {offset}", self.id)));
@@ -99,13 +100,13 @@ impl History {
     /// Follows the run from its first record.
     #[doc(hidden)]
     pub fn tail(self) -> Tail {
-        let cursor = Cursor { path: self.folder.join(journal::FILE), offset: 0 };
-        Tail { history: self, cursor, state: State::default(), landmarks: Vec::new() }
+        let cursor = Cursor { path: self.folder.join(bogie_rail::JOURNAL_FILE), offset: 0 };
+        Tail { history: self, cursor, state: State::default(), header_records: Vec::new() }
     }
 
     /// What the system knows of the journal's file.
     #[doc(hidden)]
     pub fn metadata(&self) -> Result<std::fs::Metadata> {
-        self.folder.join(journal::FILE).metadata().map_err(Error::at(&self.folder))
+        self.folder.join(bogie_rail::JOURNAL_FILE).metadata().map_err(Error::at(&self.folder))
     }
 }

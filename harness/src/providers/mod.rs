@@ -18,11 +18,11 @@ use bogie_rail::{Model, Price, suggest};
 use reqwest::Url;
 use reqwest::header::{HeaderMap, HeaderValue};
 
-use crate::config::Settings;
 use crate::error::{Error, Result};
+use crate::secrets::Secrets;
 use http::{Endpoint, Wire};
 pub(crate) use http::{client_for, root};
-pub(crate) use models::{Facts, Table};
+pub(crate) use models::{ModelInfo, ModelTable};
 pub(crate) use presets::variable;
 use presets::{Api, PRESETS, Preset};
 
@@ -30,6 +30,20 @@ const SCRIPT: &str = "script";
 const WINDOW_IF_UNKNOWN: u64 = 128_000;
 const OUTPUT_IF_UNKNOWN: u64 = 16_384;
 const STALL: Duration = Duration::from_secs(300);
+
+/// The settings that decide how a model is reached.
+#[derive(Clone, Copy)]
+pub(crate) struct ConnectOptions<'a> {
+    pub base_url: Option<&'a str>,
+    pub context_window: Option<u64>,
+    pub effort: Option<&'static str>,
+    pub stall_timeout: Option<Duration>,
+    pub ca_file: Option<&'a Path>,
+    /// The user's own prices and windows.
+    pub models: &'a ModelTable,
+    /// True if the run has a limit on tokens or cost, which needs a cap on each reply.
+    pub has_budget: bool,
+}
 
 /// A model that is ready to be called.
 #[derive(Clone)]
@@ -41,24 +55,34 @@ pub(crate) struct Connection {
     pub base_url: Option<String>,
     /// The variable that the key came from.
     pub key_variable: Option<&'static str>,
-    pub facts: Facts,
+    pub info: ModelInfo,
     pub price: Option<Price>,
     pub max_output: Option<u64>,
 }
 
-/// The window of a model with these facts, in tokens.
-pub(crate) fn window(facts: &Facts, settings: &Settings) -> u64 {
-    settings.context_window.or(facts.context_window).unwrap_or(WINDOW_IF_UNKNOWN)
+/// The window of a model with this `info`, in tokens.
+pub(crate) fn window(info: &ModelInfo, options: &ConnectOptions<'_>) -> u64 {
+    options.context_window.or(info.context_window).unwrap_or(WINDOW_IF_UNKNOWN)
 }
 
 /// The tokens to keep free for a reply, whether or not a cap is sent.
-pub(crate) fn reply_room(facts: &Facts, settings: &Settings) -> u64 {
-    facts.max_output.unwrap_or(OUTPUT_IF_UNKNOWN).min(window(facts, settings) / 4).max(16)
+pub(crate) fn reply_room(info: &ModelInfo, options: &ConnectOptions<'_>) -> u64 {
+    info.max_output.unwrap_or(OUTPUT_IF_UNKNOWN).min(window(info, options) / 4).max(16)
 }
 
 /// Every variable that may hold a provider's key.
 pub fn key_variables() -> Vec<String> {
     PRESETS.iter().flat_map(|preset| preset.key_variables).map(|&name| name.into()).collect()
+}
+
+/// The providers' keys that are set.
+pub(crate) fn keys() -> Secrets {
+    Secrets::held_by(&key_variables())
+}
+
+/// `text` without the providers' keys that are set, whatever they look like.
+pub fn without_keys(text: &str) -> String {
+    keys().redact_text(text)
 }
 
 /// The provider's part of a model's name.
@@ -71,8 +95,8 @@ pub(crate) fn is_script(model: &str) -> bool {
 }
 
 /// The model for the first key that is set, and that key's variable.
-pub(crate) fn choose(settings: &Settings) -> Result<(String, &'static str)> {
-    if settings.base_url.is_some() {
+pub(crate) fn choose(options: &ConnectOptions<'_>) -> Result<(String, &'static str)> {
+    if options.base_url.is_some() {
         // The address may be anyone's, so no key is sent there on a guess.
         return Err(Error::refused("--base-url needs --model too, such as --model compatible/NAME"));
     }
@@ -88,7 +112,7 @@ pub(crate) fn choose(settings: &Settings) -> Result<(String, &'static str)> {
     })
 }
 
-pub(crate) fn connect(model: &str, settings: &Settings) -> Result<Connection> {
+pub(crate) fn connect(model: &str, options: &ConnectOptions<'_>) -> Result<Connection> {
     let name = model.split_once('/').map(|(_, name)| name.trim()).filter(|name| !name.is_empty());
     let name = name.ok_or_else(|| {
         Error::refused(format!(
@@ -97,15 +121,15 @@ pub(crate) fn connect(model: &str, settings: &Settings) -> Result<Connection> {
     })?;
     let provider = provider_of(model);
     if provider == SCRIPT {
-        return connect_script(name.as_ref(), settings);
+        return connect_script(name.as_ref(), options);
     }
     let preset = PRESETS.iter().find(|preset| preset.name == provider).ok_or_else(|| {
         let hint = suggest(&provider, PRESETS.iter().map(|preset| preset.name).chain([SCRIPT]));
         Error::refused(format!("unknown provider `{provider}`; {hint}"))
     })?;
     let full_name = format!("{provider}/{name}");
-    let facts = Facts::of(&full_name, &settings.models)?;
-    let base_url = settings.base_url.clone().or_else(|| variable(preset.url_variable?));
+    let info = ModelInfo::of(&full_name, options.models)?;
+    let base_url = options.base_url.map(String::from).or_else(|| variable(preset.url_variable?));
     let key = preset.key();
     if key.is_none() && base_url.is_none() && preset.default_model.is_some() {
         return Err(Error::refused(format!("{full_name} needs a key; set {}", preset.key_variables[0])));
@@ -117,54 +141,74 @@ pub(crate) fn connect(model: &str, settings: &Settings) -> Result<Connection> {
     let mut endpoint = Endpoint::new(
         address(base, preset.api)?,
         headers(preset.api, key.as_ref())?,
-        wire(preset.api, name, &facts, settings),
-        settings.stall_timeout.unwrap_or(STALL),
-        settings.ca_file.as_deref(),
+        wire(preset.api, name, &info, options),
+        options.stall_timeout.unwrap_or(STALL),
+        options.ca_file,
     )?;
     endpoint.about_key = match &key {
         Some((variable, _)) => format!(" (the key is from {variable})"),
         None => format!(" (no key was sent; set {})", preset.key_variables[0]),
     };
-    // A server that we know nothing of knows its own cap best, unless a budget needs one.
-    let capped = settings.context_window.or(facts.context_window).or(facts.max_output).is_some()
-        || preset.api == Api::Messages
-        || settings.max_tokens.is_some()
-        || settings.max_cost.is_some();
+    let is_capped = preset.api == Api::Messages || needs_cap(&info, options);
     Ok(Connection {
         model: Arc::new(endpoint),
         name: full_name,
         base_url,
         key_variable: key.map(|(variable, _)| variable),
-        price: facts.price(),
+        price: info.price(),
         // Some servers refuse a prompt and a cap that do not fit the window together.
-        max_output: capped.then(|| reply_room(&facts, settings)),
-        facts,
+        max_output: is_capped.then(|| reply_room(&info, options)),
+        info,
     })
 }
 
-fn connect_script(path: &Path, settings: &Settings) -> Result<Connection> {
+/// The connection to a model that the embedding program supplies under `name`.
+pub(crate) fn connect_supplied(
+    name: &str,
+    model: Arc<dyn Model>,
+    options: &ConnectOptions<'_>,
+) -> Result<Connection> {
+    let info = ModelInfo::of(name, options.models)?;
+    Ok(Connection {
+        model,
+        name: name.into(),
+        base_url: None,
+        key_variable: None,
+        price: info.price(),
+        max_output: needs_cap(&info, options).then(|| reply_room(&info, options)),
+        info,
+    })
+}
+
+/// Whether requests say how long a reply may be. A server of which nothing is known is left to its own cap, unless a
+/// budget needs one.
+fn needs_cap(info: &ModelInfo, options: &ConnectOptions<'_>) -> bool {
+    options.has_budget || options.context_window.or(info.context_window).or(info.max_output).is_some()
+}
+
+fn connect_script(path: &Path, options: &ConnectOptions<'_>) -> Result<Connection> {
     let script = script::Script::load(path)?;
     let path = std::path::absolute(path).map_err(Error::in_file(path))?;
-    let facts = Facts::of(SCRIPT, &settings.models)?;
+    let info = ModelInfo::of(SCRIPT, options.models)?;
     Ok(Connection {
         model: Arc::new(script),
         name: format!("{SCRIPT}/{}", path.display()),
         base_url: None,
         key_variable: None,
-        price: Some(facts.price().unwrap_or_default()),
+        price: Some(info.price().unwrap_or_default()),
         max_output: None,
-        facts,
+        info,
     })
 }
 
-fn wire(api: Api, name: &str, facts: &Facts, settings: &Settings) -> Box<dyn Wire> {
-    let (model, effort) = (name.to_owned(), settings.effort.map(|effort| effort.name().to_owned()));
+fn wire(api: Api, name: &str, info: &ModelInfo, options: &ConnectOptions<'_>) -> Box<dyn Wire> {
+    let (model, effort) = (name.to_owned(), options.effort.map(String::from));
     match api {
         Api::Messages => {
-            Box::new(anthropic::Messages { model, effort, adaptive: facts.reasoning == Some(true) })
+            Box::new(anthropic::Messages { model, effort, adaptive: info.reasoning == Some(true) })
         }
         Api::Responses => {
-            let reasons = facts.reasoning.unwrap_or(effort.is_some() || is_openai_reasoner(name));
+            let reasons = info.reasoning.unwrap_or(effort.is_some() || is_openai_reasoner(name));
             Box::new(responses::Responses { model, effort, reasons })
         }
         Api::Chat(dialect) => Box::new(chat::Chat { model, effort, dialect }),

@@ -3,16 +3,17 @@
 use std::collections::BTreeMap;
 
 use bogie_rail::{Price, Rates, Usd};
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use crate::error::{Error, Result};
 
-pub(crate) type Table = BTreeMap<String, Facts>;
+pub(crate) type ModelTable = BTreeMap<String, ModelInfo>;
 
-/// One entry. Whatever it leaves out comes from the entry below it.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+/// A model's window, prices and habits. What the user's entry leaves out comes from the built-in one.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
-pub(crate) struct Facts {
+pub(crate) struct ModelInfo {
     pub context_window: Option<u64>,
     pub max_output: Option<u64>,
     price: Option<PerMillion>,
@@ -21,7 +22,7 @@ pub(crate) struct Facts {
     pub apply_patch: Option<bool>,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 struct PerMillion {
     input: Usd,
@@ -30,25 +31,25 @@ struct PerMillion {
     cache_write: Option<Usd>,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 struct LongPrompt {
     above: u64,
     price: PerMillion,
 }
 
-impl Facts {
-    /// The facts of `model`. A dated snapshot, such as `NAME-20260101`, has those of `NAME`.
-    pub fn of(model: &str, users: &Table) -> Result<Self> {
-        let built_in: Table = toml::from_str(include_str!("models.toml")).map_err(Error::failed)?;
+impl ModelInfo {
+    /// What is known of `model`. A dated snapshot, such as `NAME-20260101`, has the entry of `NAME`.
+    pub fn of(model: &str, users: &ModelTable) -> Result<Self> {
+        let built_in: ModelTable = toml::from_str(include_str!("models.toml")).map_err(Error::failed)?;
         let undated = ["-20260101".len(), "-2026-01-01".len()].into_iter().find_map(|length| {
             let (name, date) = model.split_at_checked(model.len().checked_sub(length)?)?;
             (date.starts_with("-20") && date.bytes().all(|byte| byte.is_ascii_digit() || byte == b'-'))
                 .then_some(name)
         });
-        let find = |table: &Table| {
+        let find = |table: &ModelTable| {
             let named = |wanted: &str| table.iter().find(|(name, _)| name.eq_ignore_ascii_case(wanted));
-            named(model).or_else(|| named(undated?)).map(|(_, facts)| *facts).unwrap_or_default()
+            named(model).or_else(|| named(undated?)).map(|(_, info)| *info).unwrap_or_default()
         };
         let (ours, theirs) = (find(&built_in), find(users));
         Ok(Self {

@@ -8,8 +8,8 @@ use bogie_rail::{
 use serde::Deserialize;
 use serde_json::Value;
 
-use crate::config::read_text;
 use crate::error::{Error, Result};
+use crate::text::read_text;
 
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields, expecting = "a reply such as {\"text\": \"…\", \"calls\": […]}")]
@@ -63,6 +63,7 @@ impl Model for Script {
             Purpose::Turn => (request.turn, format!("turn {number}")),
             Purpose::Summary => (0, "a summary".into()),
             Purpose::Reflection => (0, "a reflection".into()),
+            Purpose::Rail => (0, "a rail's question".into()),
             other => (request.turn, format!("turn {number} of the {}", other.name())),
         };
         let missing = || ModelError::new(Failure::Rejected, format!("the script has no reply for {wanted}"));

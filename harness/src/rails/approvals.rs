@@ -1,13 +1,28 @@
 //! Puts each call that can change something to a person.
 
-use bogie_rail::{Call, Decision, Rail, RailResult, Verdict, View, async_trait};
+use std::sync::Arc;
 
-pub(super) struct Approvals;
+use bogie_rail::{
+    Call, Capability, Decision, NoOptions, Rail, RailFactory, RailInfo, RailResult, Verdict, View,
+    async_trait,
+};
+
+const NAME: &str = "approvals";
+
+pub(super) fn factory() -> Arc<dyn RailFactory> {
+    let mut info =
+        RailInfo::new(NAME, "Asks a person before each change.").on_request().provides(Capability::Approval);
+    info.guards = true;
+    info.inherited = true;
+    info.factory(|_: NoOptions, _| Ok(Approvals))
+}
+
+struct Approvals;
 
 #[async_trait]
 impl Rail for Approvals {
     fn name(&self) -> &str {
-        "approvals"
+        NAME
     }
 
     async fn before_tool(&self, agent: &View<'_>, call: &Call) -> RailResult<Verdict> {

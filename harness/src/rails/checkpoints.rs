@@ -1,44 +1,56 @@
-//! Records the workspace just before and just after each turn's calls. What changes between those two is
-//! the agent's; what changes at any other time is the user's.
+//! Records the workspace just before and just after each turn's calls. What changes between those two checkpoints
+//! is the agent's work, and what changes at any other time is the user's.
 
 use std::sync::Arc;
-use std::sync::atomic::Ordering;
 
-use bogie_rail::{Advice, Author, Checkpoint, Ending, Rail, RailResult, View, async_trait};
+use bogie_rail::{
+    Advice, AgentInfo, AgentSpawner, Author, Capability, Checkpoint, Ending, NoOptions, Rail, RailFactory,
+    RailInfo, RailResult, View, Workspace, async_trait,
+};
 
-use super::Site;
-use crate::workspace::{self, Camera};
+const NAME: &str = "checkpoints";
 
-pub(super) struct Checkpoints {
-    camera: Arc<Camera>,
-    site: Arc<Site>,
-    /// If the kernel lets the agent change nothing, there is nothing to record.
-    writable: bool,
-    /// Whether an agent above this one watches for other runs and for commits.
-    is_child: bool,
+pub(super) fn factory() -> Arc<dyn RailFactory> {
+    let info = RailInfo::new(NAME, "Records each turn's changes, for `diff` and `undo`.");
+    info.always().provides(Capability::Checkpoints).factory(|_: NoOptions, context| {
+        let sandbox = context.environment.sandbox();
+        Ok(Checkpoints {
+            info: context.agent.clone(),
+            workspace: context.workspace.clone(),
+            agents: context.agents.clone(),
+            can_write: sandbox.write || !sandbox.enforced || !sandbox.allow_write.is_empty(),
+        })
+    })
+}
+
+/// Its memo is git's `HEAD` as it was when the run began.
+struct Checkpoints {
+    info: Arc<AgentInfo>,
+    workspace: Arc<dyn Workspace>,
+    agents: Arc<dyn AgentSpawner>,
+    /// False if the kernel lets the agent change nothing, so that there is nothing to record.
+    can_write: bool,
 }
 
 impl Checkpoints {
-    pub fn new(camera: Arc<Camera>, site: Arc<Site>, writable: bool, is_child: bool) -> Self {
-        Self { camera, site, writable, is_child }
-    }
-
     async fn record(&self, agent: &View<'_>, by: Author) -> RailResult {
-        // The agent's flows work while it thinks.
-        let beside = self.site.background.load(Ordering::SeqCst) > 0 && !agent.state.checkpoints().is_empty();
-        let due = match by {
-            Author::User => agent.state.open_calls().iter().any(|(call, _)| agent.stack.acts(call)),
-            _ => beside || (agent.state.acted() && !agent.state.checkpoints().is_empty()),
+        let state = &agent.state;
+        let has_baseline = !state.checkpoints().is_empty();
+        // The agent's flows change files while the agent thinks, and those changes are not the user's.
+        let has_flows = has_baseline && self.agents.works_in_background();
+        let is_due = match by {
+            Author::User => state.open_calls().iter().any(|(call, _)| agent.stack.acts(call)),
+            _ => has_flows || (has_baseline && state.acted()),
         };
-        if !due || !self.writable {
+        if !is_due || !self.can_write {
             return Ok(Advice::none());
         }
-        let by = if beside { Author::Agent } else { by };
-        let tree = self.camera.scan(by).await?;
-        Ok(match agent.state.checkpoints().last() {
+        let by = if has_flows { Author::Agent } else { by };
+        let tree = self.workspace.snapshot(by).await?;
+        Ok(match state.checkpoints().last() {
             Some(last) if last.tree == tree => Advice::none(),
             // A flow's commands may change files before any of its agents has had a turn.
-            _ => Advice::none().checkpoint(Checkpoint::new(agent.state.turns().max(1), tree, by)),
+            _ => Advice::none().checkpoint(Checkpoint::new(state.turns().max(1), tree, by)),
         })
     }
 }
@@ -46,24 +58,30 @@ impl Checkpoints {
 #[async_trait]
 impl Rail for Checkpoints {
     fn name(&self) -> &str {
-        "checkpoints"
+        NAME
     }
 
     async fn before_run(&self, agent: &View<'_>) -> RailResult {
-        if !self.writable {
+        if !self.can_write {
             return Ok(Advice::none());
         }
-        self.camera.warm_up();
+        self.workspace.warm_up();
         let mut advice = self.record(agent, Author::User).await?;
-        if self.is_child {
+        // The run's first agent watches for other runs and for commits.
+        if self.info.is_child {
             return Ok(advice);
         }
-        let (shared, head) = (self.camera.is_shared()?, workspace::head(self.site.workspace()).await);
-        if shared {
-            advice = advice.warn("another run is working in this folder, so each may take some of the other's changes for its own; --worktree keeps them apart");
+        if self.workspace.enter()? {
+            advice = advice.warn(
+                "another run is working in this folder, so each may take some of the other's changes for its own; \
+                 --worktree keeps them apart",
+            );
         }
         // After a crash, the commit to compare with is still the one that the dead process began at.
-        Ok(if agent.memo::<String>().is_some() { advice } else { advice.remember(head) })
+        if agent.memo::<String>().is_none() {
+            advice = advice.remember(self.workspace.head().await);
+        }
+        Ok(advice)
     }
 
     async fn after_model(&self, agent: &View<'_>) -> RailResult {
@@ -80,11 +98,15 @@ impl Rail for Checkpoints {
 
     async fn after_run(&self, agent: &View<'_>, _ending: &Ending) -> RailResult {
         let advice = self.record(agent, Author::Agent).await?;
-        let commits = agent.stack.rails().iter().any(|rail| rail.name() == "commits");
-        let Some(before) = agent.memo::<String>().filter(|_| !commits) else { return Ok(advice) };
+        // On a branch of the run's own, `HEAD` is meant to move.
+        let Some(before) = agent.memo::<String>().filter(|_| !self.info.own_branch) else {
+            return Ok(advice);
+        };
         let advice = advice.remember(());
-        Ok(match workspace::head(self.site.workspace()).await.filter(|now| *now != before) {
-            Some(now) => advice.warn(format!("git's HEAD moved from {before} to {now}; `bogie undo` restores files, not commits or branches")),
+        Ok(match self.workspace.head().await.filter(|now| *now != before) {
+            Some(now) => advice.warn(format!(
+                "git's HEAD moved from {before} to {now}; `bogie undo` restores files, not commits or branches"
+            )),
             None => advice,
         })
     }

@@ -2,17 +2,30 @@
 
 use std::sync::Arc;
 
-use bogie_rail::{Advice, Block, Ending, Message, Rail, RailResult, View, async_trait};
+use bogie_rail::transcript::{agent_tree, replies};
+use bogie_rail::{
+    Advice, Block, Capability, Ending, Message, NoOptions, Rail, RailFactory, RailInfo, RailResult, View,
+    Workspace, async_trait,
+};
 
-use super::Site;
-use super::progress::{own_tree, replies};
-use crate::workspace::worktree;
+const NAME: &str = "commits";
 
-pub(super) struct Commits(pub Arc<Site>);
+pub(super) fn factory() -> Arc<dyn RailFactory> {
+    let mut info = RailInfo::new(NAME, "Commits each turn's changes under --worktree.")
+        .when(|agent| agent.own_branch)
+        .needs("checkpoints")
+        .provides(Capability::Commits);
+    info.refuse_with =
+        Some("the `commits` rail comes with --worktree, so that it never commits to your branch");
+    info.factory(|_: NoOptions, context| Ok(Commits(context.workspace.clone())))
+}
+
+/// Its memo is the tree of the last checkpoint that it committed.
+struct Commits(Arc<dyn Workspace>);
 
 impl Commits {
     async fn commit(&self, agent: &View<'_>) -> RailResult {
-        let (state, site) = (&agent.state, self.0.clone());
+        let state = &agent.state;
         let last = replies(state.messages()).next().map(|index| &*state.messages()[index]);
         let tools = match last {
             Some(Message::Assistant(blocks)) => {
@@ -21,27 +34,22 @@ impl Commits {
             _ => String::new(),
         };
         let message = format!("Turn {}:{tools}", state.turns());
-        let committed = tokio::task::spawn_blocking(move || {
-            worktree::commit(site.workspace(), message.trim_end_matches(':'))
+        let advice = Advice::none().remember(agent_tree(state));
+        Ok(match self.0.commit(message.trim_end_matches(':')).await {
+            Ok(()) => advice,
+            Err(error) => advice.warn(error.to_string()),
         })
-        .await?;
-        let advice = Advice::none().remember(own_tree(state));
-        Ok(committed.err().into_iter().fold(advice, |advice, error| advice.warn(error.to_string())))
     }
 }
 
 #[async_trait]
 impl Rail for Commits {
     fn name(&self) -> &str {
-        "commits"
-    }
-
-    fn needs(&self) -> &[&str] {
-        &["checkpoints"]
+        NAME
     }
 
     async fn before_model(&self, agent: &View<'_>) -> RailResult {
-        let changed = agent.memo::<String>().unwrap_or_default() != own_tree(&agent.state);
+        let changed = agent.memo::<String>().unwrap_or_default() != agent_tree(&agent.state);
         if changed { self.commit(agent).await } else { Ok(Advice::none()) }
     }
 

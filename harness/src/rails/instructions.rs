@@ -5,27 +5,57 @@ use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use bogie_rail::{Advice, Call, Output, Rail, RailResult, View, async_trait, clip};
+use bogie_rail::{
+    Advice, Call, Environment, Output, Rail, RailFactory, RailInfo, RailResult, View, async_trait, clip,
+};
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
 
-use super::Site;
-use crate::config::{decode_text, lineage};
+use crate::repository::lineage;
+use crate::text::decode_text;
+
+const NAME: &str = "instructions";
 
 /// In order of preference: a folder's first one is used, because the other is often a copy.
-const NAMES: [&str; 2] = ["AGENTS.md", "CLAUDE.md"];
-const MOST_BYTES: usize = 32 * 1024;
+const FILE_NAMES: [&str; 2] = ["AGENTS.md", "CLAUDE.md"];
 
-pub(super) struct Instructions(pub Arc<Site>);
+#[derive(Clone, Serialize, Deserialize, JsonSchema)]
+struct Options {
+    /// The most bytes of one file in the system prompt. The middle of a longer file is cut.
+    #[schemars(range(min = 1024, max = 65_536))]
+    max_bytes: usize,
+}
+
+impl Default for Options {
+    fn default() -> Self {
+        Self { max_bytes: 32 * 1024 }
+    }
+}
+
+pub(super) fn factory() -> Arc<dyn RailFactory> {
+    RailInfo::new(NAME, "Gives the model the project's AGENTS.md or CLAUDE.md.")
+        .usual()
+        .factory(|options, context| Ok(Instructions { options, environment: context.environment.clone() }))
+}
+
+/// Its memo has the count of rewrites, and the folders whose instructions were given since the last one.
+struct Instructions {
+    options: Options,
+    environment: Arc<dyn Environment>,
+}
 
 impl Instructions {
     /// The instructions in `folder`, or why they cannot be used.
-    async fn of(&self, folder: &Path) -> Option<Result<String, String>> {
+    async fn in_folder(&self, folder: &Path) -> Option<Result<String, String>> {
         let mut files: Vec<_> =
             std::fs::read_dir(folder).ok()?.flatten().map(|entry| entry.file_name()).collect();
         files.sort();
-        let path = folder
-            .join(NAMES.iter().find_map(|name| files.iter().find(|file| file.eq_ignore_ascii_case(name)))?);
-        let shown = path.strip_prefix(self.0.workspace()).unwrap_or(&path).display();
-        let text = self.0.open(path.to_str()?).await.map_err(|error| error.to_string()).and_then(decode_text);
+        let path = folder.join(
+            FILE_NAMES.iter().find_map(|name| files.iter().find(|file| file.eq_ignore_ascii_case(name)))?,
+        );
+        let shown = path.strip_prefix(self.environment.workspace()).unwrap_or(&path).display();
+        let text =
+            self.environment.open(&path).await.map_err(|error| error.to_string()).and_then(decode_text);
         match text {
             Ok(text) if text.trim().is_empty() => None,
             Ok(text) => Some(Ok(format!("Instructions from {shown}:\n\n{}", text.trim()))),
@@ -33,10 +63,10 @@ impl Instructions {
         }
     }
 
-    async fn upper(&self) -> Vec<Result<String, String>> {
+    async fn at_and_above_workspace(&self) -> Vec<Result<String, String>> {
         let mut found = Vec::new();
-        for folder in lineage(self.0.workspace()).into_iter().rev() {
-            found.extend(self.of(folder).await);
+        for folder in lineage(self.environment.workspace()).into_iter().rev() {
+            found.extend(self.in_folder(folder).await);
         }
         found
     }
@@ -45,21 +75,26 @@ impl Instructions {
 #[async_trait]
 impl Rail for Instructions {
     fn name(&self) -> &str {
-        "instructions"
+        NAME
     }
 
     async fn prompt(&self) -> RailResult<Option<String>> {
-        let texts: Vec<_> =
-            self.upper().await.iter().flatten().map(|text| clip(text, MOST_BYTES).into_owned()).collect();
+        let texts: Vec<_> = self
+            .at_and_above_workspace()
+            .await
+            .iter()
+            .flatten()
+            .map(|text| clip(text, self.options.max_bytes).into_owned())
+            .collect();
         Ok(Some(texts.join("\n\n")))
     }
 
     async fn before_run(&self, _agent: &View<'_>) -> RailResult {
-        let problems = self.upper().await.into_iter().filter_map(|found| match found {
-            Ok(text) if text.len() > MOST_BYTES => Some(format!(
+        let problems = self.at_and_above_workspace().await.into_iter().filter_map(|found| match found {
+            Ok(text) if text.len() > self.options.max_bytes => Some(format!(
                 "{} longer than {} KiB, so their middle was cut",
                 text.lines().next()?,
-                MOST_BYTES >> 10
+                self.options.max_bytes >> 10
             )),
             other => other.err(),
         });
@@ -67,12 +102,13 @@ impl Rail for Instructions {
     }
 
     async fn after_tool(&self, agent: &View<'_>, call: &Call, output: &Output) -> RailResult {
-        let (workspace, mut advice) = (self.0.workspace(), Advice::none());
+        let workspace = self.environment.workspace();
+        let mut advice = Advice::none();
         // What was given before the context was last rewritten may be gone from it.
         let rewrites = agent.state.rewrites();
         let memo = agent.memo::<(u64, BTreeSet<PathBuf>)>().filter(|(then, _)| *then == rewrites);
         let (_, mut given) = memo.unwrap_or_default();
-        for path in super::paths_of(call).iter().filter(|_| !output.error) {
+        for path in agent.stack.paths(call).iter().filter(|_| !output.error) {
             let Ok(path) = workspace.join(path).canonicalize() else { continue };
             let inner: Vec<_> = path
                 .ancestors()
@@ -81,7 +117,7 @@ impl Rail for Instructions {
                 .collect();
             for folder in inner.into_iter().rev() {
                 if !given.contains(folder)
-                    && let Some(found) = self.of(folder).await
+                    && let Some(found) = self.in_folder(folder).await
                 {
                     given.insert(folder.into());
                     advice = match found {

@@ -1,23 +1,39 @@
 //! A checklist that the model keeps. It lives in the calls themselves, so the journal has it.
 
-use bogie_rail::{Effect, Output, Tool, ToolError, ToolSpec, async_trait};
+use std::sync::Arc;
+
+use bogie_rail::{
+    Effect, NoOptions, Output, RailFactory, RailInfo, Tool, ToolError, ToolSpec, Toolbox, async_trait,
+};
+use schemars::JsonSchema;
 use serde::Deserialize;
-use serde_json::{Value, json};
+use serde_json::Value;
 
-pub(super) struct Plan;
+const NAME: &str = "plan";
+const DESCRIPTION: &str =
+    "Keep a checklist for a task of many steps. Send the whole list each time, together with your next call.";
 
-#[derive(Deserialize)]
+pub(super) fn factory() -> Arc<dyn RailFactory> {
+    RailInfo::new(NAME, "Lets the model keep a checklist.")
+        .usual()
+        .tool(NAME, DESCRIPTION)
+        .factory(|_: NoOptions, _| Ok(Toolbox::new(NAME, vec![Arc::new(Plan)])))
+}
+
+struct Plan;
+
+#[derive(Deserialize, JsonSchema)]
 struct Arguments {
     plan: Vec<Item>,
 }
 
-#[derive(Deserialize)]
+#[derive(Deserialize, JsonSchema)]
 struct Item {
     step: String,
     status: Status,
 }
 
-#[derive(Deserialize, PartialEq)]
+#[derive(Deserialize, JsonSchema, PartialEq)]
 #[serde(rename_all = "snake_case")]
 enum Status {
     Pending,
@@ -28,10 +44,11 @@ enum Status {
 #[async_trait]
 impl Tool for Plan {
     fn spec(&self) -> ToolSpec {
-        let status = json!({"type": "string", "enum": ["pending", "in_progress", "completed"]});
-        let item = json!({"type": "object", "properties": {"step": {"type": "string"}, "status": status}, "required": ["step", "status"]});
-        let description = "Keep a checklist for a task of many steps. Send the whole list each time, together with your next call.";
-        ToolSpec::new("plan", description, json!({"plan": {"type": "array", "items": item}}), &["plan"])
+        ToolSpec::of::<Arguments>(NAME, DESCRIPTION)
+    }
+
+    fn pinned(&self) -> bool {
+        true
     }
 
     fn effect(&self) -> Effect {
@@ -39,7 +56,7 @@ impl Tool for Plan {
     }
 
     async fn run(&self, arguments: Value) -> Result<Output, ToolError> {
-        let Arguments { plan } = super::arguments::parse(&self.spec(), arguments)?;
+        let Arguments { plan } = self.spec().parse(arguments)?;
         let done = plan.iter().filter(|item| item.status == Status::Completed).count();
         let first = |status| plan.iter().find(|item| item.status == status);
         let next =

@@ -1,18 +1,52 @@
 //! Gets a run going again after a reply that was cut off or empty, or after its reasoning was refused.
 
+use std::sync::Arc;
+
 use bogie_rail::{
-    Advice, Block, Failure, Message, ModelError, Rail, RailResult, Rewrite, Stop, View, async_trait,
+    Advice, AgentKind, Block, Failure, Message, ModelError, Rail, RailFactory, RailInfo, RailResult, Rewrite,
+    Stop, View, async_trait,
 };
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
 
-/// How many replies in a row may come without a call before the loop is left to end the run.
-const PATIENCE: usize = 3;
+const NAME: &str = "recovery";
 
-pub(super) struct Recovery;
+#[derive(Clone, Serialize, Deserialize, JsonSchema)]
+struct Options {
+    /// How many replies in a row may be cut off or empty before the run fails.
+    #[schemars(range(min = 1, max = 100))]
+    tries: usize,
+    /// What the model is told after a reply that was cut off.
+    cut_off_prompt: String,
+    /// What the model is told after an empty reply.
+    empty_prompt: String,
+}
+
+impl Default for Options {
+    fn default() -> Self {
+        Self {
+            tries: 3,
+            cut_off_prompt:
+                "Your reply was cut off. Go on in smaller steps; if you were giving your final answer, \
+                             give it again, whole and shorter."
+                    .into(),
+            empty_prompt: "Your reply was empty. Go on, or give your final answer.".into(),
+        }
+    }
+}
+
+pub(super) fn factory() -> Arc<dyn RailFactory> {
+    RailInfo::new(NAME, "Goes on after a reply that was cut off or empty.")
+        .when(|agent| agent.kind != AgentKind::Flow)
+        .factory(|options, _| Ok(Recovery(options)))
+}
+
+struct Recovery(Options);
 
 #[async_trait]
 impl Rail for Recovery {
     fn name(&self) -> &str {
-        "recovery"
+        NAME
     }
 
     async fn on_answer(&self, agent: &View<'_>, answer: &str) -> RailResult {
@@ -24,9 +58,9 @@ impl Rail for Recovery {
             .take_while(|m| matches!(***m, Message::Assistant(_) | Message::Note(_)));
         let replies = recent.filter(|message| matches!(***message, Message::Assistant(_))).count();
         Ok(match agent.state.stop() {
-            _ if replies >= PATIENCE => Advice::none(),
-            Stop::Cut => Advice::none().note("Your reply was cut off. Go on in smaller steps; if you were giving your final answer, give it again, whole and shorter."),
-            Stop::Done if answer.trim().is_empty() => Advice::none().note("Your reply was empty. Go on, or give your final answer."),
+            _ if replies >= self.0.tries => Advice::none(),
+            Stop::Cut => Advice::none().note(&self.0.cut_off_prompt),
+            Stop::Done if answer.trim().is_empty() => Advice::none().note(&self.0.empty_prompt),
             _ => Advice::none(),
         })
     }

@@ -5,27 +5,62 @@ use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use bogie_rail::{Advice, Rail, RailResult, View, async_trait};
+use bogie_rail::{Advice, Environment, Rail, RailFactory, RailInfo, RailResult, View, async_trait};
 use regex::Regex;
-use serde::Deserialize;
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
 use tokio::sync::OnceCell;
 
-use super::Site;
-use crate::config::{decode_text, front_matter, lineage};
-use crate::home::Home;
+use crate::config::folders::{SKILL_FOLDERS, user_skill_folders};
+use crate::repository::lineage;
+use crate::text::{decode_text, front_matter};
 
-const FOLDERS: [&str; 2] = [".agents/skills", ".claude/skills"];
+const NAME: &str = "skills";
 const FILE: &str = "SKILL.md";
 /// The format's own limits, in characters.
 const NAME_LENGTH: usize = 64;
 const DESCRIPTION_LENGTH: usize = 1024;
-const LIST_BYTES: usize = 32 * 1024;
 
-pub(super) struct Skills {
-    site: Arc<Site>,
-    users: Vec<PathBuf>,
-    /// The lines of the prompt, and the warnings.
-    found: OnceCell<(String, Vec<String>)>,
+#[derive(Clone, Serialize, Deserialize, JsonSchema)]
+struct Options {
+    /// The words before the list of skills in the system prompt.
+    prompt: String,
+    /// The most bytes in that list. Skills that do not fit are left out, with a warning.
+    #[schemars(range(min = 1024, max = 65_536))]
+    list_bytes: usize,
+}
+
+impl Default for Options {
+    fn default() -> Self {
+        let prompt = "Skills. Before work that one fits, read its file and follow it; paths in it start at its folder.";
+        Self { prompt: prompt.into(), list_bytes: 32 * 1024 }
+    }
+}
+
+pub(super) fn factory() -> Arc<dyn RailFactory> {
+    RailInfo::new(NAME, "Lists the user's and the repository's skills for the model.").usual().factory(
+        |options, context| {
+            let environment = context.environment.clone();
+            let user_folders = match environment.sandbox().system_only {
+                true => Vec::new(),
+                false => user_skill_folders(&context.agent.config_folder),
+            };
+            Ok(Skills { options, environment, user_folders, found: OnceCell::new() })
+        },
+    )
+}
+
+struct Skills {
+    options: Options,
+    environment: Arc<dyn Environment>,
+    user_folders: Vec<PathBuf>,
+    found: OnceCell<SkillList>,
+}
+
+struct SkillList {
+    /// A line for each skill, for the system prompt.
+    lines: String,
+    warnings: Vec<String>,
 }
 
 #[derive(Default, Deserialize)]
@@ -36,12 +71,6 @@ struct FrontMatter {
     disable_model_invocation: bool,
 }
 
-/// The user's own folders of skills, the one that wins first.
-pub(crate) fn users_folders(home: &Home) -> Vec<PathBuf> {
-    let shared = std::env::home_dir().into_iter().flat_map(|home| FOLDERS.map(|folder| home.join(folder)));
-    [home.config.join("skills")].into_iter().chain(shared).filter(|folder| folder.is_dir()).collect()
-}
-
 fn entries(folder: &Path) -> Vec<PathBuf> {
     let mut entries: Vec<_> =
         std::fs::read_dir(folder).into_iter().flatten().flatten().map(|entry| entry.path()).collect();
@@ -50,15 +79,11 @@ fn entries(folder: &Path) -> Vec<PathBuf> {
 }
 
 impl Skills {
-    pub fn new(site: Arc<Site>, home: &Home) -> Self {
-        let users = if site.policy.system_only { Vec::new() } else { users_folders(home) };
-        Self { site, users, found: OnceCell::new() }
-    }
-
-    /// Its name and description, unless it is not for models. It is read as the agent would read it.
+    /// The name and description of the skill in `file`, unless it is not for models. The file is read through the
+    /// sandbox, so a skill that the agent could not read is not listed.
     async fn read(&self, file: &Path) -> Result<Option<(String, String)>, String> {
         let named = |cause: &str| format!("{}: {cause}", file.display());
-        let opened = self.site.open(&file.to_string_lossy()).await.map_err(|error| error.to_string());
+        let opened = self.environment.open(file).await.map_err(|error| error.to_string());
         let text = opened.and_then(decode_text).map_err(|cause| named(&cause))?;
         // Other harnesses take a description with a colon in it, which YAML does not.
         let loose =
@@ -80,13 +105,15 @@ impl Skills {
             .then(|| (name.trim().to_lowercase(), format!("{description:.DESCRIPTION_LENGTH$}"))))
     }
 
-    async fn find(&self) -> (String, Vec<String>) {
-        let workspace = self.site.workspace();
-        let repositorys =
-            lineage(workspace).into_iter().flat_map(|folder| FOLDERS.map(|skills| folder.join(skills)));
+    async fn find(&self) -> SkillList {
+        let workspace = self.environment.workspace();
+        let in_repository =
+            lineage(workspace).into_iter().flat_map(|folder| SKILL_FOLDERS.map(|skills| folder.join(skills)));
         let folders: Vec<_> =
-            repositorys.chain(self.users.clone()).flat_map(|folder| entries(&folder)).collect();
-        let (mut skills, mut warnings, mut bytes) = (BTreeMap::new(), Vec::new(), 0);
+            in_repository.chain(self.user_folders.clone()).flat_map(|folder| entries(&folder)).collect();
+        let mut skills = BTreeMap::new();
+        let mut warnings = Vec::new();
+        let mut bytes = 0;
         for folder in folders {
             let is_it = |file: &PathBuf| file.file_name().is_some_and(|name| name.eq_ignore_ascii_case(FILE));
             let Some(file) = entries(&folder).into_iter().find(is_it) else { continue };
@@ -100,10 +127,10 @@ impl Skills {
                         file.strip_prefix(workspace).unwrap_or(&file).display()
                     );
                     bytes += line.len();
-                    if bytes > LIST_BYTES {
+                    if bytes > self.options.list_bytes {
                         warnings.push(format!(
                             "the list of skills is over {} KiB, so it stops before {}",
-                            LIST_BYTES >> 10,
+                            self.options.list_bytes >> 10,
                             file.display()
                         ));
                         break;
@@ -113,23 +140,29 @@ impl Skills {
                 Ok(_) => {}
             }
         }
-        (skills.into_values().collect(), warnings)
+        SkillList { lines: skills.into_values().collect(), warnings }
     }
 }
 
 #[async_trait]
 impl Rail for Skills {
     fn name(&self) -> &str {
-        "skills"
+        NAME
     }
 
     async fn prompt(&self) -> RailResult<Option<String>> {
-        const HEADING: &str = "Skills. Before work that one fits, read its file and follow it; paths in it start at its folder.";
-        let (lines, _) = self.found.get_or_init(|| self.find()).await;
-        Ok((!lines.is_empty()).then(|| format!("{HEADING}{lines}")))
+        let SkillList { lines, .. } = self.found.get_or_init(|| self.find()).await;
+        Ok((!lines.is_empty()).then(|| format!("{}{lines}", self.options.prompt)))
     }
 
     async fn before_run(&self, _agent: &View<'_>) -> RailResult {
-        Ok(self.found.get_or_init(|| self.find()).await.1.iter().take(20).fold(Advice::none(), Advice::warn))
+        Ok(self
+            .found
+            .get_or_init(|| self.find())
+            .await
+            .warnings
+            .iter()
+            .take(20)
+            .fold(Advice::none(), Advice::warn))
     }
 }

@@ -4,110 +4,133 @@ use std::collections::HashSet;
 use std::sync::Arc;
 
 use bogie_rail::{
-    Advice, Call, Effect, Ending, Limit, Output, Rail, RailResult, Role, Status, Tool, ToolError, ToolSpec,
-    View, async_trait, clip,
+    Advice, AgentSpawner, Call, ChildAgent, ChildRecord, Effect, Ending, Limit, Output, Rail, RailFactory,
+    RailInfo, RailResult, Role, Status, Tool, ToolError, ToolSpec, Verdict, View, async_trait, clip,
+    short_hash,
 };
 use parking_lot::Mutex;
-use serde::Deserialize;
-use serde_json::{Value, json};
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
 
-use super::progress::short_hash;
-use crate::child::{Child, Kind, Parent};
-use crate::journal;
+const NAME: &str = "task";
+const DESCRIPTION: &str = "Give a part of the work to a subagent, which sees only your prompt and returns its answer. \
+                           Read-only ones in one reply run at once.";
 
-const MOST_TURNS: u64 = 200;
-const ANSWER_BYTES: usize = 16 * 1024;
+#[derive(Clone, Serialize, Deserialize, JsonSchema)]
+struct Options {
+    /// The most turns that one subagent may take.
+    #[schemars(range(min = 1))]
+    turns: u64,
+    /// The most bytes of a subagent's answer that its parent gets.
+    #[schemars(range(min = 64, max = 131_072))]
+    answer_bytes: usize,
+}
 
+impl Default for Options {
+    fn default() -> Self {
+        Self { turns: 200, answer_bytes: 16 * 1024 }
+    }
+}
+
+pub(super) fn factory() -> Arc<dyn RailFactory> {
+    RailInfo::new(NAME, "Lets the model delegate to subagents.").usual().tool(NAME, DESCRIPTION).factory(
+        |options, context| {
+            Ok(Task {
+                options,
+                agents: context.agents.clone(),
+                may_delegate: context.agent.may_delegate,
+                is_confined: context.environment.sandbox().enforced,
+                shared: Arc::default(),
+            })
+        },
+    )
+}
+
+/// The rail and its tool.
 #[derive(Clone)]
-pub(super) struct Task {
-    /// A stack that is only described has none.
-    parent: Option<Arc<Parent>>,
-    offered: bool,
-    shared: Arc<Mutex<Shared>>,
+struct Task {
+    options: Options,
+    agents: Arc<dyn AgentSpawner>,
+    may_delegate: bool,
+    is_confined: bool,
+    shared: Arc<Mutex<SharedWithTool>>,
 }
 
+/// What the rail's hooks and its tool tell each other.
 #[derive(Default)]
-struct Shared {
-    /// The children that this process has started, so that equal calls get one each.
-    named: HashSet<String>,
-    /// The limit of the run's that has stopped one.
-    spent: Option<Ending>,
+struct SharedWithTool {
+    /// The turn of the calls that are about to run, which is part of a new subagent's name.
+    turn: u64,
+    /// The subagents that this process has started, so that equal calls get one each.
+    started: HashSet<String>,
+    /// The ending of a subagent that the run's budget stopped.
+    out_of_budget: Option<Ending>,
 }
 
-#[derive(Deserialize)]
+#[derive(Deserialize, JsonSchema)]
 struct Arguments {
     prompt: String,
+    /// coder (default), tester, or read-only: explorer, planner, reviewer
     role: Option<String>,
 }
 
+fn is_out_of_budget(ending: &Ending) -> bool {
+    matches!(ending.limit, Some(Limit::Tokens | Limit::Cost))
+}
+
 impl Task {
-    pub fn new(parent: Option<Arc<Parent>>, offered: bool) -> Self {
-        Self { parent, offered, shared: Arc::default() }
+    fn role(&self, name: Option<&str>) -> RailResult<Role> {
+        self.agents.role(name.unwrap_or("coder"))
     }
 
-    fn role(&self, name: Option<&str>) -> Result<(&Parent, Role), ToolError> {
-        let parent = self.parent.as_deref().ok_or("there is no model")?;
-        Ok((parent, parent.setup.family.role(&parent.setup.home, name.unwrap_or("coder"))?))
-    }
-
-    /// The child of this turn for these inputs, or else an earlier one that was stopped before it could end.
-    fn name(&self, parent: &Parent, inputs: &str) -> String {
-        let (stem, turn) = (format!("task-{}-", short_hash(inputs)), parent.meter.journal.state().turns());
-        let named = &mut self.shared.lock().named;
-        let was_stopped = |name: &String| {
-            let last =
-                journal::read(&parent.folder_of(name)).ok().and_then(|mut contents| contents.records.pop());
-            last.is_some_and(|last| match last.event {
-                bogie_rail::Event::Ended(ending) => matches!(ending.limit, Some(Limit::Tokens | Limit::Cost)),
-                _ => true,
-            })
+    /// Names the subagent for these inputs. It is this turn's own if that has begun, or else an earlier one that was
+    /// stopped before it could end, or else a new one.
+    async fn child_name(&self, inputs: &str) -> RailResult<String> {
+        let stem = format!("task-{}-", short_hash(inputs));
+        let earlier = self.agents.children(&stem).await?;
+        let SharedWithTool { turn, started, .. } = &mut *self.shared.lock();
+        let mut numbered = (0..).map(|number| format!("{stem}{turn}-{number}"));
+        let own = numbered.find(|name| !started.contains(name)).unwrap_or_default();
+        let was_stopped = |child: &&ChildRecord| {
+            !started.contains(&child.name) && child.ending.as_ref().is_none_or(is_out_of_budget)
         };
-        let earlier = std::fs::read_dir(parent.folder_of("")).into_iter().flatten().flatten();
-        let mut earlier = earlier
-            .filter_map(|entry| entry.file_name().into_string().ok())
-            .filter(|name| name.starts_with(&stem));
-        let own = (0..)
-            .map(|number| format!("{stem}{turn}-{number}"))
-            .find(|name| !named.contains(name))
-            .unwrap_or_default();
-        let name = if parent.folder_of(&own).exists() {
-            own
-        } else {
-            earlier.find(|name| !named.contains(name) && was_stopped(name)).unwrap_or(own)
-        };
-        named.insert(name.clone());
-        name
+        let taken_up =
+            earlier.iter().find(|child| child.name == own).or_else(|| earlier.iter().find(was_stopped));
+        let name = taken_up.map_or(own, |child| child.name.clone());
+        started.insert(name.clone());
+        Ok(name)
     }
 }
 
 #[async_trait]
 impl Rail for Task {
     fn name(&self) -> &str {
-        "task"
+        NAME
     }
 
     fn tools(&self) -> Vec<Arc<dyn Tool>> {
-        Vec::from_iter(self.offered.then(|| Arc::new(self.clone()) as Arc<dyn Tool>))
+        if self.may_delegate { vec![Arc::new(self.clone())] } else { Vec::new() }
+    }
+
+    async fn before_tool(&self, agent: &View<'_>, _call: &Call) -> RailResult<Verdict> {
+        self.shared.lock().turn = agent.state.turns();
+        Ok(Verdict::Pass)
     }
 
     async fn after_tool(&self, _agent: &View<'_>, call: &Call, output: &Output) -> RailResult {
         // The parent's next prompt may be small enough to fit, but its answer would rest on work that was cut off.
-        let spent = &self.shared.lock().spent;
-        Ok(spent
-            .clone()
-            .filter(|_| call.name == "task" && output.error)
-            .into_iter()
-            .fold(Advice::none(), Advice::end))
+        Ok(match self.shared.lock().out_of_budget.clone() {
+            Some(ending) if call.name == NAME && output.error => Advice::none().end(ending),
+            _ => Advice::none(),
+        })
     }
 }
 
 #[async_trait]
 impl Tool for Task {
     fn spec(&self) -> ToolSpec {
-        let description = "Give a part of the work to a subagent, which sees only your prompt and returns its answer. \
-                           Read-only ones in one reply run at once.";
-        let role = json!({"type": "string", "description": "coder (default), tester, or read-only: explorer, planner, reviewer"});
-        ToolSpec::new("task", description, json!({"prompt": {"type": "string"}, "role": role}), &["prompt"])
+        ToolSpec::of::<Arguments>(NAME, DESCRIPTION)
     }
 
     fn effect(&self) -> Effect {
@@ -115,9 +138,8 @@ impl Tool for Task {
     }
 
     fn effect_of(&self, arguments: &Value) -> Effect {
-        let confined = |parent: &Parent| parent.setup.config.settings.sandbox.enabled != Some(false);
         match self.role(arguments["role"].as_str()) {
-            Ok((parent, role)) if !role.gate.write && confined(parent) => Effect::Read,
+            Ok(role) if !role.gate.write && self.is_confined => Effect::Read,
             _ => Effect::Execute,
         }
     }
@@ -127,26 +149,28 @@ impl Tool for Task {
     }
 
     async fn run(&self, arguments: Value) -> Result<Output, ToolError> {
-        let Arguments { prompt, role } = super::arguments::parse(&self.spec(), arguments)?;
+        let Arguments { prompt, role } = self.spec().parse(arguments)?;
         if prompt.trim().is_empty() {
             return Err("`prompt` is empty".into());
         }
-        let (parent, role) = self.role(role.as_deref())?;
-        let mut child =
-            Child::new(self.name(parent, &format!("{} {prompt}", role.name)), Kind::Subagent, role, prompt);
-        child.settings.max_turns = Some(MOST_TURNS);
-        let (ending, _) = parent.run(child).await?;
+        let role = self.role(role.as_deref())?;
+        let name = self.child_name(&format!("{} {prompt}", role.name)).await?;
+        let mut child = ChildAgent::subagent(name, role, prompt);
+        child.max_turns = Some(self.options.turns);
+        let ending = self.agents.run(child).await?;
         let reason = ending.reason.clone().unwrap_or_default();
-        match (ending.status, ending.limit) {
-            (Status::Complete, _) => Ok(Output::text(clip(&ending.result.unwrap_or_default(), ANSWER_BYTES))),
-            (_, Some(Limit::Tokens | Limit::Cost)) => {
-                self.shared.lock().spent = Some(ending);
+        match ending.status {
+            Status::Complete => {
+                Ok(Output::text(clip(&ending.result.unwrap_or_default(), self.options.answer_bytes)))
+            }
+            _ if is_out_of_budget(&ending) => {
+                self.shared.lock().out_of_budget = Some(ending);
                 Err(format!("the subagent was stopped: {reason}. The same call takes it up again.").into())
             }
-            (_, Some(Limit::Turns)) => {
-                Err(format!("the subagent did not finish in {MOST_TURNS} turns").into())
+            _ if ending.limit == Some(Limit::Turns) => {
+                Err(format!("the subagent did not finish in {} turns", self.options.turns).into())
             }
-            (status, _) => Err(format!("the subagent ended {}: {reason}", status.name()).into()),
+            status => Err(format!("the subagent ended {}: {reason}", status.name()).into()),
         }
     }
 }

@@ -1,27 +1,60 @@
 //! `web_fetch`. The page is fetched and converted by a copy of Bogie inside the sandbox, so it is held to the same
 //! hosts as any command, and a hostile page can cost no more than a command can.
 
+use std::path::PathBuf;
 use std::sync::Arc;
-use std::time::Duration;
 
-use bogie_rail::{Effect, Output, Tool, ToolError, ToolSpec, async_trait};
+use bogie_rail::{
+    Command, CommandOutput, Effect, Environment, Output, RailFactory, RailInfo, Timeout, Tool, ToolError,
+    ToolSpec, Toolbox, async_trait,
+};
 use bogie_sandbox::Policy;
 use reqwest::Url;
 use reqwest::header::{ACCEPT, CONTENT_TYPE};
-use serde::Deserialize;
-use serde_json::{Value, json};
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
 
-use super::{Job, Program, Site};
-
+const NAME: &str = "web";
+const TOOL: &str = "web_fetch";
+const DESCRIPTION: &str = "Get a page from an allowed host, as Markdown or text.";
 const FLAG: &str = "--bogie-fetch";
-const TIME: Duration = Duration::from_secs(60);
 const MOST_BYTES: usize = 5 << 20;
 const MOST_REDIRECTS: usize = 10;
 const URL_BYTES: usize = 8192;
 
-pub(super) struct Fetch(pub Arc<Site>);
+#[derive(Clone, Serialize, Deserialize, JsonSchema)]
+struct Options {
+    /// How long one page may take.
+    timeout: Timeout,
+    /// The most bytes of a page that the model gets. The middle of more is cut, and the whole is saved to a file.
+    #[schemars(range(min = 64, max = 131_072))]
+    output_bytes: usize,
+}
 
-#[derive(Deserialize)]
+impl Default for Options {
+    fn default() -> Self {
+        Self { timeout: Timeout::seconds(60), output_bytes: Command::OUTPUT_BYTES }
+    }
+}
+
+pub(super) fn factory() -> Arc<dyn RailFactory> {
+    let info = RailInfo::new(NAME, "Lets the model fetch pages, if a host is allowed.");
+    info.usual().tool(TOOL, DESCRIPTION).factory(|options, context| {
+        let mut tools = Vec::<Arc<dyn Tool>>::new();
+        if !context.environment.sandbox().allow_hosts.is_empty() {
+            tools.push(Arc::new(Fetch { options, environment: context.environment.clone() }));
+        }
+        Ok(Toolbox::new(NAME, tools))
+    })
+}
+
+struct Fetch {
+    options: Options,
+    environment: Arc<dyn Environment>,
+}
+
+#[derive(Deserialize, JsonSchema)]
 struct Arguments {
     url: String,
 }
@@ -29,42 +62,41 @@ struct Arguments {
 #[async_trait]
 impl Tool for Fetch {
     fn spec(&self) -> ToolSpec {
-        ToolSpec::new(
-            "web_fetch",
-            "Get a page from an allowed host, as Markdown or text.",
-            json!({"url": {"type": "string"}}),
-            &["url"],
-        )
+        ToolSpec::of::<Arguments>(TOOL, DESCRIPTION)
     }
 
-    // An address can carry anything out.
+    // This is no mere read, because an address can carry any data out.
     fn effect(&self) -> Effect {
         Effect::Execute
     }
 
     async fn run(&self, arguments: Value) -> Result<Output, ToolError> {
-        let Arguments { url } = super::arguments::parse(&self.spec(), arguments)?;
+        let Arguments { url } = self.spec().parse(arguments)?;
         let url = Url::parse(&url)
             .ok()
             .filter(|url| url.as_str().len() <= URL_BYTES)
             .ok_or("`url` must be a whole address of up to 8 KiB")?;
-        let hosts = self.0.policy.allow_hosts.iter().map(String::as_str);
-        let words: Vec<_> = [FLAG, url.as_str()].into_iter().chain(hosts).collect();
-        match Job::start(&self.0, Program::Own(&words)).await?.finish(TIME).await? {
-            (text, Some(0)) => Ok(Output::text(text.trim_end())),
-            (text, Some(1)) => Err(text.trim_end().into()),
-            (_, Some(_)) => Err("the page could not be converted".into()),
-            (_, None) => Err(format!("the page did not come within {} s", TIME.as_secs()).into()),
+        let Options { timeout: Timeout(timeout), output_bytes } = self.options;
+        let hosts = self.environment.sandbox().allow_hosts.iter().map(String::as_str);
+        let command = Command::own_executable([FLAG, url.as_str()].into_iter().chain(hosts));
+        let CommandOutput { text, code } =
+            self.environment.run(command.timeout(timeout).output_bytes(output_bytes)).await?;
+        match code {
+            Some(0) => Ok(Output::text(text.trim_end())),
+            Some(1) => Err(text.trim_end().into()),
+            Some(_) => Err("the page could not be converted".into()),
+            None => Err(format!("the page did not come within {} s", timeout.as_secs_f64()).into()),
         }
     }
 }
 
 /// Fetches a page and exits, if that is what this process was started for.
-pub(crate) fn serve() {
+pub(super) fn serve() {
     if std::env::args_os().nth(1).is_none_or(|flag| flag != FLAG) {
         return;
     }
-    let (mut words, mut policy) = (std::env::args().skip(2), Policy::new(<_>::default(), <_>::default()));
+    let mut words = std::env::args().skip(2);
+    let mut policy = Policy::new(PathBuf::new(), PathBuf::new());
     let url = words.next().unwrap_or_default();
     policy.allow_hosts = words.collect();
     let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build();
@@ -74,7 +106,7 @@ pub(crate) fn serve() {
     std::process::exit(code)
 }
 
-/// The proxy would refuse it too, but the sandbox may be off.
+/// Refuses a host that is not allowed. The sandbox's proxy would too, but the sandbox may be off.
 fn check(url: &Url, policy: &Policy) -> Result<(), String> {
     match (url.scheme(), url.host_str().zip(url.port_or_known_default())) {
         ("http" | "https", Some((host, port))) if policy.allows_host(host, port) => Ok(()),

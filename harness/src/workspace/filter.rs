@@ -7,24 +7,10 @@ use std::path::{Path, PathBuf};
 
 use ignore::gitignore::{Gitignore, GitignoreBuilder};
 
-use crate::config::{lineage, top_of};
+use crate::repository::{is_cache, lineage, top_of};
 
-const CACHES: &[&str] = &[
-    "__pycache__",
-    ".pytest_cache",
-    ".mypy_cache",
-    ".ruff_cache",
-    ".hypothesis",
-    ".tox",
-    ".nox",
-    ".coverage",
-    "node_modules",
-    ".gradle",
-    ".DS_Store",
-];
 /// Patterns take a hundred times their size in memory, and the agent can write them.
 const RULES_BYTES: u64 = 256 << 10;
-const CACHE_SUFFIXES: &[&str] = &[".pyc", ".egg-info"];
 /// A folder that holds one of these was made by a tool, whatever its name.
 pub(super) const CACHE_MARKERS: &[&str] = &["CACHEDIR.TAG", "pyvenv.cfg"];
 
@@ -56,12 +42,6 @@ pub(super) fn is_ignored(rules: &[Gitignore], path: &Path, is_folder: bool) -> b
     is_cache(path) || strongest().is_some_and(|found| found.is_ignore())
 }
 
-/// Whether the name is one that tools give to what they make in passing.
-pub(crate) fn is_cache(path: &Path) -> bool {
-    let name = path.file_name().and_then(OsStr::to_str).unwrap_or_default();
-    CACHES.contains(&name) || CACHE_SUFFIXES.iter().any(|suffix| name.ends_with(suffix))
-}
-
 /// The files under `root` that its repository tracks, which no rule can ignore.
 pub(super) fn tracked(root: &Path) -> BTreeSet<PathBuf> {
     let top = top_of(root);
@@ -72,14 +52,4 @@ pub(super) fn tracked(root: &Path) -> BTreeSet<PathBuf> {
         .map(|entry| top.join(OsStr::from_bytes(&entry.path)))
         .filter(|path| path.starts_with(root))
         .collect()
-}
-
-/// Whether there are `paths`, and each is within a folder that git ignores.
-pub(crate) fn are_in_ignored_folders(workspace: &Path, paths: &[std::path::PathBuf]) -> bool {
-    let Ok(repository) = git2::Repository::discover(workspace) else { return false };
-    let is_ignored = |path: &Path| {
-        let folder = path.parent()?.strip_prefix(repository.workdir()?).ok()?;
-        Some(folder != "" && repository.is_path_ignored(folder).ok()?)
-    };
-    !paths.is_empty() && paths.iter().all(|path| is_ignored(path) == Some(true))
 }

@@ -1,12 +1,13 @@
 //! The history of a workspace's files, as git trees in a store of Bogie's own. The user's repository, if
 //! there is one, is only read.
 
-mod camera;
-mod company;
 mod filter;
+mod local;
 mod merge;
+mod presence;
 mod restore;
 mod scan;
+mod snapshotter;
 mod unwind;
 mod watch;
 pub(crate) mod worktree;
@@ -18,9 +19,10 @@ use git2::{Oid, Repository, RepositoryInitOptions, build::TreeUpdateBuilder};
 
 use crate::error::{Error, Result};
 use crate::home::{Home, make_private};
-pub(crate) use camera::Camera;
-pub(crate) use company::{Presence, head};
-pub(crate) use filter::{are_in_ignored_folders, is_cache};
+pub(crate) use presence::{Presence, head};
+pub(crate) use snapshotter::Snapshotter;
+
+pub(crate) use local::{LocalWorkspace, StoredSnapshots};
 pub(crate) use merge::{copy_over, merge, undone};
 pub use restore::Rewound;
 pub(crate) use restore::restore;
@@ -175,7 +177,7 @@ impl Store {
     }
 }
 
-/// The files that differ because of the agent, relative to the workspace.
+/// The files that differ because of the agent, relative to the workspace. It blocks the thread.
 pub(crate) fn changed_files(home: &Home, checkpoints: &[bogie_rail::Checkpoint]) -> Result<Vec<String>> {
     if checkpoints.len() < 2 {
         return Ok(Vec::new());

@@ -7,8 +7,8 @@ use bogie_rail::{Author, Checkpoint};
 use git2::{DiffFormat, DiffOptions, MergeFileInput, Oid};
 
 use super::{Change, FOLDER, Store, Version};
-use crate::config::top_of;
 use crate::error::Result;
+use crate::repository::top_of;
 
 /// The way back from a tree.
 #[derive(Default)]

@@ -7,9 +7,8 @@ use git2::{
     WorktreePruneOptions,
 };
 
-use super::is_cache;
-use crate::config::top_of;
-use crate::error::{Error, Result};
+use crate::error::{Error, LogFailure, Result};
+use crate::repository::{is_cache, top_of};
 
 /// The repository around `workspace` if it has a commit, and where in it the workspace is.
 fn around(workspace: &Path) -> Option<(Repository, &Path)> {
@@ -31,7 +30,8 @@ fn add(git: &Repository, folder: &Path, branch: &str) -> Result<(), git2::Error>
     added.inspect_err(|_| drop(made.delete()))
 }
 
-/// A run's own worktree, as the last commit has it. Returns its workspace, and a warning if that is not all.
+/// Makes a run's own worktree from the last commit. Returns its workspace, and a warning if the user has
+/// uncommitted changes, which it lacks.
 pub(crate) fn of_head(workspace: &Path, folder: &Path, branch: &str) -> Result<(PathBuf, Option<String>)> {
     let (git, _) = around(workspace)
         .ok_or_else(|| Error::refused("--worktree needs a git repository that has a commit"))?;
@@ -104,7 +104,10 @@ pub(crate) fn remove(folder: &Path) {
         git2::Worktree::open_from_repository(&git)?.prune(Some(WorktreePruneOptions::new().valid(true)))?;
         main.find_branch(&branch, BranchType::Local)?.delete()
     };
-    let _left_to_git_prune = own(folder).map(unlink);
-    let _ = std::fs::remove_dir_all(folder);
-    let _unless_others_remain = folder.parent().map(std::fs::remove_dir);
+    if let Some(worktree) = own(folder) {
+        unlink(worktree).or_log("to take a worktree out of git's records");
+    }
+    std::fs::remove_dir_all(folder).or_log("to remove a worktree");
+    // This fails, as it should, while the run has other worktrees.
+    folder.parent().map(std::fs::remove_dir);
 }

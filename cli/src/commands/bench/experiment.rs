@@ -5,27 +5,44 @@ use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use bogie_bench::{Agent, BogieAgent, CommandAgent, EnvironmentKind, RunConfig, Selection};
-use bogie_harness::{ContextStrategy, Effort, Error, Home, Kit, Launch, Settings, parse_toml, read_text};
+use bogie_harness::{
+    ConfigBundle, ContextStrategy, Effort, Error, Home, Launch, Settings, parse_toml, read_text,
+};
 use bogie_reflections::Access;
+use schemars::JsonSchema;
 use serde::Deserialize;
 
 use super::args::{AttemptOptions, SuiteOptions};
 use crate::render::terminal;
 
-#[derive(Default, Deserialize)]
+/// Several configurations, to be compared on the same instances.
+#[derive(Default, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
+#[schemars(extend("required" = ["suite", "arms"]))]
 pub struct Experiment {
+    /// A file of instances, or the name of a dataset.
     suite: String,
+    /// The dataset's split.
     split: Option<String>,
+    /// The dataset's revision.
     revision: Option<String>,
+    /// The ids of the only instances to run.
     only: Vec<String>,
+    /// A regular expression that the instances' ids must match.
     filter: Option<String>,
+    /// How many instances to draw at random.
     sample: Option<usize>,
+    /// The seed of that draw.
     seed: Option<u64>,
+    /// Where attempts and tests run.
     env: Option<EnvironmentKind>,
+    /// How often each arm attempts each instance.
     repeats: Option<u32>,
+    /// How long one instance's tests may take.
     #[serde(with = "humantime_serde")]
+    #[schemars(with = "Option<String>")]
     test_timeout: Option<Duration>,
+    /// More paths that attempts on this machine may read.
     show: Vec<PathBuf>,
     /// The settings that all arms share, above all their limits.
     settings: Settings,
@@ -36,7 +53,7 @@ pub struct Experiment {
 }
 
 /// One configuration to compare. An arm cannot set limits of its own, so that arms stay comparable.
-#[derive(Default, Deserialize)]
+#[derive(Default, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 struct Arm {
     name: String,
@@ -137,12 +154,12 @@ impl Experiment {
             ];
             let mut launch = Launch::default();
             launch.workspace = flags.workspace.clone();
-            launch.settings = Kit::merge(layers);
+            launch.settings = ConfigBundle::merge(layers);
             let mut config = self.config(suite_options, Agent::None);
             config.repeats = attempt_options.repeats.or(self.repeats).unwrap_or(1);
             config.grade = !attempt_options.no_grade;
-            arm.fill_recipe(&mut config, home, launch, &self.folder).await.map_err(|error| match error {
-                Error::Refused(cause) if !arm.name.is_empty() => {
+            arm.fill_config(&mut config, home, launch, &self.folder).await.map_err(|error| match error {
+                cause if cause.is_refusal() && !arm.name.is_empty() => {
                     Error::Refused(format!("the arm `{}`: {cause}", arm.name))
                 }
                 error => error,
@@ -167,7 +184,7 @@ impl Arm {
         settings
     }
 
-    async fn fill_recipe(
+    async fn fill_config(
         &self,
         config: &mut RunConfig,
         home: &Home,
@@ -223,27 +240,28 @@ impl Arm {
         home: &Home,
         mut launch: Launch,
         folder: &Path,
-    ) -> Result<(BogieAgent, Kit), Error> {
-        const RAIL: &str = "reflections";
+    ) -> Result<(BogieAgent, ConfigBundle), Error> {
+        let lessons_rail = bogie_harness::built_in_rail(bogie_rail::Capability::Lessons);
         let mut bogie = BogieAgent::default();
         let settings = &mut launch.settings;
         // Lessons make attempts depend on one another, so the rail is off unless the user asks for it.
-        let is_left_out = settings.without.iter().any(|rail| rail == RAIL);
+        let is_left_out = settings.without.contains(&lessons_rail);
         if !is_left_out {
             if settings.reflections.store.is_some() {
                 let (mut store, _) = bogie_harness::lessons(home, &launch, Access::Read)?;
                 let lessons = store.list(None).map_err(|error| Error::Refused(error.to_string()))?;
                 bogie.lessons = Some(lessons.iter().map(crate::commands::reflections::export_line).collect());
-            } else if settings.with.iter().any(|rail| rail == RAIL) {
+            } else if settings.with.contains(&lessons_rail) {
                 bogie.lessons = Some(Vec::new());
             } else {
-                settings.without.push(RAIL.into());
+                settings.without.push(lessons_rail);
             }
         }
         let flow = self.flow.as_ref().map(|flow| {
             if flow.contains(['/', '.']) { folder.join(flow).display().to_string() } else { flow.clone() }
         });
-        let mut bundle = Kit::pack(home, launch, flow.as_deref().map(|flow| (flow, &self.args[..]))).await?;
+        let mut bundle =
+            ConfigBundle::pack(home, launch, flow.as_deref().map(|flow| (flow, &self.args[..]))).await?;
         for warning in &bundle.warnings {
             terminal::warn(warning);
         }

@@ -14,7 +14,7 @@ use crate::options::OutputFormat;
 use crate::render::terminal::{self, WARNING, counted, sanitize};
 pub use args::BenchCommand;
 use args::{AttemptOptions, InstanceOptions, ReportFormat, SuiteOptions};
-use experiment::Experiment;
+pub use experiment::Experiment;
 
 /// The exit code of `bench confine` that tells the benchmark that the agent never started.
 const AGENT_NEVER_STARTED: u8 = 125;
@@ -24,7 +24,7 @@ pub async fn execute(home: &Home, command: BenchCommand) -> Result<u8, Error> {
     match command {
         BenchCommand::Run { suite_options, attempt_options, options } => {
             let format = options.format;
-            let flags = options.into_launch();
+            let flags = options.into_launch()?;
             let (suite, arms) = if Path::new(&suite_options.suite).ends_with(Manifest::FILE) {
                 let has_no_overrides = attempt_options == AttemptOptions::default()
                     && suite_options.instances == InstanceOptions::default()

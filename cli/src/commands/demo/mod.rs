@@ -42,7 +42,7 @@ pub async fn execute(home: &Home, DemoArgs { sandbox, format }: DemoArgs) -> Res
     launch.settings.model = Some(format!("script/{}", replies.display()));
     launch.settings.role = Some("coder".into());
     launch.settings.sandbox.enabled = sandbox.map(|switch| switch == OnOff::On);
-    launch.settings.without = vec!["reflections".into()];
+    launch.settings.without = vec![bogie_harness::built_in_rail(bogie_rail::Capability::Lessons)];
     launch.settings.check = vec!["sh test.sh".into()];
     launch.settings.sandbox.protect = vec!["test.sh".into()];
     run_in_foreground(Run::start(home, None, "Fix the failing test.", with_progress(launch, format)), format)

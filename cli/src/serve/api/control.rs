@@ -155,7 +155,7 @@ fn parses_own_args(app: &AppState, flow: &str, workspace: Option<String>) -> boo
 }
 
 fn refusal_as_conflict(error: Error) -> ApiError {
-    if matches!(error, Error::Refused(_)) { ApiError::conflict(error) } else { error.into() }
+    if error.is_refusal() { ApiError::conflict(error) } else { error.into() }
 }
 
 async fn resume_run(

@@ -48,7 +48,7 @@ impl RunFilter {
         Ok(move |RunOverview { summary, .. }: &RunOverview| {
             let workspace = summary.workspace.to_string_lossy().into();
             let mut texts = [&summary.id, &summary.task, &workspace].into_iter().chain(&summary.flow);
-            (self.status.is_empty() || self.status == summary.status)
+            (self.status.is_empty() || self.status == summary.status.name())
                 && texts.any(|text| text.to_lowercase().contains(&words))
         })
     }

@@ -1,7 +1,7 @@
 //! The overview of a run: its heading, its ending, its result and its figures.
 
-use bogie_harness::Summary;
-use bogie_rail::Evidence;
+use bogie_harness::{RunStatus, Summary};
+use bogie_rail::{Evidence, Status};
 use maud::{Markup, html};
 
 use super::text::{block, clipped, counted, dollars, duration, folder, line, number, rounded, timestamp};
@@ -23,8 +23,8 @@ pub fn ending(run: &Summary) -> Markup {
     };
     html! {
         @match (run.status, &run.reason) {
-            ("complete", _) => p.ending { (evidence) },
-            ("interrupted", _) => p.ending { "Its process died. Nothing that it had recorded is lost." },
+            (RunStatus::Ended(Status::Complete), _) => p.ending { (evidence) },
+            (RunStatus::Interrupted, _) => p.ending { "Its process died. Nothing that it had recorded is lost." },
             (_, Some(reason)) => p.ending { (clipped(reason)) },
             _ => {}
         }
@@ -65,7 +65,7 @@ pub fn figures(view: &RunView, run: &Summary, target: RenderTarget) -> Markup {
             dt { "Folder" } dd { (folder(&run.workspace)) }
             @if let Some(branch) = &run.branch { dt { "Branch" } dd { (line(branch, 200)) } }
             dt { "Started" } dd { (timestamp(run.started)) }
-            @if usage.unconfirmed_tokens > 0 && run.status != "running" {
+            @if usage.unconfirmed_tokens > 0 && run.status != RunStatus::Running {
                 dt { "Unreported" } dd { "up to " (counted(usage.unconfirmed_tokens, "token")) }
             }
         }

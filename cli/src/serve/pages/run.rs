@@ -1,7 +1,8 @@
 //! One run, or one agent of it: its heading, its controls and its figures, around one of its tabs.
 
 use axum::extract::{Path, Query, State};
-use bogie_rail::Limit;
+use bogie_harness::RunStatus;
+use bogie_rail::{Limit, Status};
 use maud::{Markup, html};
 
 use super::tabs::{self, RunQuery, Tab};
@@ -35,7 +36,7 @@ pub async fn page(
                         nav.trail aria-label="Breadcrumbs" { (breadcrumbs) span { (overview::role_or_flow(summary)) } }
                         .title {
                             h1 title=(line(&summary.task, 1000)) { (line(&summary.task, 200)) }
-                            (status(summary.status))
+                            (status(summary.status.name()))
                             .actions {
                                 button data-download={ (api) "/html" } { "Export" }
                                 @if is_controllable && run.is_running() {
@@ -97,11 +98,11 @@ fn breadcrumbs(app: &AppState, address: &str) -> Markup {
 fn controls(run: &RunOverview, api: &str) -> Markup {
     let RunOverview { summary, .. } = run;
     let is_agent = summary.flow.is_none();
-    let is_complete = summary.status == "complete";
+    let is_complete = summary.status == RunStatus::Ended(Status::Complete);
     let limit = summary.ending.as_ref().and_then(|ending| ending.limit);
     let hint = match summary.status {
-        "running" => "Steer the agent at its next turn",
-        "complete" => "Follow up",
+        RunStatus::Running => "Steer the agent at its next turn",
+        RunStatus::Ended(Status::Complete) => "Follow up",
         _ => "What to tell the agent first, if anything",
     };
     let count = |name: &str| html! { input name={ "settings." (name) } type="number" min="1" step="1"; };

@@ -85,7 +85,7 @@ fn table(runs: &[&&RunOverview]) -> Markup {
             tbody {
                 @for RunOverview { summary: run, .. } in runs {
                     tr id=(RenderTarget::anchor(&run.id)) {
-                        td { (status(run.status)) }
+                        td { (status(run.status.name())) }
                         th.name scope="row" {
                             a data-row href=(RenderTarget::Dashboard.run(&run.id)) {
                                 (line(&run.task, 160)) " " span.id { (line(&run.id, 40)) }

@@ -38,10 +38,11 @@ pub struct DecisionReport {
 
 impl RunView {
     pub fn diagnostics(&mut self) -> Vec<DiagnosticsNote> {
+        let diagnostics = bogie_harness::built_in_rail(bogie_rail::Capability::Diagnostics);
         let mut found = Vec::new();
         for (agent, view) in self.with_descendants() {
             found.extend(view.transcript.entries.iter().filter_map(|entry| match &entry.kind {
-                EntryKind::Note { rail, text } if rail == "diagnostics" => {
+                EntryKind::Note { rail, text } if *rail == diagnostics => {
                     Some(DiagnosticsNote { origin: view.origin(&agent, entry.turn), text: text.clone() })
                 }
                 _ => None,

@@ -159,7 +159,7 @@ impl RunView {
 
     /// Whether the agent of this step got as far as having a journal.
     pub fn has_agent(&self, step: &str) -> bool {
-        self.history().folder().join("agents").join(step).join("journal.jsonl").exists()
+        self.history().folder().join("agents").join(step).join(bogie_rail::JOURNAL_FILE).exists()
     }
 
     /// True if the run records changes to files.

@@ -1,6 +1,6 @@
 //! A run's summary, with its open questions.
 
-use bogie_harness::Summary;
+use bogie_harness::{RunStatus, Summary};
 use bogie_rail::{Inquiry, State};
 use serde::Serialize;
 use serde_json::Value;
@@ -55,7 +55,7 @@ impl RunOverview {
     }
 
     pub fn is_running(&self) -> bool {
-        self.summary.status == "running"
+        self.summary.status == RunStatus::Running
     }
 
     /// True if the run needs an answer before it can go on.

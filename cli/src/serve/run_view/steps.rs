@@ -2,7 +2,7 @@
 
 use std::collections::HashMap;
 
-use bogie_harness::Summary;
+use bogie_harness::{RunStatus, Summary};
 use bogie_rail::{Event, FlowEvent, Record};
 use serde::Serialize;
 use serde_json::Value;
@@ -103,8 +103,8 @@ impl Steps {
     pub fn describe(&mut self, id: &str, own: &Summary, updated: u64) {
         let step = self.step(id, updated);
         step.label = format!("{}: {}", own.flow.as_ref().unwrap_or(&own.role), one_line(&own.task, 80));
-        step.status = own.status.into();
-        step.ended = (own.status != "running").then_some(updated);
+        step.status = own.status.name().into();
+        step.ended = (own.status != RunStatus::Running).then_some(updated);
     }
 
     /// Marks the running steps as suspended, because the process that ran them is gone.

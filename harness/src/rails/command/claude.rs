@@ -1,129 +1,45 @@
-//! Hooks that were written for Claude Code: its settings, its names for tools, and its ways of answering.
+//! Runs hooks that were written for Claude Code, with its names for tools and its ways of answering.
 
-use std::collections::BTreeMap;
-use std::path::Path;
-use std::sync::OnceLock;
-use std::time::Duration;
+use std::sync::{Arc, OnceLock};
 
 use bogie_rail::{
-    Advice, Call, Decision, Ending, Message, Output, Rail, RailResult, Verdict, View, async_trait,
+    Advice, Call, Decision, Ending, Message, NoOptions, Output, Rail, RailFactory, RailInfo, RailResult,
+    Verdict, View, async_trait,
 };
 use regex::Regex;
-use serde::Deserialize;
 use serde_json::{Map, Value, json};
 
-use super::program::{self, Runner};
-use crate::config::read_text;
-use crate::error::{Error, Result};
+use super::program::ProgramRunner;
+use crate::config::hooks::{CLAUDE_TOOLS, ClaudeHook};
 
-pub(crate) const NAME: &str = "claude-hooks";
-const EVENTS: [&str; 6] =
-    ["SessionStart", "UserPromptSubmit", "PreToolUse", "PostToolUse", "Stop", "SessionEnd"];
-const TOOLS: [(&str, &str); 9] = [
-    ("bash", "Bash"),
-    ("read", "Read"),
-    ("write", "Write"),
-    ("edit", "Edit"),
-    ("apply_patch", "Edit"),
-    ("grep", "Grep"),
-    ("glob", "Glob"),
-    ("task", "Task"),
-    ("web_fetch", "WebFetch"),
-];
+const NAME: &str = "claude-hooks";
+/// The events at which a hook's plain output is context for the model.
+const CONTEXT_EVENTS: [&str; 2] = ["SessionStart", "UserPromptSubmit"];
 
-#[derive(Clone)]
-pub(crate) struct Hook {
-    event: String,
-    matcher: Regex,
-    env: BTreeMap<String, String>,
-    command: String,
-    timeout: Duration,
-}
-
-#[derive(Default, Deserialize)]
-#[serde(default, rename_all = "camelCase")]
-struct Settings {
-    hooks: BTreeMap<String, Vec<Group>>,
-    disable_all_hooks: bool,
-    env: BTreeMap<String, String>,
-}
-
-#[derive(Deserialize)]
-struct Group {
-    #[serde(default)]
-    matcher: String,
-    hooks: Vec<Handler>,
-}
-
-#[derive(Deserialize)]
-struct Handler {
-    command: Option<String>,
-    /// In seconds.
-    timeout: Option<f64>,
-    #[serde(rename = "if")]
-    condition: Option<Value>,
-}
-
-/// The hooks in a file of settings. Those that cannot be run as they were meant are added to `warnings`.
-pub(crate) fn read(path: &Path, warnings: &mut Vec<String>) -> Result<Vec<Hook>> {
-    let (mut found, Settings { hooks, disable_all_hooks, env }) =
-        (Vec::new(), serde_json::from_str(&read_text(path)?).map_err(Error::in_file(path))?);
-    if hooks.is_empty() || disable_all_hooks {
-        warnings.push(format!("{}: it has no `hooks`, or turns them off", path.display()));
-        return Ok(found);
-    }
-    for (event, Group { matcher, hooks }) in
-        hooks.iter().flat_map(|(event, groups)| groups.iter().map(move |group| (event, group)))
-    {
-        let pattern =
-            if matches!(&**matcher, "" | "*") { String::new() } else { format!("^(?i:{matcher})$") };
-        let matcher = Regex::new(&pattern).map_err(Error::in_file(path))?;
-        if event.ends_with("ToolUse")
-            && !pattern.contains("mcp")
-            && TOOLS.iter().all(|(_, name)| !matcher.is_match(name))
-        {
-            warnings.push(format!(
-                "{}: the matcher `{matcher}` matches none of the tools Bash, Read, Write, Edit and so on",
-                path.display()
-            ));
+pub(crate) fn factory() -> Arc<dyn RailFactory> {
+    let info = RailInfo::new(NAME, "Runs the hooks that --claude-hooks names.");
+    info.when(|agent| agent.settings["hooks"].get(0).is_some()).factory(|_: NoOptions, context| {
+        let mut hooks = Vec::new();
+        for hook in context.agent.setting::<Vec<ClaudeHook>>("hooks")? {
+            hooks.push((Regex::new(&hook.matcher)?, hook));
         }
-        for Handler { command, timeout, condition } in hooks {
-            let timeout = timeout
-                .map(Duration::try_from_secs_f64)
-                .transpose()
-                .map_err(Error::in_file(path))?
-                .unwrap_or(program::TIME);
-            match command.clone().filter(|_| EVENTS.contains(&event.as_str()) && condition.is_none()) {
-                Some(command) => found.push(Hook {
-                    event: event.clone(),
-                    matcher: matcher.clone(),
-                    env: env.clone(),
-                    command,
-                    timeout,
-                }),
-                None => warnings.push(format!(
-                    "{}: a `{event}` hook is left out; only commands with no `if` run, on {}",
-                    path.display(),
-                    EVENTS.join(", ")
-                )),
-            }
-        }
-    }
-    warnings.dedup();
-    Ok(found)
+        Ok(ClaudeHooks { hooks, runner: ProgramRunner::new(context), halt: OnceLock::new() })
+    })
 }
 
-pub(super) struct Hooks {
-    pub hooks: Vec<Hook>,
-    pub runner: Runner,
-    /// Why a guard wants the run to end. A guard can only deny, so that waits for the next turn.
-    pub halt: OnceLock<String>,
+/// Its memo is the count of the user's messages when a `Stop` hook last objected.
+struct ClaudeHooks {
+    /// Each hook, after its compiled matcher.
+    hooks: Vec<(Regex, ClaudeHook)>,
+    runner: ProgramRunner,
+    /// Why a `PreToolUse` hook wants the run to end. A guard can only deny, so the run ends before the next turn.
+    halt: OnceLock<String>,
 }
 
-/// What the hooks of one event said, all together.
+/// What the hooks of one event answered, all together.
 #[derive(Default)]
-struct Said {
-    /// The strictest, with its reason. To block is to deny.
+struct HookReplies {
+    /// The strictest decision, with its reason. A hook's `block` is a denial.
     ruling: Option<(Decision, String)>,
     arguments: Option<Map<String, Value>>,
     failure: Option<String>,
@@ -131,66 +47,76 @@ struct Said {
     advice: Advice,
 }
 
-impl Hooks {
-    /// `subject` is what matchers are held against, if the event has one.
-    async fn fire(&self, event: &str, subject: Option<&str>, mut input: Value, said: &mut Said) {
+impl ClaudeHooks {
+    /// Runs the hooks of `event`. Their matchers are held against `subject`, if the event has one.
+    async fn fire(&self, event: &str, subject: Option<&str>, mut input: Value, replies: &mut HookReplies) {
         let runner = &self.runner;
-        (input["hook_event_name"], input["session_id"], input["cwd"]) =
-            (json!(event), json!(runner.run), json!(runner.site.workspace()));
-        for hook in self.hooks.iter().filter(|hook| {
-            hook.event == event && subject.is_none_or(|subject| hook.matcher.is_match(subject))
-        }) {
+        input["hook_event_name"] = json!(event);
+        input["session_id"] = json!(runner.agent.run);
+        input["cwd"] = json!(runner.workspace());
+        for (matcher, hook) in &self.hooks {
+            if hook.event != event || subject.is_some_and(|subject| !matcher.is_match(subject)) {
+                continue;
+            }
             let mut runner = runner.clone();
             runner.variables.extend(hook.env.clone());
             let reply = match runner.run(&hook.command, false, hook.timeout, &input).await {
                 Ok(ran) if ran.code == 2 => json!({"decision": "block", "reason": ran.errors}),
                 Ok(ran) if ran.code == 0 => serde_json::from_str(&ran.output).unwrap_or_else(|_| {
-                    json!({"hookSpecificOutput": {"additionalContext": EVENTS[..2].contains(&event).then_some(ran.output)}})
+                    json!({"hookSpecificOutput": {"additionalContext": CONTEXT_EVENTS.contains(&event).then_some(ran.output)}})
                 }),
                 failed => {
                     let cause = failed.map_or_else(|error| error.to_string(), |ran| ran.failure());
-                    said.failure = Some(format!("the {event} hook `{:.80}` failed: {cause}", hook.command));
+                    replies.failure = Some(format!("the {event} hook `{:.80}` failed: {cause}", hook.command));
                     continue;
                 }
             };
-            said.take(&reply);
+            replies.take(&reply);
         }
     }
 
-    /// A patch is an edit of each of its files.
-    async fn fire_for(&self, event: &str, call: &Call, output: Option<&Output>) -> RailResult<Said> {
-        let name =
-            TOOLS.iter().find(|(ours, _)| *ours == call.name).map_or(&*call.name, |(_, theirs)| theirs);
-        let paths =
-            crate::rails::paths_of(call).into_iter().filter(|_| matches!(name, "Read" | "Write" | "Edit"));
-        let (paths, mut said) = (Vec::from_iter(paths.map(Some)), Said::default());
+    /// Runs the hooks of an event about a call. A patch counts as an `Edit` of each of its files.
+    async fn fire_for(
+        &self,
+        event: &str,
+        agent: &View<'_>,
+        call: &Call,
+        output: Option<&Output>,
+    ) -> RailResult<HookReplies> {
+        let name = CLAUDE_TOOLS
+            .iter()
+            .find(|(ours, _)| *ours == call.name)
+            .map_or(&*call.name, |(_, theirs)| theirs);
+        let paths = agent.stack.paths(call).into_iter().filter(|_| matches!(name, "Read" | "Write" | "Edit"));
+        let paths = Vec::from_iter(paths.map(Some));
+        let mut replies = HookReplies::default();
         for path in if paths.is_empty() { vec![None] } else { paths } {
             let mut arguments = call.parsed()?;
             if let Some(path) = path {
                 arguments.remove("path");
-                arguments.insert("file_path".into(), json!(self.runner.site.workspace().join(path)));
+                arguments.insert("file_path".into(), json!(self.runner.workspace().join(path)));
             }
             let mut input = json!({"tool_name": name, "tool_input": arguments, "tool_use_id": call.id});
-            output.inspect(|output| {
+            if let Some(output) = output {
                 input["tool_response"] =
-                    json!({"stdout": output.text, "stderr": "", "success": !output.error})
-            });
-            self.fire(event, Some(name), input, &mut said).await;
+                    json!({"stdout": output.text, "stderr": "", "success": !output.error});
+            }
+            self.fire(event, Some(name), input, &mut replies).await;
         }
-        Ok(said)
+        Ok(replies)
     }
 
-    /// Events that are not about a tool are for the run's own agent.
-    async fn fire_once(&self, event: &str, subject: Option<&str>, input: Value) -> Said {
-        let mut said = Said::default();
-        if !self.runner.is_child {
-            self.fire(event, subject, input, &mut said).await;
+    /// Runs the hooks of an event that is not about a call. Only the run's first agent has such events.
+    async fn fire_once(&self, event: &str, subject: Option<&str>, input: Value) -> HookReplies {
+        let mut replies = HookReplies::default();
+        if !self.runner.agent.is_child {
+            self.fire(event, subject, input, &mut replies).await;
         }
-        said
+        replies
     }
 }
 
-impl Said {
+impl HookReplies {
     fn take(&mut self, reply: &Value) {
         let own = &reply["hookSpecificOutput"];
         let text =
@@ -213,7 +139,7 @@ impl Said {
         self.halt = self.halt.take().or((reply["continue"] == false).then_some(reason));
     }
 
-    /// With `blocking` done to an objection.
+    /// The replies as advice. `blocking` says what a hook's objection leads to.
     fn advice(self, blocking: fn(Advice, String) -> Advice) -> Advice {
         let advice = self.failure.into_iter().fold(self.advice, Advice::warn);
         let advice = self.halt.map(Ending::blocked).into_iter().fold(advice, Advice::end);
@@ -222,7 +148,7 @@ impl Said {
 }
 
 #[async_trait]
-impl Rail for Hooks {
+impl Rail for ClaudeHooks {
     fn name(&self) -> &str {
         NAME
     }
@@ -242,41 +168,44 @@ impl Rail for Hooks {
         let Some(Message::User(prompt)) = last else {
             return Ok(started);
         };
-        let said = self.fire_once("UserPromptSubmit", None, json!({"prompt": prompt})).await;
-        Ok(started.then(said.advice(|advice, reason| advice.end(Ending::blocked(reason)))))
+        let replies = self.fire_once("UserPromptSubmit", None, json!({"prompt": prompt})).await;
+        Ok(started.then(replies.advice(|advice, reason| advice.end(Ending::blocked(reason)))))
     }
 
     async fn before_model(&self, _agent: &View<'_>) -> RailResult {
         Ok(self.halt.get().map(Ending::blocked).into_iter().fold(Advice::none(), Advice::end))
     }
 
-    async fn before_tool(&self, _agent: &View<'_>, call: &Call) -> RailResult<Verdict> {
+    async fn before_tool(&self, agent: &View<'_>, call: &Call) -> RailResult<Verdict> {
         if let Some(halt) = self.halt.get() {
             return Ok(super::verdict(NAME, call, Some(Decision::Deny), Some(halt.clone()), None));
         }
-        let Said { ruling, arguments, failure, halt, .. } = self.fire_for("PreToolUse", call, None).await?;
-        halt.map(|halt| self.halt.set(halt));
+        let HookReplies { ruling, arguments, failure, halt, .. } =
+            self.fire_for("PreToolUse", agent, call, None).await?;
+        if let Some(halt) = halt {
+            self.halt.get_or_init(|| halt);
+        }
         let (decision, reason) = failure.map(|failure| (Decision::Deny, failure)).or(ruling).unzip();
         Ok(super::verdict(NAME, call, decision, reason, arguments))
     }
 
-    async fn after_tool(&self, _agent: &View<'_>, call: &Call, output: &Output) -> RailResult {
+    async fn after_tool(&self, agent: &View<'_>, call: &Call, output: &Output) -> RailResult {
         Ok(if output.error {
             Advice::none()
         } else {
-            self.fire_for("PostToolUse", call, Some(output)).await?.advice(Advice::note)
+            self.fire_for("PostToolUse", agent, call, Some(output)).await?.advice(Advice::note)
         })
     }
 
     async fn on_answer(&self, agent: &View<'_>, answer: &str) -> RailResult {
-        // It is active from an objection until a person speaks again.
+        // `stop_hook_active` is true from a hook's objection until the user's next message.
         let now = agent.state.user_messages();
         let input = json!({"stop_hook_active": agent.memo() == Some(now), "last_assistant_message": answer});
-        let said = self.fire_once("Stop", None, input).await;
-        Ok(if said.ruling.is_some() {
-            said.advice(Advice::note).remember(now)
+        let replies = self.fire_once("Stop", None, input).await;
+        Ok(if replies.ruling.is_some() {
+            replies.advice(Advice::note).remember(now)
         } else {
-            said.advice(Advice::note)
+            replies.advice(Advice::note)
         })
     }
 

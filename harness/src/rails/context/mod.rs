@@ -1,291 +1,314 @@
 //! Keeps the context within the window and cheap, by the least step that will do: large results go to files,
 //! old results become pointers, old turns become a summary, and failing that a digest.
 
-mod carried;
-mod circles;
-mod old;
-mod shelf;
-mod strategy;
+mod artifacts;
+mod carry_over;
+mod loop_detector;
+mod old_turns;
+mod options;
 mod tokens;
 
+use std::sync::Arc;
+
+use bogie_rail::transcript::replies;
 use bogie_rail::{
-    Advice, Block, Ending, Event, Failure, Message, ModelError, Purpose, Rail, RailResult, Rewrite, State,
-    Stop, View, async_trait, clip,
+    Advice, AgentKind, Block, Consultation, Ending, Event, Failure, Message, ModelCaller, ModelError,
+    ModelLimits, Progress, Purpose, Rail, RailContext, RailFactory, RailInfo, RailResult, Rewrite, Stack,
+    State, Stop, View, async_trait, clip, fill,
 };
 use serde::{Deserialize, Serialize};
 
-use super::Site;
-use super::progress::replies;
-use crate::agent::Meter;
-use crate::config::Settings;
-use crate::error::Error;
-use crate::providers::{self, Facts};
-use crate::setup::Setup;
-use carried::Summary;
-use old::Old;
-use shelf::Shelf;
-pub use strategy::ContextStrategy;
-pub(crate) use tokens::count_tokens;
+use crate::config::ContextStrategy;
+use artifacts::ArtifactStore;
+use carry_over::{CarryOver, Summary};
+use loop_detector::LoopDetector;
+use old_turns::OldTurns;
+use options::Options;
+use tokens::TokenCounter;
 
-/// The turns whose results stay whole for as long as there is room.
-const RECENT_TURNS: usize = 8;
-/// The most of one result, in bytes: a little more than `read` gives.
-const RESULT_BYTES: usize = 64 * 1024;
-const SUMMARY_TOKENS: u64 = 8_000;
-/// A digest can stand in, so a summary is not waited for as long as a turn.
-const SUMMARY_RETRIES: usize = 2;
-/// An overflow may have had another cause, such as a busy server, so it teaches no less room than this, and only
-/// for this many turns.
+const NAME: &str = "context";
+/// An overflow may have had another cause, such as a busy server. So it never lowers the room below this many tokens,
+/// and lowers it only for `OVERFLOW_TURNS`.
 const LEAST_ROOM: u64 = 6_000;
 const OVERFLOW_TURNS: u64 = 100;
-/// Cuts after nothing new at which the model is warned, and at which the run ends.
-const IDLE_CUTS: (u8, u8) = (2, 4);
 
-pub(crate) struct Context {
+pub(super) fn factory() -> Arc<dyn RailFactory> {
+    RailInfo::new(NAME, "Keeps the context within the model's window, and cheap.")
+        .when(|agent| agent.kind != AgentKind::Flow)
+        .factory(Context::new)
+}
+
+struct Context {
+    options: Options,
     strategy: ContextStrategy,
     /// The turn before which all earlier turns are cut, however few.
     compact_at: Option<u64>,
     window: u64,
-    /// What a prompt may take of the window.
+    /// The tokens of the window that a prompt may take.
     room: u64,
-    shelf: Shelf,
-    counter: tokens::Counter,
-    /// A stack that is only described has none.
-    meter: Option<Meter>,
+    artifacts: ArtifactStore,
+    counter: TokenCounter,
+    summariser: Arc<dyn ModelCaller>,
+    progress: Arc<dyn Progress>,
 }
 
 #[derive(Default, Serialize, Deserialize)]
 #[serde(default)]
 struct Memo {
-    carried: carried::Carried,
-    circles: circles::Circles,
+    #[serde(rename = "carried")]
+    carry_over: CarryOver,
+    #[serde(rename = "circles")]
+    loops: LoopDetector,
     overflow: Option<Overflow>,
 }
 
-/// What the last overflow showed.
+/// The part of a [`Memo`] that is read on each turn.
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct MemoHead {
+    overflow: Option<Overflow>,
+}
+
+/// What was learnt when the provider last refused a prompt as too long.
 #[derive(Clone, Copy, Serialize, Deserialize)]
 struct Overflow {
-    /// The window that proved too large. With another, the rest no longer holds.
+    /// The window that proved too large. If the user sets another, this record no longer holds.
     window: u64,
+    /// The room to keep to since.
     room: u64,
     turn: u64,
-    /// How many there have been in that turn.
+    /// How many overflows there have been in that turn.
     count: u8,
 }
 
+/// The context that is to be compacted, and the size to bring it under.
+struct CompactionTarget<'a> {
+    stack: &'a Stack,
+    state: &'a State,
+    /// The tokens that the next prompt may take.
+    room: u64,
+}
+
 impl Context {
-    pub fn new(site: &Site, facts: &Facts, setup: &Setup, meter: Option<&Meter>) -> Self {
-        let settings = &setup.config.settings;
-        let window = providers::window(facts, settings);
-        Self {
-            strategy: settings.context_strategy.unwrap_or_default(),
-            compact_at: setup.compact_at,
+    fn new(options: Options, context: &RailContext) -> RailResult<Self> {
+        let ModelLimits { window, reply_tokens, .. } = context.agent.model;
+        let summariser = context.model.with_model(&options.summary_model);
+        Ok(Self {
+            strategy: context.agent.setting("context_strategy")?,
+            compact_at: context.agent.compact_at,
             window,
-            room: (window - window / 50)
-                .saturating_sub(providers::reply_room(facts, settings))
-                .min(window - window / 10),
-            shelf: Shelf(site.artifacts.clone()),
-            counter: <_>::default(),
-            meter: meter.map(|meter| Meter { retries: meter.retries.min(SUMMARY_RETRIES), ..meter.clone() }),
-        }
+            room: (window - window / 50).saturating_sub(reply_tokens).min(window - window / 10),
+            artifacts: ArtifactStore(context.environment.clone()),
+            counter: TokenCounter::default(),
+            summariser: summariser.map_err(|error| format!("[rails.context] summary_model: {error}"))?,
+            progress: context.progress.clone(),
+            options,
+        })
     }
 
-    /// Refuses a message that no cut could make room for. Once in the journal, it would fail every request.
-    pub fn expect_to_fit(message: &str, facts: &Facts, settings: &Settings) -> Result<(), Error> {
-        let window = providers::window(facts, settings);
-        // Counting takes time, and no provider puts many more than 4 bytes in a token.
-        let count = |bytes: u64| if bytes / 4 > window { bytes / 4 } else { count_tokens(message) };
-        match Some(message.len() as u64)
-            .filter(|&bytes| bytes > window)
-            .map(count)
-            .filter(|&tokens| tokens > window)
-        {
-            Some(tokens) => Err(Error::refused(format!(
-                "the message has about {tokens} tokens, and the model's window {window}; put it in a file for the \
-                 agent to read, or give the real window with --context-window"
-            ))),
-            None => Ok(()),
-        }
-    }
-
-    fn room(&self, state: &State) -> u64 {
-        let overflow = state.memo(self.name()).and_then(|memo| Overflow::deserialize(&memo["overflow"]).ok());
+    /// The tokens that the next prompt may take, which is less for a while after an overflow.
+    fn room(&self, agent: &View<'_>) -> u64 {
         let holds = |overflow: &Overflow| {
-            overflow.window == self.window && state.turns() < overflow.turn + OVERFLOW_TURNS
+            overflow.window == self.window && agent.state.turns() < overflow.turn + OVERFLOW_TURNS
         };
-        overflow.filter(holds).map_or(self.room, |overflow| overflow.room)
+        let overflow = agent.memo::<MemoHead>().and_then(|memo| memo.overflow).filter(holds);
+        overflow.map_or(self.room, |overflow| overflow.room)
     }
 
-    /// Cuts a context that is over `room`, which must leave enough for many more turns.
+    fn summary_cap(&self, room: u64) -> u64 {
+        self.options.summary_tokens.min(room / 6)
+    }
+
+    /// Cuts the context if the user asked for that, if it is full, or if masking pays.
+    async fn compact_if_needed(
+        &self,
+        agent: &View<'_>,
+        target: &CompactionTarget<'_>,
+    ) -> RailResult<Option<(Advice, Memo)>> {
+        let CompactionTarget { state, room, .. } = *target;
+        let read_memo = || agent.memo::<Memo>().unwrap_or_default();
+        // This happens once: afterwards the context has no reply, and `before_model` returns early.
+        if self.compact_at == Some(state.turns()) {
+            let mut memo = read_memo();
+            let summary = self.summarise(target, state).await.map(Some);
+            let old = OldTurns::of(state, 0, 0, &self.options).before_last_user_message();
+            return Ok(Some((self.replace(target, &old, summary, &mut memo).await?, memo)));
+        }
+        if self.counter.exceeds(state, room).await? {
+            let mut memo = read_memo();
+            return Ok(self.make_room(target, &mut memo, false).await?.map(|advice| (advice, memo)));
+        }
+        let old = OldTurns::of(state, self.options.recent_turns, room / 25, &self.options);
+        if !self.strategy.masks() || !old.masking_pays(&self.options) {
+            return Ok(None);
+        }
+        let mut memo = read_memo();
+        let advice = if self.strategy.summarises() && old.rest > (room / 6).max(24_000) {
+            let summary = self.summarise(target, state).await.map(Some);
+            self.replace(target, &old, summary, &mut memo).await?
+        } else {
+            self.mask(state, &old).await?
+        };
+        Ok(Some((advice, memo)))
+    }
+
+    /// Cuts a context that is over its room, by enough for many more turns.
     async fn make_room(
         &self,
-        state: &State,
+        target: &CompactionTarget<'_>,
         memo: &mut Memo,
-        room: u64,
         overflowed: bool,
     ) -> RailResult<Option<Advice>> {
+        let CompactionTarget { state, room, .. } = *target;
         let last_turn = &state.messages()[replies(state.messages()).next().unwrap_or(0)..];
-        let old = Old::of(state, usize::from(self.counter.of(last_turn) < room * 3 / 4), room / 12);
+        let keeps_last_turn = self.counter.of(last_turn).await? < room * 3 / 4;
+        let old = OldTurns::of(state, usize::from(keeps_last_turn), room / 12, &self.options);
         // The rough sizes are scaled to the true one.
-        let left = self.counter.size(state).saturating_mul(old.total - old.maskable) / old.total.max(1);
+        let size = self.counter.size(state).await?;
+        let size_if_masked = size.saturating_mul(old.total - old.maskable) / old.total.max(1);
         let enough = if self.strategy.summarises() { room * 2 / 5 } else { room * 3 / 5 };
         if self.strategy.masks()
             && old.maskable > 0
-            && left <= enough
+            && size_if_masked <= enough
             && old.messages.len() < state.messages().len()
         {
-            return self.mask(state, &old).map(Some);
+            return self.mask(state, &old).await.map(Some);
         }
-        // What people said is never cut, and may be nearly all that there is. A summary takes room of its own.
-        if !overflowed && old.maskable + old.rest < old.total / 10 + summary_cap(room) / 2 {
+        // The user's messages are never cut, and may be nearly all that there is. A summary takes room of its own.
+        if !overflowed && old.maskable + old.rest < old.total / 10 + self.summary_cap(room) / 2 {
             return Ok(None);
         }
-        let mut asked = state.clone();
-        if overflowed {
-            asked = rewritten(state, self.shelf.mask(old.messages, state.rewrites() + 1)?);
-        }
-        let summary =
-            if self.strategy.summarises() { self.summary(&asked, state, room).await } else { Ok(None) };
-        self.replace(state, &old, summary, memo, room).map(Some)
+        // A context that overflowed would overflow the request for its summary too, unless it is masked first.
+        let to_summarise = match overflowed {
+            true => rewritten(state, self.masking(state, &old).await?),
+            false => state.clone(),
+        };
+        let summary = match self.strategy.summarises() {
+            true => self.summarise(target, &to_summarise).await.map(Some),
+            false => Ok(None),
+        };
+        self.replace(target, &old, summary, memo).await.map(Some)
     }
 
-    fn mask(&self, state: &State, old: &Old<'_>) -> RailResult {
-        let rewrite = self.shelf.mask(old.messages, state.rewrites() + 1)?;
+    async fn masking(&self, state: &State, old: &OldTurns<'_>) -> RailResult<Rewrite> {
+        Ok(self.artifacts.mask(old.messages, state.rewrites() + 1, self.options.mask_min_bytes).await?)
+    }
+
+    async fn mask(&self, state: &State, old: &OldTurns<'_>) -> RailResult {
+        let rewrite = self.masking(state, old).await?;
         // The note also closes the round of tool calls, inside which reasoning may not be left out. It comes
         // first, so that a crash cannot leave a cut without it.
-        let note = format!("Old results are now [FILE:LINES] in {}. Go on.", self.shelf.0.display());
+        let note =
+            format!("Old results are now [FILE:LINES] in {}. Go on.", self.artifacts.folder().display());
         Ok(Advice::none().note(note).rewrite(rewrite))
     }
 
-    /// The model's notes on the context of `asked`. The request extends the last one, so the cache has it.
-    async fn summary(&self, asked: &State, state: &State, room: u64) -> Result<Option<Summary>, String> {
-        let (Some(meter), cap) = (&self.meter, summary_cap(room)) else { return Ok(None) };
-        let reply = match state.consultation(Purpose::Summary) {
+    /// Asks for a summary of `context`, unless one was paid for before a crash.
+    async fn summarise(&self, target: &CompactionTarget<'_>, context: &State) -> RailResult<Summary> {
+        let cap = self.summary_cap(target.room);
+        let reply = match target.state.consultation(Purpose::Summary) {
             Some(paid_for) => paid_for.clone(),
             None => {
-                let question = format!(include_str!("summary.md"), words = cap / 4);
-                meter.journal.show(Event::Progress { text: "summarising the earlier turns".into() });
-                let reply = meter.consult(asked.clone(), question, Purpose::Summary, cap).await;
-                reply.map_err(|ending| ending.reason.unwrap_or_default())?.map_err(|error| error.message)?
+                self.progress.show("summarising the earlier turns");
+                let question = fill(&self.options.summary_prompt, &[("words", &(cap / 4).to_string())]);
+                let consultation = Consultation::new(question).after(context).purpose(Purpose::Summary);
+                self.summariser.ask(consultation.max_tokens(cap)).await?
             }
         };
         let words = Block::words(&reply.blocks);
-        match reply.stop == Stop::Refused
+        if reply.stop == Stop::Refused
             || words.trim().is_empty()
             || Block::calls(&reply.blocks).next().is_some()
         {
-            true => Err("the model wrote none".into()),
-            false => Ok(Some(Summary {
-                text: clip(words.trim(), cap as usize * 4).into(),
-                is_cut: reply.stop == Stop::Cut,
-            })),
+            return Err("the model wrote none".into());
         }
+        Ok(Summary { text: clip(words.trim(), cap as usize * 4).into(), is_cut: reply.stop == Stop::Cut })
     }
 
-    fn replace(
+    /// Replaces the `old` turns with the summary, or with a digest if there is none.
+    async fn replace(
         &self,
-        state: &State,
-        old: &Old<'_>,
-        summary: Result<Option<Summary>, String>,
+        target: &CompactionTarget<'_>,
+        old: &OldTurns<'_>,
+        summary: RailResult<Option<Summary>>,
         memo: &mut Memo,
-        room: u64,
     ) -> RailResult {
-        let advice = match &summary {
-            Err(cause) => {
-                Advice::none().warn(format!("a digest stands in for a summary of the earlier turns: {cause}"))
-            }
-            Ok(_) => Advice::none(),
-        };
-        let archive = self.shelf.archive(old.messages, state.rewrites() + 1)?;
-        let digest_bytes = summary_cap(room) as usize;
-        let text =
-            memo.carried.replace(state, old.messages, summary.unwrap_or_default(), digest_bytes, &archive);
-        // First, because a crash between the two must not lose the plan.
+        let CompactionTarget { stack, state, room } = *target;
+        let mut advice = Advice::none();
+        if let Err(cause) = &summary {
+            advice = advice.warn(format!("a digest stands in for a summary of the earlier turns: {cause}"));
+        }
+        let archive = self.artifacts.archive(old.messages, state.rewrites() + 1).await?;
+        let digest_bytes = self.summary_cap(room) as usize;
+        let text = memo.carry_over.replace(
+            stack,
+            state,
+            old.messages,
+            summary.unwrap_or_default(),
+            digest_bytes,
+            &archive,
+        );
+        // The memo is stored before the rewrite, because a crash between the two must not lose the plan.
         let advice = advice.remember(serde_json::to_value(&memo)?);
         let keep = state.messages().len() - old.messages.len() + 1;
         Ok(advice.note("Your earlier turns were summarised. Go on.").rewrite(Rewrite::Summary { text, keep }))
-    }
-
-    /// Cuts the context if it is full, or if that pays.
-    async fn tend(&self, agent: &View<'_>, state: &State, room: u64) -> RailResult<Option<(Advice, Memo)>> {
-        let memo = || agent.memo::<Memo>().unwrap_or_default();
-        // Once that is done there is no reply left, and the hook does not get here.
-        if self.compact_at == Some(state.turns()) {
-            let (mut memo, summary) = (memo(), self.summary(state, state, room).await);
-            let old = Old::of(state, 0, 0).before_last_words();
-            return Ok(Some((self.replace(state, &old, summary, &mut memo, room)?, memo)));
-        }
-        if self.counter.exceeds(state, room) {
-            let mut memo = memo();
-            return Ok(self.make_room(state, &mut memo, room, false).await?.map(|advice| (advice, memo)));
-        }
-        let old = Old::of(state, RECENT_TURNS, room / 25);
-        if !self.strategy.masks() || !old.masking_pays() {
-            return Ok(None);
-        }
-        let mut memo = memo();
-        let advice = match self.strategy.summarises() && old.rest > (room / 6).max(24_000) {
-            true => self.replace(state, &old, self.summary(state, state, room).await, &mut memo, room)?,
-            false => self.mask(state, &old)?,
-        };
-        Ok(Some((advice, memo)))
     }
 }
 
 #[async_trait]
 impl Rail for Context {
     fn name(&self) -> &str {
-        "context"
+        NAME
     }
 
     async fn before_model(&self, agent: &View<'_>) -> RailResult {
-        let (mut state, room) = (agent.state.clone(), self.room(&agent.state));
+        let mut state = agent.state.clone();
+        let room = self.room(agent);
         let Some(last_reply) = replies(state.messages()).next() else { return Ok(Advice::none()) };
         let mut advice = Advice::none();
-        if let Some(rewrite) =
-            self.shelf.offload(&state.messages()[last_reply..], RESULT_BYTES.min(room as usize / 2))?
-        {
+        let result_bytes = self.options.result_bytes.min(room as usize / 2);
+        if let Some(rewrite) = self.artifacts.offload(&state.messages()[last_reply..], result_bytes).await? {
             state = rewritten(&state, rewrite.clone()).into();
             advice = advice.rewrite(rewrite);
         }
-        let Some((cut, mut memo)) = self.tend(agent, &state, room).await? else { return Ok(advice) };
-        let (advice, idle) = (advice.then(cut), memo.circles.cut(&state));
-        let cause = format!("the context was cut {idle} times in a row with nothing new done in between");
-        let advice = if idle >= IDLE_CUTS.1 {
-            memo.circles = <_>::default();
-            advice.end(Ending::blocked(format!("no progress: {cause}; the task may need a larger window")))
-        } else if idle == IDLE_CUTS.0 {
-            advice.note(format!(
-                "Warning: no progress, as {cause}. Read less at once, and act on what you have read."
-            ))
-        } else {
-            advice
+        let target = CompactionTarget { stack: agent.stack, state: &state, room };
+        let Some((compaction, mut memo)) = self.compact_if_needed(agent, &target).await? else {
+            return Ok(advice);
         };
+        advice = advice.then(compaction);
+
+        let idle_cuts = memo.loops.cut(&state);
+        let cause =
+            format!("the context was cut {idle_cuts} times in a row with nothing new done in between");
+        if idle_cuts >= self.options.stop_idle_cuts {
+            memo.loops = LoopDetector::default();
+            advice = advice
+                .end(Ending::blocked(format!("no progress: {cause}; the task may need a larger window")));
+        } else if idle_cuts == self.options.warn_idle_cuts {
+            advice = advice.note(format!(
+                "Warning: no progress, as {cause}. Read less at once, and act on what you have read."
+            ));
+        }
         Ok(advice.remember(serde_json::to_value(memo)?))
     }
 
     async fn on_model_error(&self, agent: &View<'_>, error: &ModelError) -> RailResult {
-        let (state, mut memo) = (&agent.state, agent.memo::<Memo>().unwrap_or_default());
-        let count = memo
-            .overflow
-            .filter(|last| (last.window, last.turn) == (self.window, state.turns()))
-            .map_or(0, |last| last.count)
-            + 1;
         if error.kind != Failure::Overflow {
             return Ok(Advice::none());
         }
-        let size = self.counter.size(state);
+        let state = &*agent.state;
+        let mut memo = agent.memo::<Memo>().unwrap_or_default();
+        let earlier = memo.overflow.filter(|last| (last.window, last.turn) == (self.window, state.turns()));
+        let count = earlier.map_or(0, |last| last.count) + 1;
+        let size = self.counter.size(state).await?;
         let is_hopeless = count > 2 || replies(state.messages()).next().is_none();
-        let said: Vec<_> = state
-            .messages()
-            .iter()
-            .filter(|message| matches!(***message, Message::User(_)))
-            .cloned()
-            .collect();
-        // No other cut touches what people said, so a run with too much of it could never go on.
-        if (is_hopeless || self.counter.of(&said) > size * 3 / 4)
+
+        // No other cut touches the user's messages, so a run with too much of them could never go on.
+        let is_from_user = |message: &&Arc<Message>| matches!(***message, Message::User(_));
+        let from_user: Vec<_> = state.messages().iter().filter(is_from_user).cloned().collect();
+        if (is_hopeless || self.counter.of(&from_user).await? > size * 3 / 4)
             && let Some(rewrite) =
-                self.shelf.offload_user_messages(&said, size.min(self.room) as usize / 2)?
+                self.artifacts.offload_user_messages(&from_user, size.min(self.room) as usize / 2).await?
         {
             let warning = "the provider refused a prompt as too long, so the longest of your messages are now \
                            files for the agent to read";
@@ -294,22 +317,22 @@ impl Rail for Context {
         if is_hopeless {
             return Ok(Advice::none());
         }
-        let room = (size - size / 4).max(LEAST_ROOM).min(self.room(state));
+
+        let room = (size - size / 4).max(LEAST_ROOM).min(self.room(agent));
         memo.overflow = Some(Overflow { window: self.window, room, turn: state.turns(), count });
-        let cut = match count {
-            1 => self.make_room(state, &mut memo, room.min(size - size / 4), true).await?.unwrap_or_default(),
-            _ => self.replace(state, &Old::of(state, 0, 0), Ok(None), &mut memo, room.min(size))?,
+        let compaction = if count == 1 {
+            let target = CompactionTarget { stack: agent.stack, state, room: room.min(size - size / 4) };
+            self.make_room(&target, &mut memo, true).await?.unwrap_or_default()
+        } else {
+            let target = CompactionTarget { stack: agent.stack, state, room: room.min(size) };
+            self.replace(&target, &OldTurns::of(state, 0, 0, &self.options), Ok(None), &mut memo).await?
         };
         let warning = format!(
             "the provider refused a prompt of about {size} tokens as too long, so the context is cut and kept under \
              {room}; give the model's real window with --context-window"
         );
-        Ok(Advice::none().warn(warning).then(cut).remember(serde_json::to_value(memo)?))
+        Ok(Advice::none().warn(warning).then(compaction).remember(serde_json::to_value(memo)?))
     }
-}
-
-fn summary_cap(room: u64) -> u64 {
-    SUMMARY_TOKENS.min(room / 6)
 }
 
 fn rewritten(state: &State, rewrite: Rewrite) -> State {

@@ -3,36 +3,26 @@
 use std::collections::HashMap;
 use std::sync::Arc;
 
-use bogie_rail::{Block, Message, State};
+use bogie_rail::{Block, Message, RailResult, State};
 use parking_lot::Mutex;
+use tokio::task::spawn_blocking;
 
-/// The tokeniser's time and stack grow with the longest run of one character.
-const PIECE_BYTES: usize = 2 * 1024;
+use crate::tokens::count_tokens;
+
 const IMAGE_TOKENS: u64 = 1_600;
 const FRAMING_TOKENS: u64 = 12;
 
-/// The tokens of `text` in the `o200k_base` encoding.
-pub(crate) fn count_tokens(mut text: &str) -> u64 {
-    let mut tokens = 0;
-    while !text.is_empty() {
-        let (piece, rest) = text.split_at(text.floor_char_boundary(PIECE_BYTES));
-        tokens += tiktoken_rs::o200k_base_singleton().encode_ordinary(piece).len() as u64;
-        text = rest;
-    }
-    tokens
-}
-
-/// A guess from the length alone. It will do for what only costs money.
+/// Guesses a message's tokens from its length. That is good enough to decide whether masking pays.
 pub(super) fn rough(message: &Message) -> u64 {
-    weigh(message, |text| text.len() as u64 / 4)
+    message_tokens(message, |text| text.len() as u64 / 4)
 }
 
-/// Other tokenisers make up to a quarter more than ours, and less of long repeats.
+/// Counts tokens with a margin: other tokenisers make up to a quarter more than ours, and far more of long repeats.
 fn careful(text: &str) -> u64 {
     (count_tokens(text) * 5 / 4).max(text.len() as u64 / 4)
 }
 
-fn weigh(message: &Message, tokens: impl Fn(&str) -> u64) -> u64 {
+fn message_tokens(message: &Message, tokens: impl Fn(&str) -> u64) -> u64 {
     let block = |block: &Block| match block {
         Block::Text { text, .. } => tokens(text),
         Block::Call(call) => FRAMING_TOKENS * 2 + tokens(&call.arguments),
@@ -51,45 +41,55 @@ fn weigh(message: &Message, tokens: impl Fn(&str) -> u64) -> u64 {
         }
 }
 
-/// Counts each message once. Holding a message keeps its address from being used again.
+/// Counts each message once, and off the runtime's thread.
 #[derive(Default)]
-pub(super) struct Counter(Mutex<HashMap<usize, (Arc<Message>, u64)>>);
+pub(super) struct TokenCounter(Arc<Mutex<Counts>>);
 
-impl Counter {
-    /// Whether the next prompt would be over `room`. Loading the tokeniser takes 0.35 s and 45 MiB, so it is
-    /// used only if a token for each new byte would not fit.
-    pub fn exceeds(&self, state: &State, room: u64) -> bool {
+/// Each message and its tokens, by its address. Holding the message keeps the address from being used again.
+type Counts = HashMap<usize, (Arc<Message>, u64)>;
+
+impl TokenCounter {
+    /// Whether the next prompt would be over `room`. The tokeniser is slow to load, so it is used only if a token for
+    /// each new byte would not fit.
+    pub async fn exceeds(&self, state: &State, room: u64) -> RailResult<bool> {
         let (known, new) = split(state);
         let bound = known.or(state.prefix().map(|prefix| prefix.token_bound())).unwrap_or(0);
-        bound.saturating_add(new.iter().map(|message| message.token_bound()).sum()) > room
-            && self.size(state) > room
+        let bound = bound.saturating_add(new.iter().map(|message| message.token_bound()).sum());
+        Ok(bound > room && self.size(state).await? > room)
     }
 
     /// The tokens of the next prompt.
-    pub fn size(&self, state: &State) -> u64 {
+    pub async fn size(&self, state: &State) -> RailResult<u64> {
         let (known, new) = split(state);
-        let prefix = || {
-            state.prefix().map_or(0, |prefix| {
-                careful(&prefix.system) + prefix.tools.iter().map(|tool| tool.size() as u64 / 3).sum::<u64>()
-            })
+        let start = match (known, state.prefix().cloned()) {
+            (Some(tokens), _) => tokens,
+            (None, Some(prefix)) => {
+                let tools: u64 = prefix.tools.iter().map(|tool| tool.size() as u64 / 3).sum();
+                tools + spawn_blocking(move || careful(&prefix.system)).await?
+            }
+            (None, None) => 0,
         };
-        known.unwrap_or_else(prefix).saturating_add(self.of(new))
+        Ok(start.saturating_add(self.of(new).await?))
     }
 
-    pub fn of(&self, messages: &[Arc<Message>]) -> u64 {
-        let mut counts = self.0.lock();
-        counts.retain(|_, (message, _)| Arc::strong_count(message) > 1);
-        let count = |message: &Arc<Message>| {
-            counts
-                .entry(Arc::as_ptr(message).addr())
-                .or_insert_with(|| (message.clone(), weigh(message, careful)))
-                .1
-        };
-        messages.iter().map(count).sum()
+    /// The tokens of `messages`.
+    pub async fn of(&self, messages: &[Arc<Message>]) -> RailResult<u64> {
+        let (counts, messages) = (self.0.clone(), messages.to_vec());
+        let total = spawn_blocking(move || {
+            let mut counts = counts.lock();
+            counts.retain(|_, (message, _)| Arc::strong_count(message) > 1);
+            let count = |message: &Arc<Message>| {
+                let entry = counts.entry(Arc::as_ptr(message).addr());
+                entry.or_insert_with(|| (message.clone(), message_tokens(message, careful))).1
+            };
+            messages.iter().map(count).sum()
+        });
+        Ok(total.await?)
     }
 }
 
-/// The provider's count and the messages since. Some servers report 0, or only what they had not cached.
+/// The provider's last count, and the messages since. A count that is far too low is ignored, because some servers
+/// report 0, or only what they had not cached.
 fn split(state: &State) -> (Option<u64>, &[Arc<Message>]) {
     let messages = state.messages();
     let least = |covered: usize| {
@@ -99,17 +99,5 @@ fn split(state: &State) -> (Option<u64>, &[Arc<Message>]) {
     match state.measured().filter(|&(tokens, covered)| tokens > least(covered)) {
         Some((tokens, covered)) => (Some(tokens), &messages[covered..]),
         None => (None, messages),
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    use super::count_tokens;
-
-    #[test]
-    fn text_of_any_shape_is_counted() {
-        assert_eq!(count_tokens("hello world"), 2);
-        assert!((5_000..20_000).contains(&count_tokens(&" ".repeat(1_000_000))));
-        assert!((1_000..=9_000).contains(&count_tokens(&"語".repeat(3_000))));
     }
 }

@@ -3,27 +3,26 @@
 use std::collections::BTreeSet;
 use std::path::PathBuf;
 
-use bogie_rail::{Message, clip};
+use bogie_rail::{Environment, Message, clip};
 use lsp_types::{SymbolKind, Url};
 use serde::Deserialize;
 use serde_json::Value;
 
-use super::{edits, plain};
-use crate::rails::Site;
+use super::{edits, one_line};
 
-const MOST_LINES: usize = 100;
 const HOVER_BYTES: usize = 4000;
 
 /// Locations as `path:line:text`, the way that grep gives them.
-pub(super) async fn places(site: &Site, answer: &Value) -> String {
-    let places: BTreeSet<_> = each(answer).iter().filter_map(|location| place(site, location)).collect();
+pub(super) async fn places(environment: &dyn Environment, answer: &Value, max_results: usize) -> String {
+    let places: BTreeSet<_> =
+        each(answer).iter().filter_map(|location| place(environment, location)).collect();
     let mut lines = Vec::new();
-    for (path, line) in places.iter().take(MOST_LINES) {
-        let text = edits::read(site, path).await.unwrap_or_default();
+    for (path, line) in places.iter().take(max_results) {
+        let text = edits::read(environment, path).await.unwrap_or_default();
         let source = text.lines().nth(*line).unwrap_or_default().trim();
-        lines.push(plain(&site.secrets, &format!("{}:{}:{source}", path.display(), line + 1)));
+        lines.push(one_line(environment, &format!("{}:{}:{source}", path.display(), line + 1)));
     }
-    listed(lines, places.len())
+    listed(lines, places.len(), max_results)
 }
 
 pub(super) fn hover(contents: &Value) -> String {
@@ -34,25 +33,25 @@ pub(super) fn hover(contents: &Value) -> String {
 }
 
 /// An outline, or the results of a search.
-pub(super) fn symbols(site: &Site, answer: &Value) -> String {
+pub(super) fn symbols(environment: &dyn Environment, answer: &Value, max_results: usize) -> String {
     let (mut lines, mut stack) =
         (Vec::new(), Vec::from_iter(each(answer).iter().rev().map(|symbol| (symbol, 0))));
     while let Some((symbol, depth)) = stack.pop() {
         let kind = SymbolKind::deserialize(&symbol["kind"]).unwrap_or(SymbolKind::OBJECT);
-        let at = match place(site, &symbol["location"]) {
+        let at = match place(environment, &symbol["location"]) {
             Some((path, line)) => format!("{}:{}", path.display(), line + 1),
             None => (line_of(&symbol["selectionRange"]) + 1).to_string(),
         };
         let (kind_name, name) =
             (format!("{kind:?}").to_lowercase(), symbol["name"].as_str().unwrap_or_default());
-        lines.push("  ".repeat(depth) + &plain(&site.secrets, &format!("{at}: {kind_name} {name}")));
-        // What is inside a function is its own business.
+        lines.push("  ".repeat(depth) + &one_line(environment, &format!("{at}: {kind_name} {name}")));
+        // An outline leaves out what is local to a function.
         if ![SymbolKind::FUNCTION, SymbolKind::METHOD].contains(&kind) {
             stack.extend(each(&symbol["children"]).iter().rev().map(|child| (child, depth + 1)));
         }
     }
     let count = lines.len();
-    listed(lines, count)
+    listed(lines, count, max_results)
 }
 
 /// The protocol lets most answers be nothing, one thing or a list.
@@ -64,11 +63,11 @@ fn each(answer: &Value) -> &[Value] {
     }
 }
 
-fn place(site: &Site, location: &Value) -> Option<(PathBuf, usize)> {
+fn place(environment: &dyn Environment, location: &Value) -> Option<(PathBuf, usize)> {
     let field = |plain, linked| location.get(plain).unwrap_or(&location[linked]);
     let url = Url::deserialize(field("uri", "targetUri")).ok()?;
     let path = url.to_file_path().unwrap_or_else(|()| url.as_str().into());
-    let path = path.strip_prefix(site.workspace()).unwrap_or(&path);
+    let path = path.strip_prefix(environment.workspace()).unwrap_or(&path);
     Some((path.into(), line_of(field("range", "targetSelectionRange"))))
 }
 
@@ -76,8 +75,8 @@ fn line_of(range: &Value) -> usize {
     u32::deserialize(&range["start"]["line"]).unwrap_or(0) as usize
 }
 
-fn listed(mut lines: Vec<String>, count: usize) -> String {
-    lines.truncate(MOST_LINES);
-    lines.extend((count > MOST_LINES).then(|| format!("[{} more]", count - MOST_LINES)));
+fn listed(mut lines: Vec<String>, count: usize, max_results: usize) -> String {
+    lines.truncate(max_results);
+    lines.extend((count > max_results).then(|| format!("[{} more]", count - max_results)));
     lines.join("\n")
 }

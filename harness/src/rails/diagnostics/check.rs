@@ -4,23 +4,23 @@ use std::collections::BTreeSet;
 use std::path::PathBuf;
 use std::sync::Arc;
 
+use bogie_rail::{RailResult, SnapshotChange, Snapshots};
 use futures_util::FutureExt;
 use lsp_types::FileChangeType;
 use parking_lot::Mutex;
 
-use super::dependants::Index;
+use super::dependants::WordIndex;
 use super::edits::{self, Edit};
-use super::languages::module_of;
-use super::launcher::{blind_spot, is_sure};
-use super::lsp::{Document, Outcome, Server, Session, Supply};
-use super::pairing::Survey;
-use crate::home::Home;
-use crate::workspace::{Change, Store};
+use super::pairing::ProblemSet;
+use crate::clients::lsp::languages::module_of;
+use crate::clients::lsp::launcher::{blind_spot, is_sure};
+use crate::clients::lsp::{Document, LanguageServers, LspResult, Server, Session};
 
 pub(super) struct Check {
-    pub home: Home,
-    pub supply: Arc<Supply>,
-    pub index: Arc<Mutex<Index>>,
+    pub snapshots: Arc<dyn Snapshots>,
+    pub max_dependants: usize,
+    pub servers: Arc<LanguageServers>,
+    pub index: Arc<Mutex<WordIndex>>,
     pub edits: Vec<Edit>,
     /// Files with problems that the agent knows of.
     pub watched: Vec<PathBuf>,
@@ -29,24 +29,25 @@ pub(super) struct Check {
 }
 
 pub(super) struct Findings {
-    pub before: Survey,
-    pub after: Survey,
+    pub before: ProblemSet,
+    pub after: ProblemSet,
     /// The server's name, and what it says that it lacks.
     pub server: (String, Option<String>),
 }
 
 impl Check {
-    pub async fn run(self) -> Outcome<Findings> {
+    pub async fn run(self) -> LspResult<Findings> {
         let check = Arc::new(self);
-        check.supply.with(|server| check.clone().on(server).boxed()).await
+        check.servers.with(|server| check.clone().on(server).boxed()).await
     }
 
-    async fn on(self: Arc<Self>, server: Arc<Server>) -> Outcome<Findings> {
+    async fn on(self: Arc<Self>, server: Arc<Server>) -> LspResult<Findings> {
         let [old, new] = self.clone().documents().await?;
         let mut session = server.session().await?;
         let (check, since) = (self.clone(), session.open.tree.clone());
-        let changes = self
-            .in_store(move |store| store.changes(since.as_ref().unwrap_or(&check.trees[0]), &check.trees[1]));
+        let changes = self.read_snapshots(move |snapshots| {
+            snapshots.changes(Some(since.as_ref().unwrap_or(&check.trees[0])), &check.trees[1])
+        });
         let (edited, others): (Vec<_>, Vec<_>) = changes
             .await?
             .into_iter()
@@ -54,7 +55,7 @@ impl Check {
             .partition(|(path, _)| self.edits.iter().any(|edit| edit.path == *path));
 
         if session.open.tree.is_some()
-            && others.iter().any(|(path, _)| self.supply.language.is_manifest(path))
+            && others.iter().any(|(path, _)| self.servers.language.is_manifest(path))
         {
             server.retire();
             return Err("its view of the project is out of date".into());
@@ -85,25 +86,27 @@ impl Check {
     }
 
     /// The files to judge, with their old texts and with their new ones.
-    async fn documents(self: Arc<Self>) -> Outcome<[Vec<Document>; 2]> {
+    async fn documents(self: Arc<Self>) -> LspResult<[Vec<Document>; 2]> {
         let check = self.clone();
-        let dependants = self.in_store(move |store| {
+        let dependants = self.read_snapshots(move |snapshots| {
             let mut index = check.index.lock();
-            index.update(store, &check.supply.language, &check.trees[1])?;
-            Ok(index.dependants(&check.edits))
+            index.update(snapshots, &check.servers.language, &check.trees[1])?;
+            Ok(index.dependants(&check.edits, check.max_dependants))
         });
         let mut others =
             BTreeSet::from_iter(dependants.await?.into_iter().chain(self.watched.iter().cloned()));
-        let (site, mut old, mut new) = (&self.supply.site, Vec::new(), Vec::new());
+        let environment = &*self.servers.environment;
+        let mut old = Vec::new();
+        let mut new = Vec::new();
         for Edit { path, before, after } in &self.edits {
             others.remove(path);
-            if after.is_none() || edits::read(site, path).await.is_some() {
+            if after.is_none() || edits::read(environment, path).await.is_some() {
                 old.extend(before.clone().map(|text| (path.clone(), text)));
                 new.extend(after.clone().map(|text| (path.clone(), text)));
             }
         }
         for path in others {
-            if let Some(text) = edits::read(site, &path).await {
+            if let Some(text) = edits::read(environment, &path).await {
                 old.push((path.clone(), text.clone()));
                 new.push((path, text));
             }
@@ -116,10 +119,10 @@ impl Check {
         session: &mut Session<'_>,
         documents: &[Document],
         only_sure: bool,
-    ) -> Outcome<Survey> {
-        session.show(&self.supply.language, documents).await?;
+    ) -> LspResult<ProblemSet> {
+        session.show(&self.servers.language, documents).await?;
         session.settle().await?;
-        let mut survey = Survey::default();
+        let mut survey = ProblemSet::default();
         for (path, text) in documents {
             match session.diagnostics(path).await {
                 Ok(mut diagnostics) => {
@@ -133,17 +136,17 @@ impl Check {
         Ok(survey)
     }
 
-    async fn in_store<T: Send + 'static>(
+    async fn read_snapshots<T: Send + 'static>(
         &self,
-        work: impl FnOnce(&Store) -> crate::error::Result<T> + Send + 'static,
-    ) -> Outcome<T> {
-        let home = self.home.clone();
-        let done = tokio::task::spawn_blocking(move || work(&Store::open(&home)?)).await;
+        work: impl FnOnce(&dyn Snapshots) -> RailResult<T> + Send + 'static,
+    ) -> LspResult<T> {
+        let snapshots = self.snapshots.clone();
+        let done = tokio::task::spawn_blocking(move || work(&*snapshots)).await;
         done.map_err(|error| error.to_string())?.map_err(|error| error.to_string())
     }
 }
 
-fn event(change: Change) -> (PathBuf, FileChangeType) {
+fn event(change: SnapshotChange) -> (PathBuf, FileChangeType) {
     let kind = match (change.from, change.to) {
         (None, _) => FileChangeType::CREATED,
         (_, None) => FileChangeType::DELETED,

@@ -5,15 +5,13 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Path, PathBuf};
 
+use bogie_rail::{RailResult, Snapshots};
 use similar::DiffTag;
 
 use super::edits::{Edit, FILE_BYTES};
-use super::languages::{Language, is_importable, module_of};
 use super::pairing::line_diff;
-use crate::error::Result;
-use crate::workspace::Store;
+use crate::clients::lsp::languages::{Language, is_importable, module_of};
 
-const MOST: usize = 12;
 /// A word that more files than this have says nothing about any of them.
 const COMMON: usize = 200;
 /// How much more a name counts in a file that could be importing the edited one.
@@ -21,20 +19,17 @@ const NEAR: f64 = 8.0;
 
 /// The hashes of the words in each file of one language, sorted.
 #[derive(Default)]
-pub(super) struct Index {
+pub(super) struct WordIndex {
     tree: Option<String>,
     files: BTreeMap<PathBuf, Vec<u32>>,
 }
 
-impl Index {
+impl WordIndex {
     /// Reads the files that differ from the last tree's.
-    pub fn update(&mut self, store: &Store, language: &Language, tree: &str) -> Result<()> {
-        let changes = match &self.tree {
-            Some(last) => store.changes(last, tree)?,
-            None => store.files(tree)?,
-        };
+    pub fn update(&mut self, snapshots: &dyn Snapshots, language: &Language, tree: &str) -> RailResult<()> {
+        let changes = snapshots.changes(self.tree.as_deref(), tree)?;
         for change in changes.into_iter().filter(|change| language.covers(&change.path)) {
-            match change.to.and_then(|version| store.source(version, FILE_BYTES)) {
+            match change.to.and_then(|version| snapshots.content(&version, FILE_BYTES)) {
                 Some(bytes) => self.files.insert(change.path, distinct(words(&bytes))),
                 None => self.files.remove(&change.path),
             };
@@ -44,7 +39,7 @@ impl Index {
     }
 
     /// The other files that are most likely to be affected. In a small project, that is all of them.
-    pub fn dependants(&self, edits: &[Edit]) -> Vec<PathBuf> {
+    pub fn dependants(&self, edits: &[Edit], most: usize) -> Vec<PathBuf> {
         let others: Vec<_> =
             self.files.iter().filter(|(path, _)| edits.iter().all(|edit| edit.path != **path)).collect();
         let mut scores = BTreeMap::<&Path, f64>::new();
@@ -53,7 +48,7 @@ impl Index {
             let imports = |known: &[u32]| {
                 !module.is_empty() && module.iter().all(|word| known.binary_search(word).is_ok())
             };
-            for (path, known) in others.iter().filter(|(_, known)| others.len() <= MOST || imports(known)) {
+            for (path, known) in others.iter().filter(|(_, known)| others.len() <= most || imports(known)) {
                 *scores.entry(path).or_default() += f64::from(imports(known)) / COMMON as f64;
             }
             for name in names_at_stake(edit) {
@@ -67,7 +62,7 @@ impl Index {
         }
         let mut ranked = Vec::from_iter(scores);
         ranked.sort_by(|a, b| b.1.total_cmp(&a.1));
-        ranked.into_iter().take(MOST).map(|(path, _)| path.into()).collect()
+        ranked.into_iter().take(most).map(|(path, _)| path.into()).collect()
     }
 }
 

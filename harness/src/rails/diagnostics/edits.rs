@@ -4,12 +4,9 @@ use std::collections::BTreeMap;
 use std::path::PathBuf;
 use std::sync::Arc;
 
-use bogie_rail::{Author, Checkpoint};
+use bogie_rail::{Author, Checkpoint, Environment, FileVersion, RailResult, Snapshots};
 
-use super::languages::Language;
-use crate::error::Result;
-use crate::rails::Site;
-use crate::workspace::{Store, Version};
+use crate::clients::lsp::languages::Language;
 
 /// A larger file is generated, or data.
 pub(super) const FILE_BYTES: usize = 1 << 20;
@@ -22,9 +19,13 @@ pub(super) struct Edit {
 }
 
 /// Whether anyone changed a file of `language` from one of these checkpoints to the next.
-pub(super) fn touch(store: &Store, language: &Language, checkpoints: &[Checkpoint]) -> Result<bool> {
+pub(super) fn any_changed(
+    snapshots: &dyn Snapshots,
+    language: &Language,
+    checkpoints: &[Checkpoint],
+) -> RailResult<bool> {
     for [from, to] in checkpoints.array_windows() {
-        if store.changes(&from.tree, &to.tree)?.iter().any(|change| language.covers(&change.path)) {
+        if snapshots.changes(Some(&from.tree), &to.tree)?.iter().any(|change| language.covers(&change.path)) {
             return Ok(true);
         }
     }
@@ -33,19 +34,21 @@ pub(super) fn touch(store: &Store, language: &Language, checkpoints: &[Checkpoin
 
 /// The first `most` of the agent's edits over these checkpoints, and how many more there are.
 pub(super) fn of_agent(
-    store: &Store,
+    snapshots: &dyn Snapshots,
     language: &Language,
     checkpoints: &[Checkpoint],
     most: usize,
-) -> Result<(Vec<Edit>, usize)> {
-    let mut net = BTreeMap::<PathBuf, [Option<Version>; 2]>::new();
+) -> RailResult<(Vec<Edit>, usize)> {
+    let mut net = BTreeMap::<PathBuf, [Option<FileVersion>; 2]>::new();
     for [from, to] in checkpoints.array_windows() {
-        for change in
-            store.changes(&from.tree, &to.tree)?.into_iter().filter(|change| language.covers(&change.path))
+        for change in snapshots
+            .changes(Some(&from.tree), &to.tree)?
+            .into_iter()
+            .filter(|change| language.covers(&change.path))
         {
             match to.by {
-                Author::Agent => net.entry(change.path).or_insert([change.from; 2])[1] = change.to,
-                // Nobody can say any more whose errors these are.
+                Author::Agent => net.entry(change.path).or_insert([change.from, None])[1] = change.to,
+                // Once someone else has changed the file too, its errors cannot be laid to the agent.
                 _ => drop(net.remove(&change.path)),
             }
         }
@@ -53,7 +56,7 @@ pub(super) fn of_agent(
     let (mut edits, unread) = (Vec::new(), net.len().saturating_sub(most));
     for (path, versions) in net.into_iter().take(most) {
         let [before, after] =
-            versions.map(|version| version.map(|version| store.source(version, FILE_BYTES)));
+            versions.map(|version| version.map(|version| snapshots.content(&version, FILE_BYTES)));
         // A file with a side that cannot be read has nothing to be compared with.
         if let (None | Some(Some(_)), None | Some(Some(_))) = (&before, &after)
             && before != after
@@ -66,8 +69,8 @@ pub(super) fn of_agent(
 }
 
 /// A file as it is on disk, if the agent may read it. The checkpoints also hold files that it may not.
-pub(super) async fn read(site: &Site, path: &std::path::Path) -> Option<Arc<str>> {
-    site.read(path.to_str()?, FILE_BYTES as u64).await.ok().map(|bytes| decode(&bytes))
+pub(super) async fn read(environment: &dyn Environment, path: &std::path::Path) -> Option<Arc<str>> {
+    environment.read(path, FILE_BYTES as u64).await.ok().map(|bytes| decode(&bytes))
 }
 
 pub(super) fn decode(bytes: &[u8]) -> Arc<str> {

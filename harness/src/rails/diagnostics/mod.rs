@@ -1,105 +1,167 @@
 //! Tells the model what its last changes broke or fixed, as language servers see it.
 //!
 //! ```text
-//! checkpoints -> edits + dependants -> check (old texts, then new) -> pairing -> ledger -> note
+//! checkpoints -> edits + dependants -> check (old texts, then new) -> pairing -> problem log -> report
 //! ```
 //!
-//! Each language has a `lane` that takes its files down that road, and `lsp` talks to the servers.
+//! Each language has a `LanguageChecker`, which takes the language's files through those steps.
 
 mod answers;
 mod check;
+mod checker;
 mod dependants;
 mod edits;
-mod lane;
-mod languages;
-mod launcher;
-mod ledger;
-mod lsp;
-mod note;
 mod pairing;
-mod settings;
+mod problem_log;
+mod report;
 mod tool;
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::Duration;
 
-use bogie_rail::{Advice, Checkpoint, Rail, RailResult, Tool, View, async_trait};
+use bogie_rail::{
+    Advice, AgentKind, Capability, Environment, Rail, RailContext, RailFactory, RailInfo, RailResult,
+    Snapshots, Tool, View, async_trait,
+};
 use futures_util::future::join_all;
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
 use tokio::sync::Mutex;
 
-use super::Site;
-use crate::error::Result;
-use crate::home::Home;
-use crate::workspace::Store;
-use lane::{Lane, Progress};
-use languages::Language;
-use ledger::Ledger;
-use lsp::Supply;
-use note::{Bulletin, plain};
-pub(crate) use settings::DiagnosticsSettings;
+use crate::clients::lsp::LanguageServers;
+use crate::clients::lsp::languages::Language;
+use crate::config::diagnostics::DiagnosticsSettings;
+use checker::{CheckProgress, LanguageChecker};
+use problem_log::ProblemLog;
+use report::{DiagnosticsReport, one_line};
 
-/// A ledger for each language that has been checked.
-type Memo = BTreeMap<String, Ledger>;
+const NAME: &str = "diagnostics";
 
-pub(super) struct Diagnostics {
-    home: Home,
-    site: Arc<Site>,
+#[derive(Clone, Copy, Serialize, Deserialize, JsonSchema)]
+struct Options {
+    /// The most new problems in one file that a note shows.
+    #[schemars(range(min = 1))]
+    problems_per_file: usize,
+    /// The most new problems that one note shows in all.
+    #[schemars(range(min = 1))]
+    problems_per_turn: usize,
+    /// The most changed files of one language that are checked after a turn.
+    #[schemars(range(min = 1))]
+    edited_files: usize,
+    /// The most unchanged files that are checked too, because a change may have broken them.
+    dependants: usize,
+    /// The most places or symbols in an answer of the `lsp` tool.
+    #[schemars(range(min = 1))]
+    lsp_results: usize,
+}
+
+impl Default for Options {
+    fn default() -> Self {
+        Self {
+            problems_per_file: 10,
+            problems_per_turn: 30,
+            edited_files: 50,
+            dependants: 12,
+            lsp_results: 100,
+        }
+    }
+}
+
+pub(super) fn factory() -> Arc<dyn RailFactory> {
+    RailInfo::new(NAME, "Tells the model what its changes broke or fixed, as language servers see it.")
+        .usual()
+        .provides(Capability::Diagnostics)
+        .tool(tool::NAME, tool::DESCRIPTION)
+        .factory(Diagnostics::new)
+}
+
+/// What the model has been told of each language that has been checked.
+type Memo = BTreeMap<String, ProblemLog>;
+
+struct Diagnostics {
+    options: Options,
+    /// The longest that a turn waits for servers.
     wait: Duration,
-    lanes: Mutex<Vec<Lane>>,
-    tool: Arc<dyn Tool>,
+    environment: Arc<dyn Environment>,
+    snapshots: Arc<dyn Snapshots>,
+    languages: Arc<Languages>,
+}
+
+/// One agent's servers and checkers, for each language.
+struct Languages {
+    servers: Vec<Arc<LanguageServers>>,
+    checkers: Arc<Mutex<Vec<LanguageChecker>>>,
 }
 
 impl Diagnostics {
-    pub fn new(home: Home, site: Arc<Site>, settings: &DiagnosticsSettings) -> Self {
-        let supply = |language| Arc::new(Supply::new(site.clone(), language));
-        let supplies: Vec<_> = Language::all(settings).into_iter().map(supply).collect();
-        Self {
+    fn new(options: Options, context: &RailContext) -> RailResult<Self> {
+        let settings: DiagnosticsSettings = context.agent.setting("diagnostics")?;
+        let new_languages = || {
+            let servers_of = |language| Arc::new(LanguageServers::new(context.environment.clone(), language));
+            let servers: Vec<_> = Language::all(&settings).into_iter().map(servers_of).collect();
+            let checkers = servers.iter().cloned().map(LanguageChecker::new).collect();
+            Languages { servers, checkers: Arc::new(Mutex::new(checkers)) }
+        };
+        // A chat keeps its servers running from one message to the next.
+        let languages = match context.agent.kind {
+            AgentKind::Main => context.session_state.get_or_init(new_languages),
+            _ => Arc::new(new_languages()),
+        };
+        Ok(Self {
+            options,
             wait: settings.wait(),
-            lanes: Mutex::new(supplies.iter().cloned().map(Lane::new).collect()),
-            tool: Arc::new(tool::Lookup(supplies)),
-            home,
-            site,
-        }
+            environment: context.environment.clone(),
+            snapshots: context.snapshots.clone(),
+            languages,
+        })
     }
 
-    fn catch_up(&self, lanes: &mut [Lane], checkpoints: &[Checkpoint], memo: &Memo) -> Result<()> {
-        if lanes.iter().any(|lane| lane.is_behind(checkpoints)) {
-            let (store, blank) = (Store::open(&self.home)?, Ledger::default());
-            for lane in lanes {
-                let ledger = memo.get(&lane.supply.language.name).unwrap_or(&blank);
-                lane.catch_up(&self.home, &store, checkpoints, ledger)?;
-            }
+    /// Starts a check for each language whose files have changed.
+    async fn start_checks(&self, agent: &View<'_>, memo: &Memo) -> RailResult<()> {
+        let mut checkers = self.languages.checkers.clone().lock_owned().await;
+        if !checkers.iter().any(|checker| checker.is_behind(agent.state.checkpoints())) {
+            return Ok(());
         }
-        Ok(())
+        let (options, snapshots) = (self.options, self.snapshots.clone());
+        let (state, memo) = (agent.state.clone(), memo.clone());
+        let started = tokio::task::spawn_blocking(move || {
+            let blank = ProblemLog::default();
+            checkers.iter_mut().try_for_each(|checker| {
+                let log = memo.get(&checker.servers.language.name).unwrap_or(&blank);
+                checker.catch_up(&snapshots, state.checkpoints(), log, options)
+            })
+        });
+        started.await?
     }
 }
 
-/// Adds one lane's progress to the turn's news. Returns what is amiss with its server, if anything is.
-fn gather(
+/// Adds one language's progress to the turn's report. Returns what is wrong with its server, if anything is.
+fn add_to_report(
     language: &str,
-    progress: Progress,
-    ledger: &mut Ledger,
-    bulletin: &mut Bulletin,
+    progress: CheckProgress,
+    log: &mut ProblemLog,
+    report: &mut DiagnosticsReport,
 ) -> Option<String> {
     match progress {
-        Progress::Nothing => None,
-        Progress::Late => {
-            bulletin.gaps.push(format!("Unknown for your {language} changes: the server is still working."));
+        CheckProgress::Nothing => None,
+        CheckProgress::Late => {
+            report.gaps.push(format!("Unknown for your {language} changes: the server is still working."));
             None
         }
-        Progress::Failed(cause) => {
-            let gap = format!("Unknown for {language} files: their server has failed.");
-            bulletin.gaps.extend((!ledger.warned && !ledger.watched().is_empty()).then_some(gap));
+        CheckProgress::Failed(cause) => {
+            if !log.warned && !log.watched().is_empty() {
+                report.gaps.push(format!("Unknown for {language} files: their server has failed."));
+            }
             Some(format!("no {language} diagnostics from {cause}"))
         }
-        Progress::Done(findings, skipped) => {
-            let news = ledger.compare(&findings.before, &findings.after);
-            bulletin.problems.extend(news.problems.into_iter().map(|problem| (language.into(), problem)));
-            bulletin.fixed.extend(news.fixed);
-            bulletin.gaps.extend(
-                (skipped > 0).then(|| format!("Unknown for {skipped} more changed {language} files.")),
-            );
+        CheckProgress::Done(findings, skipped) => {
+            let changes = log.compare(&findings.before, &findings.after);
+            report.problems.extend(changes.problems.into_iter().map(|problem| (language.into(), problem)));
+            report.fixed.extend(changes.fixed);
+            if skipped > 0 {
+                report.gaps.push(format!("Unknown for {skipped} more changed {language} files."));
+            }
             let (server, lacks) = findings.server;
             lacks.map(|lacks| format!("{language} diagnostics are limited; {server} says: {lacks}"))
         }
@@ -109,39 +171,50 @@ fn gather(
 #[async_trait]
 impl Rail for Diagnostics {
     fn name(&self) -> &str {
-        "diagnostics"
+        NAME
     }
 
     fn tools(&self) -> Vec<Arc<dyn Tool>> {
-        vec![self.tool.clone()]
+        vec![Arc::new(tool::LspTool {
+            languages: self.languages.servers.clone(),
+            max_results: self.options.lsp_results,
+        })]
     }
 
     async fn before_model(&self, agent: &View<'_>) -> RailResult {
-        let (mut lanes, remembered) = (self.lanes.lock().await, agent.memo::<Memo>().unwrap_or_default());
-        let (mut memo, mut bulletin, mut advice) = (remembered.clone(), Bulletin::default(), Advice::none());
-        if let Err(error) = self.catch_up(&mut lanes, agent.state.checkpoints(), &memo) {
-            lanes.clear();
-            return Ok(
-                advice.warn(format!("diagnostics are off, because a checkpoint cannot be read: {error}"))
-            );
+        let remembered = agent.memo::<Memo>().unwrap_or_default();
+        let started = self.start_checks(agent, &remembered).await;
+        let mut checkers = self.languages.checkers.lock().await;
+        if let Err(error) = started {
+            checkers.clear();
+            return Ok(Advice::none()
+                .warn(format!("diagnostics are off, because a checkpoint cannot be read: {error}")));
         }
-        let progress = join_all(lanes.iter_mut().map(|lane| lane.progress(self.wait))).await;
-        for (lane, progress) in
-            lanes.iter().zip(progress).filter(|(_, progress)| !matches!(progress, Progress::Nothing))
-        {
-            let language = &lane.supply.language.name;
-            let ledger = memo.entry(language.clone()).or_default();
-            ledger.checked = lane.settled();
-            if let Some(trouble) = gather(language, progress, ledger, &mut bulletin)
-                && !std::mem::replace(&mut ledger.warned, true)
+
+        let progress = join_all(checkers.iter_mut().map(|checker| checker.progress(self.wait))).await;
+        let mut memo = remembered.clone();
+        let mut report = DiagnosticsReport::default();
+        let mut advice = Advice::none();
+        for (checker, progress) in checkers.iter().zip(progress) {
+            if matches!(progress, CheckProgress::Nothing) {
+                continue;
+            }
+            let language = &checker.servers.language.name;
+            let log = memo.entry(language.clone()).or_default();
+            log.checked = checker.settled();
+            if let Some(warning) = add_to_report(language, progress, log, &mut report)
+                && !log.warned
             {
-                advice = advice.warn(plain(&self.site.secrets, &trouble));
+                log.warned = true;
+                advice = advice.warn(one_line(&*self.environment, &warning));
             }
         }
-        let note = bulletin.write(&self.site.secrets, |language, problem, shown| {
+        let note = report.write(&*self.environment, self.options, |language, problem, shown| {
             memo.entry(language.into()).or_default().enter(problem, shown);
         });
-        advice = note.into_iter().fold(advice, Advice::note);
+        if let Some(note) = note {
+            advice = advice.note(note);
+        }
         Ok(if memo == remembered { advice } else { advice.remember(serde_json::to_value(memo)?) })
     }
 }

@@ -30,14 +30,14 @@ pub(super) struct Problem {
 
 /// Some files at one moment, and their problems.
 #[derive(Default)]
-pub(super) struct Survey {
+pub(super) struct ProblemSet {
     pub texts: BTreeMap<PathBuf, Arc<str>>,
     pub problems: Vec<Problem>,
     /// Files that the server would not judge, and why.
     pub refused: BTreeMap<PathBuf, String>,
 }
 
-impl Survey {
+impl ProblemSet {
     pub fn add(&mut self, path: &Path, text: &Arc<str>, mut diagnostics: Vec<Diagnostic>) {
         let lines: Vec<_> = text.lines().collect();
         diagnostics.sort_by(|a, b| (a.range.start, &a.message).cmp(&(b.range.start, &b.message)));
@@ -76,7 +76,7 @@ fn without_positions(message: &str) -> String {
 }
 
 /// For each problem in `after`, the index of the same one in `before`, if it was there.
-pub(super) fn pair(before: &Survey, after: &Survey) -> Vec<Option<usize>> {
+pub(super) fn pair(before: &ProblemSet, after: &ProblemSet) -> Vec<Option<usize>> {
     let mut hunks = HashMap::new();
     for (path, new) in &after.texts {
         let old = before.texts.get(path).map_or(Vec::new(), |old| old.lines().collect());

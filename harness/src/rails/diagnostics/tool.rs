@@ -9,29 +9,37 @@ use bogie_rail::{Effect, Output, Tool, ToolError, ToolSpec, async_trait};
 use futures_util::FutureExt;
 use lsp_types::Position;
 use lsp_types::request::{GotoDefinition, HoverRequest, References, Request, WorkspaceSymbolRequest};
+use schemars::JsonSchema;
 use serde::Deserialize;
 use serde_json::{Value, json};
 
 use super::answers;
 use super::edits::{self, FILE_BYTES};
-use super::lsp::{Document, Outcome, Server, Supply};
-use crate::rails::arguments;
-use crate::rails::search::{Kind, Search};
+use crate::clients::lsp::{Document, LanguageServers, LspResult, Server};
+use crate::clients::search::{self, Query};
+
+pub(super) const NAME: &str = "lsp";
+pub(super) const DESCRIPTION: &str = "Ask a language server for the definition, references or hover (type and docs) of \
+    `symbol` where it first occurs in `path`, or on `line` there. `symbols` outlines `path`, or with `symbol` searches \
+    the files of its language for that name.";
 
 const TIME: Duration = Duration::from_secs(60);
 const MOST_OPENED: usize = 20;
 
-pub(super) struct Lookup(pub Vec<Arc<Supply>>);
+pub(super) struct LspTool {
+    pub languages: Vec<Arc<LanguageServers>>,
+    pub max_results: usize,
+}
 
-#[derive(Deserialize)]
-struct Query {
+#[derive(Deserialize, JsonSchema)]
+struct Arguments {
     action: Action,
     path: String,
     symbol: Option<String>,
     line: Option<usize>,
 }
 
-#[derive(Clone, Copy, Deserialize, PartialEq)]
+#[derive(Clone, Copy, Deserialize, JsonSchema, PartialEq)]
 #[serde(rename_all = "snake_case")]
 enum Action {
     Definition,
@@ -41,18 +49,9 @@ enum Action {
 }
 
 #[async_trait]
-impl Tool for Lookup {
+impl Tool for LspTool {
     fn spec(&self) -> ToolSpec {
-        let description = "Ask a language server for the definition, references or hover (type and docs) of `symbol` \
-            where it first occurs in `path`, or on `line` there. `symbols` outlines `path`, or with `symbol` \
-            searches the files of its language for that name.";
-        let properties = json!({
-            "action": {"type": "string", "enum": ["definition", "references", "hover", "symbols"]},
-            "path": {"type": "string"},
-            "symbol": {"type": "string"},
-            "line": {"type": "integer"},
-        });
-        ToolSpec::new("lsp", description, properties, &["action", "path"])
+        ToolSpec::of::<Arguments>(NAME, DESCRIPTION)
     }
 
     fn effect(&self) -> Effect {
@@ -64,42 +63,46 @@ impl Tool for Lookup {
     }
 
     async fn run(&self, arguments: Value) -> Result<Output, ToolError> {
-        let query: Query = arguments::parse(&self.spec(), arguments)?;
-        let supply = self.0.iter().find(|supply| supply.language.covers(query.path.as_ref()));
-        let supply =
-            supply.ok_or_else(|| format!("no language server is known for {}; use grep", query.path))?;
-        let site = &supply.site;
-        let bytes =
-            site.read(&query.path, FILE_BYTES as u64).await.map_err(site.cannot("read", &query.path))?;
-        let path = site.workspace().join(&query.path).canonicalize()?;
+        let query: Arguments = self.spec().parse(arguments)?;
+        let servers = self.languages.iter().find(|servers| servers.language.covers(query.path.as_ref()));
+        let servers =
+            servers.ok_or_else(|| format!("no language server is known for {}; use grep", query.path))?;
+        let environment = &*servers.environment;
+        let bytes = environment
+            .read(query.path.as_ref(), FILE_BYTES as u64)
+            .await
+            .map_err(|error| environment.file_error("read", &query.path, error))?;
+        let path = environment.workspace().join(&query.path).canonicalize()?;
         let mut documents =
-            vec![(path.strip_prefix(site.workspace()).unwrap_or(&path).into(), edits::decode(&bytes))];
+            vec![(path.strip_prefix(environment.workspace()).unwrap_or(&path).into(), edits::decode(&bytes))];
         let position = match query.action {
             Action::Symbols => Position::default(),
             _ => query.position(&documents[0].1)?,
         };
         if let Some(symbol) = query.symbol.as_ref().filter(|_| query.action != Action::Hover) {
-            for path in mentions(supply, symbol).await {
+            for path in mentions(servers, symbol).await {
                 if path != documents[0].0 {
-                    documents.extend(edits::read(site, &path).await.map(|text| (path, text)));
+                    documents.extend(edits::read(environment, &path).await.map(|text| (path, text)));
                 }
             }
         }
-        let asked = supply.with(|server| query.ask(server, supply, &documents, position).boxed());
+        let asked = servers.with(|server| query.ask(server, servers, &documents, position).boxed());
         let answer = tokio::time::timeout(TIME, asked)
             .await
             .map_err(|_| "the server is still working; try again later")?;
-        let answer = answer.map_err(|cause| format!("{}; use grep", super::plain(&site.secrets, &cause)))?;
+        let answer = answer.map_err(|cause| format!("{}; use grep", super::one_line(environment, &cause)))?;
         let text = match query.action {
             Action::Hover => answers::hover(&answer["contents"]),
-            Action::Symbols => answers::symbols(site, &answer),
-            Action::Definition | Action::References => answers::places(site, &answer).await,
+            Action::Symbols => answers::symbols(environment, &answer, self.max_results),
+            Action::Definition | Action::References => {
+                answers::places(environment, &answer, self.max_results).await
+            }
         };
         Ok(Output::text(if text.is_empty() { "Nothing found.".into() } else { text }))
     }
 }
 
-impl Query {
+impl Arguments {
     /// Models count columns badly, so they name the symbol instead. In `a.b`, that is `b`.
     fn position(&self, text: &str) -> Result<Position, ToolError> {
         let symbol =
@@ -123,15 +126,15 @@ impl Query {
     async fn ask(
         &self,
         server: Arc<Server>,
-        supply: &Supply,
+        servers: &LanguageServers,
         documents: &[Document],
         position: Position,
-    ) -> Outcome<Value> {
-        async fn send<R: Request>(server: &Server, params: Value) -> Outcome<Value> {
+    ) -> LspResult<Value> {
+        async fn send<R: Request>(server: &Server, params: Value) -> LspResult<Value> {
             server.ask::<R>(serde_json::from_value(params).map_err(|error| error.to_string())?).await
         }
         let (mut session, path) = (server.session().await?, &documents[0].0);
-        session.show(&supply.language, documents).await?;
+        session.show(&servers.language, documents).await?;
         session.settle().await?;
         let mut at = json!({"textDocument": session.identify(path)?, "position": position});
         match (self.action, &self.symbol) {
@@ -154,12 +157,12 @@ fn last_name(symbol: &str) -> &str {
 }
 
 /// Some files that hold `symbol`. A server that keeps no index knows only those that are open.
-async fn mentions(supply: &Supply, symbol: &str) -> Vec<PathBuf> {
+async fn mentions(servers: &LanguageServers, symbol: &str) -> Vec<PathBuf> {
     let name = last_name(symbol).replace(|c: char| !c.is_alphanumeric() && c != '_', ".");
-    let glob = format!("*.{{{}}}", supply.language.extensions.join(","));
-    let search = Search(supply.site.clone(), Kind::Grep);
-    let found = search.run(json!({"pattern": format!(r"\b{name}\b"), "glob": glob})).await;
-    let lines = found.iter().flat_map(|found| found.text.lines());
+    let glob = format!("*.{{{}}}", servers.language.extensions.join(","));
+    let query = Query { regex: Some(format!(r"\b{name}\b")), glob: Some(glob), ..Query::default() };
+    let found = search::search(&*servers.environment, &query, TIME).await;
+    let lines = found.iter().flat_map(|found| found.lines());
     let paths: BTreeSet<_> = lines.filter_map(|line| Some(Path::new(line.split_once(':')?.0))).collect();
     paths.into_iter().take(MOST_OPENED).map(Into::into).collect()
 }

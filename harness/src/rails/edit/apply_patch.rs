@@ -3,19 +3,20 @@
 use std::collections::HashMap;
 use std::io::ErrorKind;
 use std::path::PathBuf;
-use std::sync::Arc;
 
 use bogie_rail::{Effect, FileChange, Output, Tool, ToolError, ToolSpec, async_trait};
+use schemars::JsonSchema;
 use serde::Deserialize;
-use serde_json::{Value, json};
+use serde_json::Value;
 
+use super::Files;
 use super::patch::{self, Operation};
-use super::{FILE_BYTES, present};
-use crate::rails::{Site, arguments};
 
-pub(in crate::rails) struct ApplyPatch(pub Arc<Site>);
+pub(super) const DESCRIPTION: &str = include_str!("apply_patch.md");
 
-#[derive(Deserialize)]
+pub(super) struct ApplyPatch(pub Files);
+
+#[derive(Deserialize, JsonSchema)]
 struct Arguments {
     input: String,
 }
@@ -29,20 +30,25 @@ enum Action<'a> {
 #[async_trait]
 impl Tool for ApplyPatch {
     fn spec(&self) -> ToolSpec {
-        ToolSpec::new(
-            "apply_patch",
-            include_str!("apply_patch.md"),
-            json!({"input": {"type": "string"}}),
-            &["input"],
-        )
+        ToolSpec::of::<Arguments>("apply_patch", DESCRIPTION)
     }
 
     fn effect(&self) -> Effect {
         Effect::Write
     }
 
+    /// A patch that does not parse changes no file, and so names none.
+    fn paths(&self, arguments: &Value) -> Vec<String> {
+        let operations = patch::parse(arguments["input"].as_str().unwrap_or_default()).unwrap_or_default();
+        let paths = operations.into_iter().flat_map(|(path, operation)| match operation {
+            Operation::Update { to, .. } => [Some(path), to],
+            _ => [Some(path), None],
+        });
+        paths.flatten().map(Into::into).collect()
+    }
+
     async fn preview(&self, arguments: Value) -> Result<Vec<FileChange>, ToolError> {
-        let Arguments { input } = arguments::parse(&self.spec(), arguments)?;
+        let Arguments { input } = self.spec().parse(arguments)?;
         let mut changes = Vec::<FileChange>::new();
         for action in self.plan(&input).await? {
             // A move is followed by a write of the new file.
@@ -52,14 +58,14 @@ impl Tool for ApplyPatch {
             };
             match changes.iter_mut().find(|change| change.path == path) {
                 Some(change) => change.after = after,
-                None => changes.push(FileChange::new(path, present(&self.0, path).await?, after)),
+                None => changes.push(FileChange::new(path, self.0.read_if_present(path).await?, after)),
             }
         }
         Ok(changes)
     }
 
     async fn run(&self, arguments: Value) -> Result<Output, ToolError> {
-        let Arguments { input } = arguments::parse(&self.spec(), arguments)?;
+        let Arguments { input } = self.spec().parse(arguments)?;
         let actions = self.plan(&input).await.map_err(|error| format!("nothing was changed: {error}"))?;
         let mut done = Vec::new();
         for action in actions {
@@ -77,8 +83,8 @@ impl Tool for ApplyPatch {
 
 impl ApplyPatch {
     async fn plan<'a>(&self, input: &'a str) -> Result<Vec<Action<'a>>, ToolError> {
-        let site = &self.0;
-        let key = |path: &str| site.workspace().join(path);
+        let Files(environment) = &self.0;
+        let key = |path: &str| environment.workspace().join(path);
         // What each file will hold once the earlier parts of the patch are done.
         let mut planned = HashMap::<PathBuf, Option<Vec<u8>>>::new();
         let mut actions = Vec::new();
@@ -91,7 +97,10 @@ impl ApplyPatch {
                 (Operation::Add(content), _) => (path, content.into_bytes()),
                 (Operation::Delete, earlier) => {
                     if earlier.is_none() && !key(path).is_symlink() {
-                        site.open(path).await.map_err(site.cannot("delete", path))?;
+                        environment
+                            .open(path.as_ref())
+                            .await
+                            .map_err(|error| environment.file_error("delete", path, error))?;
                     }
                     actions.push(Action::Delete(path));
                     continue;
@@ -99,14 +108,16 @@ impl ApplyPatch {
                 (Operation::Update { to, hunks }, earlier) => {
                     let content = match earlier {
                         Some(content) => content,
-                        None => site.read(path, FILE_BYTES).await.map_err(site.cannot("read", path))?,
+                        None => self.0.read(path).await?,
                     };
                     let content =
                         patch::apply(&content, &hunks).map_err(|error| format!("{path}: {error}"))?;
                     let to = to.filter(|to| key(to) != key(path));
                     if let Some(to) = to {
-                        let absent =
-                            site.open(to).await.is_err_and(|error| error.kind() == ErrorKind::NotFound);
+                        let absent = environment
+                            .open(to.as_ref())
+                            .await
+                            .is_err_and(|error| error.kind() == ErrorKind::NotFound);
                         if !planned.get(&key(to)).map_or(absent, Option::is_none) {
                             return Err(format!("cannot move {path} to {to}, which exists").into());
                         }
@@ -122,13 +133,27 @@ impl ApplyPatch {
     }
 
     async fn act(&self, action: Action<'_>) -> Result<String, ToolError> {
+        let Files(environment) = &self.0;
         match action {
             Action::Write(path, content) => {
-                self.0.write(path, &content).await.map(|()| format!("wrote {path}"))
+                self.0.write(path, &content).await?;
+                Ok(format!("wrote {path}"))
             }
-            Action::Delete(path) => self.0.remove(path).await.map(|()| format!("deleted {path}")),
+            Action::Delete(path) => {
+                environment
+                    .remove(path.as_ref())
+                    .await
+                    .map_err(|error| environment.file_error("delete", path, error))?;
+                Ok(format!("deleted {path}"))
+            }
             // A real move keeps the file's mode and owner.
-            Action::Move(from, to) => self.0.rename(from, to).await.map(|()| format!("moved {from} to {to}")),
+            Action::Move(from, to) => {
+                environment
+                    .rename(from.as_ref(), to.as_ref())
+                    .await
+                    .map_err(|error| environment.file_error("move", from, error))?;
+                Ok(format!("moved {from} to {to}"))
+            }
         }
     }
 }

@@ -8,36 +8,87 @@ mod replace;
 use std::io::ErrorKind;
 use std::sync::Arc;
 
-use bogie_rail::{Effect, FileChange, Output, Tool, ToolError, ToolSpec, async_trait};
-use serde::Deserialize;
-use serde_json::{Value, json};
+use bogie_rail::{
+    AgentKind, Effect, Environment, FileChange, Output, RailFactory, RailInfo, Tool, ToolError, ToolSpec,
+    Toolbox, async_trait,
+};
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
 
-use super::{Site, arguments};
-pub(super) use apply_patch::ApplyPatch;
+use apply_patch::ApplyPatch;
 
+const NAME: &str = "edit";
+const WRITE: &str = "Create a file and its folders, or replace all that it holds.";
+const EDIT: &str = "Replace text in a file. `old_string` must occur exactly once, unless `replace_all` is set; leave \
+                    out the line numbers that `read` adds.";
 const FILE_BYTES: u64 = 32 << 20;
 
-/// The files that a patch names. One that does not parse changes none.
-pub(super) fn paths_in(patch: &str) -> Vec<String> {
-    let files =
-        patch::parse(patch).unwrap_or_default().into_iter().flat_map(|(path, operation)| match operation {
-            patch::Operation::Update { to, .. } => [Some(path), to],
-            _ => [Some(path), None],
-        });
-    files.flatten().map(Into::into).collect()
+#[derive(Default, Serialize, Deserialize, JsonSchema)]
+struct Options {
+    /// The tools that change files: "replace" for `write` and `edit`, "patch" for `apply_patch`, or "auto" for those
+    /// that the model was trained on.
+    format: Format,
 }
 
-/// What a file holds now, if there is one.
-async fn present(site: &Site, path: &str) -> Result<Option<Vec<u8>>, ToolError> {
-    match site.read(path, FILE_BYTES).await {
-        Err(error) if error.kind() == ErrorKind::NotFound => Ok(None),
-        content => content.map(Some).map_err(site.cannot("read", path)),
+#[derive(Default, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "snake_case")]
+enum Format {
+    #[default]
+    Auto,
+    Replace,
+    Patch,
+}
+
+pub(super) fn factory() -> Arc<dyn RailFactory> {
+    let info = RailInfo::new(NAME, "Lets the model change files.").usual().needs("read");
+    let info = info.tool("write", WRITE).tool("edit", EDIT).tool("apply_patch", apply_patch::DESCRIPTION);
+    info.factory(|options: Options, context| {
+        let agent = &context.agent;
+        let prefers_patches = match options.format {
+            // An outside agent's changes are judged as calls of `write`.
+            _ if agent.kind == AgentKind::Outside => false,
+            Format::Auto => agent.model.prefers_patches,
+            Format::Replace => false,
+            Format::Patch => true,
+        };
+        let admits = |tool| agent.role.gate.admits(tool, Effect::Write);
+        let files = Files(context.environment.clone());
+        let tools: Vec<Arc<dyn Tool>> =
+            if admits("apply_patch") && (prefers_patches || !(admits("edit") || admits("write"))) {
+                vec![Arc::new(ApplyPatch(files))]
+            } else {
+                vec![Arc::new(Write(files.clone())), Arc::new(Edit(files))]
+            };
+        Ok(Toolbox::new(NAME, tools))
+    })
+}
+
+/// The agent's files, with errors that are worded for the model.
+#[derive(Clone)]
+struct Files(Arc<dyn Environment>);
+
+impl Files {
+    async fn read(&self, path: &str) -> Result<Vec<u8>, ToolError> {
+        self.0.read(path.as_ref(), FILE_BYTES).await.map_err(|error| self.0.file_error("read", path, error))
+    }
+
+    async fn read_if_present(&self, path: &str) -> Result<Option<Vec<u8>>, ToolError> {
+        match self.0.read(path.as_ref(), FILE_BYTES).await {
+            Ok(content) => Ok(Some(content)),
+            Err(error) if error.kind() == ErrorKind::NotFound => Ok(None),
+            Err(error) => Err(self.0.file_error("read", path, error)),
+        }
+    }
+
+    async fn write(&self, path: &str, bytes: &[u8]) -> Result<(), ToolError> {
+        self.0.write(path.as_ref(), bytes).await.map_err(|error| self.0.file_error("write", path, error))
     }
 }
 
-pub(super) struct Write(pub Arc<Site>);
+struct Write(Files);
 
-#[derive(Deserialize)]
+#[derive(Deserialize, JsonSchema)]
 struct WriteArguments {
     path: String,
     content: String,
@@ -46,13 +97,7 @@ struct WriteArguments {
 #[async_trait]
 impl Tool for Write {
     fn spec(&self) -> ToolSpec {
-        let properties = json!({"path": {"type": "string"}, "content": {"type": "string"}});
-        ToolSpec::new(
-            "write",
-            "Create a file and its folders, or replace all that it holds.",
-            properties,
-            &["path", "content"],
-        )
+        ToolSpec::of::<WriteArguments>("write", WRITE)
     }
 
     fn effect(&self) -> Effect {
@@ -60,20 +105,20 @@ impl Tool for Write {
     }
 
     async fn preview(&self, arguments: Value) -> Result<Vec<FileChange>, ToolError> {
-        let WriteArguments { path, content } = arguments::parse(&self.spec(), arguments)?;
-        Ok(vec![FileChange::new(&path, present(&self.0, &path).await?, Some(content.into_bytes()))])
+        let WriteArguments { path, content } = self.spec().parse(arguments)?;
+        Ok(vec![FileChange::new(&path, self.0.read_if_present(&path).await?, Some(content.into_bytes()))])
     }
 
     async fn run(&self, arguments: Value) -> Result<Output, ToolError> {
-        let WriteArguments { path, content } = arguments::parse(&self.spec(), arguments)?;
+        let WriteArguments { path, content } = self.spec().parse(arguments)?;
         self.0.write(&path, content.as_bytes()).await?;
         Ok(Output::text(format!("Wrote {path}.")))
     }
 }
 
-pub(super) struct Edit(pub Arc<Site>);
+struct Edit(Files);
 
-#[derive(Deserialize)]
+#[derive(Deserialize, JsonSchema)]
 struct EditArguments {
     path: String,
     old_string: String,
@@ -85,11 +130,7 @@ struct EditArguments {
 #[async_trait]
 impl Tool for Edit {
     fn spec(&self) -> ToolSpec {
-        let text = json!({"type": "string"});
-        let properties =
-            json!({"path": text, "old_string": text, "new_string": text, "replace_all": {"type": "boolean"}});
-        let description = "Replace text in a file. `old_string` must occur exactly once, unless `replace_all` is set; leave out the line numbers that `read` adds.";
-        ToolSpec::new("edit", description, properties, &["path", "old_string", "new_string"])
+        ToolSpec::of::<EditArguments>("edit", EDIT)
     }
 
     fn effect(&self) -> Effect {
@@ -98,7 +139,7 @@ impl Tool for Edit {
 
     async fn preview(&self, arguments: Value) -> Result<Vec<FileChange>, ToolError> {
         let (path, content, _) = self.plan(arguments).await?;
-        Ok(vec![FileChange::new(&path, present(&self.0, &path).await?, Some(content))])
+        Ok(vec![FileChange::new(&path, self.0.read_if_present(&path).await?, Some(content))])
     }
 
     async fn run(&self, arguments: Value) -> Result<Output, ToolError> {
@@ -111,14 +152,13 @@ impl Tool for Edit {
 impl Edit {
     /// The file, what it is to hold, and where the change is.
     async fn plan(&self, arguments: Value) -> Result<(String, Vec<u8>, String), ToolError> {
-        let EditArguments { path, old_string, new_string, replace_all } =
-            arguments::parse(&self.spec(), arguments)?;
+        let EditArguments { path, old_string, new_string, replace_all } = self.spec().parse(arguments)?;
         if old_string == new_string {
             return Err("`old_string` and `new_string` are the same".into());
         }
-        let content = match self.0.read(&path, FILE_BYTES).await {
-            Err(error) if error.kind() == ErrorKind::NotFound && old_string.is_empty() => Vec::new(),
-            content => content.map_err(self.0.cannot("read", &path))?,
+        let content = match old_string.is_empty() {
+            true => self.0.read_if_present(&path).await?.unwrap_or_default(),
+            false => self.0.read(&path).await?,
         };
         let (content, place) =
             match (old_string.trim_start_matches('\u{feff}').is_empty(), content.is_empty()) {

@@ -3,22 +3,27 @@
 use std::io;
 use std::time::Duration;
 
-use bogie_rail::{Evidence, Proof, clip};
+use bogie_rail::{Command, CommandOutput, Environment, Evidence, Proof, RailResult, clip};
 
-use crate::error::{Error, Result};
-use crate::rails::{Job, Program, Site, policy};
+use crate::shell_syntax;
 
-/// A command that has run this long has started.
+/// How long a check is tried before the run. One that is still running by then has started well.
 const TRIAL: Duration = Duration::from_secs(5);
 /// What is kept of the output of a check that passed.
 const PASSED_BYTES: usize = 1024;
 
-async fn bash(site: &Site, arguments: &[&str], limit: Duration) -> io::Result<(String, Option<i32>)> {
-    Job::start(site, Program::Other(&[&["bash"], arguments].concat())).await?.finish(limit).await
+async fn bash(
+    environment: &dyn Environment,
+    arguments: &[&str],
+    limit: Duration,
+) -> io::Result<(String, Option<i32>)> {
+    let command = Command::new("bash", arguments.iter().copied()).timeout(limit);
+    let CommandOutput { text, code } = environment.run(command).await?;
+    Ok((text, code))
 }
 
-pub(super) async fn run(site: &Site, command: &str, limit: Duration) -> io::Result<Proof> {
-    let (output, code) = bash(site, &["-c", "--", command], limit).await?;
+pub(super) async fn run(environment: &dyn Environment, command: &str, limit: Duration) -> io::Result<Proof> {
+    let (output, code) = bash(environment, &["-c", "--", command], limit).await?;
     let status = match code {
         Some(0) => {
             return Ok(Proof::new(Evidence::Check, command, true, clip(output.trim_end(), PASSED_BYTES)));
@@ -31,14 +36,14 @@ pub(super) async fn run(site: &Site, command: &str, limit: Duration) -> io::Resu
     };
     let lines = [output.trim_end().into(), status]
         .into_iter()
-        .chain(site.sandbox.explain(&output))
-        .chain(lacking(site, &output).map(Into::into));
+        .chain(environment.explain(&output))
+        .chain(worktree_hint(environment, &output).map(Into::into));
     Ok(Proof::new(Evidence::Check, command, false, lines.collect::<Vec<_>>().join("\n").trim_start()))
 }
 
 /// Why a file may be missing, if the check says that one is and runs in a linked worktree.
-fn lacking(site: &Site, output: &str) -> Option<&'static str> {
-    let is_linked = crate::config::top_of(site.workspace()).join(".git").is_file();
+fn worktree_hint(environment: &dyn Environment, output: &str) -> Option<&'static str> {
+    let is_linked = crate::repository::top_of(environment.workspace()).join(".git").is_file();
     let misses =
         ["No such file", ": not found", "command not found"].iter().any(|sign| output.contains(sign));
     (is_linked && misses).then_some("This is a worktree, which starts without the files that git ignores, such as .venv and node_modules.")
@@ -46,37 +51,37 @@ fn lacking(site: &Site, output: &str) -> Option<&'static str> {
 
 /// Refuses a check that no change to the code would get going. It is run only if one of its programs cannot be
 /// found beforehand, since it may change folder or extend the `PATH` first.
-pub(crate) async fn expect_to_start(site: &Site, command: &str) -> Result<()> {
+pub(super) async fn expect_to_start(environment: &dyn Environment, command: &str) -> RailResult<()> {
     const LOOK_UP: &str = r#"for program; do command -v -- "$program" || exit; done"#;
     let obstacle = async {
-        if let (complaint, Some(1..)) = bash(site, &["-n", "-c", "--", command], TRIAL).await? {
+        if let (complaint, Some(1..)) = bash(environment, &["-n", "-c", "--", command], TRIAL).await? {
             return Ok(Some(complaint));
         }
         if command.lines().all(|line| line.trim().is_empty() || line.trim().starts_with('#')) {
             return Ok(Some("it is only a comment, and would always pass".into()));
         }
-        let mut programs = policy::programs(command);
+        let mut programs = shell_syntax::programs(command);
         let words = shlex::split(command).unwrap_or_default();
         let scripts = words
             .array_windows()
             .filter(|[shell, script]| matches!(&**shell, "sh" | "bash") && !script.starts_with('-'));
         let absent: Vec<_> = scripts
             .map(|[_, script]| script.clone())
-            .filter(|script| !site.workspace().join(script).exists())
+            .filter(|script| !environment.workspace().join(script).exists())
             .collect();
         programs.extend(absent.clone());
         let look_up: Vec<_> =
             ["-c", LOOK_UP, "bash"].into_iter().chain(programs.iter().map(String::as_str)).collect();
-        if bash(site, &look_up, TRIAL).await?.1 == Some(0) {
+        if bash(environment, &look_up, TRIAL).await?.1 == Some(0) {
             return Ok(None);
         }
-        let (output, code) = bash(site, &["-c", "--", command], TRIAL).await?;
+        let (output, code) = bash(environment, &["-c", "--", command], TRIAL).await?;
         // In a pipe or a list, a program that is missing does not decide the exit code.
         let missing =
             programs.iter().any(|program| output.contains(&format!(": {program}: command not found")));
         let missing =
             missing || absent.iter().any(|script| output.contains(&format!("{script}: No such file")));
-        let hint = lacking(site, &output).unwrap_or(
+        let hint = worktree_hint(environment, &output).unwrap_or(
             "If the agent is to make this program, write the check as `test -x PROGRAM && PROGRAM`.",
         );
         io::Result::Ok(
@@ -84,11 +89,10 @@ pub(crate) async fn expect_to_start(site: &Site, command: &str) -> Result<()> {
         )
     };
     match obstacle.await.unwrap_or_else(|error| Some(error.to_string())) {
-        Some(cause) => Err(Error::refused(format!(
-            "the check `{}` cannot start: {}",
-            clip(command, 200),
-            clip(cause.trim(), 1000)
-        ))),
+        Some(cause) => {
+            Err(format!("the check `{}` cannot start: {}", clip(command, 200), clip(cause.trim(), 1000))
+                .into())
+        }
         None => Ok(()),
     }
 }

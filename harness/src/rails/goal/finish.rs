@@ -1,23 +1,26 @@
 //! The `finish` tool: a final answer that can also say "I am blocked".
 
 use bogie_rail::{Answer, Effect, Message, Output, Tool, ToolError, ToolSpec, View, async_trait};
+use schemars::JsonSchema;
 use serde::Deserialize;
-use serde_json::{Value, json};
+use serde_json::Value;
 
-use crate::rails::arguments;
+pub(super) const TOOL: &str = "finish";
+pub(super) const DESCRIPTION: &str = "End your work. It must be the last call of its reply.";
 
 const COMPLETE: &str = "The goal will now be tested.";
 const BLOCKED: &str = "The user will be told what blocks you.";
 
 pub(super) struct Finish;
 
-#[derive(Deserialize)]
+#[derive(Deserialize, JsonSchema)]
 struct Arguments {
     status: Status,
+    /// Your final answer, or what you need
     summary: String,
 }
 
-#[derive(Deserialize)]
+#[derive(Deserialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
 enum Status {
     Complete,
@@ -27,16 +30,7 @@ enum Status {
 #[async_trait]
 impl Tool for Finish {
     fn spec(&self) -> ToolSpec {
-        let properties = json!({
-            "status": {"type": "string", "enum": ["complete", "blocked"]},
-            "summary": {"type": "string", "description": "Your final answer, or what you need"},
-        });
-        ToolSpec::new(
-            "finish",
-            "End your work. It must be the last call of its reply.",
-            properties,
-            &["status", "summary"],
-        )
+        ToolSpec::of::<Arguments>(TOOL, DESCRIPTION)
     }
 
     fn effect(&self) -> Effect {
@@ -44,7 +38,7 @@ impl Tool for Finish {
     }
 
     async fn run(&self, arguments: Value) -> Result<Output, ToolError> {
-        let Arguments { status, summary } = arguments::parse(&self.spec(), arguments)?;
+        let Arguments { status, summary } = self.spec().parse(arguments)?;
         if summary.trim().is_empty() {
             return Err("`summary` is empty; say what you did, or what you need".into());
         }

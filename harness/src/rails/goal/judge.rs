@@ -2,32 +2,30 @@
 
 use std::sync::Arc;
 
+use bogie_rail::transcript::{agent_tree, replies};
 use bogie_rail::{
-    Advice, Answer, Block, Effect, Ending, Limit, Message, Output, Rail, RailResult, State, Tool, ToolError,
-    ToolSpec, View, async_trait, clip,
+    Advice, Answer, Block, ChildAgent, Effect, Ending, Limit, Message, Output, Rail, RailContext, RailResult,
+    Role, State, Tool, ToolError, ToolSpec, View, async_trait, clip, short_hash,
 };
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
-use serde_json::{Value, json};
+use serde_json::Value;
 
-use crate::child::{Child, Kind, Parent};
-use crate::config::parse_role;
-use crate::rails::arguments;
-use crate::rails::progress::{own_tree, replies, short_hash};
-use crate::workspace;
+use super::Options;
 
-const MOST_TURNS: u64 = 30;
-/// Answers that are no verdict, before the judge is given up on.
-const TRIES: u64 = 3;
+pub(super) const TOOL: &str = "verdict";
+pub(super) const DESCRIPTION: &str = "Give your verdict, once you have seen the results of your other calls.";
+/// The most of each part of the background that the judge is given.
 const PART_BYTES: usize = 8 * 1024;
 
-#[derive(Serialize, Deserialize)]
+#[derive(Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub(super) struct Verdict {
-    pub verdict: Outcome,
     pub reason: String,
+    pub verdict: Outcome,
 }
 
-#[derive(Clone, Copy, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Copy, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
 pub(super) enum Outcome {
     Pass,
@@ -43,16 +41,29 @@ impl Verdict {
     }
 }
 
-/// The verdict on `answer`, or what ends the run if there can be none.
+fn judge_role(context: &RailContext, options: &Options) -> Role {
+    let mut role = Role::default();
+    role.name = "judge".into();
+    role.description = "Decides whether a goal holds. Cannot write to the workspace.".into();
+    role.prompt.clone_from(&options.judge_prompt);
+    role.model = Some(options.judge_model.clone()).filter(|model| !model.is_empty());
+    role.gate.write = false;
+    role.rails = vec!["read".into(), "search".into()];
+    // Nothing would keep an unconfined shell from writing.
+    if context.environment.sandbox().enforced {
+        role.rails.push("shell".into());
+    }
+    role
+}
+
+/// The verdict on `answer`, or the advice that ends the run if the judge gives none.
 pub(super) async fn ask(
-    parent: &Parent,
+    context: &RailContext,
+    options: &Options,
     state: &State,
     goal: &str,
     answer: &str,
 ) -> RailResult<Result<Verdict, Advice>> {
-    let mut role = parse_role("judge", "judge".as_ref(), include_str!("judge.md"))?;
-    // Nothing would keep an unconfined shell from writing.
-    role.rails.retain(|rail| rail != "shell" || parent.setup.config.settings.sandbox.enabled != Some(false));
     let said = state.messages().iter().filter_map(|message| match &**message {
         Message::User(text) => Some(text.as_str()),
         _ => None,
@@ -61,7 +72,7 @@ pub(super) async fn ask(
         ("What the user asked the agent, as background", said.collect::<Vec<_>>().join("\n\n")),
         (
             "Files that the agent changed",
-            workspace::changed_files(&parent.setup.home, state.checkpoints())?.join("\n"),
+            context.workspace.changed_files(state.checkpoints()).await?.join("\n"),
         ),
         ("The agent's answer, which is only a claim", answer.into()),
     ];
@@ -76,12 +87,13 @@ pub(super) async fn ask(
     let name = format!(
         "judge-{}-{}",
         state.turns(),
-        short_hash(format!("{} {} {goal}", state.completions(), own_tree(state)))
+        short_hash(format!("{} {} {goal}", state.completions(), agent_tree(state)))
     );
-    let mut child = Child::new(name, Kind::Judge, role, format!("The goal:\n{goal}{background}"));
-    child.settings.max_turns = Some(MOST_TURNS);
-    child.rails.push(Arc::new(Ruling));
-    let (ending, _) = parent.run(child).await?;
+    let mut child =
+        ChildAgent::judge(name, judge_role(context, options), format!("The goal:\n{goal}{background}"));
+    child.max_turns = Some(options.judge_turns);
+    child.rails.push(Arc::new(VerdictRail { turns: options.judge_turns, tries: options.judge_tries }));
+    let ending = context.agents.run(child).await?;
     if let Some(verdict) = ending.result.as_deref().and_then(Verdict::parse) {
         return Ok(Ok(verdict));
     }
@@ -91,26 +103,30 @@ pub(super) async fn ask(
         // This judge cannot go on, so a resumed run must give another answer for another judge.
         Some(_) => Advice::none()
             .note("Your answer could not be judged. Say where the evidence is.")
-            .end(failed(&format!("it used its {MOST_TURNS} turns"))),
+            .end(failed(&format!("it used its {} turns", options.judge_turns))),
         None => Advice::none().end(failed(&ending.reason.unwrap_or_default())),
     }))
 }
 
-/// The judge's own rail, and its tool.
-struct Ruling;
+/// The judge's own rail and its tool. Its memo counts the answers that were no verdict.
+#[derive(Clone)]
+struct VerdictRail {
+    turns: u64,
+    tries: u64,
+}
 
 #[async_trait]
-impl Rail for Ruling {
+impl Rail for VerdictRail {
     fn name(&self) -> &str {
-        "verdict"
+        TOOL
     }
 
     fn tools(&self) -> Vec<Arc<dyn Tool>> {
-        vec![Arc::new(Self)]
+        vec![Arc::new(self.clone())]
     }
 
     async fn before_model(&self, agent: &View<'_>) -> RailResult {
-        let last_but_one = agent.state.turns() + 2 == MOST_TURNS;
+        let last_but_one = agent.state.turns() + 2 == self.turns;
         Ok(if last_but_one {
             Advice::none().note("Your turns are nearly used. Give your verdict now.")
         } else {
@@ -124,15 +140,15 @@ impl Rail for Ruling {
             Message::Assistant(blocks) => Block::calls(blocks).count(),
             _ => 0,
         });
-        // Beside other calls it was given unseen, or contradicts another.
+        // A verdict beside other calls was given before their results were seen, or may contradict another verdict.
         if Verdict::parse(answer).is_some() && calls <= Some(1) {
             return Ok(Advice::none());
         }
         let tries = agent.memo::<u64>().unwrap_or(0) + 1;
         let again =
             "That is no verdict. Call `verdict` and no other tool, or answer with only its JSON arguments.";
-        let advice = Advice::none().remember(tries % TRIES).note(again);
-        Ok(if tries < TRIES {
+        let advice = Advice::none().remember(tries % self.tries).note(again);
+        Ok(if tries < self.tries {
             advice
         } else {
             advice.end(Ending::failed(format!("it answered: {}", clip(answer, 300))))
@@ -141,15 +157,9 @@ impl Rail for Ruling {
 }
 
 #[async_trait]
-impl Tool for Ruling {
+impl Tool for VerdictRail {
     fn spec(&self) -> ToolSpec {
-        let properties = json!({"reason": {"type": "string"}, "verdict": {"type": "string", "enum": ["pass", "fail", "blocked"]}});
-        ToolSpec::new(
-            "verdict",
-            "Give your verdict, once you have seen the results of your other calls.",
-            properties,
-            &["reason", "verdict"],
-        )
+        ToolSpec::of::<Verdict>(TOOL, DESCRIPTION)
     }
 
     fn effect(&self) -> Effect {
@@ -157,7 +167,7 @@ impl Tool for Ruling {
     }
 
     async fn run(&self, arguments: Value) -> Result<Output, ToolError> {
-        let answer = serde_json::to_string(&arguments::parse::<Verdict>(&self.spec(), arguments)?)?;
+        let answer = serde_json::to_string(&self.spec().parse::<Verdict>(arguments)?)?;
         Verdict::parse(&answer).ok_or("`reason` is empty")?;
         let mut output = Output::text("Recorded.");
         output.answer = Some(Answer::new(answer, false));

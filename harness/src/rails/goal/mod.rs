@@ -6,104 +6,150 @@ mod judge;
 mod protected;
 
 use std::sync::Arc;
-use std::time::Duration;
 
+use bogie_rail::transcript::agent_tree;
 use bogie_rail::{
-    Advice, Ending, Evaluation, Event, Evidence, Limit, Proof, Rail, RailResult, Step, Stop, Tool, View,
-    async_trait, clip,
+    Advice, Capability, Ending, Evaluation, Evidence, Goal, Limit, Proof, Rail, RailContext, RailFactory,
+    RailInfo, RailResult, Step, Stop, Tool, View, async_trait, clip, fill, short_hash,
 };
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::Site;
-use super::progress::{own_tree, short_hash};
-use crate::child::Parent;
-use crate::config::Settings;
-use crate::providers;
-use crate::workspace::are_in_ignored_folders;
-pub(crate) use check::expect_to_start;
+use crate::repository::are_in_ignored_folders;
 use judge::Outcome;
 use protected::Baseline;
 
-pub(crate) const CHECK_TIMEOUT: Duration = Duration::from_secs(600);
-pub(crate) const MAX_ATTEMPTS: u64 = 25;
-/// Like failures, with no change to the workspace, at which the model is warned, and at which the run ends.
-const REPEATS: (u64, u64) = (3, 6);
-/// What the model is shown of all failures together.
-const FAILURES_BYTES: usize = 12 * 1024;
+const NAME: &str = "goal";
 
-pub(super) struct Goal {
-    site: Arc<Site>,
-    checks: Vec<String>,
-    text: Option<String>,
-    check_timeout: Duration,
-    max_attempts: u64,
-    /// Starts the judge. A stack that is only described has none.
-    parent: Option<Arc<Parent>>,
+#[derive(Clone, Serialize, Deserialize, JsonSchema)]
+struct Options {
+    /// The part of the system prompt that states the goal. `{conditions}` lists what must hold.
+    prompt: String,
+    /// The judge's system prompt.
+    judge_prompt: String,
+    /// The judge's model, as PROVIDER/NAME. If it is empty, the judge has the agent's own.
+    judge_model: String,
+    /// The most turns that the judge may take.
+    #[schemars(range(min = 1))]
+    judge_turns: u64,
+    /// How many of the judge's answers may be no verdict before the run fails.
+    #[schemars(range(min = 1))]
+    judge_tries: u64,
+    /// The model is warned when it has missed the goal this often in the same way, with no change to any file.
+    #[schemars(range(min = 1))]
+    warn_repeats: u64,
+    /// The run ends `blocked` at this many such misses.
+    #[schemars(range(min = 1))]
+    stop_repeats: u64,
+    /// The most bytes that the model is shown of all failed checks together. A small window lowers it.
+    #[schemars(range(min = 64, max = 16_000))]
+    failure_bytes: usize,
+}
+
+impl Default for Options {
+    fn default() -> Self {
+        Self {
+            prompt: include_str!("goal.md").trim().into(),
+            judge_prompt: include_str!("judge.md").trim().into(),
+            judge_model: String::new(),
+            judge_turns: 30,
+            judge_tries: 3,
+            warn_repeats: 3,
+            stop_repeats: 6,
+            failure_bytes: 12 * 1024,
+        }
+    }
+}
+
+pub(super) fn factory() -> Arc<dyn RailFactory> {
+    RailInfo::new(NAME, "Holds each answer against --check and --goal.")
+        .always()
+        .provides(Capability::Goal)
+        .tool(finish::TOOL, finish::DESCRIPTION)
+        .tool(judge::TOOL, judge::DESCRIPTION)
+        .factory(|options: Options, context| {
+            // A judge's model that cannot be used must refuse the run now, and not fail it once the work is done.
+            if context.agent.goal.text.is_some() {
+                context
+                    .model
+                    .with_model(&options.judge_model)
+                    .map_err(|error| format!("[rails.goal] judge_model: {error}"))?;
+            }
+            Ok(GoalRail { options, context: context.clone() })
+        })
+}
+
+struct GoalRail {
+    options: Options,
+    context: RailContext,
 }
 
 #[derive(Default, Serialize, Deserialize)]
 #[serde(default)]
 struct Memo {
-    /// A hash of the goal as the model last heard it.
+    /// A hash of the goal as the model was last told it.
     told: String,
     /// A hash of the goal as it is now, and the attempts that had failed before it was set.
     set: (String, u64),
     protected: Baseline,
 }
 
-impl Goal {
-    pub fn new(site: Arc<Site>, settings: &Settings, parent: Option<Arc<Parent>>) -> Self {
-        Self {
-            site,
-            checks: settings.check.clone(),
-            text: settings.goal.clone(),
-            check_timeout: settings.check_timeout.unwrap_or(CHECK_TIMEOUT),
-            max_attempts: settings.max_attempts.unwrap_or(MAX_ATTEMPTS),
-            parent,
-        }
+/// The small part of a [`Memo`]. It is read on each turn, and the rest holds a hash of each protected file.
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct MemoHead {
+    told: String,
+    set: (String, u64),
+}
+
+impl GoalRail {
+    fn goal(&self) -> &Goal {
+        &self.context.agent.goal
     }
 
     fn is_set(&self) -> bool {
-        self.text.is_some() || !self.checks.is_empty()
+        self.goal().is_set()
     }
 
     /// The goal in the user's own words.
     fn conditions(&self) -> String {
-        let checks = self.checks.iter().map(|check| format!("- This command exits 0: {check}\n"));
-        let text =
-            self.text.iter().map(|text| format!("- A separate reviewer finds that this holds: {text}\n"));
-        let protect = Some(&self.site.policy.protect).filter(|globs| self.is_set() && !globs.is_empty());
+        let checks = self.goal().checks.iter().map(|check| format!("- This command exits 0: {check}\n"));
+        let text = self
+            .goal()
+            .text
+            .iter()
+            .map(|text| format!("- A separate reviewer finds that this holds: {text}\n"));
+        let protect = Some(&self.context.environment.sandbox().protect)
+            .filter(|globs| self.is_set() && !globs.is_empty());
         let protect = protect
             .map(|globs| format!("- No file is added, changed or removed under: {}\n", globs.join(", ")));
         checks.chain(text).chain(protect).collect()
     }
 
     /// Runs the checks, which count only if the protected files are whole both before and after them.
-    async fn run_checks(&self, parent: &Parent, baseline: &Baseline) -> RailResult<Vec<Proof>> {
-        if let Some(breach) = baseline.breach(&self.site).await? {
+    async fn run_checks(&self, baseline: &Baseline) -> RailResult<Vec<Proof>> {
+        let environment = &self.context.environment;
+        if let Some(breach) = baseline.breach(environment).await? {
             return Ok(vec![breach]);
         }
-        baseline.drop_bytecode(&self.site);
+        baseline.drop_bytecode(&**environment);
         let mut proofs = Vec::new();
-        for command in &self.checks {
-            parent.meter.journal.show(Event::Progress { text: format!("checking: {command}") });
-            proofs.push(check::run(&self.site, command, self.check_timeout).await?);
+        for command in &self.goal().checks {
+            self.context.progress.show(&format!("checking: {command}"));
+            proofs.push(check::run(&**environment, command, self.goal().check_timeout).await?);
         }
         Ok(if proofs.is_empty() {
             proofs
         } else {
-            baseline.breach(&self.site).await?.map_or(proofs, |breach| vec![breach])
+            baseline.breach(environment).await?.map_or(proofs, |breach| vec![breach])
         })
     }
 
     /// What follows from an answer that missed the goal.
     fn send_back(&self, advice: Advice, evaluation: &Evaluation) -> Advice {
         let failed: Vec<_> = evaluation.proofs.iter().filter(|proof| !proof.passed).collect();
-        let window = self
-            .parent
-            .as_ref()
-            .map(|parent| providers::window(&parent.facts, &parent.setup.config.settings));
-        let share = FAILURES_BYTES.min(window.unwrap_or(u64::MAX) as usize / 5) / failed.len().max(1);
+        let window = self.context.agent.model.window as usize;
+        let share = self.options.failure_bytes.min(window / 5) / failed.len().max(1);
         let failure = |proof: &&Proof| match proof.by {
             Evidence::Judge => format!("\n\nThe reviewer says: {}", clip(&proof.detail, share)),
             _ => format!("\n\nFailed: {}\n{}", clip(&proof.subject, 300), clip(&proof.detail, share)),
@@ -113,14 +159,14 @@ impl Goal {
             "the goal was missed in the same way {} times, with no change to the workspace",
             evaluation.repeats
         );
-        if evaluation.repeats >= REPEATS.0 {
+        if evaluation.repeats >= self.options.warn_repeats {
             note += &format!(
                 "\n\nWarning: no progress, as {cause}. At {} the run is stopped. Change something, or finish as blocked.",
-                REPEATS.1
+                self.options.stop_repeats
             );
         }
         match advice.note(note) {
-            advice if evaluation.repeats >= REPEATS.1 => {
+            advice if evaluation.repeats >= self.options.stop_repeats => {
                 advice.end(Ending::blocked(format!("no progress: {cause}")))
             }
             advice => advice,
@@ -129,9 +175,9 @@ impl Goal {
 }
 
 #[async_trait]
-impl Rail for Goal {
+impl Rail for GoalRail {
     fn name(&self) -> &str {
-        "goal"
+        NAME
     }
 
     fn tools(&self) -> Vec<Arc<dyn Tool>> {
@@ -139,21 +185,30 @@ impl Rail for Goal {
     }
 
     async fn prompt(&self) -> RailResult<Option<String>> {
-        Ok(self.is_set().then(|| format!(include_str!("goal.md"), conditions = self.conditions())))
+        Ok(self.is_set().then(|| fill(&self.options.prompt, &[("conditions", &self.conditions())])))
+    }
+
+    async fn preflight(&self) -> RailResult<()> {
+        // A check that the agent has broken since it was first tried is the agent's to mend.
+        for command in &self.goal().new_checks {
+            check::expect_to_start(&*self.context.environment, command).await?;
+        }
+        Ok(())
     }
 
     async fn before_run(&self, agent: &View<'_>) -> RailResult {
-        // Taken even with no goal, since one may be set on resume.
+        let environment = &self.context.environment;
+        // The protected files are hashed even with no goal, since one may be set on resume.
         let mut memo = agent.memo::<Memo>().unwrap_or_default();
-        let new = memo.protected.cover(&self.site).await?;
+        let new = memo.protected.cover(environment).await?;
         let warning = |(glob, files): &(String, usize)| match (files, agent.state.turns()) {
             // A sandbox that is on says this itself.
-            (0, _) if !self.site.policy.enforce => {
+            (0, _) if !environment.sandbox().enforced => {
                 Some(format!("`{glob}` matches nothing, so it protects nothing"))
             }
             (_, 1..) => Some(format!("`{glob}` is protected as it is now, not as it was when the run began")),
             _ if self.is_set()
-                && are_in_ignored_folders(self.site.workspace(), &self.site.policy.matches(glob)) =>
+                && are_in_ignored_folders(environment.workspace(), &environment.matches(glob)) =>
             {
                 Some(format!(
                     "`{glob}` matches only within folders that git ignores, so it may not protect your tests"
@@ -172,17 +227,14 @@ impl Rail for Goal {
     }
 
     async fn before_model(&self, agent: &View<'_>) -> RailResult {
-        // Read in place, because the whole memo holds a hash of each protected file.
-        let Some(stored) = agent.state.memo(self.name()).filter(|_| self.is_set()) else {
+        let Some(stored) = agent.memo::<MemoHead>().filter(|_| self.is_set()) else {
             return Ok(Advice::none());
         };
-        if agent.state.failed_attempts().saturating_sub(stored["set"][1].as_u64().unwrap_or(0))
-            >= self.max_attempts
-        {
+        if agent.state.failed_attempts().saturating_sub(stored.set.1) >= self.goal().max_attempts {
             return Ok(Advice::none().end(Ending::exhausted(Limit::Attempts)));
         }
         let told = short_hash(self.conditions());
-        if stored["told"] == told {
+        if stored.told == told {
             return Ok(Advice::none());
         }
         let memo = Memo { told, ..agent.memo().unwrap_or_default() };
@@ -204,10 +256,10 @@ impl Rail for Goal {
         {
             return Ok(self.send_back(Advice::none(), failure));
         }
-        let parent = self.parent.as_ref().ok_or("it has no model")?;
+
         let memo = agent.memo::<Memo>().unwrap_or_default();
         let mut evaluation = Evaluation::default();
-        evaluation.proofs = self.run_checks(parent, &memo.protected).await?;
+        evaluation.proofs = self.run_checks(&memo.protected).await?;
         if gave_up {
             // Checks that pass may not cover what the model could not do, so they only go in the report.
             let advice = if evaluation.proofs.is_empty() {
@@ -218,9 +270,10 @@ impl Rail for Goal {
             return Ok(advice.end(Ending::blocked(format!("the model cannot go on: {answer}"))));
         }
         let mut obstacle = None;
-        if let Some(goal) = self.text.as_ref().filter(|_| evaluation.proofs.iter().all(|proof| proof.passed))
+        if let Some(goal) =
+            self.goal().text.as_ref().filter(|_| evaluation.proofs.iter().all(|proof| proof.passed))
         {
-            let verdict = match judge::ask(parent, state, goal, answer).await? {
+            let verdict = match judge::ask(&self.context, &self.options, state, goal, answer).await? {
                 Ok(verdict) => verdict,
                 Err(end) => return Ok(end),
             };
@@ -255,5 +308,5 @@ fn fingerprint(agent: &View<'_>, proofs: &[Proof]) -> String {
         format!("{} {}", proof.subject, words.collect::<String>())
     };
     let failures: String = proofs.iter().filter(|proof| !proof.passed).map(gist).collect();
-    short_hash(format!("{} {} {failures}", own_tree(&agent.state), agent.state.user_messages()))
+    short_hash(format!("{} {} {failures}", agent_tree(&agent.state), agent.state.user_messages()))
 }

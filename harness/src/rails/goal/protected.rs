@@ -7,12 +7,11 @@ use std::os::unix::fs::{MetadataExt, OpenOptionsExt};
 use std::path::Path;
 use std::sync::Arc;
 
-use bogie_rail::{Evidence, Proof, RailResult};
+use bogie_rail::{Environment, Evidence, Proof, RailResult};
 use serde::{Deserialize, Serialize};
 use sha2::{Digest, Sha256};
 
-use crate::rails::Site;
-use crate::workspace::is_cache;
+use crate::repository::is_cache;
 
 const FILES_NAMED: usize = 20;
 
@@ -25,11 +24,11 @@ pub(super) struct Baseline(BTreeMap<String, Files>);
 
 impl Baseline {
     /// Takes in the patterns that are new, and returns each with the number of its files.
-    pub async fn cover(&mut self, site: &Arc<Site>) -> RailResult<Vec<(String, usize)>> {
+    pub async fn cover(&mut self, environment: &Arc<dyn Environment>) -> RailResult<Vec<(String, usize)>> {
         let mut new = Vec::new();
-        for glob in &site.policy.protect {
+        for glob in &environment.sandbox().protect {
             if !self.0.contains_key(glob) {
-                let files = survey(site, glob).await?;
+                let files = hash_files(environment, glob).await?;
                 new.push((glob.clone(), files.len()));
                 self.0.insert(glob.clone(), files);
             }
@@ -37,20 +36,22 @@ impl Baseline {
         Ok(new)
     }
 
-    /// Python would run a planted cache in the place of a protected file.
-    pub fn drop_bytecode(&self, site: &Site) {
+    /// Removes Python's caches of the protected files, since it would run a planted cache in a file's place.
+    pub fn drop_bytecode(&self, environment: &dyn Environment) {
         let sources = self.0.values().flat_map(Files::keys).filter(|path| path.ends_with(".py"));
         let caches: BTreeSet<_> =
-            sources.map(|path| site.workspace().join(path).with_file_name("__pycache__")).collect();
-        // This follows no link.
-        caches.iter().for_each(|cache| drop(std::fs::remove_dir_all(cache)));
+            sources.map(|path| environment.workspace().join(path).with_file_name("__pycache__")).collect();
+        for cache in caches {
+            // This follows no link. Most folders have no cache, so a failure is usual.
+            std::fs::remove_dir_all(cache).ok();
+        }
     }
 
     /// A failed proof that names what differs, if anything does.
-    pub async fn breach(&self, site: &Arc<Site>) -> RailResult<Option<Proof>> {
+    pub async fn breach(&self, environment: &Arc<dyn Environment>) -> RailResult<Option<Proof>> {
         let mut differences = BTreeMap::new();
         for (glob, then) in &self.0 {
-            let now = survey(site, glob).await?;
+            let now = hash_files(environment, glob).await?;
             for path in then.keys().chain(now.keys()).filter(|&path| then.get(path) != now.get(path)) {
                 let how = if !now.contains_key(path) {
                     "removed"
@@ -72,13 +73,13 @@ impl Baseline {
     }
 }
 
-async fn survey(site: &Arc<Site>, glob: &str) -> RailResult<Files> {
-    let (site, glob) = (site.clone(), glob.to_owned());
+async fn hash_files(environment: &Arc<dyn Environment>, glob: &str) -> RailResult<Files> {
+    let (environment, glob) = (environment.clone(), glob.to_owned());
     let files = tokio::task::spawn_blocking(move || {
-        let name = |path: &Path| path.strip_prefix(site.workspace()).unwrap_or(path).to_owned();
+        let name = |path: &Path| path.strip_prefix(environment.workspace()).unwrap_or(path).to_owned();
         // A pattern such as `tests/*` also matches the caches that running the tests leaves there.
         let named = |top: &Path| top.file_name().is_some_and(|name| glob.contains(&*name.to_string_lossy()));
-        let mut pending = site.policy.matches(&glob);
+        let mut pending = environment.matches(&glob);
         pending.retain(|top| named(top) || !name(top).ancestors().any(is_cache));
         let (mut files, mut entered) = (Files::new(), BTreeSet::new());
         pending.sort();
@@ -90,10 +91,9 @@ async fn survey(site: &Arc<Site>, glob: &str) -> RailResult<Files> {
                 );
             }
             // A linked folder counts too, unless it lies outside the workspace, where the agent cannot write.
-            let folder = path
-                .canonicalize()
-                .ok()
-                .filter(|real| real.is_dir() && (!path.is_symlink() || real.starts_with(site.workspace())));
+            let folder = path.canonicalize().ok().filter(|real| {
+                real.is_dir() && (!path.is_symlink() || real.starts_with(environment.workspace()))
+            });
             if folder.is_some_and(|real| entered.insert(real)) {
                 let inner =
                     std::fs::read_dir(&path).into_iter().flatten().flatten().map(|entry| entry.path());

@@ -1,86 +1,85 @@
 //! Allows, asks about or denies each call by the user's rules and Rego policies. The strictest ruling wins,
 //! so no file can weaken another.
 
-mod command;
 mod rego;
 mod rules;
 
 use std::path::{Component, Path, PathBuf};
 use std::sync::Arc;
 
-use bogie_rail::{Advice, Call, Decision, Ending, Rail, RailResult, Verdict, View, async_trait};
+use bogie_rail::transcript::latest_user_message;
+use bogie_rail::{
+    Advice, Call, Decision, Ending, Environment, NoOptions, Rail, RailContext, RailFactory, RailInfo,
+    RailResult, Verdict, View, async_trait,
+};
 use serde_json::{Value, json};
 
-use super::Site;
-use crate::error::{Error, Result};
-use command::Script;
+use crate::config::policy::SourcedPolicy;
+use crate::shell_syntax::Script;
 use rego::Rego;
-use rules::{Compiled, Subject};
-pub(crate) use rules::{Rules, names_tool};
+use rules::{RuleTable, Subject};
+
+const NAME: &str = "policy";
 
 /// The kernel's own limits, past which a path leads nowhere.
 const MOST_LINKS: usize = 40;
 const LONGEST_PATH: usize = 4096;
 
-pub(super) struct Policy {
-    site: Arc<Site>,
+pub(super) fn factory() -> Arc<dyn RailFactory> {
+    RailInfo::new(NAME, "Allows, asks about or denies each call by the user's rules.")
+        .always()
+        .factory(|_: NoOptions, context| Policy::new(context))
+}
+
+struct Policy {
+    environment: Arc<dyn Environment>,
     model: Option<String>,
-    tables: Vec<Compiled>,
+    tables: Vec<RuleTable>,
     rego: Vec<Rego>,
 }
 
 impl Policy {
-    /// `tools` are the names that a rule may use.
-    pub fn new(
-        site: Arc<Site>,
-        model: Option<String>,
-        files: &[(PathBuf, Rules)],
-        tools: &[String],
-    ) -> Result<Self> {
-        let (mut tables, mut rego) = (Vec::new(), Vec::new());
-        for (file, rules) in files {
-            tables.extend(rules.compile(file, site.workspace(), tools).map_err(Error::Refused)?);
-            for file in &rules.rego {
+    fn new(context: &RailContext) -> RailResult<Self> {
+        let RailContext { agent, environment, .. } = context;
+        let mut tables = Vec::new();
+        let mut rego = Vec::new();
+        for sourced in agent.setting::<Vec<SourcedPolicy>>("policies")? {
+            tables.extend(RuleTable::compile(&sourced, environment.workspace(), &agent.known_tools)?);
+            for file in &sourced.policy.rego {
                 rego.push(Rego::load(file)?);
             }
         }
-        Ok(Self { site, model, tables, rego })
+        Ok(Self { environment: environment.clone(), model: agent.model.name.clone(), tables, rego })
     }
 
-    /// What Rego is told whatever it judges, together with `particulars`.
-    fn consult_rego(&self, agent: &View<'_>, mut particulars: Value) -> RailResult<Vec<(Decision, String)>> {
-        let policy = &self.site.policy;
-        let sandbox = json!({"enabled": policy.enforce, "write": policy.write, "allow_hosts": policy.allow_hosts, "allow_write": policy.allow_write});
-        particulars["role"] = agent.stack.role().name.as_str().into();
-        particulars["model"] = self.model.as_deref().into();
-        particulars["workspace"] = policy.workspace.to_string_lossy().into();
-        particulars["turn"] = agent.state.turns().into();
-        particulars["sandbox"] = sandbox;
-        self.rego.iter().map(|rego| rego.judge(&particulars)).collect()
+    /// Each Rego policy's decision on `input`, to which the facts of the agent are added.
+    fn consult_rego(&self, agent: &View<'_>, mut input: Value) -> RailResult<Vec<(Decision, String)>> {
+        let policy = self.environment.sandbox();
+        let sandbox = json!({"enabled": policy.enforced, "write": policy.write, "allow_hosts": policy.allow_hosts, "allow_write": policy.allow_write});
+        input["role"] = agent.stack.role().name.as_str().into();
+        input["model"] = self.model.as_deref().into();
+        input["workspace"] = policy.workspace.to_string_lossy().into();
+        input["turn"] = agent.state.turns().into();
+        input["sandbox"] = sandbox;
+        self.rego.iter().map(|rego| rego.judge(&input)).collect()
     }
 
     /// Where `path` is as written, and where it is once links are followed.
     fn places(&self, path: &str) -> [PathBuf; 2] {
         let home = path.strip_prefix("~/").zip(std::env::home_dir()).map(|(rest, home)| home.join(rest));
-        let path = home.unwrap_or_else(|| self.site.workspace().join(path));
-        [tidy(&path), follow(&path, &mut (0..MOST_LINKS))]
+        let path = home.unwrap_or_else(|| self.environment.workspace().join(path));
+        [normalised(&path), follow_links(&path, &mut (0..MOST_LINKS))]
     }
-}
-
-/// The programs that `command` names outright.
-pub(super) fn programs(command: &str) -> Vec<String> {
-    let commands = Script::parse(command).commands.into_iter().filter(|command| command.certain);
-    commands.filter_map(|command| command.words.into_iter().next()?).collect()
 }
 
 #[async_trait]
 impl Rail for Policy {
     fn name(&self) -> &str {
-        "policy"
+        NAME
     }
 
     async fn before_run(&self, agent: &View<'_>) -> RailResult {
-        let task = super::latest_message(&agent.state);
+        let task = latest_user_message(&agent.state);
         let rulings = self.consult_rego(agent, json!({"event": "start", "task": task}));
         let rulings = rulings.unwrap_or_else(|error| vec![(Decision::Deny, error.to_string())]);
         Ok(match strictest(rulings) {
@@ -98,7 +97,7 @@ impl Rail for Policy {
         let script =
             arguments["command"].as_str().filter(|_| tool == "bash").map(Script::parse).unwrap_or_default();
         let files: Vec<_> =
-            super::paths_of(call).iter().chain(&script.redirected).map(|path| self.places(path)).collect();
+            agent.stack.paths(call).iter().chain(&script.redirected).map(|path| self.places(path)).collect();
         let mut subjects = Vec::new();
         for command in &script.commands {
             let named = command.words.iter().skip(1).flatten().flat_map(|word| self.places(word));
@@ -113,7 +112,7 @@ impl Rail for Policy {
         }
         let commands: Vec<_> = script.commands.iter().map(|command| &command.words).collect();
         let relative = |path: &PathBuf| {
-            path.strip_prefix(self.site.workspace()).unwrap_or(path).to_string_lossy().into_owned()
+            path.strip_prefix(self.environment.workspace()).unwrap_or(path).to_string_lossy().into_owned()
         };
         let paths: std::collections::BTreeSet<_> = files.iter().flatten().map(relative).collect();
         let input = json!({"event": "call", "tool": tool, "arguments": arguments, "commands": commands, "paths": paths});
@@ -124,7 +123,7 @@ impl Rail for Policy {
     }
 }
 
-/// A question names every rule that asks it.
+/// The strictest decision and its rule. If that decision is to ask, every rule that asks is named.
 fn strictest(rulings: Vec<(Decision, String)>) -> Option<(Decision, String)> {
     let (decision, first) = rulings.iter().rev().max_by_key(|(decision, _)| *decision)?.clone();
     let asking = rulings.into_iter().filter(|(other, _)| *other == decision).map(|(_, rule)| rule);
@@ -133,26 +132,26 @@ fn strictest(rulings: Vec<(Decision, String)>) -> Option<(Decision, String)> {
 }
 
 /// `path` without `.` and `..`.
-fn tidy(path: &Path) -> PathBuf {
-    path.components().fold(PathBuf::new(), |mut tidy, part| {
+fn normalised(path: &Path) -> PathBuf {
+    path.components().fold(PathBuf::new(), |mut normalised, part| {
         if part == Component::ParentDir {
-            tidy.pop();
+            normalised.pop();
         } else {
-            tidy.push(part);
+            normalised.push(part);
         }
-        tidy
+        normalised
     })
 }
 
 /// Where a write to `path` would land: its end need not exist, and may be a link to nothing yet.
-fn follow(path: &Path, links: &mut std::ops::Range<usize>) -> PathBuf {
+fn follow_links(path: &Path, links: &mut std::ops::Range<usize>) -> PathBuf {
     if path.as_os_str().len() > LONGEST_PATH {
         return path.into();
     }
     path.components().fold(PathBuf::new(), |real, part| {
-        let next = tidy(&real.join(part));
+        let next = normalised(&real.join(part));
         match next.read_link() {
-            Ok(target) if links.next().is_some() => follow(&real.join(target), links),
+            Ok(target) if links.next().is_some() => follow_links(&real.join(target), links),
             _ => next,
         }
     })

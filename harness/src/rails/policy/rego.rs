@@ -9,8 +9,8 @@ use regorus::Engine;
 use regorus::utils::limits::ExecutionTimerConfig;
 use serde_json::Value;
 
-use crate::config::read_text;
 use crate::error::{Error, Result};
+use crate::text::read_text;
 
 const TIME: Duration = Duration::from_secs(1);
 const RULES: [&str; 3] = ["deny", "ask", "allow"];

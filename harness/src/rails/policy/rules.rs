@@ -1,61 +1,19 @@
-//! The `[policy]` table of one configuration file, and how its rules match.
+//! How the rules of a `[policy]` table match calls.
 
 use std::path::{Path, PathBuf};
 
-use bogie_rail::{Decision, suggest};
+use bogie_rail::Decision;
 use globset::{Glob, GlobMatcher};
 use ignore::gitignore::{Gitignore, GitignoreBuilder};
-use serde::Deserialize;
 
-use super::command::{Command, program};
-
-/// A rule about one of these is about all: which of them a model gets depends on the model.
-const EDITORS: [&str; 3] = ["write", "edit", "apply_patch"];
-
-/// Whether a rule about `entry` is about `tool`.
-pub(crate) fn names_tool(entry: &str, tool: &str) -> bool {
-    bogie_rail::covers(entry, tool) || (EDITORS.contains(&entry) && EDITORS.contains(&tool))
-}
-
-#[derive(Clone, Debug, Default, PartialEq, Deserialize)]
-#[serde(default, deny_unknown_fields)]
-pub(crate) struct Rules {
-    default: Option<Ruling>,
-    rules: Vec<Written>,
-    pub rego: Vec<PathBuf>,
-}
-
-#[derive(Clone, Debug, PartialEq, Deserialize)]
-#[serde(deny_unknown_fields)]
-struct Written {
-    decision: Ruling,
-    tool: Option<String>,
-    path: Option<String>,
-    command: Option<String>,
-    reason: Option<String>,
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Deserialize)]
-#[serde(try_from = "String")]
-struct Ruling(Decision);
-
-impl TryFrom<String> for Ruling {
-    type Error = String;
-
-    fn try_from(word: String) -> Result<Self, String> {
-        match word.trim().to_lowercase().as_str() {
-            "allow" => Ok(Self(Decision::Allow)),
-            "ask" => Ok(Self(Decision::Ask)),
-            "deny" => Ok(Self(Decision::Deny)),
-            _ => Err(format!("unknown decision `{word}`; {}", suggest(&word, ["allow", "ask", "deny"]))),
-        }
-    }
-}
+use crate::config::policy::{PolicyRule, SourcedPolicy};
+use crate::shell_syntax::{ShellCommand, program};
+use crate::tool_names::{known_tool, names_tool};
 
 /// One thing that a call does: a command of a script, a file, or just the use of a tool.
 pub(super) struct Subject<'a> {
     pub tool: &'a str,
-    pub command: Option<&'a Command>,
+    pub command: Option<&'a ShellCommand>,
     /// Absolute, each both as it was written and as links lead.
     pub paths: Vec<PathBuf>,
 }
@@ -69,54 +27,56 @@ struct Rule {
 }
 
 /// One file's rules, ready to match.
-pub(super) struct Compiled {
+pub(super) struct RuleTable {
     rules: Vec<Rule>,
     default: (Decision, String),
 }
 
-impl Rules {
-    pub(super) fn compile(
-        &self,
-        file: &Path,
+impl RuleTable {
+    /// Returns `None` if the policy has neither rules nor a default. `tools` are the names that a rule may use.
+    pub fn compile(
+        sourced: &SourcedPolicy,
         workspace: &Path,
         tools: &[String],
-    ) -> Result<Option<Compiled>, String> {
-        let compile = |(written, number): (&Written, usize)| {
-            let label = format!("rule {number} in {}", file.display());
-            written.compile(&label, workspace, tools).map_err(|cause| format!("policy {label}: {cause}"))
+    ) -> Result<Option<Self>, String> {
+        let SourcedPolicy { source, policy } = sourced;
+        let compile = |(written, number): (&PolicyRule, usize)| {
+            let label = format!("rule {number} in {source}");
+            Rule::compile(written, &label, workspace, tools)
+                .map_err(|cause| format!("policy {label}: {cause}"))
         };
-        let rules: Vec<_> = self.rules.iter().zip(1..).map(compile).collect::<Result<_, _>>()?;
+        let rules: Vec<_> = policy.rules.iter().zip(1..).map(compile).collect::<Result<_, _>>()?;
         let default = (
-            self.default.map_or(Decision::Allow, |ruling| ruling.0),
-            format!("the default in {}", file.display()),
+            policy.default.map_or(Decision::Allow, |decision| decision.0),
+            format!("the default in {source}"),
         );
-        Ok((self.default.is_some() || !rules.is_empty()).then_some(Compiled { rules, default }))
+        Ok((policy.default.is_some() || !rules.is_empty()).then_some(Self { rules, default }))
     }
 }
 
-impl Written {
+impl Rule {
     fn compile(
-        &self,
+        written: &PolicyRule,
         label: &str,
         workspace: &Path,
         tools: &[String],
-    ) -> Result<Rule, Box<dyn std::error::Error>> {
-        let tool = self.tool.as_deref().map(|tool| crate::rails::known_tool(tool, tools)).transpose()?;
-        if self.command.is_some() && tool.as_ref().is_some_and(|tool| tool != "bash") {
+    ) -> Result<Self, Box<dyn std::error::Error>> {
+        let tool = written.tool.as_deref().map(|tool| known_tool(tool, tools)).transpose()?;
+        if written.command.is_some() && tool.as_ref().is_some_and(|tool| tool != "bash") {
             return Err("only `bash` has a `command`".into());
         }
-        let what = [("tool", &self.tool), ("path", &self.path), ("command", &self.command)];
+        let what = [("tool", &written.tool), ("path", &written.path), ("command", &written.command)];
         let what: Vec<_> =
             what.iter().filter_map(|(key, value)| Some(format!("{key} `{}`", value.as_ref()?))).collect();
         if what.is_empty() || what.iter().any(|part| part.ends_with("``")) {
             return Err("it needs a `tool`, a `path` or a `command`, and none may be empty".into());
         }
-        let reason = self.reason.as_ref().map(|reason| format!(": {reason}")).unwrap_or_default();
-        Ok(Rule {
-            decision: self.decision.0,
+        let reason = written.reason.as_ref().map(|reason| format!(": {reason}")).unwrap_or_default();
+        Ok(Self {
+            decision: written.decision.0,
             tool,
-            path: self.path.as_deref().map(|path| path_pattern(path, workspace)).transpose()?,
-            command: self.command.as_deref().map(command_pattern).transpose()?,
+            path: written.path.as_deref().map(|path| path_pattern(path, workspace)).transpose()?,
+            command: written.command.as_deref().map(command_pattern).transpose()?,
             label: format!("{label}, {}{reason}", what.join(", ")),
         })
     }
@@ -150,7 +110,7 @@ fn command_pattern(pattern: &str) -> Result<Vec<GlobMatcher>, Box<dyn std::error
         .collect::<Result<_, _>>()?)
 }
 
-impl Compiled {
+impl RuleTable {
     /// The strictest rule that names a path or a command; else the strictest about the tool; else the default.
     pub fn judge(&self, subject: &Subject<'_>) -> Option<(Decision, String)> {
         let specific = |rule: &Rule| rule.path.is_some() || rule.command.is_some();
@@ -158,9 +118,9 @@ impl Compiled {
         let found = matching.max_by_key(|rule| (specific(rule), rule.decision));
         match (found, subject.command) {
             (Some(rule), Some(command)) if command.words[0].is_none() && rule.command.is_some() => {
-                let doubt =
+                let unreadable =
                     "part of this script cannot be read without running it; write its commands out plainly";
-                Some((rule.decision, format!("{}; {doubt}", rule.label)))
+                Some((rule.decision, format!("{}; {unreadable}", rule.label)))
             }
             (found, Some(command)) if !command.certain && !found.is_some_and(specific) => None,
             (Some(rule), _) => Some((rule.decision, rule.label.clone())),
@@ -197,14 +157,14 @@ impl Rule {
     }
 }
 
-fn begins_with(command: &Command, pattern: &[GlobMatcher]) -> bool {
+fn begins_with(command: &ShellCommand, pattern: &[GlobMatcher]) -> bool {
     let fits =
         |(word, glob): (&Option<String>, &GlobMatcher)| word.as_ref().is_some_and(|word| glob.is_match(word));
     command.words.len() >= pattern.len() && command.words.iter().zip(pattern).all(fits)
 }
 
 /// The same program, with each of the pattern's words somewhere among its arguments.
-fn may_be(command: &Command, pattern: &[GlobMatcher]) -> bool {
+fn may_be(command: &ShellCommand, pattern: &[GlobMatcher]) -> bool {
     let (Some((Some(name), arguments)), Some((wanted, rest))) =
         (command.words.split_first(), pattern.split_first())
     else {

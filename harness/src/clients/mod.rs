@@ -1,0 +1,6 @@
+//! Clients of other programs. They know nothing of turns or rails.
+
+pub(crate) mod lsp;
+pub(crate) mod mcp;
+pub(crate) mod outside;
+pub(crate) mod search;

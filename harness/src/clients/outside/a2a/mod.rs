@@ -1,0 +1,213 @@
+//! One task of a remote A2A agent, followed until it ends or needs a person.
+
+mod task;
+mod wire;
+
+use std::path::Path;
+use std::sync::Arc;
+use std::time::Duration;
+
+use bogie_rail::{Ending, Status, clip};
+use futures_util::{StreamExt, stream};
+use reqwest::Url;
+use serde_json::Value;
+use tokio::time::{Instant, timeout};
+use tokio_util::task::TaskTracker;
+
+use super::{ExternalStepLog, MOST_BYTES, answered, too_long};
+use crate::config::outside::OutsideAgent;
+use task::Task;
+use wire::{A2aClient, A2aError, Events};
+
+const CANCEL_TIME: Duration = Duration::from_secs(5);
+const PAUSES: [Duration; 2] = [Duration::from_millis(100), Duration::from_secs(3)];
+const QUESTION_BYTES: usize = 8000;
+
+/// One prompt for an A2A agent.
+pub(crate) struct A2aRequest<'a> {
+    pub name: &'a str,
+    pub agent: &'a OutsideAgent,
+    pub log: &'a Arc<ExternalStepLog>,
+    pub prompt: &'a str,
+    /// What a person said to the task's question.
+    pub answer: Option<&'a str>,
+    pub may_ask: bool,
+    /// Where the cancellation of an abandoned task is awaited.
+    pub cancellations: &'a TaskTracker,
+}
+
+/// Follows one task, and cancels the task when dropped unless `keep_task` is set.
+struct TaskFollower<'a> {
+    request: A2aRequest<'a>,
+    client: A2aClient,
+    task: Task,
+    keep_task: bool,
+}
+
+impl A2aRequest<'_> {
+    /// A question ends it `waiting`. Dropping the future cancels the task.
+    pub async fn run(self, url: &Url, ca_file: Option<&Path>) -> Result<Ending, Ending> {
+        let client = A2aClient::discover(url, self.agent, ca_file).await.map_err(Ending::failed)?;
+        let (log, mut task) = (self.log, Task::default());
+        task.id = log.memo().task;
+        let mut follower = TaskFollower { request: self, client, task, keep_task: false };
+        let ending = match follower.follow().await {
+            // A resume finds the task again, and so does not pay for it twice.
+            Err(Stop::A2aError(A2aError::Lost(cause))) => {
+                follower.keep_task = true;
+                let task =
+                    follower.task.id.as_ref().map(|id| format!("; its task {id} may still be at work"));
+                return Err(Ending::failed(cause + &task.unwrap_or_default()));
+            }
+            Err(Stop::A2aError(error)) => Ending::failed(error),
+            Ok(ending) | Err(Stop::Ends(ending)) => ending,
+        };
+        if !matches!(ending.status, Status::Waiting | Status::Complete) {
+            log.remember(|memo| memo.task = None)?;
+        }
+        Ok(ending)
+    }
+}
+
+enum Stop {
+    A2aError(A2aError),
+    Ends(Ending),
+}
+
+impl From<A2aError> for Stop {
+    fn from(error: A2aError) -> Self {
+        Self::A2aError(error)
+    }
+}
+
+impl From<Ending> for Stop {
+    fn from(ending: Ending) -> Self {
+        Self::Ends(ending)
+    }
+}
+
+impl TaskFollower<'_> {
+    async fn follow(&mut self) -> Result<Ending, Stop> {
+        let A2aRequest { log, prompt, answer, may_ask, .. } = self.request;
+        let mut events = stream::empty().boxed();
+        if self.task.id.is_none() {
+            log.begin()?;
+            events = self.say(&log.with_history(prompt)).await?;
+        }
+        self.await_rest(events, None).await?;
+        let question = |task: &Task| clip(log.redact(&task.remark()).trim(), QUESTION_BYTES).into_owned();
+        if let Some(answer) = answer
+            && self.task.state() == "input-required"
+            && log.memo().asking == Some(question(&self.task))
+        {
+            log.remember(|memo| memo.asking = None)?;
+            let events = self.say(answer).await?;
+            self.await_rest(events, Some(self.task.status.clone())).await?;
+        }
+        let (state, remark) = (self.task.state(), question(&self.task));
+        let because = |what: &str| if remark.is_empty() { what.into() } else { format!("{what}: {remark}") };
+        self.keep_task = state != "auth-required" && (state != "input-required" || may_ask);
+        Ok(match state.as_str() {
+            "completed" => answered(&self.task.answer()),
+            "input-required" if may_ask => {
+                log.remember(|memo| memo.asking = Some(remark.clone()))?;
+                Ending::waiting(if remark.is_empty() { "It needs more input." } else { &remark })
+            }
+            "input-required" => Ending::blocked(because("it has a question, and nobody can be asked")),
+            "auth-required" => Ending::blocked(because("it needs credentials")),
+            "rejected" => Ending::blocked(because("it declined")),
+            "canceled" => Ending::cancelled(because("its task was cancelled")),
+            _ => Ending::failed(because("its task failed")),
+        })
+    }
+
+    async fn say(&self, text: &str) -> Result<Events, Stop> {
+        let (agent, context) = (self.request.agent, self.request.log.memo().context);
+        let said = timeout(agent.stall, self.client.say(text, self.task.id.as_deref(), context.as_deref()));
+        Ok(said.await.map_err(|_| Ending::failed(agent.stalled()))??)
+    }
+
+    /// Follows `events`, and polls when there are no more, until the task rests in another status than `stale`.
+    async fn await_rest(&mut self, events: Events, stale: Option<Value>) -> Result<(), Stop> {
+        let A2aRequest { name, agent, log, .. } = &self.request;
+        let mut events = Some(events);
+        let mut pause = Duration::ZERO;
+        let mut outage = None;
+        let mut has_warned = false;
+        let mut last_change = Instant::now();
+        loop {
+            let next = async {
+                if let Some(stream) = &mut events {
+                    match stream.next().await {
+                        Some(Err(A2aError::Lost(_))) if self.task.id.is_some() => events = None,
+                        Some(event) => return event,
+                        None => events = None,
+                    }
+                }
+                let id = self.task.id.as_deref();
+                let id = id.ok_or(A2aError::Refused("it sent neither a task nor a message".into()))?;
+                tokio::time::sleep(pause).await;
+                pause = (pause * 2).clamp(PAUSES[0], PAUSES[1]);
+                self.client.get(id).await
+            };
+            let left = agent.stall.saturating_sub(last_change.elapsed());
+            let event = match (timeout(left, next).await, outage.take()) {
+                (Ok(Err(A2aError::Lost(cause))), _) if self.task.id.is_some() => {
+                    if !std::mem::replace(&mut has_warned, true) {
+                        log.warn(
+                            log.redact(&format!("{name}: {cause}; trying again until its `stall_timeout`")),
+                        );
+                    }
+                    outage = Some(cause);
+                    continue;
+                }
+                (Ok(event), _) => event?,
+                (Err(_), Some(cause)) => return Err(A2aError::Lost(cause).into()),
+                (Err(_), None) => return Err(Ending::failed(agent.stalled()).into()),
+            };
+            let before =
+                (self.task.id.clone(), self.task.context.clone(), self.task.status.clone(), self.task.size());
+            self.task.apply(&event);
+            let Task { id, context, status, .. } = &self.task;
+            if (id, context) != (&before.0, &before.1) {
+                log.remember(|memo| {
+                    memo.task.clone_from(id);
+                    memo.context.clone_from(context);
+                })?;
+            }
+            if events.is_some() || (status, self.task.size()) != (&before.2, before.3) {
+                last_change = Instant::now();
+            }
+
+            match self.task.state().as_str() {
+                _ if self.task.size() > MOST_BYTES => {
+                    return Err(Ending::failed(too_long("its answer")).into());
+                }
+                _ if stale.as_ref() == Some(status) => {}
+                "completed" | "failed" | "canceled" | "rejected" | "input-required" | "auth-required" => {
+                    return Ok(());
+                }
+                _ if *status != before.2 => log.show_progress(&self.task.remark()),
+                _ => {}
+            }
+        }
+    }
+}
+
+impl Drop for TaskFollower<'_> {
+    fn drop(&mut self) {
+        let Some(id) = self.task.id.take().filter(|_| !self.keep_task) else { return };
+        let Ok(runtime) = tokio::runtime::Handle::try_current() else { return };
+        let (client, log, name) =
+            (self.client.clone(), self.request.log.clone(), self.request.name.to_owned());
+        let cancel = async move {
+            let cause = match timeout(CANCEL_TIME, client.cancel(&id)).await {
+                Ok(Ok(())) => return,
+                Ok(Err(error)) => error.to_string(),
+                Err(_) => "it did not answer".into(),
+            };
+            log.warn(format!("the task {} of {name} could not be cancelled: {cause}", clip(&id, 100)));
+        };
+        self.request.cancellations.spawn_on(cancel, &runtime);
+    }
+}

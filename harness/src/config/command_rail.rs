@@ -1,0 +1,42 @@
+//! A `[rails.NAME]` table that defines a rail as a program.
+
+use std::time::Duration;
+
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+/// How long a command rail or a hook may take over one event, unless it says otherwise.
+pub(crate) const DEFAULT_TIMEOUT: Duration = Duration::from_secs(60);
+
+/// A rail that is a program.
+#[derive(Clone, Debug, PartialEq, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub(crate) struct CommandRailSettings {
+    /// A script for bash, which reads one event as JSON.
+    pub command: String,
+    /// The events at which the command runs.
+    pub on: Vec<RailEvent>,
+    /// The only tools whose calls the command is run for. Without any, it is run for all.
+    #[serde(default)]
+    pub tools: Vec<String>,
+    /// The time for one event.
+    #[serde(default, with = "humantime_serde")]
+    #[schemars(with = "Option<String>")]
+    pub timeout: Option<Duration>,
+    /// With `false`, the command has the user's rights.
+    pub sandbox: Option<bool>,
+}
+
+/// When a command rail runs.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "snake_case")]
+pub(crate) enum RailEvent {
+    Prompt,
+    BeforeRun,
+    BeforeModel,
+    AfterModel,
+    BeforeTool,
+    AfterTool,
+    OnAnswer,
+    AfterRun,
+}

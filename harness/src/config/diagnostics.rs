@@ -1,0 +1,44 @@
+//! The `[diagnostics]` table of a configuration file.
+
+use std::collections::BTreeMap;
+use std::time::Duration;
+
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+const WAIT: Duration = Duration::from_secs(10);
+
+/// Which language servers there are, and how long they are waited for.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(default, deny_unknown_fields)]
+pub(crate) struct DiagnosticsSettings {
+    /// The longest that a turn waits for servers.
+    #[serde(with = "humantime_serde")]
+    #[schemars(with = "Option<String>")]
+    pub wait: Option<Duration>,
+    /// The user's own servers, by the name of their language.
+    pub servers: BTreeMap<String, LanguageServerSettings>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub(crate) struct LanguageServerSettings {
+    /// The program and its arguments. Without any, the language has no server.
+    pub command: Vec<String>,
+    /// Without any, those of the built-in language of the same name, or else that name itself.
+    #[serde(default)]
+    pub extensions: Vec<String>,
+}
+
+impl DiagnosticsSettings {
+    pub fn wait(&self) -> Duration {
+        self.wait.unwrap_or(WAIT)
+    }
+
+    pub fn over(self, below: Self) -> Self {
+        Self {
+            wait: self.wait.or(below.wait),
+            servers: below.servers.into_iter().chain(self.servers).collect(),
+        }
+    }
+}

@@ -1,0 +1,126 @@
+//! The `mcpServers` JSON that other clients read too. Keys that only other clients know are ignored.
+
+use std::collections::BTreeMap;
+use std::path::Path;
+use std::sync::Arc;
+use std::time::Duration;
+
+use regex::{Captures, Regex};
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+
+use crate::error::{Error, Result};
+use crate::tool_names::mcp_server_name;
+
+const MOST_SERVERS: usize = 64;
+
+/// A shorter value is no secret, and occurs in ordinary text.
+const SHORTEST_SECRET: usize = 8;
+
+/// The servers, by the name that their tools begin with.
+pub(crate) type McpServers = BTreeMap<String, McpServer>;
+
+#[derive(Deserialize)]
+struct McpFile {
+    #[serde(rename = "mcpServers", alias = "servers")]
+    servers: BTreeMap<String, Value>,
+}
+
+/// How to start or reach one MCP server.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub(crate) struct McpServer {
+    #[serde(rename = "type")]
+    pub kind: String,
+    pub command: String,
+    pub args: Vec<String>,
+    pub env: BTreeMap<String, String>,
+    pub cwd: String,
+    #[serde(alias = "httpUrl", alias = "serverUrl")]
+    pub url: String,
+    pub headers: BTreeMap<String, String>,
+    pub disabled: bool,
+    pub sandbox: bool,
+    #[serde(with = "humantime_serde")]
+    pub startup_timeout: Option<Duration>,
+    #[serde(with = "humantime_serde")]
+    pub tool_timeout: Option<Duration>,
+}
+
+/// Values that a server was given, and that neither a record nor the model may get back from it.
+#[derive(Clone, Default)]
+pub(crate) struct McpSecrets(Arc<[String]>);
+
+impl McpSecrets {
+    pub fn redact(&self, text: String) -> String {
+        self.0.iter().fold(text, |text, token| text.replace(token, "[redacted]"))
+    }
+}
+
+pub(crate) fn parse(path: &Path, text: &str) -> Result<McpServers> {
+    let McpFile { servers: written } = serde_json::from_str(text).map_err(Error::in_file(path))?;
+    let mut servers = McpServers::new();
+    if written.len() > MOST_SERVERS {
+        return Err(Error::in_file(path)(format!("it has more than {MOST_SERVERS} servers")));
+    }
+    for (name, mut entry) in written {
+        let variables =
+            entry.get_mut("env").and_then(Value::as_object_mut).into_iter().flat_map(|env| env.values_mut());
+        variables
+            .filter(|value| value.is_number() || value.is_boolean())
+            .for_each(|value| *value = value.to_string().into());
+        let is_off = entry["enabled"] == false;
+        let wrong = |error| Error::in_file(path)(format!("the server `{name}`: {error}"));
+        let mut entry: McpServer = serde_path_to_error::deserialize(entry).map_err(wrong)?;
+        entry.disabled |= is_off;
+        let short = mcp_server_name(&name);
+        let fault = match (entry.command.is_empty(), entry.url.is_empty()) {
+            _ if short.is_empty() => "needs a letter from a to z or a digit in its name",
+            _ if servers.contains_key(&short) => "has a name too like another's",
+            (true, true) if !entry.disabled => "needs a `command` or a `url`",
+            (false, false) => "has both a `command` and a `url`",
+            _ => "",
+        };
+        if !fault.is_empty() {
+            return Err(Error::in_file(path)(format!("the server `{name}` {fault}")));
+        }
+        servers.insert(short, entry);
+    }
+    Ok(servers)
+}
+
+impl McpServer {
+    /// Makes the server start in `folder`, unless it is confined or names a folder itself.
+    pub fn start_outside(&mut self, folder: &Path) {
+        if self.cwd.is_empty() && !self.sandbox {
+            self.cwd = folder.display().to_string();
+        }
+    }
+
+    /// The server with `${NAME}` and `${NAME:-default}` filled in, and the secrets among its values.
+    pub fn expanded(mut self) -> Result<(Self, McpSecrets), String> {
+        let is_secret =
+            Regex::new("(?i)key|tok|secret|pass|auth|cookie|cred").map_err(|error| error.to_string())?;
+        let variable =
+            Regex::new(r"\$\{(?:env:)?(\w+)(?::-([^}]*))?\}").map_err(|error| error.to_string())?;
+        let (mut unset, mut secrets) = (None, Vec::new());
+        let texts = [&mut self.command, &mut self.cwd, &mut self.url].into_iter().chain(&mut self.args);
+        for text in texts.chain(self.env.values_mut()).chain(self.headers.values_mut()) {
+            let filled = variable.replace_all(text, |found: &Captures<'_>| {
+                let value =
+                    std::env::var(&found[1]).ok().filter(|value| !value.is_empty() || found.get(2).is_none());
+                secrets.extend(value.clone().filter(|_| is_secret.is_match(&found[1])));
+                value.or(found.get(2).map(|default| default.as_str().into())).unwrap_or_else(|| {
+                    unset = Some(format!("the variable {} is not set", &found[1]));
+                    String::new()
+                })
+            });
+            *text = filled.into();
+        }
+        let named = self.env.iter().chain(&self.headers).filter(|(name, _)| is_secret.is_match(name));
+        let words = named.filter_map(|(_, value)| value.split_whitespace().last());
+        secrets.extend(words.chain(self.url.split_once('?').map(|(_, query)| query)).map(Into::into));
+        secrets.retain(|secret| secret.len() >= SHORTEST_SECRET && !secret.starts_with('/'));
+        unset.map_or(Ok((self, McpSecrets(secrets.into()))), Err)
+    }
+}

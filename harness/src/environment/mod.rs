@@ -1,0 +1,212 @@
+//! The [`Environment`] of a real agent: a sandbox on this machine.
+
+mod capture;
+mod extension_host;
+mod job;
+mod process;
+
+use std::any::Any;
+use std::fs::File;
+use std::io::{self, Read};
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use bogie_rail::{BackgroundJob, Command, CommandOutput, Environment, Process, SandboxInfo, async_trait};
+use bogie_sandbox::{Mode, Policy, Sandbox};
+use tokio::task::spawn_blocking;
+
+use crate::error::{Error, LogFailure, Result};
+use crate::secrets::Secrets;
+use capture::{Capture, LiveOutput};
+pub(crate) use extension_host::LocalExtensionHost;
+use job::Job;
+
+/// One agent's sandbox, and the folder of its artifacts.
+pub(crate) struct LocalEnvironment {
+    pub policy: Policy,
+    pub sandbox: Sandbox,
+    pub secrets: Secrets,
+    /// The end of what the latest shown command has printed.
+    pub live_output: LiveOutput,
+    info: SandboxInfo,
+}
+
+impl LocalEnvironment {
+    pub async fn launch(policy: Policy, artifacts: PathBuf) -> Result<Arc<Self>> {
+        let sandbox = Sandbox::start(&policy).await.map_err(Error::Sandbox)?;
+        let mut info = SandboxInfo::default();
+        info.workspace.clone_from(&policy.workspace);
+        info.artifacts = artifacts;
+        info.scratch.clone_from(&policy.scratch);
+        info.enforced = policy.enforce;
+        info.write = policy.write;
+        info.allow_write.clone_from(&policy.allow_write);
+        info.allow_hosts.clone_from(&policy.allow_hosts);
+        info.protect.clone_from(&policy.protect);
+        info.system_only = policy.system_only;
+        info.weakness = match sandbox.mode() {
+            Mode::Off => {
+                Some("the sandbox is off: commands can do whatever you can, whatever the role".into())
+            }
+            _ => sandbox.weakness(),
+        };
+        let secrets = Secrets::held_by(&policy.secret_env);
+        Ok(Arc::new(Self { policy, sandbox, secrets, live_output: LiveOutput::default(), info }))
+    }
+
+    /// What the user should know about rules that do not hold in this sandbox.
+    pub fn weakness(&self) -> Option<&str> {
+        self.info.weakness.as_deref()
+    }
+
+    async fn start_job(&self, command: &Command) -> io::Result<Job> {
+        let mut capture =
+            Capture::new(self.info.artifacts.clone(), self.secrets.clone(), command.output_bytes);
+        if command.shown {
+            self.live_output.set(b"");
+            capture.shown = Some(self.live_output.clone());
+        }
+        Job::start(&self.sandbox, command, capture).await
+    }
+
+    async fn open_regular_file(&self, path: &Path) -> io::Result<File> {
+        let file = self.sandbox.open(&self.workspace().join(path)).await?;
+        match file.metadata()?.file_type() {
+            kind if kind.is_dir() => Err(io::Error::new(io::ErrorKind::IsADirectory, "it is a folder")),
+            kind if !kind.is_file() => Err(io::Error::other("it is not a regular file")),
+            _ => Ok(file),
+        }
+    }
+}
+
+#[async_trait]
+impl Environment for LocalEnvironment {
+    fn sandbox(&self) -> &SandboxInfo {
+        &self.info
+    }
+
+    async fn run(&self, command: Command) -> io::Result<CommandOutput> {
+        self.start_job(&command).await?.finish(command.timeout).await
+    }
+
+    async fn start(&self, command: Command) -> io::Result<BackgroundJob> {
+        self.start_job(&command).await?.leave_running()
+    }
+
+    async fn spawn(&self, command: Command) -> io::Result<Process> {
+        process::spawn(&self.sandbox, &command).await
+    }
+
+    async fn open(&self, path: &Path) -> io::Result<Box<dyn Read + Send>> {
+        Ok(Box::new(self.open_regular_file(path).await?))
+    }
+
+    async fn read(&self, path: &Path, max_bytes: u64) -> io::Result<Vec<u8>> {
+        let mut file = self.open_regular_file(path).await?.take(max_bytes.saturating_add(1));
+        let read = spawn_blocking(move || {
+            let mut bytes = Vec::new();
+            file.read_to_end(&mut bytes).map(|_| bytes)
+        });
+        let bytes = read.await??;
+        if bytes.len() as u64 <= max_bytes {
+            return Ok(bytes);
+        }
+        let limit = match max_bytes >> 20 {
+            0 => format!("{max_bytes} bytes"),
+            mebibytes => format!("{mebibytes} MiB"),
+        };
+        Err(io::Error::new(io::ErrorKind::FileTooLarge, format!("it is larger than {limit}; use the shell")))
+    }
+
+    async fn write(&self, path: &Path, bytes: &[u8]) -> io::Result<()> {
+        self.sandbox.write(&self.workspace().join(path), bytes).await
+    }
+
+    async fn remove(&self, path: &Path) -> io::Result<()> {
+        self.sandbox.remove(&self.workspace().join(path)).await
+    }
+
+    async fn rename(&self, from: &Path, to: &Path) -> io::Result<()> {
+        self.sandbox.rename(from, to).await
+    }
+
+    async fn save_artifact(&self, name: &str, text: &str) -> io::Result<PathBuf> {
+        // This write is outside the sandbox, so the name must not lead out of the folder.
+        if !crate::home::is_plain_name(name) {
+            return Err(io::Error::new(
+                io::ErrorKind::InvalidInput,
+                format!("`{name}` cannot name an artifact"),
+            ));
+        }
+        let (path, text) = (self.info.artifacts.join(name), self.redact(text));
+        spawn_blocking(move || std::fs::write(&path, text).map(|()| path)).await?
+    }
+
+    fn matches(&self, glob: &str) -> Vec<PathBuf> {
+        self.policy.matches(glob)
+    }
+
+    fn explain(&self, output: &str) -> Option<String> {
+        self.sandbox.explain(output)
+    }
+
+    fn notices(&self) -> Vec<String> {
+        self.sandbox.notices()
+    }
+
+    fn redact(&self, text: &str) -> String {
+        self.secrets.redact_text(text)
+    }
+
+    fn holds_mask(&self, text: &str) -> bool {
+        self.secrets.is_masked_in(text)
+    }
+
+    fn is_within(&self, other: &dyn Environment) -> bool {
+        (other as &dyn Any).downcast_ref::<Self>().is_some_and(|other| self.policy.is_within(&other.policy))
+    }
+}
+
+/// Ends an environment's processes even if the future that works in it is dropped.
+pub(crate) struct EnvironmentGuard(pub Arc<LocalEnvironment>);
+
+impl EnvironmentGuard {
+    /// Ends the processes, and removes the temporary files.
+    pub async fn end(self) {
+        self.0.sandbox.close().await;
+        discard_scratch(self.0.policy.scratch.clone()).await;
+    }
+}
+
+impl Drop for EnvironmentGuard {
+    fn drop(&mut self) {
+        let environment = self.0.clone();
+        if let Ok(runtime) = tokio::runtime::Handle::try_current() {
+            runtime.spawn(async move { environment.sandbox.close().await });
+        }
+    }
+}
+
+/// The paths in `workspace` that these patterns of a sandbox match now, relative to the workspace.
+pub(crate) fn paths_matching(workspace: &Path, globs: &[String]) -> Vec<PathBuf> {
+    let policy = Policy::new(workspace.into(), PathBuf::new());
+    let found = globs.iter().flat_map(|glob| policy.matches(glob));
+    found.filter_map(|path| Some(path.strip_prefix(workspace).ok()?.to_owned())).collect()
+}
+
+/// The sandbox's own folder within the folder of a run or an agent.
+pub(crate) fn scratch(folder: &Path) -> PathBuf {
+    folder.join("scratch")
+}
+
+/// Every scratch folder in the folder of a run: its own, and those of chats, which have an extension.
+pub(crate) fn scratches(folder: &Path) -> impl Iterator<Item = PathBuf> {
+    let own = scratch(folder);
+    let entries = std::fs::read_dir(folder).into_iter().flatten().flatten().map(|entry| entry.path());
+    entries.filter(move |path| path.with_extension("") == own)
+}
+
+/// Removes the scratch folder of a sandbox that has been closed. It may hold many files.
+pub(crate) async fn discard_scratch(scratch: PathBuf) {
+    spawn_blocking(move || Sandbox::discard(&scratch)).await.or_log("to remove a scratch folder");
+}

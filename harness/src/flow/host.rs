@@ -1,0 +1,115 @@
+//! The [`Host`] of a real run.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+use std::sync::atomic::AtomicU64;
+
+use bogie_rail::{Amount, Ending, Event, FlowEvent, Limit, Record, async_trait};
+use bogie_swarm_flow::{FailureKind, Host, Outcome, Step, StepResult};
+use parking_lot::Mutex;
+use tokio::sync::Semaphore;
+use tokio_util::task::TaskTracker;
+
+use super::FlowContext;
+use super::checkpoints::StepCheckpoints;
+use super::step_index::StepIndex;
+use super::worktrees::Worktrees;
+use crate::error::Result;
+
+/// The most steps at once. Each step has a sandbox, so a flow that sets no limit of its own still needs one.
+const AT_ONCE: usize = 256;
+const PHASES_NAMED: usize = 3;
+
+/// Does a flow's steps with real agents, commands and worktrees.
+pub(super) struct FlowHost {
+    pub context: FlowContext,
+    pub checkpoints: StepCheckpoints,
+    pub worktrees: Worktrees,
+    /// What is left of `max_turns`, if that is set.
+    pub turns_left: Option<Arc<AtomicU64>>,
+    /// The requests that cancel the remote tasks of steps that were dropped.
+    pub cancellations: TaskTracker,
+    pub index: Mutex<StepIndex>,
+    room: Semaphore,
+}
+
+impl FlowHost {
+    pub fn new(context: FlowContext, records: &[Record]) -> Self {
+        let mut index = StepIndex::default();
+        for record in records {
+            index.apply(&record.event);
+        }
+        let turns_taken = context.journal().state().turns();
+        let turns_left = context.config.settings.max_turns.map(|most| most.saturating_sub(turns_taken));
+        Self {
+            checkpoints: StepCheckpoints::new(&context),
+            worktrees: Worktrees::new(context.clone(), records),
+            turns_left: turns_left.map(|left| Arc::new(left.into())),
+            cancellations: TaskTracker::new(),
+            index: Mutex::new(index),
+            room: Semaphore::new(AT_ONCE),
+            context,
+        }
+    }
+
+    /// Finds the steps whose changes have been undone since an earlier process made them.
+    pub async fn find_undone_steps(&self) -> Result<()> {
+        let gone = self.checkpoints.undone().await?;
+        self.index.lock().mark_undone(&gone);
+        Ok(())
+    }
+
+    /// If `ending` is at a limit, adds the phases that spent most to its reason.
+    pub fn with_heaviest_phases(&self, mut ending: Ending) -> Ending {
+        let state = self.context.journal().state();
+        let mut phases = BTreeMap::<String, Amount>::new();
+        for (id, step) in self.index.lock().steps.iter().filter(|_| ending.limit.is_some()) {
+            let sum = phases
+                .entry(if step.phase.is_empty() { "(no phase)".into() } else { step.phase.clone() })
+                .or_default();
+            *sum = *sum + state.delegated(id).charged();
+        }
+        let by_cost = ending.limit == Some(Limit::Cost);
+        let mut phases: Vec<_> = phases.into_iter().filter(|(_, sum)| sum.tokens > 0).collect();
+        phases.sort_by_key(|(_, sum)| std::cmp::Reverse((by_cost.then_some(sum.cost), sum.tokens)));
+        let named = |(phase, sum): &(String, Amount)| {
+            if by_cost { format!("{phase} {}", sum.cost) } else { format!("{phase} {} tokens", sum.tokens) }
+        };
+        let heaviest: Vec<_> = phases.iter().take(PHASES_NAMED).map(named).collect();
+        if let Some(reason) = ending.reason.as_mut().filter(|_| !heaviest.is_empty()) {
+            *reason += &format!("; the heaviest phases: {}", heaviest.join(", "));
+        }
+        ending
+    }
+}
+
+#[async_trait]
+impl Host for FlowHost {
+    async fn perform(&self, step: &Step) -> StepResult {
+        let _room = self.room.acquire().await;
+        let _slot = self.context.runtime.slot().await;
+        match self.work(step).await {
+            Ok(performed) => performed,
+            Err(error) if error.is_refusal() => StepResult::Invalid(error.to_string()),
+            Err(error) => StepResult::Done(Outcome::failure(FailureKind::Failed, error.to_string())),
+        }
+    }
+
+    fn record(&self, event: Event) -> Result<(), String> {
+        if let Event::Flow(FlowEvent::Started { step, kind, .. }) = &event
+            && kind == "exec"
+        {
+            self.record(Event::Flow(FlowEvent::Pending { step: step.clone() }))?;
+        }
+        self.index.lock().apply(&event);
+        self.context.journal().append(event).map_err(|error| error.to_string())
+    }
+
+    fn is_intact(&self, step: &str) -> bool {
+        !self.index.lock().undone.contains(step)
+    }
+
+    fn spent(&self, step: &str) -> Amount {
+        self.context.journal().state().delegated(step).charged()
+    }
+}

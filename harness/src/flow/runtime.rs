@@ -1,0 +1,84 @@
+//! What a flow needs from the layer above it, which opens agents.
+
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use bogie_rail::{Budget, Ending, Rail, Role, State, async_trait};
+use tokio::sync::SemaphorePermit;
+
+use crate::agent::{Agent, ChildSpec};
+use crate::config::Config;
+use crate::environment::{EnvironmentGuard, LocalEnvironment};
+use crate::error::Result;
+use crate::home::Home;
+use crate::journal::Journal;
+use crate::workspace::Snapshotter;
+
+/// Starts the agents and sandboxes of one flow's steps.
+#[async_trait]
+pub(crate) trait StepRuntime: Send + Sync {
+    fn role(&self, name: &str) -> Result<Role>;
+
+    /// Waits until the limit on open files has room for one more step.
+    async fn slot(&self) -> Option<SemaphorePermit<'_>>;
+
+    /// Runs a step's agent until it ends, and gives its last state too. Dropping the future stops it as a crash
+    /// would. An error is a refusal if no such agent can be.
+    async fn run_child(&self, child: ChildSpec) -> Result<(Ending, Arc<State>)>;
+
+    /// Opens the agent whose rails guard an outside step, and the sandbox for the step's program if it has one.
+    async fn open_outside(&self, step: OutsideStep<'_>) -> Result<(Arc<Agent>, Option<EnvironmentGuard>)>;
+
+    /// Starts a sandbox like the flow's, for the command of `step` in another workspace.
+    async fn environment_in(&self, step: &str, workspace: &Path) -> Result<EnvironmentGuard>;
+
+    fn snapshotter(&self, workspace: &Path) -> Arc<Snapshotter>;
+}
+
+/// A step that an ACP or A2A agent does.
+pub(crate) struct OutsideStep<'a> {
+    pub child: ChildSpec,
+    /// The step's journal, which is open already.
+    pub journal: Journal,
+    /// What the journal names as the step's model, such as `acp/NAME`.
+    pub label: String,
+    /// The hosts that the agent's program may reach, if it is a local one.
+    pub hosts: Option<&'a [String]>,
+    /// The rail with the tool as which guards know the outside agent.
+    pub rail: Arc<dyn Rail>,
+}
+
+/// Where and under which configuration one flow runs.
+#[derive(Clone)]
+pub(crate) struct FlowContext {
+    pub runtime: Arc<dyn StepRuntime>,
+    /// The agent that stands for the flow. Its rails guard the flow's commands and check its result.
+    pub agent: Arc<Agent>,
+    /// Where commands run, unless they have a worktree.
+    pub environment: Arc<LocalEnvironment>,
+    pub config: Arc<Config>,
+    pub home: Home,
+    /// The run's name.
+    pub run: String,
+    /// The folder of the flow's journal.
+    pub folder: PathBuf,
+}
+
+impl FlowContext {
+    pub fn journal(&self) -> &Arc<Journal> {
+        &self.agent.model.journal
+    }
+
+    pub fn budget(&self) -> &Budget {
+        &self.agent.model.access.budget
+    }
+
+    pub fn workspace(&self) -> &Path {
+        &self.environment.policy.workspace
+    }
+
+    /// False for a flow that a model started, since no person can answer its questions.
+    pub fn may_ask(&self) -> bool {
+        !self.agent.is_child
+    }
+}

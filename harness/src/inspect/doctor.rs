@@ -1,0 +1,176 @@
+//! Tries each thing that a run needs, for real, and says how to fix what fails.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use bogie_rail::{
+    Block, Command, CommandOutput, Environment, Failure, Message, ModelError, Output, Prefix, Reply, Request,
+    ToolSpec, Toolset,
+};
+use serde::Serialize;
+use serde_json::json;
+
+use crate::clients::mcp::ServerPool;
+use crate::error::Result;
+use crate::home::Home;
+use crate::providers::{self, Connection, ModelInfo};
+use crate::runtime::AgentConfig;
+use crate::runtime::Launch;
+
+const REPLY_TOKENS: u64 = 2048;
+
+/// The outcome of one check.
+#[derive(Clone, Debug, Serialize)]
+#[non_exhaustive]
+pub struct Finding {
+    /// What was checked.
+    pub check: &'static str,
+    /// Whether it works.
+    pub ok: bool,
+    /// What was found, and what to do about it.
+    pub detail: String,
+}
+
+/// Checks the sandbox, the MCP servers, the key, the endpoint and a tool call, which costs two short model calls.
+pub async fn doctor(home: &Home, launch: Launch, mut found: impl FnMut(Finding)) -> Result<()> {
+    let mut report = |check, outcome: Result<String, String>| {
+        found(Finding { check, ok: outcome.is_ok(), detail: outcome.unwrap_or_else(|problem| problem) });
+    };
+    let mut agent = AgentConfig::new(home, &launch, None)?;
+    let fine = format!("role {}, data in {}", agent.config.role.name, home.data.display());
+    // A sandbox that cannot start is the next finding.
+    let stacked = match agent.temporary_environment().await {
+        Ok((environment, _folder)) => {
+            let stacked = agent.described_stack(&environment, ModelInfo::default());
+            environment.sandbox.close().await;
+            stacked.map(drop).map_err(|error| error.to_string())
+        }
+        Err(_) => Ok(()),
+    };
+    report("configuration", stacked.map(|()| [&[fine], &agent.config.warnings[..]].concat().join("; ")));
+    report("sandbox", try_sandbox(&agent).await);
+    for outcome in try_servers(&agent).await {
+        report("MCP server", outcome);
+    }
+    let connection = match agent.connect() {
+        Ok((connection, _)) => connection,
+        Err(error) => {
+            report("key", Err(error.to_string()));
+            return Ok(());
+        }
+    };
+    let (name, price) =
+        (&connection.name, if connection.price.is_some() { "" } else { "; its price is unknown" });
+    if providers::is_script(name) {
+        report("key", Ok(format!("{name} is a script, and needs neither key nor endpoint")));
+        return Ok(());
+    }
+    let mut probe = Probe::new(&connection);
+    let clean = |error: ModelError| providers::without_keys(&error.message);
+    let key = connection.key_variable.map_or("no key".into(), |variable| format!("the key in {variable}"));
+    match probe.ask().await {
+        Err(error) if matches!(error.kind, Failure::Auth | Failure::Quota) => {
+            report(
+                "key",
+                Err(format!("{name} with {key}: {}. Check the key and its account.", clean(error))),
+            );
+        }
+        Err(error) => {
+            let advice = "Check that the server is up, and --base-url, the model's name and HTTPS_PROXY.";
+            report("endpoint", Err(format!("{}. {advice}", clean(error))));
+        }
+        Ok(reply) => {
+            report("key", Ok(format!("{name} with {key}{price}")));
+            report(
+                "endpoint",
+                Ok(format!("{} answers", connection.base_url.as_deref().unwrap_or("the provider"))),
+            );
+            report("tool call", probe.answer(reply).await.map_err(clean));
+        }
+    }
+    Ok(())
+}
+
+async fn try_servers(agent: &AgentConfig) -> Vec<Result<String, String>> {
+    // A sandbox that cannot start has been reported.
+    let Ok((environment, _folder)) = agent.temporary_environment().await else { return Vec::new() };
+    let scope = agent.shared.session_scope(&environment);
+    let pool = ServerPool::new(agent.config.extensions.servers.clone(), scope.extensions.clone());
+    for server in &pool.servers {
+        server.start();
+    }
+    let mut outcomes = Vec::new();
+    for set in &pool.servers {
+        let ready = set.ready().await.map_err(|error| error.to_string());
+        outcomes.push(ready.map(|_| format!("{}, tools: {}", set.name(), set.tools().len())));
+    }
+    pool.closer().await;
+    scope.close().await;
+    environment.sandbox.close().await;
+    outcomes
+}
+
+async fn try_sandbox(agent: &AgentConfig) -> Result<String, String> {
+    let (environment, folder) = agent.temporary_environment().await.map_err(|error| error.to_string())?;
+    let forbidden = folder.path().join("forbidden");
+    let script = r#"echo x > "${TMPDIR:-/tmp}/doctor.$$" && rm "${TMPDIR:-/tmp}/doctor.$$" && { echo x > "$0"; true; }"#;
+    let command = Command::new("bash", ["-c", script, &forbidden.to_string_lossy()]);
+    let ran = environment.run(command.timeout(Duration::from_secs(30))).await;
+    environment.sandbox.close().await;
+    let weakness = environment.weakness().map(|weakness| format!("; {weakness}")).unwrap_or_default();
+    match ran {
+        Err(error) => Err(format!("cannot run bash: {error}. Install it, or add it to PATH.")),
+        Ok(CommandOutput { code: Some(0), .. }) if environment.policy.enforce && forbidden.exists() => {
+            Err("a command wrote outside its sandbox; please report this".into())
+        }
+        Ok(CommandOutput { code: Some(0), .. }) => Ok(format!("{}{weakness}", environment.sandbox.mode())),
+        Ok(CommandOutput { text: output, .. }) => {
+            Err(format!("a command could not use its temporary folder: {}", output.trim()))
+        }
+    }
+}
+
+/// A conversation of two turns around one tool.
+struct Probe<'a> {
+    connection: &'a Connection,
+    prefix: Prefix,
+    messages: Vec<Arc<Message>>,
+}
+
+impl<'a> Probe<'a> {
+    fn new(connection: &'a Connection) -> Self {
+        let mut prefix = Prefix::default();
+        prefix.system = "You are being tested. Use the tool once, then say what it returned.".into();
+        prefix.tools = vec![ToolSpec::new(
+            "bash",
+            "Run a shell command.",
+            json!({"command": {"type": "string"}}),
+            &["command"],
+        )];
+        Self {
+            connection,
+            prefix,
+            messages: vec![Arc::new(Message::User("Run the command: echo ready".into()))],
+        }
+    }
+
+    async fn ask(&self) -> Result<Reply, ModelError> {
+        let mut request = Request::new(&self.prefix, &self.messages, "doctor");
+        request.max_output =
+            Some(self.connection.max_output.map_or(REPLY_TOKENS, |cap| cap.min(REPLY_TOKENS)));
+        self.connection.model.complete(&request, &|_| ()).await
+    }
+
+    /// Nothing that the model asks for is run.
+    async fn answer(&mut self, reply: Reply) -> Result<String, ModelError> {
+        let result = |call: &bogie_rail::Call| Message::Result(call.id.clone(), Output::text("ready"));
+        let results: Vec<_> = Block::calls(&reply.blocks).map(result).collect();
+        if results.is_empty() {
+            let advice = "the model answered without calling the tool. Choose a model that supports tools. llama.cpp \
+                          needs --jinja and a chat template with tools; vLLM needs --enable-auto-tool-choice and a parser.";
+            return Err(ModelError::new(Failure::Rejected, advice));
+        }
+        self.messages.extend([Message::Assistant(reply.blocks)].into_iter().chain(results).map(Arc::new));
+        self.ask().await.map(|_| "the model called a tool and took its result".into())
+    }
+}

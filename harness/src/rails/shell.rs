@@ -1,0 +1,112 @@
+//! The `bash` tool.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use bogie_rail::{
+    BackgroundJob, Command, CommandOutput, Effect, Environment, Output, RailFactory, RailInfo, Timeout, Tool,
+    ToolError, ToolSpec, Toolbox, async_trait,
+};
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+
+const NAME: &str = "shell";
+const TOOL: &str = "bash";
+const DESCRIPTION: &str = "Run a command in a new bash shell with no input: `cd` and variables do not carry over. \
+                           Long output is cut in the middle and saved to a file.";
+/// The longest `timeout` that the model may ask for.
+const MOST_SECONDS: f64 = 4.0 * 3600.0;
+/// The kernel's limit on one argument is 128 KiB.
+const COMMAND_BYTES: usize = 128 * 1024 - 1;
+
+#[derive(Clone, Serialize, Deserialize, JsonSchema)]
+struct Options {
+    /// How long a command may take if the model gives no `timeout`.
+    timeout: Timeout,
+    /// The most bytes of output that the model gets. The middle of more is cut, and the whole is saved to a file.
+    #[schemars(range(min = 64, max = 131_072))]
+    output_bytes: usize,
+}
+
+impl Default for Options {
+    fn default() -> Self {
+        Self { timeout: Timeout::seconds(300), output_bytes: Command::OUTPUT_BYTES }
+    }
+}
+
+pub(super) fn factory() -> Arc<dyn RailFactory> {
+    RailInfo::new(NAME, "Lets the model run commands.").usual().tool(TOOL, DESCRIPTION).factory(
+        |options, context| {
+            Ok(Toolbox::new(NAME, vec![Arc::new(Bash { options, environment: context.environment.clone() })]))
+        },
+    )
+}
+
+struct Bash {
+    options: Options,
+    environment: Arc<dyn Environment>,
+}
+
+#[derive(Deserialize, JsonSchema)]
+struct Arguments {
+    command: String,
+    timeout: Option<f64>,
+    /// Return at once and log to a file, as for a server
+    #[serde(default)]
+    background: bool,
+}
+
+#[async_trait]
+impl Tool for Bash {
+    fn spec(&self) -> ToolSpec {
+        let mut spec = ToolSpec::of::<Arguments>(TOOL, DESCRIPTION);
+        let about_timeout = format!("Seconds, default {}", self.options.timeout.0.as_secs_f64());
+        spec.parameters["properties"]["timeout"]["description"] = about_timeout.into();
+        spec
+    }
+
+    fn effect(&self) -> Effect {
+        Effect::Execute
+    }
+
+    async fn run(&self, arguments: Value) -> Result<Output, ToolError> {
+        let Arguments { command, timeout, background } = self.spec().parse(arguments)?;
+        let asked = timeout.filter(|&seconds| seconds != 0.0);
+        if asked.is_some_and(|seconds| !(0.0..=MOST_SECONDS).contains(&seconds)) {
+            return Err(format!(
+                "`timeout` is in seconds, up to {MOST_SECONDS}; use `background` for longer work"
+            )
+            .into());
+        }
+        if command.len() > COMMAND_BYTES || command.contains('\0') {
+            return Err("a command must be under 128 KiB and hold no NUL; write it to a file in parts".into());
+        }
+        let seconds = asked.unwrap_or(self.options.timeout.0.as_secs_f64());
+        let mut command = Command::new("bash", ["-c", &command]).output_bytes(self.options.output_bytes);
+        let cannot_start = |error| format!("cannot start bash: {error}");
+        if background {
+            let BackgroundJob { pid, log } = self.environment.start(command).await.map_err(cannot_start)?;
+            return Ok(Output::text(format!(
+                "Started; stop it with `kill -- -{pid}`. Its output goes to {}",
+                log.display()
+            )));
+        }
+        command.timeout = Duration::from_secs_f64(seconds);
+        command.shown = true;
+        let CommandOutput { text, code } = self.environment.run(command).await.map_err(cannot_start)?;
+        let status = match code {
+            Some(0) if text.trim().is_empty() => Some("[exit code 0, no output]".into()),
+            Some(0) => None,
+            Some(code) => Some(format!("[exit code {code}]")),
+            None => Some(format!(
+                "[timed out after {seconds} s and was stopped; raise `timeout` or use `background`]"
+            )),
+        };
+        let denial = (code != Some(0)).then(|| self.environment.explain(&text)).flatten();
+        let parts = [Some(text.trim_end().to_owned()).filter(|text| !text.is_empty()), status, denial];
+        let mut output = Output::text(parts.into_iter().flatten().collect::<Vec<_>>().join("\n"));
+        output.error = code != Some(0);
+        Ok(output)
+    }
+}

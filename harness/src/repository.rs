@@ -1,0 +1,98 @@
+//! Facts about the git repository around a folder. Nothing here changes it.
+
+use std::ffi::OsStr;
+use std::path::{Path, PathBuf};
+
+use git2::Repository;
+
+const CACHES: &[&str] = &[
+    "__pycache__",
+    ".pytest_cache",
+    ".mypy_cache",
+    ".ruff_cache",
+    ".hypothesis",
+    ".tox",
+    ".nox",
+    ".coverage",
+    "node_modules",
+    ".gradle",
+    ".DS_Store",
+];
+const CACHE_SUFFIXES: &[&str] = &[".pyc", ".egg-info"];
+
+/// `workspace` and the folders above it, as far as the top of its git repository.
+pub(crate) fn lineage(workspace: &Path) -> Vec<&Path> {
+    let top = workspace.ancestors().position(|folder| folder.join(".git").exists());
+    workspace.ancestors().take(top.unwrap_or(0) + 1).collect()
+}
+
+/// The top of the git repository around `workspace`, or else `workspace` itself.
+pub(crate) fn top_of(workspace: &Path) -> &Path {
+    lineage(workspace).pop().unwrap_or(workspace)
+}
+
+/// Whether the name is one that tools give to what they make in passing.
+pub(crate) fn is_cache(path: &Path) -> bool {
+    let name = path.file_name().and_then(OsStr::to_str).unwrap_or_default();
+    CACHES.contains(&name) || CACHE_SUFFIXES.iter().any(|suffix| name.ends_with(suffix))
+}
+
+/// Whether there are `paths`, and each is within a folder that git ignores.
+pub(crate) fn are_in_ignored_folders(workspace: &Path, paths: &[PathBuf]) -> bool {
+    let Ok(repository) = Repository::discover(workspace) else { return false };
+    let is_ignored = |path: &Path| {
+        let folder = path.parent()?.strip_prefix(repository.workdir()?).ok()?;
+        Some(folder != "" && repository.is_path_ignored(folder).ok()?)
+    };
+    !paths.is_empty() && paths.iter().all(|path| is_ignored(path) == Some(true))
+}
+
+/// The names that a repository goes by in all its clones and worktrees: its origin, and then its first commit,
+/// which takes longer to find. Anything else goes by its path.
+pub(crate) fn names(workspace: PathBuf) -> impl Iterator<Item = String> {
+    let top = top_of(&workspace).to_owned();
+    let git = Repository::open(&top).ok();
+    let origin = git
+        .as_ref()
+        .and_then(|git| address(&String::from_utf8_lossy(git.find_remote("origin").ok()?.url_bytes())));
+    let has_origin = origin.is_some();
+    let first_commit = move || {
+        let git = git.filter(|git| !git.is_shallow())?;
+        let mut walk = git.revwalk().ok()?;
+        let head = git.head().ok()?.target()?;
+        walk.simplify_first_parent().and(walk.push(head)).ok()?;
+        Some(format!("commit:{}", walk.last()?.ok()?))
+    };
+    let last = move || first_commit().or_else(|| (!has_origin).then(|| path_name(&top)));
+    origin.into_iter().chain(std::iter::once_with(last).flatten())
+}
+
+fn path_name(top: &Path) -> String {
+    format!("path:{:.120}:{}", top.display(), bogie_rail::short_hash(top.as_os_str().as_encoded_bytes()))
+}
+
+/// The host and path of a remote, whatever the protocol and the user. A local folder has none.
+fn address(url: &str) -> Option<String> {
+    let rest = url.split_once("://").map_or(url, |(_, rest)| rest);
+    let (host, path) = rest.rsplit_once('@').map_or(rest, |(_, rest)| rest).split_once([':', '/'])?;
+    let is_remote = url.contains(':') && !host.is_empty() && !host.starts_with('.');
+    is_remote.then(|| {
+        format!(
+            "origin:{:.180}",
+            format!("{host}/{}", path.trim_matches('/').trim_end_matches(".git")).to_lowercase()
+        )
+    })
+}
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn an_origin_is_the_same_over_any_protocol_and_keeps_no_password() {
+        for url in
+            ["https://me:secret@Example.com/a/b.git/", "git@example.com:a/b", "ssh://git@example.com/a/b.git"]
+        {
+            assert_eq!(super::address(url).as_deref(), Some("origin:example.com/a/b"));
+        }
+        assert_eq!(["/srv/a", "../a", "a/b", "file:///srv/a"].map(super::address), [None, None, None, None]);
+    }
+}

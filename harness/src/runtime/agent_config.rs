@@ -1,0 +1,226 @@
+//! From what the user asked for to the configuration of an agent.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use bogie_rail::{AgentKind, Capability, RailFactory, RailInfo};
+
+use super::nesting::Nesting;
+use super::shared::SharedResources;
+use super::{Header, Launch};
+use crate::config::{self, Config, Settings};
+use crate::environment::paths_matching;
+use crate::error::{Error, Result};
+use crate::home::Home;
+use crate::providers::{self, Connection};
+use crate::rails;
+use crate::text::read_text;
+use crate::workspace::worktree;
+
+/// Everything that decides what one agent is and where it works. A child's is made from its parent's.
+#[derive(Clone)]
+pub(crate) struct AgentConfig {
+    pub home: Home,
+    pub workspace: PathBuf,
+    /// The workspace of the run's first agent.
+    pub run_workspace: PathBuf,
+    /// The settings that did not come from files, which a run keeps for its next process.
+    pub flags: Settings,
+    pub config: Config,
+    pub shared: Arc<SharedResources>,
+    pub kind: AgentKind,
+    pub nesting: Nesting,
+    /// The only tools that the agent may have, if a model started it or one of its ancestors.
+    pub tool_ceiling: Option<BTreeSet<String>>,
+    /// The turn before which the context is summarised, however small it is.
+    pub compact_at: Option<u64>,
+    /// The checks that no earlier process of the run has tried.
+    pub new_checks: Vec<String>,
+}
+
+impl AgentConfig {
+    /// The configuration of a run's first agent. `earlier` is what the run's last process left, if it is resumed.
+    pub fn new(home: &Home, launch: &Launch, earlier: Option<Header>) -> Result<Self> {
+        // The agent could hide the repository's configuration from a new search, with `git init`.
+        let root =
+            earlier.as_ref().filter(|_| launch.workspace.is_none()).and_then(|run| run.configured_in.clone());
+        let began_in_worktree = earlier.as_ref().map(|run| run.flags.worktree == Some(true));
+        let (last_workspace, last_flags) = earlier.map(|run| (run.workspace, run.flags)).unzip();
+        let workspace =
+            existing_workspace(&launch.workspace.clone().or(last_workspace).unwrap_or(".".into()))?;
+        let embedded = embedded_rails(launch)?;
+        let mut flags = merged_flags(launch, last_flags.unwrap_or_default(), &embedded)?;
+
+        let base_registry = rails::registry(&embedded, &BTreeMap::new());
+        let mut config =
+            Config::load(home, root.as_ref().unwrap_or(&workspace), flags.clone(), &base_registry)?;
+        let registry = rails::registry(&embedded, &config.command_rails);
+        let settings = &mut config.settings;
+        settings.check()?;
+        // Only a run that began in a worktree of its own may have commits made for it.
+        if let Some(began_in_worktree) = began_in_worktree {
+            if launch.settings.worktree == Some(true) && !began_in_worktree {
+                return Err(Error::refused("--worktree is for a new run; this one began without it"));
+            }
+            flags.worktree = Some(began_in_worktree && launch.workspace.is_none());
+            settings.worktree = flags.worktree;
+        }
+        let goal_rails: Vec<String> = registry.providers(Capability::Goal).map(Into::into).collect();
+        if launch.settings.has_goal() && goal_rails.iter().all(|rail| settings.without.contains(rail)) {
+            return Err(Error::refused(match goal_rails.first() {
+                Some(rail) => {
+                    format!("--check and --goal need the `{rail}` rail, which is left out; use --with {rail}")
+                }
+                None => "--check and --goal need a rail that provides `Capability::Goal`, and there is none"
+                    .into(),
+            }));
+        }
+        if launch.session.role_without_goal == Some(&config.role.name) {
+            settings.with.retain(|rail| !goal_rails.contains(rail));
+            settings.without.extend(goal_rails);
+        }
+        // A run keeps its goal whatever becomes of the file that set it.
+        flags.check.clone_from(&settings.check);
+        flags.goal.clone_from(&settings.goal);
+        if let Some(servers) = &launch.session.servers {
+            config
+                .extensions
+                .servers
+                .extend(config::mcp::parse("the editor's MCP servers".as_ref(), servers)?);
+        }
+        let origin = config.root.clone().unwrap_or(workspace.clone());
+        Ok(Self {
+            home: home.clone(),
+            run_workspace: workspace.clone(),
+            workspace,
+            flags,
+            config,
+            shared: Arc::new(SharedResources::new(home, origin, base_registry, registry, launch)),
+            kind: AgentKind::Main,
+            nesting: Nesting::default(),
+            tool_ceiling: None,
+            compact_at: None,
+            new_checks: Vec::new(),
+        })
+    }
+
+    /// Whether the role or `--with` names a rail that does this job, and `--without` does not.
+    pub fn asks_for(&self, capability: Capability) -> bool {
+        let Config { settings, role, .. } = &self.config;
+        self.shared.registry.providers(capability).map(String::from).any(|rail| {
+            (settings.with.contains(&rail) || role.rails.contains(&rail)) && !settings.without.contains(&rail)
+        })
+    }
+
+    /// Moves a new run into a worktree of its own, if it asks for one.
+    pub fn enter_own_worktree(&mut self, id: &str) -> Result<()> {
+        if self.config.settings.worktree != Some(true) {
+            return Ok(());
+        }
+        let folder = self.home.worktree(id, "main")?;
+        let (workspace, warning) = worktree::of_head(&self.workspace, &folder, &format!("bogie/{id}"))?;
+        self.config.warnings.extend(warning);
+        self.run_workspace.clone_from(&workspace);
+        self.move_to(workspace);
+        let sandbox = &self.config.settings.sandbox;
+        self.flags.worktree = Some(true);
+        self.flags.sandbox.protect.clone_from(&sandbox.protect);
+        self.flags.sandbox.hide.clone_from(&sandbox.hide);
+        Ok(())
+    }
+
+    /// Moves to a copy of the workspace. What an absolute path protects or hides in the original is so in the copy too.
+    pub fn move_to(&mut self, copy: PathBuf) {
+        let sandbox = &mut self.config.settings.sandbox;
+        for globs in [&mut sandbox.protect, &mut sandbox.hide] {
+            let absolute: Vec<_> =
+                globs.iter().filter(|glob| glob.starts_with(['/', '~'])).cloned().collect();
+            let paths = paths_matching(&self.workspace, &absolute);
+            globs.extend(paths.iter().map(|path| format!("./{}", globset::escape(&path.to_string_lossy()))));
+        }
+        self.workspace = copy;
+    }
+
+    /// Settles the model. If no setting named it, this also returns the variable whose key decided it.
+    pub fn connect(&mut self) -> Result<(Connection, Option<&'static str>)> {
+        let settings = &self.config.settings;
+        let connected = match &settings.model {
+            Some(model) => self.shared.connect(model, settings).map(|connection| (connection, None)),
+            None => providers::choose(&settings.connect_options())
+                .and_then(|(model, key)| Ok((self.shared.connect(&model, settings)?, Some(key)))),
+        };
+        let (connection, chosen_by) = connected.map_err(|error| self.config.with_warnings(error))?;
+        if settings.max_cost.is_some() && connection.price.is_none() {
+            let (name, file) = (&connection.name, self.home.config.join("config.toml"));
+            return Err(Error::refused(format!(
+                "--max-cost needs the price of {name}. Use --max-tokens, or add its dollars for a million tokens \
+                 to {}:\n\n[models.\"{name}\"]\nprice = {{ input = 1.0, output = 5.0 }}",
+                file.display()
+            )));
+        }
+        self.config.settings.model = Some(connection.name.clone());
+        self.flags.model = Some(connection.name.clone());
+        self.flags.base_url.clone_from(&connection.base_url);
+        self.flags.role = Some(self.config.role.name.clone());
+        Ok((connection, chosen_by))
+    }
+}
+
+fn existing_workspace(named: &Path) -> Result<PathBuf> {
+    let workspace = named.canonicalize().ok().filter(|folder| folder.is_dir());
+    let workspace = workspace
+        .ok_or("there is no such folder; name the workspace with -C")
+        .map_err(Error::in_file(named))?;
+    if workspace.to_str().is_none() {
+        return Err(Error::in_file(&workspace)("the workspace's path must be UTF-8"));
+    }
+    Ok(workspace)
+}
+
+/// The factories of the embedding program's rails.
+fn embedded_rails(launch: &Launch) -> Result<Vec<Arc<dyn RailFactory>>> {
+    let mut factories = launch.factories.clone();
+    for rail in &launch.rails {
+        // A rail that happened to be called `policy` must not switch that guard off.
+        if rails::registry(&[], &BTreeMap::new()).info(rail.name()).is_ok() {
+            return Err(Error::refused(format!(
+                "a built-in rail is named `{}`; choose another name, or replace it through `Launch::factories`",
+                rail.name()
+            )));
+        }
+        factories.push(RailInfo::of(&**rail).shared(rail.clone()));
+    }
+    Ok(factories)
+}
+
+/// The launch's settings over those that the run's last process stored.
+fn merged_flags(
+    launch: &Launch,
+    mut stored: Settings,
+    embedded: &[Arc<dyn RailFactory>],
+) -> Result<Settings> {
+    if launch.session.replaces_goal {
+        stored.goal = None;
+        stored.check.clear();
+    }
+    let mut given = launch.settings.clone().anchored(&std::env::current_dir().unwrap_or_default());
+    given.load_prompt_files(read_text)?;
+    let mut flags = given.over(stored);
+
+    // A run must not lose a guard merely because another program takes it up.
+    let present: Vec<_> = embedded.iter().map(|factory| factory.info().name).collect();
+    for rail in
+        std::mem::replace(&mut flags.embedded, present.clone()).iter().filter(|rail| !present.contains(rail))
+    {
+        let Some(waiver) = flags.without.iter().position(|name| name.eq_ignore_ascii_case(rail)) else {
+            return Err(Error::refused(format!(
+                "the run has the rail `{rail}` of another program; resume it there, or give --without {rail}"
+            )));
+        };
+        flags.without.remove(waiver);
+        flags.with.retain(|name| name != rail);
+        flags.rails.remove(rail);
+    }
+    Ok(flags)
+}

@@ -1,0 +1,108 @@
+//! From a role's gate and the user's settings to the policy of a sandbox.
+
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use bogie_sandbox::Policy;
+
+use super::AgentConfig;
+use crate::config::folders::user_skill_folders;
+use crate::environment::{LocalEnvironment, scratch};
+use crate::error::{Error, Result};
+use crate::home::{WORKTREES, make_private};
+use crate::providers;
+
+impl AgentConfig {
+    /// Starts the sandbox that the role's gate calls for. The agent's own files go under `folder`, and it
+    /// may also read the artifacts of the runs in `ancestors`.
+    pub async fn start_environment(
+        &self,
+        folder: &Path,
+        ancestors: &[PathBuf],
+    ) -> Result<Arc<LocalEnvironment>> {
+        let (policy, artifacts) = self.sandbox_policy(folder, ancestors)?;
+        LocalEnvironment::launch(policy, artifacts).await
+    }
+
+    /// The policy of the agent's sandbox, and the folder for its artifacts.
+    pub fn sandbox_policy(&self, folder: &Path, ancestors: &[PathBuf]) -> Result<(Policy, PathBuf)> {
+        let (settings, gate) = (&self.config.settings.sandbox, &self.config.role.gate);
+        let artifacts = folder.join("artifacts");
+        make_private(&artifacts)?;
+        let is_private = |data: PathBuf| {
+            let inner = self.workspace.strip_prefix(data);
+            inner.is_ok_and(|inner| !inner.starts_with(WORKTREES) || inner.components().count() < 3)
+        };
+        if self.home.data.canonicalize().is_ok_and(is_private) {
+            return Err(Error::in_file(&self.workspace)(
+                "this is inside Bogie's data, which agents may not see; set BOGIE_HOME to another folder",
+            ));
+        }
+        let mut policy = Policy::new(self.workspace.clone(), scratch(folder));
+        policy.enforce = settings.enabled != Some(false);
+        policy.write = gate.write;
+        // No flag opens the workspace to a role that may not write to it.
+        let outside =
+            |path: &&PathBuf| path.canonicalize().map_or(true, |path| !self.workspace.starts_with(path));
+        policy.allow_write =
+            settings.allow_write.iter().filter(|path| gate.write || outside(path)).cloned().collect();
+        policy.allow_hosts = if gate.network { settings.allow_hosts.clone() } else { Vec::new() };
+        policy.protect = settings.protect.clone();
+        // The agent must not be able to rewrite the rules that judge it.
+        let guarded = self
+            .config
+            .policies
+            .iter()
+            .flat_map(|sourced| &sourced.policy.rego)
+            .chain(&self.config.extensions.files)
+            .filter_map(|file| file.canonicalize().ok());
+        policy.protect.extend(guarded.filter_map(|file| {
+            Some(format!("./{}", globset::escape(file.strip_prefix(&self.workspace).ok()?.to_str()?)))
+        }));
+        policy.hide = settings.hide.clone();
+        policy.hide.extend(
+            [&self.home.data, &self.home.config].map(|folder| globset::escape(&folder.to_string_lossy())),
+        );
+        policy.hide.extend(
+            self.config
+                .settings
+                .reflections
+                .store
+                .iter()
+                .map(|file| globset::escape(&file.to_string_lossy())),
+        );
+        policy.visible = ancestors
+            .iter()
+            .map(|run| run.join("artifacts"))
+            .filter(|folder| folder.read_dir().is_ok_and(|mut files| files.next().is_some()))
+            .collect();
+        policy.visible.push(artifacts.clone());
+        if settings.readable.is_none() {
+            let rails = Some(self.home.config.join("rails")).filter(|folder| folder.is_dir());
+            policy.visible.extend(
+                rails
+                    .into_iter()
+                    .chain(user_skill_folders(&self.home.config))
+                    .filter(|folder| !folder.starts_with(&self.workspace)),
+            );
+        }
+        policy.system_only = settings.readable.is_some();
+        let readable = settings.readable.iter().flatten().filter_map(|path| path.canonicalize().ok());
+        policy.visible.extend(readable.filter(|path| !path.starts_with(&self.workspace)));
+        policy.pass_env = settings.pass_env.clone();
+        policy.secret_env = providers::key_variables();
+        policy.secret_env.extend(self.config.settings.outside.values().filter_map(|agent| agent.key.clone()));
+        policy.secret_env.extend(crate::telemetry::HEADER_VARIABLES.map(Into::into));
+        policy.max_processes = settings.max_processes.map_or(policy.max_processes, Into::into);
+        policy.max_memory_mb = settings.max_memory_mb.map_or(policy.max_memory_mb, Into::into);
+        Ok((policy, artifacts))
+    }
+
+    /// An environment for a command that is not a run. Its files go when the folder is dropped.
+    pub async fn temporary_environment(&self) -> Result<(Arc<LocalEnvironment>, tempfile::TempDir)> {
+        let parent = self.home.data.join("tmp");
+        make_private(&parent)?;
+        let folder = tempfile::tempdir_in(&parent).map_err(Error::at(&parent))?;
+        Ok((self.start_environment(folder.path(), &[]).await?, folder))
+    }
+}

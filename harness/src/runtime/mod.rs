@@ -1,0 +1,24 @@
+//! Wiring: from a [`Launch`] to a configuration, a sandbox, a stack of rails and an open agent.
+
+mod agent_config;
+mod background;
+mod confinement;
+mod flows;
+mod header;
+mod launch;
+mod mirror;
+mod nesting;
+mod open;
+mod parent;
+mod rail_services;
+mod session;
+mod shared;
+mod stack;
+mod stored_child;
+
+pub(crate) use agent_config::AgentConfig;
+pub(crate) use header::Header;
+pub use launch::Launch;
+pub(crate) use open::{AgentParts, OpenAgent, open_agent};
+pub(crate) use session::SessionScope;
+pub use session::{SessionOptions, SessionResources};

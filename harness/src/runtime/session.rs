@@ -1,0 +1,117 @@
+//! What a chat or an editor adds to a run: a person to ask, and a sandbox that lasts from message to message.
+
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use bogie_rail::SharedState;
+use bogie_sandbox::Policy;
+use parking_lot::Mutex;
+
+use crate::agent::Approver;
+use crate::environment::{LocalEnvironment, LocalExtensionHost, discard_scratch};
+use crate::error::Result;
+use crate::home::Home;
+
+/// The part of a [`Launch`](super::Launch) that an interactive front end fills in.
+#[derive(Clone, Default)]
+#[non_exhaustive]
+pub struct SessionOptions {
+    /// The person whom any agent of the run asks about a call, instead of ending `waiting`.
+    pub approver: Option<Arc<dyn Approver>>,
+    /// Keeps the sandbox for the next message.
+    pub resources: Option<SessionResources>,
+    /// True if the earlier turns are summarised first.
+    pub compacts: bool,
+    /// True if the launch's goal and checks, even if there are none, take the place of the run's.
+    pub replaces_goal: bool,
+    /// A role that is held to no goal. The run keeps its goal for its other roles.
+    pub role_without_goal: Option<&'static str>,
+    /// What the model is told along with the message.
+    pub note: Option<String>,
+    /// More MCP servers, as the usual JSON. They may hold tokens, so no run stores them.
+    pub servers: Option<String>,
+}
+
+/// What lasts as long as the sandbox of a run's first agent: the user's own programs, and what rails keep of them.
+#[derive(Clone)]
+pub(crate) struct SessionScope {
+    pub extensions: Arc<LocalExtensionHost>,
+    pub state: SharedState,
+}
+
+impl SessionScope {
+    pub(super) fn new(home: &Home, policy: &Policy) -> Self {
+        Self { extensions: Arc::new(LocalExtensionHost::new(home, policy)), state: SharedState::default() }
+    }
+
+    /// Lets rails stop their servers, and then ends every process of the extensions.
+    pub async fn close(&self) {
+        self.state.close().await;
+        self.extensions.close().await;
+    }
+}
+
+/// A sandbox with its background jobs and servers, which a chat keeps for as long as its rules are the ones wanted.
+///
+/// It has a scratch folder of its own, so another process can take up the run meanwhile.
+#[derive(Clone, Default)]
+pub struct SessionResources(Arc<Mutex<Option<KeptSandbox>>>);
+
+struct KeptSandbox {
+    environment: Arc<LocalEnvironment>,
+    /// The paths that the sandbox hides or protects. They are those that its patterns matched when it started.
+    covered: Vec<PathBuf>,
+    scope: SessionScope,
+}
+
+impl SessionResources {
+    /// The kept sandbox if it has this policy, or else a new one that takes its place.
+    pub(crate) async fn environment(
+        &self,
+        home: &Home,
+        mut policy: Policy,
+        artifacts: PathBuf,
+    ) -> Result<Arc<LocalEnvironment>> {
+        let covered: Vec<_> =
+            policy.hide.iter().chain(&policy.protect).flat_map(|glob| policy.matches(glob)).collect();
+        if let Some(kept) = &*self.0.lock()
+            && kept.covered == covered
+            && kept.environment.sandbox.is_alive()
+        {
+            policy.scratch.set_extension(kept.environment.policy.scratch.extension().unwrap_or_default());
+            if kept.environment.policy == policy {
+                return Ok(kept.environment.clone());
+            }
+        }
+        self.close().await;
+        policy.scratch.set_extension(format!("{:08x}", fastrand::u32(..)));
+        let scope = SessionScope::new(home, &policy);
+        let environment = LocalEnvironment::launch(policy, artifacts).await?;
+        *self.0.lock() = Some(KeptSandbox { environment: environment.clone(), covered, scope });
+        Ok(environment)
+    }
+
+    /// The scope that goes with `environment`, if that is the kept sandbox.
+    pub(super) fn scope_of(&self, environment: &Arc<LocalEnvironment>) -> Option<SessionScope> {
+        let kept = self.0.lock();
+        kept.as_ref()
+            .filter(|kept| Arc::ptr_eq(&kept.environment, environment))
+            .map(|kept| kept.scope.clone())
+    }
+
+    /// The end of what the latest command in the sandbox has printed.
+    pub fn printed(&self) -> String {
+        self.0.lock().as_ref().map(|kept| kept.environment.live_output.text()).unwrap_or_default()
+    }
+
+    /// Gives up the sandbox at once. The future ends every process that was in it.
+    pub fn close(&self) -> impl Future<Output = ()> + use<> {
+        let kept = self.0.lock().take();
+        async {
+            let Some(KeptSandbox { environment, scope, .. }) = kept else { return };
+            scope.close().await;
+            environment.sandbox.close().await;
+            discard_scratch(environment.policy.scratch.clone()).await;
+        }
+    }
+}

@@ -1,0 +1,180 @@
+//! Breaks a shell script into the commands that it would run.
+
+use std::path::Path;
+
+use tree_sitter::{Node, Parser};
+
+/// Programs that run their arguments as a command.
+const WRAPPERS: &[&str] = &[
+    "builtin", "busybox", "chronic", "command", "coproc", "doas", "env", "exec", "flock", "ionice", "nice",
+    "nohup", "setsid", "stdbuf", "strace", "sudo", "taskset", "time", "timeout", "unbuffer", "watch",
+    "xargs",
+];
+const SHELLS: &[&str] = &["sh", "bash", "dash", "zsh", "ksh"];
+const DEEPEST: usize = 8;
+/// How far into a wrapper's arguments its command is looked for.
+const WRAPPER_WORDS: usize = 16;
+
+/// A word, or `None` if only running the script would tell.
+pub(crate) type Word = Option<String>;
+
+#[derive(Debug)]
+pub(crate) struct ShellCommand {
+    /// The program and its arguments. With a first word of `None`, it could be anything.
+    pub words: Vec<Word>,
+    /// False for one of several readings of a wrapper's arguments.
+    pub certain: bool,
+}
+
+#[derive(Debug, Default)]
+pub(crate) struct Script {
+    pub commands: Vec<ShellCommand>,
+    /// The files in its redirections.
+    pub redirected: Vec<String>,
+}
+
+pub(crate) fn program(word: &str) -> &str {
+    Path::new(word).file_name().and_then(|name| name.to_str()).unwrap_or(word)
+}
+
+/// The programs that `script` names outright.
+pub(crate) fn programs(script: &str) -> Vec<String> {
+    let commands = Script::parse(script).commands.into_iter().filter(|command| command.certain);
+    commands.filter_map(|command| command.words.into_iter().next()?).collect()
+}
+
+impl Script {
+    pub fn parse(source: &str) -> Self {
+        let mut script = Self::default();
+        script.read(Some(source), 0);
+        script
+    }
+
+    fn unknown(&mut self) {
+        self.commands.push(ShellCommand { words: vec![None], certain: true });
+    }
+
+    fn read(&mut self, source: Option<&str>, depth: usize) {
+        let mut parser = Parser::new();
+        let ready = depth <= DEEPEST && parser.set_language(&tree_sitter_bash::LANGUAGE.into()).is_ok();
+        // The shell joins continued lines before it splits words.
+        let source = source.filter(|_| ready).map(|source| source.replace("\\\n", ""));
+        let Some((tree, source)) = source.and_then(|source| Some((parser.parse(&source, None)?, source)))
+        else {
+            return self.unknown();
+        };
+        if tree.root_node().has_error() {
+            self.unknown();
+        }
+        let mut nodes = vec![tree.root_node()];
+        while let Some(node) = nodes.pop() {
+            match node.kind() {
+                "command" => self.add(words_of(node, &source), true, depth),
+                "file_redirect" => self
+                    .redirected
+                    .extend(node.child_by_field_name("destination").and_then(|file| word(file, &source))),
+                // The grammar does not look for backquotes in a here-document, but the shell does.
+                "heredoc_body" if is_expanded(node, &source) => {
+                    source[node.byte_range()]
+                        .split('`')
+                        .skip(1)
+                        .step_by(2)
+                        .for_each(|inner| self.read(Some(inner), depth + 1));
+                }
+                _ => {}
+            }
+            nodes.extend(node.named_children(&mut node.walk()).collect::<Vec<_>>().into_iter().rev());
+        }
+    }
+
+    fn add(&mut self, words: Vec<Word>, certain: bool, depth: usize) {
+        let Some((name, arguments)) = words.split_first() else { return };
+        let name = name.as_deref().map(program).unwrap_or_default();
+        let is = |word: &Word, test: fn(&str) -> bool| word.as_deref().is_some_and(test);
+        let after = |test| arguments.iter().position(|word| is(word, test)).map(|at| &arguments[at + 1..]);
+        let inline = after(|word| word.starts_with('-') && !word.starts_with("--") && word.contains('c'));
+        let operand =
+            |words: &[Word]| words.iter().find(|word| !is(word, |word| word.starts_with('-'))).cloned();
+        if depth > DEEPEST {
+            return self.unknown();
+        } else if name == "eval" {
+            self.read(
+                arguments.iter().cloned().collect::<Option<Vec<_>>>().map(|words| words.join(" ")).as_deref(),
+                depth + 1,
+            );
+        } else if name == "trap" {
+            if let Some(script) = operand(arguments) {
+                self.read(script.as_deref(), depth + 1);
+            }
+        } else if SHELLS.contains(&name) && (inline.is_some() || operand(arguments).flatten().is_none()) {
+            // With neither a script nor a file, it runs whatever comes down its input.
+            self.read(inline.and_then(operand).flatten().as_deref(), depth + 1);
+        } else if name == "find" {
+            let actions = arguments
+                .split(|word| is(word, |word| matches!(word, "-exec" | "-execdir" | "-ok" | "-okdir")));
+            actions.skip(1).for_each(|action| self.add(action.into(), certain, depth + 1));
+        } else if WRAPPERS.contains(&name)
+            && certain
+            && !(name == "command"
+                && after(|flag| flag == "-v").is_some_and(|rest| rest.len() + 1 == arguments.len()))
+        {
+            self.unwrap(arguments, depth);
+        }
+        self.commands.push(ShellCommand { words, certain });
+    }
+
+    /// Which of a wrapper's options take a value is not known, so the command may start at any word.
+    fn unwrap(&mut self, arguments: &[Word], depth: usize) {
+        let is_setting =
+            |word: &str| word.starts_with(|c: char| c == '-' || c.is_ascii_digit()) || word.contains('=');
+        let starts =
+            arguments.iter().enumerate().filter(|(_, word)| !word.as_deref().is_some_and(is_setting));
+        for (rank, (start, word)) in starts.take(WRAPPER_WORDS).enumerate() {
+            match word {
+                Some(text) if text.contains(' ') && rank == 0 => self.read(Some(text), depth + 1),
+                None if rank > 0 => {}
+                _ => self.add(arguments[start..].into(), rank == 0, depth + 1),
+            }
+        }
+    }
+}
+
+fn is_expanded(body: Node<'_>, source: &str) -> bool {
+    let start = body.parent().and_then(|redirect| {
+        redirect.named_children(&mut redirect.walk()).find(|n| n.kind() == "heredoc_start")
+    });
+    start.is_none_or(|start| !source[start.byte_range()].contains(['\'', '"', '\\']))
+}
+
+fn words_of(command: Node<'_>, source: &str) -> Vec<Word> {
+    let mut nodes = Vec::from_iter(command.child_by_field_name("name"));
+    nodes.extend(command.children_by_field_name("argument", &mut command.walk()));
+    // In `git >log push`, the grammar hands `push` to the redirection.
+    if let Some(statement) = command.parent().filter(|parent| parent.kind() == "redirected_statement") {
+        for redirect in statement.children_by_field_name("redirect", &mut statement.walk()) {
+            nodes.extend(redirect.children_by_field_name("destination", &mut redirect.walk()).skip(1));
+        }
+    }
+    let mut words: Vec<Word> = nodes.into_iter().map(|node| word(node, source)).collect();
+    if let Some(name) = words.first_mut() {
+        name.take_if(|name| name != "[" && name.contains(['*', '?', '[', '{']));
+    }
+    words
+}
+
+/// What the shell would make of `node`, if it holds no expansion.
+fn word(node: Node<'_>, source: &str) -> Word {
+    let plain = |part: Node<'_>| {
+        matches!(
+            part.kind(),
+            "word" | "number" | "raw_string" | "string" | "string_content" | "concatenation" | "command_name"
+        )
+    };
+    let mut parts = vec![node];
+    while let Some(part) = parts.pop() {
+        plain(part).then_some(())?;
+        parts.extend(part.named_children(&mut part.walk()));
+    }
+    let [word] = shlex::split(&source[node.byte_range()])?.try_into().ok()?;
+    Some(word)
+}

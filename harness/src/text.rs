@@ -1,0 +1,82 @@
+//! Files that users type: reading them, and saying what is wrong with one.
+
+use std::fs::File;
+use std::io::Read;
+use std::path::Path;
+
+use bogie_rail::{clip, suggest};
+use sha2::{Digest, Sha256};
+
+use crate::error::{Error, Result};
+
+const MOST_BYTES: u64 = 8 << 20;
+
+/// The text of a file that a user wrote, with no byte order mark and with `\n` between lines.
+pub fn read_text(path: &Path) -> Result<String> {
+    File::open(path).map_err(|error| error.to_string()).and_then(decode_text).map_err(Error::in_file(path))
+}
+
+/// Like [`read_text`], for any source. The error is the cause alone.
+pub fn decode_text(source: impl Read) -> Result<String, String> {
+    let mut bytes = Vec::new();
+    source.take(MOST_BYTES + 1).read_to_end(&mut bytes).map_err(|error| error.to_string())?;
+    if bytes.len() as u64 > MOST_BYTES {
+        return Err(format!("it is larger than {} MiB", MOST_BYTES >> 20));
+    }
+    let text = String::from_utf8(bytes).map_err(|_| "it is not UTF-8; save it as UTF-8")?;
+    Ok(text.trim_start_matches('\u{feff}').replace("\r\n", "\n").replace('\r', "\n"))
+}
+
+/// What `text`, which was read from `path`, says in TOML.
+pub fn parse_toml<T: serde::de::DeserializeOwned>(path: &Path, text: &str) -> Result<T> {
+    toml::from_str(text).map_err(|error| {
+        let before = error.span().and_then(|span| text.get(..span.start)).unwrap_or_default();
+        parse_error(path, before.matches('\n').count() + 1, error.message())
+    })
+}
+
+/// The YAML at the top of a Markdown file, if it has any, and the rest of its text.
+pub(crate) fn front_matter<T: Default + serde::de::DeserializeOwned>(
+    path: &Path,
+    text: &str,
+) -> Result<(T, String)> {
+    let is_fence = |line: &&str| line.trim() == "---";
+    let blank = text.lines().take_while(|line| line.trim().is_empty()).count();
+    let lines: Vec<&str> = text.lines().skip(blank).collect();
+    let (yaml, body) = match lines.split_first().filter(|(first, _)| is_fence(first)) {
+        None => (&[][..], &lines[..]),
+        Some((_, rest)) => {
+            let unclosed = || parse_error(path, blank + 1, "the front matter has no closing `---`");
+            let end = rest.iter().position(is_fence).ok_or_else(unclosed)?;
+            (&rest[..end], &rest[end + 1..])
+        }
+    };
+    let front = serde_saphyr::from_str::<Option<T>>(&yaml.join("\n")).map_err(|error| {
+        let line = error.location().map_or(1, |location| location.line() as usize);
+        let message = error.without_snippet().to_string();
+        parse_error(path, blank + 1 + line, message.split(" at line ").next().unwrap_or_default())
+    })?;
+    Ok((front.unwrap_or_default(), body.join("\n")))
+}
+
+/// A parser's error about `line` of `path`.
+fn parse_error(path: &Path, line: usize, message: &str) -> Error {
+    Error::refused(format!("{}:{line}: {}", path.display(), with_suggestion(message)))
+}
+
+/// A message of serde's, reworded with a suggestion if it is about an unknown key.
+pub(crate) fn with_suggestion(message: &str) -> String {
+    match message.split_once("unknown field `").and_then(|(_, rest)| rest.split_once('`')) {
+        Some((key, expected)) => {
+            let names = expected.lines().next().unwrap_or_default().split([' ', ',', '`']);
+            let known = names.filter(|word| !["", "expected", "one", "of", "or"].contains(word));
+            format!("unknown key `{}`; {}", clip(key, 100), suggest(key, known))
+        }
+        None => clip(message.trim(), 400).into(),
+    }
+}
+
+/// The SHA-256 of `bytes`, in hexadecimal.
+pub(crate) fn sha256(bytes: &[u8]) -> String {
+    Sha256::digest(bytes).iter().map(|byte| format!("{byte:02x}")).collect()
+}

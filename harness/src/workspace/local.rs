@@ -1,0 +1,97 @@
+//! The [`Workspace`] and [`Snapshots`] that rails get in a real run.
+
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use bogie_rail::{
+    Author, Checkpoint, FileVersion, RailResult, SnapshotChange, Snapshots, Workspace, async_trait,
+};
+use parking_lot::Mutex;
+
+use super::{Snapshotter, Store, Version, worktree};
+use crate::error::{LogFailure, Result, blocking};
+use crate::home::Home;
+
+/// One agent's workspace on this machine.
+pub(crate) struct LocalWorkspace {
+    pub home: Home,
+    pub root: PathBuf,
+    pub snapshotter: Arc<Snapshotter>,
+    /// True if the agent works on a branch that Bogie made for it.
+    pub may_commit: bool,
+}
+
+#[async_trait]
+impl Workspace for LocalWorkspace {
+    async fn snapshot(&self, by: Author) -> RailResult<String> {
+        Ok(self.snapshotter.scan(by).await?)
+    }
+
+    fn warm_up(&self) {
+        self.snapshotter.warm_up();
+    }
+
+    fn enter(&self) -> RailResult<bool> {
+        Ok(self.snapshotter.enter()?)
+    }
+
+    async fn head(&self) -> Option<String> {
+        super::head(&self.root).await
+    }
+
+    async fn commit(&self, message: &str) -> RailResult<()> {
+        if !self.may_commit {
+            return Err(
+                "no commit was made, because the agent has no branch of its own; use --worktree".into()
+            );
+        }
+        let (root, message) = (self.root.clone(), message.to_owned());
+        blocking(move || worktree::commit(&root, &message)).await?;
+        Ok(())
+    }
+
+    async fn changed_files(&self, checkpoints: &[Checkpoint]) -> RailResult<Vec<String>> {
+        let (home, checkpoints) = (self.home.clone(), checkpoints.to_vec());
+        Ok(blocking(move || super::changed_files(&home, &checkpoints)).await?)
+    }
+}
+
+/// Reads the store of checkpoints, which it opens when first asked.
+pub(crate) struct StoredSnapshots {
+    home: Home,
+    store: Mutex<Option<Store>>,
+}
+
+impl StoredSnapshots {
+    pub fn new(home: Home) -> Self {
+        Self { home, store: Mutex::default() }
+    }
+
+    fn with_store<T>(&self, read: impl FnOnce(&Store) -> Result<T>) -> Result<T> {
+        match &mut *self.store.lock() {
+            Some(store) => read(store),
+            empty => read(empty.insert(Store::open(&self.home)?)),
+        }
+    }
+}
+
+impl Snapshots for StoredSnapshots {
+    fn changes(&self, from: Option<&str>, to: &str) -> RailResult<Vec<SnapshotChange>> {
+        let changes = self.with_store(|store| match from {
+            Some(from) => store.changes(from, to),
+            None => store.files(to),
+        })?;
+        let public = |version: Version| FileVersion { mode: version.mode, id: version.id.to_string() };
+        let changes = changes.into_iter().map(|change| SnapshotChange {
+            path: change.path,
+            from: change.from.map(public),
+            to: change.to.map(public),
+        });
+        Ok(changes.collect())
+    }
+
+    fn content(&self, version: &FileVersion, max_bytes: usize) -> Option<Vec<u8>> {
+        let version = Version { mode: version.mode, id: version.id.parse().ok()? };
+        self.with_store(|store| Ok(store.source(version, max_bytes))).or_log("to read a snapshot")?
+    }
+}

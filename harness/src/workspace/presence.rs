@@ -1,0 +1,45 @@
+//! What else moves in a workspace that checkpoints cannot account for: other runs, and git's own state.
+
+use std::fs::{File, TryLockError};
+use std::path::Path;
+use std::time::Duration;
+
+use git2::{ObjectType, Oid, Repository};
+
+use crate::error::{Error, Result};
+use crate::home::{Home, make_private};
+use crate::repository::top_of;
+
+/// Marks a workspace as being worked in, until it is dropped or the process dies.
+pub(crate) struct Presence {
+    _lock: File,
+    /// Whether another run was there first.
+    pub shared: bool,
+}
+
+impl Presence {
+    pub fn enter(home: &Home, root: &Path) -> Result<Self> {
+        let folder = home.data.join("locks");
+        make_private(&folder)?;
+        let path =
+            folder.join(Oid::hash_object(ObjectType::Blob, root.as_os_str().as_encoded_bytes())?.to_string());
+        let lock = File::create(&path).map_err(Error::at(&path))?;
+        let shared = matches!(lock.try_lock(), Err(TryLockError::WouldBlock));
+        lock.lock_shared().map_err(Error::at(&path))?;
+        Ok(Self { _lock: lock, shared })
+    }
+}
+
+/// The branch and commit that are checked out, if there are any.
+pub(crate) async fn head(root: &Path) -> Option<String> {
+    let root = root.to_owned();
+    // The agent can put a pipe in the place of a reference.
+    let reading = tokio::task::spawn_blocking(move || read_head(&root));
+    tokio::time::timeout(Duration::from_secs(2), reading).await.ok()?.ok()?
+}
+
+fn read_head(root: &Path) -> Option<String> {
+    let git = Repository::open(top_of(root)).ok()?;
+    let head = git.head().ok()?;
+    Some(format!("{} at {:.8}", String::from_utf8_lossy(head.shorthand_bytes()), head.target()?.to_string()))
+}

@@ -1,0 +1,68 @@
+//! Ways to read an agent's context and checkpoints, for rails that watch for progress.
+
+use std::sync::Arc;
+
+use sha2::{Digest, Sha256};
+
+use crate::{Author, Block, Call, Message, Output, State};
+
+/// Each call in `messages` with its result, in order.
+pub fn exchanges(messages: &[Arc<Message>]) -> impl Iterator<Item = (&Call, &Output)> {
+    let mut reply: &[Block] = &[];
+    messages.iter().filter_map(move |message| match &**message {
+        Message::Assistant(blocks) => {
+            reply = blocks;
+            None
+        }
+        Message::Result(id, output) => Some((Block::calls(reply).find(|call| call.id == *id)?, output)),
+        _ => None,
+    })
+}
+
+/// Where each of the model's replies is in `messages`, latest first.
+pub fn replies(messages: &[Arc<Message>]) -> impl Iterator<Item = usize> {
+    (0..messages.len()).rev().filter(|&index| matches!(*messages[index], Message::Assistant(_)))
+}
+
+/// A hash of a call and its result. It ignores how the arguments are spaced or ordered, how long something took,
+/// and the name of the file that holds the rest of a long result.
+pub fn signature(call: &Call, output: &Output) -> u32 {
+    let mut hash = Sha256::new_with_prefix(&call.name);
+    match call.parsed() {
+        Ok(mut arguments) => {
+            arguments.sort_keys();
+            hash.update(serde_json::Value::Object(arguments).to_string());
+        }
+        Err(_) => hash.update(&call.arguments),
+    }
+    let is_duration = |word: &&str| {
+        let number = word
+            .trim_matches(|c: char| c.is_ascii_punctuation())
+            .strip_suffix('s')
+            .map(|rest| rest.trim_end_matches('m'));
+        number.is_some_and(|number| number.contains('.') && number.parse::<f64>().is_ok())
+    };
+    let lines = output.text.lines().filter(|line| !line.starts_with("[… "));
+    lines
+        .flat_map(|line| line.split_inclusive(' '))
+        .filter(|word| !is_duration(&word.trim_end()))
+        .for_each(|word| hash.update(word));
+    for image in &output.images {
+        hash.update(&image.base64);
+    }
+    hash.finalize().iter().take(4).fold(0, |sum, &byte| sum << 8 | u32::from(byte))
+}
+
+/// The tree of the last checkpoint that was not the user's. It is empty if the agent has changed no file.
+pub fn agent_tree(state: &State) -> &str {
+    let own = state.checkpoints().iter().rfind(|checkpoint| checkpoint.by != Author::User);
+    own.map_or("", |checkpoint| &checkpoint.tree)
+}
+
+/// The latest message from a person.
+pub fn latest_user_message(state: &State) -> Option<&str> {
+    state.messages().iter().rev().find_map(|message| match &**message {
+        Message::User(text) => Some(text.as_str()),
+        _ => None,
+    })
+}
