@@ -1,102 +1,136 @@
-//! JSON-RPC over a server's pipes. tower-lsp has no client, but its transport is symmetric: the server's
-//! messages come to a `Service`, and ours leave through a `Loopback`.
+//! JSON-RPC over a server's pipes, framed as the Language Server Protocol frames it.
 
 use std::collections::HashMap;
-use std::convert::Infallible;
-use std::pin::Pin;
+use std::io;
 use std::sync::Arc;
-use std::sync::atomic::{AtomicI64, AtomicUsize, Ordering::Relaxed};
+use std::sync::atomic::{AtomicI64, Ordering::Relaxed};
 
-use futures_util::stream::BoxStream;
-use futures_util::{Sink, StreamExt, sink, stream};
 use lsp_types::notification::{Cancel, Notification};
 use lsp_types::{CancelParams, NumberOrString};
+use serde::Deserialize;
 use serde_json::{Value, json};
-use tokio::io::{self, AsyncRead, AsyncReadExt, AsyncWrite, AsyncWriteExt};
+use tokio::io::{AsyncBufRead, AsyncBufReadExt, AsyncRead, AsyncReadExt, AsyncWrite, AsyncWriteExt, BufReader};
 use tokio::sync::{mpsc, oneshot};
-use tower_lsp::jsonrpc::{self, Id, Request, Response};
 
-const MESSAGE_BYTES: usize = 32 << 20;
+const MESSAGE_BYTES: u64 = 32 << 20;
+const HEADER_BYTES: u64 = 4 << 10;
 const CHUNK_BYTES: usize = 64 << 10;
+/// How many answers may wait for a server that does not read. Its further messages then wait too.
+const UNSENT_ANSWERS: usize = 100;
 
-type Waiting = Arc<parking_lot::Mutex<HashMap<Id, oneshot::Sender<jsonrpc::Result<Value>>>>>;
+/// The outcome of a request.
+pub(super) mod jsonrpc {
+    use serde::{Deserialize, Serialize};
 
-pub(super) struct Connection {
-    outgoing: mpsc::UnboundedSender<Request>,
-    waiting: Waiting,
-    next_id: AtomicI64,
+    pub type Result<T> = std::result::Result<T, Error>;
+
+    #[derive(Deserialize, Serialize)]
+    pub struct Error {
+        pub code: ErrorCode,
+        pub message: String,
+    }
+
+    #[derive(Deserialize, Serialize)]
+    pub struct ErrorCode(i64);
+
+    impl ErrorCode {
+        pub fn code(&self) -> i64 {
+            self.0
+        }
+    }
+
+    impl Error {
+        pub fn method_not_found() -> Self {
+            Self { code: ErrorCode(-32601), message: "Method not found".into() }
+        }
+
+        pub fn internal_error() -> Self {
+            Self { code: ErrorCode(-32603), message: "Internal error".into() }
+        }
+    }
 }
 
-struct Loopback(BoxStream<'static, Request>, Pin<Box<dyn Sink<Response, Error = Infallible> + Send>>);
+type Waiting = Arc<parking_lot::Mutex<HashMap<i64, oneshot::Sender<jsonrpc::Result<Value>>>>>;
 
-impl tower_lsp::Loopback for Loopback {
-    type RequestStream = BoxStream<'static, Request>;
-    type ResponseSink = Pin<Box<dyn Sink<Response, Error = Infallible> + Send>>;
+/// A request, a notification or a response.
+#[derive(Deserialize)]
+struct Incoming {
+    id: Option<Value>,
+    method: Option<String>,
+    #[serde(default)]
+    params: Value,
+    #[serde(default)]
+    result: Value,
+    error: Option<jsonrpc::Error>,
+}
 
-    fn split(self) -> (Self::RequestStream, Self::ResponseSink) {
-        (self.0, self.1)
-    }
+pub(super) struct Connection {
+    outgoing: mpsc::UnboundedSender<Value>,
+    waiting: Waiting,
+    next_id: AtomicI64,
 }
 
 impl Connection {
     /// The connection, and the work that carries it. That ends if the server hangs up or breaks the protocol.
     pub fn new(
-        mut from_server: impl AsyncRead + Send + Unpin,
+        from_server: impl AsyncRead + Send + Unpin,
         mut to_server: impl AsyncWrite + Send + Unpin,
         answer: impl Fn(&str, Value) -> jsonrpc::Result<Value> + Send + 'static,
     ) -> (Self, impl Future<Output = ()> + Send) {
         let (outgoing, mut queue) = mpsc::unbounded_channel();
-        let (waiting, unparsed) = (Waiting::default(), Arc::new(AtomicUsize::new(0)));
+        let (answers, mut unsent_answers) = mpsc::channel(UNSENT_ANSWERS);
+        let waiting = Waiting::default();
+        let connection = Self { outgoing, waiting: waiting.clone(), next_id: AtomicI64::new(1) };
 
-        let responses = sink::unfold(
-            (waiting.clone(), unparsed.clone()),
-            async |(waiting, unparsed), response: Response| {
-                unparsed.store(0, Relaxed);
-                let (id, result) = response.into_parts();
-                let _given_up = take(&waiting, &id).map(|caller| caller.send(result));
-                Ok((waiting, unparsed))
-            },
-        );
-        let loopback =
-            Loopback(stream::poll_fn(move |context| queue.poll_recv(context)).boxed(), Box::pin(responses));
-        let parsed = unparsed.clone();
-        let service = tower::service_fn(move |request: Request| {
-            parsed.store(0, Relaxed);
-            let (method, id, params) = request.into_parts();
-            let result = answer(&method, params.unwrap_or_default());
-            std::future::ready(Ok::<_, Infallible>(id.map(|id| Response::from_parts(id, result))))
-        });
-
-        // The transport buffers a message of any size and panics if a write fails, so it gets neither pipe.
-        let ((input, mut feed), (output, mut drain)) = (io::duplex(CHUNK_BYTES), io::duplex(CHUNK_BYTES));
         let read = async move {
-            let mut chunk = vec![0; CHUNK_BYTES];
-            while let Ok(length @ 1..) = from_server.read(&mut chunk).await
-                && unparsed.fetch_add(length, Relaxed) < MESSAGE_BYTES
-                && feed.write_all(&chunk[..length]).await.is_ok()
-            {}
-        };
-        let serve = tower_lsp::Server::new(input, output, loopback).serve(service);
-        let work = async move {
-            tokio::select! {
-                () = serve => {}
-                () = read => {}
-                _ = io::copy(&mut drain, &mut to_server) => {}
+            let mut from_server = BufReader::with_capacity(CHUNK_BYTES, from_server);
+            while let Ok(message) = receive(&mut from_server).await {
+                if let Some(method) = message.method {
+                    let result = answer(&method, message.params);
+                    if let Some(id) = message.id {
+                        let _ended = answers.send(response(id, result)).await;
+                    }
+                } else if let Some(caller) = message.id.and_then(|id| waiting.lock().remove(&id.as_i64()?)) {
+                    let _given_up = caller.send(message.error.map_or(Ok(message.result), Err));
+                }
             }
         };
-        (Self { outgoing, waiting, next_id: AtomicI64::new(1) }, work)
+        let write = async move {
+            loop {
+                let message: Value = tokio::select! {
+                    Some(message) = unsent_answers.recv() => message,
+                    Some(message) = queue.recv() => message,
+                    else => return,
+                };
+                let body = message.to_string();
+                let frame = format!("Content-Length: {}\r\n\r\n{body}", body.len());
+                if to_server.write_all(frame.as_bytes()).await.is_err() {
+                    return;
+                }
+            }
+        };
+        // Reading goes on during a write, or both sides could wait for a full pipe.
+        let work = async move {
+            tokio::select! {
+                () = read => {}
+                () = write => {}
+            }
+        };
+        (connection, work)
     }
 
     pub fn notify<N: Notification>(&self, params: N::Params) {
-        let _ended = self.outgoing.send(Request::build(N::METHOD).params(json!(params)).finish());
+        let _ended = self.outgoing.send(json!({"jsonrpc": "2.0", "method": N::METHOD, "params": params}));
     }
 
     /// Never returns if the server does not answer. Dropping the future cancels the request.
     pub async fn call(&self, method: &'static str, params: Value) -> jsonrpc::Result<Value> {
-        let (id, (caller, response)) = (self.next_id.fetch_add(1, Relaxed), oneshot::channel());
-        self.waiting.lock().insert(id.into(), caller);
+        let id = self.next_id.fetch_add(1, Relaxed);
+        let (caller, response) = oneshot::channel();
+        self.waiting.lock().insert(id, caller);
         let _call = Call(self, id);
-        let _ended = self.outgoing.send(Request::build(method).id(id).params(params).finish());
+        let request = json!({"jsonrpc": "2.0", "method": method, "params": params, "id": id});
+        let _ended = self.outgoing.send(request);
         response.await.unwrap_or_else(|_| Err(jsonrpc::Error::internal_error()))
     }
 }
@@ -105,12 +139,79 @@ struct Call<'a>(&'a Connection, i64);
 
 impl Drop for Call<'_> {
     fn drop(&mut self) {
-        if take(&self.0.waiting, &self.1.into()).is_some() {
+        let is_unanswered = self.0.waiting.lock().remove(&self.1).is_some();
+        if is_unanswered {
             self.0.notify::<Cancel>(CancelParams { id: NumberOrString::Number(self.1 as i32) });
         }
     }
 }
 
-fn take(waiting: &Waiting, id: &Id) -> Option<oneshot::Sender<jsonrpc::Result<Value>>> {
-    waiting.lock().remove(id)
+fn response(id: Value, result: jsonrpc::Result<Value>) -> Value {
+    match result {
+        Ok(result) => json!({"jsonrpc": "2.0", "result": result, "id": id}),
+        Err(error) => json!({"jsonrpc": "2.0", "error": error, "id": id}),
+    }
+}
+
+/// Reads the next message that has a body.
+async fn receive(server: &mut (impl AsyncBufRead + Unpin)) -> io::Result<Incoming> {
+    loop {
+        let length = content_length(server).await?;
+        let mut body = Vec::new();
+        server.take(length).read_to_end(&mut body).await?;
+        if length > 0 {
+            return Ok(serde_json::from_slice(&body)?);
+        }
+    }
+}
+
+/// Reads a message's headers, and returns the length of its body.
+async fn content_length(server: &mut (impl AsyncBufRead + Unpin)) -> io::Result<u64> {
+    let mut headers = server.take(HEADER_BYTES);
+    let mut length = None;
+    loop {
+        let mut line = String::new();
+        headers.read_line(&mut line).await?;
+        match line.split_once(':') {
+            Some((name, value)) if name.eq_ignore_ascii_case("Content-Length") => {
+                length = value.trim().parse().ok().filter(|&length| length <= MESSAGE_BYTES);
+            }
+            Some(_other_header) => {}
+            None if line == "\r\n" || line == "\n" => return length.ok_or(io::ErrorKind::InvalidData.into()),
+            _ => return Err(io::ErrorKind::InvalidData.into()),
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// The methods of the messages in `stream`, up to its end or its first fault.
+    async fn methods(stream: &str) -> Vec<String> {
+        let mut stream = stream.as_bytes();
+        let mut methods = Vec::new();
+        while let Ok(message) = receive(&mut stream).await {
+            methods.extend(message.method);
+        }
+        methods
+    }
+
+    #[tokio::test]
+    async fn messages_are_read_up_to_the_first_that_breaks_the_protocol() {
+        let good = "Content-Length: 15\r\n\r\n{\"method\":\"é\"}";
+        for (between, count) in [
+            ("", 2),
+            ("Content-Type: application/vscode-jsonrpc; charset=utf-8\r\n", 2),
+            ("Content-Length: 0\r\n\r\n", 2),
+            ("starting up\n", 1),
+            ("\r\n", 1),
+            ("Content-Length: 2\r\n\r\nno", 1),
+            ("Content-Length: -1\r\n\r\n", 1),
+            ("Content-Length: 99999999999\r\n\r\n", 1),
+            (&"Content-Type: a\r\n".repeat(1000), 1),
+        ] {
+            assert_eq!(methods(&format!("{good}{between}{good}")).await, vec!["é"; count], "{between}");
+        }
+    }
 }

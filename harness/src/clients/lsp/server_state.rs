@@ -10,7 +10,8 @@ use lsp_types::request::{
 };
 use lsp_types::{Diagnostic, PublishDiagnosticsParams};
 use serde_json::{Value, json};
-use tower_lsp::jsonrpc;
+
+use super::connection::jsonrpc;
 
 /// What is known of a running server.
 #[derive(Default)]
