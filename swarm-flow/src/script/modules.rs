@@ -4,13 +4,13 @@ use std::collections::HashMap;
 use std::path::Path;
 use std::sync::Arc;
 
-use oxc::allocator::Allocator;
-use oxc::codegen::{Codegen, CodegenOptions};
-use oxc::diagnostics::Diagnostics;
-use oxc::parser::Parser;
-use oxc::semantic::SemanticBuilder;
-use oxc::span::SourceType;
-use oxc::transformer::{TransformOptions, Transformer};
+use oxc_allocator::Allocator;
+use oxc_codegen::{Codegen, CodegenOptions};
+use oxc_diagnostics::Diagnostics;
+use oxc_parser::Parser;
+use oxc_semantic::SemanticBuilder;
+use oxc_span::SourceType;
+use oxc_transformer::{TransformOptions, Transformer};
 use parking_lot::Mutex;
 use rquickjs::loader::{ImportAttributes, Loader, Resolver};
 use rquickjs::{Ctx, Exception, Module};
@@ -78,7 +78,7 @@ impl Modules {
 
 fn compile(name: &str, text: &str) -> Result<Compiled> {
     let check_diagnostics = |diagnostics: &Diagnostics| {
-        let problem = |error: &oxc::diagnostics::OxcDiagnostic| {
+        let problem = |error: &oxc_diagnostics::OxcDiagnostic| {
             let offset = error.labels.iter().map(|label| label.offset() as usize).max().unwrap_or(0);
             let line = text.as_bytes().iter().take(offset).filter(|&&byte| byte == b'\n').count() + 1;
             format!("{name}:{line}: {}", bogie_rail::clip(&error.message, 300))
