@@ -1,11 +1,11 @@
 //! Reads the journal of a Bogie run, which another process may still be writing.
 
 use std::fs::File;
-use std::io::{BufReader, Seek, SeekFrom};
+use std::io::{self, BufReader, Seek, SeekFrom};
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
-use bogie_rail::{Event, JOURNAL_FILE, JournalReader, Record, State, Status};
+use bogie_rail::{Event, JOURNAL_FILE, JournalError, JournalReader, Record, State, Status};
 
 /// What a run has recorded so far.
 #[derive(Default)]
@@ -30,24 +30,24 @@ impl Journal {
     }
 
     /// Reads the records that were appended since the last call.
-    pub fn catch_up(&mut self, mut each: impl FnMut(&Record)) {
-        let Ok(mut file) = File::open(self.folder.join(JOURNAL_FILE)).map(BufReader::new) else { return };
-
-        let Ok(_) = file.seek(SeekFrom::Start(self.offset)) else { return };
-        let mut reader = JournalReader::growing(file);
-        for record in reader.by_ref() {
-            match record {
-                Ok(record) => {
-                    self.apply(&record);
-                    each(&record);
-                }
-                Err(error) => {
-                    tracing::warn!(%error, run = %self.folder.display(), "cannot read the rest of a journal");
-                    break;
-                }
-            }
+    pub fn catch_up(&mut self, each: impl FnMut(&Record)) {
+        match self.read_new_records(each) {
+            Err(JournalError::Io(error)) if error.kind() == io::ErrorKind::NotFound => {}
+            Err(error) => tracing::warn!(%error, run = %self.folder.display(), "cannot read the journal"),
+            Ok(()) => {}
         }
-        self.offset += reader.bytes_read();
+    }
+
+    fn read_new_records(&mut self, mut each: impl FnMut(&Record)) -> Result<(), JournalError> {
+        let mut file = BufReader::new(File::open(self.folder.join(JOURNAL_FILE))?);
+        let start = file.seek(SeekFrom::Start(self.offset))?;
+        let mut reader = JournalReader::growing(file);
+        while let Some(record) = reader.next().transpose()? {
+            self.offset = start + reader.bytes_read();
+            self.apply(&record);
+            each(&record);
+        }
+        Ok(())
     }
 
     fn apply(&mut self, record: &Record) {

@@ -43,7 +43,11 @@ impl ScratchLock {
 }
 
 pub(crate) fn ended_at(scratch: &Path) -> Option<SystemTime> {
-    let _settled = lock(scratch, File::try_lock_shared).ok()?;
+    let _settled = lock(scratch, File::try_lock_shared)
+        .inspect_err(
+            |error| tracing::debug!(%error, folder = %scratch.display(), "cannot tell when a sandbox ended"),
+        )
+        .ok()?;
     fs::symlink_metadata(scratch.join(MARKER)).ok().filter(fs::Metadata::is_file)?.modified().ok()
 }
 

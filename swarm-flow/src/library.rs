@@ -73,8 +73,15 @@ impl Library {
     /// Each flow in the folders, with its name. Files such as `bogie.d.ts` and `audit.test.json`, and those
     /// that begin with `_`, are not flows.
     fn files(&self) -> impl Iterator<Item = (String, PathBuf)> {
-        let entries =
-            self.folders.iter().flat_map(|folder| std::fs::read_dir(folder).into_iter().flatten().flatten());
+        let entries = self.folders.iter().flat_map(|folder| {
+            let listing = std::fs::read_dir(folder);
+            if let Err(error) = &listing
+                && error.kind() != std::io::ErrorKind::NotFound
+            {
+                tracing::warn!(%error, folder = %folder.display(), "cannot list a folder of flows");
+            }
+            listing.into_iter().flatten().flatten()
+        });
         entries.filter_map(|entry| {
             let file = entry.file_name().to_str()?.to_lowercase();
             let (name, ending) = file.split_once('.')?;

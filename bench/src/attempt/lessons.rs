@@ -43,9 +43,16 @@ pub(super) async fn export(job: &Job<'_>, environment: &Environment<'_>) -> Resu
 
 /// The lessons that the attempt in `folder` learnt itself.
 fn learnt_by(folder: &Path, id: &str) -> Vec<Value> {
-    let text = std::fs::read_to_string(folder.join(FILE)).unwrap_or_default();
+    let text = std::fs::read_to_string(folder.join(FILE)).unwrap_or_else(|error| {
+        tracing::debug!(%error, attempt = %folder.display(), "cannot read an attempt's lessons");
+        String::new()
+    });
     text.lines()
-        .filter_map(|line| serde_json::from_str::<Value>(line).ok())
+        .filter_map(|line| {
+            serde_json::from_str::<Value>(line)
+                .inspect_err(|error| tracing::warn!(%error, attempt = %folder.display(), "skipping a lesson"))
+                .ok()
+        })
         .filter(|lesson| lesson["run"] == id)
         .collect()
 }

@@ -207,7 +207,9 @@ impl AcpServer {
 
     fn list(&self, request: &acp::ListSessionsRequest) -> acp::ListSessionsResponse {
         let folder = request.cwd.as_ref().map(|folder| folder.canonicalize().unwrap_or(folder.clone()));
-        let runs = History::list(&self.home).into_iter().flatten();
+        let runs = History::list(&self.home).into_iter().filter_map(|run| {
+            run.inspect_err(|error| tracing::warn!(%error, "leaving a run out of the list")).ok()
+        });
         let runs = runs.filter(|run| folder.as_ref().is_none_or(|folder| *folder == run.workspace));
         let info = |run: bogie_harness::Summary| {
             let changed = History::open(&self.home, &run.id)

@@ -23,7 +23,10 @@ pub struct InputHistory {
 impl InputHistory {
     pub fn load(home: &Home) -> Self {
         let file = home.data().join(FILE);
-        let text = std::fs::read_to_string(&file).unwrap_or_default();
+        let text = std::fs::read_to_string(&file).unwrap_or_else(|error| {
+            tracing::debug!(%error, file = %file.display(), "cannot read the history of messages");
+            String::new()
+        });
         let entries = text.lines().rev().filter_map(|line| serde_json::from_str(line).ok());
         Self { entries: entries.take(MAX_ENTRIES).collect(), shown: None, file }
     }

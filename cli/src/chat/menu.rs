@@ -149,7 +149,12 @@ fn entries(
                 .collect()
         }
         CompletionKind::Run => {
-            let mut runs: Vec<_> = History::list(home).into_iter().flatten().collect();
+            let mut runs: Vec<_> = History::list(home)
+                .into_iter()
+                .filter_map(|run| {
+                    run.inspect_err(|error| tracing::warn!(%error, "leaving a run out of the list")).ok()
+                })
+                .collect();
             runs.sort_by_key(|run| run.workspace != *workspace);
             runs.into_iter()
                 .map(|run| Completion { text: run.id, about: format!("{:<11} {}", run.status, run.task) })

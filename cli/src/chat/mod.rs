@@ -71,7 +71,7 @@ struct OpenRun {
 
 impl OpenRun {
     fn new(conversation: Conversation) -> Self {
-        Self { config: conversation.config().ok(), transcript: ChatTranscript::default(), conversation }
+        Self { config: conversation.config_if_valid(), transcript: ChatTranscript::default(), conversation }
     }
 }
 
@@ -229,7 +229,11 @@ impl Chat {
         let mut screen = Screen::take()?;
         let keys = self.queue.clone();
         std::thread::spawn(move || {
-            while crossterm::event::read().is_ok_and(|event| keys.send(ChatInput::Terminal(event)).is_ok()) {}
+            let read = || {
+                crossterm::event::read()
+                    .inspect_err(|error| tracing::warn!(%error, "cannot read the terminal"))
+            };
+            while read().is_ok_and(|event| keys.send(ChatInput::Terminal(event)).is_ok()) {}
             let _already_leaving = keys.send(ChatInput::Quit);
         });
         while !(self.must_exit || (self.is_quitting && self.busy_since.is_none())) {
@@ -255,7 +259,9 @@ impl Chat {
                 self.quit();
             }
         }
-        let _the_terminal_is_gone = screen.draw(&self.scrollback.lines, Vec::new());
+        if let Err(error) = screen.draw(&self.scrollback.lines, Vec::new()) {
+            tracing::debug!(%error, "cannot draw the last frame; the terminal may be gone");
+        }
         Ok([self.agent].into_iter().chain(self.flow).map(|open_run| open_run.conversation).collect())
     }
 

@@ -122,10 +122,10 @@ fn enter() -> io::Result<()> {
     execute!(io::stdout(), Hide, EnableBracketedPaste, keys)
 }
 
-/// Restores the terminal. Errors are ignored: if the terminal is gone, there is nothing to restore.
+/// Restores the terminal. Errors are only logged: if the terminal is gone, there is nothing to restore.
 fn leave() {
     let erase = (Print("\r "), Clear(ClearType::FromCursorDown), Print("\r"));
-    let _ = execute!(
+    let restored = execute!(
         io::stdout(),
         erase.0,
         erase.1,
@@ -134,5 +134,7 @@ fn leave() {
         DisableBracketedPaste,
         Show
     );
-    let _ = terminal::disable_raw_mode();
+    if let Err(error) = restored.and(terminal::disable_raw_mode()) {
+        tracing::debug!(%error, "cannot restore the terminal");
+    }
 }

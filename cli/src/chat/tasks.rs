@@ -144,7 +144,7 @@ impl Chat {
         self.approval = None;
         let pending_input = self.pending_input.take();
         let open_run = self.flow.as_mut().unwrap_or(&mut self.agent);
-        open_run.config = open_run.conversation.config().ok();
+        open_run.config = open_run.conversation.config_if_valid();
         let cut_off = open_run.transcript.finish_task(&mut self.scrollback);
         undelivered
             .extend(self.steering.drain(..).filter(|steer| !steer.is_in_inbox).map(|steer| steer.text));
@@ -247,7 +247,7 @@ impl Chat {
             return;
         }
         transcript.replay(&new_events, conversation.history().as_ref(), &mut self.scrollback);
-        *config = conversation.config().ok();
+        *config = conversation.config_if_valid();
         self.open_questions = transcript.state.inquiries().len();
         if transcript.state.ending().is_none() && conversation.is_live() {
             self.start(Task::Watch, None);

@@ -17,7 +17,9 @@ pub fn with_progress(mut launch: Launch, format: OutputFormat) -> Launch {
     let display = Mutex::new((EventPrinter::default(), FlowProgressBar::default()));
     launch.observe(move |record, state| {
         if format.events {
-            let _nobody_is_reading = terminal::print_json(record);
+            if let Err(error) = terminal::print_json(record) {
+                tracing::warn!(%error, "cannot print an event");
+            }
             return;
         }
         let (printer, progress_bar) = &mut *display.lock();

@@ -133,6 +133,13 @@ impl Conversation {
         )
     }
 
+    /// Returns the configuration for display. An error in it is only logged: the next message reports it.
+    pub fn config_if_valid(&self) -> Option<Outlook> {
+        self.config()
+            .inspect_err(|error| tracing::debug!(%error, run = self.id, "cannot load the configuration"))
+            .ok()
+    }
+
     pub fn is_live(&self) -> bool {
         self.history().is_some_and(|run| run.is_live())
     }
@@ -172,7 +179,11 @@ impl Conversation {
             // The work has its own Tokio task, so that `TaskUpdate::Ended` is sent even after a panic.
             let running = tokio::spawn(this.clone().run_task(task, sink.clone(), stopped));
             let ended = running.await.unwrap_or_else(|error| Err(Error::Failed(error.to_string())));
-            let undelivered = this.history().and_then(|run| run.withdraw().ok()).unwrap_or_default();
+            let undelivered =
+                this.history().map_or(Ok(Vec::new()), |run| run.withdraw()).unwrap_or_else(|error| {
+                    tracing::warn!(%error, run = this.id, "cannot take back the undelivered messages");
+                    Vec::new()
+                });
             sink(TaskUpdate::Ended(ended.map(Box::new), undelivered));
         });
         TaskHandle(stop)
@@ -256,7 +267,9 @@ impl Conversation {
             if let Ok(interrupted) = tokio::time::timeout(POLL, &mut stopped).await {
                 if interrupted.is_ok() {
                     let run = run.clone();
-                    let _it_has_just_ended = tokio::task::spawn_blocking(move || run.stop()).await;
+                    if let Ok(Err(error)) = tokio::task::spawn_blocking(move || run.stop()).await {
+                        tracing::debug!(%error, run = self.id, "cannot stop the run; it may have just ended");
+                    }
                 }
                 break;
             }

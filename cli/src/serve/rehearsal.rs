@@ -22,9 +22,14 @@ pub fn rehearse(app: &AppState, name: &str) -> Result<Vec<NodeOutline>> {
     let host = Rehearsal::default().overlapping().with_watcher(move |event| watched.lock().apply(event));
     let flows = Flows::new(&app.home, &app.launch())?;
     let task = ["a task".to_owned()];
-    // Ignore a failure or a timeout: the steps up to that point are still worth drawing.
-    let _ending = Handle::current()
+    // Only log a failure or a timeout: the steps up to that point are still worth drawing.
+    let ending = Handle::current()
         .block_on(async { tokio::time::timeout(REHEARSAL_TIMEOUT, flows.rehearse(name, &task, host)).await });
+    match ending {
+        Ok(Ok(_)) => {}
+        Ok(Err(error)) => tracing::debug!(%error, flow = name, "the rehearsal failed"),
+        Err(_) => tracing::debug!(flow = name, "the rehearsal timed out"),
+    }
     Ok(std::mem::take(&mut trace.lock().nodes))
 }
 

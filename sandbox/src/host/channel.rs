@@ -72,7 +72,9 @@ impl Channel {
     }
 
     pub(super) fn hang_up(&self) {
-        let _ = rustix::net::shutdown(&self.socket, rustix::net::Shutdown::Both);
+        if let Err(error) = rustix::net::shutdown(&self.socket, rustix::net::Shutdown::Both) {
+            tracing::debug!(%error, "cannot hang up on the sandbox");
+        }
     }
 
     /// Tries `operation` before waiting, because waiting to hear that a new socket is writable costs a turn

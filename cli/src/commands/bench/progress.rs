@@ -23,8 +23,8 @@ pub fn reporter(events: bool, shows_repeats: bool) -> impl FnMut(&Progress) {
                     "{} {FAINT}[{done}/{total}; {totals}]{FAINT:#}\n",
                     line(attempt, shows_repeats)
                 ));
-                if events {
-                    let _nobody_is_reading = terminal::print_json(attempt);
+                if events && let Err(error) = terminal::print_json(attempt) {
+                    tracing::warn!(%error, "cannot print an attempt");
                 }
             });
         }

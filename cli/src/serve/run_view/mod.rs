@@ -173,10 +173,11 @@ impl RunView {
             Some(without_keys(&text)).filter(|clean| *clean != text).map(String::into_bytes).unwrap_or(patch)
         };
         if let Some(file) = &self.graded_patch {
-            return Ok(Changes {
-                patch: redacted(std::fs::read(file).unwrap_or_default()),
-                omitted: Vec::new(),
+            let patch = std::fs::read(file).unwrap_or_else(|error| {
+                tracing::debug!(%error, file = %file.display(), "cannot read the graded patch");
+                Vec::new()
             });
+            return Ok(Changes { patch: redacted(patch), omitted: Vec::new() });
         }
         let count = self.tail.state().checkpoints().len();
         let state = self.tail.state();
