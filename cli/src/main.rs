@@ -4,6 +4,7 @@ mod acp;
 mod chat;
 mod commands;
 mod conversation;
+mod logging;
 mod options;
 mod render;
 mod serve;
@@ -15,23 +16,34 @@ use std::process::ExitCode;
 use bogie_harness::Error;
 use clap::Parser;
 
-use commands::Cli;
+use commands::{Cli, Command};
 use render::terminal::{self, BAD};
 
 fn main() -> ExitCode {
     bogie_harness::init();
     let command = Cli::parse_from(arguments()).command;
-    let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build();
-    let outcome = runtime.map_err(|error| Error::Failed(error.to_string())).and_then(|runtime| {
-        let outcome = runtime.block_on(commands::execute(command));
-        // Do not wait for blocking tasks, such as a cancelled read or scan.
-        runtime.shutdown_background();
-        outcome
-    });
-    ExitCode::from(outcome.unwrap_or_else(|error| {
+    let code = run(command).unwrap_or_else(|error| {
         terminal::eprint(format_args!("{BAD}error:{BAD:#} {}\n", terminal::sanitize(&error.to_string())));
         if error.is_refusal() { 2 } else { 1 }
-    }))
+    });
+    tracing::debug!(code, "exiting");
+    ExitCode::from(code)
+}
+
+/// Runs `command`, and returns the process's exit code.
+fn run(command: Command) -> Result<u8, Error> {
+    logging::init()?;
+    tracing::debug!(
+        version = env!("CARGO_PKG_VERSION"),
+        folder = %std::env::current_dir().unwrap_or_default().display(),
+        "starting"
+    );
+    let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build();
+    let runtime = runtime.map_err(|error| Error::Failed(error.to_string()))?;
+    let outcome = runtime.block_on(commands::execute(command));
+    // Do not wait for blocking tasks, such as a cancelled read or scan.
+    runtime.shutdown_background();
+    outcome
 }
 
 /// Returns the process's arguments, with `chat` inserted if they name no command and there is a terminal.

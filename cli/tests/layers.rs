@@ -60,7 +60,7 @@ const CRATES: &[Rules] = &[
         layers: &[
             &["commands"],
             &["acp", "chat", "serve"],
-            &["conversation"],
+            &["conversation", "logging"],
             &["options", "render", "signals"],
         ],
         isolated: &[&["acp", "chat", "serve"]],

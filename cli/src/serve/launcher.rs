@@ -54,6 +54,8 @@ impl RunLauncher {
             .arg("--")
             .args(operands)
             .current_dir(&self.workspace)
+            // Its standard error becomes the text of a refusal, which a log would bury.
+            .env_remove(crate::logging::VARIABLE)
             // Its own process group keeps the terminal's Ctrl-C and hang-up from reaching the run.
             .process_group(0)
             .stdin(temp_file_with(input).map_err(failed)?)
@@ -75,7 +77,11 @@ impl RunLauncher {
             if let Some(id) =
                 opened.take_if(|_| command == ["resume"] || matches!(event, Ok(Event::User { .. })))
             {
-                tokio::spawn(async move { child.wait().await });
+                let run = id.clone();
+                tokio::spawn(async move {
+                    let status = child.wait().await;
+                    tracing::debug!(run, ?status, "a run's process has ended");
+                });
                 return Ok(id);
             }
         }

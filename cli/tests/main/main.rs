@@ -20,6 +20,7 @@ mod inbox;
 mod judge;
 mod limits;
 mod llama;
+mod logging;
 mod manual;
 mod outages;
 mod output;
