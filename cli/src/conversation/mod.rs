@@ -134,7 +134,7 @@ impl Conversation {
     }
 
     /// Returns the configuration for display. An error in it is only logged: the next message reports it.
-    pub fn config_if_valid(&self) -> Option<Outlook> {
+    pub fn config_if_valid(&self) -> Option<EffectiveConfig> {
         self.config()
             .inspect_err(|error| tracing::debug!(%error, run = self.id, "cannot load the configuration"))
             .ok()
