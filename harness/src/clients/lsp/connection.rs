@@ -9,7 +9,9 @@ use lsp_types::notification::{Cancel, Notification};
 use lsp_types::{CancelParams, NumberOrString};
 use serde::Deserialize;
 use serde_json::{Value, json};
-use tokio::io::{AsyncBufRead, AsyncBufReadExt, AsyncRead, AsyncReadExt, AsyncWrite, AsyncWriteExt, BufReader};
+use tokio::io::{
+    AsyncBufRead, AsyncBufReadExt, AsyncRead, AsyncReadExt, AsyncWrite, AsyncWriteExt, BufReader,
+};
 use tokio::sync::{mpsc, oneshot};
 
 const MESSAGE_BYTES: u64 = 32 << 20;
