@@ -22,7 +22,8 @@ impl Default for Options {
 }
 
 fn factory() -> Arc<dyn RailFactory> {
-    RailInfo::new("reminder", "Tells the model how many turns it has used.").factory(|options, _context| Ok(Reminder(options)))
+    RailInfo::new("reminder", "Tells the model how many turns it has used.")
+        .factory(|options, _context| Ok(Reminder(options)))
 }
 
 /// Its memo is the turn of the last reminder.

@@ -6,8 +6,9 @@ use std::sync::Arc;
 
 use bogie_harness::{Error, History, Home, Launch, Run, Summary};
 use bogie_rail::{
-    Advice, Block, Call, ChildAgent, Command, Consultation, Event, Limit, Message, Model, ModelError, NoOptions, Output, Purpose,
-    Rail, RailContext, RailInfo, RailResult, Reply, Request, Stop, Toolbox, Usage, View, async_trait,
+    Advice, Block, Call, ChildAgent, Command, Consultation, Event, Limit, Message, Model, ModelError,
+    NoOptions, Output, Purpose, Rail, RailContext, RailInfo, RailResult, Reply, Request, Stop, Toolbox,
+    Usage, View, async_trait,
 };
 use futures_util::future::BoxFuture;
 use libtest_mimic::{Arguments, Trial};
@@ -24,7 +25,11 @@ struct OwnModel {
 
 #[async_trait]
 impl Model for OwnModel {
-    async fn complete(&self, request: &Request<'_>, _: &(dyn for<'t> Fn(&'t str) + Sync)) -> Result<Reply, ModelError> {
+    async fn complete(
+        &self,
+        request: &Request<'_>,
+        _: &(dyn for<'t> Fn(&'t str) + Sync),
+    ) -> Result<Reply, ModelError> {
         self.requests.lock().push((request.purpose, request.messages.into()));
         let block = self.replies.lock().pop_front().unwrap_or(Block::text("done"));
         Ok(Reply::new(vec![block], Stop::Done, Some(Usage::new(100, 10))))
@@ -48,11 +53,19 @@ impl Rail for Probe {
     }
 
     async fn before_run(&self, agent: &View<'_>) -> RailResult {
-        if self.after_tool { Ok(Advice::none()) } else { Ok(Advice::none().warn((self.work)(&self.context, agent).await?)) }
+        if self.after_tool {
+            Ok(Advice::none())
+        } else {
+            Ok(Advice::none().warn((self.work)(&self.context, agent).await?))
+        }
     }
 
     async fn after_tool(&self, agent: &View<'_>, _call: &Call, _output: &Output) -> RailResult {
-        if self.after_tool { Ok(Advice::none().warn((self.work)(&self.context, agent).await?)) } else { Ok(Advice::none()) }
+        if self.after_tool {
+            Ok(Advice::none().warn((self.work)(&self.context, agent).await?))
+        } else {
+            Ok(Advice::none())
+        }
     }
 }
 
@@ -64,7 +77,8 @@ struct Program {
 
 impl Program {
     fn new(replies: impl IntoIterator<Item = Block>) -> Self {
-        let model = Arc::new(OwnModel { replies: Mutex::new(replies.into_iter().collect()), ..OwnModel::default() });
+        let model =
+            Arc::new(OwnModel { replies: Mutex::new(replies.into_iter().collect()), ..OwnModel::default() });
         Self { data: TempDir::new().unwrap(), work: TempDir::new().unwrap(), model }
     }
 
@@ -81,13 +95,22 @@ impl Program {
     }
 
     fn run(&self, launch: Launch) -> Result<Summary, Error> {
-        block_on(async { Ok(Run::start(&self.home(), Some("r"), "task", launch).await?.finish(std::future::pending()).await) })
+        block_on(async {
+            Ok(Run::start(&self.home(), Some("r"), "task", launch)
+                .await?
+                .finish(std::future::pending())
+                .await)
+        })
     }
 
     fn probe(&self, settings: &[&str], after_tool: bool, work: Work) -> Summary {
         let mut launch = self.launch(settings);
         let info = RailInfo::new("probe", "").when(|agent| !agent.is_child);
-        launch.factories.push(info.factory(move |_: NoOptions, context| Ok(Probe { context: context.clone(), work, after_tool })));
+        launch.factories.push(
+            info.factory(move |_: NoOptions, context| {
+                Ok(Probe { context: context.clone(), work, after_tool })
+            }),
+        );
         self.run(launch).unwrap()
     }
 
@@ -141,19 +164,30 @@ fn a_rails_commands_and_files_are_confined_by_the_gate() {
 fn a_question_between_a_call_and_its_result_is_whole_is_paid_and_loses_no_checkpoint() {
     let program = Program::new([call("bash", json!({"command": "touch a"})), Block::text("harmless")]);
     let summary = program.probe(&[], true, |context, agent| {
-        Box::pin(async { Ok(Block::words(&context.model.ask(Consultation::new("Was it?").after(&agent.state)).await?.blocks)) })
+        Box::pin(async {
+            Ok(Block::words(
+                &context.model.ask(Consultation::new("Was it?").after(&agent.state)).await?.blocks,
+            ))
+        })
     });
     assert_eq!(program.last_warning(), "harmless");
-    assert_eq!((summary.turns, summary.usage.input_tokens, summary.changed_files), (2, 300, vec!["a".into()]));
+    assert_eq!(
+        (summary.turns, summary.usage.input_tokens, summary.changed_files),
+        (2, 300, vec!["a".into()])
+    );
     let (purpose, messages) = &program.model.requests.lock()[1];
     assert_eq!(*purpose, Purpose::Rail);
-    assert!(matches!((&*messages[2], &*messages[3]), (Message::Result(..), Message::Note(question)) if question == "Was it?"));
+    assert!(
+        matches!((&*messages[2], &*messages[3]), (Message::Result(..), Message::Note(question)) if question == "Was it?")
+    );
 }
 
 fn a_question_that_the_budget_refuses_exhausts_the_run() {
     let program = Program::new([]);
     let summary = program.probe(&["max_tokens=100"], false, |context, _| {
-        Box::pin(async { Ok(Block::words(&context.model.ask(Consultation::new("word ".repeat(500))).await?.blocks)) })
+        Box::pin(async {
+            Ok(Block::words(&context.model.ask(Consultation::new("word ".repeat(500))).await?.blocks))
+        })
     });
     assert_eq!(summary.ending.unwrap().limit, Some(Limit::Tokens));
     assert!(program.model.requests.lock().is_empty());
@@ -163,7 +197,13 @@ fn a_rails_child_gets_no_more_than_its_parent_and_spends_the_runs_budget() {
     let program = Program::new([call("bash", json!({"command": "touch a"})), Block::text("tried")]);
     let summary = program.probe(&["role=reviewer"], false, |context, _| {
         Box::pin(async {
-            let child = |name: &str| Ok::<_, bogie_rail::RailError>(ChildAgent::subagent(name.into(), context.agents.role("coder")?, "write".into()));
+            let child = |name: &str| {
+                Ok::<_, bogie_rail::RailError>(ChildAgent::subagent(
+                    name.into(),
+                    context.agents.role("coder")?,
+                    "write".into(),
+                ))
+            };
             let refusal = context.agents.run(child("../out")?).await.unwrap_err();
             let first = context.agents.run(child("helper")?).await?;
             let again = context.agents.run(child("helper")?).await?;
@@ -182,10 +222,16 @@ fn a_memo_that_cannot_be_read_fails_the_run() {
     let damaged = json!({"at": 1, "type": "remembered", "rail": "stall", "memo": {"turn": "many"}});
     std::fs::write(&journal, std::fs::read_to_string(&journal).unwrap() + &format!("{damaged}\n")).unwrap();
     let summary = block_on(async {
-        Run::resume(&program.home(), "r", Some("more"), program.launch(&[])).await.unwrap().finish(std::future::pending()).await
+        Run::resume(&program.home(), "r", Some("more"), program.launch(&[]))
+            .await
+            .unwrap()
+            .finish(std::future::pending())
+            .await
     });
     assert_eq!(summary.status, "failed");
-    assert!(summary.reason.unwrap().starts_with("the stall rail failed: its memo in the journal cannot be read"));
+    assert!(
+        summary.reason.unwrap().starts_with("the stall rail failed: its memo in the journal cannot be read")
+    );
 }
 
 fn a_factory_replaces_a_built_in_rail_and_a_plain_rail_cannot() {
@@ -205,7 +251,8 @@ fn a_factory_replaces_a_built_in_rail_and_a_plain_rail_cannot() {
 fn a_factory_that_fails_refuses_the_run_and_keeps_its_error() {
     let program = Program::new([]);
     let mut launch = program.launch(&[]);
-    let build = |_: NoOptions, _: &RailContext| Err::<Toolbox, _>(std::io::Error::other("no database").into());
+    let build =
+        |_: NoOptions, _: &RailContext| Err::<Toolbox, _>(std::io::Error::other("no database").into());
     launch.factories.push(RailInfo::new("own", "").factory(build));
     let error = program.run(launch).unwrap_err();
     assert!(error.is_refusal() && std::error::Error::source(&error).unwrap().is::<std::io::Error>());

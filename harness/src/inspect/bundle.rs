@@ -1,6 +1,6 @@
 //! Packs an agent's whole configuration into files that mean the same in any home, on any machine.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Path, PathBuf};
 
 use bogie_swarm_flow::Library;
@@ -9,12 +9,10 @@ use regex::Regex;
 use crate::config::options::defines_command;
 use crate::config::{self, Settings};
 use crate::error::{Error, Result};
-use crate::text::read_text;
-
 use crate::home::Home;
 use crate::providers::{self, ModelInfo};
-use crate::runtime::AgentConfig;
-use crate::runtime::Launch;
+use crate::runtime::{AgentConfig, Launch};
+use crate::text::read_text;
 
 const MOST_FLOW_FILES: usize = 200;
 
@@ -27,8 +25,8 @@ pub struct ConfigBundle {
     pub settings: Settings,
     /// The name of a built-in flow, or the path of one among the files.
     pub flow: Option<String>,
-    /// The variable that holds the model's key.
-    pub key_variable: Option<&'static str>,
+    /// The variables that hold the keys of the agent's model, and of the models that options name.
+    pub key_variables: BTreeSet<&'static str>,
     /// What the user should know.
     pub warnings: Vec<String>,
 }
@@ -50,7 +48,9 @@ impl ConfigBundle {
         let (environment, _folder) = agent.temporary_environment().await?;
         let stacked = agent.described_stack(&environment, ModelInfo::default());
         environment.sandbox.close().await;
-        stacked?;
+        let others = agent.connect_named_models(&stacked?)?;
+        let key_variables =
+            others.iter().filter_map(|other| other.key_variable).chain(key_variable).collect();
 
         let mut files = BTreeMap::new();
         let flow = match flow {
@@ -112,7 +112,7 @@ impl ConfigBundle {
             *file = "ca.pem".into();
         }
         files.insert("config.toml".into(), toml::to_string(&settings).map_err(Error::failed)?);
-        Ok(Self { files, settings, flow, key_variable, warnings })
+        Ok(Self { files, settings, flow, key_variables, warnings })
     }
 }
 

@@ -43,7 +43,10 @@ pub async fn doctor(home: &Home, launch: Launch, mut found: impl FnMut(Finding))
         Ok((environment, _folder)) => {
             let stacked = agent.described_stack(&environment, ModelInfo::default());
             environment.sandbox.close().await;
-            stacked.map(drop).map_err(|error| error.to_string())
+            stacked
+                .and_then(|stack| agent.connect_named_models(&stack))
+                .map(drop)
+                .map_err(|error| error.to_string())
         }
         Err(_) => Ok(()),
     };

@@ -1,11 +1,13 @@
 //! The `ModelCaller`, `AgentSpawner` and `Progress` that the rails of a real agent get.
 
+use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use bogie_rail::{
     AgentKind, AgentSpawner, BackgroundFlow, ChildAgent, ChildRecord, Consultation, Ending, Event,
     ModelCaller, Progress, RailResult, Reply, Role, async_trait, clip,
 };
+use parking_lot::Mutex;
 
 use super::background;
 use super::parent::ParentAgent;
@@ -21,11 +23,17 @@ pub(super) struct RailServices {
     agent: Option<Arc<ParentAgent>>,
     /// The model that calls go to, if not the agent's own.
     other_model: Option<ModelAccess>,
+    /// The models that rails have asked for by name.
+    named_models: Mutex<BTreeSet<String>>,
 }
 
 impl RailServices {
     pub fn new(agent: Option<Arc<ParentAgent>>) -> Self {
-        Self { agent, other_model: None }
+        Self { agent, other_model: None, named_models: Mutex::default() }
+    }
+
+    pub fn named_models(&self) -> BTreeSet<String> {
+        self.named_models.lock().clone()
     }
 
     fn agent(&self) -> RailResult<&Arc<ParentAgent>> {
@@ -72,8 +80,11 @@ impl ModelCaller for RailServices {
 
     fn with_model(&self, name: &str) -> RailResult<Arc<dyn ModelCaller>> {
         let mut services = Self::new(self.agent.clone());
+        if name.is_empty() {
+            return Ok(Arc::new(services));
+        }
+        self.named_models.lock().insert(name.into());
         if let Some(agent) = &self.agent
-            && !name.is_empty()
             && agent.config.config.settings.model.as_deref() != Some(name)
         {
             services.other_model = Some(agent.model_access(Some(name), None)?.0);

@@ -1,5 +1,6 @@
 //! Chooses an agent's rails from the registry, and builds each from a `RailContext`.
 
+use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use bogie_rail::{
@@ -11,10 +12,11 @@ use serde_json::{Value, json};
 use super::AgentConfig;
 use super::parent::ParentAgent;
 use super::rail_services::RailServices;
+use crate::config::Settings;
 use crate::config::folders::check_lessons_file;
 use crate::environment::LocalEnvironment;
 use crate::error::{Error, Result};
-use crate::providers::{self, ModelInfo};
+use crate::providers::{self, Connection, ModelInfo};
 use crate::tool_names::{OUTSIDE, known_tool};
 use crate::workspace::{LocalWorkspace, StoredSnapshots};
 
@@ -30,20 +32,34 @@ pub(super) struct StackInputs<'a> {
 }
 
 /// An agent's rails, and what the harness must know of them.
-pub(super) struct BuiltStack {
+pub(crate) struct BuiltStack {
     pub stack: Stack,
     pub capabilities: Vec<Capability>,
     /// The rails that the agent's children get too.
     pub inherited: Vec<String>,
     /// A hash of the options and tool descriptions that the user set, if any apply.
     pub options_hash: Option<String>,
+    /// The models that the rails' options name.
+    pub named_models: BTreeSet<String>,
 }
 
 impl AgentConfig {
     /// Builds the stack that the agent would get, with no model and no journal behind it.
-    pub fn described_stack(&self, environment: &Arc<LocalEnvironment>, model: ModelInfo) -> Result<Stack> {
-        let inputs = StackInputs { environment, model, parent: None, own_rails: Vec::new(), team: None };
-        Ok(self.build_stack(inputs)?.stack)
+    pub fn described_stack(
+        &self,
+        environment: &Arc<LocalEnvironment>,
+        model: ModelInfo,
+    ) -> Result<BuiltStack> {
+        self.build_stack(StackInputs { environment, model, parent: None, own_rails: Vec::new(), team: None })
+    }
+
+    /// Connects to each model that the options of a described stack name. A running stack has done so already.
+    pub fn connect_named_models(&self, described: &BuiltStack) -> Result<Vec<Connection>> {
+        let connect = |name: &String| {
+            let named = Settings { model: Some(name.clone()), ..Settings::default() };
+            self.shared.connect(name, &named.over(self.config.settings.clone()))
+        };
+        described.named_models.iter().map(connect).collect()
     }
 
     pub(super) fn build_stack(&self, inputs: StackInputs<'_>) -> Result<BuiltStack> {
@@ -57,7 +73,8 @@ impl AgentConfig {
         let infos = || chosen.iter().map(|(info, _)| *info);
         agent.role.gate = self.narrowed_gate(infos());
 
-        let mut context = self.rail_context(agent, inputs);
+        let services = Arc::new(RailServices::new(inputs.parent.cloned()));
+        let mut context = self.rail_context(agent, inputs, services.clone());
         let mut rails = Vec::new();
         let mut options_set = Vec::new();
         for (info, factory) in &chosen {
@@ -81,6 +98,7 @@ impl AgentConfig {
             .extend(stack.tool_names().filter_map(|tool| Some(json!([tool, descriptions.get(tool)?]))));
         Ok(BuiltStack {
             stack,
+            named_models: services.named_models(),
             capabilities: infos().filter_map(|info| info.provides).collect(),
             inherited: infos().filter(|info| info.inherited).map(|info| info.name.clone()).collect(),
             options_hash: (!options_set.is_empty()).then(|| {
@@ -190,9 +208,13 @@ impl AgentConfig {
         gate
     }
 
-    fn rail_context(&self, agent: AgentInfo, inputs: StackInputs<'_>) -> RailContext {
+    fn rail_context(
+        &self,
+        agent: AgentInfo,
+        inputs: StackInputs<'_>,
+        services: Arc<RailServices>,
+    ) -> RailContext {
         let scope = self.shared.session_scope(inputs.environment);
-        let services = Arc::new(RailServices::new(inputs.parent.cloned()));
         let workspace = LocalWorkspace {
             home: self.home.clone(),
             root: self.workspace.clone(),

@@ -98,3 +98,18 @@ fn an_experiment_gives_its_arms_paths_keys_hosts_and_effort() {
     assert!(s.last().body["reasoning_effort"] == "high" && s.last().mentions("reaches only example.test"));
     assert_eq!(s.stored("peer/report.json")["resolved_ids"], json!(["a"]));
 }
+
+#[test]
+fn an_attempt_gets_the_options_and_the_keys_of_the_models_that_they_name() {
+    const OPTIONS: &str = "settings.rails.context.summary_model = 'deepseek/deepseek-chat'
+        settings.rails.sandbox.prompt = { file = 'prompt.md' }
+        [[arms]]\nname = 'bogie'";
+    let s = suite(&["a"]).file("../prompt.md", "Work calmly.").model_by(doing(SOLVE));
+    experiment(&s, OPTIONS).exits(2).tells("DEEPSEEK_API_KEY");
+    assert!(s.requests().is_empty());
+
+    let s = s.env("DEEPSEEK_API_KEY", "sk-only-for-summaries");
+    experiment(&s, OPTIONS).exits(0);
+    assert_eq!(s.stored("bogie/report.json")["resolved_ids"], json!(["a"]));
+    assert!(s.last().mentions("Work calmly."));
+}
