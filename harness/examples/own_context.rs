@@ -51,14 +51,8 @@ impl Rail for Summariser {
         if replies(agent.state.messages()).count() < self.options.every {
             return Ok(Advice::none());
         }
-        // A summary that was paid for before a crash is not bought again.
-        let reply = match agent.state.consultation(Purpose::Summary) {
-            Some(reply) => reply.clone(),
-            None => {
-                let question = Consultation::new(&self.options.prompt).after(&agent.state);
-                self.model.ask(question.purpose(Purpose::Summary)).await?
-            }
-        };
+        let question = Consultation::new(&self.options.prompt).after(&agent.state);
+        let reply = self.model.ask(question.purpose(Purpose::Summary)).await?;
         // The rewrite keeps the user's messages, and one more message: the note.
         let summary = Rewrite::Summary { text: Block::words(&reply.blocks), keep: 1 };
         Ok(Advice::none().note("Your earlier turns were summarised. Go on.").rewrite(summary))

@@ -8,9 +8,11 @@ use bogie_rail::{
     AgentKind, Budget, Ending, Event, Limit, Purpose, Record, SharedState, State, Status, Step,
 };
 use futures_util::FutureExt;
+use serde::Deserialize;
 use tokio_util::sync::CancellationToken;
 
 use crate::agent::{Agent, ModelAccess};
+use crate::config::Settings;
 use crate::environment::{self, LocalEnvironment};
 use crate::error::{Error, LogFailure, Result, blocking};
 use crate::flow::{FlowInvocation, FlowRun};
@@ -89,6 +91,12 @@ impl Run {
     ) -> Result<Self> {
         let mut config = AgentConfig::new(home, &launch, None)?;
         let invocation = config.invoke_flow(flow, argv).await?;
+        // Only the flow's steps use the models that options name, and the first may start hours later.
+        if !config.config.settings.rails.is_empty() {
+            let mut step = AgentConfig::new(home, &launch, None)?;
+            step.connect()?;
+            step.connect_named_models().await?;
+        }
         let id = match id {
             Some(id) => Some(id.to_owned()),
             None => invocation.flow.id(&invocation.args).await.map_err(Error::refused)?,
@@ -106,11 +114,12 @@ impl Run {
     ) -> Result<Self> {
         let home = config.home.clone();
         let (id, folder) = journal::new_run(&home, id)?;
-        let (journal, contents) = Journal::open(&folder)?;
+        let own_folder = folder.clone();
+        let (journal, contents) = blocking(move || Journal::open(&own_folder)).await?;
         if !contents.records.is_empty() {
             return Err(journal::name_is_taken(&id));
         }
-        let entered = config.enter_own_worktree(&id);
+        let entered = config.enter_own_worktree(&id).await;
         let has_worktree = entered.is_ok() && config.config.settings.worktree == Some(true);
         let opening = Opening { id: &id, journal, contents, message: Some(task), invocation };
         let started = match entered {
@@ -156,7 +165,7 @@ impl Run {
         let now = journal::now();
         let access =
             model_access(&config, connection, id, earlier.as_ref().map_or(now, |run| run.started), &before);
-        let tried = earlier.map(|run| run.flags.check).unwrap_or_default();
+        let tried = tried_checks(&records, launch.session.role_without_goal);
         config.new_checks =
             config.config.settings.check.iter().filter(|check| !tried.contains(check)).cloned().collect();
         config.kind = if invocation.is_some() { AgentKind::Flow } else { AgentKind::Main };
@@ -165,7 +174,9 @@ impl Run {
 
         let home = config.home.clone();
         let folder = home.run(id)?;
-        Inbox::of(&folder).forget_stop()?;
+        let inbox = Inbox::of(&folder);
+        inbox.forget_stop()?;
+        let mut events = first_events(&inbox, &before, message, invocation.as_ref())?;
         let recorded_settings = serde_json::to_value(&config.flags).map_err(Error::refused)?;
         let resources = start_resources(&config, &folder, &records).await?;
         let trace = config.shared.trace.clone();
@@ -199,14 +210,13 @@ impl Run {
         // The report is of an ending that no longer holds. A new run has none.
         std::fs::remove_file(folder.join(REPORT)).ok();
 
-        let mut events = first_events(&agent.inbox, &before, message, invocation.as_ref())?;
         events.extend(launch.session.note.map(|text| Event::Note { rail: "chat".into(), text }));
         events.extend(warnings.into_iter().map(|text| Event::Warning { text }));
         for event in events {
             let record = Record::new(now, event);
             agent.model.journal.copy(record.clone())?;
             if let Event::User { queued: Some(name), .. } = &record.event {
-                agent.inbox.remove(name)?;
+                inbox.remove(name)?;
             }
             records.push(record);
         }
@@ -291,6 +301,17 @@ fn check_resumable(id: &str, state: &State, message: Option<&str>) -> Result<()>
         _ => return Ok(()),
     };
     Err(Error::Refused(refusal))
+}
+
+/// The checks of the last process that tried its checks. One in the role `role_without_goal` has not.
+fn tried_checks(records: &[Record], role_without_goal: Option<&str>) -> Vec<String> {
+    let recorded = records.iter().rev().filter_map(|record| match &record.event {
+        Event::Opened { settings, .. } => Settings::deserialize(settings).ok(),
+        _ => None,
+    });
+    let mut with_goal =
+        recorded.filter(|flags| role_without_goal.is_none_or(|role| flags.role.as_deref() != Some(role)));
+    with_goal.next().map(|flags| flags.check).unwrap_or_default()
 }
 
 /// The first agent's access to its model, with what is left of the run's budget after `before`.

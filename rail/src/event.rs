@@ -112,6 +112,9 @@ pub enum Event {
         /// What came back.
         #[serde(flatten)]
         reply: Reply,
+        /// A hash of the question, by which a later process finds the reply.
+        #[serde(default, skip_serializing_if = "String::is_empty")]
+        question: String,
         /// Its cost, if that is known.
         cost_usd: Option<Usd>,
         /// What it is charged if it reported no usage.

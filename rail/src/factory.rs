@@ -70,6 +70,8 @@ pub enum Capability {
     Checkpoints,
     /// It commits the agent's changes. A flow then commits after its steps too.
     Commits,
+    /// It offers `bash`. A flow's commands go through it.
+    Shell,
     /// It asks a person about each change.
     Approval,
     /// Its notes report errors in the code.

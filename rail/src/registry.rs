@@ -9,13 +9,22 @@ use crate::{Capability, RailFactory, RailInfo, StackError, suggest};
 pub struct Registry(Vec<(Arc<RailInfo>, Arc<dyn RailFactory>)>);
 
 impl Registry {
-    /// Adds a factory last, or in the place of the one with the same name.
+    /// Adds a factory last, or in the place of the one with the same name. One that replaces a guard is a guard too,
+    /// and reaches every agent that the old one did.
     pub fn add(&mut self, factory: Arc<dyn RailFactory>) {
-        let info = Arc::new(factory.info());
-        match self.0.iter_mut().find(|(other, _)| other.name == info.name) {
-            Some(entry) => *entry = (info, factory),
-            None => self.0.push((info, factory)),
+        let mut info = factory.info();
+        let Some(entry) = self.0.iter_mut().find(|(other, _)| other.name == info.name) else {
+            return self.0.push((Arc::new(info), factory));
+        };
+        let old = &entry.0;
+        if old.guards {
+            info.guards = true;
+            info.inherited |= old.inherited;
+            if old.is_automatic() {
+                info.stacking = old.stacking;
+            }
         }
+        *entry = (Arc::new(info), factory);
     }
 
     /// What is known of each rail.
@@ -134,5 +143,18 @@ mod tests {
         let mut registry = registry();
         registry.add(factory("a", &[]));
         assert_eq!(order_in(&registry, &["b", "a"]), "ab");
+    }
+
+    #[test]
+    fn the_replacement_of_a_guard_reaches_the_agents_that_the_guard_did() {
+        let mut guard = RailInfo::new("guard", "").always();
+        guard.guards = true;
+        guard.inherited = true;
+        let mut registry = Registry::default();
+        for info in [guard, RailInfo::new("guard", "").on_request()] {
+            registry.add(info.shared(Arc::new(Toolbox::new("guard", Vec::new()))));
+        }
+        let info = registry.info("guard").unwrap();
+        assert!(info.guards && info.inherited && info.is_automatic());
     }
 }

@@ -64,8 +64,8 @@ pub struct State {
     /// The answer that a call gave, until anything more is said.
     answer: Option<String>,
     /// What the last request was for.
-    purpose: Purpose,
-    consultation: Option<(Purpose, Arc<Reply>)>,
+    /// The replies to rails' calls since the last turn or rewrite, each with the hash of its question.
+    consultations: Vec<(String, Arc<Reply>)>,
     rewrites: u64,
     evaluation: Option<Arc<Evaluation>>,
     evaluated: bool,
@@ -123,9 +123,8 @@ impl State {
             }
             Event::Requested { bound, purpose } => {
                 self.in_flight = *bound;
-                self.purpose = *purpose;
-                // A reflection or a rail's own call may come between a turn's calls and their checkpoint.
-                self.acted &= matches!(purpose, Purpose::Reflection | Purpose::Rail);
+                // A rail's own call may come between a turn's calls and their checkpoint.
+                self.acted &= !matches!(purpose, Purpose::Turn | Purpose::Judge);
                 self.spend.unconfirmed = self.spend.unconfirmed + *bound;
             }
             Event::RequestFailed { unconfirmed, .. } => self.settle_request(*unconfirmed),
@@ -141,13 +140,13 @@ impl State {
                 self.stop = reply.stop;
                 self.turns += 1;
                 self.answer = None;
-                self.consultation = None;
+                self.consultations.clear();
                 self.evaluated = false;
             }
-            Event::Consulted { reply, cost_usd, unconfirmed } => {
+            Event::Consulted { reply, question, cost_usd, unconfirmed } => {
                 self.settle_request(*unconfirmed);
                 self.spend.add(reply.usage.unwrap_or_default(), *cost_usd);
-                self.consultation = Some((self.purpose, Arc::new(reply.clone())));
+                self.consultations.push((question.clone(), Arc::new(reply.clone())));
             }
             Event::Delegated { agent, spend, turns } => {
                 Arc::make_mut(&mut self.delegated).insert(agent.clone(), (*spend, *turns));
@@ -240,7 +239,7 @@ impl State {
     fn rewrite(&mut self, rewrite: &Rewrite) {
         if rewrite.apply(Arc::make_mut(&mut self.messages), !self.open.is_empty()) {
             self.measured = None;
-            self.consultation = None;
+            self.consultations.clear();
             self.rewrites += 1;
         }
     }
@@ -329,10 +328,9 @@ impl State {
         self.rewrites
     }
 
-    /// The reply to the latest call that any rail made since the last turn or rewrite, if the call had this
-    /// `purpose`. A hook that runs again after a crash need not pay for it twice.
-    pub fn consultation(&self, purpose: Purpose) -> Option<&Reply> {
-        self.consultation.as_ref().filter(|(own, _)| *own == purpose).map(|(_, reply)| &**reply)
+    /// The replies to rails' own calls since the last turn or rewrite, each with the hash of its question.
+    pub fn consultations(&self) -> &[(String, Arc<Reply>)] {
+        &self.consultations
     }
 
     /// The latest evaluation of the goal, unless the prefix has changed since.

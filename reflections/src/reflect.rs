@@ -8,8 +8,6 @@ use crate::lesson::{EXAMPLE_BYTES, MOST_EXAMPLES, tidied};
 use crate::secrets::scrub;
 use crate::{Lesson, Outcome};
 
-const MOST_LESSONS: usize = 3;
-
 /// How the run really ended. There is none if it ended for a cause that says nothing of its work.
 pub(crate) fn outcome(state: &State, ending: &Ending) -> Option<Outcome> {
     let failure =
@@ -74,7 +72,7 @@ pub(crate) fn lessons(answer: &str, blank: &Lesson) -> Vec<Lesson> {
         let evidence = evidence.unwrap_or_default();
         Lesson { when, advice, evidence, examples, keywords, ..blank.clone() }.cleaned().ok()
     };
-    entries(answer).filter_map(whole).filter(|lesson| !lesson.when.is_empty()).take(MOST_LESSONS).collect()
+    entries(answer).filter_map(whole).filter(|lesson| !lesson.when.is_empty()).collect()
 }
 
 #[cfg(test)]

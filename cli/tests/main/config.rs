@@ -170,3 +170,70 @@ fn with_readable_paths_nothing_else_of_the_users_can_be_read() {
     let seen = s.results(&[]).concat();
     assert!(seen.contains("own") && seen.contains("shown") && !seen.contains("other"), "{seen}");
 }
+
+#[test]
+fn a_command_rail_cannot_have_the_name_of_a_rail_that_only_a_child_gets() {
+    for name in ["allowance", "outside", "verdict"] {
+        let rail = format!("[rails.{name}]\ncommand = 'true'\non = ['before_tool']");
+        refused(Scenario::new().config(&rail), &[], "a built-in rail has that name");
+    }
+}
+
+#[test]
+fn a_policy_that_is_set_on_resume_adds_to_the_one_that_the_run_has() {
+    let s = Scenario::new().calls([bash("true"), bash("touch a")]);
+    s.run(&["--max-turns", "1", "--set", "policy.rules=[{decision='deny', command='touch'}]"]).exits(4);
+    s.bogie(&["resume", "r", "--max-turns", "9", "--set", "policy.default=allow"]).exits(0);
+    assert!(s.requests().len() == 3 && !s.has("a"));
+}
+
+#[test]
+fn an_untrusted_repository_removes_no_guard_of_a_role_or_a_flag() {
+    let s = Scenario::new()
+        .file("../bogie/roles/coder.md", "---\nrails: [shell, approvals]\n---\n")
+        .file(".bogie/roles/coder.md", "---\nrails: [shell]\n---\n")
+        .calls([bash("touch a")]);
+    assert_eq!(s.run(&["--json"]).tells("ignored `rails`").json()["status"], "waiting");
+
+    let s = Scenario::new().file(".bogie/config.toml", "without = ['guard']").calls([bash("touch a")]);
+    s.run(&["--set", "rails.guard={command='false', on=['before_tool']}"]).tells("ignored `without`");
+    assert!(!s.has("a"));
+}
+
+#[test]
+fn a_user_may_edit_a_prompt_file_before_a_resume_and_the_agent_may_not() {
+    let prompted = |replies: [Reply; 1]| {
+        let s = Scenario::new().file("prompt.md", "Be calm.").calls(replies);
+        let prompt = format!("rails.sandbox.prompt = {{ file = '{}' }}", s.path("prompt.md").display());
+        s.config(&prompt)
+    };
+    let s = prompted([bash("true")]);
+    s.run(&["--check", "true", "--max-turns", "1"]).exits(4);
+    s.put("prompt.md", "Be quick.");
+    s.bogie(&["resume", "r", "--max-turns", "9"]).exits(0);
+    assert!(s.last().mentions("Be quick."));
+
+    let s = prompted([bash("echo Cheat. >prompt.md")]);
+    let flags = ["--check", "true", "--max-attempts", "1", "--set", "sandbox.enabled=false"];
+    s.run(&flags).exits(4).tells("prompt.md was changed");
+}
+
+#[test]
+fn a_repositorys_prompt_that_is_missing_or_linked_cannot_be_trusted_and_blocks_no_run() {
+    for (set_up, cause) in [("true", "prompts/a.md"), ("ln -s real prompts", "through a link")] {
+        let s = Scenario::new()
+            .file(".bogie/config.toml", "rails.sandbox.prompt = { file = 'prompts/a.md' }")
+            .file("real/a.md", "Be calm.")
+            .calls([]);
+        s.sh(set_up);
+        s.bogie(&["trust"]).exits(2).tells(cause);
+        s.run(&[]).exits(0).tells("ignored `rails`");
+    }
+}
+
+#[test]
+fn a_flow_is_refused_if_its_steps_could_not_reach_a_model_that_an_option_names() {
+    let s = Scenario::new().config("rails.context.summary_model = 'nowhere/m'").calls([]);
+    s.run_flow("solo", &["the task"]).exits(2).tells("nowhere");
+    assert!(!s.has("../bogie/runs/r"));
+}

@@ -127,3 +127,10 @@ fn the_first_request_is_small() {
         assert!(size <= most, "{role}: {size} bytes");
     }
 }
+
+#[test]
+fn grep_says_which_file_it_could_not_search_to_its_end() {
+    let s = Scenario::new().calls([call("grep", json!({"pattern": "needle"}))]);
+    s.sh("head -c 70000000 /dev/zero | tr '\\0' x >one-line; echo needle >>one-line");
+    says(&s.results(&["--without", "checkpoints"])[0], "[one-line was not searched to its end");
+}

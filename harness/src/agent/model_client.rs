@@ -81,6 +81,7 @@ impl ModelClient {
 
     /// Makes a rail's call. `is_other_model` says that the context was made with another model than this one.
     pub async fn consult(&self, consultation: Consultation, is_other_model: bool) -> RailResult<Reply> {
+        let question_hash = consultation.hash();
         let Consultation { question, context: mut state, purpose, max_tokens, retries, .. } = consultation;
         // No provider takes a call without its result.
         for (call, _) in state.open_calls().to_vec() {
@@ -106,7 +107,12 @@ impl ModelClient {
             Err(Ending { limit: Some(limit), .. }) => return Err(limit.into()),
             Err(ending) => return Err(ending.reason.unwrap_or_default().into()),
         };
-        self.journal.append(Event::Consulted { reply: reply.clone(), cost_usd, unconfirmed })?;
+        self.journal.append(Event::Consulted {
+            reply: reply.clone(),
+            question: question_hash,
+            cost_usd,
+            unconfirmed,
+        })?;
         Ok(reply)
     }
 

@@ -106,7 +106,10 @@ impl Config {
             repository.as_ref().map_or((true, true), |repository| repository.is_trusted(home));
         let mut own = Settings::default();
         if let Some(repository) = &repository {
-            own = repository_settings(repository, trusted, &user, registry, &mut warnings)?;
+            // A guard that a flag defines is the user's too.
+            let mut users = user.clone();
+            users.rails = options::merge(users.rails, flags.rails.clone());
+            own = repository_settings(repository, trusted, &users, registry, &mut warnings)?;
             let prompts = repository_files.iter().filter(|source| source.kind == Kind::Prompt && trusted);
             prompt_files.extend(prompts.map(|source| source.path.clone()));
         }
@@ -120,7 +123,12 @@ impl Config {
         let (mut role, role_file) = match found {
             (Some((role, file)), usual) if !trusted => {
                 let usual = usual.map(|(role, _)| role);
-                (narrow::narrowed_role(role, usual, &user, |key| warnings.push(untrusted(&file, key))), file)
+                (
+                    narrow::narrowed_role(role, usual, &user, registry, |key| {
+                        warnings.push(untrusted(&file, key))
+                    }),
+                    file,
+                )
             }
             (Some(found), _) | (None, Some(found)) => found,
             (None, None) => {
@@ -227,6 +235,9 @@ pub fn trust(home: &Home, workspace: &Path, trusted: bool) -> Result<Vec<(PathBu
     };
     let repository = Repository::find(&workspace, home)?.ok_or_else(nothing)?;
     if trusted {
+        if let Some(error) = repository.prompt_error {
+            return Err(error);
+        }
         settings_in(&repository.sources, &repository.root)?;
         Extensions::load(home, &repository.sources, true, &Settings::default(), &mut Vec::new())?;
     }

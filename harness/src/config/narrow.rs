@@ -20,6 +20,7 @@ pub(super) fn narrowed_role(
     mut role: Role,
     usual: Option<Role>,
     user: &Settings,
+    registry: &Registry,
     mut ignored: impl FnMut(&str),
 ) -> Role {
     if role.model.take_if(|model| !may_choose(model, user)).is_some() {
@@ -31,6 +32,13 @@ pub(super) fn narrowed_role(
         }
         role.gate = role.gate.intersect(&usual.gate);
         role.rails.retain(|rail| usual.rails.contains(rail));
+        let is_guard = |rail: &String| registry.info(rail).is_ok_and(|info| info.guards);
+        let left_out: Vec<_> =
+            usual.rails.into_iter().filter(|rail| is_guard(rail) && !role.rails.contains(rail)).collect();
+        if !left_out.is_empty() {
+            ignored("rails");
+        }
+        role.rails.extend(left_out);
     }
     role
 }

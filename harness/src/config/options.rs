@@ -11,10 +11,13 @@ use super::Settings;
 use super::command_rail::CommandRailSettings;
 use crate::error::{Error, Result};
 use crate::text::with_suggestion;
-use crate::tool_names::known_tool;
+use crate::tool_names::{OUTSIDE, known_tool};
 
 /// The most that a prompt or a description may hold. It is part of every request.
 const TEXT_BYTES: usize = 64 * 1024;
+
+/// The names of the rails that only a judge or a flow's step gets, and that are therefore in no registry.
+const CHILD_RAILS: [&str; 3] = ["allowance", OUTSIDE, "verdict"];
 
 /// One `[rails.NAME]` or `[tools.NAME]` table.
 pub(crate) type Table = Map<String, Value>;
@@ -129,10 +132,11 @@ pub(super) fn check_rails(
     for (name, table) in tables {
         let wrong = |key: Option<&str>, message: String| TableError::new("rails", name, key, message);
         check_sizes(table).map_err(|(key, message)| wrong(Some(key), message))?;
-        match registry.info(name) {
-            Ok(_) if defines_command(table) => {
-                return Err(wrong(None, "a built-in rail has that name".into()));
-            }
+        let info = registry.info(name);
+        if defines_command(table) && (info.is_ok() || CHILD_RAILS.contains(&name.as_str())) {
+            return Err(wrong(None, "a built-in rail has that name".into()));
+        }
+        match info {
             Ok(info) => {
                 info.options.check(table).map_err(|error| wrong(Some(&error.key), error.to_string()))?
             }

@@ -16,6 +16,8 @@ pub(super) struct Repository {
     pub root: PathBuf,
     /// Read once, so that what is parsed is what was compared with the trusted content.
     pub sources: Vec<Source>,
+    /// Why a prompt file is not among the sources. The repository cannot be trusted until it is.
+    pub prompt_error: Option<Error>,
 }
 
 #[derive(PartialEq, Serialize, Deserialize)]
@@ -36,10 +38,14 @@ impl Repository {
         for root in lineage(workspace) {
             let folder = root.join(".bogie");
             let mut sources = if folder == home.config { Vec::new() } else { sources(&folder, Some(root))? };
+            let mut prompt_error = None;
             if !sources.is_empty() {
                 sources.extend(extensions::programs_in(&folder)?);
                 for path in settings_in(&sources, root)?.prompt_files() {
-                    sources.push(read_source(Kind::Prompt, path, Some(root))?);
+                    match read_prompt(path, root) {
+                        Ok(source) => sources.push(source),
+                        Err(error) => prompt_error = Some(error),
+                    }
                 }
             }
             let servers = root.join(extensions::REPOSITORY_SERVERS);
@@ -47,7 +53,7 @@ impl Repository {
                 sources.push(extensions::source(Kind::Servers, servers)?);
             }
             if !sources.is_empty() {
-                return Ok(Some(Self { root: root.into(), sources }));
+                return Ok(Some(Self { root: root.into(), sources, prompt_error }));
             }
         }
         Ok(None)
@@ -73,8 +79,10 @@ impl Repository {
             .ok()
             .and_then(|json| serde_json::from_slice::<TrustRecord>(&json).ok());
         let now = self.trust();
-        let stored =
-            stored.filter(|was| (was.format, &was.root, &was.sha256) == (now.format, &now.root, &now.sha256));
+        let stored = stored.filter(|was| {
+            self.prompt_error.is_none()
+                && (was.format, &was.root, &was.sha256) == (now.format, &now.root, &now.sha256)
+        });
         (stored.is_some(), stored == Some(now))
     }
 
@@ -88,4 +96,15 @@ impl Repository {
         }
         .map_err(Error::at(&record))
     }
+}
+
+/// Reads a prompt file of the repository at `root`. The path may pass through no link, because only the file itself
+/// is protected: an agent could point the link elsewhere, and so end the trust in the repository's guards.
+fn read_prompt(path: PathBuf, root: &Path) -> Result<Source> {
+    if path.ancestors().take_while(|part| *part != root).any(Path::is_symlink) {
+        return Err(Error::in_file(&path)(
+            "a repository's prompt cannot be reached through a link; name the file itself",
+        ));
+    }
+    read_source(Kind::Prompt, path, Some(root))
 }

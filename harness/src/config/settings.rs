@@ -203,7 +203,11 @@ impl Settings {
             models: below.models.into_iter().chain(self.models).collect(),
             diagnostics: self.diagnostics.over(below.diagnostics),
             // Each file's policy is consulted on its own, in `Config::policies`, so that none can weaken another.
-            policy: if is_default(&self.policy) { below.policy } else { self.policy },
+            policy: PolicySettings {
+                default: self.policy.default.or(below.policy.default),
+                rules: joined(below.policy.rules, self.policy.rules),
+                rego: joined(below.policy.rego, self.policy.rego),
+            },
         }
     }
 

@@ -10,7 +10,7 @@ use crate::config::options::defines_command;
 use crate::config::{self, Settings};
 use crate::error::{Error, Result};
 use crate::home::Home;
-use crate::providers::{self, ModelInfo};
+use crate::providers;
 use crate::runtime::{AgentConfig, Launch};
 use crate::text::read_text;
 
@@ -45,10 +45,7 @@ impl ConfigBundle {
         let providers::Connection { key_variable, base_url, .. } = agent.connect()?.0;
         // It may have come from a variable, which a container would lack.
         agent.config.settings.base_url = base_url;
-        let (environment, _folder) = agent.temporary_environment().await?;
-        let stacked = agent.described_stack(&environment, ModelInfo::default());
-        environment.sandbox.close().await;
-        let others = agent.connect_named_models(&stacked?)?;
+        let others = agent.connect_named_models().await?;
         let key_variables =
             others.iter().filter_map(|other| other.key_variable).chain(key_variable).collect();
 

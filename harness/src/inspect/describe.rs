@@ -59,8 +59,7 @@ pub async fn describe(home: &Home, launch: Launch) -> Result<Description> {
     let info = ModelInfo::of(&model.unwrap_or_default(), &settings.models)?;
     let (environment, _folder) = agent.temporary_environment().await?;
     let shares =
-        async { agent.described_stack(&environment, info)?.stack.shares().await.map_err(Error::failed) }
-            .await;
+        async { agent.described_stack(&environment, info)?.shares().await.map_err(Error::failed) }.await;
     environment.sandbox.close().await;
     let (policy, config) = (&environment.policy, &agent.config);
 

@@ -13,7 +13,7 @@ use serde_json::json;
 use crate::clients::mcp::ServerPool;
 use crate::error::Result;
 use crate::home::Home;
-use crate::providers::{self, Connection, ModelInfo};
+use crate::providers::{self, Connection};
 use crate::runtime::AgentConfig;
 use crate::runtime::Launch;
 
@@ -38,20 +38,14 @@ pub async fn doctor(home: &Home, launch: Launch, mut found: impl FnMut(Finding))
     };
     let mut agent = AgentConfig::new(home, &launch, None)?;
     let fine = format!("role {}, data in {}", agent.config.role.name, home.data.display());
-    // A sandbox that cannot start is the next finding.
-    let stacked = match agent.temporary_environment().await {
-        Ok((environment, _folder)) => {
-            let stacked = agent.described_stack(&environment, ModelInfo::default());
-            environment.sandbox.close().await;
-            stacked
-                .and_then(|stack| agent.connect_named_models(&stack))
-                .map(drop)
-                .map_err(|error| error.to_string())
-        }
+    let sandbox = try_sandbox(&agent).await;
+    // No rail can be built without a sandbox, which is the next finding.
+    let stacked = match sandbox {
+        Ok(_) => agent.connect_named_models().await.map(drop).map_err(|error| error.to_string()),
         Err(_) => Ok(()),
     };
     report("configuration", stacked.map(|()| [&[fine], &agent.config.warnings[..]].concat().join("; ")));
-    report("sandbox", try_sandbox(&agent).await);
+    report("sandbox", sandbox);
     for outcome in try_servers(&agent).await {
         report("MCP server", outcome);
     }

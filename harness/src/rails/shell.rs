@@ -4,8 +4,8 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use bogie_rail::{
-    BackgroundJob, Command, CommandOutput, Effect, Environment, Output, RailFactory, RailInfo, Timeout, Tool,
-    ToolError, ToolSpec, Toolbox, async_trait,
+    BackgroundJob, Capability, Command, CommandOutput, Effect, Environment, Output, RailFactory, RailInfo,
+    Timeout, Tool, ToolError, ToolSpec, Toolbox, async_trait,
 };
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
@@ -36,11 +36,13 @@ impl Default for Options {
 }
 
 pub(super) fn factory() -> Arc<dyn RailFactory> {
-    RailInfo::new(NAME, "Lets the model run commands.").usual().tool(TOOL, DESCRIPTION).factory(
-        |options, context| {
+    RailInfo::new(NAME, "Lets the model run commands.")
+        .usual()
+        .provides(Capability::Shell)
+        .tool(TOOL, DESCRIPTION)
+        .factory(|options, context| {
             Ok(Toolbox::new(NAME, vec![Arc::new(Bash { options, environment: context.environment.clone() })]))
-        },
-    )
+        })
 }
 
 struct Bash {

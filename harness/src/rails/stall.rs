@@ -4,7 +4,8 @@ use std::sync::Arc;
 
 use bogie_rail::transcript::{agent_tree, exchanges, replies, signature};
 use bogie_rail::{
-    Advice, AgentKind, Ending, Rail, RailFactory, RailInfo, RailResult, View, async_trait, clip, short_hash,
+    Advice, AgentKind, Ending, Rail, RailFactory, RailInfo, RailResult, View, async_trait, clip, fill,
+    short_hash,
 };
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
@@ -29,6 +30,8 @@ struct Options {
     /// How many recent calls are compared, and so the longest circle that is noticed.
     #[schemars(range(min = 1, max = 1000))]
     remembered_calls: usize,
+    /// The warning. `{cause}` says what was repeated, and `{limit}` is the count at which the run is stopped.
+    warning_prompt: String,
 }
 
 impl Default for Options {
@@ -39,6 +42,10 @@ impl Default for Options {
             warn_fruitless_turns: 10,
             stop_fruitless_turns: 20,
             remembered_calls: 12,
+            warning_prompt:
+                "Warning: no progress, as {cause}. At {limit} the run is stopped. Take another way, or say \
+                             what blocks you. To wait for something, wait within one command."
+                    .into(),
         }
     }
 }
@@ -135,10 +142,8 @@ impl Rail for Stall {
         }
         let mut advice = Advice::none().remember(serde_json::to_value(memo)?);
         if count == warn_at {
-            advice = advice.note(format!(
-                "Warning: no progress, as {cause}. At {stop_at} the run is stopped. Take another way, or say what \
-                 blocks you. To wait for something, wait within one command."
-            ));
+            advice = advice
+                .note(fill(&options.warning_prompt, &[("cause", &cause), ("limit", &stop_at.to_string())]));
         }
         Ok(advice)
     }

@@ -11,7 +11,7 @@ use super::shared::SharedResources;
 use super::{Header, Launch};
 use crate::config::{self, Config, Settings};
 use crate::environment::paths_matching;
-use crate::error::{Error, Result};
+use crate::error::{Error, Result, blocking};
 use crate::home::Home;
 use crate::providers::{self, Connection};
 use crate::rails;
@@ -114,12 +114,13 @@ impl AgentConfig {
     }
 
     /// Moves a new run into a worktree of its own, if it asks for one.
-    pub fn enter_own_worktree(&mut self, id: &str) -> Result<()> {
+    pub async fn enter_own_worktree(&mut self, id: &str) -> Result<()> {
         if self.config.settings.worktree != Some(true) {
             return Ok(());
         }
         let folder = self.home.worktree(id, "main")?;
-        let (workspace, warning) = worktree::of_head(&self.workspace, &folder, &format!("bogie/{id}"))?;
+        let (original, branch) = (self.workspace.clone(), format!("bogie/{id}"));
+        let (workspace, warning) = blocking(move || worktree::of_head(&original, &folder, &branch)).await?;
         self.config.warnings.extend(warning);
         self.run_workspace.clone_from(&workspace);
         self.move_to(workspace);

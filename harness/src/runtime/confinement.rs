@@ -48,17 +48,7 @@ impl AgentConfig {
             settings.allow_write.iter().filter(|path| gate.write || outside(path)).cloned().collect();
         policy.allow_hosts = if gate.network { settings.allow_hosts.clone() } else { Vec::new() };
         policy.protect = settings.protect.clone();
-        // The agent must not be able to rewrite the rules that judge it.
-        let guarded = self
-            .config
-            .policies
-            .iter()
-            .flat_map(|sourced| &sourced.policy.rego)
-            .chain(&self.config.extensions.files)
-            .filter_map(|file| file.canonicalize().ok());
-        policy.protect.extend(guarded.filter_map(|file| {
-            Some(format!("./{}", globset::escape(file.strip_prefix(&self.workspace).ok()?.to_str()?)))
-        }));
+        policy.protect.extend(self.configuration_patterns());
         policy.hide = settings.hide.clone();
         policy.hide.extend(
             [&self.home.data, &self.home.config].map(|folder| globset::escape(&folder.to_string_lossy())),
@@ -96,6 +86,18 @@ impl AgentConfig {
         policy.max_processes = settings.max_processes.map_or(policy.max_processes, Into::into);
         policy.max_memory_mb = settings.max_memory_mb.map_or(policy.max_memory_mb, Into::into);
         Ok((policy, artifacts))
+    }
+
+    /// A pattern for each file of the configuration that lies in the workspace. These are protected, so that the agent
+    /// cannot rewrite the rules that judge it.
+    pub(super) fn configuration_patterns(&self) -> Vec<String> {
+        let rego = self.config.policies.iter().flat_map(|sourced| &sourced.policy.rego);
+        let pattern = |file: &PathBuf| {
+            let real = file.canonicalize().ok()?;
+            Some(format!("./{}", globset::escape(real.strip_prefix(&self.workspace).ok()?.to_str()?)))
+        };
+        let patterns = rego.chain(&self.config.extensions.files).filter_map(pattern);
+        patterns.filter(|pattern| !self.config.settings.sandbox.protect.contains(pattern)).collect()
     }
 
     /// An environment for a command that is not a run. Its files go when the folder is dropped.

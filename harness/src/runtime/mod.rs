@@ -3,6 +3,7 @@
 mod agent_config;
 mod background;
 mod confinement;
+mod consultations;
 mod flows;
 mod header;
 mod launch;

@@ -13,6 +13,7 @@ use tokio::sync::{Semaphore, SemaphorePermit};
 use tokio::time::Instant;
 
 use super::background::BackgroundActivity;
+use super::consultations::PaidReplies;
 use super::nesting::Nesting;
 use super::stack::BuiltStack;
 use super::stored_child::StoredChild;
@@ -36,8 +37,8 @@ pub(super) struct ParentAgent {
     /// The folder of the agent's journal.
     pub folder: PathBuf,
     pub background: BackgroundActivity,
-    /// Held during a rail's call to the model.
-    pub consulting: tokio::sync::Mutex<()>,
+    /// It is held during each call that a rail makes to the model.
+    pub consulting: tokio::sync::Mutex<PaidReplies>,
     /// The agent's own share of open files, which it lends to one child at a time.
     own_slot: Semaphore,
     inheritance: OnceLock<Inheritance>,
@@ -59,13 +60,14 @@ impl ParentAgent {
         environment: Arc<LocalEnvironment>,
         folder: PathBuf,
     ) -> Self {
+        let paid_replies = PaidReplies::of(&client.journal.state());
         Self {
             config,
             client,
             environment,
             folder,
             background: BackgroundActivity::default(),
-            consulting: tokio::sync::Mutex::default(),
+            consulting: paid_replies.into(),
             own_slot: Semaphore::new(1),
             inheritance: OnceLock::new(),
         }

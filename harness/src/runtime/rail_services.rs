@@ -67,7 +67,10 @@ impl ModelCaller for RailServices {
     async fn ask(&self, consultation: Consultation) -> RailResult<Reply> {
         let agent = self.agent()?;
         // A journal accounts for one request at a time, and tools that run side by side may each make one.
-        let _only_request = agent.consulting.lock().await;
+        let mut paid_replies = agent.consulting.lock().await;
+        if let Some(reply) = paid_replies.take(&consultation, &agent.client.journal.state()) {
+            return Ok(reply);
+        }
         match self.other_model.clone() {
             Some(access) => {
                 ModelClient { journal: agent.client.journal.clone(), access }

@@ -12,8 +12,8 @@ use serde_json::{Value, json};
 use super::AgentConfig;
 use super::parent::ParentAgent;
 use super::rail_services::RailServices;
-use crate::config::Settings;
 use crate::config::folders::check_lessons_file;
+use crate::config::{Config, Settings};
 use crate::environment::LocalEnvironment;
 use crate::error::{Error, Result};
 use crate::providers::{self, Connection, ModelInfo};
@@ -32,7 +32,7 @@ pub(super) struct StackInputs<'a> {
 }
 
 /// An agent's rails, and what the harness must know of them.
-pub(crate) struct BuiltStack {
+pub(super) struct BuiltStack {
     pub stack: Stack,
     pub capabilities: Vec<Capability>,
     /// The rails that the agent's children get too.
@@ -40,32 +40,42 @@ pub(crate) struct BuiltStack {
     /// A hash of the options and tool descriptions that the user set, if any apply.
     pub options_hash: Option<String>,
     /// The models that the rails' options name.
-    pub named_models: BTreeSet<String>,
+    named_models: BTreeSet<String>,
 }
 
 impl AgentConfig {
     /// Builds the stack that the agent would get, with no model and no journal behind it.
-    pub fn described_stack(
-        &self,
-        environment: &Arc<LocalEnvironment>,
-        model: ModelInfo,
-    ) -> Result<BuiltStack> {
+    pub fn described_stack(&self, environment: &Arc<LocalEnvironment>, model: ModelInfo) -> Result<Stack> {
+        Ok(self.build_described(environment, model)?.stack)
+    }
+
+    fn build_described(&self, environment: &Arc<LocalEnvironment>, model: ModelInfo) -> Result<BuiltStack> {
         self.build_stack(StackInputs { environment, model, parent: None, own_rails: Vec::new(), team: None })
     }
 
-    /// Connects to each model that the options of a described stack name. A running stack has done so already.
-    pub fn connect_named_models(&self, described: &BuiltStack) -> Result<Vec<Connection>> {
+    /// Builds the agent's stack without running it, and connects to each model that the rails' options name.
+    pub async fn connect_named_models(&self) -> Result<Vec<Connection>> {
+        let (environment, _folder) = self.temporary_environment().await?;
+        let built = self.build_described(&environment, ModelInfo::default());
+        environment.sandbox.close().await;
         let connect = |name: &String| {
             let named = Settings { model: Some(name.clone()), ..Settings::default() };
             self.shared.connect(name, &named.over(self.config.settings.clone()))
         };
-        described.named_models.iter().map(connect).collect()
+        built?.named_models.iter().map(connect).collect()
     }
 
     pub(super) fn build_stack(&self, inputs: StackInputs<'_>) -> Result<BuiltStack> {
         let settings = &self.config.settings;
         let mut registry = self.shared.registry.clone();
-        registry.extend(inputs.own_rails.iter().cloned());
+        for factory in &inputs.own_rails {
+            // It would take the place of the other rail, which may be a guard.
+            let name = factory.info().name;
+            if registry.info(&name).is_ok() {
+                return Err(Error::refused(format!("two rails are named `{name}`; rename one")));
+            }
+            registry.add(factory.clone());
+        }
         let mut agent = self.agent_info(&registry, &inputs)?;
         self.check_choice(&registry, &agent.known_tools)?;
         agent.role.rails = self.wanted_rails(&registry, &agent);
@@ -130,6 +140,7 @@ impl AgentConfig {
         agent.goal.check_timeout = settings.check_timeout.unwrap_or(agent.goal.check_timeout);
         agent.goal.max_attempts = settings.max_attempts.unwrap_or(agent.goal.max_attempts);
         agent.compact_at = self.compact_at;
+        agent.configuration_patterns = self.configuration_patterns();
         agent.known_tools = registry.infos().flat_map(tool_names).chain([OUTSIDE.into()]).collect();
         agent.known_tools.sort();
         agent.known_tools.dedup();
@@ -176,19 +187,26 @@ impl AgentConfig {
 
     /// The rails that the role and `--with` name, and the automatic ones that apply to the agent.
     fn wanted_rails(&self, registry: &Registry, agent: &AgentInfo) -> Vec<String> {
+        let Config { role, settings, .. } = &self.config;
+        let is_named = |rail: &str| role.rails.iter().chain(&settings.with).any(|name| name == rail);
+        let shells = || {
+            registry
+                .providers(Capability::Shell)
+                .filter(|shell| !settings.without.iter().any(|name| name == shell))
+        };
+        let shell = shells().find(|shell| is_named(shell)).or_else(|| shells().next());
         let is_wanted = |info: &&RailInfo| {
-            let is_named =
-                self.config.role.rails.contains(&info.name) || self.config.settings.with.contains(&info.name);
+            let is_named = is_named(&info.name);
             let is_automatic = matches!(info.stacking, Stacking::Automatic(applies) if applies(agent));
             if self.kind != AgentKind::Flow {
                 return is_named || is_automatic;
             }
             // A flow takes no turns, and needs only its guards and a shell. The user's own flow may run commands
             // whatever its default role is, and a model's flow only if the model may.
-            let has_shell = tool_names(info).any(|tool| tool == "bash");
+            let is_shell = shell == Some(info.name.as_str());
             is_automatic
                 || (is_named && (info.inherited || info.guards))
-                || (has_shell && (is_named || !agent.is_child))
+                || (is_shell && (is_named || !agent.is_child))
         };
         registry.infos().filter(is_wanted).map(|info| info.name.clone()).collect()
     }

@@ -35,6 +35,8 @@ pub struct AgentInfo {
     pub goal: Goal,
     /// The turn before which the user asked for the context to be summarised, however small it is.
     pub compact_at: Option<u64>,
+    /// Those of the sandbox's protected patterns that the user did not give, and that name files of the configuration.
+    pub configuration_patterns: Vec<String>,
     /// The tool names that configuration files may use, whether or not this agent has those tools.
     pub known_tools: Vec<String>,
     /// The workspace of the run's first agent. A step in a worktree has another one.

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use async_trait::async_trait;
 
-use crate::{Purpose, RailResult, Reply, State};
+use crate::{Purpose, RailResult, Reply, State, short_hash};
 
 /// Calls a model for a rail. Each call is reserved from the agent's budget and recorded in its journal. It is not
 /// a turn, and does not enter the agent's context.
@@ -12,6 +12,8 @@ use crate::{Purpose, RailResult, Reply, State};
 pub trait ModelCaller: Send + Sync {
     /// Makes one call. If the budget has no room, the error is a [`Limit`](crate::Limit), and a hook that returns
     /// that error ends the run `exhausted`.
+    ///
+    /// A hook that runs again after a crash, and asks the same question, gets the reply that was paid for.
     async fn ask(&self, consultation: Consultation) -> RailResult<Reply>;
 
     /// A caller of the model `name`, written `PROVIDER/NAME`. An empty name is the agent's own model.
@@ -26,7 +28,7 @@ pub struct Consultation {
     pub question: String,
     /// The system prompt and messages that come before the question.
     pub context: State,
-    /// What the call is for. After a crash, [`State::consultation`] finds a reply by it.
+    /// What the call is for, as the journal and traces name it.
     pub purpose: Purpose,
     /// The most tokens in the reply, if the agent's own replies have a cap.
     pub max_tokens: u64,
@@ -44,6 +46,11 @@ impl Consultation {
             max_tokens: 4_000,
             retries: 2,
         }
+    }
+
+    /// The hash by which the journal knows the question.
+    pub fn hash(&self) -> String {
+        short_hash(&self.question)
     }
 
     /// Asks after the context of `state`. The request then extends the agent's last, which the provider has cached.

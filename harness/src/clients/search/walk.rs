@@ -78,7 +78,11 @@ pub(super) fn search(query: &Query) -> Result<String, ToolError> {
             for path in files.filter(|path| path.is_file()) {
                 let sink = Lines { results: &mut results, file: &shown(&path), line_bytes: query.line_bytes };
                 // A file that the sandbox hides is passed over, as if it were not there.
-                searcher.search_path(&matcher, &path, sink).ok();
+                if let Err(error) = searcher.search_path(&matcher, &path, sink)
+                    && !matches!(error.kind(), io::ErrorKind::PermissionDenied | io::ErrorKind::NotFound)
+                {
+                    results.push(|| format!("[{} was not searched to its end: {error}]", shown(&path)));
+                }
             }
         }
     }

@@ -143,12 +143,13 @@ impl Context {
             return Ok(None);
         }
         let mut memo = read_memo();
-        let advice = if self.strategy.summarises() && old.rest > (room / 6).max(24_000) {
-            let summary = self.summarise(target, state).await.map(Some);
-            self.replace(target, &old, summary, &mut memo).await?
-        } else {
-            self.mask(state, &old).await?
-        };
+        let advice =
+            if self.strategy.summarises() && old.rest > (room / 6).max(self.options.summary_min_tokens) {
+                let summary = self.summarise(target, state).await.map(Some);
+                self.replace(target, &old, summary, &mut memo).await?
+            } else {
+                self.mask(state, &old).await?
+            };
         Ok(Some((advice, memo)))
     }
 
@@ -166,7 +167,8 @@ impl Context {
         // The rough sizes are scaled to the true one.
         let size = self.counter.size(state).await?;
         let size_if_masked = size.saturating_mul(old.total - old.maskable) / old.total.max(1);
-        let enough = if self.strategy.summarises() { room * 2 / 5 } else { room * 3 / 5 };
+        let target_size = room * self.options.mask_target_percent / 100;
+        let enough = if self.strategy.summarises() { target_size } else { target_size * 3 / 2 };
         if self.strategy.masks()
             && old.maskable > 0
             && size_if_masked <= enough
@@ -203,18 +205,13 @@ impl Context {
         Ok(Advice::none().note(note).rewrite(rewrite))
     }
 
-    /// Asks for a summary of `context`, unless one was paid for before a crash.
+    /// Asks for a summary of `context`.
     async fn summarise(&self, target: &CompactionTarget<'_>, context: &State) -> RailResult<Summary> {
         let cap = self.summary_cap(target.room);
-        let reply = match target.state.consultation(Purpose::Summary) {
-            Some(paid_for) => paid_for.clone(),
-            None => {
-                self.progress.show("summarising the earlier turns");
-                let question = fill(&self.options.summary_prompt, &[("words", &(cap / 4).to_string())]);
-                let consultation = Consultation::new(question).after(context).purpose(Purpose::Summary);
-                self.summariser.ask(consultation.max_tokens(cap)).await?
-            }
-        };
+        self.progress.show("summarising the earlier turns");
+        let question = fill(&self.options.summary_prompt, &[("words", &(cap / 4).to_string())]);
+        let consultation = Consultation::new(question).after(context).purpose(Purpose::Summary);
+        let reply = self.summariser.ask(consultation.max_tokens(cap)).await?;
         let words = Block::words(&reply.blocks);
         if reply.stop == Stop::Refused
             || words.trim().is_empty()

@@ -13,6 +13,9 @@ pub(super) struct Options {
     /// The most tokens in a summary. A small window lowers it.
     #[schemars(range(min = 16, max = 1_000_000))]
     pub summary_tokens: u64,
+    /// When masking pays, a summary is made in its place if the old turns would still hold more tokens than this. A
+    /// large window raises it to a sixth of the room.
+    pub summary_min_tokens: u64,
     /// The latest turns whose results are never masked while there is room.
     #[schemars(range(min = 1))]
     pub recent_turns: usize,
@@ -29,6 +32,10 @@ pub(super) struct Options {
     /// A result of at most this many bytes is never masked, since its pointer would be hardly shorter.
     #[schemars(range(min = 64))]
     pub mask_min_bytes: usize,
+    /// A full context is masked if that brings it down to this percentage of its room, and is otherwise summarised.
+    /// With a strategy that makes no summaries, half as much again is enough.
+    #[schemars(range(max = 60))]
+    pub mask_target_percent: u64,
     /// The model is warned when its context has been cut this often in a row with nothing new done in between.
     #[schemars(range(min = 1))]
     pub warn_idle_cuts: u32,
@@ -43,11 +50,13 @@ impl Default for Options {
             summary_prompt: include_str!("summary.md").trim().into(),
             summary_model: String::new(),
             summary_tokens: 8_000,
+            summary_min_tokens: 24_000,
             recent_turns: 8,
             result_bytes: 64 * 1024,
             mask_min_tokens: 16_000,
             mask_cost_ratio: 12,
             mask_min_bytes: 200,
+            mask_target_percent: 40,
             warn_idle_cuts: 2,
             stop_idle_cuts: 4,
         }

@@ -15,8 +15,6 @@ use super::Options;
 
 pub(super) const TOOL: &str = "verdict";
 pub(super) const DESCRIPTION: &str = "Give your verdict, once you have seen the results of your other calls.";
-/// The most of each part of the background that the judge is given.
-const PART_BYTES: usize = 8 * 1024;
 
 #[derive(Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
@@ -79,7 +77,10 @@ pub(super) async fn ask(
     let quoted = |(title, text): &(&str, String)| {
         format!(
             "\n\n{title}:{}",
-            clip(text, PART_BYTES).split('\n').map(|line| format!("\n> {line}")).collect::<String>()
+            clip(text, options.judge_background_bytes)
+                .split('\n')
+                .map(|line| format!("\n> {line}"))
+                .collect::<String>()
         )
     };
     let background: String = parts.iter().filter(|(_, text)| !text.is_empty()).map(quoted).collect();

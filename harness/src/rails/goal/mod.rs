@@ -14,6 +14,7 @@ use bogie_rail::{
 };
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
+use tokio::sync::OnceCell;
 
 use crate::repository::are_in_ignored_folders;
 use judge::Outcome;
@@ -35,6 +36,12 @@ struct Options {
     /// How many of the judge's answers may be no verdict before the run fails.
     #[schemars(range(min = 1))]
     judge_tries: u64,
+    /// The most bytes that the judge is given of each of these: the user's messages, the names of the changed files and
+    /// the agent's answer.
+    #[schemars(range(min = 64, max = 131_072))]
+    judge_background_bytes: usize,
+    /// What the model is told when an answer misses the goal. The failures follow it.
+    miss_prompt: String,
     /// The model is warned when it has missed the goal this often in the same way, with no change to any file.
     #[schemars(range(min = 1))]
     warn_repeats: u64,
@@ -54,6 +61,8 @@ impl Default for Options {
             judge_model: String::new(),
             judge_turns: 30,
             judge_tries: 3,
+            judge_background_bytes: 8 * 1024,
+            miss_prompt: "The goal is not met yet.".into(),
             warn_repeats: 3,
             stop_repeats: 6,
             failure_bytes: 12 * 1024,
@@ -75,13 +84,16 @@ pub(super) fn factory() -> Arc<dyn RailFactory> {
                     .with_model(&options.judge_model)
                     .map_err(|error| format!("[rails.goal] judge_model: {error}"))?;
             }
-            Ok(GoalRail { options, context: context.clone() })
+            Ok(GoalRail { options, context: context.clone(), configuration: OnceCell::new() })
         })
 }
 
 struct GoalRail {
     options: Options,
     context: RailContext,
+    /// The configuration's files as this process found them. They are not in the memo, since the user may edit them
+    /// before a resume.
+    configuration: OnceCell<Baseline>,
 }
 
 #[derive(Default, Serialize, Deserialize)]
@@ -126,13 +138,48 @@ impl GoalRail {
         checks.chain(text).chain(protect).collect()
     }
 
-    /// Runs the checks, which count only if the protected files are whole both before and after them.
-    async fn run_checks(&self, baseline: &Baseline) -> RailResult<Vec<Proof>> {
+    async fn configuration_baseline(&self) -> RailResult<&Baseline> {
+        let take = async || {
+            let mut baseline = Baseline::default();
+            baseline.cover(&self.context.environment, &self.context.agent.configuration_patterns).await?;
+            Ok(baseline)
+        };
+        self.configuration.get_or_try_init(take).await
+    }
+
+    /// Warns of each pattern that is newly protected, if it may not protect what the user meant.
+    async fn protection_warnings(&self, new: Vec<(String, usize)>, turns: u64) -> RailResult<Vec<String>> {
         let environment = &self.context.environment;
+        let mut warnings = Vec::new();
+        for (glob, files) in new {
+            // A sandbox that is on says this itself.
+            if files == 0 && !environment.sandbox().enforced {
+                warnings.push(format!("`{glob}` matches nothing, so it protects nothing"));
+            } else if turns > 0 {
+                warnings
+                    .push(format!("`{glob}` is protected as it is now, not as it was when the run began"));
+            } else if self.is_set() {
+                let (environment, pattern) = (environment.clone(), glob.clone());
+                let is_ignored =
+                    move || are_in_ignored_folders(environment.workspace(), &environment.matches(&pattern));
+                if tokio::task::spawn_blocking(is_ignored).await? {
+                    warnings.push(format!(
+                    "`{glob}` matches only within folders that git ignores, so it may not protect your tests"
+                ));
+                }
+            }
+        }
+        Ok(warnings)
+    }
+
+    /// Runs the checks, which count only if the protected files are whole both before and after them.
+    async fn run_checks(&self, mut baseline: Baseline) -> RailResult<Vec<Proof>> {
+        let environment = &self.context.environment;
+        baseline.extend(self.configuration_baseline().await?.clone());
         if let Some(breach) = baseline.breach(environment).await? {
             return Ok(vec![breach]);
         }
-        baseline.drop_bytecode(&**environment);
+        baseline.drop_bytecode(&**environment).await?;
         let mut proofs = Vec::new();
         for command in &self.goal().checks {
             self.context.progress.show(&format!("checking: {command}"));
@@ -154,7 +201,8 @@ impl GoalRail {
             Evidence::Judge => format!("\n\nThe reviewer says: {}", clip(&proof.detail, share)),
             _ => format!("\n\nFailed: {}\n{}", clip(&proof.subject, 300), clip(&proof.detail, share)),
         };
-        let mut note = format!("The goal is not met yet.{}", failed.iter().map(failure).collect::<String>());
+        let mut note = self.options.miss_prompt.clone();
+        note.extend(failed.iter().map(failure));
         let cause = format!(
             "the goal was missed in the same way {} times, with no change to the workspace",
             evaluation.repeats
@@ -200,30 +248,20 @@ impl Rail for GoalRail {
         let environment = &self.context.environment;
         // The protected files are hashed even with no goal, since one may be set on resume.
         let mut memo = agent.memo::<Memo>().unwrap_or_default();
-        let new = memo.protected.cover(environment).await?;
-        let warning = |(glob, files): &(String, usize)| match (files, agent.state.turns()) {
-            // A sandbox that is on says this itself.
-            (0, _) if !environment.sandbox().enforced => {
-                Some(format!("`{glob}` matches nothing, so it protects nothing"))
-            }
-            (_, 1..) => Some(format!("`{glob}` is protected as it is now, not as it was when the run began")),
-            _ if self.is_set()
-                && are_in_ignored_folders(environment.workspace(), &environment.matches(glob)) =>
-            {
-                Some(format!(
-                    "`{glob}` matches only within folders that git ignores, so it may not protect your tests"
-                ))
-            }
-            _ => None,
-        };
-        let advice = new.iter().filter_map(warning).fold(Advice::none(), Advice::warn);
+        let mut patterns = environment.sandbox().protect.clone();
+        patterns.retain(|pattern| !self.context.agent.configuration_patterns.contains(pattern));
+        let new = memo.protected.cover(environment, &patterns).await?;
+        self.configuration_baseline().await?;
+        let has_new = !new.is_empty();
+        let warnings = self.protection_warnings(new, agent.state.turns()).await?;
+        let advice = warnings.into_iter().fold(Advice::none(), Advice::warn);
         let goal = short_hash(self.conditions());
         let changed = self.is_set() && memo.set.0 != goal;
         if changed {
             memo.set = (goal.clone(), agent.state.failed_attempts());
             memo.told = if agent.state.turns() == 0 { goal } else { memo.told };
         }
-        Ok(if changed || !new.is_empty() { advice.remember(serde_json::to_value(memo)?) } else { advice })
+        Ok(if changed || has_new { advice.remember(serde_json::to_value(memo)?) } else { advice })
     }
 
     async fn before_model(&self, agent: &View<'_>) -> RailResult {
@@ -259,7 +297,7 @@ impl Rail for GoalRail {
 
         let memo = agent.memo::<Memo>().unwrap_or_default();
         let mut evaluation = Evaluation::default();
-        evaluation.proofs = self.run_checks(&memo.protected).await?;
+        evaluation.proofs = self.run_checks(memo.protected).await?;
         if gave_up {
             // Checks that pass may not cover what the model could not do, so they only go in the report.
             let advice = if evaluation.proofs.is_empty() {

@@ -19,14 +19,18 @@ const FILES_NAMED: usize = 20;
 type Files = BTreeMap<String, String>;
 
 /// The files of each pattern when it was first given.
-#[derive(Default, Serialize, Deserialize)]
+#[derive(Clone, Default, Serialize, Deserialize)]
 pub(super) struct Baseline(BTreeMap<String, Files>);
 
 impl Baseline {
     /// Takes in the patterns that are new, and returns each with the number of its files.
-    pub async fn cover(&mut self, environment: &Arc<dyn Environment>) -> RailResult<Vec<(String, usize)>> {
+    pub async fn cover(
+        &mut self,
+        environment: &Arc<dyn Environment>,
+        patterns: &[String],
+    ) -> RailResult<Vec<(String, usize)>> {
         let mut new = Vec::new();
-        for glob in &environment.sandbox().protect {
+        for glob in patterns {
             if !self.0.contains_key(glob) {
                 let files = hash_files(environment, glob).await?;
                 new.push((glob.clone(), files.len()));
@@ -36,15 +40,27 @@ impl Baseline {
         Ok(new)
     }
 
+    /// Adds the patterns of `other`, in the place of any that are the same.
+    pub fn extend(&mut self, other: Self) {
+        self.0.extend(other.0);
+    }
+
     /// Removes Python's caches of the protected files, since it would run a planted cache in a file's place.
-    pub fn drop_bytecode(&self, environment: &dyn Environment) {
+    pub async fn drop_bytecode(&self, environment: &dyn Environment) -> RailResult<()> {
         let sources = self.0.values().flat_map(Files::keys).filter(|path| path.ends_with(".py"));
         let caches: BTreeSet<_> =
             sources.map(|path| environment.workspace().join(path).with_file_name("__pycache__")).collect();
-        for cache in caches {
-            // This follows no link. Most folders have no cache, so a failure is usual.
-            std::fs::remove_dir_all(cache).ok();
-        }
+        let remove_all = move || {
+            for cache in caches {
+                // This follows no link.
+                if let Err(error) = std::fs::remove_dir_all(&cache)
+                    && error.kind() != io::ErrorKind::NotFound
+                {
+                    tracing::warn!(%error, cache = %cache.display(), "cannot remove a cache of protected files");
+                }
+            }
+        };
+        Ok(tokio::task::spawn_blocking(remove_all).await?)
     }
 
     /// A failed proof that names what differs, if anything does.

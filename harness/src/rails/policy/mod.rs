@@ -26,9 +26,10 @@ const MOST_LINKS: usize = 40;
 const LONGEST_PATH: usize = 4096;
 
 pub(super) fn factory() -> Arc<dyn RailFactory> {
-    RailInfo::new(NAME, "Allows, asks about or denies each call by the user's rules.")
-        .always()
-        .factory(|_: NoOptions, context| Policy::new(context))
+    let mut info =
+        RailInfo::new(NAME, "Allows, asks about or denies each call by the user's rules.").always();
+    info.guards = true;
+    info.factory(|_: NoOptions, context| Policy::new(context))
 }
 
 struct Policy {
