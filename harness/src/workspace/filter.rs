@@ -7,9 +7,11 @@ use std::path::{Path, PathBuf};
 
 use ignore::gitignore::{Gitignore, GitignoreBuilder};
 
+use crate::error::LogFailure;
 use crate::repository::{is_cache, lineage, top_of};
 
-/// Patterns take a hundred times their size in memory, and the agent can write them.
+/// A larger ignore file is skipped: patterns take a hundred times their size in memory, and the agent can write
+/// them.
 const RULES_BYTES: u64 = 256 << 10;
 /// A folder that holds one of these was made by a tool, whatever its name.
 pub(super) const CACHE_MARKERS: &[&str] = &["CACHEDIR.TAG", "pyvenv.cfg"];
@@ -18,10 +20,12 @@ pub(super) const CACHE_MARKERS: &[&str] = &["CACHEDIR.TAG", "pyvenv.cfg"];
 pub(super) fn rules_in(folder: &Path, rules: &Path) -> Gitignore {
     let mut builder = GitignoreBuilder::new(folder);
     if rules.metadata().is_ok_and(|file| file.is_file() && file.len() <= RULES_BYTES) {
-        // Like git, keep the lines that make sense.
-        let _bad_lines = builder.add(rules);
+        // Like git, keep the valid lines and skip the others.
+        if let Some(error) = builder.add(rules) {
+            tracing::debug!(%error, "skipped some ignore rules");
+        }
     }
-    builder.build().unwrap_or_else(|_| Gitignore::empty())
+    builder.build().or_log("to compile ignore rules").unwrap_or_else(Gitignore::empty)
 }
 
 /// The rules from outside the workspace, weakest first.
@@ -31,7 +35,7 @@ pub(super) fn outer_rules(root: &Path) -> Vec<Gitignore> {
     let mut rules = vec![GitignoreBuilder::new(top).build_global().0];
     rules.extend(git2::Repository::open(top).map(|git| rules_in(top, &git.commondir().join("info/exclude"))));
     rules.extend(folders.iter().skip(1).rev().map(|folder| rules_in(folder, &folder.join(".gitignore"))));
-    // A workspace that the repository around it ignores is a plain folder.
+    // If the repository around the workspace ignores it, the workspace is treated as a plain folder.
     let ignored = folders.iter().any(|&folder| folder != top && is_ignored(&rules, folder, true));
     if ignored { Vec::new() } else { rules }
 }
@@ -46,7 +50,7 @@ pub(super) fn is_ignored(rules: &[Gitignore], path: &Path, is_folder: bool) -> b
 pub(super) fn tracked(root: &Path) -> BTreeSet<PathBuf> {
     let top = top_of(root);
     let index = git2::Repository::open(top).ok().filter(|git| git.path().join("index").is_file());
-    let index = index.and_then(|git| git.index().ok());
+    let index = index.and_then(|git| git.index().or_log("to read git's index"));
     let entries = index.iter().flat_map(git2::Index::iter);
     entries
         .map(|entry| top.join(OsStr::from_bytes(&entry.path)))

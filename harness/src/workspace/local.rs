@@ -45,13 +45,15 @@ impl Workspace for LocalWorkspace {
                 "no commit was made, because the agent has no branch of its own; use --worktree".into()
             );
         }
-        let (root, message) = (self.root.clone(), message.to_owned());
+        let root = self.root.clone();
+        let message = message.to_owned();
         blocking(move || worktree::commit(&root, &message)).await?;
         Ok(())
     }
 
     async fn changed_files(&self, checkpoints: &[Checkpoint]) -> RailResult<Vec<String>> {
-        let (home, checkpoints) = (self.home.clone(), checkpoints.to_vec());
+        let home = self.home.clone();
+        let checkpoints = checkpoints.to_vec();
         Ok(blocking(move || super::changed_files(&home, &checkpoints)).await?)
     }
 }

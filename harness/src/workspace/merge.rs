@@ -1,4 +1,4 @@
-//! Carries changes from one tree into a folder, and finds the checkpoints whose changes are gone again.
+//! Merges changes from a tree into a folder, and finds the checkpoints whose changes have been undone.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Path, PathBuf};
@@ -13,22 +13,25 @@ fn write(store: &Store, root: &Path, changes: Vec<Change>) -> Result<super::Rewo
     restore(store, root, Unwound { changes, ..Unwound::default() }, SystemTime::UNIX_EPOCH)
 }
 
-/// Makes `root`, whose tree is `now`, hold `wanted`, but for files that were too large to keep.
+/// Changes the files in `root` from the tree `now` to the tree `wanted`, except those that were too large to
+/// store.
 pub(crate) fn copy_over(store: &Store, root: &Path, now: &str, wanted: &str) -> Result<()> {
     write(store, root, store.changes(now, wanted)?).map(drop)
 }
 
-/// Makes the changes from `base` to `theirs` in `root`, whose tree is `now`; or those from `merged`, if that was
-/// merged before and has not been undone. Returns the files that changed, or else those in conflict or under a
-/// `guarded` path, and then nothing has changed.
+/// Applies the changes from `base` to `theirs` to `root`, whose tree is `now`. If the tree `merged` was merged
+/// earlier and has not been undone, only the changes since `merged` are applied.
+///
+/// The inner result holds the files that changed. Its error holds the files that are in conflict or under a
+/// `guarded` path, in which case nothing has changed.
 pub(crate) fn merge(
     store: &Store,
     root: &Path,
     [now, base, merged, theirs]: [&str; 4],
     guarded: &[PathBuf],
 ) -> Result<Result<Vec<PathBuf>, Vec<PathBuf>>> {
-    let (missing, overtaken) = plan(store, root, [now, base, merged], &[])?;
-    let undone = overtaken.is_empty() && missing.len() == store.changes(base, merged)?.len();
+    let (missing, changed_since) = plan(store, root, [now, base, merged], &[])?;
+    let undone = changed_since.is_empty() && missing.len() == store.changes(base, merged)?.len();
     let (changes, conflicts) = plan(store, root, [now, if undone { base } else { merged }, theirs], guarded)?;
     if !conflicts.is_empty() {
         return Ok(Err(conflicts));
@@ -50,14 +53,17 @@ fn plan(
 ) -> Result<(Vec<Change>, Vec<PathBuf>)> {
     let ours: BTreeMap<_, _> =
         store.changes(base, now)?.into_iter().map(|change| (change.path, change.to)).collect();
-    // Making a change is taking back its opposite.
-    let opposites = store.changes(theirs, base)?;
+    // Applying a change is the same as reverting its inverse.
+    let inverses = store.changes(theirs, base)?;
     let removed: BTreeSet<_> =
-        opposites.iter().filter(|change| change.from.is_none()).map(|change| &*change.path).collect();
-    let (mut changes, mut conflicts) = (Vec::new(), Vec::new());
-    for opposite in &opposites {
-        let (path, from) = (opposite.path.clone(), ours.get(&opposite.path).copied().unwrap_or(opposite.to));
-        // An ignored file, or a file or link where a folder is wanted, or the other way round.
+        inverses.iter().filter(|change| change.from.is_none()).map(|change| &*change.path).collect();
+    let mut changes = Vec::new();
+    let mut conflicts = Vec::new();
+    for inverse in &inverses {
+        let path = inverse.path.clone();
+        let from = ours.get(&path).copied().unwrap_or(inverse.to);
+        // A new file can be blocked by an ignored file, by a file or link where a folder is wanted, or by a
+        // folder where a file is wanted.
         let in_the_way = || {
             let stays = |place: &Path| !removed.iter().any(|gone| gone.starts_with(place));
             let taken = |place: &Path| {
@@ -65,7 +71,7 @@ fn plan(
             };
             path.ancestors().any(|place| taken(place) && stays(place))
         };
-        match store.take_back(from, opposite)? {
+        match store.revert(from, inverse)? {
             Some(to) if to == from => {}
             _ if guarded.iter().any(|guarded| path.starts_with(guarded)) => conflicts.push(path),
             Some(to)
@@ -80,7 +86,7 @@ fn plan(
     Ok((changes, conflicts))
 }
 
-/// The places in `history` of the agents' checkpoints that changed a file which is now as it was before them.
+/// The indices in `history` of the agents' checkpoints that changed a file which is now as it was before them.
 /// A file that someone has edited further does not count.
 pub(crate) fn undone(store: &Store, history: &[Checkpoint], now: &str) -> Result<BTreeSet<usize>> {
     let mut files = BTreeMap::<PathBuf, Vec<(usize, Change)>>::new();
@@ -95,8 +101,11 @@ pub(crate) fn undone(store: &Store, history: &[Checkpoint], now: &str) -> Result
     let gone = |(path, steps): (PathBuf, Vec<(usize, Change)>)| {
         let entry = tree.get_path(&path).ok().filter(|entry| entry.filemode() != super::FOLDER);
         let current = entry.map(|entry| Version { mode: entry.filemode(), id: entry.id() });
-        let stands = steps.last().is_some_and(|(_, last)| last.to == current);
-        steps.into_iter().skip_while(move |(_, step)| stands || step.from != current).map(|(index, _)| index)
+        let is_intact = steps.last().is_some_and(|(_, last)| last.to == current);
+        steps
+            .into_iter()
+            .skip_while(move |(_, step)| is_intact || step.from != current)
+            .map(|(index, _)| index)
     };
     Ok(files.into_iter().flat_map(gone).collect())
 }

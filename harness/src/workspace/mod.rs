@@ -17,7 +17,7 @@ use std::time::SystemTime;
 
 use git2::{Oid, Repository, RepositoryInitOptions, build::TreeUpdateBuilder};
 
-use crate::error::{Error, Result};
+use crate::error::{Error, LogFailure, Result};
 use crate::home::{Home, make_private};
 pub(crate) use presence::{Presence, head};
 pub(crate) use snapshotter::Snapshotter;
@@ -30,10 +30,10 @@ pub(crate) use scan::Scanner;
 pub(crate) use unwind::{Unwound, net_changes, patch, unwind};
 
 const FILE: i32 = 0o100_644;
-const PROGRAM: i32 = 0o100_755;
+const EXECUTABLE: i32 = 0o100_755;
 const LINK: i32 = 0o120_000;
 const FOLDER: i32 = 0o040_000;
-/// A file that was too large to keep or could not be read. Its id stands for its size and time.
+/// The mode of a file that was too large to store or could not be read. Its id is a hash of its size and time.
 const UNSAVED: i32 = 0o160_000;
 
 /// A file at one moment.
@@ -49,7 +49,7 @@ impl Version {
     }
 
     fn is_regular(self) -> bool {
-        matches!(self.mode, FILE | PROGRAM)
+        matches!(self.mode, FILE | EXECUTABLE)
     }
 }
 
@@ -69,14 +69,17 @@ impl Store {
         let path = home.data.join("checkpoints-v1.git");
         if !path.exists() {
             make_private(&home.data)?;
-            // Made aside and moved into place, because other runs may be starting too.
+            // The store is built in a temporary folder and moved into place, because other runs may be starting
+            // too.
             let fresh = tempfile::tempdir_in(&home.data).map_err(Error::at(&home.data))?;
             let made = fresh.path().join("store");
             make_private(&made)?;
             Repository::init_opts(&made, RepositoryInitOptions::new().bare(true).external_template(false))?;
-            std::fs::rename(&made, &path)
-                .or_else(|error| path.exists().then_some(()).ok_or(error))
-                .map_err(Error::at(&path))?;
+            if let Err(error) = std::fs::rename(&made, &path)
+                && !path.exists()
+            {
+                return Err(Error::at(&path)(error));
+            }
         }
         Ok(Self(Repository::open_bare(&path)?))
     }
@@ -85,7 +88,7 @@ impl Store {
         Ok(self.0.find_tree(id.parse()?)?)
     }
 
-    /// A tree is gone once the user has deleted the store.
+    /// Whether the store holds `tree`. It does not if the user has deleted the store since.
     pub fn has(&self, tree: &str) -> Result<bool> {
         let Ok(tree) = tree.parse() else { return Ok(false) };
         match self.0.find_tree(tree) {
@@ -95,16 +98,19 @@ impl Store {
     }
 
     fn content(&self, version: Option<Version>) -> Result<Vec<u8>> {
-        Ok(version
-            .map(|version| self.0.find_blob(version.id))
-            .transpose()?
-            .map_or(Vec::new(), |blob| blob.content().into()))
+        match version {
+            Some(version) => Ok(self.0.find_blob(version.id)?.content().into()),
+            None => Ok(Vec::new()),
+        }
     }
 
-    /// The bytes of a regular file, if they were kept and are at most `most`.
-    pub fn source(&self, version: Version, most: usize) -> Option<Vec<u8>> {
-        let blob = version.is_regular().then(|| self.0.find_blob(version.id).ok())??;
-        (blob.size() <= most).then(|| blob.content().into())
+    /// The bytes of a regular file, if they were stored and are at most `max_bytes`.
+    pub fn source(&self, version: Version, max_bytes: usize) -> Option<Vec<u8>> {
+        if !version.is_regular() {
+            return None;
+        }
+        let blob = self.0.find_blob(version.id).or_log("to read a file of a snapshot")?;
+        (blob.size() <= max_bytes).then(|| blob.content().into())
     }
 
     /// Every file in a tree, as if it had just been made.
@@ -121,7 +127,8 @@ impl Store {
         Ok(changes)
     }
 
-    /// Unlike libgit2's diff, this does not enter folders that are the same, so a step costs what it changed.
+    /// Adds the differences between two trees to `changes`. Unlike libgit2's diff, this skips folders that are
+    /// the same, so its cost grows only with what changed.
     fn compare(&self, folder: &Path, trees: [Option<Oid>; 2], changes: &mut Vec<Change>) -> Result<()> {
         let mut names = std::collections::BTreeMap::<Vec<u8>, [Option<Version>; 2]>::new();
         for (side, id) in trees.into_iter().enumerate() {
@@ -138,7 +145,9 @@ impl Store {
                 self.compare(&path, folders, changes)?;
             }
             let [from, to] = sides.map(|side| side.filter(|version| version.mode != FOLDER));
-            changes.extend((from != to).then_some(Change { path, from, to }));
+            if from != to {
+                changes.push(Change { path, from, to });
+            }
         }
         Ok(())
     }
@@ -146,7 +155,8 @@ impl Store {
     /// `tree` with `changes` made.
     fn changed<'a>(&self, tree: &str, changes: impl Iterator<Item = &'a Change> + Clone) -> Result<String> {
         // Removals go first, because a file may take the place of a folder.
-        let (mut removals, mut additions) = (TreeUpdateBuilder::new(), TreeUpdateBuilder::new());
+        let mut removals = TreeUpdateBuilder::new();
+        let mut additions = TreeUpdateBuilder::new();
         for change in changes {
             match change.to {
                 None => removals.remove(&change.path)?,
@@ -157,9 +167,10 @@ impl Store {
         Ok(additions.create_updated(&self.0, &self.0.find_tree(removed)?)?.to_string())
     }
 
-    /// `before` with only those of the changes in `now` that were made in `period`, by each file's own
-    /// time stamp. A removal has none, and its folder's may have moved on since, so it counts if that is late
-    /// enough: the worst that follows is that an undo brings a file back.
+    /// The tree `before` with only those of the changes in `now` that were made in `period`, going by each
+    /// file's time stamp. A removed file has no stamp, so its folder's is used. That may have advanced since,
+    /// so a removal counts unless the stamp is earlier than `period`. At worst, an undo then brings a file
+    /// back.
     pub fn changed_during(
         &self,
         root: &Path,
@@ -188,7 +199,7 @@ pub(crate) fn changed_files(home: &Home, checkpoints: &[bogie_rail::Checkpoint])
 
 fn file_mode(mode: i32) -> git2::FileMode {
     match mode {
-        PROGRAM => git2::FileMode::BlobExecutable,
+        EXECUTABLE => git2::FileMode::BlobExecutable,
         LINK => git2::FileMode::Link,
         UNSAVED => git2::FileMode::Commit,
         _ => git2::FileMode::Blob,

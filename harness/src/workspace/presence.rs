@@ -1,4 +1,4 @@
-//! What else moves in a workspace that checkpoints cannot account for: other runs, and git's own state.
+//! Detects what checkpoints cannot account for: other runs in the workspace, and changes to git's `HEAD`.
 
 use std::fs::{File, TryLockError};
 use std::path::Path;
@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use git2::{ObjectType, Oid, Repository};
 
-use crate::error::{Error, Result};
+use crate::error::{Error, LogFailure, Result};
 use crate::home::{Home, make_private};
 use crate::repository::top_of;
 
@@ -33,9 +33,11 @@ impl Presence {
 /// The branch and commit that are checked out, if there are any.
 pub(crate) async fn head(root: &Path) -> Option<String> {
     let root = root.to_owned();
-    // The agent can put a pipe in the place of a reference.
+    // The read has a time limit because the agent can replace a git reference with a pipe, which would block
+    // it.
     let reading = tokio::task::spawn_blocking(move || read_head(&root));
-    tokio::time::timeout(Duration::from_secs(2), reading).await.ok()?.ok()?
+    let finished = tokio::time::timeout(Duration::from_secs(2), reading).await;
+    finished.or_log("to read git's HEAD in time")?.or_log("to read git's HEAD")?
 }
 
 fn read_head(root: &Path) -> Option<String> {

@@ -9,8 +9,8 @@ use std::os::unix::fs::{MetadataExt, PermissionsExt};
 use std::path::{Path, PathBuf};
 use std::time::SystemTime;
 
-use super::{Change, LINK, PROGRAM, Store, Unwound, Version};
-use crate::error::Result;
+use super::{Change, EXECUTABLE, LINK, Store, Unwound, Version};
+use crate::error::{LogFailure, Result};
 
 /// What an undo did.
 #[derive(Clone, Debug, Default)]
@@ -22,29 +22,30 @@ pub struct Rewound {
     pub left: Vec<(PathBuf, String)>,
 }
 
-/// Applies what has no conflict and would destroy nothing of the user's. The run began at `began`.
-pub(crate) fn restore(store: &Store, root: &Path, way: Unwound, began: SystemTime) -> Result<Rewound> {
-    let mut changes = way.changes;
+/// Applies the changes that have no conflict and would destroy nothing of the user's. The run began at `began`.
+pub(crate) fn restore(store: &Store, root: &Path, unwound: Unwound, began: SystemTime) -> Result<Rewound> {
+    let mut changes = unwound.changes;
     changes.sort_by_key(|change| change.to.is_some());
     let mut rewound = Rewound::default();
     for (from, to) in take_moves(&mut changes) {
         let outcome = move_back(root, &from, &to).map_err(|error| error.to_string());
-        [from, to].into_iter().for_each(|path| rewound.add(path, outcome.clone()));
+        rewound.add(from, outcome.clone());
+        rewound.add(to, outcome);
     }
     for Change { path, from, to } in changes {
         let outcome = match to {
             _ if [from, to].into_iter().flatten().any(Version::is_unsaved) => {
                 Err("it is too large to keep a copy of".into())
             }
-            _ if way.conflicts.contains(&path) => Err("it was changed again in the same place".into()),
-            _ if from.is_some_and(|from| !way.displaced.contains(&from.id))
+            _ if unwound.conflicts.contains(&path) => Err("it was changed again in the same place".into()),
+            _ if from.is_some_and(|from| !unwound.displaced.contains(&from.id))
                 && is_older(&root.join(&path), began) =>
             {
                 Err("it is older than the run, which moved it from a place that is not recorded".into())
             }
             None => remove(root, &path).map_err(|error| error.to_string()),
             Some(version) => {
-                put(root, &path, from, version, &store.content(to)?).map_err(|error| error.to_string())
+                write_file(root, &path, from, version, &store.content(to)?).map_err(|error| error.to_string())
             }
         };
         rewound.add(path, outcome);
@@ -62,7 +63,8 @@ impl Rewound {
     }
 }
 
-/// Takes out the pairs of changes that only move a file of which there is no copy.
+/// Removes from `changes` the pairs that only move a file of which the store has no copy, and returns each
+/// move.
 fn take_moves(changes: &mut Vec<Change>) -> Vec<(PathBuf, PathBuf)> {
     let unsaved = |change: &mut Change| change.from.xor(change.to).is_some_and(Version::is_unsaved);
     let (mut sources, targets): (Vec<_>, Vec<_>) =
@@ -107,11 +109,18 @@ fn refuse_links(root: &Path, path: &Path) -> io::Result<()> {
 fn remove(root: &Path, path: &Path) -> io::Result<()> {
     refuse_links(root, path)?;
     fs::remove_file(root.join(path))?;
-    let _still_in_use = folders_of(path).try_for_each(|folder| fs::remove_dir(root.join(folder)));
+    // Remove the folders that are now empty. This stops at the first that is not.
+    let _not_empty = folders_of(path).try_for_each(|folder| fs::remove_dir(root.join(folder)));
     Ok(())
 }
 
-fn put(root: &Path, path: &Path, was: Option<Version>, version: Version, content: &[u8]) -> io::Result<()> {
+fn write_file(
+    root: &Path,
+    path: &Path,
+    was: Option<Version>,
+    version: Version,
+    content: &[u8],
+) -> io::Result<()> {
     refuse_links(root, path)?;
     let target = root.join(path);
     let folder = target.parent().unwrap_or(root);
@@ -126,14 +135,16 @@ fn put(root: &Path, path: &Path, was: Option<Version>, version: Version, content
             builder.make_in(folder, |path| std::os::unix::fs::symlink(OsStr::from_bytes(content), path))?;
         return Ok(link.persist(&target)?);
     }
-    let program = version.mode == PROGRAM;
+    let is_executable = version.mode == EXECUTABLE;
     let mut file = builder
-        .permissions(Permissions::from_mode(if program { 0o777 } else { 0o666 }))
+        .permissions(Permissions::from_mode(if is_executable { 0o777 } else { 0o666 }))
         .tempfile_in(folder)?;
     file.write_all(content)?;
     if let Some(old) = old.filter(fs::Metadata::is_file) {
-        let _not_ours_to_give = std::os::unix::fs::fchown(file.as_file(), Some(old.uid()), Some(old.gid()));
-        let mode = match program {
+        // Only a privileged user may give a file to another owner, so a failure is not an error.
+        std::os::unix::fs::fchown(file.as_file(), Some(old.uid()), Some(old.gid()))
+            .or_log("to keep a restored file's owner");
+        let mode = match is_executable {
             _ if was.is_some_and(|was| was.mode == version.mode) => old.mode(),
             true => old.mode() | (old.mode() & 0o444) >> 2,
             false => old.mode() & !0o111,

@@ -14,32 +14,40 @@ use git2::{ObjectType, Oid};
 use ignore::gitignore::Gitignore;
 
 use super::watch::Watch;
-use super::{FILE, FOLDER, LINK, PROGRAM, Store, UNSAVED, Version, filter};
-use crate::error::{Error, Result};
+use super::{EXECUTABLE, FILE, FOLDER, LINK, Store, UNSAVED, Version, filter};
+use crate::error::{Error, LogFailure, Result};
 use crate::home::Home;
 
 const FILE_BYTES: u64 = 32 << 20;
-const MOST_BYTES: u64 = 4 << 30;
-const MOST_FILES: u64 = 500_000;
-const DEEPEST: usize = 200;
+const MAX_BYTES: u64 = 4 << 30;
+const MAX_FILES: u64 = 500_000;
+const MAX_DEPTH: usize = 200;
 /// With fewer files, a walk costs less than a watch.
-const WATCHED_FROM: u64 = 200;
+const MIN_FILES_TO_WATCH: u64 = 200;
 
-/// What tells that a file is as it was: inode, size, mode, and the time of its last change.
+/// A file's inode, size, mode and time of last change. A file with the same stamp is taken to be unchanged.
 type Stamp = (u64, u64, u32, SystemTime);
+
+/// A number of files, and their bytes.
+#[derive(Clone, Copy, Default)]
+struct Size {
+    files: u64,
+    bytes: u64,
+}
 
 /// What the last scan saw in one folder.
 #[derive(Default)]
-struct Seen {
+struct FolderCache {
     rules: Option<(Option<Stamp>, Gitignore)>,
     files: HashMap<OsString, (Stamp, Version)>,
-    folders: HashMap<OsString, Seen>,
+    folders: HashMap<OsString, FolderCache>,
     entries: Vec<(OsString, Version)>,
     tree: Option<Oid>,
-    /// Its device and inode, and whether it was ignored. If one differs, so may all that is below it.
+    /// The folder's device and inode, and whether it was ignored. If one changes, all below it is scanned
+    /// again.
     identity: (u64, u64, bool),
-    /// The files in and below it, and their bytes.
-    size: (u64, u64),
+    /// The files in and below the folder.
+    size: Size,
 }
 
 pub(crate) struct Scanner {
@@ -50,7 +58,7 @@ pub(crate) struct Scanner {
     outer_rules: Vec<Gitignore>,
     /// Files that are kept even if a rule ignores them.
     wanted: BTreeSet<PathBuf>,
-    seen: Seen,
+    cache: FolderCache,
     watch: Option<Watch>,
 }
 
@@ -58,20 +66,29 @@ struct Walk {
     started: SystemTime,
     reread_rules: bool,
     rules: Vec<Gitignore>,
-    size: (u64, u64),
+    size: Size,
     watch: Option<Watch>,
     /// The folders that may have changed.
-    due: BTreeSet<PathBuf>,
-    /// Whether a file with several names has changed, which it may have under one in any other folder.
-    met_link: bool,
+    dirty: BTreeSet<PathBuf>,
+    /// Whether a file with several hard links has changed. Its other names may be in any folder.
+    hard_link_changed: bool,
 }
 
 impl Scanner {
     pub fn new(home: &Home, root: &Path) -> Result<Self> {
         let store = Store::open(home)?;
         let data = home.data.canonicalize().map_err(Error::at(&home.data))?;
-        let (outer_rules, wanted) = (filter::outer_rules(root), filter::tracked(root));
-        Ok(Self { store, root: root.into(), data, outer_rules, wanted, seen: Seen::default(), watch: None })
+        let outer_rules = filter::outer_rules(root);
+        let wanted = filter::tracked(root);
+        Ok(Self {
+            store,
+            root: root.into(),
+            data,
+            outer_rules,
+            wanted,
+            cache: FolderCache::default(),
+            watch: None,
+        })
     }
 
     /// Keeps these paths whatever the rules say.
@@ -93,46 +110,51 @@ impl Scanner {
 
     fn walk(&mut self, reread_rules: bool) -> Result<String> {
         let mut watch = self.watch.take();
-        let due = watch.as_mut().and_then(Watch::take);
-        if watch.is_none() && self.seen.size.0.max(self.wanted.len() as u64) >= WATCHED_FROM {
+        let dirty = watch.as_mut().and_then(Watch::take);
+        if watch.is_none() && self.cache.size.files.max(self.wanted.len() as u64) >= MIN_FILES_TO_WATCH {
             watch = Watch::new();
         }
-        let (started, rules, is_whole) = (SystemTime::now(), self.outer_rules.clone(), due.is_none());
+        let is_full_scan = dirty.is_none();
         let mut walk = Walk {
-            started,
+            started: SystemTime::now(),
             reread_rules,
-            rules,
-            size: (0, 0),
+            rules: self.outer_rules.clone(),
+            size: Size::default(),
             watch,
-            due: due.unwrap_or_default(),
-            met_link: false,
+            dirty: dirty.unwrap_or_default(),
+            hard_link_changed: false,
         };
-        let mut seen = std::mem::take(&mut self.seen);
-        let mut tree = self.folder(&self.root, &mut seen, false, is_whole, &mut walk);
-        if walk.met_link && !is_whole && tree.is_ok() {
-            walk.size = (0, 0);
-            tree = self.folder(&self.root, &mut seen, false, true, &mut walk);
+        let mut cache = std::mem::take(&mut self.cache);
+        let mut tree = self.scan_folder(&self.root, &mut cache, false, is_full_scan, &mut walk);
+        if walk.hard_link_changed && !is_full_scan && tree.is_ok() {
+            walk.size = Size::default();
+            tree = self.scan_folder(&self.root, &mut cache, false, true, &mut walk);
         }
-        // After an error, some of what was due has not been looked at.
-        (self.seen, self.watch) = (seen, walk.watch.filter(|_| tree.is_ok()));
+        self.cache = cache;
+        // After an error, some changed folders have not been scanned. Without a watch, the next scan reads them
+        // all.
+        self.watch = walk.watch.filter(|_| tree.is_ok());
         Ok(tree?.to_string())
     }
 
-    /// With `is_whole`, nothing below it is taken to be as it was.
-    fn folder(
+    /// Scans the folder at `path` and returns its tree. With `is_full_scan`, no folder below it is skipped.
+    fn scan_folder(
         &self,
         path: &Path,
-        seen: &mut Seen,
+        cache: &mut FolderCache,
         mut ignored: bool,
-        mut is_whole: bool,
+        mut is_full_scan: bool,
         walk: &mut Walk,
     ) -> Result<Oid> {
         let before = walk.size;
-        if let Some(tree) = seen.tree.filter(|_| !is_whole && !holds_one_of(path, &walk.due)) {
-            return walk.count(seen.size).map(|()| tree);
+        if let Some(tree) = cache.tree.filter(|_| !is_full_scan && !holds_one_of(path, &walk.dirty)) {
+            return walk.count(cache.size).map(|()| tree);
         }
-        walk.watch.iter_mut().for_each(|watch| watch.add(path));
+        if let Some(watch) = &mut walk.watch {
+            watch.add(path);
+        }
         let mut listing: Vec<_> = fs::read_dir(path)
+            .inspect_err(|error| tracing::debug!(%error, path = %path.display(), "failed to list a folder"))
             .into_iter()
             .flatten()
             .flatten()
@@ -144,15 +166,20 @@ impl Scanner {
         let stamp =
             find(".gitignore").and_then(|entry| entry.metadata().ok()).map(|metadata| stamp(&metadata));
         let identity = fs::metadata(path).map_or((0, 0, ignored), |own| (own.dev(), own.ino(), ignored));
-        is_whole |= std::mem::replace(&mut seen.identity, identity) != identity;
-        is_whole |= seen.rules.take_if(|(known, _)| walk.reread_rules && *known != stamp).is_some();
+        is_full_scan |= std::mem::replace(&mut cache.identity, identity) != identity;
+        is_full_scan |= cache.rules.take_if(|(known, _)| walk.reread_rules && *known != stamp).is_some();
         let (rules_stamp, rules) =
-            seen.rules.get_or_insert_with(|| (stamp, filter::rules_in(path, &path.join(".gitignore"))));
-        // No event will tell again of rules that are yet to be read, nor at all of a write through another name.
-        let mut is_restless = *rules_stamp != stamp;
+            cache.rules.get_or_insert_with(|| (stamp, filter::rules_in(path, &path.join(".gitignore"))));
+        // The next scan must visit this folder even without an event if its ignore rules have changed and are
+        // not yet read, as that event will not come again. The same holds if it has a hard link, as a write
+        // through another name raises no event here.
+        let mut must_revisit = *rules_stamp != stamp;
         let has_rules = !rules.is_empty();
-        walk.rules.extend(has_rules.then(|| rules.clone()));
-        let (mut files, mut folders) = (std::mem::take(&mut seen.files), std::mem::take(&mut seen.folders));
+        if has_rules {
+            walk.rules.push(rules.clone());
+        }
+        let mut files = std::mem::take(&mut cache.files);
+        let mut folders = std::mem::take(&mut cache.folders);
         let mut entries = Vec::new();
         for (name, entry) in listing {
             let (path, Ok(metadata)) = (entry.path(), entry.metadata()) else { continue };
@@ -161,32 +188,42 @@ impl Scanner {
             if name == ".git" || path == self.data || (ignored && !holds_one_of(&path, &self.wanted)) {
                 continue;
             }
-            if metadata.is_dir() && path.components().count() < DEEPEST {
+            if metadata.is_dir() && path.components().count() < MAX_DEPTH {
                 let mut inner = folders.remove(&name).unwrap_or_default();
-                let id = self.folder(&path, &mut inner, ignored, is_whole, walk)?;
-                entries.extend(
-                    (!inner.entries.is_empty()).then(|| (name.clone(), Version { mode: FOLDER, id })),
-                );
-                seen.folders.insert(name, inner);
+                let id = self.scan_folder(&path, &mut inner, ignored, is_full_scan, walk)?;
+                if !inner.entries.is_empty() {
+                    entries.push((name.clone(), Version { mode: FOLDER, id }));
+                }
+                cache.folders.insert(name, inner);
             } else if metadata.is_file() || metadata.is_symlink() {
-                walk.count((1, Some(metadata.len()).filter(|&bytes| bytes <= FILE_BYTES).unwrap_or(0)))?;
+                let bytes = if metadata.len() <= FILE_BYTES { metadata.len() } else { 0 };
+                walk.count(Size { files: 1, bytes })?;
                 let known = files.remove(&name).filter(|(known, _)| *known == self::stamp(&metadata));
-                is_restless |= metadata.nlink() > 1;
-                walk.met_link |= metadata.nlink() > 1 && known.is_none();
-                let version =
-                    known.map_or_else(|| self.save(&path, &metadata), |(_, version)| Ok(version))?;
+                must_revisit |= metadata.nlink() > 1;
+                walk.hard_link_changed |= metadata.nlink() > 1 && known.is_none();
+                let version = match known {
+                    Some((_, version)) => version,
+                    None => self.save(&path, &metadata)?,
+                };
                 if walk.has_settled(&metadata) {
-                    seen.files.insert(name.clone(), (self::stamp(&metadata), version));
+                    cache.files.insert(name.clone(), (self::stamp(&metadata), version));
                 }
                 entries.push((name, version));
             }
         }
-        walk.rules.truncate(walk.rules.len() - usize::from(has_rules));
-        let tree =
-            seen.tree.filter(|_| entries == seen.entries).map_or_else(|| self.save_tree(&entries), Ok)?;
-        (seen.entries, seen.tree, seen.size) =
-            (entries, Some(tree), (walk.size.0 - before.0, walk.size.1 - before.1));
-        walk.watch.iter_mut().filter(|_| is_restless).for_each(|watch| watch.come_back_to(path));
+        if has_rules {
+            walk.rules.pop();
+        }
+        let tree = match cache.tree {
+            Some(tree) if entries == cache.entries => tree,
+            _ => self.save_tree(&entries)?,
+        };
+        cache.entries = entries;
+        cache.tree = Some(tree);
+        cache.size = Size { files: walk.size.files - before.files, bytes: walk.size.bytes - before.bytes };
+        if must_revisit && let Some(watch) = &mut walk.watch {
+            watch.mark_dirty(path);
+        }
         Ok(tree)
     }
 
@@ -200,12 +237,17 @@ impl Scanner {
             let mut bytes = Vec::with_capacity(metadata.len() as usize);
             file.take(FILE_BYTES).read_to_end(&mut bytes).map(|_| bytes)
         };
-        let (mode, bytes) = match metadata.is_symlink() {
-            true => {
-                (LINK, fs::read_link(path).map(|target| target.into_os_string().into_encoded_bytes()).ok())
-            }
-            false if metadata.len() > FILE_BYTES => (UNSAVED, None),
-            false => (if metadata.mode() & 0o100 == 0 { FILE } else { PROGRAM }, read().ok()),
+        let (mode, bytes) = if metadata.is_symlink() {
+            let target = fs::read_link(path).or_log("to read a link for a snapshot");
+            (LINK, target.map(|target| target.into_os_string().into_encoded_bytes()))
+        } else if metadata.len() > FILE_BYTES {
+            (UNSAVED, None)
+        } else {
+            let mode = if metadata.mode() & 0o100 == 0 { FILE } else { EXECUTABLE };
+            let bytes = read().inspect_err(|error| {
+                tracing::debug!(%error, path = %path.display(), "failed to read a file for a snapshot");
+            });
+            (mode, bytes.ok())
         };
         let Some(bytes) = bytes else {
             let summary = format!("{} {} {}", metadata.len(), metadata.mtime(), metadata.mtime_nsec());
@@ -221,26 +263,29 @@ impl Scanner {
         let mut builder = self.store.0.treebuilder(None)?;
         for (name, version) in entries {
             // Git refuses a few names, such as `.GIT`, and could not track those files either.
-            let _refused = builder.insert(name.as_os_str(), version.id, version.mode);
+            builder.insert(name.as_os_str(), version.id, version.mode).or_log("to add a file to a snapshot");
         }
         Ok(builder.write()?)
     }
 }
 
 impl Walk {
-    fn count(&mut self, (files, bytes): (u64, u64)) -> Result<()> {
-        self.size = (self.size.0 + files, self.size.1 + bytes);
-        if self.size.0 <= MOST_FILES && self.size.1 <= MOST_BYTES {
+    /// Adds `size` to the total, and fails if the workspace is too large.
+    fn count(&mut self, size: Size) -> Result<()> {
+        self.size.files += size.files;
+        self.size.bytes += size.bytes;
+        if self.size.files <= MAX_FILES && self.size.bytes <= MAX_BYTES {
             return Ok(());
         }
         Err(Error::failed(format!(
-            "the workspace has more than {MOST_FILES} files or {} GiB that git does not ignore; ignore some, \
+            "the workspace has more than {MAX_FILES} files or {} GiB that git does not ignore; ignore some, \
              choose a smaller folder with -C, or give up undo with --without checkpoints",
-            MOST_BYTES >> 30
+            MAX_BYTES >> 30
         )))
     }
 
-    /// File clocks tick coarsely, so a file that changed just now could change again under the same stamp.
+    /// Whether the file's stamp is old enough to be cached. File clocks tick coarsely, so a file that changed
+    /// just now could change again under the same stamp.
     fn has_settled(&self, metadata: &Metadata) -> bool {
         let tick = Duration::from_millis(if metadata.ctime_nsec() == 0 { 2000 } else { 20 });
         changed_at(metadata) + tick < self.started
@@ -259,7 +304,7 @@ fn stamp(metadata: &Metadata) -> Stamp {
     (metadata.ino(), metadata.len(), metadata.mode(), changed_at(metadata))
 }
 
-/// Unlike the time of modification, this cannot be set back.
+/// The file's `ctime`. Unlike the time of modification, it cannot be set back.
 pub(super) fn changed_at(metadata: &Metadata) -> SystemTime {
     SystemTime::UNIX_EPOCH + Duration::new(metadata.ctime().max(0) as u64, metadata.ctime_nsec() as u32)
 }
@@ -291,7 +336,8 @@ mod tests {
             let (mut rng, top) = (fastrand::Rng::with_seed(seed), tempfile::tempdir().unwrap());
             let (home, root) = (Home::at(&top.path().join("home")).unwrap(), top.path().join("work"));
             fs::create_dir_all(root.join("many")).unwrap();
-            (0..WATCHED_FROM).for_each(|number| fs::write(root.join(format!("many/{number}")), "").unwrap());
+            (0..MIN_FILES_TO_WATCH)
+                .for_each(|number| fs::write(root.join(format!("many/{number}")), "").unwrap());
             let [mut watched, mut whole] = [(); 2].map(|()| Scanner::new(&home, &root).unwrap());
             for _ in 0..80 {
                 let step = STEPS[rng.usize(..STEPS.len() + 3).saturating_sub(3)];

@@ -26,7 +26,8 @@ impl Snapshotter {
 
     /// Stores the files and returns their tree. A scan by the agent keeps to the ignore rules from before it acted.
     pub async fn scan(self: &Arc<Self>, by: Author) -> Result<String> {
-        let (snapshotter, mut slot) = (self.clone(), self.scanner.clone().lock_owned().await);
+        let snapshotter = self.clone();
+        let mut slot = self.scanner.clone().lock_owned().await;
         blocking(move || snapshotter.take(&mut slot, by)).await
     }
 

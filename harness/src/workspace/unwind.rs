@@ -1,4 +1,4 @@
-//! Takes the agent's steps back out of a tree, newest first, and leaves everyone else's changes in.
+//! Reverts the agent's steps in a tree, newest first, and keeps everyone else's changes.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Path, PathBuf};
@@ -10,7 +10,7 @@ use super::{Change, FOLDER, Store, Version};
 use crate::error::Result;
 use crate::repository::top_of;
 
-/// The way back from a tree.
+/// The changes that revert some steps in a tree.
 #[derive(Default)]
 pub(crate) struct Unwound {
     pub changes: Vec<Change>,
@@ -31,12 +31,9 @@ impl Store {
         Ok(changes?.concat())
     }
 
-    /// `current` less the change from `before` to `after`, unless they conflict.
-    pub(super) fn take_back(
-        &self,
-        current: Option<Version>,
-        step: &Change,
-    ) -> Result<Option<Option<Version>>> {
+    /// The version `current` with `step` reverted. The outer `None` is a conflict, and the inner one is no
+    /// file.
+    pub(super) fn revert(&self, current: Option<Version>, step: &Change) -> Result<Option<Option<Version>>> {
         if current == step.to || current == step.from {
             return Ok(Some(step.from));
         }
@@ -45,10 +42,8 @@ impl Store {
         let [Some(after), Some(current), Some(before)] = regular else { return Ok(None) };
         let mode = if current.mode == after.mode { before.mode } else { current.mode };
         if current.id == after.id || before.id == after.id {
-            return Ok(Some(Some(Version {
-                mode,
-                id: if current.id == after.id { before.id } else { current.id },
-            })));
+            let id = if current.id == after.id { before.id } else { current.id };
+            return Ok(Some(Some(Version { mode, id })));
         }
         let contents =
             [self.content(Some(after))?, self.content(Some(current))?, self.content(Some(before))?];
@@ -61,8 +56,11 @@ impl Store {
             input
         });
         let merged = git2::merge_file(&ancestor, &ours, &theirs, None)?;
-        let id = merged.is_automergeable().then(|| self.0.blob(merged.content())).transpose()?;
-        Ok(id.map(|id| Some(Version { mode, id })))
+        if !merged.is_automergeable() {
+            return Ok(None);
+        }
+        let id = self.0.blob(merged.content())?;
+        Ok(Some(Some(Version { mode, id })))
     }
 }
 
@@ -81,7 +79,7 @@ pub(crate) fn unwind(store: &Store, tree: &str, steps: &[Change]) -> Result<Unwo
             let version = in_tree(&step.path);
             Change { path: step.path.clone(), from: version, to: version }
         });
-        match store.take_back(file.to, step)? {
+        match store.revert(file.to, step)? {
             Some(version) => file.to = version,
             // Someone removed the file since, and the agent's change went with it.
             None if file.to.is_none() => {}
@@ -100,7 +98,7 @@ pub(crate) fn unwind(store: &Store, tree: &str, steps: &[Change]) -> Result<Unwo
     Ok(Unwound { changes, conflicts, displaced })
 }
 
-/// The way back from the last checkpoint to the workspace as it would be without the agent.
+/// The changes that lead from the last checkpoint to the workspace as it would be without the agent.
 pub(crate) fn net_changes(store: &Store, history: &[Checkpoint]) -> Result<Vec<Change>> {
     let Some(last) = history.last() else { return Ok(Vec::new()) };
     Ok(unwind(store, &last.tree, &store.steps_after(history, 0)?)?.changes)
@@ -120,14 +118,19 @@ pub(crate) fn patch(store: &Store, root: &Path, history: &[Checkpoint]) -> Resul
             to: side(change),
         });
         let files: Vec<_> = files.filter(|file| file.to.is_some()).collect();
-        store.tree(&store.changed(&store.0.treebuilder(None)?.write()?.to_string(), files.iter())?)
+        let empty_tree = store.0.treebuilder(None)?.write()?.to_string();
+        store.tree(&store.changed(&empty_tree, files.iter())?)
     };
-    let (before, after) = (tree(|change| change.to)?, tree(|change| change.from)?);
+    // The net changes revert the agent's work, so the patch runs the other way.
+    let before = tree(|change| change.to)?;
+    let after = tree(|change| change.from)?;
     let diff =
         store.0.diff_tree_to_tree(Some(&before), Some(&after), Some(DiffOptions::new().show_binary(true)))?;
     let mut patch = Vec::new();
     diff.print(DiffFormat::Patch, |_, _, line| {
-        patch.extend(matches!(line.origin(), '+' | '-' | ' ').then_some(line.origin() as u8));
+        if matches!(line.origin(), '+' | '-' | ' ') {
+            patch.push(line.origin() as u8);
+        }
         patch.extend(line.content());
         true
     })?;
