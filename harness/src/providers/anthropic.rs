@@ -6,7 +6,7 @@ use bogie_rail::{Block, Call, Message, ModelError, Output, Reply, Request, Stop,
 use serde_json::{Value, json};
 
 use super::http::{Decoder, OnText, Wire};
-use super::shapes::{append, legal, said, text};
+use super::shapes::{append, sanitize_name, text, user_text};
 
 pub(super) struct Messages {
     pub model: String,
@@ -18,7 +18,7 @@ pub(super) struct Messages {
 impl Wire for Messages {
     fn body(&self, request: &Request<'_>) -> Value {
         let cache = json!({"type": "ephemeral"});
-        // The top-level mark follows the end of the context without being written into any message.
+        // The top-level cache mark moves with the end of the context, so no message has to carry one.
         let mut body = json!({"model": self.model, "stream": true, "max_tokens": request.max_output, "cache_control": cache});
         if self.adaptive {
             body["thinking"] = json!({"type": "adaptive"});
@@ -32,7 +32,7 @@ impl Wire for Messages {
             body["tools"] = tools.map(tool).collect();
         }
         if !request.prefix.system.is_empty() {
-            // This mark lets other runs of the same role share the tools and the prompt.
+            // This cache mark lets other runs of the same role reuse the cached tools and prompt.
             body["system"] = json!([{"type": "text", "text": request.prefix.system, "cache_control": cache}]);
         }
         let mut turns: Vec<(&str, Vec<Value>)> = Vec::new();
@@ -50,7 +50,7 @@ impl Wire for Messages {
     }
 
     fn decoder(&self) -> Box<dyn Decoder> {
-        Box::<Partial>::default()
+        Box::<PartialReply>::default()
     }
 }
 
@@ -63,7 +63,7 @@ fn encode(message: &Message) -> Option<(&'static str, Vec<Value>)> {
             (!content.is_empty()).then_some(("assistant", content))
         }
         Message::Result(id, output) => Some(("user", vec![encode_result(id, output)])),
-        other => Some(("user", vec![json!({"type": "text", "text": said(other)?})])),
+        other => Some(("user", vec![json!({"type": "text", "text": user_text(other)?})])),
     }
 }
 
@@ -73,7 +73,7 @@ fn encode_block(block: &Block) -> Option<Value> {
         Block::Call(call) => {
             let input = call.parsed().unwrap_or_default();
             Some(
-                json!({"type": "tool_use", "id": legal(&call.id), "name": legal(&call.name), "input": input}),
+                json!({"type": "tool_use", "id": sanitize_name(&call.id), "name": sanitize_name(&call.name), "input": input}),
             )
         }
         Block::Reasoning { data } => Some(data.clone()),
@@ -82,7 +82,7 @@ fn encode_block(block: &Block) -> Option<Value> {
 }
 
 fn encode_result(id: &str, output: &Output) -> Value {
-    let mut result = json!({"type": "tool_result", "tool_use_id": legal(id), "content": output.text});
+    let mut result = json!({"type": "tool_result", "tool_use_id": sanitize_name(id), "content": output.text});
     if !output.images.is_empty() {
         let images = output.images.iter().map(|image| {
             json!({"type": "image", "source": {"type": "base64", "media_type": image.media_type, "data": image.base64}})
@@ -98,35 +98,39 @@ fn encode_result(id: &str, output: &Output) -> Value {
 
 /// A reply as it streams in.
 #[derive(Default)]
-struct Partial {
+struct PartialReply {
     /// Each block by its index, with the arguments of a call so far.
     blocks: BTreeMap<u64, (Value, String)>,
     counts: BTreeMap<String, u64>,
     stop: Option<Stop>,
 }
 
-impl Partial {
-    /// Counts are running totals, so a later one replaces an earlier one.
+impl PartialReply {
+    /// Records the token counts in `usage`. They are running totals, so a later one replaces an earlier one.
     fn count(&mut self, usage: &Value) {
-        let counts = usage.as_object().into_iter().flatten();
-        self.counts.extend(
-            counts.filter_map(|(name, count)| Some((name.clone(), count.as_u64().filter(|&n| n > 0)?))),
-        );
+        for (name, count) in usage.as_object().into_iter().flatten() {
+            if let Some(count @ 1..) = count.as_u64() {
+                self.counts.insert(name.clone(), count);
+            }
+        }
     }
 
     fn usage(&self) -> Option<Usage> {
         let count = |name: &str| self.counts.get(name).copied().unwrap_or(0);
-        let (read, written) = (count("cache_read_input_tokens"), count("cache_creation_input_tokens"));
+        let read = count("cache_read_input_tokens");
+        let written = count("cache_creation_input_tokens");
         let input = count("input_tokens").saturating_add(read).saturating_add(written);
         let mut usage = Usage::new(input, count("output_tokens"));
-        (usage.cached_tokens, usage.cache_write_tokens) = (read, written);
+        usage.cached_tokens = read;
+        usage.cache_write_tokens = written;
         (input > 0).then_some(usage)
     }
 }
 
-impl Decoder for Partial {
+impl Decoder for PartialReply {
     fn take(&mut self, event: Value, on_text: OnText<'_>) -> Result<bool, ModelError> {
-        let (index, delta) = (event["index"].as_u64().unwrap_or(0), &event["delta"]);
+        let index = event["index"].as_u64().unwrap_or(0);
+        let delta = &event["delta"];
         match text(&event["type"]) {
             "message_start" => self.count(&event["message"]["usage"]),
             "content_block_start" if event["content_block"].is_object() => {
@@ -137,9 +141,13 @@ impl Decoder for Partial {
                     self.blocks.entry(index).or_insert_with(|| (json!({"type": "text"}), String::new()));
                 arguments.push_str(text(&delta["partial_json"]));
                 for field in ["text", "thinking", "signature"] {
-                    delta[field].as_str().inspect(|more| append(&mut block[field], more));
+                    if let Some(more) = delta[field].as_str() {
+                        append(&mut block[field], more);
+                    }
                 }
-                delta["text"].as_str().inspect(|more| on_text(more));
+                if let Some(more) = delta["text"].as_str() {
+                    on_text(more);
+                }
             }
             "message_delta" => {
                 self.count(&event["usage"]);

@@ -1,12 +1,14 @@
-//! Chat Completions, as OpenAI defines it and as other servers bend it.
+//! OpenAI's Chat Completions API, and the variants of it that other servers speak.
 
 use bogie_rail::{Block, Call, Extra, Failure, Message, ModelError, Reply, Request, Stop, ToolSpec, Usage};
 use serde_json::{Value, json};
 
 use super::http::{Decoder, OnText, Wire};
-use super::shapes::{append, arguments, data_url, items, legal, replayed, said, text, usage};
+use super::shapes::{
+    append, arguments, data_url, items, replayable_arguments, sanitize_name, text, usage, user_text,
+};
 
-/// The servers that need something of their own.
+/// The servers whose requests need special handling.
 #[derive(Clone, Copy, PartialEq)]
 pub(super) enum Dialect {
     Plain,
@@ -27,11 +29,9 @@ impl Wire for Chat {
             json!({"model": self.model, "stream": true, "stream_options": {"include_usage": true}});
         if let Some(cap) = request.max_output {
             // OpenAI's reasoning models refuse the older name, and many other servers ignore the newer.
-            body[if super::is_openai_reasoner(&self.model) {
-                "max_completion_tokens"
-            } else {
-                "max_tokens"
-            }] = cap.into();
+            let field =
+                if super::is_openai_reasoner(&self.model) { "max_completion_tokens" } else { "max_tokens" };
+            body[field] = cap.into();
         }
         match (&self.effort, self.dialect) {
             (Some(effort), Dialect::OpenRouter) => body["reasoning"] = json!({"effort": effort}),
@@ -50,7 +50,7 @@ impl Wire for Chat {
     }
 
     fn decoder(&self) -> Box<dyn Decoder> {
-        Box::<Partial>::default()
+        Box::<PartialReply>::default()
     }
 }
 
@@ -63,17 +63,15 @@ impl Chat {
             messages.extend(match &**message {
                 Message::Assistant(blocks) => self.encode_reply(blocks),
                 Message::Result(id, output) => {
-                    images.extend(
-                        output
-                            .images
-                            .iter()
-                            .map(|image| json!({"type": "image_url", "image_url": {"url": data_url(image)}})),
-                    );
-                    Some(json!({"role": "tool", "tool_call_id": legal(id), "content": output.text}))
+                    for image in &output.images {
+                        images.push(json!({"type": "image_url", "image_url": {"url": data_url(image)}}));
+                    }
+                    Some(json!({"role": "tool", "tool_call_id": sanitize_name(id), "content": output.text}))
                 }
-                other => said(other).map(|text| json!({"role": "user", "content": text})),
+                other => user_text(other).map(|text| json!({"role": "user", "content": text})),
             });
-            // A tool message holds only text, and nothing may come between the results of one reply.
+            // A tool message holds only text, and nothing may come between the results of one reply. So images
+            // follow the last result, in a user message.
             let more_results =
                 matches!(request.messages.get(index + 1).map(|next| &**next), Some(Message::Result(..)));
             if !images.is_empty() && !more_results {
@@ -91,7 +89,8 @@ impl Chat {
         }
         let mut message =
             json!({"role": "assistant", "content": Some(words).filter(|words| !words.is_empty())});
-        // Reasoning is missing after a change of model. These two then need a stand-in.
+        // After a change of model, earlier replies have no reasoning. DeepSeek and Gemini then need a
+        // placeholder.
         match (self.dialect, calls.first_mut()) {
             (Dialect::DeepSeek, _) => message["reasoning_content"] = "".into(),
             (Dialect::Gemini, Some(first)) if first["extra_content"].is_null() => {
@@ -102,7 +101,9 @@ impl Chat {
         }
         for block in blocks {
             if let Block::Reasoning { data: Value::Object(fields) } = block {
-                fields.iter().for_each(|(name, value)| message[name] = value.clone());
+                for (name, value) in fields {
+                    message[name] = value.clone();
+                }
             }
         }
         if !calls.is_empty() {
@@ -113,17 +114,19 @@ impl Chat {
 }
 
 fn encode_call(call: &Call) -> Value {
-    let function = json!({"name": legal(&call.name), "arguments": replayed(call)});
-    let mut encoded = json!({"id": legal(&call.id), "type": "function", "function": function});
-    call.extra.iter().for_each(|(name, value)| encoded[name] = value.clone());
+    let function = json!({"name": sanitize_name(&call.name), "arguments": replayable_arguments(call)});
+    let mut encoded = json!({"id": sanitize_name(&call.id), "type": "function", "function": function});
+    for (name, value) in &call.extra {
+        encoded[name] = value.clone();
+    }
     encoded
 }
 
 /// A reply as it streams in.
 #[derive(Default)]
-struct Partial {
+struct PartialReply {
     words: String,
-    /// Fields of the message that go back as they came.
+    /// The message's reasoning fields, which later requests send back unchanged.
     reasoning: Extra,
     details: Vec<Value>,
     /// Each call with the index that the server gave it.
@@ -133,11 +136,13 @@ struct Partial {
     usage: Option<Usage>,
 }
 
-impl Partial {
-    /// Servers leave out the index, reuse it, or leave out the id, so any of three signs opens a new call.
+impl PartialReply {
+    /// Adds a piece of a tool call. Servers leave out the index, reuse it, or leave out the id, so a new index,
+    /// a new id or a new name can each start a new call.
     fn take_call(&mut self, delta: &Value) {
-        let (index, id, name) =
-            (delta["index"].as_u64(), text(&delta["id"]), text(&delta["function"]["name"]));
+        let index = delta["index"].as_u64();
+        let id = text(&delta["id"]);
+        let name = text(&delta["function"]["name"]);
         let same =
             self.calls.iter().rposition(|(at, _)| index.is_none() || *at == index).filter(|&position| {
                 let call = &self.calls[position].1;
@@ -159,10 +164,12 @@ impl Partial {
             }
         }
         call.arguments += &arguments(&delta["function"]["arguments"]);
-        call.extra.extend(delta.get("extra_content").map(|extra| ("extra_content".into(), extra.clone())));
+        if let Some(extra) = delta.get("extra_content") {
+            call.extra.insert("extra_content".into(), extra.clone());
+        }
     }
 
-    /// OpenRouter streams each detail in pieces, and wants it back whole.
+    /// Adds a piece of `reasoning_details`. OpenRouter streams each detail in pieces, and wants it back whole.
     fn take_detail(&mut self, piece: &Value) {
         let continues = |last: &&mut Value| {
             last["type"] == piece["type"] && last["index"] == piece["index"] && piece["data"].is_null()
@@ -181,7 +188,7 @@ impl Partial {
     }
 }
 
-impl Decoder for Partial {
+impl Decoder for PartialReply {
     fn take(&mut self, event: Value, on_text: OnText<'_>) -> Result<bool, ModelError> {
         self.usage = usage(&event["usage"], "prompt_tokens", "completion_tokens").or(self.usage);
         let choice = &event["choices"][0];
@@ -194,14 +201,19 @@ impl Decoder for Partial {
         }
         self.refused |= !text(&delta["refusal"]).is_empty();
         for field in ["reasoning_content", "reasoning"] {
-            delta[field]
-                .as_str()
-                .inspect(|more| append(self.reasoning.entry(field).or_insert(Value::Null), more));
+            if let Some(more) = delta[field].as_str() {
+                append(self.reasoning.entry(field).or_insert(Value::Null), more);
+            }
         }
-        self.reasoning
-            .extend(delta.get("extra_content").map(|extra| ("extra_content".into(), extra.clone())));
-        items(&delta["reasoning_details"]).iter().for_each(|piece| self.take_detail(piece));
-        items(&delta["tool_calls"]).iter().for_each(|call| self.take_call(call));
+        if let Some(extra) = delta.get("extra_content") {
+            self.reasoning.insert("extra_content".into(), extra.clone());
+        }
+        for piece in items(&delta["reasoning_details"]) {
+            self.take_detail(piece);
+        }
+        for call in items(&delta["tool_calls"]) {
+            self.take_call(call);
+        }
         self.stop = match text(&choice["finish_reason"]).to_lowercase().as_str() {
             "" => self.stop,
             "stop" | "tool_calls" | "function_call" | "end_turn" | "stop_sequence" | "eos" | "eos_token" => {

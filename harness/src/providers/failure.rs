@@ -53,7 +53,7 @@ const STATUS_OF_TYPE: &[(&str, u16)] = &[
     ("invalid_prompt", 400),
 ];
 
-/// An error in place of a stream.
+/// Classifies an HTTP error response.
 pub(super) fn of_response(status: u16, headers: &HeaderMap, body: &str) -> ModelError {
     let header = |name| headers.get(name).and_then(|value| value.to_str().ok());
     let mut error = classify(status, body, &format!("HTTP {status}"));
@@ -77,15 +77,12 @@ pub(super) fn of_response(status: u16, headers: &HeaderMap, body: &str) -> Model
     error
 }
 
-/// An error object inside a stream. One of no known type is taken to be passing.
+/// Classifies an error object inside a stream. An error of no known type counts as transient.
 pub(super) fn of_event(error: &Value) -> ModelError {
     let named = STATUS_OF_TYPE.iter().find(|(name, _)| error["type"] == *name || error["code"] == *name);
     let coded = error["code"].as_u64().and_then(|code| u16::try_from(code).ok());
-    classify(
-        coded.or(named.map(|named| named.1)).unwrap_or(500),
-        &error.to_string(),
-        "an error in the stream",
-    )
+    let status = coded.or(named.map(|&(_, status)| status)).unwrap_or(500);
+    classify(status, &error.to_string(), "an error in the stream")
 }
 
 fn classify(status: u16, body: &str, heading: &str) -> ModelError {

@@ -19,13 +19,13 @@ const ERROR_BYTES: usize = 64 << 10;
 
 pub(super) type OnText<'a> = &'a (dyn for<'t> Fn(&'t str) + Sync);
 
-/// The shapes of one API.
+/// The request and reply formats of one API.
 pub(super) trait Wire: Send + Sync {
     fn body(&self, request: &Request<'_>) -> Value;
     fn decoder(&self) -> Box<dyn Decoder>;
 }
 
-/// Puts one reply together.
+/// Assembles one reply from the events of its stream.
 pub(super) trait Decoder: Send {
     /// Takes in one event, and says whether it was the last.
     fn take(&mut self, event: Value, on_text: OnText<'_>) -> Result<bool, ModelError>;
@@ -38,8 +38,8 @@ pub(super) struct Endpoint {
     url: Url,
     wire: Box<dyn Wire>,
     stall: Duration,
-    /// What to add when the key is refused.
-    pub about_key: String,
+    /// Text that is added to the error when the provider refuses the key.
+    pub key_hint: String,
 }
 
 impl Endpoint {
@@ -58,11 +58,12 @@ impl Endpoint {
         let client = builder
             .build()
             .map_err(|error| Error::refused(format!("cannot set up HTTP: {}", root(&error))))?;
-        Ok(Self { client, url, wire, stall, about_key: String::new() })
+        Ok(Self { client, url, wire, stall, key_hint: String::new() })
     }
 
-    fn lost(&self, error: &reqwest::Error) -> ModelError {
-        let (origin, cause) = (self.url.origin().ascii_serialization(), root(error));
+    fn transport_error(&self, error: &reqwest::Error) -> ModelError {
+        let origin = self.url.origin().ascii_serialization();
+        let cause = root(error);
         if cause.contains("certificate") {
             let advice = "if it uses your own CA, set `ca_file` in config.toml";
             ModelError::new(Failure::Rejected, format!("cannot trust {origin}: {cause}; {advice}"))
@@ -76,7 +77,8 @@ impl Endpoint {
         }
     }
 
-    async fn follow(
+    /// Reads a reply from the event stream, and adds the bytes of its events to `streamed`.
+    async fn read_reply(
         &self,
         response: Response,
         on_text: OnText<'_>,
@@ -85,39 +87,44 @@ impl Endpoint {
         let mut received = 0;
         let chunks = response.bytes_stream().map(move |chunk| {
             received += chunk.as_ref().map_or(0, |chunk| chunk.len());
-            if received > STREAM_BYTES { Err(Broken::TooLong) } else { chunk.map_err(Broken::Lost) }
+            if received > STREAM_BYTES { Err(StreamError::TooLong) } else { chunk.map_err(StreamError::Lost) }
         });
         let mut events = Box::pin(SseByteStream::new(chunks));
         let mut decoder = self.wire.decoder();
         let mut closed = false;
-        while !closed && let Some(event) = events.try_next().await.map_err(|error| self.broken(error))? {
+        while !closed
+            && let Some(event) = events.try_next().await.map_err(|error| self.stream_error(error))?
+        {
             let Some(data) = event.data.filter(|data| !data.trim().is_empty()) else { continue };
-            closed = data.trim() == "[DONE]" || {
-                let event: Value = serde_json::from_str(&data).map_err(|error| garbled(&error))?;
-                if !event["error"].is_null() {
-                    return Err(failure::of_event(&event["error"]));
-                }
-                *streamed += data.len() as u64;
-                decoder.take(event, on_text)?
-            };
+            if data.trim() == "[DONE]" {
+                closed = true;
+                break;
+            }
+            let event: Value = serde_json::from_str(&data).map_err(|error| garbled(&error))?;
+            if !event["error"].is_null() {
+                return Err(failure::of_event(&event["error"]));
+            }
+            *streamed += data.len() as u64;
+            closed = decoder.take(event, on_text)?;
         }
-        // Only a response that was read to its end gives its connection back for the next turn.
+        // Drain the response, because its connection is reused for the next turn only if it was read to its
+        // end.
         tokio::spawn(tokio::time::timeout(Duration::from_secs(1), events.count()));
         let cut = || ModelError::new(Failure::Transient, "the stream ended before the reply was whole");
         decoder.finish(closed).ok_or_else(cut)
     }
 
-    fn broken(&self, error: sse_stream::Error) -> ModelError {
+    fn stream_error(&self, error: sse_stream::Error) -> ModelError {
         let sse_stream::Error::Body(cause) = &error else { return garbled(&error) };
         match cause.downcast_ref() {
-            Some(Broken::Lost(error)) => self.lost(error),
+            Some(StreamError::Lost(error)) => self.transport_error(error),
             _ => ModelError::new(Failure::Rejected, cause.to_string()),
         }
     }
 }
 
 #[derive(Debug, thiserror::Error)]
-enum Broken {
+enum StreamError {
     #[error(transparent)]
     Lost(reqwest::Error),
     #[error("the reply's stream is longer than {} MiB", STREAM_BYTES >> 20)]
@@ -141,20 +148,21 @@ impl Model for Endpoint {
             .body(body.map_err(|error| ModelError::new(Failure::Rejected, error.to_string()))?)
             .send();
         let response = sent.await.map_err(|error| {
-            let mut lost = self.lost(&error);
-            // The prompt was sent and may have been read.
-            lost.streamed = (lost.kind == Failure::Transient && error.is_timeout()).then_some(0);
-            lost
+            let mut model_error = self.transport_error(&error);
+            // After a timeout, the prompt was sent and the provider may have read it.
+            model_error.streamed =
+                (model_error.kind == Failure::Transient && error.is_timeout()).then_some(0);
+            model_error
         })?;
         let media = response.headers().get(CONTENT_TYPE).map(HeaderValue::as_bytes).unwrap_or_default();
         if !response.status().is_success()
             || media.starts_with(b"application/json")
             || media.starts_with(b"text/html")
         {
-            return Err(self.refusal(response).await);
+            return Err(self.error_from_response(response).await);
         }
         let mut streamed = 0;
-        self.follow(response, on_text, &mut streamed).await.map_err(|mut error| {
+        self.read_reply(response, on_text, &mut streamed).await.map_err(|mut error| {
             error.streamed = Some(streamed);
             error
         })
@@ -162,14 +170,15 @@ impl Model for Endpoint {
 }
 
 impl Endpoint {
-    async fn refusal(&self, mut response: Response) -> ModelError {
+    async fn error_from_response(&self, mut response: Response) -> ModelError {
         let mut body = Vec::new();
         while body.len() < ERROR_BYTES
             && let Ok(Some(chunk)) = response.chunk().await
         {
             body.extend(chunk);
         }
-        let (status, body) = (response.status(), String::from_utf8_lossy(&body));
+        let status = response.status();
+        let body = String::from_utf8_lossy(&body);
         let path = self.url.path();
         if status.is_success() {
             return match serde_json::from_str::<Value>(&body) {
@@ -185,7 +194,7 @@ impl Endpoint {
             error.message +=
                 &format!(" (at {path}; check the model's name and --base-url, which often ends in /v1)");
         } else if error.kind == Failure::Auth {
-            error.message += &self.about_key;
+            error.message += &self.key_hint;
         }
         error
     }

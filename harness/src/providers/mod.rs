@@ -1,4 +1,4 @@
-//! From `PROVIDER/NAME` and the settings to a model that can be called.
+//! Turns `PROVIDER/NAME` and the settings into a model that can be called.
 
 mod anthropic;
 mod chat;
@@ -29,7 +29,7 @@ use presets::{Api, PRESETS, Preset};
 const SCRIPT: &str = "script";
 const WINDOW_IF_UNKNOWN: u64 = 128_000;
 const OUTPUT_IF_UNKNOWN: u64 = 16_384;
-const STALL: Duration = Duration::from_secs(300);
+const STALL_TIMEOUT: Duration = Duration::from_secs(300);
 
 /// The settings that decide how a model is reached.
 #[derive(Clone, Copy)]
@@ -142,10 +142,10 @@ pub(crate) fn connect(model: &str, options: &ConnectOptions<'_>) -> Result<Conne
         address(base, preset.api)?,
         headers(preset.api, key.as_ref())?,
         wire(preset.api, name, &info, options),
-        options.stall_timeout.unwrap_or(STALL),
+        options.stall_timeout.unwrap_or(STALL_TIMEOUT),
         options.ca_file,
     )?;
-    endpoint.about_key = match &key {
+    endpoint.key_hint = match &key {
         Some((variable, _)) => format!(" (the key is from {variable})"),
         None => format!(" (no key was sent; set {})", preset.key_variables[0]),
     };
@@ -180,8 +180,8 @@ pub(crate) fn connect_supplied(
     })
 }
 
-/// Whether requests say how long a reply may be. A server of which nothing is known is left to its own cap, unless a
-/// budget needs one.
+/// Whether requests set a limit on the reply's length. If nothing is known of the model, the server's own limit
+/// applies, unless a budget needs one.
 fn needs_cap(info: &ModelInfo, options: &ConnectOptions<'_>) -> bool {
     options.has_budget || options.context_window.or(info.context_window).or(info.max_output).is_some()
 }
@@ -202,7 +202,8 @@ fn connect_script(path: &Path, options: &ConnectOptions<'_>) -> Result<Connectio
 }
 
 fn wire(api: Api, name: &str, info: &ModelInfo, options: &ConnectOptions<'_>) -> Box<dyn Wire> {
-    let (model, effort) = (name.to_owned(), options.effort.map(String::from));
+    let model = name.to_owned();
+    let effort = options.effort.map(String::from);
     match api {
         Api::Messages => {
             Box::new(anthropic::Messages { model, effort, adaptive: info.reasoning == Some(true) })

@@ -1,4 +1,4 @@
-//! What is known of each model: the built-in table, under the user's own.
+//! What is known of each model: the built-in table, which the user's own table overrides.
 
 use std::collections::BTreeMap;
 
@@ -40,8 +40,9 @@ struct LongPrompt {
 
 impl ModelInfo {
     /// What is known of `model`. A dated snapshot, such as `NAME-20260101`, has the entry of `NAME`.
-    pub fn of(model: &str, users: &ModelTable) -> Result<Self> {
-        let built_in: ModelTable = toml::from_str(include_str!("models.toml")).map_err(Error::failed)?;
+    pub fn of(model: &str, user_table: &ModelTable) -> Result<Self> {
+        let built_in_table: ModelTable =
+            toml::from_str(include_str!("models.toml")).map_err(Error::failed)?;
         let undated = ["-20260101".len(), "-2026-01-01".len()].into_iter().find_map(|length| {
             let (name, date) = model.split_at_checked(model.len().checked_sub(length)?)?;
             (date.starts_with("-20") && date.bytes().all(|byte| byte.is_ascii_digit() || byte == b'-'))
@@ -51,18 +52,19 @@ impl ModelInfo {
             let named = |wanted: &str| table.iter().find(|(name, _)| name.eq_ignore_ascii_case(wanted));
             named(model).or_else(|| named(undated?)).map(|(_, info)| *info).unwrap_or_default()
         };
-        let (ours, theirs) = (find(&built_in), find(users));
+        let built_in = find(&built_in_table);
+        let user = find(user_table);
         Ok(Self {
-            context_window: theirs.context_window.or(ours.context_window),
-            max_output: theirs.max_output.or(ours.max_output),
-            price: theirs.price.or(ours.price),
-            long_prompt: if theirs.price.is_some() {
-                theirs.long_prompt
+            context_window: user.context_window.or(built_in.context_window),
+            max_output: user.max_output.or(built_in.max_output),
+            price: user.price.or(built_in.price),
+            long_prompt: if user.price.is_some() {
+                user.long_prompt
             } else {
-                theirs.long_prompt.or(ours.long_prompt)
+                user.long_prompt.or(built_in.long_prompt)
             },
-            reasoning: theirs.reasoning.or(ours.reasoning),
-            apply_patch: theirs.apply_patch.or(ours.apply_patch),
+            reasoning: user.reasoning.or(built_in.reasoning),
+            apply_patch: user.apply_patch.or(built_in.apply_patch),
         })
     }
 

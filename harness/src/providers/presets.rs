@@ -20,7 +20,7 @@ pub(super) struct Preset {
     pub default_model: Option<&'static str>,
 }
 
-/// In the order in which keys are tried when no model is named.
+/// The providers, in the order in which their keys are tried when no model is named.
 pub(super) const PRESETS: &[Preset] = &[
     Preset {
         name: "anthropic",

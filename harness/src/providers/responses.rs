@@ -5,12 +5,14 @@ use serde_json::{Value, json};
 
 use super::failure;
 use super::http::{Decoder, OnText, Wire};
-use super::shapes::{arguments, data_url, items, legal, replayed, said, text, usage};
+use super::shapes::{
+    arguments, data_url, items, replayable_arguments, sanitize_name, text, usage, user_text,
+};
 
 pub(super) struct Responses {
     pub model: String,
     pub effort: Option<String>,
-    /// Models that do not reason refuse to be asked for their reasoning.
+    /// Whether the model reasons. One that does not rejects a request that asks for its reasoning.
     pub reasons: bool,
 }
 
@@ -26,7 +28,7 @@ impl Wire for Responses {
         if let Some(effort) = &self.effort {
             body["reasoning"] = json!({"effort": effort});
         }
-        // A strict schema could have no optional arguments.
+        // `strict` is off because a strict schema cannot have optional arguments.
         let tool = |t: &ToolSpec| json!({"type": "function", "name": t.name, "description": t.description, "parameters": t.parameters, "strict": false});
         body["tools"] = request.prefix.tools.iter().map(tool).collect();
         body["instructions"] = request.prefix.system.as_str().into();
@@ -35,7 +37,7 @@ impl Wire for Responses {
     }
 
     fn decoder(&self) -> Box<dyn Decoder> {
-        Box::<Partial>::default()
+        Box::<PartialReply>::default()
     }
 }
 
@@ -43,9 +45,9 @@ fn encode(message: &Message) -> Vec<Value> {
     match message {
         Message::Assistant(blocks) => encode_reply(blocks),
         Message::Result(id, output) => vec![
-            json!({"type": "function_call_output", "call_id": legal(id), "output": encode_output(output)}),
+            json!({"type": "function_call_output", "call_id": sanitize_name(id), "output": encode_output(output)}),
         ],
-        other => Vec::from_iter(said(other).map(|text| json!({"role": "user", "content": text}))),
+        other => Vec::from_iter(user_text(other).map(|text| json!({"role": "user", "content": text}))),
     }
 }
 
@@ -56,10 +58,11 @@ fn encode_reply(blocks: &[Block]) -> Vec<Value> {
     let blocks = &blocks[..kept];
     let with_ids = blocks.iter().any(|block| matches!(block, Block::Reasoning { .. }));
     let item = |mut item: Value, extra: &Extra| {
-        extra
-            .iter()
-            .filter(|(name, _)| with_ids || *name != "id")
-            .for_each(|(name, value)| item[name] = value.clone());
+        for (name, value) in extra {
+            if with_ids || name != "id" {
+                item[name] = value.clone();
+            }
+        }
         item
     };
     let encoded = blocks.iter().filter_map(|block| match block {
@@ -68,7 +71,7 @@ fn encode_reply(blocks: &[Block]) -> Vec<Value> {
             Some(item(json!({"type": "message", "role": "assistant", "status": "completed", "content": content}), extra))
         }
         Block::Call(call) => {
-            let fields = json!({"type": "function_call", "call_id": legal(&call.id), "name": legal(&call.name), "arguments": replayed(call)});
+            let fields = json!({"type": "function_call", "call_id": sanitize_name(&call.id), "name": sanitize_name(&call.name), "arguments": replayable_arguments(call)});
             Some(item(fields, &call.extra))
         }
         Block::Reasoning { data } => Some(data.clone()),
@@ -88,12 +91,12 @@ fn encode_output(output: &Output) -> Value {
 
 /// A reply as it streams in. Only finished items count: an earlier copy may hold part of a signature.
 #[derive(Default)]
-struct Partial {
+struct PartialReply {
     items: Vec<Value>,
     end: Option<(Stop, Option<Usage>)>,
 }
 
-impl Decoder for Partial {
+impl Decoder for PartialReply {
     fn take(&mut self, event: Value, on_text: OnText<'_>) -> Result<bool, ModelError> {
         let response = &event["response"];
         match text(&event["type"]) {
@@ -141,7 +144,7 @@ fn decode_item(item: Value) -> Option<Block> {
             call.extra = extra;
             Some(Block::Call(call))
         }
-        // With neither, it is a bare id, and the provider has stored nothing under it.
+        // Reasoning with no content of either kind is a bare id, and the provider has stored nothing under it.
         "reasoning"
             if !text(&item["encrypted_content"]).is_empty() || !items(&item["content"]).is_empty() =>
         {

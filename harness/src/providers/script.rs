@@ -73,15 +73,16 @@ impl Model for Script {
             .filter(|turn| turn.purpose == request.purpose)
             .nth(index as usize)
             .ok_or_else(missing)?;
-        let words = Some(&turn.text).filter(|text| !text.is_empty()).inspect(|text| on_text(text));
+        let mut blocks = Vec::new();
+        if !turn.text.is_empty() {
+            on_text(&turn.text);
+            blocks.push(Block::text(&turn.text));
+        }
         let calls = turn.calls.iter().enumerate().map(|(index, call)| {
             let arguments = Value::Object(call.arguments.clone()).to_string();
             Block::Call(Call::new(format!("call_{number}_{index}"), &call.name, arguments))
         });
-        Ok(Reply::new(
-            words.map(Block::text).into_iter().chain(calls).collect(),
-            Stop::Done,
-            Some(turn.usage),
-        ))
+        blocks.extend(calls);
+        Ok(Reply::new(blocks, Stop::Done, Some(turn.usage)))
     }
 }

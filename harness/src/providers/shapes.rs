@@ -6,7 +6,7 @@ use bogie_rail::{Call, Image, Message, Usage};
 use serde_json::Value;
 
 /// What a person or the harness said, as the text of a user message.
-pub(super) fn said(message: &Message) -> Option<Cow<'_, str>> {
+pub(super) fn user_text(message: &Message) -> Option<Cow<'_, str>> {
     match message {
         Message::User(text) => Some(text.into()),
         Message::Note(text) => Some([Message::NOTE_MARK, text].concat().into()),
@@ -16,7 +16,7 @@ pub(super) fn said(message: &Message) -> Option<Cow<'_, str>> {
 
 /// A call's arguments as they go back to a provider. Many reject a history that holds broken JSON; the
 /// call's result quotes what the model wrote.
-pub(super) fn replayed(call: &Call) -> &str {
+pub(super) fn replayable_arguments(call: &Call) -> &str {
     if call.arguments.trim().is_empty() || call.parsed().is_err() { "{}" } else { &call.arguments }
 }
 
@@ -55,7 +55,7 @@ pub(super) fn usage(counts: &Value, input: &str, output: &str) -> Option<Usage> 
     usage.cached_tokens =
         details["cached_tokens"].as_u64().or(counts["prompt_cache_hit_tokens"].as_u64()).unwrap_or(0);
     usage.cache_write_tokens = details["cache_write_tokens"].as_u64().unwrap_or(0);
-    // Gemini counts reasoning in the total alone.
+    // Gemini counts reasoning tokens only in `total_tokens`.
     let rest = counts["total_tokens"].as_u64().unwrap_or(0).saturating_sub(usage.input_tokens);
     usage.output_tokens = usage.output_tokens.max(rest);
     Some(usage)
@@ -63,7 +63,7 @@ pub(super) fn usage(counts: &Value, input: &str, output: &str) -> Option<Usage> 
 
 /// A call's id or name in the characters that every API accepts. The model or another provider chose it,
 /// and one bad name in the history would fail every later request.
-pub(super) fn legal(name: &str) -> String {
-    let legal = |c: char| if c.is_ascii_alphanumeric() || c == '-' { c } else { '_' };
-    if name.is_empty() { "_".into() } else { name.chars().map(legal).take(64).collect() }
+pub(super) fn sanitize_name(name: &str) -> String {
+    let sanitize = |c: char| if c.is_ascii_alphanumeric() || c == '-' { c } else { '_' };
+    if name.is_empty() { "_".into() } else { name.chars().map(sanitize).take(64).collect() }
 }

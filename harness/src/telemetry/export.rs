@@ -20,46 +20,60 @@ use crate::providers::{self, root};
 const QUEUE: usize = 4096;
 const BATCH: usize = 512;
 
-/// Tells the thread to send what it has, and hears of its first failure.
-type Ends = (oneshot::Sender<()>, oneshot::Receiver<Result<(), String>>);
+/// The channels that shut the exporter's thread down.
+struct Shutdown {
+    /// Dropping this tells the thread to send what it has and end.
+    stop: oneshot::Sender<()>,
+    /// The thread's first failure, if it had one.
+    reported: oneshot::Receiver<Result<(), String>>,
+}
 
 pub(super) struct Exporter {
     queue: mpsc::Sender<Value>,
     dropped: AtomicUsize,
-    last_wait: Duration,
-    ends: Mutex<Option<Ends>>,
+    shutdown_timeout: Duration,
+    shutdown: Mutex<Option<Shutdown>>,
 }
 
 impl Exporter {
     pub fn start(export: ExportSettings) -> Result<Self, String> {
-        let ((queue, spans), (stop, stopped), (report, reported)) =
-            (mpsc::channel(QUEUE), oneshot::channel(), oneshot::channel());
-        let last_wait = export.last_wait;
+        let (queue, spans) = mpsc::channel(QUEUE);
+        let (stop, stopped) = oneshot::channel();
+        let (report, reported) = oneshot::channel();
+        let shutdown_timeout = export.shutdown_timeout;
         let work = move || {
             let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build();
             let sent = runtime
                 .map_err(|error| error.to_string())
-                .and_then(|runtime| runtime.block_on(pump(&export, spans, stopped)));
-            let _unless_too_late = report.send(sent);
+                .and_then(|runtime| runtime.block_on(send_batches(&export, spans, stopped)));
+            if let Err(Err(error)) = report.send(sent) {
+                tracing::debug!(%error, "failed to send traces, after the run had stopped waiting for them");
+            }
         };
         std::thread::Builder::new().name("traces".into()).spawn(work).map_err(|error| error.to_string())?;
-        Ok(Self { queue, last_wait, dropped: 0.into(), ends: Mutex::new(Some((stop, reported))) })
+        Ok(Self {
+            queue,
+            shutdown_timeout,
+            dropped: 0.into(),
+            shutdown: Mutex::new(Some(Shutdown { stop, reported })),
+        })
     }
 
     pub fn send(&self, span: Value) {
-        self.dropped.fetch_add(self.queue.try_send(span).is_err().into(), Ordering::Relaxed);
+        if self.queue.try_send(span).is_err() {
+            self.dropped.fetch_add(1, Ordering::Relaxed);
+        }
     }
 
     pub async fn finish(&self) -> Result<(), String> {
-        let Some((stop, reported)) = self.ends.lock().take() else {
+        let Some(Shutdown { stop, reported }) = self.shutdown.lock().take() else {
             return Ok(());
         };
         drop(stop);
-        timeout(self.last_wait, reported)
-            .await
-            .ok()
-            .and_then(Result::ok)
-            .ok_or("the collector did not answer in time")??;
+        match timeout(self.shutdown_timeout, reported).await {
+            Ok(Ok(sent)) => sent?,
+            _ => return Err("the collector did not answer in time".into()),
+        }
         match self.dropped.load(Ordering::Relaxed) {
             0 => Ok(()),
             count => Err(format!("{count} spans came faster than the collector took them")),
@@ -67,7 +81,7 @@ impl Exporter {
     }
 }
 
-async fn pump(
+async fn send_batches(
     export: &ExportSettings,
     mut spans: mpsc::Receiver<Value>,
     mut stop: oneshot::Receiver<()>,
@@ -75,11 +89,16 @@ async fn pump(
     let builder =
         providers::client_for(&export.url, export.ca_file.as_deref()).map_err(|error| error.to_string())?;
     let client = builder.default_headers(export.headers.clone()).build().map_err(|error| root(&error))?;
-    let (mut outcome, mut is_open) = (Ok(()), true);
+    let mut outcome = Ok(());
+    let mut is_open = true;
     while !(spans.is_closed() && spans.is_empty()) {
         let mut batch = Vec::new();
         let fill = async {
-            while batch.len() < BATCH && spans.recv().await.map(|span| batch.push(span)).is_some() {}
+            while batch.len() < BATCH
+                && let Some(span) = spans.recv().await
+            {
+                batch.push(span);
+            }
         };
         tokio::select! {
             _ = timeout(export.delay, fill) => {}
@@ -108,7 +127,8 @@ async fn post(client: &Client, export: &ExportSettings, spans: Vec<Value>) -> Re
             ("application/x-protobuf", typed.map_err(|error| error.to_string())?.encode_to_vec())
         }
     };
-    let (request, origin) = (client.post(export.url.clone()), export.url.origin().ascii_serialization());
+    let request = client.post(export.url.clone());
+    let origin = export.url.origin().ascii_serialization();
     match request.header(CONTENT_TYPE, media).body(body).timeout(export.timeout).send().await {
         Ok(response) if response.status().is_success() => Ok(()),
         Ok(response) => {

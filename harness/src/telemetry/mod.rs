@@ -23,7 +23,7 @@ pub(crate) struct Trace(Arc<OnceLock<Arc<ActiveTrace>>>);
 struct ActiveTrace {
     id: u128,
     run: String,
-    /// The span, in another program, that this trace goes on from.
+    /// The parent span in the program that started Bogie, from `TRACEPARENT`.
     caller: Option<u64>,
     /// The span of the agent whose journal is in each folder.
     agents: Mutex<HashMap<PathBuf, u64>>,
@@ -37,11 +37,12 @@ impl ActiveTrace {
 }
 
 impl Trace {
-    /// Starts to trace if an endpoint is set. The error is a warning: the run goes on without.
+    /// Starts tracing if an endpoint is set. An error is only a warning: the run goes on untraced.
     pub fn begin(&self, run: &str, settings: &Settings) -> Result<(), String> {
         let unusable = |cause| format!("no traces are sent: {cause}");
         let Some(export) = ExportSettings::read(settings).map_err(unusable)? else { return Ok(()) };
-        let (id, caller) = (export.trace, export.caller);
+        let id = export.trace;
+        let caller = export.caller;
         let exporter = Exporter::start(export).map_err(unusable)?;
         self.0.get_or_init(|| {
             Arc::new(ActiveTrace { id, run: run.into(), caller, agents: Mutex::default(), exporter })
@@ -49,7 +50,8 @@ impl Trace {
         Ok(())
     }
 
-    /// `observer`, which also makes spans of the journal in `folder`, under those of the one in `parent`.
+    /// Wraps `observer` so that it also makes spans of the journal in `folder`. They go under the span of the
+    /// agent whose journal is in `parent`.
     pub fn follow(&self, folder: &Path, parent: Option<&Path>, observer: Observer) -> Observer {
         let Some(active) = self.0.get() else { return observer };
         let parent = parent.map_or(active.caller, |parent| active.agents().get(parent).copied());
@@ -60,7 +62,7 @@ impl Trace {
         })
     }
 
-    /// Gives the last spans a moment to leave. The error says what was lost.
+    /// Waits briefly for the last spans to be sent. The error says what was lost.
     pub async fn finish(&self) -> Result<(), String> {
         let Some(active) = self.0.get() else { return Ok(()) };
         active.exporter.finish().await.map_err(|cause| format!("some traces were not sent: {cause}"))

@@ -11,7 +11,7 @@ use reqwest::header::{HeaderMap, HeaderName, HeaderValue};
 use crate::config::Settings;
 use crate::providers::variable;
 
-/// These hold keys.
+/// The variables that hold the exporter's headers, which may contain keys.
 pub(crate) const HEADER_VARIABLES: [&str; 2] =
     ["OTEL_EXPORTER_OTLP_TRACES_HEADERS", "OTEL_EXPORTER_OTLP_HEADERS"];
 
@@ -21,7 +21,7 @@ pub(super) struct ExportSettings {
     pub is_json: bool,
     pub timeout: Duration,
     /// The longest that the end of a run waits for the collector.
-    pub last_wait: Duration,
+    pub shutdown_timeout: Duration,
     pub delay: Duration,
     pub ca_file: Option<PathBuf>,
     pub resource: BTreeMap<String, String>,
@@ -66,34 +66,34 @@ impl ExportSettings {
         resource.extend(variable("OTEL_SERVICE_NAME").map(|name| ("service.name".into(), name)));
         resource.entry("service.name".into()).or_insert("bogie".into());
         let caller = variable("TRACEPARENT").and_then(|header| traceparent(&header));
-        let trace = caller.map_or_else(|| fastrand::u128(1..), |(trace, ..)| trace);
+        let trace = caller.map_or_else(|| fastrand::u128(1..), |caller| caller.trace);
         let export = Self {
             url,
             headers,
             is_json,
             timeout: milliseconds(option("TIMEOUT"), 10_000)?,
-            last_wait: milliseconds(option("TIMEOUT"), 1000)?,
+            shutdown_timeout: milliseconds(option("TIMEOUT"), 1000)?,
             delay: milliseconds(variable("OTEL_BSP_SCHEDULE_DELAY"), 5000)?,
             ca_file: option("CERTIFICATE").map(Into::into).or(settings.ca_file.clone()),
             resource,
             trace,
-            caller: caller.map(|(_, span, _)| span),
+            caller: caller.map(|caller| caller.span),
         };
-        Ok(is_sampled(word("OTEL_TRACES_SAMPLER"), trace, caller.map(|(.., sampled)| sampled))?
-            .then_some(export))
+        let sampled = is_sampled(word("OTEL_TRACES_SAMPLER"), trace, caller.map(|caller| caller.sampled))?;
+        Ok(sampled.then_some(export))
     }
 }
 
-/// An option of the exporter. The one for traces goes before the one for all signals.
+/// An option of the exporter. The variable for traces overrides the one for all signals.
 fn option(name: &str) -> Option<String> {
     variable(&format!("OTEL_EXPORTER_OTLP_TRACES_{name}")).or(variable(&format!("OTEL_EXPORTER_OTLP_{name}")))
 }
 
-fn milliseconds(text: Option<String>, usual: u64) -> Result<Duration, String> {
+fn milliseconds(text: Option<String>, default: u64) -> Result<Duration, String> {
     let read =
         |text: String| text.parse::<u32>().map_err(|_| format!("`{text}` is not a number of milliseconds"));
     let given = text.map(read).transpose()?.filter(|given| *given > 0);
-    Ok(Duration::from_millis(given.map_or(usual, Into::into)))
+    Ok(Duration::from_millis(given.map_or(default, Into::into)))
 }
 
 fn pairs(list: Option<String>) -> Option<BTreeMap<String, String>> {
@@ -102,12 +102,21 @@ fn pairs(list: Option<String>) -> Option<BTreeMap<String, String>> {
     items.map(|item| item.split_once('=').map(|(name, value)| (plain(name), plain(value)))).collect()
 }
 
-/// The trace, the span, and whether they are sampled.
-fn traceparent(header: &str) -> Option<(u128, u64, bool)> {
+/// The fields of a W3C `traceparent` header.
+#[derive(Clone, Copy)]
+struct TraceParent {
+    trace: u128,
+    span: u64,
+    sampled: bool,
+}
+
+fn traceparent(header: &str) -> Option<TraceParent> {
     let ["00", trace, span, flags] = header.split('-').collect::<Vec<_>>()[..] else { return None };
     let number = |hex: &str, digits| u128::from_str_radix(hex, 16).ok().filter(|_| hex.len() == digits);
-    let (trace, span) = (number(trace, 32)?, number(span, 16)? as u64);
-    (trace != 0 && span != 0).then_some((trace, span, number(flags, 2)? & 1 == 1))
+    let trace = number(trace, 32)?;
+    let span = number(span, 16)? as u64;
+    let sampled = number(flags, 2)? & 1 == 1;
+    (trace != 0 && span != 0).then_some(TraceParent { trace, span, sampled })
 }
 
 fn is_sampled(sampler: Option<String>, trace: u128, by_caller: Option<bool>) -> Result<bool, String> {

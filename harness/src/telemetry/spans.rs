@@ -25,7 +25,7 @@ pub(super) struct Spans {
     flow: Option<String>,
     agent: Option<Span>,
     chat: Option<Span>,
-    /// Calls and steps, by their ids.
+    /// The spans of calls and steps that have not ended, by their ids.
     open: HashMap<String, Span>,
 }
 
@@ -43,7 +43,8 @@ impl Span {
         self.attributes.insert(key.into(), value.into());
     }
 
-    fn spent(&mut self, usage: Option<Usage>, cost: Option<Usd>, [counts, price]: [&str; 2]) {
+    /// Sets the token counts under the prefix `counts`, and the cost under the prefix `price`.
+    fn set_usage(&mut self, usage: Option<Usage>, cost: Option<Usd>, [counts, price]: [&str; 2]) {
         self.set(&format!("{counts}.input_tokens"), usage.map(|usage| usage.input_tokens));
         self.set(&format!("{counts}.output_tokens"), usage.map(|usage| usage.output_tokens));
         self.set(&format!("{counts}.cache_read.input_tokens"), usage.map(|usage| usage.cached_tokens));
@@ -57,8 +58,18 @@ impl Span {
 
 impl Spans {
     pub fn new(trace: Arc<ActiveTrace>, folder: PathBuf, parent: Option<u64>) -> Self {
-        let (provider, model, role, flow, agent, chat, open) = Default::default();
-        Self { trace, folder, parent, provider, model, role, flow, agent, chat, open }
+        Self {
+            trace,
+            folder,
+            parent,
+            provider: String::new(),
+            model: String::new(),
+            role: String::new(),
+            flow: None,
+            agent: None,
+            chat: None,
+            open: HashMap::new(),
+        }
     }
 
     pub fn apply(&mut self, record: &Record, state: &State) {
@@ -71,12 +82,12 @@ impl Spans {
                 let (provider, model) =
                     settings["model"].as_str().and_then(|name| name.split_once('/')).unwrap_or_default();
                 self.provider = if provider == "gemini" { "gcp.gemini" } else { provider }.into();
-                (self.model, self.role) =
-                    (model.into(), settings["role"].as_str().unwrap_or_default().into());
-                self.own_id(at);
+                self.model = model.into();
+                self.role = settings["role"].as_str().unwrap_or_default().into();
+                self.agent_span_id(at);
             }
             Event::Requested { purpose, .. } => {
-                let mut chat = self.inner("chat", &self.model.clone(), at);
+                let mut chat = self.child_span("chat", &self.model.clone(), at);
                 chat.kind = CLIENT;
                 chat.set("gen_ai.provider.name", &*self.provider);
                 chat.set("gen_ai.request.model", &*self.model);
@@ -93,12 +104,12 @@ impl Spans {
                     _ => "stop",
                 };
                 chat.set("gen_ai.response.finish_reasons", [reason]);
-                chat.spent(reply.usage, *cost_usd, ["gen_ai.usage", "bogie"]);
+                chat.set_usage(reply.usage, *cost_usd, ["gen_ai.usage", "bogie"]);
                 self.end(Some(chat), at, None);
             }
             Event::RequestFailed { status, .. } => {
-                let (chat, kind) =
-                    (self.chat.take(), status.map_or("_OTHER".into(), |status| status.to_string()));
+                let chat = self.chat.take();
+                let kind = status.map_or("_OTHER".into(), |status| status.to_string());
                 self.end(chat, at, Some(&kind));
             }
             Event::CallStarted { call, name, .. } => self.begin_tool(call, name, at),
@@ -106,7 +117,7 @@ impl Spans {
                 let span = self.open.remove(call);
                 self.end(span, at, output.error.then_some("tool_error"));
             }
-            // An agent's span comes from its own journal.
+            // A step that is an agent gets its span from that agent's own journal.
             Event::Flow(FlowEvent::Started { step, kind, .. }) if kind == "exec" || kind == "merge" => {
                 self.begin_tool(step, kind, at);
             }
@@ -114,13 +125,16 @@ impl Spans {
                 let span = self.open.remove(step);
                 self.end(span, at, outcome["status"].as_str());
             }
-            Event::Flow(FlowEvent::Asked { step, .. }) => drop(self.open.remove(step)),
+            Event::Flow(FlowEvent::Asked { step, .. }) => {
+                self.open.remove(step);
+            }
             Event::Ended(ending) => {
                 let spend = state.spend();
                 if let Some(agent) = &mut self.agent {
                     agent.set("bogie.status", ending.status.name());
-                    // Under the standard names, a backend would add them to those of the calls.
-                    agent.spent(
+                    // The totals avoid the standard attribute names, or a backend would add them to the calls'
+                    // own counts.
+                    agent.set_usage(
                         (spend.unreported == 0).then_some(spend.usage),
                         spend.cost(),
                         ["bogie.total"; 2],
@@ -133,8 +147,9 @@ impl Spans {
         }
     }
 
-    /// The span of the agent itself, which begins anew if it goes on after an ending.
-    fn own_id(&mut self, at: u64) -> u64 {
+    /// The id of the agent's own span. This starts one if none is open, as when the agent goes on after an
+    /// ending.
+    fn agent_span_id(&mut self, at: u64) -> u64 {
         let begin = || {
             let id = fastrand::u64(1..);
             self.trace.agents().insert(self.folder.clone(), id);
@@ -150,16 +165,17 @@ impl Spans {
         self.agent.get_or_insert_with(begin).id
     }
 
-    fn inner(&mut self, operation: &str, subject: &str, at: u64) -> Span {
-        let (id, parent, name) =
-            (fastrand::u64(1..), Some(self.own_id(at)), format!("{operation} {subject}"));
+    fn child_span(&mut self, operation: &str, subject: &str, at: u64) -> Span {
+        let id = fastrand::u64(1..);
+        let parent = Some(self.agent_span_id(at));
+        let name = format!("{operation} {subject}");
         let mut span = Span { id, parent, name, kind: INTERNAL, began: at, attributes: Map::new() };
         span.set("gen_ai.operation.name", operation);
         span
     }
 
     fn begin_tool(&mut self, id: &str, name: &str, at: u64) {
-        let mut span = self.inner("execute_tool", name, at);
+        let mut span = self.child_span("execute_tool", name, at);
         span.set("gen_ai.tool.name", name);
         span.set("gen_ai.tool.call.id", id);
         self.open.insert(id.into(), span);
@@ -176,8 +192,8 @@ impl Spans {
             Some(flow) => ("invoke_workflow", "gen_ai.workflow.name", flow),
             None => ("invoke_agent", "gen_ai.agent.name", if is_outside { &self.model } else { &self.role }),
         };
-        (agent.name, agent.kind) =
-            (format!("{operation} {name}"), if is_outside { CLIENT } else { INTERNAL });
+        agent.name = format!("{operation} {name}");
+        agent.kind = if is_outside { CLIENT } else { INTERNAL };
         agent.set("gen_ai.operation.name", operation);
         agent.set(key, &**name);
         if self.flow.is_none() {
@@ -202,13 +218,17 @@ impl Spans {
             "endTimeUnixNano": format!("{}000000", at.max(span.began)),
             "attributes": known.map(|(key, value)| attribute(&key, value)).collect::<Vec<_>>(),
         });
-        span.parent.inspect(|parent| json["parentSpanId"] = format!("{parent:016x}").into());
-        error.inspect(|_| json["status"] = json!({"code": ERROR}));
+        if let Some(parent) = span.parent {
+            json["parentSpanId"] = format!("{parent:016x}").into();
+        }
+        if error.is_some() {
+            json["status"] = json!({"code": ERROR});
+        }
         self.trace.exporter.send(json);
     }
 }
 
-/// An agent that is stopped from above records no ending.
+/// Ends the open spans, because an agent that its parent stops records no ending.
 impl Drop for Spans {
     fn drop(&mut self) {
         self.end_all(journal::now(), Some("cancelled"));
