@@ -14,10 +14,13 @@ use tokio::io::{
 };
 use tokio::sync::{mpsc, oneshot};
 
+use crate::error::LogFailure;
+
 const MESSAGE_BYTES: u64 = 32 << 20;
 const HEADER_BYTES: u64 = 4 << 10;
 const CHUNK_BYTES: usize = 64 << 10;
-/// How many answers may wait for a server that does not read. Its further messages then wait too.
+/// How many responses may queue for a server that does not read. Once the queue is full, no more of the
+/// server's messages are read.
 const UNSENT_ANSWERS: usize = 100;
 
 /// The outcome of a request.
@@ -73,7 +76,7 @@ pub(super) struct Connection {
 }
 
 impl Connection {
-    /// The connection, and the work that carries it. That ends if the server hangs up or breaks the protocol.
+    /// The connection, and the future that drives it, which ends if the server hangs up or breaks the protocol.
     pub fn new(
         from_server: impl AsyncRead + Send + Unpin,
         mut to_server: impl AsyncWrite + Send + Unpin,
@@ -86,7 +89,8 @@ impl Connection {
 
         let read = async move {
             let mut from_server = BufReader::with_capacity(CHUNK_BYTES, from_server);
-            while let Ok(message) = receive(&mut from_server).await {
+            while let Some(message) = receive(&mut from_server).await.or_log("to read from a language server")
+            {
                 if let Some(method) = message.method {
                     let result = answer(&method, message.params);
                     if let Some(id) = message.id {
@@ -106,7 +110,12 @@ impl Connection {
                 };
                 let body = message.to_string();
                 let frame = format!("Content-Length: {}\r\n\r\n{body}", body.len());
-                if to_server.write_all(frame.as_bytes()).await.is_err() {
+                if to_server
+                    .write_all(frame.as_bytes())
+                    .await
+                    .or_log("to write to a language server")
+                    .is_none()
+                {
                     return;
                 }
             }
@@ -130,20 +139,24 @@ impl Connection {
         let id = self.next_id.fetch_add(1, Relaxed);
         let (caller, response) = oneshot::channel();
         self.waiting.lock().insert(id, caller);
-        let _call = Call(self, id);
+        let _cancel_on_drop = PendingRequest { connection: self, id };
         let request = json!({"jsonrpc": "2.0", "method": method, "params": params, "id": id});
         let _ended = self.outgoing.send(request);
         response.await.unwrap_or_else(|_| Err(jsonrpc::Error::internal_error()))
     }
 }
 
-struct Call<'a>(&'a Connection, i64);
+/// Cancels a request when dropped, unless it has been answered.
+struct PendingRequest<'a> {
+    connection: &'a Connection,
+    id: i64,
+}
 
-impl Drop for Call<'_> {
+impl Drop for PendingRequest<'_> {
     fn drop(&mut self) {
-        let is_unanswered = self.0.waiting.lock().remove(&self.1).is_some();
+        let is_unanswered = self.connection.waiting.lock().remove(&self.id).is_some();
         if is_unanswered {
-            self.0.notify::<Cancel>(CancelParams { id: NumberOrString::Number(self.1 as i32) });
+            self.connection.notify::<Cancel>(CancelParams { id: NumberOrString::Number(self.id as i32) });
         }
     }
 }

@@ -1,4 +1,4 @@
-//! Shows a server a set of files, with texts of our choosing.
+//! Opens a set of files in a language server, with texts that may differ from those on disk.
 
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
@@ -17,10 +17,12 @@ use tokio::time::{sleep, timeout};
 use super::languages::Language;
 use super::server_state::DiagnosticsMode;
 use super::{LspResult, Server};
+use crate::error::LogFailure;
 
-const POLL: Duration = Duration::from_millis(20);
-const FORGETTING: Duration = Duration::from_secs(30);
-const ROUND_TRIP: Duration = Duration::from_secs(2);
+const POLL_INTERVAL: Duration = Duration::from_millis(20);
+/// The longest wait for rust-analyzer to stop seeing a file that was removed.
+const REMOVAL_TIMEOUT: Duration = Duration::from_secs(30);
+const ROUND_TRIP_TIMEOUT: Duration = Duration::from_secs(2);
 
 /// A file's path in the workspace, and a text that need not be the one on disk.
 pub(crate) type Document = (PathBuf, Arc<str>);
@@ -30,9 +32,9 @@ pub(crate) type Document = (PathBuf, Arc<str>);
 pub(crate) struct OpenDocuments {
     texts: BTreeMap<PathBuf, Arc<str>>,
     version: i32,
-    /// Files that are not open have changed since the last pushes.
-    disturbed: bool,
-    /// The checkpoint up to which it has been told of changes on disk.
+    /// True if a file that is not open has changed since the server last pushed diagnostics.
+    others_changed: bool,
+    /// The snapshot up to which the server has been told of changes on disk.
     pub tree: Option<String>,
 }
 
@@ -48,11 +50,11 @@ impl Session<'_> {
         uri.map(TextDocumentIdentifier::new).map_err(|()| format!("{} has no URL", path.display()))
     }
 
-    /// Stands in for a file watcher.
+    /// Tells the server of changes on disk, as an editor's file watcher would.
     pub fn announce<'a>(&mut self, files: impl Iterator<Item = &'a (PathBuf, FileChangeType)>) {
         let mut changes = Vec::new();
         for (path, kind) in files {
-            self.open.disturbed |= !self.open.texts.contains_key(path);
+            self.open.others_changed |= !self.open.texts.contains_key(path);
             changes.extend(self.identify(path).map(|file| FileEvent::new(file.uri, *kind)));
         }
         if !changes.is_empty() {
@@ -63,26 +65,28 @@ impl Session<'_> {
     /// Makes `documents` the open files.
     pub async fn show(&mut self, language: &Language, documents: &[Document]) -> LspResult<()> {
         let server = self.server;
-        // A push with no version could not be told from the answer to what follows.
-        server.until(|state| state.versioned || !state.awaits_push()).await?;
+        // Wait for outstanding pushes: without a version, one could be mistaken for the answer to the next
+        // change.
+        server.wait_until(|state| state.versioned || !state.awaits_push()).await?;
         let (pushes, versioned) = {
             let state = server.state.borrow();
             (state.mode == DiagnosticsMode::Push, state.versioned)
         };
         let is_wanted = |path: &PathBuf| documents.iter().any(|(wanted, _)| wanted == path);
         // A file that is closed goes back to its text on disk.
-        self.open.disturbed |= !self.open.texts.keys().all(is_wanted);
+        self.open.others_changed |= !self.open.texts.keys().all(is_wanted);
         let differs = |open: &OpenDocuments, (path, text): &Document| open.texts.get(path) != Some(text);
         let changed: Vec<_> = documents.iter().filter(|document| differs(&self.open, document)).collect();
-        // A server need not push for a file that is as it was, or is still clean. It does for one just opened.
-        let stays = |path: &PathBuf| match changed.as_slice() {
+        // A server need not push for a file that is unchanged, or still has no problems, but it does push for
+        // one that was just opened. So a file is reopened unless its diagnostics are sure to be current.
+        let stays_open = |path: &PathBuf| match changed.as_slice() {
             _ if !is_wanted(path) => false,
             _ if !pushes => true,
-            [] => !self.open.disturbed,
-            [(only, _)] => versioned && only == path && !self.open.disturbed,
+            [] => !self.open.others_changed,
+            [(only, _)] => versioned && only == path && !self.open.others_changed,
             _ => false,
         };
-        let closing: Vec<_> = self.open.texts.keys().filter(|path| !stays(path)).cloned().collect();
+        let closing: Vec<_> = self.open.texts.keys().filter(|path| !stays_open(path)).cloned().collect();
         for path in &closing {
             self.open.texts.remove(path);
             server.state.send_modify(|state| drop(state.pushed.remove(&server.locate(path))));
@@ -90,33 +94,41 @@ impl Session<'_> {
             server.connection.notify::<DidCloseTextDocument>(DidCloseTextDocumentParams { text_document });
         }
         if let Some(path) = closing.first().filter(|_| pushes && !versioned) {
-            // Closing draws an empty push, which must pass before the file is opened again.
-            let _any_answer = timeout(ROUND_TRIP, self.outline(path)).await;
+            // Closing a file causes an empty push, which must arrive before the file is opened again. Any
+            // answer to a later request shows that it has.
+            timeout(ROUND_TRIP_TIMEOUT, self.outline(path))
+                .await
+                .or_log("to wait for a language server to close a file");
         }
         if server.launcher.answers_early() {
-            // It goes back to the disk on another thread, and until then still sees a file that was removed.
+            // rust-analyzer rereads a closed file on another thread, and until then still sees one that was
+            // removed.
             for path in closing.iter().filter(|path| !server.locate(path).exists()) {
                 let is_seen = async || self.outline(path).await.is_ok_and(|symbols| !symbols[0].is_null());
-                let _stuck = timeout(FORGETTING, async {
+                let forgotten = async {
                     while is_seen().await {
-                        sleep(POLL).await
+                        sleep(POLL_INTERVAL).await
                     }
-                })
-                .await;
+                };
+                timeout(REMOVAL_TIMEOUT, forgotten)
+                    .await
+                    .or_log("to wait for a language server to drop a removed file");
             }
         }
-        self.open.disturbed = false;
+        self.open.others_changed = false;
         for document in documents {
             if differs(&self.open, document) {
                 self.send(language, document)?;
             }
         }
-        server.until(|state| !state.loading).await
+        server.wait_until(|state| !state.loading).await
     }
 
     fn send(&mut self, language: &Language, (path, text): &Document) -> LspResult<()> {
         self.open.version += 1;
-        let (server, uri, version) = (self.server, self.identify(path)?.uri, self.open.version);
+        let server = self.server;
+        let uri = self.identify(path)?.uri;
+        let version = self.open.version;
         server.state.send_modify(|state| drop(state.pushed.insert(server.locate(path), (version, None))));
         let was_open = self.open.texts.insert(path.clone(), text.clone()).is_some();
         let text = text.to_string();

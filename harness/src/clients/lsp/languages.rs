@@ -20,7 +20,8 @@ const BUILT_IN: [(&str, &str, &[&str]); 5] = [
         &["tsc --lsp --stdio", "typescript-language-server --stdio"],
     ),
     ("go", "go", &["gopls"]),
-    // The index would be written into the workspace. A baseline needs headers to be taken as they were sent.
+    // clangd would write its background index into the workspace. A baseline needs it to use headers as they
+    // were sent, not as they are on disk.
     ("c", "c h cc cpp cxx hh hpp hxx", &["clangd --background-index=false --use-dirty-headers --log=error"]),
 ];
 
@@ -37,8 +38,8 @@ pub(crate) struct Language {
     pub name: String,
     pub extensions: Vec<String>,
     commands: Vec<Vec<String>>,
-    /// The user named its server, and so wants to hear if that is missing.
-    chosen: bool,
+    /// True if the user configured the language's server, and so should be told if it is missing.
+    is_configured: bool,
 }
 
 impl Language {
@@ -47,22 +48,25 @@ impl Language {
         let words = |text: &str| text.split(' ').map(String::from).collect::<Vec<_>>();
         let mut all = Vec::new();
         for (name, server) in &settings.servers {
-            let usual = BUILT_IN.iter().find(|known| known.0 == name).map_or(name.as_str(), |known| known.1);
+            let default_extensions = BUILT_IN
+                .iter()
+                .find(|(known, ..)| known == name)
+                .map_or(name.as_str(), |(_, extensions, _)| extensions);
             let extensions = match server.extensions.as_slice() {
-                [] => words(usual),
+                [] => words(default_extensions),
                 named => {
                     named.iter().map(|extension| extension.trim_start_matches(['*', '.']).into()).collect()
                 }
             };
             let commands = Vec::from_iter((!server.command.is_empty()).then(|| server.command.clone()));
-            all.push(Self { name: name.clone(), extensions, commands, chosen: true });
+            all.push(Self { name: name.clone(), extensions, commands, is_configured: true });
         }
         for (name, extensions, commands) in BUILT_IN {
             let mut extensions = words(extensions);
             extensions.retain(|extension| all.iter().all(|other| !other.extensions.contains(extension)));
             if !settings.servers.contains_key(name) {
                 let commands = commands.iter().map(|command| words(command)).collect();
-                all.push(Self { name: name.into(), extensions, commands, chosen: false });
+                all.push(Self { name: name.into(), extensions, commands, is_configured: false });
             }
         }
         all
@@ -78,11 +82,11 @@ impl Language {
         names.any(|name| path.ends_with(name))
     }
 
-    /// Its servers that are installed, best first.
+    /// The commands of the language's installed servers, best first.
     pub fn launchers(&self) -> Vec<ServerCommand> {
         let launcher = |command: &Vec<String>| {
             let (program, arguments) = command.split_first()?;
-            let program = find(program).or(self.chosen.then(|| program.clone()))?;
+            let program = find(program).or(self.is_configured.then(|| program.clone()))?;
             Some(ServerCommand { argv: [&[program], arguments].concat() })
         };
         self.commands.iter().filter_map(launcher).collect()
@@ -99,7 +103,7 @@ impl Language {
         }
     }
 
-    /// The programs that would serve it.
+    /// The names of the programs that can serve the language, installed or not.
     pub fn programs(&self) -> Vec<&str> {
         self.commands.iter().filter_map(|command| Some(command.first()?.as_str())).collect()
     }
@@ -126,10 +130,10 @@ fn extension(path: &Path) -> &str {
 fn find(program: &str) -> Option<String> {
     let set = |name| std::env::var_os(name).filter(|folders| !folders.is_empty());
     let folders = set(SEARCH_VARIABLE).or_else(|| set("PATH"))?;
-    let runs = |path: &PathBuf| {
+    let is_executable = |path: &PathBuf| {
         path.metadata().is_ok_and(|file| file.is_file() && file.permissions().mode() & 0o111 != 0)
     };
     // A relative folder would let the repository choose the program.
     let folders = std::env::split_paths(&folders).filter(|folder| folder.is_absolute());
-    folders.map(|folder| folder.join(program)).find(runs)?.to_str().map(Into::into)
+    folders.map(|folder| folder.join(program)).find(is_executable)?.to_str().map(Into::into)
 }

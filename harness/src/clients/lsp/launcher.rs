@@ -3,8 +3,9 @@
 use lsp_types::{Diagnostic, NumberOrString};
 use serde_json::{Value, json};
 
-/// The errors that rust-analyzer gets right even if libraries are missing. It would call their names undefined.
-const SURE_CODES: [&str; 5] = ["syntax-error", "E0063", "E0107", "E0308", "E0583"];
+/// The errors that rust-analyzer gets right even if libraries are missing. Others are unreliable then, as it
+/// reports the libraries' names as undefined.
+const RELIABLE_CODES: [&str; 5] = ["syntax-error", "E0063", "E0107", "E0308", "E0583"];
 
 /// One way to start a server.
 #[derive(Clone, Debug, PartialEq)]
@@ -17,7 +18,8 @@ impl ServerCommand {
         self.argv.first().and_then(|program| program.rsplit('/').next()).unwrap_or_default()
     }
 
-    /// Whether it answers, wrongly, while it is still reading files. It says when it has loaded the project.
+    /// Whether the server gives wrong answers while it is still reading files. Such a server reports when it
+    /// has loaded the project.
     pub fn answers_early(&self) -> bool {
         self.name() == "rust-analyzer"
     }
@@ -48,7 +50,7 @@ pub(crate) fn blind_spot(complaint: &str) -> Option<&str> {
     (!rest.is_empty()).then_some(rest)
 }
 
-/// Whether `diagnostic` holds in spite of a blind spot.
+/// Whether `diagnostic` can be trusted even if the server cannot see some libraries.
 pub(crate) fn is_sure(diagnostic: &Diagnostic) -> bool {
-    matches!(&diagnostic.code, Some(NumberOrString::String(code)) if SURE_CODES.contains(&code.as_str()))
+    matches!(&diagnostic.code, Some(NumberOrString::String(code)) if RELIABLE_CODES.contains(&code.as_str()))
 }

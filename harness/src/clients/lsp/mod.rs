@@ -13,5 +13,5 @@ pub(crate) use documents::{Document, Session};
 pub(crate) use pool::LanguageServers;
 pub(crate) use server::Server;
 
-/// A server's answer, or why it gave none in words for the user.
+/// A server's answer, or the reason why it gave none, worded for the user.
 pub(crate) type LspResult<T> = Result<T, String>;

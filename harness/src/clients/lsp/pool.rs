@@ -13,27 +13,28 @@ use super::{LspResult, Server};
 use super::languages::Language;
 use super::launcher::ServerCommand;
 
-/// How often one agent starts a server that has worked, or has seemed to.
-const MOST_STARTS: usize = 3;
+/// How many times one agent may start a server that keeps failing after its handshake.
+const MAX_STARTS: usize = 3;
 /// A server that takes this long over one piece of work has hung.
-const HUNG: Duration = Duration::from_secs(300);
+const HANG_TIMEOUT: Duration = Duration::from_secs(300);
 
 /// A server lives while some agent holds it and the sandbox that it runs in is open.
 static POOL: Mutex<Vec<Weak<Server>>> = Mutex::const_new(Vec::new());
 
-/// A running server that reaches no further than `environment` does, or else a new one there.
+/// A running server whose sandbox allows no more than `environment` does, or else a new server in
+/// `environment`.
 async fn shared_server(
     environment: &Arc<dyn Environment>,
     launcher: &ServerCommand,
 ) -> LspResult<Arc<Server>> {
-    // Held through the start, so that agents who ask at once get one process.
+    // The lock is held while the server starts, so that agents who ask at once get one process.
     let mut pool = POOL.lock().await;
     pool.retain(|server| server.upgrade().is_some_and(|server| !server.has_ended()));
-    let suits = |server: &Arc<Server>| {
+    let is_reusable = |server: &Arc<Server>| {
         server.launcher == *launcher
             && server.environment.upgrade().is_some_and(|its| its.is_within(&**environment))
     };
-    if let Some(server) = pool.iter().filter_map(Weak::upgrade).find(suits) {
+    if let Some(server) = pool.iter().filter_map(Weak::upgrade).find(is_reusable) {
         return Ok(server);
     }
     let server = Arc::new(Server::start(environment, launcher).await.map_err(|error| error.to_string())?);
@@ -51,7 +52,7 @@ pub(crate) struct LanguageServers {
 #[derive(Default)]
 struct HeldServer {
     server: Option<Arc<Server>>,
-    /// A server, and why it ended, for each time that one did.
+    /// The command and the cause, for each time that a server failed.
     failures: Vec<(ServerCommand, String)>,
 }
 
@@ -60,14 +61,15 @@ impl LanguageServers {
         Self { environment, language, held: Mutex::default() }
     }
 
-    /// Does `work` with a server. If that ends, the work is done again with a new one, or the next best.
+    /// Does `work` with a server. If the server dies, the work is repeated with a new one, or with the next
+    /// best.
     pub async fn with<'a, T>(
         &self,
         work: impl Fn(Arc<Server>) -> BoxFuture<'a, LspResult<T>>,
     ) -> LspResult<T> {
         loop {
             let server = self.server().await?;
-            match timeout(HUNG, work(server.clone())).await {
+            match timeout(HANG_TIMEOUT, work(server.clone())).await {
                 Err(_) => server.end("it stopped answering"),
                 Ok(Err(_)) if server.has_ended() => {}
                 Ok(done) => return done.map_err(|cause| format!("{}: {cause}", server.launcher.name())),
@@ -77,24 +79,24 @@ impl LanguageServers {
 
     async fn server(&self) -> LspResult<Arc<Server>> {
         let mut held = self.held.lock().await;
-        // A borrowed server also ends with its owner, which is no fault of its own.
+        // A server in another agent's sandbox ends when that agent does, which does not count as a failure.
         if let Some(server) = held.server.take_if(|server| server.has_ended())
             && server.environment.ptr_eq(&Arc::downgrade(&self.environment))
             && !server.state.borrow().retired
         {
             let state = server.state.borrow();
             let failure = (server.launcher.clone(), state.ended.clone().unwrap_or_default());
-            // One that could not even start is not tried again.
-            held.failures
-                .extend(std::iter::repeat_n(failure, if state.initialized { 1 } else { MOST_STARTS }));
+            // A server that failed before its handshake uses up all its starts, so it is not tried again.
+            let starts_used = if state.initialized { 1 } else { MAX_STARTS };
+            held.failures.extend(std::iter::repeat_n(failure, starts_used));
         }
         if let Some(server) = &held.server {
             return Ok(server.clone());
         }
-        let is_left = |launcher: &ServerCommand| {
-            held.failures.iter().filter(|(failed, _)| failed == launcher).count() < MOST_STARTS
+        let has_starts_left = |launcher: &ServerCommand| {
+            held.failures.iter().filter(|(failed, _)| failed == launcher).count() < MAX_STARTS
         };
-        let Some(launcher) = self.language.launchers().into_iter().find(is_left) else {
+        let Some(launcher) = self.language.launchers().into_iter().find(has_starts_left) else {
             return Err(match (held.failures.last(), self.language.programs()) {
                 (Some((launcher, cause)), _) => format!("{}: {cause}", launcher.name()),
                 (None, programs) if programs.is_empty() => "its server is turned off".into(),

@@ -1,9 +1,9 @@
 # Starts a language server. The first argument is a private folder, or empty for the sandbox's $TMPDIR.
 private="${1:-$TMPDIR}/language-server"
 shift
-# Its builds must neither litter the workspace nor hold the lock on the agent's.
+# The server's builds must neither litter the workspace nor hold the lock on the agent's builds.
 export CARGO_TARGET_DIR="$private/target"
-# It downloads nothing: the agent would be told of each refusal as if of its own.
+# The server downloads nothing: each refused connection would be reported to the agent as its own.
 export CARGO_NET_OFFLINE=true RUSTUP_AUTO_INSTALL=0 GOPROXY=off
 case $1 in *rust-analyzer)
     # Offline, it fails to resolve the standard library's manifest and then finds `derive` undefined.

@@ -13,14 +13,14 @@ use super::{LspResult, Session};
 
 pub(super) const TSSERVER: &str = "typescript.tsserverRequest";
 /// Pushes that name no version count as final after this much silence.
-const QUIET: Duration = Duration::from_millis(200);
+const QUIET_PERIOD: Duration = Duration::from_millis(200);
 
 impl Session<'_> {
     /// The diagnostics of an open file, as it was last shown.
     pub async fn diagnostics(&self, path: &Path) -> LspResult<Vec<Diagnostic>> {
         let server = self.server;
-        // A server that is to be pulled from may say so only after its handshake.
-        server.until(|state| !state.awaits_push()).await?;
+        // A server that supports pull diagnostics may register that only after its handshake.
+        server.wait_until(|state| !state.awaits_push()).await?;
         let mode = server.state.borrow().mode;
         match mode {
             DiagnosticsMode::Pull => self.pull(path).await,
@@ -32,15 +32,16 @@ impl Session<'_> {
         }
     }
 
-    /// Waits until a server whose pushes name no version has had its last word.
+    /// Waits until a server whose pushes name no version has stopped pushing.
     pub async fn settle(&self) -> LspResult<()> {
-        self.server.until(|state| !state.awaits_push()).await?;
+        self.server.wait_until(|state| !state.awaits_push()).await?;
         loop {
             let count = match &*self.server.state.borrow() {
                 state if state.versioned || state.mode != DiagnosticsMode::Push => return Ok(()),
                 state => state.pushes,
             };
-            let Ok(more) = timeout(QUIET, self.server.until(|state| state.pushes != count)).await else {
+            let Ok(more) = timeout(QUIET_PERIOD, self.server.wait_until(|state| state.pushes != count)).await
+            else {
                 return Ok(());
             };
             more?;

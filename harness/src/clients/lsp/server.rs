@@ -18,17 +18,17 @@ use tokio_util::task::AbortOnDropHandle;
 
 use super::connection::Connection;
 use super::documents::OpenDocuments;
+use super::launcher::ServerCommand;
 use super::server_state::{DiagnosticsMode, ServerState};
 use super::{LspResult, Session};
-
-use super::launcher::ServerCommand;
+use crate::error::LogFailure;
 
 const PRELUDE: &str = include_str!("prelude.sh");
-const HANDSHAKE: Duration = Duration::from_secs(120);
+const HANDSHAKE_TIMEOUT: Duration = Duration::from_secs(120);
 const EXIT_GRACE: Duration = Duration::from_secs(1);
-/// The request was overtaken by a change, and may be made again.
-const OVERTAKEN: [i64; 3] = [-32800, -32801, -32802];
-const RETRY: Duration = Duration::from_millis(50);
+/// The error codes of a request that was cancelled or overtaken by a change, and may be sent again.
+const RETRYABLE_CODES: [i64; 3] = [-32800, -32801, -32802];
+const RETRY_DELAY: Duration = Duration::from_millis(50);
 
 /// A language server. Dropping it kills the process and its group, as the end of its sandbox does.
 pub(crate) struct Server {
@@ -57,7 +57,8 @@ impl Server {
 
         let state =
             watch::Sender::new(ServerState { loading: launcher.answers_early(), ..ServerState::default() });
-        let (listener, options) = (state.clone(), launcher.options());
+        let listener = state.clone();
+        let options = launcher.options();
         let (connection, traffic) = Connection::new(from_server, to_server, move |method, params| {
             let mut answer = Ok(Value::Null);
             listener.send_modify(|state| answer = state.take(method, params, options.as_ref()));
@@ -84,7 +85,7 @@ impl Server {
     /// Sole use of the server, once it is ready.
     pub async fn session(&self) -> LspResult<Session<'_>> {
         let open = self.open.lock().await;
-        self.until(|state| state.initialized && !state.loading).await?;
+        self.wait_until(|state| state.initialized && !state.loading).await?;
         Ok(Session { server: self, open })
     }
 
@@ -92,7 +93,7 @@ impl Server {
         self.state.borrow().complaint.clone()
     }
 
-    /// Ends it so that a new one takes its place.
+    /// Ends the server so that a new one takes its place. This does not count as a failure.
     pub fn retire(&self) {
         self.state.send_modify(|state| state.retired = true);
         self.end("it was replaced");
@@ -110,24 +111,27 @@ impl Server {
         self.workspace.join(path)
     }
 
-    pub(super) async fn until(&self, holds: impl Fn(&ServerState) -> bool) -> LspResult<()> {
+    /// Waits until the server's state satisfies `holds`. It is an error if the server ends first.
+    pub(super) async fn wait_until(&self, holds: impl Fn(&ServerState) -> bool) -> LspResult<()> {
         let mut state = self.state.subscribe();
         let state = state.wait_for(|state| state.ended.is_some() || holds(state)).await;
         state.map_err(|error| error.to_string())?.ended.clone().map_or(Ok(()), Err)
     }
 
-    /// The result is left as JSON, because servers bend the protocol's types.
+    /// Sends a request. The result is left as JSON, because servers deviate from the protocol's types.
     pub async fn ask<R: Request>(&self, params: R::Params) -> LspResult<Value> {
         let mut params = json!(params);
         // lsp-types writes some absent fields as null, which TypeScript refuses.
-        params.as_object_mut().into_iter().for_each(|fields| fields.retain(|_, value| !value.is_null()));
+        if let Some(fields) = params.as_object_mut() {
+            fields.retain(|_, value| !value.is_null());
+        }
         loop {
             let result = tokio::select! {
                 result = self.connection.call(R::METHOD, params.clone()) => result,
-                Err(cause) = self.until(|_| false) => return Err(cause),
+                Err(cause) = self.wait_until(|_| false) => return Err(cause),
             };
             match result {
-                Err(error) if OVERTAKEN.contains(&error.code.code()) => sleep(RETRY).await,
+                Err(error) if RETRYABLE_CODES.contains(&error.code.code()) => sleep(RETRY_DELAY).await,
                 result => {
                     return result.map_err(|error| format!("it refused {}: {}", R::METHOD, error.message));
                 }
@@ -146,8 +150,9 @@ async fn supervise(
 ) {
     let mut log_start = Vec::new();
     let mut read_log = async || {
-        let _ = (&mut log).take(1024 - log_start.len() as u64).read_to_end(&mut log_start).await;
-        let _ = tokio::io::copy(&mut log, &mut tokio::io::sink()).await;
+        let room = 1024 - log_start.len() as u64;
+        (&mut log).take(room).read_to_end(&mut log_start).await.or_log("to read a language server's log");
+        tokio::io::copy(&mut log, &mut tokio::io::sink()).await.or_log("to drain a language server's log");
     };
     let mut changes = state.subscribe();
     let refusal = tokio::select! {
@@ -157,7 +162,8 @@ async fn supervise(
         _ = child.wait() => None,
         () = async { read_log().await; std::future::pending().await } => None,
     };
-    let _held_open = timeout(EXIT_GRACE, read_log()).await;
+    // The server, or a child of it, may still hold the log's pipe open.
+    timeout(EXIT_GRACE, read_log()).await.or_log("to read the end of a language server's log");
     let words = String::from_utf8_lossy(&log_start);
     let words = words.trim().lines().next().map(|line| format!(" ({line})")).unwrap_or_default();
     let cause = match (refusal, timeout(EXIT_GRACE, child.wait()).await) {
@@ -174,7 +180,7 @@ async fn handshake(
     initialize_params: Value,
 ) -> LspResult<()> {
     let settings = initialize_params["initializationOptions"].clone();
-    let reply = timeout(HANDSHAKE, connection.call(Initialize::METHOD, initialize_params)).await;
+    let reply = timeout(HANDSHAKE_TIMEOUT, connection.call(Initialize::METHOD, initialize_params)).await;
     let reply = reply
         .map_err(|_| "it never answered")?
         .map_err(|error| format!("it would not start: {}", error.message))?;

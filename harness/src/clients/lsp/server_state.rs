@@ -1,4 +1,4 @@
-//! What a server has said unasked, and the answers to what it asks.
+//! Tracks a language server's notifications, and answers its requests.
 
 use std::collections::HashMap;
 use std::path::PathBuf;
@@ -12,20 +12,21 @@ use lsp_types::{Diagnostic, PublishDiagnosticsParams};
 use serde_json::{Value, json};
 
 use super::connection::jsonrpc;
+use crate::error::LogFailure;
 
 /// What is known of a running server.
 #[derive(Default)]
 pub(super) struct ServerState {
     pub initialized: bool,
-    /// Why it is of no more use.
+    /// Why the server ended, if it has.
     pub ended: Option<String>,
-    /// It was ended through no fault of its own.
+    /// True if the server was ended on purpose, to be replaced.
     pub retired: bool,
     pub mode: DiagnosticsMode,
     pub loading: bool,
-    /// What it says is wrong with its view of the project.
+    /// What the server says is wrong with its view of the project.
     pub complaint: Option<String>,
-    /// Whether its pushes say which version they are about.
+    /// Whether the server's pushes say which version of a file they are about.
     pub versioned: bool,
     /// The version of each open file, and what was pushed for that version. No other push is kept.
     pub pushed: HashMap<PathBuf, (i32, Option<Vec<Diagnostic>>)>,
@@ -48,7 +49,13 @@ impl ServerState {
     pub fn take(&mut self, method: &str, params: Value, options: Option<&Value>) -> jsonrpc::Result<Value> {
         let list = |name: &str| params[name].as_array().into_iter().flatten();
         match method {
-            PublishDiagnostics::METHOD => drop(serde_json::from_value(params).map(|push| self.keep(push))),
+            PublishDiagnostics::METHOD => {
+                if let Some(push) =
+                    serde_json::from_value(params).or_log("to parse a language server's diagnostics")
+                {
+                    self.keep(push);
+                }
+            }
             RegisterCapability::METHOD => {
                 if list("registrations").any(|entry| entry["method"] == DocumentDiagnosticRequest::METHOD) {
                     self.mode = DiagnosticsMode::Pull;
@@ -80,7 +87,7 @@ impl ServerState {
         }
     }
 
-    /// The first cause stands.
+    /// Marks the server as ended. Only the first cause is kept.
     pub fn end(&mut self, cause: &str) {
         self.ended.get_or_insert(cause.into());
     }

@@ -1,7 +1,6 @@
 //! One connection to a server, over either transport.
 
 use std::collections::HashMap;
-
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -45,7 +44,7 @@ impl ClientHandler for ToolListWatcher {
     }
 }
 
-/// A server's process, if it has one. Dropping it kills that.
+/// A server's process, if it has one. Dropping this kills the process.
 #[derive(Default)]
 pub(super) struct ServerProcess {
     pub child: Option<Box<dyn ProcessHandle>>,
@@ -94,8 +93,8 @@ impl ServerProcess {
     }
 }
 
-/// Nearly every server takes the handshake, and some older ones die of anything else. Only one that turns it down
-/// is asked in the newer way.
+/// Connects with the `initialize` handshake, which nearly every server takes; some older ones crash on anything
+/// else. The newer discovery is tried only if that handshake is refused.
 pub(super) async fn connect(
     settings: &McpServer,
     host: &dyn ExtensionHost,

@@ -16,9 +16,9 @@ use crate::error::LogFailure;
 
 const STARTUP_TIME: Duration = Duration::from_secs(30);
 const TOOL_TIME: Duration = Duration::from_secs(600);
-const RESTARTS: usize = 3;
-/// How long a server is given to end by itself, and how often it is looked at.
-const MOMENT: Duration = Duration::from_millis(250);
+const MAX_RESTARTS: usize = 3;
+/// How long a server is given to end by itself, and how often its connection is checked.
+const SHORT_WAIT: Duration = Duration::from_millis(250);
 
 /// One MCP server, as a set of tools.
 pub(crate) struct Server {
@@ -106,16 +106,18 @@ impl Supervisor {
             Err(cause) => return self.give_up(&cause),
         };
         for restart in 0.. {
-            let (mut process, mut client) = (ServerProcess::default(), None);
+            let mut process = ServerProcess::default();
+            let mut client = None;
             let served =
                 self.pool.closing.run_until_cancelled(self.serve(&settings, &mut process, &mut client)).await;
             let Some(cause) = served else { return disconnect(client, process).await };
             let had_started = client.take().is_some() && self.state.borrow().outcome.is_some();
             self.state.send_modify(|state| state.outcome = None);
-            let said = process.stop().await;
-            let cause = if said.is_empty() { cause.to_string() } else { format!("{cause}; it said: {said}") };
+            let stderr = process.stop().await;
+            let cause =
+                if stderr.is_empty() { cause.to_string() } else { format!("{cause}; it said: {stderr}") };
             let cause = self.secrets.redact(cause);
-            if !had_started || restart == RESTARTS {
+            if !had_started || restart == MAX_RESTARTS {
                 return self.give_up(&cause);
             } else if restart == 0 {
                 self.pool
@@ -135,16 +137,16 @@ impl Supervisor {
         });
     }
 
-    /// Goes on until the server fails, and says how it did.
+    /// Connects to the server and keeps its tools up to date until it fails. Returns the cause of the failure.
     async fn serve(
         &self,
         settings: &McpServer,
-
         process: &mut ServerProcess,
         slot: &mut Option<Client>,
     ) -> ToolError {
-        let (time, changed) = (settings.startup_timeout.unwrap_or(STARTUP_TIME), Arc::new(Notify::new()));
-        let late = || {
+        let time = settings.startup_timeout.unwrap_or(STARTUP_TIME);
+        let changed = Arc::new(Notify::new());
+        let timed_out = || {
             format!(
                 "it did not list its tools within {} (`startupTimeout`)",
                 humantime::format_duration(time)
@@ -152,24 +154,22 @@ impl Supervisor {
         };
         let serving = async {
             let start = async {
-                let peer = slot
-                    .insert(connection::connect(settings, &*self.pool.host, process, &changed).await?)
-                    .peer()
-                    .clone();
+                let client = connection::connect(settings, &*self.pool.host, process, &changed).await?;
+                let peer = slot.insert(client).peer().clone();
                 self.list(&peer, settings).await.map(|()| peer)
             };
-            let peer = tokio::time::timeout(time, start).await.map_err(|_| late())??;
+            let peer = tokio::time::timeout(time, start).await.map_err(|_| timed_out())??;
             let mut subscription = std::pin::pin!(subscribe(&peer, &changed));
             while !peer.is_transport_closed() {
                 let exit = async { Some(process.child.as_mut()?.wait().await) };
                 tokio::select! {
                     () = changed.notified() => {
                         self.state.send_modify(|state| state.outcome = None);
-                        tokio::time::timeout(time, self.list(&peer, settings)).await.map_err(|_| late())??;
+                        tokio::time::timeout(time, self.list(&peer, settings)).await.map_err(|_| timed_out())??;
                     }
                     Some(code) = exit => return Ok(format!("it exited with code {}", code?).into()),
                     () = &mut subscription => {}
-                    () = tokio::time::sleep(MOMENT) => {}
+                    () = tokio::time::sleep(SHORT_WAIT) => {}
                 }
             }
             Ok::<ToolError, ToolError>("it closed the connection".into())
@@ -190,26 +190,28 @@ impl Supervisor {
         )?;
         let fingerprint =
             crc32fast::hash(tools.iter().map(|tool| tool.spec().name).collect::<String>().as_bytes());
-        let about = info.and_then(|info| info.instructions.clone()).unwrap_or_default();
+        let instructions = info.and_then(|info| info.instructions.clone()).unwrap_or_default();
         self.state.send_replace(ServerState {
-            outcome: Some(Ok(about)),
+            outcome: Some(Ok(instructions)),
             tools,
             fingerprint: Some(fingerprint),
         });
-        // Those who wait get their turn, even if the server says at once that the list has changed again.
-        tokio::time::sleep(MOMENT / 5).await;
+        // Pause so that waiting callers see this list, even if the server says at once that it has changed
+        // again.
+        tokio::time::sleep(SHORT_WAIT / 5).await;
         Ok(())
     }
 }
 
-/// In the newer protocol, changes are told only to a client that asks. This never ends.
+/// Subscribes to changes in the list of tools, which the newer protocol sends only on request. Never returns.
 async fn subscribe(peer: &Peer<RoleClient>, changed: &Notify) {
     if peer.peer_info().is_some_and(|info| info.protocol_version == ProtocolVersion::LATEST)
-        && let Ok(mut news) = peer.listen(SubscriptionFilter::builder().tools_list_changed().build()).await
+        && let Ok(mut notifications) =
+            peer.listen(SubscriptionFilter::builder().tools_list_changed().build()).await
     {
-        // It may have changed between the first list and this.
+        // The list may have changed between the first listing and the subscription.
         changed.notify_one();
-        while let Ok(Some(_)) = news.next().await {
+        while let Ok(Some(_)) = notifications.next().await {
             changed.notify_one();
         }
     }
@@ -219,8 +221,8 @@ async fn subscribe(peer: &Peer<RoleClient>, changed: &Notify) {
 /// Closes the connection, and gives the server a moment to end by itself.
 async fn disconnect(client: Option<Client>, mut process: ServerProcess) {
     let leaving = async {
-        client?.cancel().await.ok()?;
-        process.child.as_mut()?.wait().await.ok()
+        client?.cancel().await.or_log("to close the connection to an MCP server")?;
+        process.child.as_mut()?.wait().await.or_log("to wait for an MCP server's process")
     };
-    tokio::time::timeout(MOMENT, leaving).await.or_log("to wait for an MCP server to end by itself");
+    tokio::time::timeout(SHORT_WAIT, leaving).await.or_log("to wait for an MCP server to end by itself");
 }

@@ -1,4 +1,4 @@
-//! A server's tool as one of Bogie's.
+//! Wraps an MCP server's tools as Bogie's own.
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
@@ -13,13 +13,13 @@ use serde_json::Value;
 use crate::config::mcp::McpSecrets;
 use crate::tool_names::mcp_tool_name;
 
-const MOST_TOOLS: usize = 5000;
+const MAX_TOOLS: usize = 5000;
 const DESCRIPTION_BYTES: usize = 8192;
-const MOST_IMAGES: usize = 8;
+const MAX_IMAGES: usize = 8;
 
 struct McpTool {
     spec: ToolSpec,
-    /// What the server calls it.
+    /// The server's own name for the tool.
     name: String,
     reads_only: bool,
     peer: Peer<RoleClient>,
@@ -34,28 +34,27 @@ pub(super) fn wrap(
     timeout: Duration,
     secrets: &McpSecrets,
 ) -> Result<Vec<Arc<dyn Tool>>, ToolError> {
-    if listed.len() > MOST_TOOLS {
-        return Err(format!("it has more than {MOST_TOOLS} tools").into());
+    if listed.len() > MAX_TOOLS {
+        return Err(format!("it has more than {MAX_TOOLS} tools").into());
     }
     let named = listed.into_iter().map(|tool| {
-        let about = clip(
+        let description = clip(
             tool.description.as_deref().or(tool.title.as_deref()).unwrap_or_default(),
             DESCRIPTION_BYTES,
         );
-        let mut spec = ToolSpec::new(&mcp_tool_name(set, &tool.name), &about, Value::Null, &[]);
+        let mut spec = ToolSpec::new(&mcp_tool_name(set, &tool.name), &description, Value::Null, &[]);
         spec.parameters = Value::Object((*tool.input_schema).clone());
         let reads_only = tool.annotations.and_then(|hints| hints.read_only_hint) == Some(true);
-        (
-            spec.name.clone(),
-            Arc::new(McpTool {
-                spec,
-                name: tool.name.into(),
-                reads_only,
-                peer: peer.clone(),
-                timeout,
-                secrets: secrets.clone(),
-            }) as _,
-        )
+        let name = spec.name.clone();
+        let tool: Arc<dyn Tool> = Arc::new(McpTool {
+            spec,
+            name: tool.name.into(),
+            reads_only,
+            peer: peer.clone(),
+            timeout,
+            secrets: secrets.clone(),
+        });
+        (name, tool)
     });
     Ok(BTreeMap::<_, Arc<dyn Tool>>::from_iter(named).into_values().collect())
 }
@@ -88,7 +87,7 @@ impl McpTool {
             Ok(Err(ServiceError::McpError(error))) => {
                 Err(format!("the server refused: {}", error.message).into())
             }
-            // Such an error can hold the server's address, and a token in that.
+            // The error is left out, because it can hold the server's address, which can hold a token.
             Ok(Err(ServiceError::TransportSend(_) | ServiceError::TransportClosed)) => {
                 Err(format!("the connection to the server failed. {UNKNOWN}").into())
             }
@@ -101,23 +100,23 @@ impl McpTool {
 }
 
 fn output(result: CallToolResult) -> Output {
-    let (mut texts, mut images) = (Vec::new(), Vec::new());
+    let mut texts = Vec::new();
+    let mut images = Vec::new();
     for block in result.content {
         texts.push(match block {
             ContentBlock::Text(text) => text.text,
-            ContentBlock::Image(_) if images.len() == MOST_IMAGES => "[one more image, left out]".into(),
+            ContentBlock::Image(_) if images.len() == MAX_IMAGES => "[one more image, left out]".into(),
             // A provider would refuse every later request that held a damaged image.
-            ContentBlock::Image(image) => BASE64_STANDARD
-                .decode(image.data)
-                .map_err(std::io::Error::other)
-                .and_then(|bytes| crate::image::to_output(&bytes))
-                .map_or_else(
-                    |error| format!("[an image that cannot be shown: {error}]"),
-                    |picture| {
+            ContentBlock::Image(image) => {
+                let bytes = BASE64_STANDARD.decode(image.data).map_err(std::io::Error::other);
+                match bytes.and_then(|bytes| crate::image::to_output(&bytes)) {
+                    Ok(picture) => {
                         images.extend(picture.images);
                         picture.text
-                    },
-                ),
+                    }
+                    Err(error) => format!("[an image that cannot be shown: {error}]"),
+                }
+            }
             ContentBlock::Resource(embedded) => match embedded.resource {
                 ResourceContents::TextResourceContents { uri, text, .. } => format!("{uri}:\n{text}"),
                 _ => "[a resource that is not text]".into(),

@@ -19,14 +19,14 @@ use tokio::sync::Notify;
 use tokio::time::timeout;
 use tokio_util::codec::{FramedRead, FramedWrite, LinesCodec, LinesCodecError};
 
-use super::{ExternalStepLog, MOST_BYTES, acp_calls, answered, exhausted, too_long};
+use super::{ExternalStepLog, MAX_BYTES, acp_calls, answered, exhausted, too_long};
 use crate::config::outside::OutsideAgent;
 
 const TAIL_BYTES: usize = 1000;
 /// Some programs print a banner, or a line of their log, between messages.
-const STRAY_LINES: usize = 20;
-const MOST_OPEN_CALLS: usize = 256;
-const MOST_WARNINGS: usize = 20;
+const MAX_STRAY_LINES: usize = 20;
+const MAX_OPEN_CALLS: usize = 256;
+const MAX_WARNINGS: usize = 20;
 /// How long a program that has hung up gets to exit and say why.
 const EXIT_GRACE: Duration = Duration::from_secs(2);
 
@@ -52,18 +52,18 @@ pub(crate) struct AcpSession {
 
 #[derive(Default)]
 struct SessionState {
-    /// What it has said since its last tool call.
-    words: String,
-    /// Whether a tool call has come since, so that further words begin anew.
+    /// What the agent has said since its last tool call.
+    text: String,
+    /// True if a tool call has come since `text` was written, so the next text replaces it.
     superseded: bool,
-    /// A request for permission need only name the call.
+    /// The open tool calls by id. They are kept because a request for permission may give only the id.
     calls: HashMap<String, Value>,
     cost: Option<Usd>,
-    /// Whether its last count came with no cost, which may therefore be higher.
+    /// True if the last usage update had no cost, so the real cost may be higher than `cost`.
     cost_is_stale: bool,
     refusals: usize,
-    stray: usize,
-    errors: Vec<u8>,
+    stray_lines: usize,
+    stderr: Vec<u8>,
     /// Why the session must end at once.
     fatal: Option<Ending>,
 }
@@ -101,17 +101,17 @@ impl AcpSession {
     ) -> Result<Ending, Ending> {
         let cannot = |error| Ending::failed(format!("cannot start it: {error}"));
         let key = self.agent.key.clone().zip(self.agent.secret().map_err(Ending::failed)?);
-        let Process { stdin: input, stdout: output, stderr: mut errors, handle: mut child } =
+        let Process { stdin: input, stdout: output, mut stderr, handle: mut child } =
             self.environment.spawn(in_private_home(command, env, key)).await.map_err(cannot)?;
         let mut drain = async || {
             let mut chunk = [0; TAIL_BYTES];
-            while let Ok(length @ 1..) = errors.read(&mut chunk).await {
-                let tail = &mut self.state().errors;
+            while let Ok(length @ 1..) = stderr.read(&mut chunk).await {
+                let tail = &mut self.state().stderr;
                 tail.drain(..tail.len().saturating_sub(8 * TAIL_BYTES));
                 tail.extend(&chunk[..length]);
             }
         };
-        // Its answer may still be in the pipe when it exits, and what it left behind may hold the pipe open.
+        // When the program exits, its answer may still be in the pipe, and its children may hold the pipe open.
         let exited = async {
             tokio::select! { _ = child.wait() => (), () = drain() => drop(child.wait().await) }
             tokio::time::sleep(EXIT_GRACE).await;
@@ -126,15 +126,17 @@ impl AcpSession {
         let ending = match fatal.map_or(talked, Ok) {
             Ok(ending) => return Ok(ending),
             Err(cause) => {
-                match tokio::join!(timeout(EXIT_GRACE, child.wait()), timeout(EXIT_GRACE, drain())).0 {
+                let (exit, _) = tokio::join!(timeout(EXIT_GRACE, child.wait()), timeout(EXIT_GRACE, drain()));
+                match exit {
                     Ok(Ok(code @ 1..)) => format!("it exited with code {code}"),
                     _ => cause,
                 }
             }
         };
-        let said = self.log.redact(&String::from_utf8_lossy(&self.state().errors));
-        let said = &said[said.ceil_char_boundary(said.len().saturating_sub(TAIL_BYTES))..];
-        let parts = [ending, said.trim().into(), self.environment.notices().join(" ")];
+        let stderr_tail = self.log.redact(&String::from_utf8_lossy(&self.state().stderr));
+        let stderr_tail =
+            &stderr_tail[stderr_tail.ceil_char_boundary(stderr_tail.len().saturating_sub(TAIL_BYTES))..];
+        let parts = [ending, stderr_tail.trim().into(), self.environment.notices().join(" ")];
         Err(Ending::failed(parts.into_iter().filter(|part| !part.is_empty()).collect::<Vec<_>>().join(": ")))
     }
 
@@ -158,11 +160,11 @@ impl AcpSession {
         let state = &mut *self.state();
         let cause = match line {
             Ok(line) if serde_json::from_str::<Value>(&line).is_ok_and(|json| json["jsonrpc"] == "2.0") => {
-                state.stray = 0;
+                state.stray_lines = 0;
                 return Some(line);
             }
-            Ok(_) if state.stray < STRAY_LINES => {
-                state.stray += 1;
+            Ok(_) if state.stray_lines < MAX_STRAY_LINES => {
+                state.stray_lines += 1;
                 return None;
             }
             Ok(line) => format!("its output is not ACP: {}", clip(&self.log.redact(&line), 200)),
@@ -182,7 +184,7 @@ impl AcpSession {
         let reader = self.clone();
         let lines = Lines::new(
             SinkExt::<String>::sink_map_err(FramedWrite::new(input, LinesCodec::new()), io::Error::other),
-            FramedRead::new(output, LinesCodec::new_with_max_length(MOST_BYTES))
+            FramedRead::new(output, LinesCodec::new_with_max_length(MAX_BYTES))
                 .filter_map(move |line| std::future::ready(reader.filter_line(line).map(Ok))),
         );
         type Peer = ConnectionTo<agent_client_protocol::Agent>;
@@ -190,9 +192,9 @@ impl AcpSession {
             .v1()
             .on_receive_notification(
                 // Untyped, so that a kind of update that is newer than Bogie is only ignored.
-                async |told: UntypedMessage, _| {
-                    let update = told.params.get("update").filter(|update| update.is_object());
-                    if let Some(update) = update.filter(|_| told.method == "session/update") {
+                async |notification: UntypedMessage, _| {
+                    let update = notification.params.get("update").filter(|update| update.is_object());
+                    if let Some(update) = update.filter(|_| notification.method == "session/update") {
                         self.handle_update(update.clone());
                     }
                     Ok(())
@@ -200,9 +202,9 @@ impl AcpSession {
                 on_receive_notification!(),
             )
             .on_receive_request(
-                async |asked: acp::RequestPermissionRequest, reply, peer: Peer| {
+                async |request: acp::RequestPermissionRequest, reply, peer: Peer| {
                     let session = self.clone();
-                    peer.spawn(async move { reply.respond(session.answer_permission(asked).await) })
+                    peer.spawn(async move { reply.respond(session.answer_permission(request).await) })
                 },
                 on_receive_request!(),
             )
@@ -241,13 +243,14 @@ impl AcpSession {
     fn handle_update(&self, mut update: Value) {
         let state = &mut *self.state();
         match update["sessionUpdate"].take().as_str().unwrap_or_default() {
-            // Another Bogie marks what it says in its own name, which is no part of the answer.
+            // If the agent is another Bogie, it marks its harness's own notices, which are not part of the
+            // answer.
             "agent_message_chunk" if update["_meta"]["bogie"].is_null() => {
                 if std::mem::take(&mut state.superseded) {
-                    state.words.clear();
+                    state.text.clear();
                 }
-                state.words += update["content"]["text"].as_str().unwrap_or_default();
-                if state.words.len() > MOST_BYTES {
+                state.text += update["content"]["text"].as_str().unwrap_or_default();
+                if state.text.len() > MAX_BYTES {
                     state.fatal.get_or_insert(Ending::failed(too_long("its answer")));
                 }
             }
@@ -280,35 +283,34 @@ impl AcpSession {
 
     async fn answer_permission(
         &self,
-        asked: acp::RequestPermissionRequest,
+        request: acp::RequestPermissionRequest,
     ) -> acp::RequestPermissionResponse {
         use acp::PermissionOptionKind::{AllowOnce, RejectAlways, RejectOnce};
         let _deciding = self.deciding.lock().await;
-        let described = self.state().merge(json!(asked.tool_call));
+        let described = self.state().merge(json!(request.tool_call));
         let mut kinds = &[AllowOnce][..];
-        if let Err(refusal) = self.judge_all(&described).await {
+        if let Err(refusal) = self.check_calls(&described).await {
             kinds = &[RejectOnce, RejectAlways];
             let refusals = &mut self.state().refusals;
             *refusals += 1;
-            if *refusals <= MOST_WARNINGS {
+            if *refusals <= MAX_WARNINGS {
                 self.log.warn(format!("{} was refused {refusal}", self.name));
             }
         }
         self.activity.notify_one();
-        // Allowing always would keep later calls from the policy.
-        let option = kinds.iter().find_map(|kind| asked.options.iter().find(|option| option.kind == *kind));
-        acp::RequestPermissionResponse::new(option.map_or(
-            acp::RequestPermissionOutcome::Cancelled,
-            |option| {
-                acp::RequestPermissionOutcome::Selected(acp::SelectedPermissionOutcome::new(
-                    option.option_id.clone(),
-                ))
-            },
-        ))
+        // `AllowAlways` is never chosen, because the agent's later calls would then bypass the guards.
+        let option = kinds.iter().find_map(|kind| request.options.iter().find(|option| option.kind == *kind));
+        let outcome = match option {
+            Some(option) => acp::RequestPermissionOutcome::Selected(acp::SelectedPermissionOutcome::new(
+                option.option_id.clone(),
+            )),
+            None => acp::RequestPermissionOutcome::Cancelled,
+        };
+        acp::RequestPermissionResponse::new(outcome)
     }
 
     /// Checks each call that the ACP tool call amounts to. The error says what was refused, and why.
-    async fn judge_all(&self, described: &Value) -> Result<(), String> {
+    async fn check_calls(&self, described: &Value) -> Result<(), String> {
         for mut call in acp_calls::calls_of(&self.name, self.environment.workspace(), described)? {
             call.arguments = self.log.redact(&call.arguments);
             if let Err(why) = self.guard.check(&call).await {
@@ -319,7 +321,8 @@ impl AcpSession {
     }
 
     fn conclude(&self, response: &Value) -> Result<Ending, Ending> {
-        let (state, count) = (self.state(), |key: &str| response["usage"][key].as_u64());
+        let state = self.state();
+        let count = |key: &str| response["usage"][key].as_u64();
         // Agents differ on whether the input includes what was cached. The total always does.
         let usage = count("totalTokens").zip(count("outputTokens")).map(|(total, output)| {
             let mut usage = Usage::new(total.saturating_sub(output), output);
@@ -335,17 +338,17 @@ impl AcpSession {
             "end_turn" if let Some(why) = response["_meta"]["bogie"]["unfinished"].as_str() => {
                 Ending::blocked(why.trim_start_matches("blocked: "))
             }
-            "end_turn" => answered(&state.words),
+            "end_turn" => answered(&state.text),
             "max_tokens" => exhausted(Limit::Tokens, "it reached its own limit on tokens or cost"),
             "max_turn_requests" => exhausted(Limit::Turns, "it reached its own limit on turns"),
-            "refusal" => Ending::blocked(format!("it declined. {}", state.words).trim()),
+            "refusal" => Ending::blocked(format!("it declined. {}", state.text).trim()),
             other => Ending::failed(format!("it stopped with the reason `{other}`")),
         })
     }
 }
 
 impl SessionState {
-    /// All that is known of a call, with `update`.
+    /// Merges `update` into what is known of its tool call, and returns the whole call.
     fn merge(&mut self, update: Value) -> Value {
         let id = update["toolCallId"].as_str().unwrap_or_default().to_owned();
         let mut call = self.calls.remove(&id).unwrap_or(json!({}));
@@ -357,7 +360,7 @@ impl SessionState {
         for (key, value) in fields {
             call[key] = value.clone();
         }
-        if call["status"] != "completed" && call["status"] != "failed" && self.calls.len() < MOST_OPEN_CALLS {
+        if call["status"] != "completed" && call["status"] != "failed" && self.calls.len() < MAX_OPEN_CALLS {
             self.calls.insert(id, call.clone());
         }
         call

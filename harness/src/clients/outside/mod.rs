@@ -10,13 +10,14 @@ use bogie_rail::{Ending, Limit};
 pub(crate) use step_log::{ExternalStepLog, StepMemo};
 
 /// The most that an answer, or one message on the way to it, may hold.
-const MOST_BYTES: usize = 8 << 20;
+const MAX_BYTES: usize = 8 << 20;
 
 fn too_long(what: &str) -> String {
-    format!("{what} is longer than {} MiB", MOST_BYTES >> 20)
+    format!("{what} is longer than {} MiB", MAX_BYTES >> 20)
 }
 
-/// An ending at a limit of the step's own. The usual reason would name a flag of the run.
+/// An ending for a step that reached a limit of its own. It takes a `reason` because the default one names a
+/// flag of the run.
 pub(crate) fn exhausted(limit: Limit, reason: &str) -> Ending {
     let mut ending = Ending::exhausted(limit);
     ending.reason = Some(reason.into());

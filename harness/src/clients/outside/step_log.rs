@@ -17,9 +17,9 @@ const HISTORY_BYTES: usize = 256 << 10;
 #[derive(Clone, Default, Serialize, Deserialize)]
 #[serde(default)]
 pub(crate) struct StepMemo {
-    /// Whether the agent may have the prompt and the step has not ended since.
+    /// True if the prompt may have reached the agent, and the step has not ended since.
     pub sent: bool,
-    /// The remote task, for as long as it can be taken up again.
+    /// The id of the remote task, for as long as it can be resumed.
     pub task: Option<String>,
     /// The remote conversation.
     pub context: Option<String>,
@@ -109,7 +109,8 @@ impl ExternalStepLog {
         self.report(None, None, Usd::default())
     }
 
-    /// Records the final figures that the agent gave. Without a final cost, it is at least `so_far`.
+    /// Records the usage and cost that the agent reported. Without a final `cost`, the step is charged at least
+    /// `so_far`.
     pub fn report(&self, usage: Option<Usage>, cost: Option<Usd>, so_far: Usd) -> Result<(), Ending> {
         if !self.progress().has_sent {
             return Ok(());
@@ -131,14 +132,17 @@ impl ExternalStepLog {
                 })?;
             }
             let words = Block::Text { text: answer.clone(), extra: <_>::default() };
-            let (reply, cost_usd) = (Reply::new(vec![words], Stop::Done, None), Some(Usd::default()));
-            // The answer is for `bogie show`. Its cost has been reported apart.
+            let reply = Reply::new(vec![words], Stop::Done, None);
+            // The answer is recorded for `bogie show`. Its cost is zero here because `report` has recorded it.
+            let cost_usd = Some(Usd::default());
             record(Event::Replied { reply, cost_usd, unconfirmed: None })?;
         }
         record(Event::Ended(ending.clone()))?;
         self.remember(|memo| {
             memo.sent = false;
-            memo.task.take_if(|_| ending.result.is_some());
+            if ending.result.is_some() {
+                memo.task = None;
+            }
         })
     }
 

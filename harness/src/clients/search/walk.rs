@@ -10,7 +10,7 @@ use grep_searcher::{BinaryDetection, Searcher, SearcherBuilder, Sink, SinkContex
 
 use super::Query;
 
-const MOST_CONTEXT: usize = 200;
+const MAX_CONTEXT_LINES: usize = 200;
 const HEAP_BYTES: usize = 64 << 20;
 
 /// As many results as fit, and a count of the rest.
@@ -22,11 +22,16 @@ struct Results {
 
 impl Results {
     fn push(&mut self, line: impl FnOnce() -> String) {
-        if self.text.len() < self.max_bytes { self.text.extend([&line(), "\n"]) } else { self.omitted += 1 }
+        if self.text.len() < self.max_bytes {
+            self.text.push_str(&line());
+            self.text.push('\n');
+        } else {
+            self.omitted += 1;
+        }
     }
 }
 
-/// Writes one file's lines as grep does, but gives a line of context its number alone.
+/// Writes one file's lines as grep does, except that a line of context has only its number and no path.
 struct Lines<'a> {
     results: &'a mut Results,
     file: &'a str,
@@ -67,7 +72,7 @@ pub(super) fn search(query: &Query) -> Result<String, ToolError> {
         None => files.for_each(|path| results.push(|| shown(&path))),
         Some(regex) => {
             let matcher = RegexMatcherBuilder::new().multi_line(true).crlf(true).build(regex)?;
-            let context = query.context.min(MOST_CONTEXT);
+            let context = query.context.min(MAX_CONTEXT_LINES);
             let mut searcher = SearcherBuilder::new()
                 .before_context(context)
                 .after_context(context)
@@ -102,7 +107,7 @@ fn files(
     let walk = ignore::WalkBuilder::new(root)
         .hidden(false)
         .require_git(false)
-        // The rules of the folders above do not hold in a workspace that is no part of a repository.
+        // The ignore rules of parent folders apply only if the workspace is part of a repository.
         .parents(root.starts_with(workspace) && root.ancestors().any(|folder| folder.join(".git").exists()))
         .sort_by_file_name(Ord::cmp)
         .filter_entry(|entry| entry.file_name() != ".git")

@@ -14,13 +14,15 @@ use serde_json::Value;
 use tokio::time::{Instant, timeout};
 use tokio_util::task::TaskTracker;
 
-use super::{ExternalStepLog, MOST_BYTES, answered, too_long};
+use super::{ExternalStepLog, MAX_BYTES, answered, too_long};
 use crate::config::outside::OutsideAgent;
 use task::Task;
 use wire::{A2aClient, A2aError, Events};
 
 const CANCEL_TIME: Duration = Duration::from_secs(5);
-const PAUSES: [Duration; 2] = [Duration::from_millis(100), Duration::from_secs(3)];
+/// The pause between polls doubles from this up to `MAX_POLL_PAUSE`.
+const MIN_POLL_PAUSE: Duration = Duration::from_millis(100);
+const MAX_POLL_PAUSE: Duration = Duration::from_secs(3);
 const QUESTION_BYTES: usize = 8000;
 
 /// One prompt for an A2A agent.
@@ -29,7 +31,7 @@ pub(crate) struct A2aRequest<'a> {
     pub agent: &'a OutsideAgent,
     pub log: &'a Arc<ExternalStepLog>,
     pub prompt: &'a str,
-    /// What a person said to the task's question.
+    /// A person's answer to the task's question.
     pub answer: Option<&'a str>,
     pub may_ask: bool,
     /// Where the cancellation of an abandoned task is awaited.
@@ -45,14 +47,16 @@ struct TaskFollower<'a> {
 }
 
 impl A2aRequest<'_> {
-    /// A question ends it `waiting`. Dropping the future cancels the task.
+    /// Follows the task to its ending, which is `waiting` if the agent asks a question. Dropping the future
+    /// cancels the task.
     pub async fn run(self, url: &Url, ca_file: Option<&Path>) -> Result<Ending, Ending> {
         let client = A2aClient::discover(url, self.agent, ca_file).await.map_err(Ending::failed)?;
-        let (log, mut task) = (self.log, Task::default());
+        let log = self.log;
+        let mut task = Task::default();
         task.id = log.memo().task;
         let mut follower = TaskFollower { request: self, client, task, keep_task: false };
         let ending = match follower.follow().await {
-            // A resume finds the task again, and so does not pay for it twice.
+            // The task is kept, so that a resumed run finds it again and does not pay for it twice.
             Err(Stop::A2aError(A2aError::Lost(cause))) => {
                 follower.keep_task = true;
                 let task =
@@ -92,26 +96,29 @@ impl TaskFollower<'_> {
         let mut events = stream::empty().boxed();
         if self.task.id.is_none() {
             log.begin()?;
-            events = self.say(&log.with_history(prompt)).await?;
+            events = self.send_message(&log.with_history(prompt)).await?;
         }
-        self.await_rest(events, None).await?;
-        let question = |task: &Task| clip(log.redact(&task.remark()).trim(), QUESTION_BYTES).into_owned();
+        self.await_stop(events, None).await?;
+        let question =
+            |task: &Task| clip(log.redact(&task.status_message()).trim(), QUESTION_BYTES).into_owned();
         if let Some(answer) = answer
             && self.task.state() == "input-required"
             && log.memo().asking == Some(question(&self.task))
         {
             log.remember(|memo| memo.asking = None)?;
-            let events = self.say(answer).await?;
-            self.await_rest(events, Some(self.task.status.clone())).await?;
+            let events = self.send_message(answer).await?;
+            self.await_stop(events, Some(self.task.status.clone())).await?;
         }
-        let (state, remark) = (self.task.state(), question(&self.task));
-        let because = |what: &str| if remark.is_empty() { what.into() } else { format!("{what}: {remark}") };
+        let state = self.task.state();
+        let message = question(&self.task);
+        let because =
+            |what: &str| if message.is_empty() { what.into() } else { format!("{what}: {message}") };
         self.keep_task = state != "auth-required" && (state != "input-required" || may_ask);
         Ok(match state.as_str() {
             "completed" => answered(&self.task.answer()),
             "input-required" if may_ask => {
-                log.remember(|memo| memo.asking = Some(remark.clone()))?;
-                Ending::waiting(if remark.is_empty() { "It needs more input." } else { &remark })
+                log.remember(|memo| memo.asking = Some(message.clone()))?;
+                Ending::waiting(if message.is_empty() { "It needs more input." } else { &message })
             }
             "input-required" => Ending::blocked(because("it has a question, and nobody can be asked")),
             "auth-required" => Ending::blocked(because("it needs credentials")),
@@ -121,14 +128,17 @@ impl TaskFollower<'_> {
         })
     }
 
-    async fn say(&self, text: &str) -> Result<Events, Stop> {
-        let (agent, context) = (self.request.agent, self.request.log.memo().context);
-        let said = timeout(agent.stall, self.client.say(text, self.task.id.as_deref(), context.as_deref()));
-        Ok(said.await.map_err(|_| Ending::failed(agent.stalled()))??)
+    async fn send_message(&self, text: &str) -> Result<Events, Stop> {
+        let agent = self.request.agent;
+        let context = self.request.log.memo().context;
+        let sending =
+            timeout(agent.stall, self.client.send_message(text, self.task.id.as_deref(), context.as_deref()));
+        Ok(sending.await.map_err(|_| Ending::failed(agent.stalled()))??)
     }
 
-    /// Follows `events`, and polls when there are no more, until the task rests in another status than `stale`.
-    async fn await_rest(&mut self, events: Events, stale: Option<Value>) -> Result<(), Stop> {
+    /// Follows `events`, and polls when there are no more, until the task ends or needs input. A status equal
+    /// to `stale` does not count.
+    async fn await_stop(&mut self, events: Events, stale: Option<Value>) -> Result<(), Stop> {
         let A2aRequest { name, agent, log, .. } = &self.request;
         let mut events = Some(events);
         let mut pause = Duration::ZERO;
@@ -147,13 +157,14 @@ impl TaskFollower<'_> {
                 let id = self.task.id.as_deref();
                 let id = id.ok_or(A2aError::Refused("it sent neither a task nor a message".into()))?;
                 tokio::time::sleep(pause).await;
-                pause = (pause * 2).clamp(PAUSES[0], PAUSES[1]);
+                pause = (pause * 2).clamp(MIN_POLL_PAUSE, MAX_POLL_PAUSE);
                 self.client.get(id).await
             };
             let left = agent.stall.saturating_sub(last_change.elapsed());
             let event = match (timeout(left, next).await, outage.take()) {
                 (Ok(Err(A2aError::Lost(cause))), _) if self.task.id.is_some() => {
-                    if !std::mem::replace(&mut has_warned, true) {
+                    if !has_warned {
+                        has_warned = true;
                         log.warn(
                             log.redact(&format!("{name}: {cause}; trying again until its `stall_timeout`")),
                         );
@@ -165,29 +176,31 @@ impl TaskFollower<'_> {
                 (Err(_), Some(cause)) => return Err(A2aError::Lost(cause).into()),
                 (Err(_), None) => return Err(Ending::failed(agent.stalled()).into()),
             };
-            let before =
-                (self.task.id.clone(), self.task.context.clone(), self.task.status.clone(), self.task.size());
+            let old_id = self.task.id.clone();
+            let old_context = self.task.context.clone();
+            let old_status = self.task.status.clone();
+            let old_size = self.task.size();
             self.task.apply(&event);
             let Task { id, context, status, .. } = &self.task;
-            if (id, context) != (&before.0, &before.1) {
+            if *id != old_id || *context != old_context {
                 log.remember(|memo| {
                     memo.task.clone_from(id);
                     memo.context.clone_from(context);
                 })?;
             }
-            if events.is_some() || (status, self.task.size()) != (&before.2, before.3) {
+            if events.is_some() || *status != old_status || self.task.size() != old_size {
                 last_change = Instant::now();
             }
 
             match self.task.state().as_str() {
-                _ if self.task.size() > MOST_BYTES => {
+                _ if self.task.size() > MAX_BYTES => {
                     return Err(Ending::failed(too_long("its answer")).into());
                 }
                 _ if stale.as_ref() == Some(status) => {}
                 "completed" | "failed" | "canceled" | "rejected" | "input-required" | "auth-required" => {
                     return Ok(());
                 }
-                _ if *status != before.2 => log.show_progress(&self.task.remark()),
+                _ if *status != old_status => log.show_progress(&self.task.status_message()),
                 _ => {}
             }
         }
@@ -198,8 +211,9 @@ impl Drop for TaskFollower<'_> {
     fn drop(&mut self) {
         let Some(id) = self.task.id.take().filter(|_| !self.keep_task) else { return };
         let Ok(runtime) = tokio::runtime::Handle::try_current() else { return };
-        let (client, log, name) =
-            (self.client.clone(), self.request.log.clone(), self.request.name.to_owned());
+        let client = self.client.clone();
+        let log = self.request.log.clone();
+        let name = self.request.name.to_owned();
         let cancel = async move {
             let cause = match timeout(CANCEL_TIME, client.cancel(&id)).await {
                 Ok(Ok(())) => return,

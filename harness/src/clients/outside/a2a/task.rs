@@ -7,9 +7,9 @@ pub(super) struct Task {
     pub id: Option<String>,
     pub context: Option<String>,
     pub status: Value,
-    /// The id and the text of each.
+    /// The id and the text of each artifact.
     artifacts: Vec<(Value, String)>,
-    last_words: String,
+    last_message: String,
 }
 
 impl Task {
@@ -20,12 +20,11 @@ impl Task {
         self.context = self.context.take().or(named("contextId"));
         match kind.as_str() {
             "task" => {
-                (self.status, self.artifacts) = (body["status"].clone(), Vec::new());
-                body["artifacts"]
-                    .as_array()
-                    .into_iter()
-                    .flatten()
-                    .for_each(|artifact| self.add(artifact, false));
+                self.status = body["status"].clone();
+                self.artifacts.clear();
+                for artifact in body["artifacts"].as_array().into_iter().flatten() {
+                    self.add(artifact, false);
+                }
             }
             "statusUpdate" => self.status = body["status"].clone(),
             "artifactUpdate" => self.add(&body["artifact"], body["append"] == true),
@@ -35,14 +34,15 @@ impl Task {
             }
             _ => {}
         }
-        let words = if kind == "message" { text_of(body) } else { self.remark() };
+        let words = if kind == "message" { text_of(body) } else { self.status_message() };
         if !words.is_empty() {
-            self.last_words = words;
+            self.last_message = words;
         }
     }
 
     fn add(&mut self, artifact: &Value, appends: bool) {
-        let (id, text) = (&artifact["artifactId"], text_of(artifact));
+        let id = &artifact["artifactId"];
+        let text = text_of(artifact);
         match self.artifacts.iter_mut().rfind(|(known, _)| known == id) {
             Some((_, known)) if appends => *known += &text,
             Some((_, known)) => *known = text,
@@ -50,29 +50,30 @@ impl Task {
         }
     }
 
-    /// Such as `input-required`, however the version spells it.
+    /// The task's state in one spelling for both versions of A2A, such as `input-required`.
     pub fn state(&self) -> String {
         let state = self.status["state"].as_str().unwrap_or_default();
         state.trim_start_matches("TASK_STATE_").to_lowercase().replace('_', "-")
     }
 
-    /// What it said with its status.
-    pub fn remark(&self) -> String {
+    /// The text of the message that came with the task's status.
+    pub fn status_message(&self) -> String {
         text_of(&self.status["message"])
     }
 
-    /// The bytes of its artifacts, with some for each however empty.
+    /// The bytes of the task's artifacts, plus a fixed amount for each so that empty ones count too.
     pub fn size(&self) -> usize {
         self.artifacts.iter().map(|(_, text)| text.len() + 1024).sum()
     }
 
     pub fn answer(&self) -> String {
         let texts: Vec<_> = self.artifacts.iter().map(|(_, text)| text.as_str()).collect();
-        if texts.is_empty() { self.last_words.clone() } else { texts.join("\n\n") }
+        if texts.is_empty() { self.last_message.clone() } else { texts.join("\n\n") }
     }
 }
 
-/// Data is given as JSON. A file is only named, and never fetched.
+/// The parts of a message or an artifact as text. Data is given as JSON. A file is only named, and never
+/// fetched.
 fn text_of(holder: &Value) -> String {
     let text = |part: &Value| match (part["text"].as_str(), &part["data"]) {
         (Some(text), _) => text.into(),

@@ -11,18 +11,18 @@ use reqwest::{Client, RequestBuilder, Response, Url};
 use serde_json::{Value, json};
 use sse_stream::SseByteStream;
 
-use crate::clients::outside::{MOST_BYTES, too_long};
+use crate::clients::outside::{MAX_BYTES, too_long};
 use crate::config::outside::OutsideAgent;
 use crate::providers::{self, root};
 
 const CARD: &str = ".well-known/agent-card.json";
 /// Many small updates take far more bytes than the answer that they make.
-const STREAM_BYTES: usize = 16 * MOST_BYTES;
+const STREAM_BYTES: usize = 16 * MAX_BYTES;
 const CARD_TIME: Duration = Duration::from_secs(30);
 
 #[derive(Debug, thiserror::Error)]
 pub(super) enum A2aError {
-    /// The server was not heard, so a task may still be at work.
+    /// No answer came from the server, so a task may still be running.
     #[error("{0}")]
     Lost(String),
     #[error("{0}")]
@@ -36,12 +36,12 @@ pub(super) struct A2aClient {
     client: Client,
     url: Url,
     tenant: Option<String>,
-    is_old: bool,
+    is_v0_3: bool,
     streams: bool,
 }
 
 impl A2aClient {
-    /// Reads the card at or under `base`.
+    /// Connects by reading the agent card at or under `base`.
     pub async fn discover(base: &Url, agent: &OutsideAgent, ca_file: Option<&Path>) -> Result<Self, String> {
         let mut headers = HeaderMap::new();
         if let Some(key) = agent.secret()? {
@@ -53,56 +53,55 @@ impl A2aClient {
         let builder = providers::client_for(base, ca_file).map_err(|error| error.to_string())?;
         let client = builder.default_headers(headers).connect_timeout(CARD_TIME).build();
         let client = client.map_err(|error| format!("cannot set up HTTP: {}", root(&error)))?;
-        let mut place = base.clone();
+        let mut card_url = base.clone();
         if !base.path().ends_with(".json") {
-            place.set_path(&format!("{}/{CARD}", base.path().trim_end_matches('/')));
+            card_url.set_path(&format!("{}/{CARD}", base.path().trim_end_matches('/')));
         }
-        let request = client.get(place.clone()).timeout(agent.stall.min(CARD_TIME));
+        let request = client.get(card_url.clone()).timeout(agent.stall.min(CARD_TIME));
         let card = async { json_of(send(request, base).await?).await }.await;
-        let card = card.map_err(|cause| format!("cannot read its card at {}: {cause}", place.path()))?;
+        let card = card.map_err(|cause| format!("cannot read its card at {}: {cause}", card_url.path()))?;
         let (url, version, tenant) =
             interface(&card).ok_or("its card offers no JSON-RPC interface of A2A 1 or 0.3")?;
         // The prompt and the key go only where the user said.
-        let url = place.join(url).ok().filter(|url| url.origin() == base.origin()).ok_or_else(|| {
+        let url = card_url.join(url).ok().filter(|url| url.origin() == base.origin()).ok_or_else(|| {
             format!(
                 "its card points to {}, another server than its `url`; name that one if you trust it",
                 clip(url, 200)
             )
         })?;
         let streams = card["capabilities"]["streaming"] == true;
-        Ok(Self { client, url, tenant: tenant.map(Into::into), is_old: version.starts_with("0.3"), streams })
+        Ok(Self { client, url, tenant: tenant.map(Into::into), is_v0_3: version.starts_with("0.3"), streams })
     }
 
     /// Sends `text`, to a task or in a conversation if they are named.
-    pub async fn say(
+    pub async fn send_message(
         &self,
         text: &str,
         task: Option<&str>,
         context: Option<&str>,
     ) -> Result<Events, A2aError> {
-        let mut message = match self.is_old {
+        let mut message = match self.is_v0_3 {
             true => json!({"kind": "message", "role": "user", "parts": [{"kind": "text", "text": text}]}),
             false => json!({"role": "ROLE_USER", "parts": [{"text": text}]}),
         };
         message["messageId"] = format!("{:032x}", fastrand::u128(..)).into();
         for (key, id) in [("taskId", task), ("contextId", context)] {
-            id.inspect(|id| message[key] = (*id).into());
+            if let Some(id) = id {
+                message[key] = id.into();
+            }
         }
         if !self.streams {
-            // Only a task whose id is known can be cancelled or taken up again.
+            // Ask for the reply at once, because a task can be cancelled or resumed only when its id is known.
             let at_once =
-                if self.is_old { json!({"blocking": false}) } else { json!({"returnImmediately": true}) };
+                if self.is_v0_3 { json!({"blocking": false}) } else { json!({"returnImmediately": true}) };
             let params = json!({"message": message, "configuration": at_once});
             let result = self.call(["SendMessage", "message/send"], params).await?;
             return Ok(stream::iter([Ok(result)]).boxed());
         }
         let request = self.request(["SendStreamingMessage", "message/stream"], json!({"message": message}));
         let response = send(request.header(ACCEPT, "text/event-stream"), &self.url).await?;
-        if !response
-            .headers()
-            .get(CONTENT_TYPE)
-            .is_some_and(|media| media.as_bytes().starts_with(b"text/event-stream"))
-        {
+        let media_type = response.headers().get(CONTENT_TYPE);
+        if !media_type.is_some_and(|media| media.as_bytes().starts_with(b"text/event-stream")) {
             return Ok(stream::iter([result_of(json_of(response).await?)]).boxed());
         }
         let mut received = 0;
@@ -124,15 +123,16 @@ impl A2aClient {
         Ok(events.boxed())
     }
 
-    /// Only the agent's own error shows that the task is gone. Any other may be a proxy's, or an old token's.
+    /// Fetches a task. Only the agent's own error shows that the task is gone. Any other error may come from a
+    /// proxy or an expired token, and counts as `Lost`.
     pub async fn get(&self, task: &str) -> Result<Value, A2aError> {
         let request = self.request(["GetTask", "tasks/get"], json!({"id": task, "historyLength": 0}));
         let body = async { body_of(send(request, &self.url).await?).await }.await;
         let body = body.map_err(|error| A2aError::Lost(error.to_string()))?;
-        let is_whole = body.len() <= MOST_BYTES;
-        let task = result_of(
-            parse(&body).map_err(|error| if is_whole { A2aError::Lost(error.to_string()) } else { error })?,
-        )?;
+        let is_whole = body.len() <= MAX_BYTES;
+        let reply =
+            parse(&body).map_err(|error| if is_whole { A2aError::Lost(error.to_string()) } else { error })?;
+        let task = result_of(reply)?;
         Ok(if task["task"].is_object() { task } else { json!({"task": task}) })
     }
 
@@ -144,16 +144,19 @@ impl A2aClient {
         result_of(json_of(send(self.request(method, params), &self.url).await?).await?)
     }
 
+    /// `method` holds the method's name in version 1, and then in version 0.3.
     fn request(&self, method: [&str; 2], mut params: Value) -> RequestBuilder {
-        self.tenant.iter().for_each(|tenant| params["tenant"] = tenant.as_str().into());
+        if let Some(tenant) = &self.tenant {
+            params["tenant"] = tenant.as_str().into();
+        }
         let body =
-            json!({"jsonrpc": "2.0", "id": 1, "method": method[usize::from(self.is_old)], "params": params});
+            json!({"jsonrpc": "2.0", "id": 1, "method": method[usize::from(self.is_v0_3)], "params": params});
         let request = self.client.post(self.url.clone()).header(CONTENT_TYPE, "application/json");
-        request.header("a2a-version", if self.is_old { "0.3" } else { "1.0" }).body(body.to_string())
+        request.header("a2a-version", if self.is_v0_3 { "0.3" } else { "1.0" }).body(body.to_string())
     }
 }
 
-/// The address, version and tenant of the first interface that will do.
+/// The address, version and tenant of the card's first interface that Bogie supports.
 fn interface(card: &Value) -> Option<(&str, &str, Option<&str>)> {
     let listed = |key: &str| card[key].as_array().into_iter().flatten();
     listed("supportedInterfaces").chain([card]).chain(listed("additionalInterfaces")).find_map(|offer| {
@@ -188,7 +191,7 @@ async fn json_of(response: Response) -> Result<Value, A2aError> {
 
 async fn body_of(mut response: Response) -> Result<Vec<u8>, A2aError> {
     let mut body = Vec::new();
-    while body.len() <= MOST_BYTES
+    while body.len() <= MAX_BYTES
         && let Some(chunk) = response.chunk().await.map_err(|error| A2aError::Lost(root(&error)))?
     {
         body.extend(chunk);
@@ -197,7 +200,7 @@ async fn body_of(mut response: Response) -> Result<Vec<u8>, A2aError> {
 }
 
 fn parse(bytes: &[u8]) -> Result<Value, A2aError> {
-    if bytes.len() > MOST_BYTES {
+    if bytes.len() > MAX_BYTES {
         return Err(A2aError::Refused(too_long("one of its messages")));
     }
     serde_json::from_slice(bytes)
