@@ -1,4 +1,4 @@
-//! One check: a server judges the same files twice, as they were and as they are.
+//! One check: a server reports on the same files twice, before the edits and after them.
 
 use std::collections::BTreeSet;
 use std::path::PathBuf;
@@ -31,27 +31,29 @@ pub(super) struct Check {
 pub(super) struct Findings {
     pub before: ProblemSet,
     pub after: ProblemSet,
-    /// The server's name, and what it says that it lacks.
-    pub server: (String, Option<String>),
+    pub server_name: String,
+    /// What the server says that it cannot see, such as a library.
+    pub blind_spot: Option<String>,
 }
 
 impl Check {
     pub async fn run(self) -> LspResult<Findings> {
         let check = Arc::new(self);
-        check.servers.with(|server| check.clone().on(server).boxed()).await
+        check.servers.with(|server| check.clone().run_on(server).boxed()).await
     }
 
-    async fn on(self: Arc<Self>, server: Arc<Server>) -> LspResult<Findings> {
+    async fn run_on(self: Arc<Self>, server: Arc<Server>) -> LspResult<Findings> {
         let [old, new] = self.clone().documents().await?;
         let mut session = server.session().await?;
-        let (check, since) = (self.clone(), session.open.tree.clone());
+        let check = self.clone();
+        let since = session.open.tree.clone();
         let changes = self.read_snapshots(move |snapshots| {
             snapshots.changes(Some(since.as_ref().unwrap_or(&check.trees[0])), &check.trees[1])
         });
         let (edited, others): (Vec<_>, Vec<_>) = changes
             .await?
             .into_iter()
-            .map(event)
+            .map(file_event)
             .partition(|(path, _)| self.edits.iter().any(|edit| edit.path == *path));
 
         if session.open.tree.is_some()
@@ -60,20 +62,22 @@ impl Check {
             server.retire();
             return Err("its view of the project is out of date".into());
         }
-        let lacks = server.complaint().as_deref().and_then(blind_spot).map(String::from);
+        let unseen_libraries = server.complaint().as_deref().and_then(blind_spot).map(String::from);
         session.announce(others.iter());
-        let mut before = self.survey(&mut session, &old, lacks.is_some()).await?;
+        let mut before = self.collect_problems(&mut session, &old, unseen_libraries.is_some()).await?;
         session.announce(edited.iter());
         session.open.tree = Some(self.trees[1].clone());
-        let mut after = self.survey(&mut session, &new, lacks.is_some()).await?;
+        let mut after = self.collect_problems(&mut session, &new, unseen_libraries.is_some()).await?;
 
-        // Without a baseline, nothing can be called new.
+        // A file that the server refused either time has no baseline, so none of its problems can be called
+        // new.
         after.refused.append(&mut before.refused);
         after.problems.retain(|problem| !after.refused.contains_key(&problem.path));
         if let Some(cause) = after.refused.values().next().filter(|_| after.refused.len() >= new.len()) {
             return Err(cause.clone());
         }
-        // Servers look for a module on the disk, so the baseline already lacks one that the agent removed.
+        // Servers look for a module on disk, so the baseline already has errors about one that the agent
+        // removed. Those are dropped from the baseline, so that they count as new.
         for edit in self.edits.iter().filter(|edit| edit.after.is_none()) {
             let names_it = |text: &str| {
                 let module = module_of(&edit.path);
@@ -82,10 +86,15 @@ impl Check {
             };
             before.problems.retain(|problem| problem.path == edit.path || !names_it(&problem.message));
         }
-        Ok(Findings { before, after, server: (server.launcher.name().into(), lacks) })
+        Ok(Findings {
+            before,
+            after,
+            server_name: server.launcher.name().into(),
+            blind_spot: unseen_libraries,
+        })
     }
 
-    /// The files to judge, with their old texts and with their new ones.
+    /// The files to check, with their old texts and with their new ones.
     async fn documents(self: Arc<Self>) -> LspResult<[Vec<Document>; 2]> {
         let check = self.clone();
         let dependants = self.read_snapshots(move |snapshots| {
@@ -114,7 +123,7 @@ impl Check {
         Ok([old, new])
     }
 
-    async fn survey(
+    async fn collect_problems(
         &self,
         session: &mut Session<'_>,
         documents: &[Document],
@@ -122,18 +131,20 @@ impl Check {
     ) -> LspResult<ProblemSet> {
         session.show(&self.servers.language, documents).await?;
         session.settle().await?;
-        let mut survey = ProblemSet::default();
+        let mut problems = ProblemSet::default();
         for (path, text) in documents {
             match session.diagnostics(path).await {
                 Ok(mut diagnostics) => {
                     diagnostics.retain(|diagnostic| !only_sure || is_sure(diagnostic));
-                    survey.add(path, text, diagnostics);
+                    problems.add(path, text, diagnostics);
                 }
                 Err(cause) if session.server.has_ended() => return Err(cause),
-                Err(cause) => drop(survey.refused.insert(path.clone(), cause)),
+                Err(cause) => {
+                    problems.refused.insert(path.clone(), cause);
+                }
             }
         }
-        Ok(survey)
+        Ok(problems)
     }
 
     async fn read_snapshots<T: Send + 'static>(
@@ -146,7 +157,7 @@ impl Check {
     }
 }
 
-fn event(change: SnapshotChange) -> (PathBuf, FileChangeType) {
+fn file_event(change: SnapshotChange) -> (PathBuf, FileChangeType) {
     let kind = match (change.from, change.to) {
         (None, _) => FileChangeType::CREATED,
         (_, None) => FileChangeType::DELETED,

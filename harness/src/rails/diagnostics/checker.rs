@@ -18,8 +18,9 @@ use crate::clients::lsp::{LanguageServers, LspResult};
 pub(super) struct LanguageChecker {
     pub servers: Arc<LanguageServers>,
     index: Arc<Mutex<WordIndex>>,
-    /// The index of the last checkpoint that was looked at, and of the last that needs no check.
+    /// The index of the last checkpoint that was looked at.
     seen: usize,
+    /// The index of the last checkpoint that needs no check.
     settled: usize,
     running: Option<RunningCheck>,
     /// How many waits in a row have run out.
@@ -28,7 +29,7 @@ pub(super) struct LanguageChecker {
 
 struct RunningCheck {
     task: AbortOnDropHandle<LspResult<Findings>>,
-    /// How many edited files it leaves out.
+    /// How many edited files the check leaves out.
     skipped: usize,
     awaited: bool,
 }
@@ -60,9 +61,11 @@ impl LanguageChecker {
         log: &ProblemLog,
         options: Options,
     ) -> RailResult<()> {
-        let (language, last) = (&self.servers.language, checkpoints.len() - 1);
+        let language = &self.servers.language;
+        let last = checkpoints.len() - 1;
         self.settled = self.settled.max(log.checked).min(last);
-        let unseen = &checkpoints[std::mem::replace(&mut self.seen, last).max(self.settled)..];
+        let unseen = &checkpoints[self.seen.max(self.settled)..];
+        self.seen = last;
         if !edits::any_changed(&**snapshots, language, unseen)? {
             return Ok(());
         }
@@ -96,7 +99,7 @@ impl LanguageChecker {
         Ok(())
     }
 
-    /// Waits for a new check, and only looks at one from an earlier turn.
+    /// Waits up to `wait` for a new check. A check from an earlier turn is collected only if it has finished.
     pub async fn progress(&mut self, wait: Duration) -> CheckProgress {
         let Some(running) = &mut self.running else { return CheckProgress::Nothing };
         if std::mem::replace(&mut running.awaited, true) && !running.task.is_finished() {
@@ -112,7 +115,8 @@ impl LanguageChecker {
         self.running = None;
         self.missed = 0;
         let progress = match done.unwrap_or_else(|error| Err(error.to_string())) {
-            // The change that overtook it is in the next checkpoint, which starts another check.
+            // A file has changed since the check. That change is in the next checkpoint, which starts another
+            // check.
             Ok(findings) if !self.still_holds(&findings).await => return CheckProgress::Nothing,
             Ok(findings) => CheckProgress::Done(findings, skipped),
             Err(cause) => CheckProgress::Failed(cause),
@@ -126,6 +130,7 @@ impl LanguageChecker {
         self.settled
     }
 
+    /// Whether each file with a problem still has the text that was checked.
     async fn still_holds(&self, Findings { after, .. }: &Findings) -> bool {
         for (path, text) in &after.texts {
             let has_problems = after.problems.iter().any(|problem| problem.path == *path);

@@ -12,10 +12,10 @@ use super::edits::{Edit, FILE_BYTES};
 use super::pairing::line_diff;
 use crate::clients::lsp::languages::{Language, is_importable, module_of};
 
-/// A word that more files than this have says nothing about any of them.
-const COMMON: usize = 200;
-/// How much more a name counts in a file that could be importing the edited one.
-const NEAR: f64 = 8.0;
+/// A word that occurs in more files than this is too common to show a dependency.
+const MAX_FILES_PER_WORD: usize = 200;
+/// How much more a name counts in a file that may import the edited one, or is in the same folder.
+const NEAR_WEIGHT: f64 = 8.0;
 
 /// The hashes of the words in each file of one language, sorted.
 #[derive(Default)]
@@ -39,7 +39,7 @@ impl WordIndex {
     }
 
     /// The other files that are most likely to be affected. In a small project, that is all of them.
-    pub fn dependants(&self, edits: &[Edit], most: usize) -> Vec<PathBuf> {
+    pub fn dependants(&self, edits: &[Edit], limit: usize) -> Vec<PathBuf> {
         let others: Vec<_> =
             self.files.iter().filter(|(path, _)| edits.iter().all(|edit| edit.path != **path)).collect();
         let mut scores = BTreeMap::<&Path, f64>::new();
@@ -48,35 +48,38 @@ impl WordIndex {
             let imports = |known: &[u32]| {
                 !module.is_empty() && module.iter().all(|word| known.binary_search(word).is_ok())
             };
-            for (path, known) in others.iter().filter(|(_, known)| others.len() <= most || imports(known)) {
-                *scores.entry(path).or_default() += f64::from(imports(known)) / COMMON as f64;
+            for (path, known) in others.iter().filter(|(_, known)| others.len() <= limit || imports(known)) {
+                *scores.entry(path).or_default() += f64::from(imports(known)) / MAX_FILES_PER_WORD as f64;
             }
-            for name in names_at_stake(edit) {
+            for name in affected_names(edit) {
                 let users = others.iter().filter(|(_, known)| known.binary_search(&name).is_ok());
-                let users: Vec<_> = users.take(COMMON + 1).collect();
-                for (path, known) in users.iter().filter(|_| users.len() <= COMMON) {
+                let users: Vec<_> = users.take(MAX_FILES_PER_WORD + 1).collect();
+                for (path, known) in users.iter().filter(|_| users.len() <= MAX_FILES_PER_WORD) {
                     let near = imports(known) || path.parent() == edit.path.parent();
-                    *scores.entry(path).or_default() += if near { NEAR } else { 1.0 } / users.len() as f64;
+                    *scores.entry(path).or_default() +=
+                        if near { NEAR_WEIGHT } else { 1.0 } / users.len() as f64;
                 }
             }
         }
         let mut ranked = Vec::from_iter(scores);
         ranked.sort_by(|a, b| b.1.total_cmp(&a.1));
-        ranked.into_iter().take(most).map(|(path, _)| path.into()).collect()
+        ranked.into_iter().take(limit).map(|(path, _)| path.into()).collect()
     }
 }
 
 /// The words on the lines that an edit replaced, and on the lines that head the blocks around each change.
-fn names_at_stake(edit: &Edit) -> BTreeSet<u32> {
+fn affected_names(edit: &Edit) -> BTreeSet<u32> {
     let [before, after] = [&edit.before, &edit.after].map(|text| text.as_deref().unwrap_or_default());
-    let (old, new): (Vec<_>, Vec<_>) = (before.lines().collect(), after.lines().collect());
+    let old: Vec<_> = before.lines().collect();
+    let new: Vec<_> = after.lines().collect();
     let indent = |line: &&str| line.find(|c: char| !c.is_whitespace());
     let mut lines = Vec::new();
     for (_, removed, added) in line_diff(&old, &new).into_iter().filter(|(tag, ..)| *tag != DiffTag::Equal) {
         lines.extend(&old[removed.clone()]);
         let mut depth = old[removed.clone()].iter().chain(&new[added]).find_map(indent).unwrap_or(0);
         for line in old[..removed.start].iter().rev() {
-            // A line such as `) -> int {` only ends a heading.
+            // A line such as `) -> int {` only ends a block's heading, so the search goes on to the heading's
+            // start.
             let heads = line.trim_start().starts_with(char::is_alphabetic);
             if let Some(outer) = indent(line).filter(|outer| *outer < depth && heads) {
                 depth = outer;

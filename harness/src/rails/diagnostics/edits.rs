@@ -8,7 +8,7 @@ use bogie_rail::{Author, Checkpoint, Environment, FileVersion, RailResult, Snaps
 
 use crate::clients::lsp::languages::Language;
 
-/// A larger file is generated, or data.
+/// A larger file is taken to be generated code or data, and is not checked.
 pub(super) const FILE_BYTES: usize = 1 << 20;
 
 /// A file's text before and after. `None` is no file.
@@ -32,35 +32,34 @@ pub(super) fn any_changed(
     Ok(false)
 }
 
-/// The first `most` of the agent's edits over these checkpoints, and how many more there are.
+/// The first `limit` of the agent's edits over these checkpoints, and how many more there are.
 pub(super) fn of_agent(
     snapshots: &dyn Snapshots,
     language: &Language,
     checkpoints: &[Checkpoint],
-    most: usize,
+    limit: usize,
 ) -> RailResult<(Vec<Edit>, usize)> {
     let mut net = BTreeMap::<PathBuf, [Option<FileVersion>; 2]>::new();
     for [from, to] in checkpoints.array_windows() {
-        for change in snapshots
-            .changes(Some(&from.tree), &to.tree)?
-            .into_iter()
-            .filter(|change| language.covers(&change.path))
-        {
+        let changes = snapshots.changes(Some(&from.tree), &to.tree)?;
+        for change in changes.into_iter().filter(|change| language.covers(&change.path)) {
             match to.by {
                 Author::Agent => net.entry(change.path).or_insert([change.from, None])[1] = change.to,
-                // Once someone else has changed the file too, its errors cannot be laid to the agent.
-                _ => drop(net.remove(&change.path)),
+                // Once someone else has changed the file too, its errors cannot be blamed on the agent.
+                _ => {
+                    net.remove(&change.path);
+                }
             }
         }
     }
-    let (mut edits, unread) = (Vec::new(), net.len().saturating_sub(most));
-    for (path, versions) in net.into_iter().take(most) {
+    let mut edits = Vec::new();
+    let unread = net.len().saturating_sub(limit);
+    for (path, versions) in net.into_iter().take(limit) {
         let [before, after] =
             versions.map(|version| version.map(|version| snapshots.content(&version, FILE_BYTES)));
-        // A file with a side that cannot be read has nothing to be compared with.
-        if let (None | Some(Some(_)), None | Some(Some(_))) = (&before, &after)
-            && before != after
-        {
+        // A file cannot be compared if either of its versions cannot be read.
+        let is_readable = before != Some(None) && after != Some(None);
+        if is_readable && before != after {
             let [before, after] = [before, after].map(|bytes| bytes.flatten().map(|bytes| decode(&bytes)));
             edits.push(Edit { path, before, after });
         }

@@ -123,8 +123,10 @@ impl Diagnostics {
         if !checkers.iter().any(|checker| checker.is_behind(agent.state.checkpoints())) {
             return Ok(());
         }
-        let (options, snapshots) = (self.options, self.snapshots.clone());
-        let (state, memo) = (agent.state.clone(), memo.clone());
+        let options = self.options;
+        let snapshots = self.snapshots.clone();
+        let state = agent.state.clone();
+        let memo = memo.clone();
         let started = tokio::task::spawn_blocking(move || {
             let blank = ProblemLog::default();
             checkers.iter_mut().try_for_each(|checker| {
@@ -162,8 +164,10 @@ fn add_to_report(
             if skipped > 0 {
                 report.gaps.push(format!("Unknown for {skipped} more changed {language} files."));
             }
-            let (server, lacks) = findings.server;
-            lacks.map(|lacks| format!("{language} diagnostics are limited; {server} says: {lacks}"))
+            let server = findings.server_name;
+            findings
+                .blind_spot
+                .map(|lacks| format!("{language} diagnostics are limited; {server} says: {lacks}"))
         }
     }
 }

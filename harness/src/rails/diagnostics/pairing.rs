@@ -22,9 +22,9 @@ pub(super) struct Problem {
     pub line: usize,
     pub column: usize,
     pub message: String,
-    /// A hash of what is wrong. Digits are left out, because messages cite lines.
+    /// A hash of the message. Numbers are left out, because messages cite lines.
     kind: u32,
-    /// A hash of that and of the line's text.
+    /// A hash of `kind` and of the line's text, which identifies the problem wherever its line moves.
     pub mark: u32,
 }
 
@@ -33,7 +33,7 @@ pub(super) struct Problem {
 pub(super) struct ProblemSet {
     pub texts: BTreeMap<PathBuf, Arc<str>>,
     pub problems: Vec<Problem>,
-    /// Files that the server would not judge, and why.
+    /// The files for which the server gave no diagnostics, each with the cause.
     pub refused: BTreeMap<PathBuf, String>,
 }
 
@@ -69,7 +69,7 @@ impl ProblemSet {
     }
 }
 
-/// `message` without the numbers that stand alone. Those in names stay.
+/// `message` without the numbers that stand alone. Digits within names stay.
 fn without_positions(message: &str) -> String {
     let words = message.split(|c: char| !c.is_alphanumeric() && c != '_');
     words.filter(|word| !word.bytes().all(|byte| byte.is_ascii_digit())).collect::<Vec<_>>().join(" ")
@@ -82,7 +82,8 @@ pub(super) fn pair(before: &ProblemSet, after: &ProblemSet) -> Vec<Option<usize>
         let old = before.texts.get(path).map_or(Vec::new(), |old| old.lines().collect());
         hunks.insert(path, line_diff(&old, &new.lines().collect::<Vec<_>>()));
     }
-    // An unchanged line has a place of its own, and the lines of one replacement share theirs.
+    // A problem's place is its hunk of the diff, and its offset there if the hunk is unchanged. All the lines
+    // of a replacement therefore share one place.
     let place = |problem: &Problem, is_new: bool| {
         let hunks = hunks.get(&problem.path)?;
         let index = hunks.partition_point(|(_, old, new)| if is_new { new } else { old }.end <= problem.line);
@@ -93,29 +94,36 @@ pub(super) fn pair(before: &ProblemSet, after: &ProblemSet) -> Vec<Option<usize>
         before: before.problems.iter().map(Some).collect(),
         after: after.problems.iter().map(|problem| (problem, None)).collect(),
     };
-    // Surest first: it stayed, it moved in its file, it moved to another file, its line was edited.
-    pairs.by(|problem, is_new| (&problem.path, problem.mark, place(problem, is_new)));
-    pairs.by(|problem, _| (&problem.path, problem.mark));
-    pairs.by(|problem, _| problem.mark);
-    pairs.by(|problem, is_new| (&problem.path, problem.kind, place(problem, is_new)));
+    // The surest matches go first: the problem stayed, moved in its file, moved to another file, or had its
+    // line edited.
+    pairs.match_by(|problem, is_new| (&problem.path, problem.mark, place(problem, is_new)));
+    pairs.match_by(|problem, _| (&problem.path, problem.mark));
+    pairs.match_by(|problem, _| problem.mark);
+    pairs.match_by(|problem, is_new| (&problem.path, problem.kind, place(problem, is_new)));
     pairs.after.into_iter().map(|(_, partner)| partner).collect()
 }
 
 struct Pairs<'a> {
-    /// Those that have no partner yet.
+    /// The earlier problems, with `None` in place of each that has been paired.
     before: Vec<Option<&'a Problem>>,
     after: Vec<(&'a Problem, Option<usize>)>,
 }
 
 impl<'a> Pairs<'a> {
-    fn by<K: Hash + Eq>(&mut self, key: impl Fn(&'a Problem, bool) -> K) {
+    /// Pairs the remaining problems that have equal keys. The second argument of `key` is true for a problem in
+    /// `after`.
+    fn match_by<K: Hash + Eq>(&mut self, key: impl Fn(&'a Problem, bool) -> K) {
         let mut free = HashMap::<K, VecDeque<usize>>::new();
         for (index, problem) in self.before.iter().enumerate() {
-            problem.inspect(|problem| free.entry(key(problem, false)).or_default().push_back(index));
+            if let Some(problem) = problem {
+                free.entry(key(problem, false)).or_default().push_back(index);
+            }
         }
         for (problem, partner) in self.after.iter_mut().filter(|(_, partner)| partner.is_none()) {
             *partner = free.get_mut(&key(problem, true)).and_then(VecDeque::pop_front);
-            partner.inspect(|&index| self.before[index] = None);
+            if let Some(index) = *partner {
+                self.before[index] = None;
+            }
         }
     }
 }
@@ -123,11 +131,14 @@ impl<'a> Pairs<'a> {
 /// Runs of lines in `old` and what became of them in `new`, in order.
 pub(super) fn line_diff(old: &[&str], new: &[&str]) -> Vec<(DiffTag, Range<usize>, Range<usize>)> {
     let deadline = Some(Instant::now() + DIFF_TIME);
-    let (mut from, mut to) = (0, 0);
+    let mut from = 0;
+    let mut to = 0;
     let steps = similar::capture_diff_slices_deadline(Algorithm::Myers, old, new, deadline);
     let spans = steps.iter().map(|step| {
-        let (old, new) = (from..from + step.old_range().len(), to..to + step.new_range().len());
-        (from, to) = (old.end, new.end);
+        let old = from..from + step.old_range().len();
+        let new = to..to + step.new_range().len();
+        from = old.end;
+        to = new.end;
         (step.tag(), old, new)
     });
     spans.collect()

@@ -1,4 +1,4 @@
-//! Words one turn's new and fixed problems for the model.
+//! Formats one turn's new and fixed problems for the model.
 
 use std::collections::{BTreeMap, HashMap};
 use std::path::{Path, PathBuf};
@@ -8,7 +8,7 @@ use bogie_rail::{Environment, Message, clip};
 use super::Options;
 use super::pairing::Problem;
 
-const MOST_FIXED_FILES: usize = 5;
+const MAX_FIXED_FILES: usize = 5;
 const TEXT_BYTES: usize = 300;
 
 /// What changed in one turn, in every language.
@@ -17,7 +17,7 @@ pub(super) struct DiagnosticsReport {
     /// The new problems, each with the name of its language.
     pub problems: Vec<(String, Problem)>,
     pub fixed: BTreeMap<PathBuf, usize>,
-    /// What is not known, as sentences.
+    /// Sentences that tell the model which changes could not be checked.
     pub gaps: Vec<String>,
 }
 
@@ -31,7 +31,8 @@ impl DiagnosticsReport {
     ) -> Option<String> {
         self.problems.sort_by_cached_key(|(_, p)| (p.is_warning, p.path.clone(), p.line, p.column));
         let name = |path: &Path| one_line(environment, &path.to_string_lossy());
-        let (mut lines, mut counts) = (Vec::new(), HashMap::<&Path, usize>::new());
+        let mut lines = Vec::new();
+        let mut counts = HashMap::<&Path, usize>::new();
         for (language, problem) in &self.problems {
             let Problem { is_warning, path, line, column, message, .. } = problem;
             let count = counts.entry(path).or_default();
@@ -58,9 +59,11 @@ impl DiagnosticsReport {
         }
         if !self.fixed.is_empty() {
             let files = self.fixed.iter().map(|(path, count)| format!("{count} in {}", name(path)));
-            let mut files: Vec<_> = files.take(MOST_FIXED_FILES).collect();
-            let rest: usize = self.fixed.values().skip(MOST_FIXED_FILES).sum();
-            files.extend((rest > 0).then(|| format!("{rest} elsewhere")));
+            let mut files: Vec<_> = files.take(MAX_FIXED_FILES).collect();
+            let rest: usize = self.fixed.values().skip(MAX_FIXED_FILES).sum();
+            if rest > 0 {
+                files.push(format!("{rest} elsewhere"));
+            }
             lines.push(format!("Fixed: {}.", files.join(", ")));
         }
         lines.append(&mut self.gaps);
@@ -68,7 +71,7 @@ impl DiagnosticsReport {
     }
 }
 
-/// A server's words as one short line, which cannot pass for Bogie's own or steer a terminal.
+/// A server's text as one short line, which cannot pass for a note of Bogie's or hold terminal escapes.
 pub(super) fn one_line(environment: &dyn Environment, text: &str) -> String {
     let text = environment.redact(text).replace(Message::NOTE_MARK.trim(), "(Bogie)");
     let words = text.split(|c: char| c.is_whitespace() || c.is_control()).filter(|word| !word.is_empty());

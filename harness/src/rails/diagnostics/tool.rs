@@ -17,14 +17,15 @@ use super::answers;
 use super::edits::{self, FILE_BYTES};
 use crate::clients::lsp::{Document, LanguageServers, LspResult, Server};
 use crate::clients::search::{self, Query};
+use crate::error::LogFailure;
 
 pub(super) const NAME: &str = "lsp";
 pub(super) const DESCRIPTION: &str = "Ask a language server for the definition, references or hover (type and docs) of \
     `symbol` where it first occurs in `path`, or on `line` there. `symbols` outlines `path`, or with `symbol` searches \
     the files of its language for that name.";
 
-const TIME: Duration = Duration::from_secs(60);
-const MOST_OPENED: usize = 20;
+const TIMEOUT: Duration = Duration::from_secs(60);
+const MAX_OPENED_FILES: usize = 20;
 
 pub(super) struct LspTool {
     pub languages: Vec<Arc<LanguageServers>>,
@@ -87,7 +88,7 @@ impl Tool for LspTool {
             }
         }
         let asked = servers.with(|server| query.ask(server, servers, &documents, position).boxed());
-        let answer = tokio::time::timeout(TIME, asked)
+        let answer = tokio::time::timeout(TIMEOUT, asked)
             .await
             .map_err(|_| "the server is still working; try again later")?;
         let answer = answer.map_err(|cause| format!("{}; use grep", super::one_line(environment, &cause)))?;
@@ -103,7 +104,8 @@ impl Tool for LspTool {
 }
 
 impl Arguments {
-    /// Models count columns badly, so they name the symbol instead. In `a.b`, that is `b`.
+    /// The position of `symbol` in `text`. Models count columns badly, so they name the symbol instead. For
+    /// `a.b`, this is the position of `b`.
     fn position(&self, text: &str) -> Result<Position, ToolError> {
         let symbol =
             self.symbol.as_deref().filter(|symbol| !symbol.is_empty()).ok_or("this action needs `symbol`")?;
@@ -133,7 +135,8 @@ impl Arguments {
         async fn send<R: Request>(server: &Server, params: Value) -> LspResult<Value> {
             server.ask::<R>(serde_json::from_value(params).map_err(|error| error.to_string())?).await
         }
-        let (mut session, path) = (server.session().await?, &documents[0].0);
+        let mut session = server.session().await?;
+        let (path, _) = &documents[0];
         session.show(&servers.language, documents).await?;
         session.settle().await?;
         let mut at = json!({"textDocument": session.identify(path)?, "position": position});
@@ -156,13 +159,13 @@ fn last_name(symbol: &str) -> &str {
     symbol.rsplit(['.', ':', '>']).next().unwrap_or(symbol)
 }
 
-/// Some files that hold `symbol`. A server that keeps no index knows only those that are open.
+/// Some files that mention `symbol`, to be opened: a server that keeps no index knows only the open files.
 async fn mentions(servers: &LanguageServers, symbol: &str) -> Vec<PathBuf> {
     let name = last_name(symbol).replace(|c: char| !c.is_alphanumeric() && c != '_', ".");
     let glob = format!("*.{{{}}}", servers.language.extensions.join(","));
     let query = Query { regex: Some(format!(r"\b{name}\b")), glob: Some(glob), ..Query::default() };
-    let found = search::search(&*servers.environment, &query, TIME).await;
+    let found = search::search(&*servers.environment, &query, TIMEOUT).await.or_log("to search for a symbol");
     let lines = found.iter().flat_map(|found| found.lines());
     let paths: BTreeSet<_> = lines.filter_map(|line| Some(Path::new(line.split_once(':')?.0))).collect();
-    paths.into_iter().take(MOST_OPENED).map(Into::into).collect()
+    paths.into_iter().take(MAX_OPENED_FILES).map(Into::into).collect()
 }

@@ -37,7 +37,7 @@ impl Tool for ApplyPatch {
         Effect::Write
     }
 
-    /// A patch that does not parse changes no file, and so names none.
+    /// The paths that the patch touches. A patch that does not parse changes no file, and so names none.
     fn paths(&self, arguments: &Value) -> Vec<String> {
         let operations = patch::parse(arguments["input"].as_str().unwrap_or_default()).unwrap_or_default();
         let paths = operations.into_iter().flat_map(|(path, operation)| match operation {
@@ -118,7 +118,11 @@ impl ApplyPatch {
                             .open(to.as_ref())
                             .await
                             .is_err_and(|error| error.kind() == ErrorKind::NotFound);
-                        if !planned.get(&key(to)).map_or(absent, Option::is_none) {
+                        let is_free = match planned.get(&key(to)) {
+                            Some(content) => content.is_none(),
+                            None => absent,
+                        };
+                        if !is_free {
                             return Err(format!("cannot move {path} to {to}, which exists").into());
                         }
                         actions.push(Action::Move(path, to));

@@ -1,4 +1,5 @@
-//! Changes lines of a file without touching any byte of the others: endings, tabs, marks or bad UTF-8.
+//! Changes lines of a file without touching any byte of the others, such as line endings, tabs, a byte order
+//! mark or invalid UTF-8.
 
 use std::collections::{BTreeMap, HashMap};
 
@@ -12,7 +13,7 @@ const SHOWN_LINES: usize = 24;
 pub(super) type Key = fn(&[u8]) -> &[u8];
 
 /// The byte order mark, if any, and the rest.
-pub(super) fn split_mark(content: &[u8]) -> (&[u8], &[u8]) {
+pub(super) fn split_bom(content: &[u8]) -> (&[u8], &[u8]) {
     content.split_at(if content.starts_with(BOM) { BOM.len() } else { 0 })
 }
 
@@ -23,8 +24,9 @@ pub(super) fn ending_at(content: &[u8], position: usize) -> &'static str {
     if newline.is_some_and(|at| content[..at].ends_with(b"\r")) { "\r\n" } else { "\n" }
 }
 
-/// Where `wanted` occurs in `lines` once each line has been through `key`. Each distinct line becomes one
-/// word, so that a substring search does this in linear time however alike the lines are.
+/// The first two indices at which `wanted` occurs in `lines`, comparing each line by its `key`. Each distinct
+/// line is encoded as a word of five bytes, so that a substring search takes linear time however alike the
+/// lines are.
 pub(super) fn find(lines: &[&[u8]], wanted: &[&str], key: Key) -> Vec<usize> {
     const WORD: usize = 5;
     let ids: HashMap<_, _> = wanted.iter().zip(1u32..).map(|(line, id)| (key(line.as_bytes()), id)).collect();
@@ -52,16 +54,24 @@ fn indent_of(line: &[u8]) -> &str {
 pub(super) struct Indents<'a>(BTreeMap<&'a str, &'a str>);
 
 impl<'a> Indents<'a> {
-    /// Learns from lines that match but for white space. There is no answer unless levels pair one to one.
+    /// Learns the mapping from lines that match except for white space. `None` unless the levels pair one to
+    /// one.
     pub fn learn(typed: &[&'a str], real: &[&'a [u8]]) -> Option<Self> {
         let pairs = typed.iter().zip(real).filter(|(typed, _)| !typed.trim().is_empty());
-        let (mut forth, mut back) = (BTreeMap::new(), BTreeMap::new());
+        let mut typed_to_real = BTreeMap::new();
+        let mut real_to_typed = BTreeMap::new();
         for (typed, real) in pairs.map(|(typed, real)| (indent_of(typed.as_bytes()), indent_of(real))) {
-            if *forth.entry(typed).or_insert(real) != real || *back.entry(real).or_insert(typed) != typed {
+            if *typed_to_real.entry(typed).or_insert(real) != real
+                || *real_to_typed.entry(real).or_insert(typed) != typed
+            {
                 return None;
             }
         }
-        Some(Self(if forth.iter().all(|(typed, real)| typed == real) { BTreeMap::new() } else { forth }))
+        Some(Self(if typed_to_real.iter().all(|(typed, real)| typed == real) {
+            BTreeMap::new()
+        } else {
+            typed_to_real
+        }))
     }
 
     /// `line` with the file's indentation, if that can be told.
@@ -74,25 +84,21 @@ impl<'a> Indents<'a> {
         Some(real.or_else(|| self.as_tabs(indent)).or_else(|| self.shifted(indent))? + rest)
     }
 
-    /// For a model that typed each tab as the same number of spaces.
+    /// `indent` in tabs, if the model typed each of the file's tabs as the same number of spaces.
     fn as_tabs(&self, indent: &str) -> Option<String> {
         let (typed, real) = self.0.last_key_value()?;
         let tab = " ".repeat(typed.len().checked_div(real.len()).filter(|&width| width > 0)?);
-        self.0
-            .iter()
-            .all(|(typed, real)| typed.replace(&tab, "\t") == *real)
-            .then(|| indent.replace(&tab, "\t"))
+        let fits = self.0.iter().all(|(typed, real)| typed.replace(&tab, "\t") == *real);
+        fits.then(|| indent.replace(&tab, "\t"))
     }
 
-    /// For a model that left out the same outer indentation on every line.
+    /// `indent` with the outer indentation restored, if the model left out the same amount on every line.
     fn shifted(&self, indent: &str) -> Option<String> {
         let (typed, real) = self.0.first_key_value()?;
         let outer =
             real.strip_suffix(typed).filter(|outer| !outer.contains('\t') || !indent.contains(' '))?;
-        self.0
-            .iter()
-            .all(|(typed, real)| real.strip_suffix(typed) == Some(outer))
-            .then(|| format!("{outer}{indent}"))
+        let fits = self.0.iter().all(|(typed, real)| real.strip_suffix(typed) == Some(outer));
+        fits.then(|| format!("{outer}{indent}"))
     }
 }
 
@@ -100,26 +106,22 @@ impl<'a> Indents<'a> {
 pub(super) fn nearest(lines: &[&[u8]], wanted: &[&str]) -> String {
     let start_of =
         |line: &[u8]| line.trim_ascii()[..line.trim_ascii().len().min(120)].to_str_lossy().into_owned();
-    let telling = wanted.iter().enumerate().take(SHOWN_LINES).filter(|(_, line)| !line.trim().is_empty());
-    let telling: Vec<_> = telling.map(|(offset, line)| (offset, start_of(line.as_bytes()))).collect();
-    // Equal lines vote for where the text would start. Only if there are none is likeness worked out.
+    let non_blank = wanted.iter().enumerate().take(SHOWN_LINES).filter(|(_, line)| !line.trim().is_empty());
+    let non_blank: Vec<_> = non_blank.map(|(offset, line)| (offset, start_of(line.as_bytes()))).collect();
+    // Equal lines vote for where the text would start. Similarity is computed only if no line is equal.
     let mut votes = BTreeMap::<usize, usize>::new();
     for (index, line) in lines.iter().enumerate().map(|(index, line)| (index, start_of(line))) {
-        for (offset, _) in telling.iter().filter(|(_, wanted)| *wanted == line && line.len() > 3) {
+        for (offset, _) in non_blank.iter().filter(|(_, wanted)| *wanted == line && line.len() > 3) {
             *votes.entry(index.saturating_sub(*offset)).or_default() += line.len();
         }
     }
-    if let Some((offset, longest)) =
-        telling.iter().max_by_key(|(_, line)| line.len()).filter(|_| votes.is_empty())
+    if votes.is_empty()
+        && let Some((offset, longest)) = non_blank.iter().max_by_key(|(_, line)| line.len())
     {
-        let likeness = |line: &[u8]| (strsim::sorensen_dice(longest, &start_of(line)) * 1000.0) as usize;
-        votes.extend(
-            lines
-                .iter()
-                .enumerate()
-                .take(100_000)
-                .map(|(index, line)| (index.saturating_sub(*offset), likeness(line))),
-        );
+        for (index, line) in lines.iter().enumerate().take(100_000) {
+            let similarity = (strsim::sorensen_dice(longest, &start_of(line)) * 1000.0) as usize;
+            votes.insert(index.saturating_sub(*offset), similarity);
+        }
     }
     let start = votes
         .into_iter()

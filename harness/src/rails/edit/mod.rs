@@ -150,7 +150,7 @@ impl Tool for Edit {
 }
 
 impl Edit {
-    /// The file, what it is to hold, and where the change is.
+    /// The file's path, its new content, and the place of the change in words for the model.
     async fn plan(&self, arguments: Value) -> Result<(String, Vec<u8>, String), ToolError> {
         let EditArguments { path, old_string, new_string, replace_all } = self.spec().parse(arguments)?;
         if old_string == new_string {

@@ -11,12 +11,12 @@ pub(super) enum Operation<'a> {
     Update { to: Option<&'a str>, hunks: Vec<Hunk<'a>> },
 }
 
-/// A line after its sign: ` `, `-` or `+`.
+/// A hunk's line: its sign (` `, `-` or `+`) and its text.
 type Signed<'a> = (char, &'a str);
 
 #[derive(Default)]
 pub(super) struct Hunk<'a> {
-    /// Lines after `@@` that lead up to the place.
+    /// The text of the `@@` lines, which name lines of the file that come before the change.
     anchors: Vec<&'a str>,
     lines: Vec<Signed<'a>>,
     at_end: bool,
@@ -38,7 +38,7 @@ pub(super) fn parse(patch: &str) -> Result<Vec<(&str, Operation<'_>)>, String> {
         } else if let Some(path) = header("*** Update File:") {
             files.push((path, Operation::Update { to: None, hunks: vec![Hunk::default()] }));
         } else {
-            take(files.last_mut().map(|(_, operation)| operation), line).map_err(|expected| {
+            add_line(files.last_mut().map(|(_, operation)| operation), line).map_err(|expected| {
                 format!("line {number} of the patch, `{}`, should start with {expected}", clip(line, 200))
             })?;
         }
@@ -47,12 +47,15 @@ pub(super) fn parse(patch: &str) -> Result<Vec<(&str, Operation<'_>)>, String> {
 }
 
 /// Adds `line` to `operation`, or says what should have come instead.
-fn take<'a>(operation: Option<&mut Operation<'a>>, line: &'a str) -> Result<(), &'static str> {
+fn add_line<'a>(operation: Option<&mut Operation<'a>>, line: &'a str) -> Result<(), &'static str> {
     let (to, hunks) = match operation {
         Some(Operation::Update { to, hunks }) => (to, hunks),
         Some(Operation::Add(_)) | Some(Operation::Delete) | None if line.is_empty() => return Ok(()),
         Some(Operation::Add(content)) => {
-            return line.strip_prefix('+').map(|line| content.extend([line, "\n"])).ok_or("`+`");
+            let line = line.strip_prefix('+').ok_or("`+`")?;
+            content.push_str(line);
+            content.push('\n');
+            return Ok(());
         }
         _ => return Err("`*** Add File:`, `*** Update File:` or `*** Delete File:`"),
     };
@@ -66,7 +69,10 @@ fn take<'a>(operation: Option<&mut Operation<'a>>, line: &'a str) -> Result<(), 
         // The line numbers of a unified diff are not an anchor.
         _ if line.starts_with("@@ -") && line[2..].contains("@@") => {}
         _ if line.starts_with("@@") => {
-            hunk.anchors.extend(Some(line[2..].trim()).filter(|anchor| !anchor.is_empty()))
+            let anchor = line[2..].trim();
+            if !anchor.is_empty() {
+                hunk.anchors.push(anchor);
+            }
         }
         Some(sign @ (' ' | '-' | '+')) => hunk.lines.push((sign, &line[1..])),
         None => hunk.lines.push((' ', "")),
@@ -76,32 +82,37 @@ fn take<'a>(operation: Option<&mut Operation<'a>>, line: &'a str) -> Result<(), 
 }
 
 pub(super) fn apply(content: &[u8], hunks: &[Hunk<'_>]) -> Result<Vec<u8>, String> {
-    let (mark, body) = lines::split_mark(content);
-    // The last line gets an ending while the hunks apply, and loses it again.
-    let lent = if body.is_empty() || body.ends_with(b"\n") { "" } else { lines::ending_at(body, body.len()) };
-    let body = [body, lent.as_bytes()].concat();
+    let (bom, body) = lines::split_bom(content);
+    // A last line with no line ending gets one while the hunks are applied. It is removed afterwards.
+    let added_ending =
+        if body.is_empty() || body.ends_with(b"\n") { "" } else { lines::ending_at(body, body.len()) };
+    let body = [body, added_ending.as_bytes()].concat();
     let file: Vec<_> = body.lines_with_terminator().collect();
-    let (mut result, mut done) = (mark.to_vec(), 0);
+    let mut result = bom.to_vec();
+    let mut done = 0;
     for hunk in hunks.iter().filter(|hunk| !hunk.lines.is_empty()) {
         let (start, changes) = locate(&file, done, hunk)?;
         let old = old_lines(changes);
-        let unclear = || format!("the hunk's indentation is not the file's. {}", lines::nearest(&file, &old));
-        let indents = Indents::learn(&old, &file[start..]).ok_or_else(unclear)?;
+        let bad_indentation =
+            || format!("the hunk's indentation is not the file's. {}", lines::nearest(&file, &old));
+        let indents = Indents::learn(&old, &file[start..]).ok_or_else(bad_indentation)?;
         result.extend(file[done..start].concat());
         done = start;
         let mut ending = file.get(start).or(file.last()).map_or("\n", |line| lines::ending_at(line, 0));
         for &(sign, line) in changes {
             if sign == '+' {
-                result.extend((indents.apply(line).ok_or_else(unclear)? + ending).bytes());
+                result.extend((indents.apply(line).ok_or_else(bad_indentation)? + ending).bytes());
                 continue;
             }
-            result.extend(if sign == ' ' { file[done] } else { &[] });
+            if sign == ' ' {
+                result.extend(file[done]);
+            }
             ending = lines::ending_at(file[done], 0);
             done += 1;
         }
     }
     result.extend(file[done..].concat());
-    if !lent.is_empty() && result.ends_with(b"\n") {
+    if !added_ending.is_empty() && result.ends_with(b"\n") {
         result.truncate(result.len() - lines::ending_at(&result, result.len() - 1).len());
     }
     Ok(result)
@@ -111,7 +122,8 @@ fn old_lines<'a>(changes: &[Signed<'a>]) -> Vec<&'a str> {
     changes.iter().filter(|(sign, _)| *sign != '+').map(|(_, line)| *line).collect()
 }
 
-/// The first line at or after `from` where the hunk fits, and the part of the hunk that counts.
+/// The first line at or after `from` where the hunk matches, and the hunk's lines that matched, which may leave
+/// out blank ones at its end.
 fn locate<'h, 'a>(
     file: &[&[u8]],
     mut from: usize,
@@ -120,7 +132,8 @@ fn locate<'h, 'a>(
     let mut after_anchor = None;
     for anchor in &hunk.anchors {
         let exact = || lines::find(&file[from..], &[anchor], <[u8]>::trim_ascii).first().copied();
-        // An anchor that is not there, perhaps because an earlier hunk passed it, leaves the context to decide.
+        // If the anchor is not found, perhaps because an earlier hunk passed it, the context lines alone
+        // decide.
         after_anchor = exact()
             .or_else(|| file[from..].iter().position(|line| line.contains_str(anchor)))
             .map(|at| from + at + 1);
@@ -132,9 +145,9 @@ fn locate<'h, 'a>(
         let old = old_lines(changes);
         if old.is_empty() {
             let place = if hunk.anchors.is_empty() || hunk.at_end { Some(file.len()) } else { after_anchor };
-            let lost =
+            let anchor_missing =
                 || format!("the line after `@@` is not in the file. {}", lines::nearest(file, &hunk.anchors));
-            return Ok((place.ok_or_else(lost)?, changes));
+            return Ok((place.ok_or_else(anchor_missing)?, changes));
         }
         let from = if hunk.at_end { file.len().saturating_sub(old.len()).max(from) } else { from };
         let keys: [lines::Key; 2] = [<[u8]>::trim_ascii_end, <[u8]>::trim_ascii];

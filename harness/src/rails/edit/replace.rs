@@ -9,14 +9,14 @@ use similar::{Algorithm, DiffTag, capture_diff_slices_deadline};
 use super::lines::{self, Indents};
 
 /// The most that a file may grow to, which also bounds a replacement of many matches.
-const MOST_BYTES: usize = super::FILE_BYTES as usize;
+const MAX_BYTES: usize = super::FILE_BYTES as usize;
 
 /// The new content, and what to tell the model.
 pub(super) fn replace(content: &[u8], old: &str, new: &str, all: bool) -> Result<(Vec<u8>, String), String> {
-    let (mark, body) = lines::split_mark(content);
+    let (bom, body) = lines::split_bom(content);
     let [old, new] =
-        [old, new].map(|text| if mark.is_empty() { text } else { text.trim_start_matches('\u{feff}') });
-    // A model that spells out a carriage return, and rightly, means exactly those bytes.
+        [old, new].map(|text| if bom.is_empty() { text } else { text.trim_start_matches('\u{feff}') });
+    // If `old` holds a carriage return and is in the file as it is, line endings are matched exactly.
     let literal = old.contains('\r') && body.contains_str(old);
     let [old, new] = [old, new].map(|text| if literal { text.into() } else { text.replace("\r\n", "\n") });
     let [old_lines, new_lines] = [&old, &new].map(|text| text.split_inclusive('\n').collect::<Vec<_>>());
@@ -26,14 +26,16 @@ pub(super) fn replace(content: &[u8], old: &str, new: &str, all: bool) -> Result
     let loose = places.is_empty();
     let missing = || format!("`old_string` is not in the file. {}", lines::nearest(&file, &old_lines));
     if loose {
-        let (&[start], false) =
-            (&lines::find(&file, &old_lines, <[u8]>::trim_ascii)[..], old.trim().is_empty())
-        else {
+        let [start] = lines::find(&file, &old_lines, <[u8]>::trim_ascii)[..] else {
             return Err(missing());
         };
+        if old.trim().is_empty() {
+            return Err(missing());
+        }
         let found = &file[start..start + old_lines.len()];
         indents = Indents::learn(&old_lines, found).ok_or_else(missing)?;
-        let (from, text) = (file[..start].iter().map(|line| line.len()).sum::<usize>(), found.concat());
+        let from: usize = file[..start].iter().map(|line| line.len()).sum();
+        let text = found.concat();
         let text =
             if old.ends_with('\n') { &text[..] } else { text.trim_end_with(|c| c == '\r' || c == '\n') };
         places.push(from..from + text.len());
@@ -45,8 +47,8 @@ pub(super) fn replace(content: &[u8], old: &str, new: &str, all: bool) -> Result
             "`old_string` occurs more than once (at lines {numbers}). Add surrounding lines to single one out, or set `replace_all`."
         ));
     }
-    if places.len().saturating_mul(new.len()) > MOST_BYTES {
-        return Err(format!("the file would be larger than {} MiB", MOST_BYTES >> 20));
+    if places.len().saturating_mul(new.len()) > MAX_BYTES {
+        return Err(format!("the file would be larger than {} MiB", MAX_BYTES >> 20));
     }
     let operations = capture_diff_slices_deadline(
         Algorithm::Myers,
@@ -54,7 +56,8 @@ pub(super) fn replace(content: &[u8], old: &str, new: &str, all: bool) -> Result
         &new_lines,
         Some(Instant::now() + Duration::from_secs(1)),
     );
-    let (mut result, mut done) = (mark.to_vec(), 0);
+    let mut result = bom.to_vec();
+    let mut done = 0;
     for place in &places {
         result.extend(&body[done..place.start]);
         let real: Vec<_> = body[place.clone()].lines_with_terminator().collect();
@@ -73,23 +76,22 @@ pub(super) fn replace(content: &[u8], old: &str, new: &str, all: bool) -> Result
     }
     result.extend(&body[done..]);
     let how = if loose { " (white space differed; the file's was kept)" } else { "" };
-    Ok((
-        result,
-        match &places[..] {
-            [place] => format!("at line {}{how}", line_of(place)),
-            _ => format!("in {} places", places.len()),
-        },
-    ))
+    let summary = match &places[..] {
+        [place] => format!("at line {}{how}", line_of(place)),
+        _ => format!("in {} places", places.len()),
+    };
+    Ok((result, summary))
 }
 
-/// Where `old` occurs, whatever the line endings unless it is `literal`. If not `all` are wanted, a few are
-/// enough, but those that overlap count too.
+/// The byte ranges where `old` occurs. Line endings are ignored unless `literal` is set. Without `all`, the
+/// search stops after ten matches, and counts overlapping ones too.
 fn exact(body: &[u8], old: &str, literal: bool, all: bool) -> Vec<Range<usize>> {
     let plain = if literal { body.to_vec() } else { body.replace("\r\n", "\n") };
     let dropped = body.find_iter("\r\n").filter(|_| !literal).enumerate().map(|(earlier, at)| at - earlier);
     let dropped: Vec<usize> = dropped.collect();
     let real = |position: usize| position + dropped.partition_point(|&at| at < position);
-    let (finder, mut from) = (bstr::Finder::new(old), 0);
+    let finder = bstr::Finder::new(old);
+    let mut from = 0;
     let next = || {
         let at = from + finder.find(plain.get(from..)?)?;
         from = at + if all { old.len() } else { 1 };
@@ -107,7 +109,7 @@ mod tests {
         for seed in 0..500 {
             let mut rng = fastrand::Rng::with_seed(seed);
             let mut pick = |choices: &[&'static [u8]]| rng.choice(choices).unwrap().to_vec();
-            let mark = pick(&[b"", b"\xef\xbb\xbf"]);
+            let bom = pick(&[b"", b"\xef\xbb\xbf"]);
             let mut file: Vec<Vec<u8>> = (0..8)
                 .map(|n| {
                     [pick(&[b"", b"\t", b"  "]), format!("line {n}").into(), pick(&[b"\n", b"\r\n", b" \n"])]
@@ -119,7 +121,7 @@ mod tests {
             let old =
                 file[target - 1..=target + 1].concat().replace("\r\n", "\n").to_str().unwrap().to_owned();
             let new = old.replace(&format!("line {target}"), "$1 &amp; <s>");
-            let before = [mark, file.concat()].concat();
+            let before = [bom, file.concat()].concat();
             let (after, _) = replace(&before, &old, &new, false).unwrap();
             assert_eq!(
                 after.as_bstr(),

@@ -8,9 +8,10 @@ use serde::{Deserialize, Serialize};
 
 use super::pairing::{Problem, ProblemSet, pair};
 
-/// The most marks of one kind. A problem that is forgotten is still not repeated, but its fix goes unsaid.
-const MOST_MARKS: usize = 60;
-const MOST_FILES: usize = 15;
+/// The most problems that one `Marks` holds. A problem beyond that is still not repeated, but its fix is not
+/// reported.
+const MAX_MARKS: usize = 60;
+const MAX_FILES: usize = 15;
 
 #[derive(Clone, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
@@ -20,40 +21,44 @@ pub(super) struct ProblemLog {
     /// The agent's problems that it has been shown.
     #[serde(skip_serializing_if = "Marks::is_empty")]
     told: Marks,
-    /// Those that did not fit in a note. They follow when others are fixed.
+    /// The agent's problems that did not fit in a note. They are shown when others are fixed.
     #[serde(skip_serializing_if = "Marks::is_empty")]
     held: Marks,
     /// Older problems that vanished as new ones came. A syntax error hides the rest of its file.
     #[serde(skip_serializing_if = "Marks::is_empty")]
     masked: Marks,
-    /// The user has had the one warning about this language.
+    /// True if the user has been warned about this language, which happens only once.
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub warned: bool,
 }
 
+/// A set of problems, as the `mark` of each, by file.
 #[derive(Clone, Default, PartialEq, Serialize, Deserialize)]
 struct Marks(BTreeMap<PathBuf, Vec<u32>>);
 
 #[derive(Default)]
 pub(super) struct ProblemChanges {
     pub problems: Vec<Problem>,
-    /// How many of those that were shown are gone, by file.
+    /// How many of the problems that the agent was shown are gone, by file.
     pub fixed: BTreeMap<PathBuf, usize>,
 }
 
 impl ProblemLog {
+    /// The files that have problems of the agent's.
     pub fn watched(&self) -> Vec<PathBuf> {
         self.told.0.keys().chain(self.held.0.keys()).cloned().collect()
     }
 
     /// The new and fixed problems in a check. Each new problem must then be [entered](Self::enter).
     pub fn compare(&mut self, before: &ProblemSet, after: &ProblemSet) -> ProblemChanges {
-        let (mut told, mut held) = (std::mem::take(&mut self.told), std::mem::take(&mut self.held));
+        let mut told = std::mem::take(&mut self.told);
+        let mut held = std::mem::take(&mut self.held);
         for path in after.refused.keys() {
             self.told.0.extend(told.0.remove_entry(path));
             self.held.0.extend(held.0.remove_entry(path));
         }
-        let (mut problems, mut waiting) = (Vec::new(), Vec::new());
+        let mut problems = Vec::new();
+        let mut waiting = Vec::new();
         let mut vanished: Vec<_> = before.problems.iter().map(Some).collect();
         let mut pairs: Vec<_> = after.problems.iter().zip(pair(before, after)).collect();
         // Problems that were there before claim their marks first, or a new copy of one would pass for the old.
@@ -72,19 +77,26 @@ impl ProblemLog {
         if problems.iter().any(|problem| !problem.is_warning) {
             let older =
                 vanished.into_iter().flatten().filter(|gone| !told.remove(gone) && !held.remove(gone));
-            older.for_each(|problem| self.masked.add(problem));
+            for problem in older {
+                self.masked.add(problem);
+            }
         } else if self.told.is_empty() && waiting.is_empty() {
             self.masked = Marks::default();
         }
-        match fixed.is_empty() {
-            true => waiting.iter().for_each(|problem| self.held.add(problem)),
-            false => problems.append(&mut waiting),
+        if fixed.is_empty() {
+            for problem in &waiting {
+                self.held.add(problem);
+            }
+        } else {
+            problems.append(&mut waiting);
         }
         ProblemChanges { problems, fixed }
     }
 
+    /// Records a new problem as shown to the agent, or as held back.
     pub fn enter(&mut self, problem: &Problem, shown: bool) {
-        if shown { &mut self.told } else { &mut self.held }.add(problem);
+        let marks = if shown { &mut self.told } else { &mut self.held };
+        marks.add(problem);
     }
 }
 
@@ -94,8 +106,8 @@ impl Marks {
     }
 
     fn add(&mut self, problem: &Problem) {
-        let has_room = self.0.len() < MOST_FILES || self.0.contains_key(&problem.path);
-        if has_room && self.0.values().map(Vec::len).sum::<usize>() < MOST_MARKS {
+        let has_room = self.0.len() < MAX_FILES || self.0.contains_key(&problem.path);
+        if has_room && self.0.values().map(Vec::len).sum::<usize>() < MAX_MARKS {
             self.0.entry(problem.path.clone()).or_default().push(problem.mark);
         }
     }

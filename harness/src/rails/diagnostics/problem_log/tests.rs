@@ -17,8 +17,8 @@ struct Line {
 }
 
 /// Many problems share a message, and each message cites its own line.
-fn survey(files: &[Vec<Line>; 2]) -> ProblemSet {
-    let mut survey = ProblemSet::default();
+fn problems_in(files: &[Vec<Line>; 2]) -> ProblemSet {
+    let mut problems = ProblemSet::default();
     for (name, lines) in FILES.iter().zip(files) {
         let text: String =
             lines.iter().map(|line| format!("{}v{}\n", " ".repeat(line.indent), line.id)).collect();
@@ -26,9 +26,9 @@ fn survey(files: &[Vec<Line>; 2]) -> ProblemSet {
             let at = Position::new(number, line.indent as u32);
             Diagnostic::new_simple(Range::new(at, at), format!("fault{} on line {number}", line.id % 2))
         });
-        survey.add(Path::new(name), &text.into(), diagnostics.collect());
+        problems.add(Path::new(name), &text.into(), diagnostics.collect());
     }
-    survey
+    problems
 }
 
 #[test]
@@ -37,9 +37,9 @@ fn each_new_problem_is_news_once_however_lines_move() {
         let (mut rng, mut ids) = (fastrand::Rng::with_seed(seed), 0..);
         let mut line = |is_wrong, by_agent| Line { id: ids.next().unwrap(), indent: 0, is_wrong, by_agent };
         let mut files = [(); 2].map(|()| (0..10).map(|_| line(rng.bool(), false)).collect::<Vec<_>>());
-        let mut ledger = ProblemLog::default();
+        let mut log = ProblemLog::default();
         for _ in 0..20 {
-            let before = survey(&files);
+            let before = problems_in(&files);
             let (mut added, mut fixed) = (Vec::new(), 0);
             // A problem that replaces one with the same message is that one, edited. So a turn does not do both.
             let adds = rng.bool();
@@ -59,14 +59,14 @@ fn each_new_problem_is_news_once_however_lines_move() {
                 moved.indent = rng.usize(..3);
                 files[to].insert(rng.usize(..=files[to].len()), moved);
             }
-            let news = ledger.compare(&before, &survey(&files));
+            let news = log.compare(&before, &problems_in(&files));
             let id_of =
                 |problem: &Problem| files[usize::from(problem.path == Path::new("b"))][problem.line].id;
             let mut told: Vec<_> = news.problems.iter().map(id_of).collect();
             told.sort_unstable();
             assert_eq!((told, news.fixed.values().sum()), (added, fixed), "seed {seed}");
-            news.problems.iter().for_each(|problem| ledger.enter(problem, true));
-            ledger = serde_json::from_value(serde_json::to_value(&ledger).unwrap()).unwrap();
+            news.problems.iter().for_each(|problem| log.enter(problem, true));
+            log = serde_json::from_value(serde_json::to_value(&log).unwrap()).unwrap();
         }
     }
 }
@@ -74,7 +74,8 @@ fn each_new_problem_is_news_once_however_lines_move() {
 #[test]
 fn an_edit_to_the_line_of_an_old_problem_does_not_make_it_new() {
     let file = |id| [vec![Line { id, indent: 0, is_wrong: true, by_agent: false }], Vec::new()];
-    let news =
-        |from, to| ProblemLog::default().compare(&survey(&file(from)), &survey(&file(to))).problems.len();
+    let news = |from, to| {
+        ProblemLog::default().compare(&problems_in(&file(from)), &problems_in(&file(to))).problems.len()
+    };
     assert_eq!([news(0, 2), news(0, 1)], [0, 1], "only another message is news");
 }
