@@ -6,8 +6,8 @@ use base64::prelude::{BASE64_STANDARD, Engine};
 use bogie_rail::{Image, Output};
 use imagesize::ImageType;
 
-/// The strictest provider takes 5 MiB of base64, and 8,000 pixels a side. A picture that is refused would
-/// fail every later request too.
+/// The strictest provider takes 5 MiB of base64, and 8,000 pixels a side. An image that a provider refuses
+/// stays in the context, so it would fail every later request too.
 pub(crate) const IMAGE_BYTES: u64 = 3_750_000;
 const IMAGE_PIXELS: usize = 8000;
 
@@ -22,7 +22,7 @@ pub(crate) fn media_type(start: &[u8]) -> Option<&'static str> {
     }
 }
 
-/// An image as a result, if providers take it.
+/// The image as a tool's result, or an error if a provider would refuse it.
 pub(crate) fn to_output(bytes: &[u8]) -> io::Result<Output> {
     let media_type =
         media_type(bytes).ok_or_else(|| io::Error::other("it is not a PNG, JPEG, GIF or WebP image"))?;

@@ -31,13 +31,13 @@ pub(crate) fn top_of(workspace: &Path) -> &Path {
     lineage(workspace).pop().unwrap_or(workspace)
 }
 
-/// Whether the name is one that tools give to what they make in passing.
+/// Whether `path` has the name of a cache or another by-product of tools.
 pub(crate) fn is_cache(path: &Path) -> bool {
     let name = path.file_name().and_then(OsStr::to_str).unwrap_or_default();
     CACHES.contains(&name) || CACHE_SUFFIXES.iter().any(|suffix| name.ends_with(suffix))
 }
 
-/// Whether there are `paths`, and each is within a folder that git ignores.
+/// Whether `paths` is not empty, and each of them is within a folder that git ignores.
 pub(crate) fn are_in_ignored_folders(workspace: &Path, paths: &[PathBuf]) -> bool {
     let Ok(repository) = Repository::discover(workspace) else { return false };
     let is_ignored = |path: &Path| {
@@ -47,8 +47,8 @@ pub(crate) fn are_in_ignored_folders(workspace: &Path, paths: &[PathBuf]) -> boo
     !paths.is_empty() && paths.iter().all(|path| is_ignored(path) == Some(true))
 }
 
-/// The names that a repository goes by in all its clones and worktrees: its origin, and then its first commit,
-/// which takes longer to find. Anything else goes by its path.
+/// The names that identify a repository in all its clones and worktrees: its origin, and then its first commit,
+/// which is slower to find and so is found lazily. A folder with neither is named by its path.
 pub(crate) fn names(workspace: PathBuf) -> impl Iterator<Item = String> {
     let top = top_of(&workspace).to_owned();
     let git = Repository::open(&top).ok();
@@ -76,12 +76,12 @@ fn address(url: &str) -> Option<String> {
     let rest = url.split_once("://").map_or(url, |(_, rest)| rest);
     let (host, path) = rest.rsplit_once('@').map_or(rest, |(_, rest)| rest).split_once([':', '/'])?;
     let is_remote = url.contains(':') && !host.is_empty() && !host.starts_with('.');
-    is_remote.then(|| {
-        format!(
-            "origin:{:.180}",
-            format!("{host}/{}", path.trim_matches('/').trim_end_matches(".git")).to_lowercase()
-        )
-    })
+    if !is_remote {
+        return None;
+    }
+    let path = path.trim_matches('/').trim_end_matches(".git");
+    let address = format!("{host}/{path}").to_lowercase();
+    Some(format!("origin:{address:.180}"))
 }
 
 #[cfg(test)]

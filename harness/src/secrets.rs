@@ -6,8 +6,9 @@ use std::sync::Arc;
 use bstr::ByteSlice;
 
 /// Shorter values are placeholders for local servers, such as `ollama`, and occur in ordinary text.
-const SHORTEST: usize = 12;
-/// It is written in two parts because a call that holds the mask is denied, and an agent may edit this file.
+const MIN_KEY_BYTES: usize = 12;
+/// What replaces a key. The literal is split so that an agent can edit this file: a tool call that holds the
+/// whole mask is denied.
 const MASK: &str = concat!("[redacted", " key]");
 
 /// The keys that this process knows.
@@ -15,18 +16,26 @@ const MASK: &str = concat!("[redacted", " key]");
 pub(crate) struct Secrets(Arc<[String]>);
 
 impl Secrets {
-    /// The values of these variables.
+    /// The keys in these environment variables.
     pub fn held_by(variables: &[String]) -> Self {
         let values = variables.iter().filter_map(|name| std::env::var(name).ok());
-        Self(values.map(|value| value.trim().to_owned()).filter(|value| value.len() >= SHORTEST).collect())
+        Self(
+            values
+                .map(|value| value.trim().to_owned())
+                .filter(|value| value.len() >= MIN_KEY_BYTES)
+                .collect(),
+        )
     }
 
     /// `bytes` with each key replaced, borrowed if there was none.
     pub fn redact<'a>(&self, bytes: &'a [u8]) -> Cow<'a, [u8]> {
-        self.0.iter().fold(bytes.into(), |bytes, key| match bytes.contains_str(key) {
-            true => bytes.replace(key, MASK).into(),
-            false => bytes,
-        })
+        let mut bytes = Cow::Borrowed(bytes);
+        for key in self.0.iter() {
+            if bytes.contains_str(key) {
+                bytes = bytes.replace(key, MASK).into();
+            }
+        }
+        bytes
     }
 
     /// `text` with each key replaced.

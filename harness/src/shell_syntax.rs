@@ -11,18 +11,18 @@ const WRAPPERS: &[&str] = &[
     "xargs",
 ];
 const SHELLS: &[&str] = &["sh", "bash", "dash", "zsh", "ksh"];
-const DEEPEST: usize = 8;
+const MAX_DEPTH: usize = 8;
 /// How far into a wrapper's arguments its command is looked for.
 const WRAPPER_WORDS: usize = 16;
 
-/// A word, or `None` if only running the script would tell.
+/// A word of a command, or `None` if its value is known only when the script runs.
 pub(crate) type Word = Option<String>;
 
 #[derive(Debug)]
 pub(crate) struct ShellCommand {
-    /// The program and its arguments. With a first word of `None`, it could be anything.
+    /// The program and its arguments. If the first word is `None`, the command could be anything.
     pub words: Vec<Word>,
-    /// False for one of several readings of a wrapper's arguments.
+    /// False if this command is only one of several ways to read a wrapper's arguments.
     pub certain: bool,
 }
 
@@ -37,7 +37,7 @@ pub(crate) fn program(word: &str) -> &str {
     Path::new(word).file_name().and_then(|name| name.to_str()).unwrap_or(word)
 }
 
-/// The programs that `script` names outright.
+/// The programs that `script` certainly names, without guesses at a wrapper's arguments.
 pub(crate) fn programs(script: &str) -> Vec<String> {
     let commands = Script::parse(script).commands.into_iter().filter(|command| command.certain);
     commands.filter_map(|command| command.words.into_iter().next()?).collect()
@@ -50,21 +50,22 @@ impl Script {
         script
     }
 
-    fn unknown(&mut self) {
+    fn add_unknown(&mut self) {
         self.commands.push(ShellCommand { words: vec![None], certain: true });
     }
 
+    /// Adds the commands in `source`, which is `None` if the script's text is not known.
     fn read(&mut self, source: Option<&str>, depth: usize) {
         let mut parser = Parser::new();
-        let ready = depth <= DEEPEST && parser.set_language(&tree_sitter_bash::LANGUAGE.into()).is_ok();
+        let ready = depth <= MAX_DEPTH && parser.set_language(&tree_sitter_bash::LANGUAGE.into()).is_ok();
         // The shell joins continued lines before it splits words.
         let source = source.filter(|_| ready).map(|source| source.replace("\\\n", ""));
         let Some((tree, source)) = source.and_then(|source| Some((parser.parse(&source, None)?, source)))
         else {
-            return self.unknown();
+            return self.add_unknown();
         };
         if tree.root_node().has_error() {
-            self.unknown();
+            self.add_unknown();
         }
         let mut nodes = vec![tree.root_node()];
         while let Some(node) = nodes.pop() {
@@ -75,11 +76,10 @@ impl Script {
                     .extend(node.child_by_field_name("destination").and_then(|file| word(file, &source))),
                 // The grammar does not look for backquotes in a here-document, but the shell does.
                 "heredoc_body" if is_expanded(node, &source) => {
-                    source[node.byte_range()]
-                        .split('`')
-                        .skip(1)
-                        .step_by(2)
-                        .for_each(|inner| self.read(Some(inner), depth + 1));
+                    let backquoted = source[node.byte_range()].split('`').skip(1).step_by(2);
+                    for inner in backquoted {
+                        self.read(Some(inner), depth + 1);
+                    }
                 }
                 _ => {}
             }
@@ -87,6 +87,7 @@ impl Script {
         }
     }
 
+    /// Adds a command, and any commands that it runs in turn.
     fn add(&mut self, words: Vec<Word>, certain: bool, depth: usize) {
         let Some((name, arguments)) = words.split_first() else { return };
         let name = name.as_deref().map(program).unwrap_or_default();
@@ -95,36 +96,37 @@ impl Script {
         let inline = after(|word| word.starts_with('-') && !word.starts_with("--") && word.contains('c'));
         let operand =
             |words: &[Word]| words.iter().find(|word| !is(word, |word| word.starts_with('-'))).cloned();
-        if depth > DEEPEST {
-            return self.unknown();
+        // `command -v NAME` only looks the name up.
+        let is_lookup = name == "command"
+            && after(|flag| flag == "-v").is_some_and(|rest| rest.len() + 1 == arguments.len());
+        if depth > MAX_DEPTH {
+            return self.add_unknown();
         } else if name == "eval" {
-            self.read(
-                arguments.iter().cloned().collect::<Option<Vec<_>>>().map(|words| words.join(" ")).as_deref(),
-                depth + 1,
-            );
+            let known_words: Option<Vec<_>> = arguments.iter().cloned().collect();
+            let script = known_words.map(|words| words.join(" "));
+            self.read(script.as_deref(), depth + 1);
         } else if name == "trap" {
             if let Some(script) = operand(arguments) {
                 self.read(script.as_deref(), depth + 1);
             }
         } else if SHELLS.contains(&name) && (inline.is_some() || operand(arguments).flatten().is_none()) {
-            // With neither a script nor a file, it runs whatever comes down its input.
+            // A shell with neither a script nor a file runs whatever arrives on its standard input.
             self.read(inline.and_then(operand).flatten().as_deref(), depth + 1);
         } else if name == "find" {
             let actions = arguments
                 .split(|word| is(word, |word| matches!(word, "-exec" | "-execdir" | "-ok" | "-okdir")));
-            actions.skip(1).for_each(|action| self.add(action.into(), certain, depth + 1));
-        } else if WRAPPERS.contains(&name)
-            && certain
-            && !(name == "command"
-                && after(|flag| flag == "-v").is_some_and(|rest| rest.len() + 1 == arguments.len()))
-        {
-            self.unwrap(arguments, depth);
+            for action in actions.skip(1) {
+                self.add(action.into(), certain, depth + 1);
+            }
+        } else if WRAPPERS.contains(&name) && certain && !is_lookup {
+            self.add_wrapped(arguments, depth);
         }
         self.commands.push(ShellCommand { words, certain });
     }
 
-    /// Which of a wrapper's options take a value is not known, so the command may start at any word.
-    fn unwrap(&mut self, arguments: &[Word], depth: usize) {
+    /// Adds each command that a wrapper may run. It is not known which of the wrapper's options take a value,
+    /// so the command may start at any word.
+    fn add_wrapped(&mut self, arguments: &[Word], depth: usize) {
         let is_setting =
             |word: &str| word.starts_with(|c: char| c == '-' || c.is_ascii_digit()) || word.contains('=');
         let starts =
@@ -139,6 +141,7 @@ impl Script {
     }
 }
 
+/// Whether the shell expands the body of a here-document, which it does unless the delimiter is quoted.
 fn is_expanded(body: Node<'_>, source: &str) -> bool {
     let start = body.parent().and_then(|redirect| {
         redirect.named_children(&mut redirect.walk()).find(|n| n.kind() == "heredoc_start")
@@ -156,6 +159,7 @@ fn words_of(command: Node<'_>, source: &str) -> Vec<Word> {
         }
     }
     let mut words: Vec<Word> = nodes.into_iter().map(|node| word(node, source)).collect();
+    // A program's name that holds a glob or braces is not known until the shell expands it.
     if let Some(name) = words.first_mut() {
         name.take_if(|name| name != "[" && name.contains(['*', '?', '[', '{']));
     }
@@ -172,7 +176,9 @@ fn word(node: Node<'_>, source: &str) -> Word {
     };
     let mut parts = vec![node];
     while let Some(part) = parts.pop() {
-        plain(part).then_some(())?;
+        if !plain(part) {
+            return None;
+        }
         parts.extend(part.named_children(&mut part.walk()));
     }
     let [word] = shlex::split(&source[node.byte_range()])?.try_into().ok()?;

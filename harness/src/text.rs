@@ -1,4 +1,4 @@
-//! Files that users type: reading them, and saying what is wrong with one.
+//! Reads text files that users write, and words the errors in them.
 
 use std::fs::File;
 use std::io::Read;
@@ -9,7 +9,7 @@ use sha2::{Digest, Sha256};
 
 use crate::error::{Error, Result};
 
-const MOST_BYTES: u64 = 8 << 20;
+const MAX_BYTES: u64 = 8 << 20;
 
 /// The text of a file that a user wrote, with no byte order mark and with `\n` between lines.
 pub fn read_text(path: &Path) -> Result<String> {
@@ -19,15 +19,15 @@ pub fn read_text(path: &Path) -> Result<String> {
 /// Like [`read_text`], for any source. The error is the cause alone.
 pub fn decode_text(source: impl Read) -> Result<String, String> {
     let mut bytes = Vec::new();
-    source.take(MOST_BYTES + 1).read_to_end(&mut bytes).map_err(|error| error.to_string())?;
-    if bytes.len() as u64 > MOST_BYTES {
-        return Err(format!("it is larger than {} MiB", MOST_BYTES >> 20));
+    source.take(MAX_BYTES + 1).read_to_end(&mut bytes).map_err(|error| error.to_string())?;
+    if bytes.len() as u64 > MAX_BYTES {
+        return Err(format!("it is larger than {} MiB", MAX_BYTES >> 20));
     }
     let text = String::from_utf8(bytes).map_err(|_| "it is not UTF-8; save it as UTF-8")?;
     Ok(text.trim_start_matches('\u{feff}').replace("\r\n", "\n").replace('\r', "\n"))
 }
 
-/// What `text`, which was read from `path`, says in TOML.
+/// Parses `text` as TOML. An error names `path` and the line.
 pub fn parse_toml<T: serde::de::DeserializeOwned>(path: &Path, text: &str) -> Result<T> {
     toml::from_str(text).map_err(|error| {
         let before = error.span().and_then(|span| text.get(..span.start)).unwrap_or_default();

@@ -1,9 +1,10 @@
-//! Counts tokens. The first count loads the tokeniser, which takes 0.35 s and 45 MiB, so call it off the runtime's
-//! thread.
+//! Counts tokens. The first count loads the tokeniser, which takes 0.35 s and 45 MiB, so count off the
+//! runtime's thread.
 
 use crate::error::{Error, Result};
 
-/// The tokeniser's time and stack grow with the longest run of one character.
+/// Text is counted in pieces of this size, because the tokeniser's time and stack grow with the longest run of
+/// one character.
 const PIECE_BYTES: usize = 2 * 1024;
 
 /// The tokens of `text` in the `o200k_base` encoding.
