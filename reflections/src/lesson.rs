@@ -8,9 +8,9 @@ const WHEN_BYTES: usize = 300;
 const ADVICE_BYTES: usize = 700;
 const EVIDENCE_BYTES: usize = 400;
 const NAME_BYTES: usize = 200;
-pub(crate) const MOST_KEYWORDS: usize = 50;
+pub(crate) const MAX_KEYWORDS: usize = 50;
 const KEYWORD_BYTES: usize = 60;
-pub(crate) const MOST_EXAMPLES: usize = 24;
+pub(crate) const MAX_EXAMPLES: usize = 24;
 pub(crate) const EXAMPLE_BYTES: usize = 300;
 
 /// How the run that a lesson comes from really ended.
@@ -18,7 +18,7 @@ pub(crate) const EXAMPLE_BYTES: usize = 300;
 #[serde(rename_all = "snake_case")]
 #[non_exhaustive]
 pub enum Outcome {
-    /// Its checks passed.
+    /// The run's checks passed.
     CheckPassed,
     /// A judge found its goal met.
     JudgePassed,
@@ -26,9 +26,9 @@ pub enum Outcome {
     CheckFailed,
     /// A judge found its goal not met.
     JudgeFailed,
-    /// It was blocked or reached a limit, with nothing to test it.
+    /// The run was blocked or reached a limit, and no check or judge had failed it.
     Unfinished,
-    /// It ended on the model's word.
+    /// The model said that it was done, and nothing verified that.
     Unverified,
     /// A person wrote the lesson.
     #[default]
@@ -36,7 +36,7 @@ pub enum Outcome {
 }
 
 impl Outcome {
-    /// Words for it that follow "from".
+    /// A phrase that says where a lesson came from, to follow the word "from".
     pub fn source(self) -> &'static str {
         match self {
             Self::CheckPassed => "a run that passed its check",
@@ -49,7 +49,7 @@ impl Outcome {
         }
     }
 
-    /// Whether the run succeeded, if anything but its own word says.
+    /// Whether the run succeeded, if a check or a judge said.
     pub(crate) fn verdict(self) -> Option<bool> {
         match self {
             Self::CheckPassed | Self::JudgePassed => Some(true),
@@ -64,7 +64,7 @@ impl Outcome {
 #[serde(default, deny_unknown_fields)]
 #[non_exhaustive]
 pub struct Lesson {
-    /// Its number in one store.
+    /// The lesson's number, which is unique only within one store.
     pub id: i64,
     /// The repository that it belongs to, or [`Lesson::GLOBAL`].
     pub scope: String,
@@ -72,11 +72,12 @@ pub struct Lesson {
     pub when: String,
     /// What to do.
     pub advice: String,
-    /// What showed it.
+    /// What happened in the run that supports the advice.
     pub evidence: String,
     /// Other words by which it is found.
     pub keywords: Vec<String>,
-    /// Tasks and errors for which it matters, by whose words it is found too. No model is shown them.
+    /// Tasks and errors to which the lesson applies. Recall matches their words too, but no model is shown
+    /// them.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub examples: Vec<String>,
     /// The run that it came from.
@@ -87,9 +88,9 @@ pub struct Lesson {
     pub created: u64,
     /// How often it has been learnt.
     pub seen: u32,
-    /// The verified successes of runs that were shown it.
+    /// How many runs that were shown the lesson had a verified success.
     pub helped: u32,
-    /// Their verified failures.
+    /// How many runs that were shown the lesson had a verified failure.
     pub failed: u32,
 }
 
@@ -109,14 +110,14 @@ impl Lesson {
 
     /// The lesson with each text on one line and without secrets, or why it cannot be kept.
     pub fn cleaned(mut self) -> Result<Self, String> {
-        // One that is too long is most likely a list with no commas.
+        // A keyword that is too long is most likely a list with no commas.
         let pieces = |keyword: String| match keyword.len() {
             ..=KEYWORD_BYTES => vec![keyword],
             _ => keyword.split(' ').map(Into::into).collect(),
         };
         let keywords = self.keywords.iter().flat_map(|keyword| pieces(tidied(keyword)));
         self.keywords =
-            keywords.filter(|it| (1..=KEYWORD_BYTES).contains(&it.len())).take(MOST_KEYWORDS).collect();
+            keywords.filter(|it| (1..=KEYWORD_BYTES).contains(&it.len())).take(MAX_KEYWORDS).collect();
         self.evidence = bogie_rail::clip(&scrub(&self.evidence), EVIDENCE_BYTES - 40).into();
         let limited = [
             ("`when`", &mut self.when, WHEN_BYTES),
@@ -127,8 +128,8 @@ impl Lesson {
         if names.into_iter().any(|name| name.trim().is_empty() || name.len() > NAME_BYTES) {
             return Err(format!("`scope` and `run` must hold 1 to {NAME_BYTES} bytes"));
         }
-        if self.examples.len() > MOST_EXAMPLES {
-            return Err(format!("the lesson has more than {MOST_EXAMPLES} examples"));
+        if self.examples.len() > MAX_EXAMPLES {
+            return Err(format!("the lesson has more than {MAX_EXAMPLES} examples"));
         }
         let examples = self.examples.iter_mut().map(|example| ("an example", example, EXAMPLE_BYTES));
         for (name, text, most) in limited.into_iter().chain(examples) {

@@ -15,7 +15,7 @@ mod store;
 mod words;
 
 pub use lesson::{Lesson, Outcome};
-// What is hidden serves the harness alone, and may change.
+// The hidden items are for the harness alone, and may change.
 pub use store::{Access, Error, Store};
 #[doc(hidden)]
 pub use {

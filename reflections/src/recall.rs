@@ -1,4 +1,5 @@
-//! The index of stems, which finds the lessons that may match a text from a bounded part of each stem's list.
+//! Finds the lessons that may match a text in the index of stems. Only a bounded part of each stem's list is
+//! read.
 
 use std::collections::{BTreeSet, HashMap};
 
@@ -8,12 +9,12 @@ use crate::relevance::{Counts, Found, Question};
 use crate::schema;
 use crate::store::Cause;
 
-/// The latest lessons that are read for one stem. One that is in more says little.
-const LIST: usize = 128;
-/// The lessons that are scored in full.
+/// How many of the latest lessons are read for one stem. A stem that is in more lessons says little about them.
+const MAX_LESSONS_PER_STEM: usize = 128;
+/// How many lessons are scored in full.
 const CANDIDATES: usize = 32;
 
-/// What the index holds of a lesson in the scope with this number.
+/// The index's entry for a lesson: each distinct stem, prefixed with the number of the lesson's scope.
 pub(crate) fn indexed(scope: i64, stemmed: &str) -> String {
     let own: BTreeSet<_> = stemmed.split_ascii_whitespace().collect();
     own.iter().map(|stem| format!("{scope}x{stem} ")).collect()
@@ -37,10 +38,12 @@ fn look_up(store: &Connection, scopes: &[&str], stems: &[String]) -> Result<(Vec
         counts.lessons += lessons;
         for (place, stem) in stems.iter().enumerate() {
             let ids: Vec<i64> = list
-                .query_map((format!("\"{number}x{stem}\""), LIST as i64), |row| row.get(0))?
+                .query_map((format!("\"{number}x{stem}\""), MAX_LESSONS_PER_STEM as i64), |row| row.get(0))?
                 .collect::<Result<_, _>>()?;
-            // Of a list that was cut, the rest is taken to be as dense.
-            let scale = ids.get(LIST - 1).map_or(1.0, |oldest| last as f64 / (last - oldest + 1) as f64);
+            // If the list was cut, assume that the stem is as frequent in the older lessons.
+            let scale = ids
+                .get(MAX_LESSONS_PER_STEM - 1)
+                .map_or(1.0, |oldest| last as f64 / (last - oldest + 1) as f64);
             counts.holders[place] += (ids.len() as f64 * scale).min(lessons);
             lists[place].extend(ids);
         }
@@ -55,7 +58,9 @@ pub(crate) fn rank(store: &Connection, scopes: &[&str], text: &str) -> Result<Ve
     let mut sums = HashMap::<i64, f64>::with_capacity(lists.iter().map(Vec::len).sum());
     for (stem, ids) in lists.into_iter().enumerate() {
         let worth = question.worth(stem) * counts.rarity(stem);
-        ids.into_iter().for_each(|id| *sums.entry(id).or_default() += worth);
+        for id in ids {
+            *sums.entry(id).or_default() += worth;
+        }
     }
     let mut sums = Vec::from_iter(sums);
     let better = |a: &(i64, f64), b: &(i64, f64)| b.1.total_cmp(&a.1).then(b.0.cmp(&a.0));

@@ -1,14 +1,14 @@
-//! What a run that ends is asked, and what is made of its answer.
+//! Works out a run's outcome, and parses the lessons in the model's reflection on it.
 
 use bogie_rail::{Ending, Evidence, Limit, State, Status};
 use serde::Deserialize;
 use serde_json::Value;
 
-use crate::lesson::{EXAMPLE_BYTES, MOST_EXAMPLES, tidied};
+use crate::lesson::{EXAMPLE_BYTES, MAX_EXAMPLES, tidied};
 use crate::secrets::scrub;
 use crate::{Lesson, Outcome};
 
-/// How the run really ended. There is none if it ended for a cause that says nothing of its work.
+/// How the run really ended. `None` if the cause of its ending says nothing about its work.
 pub(crate) fn outcome(state: &State, ending: &Ending) -> Option<Outcome> {
     let failure =
         state.evaluation().and_then(|evaluation| evaluation.proofs.iter().find(|proof| !proof.passed));
@@ -23,7 +23,7 @@ pub(crate) fn outcome(state: &State, ending: &Ending) -> Option<Outcome> {
     })
 }
 
-/// Whether the user's time or money is used up, so that nothing more may be asked.
+/// Whether the run's time, tokens or money are used up, so that the model may not be asked to reflect.
 pub(crate) fn is_spent(ending: &Ending) -> bool {
     matches!(ending.limit, Some(Limit::Time | Limit::Tokens | Limit::Cost))
 }
@@ -43,13 +43,13 @@ struct Draft {
 /// The texts of a list, which a model may also give as one text with `separator` between them.
 fn listed(list: &Value, separator: char) -> Vec<String> {
     match list.as_str() {
-        // A secret is not known by its pieces.
+        // Scrub before splitting, because the pieces of a secret would not be recognised.
         Some(texts) => scrub(texts).split(separator).map(tidied).collect(),
         None => list.as_array().into_iter().flatten().filter_map(Value::as_str).map(tidied).collect(),
     }
 }
 
-/// The entries of the last list of lessons in `answer`, as far as they are whole. Any before it were drafts.
+/// The complete entries of the last list of lessons in `answer`. Earlier lists are the model's drafts.
 fn entries(answer: &str) -> impl Iterator<Item = Value> {
     let mut lists = answer.rmatch_indices(r#""lessons""#).map(|(start, key)| &answer[start + key.len()..]);
     let list = lists.find_map(|rest| rest.trim_start().strip_prefix(':')?.trim_start().strip_prefix('['));
@@ -62,15 +62,19 @@ fn entries(answer: &str) -> impl Iterator<Item = Value> {
     })
 }
 
-/// The well-formed lessons in `answer`, each otherwise like `blank`.
+/// The well-formed lessons in `answer`. The fields that the model does not write come from `blank`.
 pub(crate) fn lessons(answer: &str, blank: &Lesson) -> Vec<Lesson> {
     let whole = |entry| {
-        let Draft { when, advice, evidence, examples, keywords } = serde_json::from_value(entry).ok()?;
-        let (mut examples, keywords) = (listed(&examples, '\n'), listed(&keywords, ','));
+        let draft = serde_json::from_value(entry)
+            .inspect_err(|error| tracing::debug!(%error, "skipped a malformed lesson"));
+        let Draft { when, advice, evidence, examples, keywords } = draft.ok()?;
+        let mut examples = listed(&examples, '\n');
+        let keywords = listed(&keywords, ',');
         examples.retain(|example| (1..=EXAMPLE_BYTES).contains(&example.len()));
-        examples.truncate(MOST_EXAMPLES);
+        examples.truncate(MAX_EXAMPLES);
         let evidence = evidence.unwrap_or_default();
-        Lesson { when, advice, evidence, examples, keywords, ..blank.clone() }.cleaned().ok()
+        let lesson = Lesson { when, advice, evidence, examples, keywords, ..blank.clone() };
+        lesson.cleaned().inspect_err(|error| tracing::debug!(%error, "skipped an invalid lesson")).ok()
     };
     entries(answer).filter_map(whole).filter(|lesson| !lesson.when.is_empty()).collect()
 }

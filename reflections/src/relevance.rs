@@ -7,34 +7,37 @@ use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
 use crate::Lesson;
 use crate::words::{is_everyday, stems};
 
-/// What is read of a long text: the two ends of this many bytes, and of their stems this many.
+/// A long text is clipped to this many bytes, taken from its two ends.
 const TEXT_BYTES: usize = 4096;
+/// The most stems that are used of a text, half from each end.
 const TEXT_STEMS: usize = 64;
-/// What a match counts for in the advice, for two stems in a row, and for an everyday word. Elsewhere it is 1.
-const ADVICE: f64 = 0.3;
-const PAIR: f64 = 0.6;
-const EVERYDAY: f64 = 0.6;
+/// The weight of a match in a lesson's advice. A match in its other texts weighs 1.
+const ADVICE_WEIGHT: f64 = 0.3;
+/// The weight of a match on two stems in a row.
+const PAIR_WEIGHT: f64 = 0.6;
+/// The weight of a match on an everyday word.
+const EVERYDAY_WEIGHT: f64 = 0.6;
 /// The share of a stem's worth that it keeps however many lessons have it.
 const LEAST_WORTH: f64 = 0.68;
 
-/// A task, or the output of a failure.
+/// The text for which lessons are sought: a task, or the output of a failure.
 pub(crate) struct Question {
-    /// Each stem once, and in order. It is known elsewhere by its place here.
+    /// The distinct stems, sorted. Other code refers to a stem by its index here.
     pub stems: Vec<String>,
-    /// What each counts for. The parts of one path or name tell less than as many words would.
+    /// The weight of each stem. The parts of one path or name weigh less than as many separate words.
     weights: Vec<f64>,
     pairs: BTreeSet<(usize, usize)>,
 }
 
-/// What one lesson has of a question.
+/// What one lesson has in common with a question.
 #[derive(Default)]
 struct Overlap {
     /// What a match on each of the question's stems counts for, or 0.
     weights: Vec<f64>,
     pairs: BTreeSet<(usize, usize)>,
-    /// Whether its situation, or one of its examples, says most of what the question says.
+    /// Whether the lesson's situation, or one of its examples, says most of what the question says.
     restates: bool,
-    /// How many stems it has in all.
+    /// How many distinct stems the lesson has.
     size: usize,
 }
 
@@ -53,13 +56,15 @@ pub(crate) struct Found {
 }
 
 impl Counts {
-    /// 1 for a stem that one lesson has, and less the more have it. Ten unseen lessons steady a small store.
+    /// 1 for a stem that one lesson has, and less the more have it. Ten is added to the number of lessons, to
+    /// keep the measure stable in a small store.
     pub fn rarity(&self, stem: usize) -> f64 {
         let all = self.lessons + 10.0;
         ((all / self.holders[stem].max(1.0)).ln() / all.ln()).powi(2)
     }
 
-    /// A lesson of many stems and a store of many lessons each give more chances of a match that means nothing.
+    /// The score that a lesson with this many `stems` must beat to be relevant. It rises with the lesson's
+    /// stems and the store's lessons, since both give more chances of an accidental match.
     fn floor(&self, stems: usize) -> f64 {
         0.433 * (stems.max(30) as f64).ln() + 0.068 * self.lessons.clamp(1.0, 200.0).ln() - 1.097
     }
@@ -88,10 +93,11 @@ impl Question {
 
     /// What a match on this stem counts for, whatever the store holds.
     pub fn worth(&self, stem: usize) -> f64 {
-        self.weights[stem] * if is_everyday(&self.stems[stem]) { EVERYDAY } else { 1.0 }
+        self.weights[stem] * if is_everyday(&self.stems[stem]) { EVERYDAY_WEIGHT } else { 1.0 }
     }
 
-    /// `lessons`, best first. Each comes with its [`stemmed`](crate::words::stemmed) texts.
+    /// Scores `lessons` and sorts them, best first. Each comes with its [`stemmed`](crate::words::stemmed)
+    /// texts.
     pub fn judge(&self, lessons: Vec<(Lesson, String)>, counts: &Counts) -> Vec<Found> {
         let worth: Vec<_> = (0..self.stems.len()).map(|stem| self.worth(stem)).collect();
         let places = self.stems.iter().map(String::as_str).zip(0..).collect();
@@ -103,13 +109,15 @@ impl Question {
         };
         let pair = |pair: &(usize, usize)| {
             let holders = overlaps.iter().filter(|overlap| overlap.pairs.contains(pair)).count();
-            PAIR * self.weights[pair.0].min(self.weights[pair.1]) / holders as f64
+            PAIR_WEIGHT * self.weights[pair.0].min(self.weights[pair.1]) / holders as f64
         };
         let judged = |((lesson, _), overlap): ((Lesson, _), &Overlap)| {
             let sum = overlap.weights.iter().enumerate().map(single).chain(overlap.pairs.iter().map(pair));
             let score = sum.sum::<f64>() / length / counts.floor(overlap.size);
-            // Its record orders lessons, by up to a quarter either way, but lifts none over the floor.
-            let (helped, failed) = (f64::from(lesson.helped), f64::from(lesson.failed));
+            // A lesson's successes and failures change its rank by up to a quarter either way, but not whether
+            // it is relevant.
+            let helped = f64::from(lesson.helped);
+            let failed = f64::from(lesson.failed);
             let rank = score * (0.75 + (helped + 2.0) / (helped + failed + 4.0) / 2.0);
             Found { lesson, is_relevant: score > 1.0 || overlap.restates, rank }
         };
@@ -129,19 +137,23 @@ impl Question {
         let mut overlap = Overlap { weights: vec![0.0; worth.len()], size, ..Overlap::default() };
         let most_of_it = 0.6 * worth.iter().sum::<f64>();
         for (line, text) in stemmed.lines().enumerate() {
-            let weight = if line == 0 && !lesson.when.is_empty() { ADVICE } else { 1.0 };
+            let weight = if line == 0 && !lesson.when.is_empty() { ADVICE_WEIGHT } else { 1.0 };
             let own: Vec<_> = text.split(' ').map(|stem| places.get(stem).copied()).collect();
             let pairs = own.array_windows().filter_map(|&[first, second]| first.zip(second));
             overlap.pairs.extend(pairs.filter(|pair| self.pairs.contains(pair)));
             let shared: BTreeSet<_> = own.into_iter().flatten().collect();
-            shared.iter().for_each(|&stem| overlap.weights[stem] = overlap.weights[stem].max(weight));
-            // Among many examples, some will hold any one word beside "fix" or "code".
-            let telling = if line < 2 { 1 } else { 2 };
-            // A task of a few words cannot reach the floor, least of all if many lessons are on its subject.
+            for &stem in &shared {
+                overlap.weights[stem] = overlap.weights[stem].max(weight);
+            }
+            // The lines after the advice and the situation must share two uncommon stems, because among many
+            // examples, some will hold any one word beside "fix" or "code".
+            let min_uncommon = if line < 2 { 1 } else { 2 };
+            // A restatement counts as relevant, because a task of a few words cannot reach the floor, least of
+            // all if many lessons are on its subject.
             overlap.restates |= weight == 1.0
                 && shared.len() >= 2
                 && shared.iter().map(|&stem| worth[stem]).sum::<f64>() > most_of_it
-                && shared.iter().filter(|&&stem| !is_everyday(&self.stems[stem])).count() >= telling;
+                && shared.iter().filter(|&&stem| !is_everyday(&self.stems[stem])).count() >= min_uncommon;
         }
         overlap
     }

@@ -6,22 +6,22 @@ use crate::Lesson;
 use crate::store::Cause;
 use crate::words::stemmed;
 
-/// What leads from each format to the next, beginning with an empty file.
-const STEPS: [&str; 2] = [
+/// The SQL that migrates each format to the next, beginning with an empty file.
+const MIGRATIONS: [&str; 2] = [
     include_str!("schema.sql"),
     "ALTER TABLE lessons ADD COLUMN examples TEXT NOT NULL DEFAULT '[]' /* a JSON array */;
      ALTER TABLE lessons ADD COLUMN stemmed TEXT /* the stems of each of its texts, on a line */;",
 ];
 /// The version that this build writes, and the newest that it reads.
-const FORMAT: u32 = STEPS.len() as u32;
-const APPLICATION: i32 = 0x626f_6769;
+const FORMAT: u32 = MIGRATIONS.len() as u32;
+const APPLICATION_ID: i32 = 0x626f_6769;
 
 /// The file's format, which is 0 if it is empty. One that is not ours, or is newer, is refused.
 pub(crate) fn format(connection: &Connection) -> Result<u32, Cause> {
     let query = "SELECT application_id, user_version, (SELECT count(*) FROM sqlite_schema) FROM pragma_application_id, pragma_user_version";
     match connection.query_row(query, [], |row| <(i32, i32, i64)>::try_from(row))? {
         (0, 0, 0) => Ok(0),
-        (APPLICATION, format, _) => {
+        (APPLICATION_ID, format, _) => {
             u32::try_from(format).ok().filter(|format| (1..=FORMAT).contains(format)).ok_or_else(|| {
                 format!("it has format {format} and this Bogie reads up to {FORMAT}; upgrade Bogie").into()
             })
@@ -32,10 +32,10 @@ pub(crate) fn format(connection: &Connection) -> Result<u32, Cause> {
 
 /// Brings a store to [`FORMAT`]. The caller holds the lock, since another process may be doing the same.
 pub(crate) fn upgrade(store: &Connection) -> Result<(), Cause> {
-    for (step, format) in STEPS.iter().zip(1..).skip(format(store)? as usize) {
+    for (step, format) in MIGRATIONS.iter().zip(1..).skip(format(store)? as usize) {
         store.execute_batch(step)?;
         store.execute_batch(&format!(
-            "PRAGMA application_id = {APPLICATION}; PRAGMA user_version = {format};"
+            "PRAGMA application_id = {APPLICATION_ID}; PRAGMA user_version = {format};"
         ))?;
     }
     Ok(())
@@ -51,7 +51,7 @@ pub(crate) fn lesson(row: &Row<'_>) -> rusqlite::Result<Lesson> {
         advice: row.get("advice")?,
         evidence: row.get("evidence")?,
         keywords: serde_json::from_str(&row.get::<_, String>("keywords")?).map_err(damaged)?,
-        examples: serde_json::from_str(later(row, "examples")?.as_deref().unwrap_or("[]"))
+        examples: serde_json::from_str(newer_column(row, "examples")?.as_deref().unwrap_or("[]"))
             .map_err(damaged)?,
         run: row.get("run")?,
         outcome: serde_json::from_value(row.get::<_, String>("outcome")?.into()).map_err(damaged)?,
@@ -65,12 +65,12 @@ pub(crate) fn lesson(row: &Row<'_>) -> rusqlite::Result<Lesson> {
 /// A lesson, and its [`stemmed`] texts.
 pub(crate) fn with_stems(row: &Row<'_>) -> rusqlite::Result<(Lesson, String)> {
     let lesson = lesson(row)?;
-    let stemmed = later(row, "stemmed")?.unwrap_or_else(|| stemmed(&lesson));
+    let stemmed = newer_column(row, "stemmed")?.unwrap_or_else(|| stemmed(&lesson));
     Ok((lesson, stemmed))
 }
 
-/// A column that format 1 lacks.
-fn later(row: &Row<'_>, column: &str) -> rusqlite::Result<Option<String>> {
+/// Reads a column that format 1 lacks.
+fn newer_column(row: &Row<'_>, column: &str) -> rusqlite::Result<Option<String>> {
     match row.get(column) {
         Err(rusqlite::Error::InvalidColumnName(_)) => Ok(None),
         value => value,

@@ -6,7 +6,7 @@ use regex::{Captures, Regex};
 
 const MASK: &str = "[removed]";
 
-/// In each, the first group stays and the rest goes.
+/// The patterns of credentials. In each, the first group is kept and the rest of the match is masked.
 static PATTERNS: LazyLock<Vec<Regex>> = LazyLock::new(|| {
     let patterns = [
         r"()-----BEGIN [A-Z ]*PRIVATE KEY-----(?s:.*?)(?:-----END [A-Z ]*-----|$)",
@@ -28,12 +28,12 @@ pub(crate) fn scrub(text: &str) -> String {
         // "Unexpected token: identifier" is prose, and "max_token=100000" a size.
         let is_prose = kept.ends_with(": ")
             && rest.bytes().all(|byte| byte.is_ascii_lowercase() || b".,;".contains(&byte));
-        match is_prose
-            || (kept.to_lowercase().contains("token") && rest.len() < 10 && rest.parse::<u64>().is_ok())
-        {
-            true => found[0].to_owned(),
-            false => format!("{kept}{MASK}{}", if kept.starts_with("://") { "@" } else { "" }),
+        let is_size = kept.to_lowercase().contains("token") && rest.len() < 10 && rest.parse::<u64>().is_ok();
+        if is_prose || is_size {
+            return found[0].to_owned();
         }
+        let suffix = if kept.starts_with("://") { "@" } else { "" };
+        format!("{kept}{MASK}{suffix}")
     };
     PATTERNS.iter().fold(text.into(), |text, pattern| pattern.replace_all(&text, mask).into())
 }

@@ -8,8 +8,8 @@ use std::time::Duration;
 use crate::{Access, Error, Store};
 
 /// How long another process's lock on the store is waited for.
-const TO_READ: Duration = Duration::from_secs(2);
-const TO_WRITE: Duration = Duration::from_secs(10);
+const READ_TIMEOUT: Duration = Duration::from_secs(2);
+const WRITE_TIMEOUT: Duration = Duration::from_secs(10);
 
 /// A store of lessons, and the repository whose lessons are wanted.
 pub struct LessonSource {
@@ -17,7 +17,7 @@ pub struct LessonSource {
     access: Access,
     names: Box<dyn Fn() -> Box<dyn Iterator<Item = String>> + Send + Sync>,
     scope: OnceLock<String>,
-    /// Once the store has failed, it is left alone.
+    /// True once the store has failed. It is then not used again.
     broken: AtomicBool,
 }
 
@@ -64,20 +64,20 @@ impl LessonSource {
         }
         let source = self.clone();
         let done = tokio::task::spawn_blocking(move || {
-            let mut store = Store::open(
-                &source.file,
-                source.access,
-                if access == Access::Read { TO_READ } else { TO_WRITE },
-            )?;
-            let scope = source.scope.get().cloned().map_or_else(|| store.scope((source.names)()), Ok)?;
+            let timeout = if access == Access::Read { READ_TIMEOUT } else { WRITE_TIMEOUT };
+            let mut store = Store::open(&source.file, source.access, timeout)?;
+            let scope = match source.scope.get() {
+                Some(scope) => scope.clone(),
+                None => store.scope((source.names)())?,
+            };
             work(&mut store, source.scope.get_or_init(|| scope))
         });
-        done.await
-            .map_err(|error| error.to_string())
-            .and_then(|done| done.map_err(|error| error.to_string()))
-            .map_err(|cause| {
-                self.broken.store(true, Ordering::Relaxed);
-                format!("the run goes on without lessons, and their file is kept: {cause}")
-            })
+        let cause = match done.await {
+            Ok(Ok(value)) => return Ok(value),
+            Ok(Err(error)) => error.to_string(),
+            Err(error) => error.to_string(),
+        };
+        self.broken.store(true, Ordering::Relaxed);
+        Err(format!("the run goes on without lessons, and their file is kept: {cause}"))
     }
 }

@@ -25,9 +25,10 @@ pub struct Error {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum Access {
-    /// Its bytes stay as they are. If there is no file, it has no lessons.
+    /// The file is not changed. If there is no file, the store has no lessons.
     Read,
-    /// It is made if need be. It keeps an earlier format, which earlier releases read, until a lesson is added.
+    /// The file is created if need be. One in an earlier format, which earlier releases read, keeps that format
+    /// until a lesson is added.
     Write,
 }
 
@@ -39,27 +40,28 @@ pub struct Store {
 }
 
 impl Store {
-    /// Opens the file at `path`. Each operation waits up to `patience` for other processes.
-    pub fn open(path: &Path, access: Access, patience: Duration) -> Result<Self, Error> {
+    /// Opens the file at `path`. Each operation waits up to `busy_timeout` for other processes.
+    pub fn open(path: &Path, access: Access, busy_timeout: Duration) -> Result<Self, Error> {
         let open = || {
             if access == Access::Write {
-                // Lessons quote source code.
+                // Create the file so that only its owner can read it, because lessons quote source code. If
+                // this fails, the file exists already or SQLite reports the error below.
                 let _exists = std::fs::File::options().write(true).create_new(true).mode(0o600).open(path);
             }
-            // SQLite would take one byte for an empty database.
+            // SQLite would treat a file of one byte as an empty database.
             if path.metadata().is_ok_and(|file| file.len() == 1) {
                 return Err("file is not a database".into());
             }
             let mut connection = match access {
                 Access::Read if !path.exists() => Connection::open_in_memory()?,
-                // Read-only access could not roll back what a killed writer left.
+                // The file is opened for writing too, or SQLite could not roll back what a killed writer left.
                 Access::Read => Connection::open_with_flags(path, OpenFlags::SQLITE_OPEN_READ_WRITE)?,
                 Access::Write => Connection::open_with_flags(
                     path,
                     OpenFlags::SQLITE_OPEN_READ_WRITE | OpenFlags::SQLITE_OPEN_CREATE,
                 )?,
             };
-            connection.busy_timeout(patience)?;
+            connection.busy_timeout(busy_timeout)?;
             if schema::format(&connection)? == 0 {
                 if access == Access::Read {
                     connection = Connection::open_in_memory()?;
@@ -68,12 +70,9 @@ impl Store {
                 schema::upgrade(&transaction)?;
                 transaction.commit()?;
             }
-            // What is forgotten may be a secret.
-            connection.pragma_update(
-                None,
-                if access == Access::Read { "query_only" } else { "secure_delete" },
-                true,
-            )?;
+            // Deleted rows are overwritten, because a lesson that is forgotten may hold a secret.
+            let pragma = if access == Access::Read { "query_only" } else { "secure_delete" };
+            connection.pragma_update(None, pragma, true)?;
             Ok(connection)
         };
         open()
@@ -103,10 +102,11 @@ impl Store {
         self.work(TransactionBehavior::Immediate, work)
     }
 
-    /// The scope of the repository that goes by `names`: that of the first which is known, or else the last name.
-    /// No more of them are asked for than are needed.
+    /// The scope of the repository that goes by `names`: that of the first name which the store knows, or else
+    /// the last name. The iterator is read no further than is needed.
     pub fn scope(&mut self, names: impl IntoIterator<Item = String>) -> Result<String, Error> {
-        let (mut unknown, mut known) = (Vec::new(), None);
+        let mut unknown = Vec::new();
+        let mut known = None;
         for name in names {
             let query = "SELECT scope FROM aliases WHERE alias = ?1 UNION ALL SELECT scope FROM scopes WHERE scope = ?1";
             known = self.read(|store| Ok(store.query_row(query, [&name], |row| row.get(0)).optional()?))?;
@@ -117,11 +117,12 @@ impl Store {
         }
         let nameless = || Error { path: self.path.clone(), cause: "the repository has no name".into() };
         let scope = known.or_else(|| unknown.pop()).ok_or_else(nameless)?;
-        unknown.retain(|_| self.access == Access::Write);
-        for alias in &unknown {
-            self.write(|store| {
-                Ok(store.execute("INSERT OR IGNORE INTO aliases VALUES (?, ?)", [alias, &scope])?)
-            })?;
+        if self.access == Access::Write {
+            for alias in &unknown {
+                self.write(|store| {
+                    Ok(store.execute("INSERT OR IGNORE INTO aliases VALUES (?, ?)", [alias, &scope])?)
+                })?;
+            }
         }
         Ok(scope)
     }
@@ -163,15 +164,16 @@ impl Store {
         })
     }
 
-    /// Those of them that are worth showing unasked: at most three, none retired and none below the floor.
+    /// The matches for `text` that are worth showing unasked: at most three, none retired and none below the
+    /// floor of relevance.
     pub fn recall(&mut self, scope: &str, text: &str) -> Result<Vec<Lesson>, Error> {
         let found = self.read(|store| recall::rank(store, &[scope, Lesson::GLOBAL], text))?;
         // A global lesson may say the same as one of the repository's.
-        let mut said = HashSet::new();
+        let mut seen_gists = HashSet::new();
         Ok(found
             .into_iter()
             .filter(|found| found.is_relevant && !found.lesson.is_retired())
-            .filter(|found| said.insert(gist(&found.lesson.text())))
+            .filter(|found| seen_gists.insert(gist(&found.lesson.text())))
             .take(3)
             .map(|found| found.lesson)
             .collect())
@@ -191,7 +193,7 @@ impl Store {
                 store.execute("DELETE FROM stems WHERE rowid = ?", [id])?;
                 store.execute("DELETE FROM uses WHERE lesson = ?", [id])?;
             }
-            // Until then the index only marks their stems as gone.
+            // Until the index is optimised, it only marks the lessons' stems as deleted, and still holds them.
             Ok(store.execute_batch("INSERT INTO stems (stems) VALUES ('optimize')")?)
         })
     }
@@ -218,19 +220,28 @@ impl Store {
     }
 }
 
+/// Stores a lesson, merging it with one of its scope that says the same.
 fn put(store: &Connection, mut new: Lesson) -> Result<Lesson, Cause> {
     let gist = gist(&new.text());
     let mut equal = store.prepare_cached("SELECT * FROM lessons WHERE scope = ? AND gist = ?")?;
-    let twin = equal.query_row((&new.scope, &gist), schema::lesson).optional()?;
-    let is_new = twin.is_none();
+    let duplicate = equal.query_row((&new.scope, &gist), schema::lesson).optional()?;
+    let is_new = duplicate.is_none();
     let now = SystemTime::UNIX_EPOCH.elapsed().map_or(0, |elapsed| elapsed.as_millis() as u64);
-    (new.seen, new.created) = (new.seen.max(1), if new.created == 0 { now } else { new.created });
-    let mut lesson = twin.map_or(new.clone(), |known| merged(known, new));
+    new.seen = new.seen.max(1);
+    if new.created == 0 {
+        new.created = now;
+    }
+    let mut lesson = match duplicate {
+        Some(known) => merged(known, new),
+        None => new,
+    };
     let outcome = serde_json::to_value(lesson.outcome)?;
     let Lesson { id, scope, when, advice, evidence, keywords, run, created, seen, helped, failed, .. } =
         &lesson;
-    let (id, keywords) = ((!is_new).then_some(id), serde_json::to_string(keywords)?);
-    let (examples, stemmed) = (serde_json::to_string(&lesson.examples)?, stemmed(&lesson));
+    let id = (!is_new).then_some(id);
+    let keywords = serde_json::to_string(keywords)?;
+    let examples = serde_json::to_string(&lesson.examples)?;
+    let stemmed = stemmed(&lesson);
     let row = params![
         id,
         scope,

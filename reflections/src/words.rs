@@ -1,5 +1,5 @@
-//! From any text to the stems that lessons are found by. A stem is letters and digits alone, so no text can be
-//! read as a query's syntax.
+//! Turns text into the stems by which lessons are found. A stem holds only letters and digits, so no text can
+//! be read as a query's syntax.
 
 use std::collections::HashSet;
 use std::sync::LazyLock;
@@ -8,8 +8,8 @@ use rust_stemmers::{Algorithm, Stemmer};
 
 use crate::Lesson;
 
-const LONGEST: usize = 40;
-const GRAMMAR: &str = "me my we our you your it its they them their what which who this that these those am is are was \
+const MAX_WORD_BYTES: usize = 40;
+const STOP_WORDS: &str = "me my we our you your it its they them their what which who this that these those am is are was \
     were be been being have has had do does did an the and but if or because as until while of at by for with about \
     against between into through during before after above below to from up down in out on off over under again \
     further then once here there when where why how all any both each few more most other some such no nor not only \
@@ -20,11 +20,11 @@ const EVERYDAY: &str = "add new make use fix change get set need want try show s
     already yet something thing way time file code line error fail failure problem issue bug wrong right user sure \
     currently since rather project repository repo task exit";
 
-static DROPPED: LazyLock<HashSet<&str>> = LazyLock::new(|| GRAMMAR.split(' ').collect());
-static WEAK: LazyLock<HashSet<String>> = LazyLock::new(|| stems(EVERYDAY).into_iter().collect());
+static STOP_WORD_SET: LazyLock<HashSet<&str>> = LazyLock::new(|| STOP_WORDS.split(' ').collect());
+static EVERYDAY_STEMS: LazyLock<HashSet<String>> = LazyLock::new(|| stems(EVERYDAY).into_iter().collect());
 
 pub(crate) fn is_everyday(stem: &str) -> bool {
-    WEAK.contains(stem)
+    EVERYDAY_STEMS.contains(stem)
 }
 
 /// The stems of `text` in order. A name such as `DoesNotExist` gives itself and its parts.
@@ -35,9 +35,9 @@ pub(crate) fn stems(text: &str) -> Vec<String> {
         (parts.len() > 1).then_some(word).into_iter().chain(parts)
     });
     let kept = words
-        .filter(|word| (2..=LONGEST).contains(&word.len()))
+        .filter(|word| (2..=MAX_WORD_BYTES).contains(&word.len()))
         .map(str::to_lowercase)
-        .filter(|word| !DROPPED.contains(&**word));
+        .filter(|word| !STOP_WORD_SET.contains(&**word));
     kept.map(|word| stemmer.stem(&word).chars().filter(|c| c.is_alphanumeric()).collect()).collect()
 }
 
@@ -53,12 +53,13 @@ fn parts(word: &str) -> Vec<&str> {
     let characters: Vec<_> = word.char_indices().collect();
     let is_unspaced = |c: char| ('\u{3040}'..='\u{9fff}').contains(&c);
     let starts = (1..characters.len()).filter(|&index| {
-        let (before, own) = (characters[index - 1].1, characters[index].1);
+        let (_, before) = characters[index - 1];
+        let (_, current) = characters[index];
         let begins_word =
             !before.is_uppercase() || characters.get(index + 1).is_some_and(|(_, next)| next.is_lowercase());
-        (own.is_uppercase() && begins_word)
-            || own.is_numeric() != before.is_numeric()
-            || is_unspaced(own)
+        (current.is_uppercase() && begins_word)
+            || current.is_numeric() != before.is_numeric()
+            || is_unspaced(current)
             || is_unspaced(before)
     });
     let edges: Vec<_> =
@@ -66,8 +67,8 @@ fn parts(word: &str) -> Vec<&str> {
     edges.array_windows().map(|[from, to]| &word[*from..*to]).collect()
 }
 
-/// What a text says, without its grammar. Order, negations and code all count, because a lesson and its opposite
-/// can differ in nothing else.
+/// `text` without filler words and with the rest stemmed, by which duplicate lessons are found. Order,
+/// negations and code are kept, because a lesson and its opposite can differ in nothing else.
 pub(crate) fn gist(text: &str) -> String {
     const FILLER: &str = "a an the this that these those it its is are be to of with using use via by for in when \
         whenever you your we should must need always please just simply really also and then here project repo repository";
