@@ -23,7 +23,8 @@ fn main() -> ExitCode {
     bogie_harness::init();
     let command = Cli::parse_from(arguments()).command;
     let code = run(command).unwrap_or_else(|error| {
-        terminal::eprint(format_args!("{BAD}error:{BAD:#} {}\n", terminal::sanitize(&error.to_string())));
+        let cause = bogie_harness::without_keys(&error.to_string());
+        terminal::eprint(format_args!("{BAD}error:{BAD:#} {}\n", terminal::sanitize(&cause)));
         if error.is_refusal() { 2 } else { 1 }
     });
     tracing::debug!(code, "exiting");

@@ -220,7 +220,8 @@ impl Run {
             }
             records.push(record);
         }
-        let header = Header::of(&records)?;
+        let mut header = Header::of(&records)?;
+        header.task = agent.model.journal.redact(&header.task);
         let flow = invocation.map(|invocation| open.flow_run(invocation, &records));
         Ok(Self { home, folder, header, agent, flow, resources, timeout, chosen_by, trace })
     }

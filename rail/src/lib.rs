@@ -58,5 +58,5 @@ pub use role::{Gate, Role, covers};
 pub use spend::{Amount, Price, Rates, Spend, Usage, Usd};
 pub use stack::{PromptShare, Stack, StackError};
 pub use state::{Question, QueuedNote, State, Step};
-pub use text::{clip, fill, short_hash, suggest};
+pub use text::{check_placeholders, clip, fill, short_hash, suggest};
 pub use tool::{Effect, FileChange, Tool, ToolError, ToolSpec, Toolbox, Toolset};

@@ -10,7 +10,7 @@ use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
-use crate::{clip, suggest};
+use crate::{check_placeholders, clip, suggest};
 
 /// The options of a rail that has none.
 #[derive(Clone, Copy, Debug, Default, Serialize, Deserialize, JsonSchema)]
@@ -95,6 +95,9 @@ pub(crate) fn parse<O: Default + Serialize + DeserializeOwned + JsonSchema>(
         if let Some(wanted) = unmet_requirement(option, value) {
             return Err(error(format!("`{key}` must be {wanted}, not {}", clip(&value.to_string(), 100))));
         }
+        if let Some((text, default)) = value.as_str().zip(merged.get(key).and_then(Value::as_str)) {
+            check_placeholders(text, default).map_err(|cause| error(format!("`{key}`: {cause}")))?;
+        }
         merged.insert(key.clone(), value.clone());
     }
     serde_path_to_error::deserialize(Value::Object(merged)).map_err(|error| {
@@ -126,10 +129,13 @@ fn unmet_requirement(schema: &Value, value: &Value) -> Option<String> {
         "integer" => ("a whole number", value.is_i64() || value.is_u64()),
         "number" => ("a number", value.is_number()),
         "boolean" => return (!value.is_boolean()).then(|| "true or false".into()),
-        "string" => return (!value.is_string()).then(|| "a string".into()),
+        "string" => return unmet_by_text(schema, value.as_str()),
         _ => return None,
     };
-    let (min, max) = (&schema["minimum"], &schema["maximum"]);
+    let most_for_type = Value::from(
+        Some(u32::MAX).filter(|_| schema["format"] == "uint32" && value.as_u64() > Some(u32::MAX.into())),
+    );
+    let (min, max) = (&schema["minimum"], schema.get("maximum").unwrap_or(&most_for_type));
     let is_in_range = value.as_f64().is_some_and(|number| {
         min.as_f64().is_none_or(|min| number >= min) && max.as_f64().is_none_or(|max| number <= max)
     });
@@ -139,6 +145,17 @@ fn unmet_requirement(schema: &Value, value: &Value) -> Option<String> {
         (true, false) => format!("{kind} of at most {max}"),
         (true, true) => kind.into(),
     })
+}
+
+fn unmet_by_text(schema: &Value, text: Option<&str>) -> Option<String> {
+    match (text, schema["examples"].get(0)) {
+        (None, Some(example)) => Some(format!("a string such as {example}")),
+        (None, None) => Some("a string".into()),
+        (Some(text), _) if text.trim().is_empty() && schema["minLength"].as_u64() > Some(0) => {
+            Some("some text".into())
+        }
+        (Some(_), _) => None,
+    }
 }
 
 /// An option that is a length of time, written as `"90s"` or `"2h"`. It is more than 0 and at most a day.
@@ -210,6 +227,8 @@ mod tests {
         count: u32,
         style: Style,
         timeout: Option<Timeout>,
+        #[schemars(length(min = 1))]
+        prompt: String,
     }
 
     fn read(table: Value) -> Result<Options, String> {
@@ -226,10 +245,12 @@ mod tests {
         let cases = [
             (
                 json!({"cuont": 1}),
-                "unknown option `cuont`; did you mean `count`? The choices are count, style, timeout",
+                "unknown option `cuont`; did you mean `count`? The choices are count, style, timeout, prompt",
             ),
             (json!({"count": 10}), "`count` must be a whole number from 0 to 9, not 10"),
             (json!({"count": "3"}), "`count` must be a whole number from 0 to 9, not \"3\""),
+            (json!({"prompt": " "}), "`prompt` must be some text, not \" \""),
+            (json!({"timeout": 30}), "`timeout` must be a string such as \"90s\", not 30"),
             (json!({"style": "loud"}), "`style` must be one of \"short\", \"long\", not \"loud\""),
             (
                 json!({"timeout": "0s"}),

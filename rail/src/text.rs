@@ -39,6 +39,24 @@ pub fn fill(template: &str, values: &[(&str, &str)]) -> String {
     text
 }
 
+/// Fails if `text` lacks a `{name}` that the `default` has, and has one that looks like it. Leaving one out is allowed.
+pub fn check_placeholders(text: &str, default: &str) -> Result<(), String> {
+    fn names(text: &str) -> Vec<&str> {
+        let is_name =
+            |name: &&str| !name.is_empty() && name.chars().all(|c| c.is_ascii_alphabetic() || c == ' ');
+        text.split('{').skip(1).filter_map(|part| Some(part.split_once('}')?.0)).filter(is_name).collect()
+    }
+    let (given, known) = (names(text), names(default));
+    let missing = || known.iter().copied().filter(|name| !given.contains(name));
+    for name in given.iter().filter(|name| !known.contains(name)) {
+        let hint = suggest(name.trim(), missing());
+        if hint.ends_with('?') {
+            return Err(format!("`{{{}}}` is not filled in; {hint}", clip(name, 100)));
+        }
+    }
+    Ok(())
+}
+
 /// Twelve hexadecimal digits that stand for `content`, the same in every process.
 pub fn short_hash(content: impl AsRef<[u8]>) -> String {
     Sha256::digest(content).iter().take(6).map(|byte| format!("{byte:02x}")).collect()
@@ -46,6 +64,17 @@ pub fn short_hash(content: impl AsRef<[u8]>) -> String {
 
 #[cfg(test)]
 mod tests {
+    #[test]
+    fn a_placeholder_may_be_left_out_but_not_misspelt() {
+        let check = |text| super::check_placeholders(text, "Meet {conditions}.");
+        for text in ["Just work.", "{conditions} and {condition}", r#"{"conditions": 1} {other}"#] {
+            assert_eq!(check(text), Ok(()));
+        }
+        for text in ["{condition}", "{ conditions }", "{Conditions}"] {
+            assert_eq!(check(text), Err(format!("`{text}` is not filled in; did you mean `conditions`?")));
+        }
+    }
+
     #[test]
     fn only_known_names_are_filled_and_only_once() {
         let values = [("a", "{b}"), ("b", "2")];

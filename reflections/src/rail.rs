@@ -23,6 +23,7 @@ const DESCRIPTION: &str =
 pub struct Options {
     /// What the model is asked when the run has ended. `{outcome}` says how it ended. The answer must keep this JSON
     /// form.
+    #[schemars(length(min = 1))]
     prompt: String,
     /// The model that writes lessons, as PROVIDER/NAME. If it is empty, the agent's own does.
     model: String,
@@ -254,7 +255,13 @@ impl Rail for Reflections {
             Ok(answer) => answer,
             Err(error) => {
                 tracing::warn!(%error, "the run leaves no lessons");
-                return Ok(advice);
+                // A failure of the agent's own model will pass, but that of another may be a wrong name.
+                let model = &self.options.model;
+                return Ok(if model.is_empty() {
+                    advice
+                } else {
+                    advice.warn(format!("{model} wrote no lessons: {error}"))
+                });
             }
         };
         let kept = self.keep_lessons(&answer, outcome).await;

@@ -15,7 +15,7 @@ pub struct RailsArgs {
     #[arg(long, value_name = "PROVIDER/NAME")]
     model: Option<String>,
     /// Print every option of the rails and tools with its default, as TOML
-    #[arg(long, conflicts_with = "json")]
+    #[arg(long, conflicts_with_all = ["json", "set"])]
     options: bool,
     /// Print one JSON object
     #[arg(long)]

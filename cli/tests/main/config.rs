@@ -233,7 +233,34 @@ fn a_repositorys_prompt_that_is_missing_or_linked_cannot_be_trusted_and_blocks_n
 
 #[test]
 fn a_flow_is_refused_if_its_steps_could_not_reach_a_model_that_an_option_names() {
-    let s = Scenario::new().config("rails.context.summary_model = 'nowhere/m'").calls([]);
-    s.run_flow("solo", &["the task"]).exits(2).tells("nowhere");
-    assert!(!s.has("../bogie/runs/r"));
+    for option in ["context.summary_model", "goal.judge_model"] {
+        let s = Scenario::new().config(&format!("rails.{option} = 'nowhere/m'")).calls([]);
+        s.run_flow("solo", &["the task"]).exits(2).tells("nowhere");
+        assert!(!s.has("../bogie/runs/r"));
+    }
+}
+
+#[test]
+fn a_key_that_the_user_types_is_masked_in_the_report_the_summary_and_messages() {
+    const KEY: &str = "sk-typed-by-mistake-1234567890";
+    let s = Scenario::new().env("DEEPSEEK_API_KEY", KEY).calls([]);
+    let (task, check, url) = (format!("use {KEY}"), format!("test -n {KEY}"), s.url());
+    let flags = ["--id", "r", "--model", "compatible/m", "--base-url", &url, "--json", "--check", &check];
+    let ran = s.bogie(&[&["run", &task], &flags[..]].concat()).exits(0).tells("checking: test -n");
+    let refused = s.run(&["--set", &format!("rails.stall.stop_repeats={KEY}")]).exits(2);
+    for text in [ran.stdout, ran.stderr, refused.stderr, s.text("../bogie/runs/r/report.md")] {
+        assert!(!text.contains(KEY), "{text}");
+    }
+}
+
+#[test]
+fn a_prompt_that_cannot_work_is_refused() {
+    for (assignment, cause) in [
+        ("rails.goal.prompt=Meet {condition}", "did you mean `conditions`?"),
+        ("tools.more_tools.description=Reaches {tool}", "did you mean `tools`?"),
+        ("rails.goal.judge_prompt=''", "`judge_prompt` must be some text"),
+        ("rails.stall.stop_repeats=99999999999", "from 2 to 4294967295"),
+    ] {
+        refused(Scenario::new(), &["--set", assignment], cause);
+    }
 }

@@ -45,7 +45,10 @@ fn parse(assignment: &str) -> Result<Table, String> {
         Ok(Value::Datetime(_)) => text.into(),
         Ok(value) => value,
         Err(error) if text.starts_with(['"', '\'', '[', '{']) => {
-            return Err(format!("the value is not TOML: {}", error.message()));
+            let cause = error.message();
+            return Err(format!(
+                "the value is not TOML: {cause}. Text that starts like this needs TOML's quotes around it"
+            ));
         }
         // A shell takes the quotes off `model="a/b"`.
         Err(_) => text.into(),

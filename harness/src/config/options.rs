@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
-use bogie_rail::{MORE_TOOLS, Registry, clip, suggest};
+use bogie_rail::{MORE_TOOLS, MORE_TOOLS_DESCRIPTION, Registry, check_placeholders, clip, suggest};
 use serde_json::{Map, Value};
 use toml::de::{DeTable, DeValue};
 
@@ -182,6 +182,12 @@ pub(super) fn check_tools(
             let message = match value.as_str() {
                 _ if key != "description" => {
                     format!("unknown key `{}`; {}", clip(key, 100), suggest(key, ["description"]))
+                }
+                Some(text)
+                    if tool == MORE_TOOLS
+                        && let Err(cause) = check_placeholders(text, MORE_TOOLS_DESCRIPTION) =>
+                {
+                    cause
                 }
                 Some(text) if descriptions.insert(tool.clone(), text.to_owned()).is_none() => continue,
                 Some(_) => format!("another table describes `{tool}` too; keep one"),

@@ -4,7 +4,7 @@ use std::path::{Path, PathBuf};
 
 use serde::{Deserialize, Serialize};
 
-use super::{Kind, Source, extensions, read_source, settings_in, sources};
+use super::{FILE, Kind, Source, extensions, read_source, settings_in, sources};
 use crate::error::{Error, Result};
 use crate::home::{Home, make_private};
 use crate::repository::{lineage, top_of};
@@ -44,7 +44,11 @@ impl Repository {
                 for path in settings_in(&sources, root)?.prompt_files() {
                     match read_prompt(path, root) {
                         Ok(source) => sources.push(source),
-                        Err(error) => prompt_error = Some(error),
+                        Err(error) => {
+                            prompt_error = Some(Error::in_file(&folder.join(FILE))(format!(
+                                "it names a prompt that cannot be read: {error}"
+                            )))
+                        }
                     }
                 }
             }

@@ -109,6 +109,10 @@ impl ConfigBundle {
             *file = "ca.pem".into();
         }
         files.insert("config.toml".into(), toml::to_string(&settings).map_err(Error::failed)?);
+        // The files go into the manifest, which is published.
+        for text in files.values_mut() {
+            *text = providers::without_keys(text);
+        }
         Ok(Self { files, settings, flow, key_variables, warnings })
     }
 }

@@ -153,7 +153,10 @@ impl Journal {
     }
 
     /// Shows `event` without storing it.
-    pub fn show(&self, event: Event) {
+    pub fn show(&self, mut event: Event) {
+        if let Event::Progress { text } | Event::Warning { text } = &mut event {
+            *text = self.redact(text);
+        }
         (self.observer)(&Record::new(now(), event), &self.state());
     }
 

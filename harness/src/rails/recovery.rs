@@ -17,8 +17,10 @@ struct Options {
     #[schemars(range(min = 1, max = 100))]
     tries: usize,
     /// What the model is told after a reply that was cut off.
+    #[schemars(length(min = 1))]
     cut_off_prompt: String,
     /// What the model is told after an empty reply.
+    #[schemars(length(min = 1))]
     empty_prompt: String,
 }
 

@@ -31,6 +31,7 @@ struct Options {
     #[schemars(range(min = 1, max = 1000))]
     remembered_calls: usize,
     /// The warning. `{cause}` says what was repeated, and `{limit}` is the count at which the run is stopped.
+    #[schemars(length(min = 1))]
     warning_prompt: String,
 }
 

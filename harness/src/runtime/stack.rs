@@ -55,8 +55,11 @@ impl AgentConfig {
 
     /// Builds the agent's stack without running it, and connects to each model that the rails' options name.
     pub async fn connect_named_models(&self) -> Result<Vec<Connection>> {
+        // A step of a flow may have a goal of its own, and so need a judge.
+        let mut with_goal = self.clone();
+        with_goal.config.settings.goal.get_or_insert_default();
         let (environment, _folder) = self.temporary_environment().await?;
-        let built = self.build_described(&environment, ModelInfo::default());
+        let built = with_goal.build_described(&environment, ModelInfo::default());
         environment.sandbox.close().await;
         let connect = |name: &String| {
             let named = Settings { model: Some(name.clone()), ..Settings::default() };

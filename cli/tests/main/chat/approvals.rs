@@ -110,6 +110,14 @@ fn plan_mode_is_the_planners_gate_and_leaves_the_check_for_later() {
 }
 
 #[test]
+fn a_check_that_cannot_start_is_refused_when_planning_ends() {
+    let s = echoing();
+    let terminal = s.chat(&["--check", "# nothing"]);
+    terminal.say("/plan").shows("plan · planner").exchange("plan it");
+    terminal.press(SHIFT_TAB).shows("auto · coder").say("go").shows("is only a comment");
+}
+
+#[test]
 fn always_for_one_rule_does_not_cover_a_patch_that_meets_another_too() {
     let rules = "models.'compatible/m'.apply_patch = true
         policy.rules = [{ decision = 'ask', path = 'docs' }, { decision = 'ask', path = 'secret' }]";

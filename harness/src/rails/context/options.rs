@@ -6,6 +6,7 @@ use serde::{Deserialize, Serialize};
 #[derive(Clone, Serialize, Deserialize, JsonSchema)]
 pub(super) struct Options {
     /// What the model is asked when its earlier turns are to be summarised. `{words}` is the most that it may write.
+    #[schemars(length(min = 1))]
     pub summary_prompt: String,
     /// The model that writes summaries, as PROVIDER/NAME. If it is empty, the agent's own does. Another model needs a
     /// window as large as the agent's, and cannot use the provider's cache.

@@ -27,6 +27,7 @@ struct Options {
     /// The part of the system prompt that states the goal. `{conditions}` lists what must hold.
     prompt: String,
     /// The judge's system prompt.
+    #[schemars(length(min = 1))]
     judge_prompt: String,
     /// The judge's model, as PROVIDER/NAME. If it is empty, the judge has the agent's own.
     judge_model: String,
