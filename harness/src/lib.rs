@@ -52,11 +52,11 @@ pub use config::{ContextStrategy, Effort, ReflectionSettings, SandboxSettings, S
 pub use error::Error;
 pub use history::{Fork, History, Patch, RunStatus, Spent, Summary};
 pub use home::Home;
-pub use journal::Contents;
+pub use journal::JournalContents;
 pub use journal::inbox::Delivery;
 pub use run::Run;
 pub use runtime::Launch;
-pub use workspace::Rewound;
+pub use workspace::UndoOutcome;
 // What is hidden serves the `bogie` command alone, and may change.
 #[doc(hidden)]
 pub use {

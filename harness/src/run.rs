@@ -19,9 +19,9 @@ use crate::flow::{FlowInvocation, FlowRun};
 use crate::history::{History, REPORT, Summary};
 use crate::home::Home;
 use crate::journal::inbox::Inbox;
-use crate::journal::{self, Contents, Journal};
+use crate::journal::{self, Journal, JournalContents};
 use crate::providers::{self, Connection};
-use crate::runtime::{AgentConfig, AgentParts, Header, Launch, SessionScope, open_agent};
+use crate::runtime::{AgentConfig, AgentParts, Launch, RunHeader, SessionScope, open_agent};
 use crate::telemetry::Trace;
 use crate::tokens;
 use crate::workspace::worktree;
@@ -33,7 +33,7 @@ const DAMAGED_LINES_NAMED: usize = 10;
 pub struct Run {
     home: Home,
     folder: PathBuf,
-    header: Header,
+    header: RunHeader,
     agent: Arc<Agent>,
     /// The flow that runs in the place of the agent's own loop, if there is one.
     flow: Option<FlowRun>,
@@ -63,10 +63,10 @@ impl RunResources {
 }
 
 /// What a process has in hand when it takes up a run, new or old.
-struct Opening<'a> {
+struct RunOpening<'a> {
     id: &'a str,
     journal: Journal,
-    contents: Contents,
+    contents: JournalContents,
     /// The task, or a further message.
     message: Option<&'a str>,
     invocation: Option<FlowInvocation>,
@@ -121,7 +121,7 @@ impl Run {
         }
         let entered = config.enter_own_worktree(&id).await;
         let has_worktree = entered.is_ok() && config.config.settings.worktree == Some(true);
-        let opening = Opening { id: &id, journal, contents, message: Some(task), invocation };
+        let opening = RunOpening { id: &id, journal, contents, message: Some(task), invocation };
         let started = match entered {
             Ok(()) => Self::open(config, launch, opening).await,
             Err(error) => Err(error),
@@ -141,17 +141,22 @@ impl Run {
         let inbox = Inbox::of(history.folder());
         let (journal, contents) = blocking(move || history.lock()).await?;
         inbox.reopen()?;
-        let header = Header::of(&contents.records)?;
+        let header = RunHeader::of(&contents.records)?;
         let message = message.filter(|message| !message.trim().is_empty());
         check_resumable(id, &journal.state(), message)?;
         let config = AgentConfig::new(home, &launch, Some(header))?;
         let invocation = config.stored_flow(&contents.records).await?;
-        Self::open(config, launch, Opening { id, journal, contents, message, invocation }).await
+        Self::open(config, launch, RunOpening { id, journal, contents, message, invocation }).await
     }
 
-    async fn open(mut config: AgentConfig, launch: Launch, opening: Opening<'_>) -> Result<Self> {
-        let Opening { id, journal, contents: Contents { mut records, damaged }, message, invocation } =
-            opening;
+    async fn open(mut config: AgentConfig, launch: Launch, opening: RunOpening<'_>) -> Result<Self> {
+        let RunOpening {
+            id,
+            journal,
+            contents: JournalContents { mut records, damaged },
+            message,
+            invocation,
+        } = opening;
         let (connection, chosen_by) = config.connect()?;
         let window = providers::window(&connection.info, &config.config.settings.connect_options());
         if let Some(message) = message.filter(|message| invocation.is_none() && message.len() as u64 > window)
@@ -161,7 +166,7 @@ impl Run {
         }
 
         let before = journal.state();
-        let earlier = Header::of(&records).ok();
+        let earlier = RunHeader::of(&records).ok();
         let now = journal::now();
         let access =
             model_access(&config, connection, id, earlier.as_ref().map_or(now, |run| run.started), &before);
@@ -220,7 +225,7 @@ impl Run {
             }
             records.push(record);
         }
-        let mut header = Header::of(&records)?;
+        let mut header = RunHeader::of(&records)?;
         header.task = agent.model.journal.redact(&header.task);
         let flow = invocation.map(|invocation| open.flow_run(invocation, &records));
         Ok(Self { home, folder, header, agent, flow, resources, timeout, chosen_by, trace })

@@ -48,7 +48,7 @@ pub use factory::{Capability, RailFactory, RailInfo, Stacking};
 pub use flow::{FlowEvent, Inquiry};
 pub use journal::{JOURNAL_FILE, JOURNAL_FORMAT, JournalError, JournalReader};
 pub use message::{Answer, Block, Call, Extra, Image, Message, Output};
-pub use model::{Failure, Model, ModelError, Prefix, Purpose, Reply, Request, Stop};
+pub use model::{Model, ModelError, ModelErrorKind, Prefix, Purpose, Reply, Request, Stop};
 pub use on_demand::{MORE_TOOLS, MORE_TOOLS_DESCRIPTION};
 pub use options::{NoOptions, OptionError, OptionsType, Timeout};
 pub use rail::{Advice, Proposal, Rail, RailError, RailResult, Verdict, View};

@@ -132,7 +132,7 @@ pub enum Stop {
 /// The kinds of failed call, by what can be done about them.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[non_exhaustive]
-pub enum Failure {
+pub enum ModelErrorKind {
     /// The same request may well work later.
     Transient,
     /// No connection could be made.
@@ -155,7 +155,7 @@ pub enum Failure {
 #[non_exhaustive]
 pub struct ModelError {
     /// What can be done about it.
-    pub kind: Failure,
+    pub kind: ModelErrorKind,
     /// The cause, in the provider's words where it gave any.
     pub message: String,
     /// How long the provider asked to be left alone.
@@ -168,7 +168,7 @@ pub struct ModelError {
 
 impl ModelError {
     /// A failure before any work was done.
-    pub fn new(kind: Failure, message: impl Into<String>) -> Self {
+    pub fn new(kind: ModelErrorKind, message: impl Into<String>) -> Self {
         Self { kind, message: message.into(), retry_after: None, status: None, streamed: None }
     }
 }

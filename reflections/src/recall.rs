@@ -5,7 +5,7 @@ use std::collections::{BTreeSet, HashMap};
 
 use rusqlite::{Connection, OptionalExtension};
 
-use crate::relevance::{Counts, Found, Question};
+use crate::relevance::{IndexCounts, Question, ScoredLesson};
 use crate::schema;
 use crate::store::Cause;
 
@@ -21,9 +21,13 @@ pub(crate) fn indexed(scope: i64, stemmed: &str) -> String {
 }
 
 /// For each of `stems`, the ids of the latest lessons in `scopes` that have it; and how many have it in all.
-fn look_up(store: &Connection, scopes: &[&str], stems: &[String]) -> Result<(Vec<Vec<i64>>, Counts), Cause> {
+fn look_up(
+    store: &Connection,
+    scopes: &[&str],
+    stems: &[String],
+) -> Result<(Vec<Vec<i64>>, IndexCounts), Cause> {
     let mut lists = vec![Vec::new(); stems.len()];
-    let mut counts = Counts { lessons: 0.0, holders: vec![0.0; stems.len()] };
+    let mut counts = IndexCounts { lessons: 0.0, holders: vec![0.0; stems.len()] };
     let mut list =
         store.prepare_cached("SELECT rowid FROM stems WHERE stems MATCH ? ORDER BY rowid DESC LIMIT ?")?;
     let mut size = store.prepare_cached(
@@ -52,7 +56,7 @@ fn look_up(store: &Connection, scopes: &[&str], stems: &[String]) -> Result<(Vec
 }
 
 /// The lessons in `scopes` that match `text`, best first.
-pub(crate) fn rank(store: &Connection, scopes: &[&str], text: &str) -> Result<Vec<Found>, Cause> {
+pub(crate) fn rank(store: &Connection, scopes: &[&str], text: &str) -> Result<Vec<ScoredLesson>, Cause> {
     let question = Question::new(text);
     let (lists, counts) = look_up(store, scopes, &question.stems)?;
     let mut sums = HashMap::<i64, f64>::with_capacity(lists.iter().map(Vec::len).sum());

@@ -42,20 +42,20 @@ struct Overlap {
 }
 
 /// What the index knows of the lessons that are searched.
-pub(crate) struct Counts {
+pub(crate) struct IndexCounts {
     pub lessons: f64,
     /// How many of them have each of the question's stems.
     pub holders: Vec<f64>,
 }
 
 /// A lesson, and how it does on a question.
-pub(crate) struct Found {
+pub(crate) struct ScoredLesson {
     pub lesson: Lesson,
     pub is_relevant: bool,
     rank: f64,
 }
 
-impl Counts {
+impl IndexCounts {
     /// 1 for a stem that one lesson has, and less the more have it. Ten is added to the number of lessons, to
     /// keep the measure stable in a small store.
     pub fn rarity(&self, stem: usize) -> f64 {
@@ -98,7 +98,7 @@ impl Question {
 
     /// Scores `lessons` and sorts them, best first. Each comes with its [`stemmed`](crate::words::stemmed)
     /// texts.
-    pub fn judge(&self, lessons: Vec<(Lesson, String)>, counts: &Counts) -> Vec<Found> {
+    pub fn judge(&self, lessons: Vec<(Lesson, String)>, counts: &IndexCounts) -> Vec<ScoredLesson> {
         let worth: Vec<_> = (0..self.stems.len()).map(|stem| self.worth(stem)).collect();
         let places = self.stems.iter().map(String::as_str).zip(0..).collect();
         let overlaps: Vec<_> =
@@ -119,7 +119,7 @@ impl Question {
             let helped = f64::from(lesson.helped);
             let failed = f64::from(lesson.failed);
             let rank = score * (0.75 + (helped + 2.0) / (helped + failed + 4.0) / 2.0);
-            Found { lesson, is_relevant: score > 1.0 || overlap.restates, rank }
+            ScoredLesson { lesson, is_relevant: score > 1.0 || overlap.restates, rank }
         };
         let mut found: Vec<_> = lessons.into_iter().zip(&overlaps).map(judged).collect();
         found.sort_by(|a, b| b.rank.total_cmp(&a.rank));

@@ -11,7 +11,7 @@ use tokio::sync::mpsc;
 use super::updates::UpdateTranslator;
 use super::{AcpResult, EditorConnection, protocol_error, refused};
 use crate::conversation::{
-    ApprovalDecision, ApprovalPrompt, Conversation, Mode, Task, TaskHandle, TaskUpdate,
+    ApprovalDecision, ApprovalPrompt, Conversation, PermissionMode, Task, TaskHandle, TaskUpdate,
 };
 
 pub struct Session {
@@ -51,16 +51,16 @@ impl Session {
     }
 
     pub fn modes(&self) -> acp::SessionModeState {
-        let modes = Mode::ALL
+        let modes = PermissionMode::ALL
             .map(|mode| acp::SessionMode::new(mode.name(), mode.name()).description(mode.description()));
-        acp::SessionModeState::new(Mode::of(&self.state().config).name(), modes.into())
+        acp::SessionModeState::new(PermissionMode::of(&self.state().config).name(), modes.into())
     }
 
     /// Sets the mode, or refuses while the agent works: a running agent's gate cannot change, and the editor
     /// must not show a mode that is not in force.
     pub fn set_mode(&self, name: &str) -> AcpResult<acp::SetSessionModeResponse> {
         let _idle = self.expect_idle()?;
-        let mode = Mode::named(name).map_err(protocol_error)?;
+        let mode = PermissionMode::named(name).map_err(protocol_error)?;
         let SessionState { conversation, config, .. } = &mut *self.state();
         *config = conversation
             .change(|conversation| conversation.set_mode(mode, config))

@@ -6,7 +6,7 @@ use bogie_rail::{Status, suggest};
 use super::keys::KEYS;
 use super::screen::wrapped;
 use super::{Chat, OpenRun, diff};
-use crate::conversation::{Conversation, Mode, Task};
+use crate::conversation::{Conversation, PermissionMode, Task};
 use crate::render::terminal::{ACCENT, one_line};
 
 /// A slash command, as the help and the completion menu list it.
@@ -88,9 +88,9 @@ impl Chat {
         match name {
             "help" => self.help(),
             "quit" => self.quit(),
-            "mode" => self.set_mode(Mode::named(argument)?)?,
+            "mode" => self.set_mode(PermissionMode::named(argument)?)?,
             "plan" => {
-                self.set_mode(Mode::Plan)?;
+                self.set_mode(PermissionMode::Plan)?;
                 if !argument.is_empty() {
                     self.send(argument.into());
                 }
@@ -155,7 +155,7 @@ impl Chat {
         Ok(())
     }
 
-    pub(super) fn set_mode(&mut self, mode: Mode) -> Result<(), Error> {
+    pub(super) fn set_mode(&mut self, mode: PermissionMode) -> Result<(), Error> {
         self.expect_idle()?;
         let config = self.config()?;
         self.change(|conversation| conversation.set_mode(mode, &config))
@@ -178,7 +178,7 @@ impl Chat {
         let config = self.config()?;
         if argument.eq_ignore_ascii_case("off") {
             self.change(|conversation| conversation.set_goal(None, Vec::new()))?;
-        } else if Mode::of(&config) == Mode::Plan && !argument.is_empty() {
+        } else if PermissionMode::of(&config) == PermissionMode::Plan && !argument.is_empty() {
             return Err(refused("a plan cannot meet a goal; leave plan mode first, with Shift-Tab"));
         } else if !argument.is_empty() {
             self.change(|conversation| conversation.set_goal(Some(argument.into()), config.checks))?;
@@ -264,7 +264,7 @@ impl Chat {
             .map_or((input, ""), |(_, task, options)| (task, options));
         let options = shlex::split(options).ok_or(refused("a quote in the flow's options is not closed"))?;
         let words = Some(task.trim().to_owned()).filter(|task| !task.is_empty()).into_iter().chain(options);
-        if self.config().is_ok_and(|config| Mode::of(&config) == Mode::Plan) {
+        if self.config().is_ok_and(|config| PermissionMode::of(&config) == PermissionMode::Plan) {
             return Err(refused(
                 "a flow's steps have roles of their own; leave plan mode first, with Shift-Tab",
             ));

@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use super::screen::wrapped;
 use super::{ApprovalMenu, Chat};
-use crate::conversation::Mode;
+use crate::conversation::PermissionMode;
 use crate::render::terminal::{ACCENT, FAINT, WARNING, one_line};
 
 const SPINNER: [char; 10] = ['⠋', '⠙', '⠹', '⠸', '⠼', '⠴', '⠦', '⠧', '⠇', '⠏'];
@@ -12,7 +12,11 @@ const MAX_STEERING_ROWS: usize = 3;
 
 impl Chat {
     pub(super) fn footer(&self) -> Vec<String> {
-        let is_planning = self.current().config.as_ref().is_some_and(|config| Mode::of(config) == Mode::Plan);
+        let is_planning = self
+            .current()
+            .config
+            .as_ref()
+            .is_some_and(|config| PermissionMode::of(config) == PermissionMode::Plan);
         let width = self.scrollback.width;
         let mut rows = vec![String::new()];
         let mut hint = match self.open_questions {
@@ -62,7 +66,7 @@ impl Chat {
     fn status(&self) -> String {
         let open_run = self.current();
         let Some(config) = &open_run.config else { return format!("{WARNING}no model{WARNING:#}") };
-        let mode = Mode::of(config);
+        let mode = PermissionMode::of(config);
         let spend = open_run.transcript.state.spend();
         let percent = |part: u64, whole: u64| part.saturating_mul(100) / whole.max(1);
         let has_spent = spend.usage.total() > 0;
@@ -72,7 +76,7 @@ impl Chat {
             Some(one_line(&config.model, 40)),
             (config.goal.is_some() || !config.checks.is_empty())
                 .then(|| "goal".into())
-                .filter(|_| mode != Mode::Plan),
+                .filter(|_| mode != PermissionMode::Plan),
             flow.is_none()
                 .then(|| format!("{}% context", percent(open_run.transcript.context_tokens, config.window))),
             has_spent.then(|| {

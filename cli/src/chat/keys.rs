@@ -5,7 +5,7 @@ use crossterm::event::{Event, KeyCode, KeyEvent, KeyEventKind, KeyModifiers};
 use super::Chat;
 use super::menu::CompletionSources;
 use super::screen::Screen;
-use crate::conversation::Mode;
+use crate::conversation::PermissionMode;
 
 pub const KEYS: [(&str, &str); 8] = [
     ("Enter", "Send; while the agent works, this steers it"),
@@ -62,9 +62,9 @@ impl Chat {
             KeyCode::Esc if self.menu.is_open() => self.menu.close(),
             KeyCode::Esc => self.interrupt(),
             KeyCode::BackTab => {
-                let now = self.current().config.as_ref().map(Mode::of);
-                let next = Mode::ALL.into_iter().skip_while(|mode| Some(*mode) != now).nth(1);
-                self.try_or_show_error(|chat| chat.set_mode(next.unwrap_or(Mode::Auto)))
+                let now = self.current().config.as_ref().map(PermissionMode::of);
+                let next = PermissionMode::ALL.into_iter().skip_while(|mode| Some(*mode) != now).nth(1);
+                self.try_or_show_error(|chat| chat.set_mode(next.unwrap_or(PermissionMode::Auto)))
             }
             KeyCode::Up | KeyCode::Down if self.menu.is_open() => self.menu.step(key.code == KeyCode::Down),
             KeyCode::Up if self.editor.is_on_first_line() => {

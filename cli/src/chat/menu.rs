@@ -9,7 +9,7 @@ use nucleo_matcher::{Config, Matcher};
 
 use super::commands::COMMANDS;
 use super::editor::LinePrefix;
-use crate::conversation::Mode;
+use crate::conversation::PermissionMode;
 use crate::render::terminal::{ACCENT, FAINT, one_line};
 
 const ROWS: usize = 8;
@@ -133,7 +133,7 @@ fn entries(
             .iter()
             .map(|command| Completion { text: format!("/{}", command.name), about: command.about.into() })
             .collect(),
-        CompletionKind::Mode => Mode::ALL
+        CompletionKind::Mode => PermissionMode::ALL
             .iter()
             .map(|mode| Completion { text: mode.name().into(), about: mode.description().into() })
             .collect(),

@@ -1,6 +1,6 @@
 //! The commands about stored runs: `runs`, `show`, `diff`, `undo`, `fork`, `tell`, `stop` and `answer`.
 
-use bogie_harness::{Contents, Delivery, Error, Fork, History, Home, Rewound};
+use bogie_harness::{Delivery, Error, Fork, History, Home, JournalContents, UndoOutcome};
 use bogie_rail::{Record, State, Status};
 use clap::Args;
 
@@ -80,7 +80,7 @@ pub fn show(home: &Home, ShowArgs { id, format, atif, html }: ShowArgs) -> Resul
 
 fn print_journal(run: &History, format: OutputFormat) -> Result<(), Error> {
     let summary = run.summary()?;
-    let Contents { records, damaged, .. } = run.contents()?;
+    let JournalContents { records, damaged, .. } = run.contents()?;
     for line in damaged.iter().take(10) {
         terminal::warn(&format!("line {line} of the journal is damaged and was skipped"));
     }
@@ -168,7 +168,7 @@ pub fn fork(home: &Home, ForkArgs { source, at: turn, id, keep_files }: ForkArgs
 
 /// Lists the files that an undo or a fork restored, and returns the exit code. That is the code of `blocked`
 /// if a file could not be restored, because the user then has to deal with it.
-fn report_rewind(run: &History, rewound: &Rewound, turn: u64) -> Result<u8, Error> {
+fn report_rewind(run: &History, rewound: &UndoOutcome, turn: u64) -> Result<u8, Error> {
     let id = run.id();
     let summary = run.summary()?;
     for file in &rewound.restored {

@@ -22,7 +22,7 @@ use tokio::sync::oneshot;
 
 use approval::{AlwaysAllowed, ChannelApprover};
 pub use approval::{ApprovalDecision, ApprovalPrompt};
-pub use mode::Mode;
+pub use mode::PermissionMode;
 
 const POLL: Duration = Duration::from_millis(100);
 
@@ -200,8 +200,8 @@ impl Conversation {
         let history = self.history();
         if let Some(history) = history.clone().filter(|run| run.is_live() || matches!(task, Task::Watch)) {
             if let Task::Message(text) = &task {
-                if Mode::of(&EffectiveConfig::of(home, Some(&history), &self.launch())?)
-                    != Mode::of(&self.config()?)
+                if PermissionMode::of(&EffectiveConfig::of(home, Some(&history), &self.launch())?)
+                    != PermissionMode::of(&self.config()?)
                 {
                     return Err(Error::Refused(
                         "another process has the run, in another mode; wait for it, or stop it".into(),

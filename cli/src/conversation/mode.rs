@@ -9,13 +9,13 @@ use super::Conversation;
 pub(super) const PLANNER: &str = "planner";
 
 #[derive(Clone, Copy, PartialEq)]
-pub enum Mode {
+pub enum PermissionMode {
     Auto,
     Ask,
     Plan,
 }
 
-impl Mode {
+impl PermissionMode {
     pub const ALL: [Self; 3] = [Self::Auto, Self::Ask, Self::Plan];
 
     pub fn of(config: &EffectiveConfig) -> Self {
@@ -69,8 +69,8 @@ impl Conversation {
     }
 
     /// Switches to `mode`. `config` is the conversation's current configuration.
-    pub fn set_mode(&mut self, mode: Mode, config: &EffectiveConfig) {
-        match (Mode::of(config) == Mode::Plan, mode == Mode::Plan) {
+    pub fn set_mode(&mut self, mode: PermissionMode, config: &EffectiveConfig) {
+        match (PermissionMode::of(config) == PermissionMode::Plan, mode == PermissionMode::Plan) {
             (false, true) => {
                 self.role_before_plan = Some(config.role.clone());
                 self.settings.role = Some(PLANNER.into());
@@ -78,7 +78,7 @@ impl Conversation {
             (true, false) => self.set_role(&self.role_before_plan.clone().unwrap_or("coder".into())),
             _ => {}
         }
-        set_rail(&mut self.settings, Capability::Approval, mode == Mode::Ask);
+        set_rail(&mut self.settings, Capability::Approval, mode == PermissionMode::Ask);
     }
 
     pub fn set_role(&mut self, role: &str) {

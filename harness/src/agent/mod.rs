@@ -11,7 +11,7 @@ mod run_flow;
 
 use std::sync::Arc;
 
-use bogie_rail::{Capability, Ending, Event, Failure, Limit, Stack, State, Status, Step, Stop};
+use bogie_rail::{Capability, Ending, Event, Limit, ModelErrorKind, Stack, State, Status, Step, Stop};
 
 use crate::journal::inbox::{Delivery, Inbox};
 pub use approval::{Approval, ApprovalRequest, Approver};
@@ -83,7 +83,7 @@ impl Agent {
                 self.run_hook_or_end(Hook::AfterModel).await
             }
             Err(error) => {
-                if error.kind == Failure::Overflow {
+                if error.kind == ModelErrorKind::Overflow {
                     self.record(Event::Overflowed)?;
                 }
                 let outcome = self.run_hook(Hook::ModelError(&error)).await?;

@@ -6,8 +6,8 @@ use std::time::Duration;
 
 use backon::{BackoffBuilder, ExponentialBuilder};
 use bogie_rail::{
-    Amount, Block, Budget, Consultation, Ending, Event, Failure, Message, Model, ModelError, Output, Price,
-    Purpose, RailResult, Reply, Request, Rewrite, State, Stop, Usd,
+    Amount, Block, Budget, Consultation, Ending, Event, Message, Model, ModelError, ModelErrorKind, Output,
+    Price, Purpose, RailResult, Reply, Request, Rewrite, State, Stop, Usd,
 };
 use tokio_util::sync::CancellationToken;
 
@@ -159,15 +159,17 @@ impl ModelClient {
             let unconfirmed = error.streamed.map(bound);
             reservation.settle(unconfirmed.unwrap_or_default());
             let wait = match (error.kind, error.retry_after) {
-                (Failure::Unreachable, _) if state.turns() == 0 && attempt >= RETRIES_IF_NEVER_REACHED => {
+                (ModelErrorKind::Unreachable, _)
+                    if state.turns() == 0 && attempt >= RETRIES_IF_NEVER_REACHED =>
+                {
                     None
                 }
-                (Failure::Transient, Some(wait)) if wait > LONGEST_WAIT => {
+                (ModelErrorKind::Transient, Some(wait)) if wait > LONGEST_WAIT => {
                     let wait = humantime::format_duration(Duration::from_secs(wait.as_secs()));
                     error.message += &format!(" (the provider asks for a wait of {wait}; resume then)");
                     None
                 }
-                (Failure::Transient | Failure::Unreachable, asked) => {
+                (ModelErrorKind::Transient | ModelErrorKind::Unreachable, asked) => {
                     waits.next().map(|own| asked.unwrap_or(own))
                 }
                 _ => None,

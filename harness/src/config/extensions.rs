@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 
 use super::hooks::{self, ClaudeHook};
 use super::mcp::{self, McpServers};
-use super::{Kind, Settings, Source, untrusted};
+use super::{Settings, Source, SourceKind, untrusted};
 use crate::error::{Error, Result};
 use crate::home::Home;
 use crate::text::{read_text, sha256};
@@ -45,7 +45,8 @@ impl Extensions {
                 server.start_outside(&home.config);
             }
         }
-        for Source { path, text, .. } in repository_files.iter().filter(|source| source.kind == Kind::Servers)
+        for Source { path, text, .. } in
+            repository_files.iter().filter(|source| source.kind == SourceKind::Servers)
         {
             if trusted {
                 servers.extend(mcp::parse(path, text)?);
@@ -64,7 +65,7 @@ impl Extensions {
         files.extend(
             repository_files
                 .iter()
-                .filter(|source| source.kind == Kind::Program)
+                .filter(|source| source.kind == SourceKind::Program)
                 .map(|source| source.path.clone()),
         );
         Ok(Self { servers, hooks, files })
@@ -80,11 +81,11 @@ pub(super) fn programs_in(folder: &Path) -> Result<Vec<Source>> {
     if entries.len() > MOST_PROGRAMS {
         return Err(Error::in_file(&folder)(format!("it holds more than {MOST_PROGRAMS} files and folders")));
     }
-    entries.into_iter().filter(|path| path.is_file()).map(|path| source(Kind::Program, path)).collect()
+    entries.into_iter().filter(|path| path.is_file()).map(|path| source(SourceKind::Program, path)).collect()
 }
 
 /// Reads a file that is never sent to a model, and so may be a link to anywhere. A digest stands for a binary file.
-pub(super) fn source(kind: Kind, path: PathBuf) -> Result<Source> {
+pub(super) fn source(kind: SourceKind, path: PathBuf) -> Result<Source> {
     let digest = |_| {
         let mut bytes = Vec::new();
         std::fs::File::open(&path)

@@ -41,20 +41,20 @@ pub(crate) struct ClaudeHook {
 #[derive(Default, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
 struct SettingsFile {
-    hooks: BTreeMap<String, Vec<Group>>,
+    hooks: BTreeMap<String, Vec<HookGroup>>,
     disable_all_hooks: bool,
     env: BTreeMap<String, String>,
 }
 
 #[derive(Deserialize)]
-struct Group {
+struct HookGroup {
     #[serde(default)]
     matcher: String,
-    hooks: Vec<Handler>,
+    hooks: Vec<HookHandler>,
 }
 
 #[derive(Deserialize)]
-struct Handler {
+struct HookHandler {
     command: Option<String>,
     /// In seconds.
     timeout: Option<f64>,
@@ -71,7 +71,7 @@ pub(crate) fn read(path: &Path, warnings: &mut Vec<String>) -> Result<Vec<Claude
         warnings.push(format!("{}: it has no `hooks`, or turns them off", path.display()));
         return Ok(found);
     }
-    for (event, Group { matcher, hooks }) in
+    for (event, HookGroup { matcher, hooks }) in
         hooks.iter().flat_map(|(event, groups)| groups.iter().map(move |group| (event, group)))
     {
         let pattern =
@@ -86,7 +86,7 @@ pub(crate) fn read(path: &Path, warnings: &mut Vec<String>) -> Result<Vec<Claude
                 path.display()
             ));
         }
-        for Handler { command, timeout, condition } in hooks {
+        for HookHandler { command, timeout, condition } in hooks {
             let timeout = timeout
                 .map(Duration::try_from_secs_f64)
                 .transpose()

@@ -63,12 +63,12 @@ pub(crate) struct Config {
 /// A file of configuration.
 struct Source {
     path: PathBuf,
-    kind: Kind,
+    kind: SourceKind,
     text: String,
 }
 
 #[derive(PartialEq, Eq, PartialOrd, Ord)]
-enum Kind {
+enum SourceKind {
     Settings,
     Role(String),
     Servers,
@@ -80,7 +80,7 @@ enum Kind {
 
 impl Source {
     fn role(&self) -> Option<&str> {
-        if let Kind::Role(name) = &self.kind { Some(name) } else { None }
+        if let SourceKind::Role(name) = &self.kind { Some(name) } else { None }
     }
 }
 
@@ -110,7 +110,8 @@ impl Config {
             let mut users = user.clone();
             users.rails = options::merge(users.rails, flags.rails.clone());
             own = repository_settings(repository, trusted, &users, registry, &mut warnings)?;
-            let prompts = repository_files.iter().filter(|source| source.kind == Kind::Prompt && trusted);
+            let prompts =
+                repository_files.iter().filter(|source| source.kind == SourceKind::Prompt && trusted);
             prompt_files.extend(prompts.map(|source| source.path.clone()));
         }
 
@@ -220,7 +221,7 @@ fn repository_settings(
     // The texts are those that were compared with the trusted content, and are not read again.
     settings.load_prompt_files(|path| {
         let source =
-            repository.sources.iter().find(|source| source.kind == Kind::Prompt && source.path == path);
+            repository.sources.iter().find(|source| source.kind == SourceKind::Prompt && source.path == path);
         source.map(|source| source.text.clone()).ok_or_else(|| Error::in_file(path)("it was not read"))
     })?;
     Ok(settings)
@@ -267,10 +268,11 @@ fn sources(folder: &Path, root: Option<&Path>) -> Result<Vec<Source>> {
     let lower = |entry: &std::fs::DirEntry| entry.file_name().to_string_lossy().to_lowercase();
     let configs = entries(folder.into())
         .filter(|entry| lower(entry) == FILE)
-        .map(|entry| (Kind::Settings, entry.path()));
-    let roles = entries(folder.join("roles"))
-        .filter(|entry| !lower(entry).starts_with('.'))
-        .filter_map(|entry| Some((Kind::Role(lower(&entry).strip_suffix(".md")?.to_owned()), entry.path())));
+        .map(|entry| (SourceKind::Settings, entry.path()));
+    let roles =
+        entries(folder.join("roles")).filter(|entry| !lower(entry).starts_with('.')).filter_map(|entry| {
+            Some((SourceKind::Role(lower(&entry).strip_suffix(".md")?.to_owned()), entry.path()))
+        });
     let mut files: Vec<_> = configs.chain(roles).collect();
     files.sort();
     if let Some([first, second]) = files.array_windows().find(|[first, second]| first.0 == second.0) {
@@ -283,7 +285,7 @@ fn sources(folder: &Path, root: Option<&Path>) -> Result<Vec<Source>> {
 }
 
 /// Reads a file whose text may be sent to a model. With a `root`, the file must be inside that folder.
-fn read_source(kind: Kind, path: PathBuf, root: Option<&Path>) -> Result<Source> {
+fn read_source(kind: SourceKind, path: PathBuf, root: Option<&Path>) -> Result<Source> {
     let real = path.canonicalize().map_err(Error::in_file(&path))?;
     if !real.is_file() || root.is_some_and(|root| !real.starts_with(root)) {
         return Err(Error::in_file(&path)(
@@ -294,7 +296,7 @@ fn read_source(kind: Kind, path: PathBuf, root: Option<&Path>) -> Result<Source>
 }
 
 fn settings_file(sources: &[Source]) -> Option<&Source> {
-    sources.iter().find(|source| source.kind == Kind::Settings)
+    sources.iter().find(|source| source.kind == SourceKind::Settings)
 }
 
 fn settings_in(sources: &[Source], base: &Path) -> Result<Settings> {

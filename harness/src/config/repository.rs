@@ -4,7 +4,7 @@ use std::path::{Path, PathBuf};
 
 use serde::{Deserialize, Serialize};
 
-use super::{FILE, Kind, Source, extensions, read_source, settings_in, sources};
+use super::{FILE, Source, SourceKind, extensions, read_source, settings_in, sources};
 use crate::error::{Error, Result};
 use crate::home::{Home, make_private};
 use crate::repository::{lineage, top_of};
@@ -54,7 +54,7 @@ impl Repository {
             }
             let servers = root.join(extensions::REPOSITORY_SERVERS);
             if (!sources.is_empty() || root == top_of(workspace)) && servers.is_file() {
-                sources.push(extensions::source(Kind::Servers, servers)?);
+                sources.push(extensions::source(SourceKind::Servers, servers)?);
             }
             if !sources.is_empty() {
                 return Ok(Some(Self { root: root.into(), sources, prompt_error }));
@@ -65,7 +65,8 @@ impl Repository {
 
     fn trust(&self) -> TrustRecord {
         let digest = |of_servers: bool| {
-            let sources = self.sources.iter().filter(|source| (source.kind == Kind::Servers) == of_servers);
+            let sources =
+                self.sources.iter().filter(|source| (source.kind == SourceKind::Servers) == of_servers);
             let parts = sources
                 .map(|source| serde_json::json!([source.path.to_string_lossy(), source.text]).to_string());
             sha256(parts.collect::<String>().as_bytes())
@@ -110,5 +111,5 @@ fn read_prompt(path: PathBuf, root: &Path) -> Result<Source> {
             "a repository's prompt cannot be reached through a link; name the file itself",
         ));
     }
-    read_source(Kind::Prompt, path, Some(root))
+    read_source(SourceKind::Prompt, path, Some(root))
 }

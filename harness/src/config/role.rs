@@ -23,9 +23,9 @@ pub(super) const BUILT_IN: [(&str, &str); 6] = [
 struct FrontMatter {
     name: Option<String>,
     description: String,
-    rails: Option<Names>,
-    tools: Option<Names>,
-    on_demand: Option<Names>,
+    rails: Option<NameList>,
+    tools: Option<NameList>,
+    on_demand: Option<NameList>,
     model: Option<String>,
     prompt: String,
     write: Option<bool>,
@@ -34,12 +34,12 @@ struct FrontMatter {
 
 #[derive(Deserialize)]
 #[serde(untagged, expecting = "expected a list of names")]
-enum Names {
+enum NameList {
     List(Vec<String>),
     WithCommas(String),
 }
 
-impl Names {
+impl NameList {
     fn into_set(self) -> BTreeSet<String> {
         let names = match self {
             Self::List(names) => names,
@@ -73,9 +73,9 @@ pub(super) fn parse(name: &str, path: &Path, text: &str, registry: &Registry) ->
             .map(|info| info.name.clone())
             .collect(),
     };
-    role.on_demand = front.on_demand.map(Names::into_set).unwrap_or_default();
+    role.on_demand = front.on_demand.map(NameList::into_set).unwrap_or_default();
     role.model = front.model;
-    role.gate.tools = front.tools.map(Names::into_set);
+    role.gate.tools = front.tools.map(NameList::into_set);
     role.gate.write = front.write.unwrap_or(true);
     role.gate.network = front.network.unwrap_or(true);
     Ok(role)

@@ -26,7 +26,7 @@ impl LiveOutput {
     }
 }
 
-pub(super) struct Capture {
+pub(super) struct OutputCapture {
     pub shown: Option<LiveOutput>,
     folder: PathBuf,
     head_bytes: usize,
@@ -40,7 +40,7 @@ pub(super) struct Capture {
     file: Option<(File, PathBuf)>,
 }
 
-impl Capture {
+impl OutputCapture {
     /// Keeps `max_bytes` in memory, most of them from the end. The file goes in `folder`.
     pub fn new(folder: PathBuf, secrets: Secrets, max_bytes: usize) -> Self {
         let head_bytes = max_bytes / 8 * 3;

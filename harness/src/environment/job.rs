@@ -11,7 +11,7 @@ use tokio::io::AsyncReadExt;
 use tokio::net::unix::pipe;
 use tokio::time::{sleep, timeout};
 
-use super::capture::Capture;
+use super::capture::OutputCapture;
 use super::process::spawn_on;
 use crate::error::LogFailure;
 
@@ -25,11 +25,11 @@ const CHUNK_BYTES: usize = 64 * 1024;
 pub(super) struct Job {
     child: Child,
     output: pipe::Receiver,
-    capture: Capture,
+    capture: OutputCapture,
 }
 
 impl Job {
-    pub async fn start(sandbox: &Sandbox, command: &Command, capture: Capture) -> io::Result<Self> {
+    pub async fn start(sandbox: &Sandbox, command: &Command, capture: OutputCapture) -> io::Result<Self> {
         let (writer, output) = pipe::pipe()?;
         let writer = writer.into_blocking_fd()?;
         let stdio = [None, Some(writer.as_fd()), Some(writer.as_fd())];
@@ -75,7 +75,7 @@ impl Job {
     }
 }
 
-async fn pump(output: &mut pipe::Receiver, capture: &mut Capture, throttled: bool) -> io::Result<()> {
+async fn pump(output: &mut pipe::Receiver, capture: &mut OutputCapture, throttled: bool) -> io::Result<()> {
     let mut chunk = Vec::with_capacity(CHUNK_BYTES);
     while output.read_buf(&mut chunk).await? > 0 {
         capture.push(&chunk)?;

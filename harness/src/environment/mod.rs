@@ -17,7 +17,7 @@ use tokio::task::spawn_blocking;
 
 use crate::error::{Error, LogFailure, Result};
 use crate::secrets::Secrets;
-use capture::{Capture, LiveOutput};
+use capture::{LiveOutput, OutputCapture};
 pub(crate) use extension_host::LocalExtensionHost;
 use job::Job;
 
@@ -61,7 +61,7 @@ impl LocalEnvironment {
 
     async fn start_job(&self, command: &Command) -> io::Result<Job> {
         let mut capture =
-            Capture::new(self.info.artifacts.clone(), self.secrets.clone(), command.output_bytes);
+            OutputCapture::new(self.info.artifacts.clone(), self.secrets.clone(), command.output_bytes);
         if command.shown {
             self.live_output.set(b"");
             capture.shown = Some(self.live_output.clone());

@@ -15,7 +15,7 @@ use super::host::FlowHost;
 use super::permission::{self, OutsideRail, Permission};
 use super::steps::asks;
 use crate::agent::Agent;
-use crate::clients::outside::{self, ExternalStepLog, StepMemo, a2a, acp};
+use crate::clients::outside::{self, OutsideStepLog, OutsideStepState, a2a, acp};
 use crate::config::outside::{OutsideAgent, Protocol};
 use crate::environment::{EnvironmentGuard, LocalEnvironment};
 use crate::error::{Error, Result, blocking};
@@ -37,11 +37,11 @@ struct OutsideTask<'a> {
     sandbox: Option<EnvironmentGuard>,
     /// The agent whose rails judge the step. It has the step's role and journal, and never calls a model.
     guard: Arc<Agent>,
-    log: Arc<ExternalStepLog>,
+    log: Arc<OutsideStepLog>,
 }
 
 /// Whether an outside step may begin.
-enum Clearance {
+enum OutsideAdmission {
     /// It may, with this much of the budget reserved. A task that is taken up again has been charged already.
     Open(Option<Reservation>),
     /// It ends at once, in this way.
@@ -76,7 +76,7 @@ impl FlowHost {
         if let Some(ending) = journal.state().ending().filter(is_final).cloned() {
             return self.worktrees.add_diff(worktree, outcome(ending)).await.map(StepResult::Done);
         }
-        let memo = match StepMemo::of(&journal.state())? {
+        let memo = match OutsideStepState::of(&journal.state())? {
             own if own.sent || own.task.is_some() => own,
             _ => self.memo_after(after).await?,
         };
@@ -91,7 +91,7 @@ impl FlowHost {
         }
         let journals = [guard.model.journal.clone(), self.context.journal().clone()];
         let secrets = self.context.environment.secrets.clone();
-        let log = Arc::new(ExternalStepLog::new(&step.id, journals, secrets, bound, memo));
+        let log = Arc::new(OutsideStepLog::new(&step.id, journals, secrets, bound, memo));
         let task = OutsideTask { host: self, step, name, agent, prompt, sandbox, guard, log };
         match task.perform(bound, options.timeout, worktree.is_none()).await? {
             StepResult::Done(outcome) => {
@@ -102,22 +102,22 @@ impl FlowHost {
     }
 
     /// The conversation that a session has had by the end of the step `after`.
-    async fn memo_after(&self, after: Option<&str>) -> Result<StepMemo> {
-        let Some(step) = after else { return Ok(StepMemo::default()) };
+    async fn memo_after(&self, after: Option<&str>) -> Result<OutsideStepState> {
+        let Some(step) = after else { return Ok(OutsideStepState::default()) };
         let folder = journal::child_folder(&self.context.folder, step);
         let mut state = State::default();
         for record in blocking(move || journal::read_if_any(&folder)).await? {
             state.apply(&record.event);
         }
-        let StepMemo { context, history, .. } = StepMemo::of(&state)?;
-        Ok(StepMemo { context, history, ..StepMemo::default() })
+        let OutsideStepState { context, history, .. } = OutsideStepState::of(&state)?;
+        Ok(OutsideStepState { context, history, ..OutsideStepState::default() })
     }
 }
 
 impl OutsideTask<'_> {
     async fn perform(self, bound: Amount, timeout: Option<Duration>, is_shared: bool) -> Result<StepResult> {
         let mut ending = match self.clear(bound).await {
-            Clearance::Open(room) => {
+            OutsideAdmission::Open(room) => {
                 let policy = self.sandbox.as_ref().map(|sandbox| &sandbox.0.policy).filter(|_| is_shared);
                 let writes = policy.is_some_and(|policy| policy.write || !policy.enforce);
                 let ending = self.host.checkpoints.around(writes, self.step, self.work(timeout)).await?;
@@ -126,8 +126,8 @@ impl OutsideTask<'_> {
                 }
                 ending
             }
-            Clearance::Closed(ending) => ending,
-            Clearance::Later(performed) => {
+            OutsideAdmission::Closed(ending) => ending,
+            OutsideAdmission::Later(performed) => {
                 let ending = Ending::waiting("it has not been started");
                 return self.guard.model.journal.append(Event::Ended(ending)).map(|()| performed);
             }
@@ -149,16 +149,16 @@ impl OutsideTask<'_> {
     }
 
     /// Takes the step past the journal, the gate, the guards and the budget.
-    async fn clear(&self, bound: Amount) -> Clearance {
+    async fn clear(&self, bound: Amount) -> OutsideAdmission {
         let Self { host, step, .. } = self;
         let memo = self.log.memo();
         let role = self.guard.stack.role();
         if memo.task.is_some() {
-            return Clearance::Open(None);
+            return OutsideAdmission::Open(None);
         } else if memo.sent {
-            return Clearance::Closed(Ending::cancelled(CUT_OFF));
+            return OutsideAdmission::Closed(Ending::cancelled(CUT_OFF));
         } else if self.sandbox.is_none() && !role.gate.network {
-            return Clearance::Closed(Ending::blocked(format!(
+            return OutsideAdmission::Closed(Ending::blocked(format!(
                 "the {} role may not use the network",
                 role.name
             )));
@@ -174,14 +174,16 @@ impl OutsideTask<'_> {
         {
             Permission::Given => {}
             Permission::Open(question) if host.context.may_ask() => {
-                return Clearance::Later(asks(step, &question, &step.id));
+                return OutsideAdmission::Later(asks(step, &question, &step.id));
             }
             Permission::Open(_) => {
-                return Clearance::Closed(Ending::blocked("it needs approval, and nobody can be asked"));
+                return OutsideAdmission::Closed(Ending::blocked(
+                    "it needs approval, and nobody can be asked",
+                ));
             }
-            Permission::Denied(cause) => return Clearance::Closed(Ending::blocked(cause)),
+            Permission::Denied(cause) => return OutsideAdmission::Closed(Ending::blocked(cause)),
         }
-        let halt = |limit| Clearance::Later(StepResult::Halts(Ending::exhausted(limit)));
+        let halt = |limit| OutsideAdmission::Later(StepResult::Halts(Ending::exhausted(limit)));
         let take = |left: u64| left.checked_sub(1);
         if host
             .turns_left
@@ -192,11 +194,12 @@ impl OutsideTask<'_> {
         }
         let budget = step.budget.child(None, None);
         match (budget.reserve_all(bound).await, budget.refused_by(host.context.budget())) {
-            (Ok(room), _) => Clearance::Open(Some(room)),
+            (Ok(room), _) => OutsideAdmission::Open(Some(room)),
             (Err(_), Some(limit)) => halt(limit),
-            (Err(limit), None) => {
-                Clearance::Closed(outside::exhausted(limit, "its budget has no room for its declared bound"))
-            }
+            (Err(limit), None) => OutsideAdmission::Closed(outside::exhausted(
+                limit,
+                "its budget has no room for its declared bound",
+            )),
         }
     }
 

@@ -12,7 +12,7 @@ use bogie_swarm_flow::{AgentOptions, ExecOptions, FailureKind, Host, Outcome, St
 use serde_json::json;
 
 use super::host::FlowHost;
-use super::team::TeamMember;
+use super::team::TeamHandle;
 use crate::agent::{Admission, ChildSpec};
 use crate::error::{Error, Result};
 
@@ -117,7 +117,7 @@ impl FlowHost {
         child.agent.rails.extend(turn_limit.clone().map(|rail| rail as Arc<dyn Rail>));
         let team = options.team.clone().map(|membership| {
             let log = self.index.lock().team_log(&membership.name);
-            Arc::new(TeamMember::join(log, membership, step.id.clone(), self.context.journal().clone()))
+            Arc::new(TeamHandle::join(log, membership, step.id.clone(), self.context.journal().clone()))
         });
         child.team = team.clone().map(|team| team as _);
         let worktree = self.worktrees.enter(&options.worktree, &step.id).await?;

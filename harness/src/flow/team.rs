@@ -11,7 +11,7 @@ use crate::error::Result;
 use crate::journal::Journal;
 
 /// One member's access to its team's log. The member counts as present until this is dropped.
-pub(super) struct TeamMember {
+pub(super) struct TeamHandle {
     log: watch::Sender<TeamLog>,
     membership: Membership,
     step: String,
@@ -19,7 +19,7 @@ pub(super) struct TeamMember {
     journal: Arc<Journal>,
 }
 
-impl TeamMember {
+impl TeamHandle {
     pub fn join(
         log: watch::Sender<TeamLog>,
         membership: Membership,
@@ -52,7 +52,7 @@ impl TeamMember {
     }
 }
 
-impl Team for TeamMember {
+impl Team for TeamHandle {
     fn member(&self) -> &str {
         &self.membership.member
     }
@@ -72,7 +72,7 @@ impl Team for TeamMember {
     }
 }
 
-impl Drop for TeamMember {
+impl Drop for TeamHandle {
     fn drop(&mut self) {
         self.log.send_modify(|log| _ = log.present.remove(&self.membership.member));
     }

@@ -20,13 +20,14 @@ pub(super) struct Worktrees {
     context: FlowContext,
     /// Starts each worktree's name, to keep it apart from those of the run's other flows.
     prefix: String,
-    known: Mutex<BTreeMap<String, WorktreeState>>,
+    known: Mutex<BTreeMap<String, WorktreeSnapshots>>,
     /// Git's records and the workspace take one change at a time.
     lock: tokio::sync::Mutex<()>,
 }
 
+/// The trees by which a worktree is merged, removed or made again.
 #[derive(Clone)]
-struct WorktreeState {
+struct WorktreeSnapshots {
     base: String,
     /// The last tree of which nothing would be lost: the base, or what was merged.
     safe: String,
@@ -46,7 +47,7 @@ impl Worktrees {
         worktrees
     }
 
-    fn known(&self) -> MutexGuard<'_, BTreeMap<String, WorktreeState>> {
+    fn known(&self) -> MutexGuard<'_, BTreeMap<String, WorktreeSnapshots>> {
         self.known.lock()
     }
 
@@ -55,7 +56,7 @@ impl Worktrees {
             Event::Flow(FlowEvent::Branched { worktree, tree }) => {
                 self.known().insert(
                     worktree.clone(),
-                    WorktreeState { base: tree.clone(), safe: tree.clone(), latest: tree.clone() },
+                    WorktreeSnapshots { base: tree.clone(), safe: tree.clone(), latest: tree.clone() },
                 );
             }
             Event::Flow(FlowEvent::Worked { worktree, tree }) => {
@@ -148,7 +149,7 @@ impl Worktrees {
         let _lock = self.lock.lock().await;
         let (home, root) = (self.context.home.clone(), self.context.workspace().to_owned());
         let (now, tree) = (self.scan(&root).await?, self.scan(&inner).await?);
-        let WorktreeState { base, safe, .. } =
+        let WorktreeSnapshots { base, safe, .. } =
             self.known().get(name).cloned().ok_or_else(|| Error::failed("the worktree is gone"))?;
         let theirs = tree.clone();
         let globs = [&policy.protect[..], &policy.hide].concat();

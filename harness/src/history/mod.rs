@@ -16,10 +16,10 @@ use crate::config::Config;
 use crate::error::{Error, LogFailure, Result};
 use crate::home::Home;
 use crate::journal::inbox::{Delivery, Inbox};
-use crate::journal::{self, Contents, Journal};
+use crate::journal::{self, Journal, JournalContents};
 use crate::providers::{self, ModelInfo, without_keys};
 use crate::rails;
-use crate::runtime::Header;
+use crate::runtime::RunHeader;
 use crate::tokens;
 pub(crate) use report::REPORT;
 pub use rewind::{Fork, Patch};
@@ -104,7 +104,7 @@ impl History {
     }
 
     /// What its journal holds.
-    pub fn contents(&self) -> Result<Contents> {
+    pub fn contents(&self) -> Result<JournalContents> {
         journal::read(&self.folder)
     }
 
@@ -135,7 +135,7 @@ impl History {
 
     /// Refuses a message that is larger than the window of the run's model.
     fn expect_to_fit(&self, message: &str) -> Result<()> {
-        let Header { flags, configured_in, workspace, .. } = Header::of(&self.contents()?.records)?;
+        let RunHeader { flags, configured_in, workspace, .. } = RunHeader::of(&self.contents()?.records)?;
         // A configuration file that was broken after the run began must not keep a message from it.
         let config = Config::load(
             &self.home,
@@ -217,7 +217,7 @@ impl History {
     }
 
     /// Becomes the journal's writer, and first accounts for the files of a step that a crash cut off.
-    pub(crate) fn lock(&self) -> Result<(Journal, Contents)> {
+    pub(crate) fn lock(&self) -> Result<(Journal, JournalContents)> {
         let (journal, mut contents) = Journal::open(&self.folder)?;
         if let Some(record) = self.lost_checkpoint(&journal, &contents.records)? {
             journal.copy(record.clone())?;
@@ -245,7 +245,7 @@ impl History {
         for record in &records {
             state.apply(&record.event);
         }
-        let header = Header { id: self.id.clone(), ..Header::of(&records)? };
+        let header = RunHeader { id: self.id.clone(), ..RunHeader::of(&records)? };
         Ok((Summary::new(&header, &state, live), state))
     }
 

@@ -9,8 +9,8 @@ use bogie_rail::{Author, Checkpoint, Ending, Event, FileChange, Record};
 use super::History;
 use crate::error::{Error, LogFailure, Result};
 use crate::journal::{self, Journal};
-use crate::runtime::Header;
-use crate::workspace::{self, Rewound, Scanner, Store};
+use crate::runtime::RunHeader;
+use crate::workspace::{self, Scanner, Store, UndoOutcome};
 
 /// File clocks run up to a tick behind the journal's.
 const TICK: Duration = Duration::from_millis(10);
@@ -35,7 +35,7 @@ pub struct Fork {
     /// Its name.
     pub id: String,
     /// What became of the files.
-    pub rewound: Rewound,
+    pub rewound: UndoOutcome,
 }
 
 impl History {
@@ -63,7 +63,7 @@ impl History {
 
     /// Takes back what the agent changed after `turn`, and keeps what anyone else did.
     /// A later `turn` than that of an earlier undo brings changes back.
-    pub fn undo(&self, turn: u64) -> Result<Rewound> {
+    pub fn undo(&self, turn: u64) -> Result<UndoOutcome> {
         let (journal, contents) = self.lock()?;
         self.expect_turn(&journal, turn)?;
         self.rewind(&journal, &contents.records, turn)
@@ -74,10 +74,10 @@ impl History {
         let (source, contents) = self.lock()?;
         self.expect_agent("forked; edit its file and resume it, and what still matches is replayed")?;
         self.expect_turn(&source, turn)?;
-        let header = Header::of(&contents.records)?;
+        let header = RunHeader::of(&contents.records)?;
         let (id, folder) = journal::new_run(&self.home, id)?;
         let rewound =
-            if rewind { self.rewind(&source, &contents.records, turn)? } else { Rewound::default() };
+            if rewind { self.rewind(&source, &contents.records, turn)? } else { UndoOutcome::default() };
         let (fork, _) = Journal::open(&folder)?;
         up_to(contents.records, turn).try_for_each(|record| fork.copy(record))?;
         let settings = serde_json::to_value(&header.flags).map_err(Error::failed)?;
@@ -108,15 +108,15 @@ impl History {
         (turn <= last).then_some(()).ok_or_else(missing)
     }
 
-    fn rewind(&self, journal: &Journal, records: &[Record], turn: u64) -> Result<Rewound> {
-        let (state, root) = (journal.state(), &Header::of(records)?.workspace);
+    fn rewind(&self, journal: &Journal, records: &[Record], turn: u64) -> Result<UndoOutcome> {
+        let (state, root) = (journal.state(), &RunHeader::of(records)?.workspace);
         if !root.is_dir() {
             return Err(Error::in_file(root)("the run's workspace is gone"));
         }
         let mut scanner = Scanner::new(&self.home, root)?;
         let steps = scanner.store.steps_after(state.checkpoints(), turn)?;
         if steps.is_empty() {
-            return Ok(Rewound::default());
+            return Ok(UndoOutcome::default());
         }
         scanner.want(steps.iter().map(|step| step.path.clone()));
         let latest = state.checkpoints().last().map_or(0, |last| last.turn).max(state.turns());
@@ -124,7 +124,7 @@ impl History {
         let now = scanner.scan()?;
         let way = workspace::unwind(&scanner.store, &now, &steps)?;
         if way.changes.is_empty() {
-            return Ok(Rewound::default());
+            return Ok(UndoOutcome::default());
         }
         record(now, Author::User)?;
         let rewound = workspace::restore(&scanner.store, root, way, just_before(records.first()))?;
@@ -149,7 +149,7 @@ impl History {
 
     /// The checkpoint of a step during which the process died: what changed between its start and then.
     pub(super) fn lost_checkpoint(&self, journal: &Journal, records: &[Record]) -> Result<Option<Record>> {
-        let (state, root) = (journal.state(), Header::of(records)?.workspace);
+        let (state, root) = (journal.state(), RunHeader::of(records)?.workspace);
         let Some(last) = state.checkpoints().last().filter(|_| state.acted() && root.is_dir()) else {
             return Ok(None);
         };

@@ -9,7 +9,7 @@ use serde_json::Value;
 use super::RunStatus;
 use crate::error::Result;
 use crate::home::Home;
-use crate::runtime::Header;
+use crate::runtime::RunHeader;
 use crate::workspace;
 
 /// A run at a glance. As JSON, it is what `--json` prints.
@@ -84,7 +84,7 @@ pub struct Spent {
 }
 
 impl Summary {
-    pub(crate) fn new(header: &Header, state: &State, live: bool) -> Self {
+    pub(crate) fn new(header: &RunHeader, state: &State, live: bool) -> Self {
         let (ending, spend) = (state.ending().cloned(), state.spend());
         Self {
             id: header.id.clone(),

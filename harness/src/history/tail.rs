@@ -10,7 +10,7 @@ use bogie_rail::{Event, JournalReader, Record, State};
 use super::{History, Summary};
 use crate::error::{Error, Result};
 use crate::journal;
-use crate::runtime::Header;
+use crate::runtime::RunHeader;
 
 /// A place in a journal, from which its later records are read.
 #[derive(Debug)]
@@ -46,7 +46,7 @@ pub struct Tail {
     history: History,
     cursor: Cursor,
     state: State,
-    /// The records that a [`Header`] is made from.
+    /// The records that a [`RunHeader`] is made from.
     header_records: Vec<Record>,
 }
 
@@ -71,7 +71,7 @@ impl Tail {
         }
         // Asked again, so that a run that was resumed just now is not taken for one that died either.
         live = live || (self.state.ending().is_none() && self.history.is_live());
-        Ok(Summary::new(&Header::of(&self.header_records)?, &self.state, live))
+        Ok(Summary::new(&RunHeader::of(&self.header_records)?, &self.state, live))
     }
 
     /// The state after the last record that was read.

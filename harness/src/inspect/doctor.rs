@@ -4,8 +4,8 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use bogie_rail::{
-    Block, Command, CommandOutput, Environment, Failure, Message, ModelError, Output, Prefix, Reply, Request,
-    ToolSpec, Toolset,
+    Block, Command, CommandOutput, Environment, Message, ModelError, ModelErrorKind, Output, Prefix, Reply,
+    Request, ToolSpec, Toolset,
 };
 use serde::Serialize;
 use serde_json::json;
@@ -66,7 +66,7 @@ pub async fn doctor(home: &Home, launch: Launch, mut found: impl FnMut(Finding))
     let clean = |error: ModelError| providers::without_keys(&error.message);
     let key = connection.key_variable.map_or("no key".into(), |variable| format!("the key in {variable}"));
     match probe.ask().await {
-        Err(error) if matches!(error.kind, Failure::Auth | Failure::Quota) => {
+        Err(error) if matches!(error.kind, ModelErrorKind::Auth | ModelErrorKind::Quota) => {
             report(
                 "key",
                 Err(format!("{name} with {key}: {}. Check the key and its account.", clean(error))),
@@ -165,7 +165,7 @@ impl<'a> Probe<'a> {
         if results.is_empty() {
             let advice = "the model answered without calling the tool. Choose a model that supports tools. llama.cpp \
                           needs --jinja and a chat template with tools; vLLM needs --enable-auto-tool-choice and a parser.";
-            return Err(ModelError::new(Failure::Rejected, advice));
+            return Err(ModelError::new(ModelErrorKind::Rejected, advice));
         }
         self.messages.extend([Message::Assistant(reply.blocks)].into_iter().chain(results).map(Arc::new));
         self.ask().await.map(|_| "the model called a tool and took its result".into())

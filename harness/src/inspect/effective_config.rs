@@ -11,7 +11,7 @@ use crate::history::History;
 use crate::home::Home;
 use crate::providers;
 use crate::rails;
-use crate::runtime::{AgentConfig, Header, Launch};
+use crate::runtime::{AgentConfig, Launch, RunHeader};
 
 /// What a launch comes to, once the configuration is applied.
 #[derive(Clone, Debug, Default)]
@@ -42,7 +42,7 @@ pub struct EffectiveConfig {
 impl EffectiveConfig {
     /// The configuration of a new run, or of `run` if it is taken up. It starts and sends nothing.
     pub fn of(home: &Home, run: Option<&History>, launch: &Launch) -> Result<Self> {
-        let earlier = run.map(|run| Header::of(&run.contents()?.records)).transpose()?;
+        let earlier = run.map(|run| RunHeader::of(&run.contents()?.records)).transpose()?;
         let mut agent = AgentConfig::new(home, launch, earlier)?;
         let (connection, _) = agent.connect()?;
         let asks = agent.asks_for(Capability::Approval);

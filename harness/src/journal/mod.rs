@@ -31,7 +31,7 @@ pub(crate) type Observer = Box<dyn Fn(&Record, &State) + Send + Sync>;
 /// What a journal holds.
 #[derive(Debug, Default)]
 #[non_exhaustive]
-pub struct Contents {
+pub struct JournalContents {
     /// Its records, oldest first.
     pub records: Vec<Record>,
     /// The numbers of the lines that could not be read.
@@ -52,12 +52,12 @@ pub(crate) struct Journal {
 
 impl Journal {
     /// Locks the journal in `folder`, making it if need be, and reads it.
-    pub fn open(folder: &Path) -> Result<(Self, Contents)> {
+    pub fn open(folder: &Path) -> Result<(Self, JournalContents)> {
         Self::open_after(folder, State::default())
     }
 
     /// Like [`open`](Self::open), for a journal that goes on from `state`. Both block the thread.
-    pub fn open_after(folder: &Path, mut state: State) -> Result<(Self, Contents)> {
+    pub fn open_after(folder: &Path, mut state: State) -> Result<(Self, JournalContents)> {
         let path = folder.join(JOURNAL_FILE);
         let options = OpenOptions::new().read(true).append(true).create(true).open(&path);
         let file = options.map_err(Error::at(&path))?;
@@ -216,11 +216,11 @@ pub(crate) fn is_live(folder: &Path) -> bool {
 }
 
 /// Reads every record that is whole.
-pub(crate) fn read(folder: &Path) -> Result<Contents> {
+pub(crate) fn read(folder: &Path) -> Result<JournalContents> {
     let path = folder.join(JOURNAL_FILE);
     let mut reader = JournalReader::new(BufReader::new(File::open(&path).map_err(Error::at(&path))?));
     let records = reader.by_ref().collect::<Result<_, _>>().map_err(|error| read_error(&path, error))?;
-    Ok(Contents { records, damaged: reader.damaged().into() })
+    Ok(JournalContents { records, damaged: reader.damaged().into() })
 }
 
 /// Reads the journal in `folder`, and takes a missing one to be empty.

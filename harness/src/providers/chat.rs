@@ -1,6 +1,8 @@
 //! OpenAI's Chat Completions API, and the variants of it that other servers speak.
 
-use bogie_rail::{Block, Call, Extra, Failure, Message, ModelError, Reply, Request, Stop, ToolSpec, Usage};
+use bogie_rail::{
+    Block, Call, Extra, Message, ModelError, ModelErrorKind, Reply, Request, Stop, ToolSpec, Usage,
+};
 use serde_json::{Value, json};
 
 use super::http::{Decoder, OnText, Wire};
@@ -222,7 +224,7 @@ impl Decoder for PartialReply {
             "content_filter" => Some(Stop::Refused),
             reason @ ("error" | "abort" | "insufficient_system_resource") => {
                 return Err(ModelError::new(
-                    Failure::Transient,
+                    ModelErrorKind::Transient,
                     format!("the server gave up on the reply ({reason})"),
                 ));
             }

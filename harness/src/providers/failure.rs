@@ -3,7 +3,7 @@
 
 use std::time::{Duration, SystemTime};
 
-use bogie_rail::{Failure, ModelError, clip};
+use bogie_rail::{ModelError, ModelErrorKind, clip};
 use reqwest::header::HeaderMap;
 use serde_json::Value;
 
@@ -59,8 +59,8 @@ pub(super) fn of_response(status: u16, headers: &HeaderMap, body: &str) -> Model
     let mut error = classify(status, body, &format!("HTTP {status}"));
     error.status = Some(status);
     match (error.kind, header("x-should-retry")) {
-        (Failure::Transient, Some("false")) => error.kind = Failure::Rejected,
-        (Failure::Rejected, Some("true")) => error.kind = Failure::Transient,
+        (ModelErrorKind::Transient, Some("false")) => error.kind = ModelErrorKind::Rejected,
+        (ModelErrorKind::Rejected, Some("true")) => error.kind = ModelErrorKind::Transient,
         _ => {}
     }
     if let Some(location) = header("location") {
@@ -89,12 +89,16 @@ fn classify(status: u16, body: &str, heading: &str) -> ModelError {
     let lower = body.to_lowercase();
     let mentions = |phrases: &[&str]| phrases.iter().any(|phrase| lower.contains(phrase));
     let (kind, advice) = match status {
-        _ if mentions(OVERFLOW) => (Failure::Overflow, "the context no longer fits the model's window; "),
-        _ if status == 402 || mentions(QUOTA) => (Failure::Quota, "the account's quota or credit is spent; "),
-        401 | 403 => (Failure::Auth, "the provider refused the key; "),
-        400 | 422 if mentions(REASONING) => (Failure::Reasoning, ""),
-        408 | 409 | 429 | 500.. => (Failure::Transient, ""),
-        _ => (Failure::Rejected, ""),
+        _ if mentions(OVERFLOW) => {
+            (ModelErrorKind::Overflow, "the context no longer fits the model's window; ")
+        }
+        _ if status == 402 || mentions(QUOTA) => {
+            (ModelErrorKind::Quota, "the account's quota or credit is spent; ")
+        }
+        401 | 403 => (ModelErrorKind::Auth, "the provider refused the key; "),
+        400 | 422 if mentions(REASONING) => (ModelErrorKind::Reasoning, ""),
+        408 | 409 | 429 | 500.. => (ModelErrorKind::Transient, ""),
+        _ => (ModelErrorKind::Rejected, ""),
     };
     let json: Value = serde_json::from_str(body).unwrap_or_default();
     let places = ["/error/message", "/0/error/message", "/message", "/error", "/detail"];

@@ -3,7 +3,7 @@
 use std::path::Path;
 use std::time::Duration;
 
-use bogie_rail::{Failure, Model, ModelError, Reply, Request, async_trait};
+use bogie_rail::{Model, ModelError, ModelErrorKind, Reply, Request, async_trait};
 use futures_util::{StreamExt, TryStreamExt};
 use reqwest::header::{CONTENT_TYPE, HeaderMap, HeaderValue};
 use reqwest::{Certificate, Client, Response, Url};
@@ -66,14 +66,14 @@ impl Endpoint {
         let cause = root(error);
         if cause.contains("certificate") {
             let advice = "if it uses your own CA, set `ca_file` in config.toml";
-            ModelError::new(Failure::Rejected, format!("cannot trust {origin}: {cause}; {advice}"))
+            ModelError::new(ModelErrorKind::Rejected, format!("cannot trust {origin}: {cause}; {advice}"))
         } else if error.is_connect() {
-            ModelError::new(Failure::Unreachable, format!("cannot reach {origin}: {cause}"))
+            ModelError::new(ModelErrorKind::Unreachable, format!("cannot reach {origin}: {cause}"))
         } else if error.is_timeout() {
             let stall = humantime::format_duration(self.stall);
-            ModelError::new(Failure::Transient, format!("{origin} stalled: nothing came for {stall}"))
+            ModelError::new(ModelErrorKind::Transient, format!("{origin} stalled: nothing came for {stall}"))
         } else {
-            ModelError::new(Failure::Transient, format!("the connection to {origin} broke: {cause}"))
+            ModelError::new(ModelErrorKind::Transient, format!("the connection to {origin} broke: {cause}"))
         }
     }
 
@@ -110,7 +110,8 @@ impl Endpoint {
         // Drain the response, because its connection is reused for the next turn only if it was read to its
         // end.
         tokio::spawn(tokio::time::timeout(Duration::from_secs(1), events.count()));
-        let cut = || ModelError::new(Failure::Transient, "the stream ended before the reply was whole");
+        let cut =
+            || ModelError::new(ModelErrorKind::Transient, "the stream ended before the reply was whole");
         decoder.finish(closed).ok_or_else(cut)
     }
 
@@ -118,7 +119,7 @@ impl Endpoint {
         let sse_stream::Error::Body(cause) = &error else { return garbled(&error) };
         match cause.downcast_ref() {
             Some(StreamError::Lost(error)) => self.transport_error(error),
-            _ => ModelError::new(Failure::Rejected, cause.to_string()),
+            _ => ModelError::new(ModelErrorKind::Rejected, cause.to_string()),
         }
     }
 }
@@ -145,13 +146,13 @@ impl Model for Endpoint {
             .header(CONTENT_TYPE, "application/json")
             .header("x-session-affinity", request.affinity)
             .header("x-bogie-purpose", request.purpose.name())
-            .body(body.map_err(|error| ModelError::new(Failure::Rejected, error.to_string()))?)
+            .body(body.map_err(|error| ModelError::new(ModelErrorKind::Rejected, error.to_string()))?)
             .send();
         let response = sent.await.map_err(|error| {
             let mut model_error = self.transport_error(&error);
             // After a timeout, the prompt was sent and the provider may have read it.
             model_error.streamed =
-                (model_error.kind == Failure::Transient && error.is_timeout()).then_some(0);
+                (model_error.kind == ModelErrorKind::Transient && error.is_timeout()).then_some(0);
             model_error
         })?;
         let media = response.headers().get(CONTENT_TYPE).map(HeaderValue::as_bytes).unwrap_or_default();
@@ -184,7 +185,7 @@ impl Endpoint {
             return match serde_json::from_str::<Value>(&body) {
                 Ok(json) if !json["error"].is_null() => failure::of_event(&json["error"]),
                 _ => ModelError::new(
-                    Failure::Rejected,
+                    ModelErrorKind::Rejected,
                     format!("{path} did not answer with an event stream; check --base-url"),
                 ),
             };
@@ -193,7 +194,7 @@ impl Endpoint {
         if status == 404 {
             error.message +=
                 &format!(" (at {path}; check the model's name and --base-url, which often ends in /v1)");
-        } else if error.kind == Failure::Auth {
+        } else if error.kind == ModelErrorKind::Auth {
             error.message += &self.key_hint;
         }
         error
@@ -201,7 +202,7 @@ impl Endpoint {
 }
 
 fn garbled(cause: &dyn std::error::Error) -> ModelError {
-    ModelError::new(Failure::Transient, format!("the stream was garbled: {cause}"))
+    ModelError::new(ModelErrorKind::Transient, format!("the stream was garbled: {cause}"))
 }
 
 /// A client for requests to `url` that carry a key.

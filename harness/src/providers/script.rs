@@ -3,7 +3,7 @@
 use std::path::Path;
 
 use bogie_rail::{
-    Block, Call, Failure, Model, ModelError, Purpose, Reply, Request, Stop, Usage, async_trait,
+    Block, Call, Model, ModelError, ModelErrorKind, Purpose, Reply, Request, Stop, Usage, async_trait,
 };
 use serde::Deserialize;
 use serde_json::Value;
@@ -66,7 +66,8 @@ impl Model for Script {
             Purpose::Rail => (0, "a rail's question".into()),
             other => (request.turn, format!("turn {number} of the {}", other.name())),
         };
-        let missing = || ModelError::new(Failure::Rejected, format!("the script has no reply for {wanted}"));
+        let missing =
+            || ModelError::new(ModelErrorKind::Rejected, format!("the script has no reply for {wanted}"));
         let turn = self
             .0
             .iter()

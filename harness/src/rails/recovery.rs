@@ -3,8 +3,8 @@
 use std::sync::Arc;
 
 use bogie_rail::{
-    Advice, AgentKind, Block, Failure, Message, ModelError, Rail, RailFactory, RailInfo, RailResult, Rewrite,
-    Stop, View, async_trait,
+    Advice, AgentKind, Block, Message, ModelError, ModelErrorKind, Rail, RailFactory, RailInfo, RailResult,
+    Rewrite, Stop, View, async_trait,
 };
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
@@ -74,7 +74,7 @@ impl Rail for Recovery {
             _ => true,
         };
         let mut messages = agent.state.messages().iter();
-        if error.kind != Failure::Reasoning
+        if error.kind != ModelErrorKind::Reasoning
             || !messages.any(|m| matches!(&**m, Message::Assistant(blocks) if blocks.iter().any(opaque)))
         {
             return Ok(Advice::none());

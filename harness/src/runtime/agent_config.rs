@@ -8,7 +8,7 @@ use bogie_rail::{AgentKind, Capability, RailFactory, RailInfo};
 
 use super::nesting::Nesting;
 use super::shared::SharedResources;
-use super::{Header, Launch};
+use super::{Launch, RunHeader};
 use crate::config::{self, Config, Settings};
 use crate::environment::paths_matching;
 use crate::error::{Error, Result, blocking};
@@ -41,7 +41,7 @@ pub(crate) struct AgentConfig {
 
 impl AgentConfig {
     /// The configuration of a run's first agent. `earlier` is what the run's last process left, if it is resumed.
-    pub fn new(home: &Home, launch: &Launch, earlier: Option<Header>) -> Result<Self> {
+    pub fn new(home: &Home, launch: &Launch, earlier: Option<RunHeader>) -> Result<Self> {
         // The agent could hide the repository's configuration from a new search, with `git init`.
         let root =
             earlier.as_ref().filter(|_| launch.workspace.is_none()).and_then(|run| run.configured_in.clone());

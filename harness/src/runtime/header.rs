@@ -9,7 +9,7 @@ use crate::config::Settings;
 use crate::error::{Error, Result};
 
 /// What a journal says about the run itself.
-pub(crate) struct Header {
+pub(crate) struct RunHeader {
     pub id: String,
     pub workspace: PathBuf,
     pub configured_in: Option<PathBuf>,
@@ -18,7 +18,7 @@ pub(crate) struct Header {
     pub started: u64,
 }
 
-impl Header {
+impl RunHeader {
     pub fn of(records: &[Record]) -> Result<Self> {
         let task = records.iter().find_map(|record| match &record.event {
             Event::User { text, .. } => Some(text.clone()),

@@ -18,7 +18,7 @@ mod stack;
 mod stored_child;
 
 pub(crate) use agent_config::AgentConfig;
-pub(crate) use header::Header;
+pub(crate) use header::RunHeader;
 pub use launch::Launch;
 pub(crate) use open::{AgentParts, OpenAgent, open_agent};
 pub(crate) use session::SessionScope;

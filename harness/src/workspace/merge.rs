@@ -6,11 +6,11 @@ use std::time::SystemTime;
 
 use bogie_rail::{Author, Checkpoint};
 
-use super::{Change, Store, Unwound, Version, restore};
+use super::{Change, RevertPlan, Store, Version, restore};
 use crate::error::Result;
 
-fn write(store: &Store, root: &Path, changes: Vec<Change>) -> Result<super::Rewound> {
-    restore(store, root, Unwound { changes, ..Unwound::default() }, SystemTime::UNIX_EPOCH)
+fn write(store: &Store, root: &Path, changes: Vec<Change>) -> Result<super::UndoOutcome> {
+    restore(store, root, RevertPlan { changes, ..RevertPlan::default() }, SystemTime::UNIX_EPOCH)
 }
 
 /// Changes the files in `root` from the tree `now` to the tree `wanted`, except those that were too large to

@@ -19,15 +19,15 @@ use git2::{Oid, Repository, RepositoryInitOptions, build::TreeUpdateBuilder};
 
 use crate::error::{Error, LogFailure, Result};
 use crate::home::{Home, make_private};
-pub(crate) use presence::{Presence, head};
+pub(crate) use presence::{InUseMarker, head};
 pub(crate) use snapshotter::Snapshotter;
 
 pub(crate) use local::{LocalWorkspace, StoredSnapshots};
 pub(crate) use merge::{copy_over, merge, undone};
-pub use restore::Rewound;
+pub use restore::UndoOutcome;
 pub(crate) use restore::restore;
 pub(crate) use scan::Scanner;
-pub(crate) use unwind::{Unwound, net_changes, patch, unwind};
+pub(crate) use unwind::{RevertPlan, net_changes, patch, unwind};
 
 const FILE: i32 = 0o100_644;
 const EXECUTABLE: i32 = 0o100_755;

@@ -11,13 +11,13 @@ use crate::home::{Home, make_private};
 use crate::repository::top_of;
 
 /// Marks a workspace as being worked in, until it is dropped or the process dies.
-pub(crate) struct Presence {
+pub(crate) struct InUseMarker {
     _lock: File,
     /// Whether another run was there first.
     pub shared: bool,
 }
 
-impl Presence {
+impl InUseMarker {
     pub fn enter(home: &Home, root: &Path) -> Result<Self> {
         let folder = home.data.join("locks");
         make_private(&folder)?;

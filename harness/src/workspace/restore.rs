@@ -9,13 +9,13 @@ use std::os::unix::fs::{MetadataExt, PermissionsExt};
 use std::path::{Path, PathBuf};
 use std::time::SystemTime;
 
-use super::{Change, EXECUTABLE, LINK, Store, Unwound, Version};
+use super::{Change, EXECUTABLE, LINK, RevertPlan, Store, Version};
 use crate::error::{LogFailure, Result};
 
 /// What an undo did.
 #[derive(Clone, Debug, Default)]
 #[non_exhaustive]
-pub struct Rewound {
+pub struct UndoOutcome {
     /// The files that it changed.
     pub restored: Vec<PathBuf>,
     /// The files that it had to leave as they are, each with the cause.
@@ -23,10 +23,15 @@ pub struct Rewound {
 }
 
 /// Applies the changes that have no conflict and would destroy nothing of the user's. The run began at `began`.
-pub(crate) fn restore(store: &Store, root: &Path, unwound: Unwound, began: SystemTime) -> Result<Rewound> {
+pub(crate) fn restore(
+    store: &Store,
+    root: &Path,
+    unwound: RevertPlan,
+    began: SystemTime,
+) -> Result<UndoOutcome> {
     let mut changes = unwound.changes;
     changes.sort_by_key(|change| change.to.is_some());
-    let mut rewound = Rewound::default();
+    let mut rewound = UndoOutcome::default();
     for (from, to) in take_moves(&mut changes) {
         let outcome = move_back(root, &from, &to).map_err(|error| error.to_string());
         rewound.add(from, outcome.clone());
@@ -54,7 +59,7 @@ pub(crate) fn restore(store: &Store, root: &Path, unwound: Unwound, began: Syste
     Ok(rewound)
 }
 
-impl Rewound {
+impl UndoOutcome {
     fn add(&mut self, path: PathBuf, outcome: Result<(), String>) {
         match outcome {
             Ok(()) => self.restored.push(path),

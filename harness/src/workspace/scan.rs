@@ -13,7 +13,7 @@ use std::time::{Duration, SystemTime};
 use git2::{ObjectType, Oid};
 use ignore::gitignore::Gitignore;
 
-use super::watch::Watch;
+use super::watch::FolderWatcher;
 use super::{EXECUTABLE, FILE, FOLDER, LINK, Store, UNSAVED, Version, filter};
 use crate::error::{Error, LogFailure, Result};
 use crate::home::Home;
@@ -59,7 +59,7 @@ pub(crate) struct Scanner {
     /// Files that are kept even if a rule ignores them.
     wanted: BTreeSet<PathBuf>,
     cache: FolderCache,
-    watch: Option<Watch>,
+    watch: Option<FolderWatcher>,
 }
 
 struct Walk {
@@ -67,7 +67,7 @@ struct Walk {
     reread_rules: bool,
     rules: Vec<Gitignore>,
     size: Size,
-    watch: Option<Watch>,
+    watch: Option<FolderWatcher>,
     /// The folders that may have changed.
     dirty: BTreeSet<PathBuf>,
     /// Whether a file with several hard links has changed. Its other names may be in any folder.
@@ -110,9 +110,9 @@ impl Scanner {
 
     fn walk(&mut self, reread_rules: bool) -> Result<String> {
         let mut watch = self.watch.take();
-        let dirty = watch.as_mut().and_then(Watch::take);
+        let dirty = watch.as_mut().and_then(FolderWatcher::take);
         if watch.is_none() && self.cache.size.files.max(self.wanted.len() as u64) >= MIN_FILES_TO_WATCH {
-            watch = Watch::new();
+            watch = FolderWatcher::new();
         }
         let is_full_scan = dirty.is_none();
         let mut walk = Walk {

@@ -6,7 +6,7 @@ use std::sync::{Arc, Once, OnceLock};
 use bogie_rail::Author;
 use tokio::sync::Mutex;
 
-use super::{Presence, Scanner};
+use super::{InUseMarker, Scanner};
 use crate::error::{Result, blocking};
 use crate::home::Home;
 
@@ -16,7 +16,7 @@ pub(crate) struct Snapshotter {
     workspace: PathBuf,
     scanner: Arc<Mutex<Option<Scanner>>>,
     warm: Once,
-    presence: OnceLock<Presence>,
+    presence: OnceLock<InUseMarker>,
 }
 
 impl Snapshotter {
@@ -52,7 +52,7 @@ impl Snapshotter {
 
     /// Marks the workspace as being worked in, and returns whether another run was there first.
     pub fn enter(&self) -> Result<bool> {
-        let presence = Presence::enter(&self.home, &self.workspace)?;
+        let presence = InUseMarker::enter(&self.home, &self.workspace)?;
         Ok(self.presence.get_or_init(|| presence).shared)
     }
 }

@@ -12,7 +12,7 @@ use crate::repository::top_of;
 
 /// The changes that revert some steps in a tree.
 #[derive(Default)]
-pub(crate) struct Unwound {
+pub(crate) struct RevertPlan {
     pub changes: Vec<Change>,
     /// Files in which someone else changed the same lines.
     pub conflicts: BTreeSet<PathBuf>,
@@ -66,7 +66,7 @@ impl Store {
 
 /// The changes that take `steps` out of `tree`. For a file with a conflict, the change is that of the steps
 /// alone; whoever applies the changes should leave it.
-pub(crate) fn unwind(store: &Store, tree: &str, steps: &[Change]) -> Result<Unwound> {
+pub(crate) fn unwind(store: &Store, tree: &str, steps: &[Change]) -> Result<RevertPlan> {
     let tree = store.tree(tree)?;
     let in_tree = |path: &Path| {
         let entry = tree.get_path(path).ok().filter(|entry| entry.filemode() != FOLDER)?;
@@ -95,7 +95,7 @@ pub(crate) fn unwind(store: &Store, tree: &str, steps: &[Change]) -> Result<Unwo
     let changes: Vec<_> = files.into_values().filter(|change| change.from != change.to).collect();
     conflicts.retain(|path| changes.binary_search_by(|change| change.path.cmp(path)).is_ok());
     let displaced = steps.iter().filter_map(|step| Some(step.from?.id)).collect();
-    Ok(Unwound { changes, conflicts, displaced })
+    Ok(RevertPlan { changes, conflicts, displaced })
 }
 
 /// The changes that lead from the last checkpoint to the workspace as it would be without the agent.

@@ -15,7 +15,7 @@ use crate::{
     SnapshotChange, Snapshots, Stop, Workspace, short_hash,
 };
 
-/// Stands in for every service of a [`RailContext`]. Clones share one [`World`].
+/// Stands in for every service of a [`RailContext`]. Clones share one [`FakeWorld`].
 ///
 /// Long-lived processes, flows and stored snapshots have no stand-in: asking for one is an error.
 #[derive(Clone)]
@@ -24,14 +24,14 @@ pub struct Fakes {
     pub agent: AgentInfo,
     /// What the rail is told of its sandbox.
     pub sandbox: SandboxInfo,
-    world: Arc<Mutex<World>>,
+    world: Arc<Mutex<FakeWorld>>,
     model: String,
 }
 
 /// What the fakes answer with, and what they were asked.
 #[derive(Default)]
 #[non_exhaustive]
-pub struct World {
+pub struct FakeWorld {
     /// The files, artifacts included, by absolute path. The workspace is `/workspace`.
     pub files: BTreeMap<PathBuf, Vec<u8>>,
     /// What the next commands give.
@@ -70,7 +70,7 @@ impl Default for Fakes {
 
 impl Fakes {
     /// Reads or changes the world.
-    pub fn world<T>(&self, access: impl FnOnce(&mut World) -> T) -> T {
+    pub fn world<T>(&self, access: impl FnOnce(&mut FakeWorld) -> T) -> T {
         access(&mut self.world.lock())
     }
 

@@ -36,7 +36,7 @@ use std::sync::Arc;
 
 use serde_json::Value;
 
-pub use fakes::{Fakes, World};
+pub use fakes::{FakeWorld, Fakes};
 
 use crate::{
     Advice, Block, Call, Ending, Event, ModelError, Output, Proposal, Rail, RailContext, RailFactory,

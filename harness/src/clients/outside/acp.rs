@@ -19,7 +19,7 @@ use tokio::sync::Notify;
 use tokio::time::timeout;
 use tokio_util::codec::{FramedRead, FramedWrite, LinesCodec, LinesCodecError};
 
-use super::{ExternalStepLog, MAX_BYTES, acp_calls, answered, exhausted, too_long};
+use super::{MAX_BYTES, OutsideStepLog, acp_calls, answered, exhausted, too_long};
 use crate::config::outside::OutsideAgent;
 
 const TAIL_BYTES: usize = 1000;
@@ -41,7 +41,7 @@ pub(crate) trait CallGuard: Send + Sync {
 pub(crate) struct AcpSession {
     name: String,
     agent: OutsideAgent,
-    log: Arc<ExternalStepLog>,
+    log: Arc<OutsideStepLog>,
     guard: Arc<dyn CallGuard>,
     environment: Arc<dyn Environment>,
     state: Mutex<SessionState>,
@@ -73,7 +73,7 @@ impl AcpSession {
         name: &str,
         agent: &OutsideAgent,
         environment: Arc<dyn Environment>,
-        log: Arc<ExternalStepLog>,
+        log: Arc<OutsideStepLog>,
         guard: Arc<dyn CallGuard>,
     ) -> Arc<Self> {
         Arc::new(Self {

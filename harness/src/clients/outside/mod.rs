@@ -7,7 +7,7 @@ mod step_log;
 
 use bogie_rail::{Ending, Limit};
 
-pub(crate) use step_log::{ExternalStepLog, StepMemo};
+pub(crate) use step_log::{OutsideStepLog, OutsideStepState};
 
 /// The most that an answer, or one message on the way to it, may hold.
 const MAX_BYTES: usize = 8 << 20;

@@ -16,7 +16,7 @@ const HISTORY_BYTES: usize = 256 << 10;
 /// What a later process must know of an outside step.
 #[derive(Clone, Default, Serialize, Deserialize)]
 #[serde(default)]
-pub(crate) struct StepMemo {
+pub(crate) struct OutsideStepState {
     /// True if the prompt may have reached the agent, and the step has not ended since.
     pub sent: bool,
     /// The id of the remote task, for as long as it can be resumed.
@@ -29,7 +29,7 @@ pub(crate) struct StepMemo {
     pub history: String,
 }
 
-impl StepMemo {
+impl OutsideStepState {
     /// The memo in the journal of a step.
     pub fn of(state: &State) -> Result<Self, Error> {
         let Some(memo) = state.memo(OUTSIDE) else { return Ok(Self::default()) };
@@ -39,7 +39,7 @@ impl StepMemo {
 }
 
 /// Writes an outside step's memo and spend to the step's journal and to the flow's.
-pub(crate) struct ExternalStepLog {
+pub(crate) struct OutsideStepLog {
     step: String,
     journal: Arc<Journal>,
     flow: Arc<Journal>,
@@ -52,18 +52,18 @@ pub(crate) struct ExternalStepLog {
 
 #[derive(Default)]
 struct Progress {
-    memo: StepMemo,
+    memo: OutsideStepState,
     /// Whether this process has sent the prompt.
     has_sent: bool,
 }
 
-impl ExternalStepLog {
+impl OutsideStepLog {
     pub fn new(
         step: &str,
         [journal, flow]: [Arc<Journal>; 2],
         secrets: Secrets,
         bound: Amount,
-        memo: StepMemo,
+        memo: OutsideStepState,
     ) -> Self {
         let before = flow.state().delegated(step);
         Self {
@@ -81,11 +81,11 @@ impl ExternalStepLog {
         self.progress.lock()
     }
 
-    pub fn memo(&self) -> StepMemo {
+    pub fn memo(&self) -> OutsideStepState {
         self.progress().memo.clone()
     }
 
-    pub fn remember(&self, change: impl FnOnce(&mut StepMemo)) -> Result<(), Ending> {
+    pub fn remember(&self, change: impl FnOnce(&mut OutsideStepState)) -> Result<(), Ending> {
         let memo = &mut self.progress().memo;
         change(memo);
         let event = Event::Remembered { rail: OUTSIDE.into(), memo: serde_json::json!(memo) };
@@ -95,7 +95,7 @@ impl ExternalStepLog {
     /// `prompt`, after what the session has said so far unless the agent remembers that itself.
     pub fn with_history(&self, prompt: &str) -> String {
         match &self.progress().memo {
-            StepMemo { context: None, history, .. } if !history.is_empty() => {
+            OutsideStepState { context: None, history, .. } if !history.is_empty() => {
                 format!("Earlier in this conversation:\n\n{history}Now:\n{prompt}")
             }
             _ => prompt.into(),

@@ -12,7 +12,7 @@ use std::sync::Arc;
 
 use bogie_rail::transcript::replies;
 use bogie_rail::{
-    Advice, AgentKind, Block, Consultation, Ending, Event, Failure, Message, ModelCaller, ModelError,
+    Advice, AgentKind, Block, Consultation, Ending, Event, Message, ModelCaller, ModelError, ModelErrorKind,
     ModelLimits, Progress, Purpose, Rail, RailContext, RailFactory, RailInfo, RailResult, Rewrite, Stack,
     State, Stop, View, async_trait, clip, fill,
 };
@@ -290,7 +290,7 @@ impl Rail for Context {
     }
 
     async fn on_model_error(&self, agent: &View<'_>, error: &ModelError) -> RailResult {
-        if error.kind != Failure::Overflow {
+        if error.kind != ModelErrorKind::Overflow {
             return Ok(Advice::none());
         }
         let state = &*agent.state;

@@ -85,11 +85,11 @@ struct Diagnostics {
     wait: Duration,
     environment: Arc<dyn Environment>,
     snapshots: Arc<dyn Snapshots>,
-    languages: Arc<Languages>,
+    languages: Arc<LanguageTools>,
 }
 
 /// One agent's servers and checkers, for each language.
-struct Languages {
+struct LanguageTools {
     servers: Vec<Arc<LanguageServers>>,
     checkers: Arc<Mutex<Vec<LanguageChecker>>>,
 }
@@ -101,7 +101,7 @@ impl Diagnostics {
             let servers_of = |language| Arc::new(LanguageServers::new(context.environment.clone(), language));
             let servers: Vec<_> = Language::all(&settings).into_iter().map(servers_of).collect();
             let checkers = servers.iter().cloned().map(LanguageChecker::new).collect();
-            Languages { servers, checkers: Arc::new(Mutex::new(checkers)) }
+            LanguageTools { servers, checkers: Arc::new(Mutex::new(checkers)) }
         };
         // A chat keeps its servers running from one message to the next.
         let languages = match context.agent.kind {

@@ -90,7 +90,7 @@ pub(super) fn pair(before: &ProblemSet, after: &ProblemSet) -> Vec<Option<usize>
         let (tag, old, new) = hunks.get(index)?;
         Some((index, (*tag == DiffTag::Equal).then(|| problem.line - if is_new { new } else { old }.start)))
     };
-    let mut pairs = Pairs {
+    let mut pairs = ProblemPairs {
         before: before.problems.iter().map(Some).collect(),
         after: after.problems.iter().map(|problem| (problem, None)).collect(),
     };
@@ -103,13 +103,13 @@ pub(super) fn pair(before: &ProblemSet, after: &ProblemSet) -> Vec<Option<usize>
     pairs.after.into_iter().map(|(_, partner)| partner).collect()
 }
 
-struct Pairs<'a> {
+struct ProblemPairs<'a> {
     /// The earlier problems, with `None` in place of each that has been paired.
     before: Vec<Option<&'a Problem>>,
     after: Vec<(&'a Problem, Option<usize>)>,
 }
 
-impl<'a> Pairs<'a> {
+impl<'a> ProblemPairs<'a> {
     /// Pairs the remaining problems that have equal keys. The second argument of `key` is true for a problem in
     /// `after`.
     fn match_by<K: Hash + Eq>(&mut self, key: impl Fn(&'a Problem, bool) -> K) {

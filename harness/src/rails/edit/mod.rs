@@ -28,12 +28,12 @@ const FILE_BYTES: u64 = 32 << 20;
 struct Options {
     /// The tools that change files: "replace" for `write` and `edit`, "patch" for `apply_patch`, or "auto" for those
     /// that the model was trained on.
-    format: Format,
+    format: EditFormat,
 }
 
 #[derive(Default, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
-enum Format {
+enum EditFormat {
     #[default]
     Auto,
     Replace,
@@ -48,9 +48,9 @@ pub(super) fn factory() -> Arc<dyn RailFactory> {
         let prefers_patches = match options.format {
             // An outside agent's changes are judged as calls of `write`.
             _ if agent.kind == AgentKind::Outside => false,
-            Format::Auto => agent.model.prefers_patches,
-            Format::Replace => false,
-            Format::Patch => true,
+            EditFormat::Auto => agent.model.prefers_patches,
+            EditFormat::Replace => false,
+            EditFormat::Patch => true,
         };
         let admits = |tool| agent.role.gate.admits(tool, Effect::Write);
         let files = Files(context.environment.clone());

@@ -17,7 +17,7 @@ use serde_json::{Value, json};
 use crate::config::policy::SourcedPolicy;
 use crate::shell_syntax::Script;
 use rego::Rego;
-use rules::{RuleTable, Subject};
+use rules::{RuleSubject, RuleTable};
 
 const NAME: &str = "policy";
 
@@ -103,13 +103,21 @@ impl Rail for Policy {
         for command in &script.commands {
             let named = command.words.iter().skip(1).flatten().flat_map(|word| self.places(word));
             let redirected = files.iter().flatten().filter(|_| subjects.is_empty()).cloned();
-            subjects.push(Subject { tool, command: Some(command), paths: named.chain(redirected).collect() });
+            subjects.push(RuleSubject {
+                tool,
+                command: Some(command),
+                paths: named.chain(redirected).collect(),
+            });
         }
         if subjects.is_empty() {
-            subjects.extend(files.iter().map(|places| Subject { tool, command: None, paths: places.into() }));
+            subjects.extend(files.iter().map(|places| RuleSubject {
+                tool,
+                command: None,
+                paths: places.into(),
+            }));
         }
         if subjects.is_empty() {
-            subjects.push(Subject { tool, command: None, paths: Vec::new() });
+            subjects.push(RuleSubject { tool, command: None, paths: Vec::new() });
         }
         let commands: Vec<_> = script.commands.iter().map(|command| &command.words).collect();
         let relative = |path: &PathBuf| {

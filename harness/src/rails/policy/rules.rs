@@ -11,7 +11,7 @@ use crate::shell_syntax::{ShellCommand, program};
 use crate::tool_names::{known_tool, names_tool};
 
 /// One thing that a call does: a command of a script, a file, or just the use of a tool.
-pub(super) struct Subject<'a> {
+pub(super) struct RuleSubject<'a> {
     pub tool: &'a str,
     pub command: Option<&'a ShellCommand>,
     /// Absolute, each both as it was written and as links lead.
@@ -112,7 +112,7 @@ fn command_pattern(pattern: &str) -> Result<Vec<GlobMatcher>, Box<dyn std::error
 
 impl RuleTable {
     /// The strictest rule that names a path or a command; else the strictest about the tool; else the default.
-    pub fn judge(&self, subject: &Subject<'_>) -> Option<(Decision, String)> {
+    pub fn judge(&self, subject: &RuleSubject<'_>) -> Option<(Decision, String)> {
         let specific = |rule: &Rule| rule.path.is_some() || rule.command.is_some();
         let matching = self.rules.iter().rev().filter(|rule| rule.matches(subject));
         let found = matching.max_by_key(|rule| (specific(rule), rule.decision));
@@ -131,7 +131,7 @@ impl RuleTable {
 
 impl Rule {
     /// A rule that allows must match for certain. One that restricts matches whatever may be meant.
-    fn matches(&self, subject: &Subject<'_>) -> bool {
+    fn matches(&self, subject: &RuleSubject<'_>) -> bool {
         let allows = self.decision == Decision::Allow;
         let tool = |tool: &String| names_tool(tool, subject.tool);
         let path = |pattern: &Gitignore| {

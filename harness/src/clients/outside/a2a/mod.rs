@@ -14,7 +14,7 @@ use serde_json::Value;
 use tokio::time::{Instant, timeout};
 use tokio_util::task::TaskTracker;
 
-use super::{ExternalStepLog, MAX_BYTES, answered, too_long};
+use super::{MAX_BYTES, OutsideStepLog, answered, too_long};
 use crate::config::outside::OutsideAgent;
 use task::Task;
 use wire::{A2aClient, A2aError, Events};
@@ -29,7 +29,7 @@ const QUESTION_BYTES: usize = 8000;
 pub(crate) struct A2aRequest<'a> {
     pub name: &'a str,
     pub agent: &'a OutsideAgent,
-    pub log: &'a Arc<ExternalStepLog>,
+    pub log: &'a Arc<OutsideStepLog>,
     pub prompt: &'a str,
     /// A person's answer to the task's question.
     pub answer: Option<&'a str>,

@@ -8,7 +8,7 @@ use serde::{Deserialize, Serialize};
 
 use super::pairing::{Problem, ProblemSet, pair};
 
-/// The most problems that one `Marks` holds. A problem beyond that is still not repeated, but its fix is not
+/// The most problems that one `ProblemMarks` holds. A problem beyond that is still not repeated, but its fix is not
 /// reported.
 const MAX_MARKS: usize = 60;
 const MAX_FILES: usize = 15;
@@ -19,14 +19,14 @@ pub(super) struct ProblemLog {
     /// The index of the last checkpoint that was checked.
     pub checked: usize,
     /// The agent's problems that it has been shown.
-    #[serde(skip_serializing_if = "Marks::is_empty")]
-    told: Marks,
+    #[serde(skip_serializing_if = "ProblemMarks::is_empty")]
+    told: ProblemMarks,
     /// The agent's problems that did not fit in a note. They are shown when others are fixed.
-    #[serde(skip_serializing_if = "Marks::is_empty")]
-    held: Marks,
+    #[serde(skip_serializing_if = "ProblemMarks::is_empty")]
+    held: ProblemMarks,
     /// Older problems that vanished as new ones came. A syntax error hides the rest of its file.
-    #[serde(skip_serializing_if = "Marks::is_empty")]
-    masked: Marks,
+    #[serde(skip_serializing_if = "ProblemMarks::is_empty")]
+    masked: ProblemMarks,
     /// True if the user has been warned about this language, which happens only once.
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub warned: bool,
@@ -34,7 +34,7 @@ pub(super) struct ProblemLog {
 
 /// A set of problems, as the `mark` of each, by file.
 #[derive(Clone, Default, PartialEq, Serialize, Deserialize)]
-struct Marks(BTreeMap<PathBuf, Vec<u32>>);
+struct ProblemMarks(BTreeMap<PathBuf, Vec<u32>>);
 
 #[derive(Default)]
 pub(super) struct ProblemChanges {
@@ -81,7 +81,7 @@ impl ProblemLog {
                 self.masked.add(problem);
             }
         } else if self.told.is_empty() && waiting.is_empty() {
-            self.masked = Marks::default();
+            self.masked = ProblemMarks::default();
         }
         if fixed.is_empty() {
             for problem in &waiting {
@@ -100,7 +100,7 @@ impl ProblemLog {
     }
 }
 
-impl Marks {
+impl ProblemMarks {
     fn is_empty(&self) -> bool {
         self.0.is_empty()
     }
