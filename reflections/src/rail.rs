@@ -27,7 +27,7 @@ pub struct Options {
     prompt: String,
     /// The model that writes lessons, as PROVIDER/NAME. If it is empty, the agent's own does.
     model: String,
-    /// The most tokens in its answer.
+    /// The most tokens in its answer. A model whose limits are unknown gets no cap, unless the run has a budget.
     #[schemars(range(min = 16, max = 1_000_000))]
     reply_tokens: u64,
     /// How long its answer is waited for.
