@@ -28,7 +28,7 @@ impl Scenario {
     }
 
     /// What each request after the first was told that the one before it was not.
-    fn notes(&self) -> Vec<String> {
+    pub fn notes(&self) -> Vec<String> {
         self.requests().iter().skip(1).map(news_in).collect()
     }
 

@@ -84,20 +84,25 @@ const C: Project = Project {
     break_user: ["int n", "int n, int m"],
 };
 
+impl Scenario {
+    /// An empty workspace in which only the real `server` is to be found.
+    pub fn served_by(server: &str) -> Self {
+        let path = std::env::var("PATH").unwrap();
+        let program =
+            std::env::split_paths(&path).map(|folder| folder.join(server)).find(|file| file.is_file());
+        let program = program.unwrap_or_else(|| panic!("{server} is not on PATH; see docs/testing.md"));
+        // A server runs the compiler that came with it, or rustup's.
+        let beside = program.canonicalize().unwrap().with_file_name("");
+        let rustup = std::env::var_os("RUSTUP_HOME")
+            .map_or(std::env::home_dir().unwrap().join(".rustup"), PathBuf::from);
+        let s = Self::new().serving(server, program).env("PATH", &format!("{}:{path}", beside.display()));
+        s.env("RUSTUP_HOME", rustup.to_str().unwrap())
+    }
+}
+
 /// A workspace with `project` in it, and only `server` to be found.
 fn served_by(server: &str, project: &Project) -> Scenario {
-    let path = std::env::var("PATH").unwrap();
-    let program = std::env::split_paths(&path).map(|folder| folder.join(server)).find(|file| file.is_file());
-    let program = program.unwrap_or_else(|| panic!("{server} is not on PATH; see docs/testing.md"));
-    // A server runs the compiler that came with it, or rustup's.
-    let beside = program.canonicalize().unwrap().with_file_name("");
-    let rustup =
-        std::env::var_os("RUSTUP_HOME").map_or(std::env::home_dir().unwrap().join(".rustup"), PathBuf::from);
-    let s = Scenario::new().serving(server, program).env("PATH", &format!("{}:{path}", beside.display()));
-    project
-        .files
-        .iter()
-        .fold(s.env("RUSTUP_HOME", rustup.to_str().unwrap()), |s, (path, text)| s.file(path, text))
+    project.files.iter().fold(Scenario::served_by(server), |s, (path, text)| s.file(path, text))
 }
 
 fn check(server: &str, project: &Project) {
