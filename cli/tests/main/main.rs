@@ -22,6 +22,7 @@ mod limits;
 mod llama;
 mod logging;
 mod manual;
+mod options;
 mod outages;
 mod output;
 mod policy;
