@@ -166,7 +166,11 @@ fn a_question_between_a_call_and_its_result_is_whole_is_paid_and_loses_no_checkp
     let summary = program.probe(&[], true, |context, agent| {
         Box::pin(async {
             Ok(Block::words(
-                &context.model.ask(Consultation::new("Was it?").after(&agent.state)).await?.blocks,
+                &context
+                    .model
+                    .ask(Consultation::new("Was it?").after(&agent.state).purpose(Purpose::Summary))
+                    .await?
+                    .blocks,
             ))
         })
     });
@@ -176,7 +180,7 @@ fn a_question_between_a_call_and_its_result_is_whole_is_paid_and_loses_no_checkp
         (2, 300, vec!["a".into()])
     );
     let (purpose, messages) = &program.model.requests.lock()[1];
-    assert_eq!(*purpose, Purpose::Rail);
+    assert_eq!(*purpose, Purpose::Summary);
     assert!(
         matches!((&*messages[2], &*messages[3]), (Message::Result(..), Message::Note(question)) if question == "Was it?")
     );

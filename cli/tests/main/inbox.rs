@@ -60,6 +60,17 @@ fn a_message_that_the_provider_finds_too_long_does_not_wedge_the_run() {
 }
 
 #[test]
+fn a_resume_with_too_long_a_message_fails_once_and_then_goes_on() {
+    for next in [&["resume", "r"][..], &["resume", "r", "go on"]] {
+        let (s, bogie) = waiting(10_000);
+        s.put("go", "");
+        s.wait(bogie).exits(0);
+        s.bogie(&["resume", "r", &"some words ".repeat(10_000)]).exits(1).tells("too long for this model");
+        s.bogie(next).exits(0).tells("your messages");
+    }
+}
+
+#[test]
 fn messages_that_were_queued_before_a_stop_come_before_the_one_that_resumes_the_run() {
     let (s, bogie) = waiting(u64::MAX);
     s.bogie(&["tell", "r", "then rename it", "--after"]).exits(0);

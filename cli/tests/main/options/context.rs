@@ -17,6 +17,8 @@ cases! {
     mask_min_tokens = 100_000, |set| first_masking(set, 32).is_some(), true => false;
     mask_cost_ratio = 0, |set| first_masking(set, 20).is_some(), false => true;
     mask_min_bytes = 2000, |set| is_masked(&first_masking(set, 32).unwrap()[0]), true => false;
+    mask_target_percent = 0, summarises_a_full_context, false => true;
+    summary_min_tokens = 100_000, summarises_wordy_turns, true => false;
     warn_idle_cuts = 1, idle_cuts_before_warning, 2 => 1;
     stop_idle_cuts = 3, |set| idle_cuts(&circling(set)), 4 => 3;
 }
@@ -95,4 +97,23 @@ fn first_masking(set: &[&str], turns: usize) -> Option<Vec<String>> {
 
 fn results_left_whole(set: &[&str]) -> usize {
     first_masking(set, 32).unwrap().iter().filter(|result| !is_masked(result)).count()
+}
+
+/// Whether a model that gives these replies, each with a read of a new page, is ever asked for a summary.
+fn summarises(flags: &[&str], turns: usize, words: &str) -> bool {
+    let s = summarising((0..turns).map(|turn| answer(words).and(read(&format!("file-{turn}")))));
+    (0..turns).for_each(|turn| s.put(&format!("file-{turn}"), page()));
+    s.run(flags).exits(0);
+    assert!(!s.events("rewritten").is_empty());
+    !s.requests_for("summary").is_empty()
+}
+
+fn summarises_a_full_context(set: &[&str]) -> bool {
+    summarises(&[set, &["--context-window", "32000"]].concat(), 16, "Next.")
+}
+
+/// Masking pays after about 20 old turns, whose own words are then about 40,000 tokens.
+fn summarises_wordy_turns(set: &[&str]) -> bool {
+    let masking = "rails.context={mask_cost_ratio=0, mask_min_tokens=40000}";
+    summarises(&[&["--context-window", "200000", "--set", masking], set].concat(), 32, &page())
 }

@@ -70,8 +70,9 @@ fn a_change_to_a_repositorys_file_ends_the_trust() {
 fn a_repositorys_file_must_be_inside_it() {
     let s = answering().file("../outside.md", "Private.");
     let s = s.file(".bogie/config.toml", "tools.bash.description = { file = '../outside.md' }");
-    s.run(&[]).exits(2).tells("outside.md");
-    assert!(!s.bogie(&["trust"]).exits(2).stdout.contains("Private."));
+    s.run(&[]).exits(0).tells("ignored `tools`");
+    assert!(!s.last().mentions("Private."));
+    assert!(!s.bogie(&["trust"]).exits(2).tells("outside.md").stdout.contains("Private."));
 }
 
 #[test]

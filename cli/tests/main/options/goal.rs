@@ -15,6 +15,9 @@ cases! {
     judge_model = "compatible/judge", models_of_agent_and_judge, ["m", "m"] => ["m", "judge"];
     judge_turns = 4, |set| turns_of_a_judge(set, |turn| read(&format!("file-{turn}"))), 30 => 4;
     judge_tries = 2, |set| turns_of_a_judge(set, |_| answer("It looks fine.")), 3 => 2;
+    judge_background_bytes = 100, bytes_of_an_answer_for_the_judge, 1000 => 100;
+    miss_prompt = "Not yet.", |set| always_missing(set).requests()[1].last_message(),
+        Starts("The goal is not met yet.\n\nFailed") => Starts("Not yet.\n\nFailed");
     warn_repeats = 2, |set| always_missing(set).turns_before_warning(), 3 => 2;
     stop_repeats = 4, |set| always_missing(set).requests().len(), 6 => 4;
     // The line with the exit code takes 14 of the bytes.
@@ -32,13 +35,17 @@ fn goal_paragraph(set: &[&str]) -> String {
 /// A run whose first answer the judge passes.
 fn judged(set: &[&str]) -> Scenario {
     let verdict = call("verdict", json!({"verdict": "pass", "reason": "seen"}));
-    let s = Scenario::new().model([answer("done"), verdict]);
+    let s = Scenario::new().model([answer(&filler(1000)), verdict]);
     s.run(&[set, &GOAL].concat()).exits(0);
     s
 }
 
 pub(super) fn judges_request(set: &[&str]) -> Request {
     judged(set).last()
+}
+
+fn bytes_of_an_answer_for_the_judge(set: &[&str]) -> usize {
+    filler_in(&judges_request(set).last_message())
 }
 
 fn models_of_agent_and_judge(set: &[&str]) -> Vec<String> {

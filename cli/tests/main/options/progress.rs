@@ -11,6 +11,8 @@ cases! {
     warn_fruitless_turns = 4, |set| stalled(set, refused_call).turns_before_warning(), 10 => 4;
     stop_fruitless_turns = 12, |set| stalled(set, refused_call).requests().len(), 20 => 12;
     remembered_calls = 1, exit_code_of_a_circle_of_two, Some(3) => Some(0);
+    warning_prompt = "Stop by {limit}.", |set| stalled(set, same_call).requests()[3].last_message(),
+        Starts("Warning: no progress, as the call") => "Stop by 6.";
 
     [rails.recovery]
     tries = 5, empty_replies_before_failing, 3 => 5;

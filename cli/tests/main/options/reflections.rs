@@ -14,8 +14,9 @@ cases! {
         Starts("Your work is over") => "Learn from a run that passed its check.";
     model = "compatible/small", |set| request_for_lessons(set).model(), "m" => "small";
     reply_tokens = 500, |set| request_for_lessons(set).output_cap(), Some(4000) => Some(500);
-    timeout = "10ms", |set| lessons_learnt(set, 4, Duration::from_secs(1)), 1 => 0;
-    min_turns = 2, |set| lessons_learnt(set, 2, Duration::ZERO), 0 => 1;
+    timeout = "10ms", |set| lessons_learnt(set, 4, Duration::from_secs(1)), 3 => 0;
+    min_turns = 2, |set| lessons_learnt(set, 2, Duration::ZERO), 0 => 3;
+    max_lessons = 5, |set| lessons_learnt(set, 4, Duration::ZERO), 3 => 5;
     recall_prompt = "Hearsay:", recalled, Starts("Notes from earlier runs.") => Starts("Hearsay:\n- ");
     note_bytes = 200, |set| lessons_in(&recalled(set)), 3 => 1;
     lessons_on_failure = 1, lessons_after_failures, 3 => 1;
@@ -25,9 +26,10 @@ cases! {
 /// Each is the subject of one lesson.
 const SERVICES: [&str; 6] = ["billing", "mailer", "gateway", "indexer", "renderer", "scheduler"];
 
-/// A run of this many turns, whose model writes one lesson after `delay`.
+/// A run of this many turns, whose model writes a lesson about each service after `delay`.
 fn reflecting(set: &[&str], turns: usize, delay: Duration) -> Scenario {
-    let lessons = json!({"lessons": [{"when": "Changing the schema", "advice": "Run ./regen.sh first."}]});
+    let lesson = |service| json!({"when": format!("Deploying the {service}"), "advice": complaint(service)});
+    let lessons = json!({"lessons": SERVICES.map(lesson)});
     let s = Scenario::new().model_by(move |request| match request.purpose() {
         "reflection" => Reply { delay, ..answer(&lessons.to_string()) },
         _ if request.turn() + 1 < turns => bash(&format!("echo {}", request.turn())),
@@ -83,4 +85,15 @@ fn lessons_after_failures(set: &[&str]) -> usize {
 
 fn lessons_found(set: &[&str]) -> usize {
     lessons_in(&taught().calls([on_demand("lessons", json!({"query": "deploying"}))]).results(set)[0])
+}
+
+#[test]
+fn a_model_that_cannot_write_lessons_is_named() {
+    let s = Scenario::new().model_by(|request| match request.purpose() {
+        "reflection" => http(404, "no such model"),
+        _ => answer("done"),
+    });
+    s.server.as_ref().unwrap().reflect();
+    let options = "rails.reflections={model='compatible/nope', min_turns=1}";
+    s.run(&["--check", "true", "--set", options]).exits(0).tells("compatible/nope wrote no lessons");
 }

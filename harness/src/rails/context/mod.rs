@@ -8,7 +8,7 @@ mod old_turns;
 mod options;
 mod tokens;
 
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
 use bogie_rail::transcript::replies;
 use bogie_rail::{
@@ -50,6 +50,9 @@ struct Context {
     counter: TokenCounter,
     summariser: Arc<dyn ModelCaller>,
     progress: Arc<dyn Progress>,
+    is_child: bool,
+    /// The turns so far and the user's message, if the user has just resumed the run with one.
+    resumed_with: OnceLock<(u64, Arc<Message>)>,
 }
 
 #[derive(Default, Serialize, Deserialize)]
@@ -102,6 +105,8 @@ impl Context {
             counter: TokenCounter::default(),
             summariser: summariser.map_err(|error| format!("[rails.context] summary_model: {error}"))?,
             progress: context.progress.clone(),
+            is_child: context.agent.is_child,
+            resumed_with: OnceLock::new(),
             options,
         })
     }
@@ -258,6 +263,16 @@ impl Rail for Context {
         NAME
     }
 
+    async fn before_run(&self, agent: &View<'_>) -> RailResult {
+        let (turns, messages) = (agent.state.turns(), agent.state.messages());
+        let since_last_reply = &messages[replies(messages).next().unwrap_or(messages.len())..];
+        let message = since_last_reply.iter().rfind(|message| matches!(***message, Message::User(_)));
+        if let Some(message) = message.filter(|_| !self.is_child) {
+            self.resumed_with.get_or_init(|| (turns, message.clone()));
+        }
+        Ok(Advice::none())
+    }
+
     async fn before_model(&self, agent: &View<'_>) -> RailResult {
         let mut state = agent.state.clone();
         let room = self.room(agent);
@@ -299,6 +314,19 @@ impl Rail for Context {
         let count = earlier.map_or(0, |last| last.count) + 1;
         let size = self.counter.size(state).await?;
         let is_hopeless = count > 2 || replies(state.messages()).next().is_none();
+
+        // A user who has only just sent the message may prefer a larger model to having the message cut.
+        if let Some((turn, message)) = self.resumed_with.get()
+            && *turn == state.turns()
+            && earlier.is_none()
+            && self.counter.of(std::slice::from_ref(message)).await? > size * 3 / 4
+        {
+            memo.overflow =
+                Some(Overflow { window: self.window, room: self.room(agent), turn: *turn, count });
+            let warning = "your message is too long for this model. Resume with a larger one, or resume as it is to \
+                           have the message saved as a file for the agent to read";
+            return Ok(Advice::none().warn(warning).remember(serde_json::to_value(memo)?));
+        }
 
         // No other cut touches the user's messages, so a run with too much of them could never go on.
         let is_from_user = |message: &&Arc<Message>| matches!(***message, Message::User(_));
