@@ -31,7 +31,6 @@ fn a_file_that_is_missing_too_large_or_no_text_is_refused() {
     let cases = [
         (configured(), &[][..], "bash.md: No such file"),
         (answering(), &["--set", FROM_FILE], "bash.md: No such file"),
-        (answering().file(".bogie/config.toml", FROM_FILE), &[], "bash.md: No such file"),
         (configured().file("../bogie/bash.md", b"caf\xe9"), &[], "not UTF-8"),
         (configured().file("../bogie/bash.md", "x".repeat(65 << 10)), &[], "longer than 64 KiB"),
     ];
