@@ -3,7 +3,7 @@
 use std::env::{self, VarError};
 use std::io::{self, Write};
 
-use bogie_harness::{Error, without_keys};
+use bogie_harness::Error;
 use tracing_subscriber::filter::Targets;
 use tracing_subscriber::prelude::*;
 
@@ -70,9 +70,10 @@ impl Write for LogWriter {
     }
 }
 
-/// Masks the providers' keys, and the tokens that MCP servers, outside agents and the hub get from variables.
+/// Masks the providers' keys, the workspace's secrets, and the tokens that MCP servers, outside agents and the hub get
+/// from variables.
 fn without_secrets(text: &str) -> String {
-    let mut text = without_keys(text);
+    let mut text = bogie_harness::without_secrets(text);
     for (name, value) in env::vars_os() {
         let name = name.to_string_lossy().to_uppercase();
         let value = value.to_string_lossy();

@@ -67,7 +67,7 @@ pub use {
         ConfigBundle, Description, Draft, EffectiveConfig, Finding, Flows, RailCost, SandboxOutput,
         add_options_to_schema, built_in_rail, confine, default_options, describe, doctor, lessons,
     },
-    providers::{key_variables, without_keys},
+    providers::{key_variables, without_keys, without_secrets},
     runtime::{SessionOptions, SessionResources},
     text::{decode_text, parse_toml, read_text},
 };

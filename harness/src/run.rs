@@ -354,8 +354,8 @@ async fn start_resources(config: &AgentConfig, folder: &Path, records: &[Record]
         config.sandbox_policy(folder, &Vec::from_iter(records.iter().filter_map(source)))?;
     let session = config.shared.session.resources.as_ref();
     let environment = match session {
-        Some(resources) => resources.environment(&config.home, policy, artifacts).await?,
-        None => LocalEnvironment::launch(policy, artifacts).await?,
+        Some(resources) => resources.environment(config, policy, artifacts).await?,
+        None => LocalEnvironment::launch(policy, artifacts, config.shared.secrets.clone()).await?,
     };
     Ok(RunResources {
         run_state: config.shared.run_state.clone(),

@@ -4,6 +4,8 @@ use std::path::Path;
 
 use tree_sitter::{Node, Parser};
 
+use crate::secrets::replace_masks;
+
 /// Programs that run their arguments as a command.
 const WRAPPERS: &[&str] = &[
     "builtin", "busybox", "chronic", "command", "coproc", "doas", "env", "exec", "flock", "ionice", "nice",
@@ -11,6 +13,8 @@ const WRAPPERS: &[&str] = &[
     "xargs",
 ];
 const SHELLS: &[&str] = &["sh", "bash", "dash", "zsh", "ksh"];
+/// Stands for the mask of a secret. The secret is put back only when the command runs, so its word is not known.
+const SECRET: &str = "BOGIE_MASKED_SECRET";
 const MAX_DEPTH: usize = 8;
 /// How far into a wrapper's arguments its command is looked for.
 const WRAPPER_WORDS: usize = 16;
@@ -46,7 +50,7 @@ pub(crate) fn programs(script: &str) -> Vec<String> {
 impl Script {
     pub fn parse(source: &str) -> Self {
         let mut script = Self::default();
-        script.read(Some(source), 0);
+        script.read(Some(&replace_masks(source, SECRET)), 0);
         script
     }
 
@@ -182,5 +186,5 @@ fn word(node: Node<'_>, source: &str) -> Word {
         parts.extend(part.named_children(&mut part.walk()));
     }
     let [word] = shlex::split(&source[node.byte_range()])?.try_into().ok()?;
-    Some(word)
+    (!word.contains(SECRET)).then_some(word)
 }

@@ -39,7 +39,7 @@ pub use context::{
     AgentInfo, AgentKind, AgentSpawner, BackgroundFlow, BackgroundJob, ChildAgent, ChildRecord, Command,
     CommandOutput, Consultation, Environment, ExtensionHost, FileVersion, Goal, ModelCaller, ModelLimits,
     Process, ProcessHandle, Progress, RailContext, SandboxInfo, SharedState, SnapshotChange, Snapshots, Team,
-    TeamEntry, TeamLog, Workspace,
+    TeamEntry, TeamLog, Unmasked, Workspace,
 };
 pub use ending::{Ending, Evidence, Limit, Status};
 pub use evaluation::{Evaluation, Proof};

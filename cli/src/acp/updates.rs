@@ -60,7 +60,7 @@ pub fn bogie_meta(key: &str, value: impl serde::Serialize) -> acp::Meta {
 
 impl UpdateTranslator {
     pub fn skip_echo_of(&mut self, prompt: &str) {
-        self.echoed_prompt = Some(bogie_harness::without_keys(prompt));
+        self.echoed_prompt = Some(prompt.into());
     }
 
     pub fn translate(
@@ -75,7 +75,11 @@ impl UpdateTranslator {
         let workspace = &config.workspace;
         let mut updates = Vec::new();
         match event {
-            Event::User { text, .. } if self.echoed_prompt.take_if(|prompt| prompt == text).is_some() => {}
+            Event::User { text, .. }
+                if self
+                    .echoed_prompt
+                    .take_if(|prompt| bogie_harness::without_secrets(prompt) == *text)
+                    .is_some() => {}
             Event::User { text, .. } => updates.push(UserMessageChunk(chunk(text))),
             Event::Delta { text } => {
                 self.has_streamed = true;

@@ -125,7 +125,7 @@ impl Chat {
 
     fn on_event(&mut self, event: &Event) {
         if let Event::User { text, queued: Some(_) } = event {
-            let is_delivered = |steer: &SteeringMessage| bogie_harness::without_keys(&steer.text) == *text;
+            let is_delivered = |steer: &SteeringMessage| bogie_harness::without_secrets(&steer.text) == *text;
             if let Some(at) = self.steering.iter().position(is_delivered) {
                 self.steering.remove(at);
             }

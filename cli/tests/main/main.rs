@@ -31,6 +31,7 @@ mod reflections;
 mod resume;
 mod roles;
 mod scenario;
+mod secrets;
 mod serve;
 mod server;
 mod shell;

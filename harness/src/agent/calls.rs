@@ -69,7 +69,7 @@ impl Agent {
         let mut results = stream::iter(batch).buffered(SIDE_BY_SIDE);
         while let Some(result) = results.next().await {
             let (call, mut output, ran) = result?;
-            output.text = clip(&output.text, RESULT_BYTES).into();
+            output.text = clip(&self.model.journal.redact(&output.text), RESULT_BYTES).into();
             let outcome = if ran {
                 self.run_hook(Hook::AfterTool(&call, &output)).await?
             } else {

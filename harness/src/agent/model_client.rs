@@ -87,7 +87,7 @@ impl ModelClient {
         for (call, _) in state.open_calls().to_vec() {
             state.apply(&Event::CallEnded { call: call.id, output: Output::text("[no result yet]") });
         }
-        state.apply(&Event::Note { rail: String::new(), text: question });
+        state.apply(&Event::Note { rail: String::new(), text: self.journal.redact(&question) });
         let mut prompt_bound = state.prompt_bound();
         if is_other_model {
             // Another model accepts no signature of the first, and counts tokens in its own way.

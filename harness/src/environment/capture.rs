@@ -32,7 +32,7 @@ pub(super) struct OutputCapture {
     head_bytes: usize,
     tail_bytes: usize,
     secrets: Secrets,
-    /// The end of the last chunk, while it may be the start of a key.
+    /// The end of the last chunk, while it may be the start of a secret.
     held: Vec<u8>,
     head: Vec<u8>,
     tail: Vec<u8>,
@@ -78,10 +78,9 @@ impl OutputCapture {
 
     pub fn push(&mut self, chunk: &[u8]) -> io::Result<()> {
         let joined = [&std::mem::take(&mut self.held), chunk].concat();
-        let clean = self.secrets.redact(&joined);
-        let (ready, held) = clean.split_at(clean.len() - self.secrets.unfinished(&clean));
+        let (ready, held) = joined.split_at(self.secrets.settled(&joined));
         self.held = held.into();
-        self.keep(ready)
+        self.keep(&self.secrets.redact(ready))
     }
 
     fn keep(&mut self, bytes: &[u8]) -> io::Result<()> {
@@ -105,7 +104,7 @@ impl OutputCapture {
     /// What the model is shown.
     pub fn finish(mut self) -> io::Result<String> {
         let held = std::mem::take(&mut self.held);
-        self.keep(&held)?;
+        self.keep(&self.secrets.redact(&held))?;
         let cut = self.total - self.head.len() - self.tail.len();
         if cut > 0 {
             let kept = if self.total > FILE_BYTES {

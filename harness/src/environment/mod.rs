@@ -11,12 +11,15 @@ use std::io::{self, Read};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use bogie_rail::{BackgroundJob, Command, CommandOutput, Environment, Process, SandboxInfo, async_trait};
+use bogie_rail::{
+    BackgroundJob, Command, CommandOutput, Environment, Process, SandboxInfo, ToolError, Unmasked,
+    async_trait,
+};
 use bogie_sandbox::{Mode, Policy, Sandbox};
 use tokio::task::spawn_blocking;
 
 use crate::error::{Error, LogFailure, Result};
-use crate::secrets::Secrets;
+use crate::secrets::{Secrets, WorkspaceSecrets};
 use capture::{LiveOutput, OutputCapture};
 pub(crate) use extension_host::LocalExtensionHost;
 use job::Job;
@@ -32,7 +35,11 @@ pub(crate) struct LocalEnvironment {
 }
 
 impl LocalEnvironment {
-    pub async fn launch(policy: Policy, artifacts: PathBuf) -> Result<Arc<Self>> {
+    pub async fn launch(
+        policy: Policy,
+        artifacts: PathBuf,
+        secrets: Arc<WorkspaceSecrets>,
+    ) -> Result<Arc<Self>> {
         let sandbox = Sandbox::start(&policy).await.map_err(Error::Sandbox)?;
         let mut info = SandboxInfo::default();
         info.workspace.clone_from(&policy.workspace);
@@ -50,7 +57,7 @@ impl LocalEnvironment {
             }
             _ => sandbox.weakness(),
         };
-        let secrets = Secrets::held_by(&policy.secret_env);
+        let secrets = Secrets::held_by(&policy.secret_env).with(secrets);
         Ok(Arc::new(Self { policy, sandbox, secrets, live_output: LiveOutput::default(), info }))
     }
 
@@ -60,6 +67,9 @@ impl LocalEnvironment {
     }
 
     async fn start_job(&self, command: &Command) -> io::Result<Job> {
+        if let Some(secrets) = &self.secrets.workspace {
+            secrets.before_command(self.workspace(), &command.args);
+        }
         let mut capture =
             OutputCapture::new(self.info.artifacts.clone(), self.secrets.clone(), command.output_bytes);
         if command.shown {
@@ -70,7 +80,11 @@ impl LocalEnvironment {
     }
 
     async fn open_regular_file(&self, path: &Path) -> io::Result<File> {
-        let file = self.sandbox.open(&self.workspace().join(path)).await?;
+        let path = self.workspace().join(path);
+        let file = self.sandbox.open(&path).await?;
+        if let Some(secrets) = &self.secrets.workspace {
+            secrets.before_reading(&path);
+        }
         match file.metadata()?.file_type() {
             kind if kind.is_dir() => Err(io::Error::new(io::ErrorKind::IsADirectory, "it is a folder")),
             kind if !kind.is_file() => Err(io::Error::other("it is not a regular file")),
@@ -159,7 +173,11 @@ impl Environment for LocalEnvironment {
     }
 
     fn holds_mask(&self, text: &str) -> bool {
-        self.secrets.is_masked_in(text)
+        self.secrets.is_key_masked_in(text)
+    }
+
+    fn unmask(&self, text: &str) -> Result<Unmasked, ToolError> {
+        self.secrets.unmask(text)
     }
 
     fn is_within(&self, other: &dyn Environment) -> bool {

@@ -135,6 +135,7 @@ impl Worktrees {
         self.record(FlowEvent::Worked { worktree: name.clone(), tree: now.clone() })?;
         let history = [Checkpoint::new(0, base, Author::User), Checkpoint::new(1, now, Author::Agent)];
         let (patch, _) = blocking(move || workspace::patch(&Store::open(&home)?, &inner, &history)).await?;
+        let patch = self.context.environment.secrets.redact_patch(&patch);
         Ok(outcome.with("worktree", name).with("diff", clip(&String::from_utf8_lossy(&patch), DIFF_BYTES)))
     }
 

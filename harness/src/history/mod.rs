@@ -1,5 +1,6 @@
 //! Runs that exist: looking at them, and speaking to them from another process.
 
+mod masking;
 mod report;
 mod rewind;
 mod status;

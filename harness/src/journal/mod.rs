@@ -6,7 +6,6 @@
 
 pub(crate) mod inbox;
 
-use std::borrow::Cow;
 use std::fs::{File, OpenOptions, TryLockError};
 use std::io::{self, BufReader, Write};
 use std::os::unix::fs::FileExt;
@@ -90,6 +89,7 @@ impl Journal {
                     .or_log("to flush a journal");
             }
         });
+        secrets.recall(&self.state());
         self.secrets = secrets;
         self.observer = observer;
         self.flusher = Some((alive, thread));
@@ -117,6 +117,7 @@ impl Journal {
         // Opened anew, so that the thread never holds the lock.
         let file = Arc::new(File::open(&self.path).map_err(Error::at(&self.path))?);
         open().push(Arc::downgrade(&file));
+        secrets.recall(&self.state());
         self.secrets = secrets;
         self.observer = observer;
         self.shared = Some(file);
@@ -162,11 +163,10 @@ impl Journal {
 
     /// Returns the record as a later reader will get it.
     fn write(&self, record: Record) -> io::Result<Record> {
-        let json = serde_json::to_vec(&record)?;
-        let redacted = self.secrets.redact(&json);
+        let (json, record) = self.secrets.redact_record(record)?;
         let separator: &[u8] = if self.is_torn()? { b"\n" } else { b"" };
-        (&self.file).write_all(&[separator, &redacted, b"\n"].concat())?;
-        Ok(if let Cow::Owned(redacted) = redacted { serde_json::from_slice(&redacted)? } else { record })
+        (&self.file).write_all(&[separator, &json, b"\n"].concat())?;
+        Ok(record)
     }
 
     fn is_torn(&self) -> io::Result<bool> {

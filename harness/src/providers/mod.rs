@@ -19,7 +19,7 @@ use reqwest::Url;
 use reqwest::header::{HeaderMap, HeaderValue};
 
 use crate::error::{Error, Result};
-use crate::secrets::Secrets;
+use crate::secrets::{Secrets, WorkspaceSecrets};
 use http::{Endpoint, Wire};
 pub(crate) use http::{client_for, root};
 pub(crate) use models::{ModelInfo, ModelTable};
@@ -83,6 +83,13 @@ pub(crate) fn keys() -> Secrets {
 /// `text` without the providers' keys that are set, whatever they look like.
 pub fn without_keys(text: &str) -> String {
     keys().redact_text(text)
+}
+
+/// `text` without the providers' keys, and without the secrets of the workspaces that this process works in.
+pub fn without_secrets(text: &str) -> String {
+    let workspaces = WorkspaceSecrets::in_use().into_iter();
+    workspaces
+        .fold(without_keys(text), |text, workspace| Secrets::default().with(workspace).redact_text(&text))
 }
 
 /// The provider's part of a model's name.

@@ -10,6 +10,11 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 const NAME: &str = "sandbox";
+const MASKS_TOPIC: &str = "masks";
+/// What the model is told when it is first shown a mask.
+const ABOUT_MASKS: &str = "Each `[masked …]` hides a secret from you; files and programs have the real value. Copy a \
+                           mask exactly to keep or use its secret: file tools and `bash` put the value back. So never \
+                           write one where the secret does not belong, such as an example, a test or a commit.";
 
 #[derive(Clone, Serialize, Deserialize, JsonSchema)]
 struct Options {
@@ -35,10 +40,17 @@ pub(super) fn factory() -> Arc<dyn RailFactory> {
     info.factory(|options, context| Ok(SandboxNotes { options, environment: context.environment.clone() }))
 }
 
-/// Its memo lists the kinds of denial that the user has been told of.
+/// Its memo lists what is said only once: each kind of denial to the user, and what masks are to the model.
 struct SandboxNotes {
     options: Options,
     environment: Arc<dyn Environment>,
+}
+
+impl SandboxNotes {
+    /// Whether `text` holds the mask of one of the workspace's secrets.
+    fn holds_secret_mask(&self, text: &str) -> bool {
+        self.environment.unmask(text).map_or(true, |unmasked| !unmasked.secrets.is_empty())
+    }
 }
 
 #[async_trait]
@@ -72,23 +84,36 @@ impl Rail for SandboxNotes {
     async fn before_tool(&self, agent: &View<'_>, call: &Call) -> RailResult<Verdict> {
         // Writing back a file that was read with its key masked would destroy the key.
         let rule = "this call holds an API key or the mask of one, and would write the mask; leave that text as it is";
-        let masked = self.environment.holds_mask(&call.arguments) && agent.stack.acts(call);
-        Ok(if masked { Verdict::Rule(Decision::Deny, rule.into()) } else { Verdict::Pass })
+        if self.environment.holds_mask(&call.arguments) && agent.stack.acts(call) {
+            return Ok(Verdict::Rule(Decision::Deny, rule.into()));
+        }
+        // An MCP server is never given a secret, so it might store the mask over one.
+        if call.name.starts_with("mcp__") && self.holds_secret_mask(&call.arguments) && agent.stack.acts(call)
+        {
+            let rule = "this tool would get the mask of a secret and not the secret; leave the mask out, or use a \
+                        file tool or `bash`";
+            return Ok(Verdict::Rule(Decision::Deny, rule.into()));
+        }
+        Ok(Verdict::Pass)
     }
 
     async fn after_tool(&self, agent: &View<'_>, _call: &Call, output: &Output) -> RailResult {
         let notices = self.environment.notices();
-        let advice = notices.iter().fold(Advice::none(), |advice, notice| advice.note(notice).warn(notice));
+        let mut advice =
+            notices.iter().fold(Advice::none(), |advice, notice| advice.note(notice).warn(notice));
         // The tool has explained a denial to the model. The user, who can allow the action, is told once of each kind.
         let mut told: Vec<String> = agent.memo().unwrap_or_default();
         let denial =
             (output.error && notices.is_empty()).then(|| self.environment.explain(&output.text)).flatten();
-        Ok(match denial.filter(|denial| !told.contains(denial)) {
-            Some(denial) => {
-                told.push(denial.clone());
-                advice.warn(denial).remember(told)
-            }
-            None => advice,
-        })
+        let told_before = told.len();
+        if let Some(denial) = denial.filter(|denial| !told.contains(denial)) {
+            told.push(denial.clone());
+            advice = advice.warn(denial);
+        }
+        if !told.iter().any(|topic| topic == MASKS_TOPIC) && self.holds_secret_mask(&output.text) {
+            told.push(MASKS_TOPIC.into());
+            advice = advice.note(ABOUT_MASKS);
+        }
+        Ok(if told.len() > told_before { advice.remember(told) } else { advice })
     }
 }

@@ -59,6 +59,22 @@ struct Arguments {
     background: bool,
 }
 
+impl Bash {
+    /// `command` with its secrets put back, if each means the same inside any quotes and outside them.
+    fn unmask(&self, command: &str) -> Result<String, ToolError> {
+        let unmasked = self.environment.unmask(command)?;
+        let is_literal = |byte: u8| byte.is_ascii_alphanumeric() || b"_-.+/=:".contains(&byte);
+        match unmasked.secrets.iter().find(|(_, secret)| !secret.bytes().all(is_literal)) {
+            Some((mask, _)) => Err(format!(
+                "not run: the secret behind {mask} has characters that a shell may misread. Let the command read it \
+                 from its file, as with `set -a; . ./.env`, or put the mask in a file with a file tool"
+            )
+            .into()),
+            None => Ok(unmasked.text),
+        }
+    }
+}
+
 #[async_trait]
 impl Tool for Bash {
     fn spec(&self) -> ToolSpec {
@@ -81,6 +97,7 @@ impl Tool for Bash {
             )
             .into());
         }
+        let command = self.unmask(&command)?;
         if command.len() > COMMAND_BYTES || command.contains('\0') {
             return Err("a command must be under 128 KiB and hold no NUL; write it to a file in parts".into());
         }

@@ -15,6 +15,7 @@ use crate::error::{Error, Result, blocking};
 use crate::home::Home;
 use crate::providers::{self, Connection};
 use crate::rails;
+use crate::secrets::WorkspaceSecrets;
 use crate::text::read_text;
 use crate::workspace::worktree;
 
@@ -46,6 +47,7 @@ impl AgentConfig {
         let root =
             earlier.as_ref().filter(|_| launch.workspace.is_none()).and_then(|run| run.configured_in.clone());
         let began_in_worktree = earlier.as_ref().map(|run| run.flags.worktree == Some(true));
+        let started = earlier.as_ref().map_or_else(crate::journal::now, |run| run.started);
         let (last_workspace, last_flags) = earlier.map(|run| (run.workspace, run.flags)).unzip();
         let workspace =
             existing_workspace(&launch.workspace.clone().or(last_workspace).unwrap_or(".".into()))?;
@@ -90,13 +92,14 @@ impl AgentConfig {
                 .extend(config::mcp::parse("the editor's MCP servers".as_ref(), servers)?);
         }
         let origin = config.root.clone().unwrap_or(workspace.clone());
+        let secrets = WorkspaceSecrets::shared(home, &workspace, started);
         Ok(Self {
             home: home.clone(),
             run_workspace: workspace.clone(),
             workspace,
             flags,
             config,
-            shared: Arc::new(SharedResources::new(home, origin, base_registry, registry, launch)),
+            shared: Arc::new(SharedResources::new(home, origin, base_registry, registry, launch, secrets)),
             kind: AgentKind::Main,
             nesting: Nesting::default(),
             tool_ceiling: None,

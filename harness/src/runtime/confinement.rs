@@ -21,7 +21,7 @@ impl AgentConfig {
         ancestors: &[PathBuf],
     ) -> Result<Arc<LocalEnvironment>> {
         let (policy, artifacts) = self.sandbox_policy(folder, ancestors)?;
-        LocalEnvironment::launch(policy, artifacts).await
+        LocalEnvironment::launch(policy, artifacts, self.shared.secrets.clone()).await
     }
 
     /// The policy of the agent's sandbox, and the folder for its artifacts.

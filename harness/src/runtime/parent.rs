@@ -285,7 +285,9 @@ impl StepRuntime for ParentAgent {
             policy.allow_hosts = hosts.into();
             policy.pass_env.clear();
             guard = Some(EnvironmentGuard(
-                LocalEnvironment::launch(policy, artifacts).await.map_err(Error::failed)?,
+                LocalEnvironment::launch(policy, artifacts, config.shared.secrets.clone())
+                    .await
+                    .map_err(Error::failed)?,
             ));
         }
         let environment = guard.as_ref().map_or(&self.environment, |guard| &guard.0).clone();

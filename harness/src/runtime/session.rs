@@ -68,7 +68,7 @@ impl SessionResources {
     /// The kept sandbox if it has this policy, or else a new one that takes its place.
     pub(crate) async fn environment(
         &self,
-        home: &Home,
+        config: &super::AgentConfig,
         mut policy: Policy,
         artifacts: PathBuf,
     ) -> Result<Arc<LocalEnvironment>> {
@@ -85,8 +85,8 @@ impl SessionResources {
         }
         self.close().await;
         policy.scratch.set_extension(format!("{:08x}", fastrand::u32(..)));
-        let scope = SessionScope::new(home, &policy);
-        let environment = LocalEnvironment::launch(policy, artifacts).await?;
+        let scope = SessionScope::new(&config.home, &policy);
+        let environment = LocalEnvironment::launch(policy, artifacts, config.shared.secrets.clone()).await?;
         *self.0.lock() = Some(KeptSandbox { environment: environment.clone(), covered, scope });
         Ok(environment)
     }

@@ -18,6 +18,7 @@ use crate::error::Result;
 use crate::home::Home;
 use crate::providers::{self, Connection};
 use crate::repository::lineage;
+use crate::secrets::WorkspaceSecrets;
 use crate::telemetry::Trace;
 use crate::workspace::Snapshotter;
 
@@ -34,6 +35,8 @@ pub(crate) struct SharedResources {
     supplied_models: BTreeMap<String, Arc<dyn Model>>,
     pub session: SessionOptions,
     pub trace: Trace,
+    /// The secrets of the folder that the user started in.
+    pub secrets: Arc<WorkspaceSecrets>,
     /// A permit for each child or step that the limit on open files has room for.
     pub slots: Semaphore,
     /// The values that rails share.
@@ -55,6 +58,7 @@ impl SharedResources {
         base_registry: Registry,
         registry: Registry,
         launch: &Launch,
+        secrets: Arc<WorkspaceSecrets>,
     ) -> Self {
         Self {
             home: home.clone(),
@@ -64,6 +68,7 @@ impl SharedResources {
             supplied_models: launch.models.clone(),
             session: launch.session.clone(),
             trace: Trace::default(),
+            secrets,
             slots: Semaphore::new(crate::open_files::room_for_agents()),
             run_state: SharedState::default(),
             run: OnceLock::new(),

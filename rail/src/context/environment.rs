@@ -1,6 +1,7 @@
 //! Commands and files. Only bytes cross these traits, so that an environment could be on another machine.
 
 use std::any::Any;
+use std::collections::BTreeMap;
 use std::io;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
@@ -59,11 +60,17 @@ pub trait Environment: Any + Send + Sync {
     /// What the sandbox has refused or killed since the last call.
     fn notices(&self) -> Vec<String>;
 
-    /// `text` with a mask in the place of each API key.
+    /// `text` with a mask in the place of each API key, and of each secret of the workspace.
     fn redact(&self, text: &str) -> String;
 
     /// True if `text` holds the mask that [`redact`](Self::redact) puts in the place of a key.
     fn holds_mask(&self, text: &str) -> bool;
+
+    /// `text` with each secret of the workspace in the place of its mask. It fails on a mask whose secret is not
+    /// known. Use it only for what stays in the sandbox: a file's content or a command.
+    fn unmask(&self, text: &str) -> Result<Unmasked, ToolError> {
+        Ok(Unmasked::new(text))
+    }
 
     /// True if this environment has the same workspace as `other` and allows nothing that `other` does not.
     fn is_within(&self, other: &dyn Environment) -> bool;
@@ -84,6 +91,22 @@ pub trait ExtensionHost: Send + Sync {
     /// Starts a command with the user's rights or, if `confined`, with those of the run's first agent. It gets no
     /// model's key.
     async fn spawn(&self, command: Command, confined: bool) -> io::Result<Process>;
+}
+
+/// A text in which secrets have been put back.
+#[non_exhaustive]
+pub struct Unmasked {
+    /// The text, with the secrets.
+    pub text: String,
+    /// Each mask that the text held, and its secret.
+    pub secrets: BTreeMap<String, String>,
+}
+
+impl Unmasked {
+    /// A text that held no mask.
+    pub fn new(text: impl Into<String>) -> Self {
+        Self { text: text.into(), secrets: BTreeMap::new() }
+    }
 }
 
 /// What a sandbox allows.

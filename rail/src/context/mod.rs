@@ -15,6 +15,7 @@ use serde_json::{Map, Value};
 pub use agent::{AgentInfo, AgentKind, Goal, ModelLimits};
 pub use environment::{
     BackgroundJob, Command, CommandOutput, Environment, ExtensionHost, Process, ProcessHandle, SandboxInfo,
+    Unmasked,
 };
 pub use model::{Consultation, ModelCaller};
 pub use shared::SharedState;

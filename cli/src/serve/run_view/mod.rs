@@ -12,7 +12,7 @@ use std::os::unix::fs::MetadataExt;
 use std::path::PathBuf;
 use std::time::SystemTime;
 
-use bogie_harness::{Error, History, Tail, without_keys};
+use bogie_harness::{Error, History, Tail};
 use bogie_rail::Event;
 
 pub use active_time::{ActiveTime, now};
@@ -168,16 +168,12 @@ impl RunView {
     }
 
     pub fn changes(&mut self) -> Result<Changes, Error> {
-        let redacted = |patch: Vec<u8>| {
-            let text = String::from_utf8_lossy(&patch);
-            Some(without_keys(&text)).filter(|clean| *clean != text).map(String::into_bytes).unwrap_or(patch)
-        };
         if let Some(file) = &self.graded_patch {
             let patch = std::fs::read(file).unwrap_or_else(|error| {
                 tracing::debug!(%error, file = %file.display(), "cannot read the graded patch");
                 Vec::new()
             });
-            return Ok(Changes { patch: redacted(patch), omitted: Vec::new() });
+            return Ok(Changes { patch: self.history().mask_patch(&patch)?, omitted: Vec::new() });
         }
         let count = self.tail.state().checkpoints().len();
         let state = self.tail.state();
@@ -185,7 +181,8 @@ impl RunView {
         let is_unsettled = state.acted() && !self.run()?.is_running();
         if is_unsettled || self.changes.as_ref().is_none_or(|(after, _)| *after != count) {
             let patch = self.history().diff()?;
-            self.changes = Some((count, Changes { patch: redacted(patch.bytes), omitted: patch.omitted }));
+            let masked = self.history().mask_patch(&patch.bytes)?;
+            self.changes = Some((count, Changes { patch: masked, omitted: patch.omitted }));
         }
         Ok(self.changes.as_ref().map(|(_, changes)| changes.clone()).unwrap_or_default())
     }

@@ -233,3 +233,14 @@ fn the_model_hears_of_servers_that_are_added_on_resume() {
     s.bogie(&["resume", "r", "more", "--mcp-config", "../new.json"]).exits(0);
     assert!(s.last().mentions("mcp__extra"));
 }
+
+#[test]
+fn a_tool_that_can_write_is_not_given_the_mask_of_a_secret() {
+    let s = Scenario::new().file(".env", "API_KEY=made-up-1234").servers(json!({"db": faulty(&["store"])}));
+    let s = s.model_by(|request| match request.turn() {
+        0 => read(".env"),
+        1 => using("mcp__db__store", json!({"text": request.results()[0]})),
+        _ => answer("done"),
+    });
+    says(&s.results(&[])[1], "would get the mask of a secret");
+}

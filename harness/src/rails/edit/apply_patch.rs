@@ -37,18 +37,12 @@ impl Tool for ApplyPatch {
         Effect::Write
     }
 
-    /// The paths that the patch touches. A patch that does not parse changes no file, and so names none.
     fn paths(&self, arguments: &Value) -> Vec<String> {
-        let operations = patch::parse(arguments["input"].as_str().unwrap_or_default()).unwrap_or_default();
-        let paths = operations.into_iter().flat_map(|(path, operation)| match operation {
-            Operation::Update { to, .. } => [Some(path), to],
-            _ => [Some(path), None],
-        });
-        paths.flatten().map(Into::into).collect()
+        paths_of(arguments["input"].as_str().unwrap_or_default())
     }
 
     async fn preview(&self, arguments: Value) -> Result<Vec<FileChange>, ToolError> {
-        let Arguments { input } = self.spec().parse(arguments)?;
+        let input = self.input(arguments)?;
         let mut changes = Vec::<FileChange>::new();
         for action in self.plan(&input).await? {
             // A move is followed by a write of the new file.
@@ -65,7 +59,7 @@ impl Tool for ApplyPatch {
     }
 
     async fn run(&self, arguments: Value) -> Result<Output, ToolError> {
-        let Arguments { input } = self.spec().parse(arguments)?;
+        let input = self.input(arguments)?;
         let actions = self.plan(&input).await.map_err(|error| format!("nothing was changed: {error}"))?;
         let mut done = Vec::new();
         for action in actions {
@@ -82,6 +76,17 @@ impl Tool for ApplyPatch {
 }
 
 impl ApplyPatch {
+    /// The patch, with its secrets put back.
+    fn input(&self, arguments: Value) -> Result<String, ToolError> {
+        let Arguments { input } = self.spec().parse(arguments)?;
+        let unmasked = self.0.unmask(&input)?;
+        // Guards have judged the paths as the model wrote them.
+        if unmasked != input && paths_of(&unmasked) != paths_of(&input) {
+            return Err("a mask can stand only in the lines of a file, not in a path".into());
+        }
+        Ok(unmasked)
+    }
+
     async fn plan<'a>(&self, input: &'a str) -> Result<Vec<Action<'a>>, ToolError> {
         let Files(environment) = &self.0;
         let key = |path: &str| environment.workspace().join(path);
@@ -160,4 +165,14 @@ impl ApplyPatch {
             }
         }
     }
+}
+
+/// The paths that a patch touches. A patch that does not parse changes no file, and so names none.
+fn paths_of(input: &str) -> Vec<String> {
+    let operations = patch::parse(input).unwrap_or_default();
+    let paths = operations.into_iter().flat_map(|(path, operation)| match operation {
+        Operation::Update { to, .. } => [Some(path), to],
+        _ => [Some(path), None],
+    });
+    paths.flatten().map(Into::into).collect()
 }

@@ -69,6 +69,11 @@ pub(super) fn factory() -> Arc<dyn RailFactory> {
 struct Files(Arc<dyn Environment>);
 
 impl Files {
+    /// The model's `text` as it is meant for a file: with each secret in the place of its mask.
+    fn unmask(&self, text: &str) -> Result<String, ToolError> {
+        Ok(self.0.unmask(text)?.text)
+    }
+
     async fn read(&self, path: &str) -> Result<Vec<u8>, ToolError> {
         self.0.read(path.as_ref(), FILE_BYTES).await.map_err(|error| self.0.file_error("read", path, error))
     }
@@ -106,12 +111,13 @@ impl Tool for Write {
 
     async fn preview(&self, arguments: Value) -> Result<Vec<FileChange>, ToolError> {
         let WriteArguments { path, content } = self.spec().parse(arguments)?;
+        let content = self.0.unmask(&content)?;
         Ok(vec![FileChange::new(&path, self.0.read_if_present(&path).await?, Some(content.into_bytes()))])
     }
 
     async fn run(&self, arguments: Value) -> Result<Output, ToolError> {
         let WriteArguments { path, content } = self.spec().parse(arguments)?;
-        self.0.write(&path, content.as_bytes()).await?;
+        self.0.write(&path, self.0.unmask(&content)?.as_bytes()).await?;
         Ok(Output::text(format!("Wrote {path}.")))
     }
 }
@@ -153,6 +159,8 @@ impl Edit {
     /// The file's path, its new content, and the place of the change in words for the model.
     async fn plan(&self, arguments: Value) -> Result<(String, Vec<u8>, String), ToolError> {
         let EditArguments { path, old_string, new_string, replace_all } = self.spec().parse(arguments)?;
+        let old_string = self.0.unmask(&old_string)?;
+        let new_string = self.0.unmask(&new_string)?;
         if old_string == new_string {
             return Err("`old_string` and `new_string` are the same".into());
         }

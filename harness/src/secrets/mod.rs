@@ -1,0 +1,119 @@
+//! Keeps secrets out of everything that is stored or sent to a model.
+//!
+//! There are two kinds. A model's API key gets one fixed mask, and is never put back. A secret of the workspace, which
+//! is a value in a `.env` file or a password in a URL, gets a mask of its own, which the tools turn back into it.
+
+mod classify;
+mod env_file;
+mod masks;
+mod record;
+mod search;
+#[cfg(test)]
+mod tests;
+mod tracked;
+mod urls;
+mod values;
+mod workspace;
+
+use std::borrow::Cow;
+use std::ops::Range;
+use std::sync::Arc;
+
+use bogie_rail::{ToolError, Unmasked};
+use bstr::ByteSlice;
+
+pub(crate) use masks::replace_masks;
+pub(crate) use workspace::WorkspaceSecrets;
+
+/// Shorter values are placeholders for local servers, such as `ollama`, and occur in ordinary text.
+const MIN_KEY_BYTES: usize = 12;
+/// What replaces a key. The literal is split so that an agent can edit this file: a tool call that holds the
+/// whole mask is denied.
+const KEY_MASK: &str = concat!("[redacted", " key]");
+
+/// The secrets that one agent's journal and sandbox mask.
+#[derive(Clone, Default)]
+pub(crate) struct Secrets {
+    keys: Arc<[String]>,
+    pub workspace: Option<Arc<WorkspaceSecrets>>,
+}
+
+impl Secrets {
+    /// The keys in these environment variables.
+    pub fn held_by(variables: &[String]) -> Self {
+        let values = variables.iter().filter_map(|name| std::env::var(name).ok());
+        let keys = values.map(|value| value.trim().to_owned()).filter(|value| value.len() >= MIN_KEY_BYTES);
+        Self { keys: keys.collect(), workspace: None }
+    }
+
+    /// The same keys, and the secrets of `workspace`.
+    pub fn with(self, workspace: Arc<WorkspaceSecrets>) -> Self {
+        Self { workspace: Some(workspace), ..self }
+    }
+
+    /// `bytes` with each secret masked, borrowed if there was none.
+    pub fn redact<'a>(&self, bytes: &'a [u8]) -> Cow<'a, [u8]> {
+        // Keys come first, so that a key that is also in a `.env` file gets the mask that is never put back.
+        let bytes = self.redact_keys(bytes);
+        self.workspace.as_ref().and_then(|workspace| workspace.mask(&bytes)).map_or(bytes, Cow::Owned)
+    }
+
+    fn redact_keys<'a>(&self, bytes: &'a [u8]) -> Cow<'a, [u8]> {
+        let mut bytes = Cow::Borrowed(bytes);
+        for key in self.keys.iter() {
+            if bytes.contains_str(key) {
+                bytes = bytes.replace(key, KEY_MASK).into();
+            }
+        }
+        bytes
+    }
+
+    /// `text` with each secret masked.
+    pub fn redact_text(&self, text: &str) -> String {
+        String::from_utf8_lossy(&self.redact(text.as_bytes())).into()
+    }
+
+    /// `patch` with each secret masked, also those of the env files that it changes.
+    pub fn redact_patch(&self, patch: &[u8]) -> Vec<u8> {
+        if let Some(workspace) = &self.workspace {
+            workspace.before_showing(patch);
+        }
+        self.redact(patch).into()
+    }
+
+    /// Whether `text` holds the mask that stands for a key.
+    pub fn is_key_masked_in(&self, text: &str) -> bool {
+        !self.keys.is_empty() && text.contains(KEY_MASK)
+    }
+
+    /// `text` with each secret of the workspace in the place of its mask.
+    pub fn unmask(&self, text: &str) -> Result<Unmasked, ToolError> {
+        self.workspace.as_ref().map_or_else(|| Ok(Unmasked::new(text)), |workspace| workspace.unmask(text))
+    }
+
+    /// How many bytes at the start of `bytes` are masked in the same way whatever follows them in their stream.
+    pub fn settled(&self, bytes: &[u8]) -> usize {
+        let mut wholes: Vec<Range<usize>> = Vec::new();
+        let mut cut = bytes.len();
+        for key in self.keys.iter() {
+            wholes.extend(bytes.find_iter(key).map(|start| start..start + key.len()));
+            cut = cut.min(unfinished_from(bytes, key));
+        }
+        if let Some(workspace) = &self.workspace {
+            let values = workspace.values();
+            wholes.extend(values.find(bytes).map(|found| found.place));
+            wholes.extend(urls::authorities(bytes));
+            cut = cut.min(values.unfinished_from(bytes)).min(urls::unfinished_from(bytes));
+        }
+        wholes.sort_by_key(|whole| whole.start);
+        wholes.iter().rfold(cut, |cut, whole| if whole.contains(&cut) { whole.start } else { cut })
+    }
+}
+
+/// Where the longest end of `bytes` starts that more bytes could turn into `secret`, or else the length of `bytes`.
+fn unfinished_from(bytes: &[u8], secret: &str) -> usize {
+    let earliest = (bytes.len() + 1).saturating_sub(secret.len());
+    (earliest..bytes.len())
+        .find(|&start| secret.as_bytes().starts_with(&bytes[start..]))
+        .unwrap_or(bytes.len())
+}
