@@ -7,8 +7,8 @@ use super::env_file::is_env_file;
 use crate::repository::{is_cache, lineage};
 
 const DEPTH: usize = 3;
-const MOST_FOLDERS: usize = 200;
-const MOST_ENTRIES: usize = 5_000;
+const MOST_FOLDERS: usize = 100;
+const MOST_ENTRIES: usize = 2_000;
 /// Folders of dependencies and build products.
 const SKIPPED: &[&str] = &[".git", ".venv", "venv", "target", "vendor", "dist", "build", ".next"];
 /// These are looked for by name, so that they are found in a folder that is too large to list.
