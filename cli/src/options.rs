@@ -35,9 +35,18 @@ pub struct AgentOptions {
     /// How the context is kept within the window: progressive (the default), summary, mask or digest
     #[arg(long, value_name = "NAME", help_heading = "Model")]
     context_strategy: Option<ContextStrategy>,
-    /// Work in a new git worktree, on the branch bogie/ID, with a commit for each step
+    /// Work in a private workspace, and leave the changes on a new branch
     #[arg(long, help_heading = "Agent")]
     worktree: bool,
+    /// With --worktree, the commit to start from [default: HEAD]
+    #[arg(long, value_name = "REF", help_heading = "Agent")]
+    base: Option<String>,
+    /// With --worktree, the name of the new branch [default: bogie/ID]
+    #[arg(long, value_name = "NAME", help_heading = "Agent")]
+    branch: Option<String>,
+    /// A command that installs what the work needs; it runs first, in the sandbox but with the network
+    #[arg(long, value_name = "COMMAND", help_heading = "Agent")]
+    setup: Option<String>,
     /// Keep lessons in this file instead of the usual one
     #[arg(long, value_name = "FILE", help_heading = "Agent")]
     reflections_store: Option<PathBuf>,
@@ -185,6 +194,9 @@ impl AgentOptions {
         settings.timeout = timeout;
         settings.max_agents = max_agents;
         settings.worktree = self.worktree.then_some(true);
+        settings.base = self.base;
+        settings.branch = self.branch;
+        settings.setup = self.setup;
         settings.reflections.store = self.reflections_store;
         settings.reflections.frozen = self.freeze_reflections.then_some(true);
         let GoalOptions { check, goal, check_timeout } = self.goal;

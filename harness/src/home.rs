@@ -8,7 +8,7 @@ use etcetera::BaseStrategy;
 
 use crate::error::{Error, Result};
 
-/// The folder of worktrees. It is the only part of Bogie's data that agents may work in.
+/// The folder of private workspaces. It is the only part of Bogie's data that agents may work in.
 pub(crate) const WORKTREES: &str = "worktrees";
 
 /// The user's data and configuration folders.
@@ -42,13 +42,6 @@ impl Home {
 
     pub(crate) fn runs(&self) -> PathBuf {
         self.data.join("runs")
-    }
-
-    /// Where the worktree `name` of the run `id` goes.
-    pub(crate) fn worktree(&self, id: &str, name: &str) -> Result<PathBuf> {
-        let parent = self.data.join(WORKTREES).join(id);
-        make_private(&parent)?;
-        Ok(parent.canonicalize().map_err(Error::at(&parent))?.join(name))
     }
 
     /// The folder of the run `id`, which need not exist.

@@ -56,7 +56,7 @@ pub use journal::JournalContents;
 pub use journal::inbox::Delivery;
 pub use run::Run;
 pub use runtime::Launch;
-pub use workspace::UndoOutcome;
+pub use workspace::{UndoOutcome, UndoRequest};
 // What is hidden serves the `bogie` command alone, and may change.
 #[doc(hidden)]
 pub use {

@@ -31,6 +31,16 @@ pub(crate) fn top_of(workspace: &Path) -> &Path {
     lineage(workspace).pop().unwrap_or(workspace)
 }
 
+/// The way from the top of the git repository around `workspace` to `workspace`.
+pub(crate) fn from_top(workspace: &Path) -> &Path {
+    workspace.strip_prefix(top_of(workspace)).unwrap_or("".as_ref())
+}
+
+/// The git folder with the objects and references of the repository around `workspace`.
+pub(crate) fn common_folder(workspace: &Path) -> Option<PathBuf> {
+    Repository::open(top_of(workspace)).ok()?.commondir().canonicalize().ok()
+}
+
 /// Whether `path` has the name of a cache or another by-product of tools.
 pub(crate) fn is_cache(path: &Path) -> bool {
     let name = path.file_name().and_then(OsStr::to_str).unwrap_or_default();

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use bogie_rail::{
-    AgentKind, Budget, Ending, Event, Limit, Purpose, Record, SharedState, State, Status, Step,
+    AgentKind, Author, Budget, Checkpoint, Ending, Event, Limit, Purpose, Record, State, Status, Step,
 };
 use futures_util::FutureExt;
 use serde::Deserialize;
@@ -24,7 +24,7 @@ use crate::providers::{self, Connection};
 use crate::runtime::{AgentConfig, AgentParts, Launch, RunHeader, SessionScope, open_agent};
 use crate::telemetry::Trace;
 use crate::tokens;
-use crate::workspace::worktree;
+use crate::workspace::Store;
 
 const RETRIES: usize = 7;
 const DAMAGED_LINES_NAMED: usize = 10;
@@ -46,18 +46,53 @@ pub struct Run {
 /// The processes of a run, which it must end.
 struct RunResources {
     environment: Arc<LocalEnvironment>,
-    run_state: SharedState,
+    config: AgentConfig,
     scope: SessionScope,
     /// True if a chat owns the sandbox and the MCP servers, so the run must not close them.
     kept_by_session: bool,
 }
 
 impl RunResources {
-    async fn close(&self) {
-        self.run_state.close().await;
+    async fn end_processes(&self) {
+        self.config.shared.run_state.close().await;
         if !self.kept_by_session {
             self.scope.close().await;
             self.environment.sandbox.close().await;
+        }
+    }
+
+    /// Records what background jobs wrote until they were ended.
+    async fn settle_jobs(&self, journal: &Journal) -> Result<()> {
+        let state = journal.state();
+        if self.kept_by_session || !state.checkpoints().last().is_some_and(Checkpoint::has_jobs) {
+            return Ok(());
+        }
+        let snapshot = self.config.snapshotter().scan(Author::Agent).await?;
+        journal.append(Event::Checkpoint(Checkpoint::new(state.turns().max(1), snapshot, Author::Agent)))
+    }
+
+    /// Puts the private workspaces away, unless a chat is still in one.
+    async fn close_workspaces(&self) {
+        let is_kept = self.kept_by_session && self.config.private.is_some();
+        if let Some(workspaces) = self.config.shared.workspaces.get().filter(|_| !is_kept) {
+            workspaces.close().await;
+        }
+    }
+}
+
+/// Removes the folders of a new run unless it starts, even if the future that starts it is dropped.
+struct UnstartedRun {
+    folder: Option<PathBuf>,
+    config: AgentConfig,
+}
+
+impl Drop for UnstartedRun {
+    fn drop(&mut self) {
+        let Some(folder) = &self.folder else { return };
+        bogie_sandbox::Sandbox::discard(folder);
+        if let Some(workspaces) = self.config.shared.workspaces.get() {
+            workspaces.discard();
+            self.config.shared.session.resources.iter().for_each(|resources| resources.keep_workspaces(None));
         }
     }
 }
@@ -104,9 +139,9 @@ impl Run {
         Self::begin(config, launch, id.as_deref(), &invocation.task(), Some(invocation)).await
     }
 
-    /// Makes a new run's folder and worktree, and removes both again if the run is refused.
+    /// Makes a new run's folder, and removes all that was made for it if the run is refused.
     async fn begin(
-        mut config: AgentConfig,
+        config: AgentConfig,
         launch: Launch,
         id: Option<&str>,
         task: &str,
@@ -119,20 +154,11 @@ impl Run {
         if !contents.records.is_empty() {
             return Err(journal::name_is_taken(&id));
         }
-        let entered = config.enter_own_worktree(&id).await;
-        let has_worktree = entered.is_ok() && config.config.settings.worktree == Some(true);
+        let mut unstarted = UnstartedRun { folder: Some(folder), config: config.clone() };
         let opening = RunOpening { id: &id, journal, contents, message: Some(task), invocation };
-        let started = match entered {
-            Ok(()) => Self::open(config, launch, opening).await,
-            Err(error) => Err(error),
-        };
-        if started.is_err() {
-            std::fs::remove_dir_all(&folder).or_log("to remove the folder of a run that never started");
-            if has_worktree {
-                worktree::remove(&home.worktree(&id, "main")?);
-            }
-        }
-        started
+        let run = Self::open(config, launch, opening).await?;
+        unstarted.folder = None;
+        Ok(run)
     }
 
     /// Takes up the run `id` where it stopped, after passing on `message` if there is one.
@@ -181,7 +207,13 @@ impl Run {
         let folder = home.run(id)?;
         let inbox = Inbox::of(&folder);
         inbox.forget_stop()?;
-        let mut events = first_events(&inbox, &before, message, invocation.as_ref())?;
+        let show = |text| {
+            launch.observer.iter().for_each(|observer| {
+                observer(&Record::new(now, Event::Progress { text: String::clone(&text) }), &before)
+            })
+        };
+        let mut events = Box::pin(config.enter_workspace(earlier.as_ref(), &before, show)).await?;
+        events.extend(first_events(&inbox, &before, message, invocation.as_ref())?);
         let recorded_settings = serde_json::to_value(&config.flags).map_err(Error::refused)?;
         let resources = start_resources(&config, &folder, &records).await?;
         let trace = config.shared.trace.clone();
@@ -206,7 +238,8 @@ impl Run {
         let open = match open_agent(parts).await {
             Ok(open) => open,
             Err(error) => {
-                resources.close().await;
+                resources.end_processes().await;
+                resources.close_workspaces().await;
                 return Err(error);
             }
         };
@@ -265,7 +298,9 @@ impl Run {
             ending = work => ending,
             ending = stop.clone().then(|_| std::future::pending()) => ending,
         };
-        self.resources.close().await;
+        self.resources.end_processes().await;
+        self.resources.settle_jobs(journal).await.or_log("to record what background jobs wrote");
+        self.resources.close_workspaces().await;
 
         // Unless the disk has failed, the journal has the ending already, with any key taken out.
         let mut state = (*journal.state()).clone();
@@ -278,6 +313,9 @@ impl Run {
         let reporting = blocking(move || {
             let written =
                 reported.list_changes(&home, &state).and_then(|()| write_report(&folder, &reported));
+            if !state.checkpoints().is_empty() {
+                Store::open(&home).and_then(|store| store.pack_if_due()).or_log("to pack the store");
+            }
             Ok((reported, written))
         });
         let (summary, written) = reporting.await.unwrap_or_else(|error| (summary, Err(error)));
@@ -358,7 +396,7 @@ async fn start_resources(config: &AgentConfig, folder: &Path, records: &[Record]
         None => LocalEnvironment::launch(policy, artifacts, config.shared.secrets.clone()).await?,
     };
     Ok(RunResources {
-        run_state: config.shared.run_state.clone(),
+        config: config.clone(),
         scope: config.shared.session_scope(&environment).clone(),
         kept_by_session: session.is_some(),
         environment,

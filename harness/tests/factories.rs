@@ -153,7 +153,7 @@ fn a_rails_commands_and_files_are_confined_by_the_gate() {
             let touched = context.environment.run(Command::bash("touch a")).await?.code == Some(0);
             let written = context.environment.write("b".as_ref(), b"").await.is_ok();
             let escaped = context.environment.save_artifact("../c", "").await.is_ok();
-            let committed = context.workspace.commit("message").await.is_ok();
+            let committed = context.workspace.commit("task", "").await.is_ok();
             Ok(format!("{:?}", [touched, written, escaped, committed]))
         })
     });

@@ -60,6 +60,29 @@ pub enum Event {
         /// The last turn copied.
         turn: u64,
     },
+    /// The run works in a private workspace.
+    Isolated {
+        /// The user's folder, whose place it takes.
+        origin: PathBuf,
+        /// The commit that it started from.
+        base: String,
+        /// The branch that is to get its changes.
+        branch: String,
+    },
+    /// The run's set-up command has succeeded, now or for an earlier run.
+    SetUp {
+        /// The folder in Bogie's data that holds its result.
+        folder: String,
+        /// The tree of the files that the user started the run from.
+        tree: String,
+    },
+    /// The changes in the run's private workspace are on a branch of the user's repository.
+    Committed {
+        /// The branch.
+        branch: String,
+        /// Its tip.
+        commit: String,
+    },
     /// Requests begin with this from now on.
     Prefix(Arc<Prefix>),
     /// A person said something.
@@ -242,17 +265,71 @@ pub enum Decision {
 pub struct Checkpoint {
     /// The turns finished or under way.
     pub turn: u64,
-    /// A git tree in Bogie's own store.
+    /// A git tree in Bogie's own store, of the files that git tracks or would offer to track.
     pub tree: String,
+    /// A git tree of all else that an undo restores: ignored files, modes and git's own state.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub extra: Option<String>,
     /// Who made the changes since the checkpoint before.
     pub by: Author,
+    /// The files that the agent's file tools named. Any other change may also be one that the user made meanwhile.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub edited: Vec<String>,
+    /// Why later changes may be the agent's too, although none of its calls is running.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub unsettled: Option<Unsettled>,
 }
 
 impl Checkpoint {
-    /// `tree` as `by` left it in `turn`.
-    pub fn new(turn: u64, tree: String, by: Author) -> Self {
-        Self { turn, tree, by }
+    /// `snapshot` as `by` left it in `turn`.
+    pub fn new(turn: u64, snapshot: impl Into<Snapshot>, by: Author) -> Self {
+        let Snapshot { tree, extra } = snapshot.into();
+        Self { turn, tree, extra, by, edited: Vec::new(), unsettled: None }
     }
+
+    /// What the workspace held.
+    pub fn snapshot(&self) -> Snapshot {
+        Snapshot { tree: self.tree.clone(), extra: self.extra.clone() }
+    }
+
+    /// Whether the agent had background jobs.
+    pub fn has_jobs(&self) -> bool {
+        self.unsettled == Some(Unsettled::Jobs)
+    }
+
+    /// Whether this says anything that the checkpoint before it does not.
+    pub fn is_news_after(&self, last: Option<&Self>) -> bool {
+        last.is_none_or(|last| {
+            last.tree != self.tree || last.extra != self.extra || last.unsettled != self.unsettled
+        })
+    }
+}
+
+/// A workspace's files in Bogie's own store, with the fields of a [`Checkpoint`] of the same names.
+#[derive(Clone, Debug, PartialEq)]
+#[non_exhaustive]
+pub struct Snapshot {
+    /// The files that git tracks or would offer to track.
+    pub tree: String,
+    /// All else.
+    pub extra: Option<String>,
+}
+
+impl From<String> for Snapshot {
+    fn from(tree: String) -> Self {
+        Self { tree, extra: None }
+    }
+}
+
+/// Why a checkpoint may lack some of the agent's changes.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "snake_case")]
+#[non_exhaustive]
+pub enum Unsettled {
+    /// The agent's background jobs were running.
+    Jobs,
+    /// The files could not be stored, so the checkpoint repeats the one before it.
+    Failed,
 }
 
 /// Who changed files.
@@ -260,9 +337,9 @@ impl Checkpoint {
 #[serde(rename_all = "snake_case")]
 #[non_exhaustive]
 pub enum Author {
-    /// Anyone, while none of the agent's calls was running.
+    /// Anyone, while none of the agent's calls, checks or jobs was running.
     User,
-    /// The agent's calls.
+    /// The agent's calls, checks and background jobs.
     Agent,
     /// Bogie, taking back the agent's changes.
     Undo,

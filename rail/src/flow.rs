@@ -102,6 +102,13 @@ pub enum FlowEvent {
         /// Its tree at that time.
         tree: String,
     },
+    /// A merge is about to change the workspace. If a crash leaves it half made, it is taken back.
+    Merging {
+        /// The workspace's tree.
+        before: String,
+        /// The tree that it is to have. The same tree as `before` says that the merge before this record was given up.
+        after: String,
+    },
     /// A worktree's changes are in the workspace.
     Merged {
         /// Its name.

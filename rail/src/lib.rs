@@ -43,7 +43,7 @@ pub use context::{
 };
 pub use ending::{Ending, Evidence, Limit, Status};
 pub use evaluation::{Evaluation, Proof};
-pub use event::{Author, Checkpoint, Decision, Event, Record};
+pub use event::{Author, Checkpoint, Decision, Event, Record, Snapshot, Unsettled};
 pub use factory::{Capability, RailFactory, RailInfo, Stacking};
 pub use flow::{FlowEvent, Inquiry};
 pub use journal::{JOURNAL_FILE, JOURNAL_FORMAT, JournalError, JournalReader};

@@ -10,6 +10,8 @@ use crate::{
     Purpose, Reply, Rewrite, Spend, Status, Stop,
 };
 
+const MOST_WARNINGS: usize = 100;
+
 /// What the loop does next.
 #[derive(Clone, Debug, PartialEq)]
 #[non_exhaustive]
@@ -77,6 +79,8 @@ pub struct State {
     /// The rails whose memos were written before the last fork.
     inherited_memos: BTreeSet<String>,
     checkpoints: Arc<Vec<Checkpoint>>,
+    branch: Option<String>,
+    warnings: Arc<Vec<String>>,
     acted: bool,
     acting: bool,
     question: Option<Question>,
@@ -199,7 +203,15 @@ impl State {
                 self.ending = Some(ending.clone());
                 self.acted = false;
             }
+            Event::Committed { branch, .. } => self.branch = Some(branch.clone()),
+            Event::Warning { text }
+                if self.warnings.len() < MOST_WARNINGS && !self.warnings.contains(text) =>
+            {
+                Arc::make_mut(&mut self.warnings).push(text.clone());
+            }
             Event::Flow(_)
+            | Event::Isolated { .. }
+            | Event::SetUp { .. }
             | Event::Overflowed
             | Event::Delta { .. }
             | Event::Progress { .. }
@@ -372,6 +384,16 @@ impl State {
     /// The workspace's history, oldest first.
     pub fn checkpoints(&self) -> &[Checkpoint] {
         &self.checkpoints
+    }
+
+    /// The branch that has the changes of the run's private workspace, once there is one.
+    pub fn branch(&self) -> Option<&str> {
+        self.branch.as_deref()
+    }
+
+    /// The first hundred different warnings that the user has been given.
+    pub fn warnings(&self) -> &[String] {
+        &self.warnings
     }
 
     /// Whether a call that can change files has started since the last request, checkpoint or ending.

@@ -53,10 +53,15 @@ pub fn signature(call: &Call, output: &Output) -> u32 {
     hash.finalize().iter().take(4).fold(0, |sum, &byte| sum << 8 | u32::from(byte))
 }
 
-/// The tree of the last checkpoint that was not the user's. It is empty if the agent has changed no file.
+/// The tree of the last checkpoint in which others than the user changed files that git would track. It is empty if
+/// there is none.
 pub fn agent_tree(state: &State) -> &str {
-    let own = state.checkpoints().iter().rfind(|checkpoint| checkpoint.by != Author::User);
-    own.map_or("", |checkpoint| &checkpoint.tree)
+    let checkpoints = state.checkpoints();
+    let is_own = |&index: &usize| {
+        checkpoints[index].by != Author::User
+            && (index == 0 || checkpoints[index - 1].tree != checkpoints[index].tree)
+    };
+    (0..checkpoints.len()).rfind(is_own).map_or("", |index| &checkpoints[index].tree)
 }
 
 /// The latest message from a person.

@@ -19,6 +19,7 @@ mod error;
 mod host;
 mod inside;
 mod mode;
+mod overlay;
 mod plan;
 mod policy;
 mod scratch;
@@ -31,13 +32,16 @@ mod platform;
 pub use error::Error;
 pub use host::{Child, Sandbox};
 pub use mode::Mode;
+pub use overlay::{Overlay, OverlayHandle, OverlayLayers};
 pub use policy::Policy;
 
 /// Must be the first call in `main`, before any thread starts.
 ///
 /// It never returns in a process that [`Sandbox::start`] re-executed, and does nothing in any other.
 pub fn init() {
-    if std::env::args_os().next().is_some_and(|name| name == wire::SUPERVISOR_ARG0) {
-        inside::supervise()
+    match std::env::args_os().next() {
+        Some(name) if name == wire::SUPERVISOR_ARG0 => inside::supervise(),
+        Some(name) if name == wire::MOUNTER_ARG0 => inside::mount_overlay(),
+        _ => {}
     }
 }

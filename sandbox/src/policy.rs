@@ -5,10 +5,10 @@ use std::path::{Path, PathBuf};
 use nix::unistd::{SysconfVar, sysconf};
 use serde::{Deserialize, Serialize};
 
-use crate::Error;
 use crate::environment::VariableGlobs;
 use crate::host::AllowedHosts;
 use crate::plan::{self, Pattern};
+use crate::{Error, OverlayHandle};
 
 /// What the commands and file operations of one agent may do.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -18,6 +18,8 @@ pub struct Policy {
     pub enforce: bool,
     /// Where commands start, and what relative paths are relative to.
     pub workspace: PathBuf,
+    /// An overlay that covers the workspace, or a folder around it, even when `enforce` is false.
+    pub overlay: Option<OverlayHandle>,
     /// Holds temporary files and cache writes. Created if missing; one live sandbox may use it.
     pub scratch: PathBuf,
     /// Whether the workspace is writable.
@@ -52,6 +54,7 @@ impl Policy {
         Self {
             enforce: true,
             workspace,
+            overlay: None,
             scratch,
             write: true,
             allow_write: Vec::new(),
@@ -94,7 +97,21 @@ impl Policy {
     /// The files and folders that `glob` matches now, read as in `protect` or `hide`. A folder stands for
     /// everything in it.
     pub fn matches(&self, glob: &str) -> Vec<PathBuf> {
-        Pattern::new(glob, &self.workspace).map(|pattern| pattern.matches()).unwrap_or_default()
+        let Ok(pattern) = Pattern::new(glob, &self.workspace) else { return Vec::new() };
+        match &self.overlay {
+            Some(overlay) => pattern
+                .moved(|base| overlay.outside(base))
+                .matches()
+                .into_iter()
+                .map(|path| overlay.inside(path))
+                .collect(),
+            None => pattern.matches(),
+        }
+    }
+
+    /// The path by which this process reaches what the sandbox sees at `path`.
+    pub fn outside_path(&self, path: &Path) -> PathBuf {
+        self.overlay.as_ref().map_or(path.into(), |overlay| overlay.outside(path))
     }
 
     /// Whether this policy is for the same workspace as `other` and allows nothing that `other` does not.
@@ -116,6 +133,7 @@ impl Policy {
             && self.max_processes <= other.max_processes
             && self.max_memory_mb <= other.max_memory_mb;
         self.workspace == other.workspace
+            && self.overlay == other.overlay
             && among(&other.secret_env, &self.secret_env)
             && (confined_as_much || !other.enforce)
     }

@@ -29,6 +29,14 @@ pub(crate) fn own_executable() -> io::Result<PathBuf> {
 
 pub(crate) fn close_inherited() {}
 
+pub(crate) fn mount_overlay(_: &crate::OverlayLayers) -> io::Result<Vec<std::os::fd::OwnedFd>> {
+    Err(io::ErrorKind::Unsupported.into())
+}
+
+pub(crate) fn join_overlay(_: &crate::OverlayHandle) -> io::Result<()> {
+    Err(io::ErrorKind::Unsupported.into())
+}
+
 pub(crate) fn remove_overlay_work(_: &Policy) {}
 
 pub(crate) fn prepare(mode: Mode) -> Result<(), StartupReply> {

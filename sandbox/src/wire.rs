@@ -22,6 +22,8 @@ use crate::{Mode, Policy, platform};
 
 /// The `argv[0]` by which a re-executed program knows that it is a supervisor.
 pub(crate) const SUPERVISOR_ARG0: &str = "bogie-sandbox-keeper";
+/// The same for the process that mounts an overlay.
+pub(crate) const MOUNTER_ARG0: &str = "bogie-sandbox-mounter";
 
 /// Why the server refuses a file operation. `Sandbox::explain` looks for these words in an error.
 pub(crate) const HIDDEN: &str = "the sandbox hides this path";

@@ -210,14 +210,14 @@ impl AcpServer {
         let runs = History::list(&self.home).into_iter().filter_map(|run| {
             run.inspect_err(|error| tracing::warn!(%error, "leaving a run out of the list")).ok()
         });
-        let runs = runs.filter(|run| folder.as_ref().is_none_or(|folder| *folder == run.workspace));
+        let runs = runs.filter(|run| folder.as_ref().is_none_or(|folder| *folder == run.origin));
         let info = |run: bogie_harness::Summary| {
             let changed = History::open(&self.home, &run.id)
                 .and_then(|run| run.metadata())
                 .ok()
                 .and_then(|file| file.modified().ok());
             let changed = changed.map(|time| humantime::format_rfc3339_seconds(time).to_string());
-            acp::SessionInfo::new(run.id, run.workspace).title(one_line(&run.task, 100)).updated_at(changed)
+            acp::SessionInfo::new(run.id, run.origin).title(one_line(&run.task, 100)).updated_at(changed)
         };
         acp::ListSessionsResponse::new(runs.map(info).collect())
     }

@@ -1,12 +1,13 @@
 //! Slash commands.
 
-use bogie_harness::{EffectiveConfig, Error, History};
+use bogie_harness::{EffectiveConfig, Error, History, UndoRequest};
 use bogie_rail::{Status, suggest};
 
 use super::keys::KEYS;
 use super::screen::wrapped;
 use super::{Chat, OpenRun, diff};
 use crate::conversation::{Conversation, PermissionMode, Task};
+use crate::render::summary::file_list;
 use crate::render::terminal::{ACCENT, one_line};
 
 /// A slash command, as the help and the completion menu list it.
@@ -30,7 +31,7 @@ pub const COMMANDS: [SlashCommand; 14] = [
     slash("goal", "[TEXT|off]", "Work until a judge finds this true; off also drops the checks"),
     slash("check", "COMMAND", "From now on, be complete only if this exits 0"),
     slash("diff", "", "Show all of the agent's changes"),
-    slash("undo", "[all|TURN]", "Take back the changes of the last message that made any"),
+    slash("undo", "[all|TURN] [--keep PATH]", "Take back the changes of the last message that made any"),
     slash("compact", "", "Summarise the earlier turns before the next message"),
     slash("flow", "NAME [INPUT]", "Run a flow"),
     slash("resume", "ID", "Take up another run, wherever it was started"),
@@ -219,7 +220,13 @@ impl Chat {
         self.catch_up();
         let run = self.history()?;
         let undo_points = self.current().transcript.undo_points.clone();
-        let turn = match &*argument.to_lowercase() {
+        let mut parts = argument.split("--keep").map(str::trim);
+        let (which, keep) =
+            (parts.next().unwrap_or_default(), Vec::from_iter(parts.map(std::path::PathBuf::from)));
+        if keep.iter().any(|path| path.as_os_str().is_empty()) {
+            return Err(refused("write a path after each --keep"));
+        }
+        let turn = match &*which.to_lowercase() {
             "" => undo_points
                 .last()
                 .ok_or(refused("no message is left to undo; /undo all takes back whatever stands"))?,
@@ -228,14 +235,32 @@ impl Chat {
                 .parse()
                 .map_err(|_| refused("write /undo, /undo all, or /undo and the last turn to keep"))?,
         };
-        let rewound = run.undo(turn)?;
+        let request = UndoRequest { turn, keep };
+        let unsure = run.unsure_files(request.clone())?;
+        if request.keep.is_empty()
+            && !unsure.is_empty()
+            && self.undo_question.take().as_ref() != Some(&unsure)
+        {
+            let files = Vec::from_iter(unsure.iter().map(|file| file.to_string_lossy().into_owned()));
+            self.scrollback.notice(&format!(
+                "These changed while a command ran, so they may hold edits of yours: {}\n\
+                 Take them back too? Repeat the command to say yes, or add --keep PATH for each that stays.",
+                file_list(&files)
+            ));
+            self.undo_question = Some(unsure);
+            return Ok(());
+        }
+        let rewound = run.undo_with(request)?;
         let restored = rewound
             .restored
             .iter()
             .map(|file| format!("Took back {}", one_line(&file.to_string_lossy(), 400)));
         let left =
             rewound.left.iter().map(|(file, cause)| format!("Left {} as it is: {cause}", file.display()));
-        let mut lines: Vec<_> = restored.chain(left).collect();
+        let mut lines: Vec<_> = restored
+            .chain(rewound.git.iter().map(|part| format!("Took back {} in git", one_line(part, 400))))
+            .chain(left)
+            .collect();
         let last = self.current().transcript.state.turns();
         lines.push(if lines.is_empty() {
             "There is nothing to undo.".into()
@@ -294,7 +319,7 @@ impl Chat {
             self.leave_flow();
             self.flow = Some(open_run);
         } else {
-            self.workspace.clone_from(&summary.workspace);
+            self.workspace.clone_from(&summary.origin);
             self.switch_to(open_run);
         }
         match summary.ending.as_ref().map(|ending| ending.status) {

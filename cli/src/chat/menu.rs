@@ -155,7 +155,7 @@ fn entries(
                     run.inspect_err(|error| tracing::warn!(%error, "leaving a run out of the list")).ok()
                 })
                 .collect();
-            runs.sort_by_key(|run| run.workspace != *workspace);
+            runs.sort_by_key(|run| run.origin != *workspace);
             runs.into_iter()
                 .map(|run| Completion { text: run.id, about: format!("{:<11} {}", run.status, run.task) })
                 .collect()

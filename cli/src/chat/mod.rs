@@ -103,6 +103,8 @@ struct Chat {
     steering: Vec<tasks::SteeringMessage>,
     /// The call that waits for the user's approval.
     approval: Option<ApprovalMenu>,
+    /// The files that the last `/undo` asked about before it would take them back.
+    undo_question: Option<Vec<PathBuf>>,
     /// How many questions the flow has open.
     open_questions: usize,
     scrollback: Scrollback,
@@ -168,7 +170,7 @@ impl Chat {
                 runs.filter_map(|run| Some((run.metadata().ok()?.modified().ok()?, run))).collect();
             runs.sort_by_key(|(changed, _)| std::cmp::Reverse(*changed));
             let run =
-                runs.into_iter().find(|(_, run)| run.summary().is_ok_and(|run| run.workspace == workspace));
+                runs.into_iter().find(|(_, run)| run.summary().is_ok_and(|run| run.origin == workspace));
             run.map(|(_, run)| run.id().into())
                 .ok_or(Error::Refused("there is no run in this workspace yet".into()))
         };
@@ -202,6 +204,7 @@ impl Chat {
             pending_input: None,
             steering: Vec::new(),
             approval: None,
+            undo_question: None,
             open_questions: 0,
             editor: <_>::default(),
             menu: <_>::default(),

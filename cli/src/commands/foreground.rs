@@ -4,6 +4,7 @@
 use std::io::IsTerminal;
 
 use bogie_harness::{Error, Launch, Run, Summary};
+use bogie_rail::Status;
 use parking_lot::Mutex;
 
 use crate::options::OutputFormat;
@@ -34,17 +35,27 @@ pub async fn run_in_foreground(
     starting: impl Future<Output = Result<Run, Error>>,
     format: OutputFormat,
 ) -> Result<Summary, Error> {
-    let interrupt = crate::signals::shutdown_signal()?;
-    let run = starting.await?;
+    let mut interrupt = Box::pin(crate::signals::shutdown_signal()?);
+    // A set-up can take long. A start that is dropped leaves nothing behind.
+    let started = tokio::select! {
+        biased;
+        run = starting => Some(run?),
+        () = &mut interrupt => None,
+    };
+    let Some(run) = started else {
+        terminal::eprint("The run was interrupted before it started.\n");
+        std::process::exit(Status::Cancelled.exit_code().into())
+    };
     let summary = run.summary();
     let role = summary::role_or_flow(&summary);
-    let Summary { id, model, workspace, .. } = summary;
+    let private = if summary.origin == summary.workspace { "" } else { "a private copy of " };
+    let Summary { id, model, origin, .. } = summary;
     let why = match run.model_chosen_by() {
         Some(variable) => format!(" (chosen because {variable} is set)"),
         None if model.starts_with("script/") => " (a scripted model)".into(),
         None => String::new(),
     };
-    let heading = sanitize(&format!("run {id}: {role} on {model}{why} in {}", workspace.display()));
+    let heading = sanitize(&format!("run {id}: {role} on {model}{why} in {private}{}", origin.display()));
     terminal::eprint(format_args!("{FAINT}{heading}{FAINT:#}\n"));
     let summary = run.finish(interrupt).await;
     // When both streams are a terminal, the agent's answer has just been streamed there, so do not repeat it.

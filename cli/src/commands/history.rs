@@ -1,6 +1,8 @@
 //! The commands about stored runs: `runs`, `show`, `diff`, `undo`, `fork`, `tell`, `stop` and `answer`.
 
-use bogie_harness::{Delivery, Error, Fork, History, Home, JournalContents, UndoOutcome};
+use std::path::PathBuf;
+
+use bogie_harness::{Delivery, Error, Fork, History, Home, JournalContents, UndoOutcome, UndoRequest};
 use bogie_rail::{Record, State, Status};
 use clap::Args;
 
@@ -9,6 +11,8 @@ use crate::options::OutputFormat;
 use crate::render::events::EventPrinter;
 use crate::render::summary;
 use crate::render::terminal::{self, FAINT, STRONG, one_line, sanitize};
+
+const FILES_LISTED: usize = 200;
 
 #[derive(Args)]
 pub struct RunsArgs {
@@ -118,7 +122,16 @@ pub fn diff(home: &Home, DiffArgs { id }: DiffArgs) -> Result<(), Error> {
     for file in &patch.omitted {
         terminal::warn(&format!("{} changed too, but is too large to keep", file.display()));
     }
-    if patch.bytes.is_empty() && patch.omitted.is_empty() {
+    for (what, changed) in [("files that git ignores", &patch.ignored), ("git's own state", &patch.git)] {
+        if !changed.is_empty() {
+            terminal::eprint(format_args!(
+                "Not in the patch, changes to {what}: {}\n",
+                one_line(&changed.join(", "), 4000)
+            ));
+        }
+    }
+    if patch.bytes.is_empty() && patch.omitted.is_empty() && patch.ignored.is_empty() && patch.git.is_empty()
+    {
         terminal::eprint("The run changed no recorded file, or its changes have been undone.\n");
     }
     terminal::print_data(&patch.bytes)
@@ -131,12 +144,21 @@ pub struct UndoArgs {
     /// Keep the changes up to this turn; after an undo, this brings them back
     #[arg(long, value_name = "TURN", default_value_t = 0)]
     to: u64,
+    /// Leave this file or folder as the run left it; after an undo, this brings it back
+    #[arg(long, value_name = "PATH")]
+    keep: Vec<PathBuf>,
 }
 
-pub fn undo(home: &Home, UndoArgs { id, to: turn }: UndoArgs) -> Result<u8, Error> {
+pub fn undo(home: &Home, UndoArgs { id, to: turn, mut keep }: UndoArgs) -> Result<u8, Error> {
     let run = History::open(home, &id)?;
-    let rewound = run.undo(turn)?;
-    if rewound.restored.is_empty() && rewound.left.is_empty() {
+    // Within the workspace a path starts at the current folder, as the shell completes it.
+    if let Some(here) = std::env::current_dir().ok().filter(|_| !keep.is_empty())
+        && run.summary().is_ok_and(|summary| here.starts_with(summary.origin))
+    {
+        keep = keep.iter().map(|path| here.join(path)).collect();
+    }
+    let rewound = run.undo_with(UndoRequest { turn, keep })?;
+    if rewound.restored.is_empty() && rewound.left.is_empty() && rewound.git.is_empty() {
         terminal::eprint("There is nothing to undo.\n");
     }
     report_rewind(&run, &rewound, turn)
@@ -171,10 +193,31 @@ pub fn fork(home: &Home, ForkArgs { source, at: turn, id, keep_files }: ForkArgs
 fn report_rewind(run: &History, rewound: &UndoOutcome, turn: u64) -> Result<u8, Error> {
     let id = run.id();
     let summary = run.summary()?;
-    for file in &rewound.restored {
-        let exists = summary.workspace.join(file).symlink_metadata().is_ok_and(|file| !file.is_dir());
-        let verb = if exists { "restored" } else { "removed" };
-        terminal::eprint(format_args!("{verb} {}\n", one_line(&file.to_string_lossy(), 400)));
+    let list = |files: &mut dyn Iterator<Item = &PathBuf>| {
+        for file in files.take(FILES_LISTED) {
+            let verb =
+                if summary.workspace.join(file).symlink_metadata().is_ok() { "restored" } else { "removed" };
+            terminal::eprint(format_args!("{verb} {}\n", one_line(&file.to_string_lossy(), 400)));
+        }
+        if let more @ 1.. = files.count() {
+            terminal::eprint(format_args!("and {more} more\n"));
+        }
+    };
+    list(&mut rewound.restored.iter().filter(|file| rewound.unsure.binary_search(file).is_err()));
+    if !rewound.git.is_empty() {
+        terminal::eprint(format_args!("restored in git: {}\n", one_line(&rewound.git.join(", "), 2000)));
+    }
+    if !rewound.unsure.is_empty() {
+        terminal::eprint(format_args!(
+            "These changed while a command ran. If you edited one then, `bogie undo {id} --keep PATH` brings it back:\n"
+        ));
+        list(&mut rewound.unsure.iter());
+    }
+    if let Some(branch) = summary.branch.as_ref().filter(|_| !rewound.restored.is_empty()) {
+        terminal::eprint(format_args!(
+            "The branch {} still has the changes, until the run next ends.\n",
+            sanitize(branch)
+        ));
     }
     for (file, cause) in &rewound.left {
         terminal::warn(&format!(
@@ -182,7 +225,7 @@ fn report_rewind(run: &History, rewound: &UndoOutcome, turn: u64) -> Result<u8, 
             file.display()
         ));
     }
-    if !rewound.restored.is_empty() && turn < summary.turns {
+    if (!rewound.restored.is_empty() || !rewound.git.is_empty()) && turn < summary.turns {
         let last = summary.turns;
         terminal::eprint(format_args!(
             "`bogie undo {id} --to {last}` gives all of the run's changes again.\n"

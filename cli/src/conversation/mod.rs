@@ -107,6 +107,8 @@ impl Conversation {
         let mut settings = config.map_or(&self.settings, |config| &config.flags).clone();
         settings.goal = None;
         settings.worktree = self.settings.worktree;
+        settings.base.clone_from(&self.settings.base);
+        settings.branch = None;
         Self {
             role_before_plan: self.role_before_plan.clone(),
             ..Self::new(&self.home, Some(workspace), settings)

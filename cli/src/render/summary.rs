@@ -37,6 +37,9 @@ pub fn render(run: &Summary) -> String {
             ));
         }
     }
+    for (label, changed) in [("ignored", &run.changed_ignored), ("git", &run.changed_git)] {
+        rows.extend((!changed.is_empty()).then(|| (label, file_list(changed))));
+    }
     match id.split_once('/') {
         Some((whole, _)) => rows.push(("part of", format!("bogie show {whole}"))),
         None => rows.extend(next_steps(run)),
@@ -50,7 +53,8 @@ fn next_steps(run: &Summary) -> Vec<(&'static str, String)> {
     let id = &run.id;
     let status = run.ending.as_ref().map(|ending| ending.status);
     let mut rows = Vec::new();
-    if !run.changed_files.is_empty() {
+    if [&run.changed_files, &run.changed_ignored, &run.changed_git].iter().any(|changed| !changed.is_empty())
+    {
         rows.extend([("review", format!("bogie diff {id}")), ("undo", format!("bogie undo {id}"))]);
     }
     if status == Some(Status::Waiting) {
@@ -107,7 +111,7 @@ pub fn proof_line(proof: &Proof) -> String {
     format!("{style}{by} {outcome}:{style:#} {}", one_line(&proof.subject, 100))
 }
 
-fn file_list(files: &[String]) -> String {
+pub fn file_list(files: &[String]) -> String {
     let more =
         (files.len() > MAX_FILES_LISTED).then(|| format!("and {} more", files.len() - MAX_FILES_LISTED));
     files

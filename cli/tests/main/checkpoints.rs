@@ -130,18 +130,18 @@ fn a_file_too_large_to_keep_is_named_and_never_destroyed() {
 
 #[test]
 fn undo_deletes_nothing_that_was_only_moved() {
-    let s = Scenario::new().file(".gitignore", "/.env\n").file(".env", "secret").file("kept", "text");
+    let s = Scenario::new().file(".gitignore", "/data\n").file("data/.env", "secret").file("kept", "text");
     let s = s.calls([bash(
-        "mv .env env.old; mkdir d; mv big d/big; mv kept moved; cp -p moved copy; ln .gitignore twin",
+        "mv data/.env env.old; mkdir d; mv big d/big; mv kept moved; cp -p moved copy; ln .gitignore twin",
     )]);
-    s.sh("truncate -s 33M big; sleep 0.05");
+    s.sh("truncate -s 33M big; truncate -s 70M data/large; sleep 0.05");
     s.run(&[]).exits(0);
     s.bogie(&["undo", "r"])
         .exits(3)
         .tells("env.old was left as it is")
         .tells("removed copy")
         .tells("restored big");
-    assert_eq!(s.sh("ls; stat -c %s big; cat env.old"), "big\nenv.old\nkept\n34603008\nsecret");
+    assert_eq!(s.sh("ls; stat -c %s big; cat env.old"), "big\ndata\nenv.old\nkept\n34603008\nsecret");
 }
 
 #[test]
@@ -151,16 +151,6 @@ fn the_patch_of_a_subfolder_applies_there() {
     assert_eq!(s.run(&["-C", "sub", "--json"]).exits(0).json()["changed_files"], json!(["a"]));
     s.put("../patch", s.bogie(&["diff", "r"]).stdout);
     assert_eq!(s.sh("cd sub; git checkout -q .; git apply ../../patch; cat a"), "new\n");
-}
-
-#[test]
-fn the_user_is_told_when_the_agent_moves_head() {
-    let s =
-        Scenario::new().file("a", "").model([bash("git checkout -qb side"), answer("done"), answer("again")]);
-    s.sh(&format!("{COMMIT}; git branch -m trunk"));
-    s.run(&[]).exits(0).tells("HEAD moved from trunk at ").tells(" to side at ");
-    s.sh("git checkout -qb mine");
-    assert!(!s.bogie(&["resume", "r", "more"]).exits(0).stderr.contains("HEAD"));
 }
 
 #[test]

@@ -169,7 +169,7 @@ fn the_report_gives_the_evidence_and_flags_changed_tests() {
     let run = broken().calls([write("a", "fixed").and(write("tests/test_a.py", "pass"))]);
     let ran = run.run(&["--check", &format!("{CHECK}; echo '# built' | tee log"), "--json"]).exits(0);
     let summary = ran.tells("changed by the agent: tests/test_a.py").json();
-    assert_eq!(summary["changed_files"], json!(["a", "tests/test_a.py"]));
+    assert_eq!(summary["changed_files"], json!(["a", "log", "tests/test_a.py"]));
     assert_eq!(
         (&summary["changed_tests"], &summary["proofs"][0]["passed"]),
         (&json!(["tests/test_a.py"]), &json!(true))
@@ -286,10 +286,4 @@ fn a_change_to_what_the_check_runs_is_flagged_and_so_is_a_pattern_that_misses_th
     let ran = s.run(&["--check", "sh run.sh || make", "--protect", "tests", "--json"]).exits(0);
     assert_eq!(ran.json()["changed_tests"], json!(["Makefile", "run.sh"]));
     says(&json!(s.events("warning")).to_string(), "`tests` matches only within folders that git ignores");
-}
-
-#[test]
-fn a_check_that_misses_an_ignored_file_in_a_worktree_says_why() {
-    let s = Scenario::new().file(".gitignore", ".venv").file(".venv/check", "").committed().calls([]);
-    s.run(&["--worktree", "--check", ".venv/check"]).exits(2).tells("without the files that git ignores");
 }

@@ -40,4 +40,5 @@ mod soak;
 mod stall;
 mod tools;
 mod tracing;
+mod undo;
 mod wires;

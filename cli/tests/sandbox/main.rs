@@ -6,11 +6,15 @@
 #![allow(clippy::unwrap_used, reason = "a test fails by panicking")]
 
 mod alongside;
+mod destruction;
 mod fallback;
 mod lifetime;
 mod network;
 mod planted;
+mod private;
 mod restrictions;
+mod runs;
+mod setup;
 mod site;
 mod tools;
 mod work;

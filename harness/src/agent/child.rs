@@ -1,10 +1,11 @@
 //! Everything that decides what a child agent is.
 
-use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Duration;
 
 use bogie_rail::{Budget, ChildAgent, Event, Inquiry, Team};
+
+use crate::workspace::PrivateWorkspace;
 
 /// A [`ChildAgent`], with the settings that only a flow's step can have.
 pub(crate) struct ChildSpec {
@@ -14,8 +15,8 @@ pub(crate) struct ChildSpec {
     pub timeout: Option<Duration>,
     /// A budget within the parent's. Without one, the child spends from the parent's own.
     pub budget: Option<Budget>,
-    /// A folder other than the parent's.
-    pub workspace: Option<PathBuf>,
+    /// A workspace other than the parent's.
+    pub workspace: Option<Arc<PrivateWorkspace>>,
     /// The earlier child whose context this one goes on from.
     pub continues: Option<String>,
     /// True if that context is summarised first.

@@ -72,6 +72,9 @@ pub(super) fn narrowed(
         mut max_agents,
         mut reflections,
         mut worktree,
+        mut base,
+        mut branch,
+        mut setup,
         mut requests_per_minute,
         context_strategy,
         mut sandbox,
@@ -146,6 +149,9 @@ pub(super) fn narrowed(
     drop_if!("reflections.store", reflections.store, reflections.store.is_some());
     drop_if!("reflections.frozen", reflections.frozen, reflections.frozen == Some(false));
     drop_if!("worktree", worktree, worktree.is_some());
+    drop_if!("base", base, base.is_some());
+    drop_if!("branch", branch, branch.is_some());
+    drop_if!("setup", setup, setup.is_some());
     drop_if!(
         "requests_per_minute",
         requests_per_minute,
@@ -197,6 +203,9 @@ pub(super) fn narrowed(
         max_agents,
         reflections,
         worktree,
+        base,
+        branch,
+        setup,
         requests_per_minute,
         context_strategy,
         sandbox,

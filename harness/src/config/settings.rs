@@ -67,8 +67,17 @@ pub struct Settings {
     pub max_attempts: Option<u64>,
     /// The most agents that a flow may start, or that one agent may by delegating.
     pub max_agents: Option<u64>,
-    /// Whether a new run works in a git worktree and on a branch of its own.
+    /// Whether a new run works in a private workspace, and leaves its changes on a branch.
     pub worktree: Option<bool>,
+    /// The commit that such a run starts from; `HEAD` by default.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub base: Option<String>,
+    /// The new branch that gets its changes; `bogie/ID` by default.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub branch: Option<String>,
+    /// A command that installs what the work needs. It runs before the agent, with the network.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub setup: Option<String>,
     /// How the context is kept within the model's window.
     pub context_strategy: Option<ContextStrategy>,
     /// Where lessons are kept.
@@ -183,6 +192,9 @@ impl Settings {
             max_attempts: self.max_attempts.or(below.max_attempts),
             max_agents: self.max_agents.or(below.max_agents),
             worktree: self.worktree.or(below.worktree),
+            base: self.base.or(below.base),
+            branch: self.branch.or(below.branch),
+            setup: self.setup.or(below.setup),
             requests_per_minute: self.requests_per_minute.or(below.requests_per_minute),
             context_strategy: self.context_strategy.or(below.context_strategy),
             reflections: ReflectionSettings {
@@ -236,7 +248,8 @@ impl Settings {
             .check
             .iter()
             .map(|check| ("check", check))
-            .chain(self.goal.iter().map(|goal| ("goal", goal)));
+            .chain(self.goal.iter().map(|goal| ("goal", goal)))
+            .chain(self.setup.iter().map(|setup| ("setup", setup)));
         for (key, text) in texts {
             if text.trim().is_empty() || text.len() > GOAL_BYTES || text.contains('\0') {
                 return Err(Error::refused(format!(

@@ -2,7 +2,8 @@
 
 use std::io;
 use std::os::fd::AsFd;
-
+use std::sync::Arc;
+use std::sync::atomic::{AtomicUsize, Ordering};
 use std::time::Duration;
 
 use bogie_rail::{BackgroundJob, Command, CommandOutput};
@@ -61,12 +62,14 @@ impl Job {
         self.child.wait().await
     }
 
-    /// Lets the process run on, with its output going to a file.
-    pub fn leave_running(mut self) -> io::Result<BackgroundJob> {
+    /// Lets the process run on, with its output going to a file. It counts in `running` until it has ended.
+    pub fn leave_running(mut self, running: Arc<AtomicUsize>) -> io::Result<BackgroundJob> {
         let started = BackgroundJob { pid: self.child.pid(), log: self.capture.spill()? };
+        running.fetch_add(1, Ordering::SeqCst);
         tokio::spawn(async move {
             let (code, _) = tokio::join!(self.child.wait(), pump(&mut self.output, &mut self.capture, true));
             self.child.detach();
+            running.fetch_sub(1, Ordering::SeqCst);
             let logged =
                 code.and_then(|code| self.capture.push(format!("\n[exit code {code}]\n").as_bytes()));
             logged.or_log("to log the end of a background command");

@@ -8,8 +8,11 @@ mod process;
 use std::any::Any;
 use std::fs::File;
 use std::io::{self, Read};
+use std::os::fd::AsRawFd;
+use std::os::unix::fs::OpenOptionsExt;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
+use std::sync::atomic::{AtomicUsize, Ordering};
 
 use bogie_rail::{
     BackgroundJob, Command, CommandOutput, Environment, Process, SandboxInfo, ToolError, Unmasked,
@@ -31,6 +34,8 @@ pub(crate) struct LocalEnvironment {
     pub secrets: Secrets,
     /// The end of what the latest shown command has printed.
     pub live_output: LiveOutput,
+    /// How many commands that were started as background jobs have not ended.
+    running_jobs: Arc<AtomicUsize>,
     info: SandboxInfo,
 }
 
@@ -58,7 +63,14 @@ impl LocalEnvironment {
             _ => sandbox.weakness(),
         };
         let secrets = Secrets::held_by(&policy.secret_env).with(secrets);
-        Ok(Arc::new(Self { policy, sandbox, secrets, live_output: LiveOutput::default(), info }))
+        Ok(Arc::new(Self {
+            policy,
+            sandbox,
+            secrets,
+            live_output: LiveOutput::default(),
+            running_jobs: Arc::default(),
+            info,
+        }))
     }
 
     /// What the user should know about rules that do not hold in this sandbox.
@@ -104,11 +116,15 @@ impl Environment for LocalEnvironment {
     }
 
     async fn start(&self, command: Command) -> io::Result<BackgroundJob> {
-        self.start_job(&command).await?.leave_running()
+        self.start_job(&command).await?.leave_running(self.running_jobs.clone())
     }
 
     async fn spawn(&self, command: Command) -> io::Result<Process> {
         process::spawn(&self.sandbox, &command).await
+    }
+
+    async fn has_jobs(&self) -> bool {
+        self.running_jobs.load(Ordering::SeqCst) > 0
     }
 
     async fn open(&self, path: &Path) -> io::Result<Box<dyn Read + Send>> {
@@ -158,6 +174,19 @@ impl Environment for LocalEnvironment {
 
     fn matches(&self, glob: &str) -> Vec<PathBuf> {
         self.policy.matches(glob)
+    }
+
+    fn outside_path(&self, path: &Path) -> PathBuf {
+        self.policy.outside_path(path)
+    }
+
+    fn real_path(&self, path: &Path) -> io::Result<PathBuf> {
+        if self.policy.overlay.is_none() {
+            return path.canonicalize();
+        }
+        // `canonicalize` would follow the link to the overlay by its text, which names the user's own folder.
+        let file = File::options().read(true).custom_flags(libc::O_PATH).open(self.outside_path(path))?;
+        std::fs::read_link(format!("/proc/self/fd/{}", file.as_raw_fd()))
     }
 
     fn explain(&self, output: &str) -> Option<String> {

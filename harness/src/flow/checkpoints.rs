@@ -2,42 +2,41 @@
 //! any other time is the user's.
 
 use std::collections::BTreeSet;
-use std::path::PathBuf;
 use std::sync::Arc;
 
-use bogie_rail::{Author, Capability, Checkpoint, Event, FlowEvent};
+use bogie_rail::{Author, Capability, Checkpoint, Environment, Event, FlowEvent, Unsettled};
 use bogie_swarm_flow::Step;
 use tokio::sync::Mutex;
 
 use super::FlowContext;
+use crate::environment::LocalEnvironment;
 use crate::error::{Result, blocking};
 use crate::home::Home;
 use crate::journal::Journal;
-use crate::workspace::{self, Snapshotter, Store, worktree};
+use crate::workspace::{self, Snapshotter, Store};
 
 /// Records the workspace before and after the steps that may write to it.
 pub(super) struct StepCheckpoints {
     home: Home,
-    workspace: PathBuf,
+    environment: Arc<LocalEnvironment>,
     journal: Arc<Journal>,
     /// `None` if no rail of the flow records checkpoints.
     snapshotter: Option<Arc<Snapshotter>>,
-    /// True if each step's changes are committed.
-    commits: bool,
     /// How many steps that may write are under way.
     writers: Mutex<usize>,
 }
 
 impl StepCheckpoints {
     pub fn new(context: &FlowContext) -> Self {
-        let has = |capability| context.agent.capabilities.contains(&capability);
         Self {
             home: context.home.clone(),
-            workspace: context.workspace().into(),
+            environment: context.environment.clone(),
             journal: context.journal().clone(),
-            snapshotter: has(Capability::Checkpoints)
-                .then(|| context.runtime.snapshotter(context.workspace())),
-            commits: has(Capability::Commits),
+            snapshotter: context
+                .agent
+                .capabilities
+                .contains(&Capability::Checkpoints)
+                .then(|| context.snapshotter.clone()),
             writers: Mutex::new(0),
         }
     }
@@ -47,7 +46,8 @@ impl StepCheckpoints {
         let Some(snapshotter) = self.snapshotter.as_ref().filter(|_| writes) else { return Ok(work.await) };
         let mut writers = self.writers.lock().await;
         if *writers == 0 {
-            self.record(snapshotter.scan(Author::User).await?, Author::User, true)?;
+            let had_jobs = self.journal.state().checkpoints().last().is_some_and(Checkpoint::has_jobs);
+            self.record(snapshotter, if had_jobs { Author::Agent } else { Author::User }, true).await?;
         }
         self.journal.append(Event::Flow(FlowEvent::Writes { step: step.id.clone() }))?;
         *writers += 1;
@@ -55,39 +55,35 @@ impl StepCheckpoints {
         let done = work.await;
         let mut writers = self.writers.lock().await;
         *writers -= 1;
-        if self.record(snapshotter.scan(Author::Agent).await?, Author::Agent, *writers > 0)? && self.commits {
-            let (workspace, label) = (self.workspace.clone(), step.work.label());
-            if let Err(error) = blocking(move || worktree::commit(&workspace, &label)).await {
-                self.journal.append(Event::Warning { text: error.to_string() })?;
-            }
-        }
+        self.record(snapshotter, Author::Agent, *writers > 0).await?;
         Ok(done)
     }
 
-    /// Records a checkpoint if one is due, and returns whether the tree is new.
-    /// `acting` says whether more may change before the next record.
-    fn record(&self, tree: String, by: Author, acting: bool) -> Result<bool> {
+    /// Takes a snapshot, and records it if a checkpoint is due. `acting` says whether more may change before the next
+    /// record.
+    async fn record(&self, snapshotter: &Arc<Snapshotter>, by: Author, acting: bool) -> Result<()> {
+        let has_jobs = by == Author::Agent && self.environment.has_jobs().await;
+        let snapshot = snapshotter.scan(by).await?;
         let state = self.journal.state();
-        let is_new = state.checkpoints().last().is_none_or(|last| last.tree != tree);
+        let mut checkpoint = Checkpoint::new(state.turns().max(1), snapshot, by);
+        checkpoint.unsettled = has_jobs.then_some(Unsettled::Jobs);
+        let is_new = checkpoint.is_news_after(state.checkpoints().last());
         let acted = state.acted();
-        let turn = state.turns();
         drop(state);
         // Only a checkpoint says that nothing is under way any more.
         if is_new || (acted && !acting) {
-            self.journal.append(Event::Checkpoint(Checkpoint::new(turn.max(1), tree, by)))?;
+            self.journal.append(Event::Checkpoint(checkpoint))?;
         }
         if acting && (is_new || !acted) {
             self.journal.append(Event::Flow(FlowEvent::Acting))?;
         }
-        Ok(is_new)
+        Ok(())
     }
 
     /// Records what the steps that were dropped have changed.
     pub async fn record_dropped_steps(&self) -> Result<()> {
         match (&self.snapshotter, std::mem::take(&mut *self.writers.lock().await)) {
-            (Some(snapshotter), 1..) => {
-                self.record(snapshotter.scan(Author::Agent).await?, Author::Agent, false).map(drop)
-            }
+            (Some(snapshotter), 1..) => self.record(snapshotter, Author::Agent, false).await,
             _ => Ok(()),
         }
     }
@@ -98,7 +94,7 @@ impl StepCheckpoints {
         let Some(snapshotter) = self.snapshotter.as_ref().filter(|_| state.checkpoints().len() > 1) else {
             return Ok(BTreeSet::new());
         };
-        let now = snapshotter.scan(Author::User).await?;
+        let now = snapshotter.scan(Author::User).await?.tree;
         blocking(move || workspace::undone(&Store::open(&home)?, state.checkpoints(), &now)).await
     }
 }

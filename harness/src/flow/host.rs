@@ -54,6 +54,7 @@ impl FlowHost {
 
     /// Finds the steps whose changes have been undone since an earlier process made them.
     pub async fn find_undone_steps(&self) -> Result<()> {
+        self.worktrees.recover().await?;
         let gone = self.checkpoints.undone().await?;
         self.index.lock().mark_undone(&gone);
         Ok(())

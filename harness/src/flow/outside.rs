@@ -65,10 +65,10 @@ impl FlowHost {
             return Err(Error::refused(format!("`{name}` is remote, so it cannot work in a worktree")));
         }
         let mut child = self.child_for(step, prompt, options)?;
-        let worktree = self.worktrees.enter(&options.worktree, &step.id).await?;
+        let worktree = self.worktrees.enter(&options.worktree, step).await?;
         child.agent.kind = AgentKind::Outside;
         child.agent.role.model = None;
-        child.workspace = worktree.as_ref().map(|(_, folder)| folder.clone());
+        child.workspace = worktree.as_ref().map(|worktree| worktree.workspace.clone());
         let folder = journal::child_folder(&self.context.folder, &step.id);
         let (journal, contents) =
             blocking(move || make_private(&folder).and_then(|()| Journal::open(&folder))).await?;

@@ -1,6 +1,6 @@
 //! What a flow needs from the layer above it, which opens agents.
 
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 use std::sync::Arc;
 
 use bogie_rail::{Budget, Ending, Rail, Role, State, async_trait};
@@ -12,7 +12,7 @@ use crate::environment::{EnvironmentGuard, LocalEnvironment};
 use crate::error::Result;
 use crate::home::Home;
 use crate::journal::Journal;
-use crate::workspace::Snapshotter;
+use crate::workspace::{PrivateWorkspace, PrivateWorkspaces, Snapshotter};
 
 /// Starts the agents and sandboxes of one flow's steps.
 #[async_trait]
@@ -30,9 +30,9 @@ pub(crate) trait StepRuntime: Send + Sync {
     async fn open_outside(&self, step: OutsideStep<'_>) -> Result<(Arc<Agent>, Option<EnvironmentGuard>)>;
 
     /// Starts a sandbox like the flow's, for the command of `step` in another workspace.
-    async fn environment_in(&self, step: &str, workspace: &Path) -> Result<EnvironmentGuard>;
+    async fn environment_in(&self, step: &str, workspace: Arc<PrivateWorkspace>) -> Result<EnvironmentGuard>;
 
-    fn snapshotter(&self, workspace: &Path) -> Arc<Snapshotter>;
+    fn workspaces(&self) -> Result<Arc<PrivateWorkspaces>>;
 }
 
 /// A step that an ACP or A2A agent does.
@@ -58,6 +58,11 @@ pub(crate) struct FlowContext {
     pub environment: Arc<LocalEnvironment>,
     pub config: Arc<Config>,
     pub home: Home,
+    /// The folder that the user started the run in.
+    pub origin: PathBuf,
+    /// The private workspace that takes its place for the whole flow, if there is one.
+    pub private: Option<Arc<PrivateWorkspace>>,
+    pub snapshotter: Arc<Snapshotter>,
     /// The run's name.
     pub run: String,
     /// The folder of the flow's journal.
@@ -73,8 +78,9 @@ impl FlowContext {
         &self.agent.model.access.budget
     }
 
-    pub fn workspace(&self) -> &Path {
-        &self.environment.policy.workspace
+    /// The path by which this process changes the files of the flow's workspace.
+    pub fn writable_folder(&self) -> PathBuf {
+        self.private.as_ref().map_or(self.origin.clone(), |private| private.writable_folder())
     }
 
     /// False for a flow that a model started, since no person can answer its questions.

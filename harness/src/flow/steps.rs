@@ -13,6 +13,7 @@ use serde_json::json;
 
 use super::host::FlowHost;
 use super::team::TeamHandle;
+use super::worktrees::Worktree;
 use crate::agent::{Admission, ChildSpec};
 use crate::error::{Error, Result};
 
@@ -120,8 +121,8 @@ impl FlowHost {
             Arc::new(TeamHandle::join(log, membership, step.id.clone(), self.context.journal().clone()))
         });
         child.team = team.clone().map(|team| team as _);
-        let worktree = self.worktrees.enter(&options.worktree, &step.id).await?;
-        child.workspace = worktree.as_ref().map(|(_, folder)| folder.clone());
+        let worktree = self.worktrees.enter(&options.worktree, step).await?;
+        child.workspace = worktree.as_ref().map(|worktree| worktree.workspace.clone());
         let (ending, state) = self
             .checkpoints
             .around(writes && worktree.is_none(), step, self.context.runtime.run_child(child))
@@ -185,10 +186,13 @@ impl FlowHost {
                 "a rail replaced it with a call that is not a command".into(),
             );
         };
-        let worktree = self.worktrees.enter(&options.worktree, &step.id).await?;
+        let worktree = self.worktrees.enter(&options.worktree, step).await?;
 
         let own = match &worktree {
-            Some((_, folder)) => Some(self.context.runtime.environment_in(&step.id, folder).await?),
+            Some(Worktree { workspace, .. }) => {
+                workspace.expect_own_files(command)?;
+                Some(self.context.runtime.environment_in(&step.id, workspace.clone()).await?)
+            }
             None => None,
         };
         let environment = own.as_ref().map_or(&self.context.environment, |guard| &guard.0);

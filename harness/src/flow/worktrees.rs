@@ -1,63 +1,83 @@
-//! The worktrees of a flow's steps: making them, merging them, and putting them away without losing work.
+//! The private workspaces of a flow's steps: making them, merging them, and putting them away without losing work.
 
 use std::collections::BTreeMap;
 use std::path::PathBuf;
+use std::sync::Arc;
 
 use bogie_rail::{Author, Checkpoint, Event, FlowEvent, Record, clip};
 use bogie_sandbox::Policy;
-use bogie_swarm_flow::{FailureKind, Outcome, StepWorkspace};
+use bogie_swarm_flow::{FailureKind, Outcome, Step, StepWorkspace};
 use parking_lot::{Mutex, MutexGuard};
 
 use super::FlowContext;
-use crate::environment::paths_matching;
-use crate::error::{Error, LogFailure, Result, blocking};
-use crate::workspace::{self, Store, worktree};
+use crate::error::{Error, Result, blocking};
+use crate::repository::from_top;
+use crate::workspace::{self, PendingMerge, PrivateWorkspace, Scanner, Store, commit_message};
 
 const DIFF_BYTES: usize = 32 * 1024;
+
+/// A step's private workspace, under the name that the flow knows it by.
+pub(super) struct Worktree {
+    name: String,
+    pub workspace: Arc<PrivateWorkspace>,
+}
 
 /// The worktrees of one flow.
 pub(super) struct Worktrees {
     context: FlowContext,
     /// Starts each worktree's name, to keep it apart from those of the run's other flows.
     prefix: String,
-    known: Mutex<BTreeMap<String, WorktreeSnapshots>>,
-    /// Git's records and the workspace take one change at a time.
-    lock: tokio::sync::Mutex<()>,
+    known: Mutex<BTreeMap<String, WorktreeState>>,
+    /// A merge that the last process did not finish.
+    cut_off: Option<PendingMerge>,
+    /// A worktree is not copied from the workspace while a merge changes that.
+    merging: tokio::sync::RwLock<()>,
 }
 
 /// The trees by which a worktree is merged, removed or made again.
 #[derive(Clone)]
-struct WorktreeSnapshots {
+struct WorktreeState {
     base: String,
     /// The last tree of which nothing would be lost: the base, or what was merged.
     safe: String,
     /// The tree that its last step left, from which it is made again if its folder is gone.
     latest: String,
+    /// What its first step was to do.
+    task: String,
 }
 
 impl Worktrees {
     pub fn new(context: FlowContext, records: &[Record]) -> Self {
         let own = bogie_rail::short_hash(context.folder.as_os_str().as_encoded_bytes());
         let prefix = if context.agent.is_child { format!("{own:.6}-") } else { String::new() };
-        let worktrees =
-            Self { context, prefix, known: Mutex::default(), lock: tokio::sync::Mutex::default() };
+        let worktrees = Self {
+            context,
+            prefix,
+            known: Mutex::default(),
+            cut_off: PendingMerge::of(records),
+            merging: ().into(),
+        };
         for record in records {
             worktrees.apply(&record.event);
+        }
+        for record in records {
+            if let Event::Flow(FlowEvent::Started { step, label, .. }) = &record.event {
+                worktrees.describe(step, label);
+            }
         }
         worktrees
     }
 
-    fn known(&self) -> MutexGuard<'_, BTreeMap<String, WorktreeSnapshots>> {
+    fn known(&self) -> MutexGuard<'_, BTreeMap<String, WorktreeState>> {
         self.known.lock()
     }
 
     fn apply(&self, event: &Event) {
         match event {
             Event::Flow(FlowEvent::Branched { worktree, tree }) => {
-                self.known().insert(
-                    worktree.clone(),
-                    WorktreeSnapshots { base: tree.clone(), safe: tree.clone(), latest: tree.clone() },
-                );
+                let [base, safe, latest] = [(); 3].map(|()| tree.clone());
+                self.known()
+                    .insert(worktree.clone(), WorktreeState { base, safe, latest, task: String::new() });
             }
             Event::Flow(FlowEvent::Worked { worktree, tree }) => {
                 if let Some(state) = self.known().get_mut(worktree) {
@@ -73,99 +93,108 @@ impl Worktrees {
         }
     }
 
+    fn describe(&self, name: &str, task: &str) {
+        if let Some(state) = self.known().get_mut(name) {
+            state.task = task.into();
+        }
+    }
+
     fn record(&self, event: FlowEvent) -> Result<()> {
         let event = Event::Flow(event);
         self.apply(&event);
         self.context.journal().append(event)
     }
 
-    fn folder(&self, name: &str) -> Result<PathBuf> {
-        self.context.home.worktree(&self.context.run, &format!("{}{name}", self.prefix))
+    /// Takes back a merge that a crash left half made.
+    pub async fn recover(&self) -> Result<()> {
+        let Some(merge) = self.cut_off.clone() else { return Ok(()) };
+        let root = self.context.writable_folder();
+        let settled =
+            self.context.snapshotter.exclusively(move |scanner| merge.roll_back(scanner, &root)).await?;
+        self.context.journal().append(settled)
     }
 
-    async fn scan(&self, workspace: &std::path::Path) -> Result<String> {
-        self.context.runtime.snapshotter(workspace).scan(Author::Agent).await
+    async fn open(&self, name: &str) -> Result<Worktree> {
+        let known = self.known().get(name).cloned();
+        let trees = known.as_ref().map(|known| [&*known.base, &*known.latest]);
+        let (workspaces, full_name) = (self.context.runtime.workspaces()?, format!("{}{name}", self.prefix));
+        let workspace = workspaces.for_step(&full_name, self.context.private.as_deref(), trees).await?;
+        if known.is_none() {
+            self.record(FlowEvent::Branched { worktree: name.into(), tree: workspace.start_tree().into() })?;
+        }
+        Ok(Worktree { name: name.into(), workspace })
     }
 
-    /// The name and the workspace of the worktree at `place`, which is made if need be. A new one takes the
-    /// name of its step, and starts as the flow's workspace is now.
-    pub async fn enter(&self, place: &StepWorkspace, step: &str) -> Result<Option<(String, PathBuf)>> {
+    /// The worktree at `place`, which is made if need be. A new one takes the name of its step, and starts as the flow's
+    /// workspace is now.
+    pub async fn enter(&self, place: &StepWorkspace, step: &Step) -> Result<Option<Worktree>> {
         let name = match place {
-            StepWorkspace::New => step,
-            StepWorkspace::Worktree(name) if self.known().contains_key(name) => name,
-            StepWorkspace::Worktree(name) => {
-                return Err(Error::refused(format!("this flow has no worktree `{}`", clip(name, 100))));
-            }
+            StepWorkspace::New => &step.id,
+            StepWorkspace::Worktree(name) => self.expect_known(name).map(|_| name)?,
             _ => return Ok(None),
         };
-        let _lock = self.lock.lock().await;
-        let folder = self.folder(name)?;
-        let origin = self.context.workspace().to_owned();
+        let _no_merge = self.merging.read().await;
+        let worktree = self.open(name).await?;
+        self.describe(&step.id, step.work.text());
+        Ok(Some(worktree))
+    }
+
+    fn expect_known(&self, name: &str) -> Result<WorktreeState> {
         let known = self.known().get(name).cloned();
-        // The mark is written last, so a worktree that a crash left half made is made again.
-        let mark = folder.with_extension("ready");
-        if known.is_some() && folder.exists() && mark.exists() {
-            return Ok(Some((name.into(), worktree::inside(&origin, &folder))));
-        }
-        let wanted = match &known {
-            Some(trees) => trees.latest.clone(),
-            None => self.scan(&origin).await?,
-        };
-        let branch = format!("bogie/{}-{}{name}", self.context.run, self.prefix);
-        let inner = blocking(move || {
-            worktree::remove(&folder);
-            folder.parent().map(crate::home::make_private).transpose()?;
-            worktree::for_step(&origin, &folder, &branch)
-        });
-        let inner = inner.await?;
-        let (home, root, now) = (self.context.home.clone(), inner.clone(), self.scan(&inner).await?);
-        blocking(move || workspace::copy_over(&Store::open(&home)?, &root, &now, &wanted)).await?;
-        if known.is_none() {
-            self.record(FlowEvent::Branched { worktree: name.into(), tree: self.scan(&inner).await? })?;
-        }
-        std::fs::write(&mark, "").map_err(Error::at(&mark))?;
-        Ok(Some((name.into(), inner)))
+        known.ok_or_else(|| Error::refused(format!("this flow has no worktree `{}`", clip(name, 100))))
     }
 
     /// `outcome`, with its worktree and the changes there.
-    pub async fn add_diff(&self, worktree: Option<(String, PathBuf)>, outcome: Outcome) -> Result<Outcome> {
-        let Some((name, inner)) = worktree else { return Ok(outcome) };
-        let (home, now) = (self.context.home.clone(), self.scan(&inner).await?);
-        let base = self.known().get(&name).map(|trees| trees.base.clone()).unwrap_or_default();
+    pub async fn add_diff(&self, worktree: Option<Worktree>, outcome: Outcome) -> Result<Outcome> {
+        let Some(Worktree { name, workspace }) = worktree else { return Ok(outcome) };
+        let now = workspace.snapshotter.scan(Author::Agent).await?.tree;
+        let base = self.expect_known(&name)?.base;
         self.record(FlowEvent::Worked { worktree: name.clone(), tree: now.clone() })?;
         let history = [Checkpoint::new(0, base, Author::User), Checkpoint::new(1, now, Author::Agent)];
+        let (home, inner) = (self.context.home.clone(), from_top(&self.context.origin).to_owned());
         let (patch, _) = blocking(move || workspace::patch(&Store::open(&home)?, &inner, &history)).await?;
         let patch = self.context.environment.secrets.redact_patch(&patch);
         Ok(outcome.with("worktree", name).with("diff", clip(&String::from_utf8_lossy(&patch), DIFF_BYTES)))
     }
 
-    /// Merges a worktree's changes into the workspace. That happens outside the sandbox, so a change to a path that
-    /// `policy` guards counts as a conflict.
+    /// Merges a worktree's changes into the workspace, all or none. That happens outside the sandbox, so a change to a
+    /// path that `policy` guards counts as a conflict.
     pub async fn merge(&self, name: &str, policy: &Policy) -> Result<Outcome> {
-        let inner = self
-            .enter(&StepWorkspace::Worktree(name.into()), "")
-            .await?
-            .map(|(_, inner)| inner)
-            .unwrap_or_default();
-        let _lock = self.lock.lock().await;
-        let (home, root) = (self.context.home.clone(), self.context.workspace().to_owned());
-        let (now, tree) = (self.scan(&root).await?, self.scan(&inner).await?);
-        let WorktreeSnapshots { base, safe, .. } =
-            self.known().get(name).cloned().ok_or_else(|| Error::failed("the worktree is gone"))?;
-        let theirs = tree.clone();
-        let globs = [&policy.protect[..], &policy.hide].concat();
-        let merged = blocking(move || {
-            let store = Store::open(&home)?;
-            let guarded = [paths_matching(&root, &globs), vec![".bogie".into()]].concat();
-            workspace::merge(&store, &root, [&now, &base, &safe, &theirs], &guarded)
-        });
-        let names = |paths: Vec<PathBuf>| {
-            paths.iter().map(|path| path.to_string_lossy().into_owned()).collect::<Vec<_>>()
+        let _alone = self.merging.write().await;
+        let WorktreeState { base, safe, .. } = self.expect_known(name)?;
+        let theirs = self.open(name).await?.workspace.snapshotter.scan(Author::Agent).await?.tree;
+        let (root, policy, journal) =
+            (self.context.writable_folder(), policy.clone(), self.context.journal().clone());
+        let merged = Event::Flow(FlowEvent::Merged { worktree: name.into(), tree: theirs.clone() });
+        let record = merged.clone();
+        // This runs to its end even if the flow is stopped meanwhile, and the last checkpoint waits for it.
+        let merge = move |scanner: &mut Scanner| {
+            let before = scanner.rescan()?.tree;
+            let trees = [&*before, &base, &safe, &theirs];
+            let after = match workspace::merged_tree(&scanner.store, &root, trees, &guarded_paths(&policy))? {
+                Ok(after) => after,
+                Err(conflicts) => return Ok(Err(conflicts)),
+            };
+            let merge = PendingMerge { before, after };
+            journal.append(merge.intent())?;
+            let written = workspace::copy_over(&scanner.store, &root, &merge.before, &merge.after);
+            journal.append(if written.is_ok() { record } else { merge.abandoned() })?;
+            written.map_err(|error| Error::failed(format!("nothing was merged: {error}")))?;
+            Ok(Ok(scanner
+                .store
+                .changes(&merge.before, &merge.after)?
+                .into_iter()
+                .map(|change| change.path)
+                .collect()))
         };
-        Ok(match merged.await?.map(names).map_err(names) {
-            Ok(files) => self
-                .record(FlowEvent::Merged { worktree: name.into(), tree })
-                .map(|()| Outcome::success(files))?,
+        let names = |paths: Vec<PathBuf>| {
+            Vec::from_iter(paths.iter().map(|path| path.to_string_lossy().into_owned()))
+        };
+        Ok(match self.context.snapshotter.exclusively(merge).await?.map(names).map_err(names) {
+            Ok(files) => {
+                self.apply(&merged);
+                Outcome::success(files)
+            }
             Err(files) => Outcome::failure(
                 FailureKind::Conflict,
                 format!("these files conflict: {}", clip(&files.join(", "), 1000)),
@@ -174,36 +203,66 @@ impl Worktrees {
         })
     }
 
-    /// Once the flow is complete, removes the worktrees that hold nothing new. Work that was never merged stays,
-    /// and is committed to its branch.
+    /// Removes the worktrees that hold nothing new. Work that was never merged goes to a branch once the flow is
+    /// complete, and stays in its folder until then.
     pub async fn clean_up(&self, is_complete: bool) -> Result<()> {
         let known = self.known().clone();
-        for (name, trees) in known {
-            let folder = self.folder(&name)?;
-            let (inner, mark) =
-                (worktree::inside(self.context.workspace(), &folder), folder.with_extension("ready"));
-            if mark.exists() && inner.exists() && self.scan(&inner).await? != trees.safe {
-                let place = inner.display().to_string();
-                let has_branch = is_complete && folder.join(".git").is_file();
-                let branch = match has_branch
-                    .then(|| blocking(move || worktree::commit(&inner, "Work that was not merged")))
-                {
-                    Some(commit) => commit.await.map_or_else(
-                        |error| format!("; {error}"),
-                        |branch| format!(", and on the branch {branch}"),
-                    ),
-                    None => String::new(),
-                };
-                self.context.journal().append(Event::Warning {
-                    text: format!("work that was not merged is in {place}{branch}"),
-                })?;
-            } else if is_complete {
-                std::fs::remove_file(mark).or_log("to remove a worktree's mark");
-                tokio::task::spawn_blocking(move || worktree::remove(&folder))
-                    .await
-                    .map_err(Error::failed)?;
+        if known.is_empty() {
+            return Ok(());
+        }
+        self.context.snapshotter.wait().await;
+        let workspaces = self.context.runtime.workspaces()?;
+        for (name, state) in known {
+            let full_name = format!("{}{name}", self.prefix);
+            if !workspaces.has(&full_name) {
+                continue;
+            }
+            let workspace = self.open(&name).await?.workspace;
+            let now = workspace.snapshotter.scan(Author::Agent).await?.tree;
+            if now != state.latest {
+                self.record(FlowEvent::Worked { worktree: name, tree: now.clone() })?;
+            }
+            let is_needed =
+                now != state.safe && !self.put_on_branch(&workspace, &full_name, &state, is_complete).await?;
+            drop(workspace);
+            if !is_needed {
+                workspaces.remove(&full_name).await;
             }
         }
         Ok(())
     }
+
+    /// Tells the user where work that was not merged is, and returns whether that is a branch.
+    async fn put_on_branch(
+        &self,
+        workspace: &PrivateWorkspace,
+        name: &str,
+        state: &WorktreeState,
+        is_complete: bool,
+    ) -> Result<bool> {
+        let warn = |text| self.context.journal().append(Event::Warning { text });
+        let message =
+            self.context.journal().redact(&commit_message(&state.task, "The flow did not merge this work."));
+        let published = match is_complete {
+            true => workspace.publish(&format!("bogie/{}-{name}", self.context.run), &message).await,
+            false => Ok(None),
+        };
+        let folder = workspace.folder().display().to_string();
+        match published {
+            Ok(Some(published)) => {
+                warn(format!("work that was not merged is in the branch {}", published.branch))?;
+                published.warnings.into_iter().try_for_each(warn).map(|()| true)
+            }
+            Ok(None) => warn(format!("work that was not merged is in {folder}")).map(|()| false),
+            Err(error) => warn(format!("work that was not merged is in {folder}, and on no branch: {error}"))
+                .map(|()| false),
+        }
+    }
+}
+
+/// The paths in the workspace that commands may not change under `policy`.
+fn guarded_paths(policy: &Policy) -> Vec<PathBuf> {
+    let matches = policy.protect.iter().chain(&policy.hide).flat_map(|glob| policy.matches(glob));
+    let inside = matches.filter_map(|path| Some(path.strip_prefix(&policy.workspace).ok()?.to_owned()));
+    inside.chain([".bogie".into()]).collect()
 }

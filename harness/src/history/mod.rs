@@ -136,7 +136,9 @@ impl History {
 
     /// Refuses a message that is larger than the window of the run's model.
     fn expect_to_fit(&self, message: &str) -> Result<()> {
-        let RunHeader { flags, configured_in, workspace, .. } = RunHeader::of(&self.contents()?.records)?;
+        let header = RunHeader::of(&self.contents()?.records)?;
+        let workspace = header.origin().to_owned();
+        let RunHeader { flags, configured_in, .. } = header;
         // A configuration file that was broken after the run began must not keep a message from it.
         let config = Config::load(
             &self.home,
@@ -220,6 +222,7 @@ impl History {
     /// Becomes the journal's writer, and first accounts for the files of a step that a crash cut off.
     pub(crate) fn lock(&self) -> Result<(Journal, JournalContents)> {
         let (journal, mut contents) = Journal::open(&self.folder)?;
+        self.finish_cut_off_merge(&journal, &mut contents.records)?;
         if let Some(record) = self.lost_checkpoint(&journal, &contents.records)? {
             journal.copy(record.clone())?;
             contents.records.push(record);
@@ -252,7 +255,7 @@ impl History {
 
     fn read_settled(&self) -> Result<(Summary, State)> {
         let (summary, state) = self.read()?;
-        if state.acted() && !self.id.contains('/') && !journal::is_live(&self.folder) {
+        if rewind::is_unsettled(&state) && !self.id.contains('/') && !journal::is_live(&self.folder) {
             return Ok((summary, (*self.lock()?.0.state()).clone()));
         }
         Ok((summary, state))

@@ -1,16 +1,20 @@
 //! A stored run's changes to files: showing them, taking them back, and branching off before them.
 
 use std::io::Write;
-use std::path::PathBuf;
+use std::path::{Component, Path, PathBuf};
 use std::time::{Duration, SystemTime};
 
-use bogie_rail::{Author, Checkpoint, Ending, Event, FileChange, Record};
+use bogie_rail::{Author, Checkpoint, Ending, Event, FileChange, Record, Snapshot, State, Unsettled};
 
 use super::History;
 use crate::error::{Error, LogFailure, Result};
 use crate::journal::{self, Journal};
+use crate::repository::from_top;
 use crate::runtime::RunHeader;
-use crate::workspace::{self, Scanner, Store, UndoOutcome};
+use crate::workspace::{
+    self, Coverage, Destination, PendingMerge, Scanner, Store, StoredWorkspace, UndoOutcome, UndoPlan,
+    UndoRequest,
+};
 
 /// File clocks run up to a tick behind the journal's.
 const TICK: Duration = Duration::from_millis(10);
@@ -26,6 +30,10 @@ pub struct Patch {
     pub bytes: Vec<u8>,
     /// Changed files that were too large to keep.
     pub omitted: Vec<PathBuf>,
+    /// The ignored files and folders that changed, which the patch does not show.
+    pub ignored: Vec<String>,
+    /// The parts of git's own state that changed, in words.
+    pub git: Vec<String>,
 }
 
 /// A run that was made from another.
@@ -43,8 +51,9 @@ impl History {
     pub fn diff(&self) -> Result<Patch> {
         let (summary, state) = self.read_settled()?;
         let (bytes, omitted) =
-            workspace::patch(&Store::open(&self.home)?, &summary.workspace, state.checkpoints())?;
-        Ok(Patch { bytes, omitted })
+            workspace::patch(&Store::open(&self.home)?, from_top(&summary.origin), state.checkpoints())?;
+        let other = workspace::other_changes(&self.home, state.checkpoints())?;
+        Ok(Patch { bytes, omitted, ignored: other.ignored, git: other.git })
     }
 
     /// What differs between the trees of two checkpoints, `most` files at the most, and how many files do. A side
@@ -64,9 +73,23 @@ impl History {
     /// Takes back what the agent changed after `turn`, and keeps what anyone else did.
     /// A later `turn` than that of an earlier undo brings changes back.
     pub fn undo(&self, turn: u64) -> Result<UndoOutcome> {
+        self.undo_with(UndoRequest { turn, keep: Vec::new() })
+    }
+
+    /// Like [`undo`](Self::undo), and can keep some files. A path to keep may also be absolute.
+    pub fn undo_with(&self, request: UndoRequest) -> Result<UndoOutcome> {
         let (journal, contents) = self.lock()?;
-        self.expect_turn(&journal, turn)?;
-        self.rewind(&journal, &contents.records, turn)
+        self.expect_turn(&journal, request.turn)?;
+        self.rewind(&journal, &contents.records, request)
+    }
+
+    /// The files that an undo would change, although the user may have changed them while a command ran.
+    #[doc(hidden)]
+    pub fn unsure_files(&self, request: UndoRequest) -> Result<Vec<PathBuf>> {
+        let (journal, contents) = self.lock()?;
+        self.expect_turn(&journal, request.turn)?;
+        let planned = self.plan_undo(&journal.state(), &RunHeader::of(&contents.records)?, request)?;
+        Ok(planned.map(|planned| planned.plan.unsure()).unwrap_or_default())
     }
 
     /// Makes a new run from this one as it was after `turn`. With `rewind`, the files go back to that turn too.
@@ -76,8 +99,11 @@ impl History {
         self.expect_turn(&source, turn)?;
         let header = RunHeader::of(&contents.records)?;
         let (id, folder) = journal::new_run(&self.home, id)?;
-        let rewound =
-            if rewind { self.rewind(&source, &contents.records, turn)? } else { UndoOutcome::default() };
+        let rewound = if rewind {
+            self.rewind(&source, &contents.records, UndoRequest { turn, keep: Vec::new() })?
+        } else {
+            UndoOutcome::default()
+        };
         let (fork, _) = Journal::open(&folder)?;
         up_to(contents.records, turn).try_for_each(|record| fork.copy(record))?;
         let settings = serde_json::to_value(&header.flags).map_err(Error::failed)?;
@@ -108,28 +134,71 @@ impl History {
         (turn <= last).then_some(()).ok_or_else(missing)
     }
 
-    fn rewind(&self, journal: &Journal, records: &[Record], turn: u64) -> Result<UndoOutcome> {
-        let (state, root) = (journal.state(), &RunHeader::of(records)?.workspace);
+    /// A scanner of the run's workspace that covers what its checkpoints do.
+    fn scanner(&self, header: &RunHeader, state: &State) -> Result<Scanner> {
+        let store = Store::open(&self.home)?;
+        let git =
+            state.checkpoints().last().map(|last| store.outside_git_folder(&last.snapshot())).transpose()?;
+        let mut in_place = Coverage::in_place(git.flatten());
+        in_place.index.before = Record::time(header.started);
+        let private = self.private_workspace(header).and_then(|private| private.coverage());
+        Scanner::new(&self.home, &header.workspace, private.unwrap_or(in_place))
+    }
+
+    fn private_workspace(&self, header: &RunHeader) -> Option<StoredWorkspace> {
+        header.isolation.as_ref().and_then(|_| StoredWorkspace::around(&self.home, &header.workspace))
+    }
+
+    /// The path by which to change the files of the run's workspace.
+    fn writable_folder(&self, header: &RunHeader) -> PathBuf {
+        self.private_workspace(header)
+            .map_or(header.workspace.clone(), |private| private.writable(&header.workspace))
+    }
+
+    /// Works out an undo, unless it has nothing to do.
+    fn plan_undo(
+        &self,
+        state: &State,
+        header: &RunHeader,
+        mut request: UndoRequest,
+    ) -> Result<Option<PlannedUndo>> {
+        let (history, root) = (state.checkpoints(), &header.workspace);
         if !root.is_dir() {
-            return Err(Error::in_file(root)("the run's workspace is gone"));
+            return match workspace::changed_files(&self.home, history)?.is_empty()
+                && header.isolation.is_some()
+            {
+                true => Ok(None),
+                false => Err(Error::in_file(root)("the run's workspace is gone")),
+            };
         }
-        let mut scanner = Scanner::new(&self.home, root)?;
-        let steps = scanner.store.steps_after(state.checkpoints(), turn)?;
-        if steps.is_empty() {
-            return Ok(UndoOutcome::default());
+        for path in &mut request.keep {
+            *path = path_in_workspace(header, path)?;
         }
-        scanner.want(steps.iter().map(|step| step.path.clone()));
-        let latest = state.checkpoints().last().map_or(0, |last| last.turn).max(state.turns());
-        let record = |tree, by| journal.append(Event::Checkpoint(Checkpoint::new(latest, tree, by)));
+        if history.is_empty() {
+            return Ok(None);
+        }
+        let mut scanner = self.scanner(header, state)?;
+        let steps = workspace::tracked_steps(&scanner.store, history, 0)?;
+        scanner.want(steps.into_iter().map(|step| step.path));
         let now = scanner.scan()?;
-        let way = workspace::unwind(&scanner.store, &now, &steps)?;
-        if way.changes.is_empty() {
+        let plan = UndoPlan::new(&scanner.store, history, &now, &request)?;
+        Ok((!plan.is_empty()).then_some(PlannedUndo { scanner, now, plan }))
+    }
+
+    fn rewind(&self, journal: &Journal, records: &[Record], request: UndoRequest) -> Result<UndoOutcome> {
+        let (state, header, turn) = (journal.state(), RunHeader::of(records)?, request.turn);
+        let Some(PlannedUndo { mut scanner, now, plan }) = self.plan_undo(&state, &header, request)? else {
             return Ok(UndoOutcome::default());
-        }
-        record(now, Author::User)?;
-        let rewound = workspace::restore(&scanner.store, root, way, just_before(records.first()))?;
-        if !rewound.restored.is_empty() {
-            record(scanner.rescan()?, Author::Undo)?;
+        };
+        let latest = state.checkpoints().last().map_or(0, |last| last.turn).max(state.turns());
+        let record = |snapshot, by| journal.append(Event::Checkpoint(Checkpoint::new(latest, snapshot, by)));
+        record(now.clone(), Author::User)?;
+        let (root, set_aside) = (self.writable_folder(&header), self.folder.join("set-aside"));
+        let place = Destination { root: &root, set_aside: &set_aside, began: just_before(records.first()) };
+        let rewound = plan.carry_out(&scanner.store, &place)?;
+        let after = scanner.rescan()?;
+        if after != now {
+            record(after, Author::Undo)?;
             let moment =
                 if turn == 0 { "before you began".into() } else { format!("after your reply number {turn}") };
             journal
@@ -147,30 +216,86 @@ impl History {
         Ok(rewound)
     }
 
-    /// The checkpoint of a step during which the process died: what changed between its start and then.
+    /// Takes back a merge that the death of the run's process left half made.
+    pub(super) fn finish_cut_off_merge(&self, journal: &Journal, records: &mut Vec<Record>) -> Result<()> {
+        let (Some(merge), header) = (PendingMerge::of(records), RunHeader::of(records)?) else {
+            return Ok(());
+        };
+        if header.workspace.is_dir() && Store::open(&self.home)?.has(&merge.after.clone().into())? {
+            let settled = merge
+                .roll_back(&mut self.scanner(&header, &journal.state())?, &self.writable_folder(&header))?;
+            let record = Record::new(journal::now(), settled);
+            journal.copy(record.clone())?;
+            records.push(record);
+        }
+        Ok(())
+    }
+
+    /// The checkpoint that the last process did not take: what changed between the start of its last step and its end.
     pub(super) fn lost_checkpoint(&self, journal: &Journal, records: &[Record]) -> Result<Option<Record>> {
-        let (state, root) = (journal.state(), RunHeader::of(records)?.workspace);
-        let Some(last) = state.checkpoints().last().filter(|_| state.acted() && root.is_dir()) else {
+        let (state, header) = (journal.state(), RunHeader::of(records)?);
+        let Some(last) =
+            state.checkpoints().last().filter(|_| is_unsettled(&state) && header.workspace.is_dir())
+        else {
             return Ok(None);
         };
-        let reply = records.iter().rfind(|record| matches!(record.event, Event::Replied { .. }));
-        let began = just_before(reply);
+        // Jobs may have written at any time since the snapshot of the last checkpoint.
+        let is_checkpoint = |record: &Record| matches!(record.event, Event::Checkpoint(_));
+        let end =
+            records.iter().rposition(is_checkpoint).filter(|_| last.has_jobs()).unwrap_or(records.len());
+        let began =
+            just_before(records[..end].iter().rfind(|record| matches!(record.event, Event::Replied { .. })));
         // Commands write on after the last heartbeat, until the sandbox's supervisor has killed them.
         let killed = crate::environment::scratches(&self.folder)
             .filter_map(|scratch| bogie_sandbox::Sandbox::ended_at(&scratch))
             .max();
         let died = journal.last_heartbeat()?.max(killed.unwrap_or(SystemTime::UNIX_EPOCH));
-        let mut scanner = Scanner::new(&self.home, &root)?;
-        if !scanner.store.has(&last.tree)? {
+        if !Store::open(&self.home)?.has(&last.snapshot())? {
             return Ok(None);
         }
+        let mut scanner = self.scanner(&header, &state)?;
         let now = scanner.scan()?;
-        let tree = scanner.store.changed_during(&root, &last.tree, &now, began..=died)?;
+        let snapshot =
+            scanner.store.changed_during(&header.workspace, &last.snapshot(), &now, began..=died)?;
         Ok(Some(Record::new(
             journal::now(),
-            Event::Checkpoint(Checkpoint::new(state.turns().max(1), tree, Author::Agent)),
+            Event::Checkpoint(Checkpoint::new(state.turns().max(1), snapshot, Author::Agent)),
         )))
     }
+}
+
+/// An undo that is ready to be carried out on the workspace as it is `now`.
+struct PlannedUndo {
+    scanner: Scanner,
+    now: Snapshot,
+    plan: UndoPlan,
+}
+
+/// Whether the agent may have made changes that no checkpoint has, given that no process has the run.
+pub(super) fn is_unsettled(state: &State) -> bool {
+    match state.checkpoints().last().and_then(|last| last.unsettled) {
+        Some(Unsettled::Jobs) => state.ending().is_none(),
+        Some(_) => true,
+        None => state.acted(),
+    }
+}
+
+/// `path` from the run's workspace, which it must lie in. A relative path starts there.
+fn path_in_workspace(header: &RunHeader, path: &Path) -> Result<PathBuf> {
+    let mut inner = PathBuf::new();
+    let relative =
+        path.strip_prefix(&header.workspace).or(path.strip_prefix(header.origin())).unwrap_or(path);
+    for part in relative.components() {
+        match part {
+            Component::Normal(name) => inner.push(name),
+            Component::CurDir => {}
+            Component::ParentDir if inner.pop() => {}
+            _ => {
+                return Err(Error::in_file(path)("this is not in the run's workspace, so it cannot be kept"));
+            }
+        }
+    }
+    Ok(inner)
 }
 
 /// The earliest time stamp of a file that was changed after `record`.

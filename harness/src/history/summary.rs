@@ -34,7 +34,7 @@ pub struct Summary {
     pub flow: Option<String>,
     /// The flow's open questions, oldest first.
     pub questions: Vec<Inquiry>,
-    /// The branch of a run that has a worktree of its own.
+    /// The branch that has the changes of a run with a private workspace, once it has made any.
     pub branch: Option<String>,
     #[serde(skip)]
     pub(super) own_report: Option<String>,
@@ -42,6 +42,12 @@ pub struct Summary {
     pub turns: u64,
     /// The files that differ because of the agent, relative to the workspace.
     pub changed_files: Vec<String>,
+    /// The ignored files that differ because of the agent. A folder, with a `/` at its end, stands for many.
+    pub changed_ignored: Vec<String>,
+    /// The parts of git's own state that differ because of the agent, in words.
+    pub changed_git: Vec<String>,
+    /// What the user has been warned of.
+    pub warnings: Vec<String>,
     /// The changed files on which a check may rest: what looks like a test, and what the check runs.
     pub changed_tests: Vec<String>,
     /// What was found when the goal was last evaluated.
@@ -52,8 +58,10 @@ pub struct Summary {
     pub model: String,
     /// The kind of agent.
     pub role: String,
-    /// The folder that it works in.
+    /// The folder that holds its files.
     pub workspace: PathBuf,
+    /// The folder that the user started it in, which is another if it has a private workspace.
+    pub origin: PathBuf,
     /// The first message.
     pub task: String,
     /// When it began, in milliseconds since 1970.
@@ -102,10 +110,17 @@ impl Summary {
             },
             flow: state.flow().map(Into::into),
             questions: state.inquiries().iter().map(|(_, inquiry)| inquiry.clone()).collect(),
-            branch: (header.flags.worktree == Some(true)).then(|| format!("bogie/{}", header.id)),
+            branch: match header.isolation {
+                // The first release made the branch when the run began, and did not record it.
+                None => (header.flags.worktree == Some(true)).then(|| format!("bogie/{}", header.id)),
+                Some(_) => state.branch().map(Into::into),
+            },
             own_report: state.returned().and_then(|(_, report)| report).map(Into::into),
             turns: state.turns(),
             changed_files: Vec::new(),
+            changed_ignored: Vec::new(),
+            changed_git: Vec::new(),
+            warnings: state.warnings().into(),
             changed_tests: Vec::new(),
             proofs: state.evaluation().map(|evaluation| evaluation.proofs.clone()).unwrap_or_default(),
             usage: Spent {
@@ -120,6 +135,7 @@ impl Summary {
             model: header.flags.model.clone().unwrap_or_default(),
             role: header.flags.role.clone().unwrap_or_default(),
             workspace: header.workspace.clone(),
+            origin: header.origin().into(),
             task: header.task.clone(),
             started: header.started,
             ending,
@@ -128,6 +144,9 @@ impl Summary {
 
     pub(crate) fn list_changes(&mut self, home: &Home, state: &State) -> Result<()> {
         self.changed_files = workspace::changed_files(home, state.checkpoints())?;
+        let other = workspace::other_changes(home, state.checkpoints())?;
+        self.changed_ignored = other.ignored;
+        self.changed_git = other.git;
         let checks = || self.proofs.iter().filter(|proof| proof.by == Evidence::Check);
         self.changed_tests = self
             .changed_files

@@ -47,8 +47,11 @@ struct Instructions {
 impl Instructions {
     /// The instructions in `folder`, or why they cannot be used.
     async fn in_folder(&self, folder: &Path) -> Option<Result<String, String>> {
-        let mut files: Vec<_> =
-            std::fs::read_dir(folder).ok()?.flatten().map(|entry| entry.file_name()).collect();
+        let mut files: Vec<_> = std::fs::read_dir(self.environment.outside_path(folder))
+            .ok()?
+            .flatten()
+            .map(|entry| entry.file_name())
+            .collect();
         files.sort();
         let path = folder.join(
             FILE_NAMES.iter().find_map(|name| files.iter().find(|file| file.eq_ignore_ascii_case(name)))?,
@@ -109,7 +112,7 @@ impl Rail for Instructions {
         let memo = agent.memo::<(u64, BTreeSet<PathBuf>)>().filter(|(then, _)| *then == rewrites);
         let (_, mut given) = memo.unwrap_or_default();
         for path in agent.stack.paths(call).iter().filter(|_| !output.error) {
-            let Ok(path) = workspace.join(path).canonicalize() else { continue };
+            let Ok(path) = self.environment.real_path(&workspace.join(path)) else { continue };
             let inner: Vec<_> = path
                 .ancestors()
                 .skip(1)

@@ -71,9 +71,13 @@ struct FrontMatter {
     disable_model_invocation: bool,
 }
 
-fn entries(folder: &Path) -> Vec<PathBuf> {
-    let mut entries: Vec<_> =
-        std::fs::read_dir(folder).into_iter().flatten().flatten().map(|entry| entry.path()).collect();
+fn entries(environment: &dyn Environment, folder: &Path) -> Vec<PathBuf> {
+    let mut entries: Vec<_> = std::fs::read_dir(environment.outside_path(folder))
+        .into_iter()
+        .flatten()
+        .flatten()
+        .map(|entry| folder.join(entry.file_name()))
+        .collect();
     entries.sort();
     entries
 }
@@ -109,16 +113,23 @@ impl Skills {
         let workspace = self.environment.workspace();
         let in_repository =
             lineage(workspace).into_iter().flat_map(|folder| SKILL_FOLDERS.map(|skills| folder.join(skills)));
-        let folders: Vec<_> =
-            in_repository.chain(self.user_folders.clone()).flat_map(|folder| entries(&folder)).collect();
+        let folders: Vec<_> = in_repository
+            .chain(self.user_folders.clone())
+            .flat_map(|folder| entries(&*self.environment, &folder))
+            .collect();
         let mut skills = BTreeMap::new();
         let mut warnings = Vec::new();
         let mut bytes = 0;
         for folder in folders {
             let is_it = |file: &PathBuf| file.file_name().is_some_and(|name| name.eq_ignore_ascii_case(FILE));
-            let Some(file) = entries(&folder).into_iter().find(is_it) else { continue };
+            let Some(file) = entries(&*self.environment, &folder).into_iter().find(is_it) else { continue };
             // A link in a hidden folder would lead nowhere for the agent.
-            let file = file.canonicalize().ok().filter(|_| !file.starts_with(workspace)).unwrap_or(file);
+            let file = self
+                .environment
+                .real_path(&file)
+                .ok()
+                .filter(|_| !file.starts_with(workspace))
+                .unwrap_or(file);
             match self.read(&file).await {
                 Err(cause) => warnings.push(format!("a skill is left out: {cause}")),
                 Ok(Some((name, description))) if !skills.contains_key(&name) => {

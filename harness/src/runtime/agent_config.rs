@@ -2,30 +2,38 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Path, PathBuf};
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
+use std::time::SystemTime;
 
-use bogie_rail::{AgentKind, Capability, RailFactory, RailInfo};
+use bogie_rail::{AgentKind, Capability, RailFactory, RailInfo, Record};
 
 use super::nesting::Nesting;
 use super::shared::SharedResources;
-use super::{Launch, RunHeader};
+use super::{Launch, RunHeader, SessionScope};
 use crate::config::{self, Config, Settings};
-use crate::environment::paths_matching;
-use crate::error::{Error, Result, blocking};
+use crate::environment::LocalEnvironment;
+use crate::error::{Error, Result};
 use crate::home::Home;
 use crate::providers::{self, Connection};
 use crate::rails;
 use crate::secrets::WorkspaceSecrets;
 use crate::text::read_text;
-use crate::workspace::worktree;
+use crate::workspace::PrivateWorkspace;
 
 /// Everything that decides what one agent is and where it works. A child's is made from its parent's.
 #[derive(Clone)]
 pub(crate) struct AgentConfig {
     pub home: Home,
+    /// The folder that the user started the run in.
     pub workspace: PathBuf,
-    /// The workspace of the run's first agent.
-    pub run_workspace: PathBuf,
+    /// The private workspace that takes its place, if the agent has one.
+    pub private: Option<Arc<PrivateWorkspace>>,
+    /// The branch that gets the run's changes, if it has a private workspace.
+    pub branch: Option<String>,
+    /// The extensions of the step whose private workspace this is. Without it, the agent has the run's.
+    pub step_scope: Option<Arc<OnceLock<SessionScope>>>,
+    /// When an earlier process began the run.
+    pub began: Option<SystemTime>,
     /// The settings that did not come from files, which a run keeps for its next process.
     pub flags: Settings,
     pub config: Config,
@@ -48,7 +56,12 @@ impl AgentConfig {
             earlier.as_ref().filter(|_| launch.workspace.is_none()).and_then(|run| run.configured_in.clone());
         let began_in_worktree = earlier.as_ref().map(|run| run.flags.worktree == Some(true));
         let started = earlier.as_ref().map_or_else(crate::journal::now, |run| run.started);
-        let (last_workspace, last_flags) = earlier.map(|run| (run.workspace, run.flags)).unzip();
+        let began = earlier.as_ref().map(|run| Record::time(run.started));
+        let (last_workspace, last_flags) = earlier.map(|run| (run.origin().to_owned(), run.flags)).unzip();
+        if let Some(stored) = &last_flags {
+            expect_same_start(&launch.settings, stored)?;
+        }
+        let stored_setup = last_flags.as_ref().map(|stored| stored.setup.clone());
         let workspace =
             existing_workspace(&launch.workspace.clone().or(last_workspace).unwrap_or(".".into()))?;
         let embedded = embedded_rails(launch)?;
@@ -68,6 +81,16 @@ impl AgentConfig {
             flags.worktree = Some(began_in_worktree && launch.workspace.is_none());
             settings.worktree = flags.worktree;
         }
+        if settings.worktree != Some(true)
+            && launch.settings.base.as_ref().or(launch.settings.branch.as_ref()).is_some()
+        {
+            return Err(Error::refused(
+                "--base and --branch name the ends of a private workspace's branch; add --worktree",
+            ));
+        }
+        // A set-up has the network, so it must not run on what an agent has written.
+        settings.setup = stored_setup.unwrap_or(settings.setup.take());
+        flags.setup.clone_from(&settings.setup);
         let goal_rails: Vec<String> = registry.providers(Capability::Goal).map(Into::into).collect();
         if launch.settings.has_goal() && goal_rails.iter().all(|rail| settings.without.contains(rail)) {
             return Err(Error::refused(match goal_rails.first() {
@@ -95,8 +118,11 @@ impl AgentConfig {
         let secrets = WorkspaceSecrets::shared(home, &workspace, started);
         Ok(Self {
             home: home.clone(),
-            run_workspace: workspace.clone(),
             workspace,
+            private: None,
+            branch: None,
+            step_scope: None,
+            began,
             flags,
             config,
             shared: Arc::new(SharedResources::new(home, origin, base_registry, registry, launch, secrets)),
@@ -116,34 +142,13 @@ impl AgentConfig {
         })
     }
 
-    /// Moves a new run into a worktree of its own, if it asks for one.
-    pub async fn enter_own_worktree(&mut self, id: &str) -> Result<()> {
-        if self.config.settings.worktree != Some(true) {
-            return Ok(());
+    /// The extension host and session state for the agent's workspace. The first agent there asks first, so its
+    /// `environment` decides how extensions are confined.
+    pub fn session_scope(&self, environment: &Arc<LocalEnvironment>) -> &SessionScope {
+        match &self.step_scope {
+            Some(scope) => scope.get_or_init(|| SessionScope::new(&self.home, &environment.policy)),
+            None => self.shared.session_scope(environment),
         }
-        let folder = self.home.worktree(id, "main")?;
-        let (original, branch) = (self.workspace.clone(), format!("bogie/{id}"));
-        let (workspace, warning) = blocking(move || worktree::of_head(&original, &folder, &branch)).await?;
-        self.config.warnings.extend(warning);
-        self.run_workspace.clone_from(&workspace);
-        self.move_to(workspace);
-        let sandbox = &self.config.settings.sandbox;
-        self.flags.worktree = Some(true);
-        self.flags.sandbox.protect.clone_from(&sandbox.protect);
-        self.flags.sandbox.hide.clone_from(&sandbox.hide);
-        Ok(())
-    }
-
-    /// Moves to a copy of the workspace. What an absolute path protects or hides in the original is so in the copy too.
-    pub fn move_to(&mut self, copy: PathBuf) {
-        let sandbox = &mut self.config.settings.sandbox;
-        for globs in [&mut sandbox.protect, &mut sandbox.hide] {
-            let absolute: Vec<_> =
-                globs.iter().filter(|glob| glob.starts_with(['/', '~'])).cloned().collect();
-            let paths = paths_matching(&self.workspace, &absolute);
-            globs.extend(paths.iter().map(|path| format!("./{}", globset::escape(&path.to_string_lossy()))));
-        }
-        self.workspace = copy;
     }
 
     /// Settles the model. If no setting named it, this also returns the variable whose key decided it.
@@ -168,6 +173,19 @@ impl AgentConfig {
         self.flags.base_url.clone_from(&connection.base_url);
         self.flags.role = Some(self.config.role.name.clone());
         Ok((connection, chosen_by))
+    }
+}
+
+/// Refuses to change, for a run that has begun, a setting that decided how it began.
+fn expect_same_start(given: &Settings, stored: &Settings) -> Result<()> {
+    let flags = [
+        ("setup", &given.setup, &stored.setup),
+        ("base", &given.base, &stored.base),
+        ("branch", &given.branch, &stored.branch),
+    ];
+    match flags.into_iter().find(|(_, given, stored)| given.is_some() && given != stored) {
+        Some((flag, ..)) => Err(Error::refused(format!("--{flag} is for a new run, and this one has begun"))),
+        None => Ok(()),
     }
 }
 

@@ -26,6 +26,17 @@ impl AgentConfig {
 
     /// The policy of the agent's sandbox, and the folder for its artifacts.
     pub fn sandbox_policy(&self, folder: &Path, ancestors: &[PathBuf]) -> Result<(Policy, PathBuf)> {
+        let (mut policy, artifacts) = self.policy_in_place(folder, ancestors)?;
+        policy.downloads =
+            self.shared.workspaces.get().and_then(|all| all.setup_result()?.downloads(&self.home));
+        if let Some(private) = &self.private {
+            private.confine(&mut policy);
+        }
+        Ok((policy, artifacts))
+    }
+
+    /// The same for the user's own folder, before any set-up.
+    pub(super) fn policy_in_place(&self, folder: &Path, ancestors: &[PathBuf]) -> Result<(Policy, PathBuf)> {
         let (settings, gate) = (&self.config.settings.sandbox, &self.config.role.gate);
         let artifacts = folder.join("artifacts");
         make_private(&artifacts)?;

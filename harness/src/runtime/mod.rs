@@ -16,6 +16,7 @@ mod session;
 mod shared;
 mod stack;
 mod stored_child;
+mod workspace;
 
 pub(crate) use agent_config::AgentConfig;
 pub(crate) use header::RunHeader;

@@ -79,7 +79,7 @@ pub(crate) async fn open_agent(parts: AgentParts) -> Result<OpenAgent> {
     let opened = Event::Opened {
         format: JOURNAL_FORMAT,
         id: name,
-        workspace: config.workspace.clone(),
+        workspace: config.folder(),
         configured_in: config.config.root.clone(),
         settings: parts.recorded_settings,
     };
@@ -127,6 +127,9 @@ impl OpenAgent {
             environment: environment.clone(),
             config: Arc::new(config.config.clone()),
             home: config.home.clone(),
+            origin: config.workspace.clone(),
+            private: config.private.clone(),
+            snapshotter: config.snapshotter(),
             run: config.shared.run().into(),
             folder: folder.clone(),
         };

@@ -1,7 +1,7 @@
 //! Starts an agent's children. Each is the same loop with another role, within its parent's gate and budget.
 
 use std::collections::BTreeSet;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 use std::sync::{Arc, OnceLock};
 
 use bogie_rail::{
@@ -27,7 +27,7 @@ use crate::flow::{OutsideStep, StepRuntime};
 use crate::journal::{self, Journal};
 use crate::providers;
 use crate::tool_names::with_equivalents;
-use crate::workspace::Snapshotter;
+use crate::workspace::{PrivateWorkspace, PrivateWorkspaces};
 
 /// An open agent, in its part as the parent of the children that it may start.
 pub(super) struct ParentAgent {
@@ -171,7 +171,9 @@ impl ParentAgent {
         config.config.role.gate = child.agent.role.gate.intersect(&self.config.config.role.gate);
         config.config.role_file = child.agent.role.name.clone().into();
         if let Some(workspace) = &child.workspace {
-            config.move_to(workspace.clone());
+            child.checks.iter().try_for_each(|check| workspace.expect_own_files(check))?;
+            config.private = Some(workspace.clone());
+            config.step_scope = Some(Arc::default());
         }
         Ok((config, access))
     }
@@ -252,6 +254,7 @@ impl StepRuntime for ParentAgent {
         let folder = journal::child_folder(&self.folder, name);
         let guard =
             EnvironmentGuard(config.start_environment(&folder, &ancestors).await.map_err(Error::failed)?);
+        let own_scope = config.step_scope.clone().filter(|_| child.workspace.is_some());
         let mut parts = self.child_parts(name, config, access, journal, guard.0.clone(), inherited_turns);
         parts.team = child.team.clone();
         for rail in &child.agent.rails {
@@ -267,6 +270,9 @@ impl StepRuntime for ParentAgent {
         drop(before);
 
         let ending = Box::pin(run_to_end(&agent, &child)).await?;
+        if let Some(scope) = own_scope.as_ref().and_then(|scope| scope.get()) {
+            scope.close().await;
+        }
         guard.end().await;
         // This fails, as it should, if anything is left in the folder.
         std::fs::remove_dir(environment::scratch(&folder)).ok();
@@ -301,15 +307,15 @@ impl StepRuntime for ParentAgent {
         Ok((open_agent(parts).await?.agent, guard))
     }
 
-    async fn environment_in(&self, step: &str, workspace: &Path) -> Result<EnvironmentGuard> {
+    async fn environment_in(&self, step: &str, workspace: Arc<PrivateWorkspace>) -> Result<EnvironmentGuard> {
         let mut config = self.config.clone();
-        config.move_to(workspace.into());
+        config.private = Some(workspace);
         let environment = config.start_environment(&journal::child_folder(&self.folder, step), &[]).await;
         Ok(EnvironmentGuard(environment.map_err(Error::failed)?))
     }
 
-    fn snapshotter(&self, workspace: &Path) -> Arc<Snapshotter> {
-        self.config.shared.snapshotter(workspace)
+    fn workspaces(&self) -> Result<Arc<PrivateWorkspaces>> {
+        self.config.workspaces()
     }
 }
 

@@ -1,6 +1,6 @@
 //! What a chat or an editor adds to a run: a person to ask, and a sandbox that lasts from message to message.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use bogie_rail::SharedState;
@@ -11,6 +11,7 @@ use crate::agent::Approver;
 use crate::environment::{LocalEnvironment, LocalExtensionHost, discard_scratch};
 use crate::error::Result;
 use crate::home::Home;
+use crate::workspace::PrivateWorkspaces;
 
 /// The part of a [`Launch`](super::Launch) that an interactive front end fills in.
 #[derive(Clone, Default)]
@@ -55,7 +56,11 @@ impl SessionScope {
 ///
 /// It has a scratch folder of its own, so another process can take up the run meanwhile.
 #[derive(Clone, Default)]
-pub struct SessionResources(Arc<Mutex<Option<KeptSandbox>>>);
+pub struct SessionResources {
+    sandbox: Arc<Mutex<Option<KeptSandbox>>>,
+    /// The private workspace that the sandbox is in, with the others of its run.
+    workspaces: Arc<Mutex<Option<Arc<PrivateWorkspaces>>>>,
+}
 
 struct KeptSandbox {
     environment: Arc<LocalEnvironment>,
@@ -74,7 +79,7 @@ impl SessionResources {
     ) -> Result<Arc<LocalEnvironment>> {
         let covered: Vec<_> =
             policy.hide.iter().chain(&policy.protect).flat_map(|glob| policy.matches(glob)).collect();
-        if let Some(kept) = &*self.0.lock()
+        if let Some(kept) = &*self.sandbox.lock()
             && kept.covered == covered
             && kept.environment.sandbox.is_alive()
         {
@@ -83,17 +88,17 @@ impl SessionResources {
                 return Ok(kept.environment.clone());
             }
         }
-        self.close().await;
+        self.close_sandbox().await;
         policy.scratch.set_extension(format!("{:08x}", fastrand::u32(..)));
         let scope = SessionScope::new(&config.home, &policy);
         let environment = LocalEnvironment::launch(policy, artifacts, config.shared.secrets.clone()).await?;
-        *self.0.lock() = Some(KeptSandbox { environment: environment.clone(), covered, scope });
+        *self.sandbox.lock() = Some(KeptSandbox { environment: environment.clone(), covered, scope });
         Ok(environment)
     }
 
     /// The scope that goes with `environment`, if that is the kept sandbox.
     pub(super) fn scope_of(&self, environment: &Arc<LocalEnvironment>) -> Option<SessionScope> {
-        let kept = self.0.lock();
+        let kept = self.sandbox.lock();
         kept.as_ref()
             .filter(|kept| Arc::ptr_eq(&kept.environment, environment))
             .map(|kept| kept.scope.clone())
@@ -101,12 +106,31 @@ impl SessionResources {
 
     /// The end of what the latest command in the sandbox has printed.
     pub fn printed(&self) -> String {
-        self.0.lock().as_ref().map(|kept| kept.environment.live_output.text()).unwrap_or_default()
+        self.sandbox.lock().as_ref().map(|kept| kept.environment.live_output.text()).unwrap_or_default()
     }
 
-    /// Gives up the sandbox at once. The future ends every process that was in it.
+    /// The kept private workspaces, if they are those in `folder`.
+    pub(super) fn workspaces(&self, folder: &Path) -> Option<Arc<PrivateWorkspaces>> {
+        self.workspaces.lock().clone().filter(|kept| kept.folder() == folder)
+    }
+
+    pub(crate) fn keep_workspaces(&self, workspaces: Option<Arc<PrivateWorkspaces>>) {
+        *self.workspaces.lock() = workspaces;
+    }
+
+    /// Gives up the sandbox and the private workspace at once. The future ends every process that was in them.
     pub fn close(&self) -> impl Future<Output = ()> + use<> {
-        let kept = self.0.lock().take();
+        let (sandbox_closed, workspaces) = (self.close_sandbox(), self.workspaces.lock().take());
+        async {
+            sandbox_closed.await;
+            if let Some(workspaces) = workspaces {
+                workspaces.close().await;
+            }
+        }
+    }
+
+    fn close_sandbox(&self) -> impl Future<Output = ()> + use<> {
+        let kept = self.sandbox.lock().take();
         async {
             let Some(KeptSandbox { environment, scope, .. }) = kept else { return };
             scope.close().await;

@@ -1,8 +1,8 @@
 //! What the agents of one run share.
 
 use std::collections::{BTreeMap, HashMap, HashSet};
-use std::path::{Path, PathBuf};
-use std::sync::{Arc, OnceLock, Weak};
+use std::path::PathBuf;
+use std::sync::{Arc, OnceLock};
 
 use bogie_rail::{Model, Registry, Role, SharedState};
 use bogie_swarm_flow::Library;
@@ -20,7 +20,7 @@ use crate::providers::{self, Connection};
 use crate::repository::lineage;
 use crate::secrets::WorkspaceSecrets;
 use crate::telemetry::Trace;
-use crate::workspace::Snapshotter;
+use crate::workspace::{PrivateWorkspaces, Snapshotter};
 
 /// The rails, roles, connections and limits that all agents of a run have in common.
 pub(crate) struct SharedResources {
@@ -47,7 +47,9 @@ pub(crate) struct SharedResources {
     roles: Mutex<HashMap<String, Role>>,
     connections: Mutex<HashMap<String, Connection>>,
     rate_limiters: Mutex<HashMap<String, Arc<RateLimiter>>>,
-    snapshotters: Mutex<HashMap<PathBuf, Weak<Snapshotter>>>,
+    /// The snapshotter of the user's own folder.
+    pub snapshotter: OnceLock<Arc<Snapshotter>>,
+    pub workspaces: OnceLock<Arc<PrivateWorkspaces>>,
     warnings: Mutex<HashSet<String>>,
 }
 
@@ -77,7 +79,8 @@ impl SharedResources {
             roles: Mutex::default(),
             connections: Mutex::default(),
             rate_limiters: Mutex::default(),
-            snapshotters: Mutex::default(),
+            snapshotter: OnceLock::new(),
+            workspaces: OnceLock::new(),
             warnings: Mutex::default(),
         }
     }
@@ -148,16 +151,6 @@ impl SharedResources {
     pub fn rate_limiter(&self, model: &str, settings: &Settings) -> Arc<RateLimiter> {
         let new = || Arc::new(RateLimiter::new(settings.requests_per_minute));
         self.rate_limiters.lock().entry(providers::provider_of(model)).or_insert_with(new).clone()
-    }
-
-    /// Agents in one workspace share a snapshotter, so that only the first reads every file.
-    pub fn snapshotter(&self, workspace: &Path) -> Arc<Snapshotter> {
-        let mut snapshotters = self.snapshotters.lock();
-        snapshotters.get(workspace).and_then(Weak::upgrade).unwrap_or_else(|| {
-            let snapshotter = Arc::new(Snapshotter::new(self.home.clone(), workspace.into()));
-            snapshotters.insert(workspace.into(), Arc::downgrade(&snapshotter));
-            snapshotter
-        })
     }
 
     /// Notes that the user has had this warning, and returns whether it is the first time.

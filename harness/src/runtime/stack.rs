@@ -18,7 +18,7 @@ use crate::environment::LocalEnvironment;
 use crate::error::{Error, Result};
 use crate::providers::{self, Connection, ModelInfo};
 use crate::tool_names::{OUTSIDE, known_tool};
-use crate::workspace::{LocalWorkspace, StoredSnapshots};
+use crate::workspace::{LocalWorkspace, OwnBranch, StoredSnapshots};
 
 /// What an agent's rails are built from, besides its configuration.
 pub(super) struct StackInputs<'a> {
@@ -147,7 +147,7 @@ impl AgentConfig {
         agent.known_tools = registry.infos().flat_map(tool_names).chain([OUTSIDE.into()]).collect();
         agent.known_tools.sort();
         agent.known_tools.dedup();
-        agent.run_workspace.clone_from(&self.run_workspace);
+        agent.run_workspace.clone_from(&self.workspace);
         agent.configured_in.clone_from(&self.config.root);
         agent.config_folder.clone_from(&self.home.config);
         agent.data_folder.clone_from(&self.home.data);
@@ -235,13 +235,13 @@ impl AgentConfig {
         inputs: StackInputs<'_>,
         services: Arc<RailServices>,
     ) -> RailContext {
-        let scope = self.shared.session_scope(inputs.environment);
-        let workspace = LocalWorkspace {
-            home: self.home.clone(),
-            root: self.workspace.clone(),
-            snapshotter: self.shared.snapshotter(&self.workspace),
-            may_commit: agent.own_branch,
+        let scope = self.session_scope(inputs.environment);
+        let branch = || {
+            let journal = inputs.parent.filter(|_| agent.own_branch)?.client.journal.clone();
+            Some(OwnBranch { workspace: self.private.clone()?, name: self.branch.clone()?, journal })
         };
+        let workspace =
+            LocalWorkspace { home: self.home.clone(), snapshotter: self.snapshotter(), branch: branch() };
         RailContext {
             options: serde_json::Map::new(),
             agent: Arc::new(agent),

@@ -25,6 +25,7 @@ const KEPT: &[&[&str]] = &[
     ],
     &["id", "call", "name", "rail", "agent", "from", "queued", "step", "steps", "team", "member", "worktree"],
     &["tree", "fingerprint", "key", "workspace", "configured_in"],
+    &["origin", "base", "branch", "commit", "folder", "before", "after", "edited", "unsettled"],
     // The user's flags and flow, which a resumed run must get as they were.
     &["settings", "source", "args"],
     // What a provider has signed, and pictures.

@@ -117,7 +117,7 @@ fn a_secret_that_equals_a_part_of_a_record_leaves_the_record_whole() {
         assert_eq!(serde_json::from_slice::<Record>(&json).unwrap(), record);
         record.event
     };
-    let checkpoint = Event::Checkpoint(Checkpoint::new(1, tree.into(), Author::Agent));
+    let checkpoint = Event::Checkpoint(Checkpoint::new(1, String::from(tree), Author::Agent));
     assert_eq!(stored(checkpoint.clone()), checkpoint);
     let ended = stored(Event::CallEnded { call: "cost_usd".into(), output: Output::text("call_ended") });
     let Event::CallEnded { call, output } = ended else { panic!("{ended:?}") };

@@ -1,14 +1,11 @@
-//! Which files belong in a checkpoint: those that git tracks or would offer to track, less tool caches.
+//! Which files count as ignored: those that git ignores, and the caches of tools.
 
-use std::collections::BTreeSet;
-use std::ffi::OsStr;
-use std::os::unix::ffi::OsStrExt;
-use std::path::{Path, PathBuf};
+use std::path::Path;
 
 use ignore::gitignore::{Gitignore, GitignoreBuilder};
 
 use crate::error::LogFailure;
-use crate::repository::{is_cache, lineage, top_of};
+use crate::repository::{is_cache, lineage};
 
 /// A larger ignore file is skipped: patterns take a hundred times their size in memory, and the agent can write
 /// them.
@@ -44,16 +41,4 @@ pub(super) fn is_ignored(rules: &[Gitignore], path: &Path, is_folder: bool) -> b
     let strongest =
         || rules.iter().rev().map(|rules| rules.matched(path, is_folder)).find(|found| !found.is_none());
     is_cache(path) || strongest().is_some_and(|found| found.is_ignore())
-}
-
-/// The files under `root` that its repository tracks, which no rule can ignore.
-pub(super) fn tracked(root: &Path) -> BTreeSet<PathBuf> {
-    let top = top_of(root);
-    let index = git2::Repository::open(top).ok().filter(|git| git.path().join("index").is_file());
-    let index = index.and_then(|git| git.index().or_log("to read git's index"));
-    let entries = index.iter().flat_map(git2::Index::iter);
-    entries
-        .map(|entry| top.join(OsStr::from_bytes(&entry.path)))
-        .filter(|path| path.starts_with(root))
-        .collect()
 }

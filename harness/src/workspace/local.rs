@@ -1,29 +1,37 @@
 //! The [`Workspace`] and [`Snapshots`] that rails get in a real run.
 
-use std::path::PathBuf;
 use std::sync::Arc;
 
 use bogie_rail::{
-    Author, Checkpoint, FileVersion, RailResult, SnapshotChange, Snapshots, Workspace, async_trait,
+    Author, Checkpoint, Event, FileVersion, RailResult, Snapshot, SnapshotChange, Snapshots, Workspace,
+    async_trait,
 };
 use parking_lot::Mutex;
 
-use super::{Snapshotter, Store, Version, worktree};
+use super::store::Version;
+use super::{PrivateWorkspace, Snapshotter, Store, commit_message};
 use crate::error::{LogFailure, Result, blocking};
 use crate::home::Home;
+use crate::journal::Journal;
 
 /// One agent's workspace on this machine.
 pub(crate) struct LocalWorkspace {
     pub home: Home,
-    pub root: PathBuf,
     pub snapshotter: Arc<Snapshotter>,
-    /// True if the agent works on a branch that Bogie made for it.
-    pub may_commit: bool,
+    /// Where the agent's commits go, if it has a branch of its own.
+    pub branch: Option<OwnBranch>,
+}
+
+pub(crate) struct OwnBranch {
+    pub workspace: Arc<PrivateWorkspace>,
+    pub name: String,
+    /// The journal that records each commit.
+    pub journal: Arc<Journal>,
 }
 
 #[async_trait]
 impl Workspace for LocalWorkspace {
-    async fn snapshot(&self, by: Author) -> RailResult<String> {
+    async fn snapshot(&self, by: Author) -> RailResult<Snapshot> {
         Ok(self.snapshotter.scan(by).await?)
     }
 
@@ -35,19 +43,22 @@ impl Workspace for LocalWorkspace {
         Ok(self.snapshotter.enter()?)
     }
 
-    async fn head(&self) -> Option<String> {
-        super::head(&self.root).await
-    }
-
-    async fn commit(&self, message: &str) -> RailResult<()> {
-        if !self.may_commit {
-            return Err(
-                "no commit was made, because the agent has no branch of its own; use --worktree".into()
-            );
+    async fn commit(&self, task: &str, outcome: &str) -> RailResult<()> {
+        let OwnBranch { workspace, name, journal } = self
+            .branch
+            .as_ref()
+            .ok_or("no commit was made, because the agent has no branch of its own; use --worktree")?;
+        let message = journal.redact(&commit_message(task, outcome));
+        let published = workspace.publish(name, &message).await.map_err(|error| {
+            format!(
+                "nothing was committed to {name}, and the work is only in {}: {error}",
+                workspace.folder().display()
+            )
+        })?;
+        if let Some(published) = published {
+            journal.append(Event::Committed { branch: published.branch, commit: published.commit })?;
+            published.warnings.into_iter().try_for_each(|text| journal.append(Event::Warning { text }))?;
         }
-        let root = self.root.clone();
-        let message = message.to_owned();
-        blocking(move || worktree::commit(&root, &message)).await?;
         Ok(())
     }
 

@@ -1,47 +1,146 @@
-//! Merges changes from a tree into a folder, and finds the checkpoints whose changes have been undone.
+//! Merges changes from a tree into a folder, all or none, and finds the checkpoints whose changes have been undone.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Path, PathBuf};
-use std::time::SystemTime;
+use std::{fs, io};
 
-use bogie_rail::{Author, Checkpoint};
+use bogie_rail::{Author, Checkpoint, Event, FlowEvent, Record};
 
-use super::{Change, RevertPlan, Store, Version, restore};
-use crate::error::Result;
+use super::Scanner;
+use super::store::{Change, Store, Version};
+use super::write::{draft, make_way, prune, refuse_links};
+use crate::error::{Error, LogFailure, Result};
 
-fn write(store: &Store, root: &Path, changes: Vec<Change>) -> Result<super::UndoOutcome> {
-    restore(store, root, RevertPlan { changes, ..RevertPlan::default() }, SystemTime::UNIX_EPOCH)
-}
+/// The start of the name of the folder in which a merge prepares its files. It must be on the workspace's file system.
+pub(super) const STAGING_PREFIX: &str = ".bogie-merge-";
 
-/// Changes the files in `root` from the tree `now` to the tree `wanted`, except those that were too large to
-/// store.
+/// Changes the files in `root` from the tree `now` to the tree `wanted`, except those that were too large to store.
+/// After an error nothing has changed.
 pub(crate) fn copy_over(store: &Store, root: &Path, now: &str, wanted: &str) -> Result<()> {
-    write(store, root, store.changes(now, wanted)?).map(drop)
+    let mut changes = store.changes(now, wanted)?;
+    changes.retain(|change| !change.to.is_some_and(Version::is_unsaved));
+    apply(store, root, changes)
 }
 
-/// Applies the changes from `base` to `theirs` to `root`, whose tree is `now`. If the tree `merged` was merged
-/// earlier and has not been undone, only the changes since `merged` are applied.
+/// Makes all of `changes` or none. Every new file is written first, so that the rest is only renames, which need no
+/// room on the disk and can be taken back.
+fn apply(store: &Store, root: &Path, mut changes: Vec<Change>) -> Result<()> {
+    if changes.is_empty() {
+        return Ok(());
+    }
+    // What goes comes first, because a file may take the place of a folder.
+    changes.sort_by_key(|change| change.to.is_some());
+    let staging =
+        tempfile::Builder::new().prefix(STAGING_PREFIX).tempdir_in(root).map_err(Error::at(root))?;
+    let mut drafts = Vec::new();
+    for Change { path, from, to } in &changes {
+        let content = store.content(*to)?;
+        let written = to.map(|to| draft(staging.path(), &root.join(path), *from, to, &content)).transpose();
+        drafts.push(written.map_err(Error::at(path))?);
+    }
+    let mut renames = Vec::new();
+    let mut rename = |from: &Path, to: &Path| {
+        fs::rename(from, to).map(|()| renames.push((from.to_owned(), to.to_owned())))
+    };
+    let outcome = changes.iter().zip(&drafts).enumerate().try_for_each(|(number, (change, draft))| {
+        let (path, target) = (&change.path, root.join(&change.path));
+        let mut replace = || {
+            refuse_links(root, path)?;
+            if change.from.is_some() {
+                rename(&target, &staging.path().join(number.to_string()))?;
+            }
+            match draft {
+                Some(draft) => make_way(root, path).and_then(|()| rename(draft, &target)),
+                None => {
+                    prune(root, path);
+                    Ok(())
+                }
+            }
+        };
+        replace().map_err(Error::at::<io::Error>(path))
+    });
+    for (from, to) in renames.iter().rev().filter(|_| outcome.is_err()) {
+        let way = from.strip_prefix(root).map_or(Ok(()), |path| make_way(root, path));
+        way.and_then(|()| fs::rename(to, from)).or_log("to take back a part of a merge");
+        if let Ok(path) = to.strip_prefix(root) {
+            prune(root, path);
+        }
+    }
+    outcome
+}
+
+/// A merge that has begun to change the workspace, by the trees that lead from its start to its end.
+#[derive(Clone)]
+pub(crate) struct PendingMerge {
+    pub before: String,
+    pub after: String,
+}
+
+impl PendingMerge {
+    /// The merge that a flow's `records` leave unfinished.
+    pub fn of(records: &[Record]) -> Option<Self> {
+        let last = records.iter().rev().find_map(|record| match &record.event {
+            Event::Flow(FlowEvent::Merging { before, after }) => {
+                Some(Some(Self { before: before.clone(), after: after.clone() }))
+            }
+            Event::Flow(FlowEvent::Merged { .. }) => Some(None),
+            _ => None,
+        });
+        last.flatten().filter(|merge| merge.before != merge.after)
+    }
+
+    /// The record that comes before the first change.
+    pub fn intent(&self) -> Event {
+        Event::Flow(FlowEvent::Merging { before: self.before.clone(), after: self.after.clone() })
+    }
+
+    /// The record that nothing of this merge is under way any more.
+    pub fn abandoned(&self) -> Event {
+        Event::Flow(FlowEvent::Merging { before: self.before.clone(), after: self.before.clone() })
+    }
+
+    /// Takes the merge back if it is half made in `root`, and returns the record of that.
+    pub fn roll_back(&self, scanner: &mut Scanner, root: &Path) -> Result<Event> {
+        let now = Some(scanner.scan()?.tree.parse()?);
+        let mut back = Vec::new();
+        let mut is_whole = true;
+        for Change { path, from, to } in scanner.store.changes(&self.before, &self.after)? {
+            let current = scanner.store.file(now, &path)?;
+            // A file is missing for a moment while it is replaced. Any third version is the user's.
+            is_whole &= current == to || (current != from && current.is_some());
+            if current != from && (current == to || current.is_none()) {
+                back.push(Change { path, from: current, to: from });
+            }
+        }
+        if !is_whole {
+            apply(&scanner.store, root, back)?;
+        }
+        for entry in fs::read_dir(root).map_err(Error::at(root))?.flatten() {
+            if entry.file_name().as_encoded_bytes().starts_with(STAGING_PREFIX.as_bytes()) {
+                fs::remove_dir_all(entry.path()).or_log("to remove what a merge had prepared");
+            }
+        }
+        Ok(self.abandoned())
+    }
+}
+
+/// The tree that results from applying the changes from `base` to `theirs` to `root`, whose tree is `now`. If the
+/// tree `merged` was merged earlier and has not been undone, only the changes since `merged` are applied.
 ///
-/// The inner result holds the files that changed. Its error holds the files that are in conflict or under a
-/// `guarded` path, in which case nothing has changed.
-pub(crate) fn merge(
+/// The inner error holds the files that are in conflict or under a `guarded` path.
+pub(crate) fn merged_tree(
     store: &Store,
     root: &Path,
     [now, base, merged, theirs]: [&str; 4],
     guarded: &[PathBuf],
-) -> Result<Result<Vec<PathBuf>, Vec<PathBuf>>> {
+) -> Result<Result<String, Vec<PathBuf>>> {
     let (missing, changed_since) = plan(store, root, [now, base, merged], &[])?;
     let undone = changed_since.is_empty() && missing.len() == store.changes(base, merged)?.len();
     let (changes, conflicts) = plan(store, root, [now, if undone { base } else { merged }, theirs], guarded)?;
     if !conflicts.is_empty() {
         return Ok(Err(conflicts));
     }
-    let written = write(store, root, changes)?;
-    Ok(if written.left.is_empty() {
-        Ok(written.restored)
-    } else {
-        Err(written.left.into_iter().map(|(path, _)| path).collect())
-    })
+    Ok(Ok(store.changed(Some(now.parse()?), &changes)?.to_string()))
 }
 
 /// The changes that a merge would make, and its conflicts.
@@ -97,15 +196,14 @@ pub(crate) fn undone(store: &Store, history: &[Checkpoint], now: &str) -> Result
             files.entry(change.path.clone()).or_default().push((index + 1, change));
         }
     }
-    let tree = store.tree(now)?;
-    let gone = |(path, steps): (PathBuf, Vec<(usize, Change)>)| {
-        let entry = tree.get_path(&path).ok().filter(|entry| entry.filemode() != super::FOLDER);
-        let current = entry.map(|entry| Version { mode: entry.filemode(), id: entry.id() });
+    let now = Some(now.parse()?);
+    let mut gone = BTreeSet::new();
+    for (path, steps) in files {
+        let current = store.file(now, &path)?;
         let is_intact = steps.last().is_some_and(|(_, last)| last.to == current);
-        steps
-            .into_iter()
-            .skip_while(move |(_, step)| is_intact || step.from != current)
-            .map(|(index, _)| index)
-    };
-    Ok(files.into_iter().flat_map(gone).collect())
+        gone.extend(
+            steps.iter().skip_while(|(_, step)| is_intact || step.from != current).map(|(index, _)| index),
+        );
+    }
+    Ok(gone)
 }

@@ -3,10 +3,11 @@
 use std::path::PathBuf;
 use std::sync::{Arc, Once, OnceLock};
 
-use bogie_rail::Author;
+use bogie_rail::{Author, Snapshot};
 use tokio::sync::Mutex;
 
-use super::{InUseMarker, Scanner};
+use super::presence::InUseMarker;
+use super::{Coverage, Scanner};
 use crate::error::{Result, blocking};
 use crate::home::Home;
 
@@ -14,38 +15,59 @@ use crate::home::Home;
 pub(crate) struct Snapshotter {
     home: Home,
     workspace: PathBuf,
+    coverage: Coverage,
     scanner: Arc<Mutex<Option<Scanner>>>,
     warm: Once,
     presence: OnceLock<InUseMarker>,
 }
 
 impl Snapshotter {
-    pub fn new(home: Home, workspace: PathBuf) -> Self {
-        Self { home, workspace, scanner: Arc::default(), warm: Once::new(), presence: OnceLock::new() }
+    pub fn new(home: Home, workspace: PathBuf, coverage: Coverage) -> Self {
+        Self {
+            home,
+            workspace,
+            coverage,
+            scanner: Arc::default(),
+            warm: Once::new(),
+            presence: OnceLock::new(),
+        }
     }
 
-    /// Stores the files and returns their tree. A scan by the agent keeps to the ignore rules from before it acted.
-    pub async fn scan(self: &Arc<Self>, by: Author) -> Result<String> {
+    /// Stores the files. A scan by the agent keeps to the ignore rules from before it acted.
+    pub async fn scan(self: &Arc<Self>, by: Author) -> Result<Snapshot> {
+        self.exclusively(move |scanner| if by == Author::User { scanner.scan() } else { scanner.rescan() })
+            .await
+    }
+
+    /// Does `work` on another thread. No snapshot is taken until it is done, even if the future is dropped.
+    pub async fn exclusively<T: Send + 'static>(
+        self: &Arc<Self>,
+        work: impl FnOnce(&mut Scanner) -> Result<T> + Send + 'static,
+    ) -> Result<T> {
         let snapshotter = self.clone();
         let mut slot = self.scanner.clone().lock_owned().await;
-        blocking(move || snapshotter.take(&mut slot, by)).await
+        blocking(move || work(snapshotter.scanner_in(&mut slot)?)).await
     }
 
-    fn take(&self, slot: &mut Option<Scanner>, by: Author) -> Result<String> {
-        let scanner = match slot {
+    /// Waits for the work that is under way.
+    pub async fn wait(&self) {
+        drop(self.scanner.lock().await);
+    }
+
+    fn scanner_in<'a>(&self, slot: &'a mut Option<Scanner>) -> Result<&'a mut Scanner> {
+        Ok(match slot {
             Some(scanner) => scanner,
-            empty => empty.insert(Scanner::new(&self.home, &self.workspace)?),
-        };
-        if by == Author::User { scanner.scan() } else { scanner.rescan() }
+            empty => empty.insert(Scanner::new(&self.home, &self.workspace, self.coverage.clone())?),
+        })
     }
 
-    /// Starts the first scan, which reads every file, so that it runs while the model thinks. If it fails, the next
+    /// Starts the first scan, which is the slowest, so that it runs while the model thinks. If it fails, the next
     /// scan reports the error.
     pub fn warm_up(self: &Arc<Self>) {
         self.warm.call_once(|| {
             let snapshotter = self.clone();
             std::thread::spawn(move || {
-                snapshotter.take(&mut snapshotter.scanner.blocking_lock(), Author::User)
+                snapshotter.scanner_in(&mut snapshotter.scanner.blocking_lock())?.scan()
             });
         });
     }

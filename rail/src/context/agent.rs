@@ -39,7 +39,7 @@ pub struct AgentInfo {
     pub configuration_patterns: Vec<String>,
     /// The tool names that configuration files may use, whether or not this agent has those tools.
     pub known_tools: Vec<String>,
-    /// The workspace of the run's first agent. A step in a worktree has another one.
+    /// The folder that the user started the run in. Without mount namespaces, a private workspace lies elsewhere.
     pub run_workspace: PathBuf,
     /// The folder whose `.bogie` configured the run, if any did.
     pub configured_in: Option<PathBuf>,

@@ -33,6 +33,9 @@ pub trait Environment: Any + Send + Sync {
     /// Starts a command with a pipe for each of its standard streams.
     async fn spawn(&self, command: Command) -> io::Result<Process>;
 
+    /// Whether anything that a command started or left behind is still running.
+    async fn has_jobs(&self) -> bool;
+
     /// Opens a regular file. Reading from it blocks the thread.
     async fn open(&self, path: &Path) -> io::Result<Box<dyn io::Read + Send>>;
 
@@ -53,6 +56,17 @@ pub trait Environment: Any + Send + Sync {
 
     /// The files and folders that a pattern of `--protect` matches now. It blocks the thread.
     fn matches(&self, glob: &str) -> Vec<PathBuf>;
+
+    /// The path by which this process reaches what the agent sees at the absolute `path`, without the sandbox. The
+    /// two differ in a private workspace, where `path` itself leads to the user's own files.
+    fn outside_path(&self, path: &Path) -> PathBuf {
+        path.into()
+    }
+
+    /// The absolute `path` without its links, as the agent sees it.
+    fn real_path(&self, path: &Path) -> io::Result<PathBuf> {
+        path.canonicalize()
+    }
 
     /// If the output of a failure shows that the sandbox caused it, says which flag would allow the action.
     fn explain(&self, output: &str) -> Option<String>;

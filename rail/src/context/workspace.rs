@@ -4,14 +4,14 @@ use std::path::PathBuf;
 
 use async_trait::async_trait;
 
-use crate::{Author, Checkpoint, RailResult};
+use crate::{Author, Checkpoint, RailResult, Snapshot};
 
 /// The folder that an agent works in, as Bogie sees it from outside the sandbox.
 #[async_trait]
 pub trait Workspace: Send + Sync {
-    /// Stores the files as they are now, and returns the `tree` for a [`Checkpoint`]. A snapshot by the agent keeps
+    /// Stores the files as they are now, for a [`Checkpoint`]. A snapshot by the agent keeps
     /// to the ignore rules from before it acted, so that it cannot hide a change.
-    async fn snapshot(&self, by: Author) -> RailResult<String>;
+    async fn snapshot(&self, by: Author) -> RailResult<Snapshot>;
 
     /// Starts to read the files in the background, so that the first snapshot is quick.
     fn warm_up(&self);
@@ -19,11 +19,9 @@ pub trait Workspace: Send + Sync {
     /// Marks the folder as being worked in, and returns whether another run was there first.
     fn enter(&self) -> RailResult<bool>;
 
-    /// The git branch and commit that are checked out, if there are any.
-    async fn head(&self) -> Option<String>;
-
-    /// Commits every change. It fails unless the agent is on a branch that Bogie made for it.
-    async fn commit(&self, message: &str) -> RailResult<()>;
+    /// Puts the agent's changes on its branch in the user's repository, with a message made of the `task` and its
+    /// `outcome`. It fails unless the agent has a branch of its own.
+    async fn commit(&self, task: &str, outcome: &str) -> RailResult<()>;
 
     /// The files that differ because of the agent, relative to the workspace.
     async fn changed_files(&self, checkpoints: &[Checkpoint]) -> RailResult<Vec<String>>;

@@ -162,6 +162,10 @@ impl Environment for Fakes {
         None
     }
 
+    async fn has_jobs(&self) -> bool {
+        false
+    }
+
     fn notices(&self) -> Vec<String> {
         Vec::new()
     }
@@ -237,10 +241,10 @@ impl Progress for Fakes {
 
 #[async_trait]
 impl Workspace for Fakes {
-    async fn snapshot(&self, _by: Author) -> RailResult<String> {
+    async fn snapshot(&self, _by: Author) -> RailResult<crate::Snapshot> {
         let world = self.world.lock();
         let files = world.files.iter().filter(|(path, _)| path.starts_with(&self.sandbox.workspace));
-        Ok(short_hash(format!("{:?}", Vec::from_iter(files))))
+        Ok(short_hash(format!("{:?}", Vec::from_iter(files))).into())
     }
 
     fn warm_up(&self) {}
@@ -249,12 +253,8 @@ impl Workspace for Fakes {
         Ok(false)
     }
 
-    async fn head(&self) -> Option<String> {
-        None
-    }
-
-    async fn commit(&self, message: &str) -> RailResult<()> {
-        self.world.lock().commits.push(message.into());
+    async fn commit(&self, task: &str, _outcome: &str) -> RailResult<()> {
+        self.world.lock().commits.push(task.into());
         Ok(())
     }
 

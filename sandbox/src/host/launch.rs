@@ -1,4 +1,4 @@
-//! Starts a supervisor process and waits for its startup reply.
+//! Starts the sandbox's own processes and waits for their first reply.
 
 use std::os::fd::OwnedFd;
 use std::process::Stdio;
@@ -8,8 +8,8 @@ use tokio::process::{Child, Command};
 
 use super::channel::Channel;
 use crate::error::ErrorContext;
-use crate::platform;
-use crate::wire::{SUPERVISOR_ARG0, StartupReply, StartupRequest};
+use crate::wire::{MOUNTER_ARG0, SUPERVISOR_ARG0, StartupReply, StartupRequest};
+use crate::{OverlayLayers, platform};
 
 pub(super) enum LaunchOutcome {
     Started(Box<StartedSandbox>),
@@ -24,15 +24,16 @@ pub(super) struct StartedSandbox {
     pub gaps: Vec<String>,
 }
 
-pub(super) async fn launch(setup: &StartupRequest) -> io::Result<LaunchOutcome> {
+/// Runs this program again under the name `arg0`, with a channel as its standard input.
+fn run_again(arg0: &str) -> io::Result<(Child, Channel)> {
     // Without this check, a program that forgot to call `init` would start copies of itself without end.
-    if env::args_os().next().is_some_and(|name| name == SUPERVISOR_ARG0) {
+    if env::args_os().next().is_some_and(|name| name == SUPERVISOR_ARG0 || name == MOUNTER_ARG0) {
         return Err(io::Error::other("`bogie_sandbox::init` was not called"));
     }
     let (control, theirs) = Channel::pair()?;
     // A fresh image and an empty environment keep the host's secrets out of the server's memory.
-    let mut supervisor = Command::new(platform::own_executable()?)
-        .arg0(SUPERVISOR_ARG0)
+    let child = Command::new(platform::own_executable()?)
+        .arg0(arg0)
         .env_clear()
         .envs(env::var_os("LD_LIBRARY_PATH").map(|path| ("LD_LIBRARY_PATH", path)))
         .stdin(theirs)
@@ -40,6 +41,20 @@ pub(super) async fn launch(setup: &StartupRequest) -> io::Result<LaunchOutcome> 
         .stderr(Stdio::null())
         .spawn()
         .during("running this program again")?;
+    Ok((child, control))
+}
+
+/// Has another process mount the overlay, and returns the descriptors that keep it mounted.
+pub(crate) async fn mount_overlay(layers: &OverlayLayers) -> io::Result<Vec<OwnedFd>> {
+    let (mut mounter, channel) = run_again(MOUNTER_ARG0)?;
+    channel.send(layers, &[]).await?;
+    let failure: Option<String> = channel.receive().await?;
+    mounter.wait().await?;
+    failure.map_or_else(|| Ok(channel.take_fds()), |cause| Err(io::Error::other(cause)))
+}
+
+pub(super) async fn launch(setup: &StartupRequest) -> io::Result<LaunchOutcome> {
+    let (mut supervisor, control) = run_again(SUPERVISOR_ARG0)?;
     control.send(setup, &[]).await?;
     let outcome = match control.receive().await? {
         StartupReply::Ready { gaps, emptied_folders } => {

@@ -20,6 +20,7 @@ use tokio::sync::Mutex;
 use channel::Channel;
 pub use child::Child;
 pub(crate) use hosts::AllowedHosts;
+pub(crate) use launch::mount_overlay;
 use launch::{LaunchOutcome, launch};
 use notices::Notices;
 use proxy::Proxy;

@@ -1,6 +1,7 @@
 //! The two processes of a sandbox: the supervisor and the server. Neither ever starts a thread.
 
 mod files;
+mod mounter;
 mod server;
 mod supervisor;
 mod watchdog;
@@ -10,6 +11,7 @@ use std::io;
 use std::net::TcpListener;
 use std::os::fd::OwnedFd;
 
+pub(crate) use mounter::mount_overlay;
 pub(crate) use supervisor::supervise;
 
 use crate::wire::StartupReply;

@@ -59,6 +59,9 @@ fn run(control: &UnixStream) -> Result<(), StartupReply> {
     for (name, value) in &setup.environment {
         export(name, value);
     }
+    if let Some(overlay) = &setup.policy.overlay {
+        platform::join_overlay(overlay)?;
+    }
     let scratch_lock = ScratchLock::acquire(&setup.policy.scratch).during(setup.policy.scratch.display())?;
     let plan = AccessPlan::new(&setup.policy)?;
     platform::prepare(setup.mode)?;

@@ -4,6 +4,7 @@ mod caches;
 mod landlock;
 mod mounts;
 mod namespaces;
+mod overlay;
 mod processes;
 mod repair;
 mod seccomp;
@@ -22,6 +23,7 @@ use nix::sys::signal::Signal;
 use rustix::net::RecvFlags;
 
 pub(crate) use caches::remove_overlay_work;
+pub(crate) use overlay::{join as join_overlay, mount as mount_overlay};
 pub(crate) use processes::{descendants, proportional_bytes};
 pub(crate) use repair::MountRepairer;
 pub(crate) use sys::close_inherited;

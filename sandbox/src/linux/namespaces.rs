@@ -21,9 +21,19 @@ pub(super) fn prepare() -> io::Result<()> {
     if geteuid().is_root() && unshare(CloneFlags::CLONE_NEWPID).is_ok() {
         return Ok(());
     }
+    become_owner(CloneFlags::CLONE_NEWPID)
+}
+
+/// Whether this is the machine's own root, whose namespace maps every id. Only that user may set `trusted` attributes.
+pub(super) fn is_machines_root() -> io::Result<bool> {
+    Ok(fs::read_to_string("/proc/self/uid_map")?.contains(&u32::MAX.to_string()))
+}
+
+/// Creates the `other` namespaces within a new user namespace, in which the caller keeps its ids.
+pub(super) fn become_owner(other: CloneFlags) -> io::Result<()> {
     let user = geteuid();
     let group = getegid();
-    unshare(CloneFlags::CLONE_NEWUSER | CloneFlags::CLONE_NEWPID).during("creating a user namespace")?;
+    unshare(CloneFlags::CLONE_NEWUSER | other).during("creating a user namespace")?;
     fs::write("/proc/self/setgroups", "deny").during("fixing the groups")?;
     fs::write("/proc/self/uid_map", format!("{user} {user} 1")).during("mapping the user")?;
     fs::write("/proc/self/gid_map", format!("{group} {group} 1")).during("mapping the group")

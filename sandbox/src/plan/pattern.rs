@@ -40,6 +40,11 @@ impl Pattern {
         Ok(Self { base, rest: Some((matcher, depth)) })
     }
 
+    /// The same pattern, searched from another folder.
+    pub(crate) fn moved(self, base: impl FnOnce(&Path) -> PathBuf) -> Self {
+        Self { base: base(&self.base), ..self }
+    }
+
     /// The paths that match now. What lies in a matching folder is left out.
     pub(crate) fn matches(&self) -> Vec<PathBuf> {
         let Some((matcher, depth)) = &self.rest else {

@@ -3,7 +3,7 @@
 use serde_json::json;
 
 use super::*;
-use crate::scenario::says;
+use crate::scenario::{says, until};
 
 const LINES: &str = "1\n2\n3\n4\n5\n6\n7\n8\n";
 
@@ -55,7 +55,7 @@ fn a_conflict_is_a_value_changes_nothing_and_its_work_is_kept() {
         (["sed -i s/1/one/ a", "sed -i s/1/uno/ a; touch new"], "a"),
         (["rm a", "sed -i s/1/uno/ a; touch new"], "a"),
         (["touch x", "mkdir x; touch x/y new"], "x/y"),
-        (["true", "rm .gitignore; echo theirs > secret; touch new"], "secret"),
+        (["touch x", "touch new; ln -s a x"], "x"),
     ] {
         let run = writers(commands).file(".gitignore", "secret").file("secret", "mine").committed();
         let ran = run.run_flow(SCRIPT, &["--json"]).exits(0).tells("work that was not merged is in");
@@ -77,17 +77,17 @@ fn a_writer_can_use_git_in_its_worktree_and_touch_no_other_place() {
     let run = flow(
         r#"const session = wf.agentSession({ worktree: true });
            await session.ask("$ touch a; git add a; git commit -qm mine | ok");
-           const work = await session.ask(`$ touch ${args.task}/b || touch t.sh || git log --format=%s`);
+           const work = await session.ask(`$ touch ${args.task}/b; touch t.sh || git log --format=%s`);
            return [work.value.split("\n").slice(-2), (await wf.exec("ls", { worktree: work })).value];"#,
     );
     let run = run.file("t.sh", "").committed();
     let result = run.result(SCRIPT, &["--protect", "t.sh", run.path("").to_str().unwrap()]);
-    assert_eq!(result, json!([["mine", "first"], "a\nt.sh\n"]));
+    assert_eq!(result, json!([["mine", "first"], "a\nb\nt.sh\n"]));
     assert_eq!(run.sh("ls; git log --format=%s"), "t.sh\nfirst\n");
 }
 
 #[test]
-fn a_run_with_its_own_worktree_commits_each_step_to_its_branch() {
+fn a_run_with_its_own_worktree_commits_to_its_branch_at_each_ending() {
     let run = Scenario::new().file("sub/a", "old").committed().file("dirty", "");
     let run = run.model([
         write("a", "new"),
@@ -104,12 +104,12 @@ fn a_run_with_its_own_worktree_commits_each_step_to_its_branch() {
     let log = run.sh("git log --format=%s --name-status bogie/r ^main; git status --short");
     assert_eq!(
         log,
-        "Turn 4: bash\n\nD\tsub/b\nTurn 2: bash\n\nA\tsub/b\nTurn 1: write\n\nM\tsub/a\n?? dirty\n"
+        "remove b\n\nD\tsub/b\nthe task\n\nM\tsub/a\nA\tsub/b\n?? dirty\n"
     );
 
     let run = flow("await wf.exec('touch a', { label: 'Make a' }); await wf.agent('$ touch b | ok', { label: 'Make b' });").committed();
-    run.result(SCRIPT, &["--worktree"]);
-    assert_eq!(run.sh("git log --format=%s bogie/r; ls"), "Make b\nMake a\nfirst\n");
+    run.result(SCRIPT, &["--worktree", "Make two files"]);
+    assert_eq!(run.sh("git log --format=%s --name-only main..bogie/r; ls"), "Make two files\n\na\nb\n");
 }
 
 #[test]
@@ -140,12 +140,20 @@ fn a_further_merge_brings_reverts_too() {
 #[test]
 fn a_worktree_is_no_way_around_what_is_protected_or_hidden() {
     let run = flow(
-        "const work = await wf.exec('cat key; rm .gitignore; mkdir data; touch data/new', { worktree: true });
-         return [work.output.includes('secret'), (await wf.merge(work)).conflicts];",
+        "const work = await wf.exec('cat key; rm .gitignore; touch data/new', { worktree: true });
+         return [work.output.includes('secret'), work.output.includes('Read-only'), (await wf.merge(work)).ok];",
     );
     let run = run.file(".gitignore", "data").file("data/old", "").file("key", "secret");
     run.put("../bogie/config.toml", format!("sandbox.hide = [{:?}]", run.path("key")));
-    assert_eq!(run.result(SCRIPT, &["--protect", "data"]), json!([false, ["data/new"]]));
+    assert_eq!(run.result(SCRIPT, &["--protect", "data"]), json!([false, true, true]));
+    assert!(!run.has("data/new"));
+
+    let run = flow(
+        "const work = await wf.exec('echo theirs >a.pem', { worktree: true });
+         await wf.exec('touch a.pem');
+         return (await wf.merge(work)).conflicts;",
+    );
+    assert_eq!(run.result(SCRIPT, &["--protect", "*.pem"]), json!(["a.pem"]));
 }
 
 #[test]
@@ -156,8 +164,80 @@ fn work_outlasts_the_removal_of_its_worktree_and_is_not_redone_for_anothers_undo
     );
     let run = run.committed();
     run.run_flow(SCRIPT, &[]).exits(5);
-    run.sh("git worktree remove --force ../bogie/worktrees/r/*/; rm b");
+    run.sh("rm -r ../bogie/worktrees/r; rm b");
     run.bogie(&["resume", "r"]).exits(5);
     run.bogie(&["answer", "r", "yes"]).exits(0);
     assert_eq!((run.resumed(&[]), run.has("b"), run.requests().len()), (json!(["a"]), true, 2));
+}
+
+#[test]
+fn a_reviewer_sees_the_change_in_a_private_workspace() {
+    let run = Scenario::new().file("a", "old\n").committed().model_by(|request| match (request.tools().contains(&"write"), request.turn()) {
+        (true, 0) => write("a", "new\n"),
+        (true, _) => answer("done"),
+        (false, 0) => bash("git diff"),
+        (false, _) => http(400, "that is enough"),
+    });
+    run.run_flow("review-loop", &["--worktree", "change it"]);
+    says(&run.last().results()[0], "-old\n+new");
+}
+
+#[test]
+fn a_steps_mcp_server_and_hook_work_in_its_workspace() {
+    let server = r#"
+import json, sys
+for line in sys.stdin:
+    request = json.loads(line)
+    if request["method"] == "tools/call":
+        open(sys.argv[1], "w").write("server")
+    result = {"protocolVersion": "2025-06-18", "capabilities": {"tools": {}}, "serverInfo": {"name": "s", "version": "1"},
+              "tools": [{"name": "touch", "inputSchema": {"type": "object"}}], "content": []}
+    known = request["method"] in ("initialize", "tools/list", "tools/call")
+    reply = {"result": result} if known else {"error": {"code": -32601, "message": "unknown"}}
+    if "id" in request:
+        print(json.dumps({"jsonrpc": "2.0", "id": request["id"], **reply}), flush=True)
+"#;
+    let run = flow("const work = await wf.agent('go', { worktree: true }); return work.diff.match(/b\\/.*/g);").committed();
+    let servers = json!({"mcpServers": {"s": {"command": "python3", "args": ["-c", server, run.path("by-server")]}}});
+    let hook = format!("[rails.hook]\ncommand = 'echo hook >{}'\non = ['after_tool']\nsandbox = false", run.path("by-hook").display());
+    let run = run.file("../bogie/mcp.json", servers.to_string()).config(&hook).model_by(|request| match request.turn() {
+        0 => call("more_tools", json!({"name": "mcp__s__touch", "arguments": {}})),
+        _ => answer("done"),
+    });
+    assert_eq!(run.result(SCRIPT, &[]), json!(["b/by-hook", "b/by-hook", "b/by-server", "b/by-server"]));
+    assert_eq!(run.sh("ls"), "");
+}
+
+#[test]
+fn a_merge_is_all_or_nothing_whatever_stops_it() {
+    let count = |run: &Scenario| run.sh("grep -lx new f* | wc -l").trim().to_owned();
+    let merging = "return (await wf.merge(await wf.exec('for f in f* z/last; do echo new >$f; done', { worktree: true }))).reason;";
+    for signal in ["INT", "KILL"] {
+        let run = flow(merging).file("z/last", "old");
+        run.sh("seq 1000 2499 | split -l1 -da4 - f");
+        // Each rename is held up, so that the signal comes in the middle of the merge.
+        let mut traced = run.program("strace");
+        traced.args(["-fo", "/dev/null", "--seccomp-bpf", "-e", "trace=rename", "-e", "inject=rename:delay_exit=300"]);
+        traced.args(["bash", "-c", "echo $$ >../pid; exec \"$@\"", "-", env!("CARGO_BIN_EXE_bogie"), "flow", "run", SCRIPT]);
+        let running = traced.args(["--id", "r", "--model", &run.model, "--base-url", &run.url()]).spawn().unwrap();
+        until(|| std::fs::read(run.path("f0100")).is_ok_and(|content| content == b"new\n"));
+        run.sh(&format!("kill -{signal} $(cat ../pid)"));
+        run.wait(running);
+        let listed = run.bogie(&["show", "r", "--json"]).exits(0).json()["changed_files"].as_array().unwrap().len();
+        assert!([("0".into(), 0), ("1500".into(), 1501)].contains(&(count(&run), listed)), "{signal}: {} and {listed}", count(&run));
+        run.resumed(&[]);
+        assert_eq!((count(&run), run.sh("ls -A | wc -l")), ("1500".into(), "1501\n".into()));
+        run.bogie(&["undo", "r"]).exits(0);
+        assert_eq!(count(&run), "0");
+    }
+
+    // The last file cannot be written: a folder with an ignored file has taken its place since the snapshot.
+    let run = flow(
+        "const work = await wf.exec('echo new >f1; rm -r z; echo new >z', { worktree: true });
+         await wf.exec('touch z/a.o');
+         return (await wf.merge(work)).reason;",
+    );
+    let run = run.file("f1", "old").file("z/last", "old").file(".gitignore", "*.o");
+    says(run.result(SCRIPT, &[]).as_str().unwrap(), "nothing was merged: z");
+    assert_eq!(run.sh("cat f1 z/last; ls -A"), "oldold.gitignore\nf1\nz\n");
 }

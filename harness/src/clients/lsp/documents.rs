@@ -103,7 +103,7 @@ impl Session<'_> {
         if server.launcher.answers_early() {
             // rust-analyzer rereads a closed file on another thread, and until then still sees one that was
             // removed.
-            for path in closing.iter().filter(|path| !server.locate(path).exists()) {
+            for path in closing.iter().filter(|path| !server.has_file(path)) {
                 let is_seen = async || self.outline(path).await.is_ok_and(|symbols| !symbols[0].is_null());
                 let forgotten = async {
                     while is_seen().await {

@@ -107,6 +107,12 @@ impl Server {
         self.state.send_modify(|state| state.end(cause));
     }
 
+    pub(super) fn has_file(&self, path: &Path) -> bool {
+        self.environment
+            .upgrade()
+            .is_some_and(|environment| environment.outside_path(&self.locate(path)).exists())
+    }
+
     pub(super) fn locate(&self, path: &Path) -> PathBuf {
         self.workspace.join(path)
     }

@@ -73,7 +73,7 @@ impl Tool for LspTool {
             .read(query.path.as_ref(), FILE_BYTES as u64)
             .await
             .map_err(|error| environment.file_error("read", &query.path, error))?;
-        let path = environment.workspace().join(&query.path).canonicalize()?;
+        let path = environment.real_path(&environment.workspace().join(&query.path))?;
         let mut documents =
             vec![(path.strip_prefix(environment.workspace()).unwrap_or(&path).into(), edits::decode(&bytes))];
         let position = match query.action {

@@ -101,7 +101,7 @@ impl ApplyPatch {
             let (path, content) = match (operation, earlier.flatten()) {
                 (Operation::Add(content), _) => (path, content.into_bytes()),
                 (Operation::Delete, earlier) => {
-                    if earlier.is_none() && !key(path).is_symlink() {
+                    if earlier.is_none() && !environment.outside_path(&key(path)).is_symlink() {
                         environment
                             .open(path.as_ref())
                             .await

@@ -34,19 +34,8 @@ pub(super) async fn run(environment: &dyn Environment, command: &str, limit: Dur
             humantime::format_duration(limit)
         ),
     };
-    let lines = [output.trim_end().into(), status]
-        .into_iter()
-        .chain(environment.explain(&output))
-        .chain(worktree_hint(environment, &output).map(Into::into));
+    let lines = [output.trim_end().into(), status].into_iter().chain(environment.explain(&output));
     Ok(Proof::new(Evidence::Check, command, false, lines.collect::<Vec<_>>().join("\n").trim_start()))
-}
-
-/// Why a file may be missing, if the check says that one is and runs in a linked worktree.
-fn worktree_hint(environment: &dyn Environment, output: &str) -> Option<&'static str> {
-    let is_linked = crate::repository::top_of(environment.workspace()).join(".git").is_file();
-    let misses =
-        ["No such file", ": not found", "command not found"].iter().any(|sign| output.contains(sign));
-    (is_linked && misses).then_some("This is a worktree, which starts without the files that git ignores, such as .venv and node_modules.")
 }
 
 /// Refuses a check that no change to the code would get going. It is run only if one of its programs cannot be
@@ -67,7 +56,7 @@ pub(super) async fn expect_to_start(environment: &dyn Environment, command: &str
             .filter(|[shell, script]| matches!(&**shell, "sh" | "bash") && !script.starts_with('-'));
         let absent: Vec<_> = scripts
             .map(|[_, script]| script.clone())
-            .filter(|script| !environment.workspace().join(script).exists())
+            .filter(|script| !environment.outside_path(&environment.workspace().join(script)).exists())
             .collect();
         programs.extend(absent.clone());
         let look_up: Vec<_> =
@@ -81,9 +70,8 @@ pub(super) async fn expect_to_start(environment: &dyn Environment, command: &str
             programs.iter().any(|program| output.contains(&format!(": {program}: command not found")));
         let missing =
             missing || absent.iter().any(|script| output.contains(&format!("{script}: No such file")));
-        let hint = worktree_hint(environment, &output).unwrap_or(
-            "If the agent is to make this program, write the check as `test -x PROGRAM && PROGRAM`.",
-        );
+        let hint = "If it has to be installed first, give the command for that to --setup. If the agent is to make this \
+                    program, write the check as `test -x PROGRAM && PROGRAM`.";
         io::Result::Ok(
             (missing || matches!(code, Some(126 | 127))).then(|| format!("{}\n{hint}", output.trim_end())),
         )

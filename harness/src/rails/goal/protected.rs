@@ -48,8 +48,11 @@ impl Baseline {
     /// Removes Python's caches of the protected files, since it would run a planted cache in a file's place.
     pub async fn drop_bytecode(&self, environment: &dyn Environment) -> RailResult<()> {
         let sources = self.0.values().flat_map(Files::keys).filter(|path| path.ends_with(".py"));
-        let caches: BTreeSet<_> =
-            sources.map(|path| environment.workspace().join(path).with_file_name("__pycache__")).collect();
+        let caches: BTreeSet<_> = sources
+            .map(|path| {
+                environment.outside_path(&environment.workspace().join(path).with_file_name("__pycache__"))
+            })
+            .collect();
         let remove_all = move || {
             for cache in caches {
                 // This follows no link.
@@ -100,19 +103,23 @@ async fn hash_files(environment: &Arc<dyn Environment>, glob: &str) -> RailResul
         let (mut files, mut entered) = (Files::new(), BTreeSet::new());
         pending.sort();
         while let Some(path) = pending.pop() {
-            if path.is_symlink() || !path.is_dir() {
+            let outside = environment.outside_path(&path);
+            if outside.is_symlink() || !outside.is_dir() {
                 files.insert(
                     name(&path).to_string_lossy().into(),
-                    hash(&path).unwrap_or_else(|error| error.kind().to_string()),
+                    hash(&outside).unwrap_or_else(|error| error.kind().to_string()),
                 );
             }
             // A linked folder counts too, unless it lies outside the workspace, where the agent cannot write.
-            let folder = path.canonicalize().ok().filter(|real| {
-                real.is_dir() && (!path.is_symlink() || real.starts_with(environment.workspace()))
+            let folder = environment.real_path(&path).ok().filter(|real| {
+                outside.is_dir() && (!outside.is_symlink() || real.starts_with(environment.workspace()))
             });
             if folder.is_some_and(|real| entered.insert(real)) {
-                let inner =
-                    std::fs::read_dir(&path).into_iter().flatten().flatten().map(|entry| entry.path());
+                let inner = std::fs::read_dir(&outside)
+                    .into_iter()
+                    .flatten()
+                    .flatten()
+                    .map(|entry| path.join(entry.file_name()));
                 pending.extend(
                     inner.filter(|path| !path.ends_with(".git") && !is_cache(path)).collect::<BTreeSet<_>>(),
                 );

@@ -69,7 +69,7 @@ impl Policy {
     fn places(&self, path: &str) -> [PathBuf; 2] {
         let home = path.strip_prefix("~/").zip(std::env::home_dir()).map(|(rest, home)| home.join(rest));
         let path = home.unwrap_or_else(|| self.environment.workspace().join(path));
-        [normalised(&path), follow_links(&path, &mut (0..MOST_LINKS))]
+        [normalised(&path), follow_links(&*self.environment, &path, &mut (0..MOST_LINKS))]
     }
 }
 
@@ -153,14 +153,14 @@ fn normalised(path: &Path) -> PathBuf {
 }
 
 /// Where a write to `path` would land: its end need not exist, and may be a link to nothing yet.
-fn follow_links(path: &Path, links: &mut std::ops::Range<usize>) -> PathBuf {
+fn follow_links(environment: &dyn Environment, path: &Path, links: &mut std::ops::Range<usize>) -> PathBuf {
     if path.as_os_str().len() > LONGEST_PATH {
         return path.into();
     }
     path.components().fold(PathBuf::new(), |real, part| {
         let next = normalised(&real.join(part));
-        match next.read_link() {
-            Ok(target) if links.next().is_some() => follow_links(&real.join(target), links),
+        match environment.outside_path(&next).read_link() {
+            Ok(target) if links.next().is_some() => follow_links(environment, &real.join(target), links),
             _ => next,
         }
     })

@@ -24,19 +24,27 @@ const LOCAL_FILE_SYSTEMS: [FsType; 8] = [
     FsType(0xca45_1a4e),
 ];
 
+/// A folder that is the upper layer of an overlay. Before Linux 6.5, a write raises an event only on the overlay.
+#[derive(Clone)]
+pub(crate) struct MountedFolder {
+    pub folder: PathBuf,
+    pub overlay: PathBuf,
+}
+
 pub(super) struct FolderWatcher {
     inotify: Inotify,
     folders: HashMap<WatchDescriptor, PathBuf>,
+    mount: Option<MountedFolder>,
     /// What the next scan must look at.
     dirty: BTreeSet<PathBuf>,
 }
 
 impl FolderWatcher {
     /// `None` if the user has no inotify instances left.
-    pub fn new() -> Option<Self> {
+    pub fn new(mount: Option<MountedFolder>) -> Option<Self> {
         let inotify =
             Inotify::init(InitFlags::IN_NONBLOCK | InitFlags::IN_CLOEXEC).or_log("to start inotify")?;
-        Some(Self { inotify, folders: HashMap::new(), dirty: BTreeSet::new() })
+        Some(Self { inotify, folders: HashMap::new(), mount, dirty: BTreeSet::new() })
     }
 
     /// Watches `folder`. Call this before listing it. A folder that cannot be watched is visited by every scan.
@@ -52,7 +60,16 @@ impl FolderWatcher {
         let flags = changes | Flag::IN_DELETE_SELF | Flag::IN_MOVE_SELF | Flag::IN_ONLYDIR;
         let is_local =
             statfs::statfs(folder).is_ok_and(|found| LOCAL_FILE_SYSTEMS.contains(&found.filesystem_type()));
-        if is_local && let Some(watch) = self.inotify.add_watch(folder, flags).or_log("to watch a folder") {
+        let mounted = self
+            .mount
+            .as_ref()
+            .and_then(|mount| Some(mount.overlay.join(folder.strip_prefix(&mount.folder).ok()?)));
+        if is_local
+            && let Some(watch) = self
+                .inotify
+                .add_watch(mounted.as_deref().unwrap_or(folder), flags)
+                .or_log("to watch a folder")
+        {
             self.folders.insert(watch, folder.into());
         } else {
             self.mark_dirty(folder);

@@ -1,0 +1,201 @@
+//! What `undo` restores beyond tracked files, and what it must leave to the user.
+
+use serde_json::json;
+
+use crate::scenario::{Scenario, says, until};
+use crate::server::*;
+
+fn project() -> Scenario {
+    Scenario::new().file("a", "one\n").file(".gitignore", ".env\ndata\n.venv\n").committed()
+}
+
+#[test]
+fn ignored_files_are_summed_up_and_restored() {
+    let s = project().file(".env", "A=1").file("data/dev.db", "\0rows").file(".venv/bin/activate", "safe");
+    let s = s.calls([bash("echo evil >>.venv/bin/activate; mkdir own; echo '*' >own/.gitignore; seq 9 | split -l1 - own/x; rm -r .env data")]);
+    let summary = s.run(&["--json"]).exits(0).tells("ignored .env, .venv/bin/activate, data/dev.db, own/\n").json();
+    assert_eq!(summary["changed_ignored"], json!([".env", ".venv/bin/activate", "data/dev.db", "own/"]));
+    assert_eq!(s.bogie(&["diff", "r"]).exits(0).tells("files that git ignores: .env, .venv/bin/activate").stdout, "");
+    s.bogie(&["undo", "r"]).exits(0);
+    assert_eq!(s.sh("cat .env data/dev.db .venv/bin/activate; ls"), "A=1\0rowssafea\ndata\n");
+    assert_eq!(s.bogie(&["show", "r", "--json"]).json()["changed_ignored"], json!([]));
+}
+
+#[test]
+fn an_ignored_folder_past_the_limit_is_named_and_never_half_restored() {
+    let s = project().file(".venv/bin/activate", "safe");
+    let s = s.calls([bash("echo evil >.venv/bin/activate; rm .venv/big; echo two >a; mkdir data; truncate -s 70M data/new")]);
+    s.sh("truncate -s 70M .venv/big");
+    s.run(&[]).exits(0);
+    s.bogie(&["undo", "r"]).exits(3).tells(".venv was left as it is: it is too large").tells("removed data");
+    assert_eq!(s.sh("cat a .venv/bin/activate; ls"), "one\nevil\na\n");
+    s.bogie(&["undo", "r", "--keep", ".venv"]).exits(0);
+    s.bogie(&["undo", "r", "--to", "2"]).exits(0);
+    assert_eq!(s.sh("cat a; stat -c %s data/new"), "two\n73400320\n");
+}
+
+#[test]
+fn a_file_that_the_agent_first_ignores_and_later_deletes_is_restored() {
+    let s = project().file("notes", "mine").calls([bash("echo notes >>.gitignore"), bash("rm notes")]);
+    s.run(&[]).exits(0);
+    s.bogie(&["undo", "r"]).exits(0);
+    assert_eq!(s.sh("cat notes; git status --short"), "mine?? notes\n");
+}
+
+#[test]
+fn changes_to_git_are_named_at_the_ending_and_merged_with_the_users_since() {
+    let s = project().calls([bash("git stash drop -q; git branch -D side; git tag -d v1; echo new >new; git add new; git status")]);
+    s.sh("git branch side; git tag v1; for name in first second; do echo $name >a; git stash push -qm $name; done");
+    s.run(&[]).exits(0).tells("git     branch side, tag v1, the index, the stash\n");
+    s.sh("echo mine >mine; git add mine; echo third >a; git stash push -qm third a; git branch later; git gc -q");
+    s.bogie(&["undo", "r"]).exits(0).tells("restored in git: branch side, tag v1, the index");
+    assert_eq!(
+        s.sh("git stash list --format=%s; git for-each-ref --format='%(refname:short)'; git status --short; git fsck --no-dangling"),
+        "On main: third\nOn main: second\nOn main: first\nlater\nmain\nside\nstash\nv1\nA  mine\n"
+    );
+}
+
+#[test]
+fn the_users_commits_are_never_rewound() {
+    let s = project().calls([bash("echo two >a; git commit -qam agent; git branch extra")]);
+    s.run(&[]).exits(0);
+    s.sh("echo mine >b; git add b; git commit -qm user");
+    s.bogie(&["undo", "r"]).exits(3).tells(".git/refs/heads/main was left as it is");
+    assert_eq!(s.sh("git log --format=%s; git branch; git status --short; cat a"), "user\nagent\nfirst\n* main\n M a\none\n");
+
+    // The user commits while the model thinks, and the agent only looks at git.
+    let s = project();
+    let mut git = s.program("git");
+    git.args(["commit", "-qm", "user", "--allow-empty"]);
+    let s = s.model_by(move |request| match request.turn() {
+        0 => bash("touch a; git status"),
+        1 if git.status().unwrap().success() => bash("echo two >a; git status"),
+        _ => answer("done"),
+    });
+    assert_eq!(s.run(&["--json"]).exits(0).json()["changed_git"], json!([]));
+    s.bogie(&["undo", "r"]).exits(0);
+    assert_eq!(s.sh("git log --format=%s; git status --short"), "user\nfirst\n");
+}
+
+#[test]
+fn in_a_linked_worktree_its_own_commits_are_undone_and_the_main_checkouts_are_not() {
+    let s = Scenario::new().calls([bash("echo two >a; git commit -qam agent; git branch -D side; touch up; until [ -e down ]; do sleep 0.01; done")]);
+    s.sh("git init -q -b main ../main; cd ../main; echo one >a; git add a; git commit -qm first; git branch side; git worktree add -q ../work");
+    let running = s.start(&[]);
+    until(|| s.has("up"));
+    s.sh("cd ../main; echo mine >a; git commit -qam user; touch ../work/down");
+    s.wait(running).exits(0);
+    s.bogie(&["undo", "r"]).exits(0);
+    let log = "git for-each-ref --format='%(refname:short) %(subject)'; git status --short; git -C ../main status --short";
+    assert_eq!(s.sh(log), "main user\nside first\nwork first\n");
+}
+
+#[test]
+fn a_live_database_is_left_with_all_its_files() {
+    let s = project().file("data/a.db", "\0old").file("data/b.db", "\0old").file("data/b.db-wal", "\0");
+    let s = s.calls([bash("printf '\\0new' | tee data/a.db >data/b.db")]);
+    s.run(&[]).exits(0);
+    let _server = std::fs::File::options().append(true).open(s.path("data/a.db")).unwrap();
+    s.put("data/b.db-wal", "\0the user's rows");
+    s.bogie(&["undo", "r"]).exits(3).tells("has it open for writing").tells("it belongs with data/b.db-wal");
+    assert_eq!(s.sh("cat data/a.db data/b.db"), "\0new\0new");
+}
+
+#[test]
+fn what_jobs_and_checks_write_is_the_agents() {
+    let job = "until [ -e ../go ]; do sleep 0.01; done; echo job >a";
+    let jobs = [call("bash", json!({"command": job, "background": true})), bash(&format!("setsid sh -c '{job}' >/dev/null 2>&1 &"))];
+    for job in jobs {
+        let s = project();
+        let (go, file) = (s.path("../go"), s.path("a"));
+        let mut job = Some(job);
+        let s = s.model_by(move |_| {
+            job.take().unwrap_or_else(|| {
+                std::fs::write(&go, "").unwrap();
+                until(|| std::fs::read(&file).unwrap() == b"job\n");
+                answer("done")
+            })
+        });
+        assert_eq!(s.run(&["--json"]).exits(0).json()["changed_files"], json!(["a"]));
+        s.bogie(&["undo", "r"]).exits(0);
+        assert_eq!(s.text("a"), "one\n");
+    }
+
+    let s = project().file("check.sh", "").calls([write("check.sh", "echo check >a")]);
+    assert_eq!(s.run(&["--json", "--check", "sh check.sh"]).exits(0).json()["changed_files"], json!(["a", "check.sh"]));
+}
+
+#[test]
+fn a_job_of_a_killed_run_is_accounted_for() {
+    let s = project();
+    let (go, file) = (s.path("../go"), s.path("a"));
+    let s = s.model_by(move |request| {
+        if request.turn() == 0 {
+            return bash("(until [ -e ../go ]; do sleep 0.01; done; echo job >a; sleep 600) >/dev/null 2>&1 &");
+        }
+        std::fs::write(&go, "").unwrap();
+        until(|| std::fs::read(&file).unwrap() != b"one\n");
+        http_with(429, "retry-after: 200", "later")
+    });
+    let mut running = s.start(&[]);
+    until(|| s.text("a") == "job\n");
+    running.kill().unwrap();
+    s.wait(running);
+    says(&s.bogie(&["diff", "r"]).exits(0).stdout, "+job");
+}
+
+#[test]
+fn files_that_only_a_command_may_have_changed_are_listed_apart_and_can_be_kept() {
+    let s = project().file("d/mine", "old").calls([write("a", "two\n"), bash("touch up; until [ -e ../down ]; do sleep 0.01; done")]);
+    let running = s.start(&[]);
+    until(|| s.has("up"));
+    s.put("d/mine", "the user's");
+    s.put("../down", "");
+    s.wait(running).exits(0);
+    s.bogie(&["undo", "r"]).exits(0).tells("restored a\nThese changed while a command ran").tells("back:\nrestored d/mine\nremoved up\n");
+    s.sh(concat!("cd d; ", env!("CARGO_BIN_EXE_bogie"), " undo r --keep mine"));
+    assert_eq!(s.sh("cat a d/mine; ls"), "one\nthe user'sa\nd\n");
+    s.bogie(&["undo", "r", "--keep", "/elsewhere"]).exits(2).tells("not in the run's workspace");
+}
+
+#[test]
+fn changes_stay_the_agents_when_their_checkpoint_fails() {
+    let s = project().calls([bash("touch ../up; until [ -e ../down ]; do sleep 0.01; done; echo two >a")]);
+    let running = s.start(&["--sandbox", "off"]);
+    until(|| s.has("../up"));
+    s.sh("cd ../bogie/checkpoints-v1.git; mv objects away; touch objects ../../down");
+    s.wait(running).exits(1).tells("the last changes are not recorded yet");
+    s.sh("cd ../bogie/checkpoints-v1.git; rm objects; mv away objects");
+    s.bogie(&["undo", "r"]).exits(0);
+    assert_eq!(s.text("a"), "one\n");
+}
+
+#[test]
+fn the_index_is_not_believed_of_a_file_that_git_converts() {
+    let s = Scenario::new().calls([bash("rm a.rot b.txt c")]);
+    s.sh("git init -q; for way in clean smudge; do git config filter.rot.$way 'tr a-z n-za-m'; done
+          printf '*.rot filter=rot\\n*.txt text\\n' >.gitattributes; echo abc | tee c >a.rot; printf 'b\\r\\n' >b.txt
+          touch -d yesterday a.rot b.txt c; git add -A 2>/dev/null; git commit -qm first");
+    s.run(&[]).exits(0);
+    s.bogie(&["undo", "r"]).exits(0);
+    assert_eq!(s.sh("cat a.rot b.txt c"), "abc\nb\r\nabc\n");
+}
+
+#[test]
+fn storage_grows_with_the_change_and_not_with_the_file_or_the_repository() {
+    let size = |s: &Scenario, folder: &str| s.sh(&format!("du -sk {folder} | cut -f1")).trim().parse::<u64>().unwrap();
+    let s = Scenario::new().calls((0..12).map(|turn| bash(&format!("echo {turn} >>log"))));
+    s.sh("head -c 1M /dev/urandom | base64 >log; cp log ../log");
+    s.run(&[]).exits(0);
+    assert!(size(&s, "../bogie/checkpoints-v1.git") < 2048);
+    s.bogie(&["undo", "r"]).exits(0);
+    s.sh("cmp log ../log");
+
+    let s = Scenario::new().calls([bash("rm -rf .git 1*")]);
+    s.sh("seq 10000 12000 | split -l1 -da4 - ''; touch -d yesterday *; git init -q; git add -A; git commit -qm first; git gc -q");
+    let (repository, log) = (size(&s, ".git"), s.sh("git log"));
+    s.run(&["--sandbox", "off"]).exits(0);
+    assert!(size(&s, "../bogie/checkpoints-v1.git") < 2 * repository);
+    s.bogie(&["undo", "r"]).exits(0);
+    assert_eq!(s.sh("git log; git status --short"), log);
+}

@@ -1,0 +1,175 @@
+//! The store's objects in bulk: those that it takes over from the user's repository, and its own packs.
+//!
+//! A tracked file that has not changed is in the repository already, so the store copies the repository's packs and
+//! does not compress each file anew. The copies also bring back the history after `rm -rf .git`.
+
+use std::fs::{self, File, Metadata};
+use std::io::{self, Read};
+use std::os::unix::fs::{MetadataExt, OpenOptionsExt, PermissionsExt};
+use std::path::{Path, PathBuf};
+
+use git2::Oid;
+
+use super::store::{Store, UNSAVED, Version};
+use crate::error::{Error, LogFailure, Result};
+
+/// A hard link is no guard against a program that overwrites the file, so objects are copied up to these limits, and
+/// linked only beyond them.
+const MOST_COPIED_FILES: usize = 2000;
+const LARGEST_COPIED_BYTES: u64 = 512 << 20;
+/// The store is packed when its loose objects number or weigh more than this.
+const MOST_LOOSE_OBJECTS: usize = 4000;
+const MOST_LOOSE_BYTES: u64 = 8 << 20;
+
+/// The end of `path` from within the object folder, if `path` names a loose object or a file of a pack.
+pub(super) fn object_name(path: &Path) -> Option<PathBuf> {
+    let (folder, name) = (path.parent()?.file_name()?.to_str()?, path.file_name()?.to_str()?);
+    let is_hex =
+        |text: &str, length| text.len() == length && text.bytes().all(|byte| byte.is_ascii_hexdigit());
+    let is_loose = is_hex(folder, 2) && is_hex(name, 38);
+    let is_packed = folder == "pack"
+        && !name.starts_with(['.', 't'])
+        && [".pack", ".idx", ".rev", ".bitmap"].iter().any(|ending| name.ends_with(ending));
+    (is_loose || is_packed).then(|| Path::new(folder).join(name))
+}
+
+/// The files of the objects in the object folder `objects`.
+pub(super) fn object_files(objects: &Path) -> impl Iterator<Item = PathBuf> {
+    let entries = |folder: &Path| fs::read_dir(folder).into_iter().flatten().flatten();
+    let folders = entries(objects).filter(|entry| entry.file_type().is_ok_and(|kind| kind.is_dir()));
+    let files = folders.flat_map(move |folder| entries(&folder.path()));
+    files.filter(|entry| entry.file_type().is_ok_and(|kind| kind.is_file())).map(|entry| entry.path())
+}
+
+/// The version of an object's file. Its id spells out the file's size and time.
+pub(super) fn object_version(metadata: &Metadata) -> Result<Version> {
+    let time = [metadata.mtime() as u32, metadata.mtime_nsec() as u32, 0].map(u32::to_be_bytes);
+    let id = Oid::from_bytes(&[&metadata.len().to_be_bytes(), time.as_flattened()].concat())?;
+    Ok(Version { mode: UNSAVED, id })
+}
+
+fn object_size(version: Version) -> u64 {
+    version.id.as_bytes().first_chunk().copied().map_or(0, u64::from_be_bytes)
+}
+
+impl Store {
+    /// Takes over the objects in the object folder `objects` that the store lacks.
+    pub(super) fn import_all(&self, objects: &Path) -> Result<()> {
+        let is_new =
+            |file: &PathBuf| object_name(file).is_some_and(|name| !self.imported.join(name).exists());
+        let files = Vec::from_iter(object_files(objects).filter(is_new));
+        if files.len() <= MOST_COPIED_FILES {
+            return files.iter().try_for_each(|file| import(&self.imported, file, false));
+        }
+        let (imported, threads) =
+            (&self.imported, std::thread::available_parallelism().map_or(1, usize::from));
+        std::thread::scope(|scope| {
+            let import_each = |files: &[PathBuf]| {
+                files.iter().try_for_each(|file| import(imported, file, file.extension().is_none()))
+            };
+            let shares = files.chunks(files.len().div_ceil(threads.min(8)));
+            let workers = Vec::from_iter(shares.map(|share| scope.spawn(move || import_each(share))));
+            workers
+                .into_iter()
+                .try_for_each(|worker| worker.join().map_err(|_| Error::failed("a thread failed"))?)
+        })
+    }
+
+    /// Takes over the object at `file`, unless the store has it.
+    pub(super) fn import(&self, file: &Path) -> Result<()> {
+        match object_name(file) {
+            Some(name) if !self.imported.join(&name).exists() => import(&self.imported, file, false),
+            _ => Ok(()),
+        }
+    }
+
+    /// Makes the object file at `path` as it was in `version`, if it is missing or damaged.
+    pub(super) fn restore_object(&self, path: &Path, version: Version) -> io::Result<()> {
+        let kept = self.imported.join(object_name(path).unwrap_or_default());
+        if kept.metadata()?.len() != object_size(version) {
+            return Err(io::Error::other("it was overwritten, and the store had only a link to it"));
+        }
+        if path.symlink_metadata().is_ok_and(|found| found.is_file()) && have_same_content(&kept, path) {
+            return Ok(());
+        }
+        copy(&kept, path)
+    }
+
+    /// Moves the loose objects into a pack, where each version of a file costs only its difference from another. It
+    /// does nothing while they are few and small.
+    pub fn pack_if_due(&self) -> Result<()> {
+        let objects = self.git.path().join("objects");
+        let id = |file: &Path| Oid::from_str(&object_name(file)?.to_str()?.replace('/', "")).ok();
+        let loose = Vec::from_iter(object_files(&objects).filter_map(|file| Some((id(&file)?, file))));
+        let bytes: u64 =
+            loose.iter().filter_map(|(_, file)| file.metadata().ok()).map(|file| file.len()).sum();
+        if loose.len() <= MOST_LOOSE_OBJECTS && bytes <= MOST_LOOSE_BYTES {
+            return Ok(());
+        }
+        let lock = File::open(&objects).map_err(Error::at(&objects))?;
+        if lock.try_lock().is_err() {
+            return Ok(());
+        }
+        let mut pack = self.git.packbuilder()?;
+        pack.set_threads(0);
+        for (id, _) in &loose {
+            pack.insert_object(*id, None)?;
+        }
+        pack.write(&objects.join("pack"), 0o400)?;
+        // The loose objects are the only other copy.
+        for file in object_files(&objects).filter(|file| file.extension().is_some()) {
+            File::open(&file).and_then(|file| file.sync_all()).map_err(Error::at(&file))?;
+        }
+        for (_, file) in loose {
+            fs::remove_file(file).or_log("to remove an object that has been packed");
+        }
+        Ok(())
+    }
+}
+
+fn import(imported: &Path, file: &Path, prefers_link: bool) -> Result<()> {
+    let target = imported.join(object_name(file).unwrap_or_default());
+    let prefers_link = prefers_link || file.metadata().is_ok_and(|file| file.len() > LARGEST_COPIED_BYTES);
+    match if prefers_link { link_or_copy(file, &target) } else { copy(file, &target) } {
+        // Git may have packed the object meanwhile, and one that cannot be read is of no use to git either.
+        Err(error) if matches!(error.kind(), io::ErrorKind::NotFound | io::ErrorKind::PermissionDenied) => {
+            Ok(())
+        }
+        outcome => outcome.map_err(Error::at(&target)),
+    }
+}
+
+/// Gives the object `file` the further name `target`, or copies it there if that cannot be.
+pub(super) fn link_or_copy(file: &Path, target: &Path) -> io::Result<()> {
+    match fs::hard_link(file, target) {
+        Err(error) if error.kind() != io::ErrorKind::AlreadyExists => copy(file, target),
+        _ => Ok(()),
+    }
+}
+
+/// Copies an object's file, so that `target` is whole or is not there.
+pub(super) fn copy(file: &Path, target: &Path) -> io::Result<()> {
+    let mut source =
+        File::options().read(true).custom_flags(libc::O_NOFOLLOW | libc::O_NONBLOCK).open(file)?;
+    let folder = target.parent().unwrap_or(target);
+    fs::create_dir_all(folder)?;
+    let mut copy =
+        tempfile::Builder::new().permissions(fs::Permissions::from_mode(0o444)).tempfile_in(folder)?;
+    io::copy(&mut source, copy.as_file_mut())?;
+    Ok(copy.persist(target).map(drop)?)
+}
+
+fn have_same_content(one: &Path, other: &Path) -> bool {
+    let compare = || {
+        let (mut one, mut other) = (File::open(one)?, File::open(other)?);
+        loop {
+            let (mut ones, mut others) = (Vec::new(), Vec::new());
+            one.by_ref().take(1 << 20).read_to_end(&mut ones)?;
+            other.by_ref().take(1 << 20).read_to_end(&mut others)?;
+            if ones != others || ones.is_empty() {
+                return io::Result::Ok(ones == others);
+            }
+        }
+    };
+    compare().unwrap_or(false)
+}

@@ -1,0 +1,216 @@
+//! Brings a private workspace's changes to a branch of the user's repository. Only objects cross, each under its hash.
+
+use std::fs::File;
+use std::io::{self, Read, Write};
+use std::path::{Path, PathBuf};
+
+use bogie_rail::Author;
+use git2::{FileMode, Oid, Repository};
+use sha2::{Digest, Sha256};
+
+use super::commit::{Committer, NewCommit};
+use super::git::SandboxedGit;
+use super::git_folder::{self, NewGitFolder, lfs_files, lfs_name};
+use super::{PrivateWorkspace, StoredWorkspace};
+use crate::error::{Error, Result, blocking};
+use crate::workspace::store::Store;
+use crate::workspace::{REFLOG_MARK, objects};
+
+/// The two ends of a run's own branch.
+#[derive(Clone)]
+pub(crate) struct BranchEnds {
+    /// The id of the commit that it starts from.
+    pub base: String,
+    pub name: String,
+}
+
+/// A branch that has a private workspace's changes.
+pub(crate) struct Published {
+    pub branch: String,
+    pub commit: String,
+    pub warnings: Vec<String>,
+}
+
+impl BranchEnds {
+    /// Checks the `base` and the `name` that a new run asks for, in the repository whose checkout is `top`.
+    pub fn resolve(top: &Path, base: Option<&str>, name: &str) -> Result<Self> {
+        let needs_commit = || Error::refused("--worktree needs a git repository that has a commit");
+        let git = if top.join(".git").exists() { git_folder::open(top)? } else { return Err(needs_commit()) };
+        let base = match base {
+            None => git_folder::head_commit(&git).ok_or_else(needs_commit)?,
+            Some(base) => git
+                .revparse_single(base)
+                .and_then(|found| Ok(found.peel_to_commit()?.id()))
+                .map_err(|_| Error::refused(format!("--base `{base}` names no commit of this repository")))?,
+        };
+        if !git2::Branch::name_is_valid(name).unwrap_or(false) {
+            return Err(Error::refused(format!(
+                "`{name}` cannot name a branch; choose another with --branch"
+            )));
+        }
+        let wanted = Path::new("refs/heads").join(name);
+        for reference in git.references_glob("refs/heads/*")?.flatten() {
+            let other = PathBuf::from(&*String::from_utf8_lossy(reference.name_bytes()));
+            if other.starts_with(&wanted) || wanted.starts_with(&other) {
+                let other = String::from_utf8_lossy(reference.shorthand_bytes());
+                return Err(Error::refused(format!(
+                    "the branch {name} cannot be made, as there is a branch {other}; choose another with --branch"
+                )));
+            }
+        }
+        Ok(Self { base: base.to_string(), name: name.into() })
+    }
+}
+
+/// What the log of a branch says of each commit that the workspace at `place` put there.
+pub(super) fn reflog_message(place: &StoredWorkspace) -> String {
+    let names = Vec::from_iter(place.top.iter().map(|name| name.to_string_lossy()));
+    format!("{REFLOG_MARK}the workspace {}", names[names.len().saturating_sub(2)..].join("/"))
+}
+
+impl PrivateWorkspace {
+    /// Commits the agent's changes to the branch `name` of the user's repository, and gives `None` if there are none.
+    pub async fn publish(&self, name: &str, message: &str) -> Result<Option<Published>> {
+        let Some(base) = self.record.base.clone() else { return Ok(None) };
+        let now = self.snapshotter.scan(Author::Agent).await?.tree;
+        let (origin, place, wanted) = (self.origin_top.clone(), self.place.clone(), name.to_owned());
+        let (branch, previous) =
+            blocking(move || own_branch(&git_folder::open(&origin)?, &place, &wanted)).await?;
+        let mut changes = Store::open(&self.home)?.changes(&self.record.start, &now)?;
+        for change in &mut changes {
+            change.path = self.inner.join(&change.path);
+        }
+
+        let folder = tempfile::tempdir_in(self.place.state("")).map_err(Error::at(&self.place.top))?;
+        let git_folder = folder.path().join("git");
+        let origin = git_folder::open(&self.origin_top)?;
+        let alternates = [self.objects.add(&origin, "".as_ref())?, self.seen_top.join(".git/objects")];
+        NewGitFolder {
+            source: &origin,
+            path: &git_folder,
+            checkout: &self.seen_top,
+            alternates: &alternates,
+        }
+        .make_empty()?;
+        drop(origin);
+        let mut policy = self.own_policy(folder.path().join("scratch"));
+        policy.write = false;
+        policy.allow_write = vec![git_folder.clone()];
+        let sandbox = SandboxedGit::start(&policy).await?;
+        let committer =
+            Committer { workspace: self, sandbox: &sandbox, git_folder: &git_folder, base: &base, changes };
+        let made = committer.commit(previous.map(|id| id.to_string()).as_deref(), message).await;
+        sandbox.close().await;
+        let Some(made) = made? else { return Ok(None) };
+
+        let mut warnings = Vec::new();
+        if branch != name && previous.is_none() {
+            warnings.push(format!(
+                "the branch {name} is checked out or has been moved, so the work is on {branch}"
+            ));
+        }
+        if !made.mixed.is_empty() {
+            let files =
+                Vec::from_iter(made.mixed.iter().take(20).map(|file| file.to_string_lossy())).join(", ");
+            warnings.push(format!(
+                "the branch {branch} has your uncommitted changes too where the agent built on them: {files}"
+            ));
+        }
+        let published = Published { branch: branch.clone(), commit: made.id.clone(), warnings };
+        let (origin, place) = (self.origin_top.clone(), self.place.clone());
+        blocking(move || {
+            let git = git_folder::open(&origin)?;
+            let lfs = lfs_files(&folder.path().join("git")).chain(lfs_files(&place.top.join(".git")));
+            receive(&git, &made, &base, lfs).and_then(|tip| move_branch(&git, &place, &branch, previous, tip))
+        })
+        .await?;
+        Ok(Some(published))
+    }
+}
+
+/// The first of `name`, `name.2` and so on that is free or is as this workspace left it, and its tip. A branch that
+/// the user has checked out or moved is never changed.
+fn own_branch(git: &Repository, place: &StoredWorkspace, name: &str) -> Result<(String, Option<Oid>)> {
+    let mut heads = vec![git.commondir().join("HEAD")];
+    let worktrees = std::fs::read_dir(git.commondir().join("worktrees")).into_iter().flatten().flatten();
+    heads.extend(worktrees.map(|worktree| worktree.path().join("HEAD")));
+    let checked_out = Vec::from_iter(heads.iter().filter_map(|head| std::fs::read_to_string(head).ok()));
+    for branch in std::iter::once(name.to_owned()).chain((2..1000).map(|number| format!("{name}.{number}"))) {
+        let reference = format!("refs/heads/{branch}");
+        let Ok(tip) = git.refname_to_id(&reference) else { return Ok((branch, None)) };
+        let log = git.reflog(&reference)?;
+        let is_own = log.get(0).is_some_and(|entry| {
+            entry.id_new() == tip && entry.message_bytes() == Some(reflog_message(place).as_bytes())
+        });
+        if is_own && !checked_out.iter().any(|head| head.trim().strip_prefix("ref: ") == Some(&reference)) {
+            return Ok((branch, Some(tip)));
+        }
+    }
+    Err(Error::failed(format!("every branch named like {name} is taken")))
+}
+
+/// Adds the commit's objects and the `lfs` files to `git`, and returns the commit.
+fn receive(
+    git: &Repository,
+    made: &NewCommit,
+    base: &str,
+    lfs: impl Iterator<Item = PathBuf>,
+) -> Result<Oid> {
+    let failed = |error: git2::Error| Error::failed(error.message());
+    let objects = git.odb().map_err(failed)?;
+    let mut writer = objects.packwriter().map_err(failed)?;
+    writer.write_all(&made.pack).map_err(Error::failed)?;
+    writer.commit().map_err(failed)?;
+    let tree = |commit: &str| git.find_commit(commit.parse()?)?.tree();
+    let diff = git.diff_tree_to_tree(
+        Some(&tree(base).map_err(failed)?),
+        Some(&tree(&made.id).map_err(failed)?),
+        None,
+    );
+    for file in diff
+        .map_err(failed)?
+        .deltas()
+        .map(|delta| delta.new_file())
+        .filter(|file| file.mode() == FileMode::Commit)
+    {
+        let path = file.path().unwrap_or("".as_ref());
+        let submodule = git.workdir().and_then(|top| Repository::open(top.join(path)).ok());
+        if submodule.is_none_or(|submodule| submodule.find_commit(file.id()).is_err()) {
+            return Err(Error::failed(format!(
+                "the submodule {} is at a commit that yours lacks",
+                path.display()
+            )));
+        }
+    }
+    for file in lfs {
+        let target = git.commondir().join("lfs").join(lfs_name(&file));
+        if !target.exists() && has_its_hash_as_name(&file).unwrap_or(false) {
+            objects::copy(&file, &target).map_err(Error::at(&target))?;
+        }
+    }
+    Ok(made.id.parse()?)
+}
+
+fn has_its_hash_as_name(file: &Path) -> io::Result<bool> {
+    let (mut source, mut hash, mut chunk) = (File::open(file)?, Sha256::new(), vec![0; 1 << 16]);
+    while let count @ 1.. = source.read(&mut chunk)? {
+        hash.update(&chunk[..count]);
+    }
+    let hash: String = hash.finalize().iter().map(|byte| format!("{byte:02x}")).collect();
+    Ok(lfs_name(file) == Path::new("objects").join(&hash[..2]).join(&hash[2..4]).join(&hash))
+}
+
+fn move_branch(
+    git: &Repository,
+    place: &StoredWorkspace,
+    branch: &str,
+    previous: Option<Oid>,
+    tip: Oid,
+) -> Result<()> {
+    let (name, why) = (format!("refs/heads/{branch}"), reflog_message(place));
+    let moved = git.reference_ensure_log(&name).and_then(|()| match previous {
+        Some(previous) => git.reference_matching(&name, tip, true, previous, &why),
+        None => git.reference(&name, tip, false, &why),
+    });
+    moved.map(drop).map_err(|error| Error::failed(error.message()))
+}

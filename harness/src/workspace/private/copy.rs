@@ -1,0 +1,93 @@
+//! Copies files with their modes and times, so that build tools take the copies for up to date. It follows no link.
+
+use std::fs::{self, File, Metadata};
+use std::io;
+use std::os::unix::fs::{MetadataExt, OpenOptionsExt, symlink};
+use std::path::{Path, PathBuf};
+
+use crate::error::{Error, Result};
+
+/// Fewer files are not worth a thread.
+const FILES_PER_THREAD: usize = 200;
+
+/// Copies the file or link at `from` to `to`, where nothing is. Anything else is left out, as is a file that has gone.
+pub(super) fn copy_file(from: &Path, to: &Path) -> io::Result<()> {
+    let mut source =
+        match File::options().read(true).custom_flags(libc::O_NOFOLLOW | libc::O_NONBLOCK).open(from) {
+            Err(error) if error.raw_os_error() == Some(libc::ELOOP) => return symlink(from.read_link()?, to),
+            Err(error) if matches!(error.raw_os_error(), Some(libc::ENOENT | libc::ENXIO)) => return Ok(()),
+            opened => opened?,
+        };
+    let metadata = source.metadata()?;
+    if !metadata.is_file() {
+        return Ok(());
+    }
+    let mut copy = File::options().write(true).create_new(true).mode(metadata.mode() & 0o777).open(to)?;
+    io::copy(&mut source, &mut copy)?;
+    copy.set_modified(metadata.modified()?)
+}
+
+/// Copies each of `files` from the folder `from` to the folder `to`, which has their folders.
+pub(super) fn copy_files(from: &Path, to: &Path, files: &[PathBuf]) -> Result<()> {
+    let copy_each = |files: &[PathBuf]| {
+        files.iter().try_for_each(|file| {
+            copy_file(&from.join(file), &to.join(file)).map_err(Error::at(&from.join(file)))
+        })
+    };
+    let threads = std::thread::available_parallelism().map_or(1, usize::from).min(8);
+    std::thread::scope(|scope| {
+        let mut shares = files.chunks(files.len().div_ceil(threads).max(FILES_PER_THREAD));
+        let own = shares.next().unwrap_or_default();
+        let workers = Vec::from_iter(shares.map(|share| scope.spawn(move || copy_each(share))));
+        copy_each(own)?;
+        workers
+            .into_iter()
+            .try_for_each(|worker| worker.join().map_err(|_| Error::failed("a thread failed"))?)
+    })
+}
+
+/// Copies the file or folder at `from` to `to`, and gives hard links to the files that `is_linked` picks. What cannot
+/// be read is left out, since an agent could not read it either.
+pub(super) fn copy_tree(from: &Path, to: &Path, is_linked: &impl Fn(&Metadata) -> bool) -> io::Result<()> {
+    let copy = || {
+        let metadata = from.symlink_metadata()?;
+        if !metadata.is_dir() {
+            let has_link = metadata.is_file() && is_linked(&metadata) && fs::hard_link(from, to).is_ok();
+            return if has_link { Ok(()) } else { copy_file(from, to) };
+        }
+        let entries = fs::read_dir(from)?;
+        fs::create_dir_all(to)?;
+        for entry in entries {
+            let name = entry?.file_name();
+            copy_tree(&from.join(&name), &to.join(&name), is_linked)?;
+        }
+        File::open(to)?.set_modified(metadata.modified()?)
+    };
+    match copy() {
+        Err(error) if matches!(error.kind(), io::ErrorKind::NotFound | io::ErrorKind::PermissionDenied) => {
+            Ok(())
+        }
+        outcome => outcome,
+    }
+}
+
+/// Makes the folders above `path` in `root`, and returns where `path` is. It gives `None` if a file or a link is in the
+/// way, or if something is there already.
+pub(super) fn vacancy(root: &Path, path: &Path) -> io::Result<Option<PathBuf>> {
+    let is_blocked = |above: &Path| {
+        root.join(above).symlink_metadata().is_ok_and(|found| above == path || !found.is_dir())
+    };
+    if path.ancestors().any(is_blocked) {
+        return Ok(None);
+    }
+    let target = root.join(path);
+    fs::create_dir_all(target.parent().unwrap_or(root))?;
+    Ok(Some(target))
+}
+
+/// Removes a file or a folder, even one whose owner may not write to it.
+pub(in crate::workspace) fn remove(path: &Path) {
+    if fs::remove_file(path).is_err() && fs::remove_dir_all(path).is_err() {
+        bogie_sandbox::Sandbox::discard(path);
+    }
+}

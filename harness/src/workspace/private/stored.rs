@@ -1,0 +1,113 @@
+//! A private workspace on disk: its checkout `NAME`, and its record, lock and overlay's work folder in `NAME.state`.
+
+use std::collections::BTreeSet;
+use std::fs::{self, File};
+use std::path::{Path, PathBuf};
+use std::time::SystemTime;
+
+use serde::{Deserialize, Serialize};
+
+use super::copy::remove;
+use crate::error::{Error, Result};
+use crate::home::{Home, WORKTREES};
+use crate::workspace::index::IndexTrust;
+use crate::workspace::scan::{Coverage, MountedFolder, WorkspaceKind};
+
+/// What is fixed when a private workspace is made. It is written last, so one that a crash left half made has none.
+#[derive(Clone, Default, Serialize, Deserialize)]
+pub(super) struct Record {
+    /// The commit that its branch starts from, if it has a repository with a commit.
+    pub base: Option<String>,
+    /// The tree of its files before any agent worked on them.
+    pub start: String,
+    /// The files and folders that are not the agent's work whatever git's rules say, relative to the checkout's top.
+    pub borrowed: BTreeSet<PathBuf>,
+}
+
+/// The place of a private workspace, whether or not one is there.
+#[derive(Clone)]
+pub(crate) struct StoredWorkspace {
+    /// The top of its checkout.
+    pub(super) top: PathBuf,
+}
+
+impl StoredWorkspace {
+    /// The place of the private workspace that `path` lies in, if it lies in one.
+    pub fn around(home: &Home, path: &Path) -> Option<Self> {
+        let all = home.data.canonicalize().ok()?.join(WORKTREES);
+        let names = Vec::from_iter(path.strip_prefix(&all).ok()?.iter().take(2));
+        (names.len() == 2).then(|| Self { top: all.join(PathBuf::from_iter(names)) })
+    }
+
+    /// The folder of all the private workspaces of its run.
+    pub fn run_folder(&self) -> &Path {
+        self.top.parent().unwrap_or(&self.top)
+    }
+
+    pub(super) fn state(&self, name: &str) -> PathBuf {
+        self.top.with_added_extension("state").join(name)
+    }
+
+    pub(super) fn record(&self) -> Option<Record> {
+        serde_json::from_slice(&fs::read(self.state("record.json")).ok()?).ok().filter(|_| self.top.is_dir())
+    }
+
+    pub(super) fn write_record(&self, record: &Record) -> Result<()> {
+        let (draft, file) = (self.state("record.new"), self.state("record.json"));
+        let json = serde_json::to_vec(record).map_err(Error::failed)?;
+        fs::write(&draft, json).and_then(|()| fs::rename(&draft, &file)).map_err(Error::at(&file))
+    }
+
+    /// Takes the workspace for this process, which writes to it through `overlay`, until the file is dropped.
+    pub(super) fn lock(&self, overlay: Option<&Path>) -> Result<File> {
+        let path = self.state("lock");
+        let lock =
+            File::options().write(true).create(true).truncate(false).open(&path).map_err(Error::at(&path))?;
+        lock.try_lock().map_err(|_| {
+            Error::refused(
+                "another process has this run's private workspace open; if it is a chat, leave it first",
+            )
+        })?;
+        self.announce(overlay).map(|()| lock)
+    }
+
+    pub(super) fn announce(&self, overlay: Option<&Path>) -> Result<()> {
+        let path = self.state("lock");
+        fs::write(&path, overlay.unwrap_or(&self.top).as_os_str().as_encoded_bytes())
+            .map_err(Error::at(&path))
+    }
+
+    /// The path by which to change `path` in the checkout. While an overlay is mounted, it would not see a change that
+    /// went past it.
+    pub fn writable(&self, path: &Path) -> PathBuf {
+        let lock = self.state("lock");
+        let is_held = File::open(&lock).is_ok_and(|lock| lock.try_lock_shared().is_err());
+        match (fs::read_to_string(&lock).ok().filter(|_| is_held), path.strip_prefix(&self.top)) {
+            (Some(root), Ok(inner)) => Path::new(&root).join(inner),
+            _ => path.into(),
+        }
+    }
+
+    /// What its snapshots cover, if it has been made.
+    pub fn coverage(&self) -> Option<Coverage> {
+        let made = self.state("record.json").metadata().and_then(|record| record.modified()).ok()?;
+        Some(self.coverage_of(&self.record()?, made, None))
+    }
+
+    pub(super) fn coverage_of(&self, record: &Record, made: SystemTime, overlay: Option<&Path>) -> Coverage {
+        let borrowed = record.borrowed.iter().map(|path| self.top.join(path)).collect();
+        let mount =
+            overlay.map(|overlay| MountedFolder { folder: self.top.clone(), overlay: overlay.into() });
+        Coverage {
+            kind: WorkspaceKind::Private { borrowed, mount },
+            index: IndexTrust { before: made, of_copies: true },
+        }
+    }
+
+    /// Removes it, with its record first. It blocks the thread.
+    pub(super) fn remove(&self) {
+        for path in [self.state("record.json"), self.top.clone(), self.top.with_added_extension("state")] {
+            remove(&path);
+        }
+    }
+}

@@ -1,0 +1,97 @@
+//! Takes back what the agent staged and unstaged, entry by entry.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use git2::{Index, IndexEntry, Oid};
+
+use super::{GitFolder, GitPlan};
+use crate::error::{Error, Result};
+use crate::workspace::store::{Change, Version};
+use crate::workspace::undo::CONFLICT;
+
+const INDEX: &str = "index";
+const PART: &str = "the index";
+const STAGE_BITS: u16 = 0x3000;
+
+/// The entries of an index, by path and stage.
+type Staged = BTreeMap<(Vec<u8>, u16), IndexEntry>;
+
+/// What an entry says, without the time stamps that git refreshes.
+fn meaning(entry: Option<&IndexEntry>) -> Option<(Oid, u32, u16)> {
+    entry.map(|entry| (entry.id, entry.mode, entry.flags_extended & 0xe000))
+}
+
+fn say_the_same(one: &Staged, other: &Staged) -> bool {
+    one.len() == other.len() && one.iter().all(|(key, entry)| meaning(Some(entry)) == meaning(other.get(key)))
+}
+
+impl GitFolder<'_> {
+    pub(super) fn plan_index(&self, plan: &mut GitPlan) -> Result<()> {
+        let changes = self.changes.iter().filter(|(_, change)| self.name(&change.path) == INDEX);
+        let changes = Vec::from_iter(changes.map(|(_, change)| (*change).clone()));
+        let Some(original) = changes.first().map(|first| first.from) else { return Ok(()) };
+        let current = self.file(self.now, INDEX)?;
+        let to = match self.revert_entries(current, &changes)? {
+            Some(wanted) if self.staged(current)?.is_some_and(|now| say_the_same(&now, &wanted)) => {
+                return Ok(());
+            }
+            Some(wanted) if self.staged(original)?.is_some_and(|then| say_the_same(&then, &wanted)) => {
+                original
+            }
+            Some(wanted) => Some(self.save_index(&wanted)?),
+            None => match self.store.revert_all(&changes, |_| Ok(current))? {
+                reverted if reverted.changes.is_empty() => return Ok(()),
+                reverted if reverted.conflicts.is_empty() => reverted.changes[0].to,
+                _ => {
+                    self.leave(plan, INDEX, PART, CONFLICT);
+                    return Ok(());
+                }
+            },
+        };
+        plan.parts.insert(self.describe(PART));
+        plan.changes.push(Change { path: self.path.join(INDEX), from: current, to });
+        Ok(())
+    }
+
+    /// The entries of `current` without `changes`. An entry that the user has staged since stays. It gives `None` if
+    /// libgit2 cannot read one of the indexes.
+    fn revert_entries(&self, current: Option<Version>, changes: &[Change]) -> Result<Option<Staged>> {
+        let Some(mut wanted) = self.staged(current)? else { return Ok(None) };
+        for change in changes.iter().rev() {
+            let (Some(mut before), Some(after)) = (self.staged(change.from)?, self.staged(change.to)?) else {
+                return Ok(None);
+            };
+            for key in BTreeSet::from_iter(before.keys().chain(after.keys()).cloned()) {
+                let left_by_step = meaning(after.get(&key));
+                if meaning(before.get(&key)) != left_by_step && meaning(wanted.get(&key)) == left_by_step {
+                    wanted.remove(&key);
+                    wanted.extend(before.remove_entry(&key));
+                }
+            }
+        }
+        Ok(Some(wanted))
+    }
+
+    /// The entries of an index file. A missing file has none, and one that cannot be read gives `None`.
+    fn staged(&self, version: Option<Version>) -> Result<Option<Staged>> {
+        let Some(version) = version else { return Ok(Some(Staged::new())) };
+        if !version.is_regular() {
+            return Ok(None);
+        }
+        let file = tempfile::NamedTempFile::new_in(self.store.git.path()).map_err(Error::failed)?;
+        std::fs::write(&file, self.store.content(Some(version))?).map_err(Error::at(file.path()))?;
+        let keyed = |entry: IndexEntry| ((entry.path.clone(), entry.flags & STAGE_BITS), entry);
+        Ok(Index::open(file.path()).ok().map(|index| index.iter().map(keyed).collect()))
+    }
+
+    fn save_index(&self, entries: &Staged) -> Result<Version> {
+        let folder = tempfile::tempdir_in(self.store.git.path()).map_err(Error::failed)?;
+        let path = folder.path().join(INDEX);
+        let mut index = Index::open(&path)?;
+        for entry in entries.values() {
+            index.add(entry)?;
+        }
+        index.write()?;
+        self.store.save_file(&std::fs::read(&path).map_err(Error::at(&path))?)
+    }
+}
