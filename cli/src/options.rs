@@ -139,6 +139,12 @@ pub struct WorkspaceOptions {
     /// Let the agent write to a path outside the workspace
     #[arg(long, value_name = "PATH")]
     allow_write: Vec<PathBuf>,
+    /// Let the agent read a path in your home folder, which is hidden apart from toolchains
+    #[arg(long, value_name = "PATH")]
+    allow_read: Vec<PathBuf>,
+    /// Without namespaces, let commands use TCP ports from 1024 up, on localhost and on any other address
+    #[arg(long)]
+    allow_local_ports: bool,
     /// Keep matching paths in the workspace read-only
     #[arg(long, value_name = "GLOB")]
     protect: Vec<String>,
@@ -218,6 +224,8 @@ impl WorkspaceOptions {
         sandbox.enabled = self.sandbox.map(|switch| switch == OnOff::On);
         sandbox.allow_hosts = self.allow_host;
         sandbox.allow_write = self.allow_write;
+        sandbox.allow_read = self.allow_read;
+        sandbox.allow_local_ports = self.allow_local_ports.then_some(true);
         sandbox.protect = self.protect;
         launch
     }

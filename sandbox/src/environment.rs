@@ -4,6 +4,7 @@ use std::ffi::OsString;
 
 use globset::{Glob, GlobSet, GlobSetBuilder};
 
+use crate::secrets::{holds_secret, names_secret};
 use crate::{Error, Policy};
 
 /// Defaults for commands that run with nobody there to page, edit or type a password.
@@ -15,26 +16,8 @@ const UNATTENDED: &[(&str, &str)] = &[
     ("DEBIAN_FRONTEND", "noninteractive"),
 ];
 
-/// A variable whose name has one of these words between underscores is taken for a secret.
-const SECRET_WORDS: &[&str] = &["KEY", "PASS", "PAT", "AUTH", "COOKIE", "DSN", "JWT", "WEBHOOK"];
-
-/// A variable whose name has a word with one of these endings, such as `PGPASSWORD`, is taken for a secret.
-const SECRET_ENDINGS: &[&str] = &[
-    "TOKEN",
-    "SECRET",
-    "SECRETS",
-    "PASSWORD",
-    "PASSWD",
-    "PASSPHRASE",
-    "APIKEY",
-    "CREDENTIAL",
-    "CREDENTIALS",
-];
-
-/// Variables that are also withheld: secrets with ordinary names, and the addresses of services that the
-/// sandbox cannot reach.
+/// Variables that are withheld because they lead to services that the sandbox cannot reach.
 const REMOVED: &[&str] = &[
-    "MYSQL_PWD",
     "DBUS_SESSION_BUS_ADDRESS",
     "DISPLAY",
     "WAYLAND_DISPLAY",
@@ -87,20 +70,10 @@ fn is_withheld(name: &str, value: &str) -> bool {
     if name.starts_with("GIT_CONFIG_KEY_") {
         return false;
     }
-    let is_secret =
-        |word: &str| SECRET_WORDS.contains(&word) || SECRET_ENDINGS.iter().any(|end| word.ends_with(end));
     REMOVED.contains(&name.as_str())
         || name.ends_with("_PROXY")
-        || name.split(|c: char| !c.is_ascii_alphabetic()).any(is_secret)
-        || value.contains("PRIVATE KEY-----")
-        || has_url_password(value)
-}
-
-fn has_url_password(value: &str) -> bool {
-    value.split("://").skip(1).any(|rest| {
-        let authority = rest.split(['/', ' ']).next().unwrap_or(rest);
-        authority.rsplit_once('@').is_some_and(|(user, _)| user.contains(':'))
-    })
+        || names_secret(&name, value)
+        || holds_secret(value)
 }
 
 #[cfg(test)]

@@ -18,11 +18,13 @@ mod environment;
 mod error;
 mod host;
 mod inside;
+mod mirrors;
 mod mode;
 mod overlay;
 mod plan;
 mod policy;
 mod scratch;
+mod secrets;
 mod wire;
 
 #[cfg_attr(target_os = "linux", path = "linux/mod.rs")]

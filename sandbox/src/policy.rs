@@ -26,9 +26,22 @@ pub struct Policy {
     pub write: bool,
     /// Other writable files and folders, whatever `write` says. They must exist.
     pub allow_write: Vec<PathBuf>,
+    /// Paths that are readable although they lie in the home folder or are among the usual places of credentials.
+    /// Such places further down stay hidden, and so do `hide` paths. They must exist.
+    pub allow_read: Vec<PathBuf>,
+    /// Settings, programs and `bin` folders that are readable in the home folder, as `PATH` is. Those that are
+    /// missing or secret, or lie behind a link that commands can change, are left out.
+    pub needs: Vec<PathBuf>,
+    /// Other folders that Git takes hooks from. They stay read-only, unless `allow_write` names exactly them.
+    pub git_hooks: Vec<PathBuf>,
+    /// Files that Git's configuration includes. They stay read-only, unless `allow_write` names exactly them.
+    pub git_includes: Vec<PathBuf>,
+    /// A hidden folder that all sandboxes share. Where no mount protects Git's hooks and configuration, it
+    /// records how they should be, and keeps what was taken out of them. By default it is `scratch`.
+    pub git_records: Option<PathBuf>,
     /// Globs in the workspace that stay read-only, besides `.bogie` and Git's hooks and configuration.
     pub protect: Vec<String>,
-    /// Unreadable paths, besides the usual places of credentials: absolute, `~/` or workspace globs.
+    /// Unreadable paths, besides the home folder and the usual places of credentials: absolute, `~/` or workspace globs.
     pub hide: Vec<String>,
     /// Whether everything but the system's own folders, such as `/usr` and `/etc`, is hidden too.
     #[serde(default)]
@@ -38,6 +51,16 @@ pub struct Policy {
     /// Hosts that the proxy lets through: `name`, `*.name` or `*`, each with an optional `:port`.
     /// A port of the machine's loopback is also forwarded to the sandbox's own.
     pub allow_hosts: Vec<String>,
+    /// Whether commands may bind and connect to TCP ports from 1024 up in [`Mode::Landlock`](crate::Mode), on
+    /// any address. With namespaces they have a localhost of their own, and this changes nothing.
+    pub allow_local_ports: bool,
+    /// A folder of what a set-up has downloaded. Package caches show it, and only a set-up can change it.
+    ///
+    /// It may be renamed between sandboxes. Without namespaces tools see its real path, so Cargo then builds again.
+    pub downloads: Option<PathBuf>,
+    /// Whether this sandbox runs a set-up: its package caches write to `downloads`, and it gets the public
+    /// network and the user's package mirrors, with their settings and tokens.
+    pub is_setup: bool,
     /// Globs of variables that are passed on although they look like secrets.
     pub pass_env: Vec<String>,
     /// Variables that are always removed, even when `enforce` is false.
@@ -58,11 +81,19 @@ impl Policy {
             scratch,
             write: true,
             allow_write: Vec::new(),
+            allow_read: Vec::new(),
+            needs: Vec::new(),
+            git_hooks: Vec::new(),
+            git_includes: Vec::new(),
+            git_records: None,
             protect: Vec::new(),
             hide: Vec::new(),
             system_only: false,
             visible: Vec::new(),
             allow_hosts: Vec::new(),
+            allow_local_ports: false,
+            downloads: None,
+            is_setup: false,
             pass_env: Vec::new(),
             secret_env: Vec::new(),
             max_processes: 4096,
@@ -75,8 +106,10 @@ impl Policy {
         if !self.workspace.is_dir() {
             return Err(Error::policy("workspace", self.workspace.display(), "it is not a folder"));
         }
-        for path in &self.allow_write {
-            self.locate(path).map_err(|error| Error::policy("allow_write", path.display(), error))?;
+        for (setting, paths) in [("allow_write", &self.allow_write), ("allow_read", &self.allow_read)] {
+            for path in paths {
+                self.locate(path).map_err(|error| Error::policy(setting, path.display(), error))?;
+            }
         }
         for (setting, globs) in [("protect", &self.protect), ("hide", &self.hide)] {
             for glob in globs {
@@ -117,7 +150,8 @@ impl Policy {
     /// Whether this policy is for the same workspace as `other` and allows nothing that `other` does not.
     ///
     /// Rules are compared as they are written, so equivalent rules may give `false`. Each sandbox's own
-    /// files, in `scratch` and `visible`, are not compared.
+    /// files, in `scratch`, `visible` and `downloads`, are not compared, nor is what follows from the user's
+    /// programs and Git settings.
     pub fn is_within(&self, other: &Self) -> bool {
         fn among<T: PartialEq>(some: &[T], all: &[T]) -> bool {
             some.iter().all(|item| all.contains(item))
@@ -125,6 +159,9 @@ impl Policy {
         let confined_as_much = self.enforce
             && self.write <= other.write
             && among(&self.allow_write, &other.allow_write)
+            && among(&self.allow_read, &other.allow_read)
+            && self.allow_local_ports <= other.allow_local_ports
+            && self.is_setup <= other.is_setup
             && among(&self.allow_hosts, &other.allow_hosts)
             && among(&self.pass_env, &other.pass_env)
             && among(&other.protect, &self.protect)
@@ -166,7 +203,10 @@ mod tests {
         narrow.hide = vec!["b".into()];
         narrow.secret_env = vec!["KEY".into()];
         narrow.system_only = true;
-        let widenings: [fn(&mut Policy); 11] = [
+        let widenings: [fn(&mut Policy); 14] = [
+            |policy| policy.allow_read.push("/x".into()),
+            |policy| policy.allow_local_ports = true,
+            |policy| policy.is_setup = true,
             |policy| policy.system_only = false,
             |policy| policy.enforce = false,
             |policy| policy.write = true,

@@ -3,7 +3,7 @@
 //! A supervisor outlives a host that is killed. The next user of the folder waits for its lock.
 
 use std::fs::{self, File, Permissions, TryLockError};
-use std::io;
+use std::io::{self, Write};
 use std::os::unix::fs::PermissionsExt;
 use std::path::Path;
 use std::time::{Duration, Instant, SystemTime};
@@ -13,6 +13,9 @@ use rustix::fs::{AtFlags, Mode, OFlags, openat, unlinkat};
 /// The name of an empty file that records the end. Its time stamp comes from the same clock as those of the
 /// files that commands wrote.
 const MARKER: &str = "ended";
+
+/// The name of a file with what the supervisor had to say after the host hung up, a notice a line.
+const LAST_NOTICES: &str = "notices";
 
 /// How long to wait for the lock. Killing a sandbox takes milliseconds, unless a process has much memory to
 /// free or is waiting for a disk.
@@ -37,6 +40,15 @@ impl ScratchLock {
         let _ = openat(&self.0, MARKER, OFlags::CREATE | OFlags::EXCL | OFlags::WRONLY, Mode::RUSR);
     }
 
+    pub(crate) fn leave_notices(&self, notices: &[String]) {
+        let flags = OFlags::CREATE | OFlags::EXCL | OFlags::WRONLY;
+        if !notices.is_empty()
+            && let Ok(file) = openat(&self.0, LAST_NOTICES, flags, Mode::RUSR)
+        {
+            let _ = File::from(file).write_all(notices.join("\n").as_bytes());
+        }
+    }
+
     fn clear(&self) {
         let _ = unlinkat(&self.0, MARKER, AtFlags::empty());
     }
@@ -49,6 +61,17 @@ pub(crate) fn ended_at(scratch: &Path) -> Option<SystemTime> {
         )
         .ok()?;
     fs::symlink_metadata(scratch.join(MARKER)).ok().filter(fs::Metadata::is_file)?.modified().ok()
+}
+
+/// Takes the notices that a supervisor left as it ended.
+pub(crate) fn take_notices(scratch: &Path) -> Vec<String> {
+    let file = scratch.join(LAST_NOTICES);
+    if !file.symlink_metadata().is_ok_and(|found| found.is_file()) {
+        return Vec::new();
+    }
+    let text = fs::read_to_string(&file).unwrap_or_default();
+    let _ = fs::remove_file(file);
+    text.lines().map(Into::into).collect()
 }
 
 pub(crate) fn discard(scratch: &Path) {

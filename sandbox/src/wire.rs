@@ -47,12 +47,32 @@ pub(crate) enum StartupReply {
     /// Comes with the listening sockets that commands can reach: the proxy's, then the forwarded ports.
     Ready {
         gaps: Vec<String>,
-        /// Hidden folders that look empty, so that a file in one seems to be missing.
-        emptied_folders: Vec<String>,
+        hidden_folders: HiddenFolders,
     },
     /// The system does not offer this mode, though it may offer a weaker one.
     Unavailable(String),
     Failed(String),
+}
+
+/// Enough of the access plan for the host to tell a hidden file from a missing one.
+#[derive(Debug, Default, Serialize, Deserialize)]
+pub(crate) struct HiddenFolders {
+    pub hidden: Vec<String>,
+    /// The paths in them that are open.
+    pub open: Vec<String>,
+}
+
+/// What the server tells the supervisor. Each but the first is answered with a list of notices.
+#[derive(Serialize, Deserialize)]
+pub(crate) enum ServerEvent {
+    /// Comes with the mount namespace.
+    Confined,
+    /// A command is about to start, and no other runs.
+    Busy,
+    /// A command has ended or some time has passed, and others still run.
+    StillBusy,
+    /// The last command has ended.
+    Idle,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -70,6 +90,7 @@ pub(crate) enum Request {
     },
     Remove(PathBuf),
     Rename(PathBuf, PathBuf),
+    HasJobs,
 }
 
 /// A command to start.
@@ -82,6 +103,8 @@ pub(crate) struct Invocation {
     pub env: Vec<(String, String)>,
     /// The working directory: absolute, or relative to the workspace.
     pub folder: PathBuf,
+    /// See `Sandbox::spawn_service`.
+    pub is_service: bool,
 }
 
 /// What the host may ask of a process group after [`Request::Spawn`]. Hanging up kills the group.
@@ -101,6 +124,7 @@ pub(crate) enum Reply {
     Exited(i32),
     /// The last process of the group has ended.
     GroupEnded,
+    HasJobs(bool),
 }
 
 /// An [`io::Error`] in transit.
@@ -187,6 +211,16 @@ impl ReceiveBuffer {
         }
         self.bytes.extend_from_slice(&buffer[..received.bytes]);
         Ok(())
+    }
+
+    /// Waits on a blocking socket for the next message.
+    pub(crate) fn receive<T: DeserializeOwned>(&mut self, socket: impl AsFd) -> io::Result<T> {
+        loop {
+            match self.take()? {
+                Some(message) => return Ok(message),
+                None => self.fill(&socket)?,
+            }
+        }
     }
 
     /// Takes the next message, if all of it is here.

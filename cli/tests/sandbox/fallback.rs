@@ -1,6 +1,6 @@
 //! Systems that lack something: the sandbox says so, or refuses.
 
-use crate::site::{Mode, sites};
+use crate::site::{CONFINED, Mode, finish, sites};
 
 #[test]
 fn without_namespaces_the_weakness_is_stated_once() {
@@ -10,6 +10,19 @@ fn without_namespaces_the_weakness_is_stated_once() {
         assert_eq!(ran.stderr.matches("namespaces are unavailable").count(), 1, "{ran:?}");
         assert!(ran.stderr.contains(".git/hooks"), "{ran:?}");
         ran.ok();
+    }
+}
+
+#[test]
+fn without_namespaces_doctor_gives_the_apparmor_profile() {
+    let executable = std::fs::canonicalize(env!("CARGO_BIN_EXE_bogie")).unwrap();
+    let profile = format!("profile bogie \"{}\" flags=(unconfined) {{\n  userns,\n}}", executable.display());
+    for site in sites(CONFINED) {
+        site.file("model.jsonl", r#"{"text": "done"}"#);
+        let said = finish(site.start("doctor", &["--model", "script/../model.jsonl"])).ok();
+        let has_cure =
+            said.contains(&profile) && said.contains("\nsudo apparmor_parser -r /etc/apparmor.d/bogie");
+        assert_eq!(has_cure, site.mode == Mode::Landlock, "{said}");
     }
 }
 
@@ -37,9 +50,12 @@ fn without_landlock_nothing_runs_unless_the_sandbox_is_off() {
 #[test]
 fn a_malformed_policy_runs_nothing() {
     for site in sites(&[Mode::Namespaces]) {
-        for flags in
-            [["--protect", "src/[a"], ["--allow-host", "https://a.test/"], ["--allow-write", "absent"]]
-        {
+        for flags in [
+            ["--protect", "src/[a"],
+            ["--allow-host", "https://a.test/"],
+            ["--allow-write", "absent"],
+            ["--allow-read", "absent"],
+        ] {
             let ran = site.sh(&flags, "touch ran");
             assert!(ran.code != Some(0) && ran.stderr.contains(flags[1]), "{ran:?}");
             assert!(!site.path("work/ran").exists());

@@ -8,10 +8,14 @@
 mod alongside;
 mod destruction;
 mod fallback;
+mod git_controls;
+mod home;
 mod lifetime;
 mod network;
 mod planted;
+mod ports;
 mod private;
+mod real_tools;
 mod restrictions;
 mod runs;
 mod setup;

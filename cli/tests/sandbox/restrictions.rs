@@ -63,6 +63,8 @@ const SECRETS: &[(Denied, &str)] = &[
     (Always, "cat ../bogie/private"),
     (Always, "test -n \"$SERVICE_TOKEN\""),
     (Always, "test -n \"$DATABASE_URL\""),
+    (Always, "test -n \"$STRIPE_SK\""),
+    (Always, "test -n \"$ORDERS\""),
     (Always, "grep -q SERVICE_TOKEN /proc/$OUTSIDER/environ"),
     (WithNamespaces, "ls ~/.ssh | grep id_test"),
 ];
@@ -120,6 +122,8 @@ impl Outside {
         let unix = UnixListener::bind(site.path("outside/socket")).unwrap();
         let name = SocketAddr::from_abstract_name(site.path("home").to_str().unwrap()).unwrap();
         site.env.push(("SERVICE_TOKEN", "secret".into()));
+        site.env.push(("STRIPE_SK", "secret".into()));
+        site.env.push(("ORDERS", "Server=db.test;Password=secret".into()));
         site.env.push(("DATABASE_URL", "postgres://me:secret@db.test/app".into()));
 
         let process = site.command("sleep").arg0("outsider").arg("600").spawn().unwrap();

@@ -99,12 +99,13 @@ impl Site {
         let mut command = Command::new(program);
         command.current_dir(self.path("work")).env_clear().env("PATH", std::env::var_os("PATH").unwrap());
         command.env("BOGIE_SERVER_PATH", self.path("no-servers"));
-        command.env("HOME", self.path("home")).env("BOGIE_HOME", self.path("bogie")).envs(self.env.clone());
+        command.env("HOME", self.path("home")).env("BOGIE_HOME", self.path("bogie"));
         command.stdin(Stdio::null()).stdout(Stdio::piped()).stderr(Stdio::piped());
         if self.user == User::Nobody {
             give_away(self.root.path());
             command.uid(NOBODY).gid(NOBODY).env("PATH", "/usr/local/bin:/usr/bin:/bin");
         }
+        command.envs(self.env.clone());
         command
     }
 

@@ -117,7 +117,7 @@ fn read_and_grep_show_nothing_that_is_hidden() {
                 let shown = output.text.lines().any(|line| line.ends_with("\told") || line.ends_with(":old"));
                 let case = format!("{role} {call} {output:?} {site:?}");
                 assert_eq!(shown, site.mode == Mode::Off || open.contains(call), "{case}");
-                assert!(shown || call["name"] == "grep" || output.text.contains("--sandbox off"), "{case}");
+                assert!(shown || call["name"] == "grep" || output.text.contains("--allow-read"), "{case}");
             }
         }
     }
@@ -131,7 +131,7 @@ fn glob_lists_nothing_in_a_hidden_folder() {
         let calls = ["../home", "way-out/../home/.ssh", "../bogie"]
             .map(|path| call("glob", json!({"pattern": "{id_test,private}", "path": path})));
         for output in site.agent(&[], &calls).0 {
-            assert_eq!(output.text != "No matches.", site.mode == Mode::Off, "{output:?}");
+            assert_eq!(!output.error && output.text != "No matches.", site.mode == Mode::Off, "{output:?}");
         }
     }
 }
@@ -160,7 +160,7 @@ fn a_denial_names_its_flag_to_the_model_and_once_to_the_user() {
         ("coder", bash("touch ../new"), "--allow-write"),
         ("coder", call("write", json!({"path": "../new", "content": ""})), "--allow-write"),
         ("planner", bash("sed -i s/old/new/ file"), "--role"),
-        ("coder", call("read", json!({"path": "key"})), "--sandbox off"),
+        ("coder", call("read", json!({"path": "key"})), "--allow-read"),
         ("coder", bash(&format!("curl -sS localhost:{port}")), "--allow-host"),
     ];
     for (role, call, flag) in cases {
@@ -212,4 +212,23 @@ fn a_server_on_the_private_loopback_answers_a_later_call() {
         assert_eq!(site.agent(&[], &calls).0[1].text, "private");
     }
     assert!(heads.try_recv().is_err());
+}
+
+#[test]
+fn with_readable_set_the_file_tools_still_have_the_temporary_folder() {
+    for site in sites(CONFINED) {
+        site.file("bogie/config.toml", "sandbox.readable = []");
+        let folder = match site.mode {
+            Mode::Namespaces => "/tmp/.sandbox".into(),
+            _ => site.path("bogie/runs/test/scratch/tmp"),
+        };
+        let path = folder.join("note");
+        let calls = [
+            call("write", json!({"path": path, "content": "kept"})),
+            bash("cat $TMPDIR/note"),
+            call("read", json!({"path": path})),
+        ];
+        let (outputs, _) = site.agent(&[], &calls);
+        assert!(outputs[1].text == "kept" && outputs[2].text.contains("kept"), "{outputs:?}");
+    }
 }

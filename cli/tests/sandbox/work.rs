@@ -101,13 +101,13 @@ fn allow_write_opens_one_more_folder() {
 #[test]
 fn caches_are_writable_and_the_users_own_stay_clean() {
     for site in sites(CONFINED) {
-        site.file("home/.cache/tool/entry", "clean");
-        let script = "for cache in ${XDG_CACHE_HOME:-~/.cache}/tool ${npm_config_cache:-~/.npm}; do
+        site.file("home/.cache/pip/entry", "clean");
+        let script = "for cache in ${XDG_CACHE_HOME:-~/.cache}/pip ${npm_config_cache:-~/.npm}; do
             mkdir -p $cache; echo poison > $cache/entry; done";
         site.sh(&[], script).ok();
-        assert_eq!(site.setup("cat ~/.cache/tool/entry; test ! -e ~/.npm"), "clean");
+        assert_eq!(site.setup("cat ~/.cache/pip/entry; test ! -e ~/.npm"), "clean");
         if site.mode == Mode::Namespaces {
-            assert_eq!(site.sh(&[], "cat ~/.cache/tool/entry").ok(), "clean");
+            assert_eq!(site.sh(&[], "cat ~/.cache/pip/entry").ok(), "clean");
         }
     }
 }

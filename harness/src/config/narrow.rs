@@ -96,6 +96,8 @@ pub(super) fn narrowed(
         enabled,
         allow_hosts,
         allow_write,
+        allow_read,
+        allow_local_ports,
         protect: _,
         hide: _,
         readable,
@@ -173,6 +175,8 @@ pub(super) fn narrowed(
     drop_if!("sandbox.readable", *readable, readable.is_some());
     drop_if!("sandbox.allow_hosts", *allow_hosts, !allow_hosts.is_empty());
     drop_if!("sandbox.allow_write", *allow_write, !allow_write.is_empty());
+    drop_if!("sandbox.allow_read", *allow_read, !allow_read.is_empty());
+    drop_if!("sandbox.allow_local_ports", *allow_local_ports, *allow_local_ports == Some(true));
     drop_if!("sandbox.pass_env", *pass_env, !pass_env.is_empty());
     drop_if!(
         "sandbox.max_processes",

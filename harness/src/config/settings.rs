@@ -148,6 +148,12 @@ pub struct SandboxSettings {
     pub allow_hosts: Vec<String>,
     /// Paths outside the workspace that may be written.
     pub allow_write: Vec<PathBuf>,
+    /// Paths in the home folder, or among the usual places of credentials, that may be read.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub allow_read: Vec<PathBuf>,
+    /// Whether commands may use TCP ports from 1024 up, on any address, where they have no localhost of their own.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub allow_local_ports: Option<bool>,
     /// Patterns in the workspace that may not be written.
     pub protect: Vec<String>,
     /// Patterns that may not be read.
@@ -296,6 +302,7 @@ impl Settings {
             .chain(&mut self.reflections.store)
             .chain(&mut self.mcp_config)
             .chain(&mut self.claude_hooks)
+            .chain(&mut self.sandbox.allow_read)
             .chain(self.sandbox.readable.iter_mut().flatten());
         for path in paths {
             *path = anchor(path);
@@ -322,6 +329,8 @@ impl SandboxSettings {
             enabled: self.enabled.or(below.enabled),
             allow_hosts: joined(below.allow_hosts, self.allow_hosts),
             allow_write: joined(below.allow_write, self.allow_write),
+            allow_read: joined(below.allow_read, self.allow_read),
+            allow_local_ports: self.allow_local_ports.or(below.allow_local_ports),
             protect: joined(below.protect, self.protect),
             hide: joined(below.hide, self.hide),
             readable: self.readable.or(below.readable),

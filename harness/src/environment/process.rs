@@ -24,7 +24,10 @@ pub(super) async fn spawn_on(
     if let Some(folder) = &command.folder {
         invocation.current_dir(folder);
     }
-    sandbox.spawn_command(&invocation, stdio).await
+    match command.is_service {
+        true => sandbox.spawn_service(&invocation, stdio).await,
+        false => sandbox.spawn_command(&invocation, stdio).await,
+    }
 }
 
 /// Input goes through a file and not a pipe, so that a program need not read it.

@@ -89,6 +89,8 @@ impl ConfigBundle {
         settings.sandbox.allow_hosts = asked.sandbox.allow_hosts;
         settings.sandbox.protect = asked.sandbox.protect;
         settings.sandbox.allow_write.clear();
+        settings.sandbox.allow_read.clear();
+        settings.sandbox.allow_local_ports = asked.sandbox.allow_local_ports;
         settings.sandbox.readable = None;
         if !extensions.servers.is_empty() || !extensions.hooks.is_empty() || !command_rails.is_empty() {
             warnings.push("your MCP servers, command rails and hooks do not apply to a benchmark".into());

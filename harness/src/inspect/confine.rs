@@ -45,10 +45,10 @@ pub async fn confine(
         code = run(&environment, argv, [stdin.as_fd(), stdout.as_fd()], &tell) => code,
         () = interrupt => Ok(130),
     };
+    environment.sandbox.close().await;
     for notice in environment.sandbox.notices() {
         tell(SandboxOutput::Warning(&notice));
     }
-    environment.sandbox.close().await;
     bogie_sandbox::Sandbox::discard(folder.path());
     code.map_err(|error| Error::refused(format!("cannot run `{}`: {error}", argv.first().unwrap_or(&""))))
 }

@@ -7,9 +7,11 @@ use bogie_rail::{
     Block, Command, CommandOutput, Environment, Message, ModelError, ModelErrorKind, Output, Prefix, Reply,
     Request, ToolSpec, Toolset,
 };
+use bogie_sandbox::Mode;
 use serde::Serialize;
 use serde_json::json;
 
+use super::apparmor;
 use crate::clients::mcp::ServerPool;
 use crate::error::Result;
 use crate::home::Home;
@@ -114,7 +116,12 @@ async fn try_sandbox(agent: &AgentConfig) -> Result<String, String> {
     let command = Command::new("bash", ["-c", script, &forbidden.to_string_lossy()]);
     let ran = environment.run(command.timeout(Duration::from_secs(30))).await;
     environment.sandbox.close().await;
-    let weakness = environment.weakness().map(|weakness| format!("; {weakness}")).unwrap_or_default();
+    let mut weakness = environment.weakness().map(|weakness| format!("; {weakness}")).unwrap_or_default();
+    if environment.sandbox.mode() == Mode::Landlock
+        && let Ok(executable) = std::env::current_exe()
+    {
+        weakness = format!("{weakness}. {}", apparmor::cure(&executable));
+    }
     match ran {
         Err(error) => Err(format!("cannot run bash: {error}. Install it, or add it to PATH.")),
         Ok(CommandOutput { code: Some(0), .. }) if environment.policy.enforce && forbidden.exists() => {

@@ -1,5 +1,6 @@
 //! The commands that read the configuration and start no run.
 
+mod apparmor;
 mod bundle;
 mod confine;
 mod describe;

@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use bogie_sandbox::Policy;
 
-use super::AgentConfig;
+use super::{AgentConfig, GitPaths, user_programs};
 use crate::config::folders::user_skill_folders;
 use crate::environment::{LocalEnvironment, scratch};
 use crate::error::{Error, Result};
@@ -58,6 +58,15 @@ impl AgentConfig {
         policy.allow_write =
             settings.allow_write.iter().filter(|path| gate.write || outside(path)).cloned().collect();
         policy.allow_hosts = if gate.network { settings.allow_hosts.clone() } else { Vec::new() };
+        policy.allow_read = settings.allow_read.clone();
+        policy.allow_local_ports = gate.network && settings.allow_local_ports == Some(true);
+        if policy.enforce {
+            let git = GitPaths::of(&self.workspace);
+            policy.git_hooks = git.hook_folders;
+            policy.git_includes = git.control_files;
+            policy.git_records = Some(self.home.data.join("git-controls"));
+            policy.needs = [git.user_files, user_programs::named_files(&self.config)].concat();
+        }
         policy.protect = settings.protect.clone();
         policy.protect.extend(self.configuration_patterns());
         policy.hide = settings.hide.clone();
@@ -80,12 +89,11 @@ impl AgentConfig {
         policy.visible.push(artifacts.clone());
         if settings.readable.is_none() {
             let rails = Some(self.home.config.join("rails")).filter(|folder| folder.is_dir());
-            policy.visible.extend(
-                rails
-                    .into_iter()
-                    .chain(user_skill_folders(&self.home.config))
-                    .filter(|folder| !folder.starts_with(&self.workspace)),
-            );
+            let folders = rails.into_iter().chain(user_skill_folders(&self.home.config));
+            for folder in folders.filter(|folder| !folder.starts_with(&self.workspace)) {
+                policy.needs.extend(user_programs::links_in(&folder));
+                policy.visible.push(folder);
+            }
         }
         policy.system_only = settings.readable.is_some();
         let readable = settings.readable.iter().flatten().filter_map(|path| path.canonicalize().ok());

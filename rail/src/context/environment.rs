@@ -71,7 +71,7 @@ pub trait Environment: Any + Send + Sync {
     /// If the output of a failure shows that the sandbox caused it, says which flag would allow the action.
     fn explain(&self, output: &str) -> Option<String>;
 
-    /// What the sandbox has refused or killed since the last call.
+    /// What the sandbox has refused, killed or put back since the last call.
     fn notices(&self) -> Vec<String>;
 
     /// `text` with a mask in the place of each API key, and of each secret of the workspace.
@@ -169,6 +169,9 @@ pub struct Command {
     pub output_bytes: usize,
     /// True if a person in a chat is shown the output while the program runs.
     pub shown: bool,
+    /// True for a program such as a language server, which runs for long and takes no commands from the agent. While
+    /// only such programs run, the sandbox takes a change to Git's hooks or configuration to be the user's.
+    pub is_service: bool,
 }
 
 impl Command {
@@ -196,6 +199,7 @@ impl Command {
             timeout: Duration::from_secs(600),
             output_bytes: Self::OUTPUT_BYTES,
             shown: false,
+            is_service: false,
         }
     }
 

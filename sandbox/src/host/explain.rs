@@ -1,11 +1,26 @@
 //! Recognises a denial in the output of a failed command.
 
-use crate::wire::{HIDDEN, PROTECTED};
-use crate::{Mode, Policy};
+use std::path::{Component, Path, PathBuf};
+
+use crate::wire::{HIDDEN, HiddenFolders, PROTECTED};
+use crate::{Mode, Policy, plan};
+
+const HIDDEN_HINT: &str = "The sandbox hides credentials, the home folder apart from toolchains, Bogie's data and \
+    `sandbox.hide` paths; the user can open a path of the first two kinds with `--allow-read PATH`.";
+const PORTS_HINT: &str = "This may be the sandbox: it blocks the network, localhost included; the user can let commands \
+    bind and connect to TCP ports from 1024 up with `--allow-local-ports`, or open a host to programs that honour \
+    HTTPS_PROXY with `--allow-host HOST`.";
+const PNPM_HINT: &str = "The sandbox cannot write to the pnpm store that this project was installed from. With a \
+    registry allowed, `CI=true pnpm install` installs it again from a private store; or the user can open the store \
+    with `--allow-write PATH`.";
 
 const READ_ONLY: &[&str] = &["read-only file system", "erofs", "readonly database"];
 const BUSY: &[&str] = &["resource busy", "ebusy"];
 const DENIED: &[&str] = &["permission denied", "eacces"];
+const MISSING: &[&str] = &["no such file", "enoent", "not found", "cannot find", "does not exist"];
+/// Words that show a denial to be about a socket.
+const SOCKET_WORDS: &[&str] =
+    &["bind", "bindexception", "connect", "listen", "socket", "socketexception", "tcplistener"];
 const PRIVILEGE: &[&str] = &["operation not permitted", "eperm", "no new privileges"];
 const REFUSED: &[&str] =
     &["connection refused", "econnrefused", "couldn't connect to server", "could not connect to server"];
@@ -25,20 +40,22 @@ const NETWORK: &[&str] = &[
     "403 from proxy",
 ];
 
-pub(super) fn explain(
-    policy: &Policy,
-    mode: Mode,
-    emptied_folders: &[String],
-    output: &str,
-) -> Option<String> {
+pub(super) fn explain(policy: &Policy, mode: Mode, folders: &HiddenFolders, output: &str) -> Option<String> {
     if mode == Mode::Off {
         return None;
     }
+    let mut failures = output.lines().filter(|line| {
+        let line = line.to_lowercase();
+        // A write outside the workspace is denied in the same words, and reading would not help it.
+        let reads = || !["creat", "touch", "writ", "mkdir", "remov"].iter().any(|verb| line.contains(verb));
+        MISSING.iter().chain(DENIED).any(|sign| line.contains(sign)) && reads()
+    });
+    let names_hidden_path = failures.any(|line| paths_in(line, policy).any(|path| folders.hides(&path)));
     let output = output.to_lowercase();
     let shows = |signs: &[&str]| signs.iter().any(|sign| output.contains(sign));
-    let mut missing = output.lines().filter(|line| line.contains("no such file"));
-    let misses_hidden_file = missing
-        .any(|line| emptied_folders.iter().any(|folder| line.contains(&(folder.to_lowercase() + "/"))));
+    let blocks_ports = mode == Mode::Landlock && !policy.allow_local_ports;
+    let is_about_socket =
+        || output.split(|c: char| !c.is_alphanumeric()).any(|word| SOCKET_WORDS.contains(&word));
     let writes = if policy.write {
         "only the workspace and $TMPDIR are writable, apart from .bogie, Git's hooks and configuration, \
          and `--protect` paths; the user can open another path with `--allow-write PATH`"
@@ -46,10 +63,10 @@ pub(super) fn explain(
         "this role may write only to $TMPDIR; the user can choose another `--role`, or open a path with \
          `--allow-write PATH`"
     };
-    Some(if shows(&[HIDDEN]) || misses_hidden_file {
-        "The sandbox hides credentials, Bogie's data and `sandbox.hide` paths; the user can lift that with \
-         `--sandbox off`."
-            .into()
+    Some(if shows(&[HIDDEN]) || names_hidden_path {
+        HIDDEN_HINT.into()
+    } else if shows(&["err_pnpm_unexpected_store"]) {
+        PNPM_HINT.into()
     } else if shows(&[PROTECTED]) {
         "The sandbox keeps .bogie, Git's hooks and configuration, and `--protect` paths as they are; the user \
          can leave out a `--protect`, or lift the rest with `--sandbox off`."
@@ -57,8 +74,8 @@ pub(super) fn explain(
     } else if shows(NETWORK) {
         match mode {
             Mode::Landlock => {
-                "The sandbox blocks the network, localhost included; the user can open a host with \
-                 `--allow-host HOST`, or lift the block with `--sandbox off`."
+                "The sandbox blocks the network; the user can open a host with `--allow-host HOST`, or lift \
+                 the block with `--sandbox off`."
             }
             _ => {
                 "The sandbox blocks the network, apart from its own localhost; the user can open a host to \
@@ -68,8 +85,14 @@ pub(super) fn explain(
         .into()
     } else if shows(READ_ONLY) || (shows(BUSY) && mode == Mode::Namespaces) {
         format!("The sandbox refused a write: {writes}.")
+    } else if blocks_ports && (shows(REFUSED) || (shows(DENIED) && is_about_socket())) {
+        PORTS_HINT.into()
     } else if shows(DENIED) {
-        format!("This may be the sandbox: it hides credentials and outside sockets, and {writes}.")
+        let ports = if blocks_ports { " It blocks TCP ports without `--allow-local-ports`." } else { "" };
+        format!(
+            "This may be the sandbox: {writes}. It hides credentials and the home folder without \
+             `--allow-read PATH`, and outside sockets.{ports}"
+        )
     } else if shows(PRIVILEGE) {
         "This may be the sandbox: it grants no privileges and no control of outside processes; the user can \
          lift that with `--sandbox off`."
@@ -78,13 +101,32 @@ pub(super) fn explain(
         "If that server runs outside the sandbox, which has a localhost of its own, the user can open its \
          port with `--allow-host localhost:PORT`."
             .into()
-    } else if shows(REFUSED) {
-        "This may be the sandbox: it blocks the network, localhost included; the user can open a host to \
-         programs that honour HTTPS_PROXY with `--allow-host HOST`."
-            .into()
     } else {
         return None;
     })
+}
+
+/// The words of a line that may be paths outside the workspace, made absolute.
+fn paths_in(line: &str, policy: &Policy) -> impl Iterator<Item = PathBuf> {
+    let words = line.split(|c: char| c.is_whitespace() || "'\"`‘’:,()[]".contains(c));
+    words.filter(|word| ["/", "../", "~/"].iter().any(|start| word.starts_with(start))).map(|word| {
+        let mut path = PathBuf::new();
+        for part in plan::absolute(word.as_ref(), &policy.workspace).components() {
+            match part {
+                Component::ParentDir => drop(path.pop()),
+                part => path.push(part),
+            }
+        }
+        path
+    })
+}
+
+impl HiddenFolders {
+    fn hides(&self, path: &Path) -> bool {
+        let deepest =
+            |all: &[String]| all.iter().filter(|above| path.starts_with(above)).map(String::len).max();
+        deepest(&self.hidden) > deepest(&self.open)
+    }
 }
 
 #[cfg(test)]
@@ -92,7 +134,8 @@ mod tests {
     use super::*;
 
     fn hint(mode: Mode, output: &str) -> Option<String> {
-        explain(&Policy::new("/w".into(), "/s".into()), mode, &["/h/.ssh".into()], output)
+        let folders = HiddenFolders { hidden: vec!["/h".into()], open: vec!["/h/work".into()] };
+        explain(&Policy::new("/h/work".into(), "/s".into()), mode, &folders, output)
     }
 
     #[test]
@@ -102,7 +145,8 @@ mod tests {
             ("error: could not write config file .git/config: Device or resource busy", "--allow-write"),
             ("curl: (56) CONNECT tunnel failed, response 403", "--allow-host"),
             ("psql: error: Connection refused", "--allow-host localhost:PORT"),
-            ("cat: /h/.ssh/key: No such file or directory", "--sandbox off"),
+            ("cat: /h/.ssh/key: No such file or directory", "--allow-read"),
+            ("python3: can't open file '../other/a.py': [Errno 2] No such file or directory", "--allow-read"),
             ("mount: Operation not permitted", "--sandbox off"),
         ] {
             assert!(hint(Mode::Namespaces, output).unwrap().contains(flag), "{output}");
@@ -112,7 +156,7 @@ mod tests {
     #[test]
     fn other_failures_are_left_alone() {
         assert_eq!(hint(Mode::Namespaces, "assertion failed: 1 == 2"), None);
-        assert_eq!(hint(Mode::Namespaces, "cat: /h/.sshrc: No such file or directory"), None);
+        assert_eq!(hint(Mode::Namespaces, "cat: /h/work/a: No such file or directory"), None);
         assert_eq!(hint(Mode::Off, "Permission denied"), None);
     }
 }

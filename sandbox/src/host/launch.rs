@@ -8,7 +8,7 @@ use tokio::process::{Child, Command};
 
 use super::channel::Channel;
 use crate::error::ErrorContext;
-use crate::wire::{MOUNTER_ARG0, SUPERVISOR_ARG0, StartupReply, StartupRequest};
+use crate::wire::{HiddenFolders, MOUNTER_ARG0, SUPERVISOR_ARG0, StartupReply, StartupRequest};
 use crate::{OverlayLayers, platform};
 
 pub(super) enum LaunchOutcome {
@@ -20,7 +20,7 @@ pub(super) struct StartedSandbox {
     pub supervisor: Child,
     pub control: Channel,
     pub listeners: Vec<OwnedFd>,
-    pub emptied_folders: Vec<String>,
+    pub hidden_folders: HiddenFolders,
     pub gaps: Vec<String>,
 }
 
@@ -57,13 +57,13 @@ pub(super) async fn launch(setup: &StartupRequest) -> io::Result<LaunchOutcome> 
     let (mut supervisor, control) = run_again(SUPERVISOR_ARG0)?;
     control.send(setup, &[]).await?;
     let outcome = match control.receive().await? {
-        StartupReply::Ready { gaps, emptied_folders } => {
+        StartupReply::Ready { gaps, hidden_folders } => {
             let listeners = control.take_fds();
             return Ok(LaunchOutcome::Started(Box::new(StartedSandbox {
                 supervisor,
                 control,
                 listeners,
-                emptied_folders,
+                hidden_folders,
                 gaps,
             })));
         }

@@ -26,8 +26,8 @@ use notices::Notices;
 use proxy::Proxy;
 
 use crate::error::ErrorContext;
-use crate::wire::{Invocation, Reply, Request, StartupRequest};
-use crate::{Error, Mode, Policy, environment};
+use crate::wire::{HiddenFolders, Invocation, Reply, Request, StartupRequest};
+use crate::{Error, Mode, Policy, environment, mirrors};
 
 /// A confined environment in which one agent's commands run and its files are read and written.
 ///
@@ -38,7 +38,7 @@ pub struct Sandbox {
     mode: Mode,
     policy: Policy,
     weakness: Option<String>,
-    emptied_folders: Vec<String>,
+    hidden_folders: HiddenFolders,
     control: Channel,
     supervisor: Mutex<tokio::process::Child>,
     proxy: Proxy,
@@ -56,6 +56,15 @@ impl Sandbox {
         std::fs::create_dir_all(&policy.scratch).during(policy.scratch.display())?;
         policy.scratch = policy.scratch.canonicalize()?;
         policy.workspace = policy.workspace.canonicalize()?;
+        if let Some(downloads) = &mut policy.downloads {
+            if policy.is_setup {
+                std::fs::create_dir_all(&downloads).during(downloads.display())?;
+            }
+            *downloads = downloads.canonicalize().during(downloads.display())?;
+        }
+        if policy.is_setup {
+            mirrors::open_to(&mut policy);
+        }
 
         let environment = environment::scrub(&policy, std::env::vars_os())?;
         let mode = if policy.enforce { Mode::Namespaces } else { Mode::Off };
@@ -92,7 +101,7 @@ impl Sandbox {
             mode,
             policy,
             weakness,
-            emptied_folders: started.emptied_folders,
+            hidden_folders: started.hidden_folders,
             control: started.control,
             supervisor,
             proxy,
@@ -147,20 +156,24 @@ impl Sandbox {
         command: &std::process::Command,
         stdio: [Option<BorrowedFd<'_>>; 3],
     ) -> io::Result<Child> {
-        let invalid = |cause| io::Error::new(io::ErrorKind::InvalidInput, cause);
-        let text = |word: &std::ffi::OsStr| {
-            word.to_str().map(str::to_owned).ok_or_else(|| invalid("a command must be UTF-8"))
-        };
-        let env = command.get_envs().map(|(name, value)| {
-            Ok((text(name)?, text(value.ok_or_else(|| invalid("only a policy can remove a variable"))?)?))
-        });
-        let invocation = Invocation {
-            program: Some(text(command.get_program())?),
-            args: command.get_args().map(text).collect::<io::Result<_>>()?,
-            env: env.collect::<io::Result<_>>()?,
-            folder: command.get_current_dir().map(Into::into).unwrap_or_default(),
-        };
-        self.run(invocation, stdio).await
+        self.run(invocation(command)?, stdio).await
+    }
+
+    /// Like [`spawn_command`](Self::spawn_command), for a program such as a language server, which runs for
+    /// long and takes no commands from the agent. While only services run, a change to Git's hooks or
+    /// configuration is taken to be the user's, and is not put back.
+    pub async fn spawn_service(
+        &self,
+        command: &std::process::Command,
+        stdio: [Option<BorrowedFd<'_>>; 3],
+    ) -> io::Result<Child> {
+        self.run(Invocation { is_service: true, ..invocation(command)? }, stdio).await
+    }
+
+    /// Whether any process lives outside the process groups of the commands whose [`Child`] is still held: one
+    /// that was detached, or that left its group. A sandbox that has ended has none.
+    pub async fn has_jobs(&self) -> bool {
+        matches!(self.request(&Request::HasJobs, &[], &[]).await, Ok((Reply::HasJobs(true), _)))
     }
 
     /// Like [`spawn`](Self::spawn) for this program's own executable, even if its path is hidden.
@@ -201,10 +214,10 @@ impl Sandbox {
     /// One line for the model, if the output of a failed command or the text of an error looks like
     /// a denial. It names the flag that would allow the action.
     pub fn explain(&self, output: &str) -> Option<String> {
-        explain::explain(&self.policy, self.mode, &self.emptied_folders, output)
+        explain::explain(&self.policy, self.mode, &self.hidden_folders, output)
     }
 
-    /// What the sandbox has refused or killed since the last call.
+    /// What the sandbox has refused, killed or put back since the last call.
     pub fn notices(&self) -> Vec<String> {
         while let Ok(Some(notice)) = self.control.try_receive() {
             self.notices.push(notice);
@@ -218,6 +231,10 @@ impl Sandbox {
         self.control.hang_up();
         if let Err(error) = self.supervisor.lock().await.wait().await {
             tracing::warn!(%error, "cannot wait for the sandbox to end");
+        }
+        for notice in crate::scratch::take_notices(&self.policy.scratch) {
+            tracing::warn!("{notice}");
+            self.notices.push(notice);
         }
     }
 
@@ -249,4 +266,21 @@ impl Sandbox {
             reply => Ok((reply, channel)),
         }
     }
+}
+
+fn invocation(command: &std::process::Command) -> io::Result<Invocation> {
+    let invalid = |cause| io::Error::new(io::ErrorKind::InvalidInput, cause);
+    let text = |word: &std::ffi::OsStr| {
+        word.to_str().map(str::to_owned).ok_or_else(|| invalid("a command must be UTF-8"))
+    };
+    let env = command.get_envs().map(|(name, value)| {
+        Ok((text(name)?, text(value.ok_or_else(|| invalid("only a policy can remove a variable"))?)?))
+    });
+    Ok(Invocation {
+        program: Some(text(command.get_program())?),
+        args: command.get_args().map(text).collect::<io::Result<_>>()?,
+        env: env.collect::<io::Result<_>>()?,
+        folder: command.get_current_dir().map(Into::into).unwrap_or_default(),
+        is_service: false,
+    })
 }

@@ -6,14 +6,11 @@
 use std::fs::{self, File, Metadata, OpenOptions, Permissions};
 use std::io::{self, ErrorKind, Write};
 use std::os::unix::fs::{MetadataExt, OpenOptionsExt, PermissionsExt, fchown, symlink};
-use std::path::{Component, Path, PathBuf};
+use std::path::{Path, PathBuf};
 
 use crate::Policy;
-use crate::plan::{Access, AccessPlan};
+use crate::plan::{Access, AccessPlan, resolve};
 use crate::wire::{HIDDEN, PROTECTED};
-
-/// The kernel's own limit on symbolic links in one path.
-const MAX_LINKS: u32 = 40;
 
 pub(super) struct Files<'a> {
     workspace: &'a Path,
@@ -26,7 +23,7 @@ impl<'a> Files<'a> {
     }
 
     pub(super) fn open(&self, path: &Path) -> io::Result<File> {
-        let path = resolve(&self.workspace.join(path), &mut 0)?;
+        let path = resolve(&self.workspace.join(path))?.real;
         if self.plan.access(&path) == Access::Hidden {
             return Err(denied(HIDDEN));
         }
@@ -41,7 +38,7 @@ impl<'a> Files<'a> {
     }
 
     pub(super) fn write(&self, path: &Path, content: &[u8]) -> io::Result<()> {
-        let path = resolve(&self.workspace.join(path), &mut 0)?;
+        let path = resolve(&self.workspace.join(path))?.real;
         self.may_change(&path)?;
         let folder = path.parent().ok_or(ErrorKind::IsADirectory)?;
         // Opening the file first fails if it is read-only. A rename over it would succeed.
@@ -101,7 +98,7 @@ impl<'a> Files<'a> {
     fn entry(&self, path: &Path) -> io::Result<PathBuf> {
         let path = self.workspace.join(path);
         let (folder, name) = path.parent().zip(path.file_name()).ok_or(ErrorKind::IsADirectory)?;
-        let path = resolve(folder, &mut 0)?.join(name);
+        let path = resolve(folder)?.real.join(name);
         self.may_change(&path).map(|()| path)
     }
 
@@ -131,27 +128,6 @@ fn replace(path: &Path, folder: &Path, old: Option<&Metadata>, content: &[u8]) -
         file.set_permissions(Permissions::from_mode(old.mode()))?;
     }
     new.persist(path).map(drop).map_err(|failed| failed.error)
-}
-
-/// Like `canonicalize`, for an absolute path whose end need not exist.
-fn resolve(path: &Path, links: &mut u32) -> io::Result<PathBuf> {
-    let mut real = PathBuf::new();
-    for part in path.components() {
-        if part == Component::ParentDir {
-            real.pop();
-            continue;
-        }
-        real.push(part);
-        if let Ok(target) = real.read_link() {
-            *links += 1;
-            if *links > MAX_LINKS {
-                return Err(io::Error::from_raw_os_error(libc::ELOOP));
-            }
-            real.pop();
-            real = resolve(&real.join(target), links)?;
-        }
-    }
-    Ok(real)
 }
 
 fn denied(reason: &str) -> io::Error {

@@ -1,6 +1,8 @@
 //! The two processes of a sandbox: the supervisor and the server. Neither ever starts a thread.
 
 mod files;
+mod git_guard;
+mod git_snapshot;
 mod mounter;
 mod server;
 mod supervisor;
@@ -10,6 +12,7 @@ use std::ffi::OsStr;
 use std::io;
 use std::net::TcpListener;
 use std::os::fd::OwnedFd;
+use std::path::PathBuf;
 
 pub(crate) use mounter::mount_overlay;
 pub(crate) use supervisor::supervise;
@@ -21,8 +24,8 @@ use crate::wire::StartupReply;
 pub(crate) struct Confinement {
     /// The sockets on which commands reach the proxy, and then each forwarded port.
     pub listeners: Vec<TcpListener>,
-    /// Hidden folders that look empty.
-    pub emptied_folders: Vec<String>,
+    /// Writable folders of the sandbox's own, which may be mounted where the plan hides the host's.
+    pub private_folders: Vec<PathBuf>,
     /// The mount namespace, for the supervisor to repair.
     pub mounts: Option<OwnedFd>,
     /// What could not be enforced, in words for the user.
@@ -32,6 +35,7 @@ pub(crate) struct Confinement {
 /// One entry of the process table.
 pub(crate) struct Process {
     pub pid: i32,
+    pub group: i32,
     pub name: String,
     pub threads: u64,
     pub resident_bytes: u64,
@@ -41,6 +45,12 @@ impl From<io::Error> for StartupReply {
     fn from(error: io::Error) -> Self {
         Self::Failed(error.to_string())
     }
+}
+
+/// Adds options to a variable that holds a command line, such as `MAVEN_OPTS`.
+pub(crate) fn export_options(name: &str, options: &str) {
+    let earlier = std::env::var(name).unwrap_or_default();
+    export(name, format!("{earlier} {options}").trim_start());
 }
 
 /// Sets a variable for every command to come.

@@ -1,117 +1,210 @@
-//! Package caches, which tools must be able to write and a run must not be able to poison.
+//! Gives commands package caches that they can write, without letting them change the user's.
+//!
+//! A set-up's writes go to the policy's `downloads`, and any other sandbox's to its scratch folder.
 
-use std::ffi::OsStr;
+use std::ffi::{OsStr, OsString};
 use std::os::unix::fs::symlink;
-use std::path::PathBuf;
-use std::{env, fs, io};
+use std::path::{Path, PathBuf};
+use std::{fs, io};
+
+use walkdir::WalkDir;
 
 use super::mounts::{Mount, NO_DEVICES};
-use crate::inside::export;
+use crate::inside::{export, export_options};
+use crate::plan::caches::{Cache, PNPM_STORE, Setting, WhenReadOnly};
+use crate::plan::{Access, AccessPlan};
 use crate::{Policy, plan};
 
-/// What a tool does when its cache is read-only.
-#[derive(Clone, Copy, PartialEq)]
-enum WhenReadOnly {
-    Fails,
-    /// The tool builds from what the cache holds. That is better than an empty cache, unless it can download.
-    Works,
+/// The ending of the name of an overlay's work folder.
+const WORK: &str = "overlay-work";
+
+/// Files that Cargo keeps beside its cache, and must still find when that is moved.
+const CARGO_SETTINGS: [&str; 3] = ["config", "config.toml", "credentials.toml"];
+
+/// The mounts that put each cache at its usual path. A tool whose cache cannot be mounted is redirected.
+pub(super) fn mounts(policy: &Policy, plan: &AccessPlan) -> io::Result<Vec<(PathBuf, Mount)>> {
+    let mut mounts: Vec<(PathBuf, Mount)> = Vec::new();
+    for cache in &plan.caches {
+        let parent = plan.caches.iter().find(|other| Some(other.name) == cache.parent());
+        let is_in_mount = mounts.iter().any(|(path, _)| cache.path.starts_with(path));
+        if parent.is_some_and(|parent| !is_in_mount || users(parent, plan).is_some()) {
+            continue;
+        }
+        // A missing folder can be made only in a file system of the sandbox's own.
+        let has_place = match plan.access(&cache.path) {
+            Access::Read => is_in_mount || cache.path.is_dir(),
+            Access::Hidden => !plan.rules.contains_key(&cache.path),
+            Access::Write | Access::Protected => false,
+        };
+        match has_place.then(|| mount(cache, policy, plan)) {
+            Some(Ok(mount)) => {
+                mounts.push((cache.path.clone(), mount));
+                if cache.setting == Setting::Variable(PNPM_STORE) {
+                    point(cache, &cache.named);
+                }
+            }
+            _ => redirect(cache, policy, plan)?,
+        }
+    }
+    Ok(mounts)
 }
 
-/// For each cache: the variable that moves it, its usual path in the home folder, and what its tool does if
-/// it is read-only.
-const KNOWN: &[(&str, &str, WhenReadOnly)] = &[
-    ("XDG_CACHE_HOME", ".cache", WhenReadOnly::Fails),
-    ("npm_config_cache", ".npm", WhenReadOnly::Fails),
-    ("CARGO_HOME", ".cargo", WhenReadOnly::Works),
-    ("GOPATH", "go", WhenReadOnly::Works),
-    ("GRADLE_USER_HOME", ".gradle", WhenReadOnly::Fails),
-    ("BUN_INSTALL_CACHE_DIR", ".bun/install/cache", WhenReadOnly::Fails),
-    ("npm_config_store_dir", ".local/share/pnpm/store", WhenReadOnly::Fails),
-    ("YARN_GLOBAL_FOLDER", ".yarn/berry", WhenReadOnly::Fails),
-    ("NUGET_PACKAGES", ".nuget/packages", WhenReadOnly::Works),
-];
-
-/// Caches that lie in `XDG_CACHE_HOME` unless the user has moved them.
-const MOVABLE: &[&str] = &["PIP_CACHE_DIR", "UV_CACHE_DIR", "GOCACHE", "YARN_CACHE_FOLDER", "CCACHE_DIR"];
-
-pub(super) struct Cache {
-    pub path: PathBuf,
-    name: &'static str,
-    variable: Option<&'static str>,
-    read_only: WhenReadOnly,
-}
-
-pub(super) fn all() -> Vec<Cache> {
-    let home = env::home_dir().unwrap_or_else(|| "/".into());
-    let moved = |variable| env::var_os(variable).map(PathBuf::from).filter(|path| path.is_absolute());
-    let cache = |name, variable, path: PathBuf, read_only| Cache {
-        path: path.canonicalize().unwrap_or(path),
-        name,
-        variable,
-        read_only,
+/// The downloads on top of the user's cache, under a folder that takes every change.
+fn mount(cache: &Cache, policy: &Policy, plan: &AccessPlan) -> io::Result<Mount> {
+    let own = policy.scratch.join("overlay");
+    let flat_name = cache.name.replace('/', "-");
+    let (upper, beside) = match kept_in(policy) {
+        Some(downloads) => (real_folder(downloads, cache.name)?, downloads),
+        None => (own.join(&flat_name), own.as_path()),
     };
-    let mut caches = vec![cache("maven", None, home.join(".m2"), WhenReadOnly::Works)];
-    for &(name, usual, read_only) in KNOWN {
-        let path = moved(name).unwrap_or_else(|| home.join(usual));
-        // npm warns about a setting that it does not know, so only pnpm's users get this one.
-        if name != "npm_config_store_dir" || path.exists() {
-            caches.push(cache(name, Some(name), path, read_only));
-        }
+    fs::create_dir_all(&upper)?;
+    let downloaded = downloaded(cache, policy);
+    let lower: Vec<_> = downloaded.as_deref().into_iter().chain(users(cache, plan)).map(escape).collect();
+    if lower.is_empty() {
+        return Mount::copy(&upper)?.restrict(NO_DEVICES);
     }
-    caches.extend(
-        MOVABLE.iter().filter_map(|&name| Some(cache(name, Some(name), moved(name)?, WhenReadOnly::Fails))),
-    );
-    caches
+    let work = beside.join(flat_name).with_extension(WORK);
+    // A volatile overlay leaves a marker in its work folder that prevents the next mount.
+    let _ = fs::remove_dir_all(&work);
+    fs::create_dir(&work)?;
+    let lower = lower.join(OsStr::new(":"));
+    let mut options = vec![
+        ("lowerdir", lower.as_os_str()),
+        ("upperdir", upper.as_os_str()),
+        ("workdir", work.as_os_str()),
+        // With an index, an upper folder could never be used with other lower ones, or as one.
+        ("index", OsStr::new("off")),
+        // Unmounting would otherwise flush the whole disk.
+        ("volatile", OsStr::new("")),
+    ];
+    // Only the machine's own root, whose namespace maps every id, may use the `trusted` attributes.
+    if !fs::read_to_string("/proc/self/uid_map")?.contains(&u32::MAX.to_string()) {
+        options.push(("userxattr", OsStr::new("")));
+    }
+    Mount::new("overlay", &options)?.restrict(NO_DEVICES)
 }
 
-impl Cache {
-    /// The user's cache, with every change going to the scratch folder.
-    pub(super) fn overlay(&self, policy: &Policy) -> io::Result<Mount> {
-        if !self.path.is_dir() {
-            return Err(io::ErrorKind::NotFound.into());
-        }
-        let folder = policy.scratch.join("overlay").join(self.name);
-        let upper = folder.join("upper");
-        let work = folder.join("work");
-        fs::create_dir_all(&upper)?;
-        // A volatile overlay leaves a marker in its work folder that prevents the next mount.
-        let _ = fs::remove_dir_all(&work);
-        fs::create_dir_all(&work)?;
-        let mut options = vec![
-            ("lowerdir", self.path.as_os_str()),
-            ("upperdir", upper.as_os_str()),
-            ("workdir", work.as_os_str()),
-            // Unmounting would otherwise flush the whole disk.
-            ("volatile", OsStr::new("")),
-        ];
-        // Only the machine's own root, whose namespace maps every id, may use the `trusted` attributes.
-        if !fs::read_to_string("/proc/self/uid_map")?.contains(&u32::MAX.to_string()) {
-            options.push(("userxattr", OsStr::new("")));
-        }
-        Mount::new("overlay", &options)?.restrict(NO_DEVICES)
+/// Points a tool at a cache that it can work with, where no mount can give it one.
+pub(super) fn redirect(cache: &Cache, policy: &Policy, plan: &AccessPlan) -> io::Result<()> {
+    if cache.setting == Setting::Parent {
+        return Ok(());
     }
-
-    /// Points the tool at an empty cache in the scratch folder.
-    pub(super) fn redirect(&self, policy: &Policy) -> io::Result<()> {
-        let Some(variable) = self.variable else { return Ok(()) };
-        if self.read_only == WhenReadOnly::Works && policy.allow_hosts.is_empty() && self.path.exists() {
+    if plan.access(&cache.source) == Access::Write {
+        if cache.setting == Setting::Variable(PNPM_STORE) {
+            point(cache, &cache.named);
+        }
+        return Ok(());
+    }
+    let is_offline = policy.allow_hosts.is_empty();
+    let needs_no_writes = |cache: &Cache| cache.read_only == WhenReadOnly::Works && is_offline;
+    let downloaded = downloaded(cache, policy);
+    let folder = match (kept_in(policy), downloaded) {
+        (Some(downloads), _) => real_folder(downloads, cache.name)?,
+        (None, Some(downloaded)) if needs_no_writes(cache) => {
+            point(cache, &downloaded);
             return Ok(());
         }
-        let private = plan::cache(policy).join(self.name);
-        // Cargo keeps the user's settings beside its cache.
-        let settings = self.path.join("config.toml");
-        if variable == "CARGO_HOME" && settings.exists() && fs::create_dir(&private).is_ok() {
-            symlink(settings, private.join("config.toml"))?;
+        (None, None) if needs_no_writes(cache) && users(cache, plan).is_some() => return Ok(()),
+        (None, downloaded) => {
+            let private = plan::cache(policy).join(cache.name);
+            // A folder that an earlier sandbox has used is left as it is: commands may have put links there.
+            if fs::create_dir(&private).is_err() {
+                point(cache, &private);
+                return Ok(());
+            }
+            if let Some(downloaded) = downloaded {
+                copy_folder(&downloaded, &private)?;
+            }
+            private
         }
-        export(variable, private);
-        Ok(())
+    };
+    let nested =
+        plan.caches.iter().filter(|inner| inner.parent() == Some(cache.name) && needs_no_writes(inner));
+    let mut linked: Vec<_> = nested.map(|inner| inner.named.clone()).collect();
+    if cache.name == "cargo" {
+        linked.extend(CARGO_SETTINGS.map(|name| cache.source.join(name)));
+    }
+    for target in linked.iter().filter(|target| target.exists()) {
+        let _ = symlink(target, folder.join(target.file_name().unwrap_or_default()));
+    }
+    point(cache, &folder);
+    Ok(())
+}
+
+fn point(cache: &Cache, folder: &Path) {
+    match cache.setting {
+        Setting::Variable(PNPM_STORE) => {
+            export(PNPM_STORE, folder);
+            // From version 11, pnpm reads only variables of its own.
+            export("pnpm_config_store_dir", folder);
+        }
+        Setting::Variable(name) => export(name, folder),
+        Setting::MavenOption => {
+            export_options("MAVEN_OPTS", &format!("-Dmaven.repo.local={}/repository", folder.display()));
+        }
+        Setting::Parent => {}
+    }
+}
+
+/// The user's own cache, if there is one that commands may read.
+fn users<'a>(cache: &'a Cache, plan: &AccessPlan) -> Option<&'a Path> {
+    (plan.access(&cache.source) == Access::Read && cache.source.is_dir()).then_some(&cache.source)
+}
+
+/// The folder that keeps what this sandbox downloads, if it is a set-up.
+fn kept_in(policy: &Policy) -> Option<&Path> {
+    policy.downloads.as_deref().filter(|_| policy.is_setup)
+}
+
+/// What an earlier set-up put in this cache. A link that the set-up left in its place is not followed.
+fn downloaded(cache: &Cache, policy: &Policy) -> Option<PathBuf> {
+    let folder = policy.downloads.as_ref().filter(|_| !policy.is_setup)?.join(cache.name);
+    let has_content = fs::read_dir(&folder).ok()?.flatten().any(|entry| !entry.path().is_symlink());
+    (has_content && folder.canonicalize().ok()? == folder).then_some(folder)
+}
+
+/// Makes sure that `name` is a folder in `downloads`, in the place of any link that a set-up left there.
+fn real_folder(downloads: &Path, name: &str) -> io::Result<PathBuf> {
+    let mut folder = downloads.to_owned();
+    for part in name.split('/') {
+        folder.push(part);
+        if !folder.symlink_metadata().is_ok_and(|found| found.is_dir()) {
+            let _ = fs::remove_file(&folder);
+            fs::create_dir(&folder)?;
+        }
+    }
+    Ok(folder)
+}
+
+/// Copies files, folders and links into an existing folder. Hard links would let commands change the originals.
+fn copy_folder(from: &Path, to: &Path) -> io::Result<()> {
+    for entry in WalkDir::new(from).min_depth(1) {
+        let entry = entry?;
+        let copy = to.join(entry.path().strip_prefix(from).map_err(io::Error::other)?);
+        match entry.file_type() {
+            kind if kind.is_dir() => fs::create_dir(copy)?,
+            kind if kind.is_file() => drop(fs::copy(entry.path(), copy)?),
+            kind if kind.is_symlink() => symlink(entry.path().read_link()?, copy)?,
+            _ => {}
+        }
+    }
+    Ok(())
+}
+
+/// Spells a path for an overlay's list of lower folders, which colons divide.
+fn escape(path: &Path) -> OsString {
+    match path.to_str() {
+        Some(text) => text.replace('\\', r"\\").replace(':', r"\:").into(),
+        None => path.into(),
     }
 }
 
 /// Removes the overlays' work folders. The kernel gives them no permissions, so their owner could
-/// not delete the scratch folder; the supervisor can, with the capabilities of its user namespace.
+/// not delete the folder that holds them; the supervisor can, with the capabilities of its user namespace.
 pub(crate) fn remove_overlay_work(policy: &Policy) {
-    for folder in fs::read_dir(policy.scratch.join("overlay")).into_iter().flatten().flatten() {
-        let _ = fs::remove_dir_all(folder.path().join("work"));
+    let own = policy.scratch.join("overlay");
+    let entries = fs::read_dir(kept_in(policy).unwrap_or(&own)).into_iter().flatten().flatten();
+    for work in entries.map(|entry| entry.path()).filter(|path| path.extension() == Some(WORK.as_ref())) {
+        let _ = fs::remove_dir_all(work);
     }
 }

@@ -28,6 +28,11 @@ impl LandlockAbi {
         Some(Self(sys::landlock_version())).filter(|kernel| kernel.0 >= 1)
     }
 
+    /// Whether a file can be moved or linked to another folder. Before Linux 5.19, Landlock always refuses that.
+    pub(super) fn allows_moves(self) -> bool {
+        self.0 >= 2
+    }
+
     pub(super) fn guards_truncation(self) -> bool {
         self.0 >= 3
     }
@@ -55,8 +60,13 @@ pub(super) fn limit_writes(writable: &[PathBuf]) -> io::Result<()> {
     enforce(rules())
 }
 
-/// Enforces as much of the plan as is possible without mounts. TCP reaches only the proxy's port.
-pub(super) fn limit_everything(plan: &AccessPlan, proxy: Option<u16>) -> io::Result<()> {
+/// Enforces as much of the plan as is possible without mounts. TCP reaches only the proxy's port, and
+/// with `local_ports` every port that needs no privilege.
+pub(super) fn limit_everything(plan: &AccessPlan, proxy: Option<u16>, local_ports: bool) -> io::Result<()> {
+    // Binding port 0 asks the kernel for any free one.
+    let ports = local_ports.then(|| [0].into_iter().chain(1024..=u16::MAX)).into_iter().flatten();
+    let ports = ports.map(|port| NetPort::new(port, AccessNet::BindTcp | AccessNet::ConnectTcp));
+    let proxy = proxy.map(|port| NetPort::new(port, AccessNet::ConnectTcp));
     let all = AccessFs::from_all(NEWEST);
     let mut readable = vec![PathBuf::from("/proc/self/exe")];
     let devices = tree::DEVICES.into_iter().chain(["/dev/ptmx", "/dev/pts", "/dev/shm"]);
@@ -75,7 +85,7 @@ pub(super) fn limit_everything(plan: &AccessPlan, proxy: Option<u16>) -> io::Res
             .add_rules(path_beneath_rules(&readable, READ))?
             .add_rules(path_beneath_rules(devices, all & !NEVER))?
             .add_rules(path_beneath_rules(plan.paths(Access::Write), all & !NEVER))?
-            .add_rules(proxy.map(|port| Ok(NetPort::new(port, AccessNet::ConnectTcp))))
+            .add_rules(proxy.into_iter().chain(ports).map(Ok))
     };
     enforce(rules())
 }

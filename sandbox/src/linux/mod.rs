@@ -42,9 +42,6 @@ pub(crate) const RECEIVE: RecvFlags = RecvFlags::CMSG_CLOEXEC;
 const FILE_CAPABILITIES: [Capability; 3] =
     [Capability::CAP_DAC_OVERRIDE, Capability::CAP_FOWNER, Capability::CAP_CHOWN];
 
-/// The most hidden folders that the host is told of. The startup reply must fit in a socket's buffer.
-const MAX_EMPTIED_FOLDERS: usize = 32;
-
 /// A path to this program that works even if its file is hidden, or has been replaced since it started.
 pub(crate) fn own_executable() -> io::Result<PathBuf> {
     Ok("/proc/self/exe".into())
@@ -55,7 +52,9 @@ pub(crate) fn prepare(mode: Mode) -> Result<(), StartupReply> {
     let _ = prctl::set_name(c"bogie-keeper");
     prctl::set_child_subreaper(true).during("adopting orphans")?;
     if mode != Mode::Off && LandlockAbi::probe().is_none() {
-        return Err(StartupReply::Unavailable("this system has no Landlock (Linux 5.13 or later)".into()));
+        return Err(StartupReply::Unavailable(
+            "this system has no Landlock (Linux 5.19 or later is needed)".into(),
+        ));
     }
     if mode == Mode::Namespaces {
         namespaces::prepare().map_err(unavailable)?;
@@ -66,10 +65,15 @@ pub(crate) fn prepare(mode: Mode) -> Result<(), StartupReply> {
 /// Confines the calling process and all that it will start.
 pub(crate) fn confine(mode: Mode, policy: &Policy, plan: &AccessPlan) -> Result<Confinement, StartupReply> {
     let kernel = LandlockAbi::probe().ok_or_else(|| io::Error::other("Landlock has gone"))?;
-    let confinement = match mode {
+    let mut confinement = match mode {
         Mode::Namespaces => with_namespaces(kernel, policy, plan)?,
         _ => without_namespaces(kernel, policy, plan)?,
     };
+    if !kernel.allows_moves() {
+        let gap =
+            "before Linux 5.19 no file can be moved to another folder, so Cargo, npm and many others fail";
+        confinement.gaps.insert(0, gap.into());
+    }
     drop_capabilities().map_err(io::Error::other).during("dropping capabilities")?;
     Ok(confinement)
 }
@@ -94,25 +98,19 @@ fn with_namespaces(
         sockets = sockets::bound();
         gaps.push("outside Unix sockets that appear after the start can be reached".into());
     }
-    let emptied_folders = plan
-        .paths(Access::Hidden)
-        .filter(|path| path.is_dir() && !policy.workspace.starts_with(path) && *path != "/tmp");
-    let emptied_folders =
-        emptied_folders.take(MAX_EMPTIED_FOLDERS).map(|path| path.display().to_string()).collect();
     let proc = namespaces::enter(policy).map_err(unavailable)?;
-    let writable = tree::build(policy, plan, proc, &sockets)?;
+    let tree::Writable { all: writable, private: private_folders } =
+        tree::build(policy, plan, proc, &sockets)?;
     let hosts = AllowedHosts::new(&policy.allow_hosts).map_err(io::Error::other)?;
     // The forwarded ports are bound first, so that the proxy cannot take one of their numbers.
     let forward = |address| TcpListener::bind(address).during(format_args!("forwarding {address}"));
     let mut listeners = hosts.forwarded().into_keys().map(forward).collect::<io::Result<Vec<_>>>()?;
     listeners.insert(0, listen()?);
-    for name in ["NO_PROXY", "no_proxy"] {
-        export(name, hosts.private_names());
-    }
+    export_private_names(&hosts);
     landlock::limit_writes(&writable).during("applying Landlock")?;
     seccomp::apply(&seccomp::Sockets::Any).during("applying seccomp")?;
     let mounts = std::fs::File::open("/proc/self/ns/mnt").during("opening the mount namespace")?;
-    Ok(Confinement { listeners, emptied_folders, mounts: Some(mounts.into()), gaps })
+    Ok(Confinement { listeners, private_folders, mounts: Some(mounts.into()), gaps })
 }
 
 fn without_namespaces(kernel: LandlockAbi, policy: &Policy, plan: &AccessPlan) -> io::Result<Confinement> {
@@ -120,11 +118,16 @@ fn without_namespaces(kernel: LandlockAbi, policy: &Policy, plan: &AccessPlan) -
     let listener = (online && kernel.guards_ports()).then(listen).transpose()?;
     let port = listener.as_ref().map(TcpListener::local_addr).transpose()?.map(|address| address.port());
     export("TMPDIR", plan::temporary(policy));
-    for cache in caches::all() {
-        cache.redirect(policy)?;
+    for cache in &plan.caches {
+        caches::redirect(cache, policy, plan)?;
     }
-    landlock::limit_everything(plan, port).during("applying Landlock")?;
-    let sockets = seccomp::Sockets::Only { unix: kernel.guards_unix_sockets(), tcp: port.is_some() };
+    let local_ports = policy.allow_local_ports && kernel.guards_ports();
+    if local_ports {
+        export_private_names(&AllowedHosts::new(&policy.allow_hosts).map_err(io::Error::other)?);
+    }
+    landlock::limit_everything(plan, port, local_ports).during("applying Landlock")?;
+    let sockets =
+        seccomp::Sockets::Only { unix: kernel.guards_unix_sockets(), tcp: port.is_some() || local_ports };
     seccomp::apply(&sockets).during("applying seccomp")?;
 
     let is_exposed = |path: &&std::path::Path| plan.paths(Access::Write).any(|root| path.starts_with(root));
@@ -135,7 +138,7 @@ fn without_namespaces(kernel: LandlockAbi, policy: &Policy, plan: &AccessPlan) -
     let gaps = [
         (
             plan.paths(Access::Protected).next().is_some(),
-            "commands can change .git/hooks, .git/config, .bogie and `--protect` paths",
+            "commands can change .bogie and `--protect` paths, and .git/hooks and .git/config until they are put back",
         ),
         (!exposed.is_empty(), exposed_gap.as_str()),
         (true, "outside processes and the names of hidden files are visible"),
@@ -143,11 +146,27 @@ fn without_namespaces(kernel: LandlockAbi, policy: &Policy, plan: &AccessPlan) -
         (true, "there is no private localhost or /tmp"),
         (!kernel.guards_signals(), "outside processes can be signalled"),
         (!kernel.guards_truncation(), "outside files can be truncated"),
-        (port.is_some(), "commands can accept connections, and reach any address on the proxy's port number"),
+        (
+            local_ports,
+            "`--allow-local-ports` opens TCP ports from 1024 up on every address, since Landlock judges ports and not \
+             addresses: commands can reach your own local servers and outside hosts on them, and be reached from outside",
+        ),
+        (policy.allow_local_ports && !local_ports, "`--allow-local-ports` has no effect before Linux 6.7"),
+        (
+            port.is_some() && !local_ports,
+            "commands can accept connections, and reach any address on the proxy's port number",
+        ),
         (online && port.is_none(), "`--allow-host` has no effect before Linux 6.7"),
     ];
     let gaps = gaps.into_iter().filter(|(open, _)| *open).map(|(_, gap)| gap.to_owned()).collect();
     Ok(Confinement { listeners: Vec::from_iter(listener), gaps, ..Confinement::default() })
+}
+
+/// Makes clients reach the servers that commands start directly, and not through the proxy.
+fn export_private_names(hosts: &AllowedHosts) {
+    for name in ["NO_PROXY", "no_proxy"] {
+        export(name, hosts.private_names());
+    }
 }
 
 fn listen() -> io::Result<TcpListener> {

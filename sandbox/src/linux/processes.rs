@@ -48,6 +48,8 @@ fn parse(pid: i32, stat: &str, page: u64) -> Option<(i32, Process)> {
     let fields: Vec<_> = rest.split_whitespace().collect();
     // Numbered as in proc_pid_stat(5).
     let field = |number: usize| fields.get(number - 3)?.parse::<u64>().ok();
-    let process = Process { pid, name: name.into(), threads: field(20)?, resident_bytes: field(24)? * page };
+    let group = field(5)?.try_into().ok()?;
+    let process =
+        Process { pid, group, name: name.into(), threads: field(20)?, resident_bytes: field(24)? * page };
     Some((field(4)?.try_into().ok()?, process))
 }

@@ -2,7 +2,7 @@
 
 use std::cmp::Reverse;
 use std::collections::BTreeMap;
-use std::os::unix::fs::MetadataExt;
+use std::os::unix::fs::{MetadataExt, symlink};
 use std::path::{Path, PathBuf};
 use std::{env, fs, io};
 
@@ -42,6 +42,8 @@ struct Layer {
 #[derive(Clone, Copy, PartialEq)]
 enum LayerKind {
     Writable,
+    /// Writable, and the sandbox's own: no write reaches what the host has at that path.
+    Private,
     ReadOnly,
     /// An empty folder that hides another. It is writable only until the layers inside it have their mount
     /// points.
@@ -57,30 +59,29 @@ enum LayerKind {
 #[derive(Default)]
 struct Layers(BTreeMap<PathBuf, Layer>);
 
-/// Rearranges this process's mounts and returns the paths that are writable.
+/// The paths that commands can write to.
+pub(super) struct Writable {
+    pub all: Vec<PathBuf>,
+    /// Those that are the sandbox's own: `/tmp` and the caches.
+    pub private: Vec<PathBuf>,
+}
+
+/// Rearranges this process's mounts.
 pub(super) fn build(
     policy: &Policy,
     plan: &AccessPlan,
     proc: Mount,
     sockets: &[PathBuf],
-) -> io::Result<Vec<PathBuf>> {
+) -> io::Result<Writable> {
     let mut layers = Layers::default();
     layers.put("/proc", proc, LayerKind::ReadOnly);
     layers.devices(policy).during("making /dev")?;
     let private_tmp = layers.temporary(policy, plan).during("making /tmp")?;
-    for cache in caches::all() {
-        if plan.access(&cache.path) == Access::Write {
-            continue;
-        }
-        match cache.overlay(policy) {
-            Ok(overlay) if plan.access(&cache.path) == Access::Read => {
-                layers.put(&cache.path, overlay, LayerKind::Writable)
-            }
-            _ => cache.redirect(policy)?,
-        }
-    }
     for (path, access) in plan.rules.iter().filter(|(path, _)| !private_tmp || *path != Path::new("/tmp")) {
         layers.rule(plan, path, *access).during(path.display())?;
+    }
+    for (path, mount) in caches::mounts(policy, plan).during("preparing the package caches")? {
+        layers.put(path, mount, LayerKind::Private);
     }
     for socket in sockets.iter().filter(|socket| plan.access(socket) != Access::Hidden) {
         layers.put(socket, blocked_file()?, LayerKind::Optional);
@@ -92,9 +93,9 @@ pub(super) fn build(
     let open = plan.access(root) == Access::Write;
     sys::restrict_mount(fs::File::open(root)?, if open { NO_DEVICES } else { READ_ONLY }, true)
         .during("making the file tree read-only")?;
-    let mut writable = layers.attach()?;
+    let mut writable = layers.attach(&plan.links)?;
     if open {
-        writable.push(root.to_owned());
+        writable.all.push(root.to_owned());
     }
     if private_tmp && (fs::create_dir(TMPDIR).is_ok() || Path::new(TMPDIR).is_dir()) {
         export("TMPDIR", TMPDIR);
@@ -113,7 +114,7 @@ pub(super) fn cover(path: &Path, access: Access) -> io::Result<()> {
     }
     let mut layers = Layers::default();
     layers.rule(&AccessPlan::default(), path, access)?;
-    layers.attach().map(drop)
+    layers.attach(&BTreeMap::new()).map(drop)
 }
 
 impl Layers {
@@ -183,7 +184,7 @@ impl Layers {
         {
             return Ok(false);
         }
-        self.put(tmp, Mount::copy(&plan::temporary(policy))?.restrict(NO_DEVICES)?, LayerKind::Writable);
+        self.put(tmp, Mount::copy(&plan::temporary(policy))?.restrict(NO_DEVICES)?, LayerKind::Private);
 
         // Inputs, environments and tools are often kept in the host's /tmp, so its entries are shown
         // read-only: first those in use, and then the newest.
@@ -211,39 +212,56 @@ impl Layers {
                 self.put(path, mount, LayerKind::Optional);
             }
         }
-        // An earlier sandbox with this scratch folder may have left links that would misplace a layer.
-        let own = plan::temporary(policy);
-        for inside in self.0.keys().chain(plan.rules.keys()).filter_map(|path| path.strip_prefix(tmp).ok()) {
-            let mut path = own.clone();
-            for part in inside {
-                path.push(part);
-                if path.is_symlink() {
-                    fs::remove_file(&path)?;
-                }
-            }
-        }
         Ok(true)
     }
 
-    fn attach(self) -> io::Result<Vec<PathBuf>> {
+    /// Attaches every layer, and makes `links` again in the folders that hide them.
+    fn attach(self, links: &BTreeMap<PathBuf, PathBuf>) -> io::Result<Writable> {
         for (path, layer) in &self.0 {
             let attached = match layer.kind {
                 LayerKind::Pinned => unless_gone(layer.mount.attach(path)).map(drop),
-                _ => layer.mount.attach_or_create(path),
+                _ => self.clear_way(path).and_then(|()| layer.mount.attach_or_create(path)),
             };
             if layer.kind != LayerKind::Optional {
                 attached.during(format_args!("mounting {}", path.display()))?;
             }
         }
+        for (link, target) in links {
+            if let Some(folder) = link.parent()
+                && self.below(link).is_some_and(|(_, kind)| kind == LayerKind::EmptyFolder)
+            {
+                let _ = fs::create_dir_all(folder).and_then(|()| symlink(target, link));
+            }
+        }
         for layer in self.0.values().filter(|layer| layer.kind == LayerKind::EmptyFolder) {
             layer.mount.seal().during("sealing a hidden folder")?;
         }
-        Ok(self
-            .0
-            .into_iter()
-            .filter(|(_, layer)| layer.kind == LayerKind::Writable)
-            .map(|(path, _)| path)
-            .collect())
+        let paths = |kinds: &[LayerKind]| {
+            self.0
+                .iter()
+                .filter(|(_, layer)| kinds.contains(&layer.kind))
+                .map(|(path, _)| path.clone())
+                .collect()
+        };
+        Ok(Writable {
+            all: paths(&[LayerKind::Writable, LayerKind::Private]),
+            private: paths(&[LayerKind::Private]),
+        })
+    }
+
+    /// The layer in which `path` is an entry.
+    fn below<'a>(&self, path: &'a Path) -> Option<(&'a Path, LayerKind)> {
+        path.ancestors().skip(1).find_map(|above| Some((above, self.0.get(above)?.kind)))
+    }
+
+    /// Removes the links that an earlier sandbox left in a private folder, if they would misplace a layer.
+    fn clear_way(&self, path: &Path) -> io::Result<()> {
+        let Some((private, LayerKind::Private)) = self.below(path) else { return Ok(()) };
+        let way: Vec<_> = path.ancestors().take_while(|above| *above != private).collect();
+        match way.into_iter().rev().find(|step| step.is_symlink()) {
+            Some(link) => fs::remove_file(link),
+            None => Ok(()),
+        }
     }
 }
 

@@ -3,7 +3,7 @@
 use std::path::{Path, PathBuf};
 use std::{env, fs};
 
-use nix::unistd::{User, geteuid};
+use crate::secrets::holds_secret;
 
 const IN_HOME: &[&str] = &[
     ".ssh",
@@ -23,6 +23,13 @@ const IN_HOME: &[&str] = &[
     ".cargo/credentials",
     ".cargo/credentials.toml",
     ".gem/credentials",
+    ".local/share/gem/credentials",
+    ".local/share/uv/credentials",
+    ".m2/settings-security.xml",
+    ".dotnet/corefx/cryptography",
+    ".gradle/develocity",
+    ".gradle/enterprise",
+    ".cache/composer/auth.json",
     ".terraform.d/credentials.tfrc.json",
     ".cache/huggingface/token",
     ".cache/huggingface/stored_tokens",
@@ -47,6 +54,8 @@ const IN_CONFIG: &[&str] = &[
     "glab-cli",
     "hub",
     "git/credentials",
+    "pnpm/auth.ini",
+    "pypoetry/auth.toml",
     "github-copilot",
     "containers/auth.json",
     "doctl",
@@ -62,8 +71,21 @@ const IN_CONFIG: &[&str] = &[
 ];
 
 /// Files that builds need for their settings. They are hidden only if they also hold a secret.
-const MIXED: &[&str] = &[".npmrc", ".yarnrc.yml", ".m2/settings.xml", ".gradle/gradle.properties"];
-const SECRET_MARKS: &[&str] = &["_auth", "authtoken", "authident", "password"];
+const MIXED_IN_HOME: &[&str] = &[
+    ".cargo/config",
+    ".cargo/config.toml",
+    ".condarc",
+    ".gradle/gradle.properties",
+    ".m2/settings.xml",
+    ".npmrc",
+    ".pip/pip.conf",
+    ".yarnrc",
+    ".yarnrc.yml",
+];
+const MIXED_IN_CONFIG: &[&str] =
+    &["go/env", "mise/config.toml", "pip/pip.conf", "pnpm/config.yaml", "pnpm/rc", "uv/uv.toml"];
+const MIXED_BY_VARIABLE: &[&str] = &["NPM_CONFIG_USERCONFIG", "PIP_CONFIG_FILE", "UV_CONFIG_FILE"];
+const SECRET_MARKS: &[&str] = &["_auth", "authtoken", "authident", "password", "token =", "token="];
 
 const SYSTEM: &[&str] = &[
     "/etc/shadow",
@@ -83,33 +105,37 @@ const MOVED: &[(&str, &str)] = &[
     ("CARGO_HOME", "credentials"),
     ("DOCKER_CONFIG", "config.json"),
     ("HF_HOME", "token"),
+    ("HF_HOME", "stored_tokens"),
+    ("XDG_CACHE_HOME", "huggingface/token"),
+    ("XDG_CACHE_HOME", "huggingface/stored_tokens"),
+    ("GEM_HOME", "credentials"),
     ("GNUPGHOME", "."),
     ("GH_CONFIG_DIR", "."),
     ("CLOUDSDK_CONFIG", "."),
 ];
 
 /// Every path that may hold credentials. Most of them will not exist.
-pub(super) fn places() -> Vec<PathBuf> {
+pub(super) fn places(homes: &[PathBuf]) -> Vec<PathBuf> {
     let mut places: Vec<_> = SYSTEM.iter().map(PathBuf::from).collect();
     let mut configs: Vec<_> = env::var_os("XDG_CONFIG_HOME").map(PathBuf::from).into_iter().collect();
-    // `HOME` may have been pointed away from the account's real home, which still has its keys.
-    let account = User::from_uid(geteuid()).ok().flatten().map(|user| user.dir);
-    let mut homes: Vec<_> = env::home_dir().into_iter().chain(account).collect();
-    homes.dedup();
+    let mut mixed: Vec<_> = MIXED_BY_VARIABLE.iter().filter_map(|name| super::path_in(name)).collect();
     for home in homes {
         places.extend(IN_HOME.iter().map(|path| home.join(path)));
-        places.extend(MIXED.iter().map(|path| home.join(path)).filter(|path| holds_secret(path)));
+        mixed.extend(MIXED_IN_HOME.iter().map(|path| home.join(path)));
         configs.push(home.join(".config"));
     }
+    mixed.extend(configs.iter().flat_map(|config| MIXED_IN_CONFIG.iter().map(|path| config.join(path))));
+    places.extend(mixed.into_iter().filter(|file| has_secret(file)));
     places.extend(configs.iter().flat_map(|config| IN_CONFIG.iter().map(|path| config.join(path))));
     places.extend(MOVED.iter().filter_map(|(name, path)| Some(Path::new(&env::var_os(name)?).join(path))));
     places.retain(|path| path.is_absolute());
     places
 }
 
-fn holds_secret(path: &Path) -> bool {
-    fs::read(path).is_ok_and(|bytes| {
-        let text = String::from_utf8_lossy(&bytes).to_lowercase();
-        SECRET_MARKS.iter().any(|mark| text.contains(mark))
-    })
+fn has_secret(file: &Path) -> bool {
+    let Ok(bytes) = fs::read(file) else { return false };
+    let text = String::from_utf8_lossy(&bytes);
+    let mut settings = text.lines().filter(|line| !line.trim_start().starts_with(['#', ';']));
+    settings
+        .any(|line| holds_secret(line) || SECRET_MARKS.iter().any(|mark| line.to_lowercase().contains(mark)))
 }

@@ -24,14 +24,19 @@ impl Repository {
         Some(Self { entry, own, common })
     }
 
-    /// Whether the workspace is the top of the working tree, and the repository points back to it.
+    /// The top of the working tree.
+    pub(super) fn top(&self) -> &Path {
+        self.entry.parent().unwrap_or(&self.entry)
+    }
+
+    /// Whether the repository points back to the working tree.
     ///
     /// An earlier command could have planted a `.git` file, so that file alone grants no access.
-    pub(super) fn belongs_to(&self, workspace: &Path) -> bool {
+    pub(super) fn points_back(&self) -> bool {
         let linked = || follow(&self.own.join("gitdir"), "").is_some_and(|back| back == self.entry);
         let submodule =
-            || follow(&self.own.join("config"), "worktree =").is_some_and(|back| back == workspace);
-        self.entry.parent() == Some(workspace) && (self.common == self.entry || linked() || submodule())
+            || follow(&self.own.join("config"), "worktree =").is_some_and(|back| back == self.top());
+        self.common == self.entry || linked() || submodule()
     }
 
     /// The paths that must not change, whether or not they exist.

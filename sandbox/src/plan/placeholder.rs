@@ -15,6 +15,12 @@ pub(super) struct Placeholder {
 }
 
 impl Placeholder {
+    /// Whether `path` is missing, or is a placeholder. A folder such as `/tmp` is sticky too, but is not empty.
+    pub(super) fn fits(path: &Path) -> bool {
+        let is_empty = || fs::read_dir(path).is_ok_and(|mut entries| entries.next().is_none());
+        path.symlink_metadata().ok().is_none_or(|found| found.mode() & MARK != 0 && is_empty())
+    }
+
     /// Creates or joins the placeholder at `path`. Returns `None` if a real folder is there, or if none can
     /// be created, in which case commands cannot create one either.
     pub(super) fn hold(path: &Path) -> Option<Self> {

@@ -18,6 +18,7 @@ crate::trials![
     a_detached_server_answers_later_commands,
     commands_inherit_only_their_streams,
     many_requests_can_be_in_flight,
+    a_job_is_a_process_outside_the_groups_that_the_host_holds,
 ];
 
 /// Starts a script and waits for its first byte. The pipe ends when all of its processes have.
@@ -108,5 +109,25 @@ async fn many_requests_can_be_in_flight(site: Site) {
     }
     for (expected, code) in tasks.join_all().await {
         assert_eq!(code, expected);
+    }
+}
+
+async fn a_job_is_a_process_outside_the_groups_that_the_host_holds(mut site: Site) {
+    for enforce in [true, false] {
+        site.policy.enforce = enforce;
+        let sandbox = site.start().await;
+        sh(&sandbox, "true").await;
+        assert!(!sandbox.has_jobs().await);
+        let (held, _output) = begin(&sandbox, "sleep 60 & echo; wait").await;
+        assert!(!sandbox.has_jobs().await);
+        held.detach();
+        assert!(sandbox.has_jobs().await);
+        sandbox.close().await;
+        assert!(!sandbox.has_jobs().await);
+
+        let sandbox = site.start().await;
+        let _held = begin(&sandbox, "setsid sh -c 'echo; sleep 60' & wait").await;
+        assert!(sandbox.has_jobs().await);
+        sandbox.close().await;
     }
 }

@@ -2,6 +2,7 @@
 #![allow(clippy::unwrap_used, reason = "a test fails by panicking")]
 
 mod commands;
+mod downloads;
 mod files;
 mod policies;
 
@@ -29,7 +30,15 @@ fn main() {
     if std::env::args().nth(1).as_deref() == Some("--greet") {
         return println!("hello");
     }
-    let trials = [commands::trials(), files::trials(), policies::trials()].into_iter().flatten().collect();
+    if let [_, flag, policy, script] = &Vec::from_iter(std::env::args())[..]
+        && flag == downloads::RUN_FLAG
+    {
+        downloads::run_here(policy, script);
+    }
+    let trials = [commands::trials(), downloads::trials(), files::trials(), policies::trials()]
+        .into_iter()
+        .flatten()
+        .collect();
     libtest_mimic::run(&Arguments::from_args(), trials).exit()
 }
 

@@ -7,7 +7,7 @@ use super::launcher::ServerCommand;
 use crate::config::diagnostics::DiagnosticsSettings;
 
 /// Folders to search for servers instead of `PATH`.
-const SEARCH_VARIABLE: &str = "BOGIE_SERVER_PATH";
+pub(crate) const SEARCH_VARIABLE: &str = "BOGIE_SERVER_PATH";
 
 /// Each language's extensions, and its servers in order of preference.
 const BUILT_IN: [(&str, &str, &[&str]); 5] = [

@@ -52,8 +52,10 @@ impl Server {
         let private = if sandbox.enforced { "".into() } else { sandbox.scratch.to_string_lossy() };
         let args =
             ["-c", PRELUDE, "sh", &private].into_iter().chain(launcher.argv.iter().map(String::as_str));
+        let mut command = Command::new("/bin/sh", args);
+        command.is_service = true;
         let Process { stdin: to_server, stdout: from_server, stderr: log, handle: child } =
-            environment.spawn(Command::new("/bin/sh", args)).await?;
+            environment.spawn(command).await?;
 
         let state =
             watch::Sender::new(ServerState { loading: launcher.answers_early(), ..ServerState::default() });

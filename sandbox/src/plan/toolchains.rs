@@ -1,0 +1,187 @@
+//! The fixed list of what stays readable in a home folder: toolchains and harmless settings.
+
+use std::env;
+use std::path::{Path, PathBuf};
+
+const IN_HOME: &[&str] = &[
+    // Rust
+    ".rustup",
+    ".cargo/config",
+    ".cargo/config.toml",
+    // Python
+    ".pyenv",
+    ".rye",
+    ".pixi/envs",
+    ".conda/envs",
+    ".conda/pkgs",
+    ".condarc",
+    ".virtualenvs",
+    ".pip/pip.conf",
+    ".local/lib",
+    ".local/pipx",
+    "anaconda3",
+    "mambaforge",
+    "micromamba",
+    "miniconda3",
+    "miniforge3",
+    // JavaScript
+    ".nvm",
+    ".fnm",
+    ".nodenv",
+    ".volta",
+    ".bun",
+    ".deno",
+    ".npmrc",
+    ".yarnrc",
+    ".yarnrc.yml",
+    // Java and .NET
+    ".m2",
+    ".m2/settings.xml",
+    ".gradle/gradle.properties",
+    ".sdkman",
+    ".jdks",
+    ".jenv",
+    ".konan",
+    ".ivy2/cache",
+    ".dotnet",
+    "Android/Sdk",
+    // Other languages
+    ".rbenv",
+    ".rvm",
+    ".rubies",
+    ".gem",
+    ".goenv",
+    ".ghcup",
+    ".cabal/packages",
+    ".cabal/store",
+    ".stack/programs",
+    ".stack/snapshots",
+    ".opam",
+    ".elan",
+    ".juliaup",
+    ".julia/artifacts",
+    ".julia/juliaup",
+    ".julia/packages",
+    ".mix/archives",
+    ".hex/packages",
+    ".pub-cache/hosted",
+    ".swiftly",
+    // Managers of several toolchains
+    ".asdf",
+    ".proto",
+    ".linuxbrew",
+    ".nix-profile",
+    ".guix-profile",
+    // Git and the terminal
+    ".gitconfig",
+    ".gitignore",
+    ".gitattributes",
+    ".inputrc",
+    ".terminfo",
+    ".fonts",
+];
+
+/// In `~/.config`, or where `XDG_CONFIG_HOME` says.
+const IN_CONFIG: &[&str] = &[
+    "git/config",
+    "git/ignore",
+    "git/attributes",
+    "pip/pip.conf",
+    "uv/uv.toml",
+    "uv/.python-version",
+    "pypoetry/config.toml",
+    "ruff",
+    "pnpm/rc",
+    "pnpm/config.yaml",
+    "go/env",
+    "mise/config.toml",
+    "rustfmt",
+    "clangd",
+    "fontconfig",
+];
+
+/// In `~/.local/share`, or where `XDG_DATA_HOME` says.
+const IN_DATA: &[&str] = &[
+    "fnm",
+    "fonts",
+    "gem",
+    "hatch/env",
+    "mamba",
+    "mise/installs",
+    "mise/plugins",
+    "mise/shims",
+    "pipx",
+    "pypoetry",
+    "virtualenvs",
+];
+
+/// Settings that tools look for in every folder above a project.
+const ABOVE_PROJECT: &[&str] = &[
+    ".cargo/config.toml",
+    ".clang-format",
+    ".editorconfig",
+    ".node-version",
+    ".nvmrc",
+    ".python-version",
+    ".ruby-version",
+    ".rustfmt.toml",
+    ".tool-versions",
+    "rust-toolchain.toml",
+    "rustfmt.toml",
+];
+
+/// Variables that name a toolchain, libraries, certificates or a file of settings. Some hold several paths.
+const VARIABLES: &[&str] = &[
+    "ANDROID_HOME",
+    "ASDF_DATA_DIR",
+    "ASDF_DIR",
+    "CONDA_PREFIX",
+    "DOTNET_ROOT",
+    "GEM_HOME",
+    "GOROOT",
+    "JAVA_HOME",
+    "MAVEN_HOME",
+    "NVM_DIR",
+    "PLAYWRIGHT_BROWSERS_PATH",
+    "PYENV_ROOT",
+    "RBENV_ROOT",
+    "RUSTUP_HOME",
+    "VOLTA_HOME",
+    "LD_LIBRARY_PATH",
+    "PKG_CONFIG_PATH",
+    "CURL_CA_BUNDLE",
+    "GIT_SSL_CAINFO",
+    "NODE_EXTRA_CA_CERTS",
+    "PIP_CERT",
+    "REQUESTS_CA_BUNDLE",
+    "SSL_CERT_DIR",
+    "SSL_CERT_FILE",
+    "NPM_CONFIG_USERCONFIG",
+    "PIP_CONFIG_FILE",
+    "RIPGREP_CONFIG_PATH",
+    "UV_CONFIG_FILE",
+];
+
+/// Every path on the list. Most of them will not exist.
+pub(super) fn paths(homes: &[PathBuf], workspace: &Path) -> Vec<PathBuf> {
+    let mut paths = Vec::new();
+    let mut add = |folder: &Path, names: &[&str]| paths.extend(names.iter().map(|name| folder.join(name)));
+    for home in homes {
+        add(home, IN_HOME);
+        add(&home.join(".config"), IN_CONFIG);
+        add(&home.join(".local/share"), IN_DATA);
+    }
+    for (variable, names) in [("XDG_CONFIG_HOME", IN_CONFIG), ("XDG_DATA_HOME", IN_DATA)] {
+        if let Some(folder) = super::path_in(variable) {
+            add(&folder, names);
+        }
+    }
+    let is_in_home = |folder: &&Path| homes.iter().any(|home| folder.starts_with(home));
+    for folder in workspace.ancestors().skip(1).filter(is_in_home) {
+        add(folder, ABOVE_PROJECT);
+    }
+    for list in VARIABLES.iter().filter_map(env::var_os) {
+        paths.extend(env::split_paths(&list));
+    }
+    paths
+}
