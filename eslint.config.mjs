@@ -9,4 +9,6 @@ export default [
   { rules: { "@typescript-eslint/triple-slash-reference": "off" } },
   // tsc checks these files, and knows the names that a browser and Node provide.
   { files: ["cli/**"], rules: { "no-undef": "off" } },
+  // pnpm loads this file as CommonJS.
+  { files: ["**/*.cjs"], rules: { "no-undef": "off", "@typescript-eslint/no-require-imports": "off" } },
 ];

@@ -37,7 +37,7 @@ pub(crate) fn join_overlay(_: &crate::OverlayHandle) -> io::Result<()> {
     Err(io::ErrorKind::Unsupported.into())
 }
 
-pub(crate) fn remove_overlay_work(_: &Policy) {}
+pub(crate) fn clean_up(_: &Policy) {}
 
 pub(crate) fn prepare(mode: Mode) -> Result<(), StartupReply> {
     if mode == Mode::Off { Ok(()) } else { Err(unavailable()) }

@@ -102,6 +102,15 @@ fn a_link_that_a_command_planted_opens_nothing() {
 }
 
 #[test]
+fn a_link_that_came_with_the_repository_opens_nothing() {
+    for mut site in sites(CONFINED) {
+        site.setup("cd; git init -q project; cd project; mkdir part; ln -s ../.bashrc .editorconfig; ln -s ../private bin");
+        add_to_path(&mut site, &["home/project/bin"]);
+        check(&site, &["-C", "../home/project/part"], &[(".bashrc", false), ("private/a", false)]);
+    }
+}
+
+#[test]
 fn links_to_readable_things_keep_working() {
     for site in sites(CONFINED) {
         site.setup(

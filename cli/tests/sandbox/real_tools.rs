@@ -1,1 +1,158 @@
-//! Real tools.
+//! Ordinary work with tools that only the slow tier installs. Every package comes from a file or a server of the test's.
+//!
+//! `BOGIE_TEST_PACKAGE_MANAGERS` names the folder that `scripts/package-managers` filled.
+
+use std::io::{BufRead, BufReader, Write};
+use std::net::TcpListener;
+use std::process::Command;
+
+use crate::site::{CONFINED, Site, sites};
+
+/// Sites with pnpm and uv in their home folders, where users install them.
+fn sites_with_managers() -> impl Iterator<Item = Site> {
+    let installed = std::env::var("BOGIE_TEST_PACKAGE_MANAGERS").expect("run this through .ci/slow");
+    sites(CONFINED).map(move |mut site| {
+        assert!(
+            Command::new("cp")
+                .arg("-a")
+                .arg(&installed)
+                .arg(site.path("home/tools"))
+                .status()
+                .unwrap()
+                .success()
+        );
+        site.env.push((
+            "PATH",
+            format!("{}:/usr/local/bin:/usr/bin:/bin", site.path("home/tools/bin").display()),
+        ));
+        site.env
+            .extend([("npm_config_update_notifier", "false".into()), ("npm_config_offline", "true".into())]);
+        site.env.push(("UV_OFFLINE", "1".into()));
+        site
+    })
+}
+
+/// Makes the npm packages `a.tgz` and `b.tgz`, and a project that depends on the first.
+const NPM_PROJECT: &str = r#"
+    mkdir package
+    for name in a b; do
+        echo "{\"name\": \"$name\", \"version\": \"1.0.0\"}" > package/package.json
+        echo "console.log('$name')" > package/index.js
+        tar czf $name.tgz package
+    done
+    rm -r package; echo '{"dependencies": {"a": "file:a.tgz"}}' > package.json
+"#;
+
+#[test]
+#[ignore = "needs pnpm"]
+fn pnpm_installs_with_a_new_home_and_adds_in_a_later_sandbox() {
+    for site in sites_with_managers() {
+        site.setup(NPM_PROJECT);
+        site.sh(&[], "pnpm install").ok();
+        site.sh(&[], "pnpm add ./b.tgz").ok();
+        assert_eq!(site.setup("node -r a -r b -e ''; test ! -e ~/.local; test ! -e .pnpm-store"), "a\nb\n");
+    }
+}
+
+#[test]
+#[ignore = "needs pnpm"]
+fn pnpm_adds_to_a_project_that_the_user_installed_and_goes_on_using() {
+    for site in sites_with_managers() {
+        site.setup(&format!("{NPM_PROJECT} pnpm install"));
+        let list_store = "find ~/.local/share/pnpm -type f | sort";
+        let store = site.setup(list_store);
+        site.sh(&[], "pnpm install --frozen-lockfile; pnpm add ./b.tgz").ok();
+        assert_eq!(site.setup(list_store), store);
+        assert_eq!(site.setup("node -r a -r b -e ''"), "a\nb\n");
+        site.setup("pnpm install --frozen-lockfile; pnpm remove a");
+    }
+}
+
+const WHEEL: &str = r#"
+from zipfile import ZipFile
+with ZipFile("greet-1.0-py3-none-any.whl", "w") as wheel:
+    wheel.writestr("greet.py", "def main(): print('hello')")
+    wheel.writestr("greet-1.0.dist-info/METADATA", "Metadata-Version: 2.1\nName: greet\nVersion: 1.0\n")
+    wheel.writestr("greet-1.0.dist-info/WHEEL", "Wheel-Version: 1.0\nRoot-Is-Purelib: true\nTag: py3-none-any\n")
+    wheel.writestr("greet-1.0.dist-info/entry_points.txt", "[console_scripts]\ngreet = greet:main\n")
+    wheel.writestr("greet-1.0.dist-info/RECORD", "")
+"#;
+
+#[test]
+#[ignore = "needs uv"]
+fn uv_and_uvx_run_with_a_new_home_and_with_the_users_cache() {
+    let script =
+        "uvx --from ./greet-*.whl greet; rm -rf .venv pyproject.toml; uv init -q --bare; uv add ./greet-*.whl
+        uv run greet";
+    for site in sites_with_managers() {
+        site.file("wheel.py", WHEEL);
+        site.setup("python3 ../wheel.py");
+        assert_eq!(site.sh(&[], script).ok(), "hello\nhello\n");
+        site.setup(&format!("test ! -e ~/.cache; {script}"));
+        assert_eq!(site.sh(&[], script).ok(), "hello\nhello\n");
+    }
+}
+
+const PARENT: &str = "<groupId>test</groupId><artifactId>parent</artifactId><version>1</version>";
+
+fn pom(body: &str) -> String {
+    format!("<project><modelVersion>4.0.0</modelVersion>{body}</project>")
+}
+
+/// A Maven repository that holds one parent project.
+fn maven_repository() -> u16 {
+    let listener = TcpListener::bind("127.0.0.1:0").unwrap();
+    let port = listener.local_addr().unwrap().port();
+    std::thread::spawn(move || {
+        for mut client in listener.incoming().flatten() {
+            let lines = BufReader::new(&client).lines().map_while(Result::ok);
+            let head: String = lines.take_while(|line| !line.is_empty()).collect();
+            let (status, body) = match head.contains("/parent-1.pom ") {
+                true => ("200 OK", pom(&format!("{PARENT}<packaging>pom</packaging>"))),
+                false => ("404 Not Found", String::new()),
+            };
+            let length = body.len();
+            write!(
+                client,
+                "HTTP/1.1 {status}\r\nConnection: close\r\nContent-Length: {length}\r\n\r\n{body}"
+            )
+            .unwrap();
+        }
+    });
+    port
+}
+
+#[test]
+#[ignore = "needs Maven"]
+fn maven_downloads_through_the_proxy() {
+    // With this id, the test's repository takes the place of the public one.
+    let repository = format!(
+        "<repository><id>central</id><url>http://localhost:{}</url></repository>",
+        maven_repository()
+    );
+    let project = pom(&format!(
+        "<parent>{PARENT}</parent><artifactId>app</artifactId><repositories>{repository}</repositories>"
+    ));
+    for site in sites(CONFINED) {
+        site.file("work/pom.xml", &project);
+        assert!(!site.allows(&[], "mvn --batch-mode validate"));
+        assert!(
+            site.sh(&["--allow-host", "localhost"], "mvn --batch-mode validate")
+                .ok()
+                .contains("Downloaded from")
+        );
+    }
+}
+
+#[test]
+#[ignore = "needs Chromium"]
+fn headless_chromium_shows_a_page_from_a_tests_own_server() {
+    let script = "python3 -u -m http.server -b 127.0.0.1 0 > log 2>/dev/null &
+        until port=$(grep -o 'port [0-9]*' log); do sleep 0.02; done
+        chromium --headless --no-sandbox --disable-gpu --disable-background-networking --disable-component-update \
+            --dump-dom http://127.0.0.1:${port#port }/";
+    for site in sites(CONFINED) {
+        site.file("work/index.html", "<script>document.write(6 * 7)</script>");
+        assert!(site.sh(&["--allow-local-ports"], script).ok().contains("42"), "{site:?}");
+    }
+}

@@ -66,6 +66,9 @@ impl AgentConfig {
             policy.git_includes = git.control_files;
             policy.git_records = Some(self.home.data.join("git-controls"));
             policy.needs = [git.user_files, user_programs::named_files(&self.config)].concat();
+            // A run in another checkout still takes its command rails from the one that it was configured in.
+            let configuration = self.config.root.iter().map(|root| root.join(".bogie"));
+            policy.needs.extend(configuration.filter(|folder| !folder.is_symlink()));
         }
         policy.protect = settings.protect.clone();
         policy.protect.extend(self.configuration_patterns());

@@ -10,9 +10,7 @@ const HIDDEN_HINT: &str = "The sandbox hides credentials, the home folder apart 
 const PORTS_HINT: &str = "This may be the sandbox: it blocks the network, localhost included; the user can let commands \
     bind and connect to TCP ports from 1024 up with `--allow-local-ports`, or open a host to programs that honour \
     HTTPS_PROXY with `--allow-host HOST`.";
-const PNPM_HINT: &str = "The sandbox cannot write to the pnpm store that this project was installed from. With a \
-    registry allowed, `CI=true pnpm install` installs it again from a private store; or the user can open the store \
-    with `--allow-write PATH`.";
+const CHROMIUM_HINT: &str = "Chromium cannot start its own sandbox inside this one; pass it `--no-sandbox`. It stays confined by this one.";
 
 const READ_ONLY: &[&str] = &["read-only file system", "erofs", "readonly database"];
 const BUSY: &[&str] = &["resource busy", "ebusy"];
@@ -65,8 +63,8 @@ pub(super) fn explain(policy: &Policy, mode: Mode, folders: &HiddenFolders, outp
     };
     Some(if shows(&[HIDDEN]) || names_hidden_path {
         HIDDEN_HINT.into()
-    } else if shows(&["err_pnpm_unexpected_store"]) {
-        PNPM_HINT.into()
+    } else if shows(&["no usable sandbox!"]) {
+        CHROMIUM_HINT.into()
     } else if shows(&[PROTECTED]) {
         "The sandbox keeps .bogie, Git's hooks and configuration, and `--protect` paths as they are; the user \
          can leave out a `--protect`, or lift the rest with `--sandbox off`."
@@ -147,6 +145,7 @@ mod tests {
             ("psql: error: Connection refused", "--allow-host localhost:PORT"),
             ("cat: /h/.ssh/key: No such file or directory", "--allow-read"),
             ("python3: can't open file '../other/a.py': [Errno 2] No such file or directory", "--allow-read"),
+            ("ERROR:zygote_host_impl_linux.cc:130] No usable sandbox! If this is", "--no-sandbox"),
             ("mount: Operation not permitted", "--sandbox off"),
         ] {
             assert!(hint(Mode::Namespaces, output).unwrap().contains(flag), "{output}");

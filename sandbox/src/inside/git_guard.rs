@@ -1,11 +1,12 @@
 //! Puts back Git's hooks and configuration where no mount protects them.
 //!
 //! Nothing tells who changed a file. So a change counts as a command's while any sandbox of the repository runs
-//! one, and as the user's otherwise. The sandboxes share a folder for that:
+//! one, and as the user's otherwise. The sandboxes of a repository share a folder for that:
 //!
 //! - `running` has a shared lock from each sandbox that runs a command.
 //! - `baseline` is how the files were when the first of those locks was taken.
-//! - `lock` is held while either of the above, or a guarded file, is read or changed.
+//!
+//! The file `lock` beside that folder is held while either of them, or a guarded file, is changed.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::fs::{self, DirBuilder, File};
@@ -89,6 +90,21 @@ impl<'a> GitGuard<'a> {
         notices
     }
 
+    /// Like [`end`](Self::end), when the sandbox ends. The last one to do so removes the shared files.
+    pub(super) fn close(mut self) -> Vec<String> {
+        let notices = self.end();
+        if !self.baseline.is_empty()
+            && let Ok(_lock) = self.lock()
+            && File::open(self.shared.join("running")).is_ok_and(|running| running.try_lock().is_ok())
+        {
+            let _ = fs::remove_file(self.shared.join("running"));
+            let _ = fs::remove_file(self.shared.join("baseline"));
+            // This fails, as it should, if the folder keeps something that was replaced.
+            let _ = fs::remove_dir(&self.shared);
+        }
+        notices
+    }
+
     /// Puts back what has changed since the baseline. Returns notices.
     pub(super) fn put_back(&self) -> Vec<String> {
         let guarded = self.roots.iter().filter(|_| self.is_busy);
@@ -126,6 +142,7 @@ impl<'a> GitGuard<'a> {
 
     fn join_others(&mut self) -> io::Result<()> {
         let _lock = self.lock()?;
+        fs::create_dir_all(&self.shared)?;
         let running = File::create(self.shared.join("running"))?;
         let file = self.shared.join("baseline");
         let stored = fs::read(&file).unwrap_or_default();
@@ -161,8 +178,9 @@ impl<'a> GitGuard<'a> {
     }
 
     fn lock(&self) -> io::Result<File> {
-        DirBuilder::new().recursive(true).mode(0o700).create(&self.shared)?;
-        let lock = File::create(self.shared.join("lock"))?;
+        let records = self.shared.parent().unwrap_or(&self.shared);
+        DirBuilder::new().recursive(true).mode(0o700).create(records)?;
+        let lock = File::create(records.join("lock"))?;
         lock.lock().map(|()| lock)
     }
 

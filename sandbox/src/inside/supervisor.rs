@@ -98,9 +98,9 @@ fn run(control: &UnixStream) -> Result<(), StartupReply> {
     }
     drop(from_server);
     kill_all(server, setup.mode);
-    scratch_lock.leave_notices(&guard.end());
+    scratch_lock.leave_notices(&guard.close());
     scratch_lock.record_end();
-    platform::remove_overlay_work(&setup.policy);
+    platform::clean_up(&setup.policy);
     plan.remove_forbidden();
     Ok(())
 }

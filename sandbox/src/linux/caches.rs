@@ -3,6 +3,7 @@
 //! A set-up's writes go to the policy's `downloads`, and any other sandbox's to its scratch folder.
 
 use std::ffi::{OsStr, OsString};
+use std::io::Write;
 use std::os::unix::fs::symlink;
 use std::path::{Path, PathBuf};
 use std::{fs, io};
@@ -95,6 +96,9 @@ pub(super) fn redirect(cache: &Cache, policy: &Policy, plan: &AccessPlan) -> io:
         }
         return Ok(());
     }
+    if cache.setting == Setting::Variable(PNPM_STORE) {
+        let_pnpm_change_stores(cache, policy)?;
+    }
     let is_offline = policy.allow_hosts.is_empty();
     let needs_no_writes = |cache: &Cache| cache.read_only == WhenReadOnly::Works && is_offline;
     let downloaded = downloaded(cache, policy);
@@ -128,6 +132,18 @@ pub(super) fn redirect(cache: &Cache, policy: &Policy, plan: &AccessPlan) -> io:
         let _ = symlink(target, folder.join(target.file_name().unwrap_or_default()));
     }
     point(cache, &folder);
+    Ok(())
+}
+
+/// Has pnpm load a script that lets it work in a project that was installed from another store.
+fn let_pnpm_change_stores(store: &Cache, policy: &Policy) -> io::Result<()> {
+    let script = plan::cache(policy).join("pnpmfile.cjs");
+    // An earlier sandbox may have left a link here, which must not be written through.
+    let _ = fs::remove_file(&script);
+    fs::File::create_new(&script)?.write_all(include_bytes!("pnpmfile.cjs"))?;
+    export("BOGIE_USERS_PNPM_STORE", &store.named);
+    export("npm_config_global_pnpmfile", &script);
+    export("pnpm_config_global_pnpmfile", &script);
     Ok(())
 }
 
@@ -201,7 +217,7 @@ fn escape(path: &Path) -> OsString {
 
 /// Removes the overlays' work folders. The kernel gives them no permissions, so their owner could
 /// not delete the folder that holds them; the supervisor can, with the capabilities of its user namespace.
-pub(crate) fn remove_overlay_work(policy: &Policy) {
+pub(super) fn remove_overlay_work(policy: &Policy) {
     let own = policy.scratch.join("overlay");
     let entries = fs::read_dir(kept_in(policy).unwrap_or(&own)).into_iter().flatten().flatten();
     for work in entries.map(|entry| entry.path()).filter(|path| path.extension() == Some(WORK.as_ref())) {

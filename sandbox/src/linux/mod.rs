@@ -8,6 +8,7 @@ mod overlay;
 mod processes;
 mod repair;
 mod seccomp;
+mod short_path;
 mod sockets;
 #[expect(unsafe_code, reason = "system calls that no crate wraps")]
 mod sys;
@@ -15,14 +16,13 @@ mod tree;
 
 use std::io;
 use std::net::{Ipv4Addr, TcpListener};
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use caps::{CapSet, Capability};
 use nix::sys::prctl;
 use nix::sys::signal::Signal;
 use rustix::net::RecvFlags;
 
-pub(crate) use caches::remove_overlay_work;
 pub(crate) use overlay::{join as join_overlay, mount as mount_overlay};
 pub(crate) use processes::{descendants, proportional_bytes};
 pub(crate) use repair::MountRepairer;
@@ -32,7 +32,7 @@ use self::landlock::LandlockAbi;
 use crate::error::ErrorContext;
 use crate::host::AllowedHosts;
 use crate::inside::{Confinement, export};
-use crate::plan::{self, Access, AccessPlan};
+use crate::plan::{Access, AccessPlan};
 use crate::wire::StartupReply;
 use crate::{Mode, Policy};
 
@@ -87,6 +87,12 @@ pub(crate) fn become_server() -> io::Result<()> {
     Ok(prctl::set_dumpable(false)?)
 }
 
+/// Removes what confinement has left outside the sandbox. The supervisor calls it when no command is left.
+pub(crate) fn clean_up(policy: &Policy) {
+    caches::remove_overlay_work(policy);
+    short_path::unlink_temporary(policy);
+}
+
 fn with_namespaces(
     kernel: LandlockAbi,
     policy: &Policy,
@@ -117,7 +123,7 @@ fn without_namespaces(kernel: LandlockAbi, policy: &Policy, plan: &AccessPlan) -
     let online = !policy.allow_hosts.is_empty();
     let listener = (online && kernel.guards_ports()).then(listen).transpose()?;
     let port = listener.as_ref().map(TcpListener::local_addr).transpose()?.map(|address| address.port());
-    export("TMPDIR", plan::temporary(policy));
+    export_temporary(&short_path::link_temporary(policy));
     for cache in &plan.caches {
         caches::redirect(cache, policy, plan)?;
     }
@@ -130,7 +136,7 @@ fn without_namespaces(kernel: LandlockAbi, policy: &Policy, plan: &AccessPlan) -
         seccomp::Sockets::Only { unix: kernel.guards_unix_sockets(), tcp: port.is_some() || local_ports };
     seccomp::apply(&sockets).during("applying seccomp")?;
 
-    let is_exposed = |path: &&std::path::Path| plan.paths(Access::Write).any(|root| path.starts_with(root));
+    let is_exposed = |path: &&Path| plan.paths(Access::Write).any(|root| path.starts_with(root));
     let exposed: Vec<_> =
         plan.paths(Access::Hidden).filter(is_exposed).take(5).map(|path| path.to_string_lossy()).collect();
     let exposed_gap =
@@ -160,6 +166,12 @@ fn without_namespaces(kernel: LandlockAbi, policy: &Policy, plan: &AccessPlan) -
     ];
     let gaps = gaps.into_iter().filter(|(open, _)| *open).map(|(_, gap)| gap.to_owned()).collect();
     Ok(Confinement { listeners: Vec::from_iter(listener), gaps, ..Confinement::default() })
+}
+
+fn export_temporary(folder: &Path) {
+    export("TMPDIR", folder);
+    // Chromium does not start, even headless, unless it can write its profile.
+    export("CHROME_CONFIG_HOME", folder);
 }
 
 /// Makes clients reach the servers that commands start directly, and not through the proxy.

@@ -9,10 +9,9 @@ use std::{env, fs, io};
 use rustix::mount::MountAttrFlags;
 
 use super::mounts::{Mount, NO_DEVICES, READ_ONLY};
-use super::{caches, sys};
+use super::{caches, export_temporary, sys};
 use crate::Policy;
 use crate::error::ErrorContext;
-use crate::inside::export;
 use crate::plan::{self, Access, AccessPlan};
 
 pub(super) const DEVICES: [&str; 6] =
@@ -98,9 +97,9 @@ pub(super) fn build(
         writable.all.push(root.to_owned());
     }
     if private_tmp && (fs::create_dir(TMPDIR).is_ok() || Path::new(TMPDIR).is_dir()) {
-        export("TMPDIR", TMPDIR);
+        export_temporary(TMPDIR.as_ref());
     } else {
-        export("TMPDIR", plan::temporary(policy));
+        export_temporary(&plan::temporary(policy));
     }
     env::set_current_dir(root)?;
     Ok(writable)

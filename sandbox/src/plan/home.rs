@@ -58,7 +58,8 @@ impl Homes {
 /// Gathers the paths to open in the hidden homes.
 pub(super) struct NeededPaths<'a> {
     plan: &'a AccessPlan,
-    policy: &'a Policy,
+    /// The top of the workspace's repository, or else the workspace.
+    project: &'a Path,
     /// The real paths of the homes that are hidden.
     homes: &'a [PathBuf],
     searched: BTreeSet<PathBuf>,
@@ -69,10 +70,15 @@ pub(super) struct NeededPaths<'a> {
 }
 
 impl<'a> NeededPaths<'a> {
-    pub(super) fn find(plan: &'a AccessPlan, policy: &'a Policy, homes: &'a [PathBuf]) -> Self {
+    pub(super) fn find(
+        plan: &'a AccessPlan,
+        policy: &Policy,
+        project: &'a Path,
+        homes: &'a [PathBuf],
+    ) -> Self {
         let mut needed = Self {
             plan,
-            policy,
+            project,
             homes,
             searched: BTreeSet::new(),
             paths: BTreeSet::new(),
@@ -102,7 +108,7 @@ impl<'a> NeededPaths<'a> {
             return None;
         }
         let resolved = resolve(path).ok()?;
-        if resolved.links.iter().any(|(link, _)| self.plan.commands_can_change(link, self.policy)) {
+        if resolved.links.iter().any(|(link, _)| self.is_changeable(link)) {
             return None;
         }
         self.links.extend(resolved.links);
@@ -116,7 +122,7 @@ impl<'a> NeededPaths<'a> {
         let Some(folder) = self.add(named) else { return };
         if PACKAGED.iter().any(|packaged| folder == Path::new(packaged))
             || self.is_shared(&folder)
-            || self.plan.commands_can_change(&folder, self.policy)
+            || self.is_changeable(&folder)
             || !self.searched.insert(folder.clone())
         {
             return;
@@ -169,6 +175,11 @@ impl<'a> NeededPaths<'a> {
         if let Some(packages) = inside.ancestors().filter(|above| above.ends_with("node_modules")).last() {
             self.add(packages);
         }
+    }
+
+    /// Whether a command can have changed a path, now or in a run that had the whole repository for its workspace.
+    fn is_changeable(&self, path: &Path) -> bool {
+        self.plan.access(path) == Access::Write || path.starts_with(self.project)
     }
 
     fn is_shared(&self, path: &Path) -> bool {

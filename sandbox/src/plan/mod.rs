@@ -132,7 +132,9 @@ impl AccessPlan {
         // A link that an earlier command could have planted must not grant access to its target.
         for path in policy.allow_write.iter().chain(&policy.allow_read) {
             let links = resolve(&absolute(path, workspace))?.links;
-            if let Some((link, _)) = links.iter().find(|(link, _)| self.commands_can_change(link, policy)) {
+            let is_changeable =
+                |link: &Path| self.access(link) == Access::Write || link.starts_with(workspace);
+            if let Some((link, _)) = links.iter().find(|(link, _)| is_changeable(link)) {
                 let path = path.display();
                 let link = link.display();
                 let cause = format!(
@@ -202,10 +204,12 @@ impl AccessPlan {
         homes: &[PathBuf],
         repository: Option<&git::Repository>,
     ) {
-        let mut needed = NeededPaths::find(self, policy, homes);
         // A repository of dotfiles has the whole home for its working tree, and its secrets in its history.
         let is_project = |found: &&git::Repository| !homes.iter().any(|home| home.starts_with(found.top()));
-        if let Some(repository) = repository.filter(is_project) {
+        let repository = repository.filter(is_project);
+        let project = repository.map_or(policy.workspace.as_path(), git::Repository::top);
+        let mut needed = NeededPaths::find(self, policy, project, homes);
+        if let Some(repository) = repository {
             needed.add(repository.top());
             if repository.points_back() {
                 needed.add(&repository.common);
@@ -239,11 +243,6 @@ impl AccessPlan {
         }
         links.retain(|link, _| self.access(link) == Access::Hidden);
         self.links = links;
-    }
-
-    /// Whether a command of this sandbox, or of an earlier one with another role, can have changed a path.
-    fn commands_can_change(&self, path: &Path, policy: &Policy) -> bool {
-        self.access(path) == Access::Write || path.starts_with(&policy.workspace)
     }
 
     /// Protects the hooks and the configuration of the repository.

@@ -176,9 +176,15 @@ pub(super) fn paths(homes: &[PathBuf], workspace: &Path) -> Vec<PathBuf> {
             add(&folder, names);
         }
     }
-    let is_in_home = |folder: &&Path| homes.iter().any(|home| folder.starts_with(home));
-    for folder in workspace.ancestors().skip(1).filter(is_in_home) {
-        add(folder, ABOVE_PROJECT);
+    for folder in
+        workspace.ancestors().skip(1).filter(|above| homes.iter().any(|home| above.starts_with(home)))
+    {
+        // Below the home folder itself, a link may have come with a repository, or from an agent that worked there.
+        let is_home = homes.iter().any(|home| home == folder);
+        let is_real = |file: &PathBuf| file.exists() && file.canonicalize().is_ok_and(|real| real == *file);
+        paths.extend(
+            ABOVE_PROJECT.iter().map(|name| folder.join(name)).filter(|file| is_home || is_real(file)),
+        );
     }
     for list in VARIABLES.iter().filter_map(env::var_os) {
         paths.extend(env::split_paths(&list));
