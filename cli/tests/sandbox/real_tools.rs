@@ -10,7 +10,7 @@ use crate::site::{CONFINED, Site, sites};
 
 /// Sites with pnpm and uv in their home folders, where users install them.
 fn sites_with_managers() -> impl Iterator<Item = Site> {
-    let installed = std::env::var("BOGIE_TEST_PACKAGE_MANAGERS").expect("run this through .ci/slow");
+    let installed = std::env::var("BOGIE_TEST_PACKAGE_MANAGERS").unwrap();
     sites(CONFINED).map(move |mut site| {
         assert!(
             Command::new("cp")

@@ -4,7 +4,7 @@
 
 use std::ffi::{OsStr, OsString};
 use std::io::Write;
-use std::os::unix::fs::symlink;
+use std::os::unix::fs::{MetadataExt, symlink};
 use std::path::{Path, PathBuf};
 use std::{fs, io};
 
@@ -46,6 +46,10 @@ pub(super) fn mounts(policy: &Policy, plan: &AccessPlan) -> io::Result<Vec<(Path
             }
             _ => redirect(cache, policy, plan)?,
         }
+    }
+    // No hard link leads from one mount to another, and uv would warn of that at every install.
+    if std::env::var_os("UV_LINK_MODE").is_none() {
+        export("UV_LINK_MODE", "copy");
     }
     Ok(mounts)
 }
@@ -222,5 +226,22 @@ pub(super) fn remove_overlay_work(policy: &Policy) {
     let entries = fs::read_dir(kept_in(policy).unwrap_or(&own)).into_iter().flatten().flatten();
     for work in entries.map(|entry| entry.path()).filter(|path| path.extension() == Some(WORK.as_ref())) {
         let _ = fs::remove_dir_all(work);
+    }
+}
+
+/// Replaces each file of a set-up's downloads that has other hard links with a copy. uv and pnpm link what they
+/// install into the workspace, where an agent could otherwise change the downloads too.
+pub(super) fn separate_downloads(policy: &Policy) {
+    let entries = kept_in(policy).into_iter().flat_map(WalkDir::new).flatten();
+    let linked =
+        entries.filter(|entry| entry.metadata().is_ok_and(|found| found.is_file() && found.nlink() > 1));
+    for file in Vec::from_iter(linked.map(walkdir::DirEntry::into_path)) {
+        let replace = || -> io::Result<()> {
+            let copy = tempfile::NamedTempFile::new_in(file.parent().unwrap_or(&file))?;
+            fs::copy(&file, copy.path())?;
+            copy.as_file().set_modified(file.metadata()?.modified()?)?;
+            copy.persist(&file).map(drop).map_err(|failed| failed.error)
+        };
+        let _ = replace();
     }
 }

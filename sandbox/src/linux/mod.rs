@@ -87,9 +87,10 @@ pub(crate) fn become_server() -> io::Result<()> {
     Ok(prctl::set_dumpable(false)?)
 }
 
-/// Removes what confinement has left outside the sandbox. The supervisor calls it when no command is left.
+/// Tidies what the sandbox leaves behind. The supervisor calls it when no command is left.
 pub(crate) fn clean_up(policy: &Policy) {
     caches::remove_overlay_work(policy);
+    caches::separate_downloads(policy);
     short_path::unlink_temporary(policy);
 }
 

@@ -115,7 +115,9 @@ async fn later_sandboxes_see_the_downloads_and_cannot_change_them(site: Site) {
         let fill = "for cache in $cargo $uv $npm; do mkdir -p $cache; printf + >> $cache/got; done; echo $cargo $uv $npm";
         host.inside("new", true, fill);
         let places = host.inside("new", true, fill);
+        host.inside("new", true, "ln $uv/got installed || cp $uv/got installed");
         host.outside("mv data/new data/kept");
+        host.inside("kept", false, "echo bad > installed");
 
         let spoil = "for cache in $cargo $uv $npm; do cat $cache/got; (echo bad > $cache/got) 2>/dev/null || true; done";
         std::thread::scope(|scope| {
