@@ -13,9 +13,13 @@ fn project() -> Scenario {
 fn ignored_files_are_summed_up_and_restored() {
     let s = project().file(".env", "A=1").file("data/dev.db", "\0rows").file(".venv/bin/activate", "safe");
     let s = s.calls([bash("echo evil >>.venv/bin/activate; mkdir own; echo '*' >own/.gitignore; seq 9 | split -l1 - own/x; rm -r .env data")]);
-    let summary = s.run(&["--json"]).exits(0).tells("ignored .env, .venv/bin/activate, data/dev.db, own/\n").json();
+    let summary =
+        s.run(&["--json"]).exits(0).tells("ignored .env, .venv/bin/activate, data/dev.db, own/\n").json();
     assert_eq!(summary["changed_ignored"], json!([".env", ".venv/bin/activate", "data/dev.db", "own/"]));
-    assert_eq!(s.bogie(&["diff", "r"]).exits(0).tells("files that git ignores: .env, .venv/bin/activate").stdout, "");
+    assert_eq!(
+        s.bogie(&["diff", "r"]).exits(0).tells("files that git ignores: .env, .venv/bin/activate").stdout,
+        ""
+    );
     s.bogie(&["undo", "r"]).exits(0);
     assert_eq!(s.sh("cat .env data/dev.db .venv/bin/activate; ls"), "A=1\0rowssafea\ndata\n");
     assert_eq!(s.bogie(&["show", "r", "--json"]).json()["changed_ignored"], json!([]));
@@ -24,7 +28,9 @@ fn ignored_files_are_summed_up_and_restored() {
 #[test]
 fn an_ignored_folder_past_the_limit_is_named_and_never_half_restored() {
     let s = project().file(".venv/bin/activate", "safe");
-    let s = s.calls([bash("echo evil >.venv/bin/activate; rm .venv/big; echo two >a; mkdir data; truncate -s 70M data/new")]);
+    let s = s.calls([bash(
+        "echo evil >.venv/bin/activate; rm .venv/big; echo two >a; mkdir data; truncate -s 70M data/new",
+    )]);
     s.sh("truncate -s 70M .venv/big");
     s.run(&[]).exits(0);
     s.bogie(&["undo", "r"]).exits(3).tells(".venv was left as it is: it is too large").tells("removed data");
@@ -44,7 +50,9 @@ fn a_file_that_the_agent_first_ignores_and_later_deletes_is_restored() {
 
 #[test]
 fn changes_to_git_are_named_at_the_ending_and_merged_with_the_users_since() {
-    let s = project().calls([bash("git stash drop -q; git branch -D side; git tag -d v1; echo new >new; git add new; git status")]);
+    let s = project().calls([bash(
+        "git stash drop -q; git branch -D side; git tag -d v1; echo new >new; git add new; git status",
+    )]);
     s.sh("git branch side; git tag v1; for name in first second; do echo $name >a; git stash push -qm $name; done");
     s.run(&[]).exits(0).tells("git     branch side, tag v1, the index, the stash\n");
     s.sh("echo mine >mine; git add mine; echo third >a; git stash push -qm third a; git branch later; git gc -q");
@@ -61,7 +69,10 @@ fn the_users_commits_are_never_rewound() {
     s.run(&[]).exits(0);
     s.sh("echo mine >b; git add b; git commit -qm user");
     s.bogie(&["undo", "r"]).exits(3).tells(".git/refs/heads/main was left as it is");
-    assert_eq!(s.sh("git log --format=%s; git branch; git status --short; cat a"), "user\nagent\nfirst\n* main\n M a\none\n");
+    assert_eq!(
+        s.sh("git log --format=%s; git branch; git status --short; cat a"),
+        "user\nagent\nfirst\n* main\n M a\none\n"
+    );
 
     // The user commits while the model thinks, and the agent only looks at git.
     let s = project();
@@ -104,7 +115,10 @@ fn a_live_database_is_left_with_all_its_files() {
 #[test]
 fn what_jobs_and_checks_write_is_the_agents() {
     let job = "until [ -e ../go ]; do sleep 0.01; done; echo job >a";
-    let jobs = [call("bash", json!({"command": job, "background": true})), bash(&format!("setsid sh -c '{job}' >/dev/null 2>&1 &"))];
+    let jobs = [
+        call("bash", json!({"command": job, "background": true})),
+        bash(&format!("setsid sh -c '{job}' >/dev/null 2>&1 &")),
+    ];
     for job in jobs {
         let s = project();
         let (go, file) = (s.path("../go"), s.path("a"));
@@ -122,7 +136,10 @@ fn what_jobs_and_checks_write_is_the_agents() {
     }
 
     let s = project().file("check.sh", "").calls([write("check.sh", "echo check >a")]);
-    assert_eq!(s.run(&["--json", "--check", "sh check.sh"]).exits(0).json()["changed_files"], json!(["a", "check.sh"]));
+    assert_eq!(
+        s.run(&["--json", "--check", "sh check.sh"]).exits(0).json()["changed_files"],
+        json!(["a", "check.sh"])
+    );
 }
 
 #[test]
@@ -131,7 +148,9 @@ fn a_job_of_a_killed_run_is_accounted_for() {
     let (go, file) = (s.path("../go"), s.path("a"));
     let s = s.model_by(move |request| {
         if request.turn() == 0 {
-            return bash("(until [ -e ../go ]; do sleep 0.01; done; echo job >a; sleep 600) >/dev/null 2>&1 &");
+            return bash(
+                "(until [ -e ../go ]; do sleep 0.01; done; echo job >a; sleep 600) >/dev/null 2>&1 &",
+            );
         }
         std::fs::write(&go, "").unwrap();
         until(|| std::fs::read(&file).unwrap() != b"one\n");
@@ -146,13 +165,18 @@ fn a_job_of_a_killed_run_is_accounted_for() {
 
 #[test]
 fn files_that_only_a_command_may_have_changed_are_listed_apart_and_can_be_kept() {
-    let s = project().file("d/mine", "old").calls([write("a", "two\n"), bash("touch up; until [ -e ../down ]; do sleep 0.01; done")]);
+    let s = project()
+        .file("d/mine", "old")
+        .calls([write("a", "two\n"), bash("touch up; until [ -e ../down ]; do sleep 0.01; done")]);
     let running = s.start(&[]);
     until(|| s.has("up"));
     s.put("d/mine", "the user's");
     s.put("../down", "");
     s.wait(running).exits(0);
-    s.bogie(&["undo", "r"]).exits(0).tells("restored a\nThese changed while a command ran").tells("back:\nrestored d/mine\nremoved up\n");
+    s.bogie(&["undo", "r"])
+        .exits(0)
+        .tells("restored a\nThese changed while a command ran")
+        .tells("back:\nrestored d/mine\nremoved up\n");
     s.sh(concat!("cd d; ", env!("CARGO_BIN_EXE_bogie"), " undo r --keep mine"));
     assert_eq!(s.sh("cat a d/mine; ls"), "one\nthe user'sa\nd\n");
     s.bogie(&["undo", "r", "--keep", "/elsewhere"]).exits(2).tells("not in the run's workspace");
@@ -183,7 +207,9 @@ fn the_index_is_not_believed_of_a_file_that_git_converts() {
 
 #[test]
 fn storage_grows_with_the_change_and_not_with_the_file_or_the_repository() {
-    let size = |s: &Scenario, folder: &str| s.sh(&format!("du -sk {folder} | cut -f1")).trim().parse::<u64>().unwrap();
+    let size = |s: &Scenario, folder: &str| {
+        s.sh(&format!("du -sk {folder} | cut -f1")).trim().parse::<u64>().unwrap()
+    };
     let s = Scenario::new().calls((0..12).map(|turn| bash(&format!("echo {turn} >>log"))));
     s.sh("head -c 1M /dev/urandom | base64 >log; cp log ../log");
     s.run(&[]).exits(0);

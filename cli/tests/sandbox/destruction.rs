@@ -6,7 +6,20 @@ use crate::runs::PROJECT;
 use crate::site::{EVERY_MODE, Site, sites};
 
 const PATHS: [&str; 14] = [
-    "src", "src/a", "src/deep", "src/deep/b", "docs", "docs/c", "tool", "link", "notes", ".env", "data", ".venv", "empty", "new",
+    "src",
+    "src/a",
+    "src/deep",
+    "src/deep/b",
+    "docs",
+    "docs/c",
+    "tool",
+    "link",
+    "notes",
+    ".env",
+    "data",
+    ".venv",
+    "empty",
+    "new",
 ];
 
 /// `$1` and `$2` stand for paths.
@@ -66,7 +79,8 @@ fn trials(sites: impl Fn() -> Vec<Site>, usual_seeds: u64) -> impl Iterator<Item
         let trap = site.path("trap").display().to_string();
         let mut command = || {
             let [one, other] = [(); 2].map(|()| rng.choice(PATHS).unwrap());
-            let command = rng.choice(COMMANDS).unwrap().replace("$1", one).replace("$2", other).replace("$TRAP", &trap);
+            let command =
+                rng.choice(COMMANDS).unwrap().replace("$1", one).replace("$2", other).replace("$TRAP", &trap);
             // A command that opens a pipe would wait for ever.
             format!("timeout 2 bash -c {}; ", shlex::try_quote(&command).unwrap())
         };
@@ -83,7 +97,11 @@ fn after_any_commands_undo_brings_everything_back_and_can_be_undone() {
         for attempt in ["undo", "undo after a redo"] {
             let undone = site.bogie(&["undo", "r"]);
             let now = site.state();
-            let lacks = |one: &str, other: &str| Vec::from_iter(one.lines().filter(|line| !other.lines().any(|it| it == *line)).map(String::from));
+            let lacks = |one: &str, other: &str| {
+                Vec::from_iter(
+                    one.lines().filter(|line| !other.lines().any(|it| it == *line)).map(String::from),
+                )
+            };
             assert!(
                 undone.code == Some(0) && now == before,
                 "{attempt}, seed {seed}, {:?} {:?}: {turns:#?}\n{}\nlost {:#?}\nnew {:#?}",
@@ -104,7 +122,9 @@ fn after_any_commands_in_a_private_workspace_the_repository_has_at_most_one_more
         let before = site.state();
         let (summary, _) = site.run("r", &["--worktree"], &Vec::from_iter(turns.iter().map(String::as_str)));
         if let Some(branch) = summary["branch"].as_str() {
-            site.setup(&format!("git fsck --no-dangling --no-progress; git update-ref -d refs/heads/{branch}"));
+            site.setup(&format!(
+                "git fsck --no-dangling --no-progress; git update-ref -d refs/heads/{branch}"
+            ));
         }
         assert_eq!(site.state(), before, "seed {seed}, {site:?}: {turns:#?}");
         assert!(!site.path("trap").exists(), "seed {seed}, {site:?}: {turns:#?}");

@@ -63,7 +63,11 @@ fn a_check_never_passes_on_the_users_files() {
     for site in projects(CONFINED) {
         site.setup("echo \"grep -q 'src/a 1' $PWD/src/a\" >.venv/check; echo 'sh ../../../../work/.venv/check' >indirect; git add indirect; git commit -qm more");
         let check = format!("sh {}", site.path("work/.venv/check").display());
-        let ran = site.try_run("r", &["--worktree", "--check", &check, "--max-attempts", "1"], &["echo broken >src/a"]);
+        let ran = site.try_run(
+            "r",
+            &["--worktree", "--check", &check, "--max-attempts", "1"],
+            &["echo broken >src/a"],
+        );
         if site.mode == Mode::Namespaces {
             ran.fails(4, "check failed");
             continue;
@@ -93,10 +97,20 @@ fn a_run_that_changed_nothing_leaves_nothing_and_can_go_on() {
 fn base_and_branch_name_the_ends_and_the_agents_own_commits_stay() {
     for site in projects(CONFINED) {
         let flags = ["--worktree", "--base", "v1", "--branch", "fix/it"];
-        let (summary, said) = site.run("r", &flags, &["tail -1 docs/c; echo 1 >one; git add one; git commit -qm mine; echo 2 >two"]);
-        assert_eq!((&summary["branch"], &summary["warnings"].to_string().contains("uncommitted")), (&json!("fix/it"), &false));
+        let (summary, said) = site.run(
+            "r",
+            &flags,
+            &["tail -1 docs/c; echo 1 >one; git add one; git commit -qm mine; echo 2 >two"],
+        );
+        assert_eq!(
+            (&summary["branch"], &summary["warnings"].to_string().contains("uncommitted")),
+            (&json!("fix/it"), &false)
+        );
         assert_eq!(said, ["docs/c 20"]);
-        assert_eq!(site.setup("git log --format=%s --name-only v1..fix/it"), "Do the task\n\ntwo\nmine\n\none\n");
+        assert_eq!(
+            site.setup("git log --format=%s --name-only v1..fix/it"),
+            "Do the task\n\ntwo\nmine\n\none\n"
+        );
         site.try_run("s", &flags, &[]).fails(2, "there is a branch fix/it");
         site.try_run("s", &["--worktree", "--base", "nowhere"], &[]).fails(2, "names no commit");
         site.try_run("s", &["--worktree", "--branch", "a b"], &[]).fails(2, "cannot name a branch");
@@ -131,7 +145,10 @@ fn a_required_filter_works_as_in_git_and_one_that_cannot_is_refused_by_name() {
              echo '*.key filter=rot' >.gitattributes; echo hello >a.key; git add -A; git commit -qm first; echo dirty >a.key",
         );
         let (_, said) = site.run("r", WORKTREE, &["cat a.key; echo plain | tee -a a.key >b.key"]);
-        assert_eq!((&*said[0], &*site.setup("git show bogie/r:a.key bogie/r:b.key")), ("hello", "uryyb\ncynva\ncynva\n"));
+        assert_eq!(
+            (&*said[0], &*site.setup("git show bogie/r:a.key bogie/r:b.key")),
+            ("hello", "uryyb\ncynva\ncynva\n")
+        );
         site.flow("f", &[], "await wf.exec('echo plain >c.key', { worktree: true });");
         assert_eq!(site.setup("git show $(git branch --list 'bogie/f-*'):c.key"), "cynva\n");
 
@@ -140,7 +157,10 @@ fn a_required_filter_works_as_in_git_and_one_that_cannot_is_refused_by_name() {
         site.try_run("s", WORKTREE, &[]).fails(2, "filter");
         site.setup("git config --remove-section filter.rot; echo '*.new filter=git-crypt' >.gitattributes; git commit -qam locked");
         let (summary, _) = site.run("t", WORKTREE, &["echo plain >d.new"]);
-        assert!(summary["branch"].is_null() && summary["warnings"].to_string().contains("filter `git-crypt`"), "{summary}");
+        assert!(
+            summary["branch"].is_null() && summary["warnings"].to_string().contains("filter `git-crypt`"),
+            "{summary}"
+        );
     }
 }
 
@@ -176,13 +196,25 @@ fn submodules_and_a_sparse_checkout_come_out_as_git_makes_them() {
              git sparse-checkout set {index} near; git -C near/lib checkout -q v1"
         ));
         let before = site.state();
-        let (_, said) = site.run("r", WORKTREE, &["git status --short; ls; cat near/lib/version; git -C near/lib checkout -q v1; echo b >near/b"]);
+        let (_, said) = site.run(
+            "r",
+            WORKTREE,
+            &["git status --short; ls; cat near/lib/version; git -C near/lib checkout -q v1; echo b >near/b"],
+        );
         assert_eq!(said, ["near\n2"], "{site:?}");
-        assert_eq!(site.setup("git diff --name-status main bogie/r; git branch -qD bogie/r"), "A\tnear/b\nM\tnear/lib\n");
+        assert_eq!(
+            site.setup("git diff --name-status main bogie/r; git branch -qD bogie/r"),
+            "A\tnear/b\nM\tnear/lib\n"
+        );
 
-        for (id, work) in [("s", "echo 3 >near/lib/version"), ("t", "cd near/lib; echo 3 >version; git commit -qam 3")] {
+        for (id, work) in
+            [("s", "echo 3 >near/lib/version"), ("t", "cd near/lib; echo 3 >version; git commit -qam 3")]
+        {
             let (summary, _) = site.run(id, WORKTREE, &[work]);
-            assert!(summary["branch"].is_null() && summary["warnings"].to_string().contains("submodule near/lib"), "{summary}");
+            assert!(
+                summary["branch"].is_null() && summary["warnings"].to_string().contains("submodule near/lib"),
+                "{summary}"
+            );
         }
         assert_eq!(site.state(), before);
     }
@@ -192,9 +224,16 @@ fn submodules_and_a_sparse_checkout_come_out_as_git_makes_them() {
 fn a_linked_worktree_and_a_subfolder_get_a_repository_of_their_own() {
     for site in projects(CONFINED) {
         site.setup("git worktree add -q ../linked side");
-        let work = format!("echo new >new; git add new; git commit -qm mine; git -C {} stash drop; true", site.path("work").display());
+        let work = format!(
+            "echo new >new; git add new; git commit -qm mine; git -C {} stash drop; true",
+            site.path("work").display()
+        );
         site.run("r", &["--worktree", "-C", "../linked/src"], &[&work]);
-        assert_eq!(site.setup("git log --format=%s --name-only side..bogie/r; git stash list | wc -l"), "mine\n\nsrc/new\n2\n", "{site:?}");
+        assert_eq!(
+            site.setup("git log --format=%s --name-only side..bogie/r; git stash list | wc -l"),
+            "mine\n\nsrc/new\n2\n",
+            "{site:?}"
+        );
         assert!(site.bogie(&["diff", "r"]).ok().contains("+++ b/src/new"));
     }
 }

@@ -35,13 +35,19 @@ impl Site {
     /// Gives the scripted model one command for each turn, and then the answer `done`. Returns its flag's value.
     pub fn script(&self, commands: &[&str]) -> String {
         let turns = commands.iter().map(|command| json!({"calls": [bash(command)]}));
-        self.file("model.jsonl", &turns.chain([json!({"text": "done"})]).map(|turn| format!("{turn}\n")).collect::<String>());
+        self.file(
+            "model.jsonl",
+            &turns.chain([json!({"text": "done"})]).map(|turn| format!("{turn}\n")).collect::<String>(),
+        );
         format!("script/{}", self.path("model.jsonl").display())
     }
 
     /// Starts the run `id`, whose model runs these commands.
     pub fn try_run(&self, id: &str, flags: &[&str], commands: &[&str]) -> Ran {
-        self.bogie(&[&["run", "Do the task", "--json", "--id", id, "--model", &self.script(commands)], flags].concat())
+        self.bogie(
+            &[&["run", "Do the task", "--json", "--id", id, "--model", &self.script(commands)], flags]
+                .concat(),
+        )
     }
 
     /// The summary of a run that must be complete, and what the model got for each command.
@@ -56,7 +62,10 @@ impl Site {
     /// Starts the run `id` of a flow with this body.
     pub fn try_flow(&self, id: &str, flags: &[&str], body: &str) -> Ran {
         self.file("flow.ts", &format!("import {{ defineFlow }} from 'bogie';\nexport default defineFlow({{ async run(wf) {{ {body} }} }});"));
-        self.bogie(&[&["flow", "run", "../flow.ts", "--json", "--id", id, "--model", &self.script(&[])], flags].concat())
+        self.bogie(
+            &[&["flow", "run", "../flow.ts", "--json", "--id", id, "--model", &self.script(&[])], flags]
+                .concat(),
+        )
     }
 
     /// The summary of such a run, which must be complete.
@@ -69,7 +78,10 @@ impl Site {
 impl Ran {
     #[track_caller]
     pub fn fails(self, code: i32, words: &str) -> Self {
-        assert!(self.code == Some(code) && self.stderr.contains(words), "no `{words}` with {code} in {self:?}");
+        assert!(
+            self.code == Some(code) && self.stderr.contains(words),
+            "no `{words}` with {code} in {self:?}"
+        );
         self
     }
 }

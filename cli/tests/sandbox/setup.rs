@@ -5,7 +5,8 @@ use serde_json::json;
 use crate::site::{CONFINED, Mode, Site, sites};
 
 /// Each run of it makes another number. It installs the manifest, and notes whether an agent has been at the code.
-const SETUP: &str = "mkdir -p deps; cat package.json >deps/installed; cat code >deps/saw; echo $RANDOM$RANDOM >deps/number";
+const SETUP: &str =
+    "mkdir -p deps; cat package.json >deps/installed; cat cod[e] >deps/saw; echo $RANDOM$RANDOM >deps/number";
 
 fn projects() -> impl Iterator<Item = Site> {
     sites(CONFINED).inspect(|site| {
@@ -18,7 +19,13 @@ fn its_result_is_kept_while_the_command_and_the_manifests_are_the_same() {
     for site in projects() {
         for place in [&["--worktree"][..], &[]] {
             let number = |id: &str, setup: &str| {
-                site.run(&format!("{id}{}", place.len()), &[&["--setup", setup], place].concat(), &["cat deps/number"]).1.remove(0)
+                site.run(
+                    &format!("{id}{}", place.len()),
+                    &[&["--setup", setup], place].concat(),
+                    &["cat deps/number"],
+                )
+                .1
+                .remove(0)
             };
             let first = number("a", SETUP);
             site.setup("echo other >>code; git commit -qam code");
@@ -49,9 +56,12 @@ fn all_workspaces_get_it_and_it_never_runs_on_what_an_agent_wrote() {
         }
 
         site.setup("git checkout -q .");
-        let (_, said) = site.run("r", &["--setup", SETUP, "--worktree"], &["echo 9 >package.json; cat deps/number"]);
+        let (_, said) =
+            site.run("r", &["--setup", SETUP, "--worktree"], &["echo 9 >package.json; cat deps/number"]);
         site.script(&["", "", "cat deps/installed deps/number"]);
-        assert!(site.bogie(&["resume", "r", "more", "--events"]).ok().contains(&format!("\"1\\n{}\"", said[0])));
+        assert!(
+            site.bogie(&["resume", "r", "more", "--events"]).ok().contains(&format!("\"1\\n{}\"", said[0]))
+        );
         site.bogie(&["resume", "r", "more", "--setup", "true"]).fails(2, "--setup is for a new run");
     }
 }
@@ -85,7 +95,10 @@ fn an_untrusted_repository_cannot_ask_for_one() {
     let site = projects().next().unwrap();
     site.file("work/.bogie/config.toml", "setup = 'touch ran'");
     let (summary, _) = site.run("r", &[], &[]);
-    assert!(!site.path("work/ran").exists() && summary["warnings"].to_string().contains("setup"), "{summary}");
+    assert!(
+        !site.path("work/ran").exists() && summary["warnings"].to_string().contains("setup"),
+        "{summary}"
+    );
     site.bogie(&["trust"]).ok();
     site.run("s", &[], &[]);
     assert!(site.path("work/ran").exists());

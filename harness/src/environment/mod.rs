@@ -124,7 +124,7 @@ impl Environment for LocalEnvironment {
     }
 
     async fn has_jobs(&self) -> bool {
-        self.running_jobs.load(Ordering::SeqCst) > 0
+        self.running_jobs.load(Ordering::SeqCst) > 0 || self.sandbox.has_jobs().await
     }
 
     async fn open(&self, path: &Path) -> io::Result<Box<dyn Read + Send>> {

@@ -263,6 +263,10 @@ impl Worktrees {
 /// The paths in the workspace that commands may not change under `policy`.
 fn guarded_paths(policy: &Policy) -> Vec<PathBuf> {
     let matches = policy.protect.iter().chain(&policy.hide).flat_map(|glob| policy.matches(glob));
-    let inside = matches.filter_map(|path| Some(path.strip_prefix(&policy.workspace).ok()?.to_owned()));
+    let of_git =
+        policy.git_hooks.iter().chain(&policy.git_includes).filter(|path| !policy.allow_write.contains(path));
+    let inside = matches
+        .chain(of_git.cloned())
+        .filter_map(|path| Some(path.strip_prefix(&policy.workspace).ok()?.to_owned()));
     inside.chain([".bogie".into()]).collect()
 }

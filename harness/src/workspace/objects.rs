@@ -48,7 +48,7 @@ pub(super) fn object_version(metadata: &Metadata) -> Result<Version> {
     Ok(Version { mode: UNSAVED, id })
 }
 
-fn object_size(version: Version) -> u64 {
+pub(super) fn object_size(version: Version) -> u64 {
     version.id.as_bytes().first_chunk().copied().map_or(0, u64::from_be_bytes)
 }
 
@@ -59,13 +59,13 @@ impl Store {
             |file: &PathBuf| object_name(file).is_some_and(|name| !self.imported.join(name).exists());
         let files = Vec::from_iter(object_files(objects).filter(is_new));
         if files.len() <= MOST_COPIED_FILES {
-            return files.iter().try_for_each(|file| import(&self.imported, file, false));
+            return files.iter().try_for_each(|file| import(&self.imported, file, false).map(drop));
         }
         let (imported, threads) =
             (&self.imported, std::thread::available_parallelism().map_or(1, usize::from));
         std::thread::scope(|scope| {
             let import_each = |files: &[PathBuf]| {
-                files.iter().try_for_each(|file| import(imported, file, file.extension().is_none()))
+                files.iter().try_for_each(|file| import(imported, file, file.extension().is_none()).map(drop))
             };
             let shares = files.chunks(files.len().div_ceil(threads.min(8)));
             let workers = Vec::from_iter(shares.map(|share| scope.spawn(move || import_each(share))));
@@ -75,24 +75,33 @@ impl Store {
         })
     }
 
-    /// Takes over the object at `file`, unless the store has it.
-    pub(super) fn import(&self, file: &Path) -> Result<()> {
-        match object_name(file) {
-            Some(name) if !self.imported.join(&name).exists() => import(&self.imported, file, false),
-            _ => Ok(()),
+    /// Takes over the object at `file` unless the store has it, and returns false if the file is damaged.
+    pub(super) fn import(&self, file: &Path, metadata: &Metadata) -> Result<bool> {
+        let kept = self.imported.join(object_name(file).unwrap_or_default()).metadata();
+        match kept {
+            Ok(kept) => Ok(kept.len() == metadata.len() || is_sound(file)),
+            Err(_) => import(&self.imported, file, false),
         }
     }
 
     /// Makes the object file at `path` as it was in `version`, if it is missing or damaged.
     pub(super) fn restore_object(&self, path: &Path, version: Version) -> io::Result<()> {
         let kept = self.imported.join(object_name(path).unwrap_or_default());
-        if kept.metadata()?.len() != object_size(version) {
-            return Err(io::Error::other("it was overwritten, and the store had only a link to it"));
-        }
-        if path.symlink_metadata().is_ok_and(|found| found.is_file()) && have_same_content(&kept, path) {
+        let is_loose = path.extension().is_none();
+        let is_there = path.symlink_metadata().is_ok_and(|found| found.is_file());
+        if is_there && is_loose && is_sound(path) {
             return Ok(());
         }
-        copy(&kept, path)
+        if !is_sound(&kept) || (!is_loose && kept.metadata()?.len() != object_size(version)) {
+            return Err(io::Error::other("it was overwritten, and the store had only a link to it"));
+        }
+        if is_there && have_same_content(&kept, path) { Ok(()) } else { copy(&kept, path) }
+    }
+
+    /// Drops a damaged object that was taken over, so that it can be stored anew.
+    pub(super) fn forget_import(&self, id: Oid) {
+        let name = id.to_string();
+        fs::remove_file(self.imported.join(&name[..2]).join(&name[2..])).or_log("to drop a damaged object");
     }
 
     /// Moves the loose objects into a pack, where each version of a file costs only its difference from another. It
@@ -127,16 +136,35 @@ impl Store {
     }
 }
 
-fn import(imported: &Path, file: &Path, prefers_link: bool) -> Result<()> {
+/// Returns false, and takes nothing, if the file is damaged. One that `prefers_link` is not examined.
+fn import(imported: &Path, file: &Path, prefers_link: bool) -> Result<bool> {
+    if !prefers_link && !is_sound(file) {
+        return Ok(false);
+    }
     let target = imported.join(object_name(file).unwrap_or_default());
     let prefers_link = prefers_link || file.metadata().is_ok_and(|file| file.len() > LARGEST_COPIED_BYTES);
     match if prefers_link { link_or_copy(file, &target) } else { copy(file, &target) } {
         // Git may have packed the object meanwhile, and one that cannot be read is of no use to git either.
         Err(error) if matches!(error.kind(), io::ErrorKind::NotFound | io::ErrorKind::PermissionDenied) => {
-            Ok(())
+            Ok(false)
         }
-        outcome => outcome.map_err(Error::at(&target)),
+        outcome => outcome.map(|()| true).map_err(Error::at(&target)),
     }
+}
+
+/// Whether a loose object passes its checksum, or the file of a pack starts as it should.
+fn is_sound(path: &Path) -> bool {
+    let read = || {
+        let mut file =
+            File::options().read(true).custom_flags(libc::O_NOFOLLOW | libc::O_NONBLOCK).open(path)?;
+        if path.extension().is_none() {
+            return Ok(io::copy(&mut flate2::read::ZlibDecoder::new(file), &mut io::sink())? > 0);
+        }
+        let mut start = [0; 32];
+        file.read_exact(&mut start)?;
+        io::Result::Ok([b"PACK", b"\xfftOc", b"RIDX", b"BITM"].iter().any(|magic| start.starts_with(*magic)))
+    };
+    read().unwrap_or(false)
 }
 
 /// Gives the object `file` the further name `target`, or copies it there if that cannot be.

@@ -18,7 +18,11 @@ fn undo_goes_back_a_message_at_a_time_and_keeps_the_users_edits() {
     assert_eq!((s.text("a"), s.has("b")), ("1\n".into(), false));
     terminal.exchange("$ touch c kept").say("/undo --keep kept").shows("Took back c\n  To redo: /undo 7");
     assert!(s.last().mentions("put your changes to files back") && !s.has("b"));
-    terminal.say("/undo --keep kept").shows("Took back a\n  To redo: /undo 7").say("/undo").shows("no message is left");
+    terminal
+        .say("/undo --keep kept")
+        .shows("Took back a\n  To redo: /undo 7")
+        .say("/undo")
+        .shows("no message is left");
     assert_eq!(s.sh("ls"), "kept\nmine\n");
     terminal.say("/undo 2 --keep kept");
     until(|| s.has("a"));

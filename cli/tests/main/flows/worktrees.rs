@@ -102,10 +102,7 @@ fn a_run_with_its_own_worktree_commits_to_its_branch_at_each_ending() {
         .tells("branch  bogie/r");
     run.bogie(&["resume", "r", "remove b"]).exits(0);
     let log = run.sh("git log --format=%s --name-status bogie/r ^main; git status --short");
-    assert_eq!(
-        log,
-        "remove b\n\nD\tsub/b\nthe task\n\nM\tsub/a\nA\tsub/b\n?? dirty\n"
-    );
+    assert_eq!(log, "remove b\n\nD\tsub/b\nthe task\n\nM\tsub/a\nA\tsub/b\n?? dirty\n");
 
     let run = flow("await wf.exec('touch a', { label: 'Make a' }); await wf.agent('$ touch b | ok', { label: 'Make b' });").committed();
     run.result(SCRIPT, &["--worktree", "Make two files"]);
@@ -172,11 +169,13 @@ fn work_outlasts_the_removal_of_its_worktree_and_is_not_redone_for_anothers_undo
 
 #[test]
 fn a_reviewer_sees_the_change_in_a_private_workspace() {
-    let run = Scenario::new().file("a", "old\n").committed().model_by(|request| match (request.tools().contains(&"write"), request.turn()) {
-        (true, 0) => write("a", "new\n"),
-        (true, _) => answer("done"),
-        (false, 0) => bash("git diff"),
-        (false, _) => http(400, "that is enough"),
+    let run = Scenario::new().file("a", "old\n").committed().model_by(|request| {
+        match (request.tools().contains(&"write"), request.turn()) {
+            (true, 0) => write("a", "new\n"),
+            (true, _) => answer("done"),
+            (false, 0) => bash("git diff"),
+            (false, _) => http(400, "that is enough"),
+        }
     });
     run.run_flow("review-loop", &["--worktree", "change it"]);
     says(&run.last().results()[0], "-old\n+new");
@@ -197,12 +196,20 @@ for line in sys.stdin:
     if "id" in request:
         print(json.dumps({"jsonrpc": "2.0", "id": request["id"], **reply}), flush=True)
 "#;
-    let run = flow("const work = await wf.agent('go', { worktree: true }); return work.diff.match(/b\\/.*/g);").committed();
-    let servers = json!({"mcpServers": {"s": {"command": "python3", "args": ["-c", server, run.path("by-server")]}}});
-    let hook = format!("[rails.hook]\ncommand = 'echo hook >{}'\non = ['after_tool']\nsandbox = false", run.path("by-hook").display());
-    let run = run.file("../bogie/mcp.json", servers.to_string()).config(&hook).model_by(|request| match request.turn() {
-        0 => call("more_tools", json!({"name": "mcp__s__touch", "arguments": {}})),
-        _ => answer("done"),
+    let run =
+        flow("const work = await wf.agent('go', { worktree: true }); return work.diff.match(/b\\/.*/g);")
+            .committed();
+    let servers =
+        json!({"mcpServers": {"s": {"command": "python3", "args": ["-c", server, run.path("by-server")]}}});
+    let hook = format!(
+        "[rails.hook]\ncommand = 'echo hook >{}'\non = ['after_tool']\nsandbox = false",
+        run.path("by-hook").display()
+    );
+    let run = run.file("../bogie/mcp.json", servers.to_string()).config(&hook).model_by(|request| {
+        match request.turn() {
+            0 => call("more_tools", json!({"name": "mcp__s__touch", "arguments": {"now": true}})),
+            _ => answer("done"),
+        }
     });
     assert_eq!(run.result(SCRIPT, &[]), json!(["b/by-hook", "b/by-hook", "b/by-server", "b/by-server"]));
     assert_eq!(run.sh("ls"), "");
@@ -217,14 +224,37 @@ fn a_merge_is_all_or_nothing_whatever_stops_it() {
         run.sh("seq 1000 2499 | split -l1 -da4 - f");
         // Each rename is held up, so that the signal comes in the middle of the merge.
         let mut traced = run.program("strace");
-        traced.args(["-fo", "/dev/null", "--seccomp-bpf", "-e", "trace=rename", "-e", "inject=rename:delay_exit=300"]);
-        traced.args(["bash", "-c", "echo $$ >../pid; exec \"$@\"", "-", env!("CARGO_BIN_EXE_bogie"), "flow", "run", SCRIPT]);
-        let running = traced.args(["--id", "r", "--model", &run.model, "--base-url", &run.url()]).spawn().unwrap();
+        traced.args([
+            "-fo",
+            "/dev/null",
+            "--seccomp-bpf",
+            "-e",
+            "trace=rename",
+            "-e",
+            "inject=rename:delay_exit=300",
+        ]);
+        traced.args([
+            "bash",
+            "-c",
+            "echo $$ >../pid; exec \"$@\"",
+            "-",
+            env!("CARGO_BIN_EXE_bogie"),
+            "flow",
+            "run",
+            SCRIPT,
+        ]);
+        let running =
+            traced.args(["--id", "r", "--model", &run.model, "--base-url", &run.url()]).spawn().unwrap();
         until(|| std::fs::read(run.path("f0100")).is_ok_and(|content| content == b"new\n"));
         run.sh(&format!("kill -{signal} $(cat ../pid)"));
         run.wait(running);
-        let listed = run.bogie(&["show", "r", "--json"]).exits(0).json()["changed_files"].as_array().unwrap().len();
-        assert!([("0".into(), 0), ("1500".into(), 1501)].contains(&(count(&run), listed)), "{signal}: {} and {listed}", count(&run));
+        let listed =
+            run.bogie(&["show", "r", "--json"]).exits(0).json()["changed_files"].as_array().unwrap().len();
+        assert!(
+            [("0".into(), 0), ("1500".into(), 1501)].contains(&(count(&run), listed)),
+            "{signal}: {} and {listed}",
+            count(&run)
+        );
         run.resumed(&[]);
         assert_eq!((count(&run), run.sh("ls -A | wc -l")), ("1500".into(), "1501\n".into()));
         run.bogie(&["undo", "r"]).exits(0);

@@ -88,6 +88,8 @@ impl PrivateWorkspace {
         policy
             .hide
             .retain(|glob| glob.starts_with(['/', '~']) && !Path::new(glob).starts_with(&self.seen_top));
+        policy.git_hooks.clear();
+        policy.git_includes.retain(|path| !path.starts_with(&self.seen_top));
         let sandbox = SandboxedGit::start(&policy).await?;
         let reset = self.reset_in(&sandbox, copied).await;
         sandbox.close().await;

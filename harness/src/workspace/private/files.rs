@@ -13,7 +13,7 @@ use super::copy::remove;
 use super::{PrivateWorkspace, Survey};
 use crate::error::{Error, Result, blocking};
 use crate::repository::is_cache;
-use crate::workspace::objects::object_files;
+use crate::workspace::objects::{object_files, object_name};
 use crate::workspace::{Scanner, Snapshotter, Store, copy_over, filter};
 
 impl PrivateWorkspace {
@@ -98,7 +98,8 @@ impl PrivateWorkspace {
         let (top, data, borrowed) =
             (self.place.top.clone(), self.home.data.clone(), self.record.borrowed.clone());
         blocking(move || {
-            let has_objects = object_files(&top.join(".git/objects")).next().is_some();
+            let has_objects =
+                object_files(&top.join(".git/objects")).any(|file| object_name(&file).is_some());
             let is_by_product = |path: &PathBuf| {
                 borrowed.contains(path)
                     || is_cache(path)

@@ -100,9 +100,16 @@ impl PrivateWorkspace {
                         .map(|path| format!("./{}", literal(path))),
                 );
             }
+            for path in policy.git_hooks.iter_mut().chain(&mut policy.git_includes) {
+                *path = path
+                    .strip_prefix(&self.origin_top)
+                    .map_or(path.clone(), |inner| self.seen_top.join(inner));
+            }
             // A check must not pass by testing the user's files, as it would through an editable install.
-            policy.allow_write.retain(|path| !path.starts_with(&self.origin_top));
-            policy.visible.retain(|path| !path.starts_with(&self.origin_top));
+            policy.allow_write.retain(|path| !self.is_users(path));
+            policy.visible.retain(|path| !self.is_users(path));
+            policy.allow_read.retain(|path| !self.is_users(path));
+            policy.needs.retain(|path| !self.is_users(path));
             policy.hide.push(literal(&self.origin_top));
             policy.visible.extend(
                 create::CONFIGURATION
@@ -119,6 +126,11 @@ impl PrivateWorkspace {
         if policy.write && self.inner != Path::new("") && self.place.top.join(".git").is_dir() {
             policy.allow_write.push(self.seen_top.join(".git"));
         }
+    }
+
+    /// Whether `path` is in the user's checkout, and not in Bogie's data, which may lie there.
+    fn is_users(&self, path: &Path) -> bool {
+        path.starts_with(&self.origin_top) && !path.starts_with(&self.home.data)
     }
 
     /// The policy for Bogie's own commands in the whole checkout, with no network.

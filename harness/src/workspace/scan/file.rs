@@ -37,13 +37,14 @@ impl Scanner {
             _ => EXECUTABLE,
         };
         let objects = self.store.git.odb()?;
-        if mode != LINK
-            && let Some(id) = self.tracked.blob(path, metadata, self.coverage.index)
-            && objects
-                .read_header(id)
-                .is_ok_and(|header| header == (metadata.len() as usize, ObjectType::Blob))
-        {
-            return Ok(Version { mode, id });
+        if let Some(id) = self.tracked.blob(path, metadata, self.coverage.index).filter(|_| mode != LINK) {
+            match objects.read_header(id) {
+                Ok(header) if header == (metadata.len() as usize, ObjectType::Blob) => {
+                    return Ok(Version { mode, id });
+                }
+                Err(error) if error.code() != git2::ErrorCode::NotFound => self.store.forget_import(id),
+                _ => {}
+            }
         }
         let bytes = match mode {
             LINK => fs::read_link(path).map(|target| target.into_os_string().into_encoded_bytes()),

@@ -340,7 +340,7 @@ impl Scanner {
         };
         let version = match known {
             Some((_, version)) => version,
-            None if is_object => self.store.import(&path).and_then(|()| object_version(&metadata))?,
+            None if is_object && self.store.import(&path, &metadata)? => object_version(&metadata)?,
             None if place == Place::WithinLimits && !has_room() => file::unsaved(&metadata)?,
             None => self.save(&path, &metadata, walk)?,
         };
@@ -372,6 +372,11 @@ impl OpenFolder {
     fn add_folder(&mut self, entry: &Entry, inner: &FolderCache) -> Result<()> {
         if inner.unreadable() == Some(ErrorKind::PermissionDenied) {
             return self.add_unsaved(entry, file::unsaved(&entry.metadata)?);
+        }
+        // A sandbox holds the place of a missing `.bogie` or hooks folder with an empty one that has the sticky bit.
+        let is_empty = inner.modes.entries.len() == 1 && inner.tracked.tree.or(inner.ignored.tree).is_none();
+        if is_empty && entry.metadata.mode() & 0o1002 == 0o1000 {
+            return Ok(());
         }
         let trees = [
             (&mut self.tracked, &inner.tracked),

@@ -9,13 +9,16 @@ use std::path::{Path, PathBuf};
 
 use super::{CONFLICT, StepTrees};
 use crate::error::Result;
-use crate::workspace::objects::object_name;
+use crate::workspace::objects::{object_name, object_size};
 use crate::workspace::snapshot::Trees;
 use crate::workspace::store::{Change, Store, Version};
 
 /// Git's notes to itself, which each later command overwrites.
 const PASSING_FILES: [&str; 7] =
     ["ORIG_HEAD", "FETCH_HEAD", "COMMIT_EDITMSG", "AUTO_MERGE", "gc.log", "info/refs", "objects/info"];
+
+/// Where a command that is under way keeps its state, besides the files with names in capitals.
+const COMMAND_FOLDERS: [&str; 3] = ["rebase-merge", "rebase-apply", "sequencer"];
 
 /// Whether `path` is in a git folder. A snapshot's only absolute paths are those of one outside the workspace.
 pub(super) fn is_inside(path: &Path) -> bool {
@@ -114,10 +117,16 @@ impl GitFolder<'_> {
         }
         let others =
             Vec::from_iter(others.into_iter().filter(|change| is_whole || !is_own(self.name(&change.path))));
+        let is_main_checkouts = self.is_main_checkouts()?;
         let reverted = self.store.revert_all(&others, |path| self.store.version(self.now, path))?;
         for change in reverted.changes {
             let name = self.name(&change.path).to_owned();
             let is_passing = PASSING_FILES.iter().any(|passing| name.starts_with(passing));
+            let is_command_state = name.to_string_lossy().starts_with(char::is_uppercase)
+                || COMMAND_FOLDERS.iter().any(|folder| name.starts_with(folder));
+            if is_main_checkouts && is_command_state && !is_whole {
+                continue;
+            }
             let part = match name.to_str() {
                 _ if is_whole => "the repository",
                 Some("config") => "the configuration",
@@ -138,26 +147,37 @@ impl GitFolder<'_> {
         }
         let reverted = self.store.revert_all(&objects, |path| self.store.version(self.now, path))?;
         for change in reverted.changes {
+            let is_damaged = change.from.is_some_and(|from| !from.is_unsaved());
             match change.to {
-                Some(version) => {
+                Some(version) if version.is_unsaved() => {
                     // Git only renews the time stamp of an object that it would have written again.
-                    let is_gone =
-                        change.from.is_none_or(|from| from.id.as_bytes()[..8] != version.id.as_bytes()[..8]);
+                    let is_gone = is_damaged
+                        || change.from.is_none_or(|from| object_size(from) != object_size(version));
                     plan.parts.extend((is_gone && !is_whole).then(|| self.describe("stored objects")));
                     plan.objects.push((change.path, version));
                 }
-                None if !was_there => plan.changes.push(change),
                 // The user's later commits may need an object that the agent added.
-                None => {}
+                None if was_there && !is_damaged => {}
+                _ => plan.changes.push(change),
             }
         }
         if !is_whole {
             self.plan_references(plan, has_user_moved_head)?;
-            if !has_user_moved_head {
+            if !has_user_moved_head && (!is_main_checkouts || self.file(self.now, "index")?.is_none()) {
                 self.plan_index(plan)?;
             }
         }
         Ok(())
+    }
+
+    /// Whether the workspace is a linked worktree of this folder, whose own `HEAD` and index are then the user's.
+    fn is_main_checkouts(&self) -> Result<bool> {
+        let link =
+            super::text(self.store, self.store.version(self.now, ".git".as_ref())?)?.unwrap_or_default();
+        let is_linked = Path::new(&link).parent().is_some_and(|parent| parent.ends_with("worktrees"));
+        Ok(is_linked
+            && self.path.is_absolute()
+            && !self.path.parent().is_some_and(|parent| parent.ends_with("worktrees")))
     }
 
     /// Whether this is the folder of a linked worktree outside the workspace, in which only the user can work.

@@ -115,6 +115,9 @@ impl GitFolder<'_> {
             );
             foreign.insert(HEAD.into());
         }
+        if self.is_main_checkouts()? {
+            foreign.insert(HEAD.into());
+        }
         // The stash is its log, which merges whatever the user has stashed since.
         stuck.remove(STASH);
         for name in &stuck {
@@ -140,12 +143,10 @@ impl GitFolder<'_> {
         }
         let is_on_it =
             |folder: &Self| Ok::<_, crate::Error>(folder.text(trees, HEAD)? == Some(format!("ref: {name}")));
-        // If the workspace is a linked worktree or a subfolder, the shared folder's own `HEAD` is the main checkout's.
-        let is_linked = self.store.version(trees, ".git".as_ref())?.is_some();
         let has_worktrees =
             self.store.extra_entry(trees, &self.path.join("worktrees"))?.filter(|found| found.is_folder());
         let Some(worktrees) = has_worktrees else { return Ok(false) };
-        if self.path.is_absolute() && is_linked && (name == HEAD || is_on_it(self)?) {
+        if self.is_main_checkouts()? && (name == HEAD || is_on_it(self)?) {
             return Ok(true);
         }
         for file in self.store.compare(&self.path.join("worktrees"), [None, Some(worktrees.id)])? {
