@@ -199,6 +199,7 @@ impl Arm {
                 settings.worktree == Some(true) || !settings.sandbox.allow_write.is_empty(),
                 "--worktree and --allow-write do not apply: each attempt has a copy of its own",
             ),
+            (settings.setup.is_some(), "--setup does not apply: each instance has a set-up of its own"),
             (!settings.sandbox.allow_read.is_empty(), "--allow-read does not apply: use --show"),
             (!is_bogie && self.flow.is_some(), "only Bogie can run a flow"),
             (self.flow.is_none() && !self.args.is_empty(), "`args` are for a flow"),

@@ -58,7 +58,7 @@ pub fn settings() -> Markup {
                 textarea.code name="settings.protect" data-as="lines" rows="2" {}
             }))
             label.choice {
-                input type="checkbox" name="worktree"; "Work in a new git worktree, on a branch of its own"
+                input type="checkbox" name="worktree"; "Work in a private workspace, and leave the changes on a branch"
             }
         }
     }

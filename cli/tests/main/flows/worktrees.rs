@@ -189,10 +189,12 @@ for line in sys.stdin:
     request = json.loads(line)
     if request["method"] == "tools/call":
         open(sys.argv[1], "w").write("server")
-    result = {"protocolVersion": "2025-06-18", "capabilities": {"tools": {}}, "serverInfo": {"name": "s", "version": "1"},
-              "tools": [{"name": "touch", "inputSchema": {"type": "object"}}], "content": []}
-    known = request["method"] in ("initialize", "tools/list", "tools/call")
-    reply = {"result": result} if known else {"error": {"code": -32601, "message": "unknown"}}
+    result = {
+        "initialize": {"protocolVersion": "2025-06-18", "capabilities": {"tools": {}}, "serverInfo": {"name": "s", "version": "1"}},
+        "tools/list": {"tools": [{"name": "touch", "inputSchema": {"type": "object"}}]},
+        "tools/call": {"content": []},
+    }.get(request["method"])
+    reply = {"result": result} if result else {"error": {"code": -32601, "message": "unknown"}}
     if "id" in request:
         print(json.dumps({"jsonrpc": "2.0", "id": request["id"], **reply}), flush=True)
 "#;
@@ -211,7 +213,8 @@ for line in sys.stdin:
             _ => answer("done"),
         }
     });
-    assert_eq!(run.result(SCRIPT, &[]), json!(["b/by-hook", "b/by-hook", "b/by-server", "b/by-server"]));
+    let files = json!(["b/by-hook", "b/by-hook", "b/by-server", "b/by-server"]);
+    assert_eq!(run.result(SCRIPT, &[]), files, "{:?}", run.last().results());
     assert_eq!(run.sh("ls"), "");
 }
 

@@ -112,3 +112,48 @@ fn a_run_of_an_earlier_release_goes_on_from_a_suite_that_has_moved() {
     says(&report["notes"].to_string(), "more than one release");
     says(&s.text("out/manifest.json"), concat!("0.0.1, ", env!("CARGO_PKG_VERSION")));
 }
+
+/// What the first release left of a run in a git worktree: `journal` with its paths, and the worktree on its branch.
+fn run_in_a_git_worktree(journal: &str, name: &str, branch: &str) -> Scenario {
+    let s = Scenario::new().file("a", "old\n").committed();
+    let root = s.path("../").canonicalize().unwrap();
+    s.put("../bogie/runs/r/journal.jsonl", journal.replace("/ROOT", root.to_str().unwrap()));
+    s.sh(&format!(
+        "git worktree add -q -b {branch} ../bogie/worktrees/r/{name}; cd ../bogie/worktrees/r/{name}; touch ../{name}.ready
+         export GIT_DIR={0}/bogie/checkpoints-v1.git; git init -q --bare
+         for text in old new; do echo $text >a; git --work-tree . add -A; git write-tree; done",
+        root.display()
+    ));
+    s
+}
+
+#[test]
+fn a_run_of_version_1_in_a_git_worktree_can_be_shown_undone_and_resumed_on_its_branch() {
+    let s =
+        run_in_a_git_worktree(include_str!("worktree-1.jsonl"), "main", "bogie/r").calls([bash("cat a >b")]);
+    s.sh("cd ../bogie/worktrees/r/main; git commit -qam 'Turn 1: bash'");
+    assert_eq!(s.bogie(&["show", "r", "--json"]).exits(0).json()["branch"], "bogie/r");
+    s.bogie(&["undo", "r"]).exits(0);
+    assert_eq!(s.text("../bogie/worktrees/r/main/a"), "old\n");
+    s.bogie(&["undo", "r", "--to", "2"]).exits(0);
+    let resume = ["resume", "r", "Copy it", "--model", &s.model, "--base-url", &s.url(), "--json"];
+    let summary = s.bogie(&resume).exits(0).json();
+    assert_eq!((&summary["branch"], &summary["changed_files"]), (&json!("bogie/r"), &json!(["a", "b"])));
+    assert_eq!(
+        s.sh("git log --format=%s bogie/r; git show bogie/r:b; git worktree list | wc -l"),
+        "Copy it\nTurn 1: bash\nfirst\nnew\n1\n"
+    );
+}
+
+#[test]
+fn a_flow_of_version_1_goes_on_with_the_work_in_its_git_worktree() {
+    let journal = include_str!("step-worktree-1.jsonl");
+    let step = journal.split("\"worktree\":\"").nth(1).unwrap().split('"').next().unwrap();
+    let s = run_in_a_git_worktree(journal, step, &format!("bogie/r-{step}")).calls([]);
+    let body = "const work = await wf.exec('echo new >a', { worktree: true }); await wf.human('Merge?'); return (await wf.merge(work)).value;";
+    s.put("../flow.ts", crate::flows::script(body));
+    s.bogie(&["answer", "r", "yes"]).exits(0);
+    let resume = ["resume", "r", "--model", &s.model, "--base-url", &s.url(), "--json"];
+    assert_eq!((&s.bogie(&resume).exits(0).json()["result"], &*s.text("a")), (&json!(["a"]), "new\n"));
+    assert_eq!(s.sh("git worktree list | wc -l"), "1\n");
+}

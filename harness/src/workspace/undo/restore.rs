@@ -7,6 +7,9 @@ use std::os::unix::fs::{MetadataExt, PermissionsExt, lchown};
 use std::path::{Path, PathBuf};
 use std::time::SystemTime;
 
+use bogie_rail::short_hash;
+use git2::Oid;
+
 use super::{UndoPlan, git};
 use crate::error::Result;
 use crate::workspace::snapshot::Attributes;
@@ -43,6 +46,8 @@ struct Restorer<'a> {
     place: &'a Destination<'a>,
     restored: BTreeSet<PathBuf>,
     left: BTreeMap<PathBuf, String>,
+    /// The unsaved files and folders that only change their place.
+    moved: BTreeSet<Oid>,
     /// The folders that were made writable, with their modes before that.
     unlocked: BTreeMap<PathBuf, u32>,
 }
@@ -54,14 +59,20 @@ impl UndoPlan {
         let mut unsure = self.unsure();
         let mut left = self.left;
         left.extend(self.git.left);
-        let mut restorer =
-            Restorer { store, place, restored: BTreeSet::new(), left, unlocked: BTreeMap::new() };
+        let mut restorer = Restorer {
+            store,
+            place,
+            restored: BTreeSet::new(),
+            left,
+            moved: BTreeSet::new(),
+            unlocked: BTreeMap::new(),
+        };
         let mut changes = [self.changes, self.git.changes].concat();
         changes.retain(|change| !restorer.is_left(&change.path));
         for path in changes.iter().map(|change| &change.path).chain(self.attributes.keys()) {
             restorer.unlock_way_to(path);
         }
-        let moves = take_moves(&mut changes);
+        restorer.moved = moved_versions(&changes);
         for change in &changes {
             if let Some(cause) = restorer.obstacle(change, &self.displaced) {
                 restorer.left.insert(change.path.clone(), cause.into());
@@ -70,13 +81,6 @@ impl UndoPlan {
         changes.retain(|change| !restorer.is_left(&change.path));
         self.attributes.retain(|path, _| !restorer.is_left(path));
 
-        for (from, to) in &moves {
-            let outcome = refuse_links(place.root, from)
-                .and_then(|()| move_path(&place.root.join(from), &place.root.join(to), place.root, to));
-            restorer
-                .note(from, outcome.as_ref().copied().map_err(|error| io::Error::other(error.to_string())));
-            restorer.note(to, outcome);
-        }
         // What goes comes first, because a file may take the place of a folder.
         for change in &changes {
             restorer.take_away(change, !self.knows_folders);
@@ -97,6 +101,20 @@ impl UndoPlan {
             let outcome = refuse_links(place.root, path)
                 .and_then(|()| store.restore_object(&place.root.join(path), *version));
             restorer.note(path, outcome);
+        }
+        // A move whose other end could not be made goes back to where it began.
+        for change in &changes {
+            if let Some(from) = change.from.filter(|from| restorer.moved.contains(&from.id))
+                && move_path(
+                    &restorer.set_aside(&change.path, from),
+                    &place.root.join(&change.path),
+                    place.root,
+                    &change.path,
+                )
+                .is_ok()
+            {
+                restorer.left.insert(change.path.clone(), "it could not be moved back".into());
+            }
         }
         restorer.set_attributes(&self.attributes);
 
@@ -131,13 +149,25 @@ impl Restorer<'_> {
         }
     }
 
-    fn set_aside(&self, version: Version) -> PathBuf {
-        self.place.set_aside.join(version.id.to_string())
+    /// Where the unsaved `version` of `path` is while it is out of its place. One that only moves stays in the workspace,
+    /// since Bogie's data may be on another file system.
+    fn set_aside(&self, path: &Path, version: Version) -> PathBuf {
+        match self.moved.contains(&version.id) {
+            true => self.place.root.join(format!(".bogie-moving-{}", version.id)),
+            false => self.place.set_aside.join(format!(
+                "{}-{}",
+                version.id,
+                short_hash(path.as_os_str().as_encoded_bytes())
+            )),
+        }
     }
 
     /// Why `change` must not be made.
-    fn obstacle(&self, change: &Change, displaced: &BTreeSet<git2::Oid>) -> Option<&'static str> {
-        if change.to.is_some_and(|to| to.is_unsaved() && self.set_aside(to).symlink_metadata().is_err()) {
+    fn obstacle(&self, change: &Change, displaced: &BTreeSet<Oid>) -> Option<&'static str> {
+        let is_at_hand = |to: Version| {
+            self.moved.contains(&to.id) || self.set_aside(&change.path, to).symlink_metadata().is_ok()
+        };
+        if change.to.is_some_and(|to| to.is_unsaved() && !is_at_hand(to)) {
             return Some(TOO_LARGE);
         }
         let is_unknown =
@@ -164,9 +194,9 @@ impl Restorer<'_> {
         let root = self.place.root;
         let outcome = match from {
             Some(from) if from.is_unsaved() && !git::is_object(path) => {
-                move_path(&root.join(path), &self.set_aside(*from), root, path)
+                move_path(&root.join(path), &self.set_aside(path, *from), root, path)
             }
-            Some(_) if to.is_none() => {
+            Some(_) if to.is_none_or(Version::is_unsaved) => {
                 refuse_links(root, path).and_then(|()| fs::remove_file(root.join(path)))
             }
             _ => return,
@@ -182,7 +212,7 @@ impl Restorer<'_> {
         let outcome = match self.left.contains_key(path) {
             true => return,
             false if version.is_unsaved() => {
-                move_path(&self.set_aside(version), &root.join(path), root, path)
+                move_path(&self.set_aside(path, version), &root.join(path), root, path)
             }
             false => self.store.content(*to).map_err(io::Error::other).and_then(|content| {
                 make_way(root, path)?;
@@ -239,26 +269,26 @@ fn set_mode(path: &Path, mode: u32) -> io::Result<()> {
     fs::set_permissions(path, Permissions::from_mode(mode))
 }
 
-/// Removes from `changes` the pairs that only move a file of which the store has no copy, and returns each
-/// move.
-fn take_moves(changes: &mut Vec<Change>) -> Vec<(PathBuf, PathBuf)> {
-    let unsaved = |change: &mut Change| change.from.xor(change.to).is_some_and(Version::is_unsaved);
-    let (mut sources, targets): (Vec<_>, Vec<_>) =
-        changes.extract_if(.., unsaved).partition(|change| change.to.is_none());
-    let mut moves = Vec::new();
-    for target in targets {
-        match sources.iter().position(|source| source.from == target.to) {
-            Some(found) => moves.push((sources.remove(found).path, target.path)),
-            None => changes.push(target),
+/// The unsaved versions that `changes` take from exactly one place and put in exactly one other.
+fn moved_versions(changes: &[Change]) -> BTreeSet<Oid> {
+    let mut places = BTreeMap::<Oid, [usize; 2]>::new();
+    // A file is not moved away from a path whose own earlier version is lost.
+    for change in changes.iter().filter(|change| {
+        !(change.from.is_some_and(Version::is_unsaved) && change.to.is_some_and(Version::is_unsaved))
+    }) {
+        for (side, version) in [change.from, change.to].into_iter().enumerate() {
+            if let Some(version) = version.filter(|version| version.is_unsaved()) {
+                places.entry(version.id).or_default()[side] += 1;
+            }
         }
     }
-    changes.extend(sources);
-    moves
+    places.into_iter().filter(|(_, counts)| *counts == [1, 1]).map(|(id, _)| id).collect()
 }
 
 /// Moves a file or folder to where nothing is. One of the two ends is `path` in `root`.
 fn move_path(from: &Path, to: &Path, root: &Path, path: &Path) -> io::Result<()> {
     refuse_links(root, path)?;
+    from.symlink_metadata()?;
     fs::create_dir_all(to.parent().unwrap_or(to))?;
     if to.symlink_metadata().is_ok() {
         return Err(io::ErrorKind::AlreadyExists.into());
