@@ -34,7 +34,9 @@ impl GitFolder<'_> {
         let to = match self.revert_entries(current, &changes)? {
             Some(wanted) if self.staged(current)?.is_some_and(|now| say_the_same(&now, &wanted)) => {
                 // An index also names trees, which may have gone with the objects.
-                if !plan.objects.is_empty() && self.staged(original)?.is_some_and(|then| say_the_same(&then, &wanted)) {
+                if !plan.objects.is_empty()
+                    && self.staged(original)?.is_some_and(|then| say_the_same(&then, &wanted))
+                {
                     plan.changes.push(Change { path: self.path.join(INDEX), from: current, to: original });
                 }
                 return Ok(());
