@@ -16,7 +16,7 @@ const MODEL: &str = "model = 'script/model.json'\nmodels.script.price = { input 
 const ELSEWHERE: [&str; 3] = ["--env docker", "--agent-key", "ollama/"];
 
 /// Flags of other programs, and inputs of flows.
-const FOREIGN: &str = "--NAME --n --recursive";
+const FOREIGN: &str = "--NAME --n --no-sandbox --recursive";
 
 fn pages() -> Vec<PathBuf> {
     let manual = Path::new(ROOT).join("docs").read_dir().unwrap().map(|entry| entry.unwrap().path());
