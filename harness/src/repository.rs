@@ -18,6 +18,17 @@ const CACHES: &[&str] = &[
     ".gradle",
     ".DS_Store",
 ];
+const READ_WHEN_OPENED: [&str; 9] = [
+    "HEAD",
+    "commondir",
+    "gitdir",
+    "config",
+    "config.worktree",
+    "packed-refs",
+    "shallow",
+    "info/grafts",
+    "objects/info/alternates",
+];
 const CACHE_SUFFIXES: &[&str] = &[".pyc", ".egg-info"];
 
 /// `workspace` and the folders above it, as far as the top of its git repository.
@@ -36,9 +47,41 @@ pub(crate) fn from_top(workspace: &Path) -> &Path {
     workspace.strip_prefix(top_of(workspace)).unwrap_or("".as_ref())
 }
 
+/// Opens the repository whose checkout is `top`. libgit2 would wait for ever on a pipe in the place of a file that it reads.
+pub(crate) fn open(top: &Path) -> Result<Repository, git2::Error> {
+    let follow = |file: PathBuf, prefix: &str| {
+        let text = file.is_file().then(|| std::fs::read_to_string(&file))?.ok()?;
+        Some(file.parent()?.join(text.strip_prefix(prefix)?.trim()))
+    };
+    let own = follow(top.join(".git"), "gitdir:").unwrap_or(top.join(".git"));
+    let folders = follow(own.join("commondir"), "").into_iter().chain([own]);
+    let mut files = folders.flat_map(|folder| READ_WHEN_OPENED.map(|name| folder.join(name)));
+    match files.find(|file| file.metadata().is_ok_and(|found| !found.is_file())) {
+        Some(file) => Err(git2::Error::from_str(&format!("{} is not a regular file", file.display()))),
+        None => Repository::open(top),
+    }
+}
+
+/// Whether the git folders of `git` are those of the checkout `top`: they lie in it, or they name it as theirs. A `.git`
+/// that an agent made could lead to any repository.
+pub(crate) fn belongs_to(git: &Repository, top: &Path) -> bool {
+    let real = |path: &Path| path.canonicalize().ok();
+    let (Some(top), Some(own), Some(common)) = (real(top), real(git.path()), real(git.commondir())) else {
+        return false;
+    };
+    let is_linked = own.parent() == Some(&common.join("worktrees"))
+        && std::fs::read_to_string(own.join("gitdir"))
+            .is_ok_and(|link| real(&own.join(link.trim())) == Some(top.join(".git")));
+    let checkout = git.config().and_then(|config| config.get_path("core.worktree"));
+    let is_named =
+        own == common && checkout.is_ok_and(|checkout| real(&own.join(checkout)).as_ref() == Some(&top));
+    (own.starts_with(&top) && common.starts_with(&top)) || is_linked || is_named
+}
+
 /// The git folder with the objects and references of the repository around `workspace`.
 pub(crate) fn common_folder(workspace: &Path) -> Option<PathBuf> {
-    Repository::open(top_of(workspace)).ok()?.commondir().canonicalize().ok()
+    let top = top_of(workspace);
+    open(top).ok().filter(|git| belongs_to(git, top))?.commondir().canonicalize().ok()
 }
 
 /// Whether `path` has the name of a cache or another by-product of tools.
@@ -49,7 +92,7 @@ pub(crate) fn is_cache(path: &Path) -> bool {
 
 /// Whether `paths` is not empty, and each of them is within a folder that git ignores.
 pub(crate) fn are_in_ignored_folders(workspace: &Path, paths: &[PathBuf]) -> bool {
-    let Ok(repository) = Repository::discover(workspace) else { return false };
+    let Ok(repository) = open(top_of(workspace)) else { return false };
     let is_ignored = |path: &Path| {
         let folder = path.parent()?.strip_prefix(repository.workdir()?).ok()?;
         Some(folder != "" && repository.is_path_ignored(folder).ok()?)
@@ -61,7 +104,7 @@ pub(crate) fn are_in_ignored_folders(workspace: &Path, paths: &[PathBuf]) -> boo
 /// which is slower to find and so is found lazily. A folder with neither is named by its path.
 pub(crate) fn names(workspace: PathBuf) -> impl Iterator<Item = String> {
     let top = top_of(&workspace).to_owned();
-    let git = Repository::open(&top).ok();
+    let git = open(&top).ok();
     let origin = git
         .as_ref()
         .and_then(|git| address(&String::from_utf8_lossy(git.find_remote("origin").ok()?.url_bytes())));

@@ -236,16 +236,15 @@ impl Chat {
                 .map_err(|_| refused("write /undo, /undo all, or /undo and the last turn to keep"))?,
         };
         let request = UndoRequest { turn, keep };
-        let unsure = run.unsure_files(request.clone())?;
+        let unsure = run.unsure_changes(request.clone())?;
         if request.keep.is_empty()
             && !unsure.is_empty()
             && self.undo_question.take().as_ref() != Some(&unsure)
         {
-            let files = Vec::from_iter(unsure.iter().map(|file| file.to_string_lossy().into_owned()));
             self.scrollback.notice(&format!(
                 "These changed while a command ran, so they may hold edits of yours: {}\n\
                  Take them back too? Repeat the command to say yes, or add --keep PATH for each that stays.",
-                file_list(&files)
+                file_list(&unsure)
             ));
             self.undo_question = Some(unsure);
             return Ok(());

@@ -103,8 +103,8 @@ struct Chat {
     steering: Vec<tasks::SteeringMessage>,
     /// The call that waits for the user's approval.
     approval: Option<ApprovalMenu>,
-    /// The files that the last `/undo` asked about before it would take them back.
-    undo_question: Option<Vec<PathBuf>>,
+    /// The changes that the last `/undo` asked about before it would take them back.
+    undo_question: Option<Vec<String>>,
     /// How many questions the flow has open.
     open_questions: usize,
     scrollback: Scrollback,

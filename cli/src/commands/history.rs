@@ -207,6 +207,13 @@ fn report_rewind(run: &History, rewound: &UndoOutcome, turn: u64) -> Result<u8, 
     if !rewound.git.is_empty() {
         terminal::eprint(format_args!("restored in git: {}\n", one_line(&rewound.git.join(", "), 2000)));
     }
+    if !rewound.dropped_commits.is_empty() {
+        let commits: String =
+            rewound.dropped_commits.iter().map(|commit| format!("  {}\n", one_line(commit, 100))).collect();
+        terminal::eprint(format_args!(
+            "These commits were made while a command ran. If one is yours, `bogie undo {id} --keep .git` brings them back:\n{commits}"
+        ));
+    }
     if !rewound.unsure.is_empty() {
         terminal::eprint(format_args!(
             "These changed while a command ran. If you edited one then, `bogie undo {id} --keep PATH` brings it back:\n"

@@ -27,6 +27,9 @@ pub fn render(run: &Summary) -> String {
     if let Some(branch) = &run.branch {
         rows.push(("branch", format!("{branch}, in {}", sanitize(&run.workspace.to_string_lossy()))));
     }
+    if run.branch.is_none() && run.workspace != run.origin && run.workspace.is_dir() {
+        rows.push(("files", sanitize(&run.workspace.to_string_lossy()).to_string()));
+    }
     rows.extend(run.proofs.iter().map(|proof| ("goal", proof_line(proof))));
     if !run.changed_files.is_empty() {
         rows.push(("changed", file_list(&run.changed_files)));

@@ -225,3 +225,69 @@ fn storage_grows_with_the_change_and_not_with_the_file_or_the_repository() {
     s.bogie(&["undo", "r"]).exits(0);
     assert_eq!(s.sh("git log; git status --short"), log);
 }
+
+#[test]
+fn a_folder_that_crosses_the_limit_is_named_or_comes_and_goes_whole() {
+    for work in ["rm -r data", "echo evil >>data/dev.db"] {
+        let s = project().file("data/dev.db", "old").calls([bash(work)]);
+        s.run(&[]).exits(0);
+        s.sh("mkdir -p data; printf mine >data/dev.db; truncate -s 70M data/dump");
+        s.bogie(&["undo", "r"]).exits(3).tells("data was left as it is");
+        assert_eq!(s.text("data/dev.db"), "mine");
+    }
+
+    let s = project()
+        .file("data/dev.db", "old")
+        .calls([bash("printf new >data/dev.db; truncate -s 70M data/dump")]);
+    s.run(&[]).exits(0);
+    for (turn, files) in [("0", "olddev.db\n"), ("2", "newdev.db\ndump\n"), ("0", "olddev.db\n")] {
+        s.bogie(&["undo", "r", "--to", turn]).exits(0);
+        assert_eq!(s.sh("cat data/dev.db; ls data"), files);
+    }
+}
+
+#[test]
+fn damage_to_gits_lesser_files_and_to_other_worktrees_is_undone() {
+    let state = "git log --format=%s --all; git for-each-ref; git -C ../other status --short; stat -c %a .git .git/refs";
+    for work in [
+        "rm .git/objects/info/alternates",
+        "git update-ref refs/heads/other main",
+        "rm .git/worktrees/other/index",
+        "chmod -R a-w .git/refs; chmod 777 .git",
+        "rm a; mkfifo .git/shallow",
+    ] {
+        let s = Scenario::new().calls([bash(work)]);
+        s.sh("git init -q -b main ../source; (cd ../source; echo one >a; git add a; git commit -qm first)
+              git clone -q --shared ../source .; git worktree add -q ../other; git commit -q --allow-empty -m second");
+        let before = s.sh(state);
+        s.run(&[]).exits(0).tells("\n  git  ");
+        s.bogie(&["undo", "r"]).exits(0);
+        assert_eq!(s.sh(state), before, "{work}");
+    }
+}
+
+#[test]
+fn dropped_commits_are_listed_and_can_be_kept_and_a_staged_change_in_the_users_commit_is_named() {
+    let s = project().calls([bash("git commit -q --allow-empty -m 'whose is it'")]);
+    s.run(&[]).exits(0);
+    s.bogie(&["undo", "r"]).exits(0).tells("commits were made while a command ran").tells(" whose is it\n");
+    s.bogie(&["undo", "r", "--keep", ".git"]).exits(0);
+    assert_eq!(s.sh("git log --format=%s"), "whose is it\nfirst\n");
+
+    let s = project().calls([bash("git rm -q --cached a")]);
+    s.run(&[]).exits(0);
+    s.sh("git commit -qm user");
+    s.bogie(&["undo", "r"]).exits(3).tells(".git/index was left");
+}
+
+#[test]
+fn an_object_under_a_false_name_never_stands_for_a_file() {
+    let s = project().calls([bash("rm notes")]).file("notes", "mine");
+    s.sh(
+        r#"place() { echo .git/objects/$(echo $1 | sed 's|..|&/|'); }; false=$(place $(git hash-object notes))
+            mkdir -p $(dirname $false); cp $(place $(git rev-parse HEAD:a)) $false"#,
+    );
+    s.run(&[]).exits(0);
+    s.bogie(&["undo", "r"]).exits(0);
+    assert_eq!(s.text("notes"), "mine");
+}

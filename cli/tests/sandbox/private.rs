@@ -244,3 +244,64 @@ fn a_repository_that_libgit2_cannot_read_is_refused_by_its_feature() {
     site.setup("git init -q; git commit -q --allow-empty -m first; git config core.repositoryFormatVersion 1; git config extensions.novelty on");
     site.try_run("r", WORKTREE, &[]).fails(2, "extensions.novelty");
 }
+
+#[test]
+fn links_in_a_git_folder_lead_bogie_nowhere() {
+    for site in projects(CONFINED) {
+        site.setup("mkdir ~/keys ~/victim; echo hidden-key >~/keys/id; git init -q ~/other; git -C ~/other config my.token hidden-token");
+        let plants = [
+            "ln -sf ~/keys/id .git/info/exclude",
+            "git init -q x; ln -s ~/keys/id x/.git/config.worktree",
+            "mkdir y; echo gitdir: ~/other/.git >y/.git; git update-index --add --cacheinfo 160000,$(git rev-parse HEAD),y",
+            "rm -r .git/info; ln -s ~/victim .git/info",
+        ];
+        let body = format!(
+            "let seen = '';
+             for (const plant of {}) {{ await wf.exec(plant); seen += (await wf.exec('grep -rs hidden- .git x y; echo looked', {{ worktree: true }})).output; }}
+             return seen;",
+            json!(plants)
+        );
+        assert_eq!(site.flow("r", &[], &body)["result"], "looked\n".repeat(4), "{site:?}");
+        assert_eq!(site.setup("ls ~/victim"), "");
+    }
+}
+
+#[test]
+fn the_branch_has_what_git_would_commit_and_none_of_the_users_own_files() {
+    for site in projects(CONFINED) {
+        site.setup("mkdir .claude; echo shared >.claude/rules; git add .claude; git commit -qm rules .claude; echo local | tee -a .claude/rules >.claude/notes");
+        let work = "mkdir -p fixture/node_modules data; echo 1 | tee fixture/node_modules/a data/forced b.o >c.o
+                    git add -A; git commit -qm all; git add -f data/forced; echo '!b.o' >>.gitignore; cat .claude/*";
+        assert_eq!(site.run("r", WORKTREE, &[work]).1, ["local\nshared\nlocal"]);
+        assert_eq!(
+            site.setup("git diff --name-only main bogie/r"),
+            ".gitignore\nb.o\ndata/forced\nfixture/node_modules/a\n",
+            "{site:?}"
+        );
+
+        let (summary, _) =
+            site.run("s", WORKTREE, &["echo 1 >one; git add -f one .env; git commit -qm both"]);
+        assert!(summary["warnings"].to_string().contains("your own file .env"), "{summary}");
+        assert_eq!(site.setup("git log --format=%s --name-only main..bogie/s"), "Do the task\n\none\n");
+    }
+}
+
+#[test]
+fn work_that_no_branch_can_hold_stays_in_its_folder() {
+    for site in projects(CONFINED) {
+        site.try_run("r", WORKTREE, &["mkdir -p data; echo report >data/report"]).fails(0, "files   /");
+        assert_eq!(site.setup("cat ../bogie/worktrees/r/main/data/report"), "report\n");
+        let body = "await wf.exec('git checkout -qb aside; git commit -q --allow-empty -m aside; git checkout -q -', { worktree: true });";
+        site.try_flow("f", &[], body).fails(0, "work that was not merged is in /");
+    }
+}
+
+#[test]
+fn a_merge_keeps_a_new_files_mode_and_a_file_that_the_step_only_came_to_ignore() {
+    for site in projects(CONFINED) {
+        site.script(&["echo notes >>.gitignore; (umask 77; echo key >key)", "true"]);
+        site.file("flow.yaml", "nodes:\n  work: { agent: Go, worktree: true }\n");
+        site.bogie(&["flow", "run", "../flow.yaml", "--model", "script/../model.jsonl"]).ok();
+        assert_eq!(site.setup("cat notes; stat -c %a key"), "mine\n600\n");
+    }
+}

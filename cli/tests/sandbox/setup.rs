@@ -103,3 +103,15 @@ fn an_untrusted_repository_cannot_ask_for_one() {
     site.run("s", &[], &[]);
     assert!(site.path("work/ran").exists());
 }
+
+#[test]
+fn at_another_path_it_sees_the_ignored_files_that_the_run_started_with() {
+    for site in projects().filter(|site| site.mode == Mode::Landlock) {
+        site.setup("echo .npmrc >>.gitignore; echo user >.npmrc");
+        let body = "await wf.exec('echo agent >.npmrc'); return (await wf.exec('cat deps/saw', { worktree: true })).output;";
+        assert_eq!(
+            site.flow("r", &["--setup", "mkdir -p deps; cat .npmrc >deps/saw"], body)["result"],
+            "user\n"
+        );
+    }
+}

@@ -12,7 +12,7 @@ use parking_lot::{Mutex, MutexGuard};
 use super::FlowContext;
 use crate::error::{Error, Result, blocking};
 use crate::repository::from_top;
-use crate::workspace::{self, PendingMerge, PrivateWorkspace, Scanner, Store, commit_message};
+use crate::workspace::{self, PendingMerge, PrivateWorkspace, Scanner, StepTrees, Store, commit_message};
 
 const DIFF_BYTES: usize = 32 * 1024;
 
@@ -116,7 +116,7 @@ impl Worktrees {
 
     async fn open(&self, name: &str) -> Result<Worktree> {
         let known = self.known().get(name).cloned();
-        let trees = known.as_ref().map(|known| [&*known.base, &*known.latest]);
+        let trees = known.as_ref().map(|known| StepTrees { start: &known.base, latest: &known.latest });
         let (workspaces, full_name) = (self.context.runtime.workspaces()?, format!("{}{name}", self.prefix));
         let workspace = workspaces.for_step(&full_name, self.context.private.as_deref(), trees).await?;
         if known.is_none() {
@@ -162,7 +162,8 @@ impl Worktrees {
     pub async fn merge(&self, name: &str, policy: &Policy) -> Result<Outcome> {
         let _alone = self.merging.write().await;
         let WorktreeState { base, safe, .. } = self.expect_known(name)?;
-        let theirs = self.open(name).await?.workspace.snapshotter.scan(Author::Agent).await?.tree;
+        let workspace = self.open(name).await?.workspace;
+        let (theirs, source) = (workspace.snapshotter.scan(Author::Agent).await?.tree, workspace.folder());
         let (root, policy, journal) =
             (self.context.writable_folder(), policy.clone(), self.context.journal().clone());
         let merged = Event::Flow(FlowEvent::Merged { worktree: name.into(), tree: theirs.clone() });
@@ -177,7 +178,8 @@ impl Worktrees {
             };
             let merge = PendingMerge { before, after };
             journal.append(merge.intent())?;
-            let written = workspace::copy_over(&scanner.store, &root, &merge.before, &merge.after);
+            let written =
+                workspace::copy_over(&scanner.store, &root, &merge.before, &merge.after, Some(&source));
             journal.append(if written.is_ok() { record } else { merge.abandoned() })?;
             written.map_err(|error| Error::failed(format!("nothing was merged: {error}")))?;
             Ok(Ok(scanner
@@ -222,8 +224,10 @@ impl Worktrees {
             if now != state.latest {
                 self.record(FlowEvent::Worked { worktree: name, tree: now.clone() })?;
             }
+            // A commit on another branch, or a stash, is work too.
+            let has_work = now != state.safe || (now == state.base && workspace.has_own_objects());
             let is_needed =
-                now != state.safe && !self.put_on_branch(&workspace, &full_name, &state, is_complete).await?;
+                has_work && !self.put_on_branch(&workspace, &full_name, &state, is_complete).await?;
             drop(workspace);
             if !is_needed {
                 workspaces.remove(&full_name).await;

@@ -83,13 +83,15 @@ impl History {
         self.rewind(&journal, &contents.records, request)
     }
 
-    /// The files that an undo would change, although the user may have changed them while a command ran.
+    /// The files and commits that an undo would take back, although they may be the user's, from while a command ran.
     #[doc(hidden)]
-    pub fn unsure_files(&self, request: UndoRequest) -> Result<Vec<PathBuf>> {
+    pub fn unsure_changes(&self, request: UndoRequest) -> Result<Vec<String>> {
         let (journal, contents) = self.lock()?;
         self.expect_turn(&journal, request.turn)?;
         let planned = self.plan_undo(&journal.state(), &RunHeader::of(&contents.records)?, request)?;
-        Ok(planned.map(|planned| planned.plan.unsure()).unwrap_or_default())
+        let Some(PlannedUndo { plan, .. }) = planned else { return Ok(Vec::new()) };
+        let commits = plan.dropped_commits().iter().map(|commit| format!("the commit {commit}"));
+        Ok(commits.chain(plan.unsure().iter().map(|file| file.to_string_lossy().into())).collect())
     }
 
     /// Makes a new run from this one as it was after `turn`. With `rewind`, the files go back to that turn too.

@@ -3,7 +3,9 @@
 use std::env;
 use std::path::{Component, Path, PathBuf};
 
-use git2::{Config, Repository};
+use git2::Config;
+
+use crate::repository::{self, top_of};
 
 /// Git's own limit on includes within includes. It also limits submodules within submodules here.
 const MAX_DEPTH: usize = 10;
@@ -62,7 +64,7 @@ impl GitPaths {
     }
 
     fn add_repository(&mut self, folder: &Path, user_hooks: &[PathBuf], depth: usize) {
-        let Ok(repository) = Repository::discover(folder) else { return };
+        let Ok(repository) = repository::open(top_of(folder)) else { return };
         let top = repository.workdir().unwrap_or(repository.path());
         let mut hooks = user_hooks.to_vec();
         for file in [repository.commondir().join("config"), repository.path().join("config.worktree")] {

@@ -77,17 +77,16 @@ impl AgentConfig {
         state: &State,
         show: impl Fn(String),
     ) -> Result<Vec<Event>> {
-        let command = self.config.settings.setup.clone();
-        let announce = || show(format!("setting up: {}", command.as_deref().unwrap_or_default()));
         let stored_result = earlier.and_then(|run| run.setup.clone());
         let mut events = Vec::new();
         if self.config.settings.worktree == Some(true) {
-            events = self.enter_private_workspace(earlier, state, announce).await?;
+            events = self.enter_private_workspace(earlier, state, &show).await?;
         } else if let Some(result) = stored_result.clone() {
             self.workspaces()?.use_setup_result(result);
         } else if let Some(setup) = self.setup()? {
-            let result = setup.in_place(announce).await?;
+            let result = setup.in_place(&show).await?;
             self.workspaces()?.use_setup_result(result);
+            self.workspaces()?.keep_start_files().await?;
         }
         if let Some(result) = self.shared.workspaces.get().and_then(|workspaces| workspaces.setup_result()) {
             if stored_result.is_none() {
@@ -105,7 +104,7 @@ impl AgentConfig {
         &mut self,
         earlier: Option<&RunHeader>,
         state: &State,
-        announce_setup: impl FnOnce(),
+        show: &impl Fn(String),
     ) -> Result<Vec<Event>> {
         let mut latest = state.checkpoints().last().map(|last| last.tree.clone());
         let mut events = Vec::new();
@@ -136,7 +135,7 @@ impl AgentConfig {
         if let Some(result) = earlier.and_then(|run| run.setup.clone()) {
             workspaces.use_setup_result(result);
         }
-        let (private, is_dirty) = workspaces.main(&ends, latest.as_deref(), announce_setup).await?;
+        let (private, is_dirty) = workspaces.main(&ends, latest.as_deref(), show).await?;
         for check in &self.config.settings.check {
             private.expect_own_files(check)?;
         }

@@ -4,7 +4,7 @@
 use std::collections::{HashSet, VecDeque};
 use std::path::Path;
 
-use git2::{ObjectType, Oid, Repository};
+use git2::{ObjectType, Oid};
 
 use super::urls;
 use super::values::Values;
@@ -16,7 +16,7 @@ const MOST_COMMITS_BACK: usize = 1_000;
 
 /// The commit that was `HEAD` at `time`, in milliseconds since 1970. A secret that the agent commits stays a secret.
 pub(super) fn head_at(workspace: &Path, time: u64) -> Option<Oid> {
-    let repository = Repository::discover(workspace).ok()?;
+    let repository = crate::repository::open(crate::repository::top_of(workspace)).ok()?;
     let head = repository.head().ok()?.peel_to_commit().ok()?;
     let mut commits =
         std::iter::successors(Some(head), |commit| commit.parent(0).ok()).take(MOST_COMMITS_BACK);
@@ -25,7 +25,7 @@ pub(super) fn head_at(workspace: &Path, time: u64) -> Option<Oid> {
 
 /// The `values` and the logins of URLs that are in the files of `commit`. The files nearest the top are searched first.
 pub(super) fn held(workspace: &Path, commit: Oid, values: &Values) -> Result<HashSet<Vec<u8>>, git2::Error> {
-    let repository = Repository::discover(workspace)?;
+    let repository = crate::repository::open(crate::repository::top_of(workspace))?;
     let objects = repository.odb()?;
     let mut trees = VecDeque::from([repository.find_commit(commit)?.tree_id()]);
     let mut held = HashSet::new();

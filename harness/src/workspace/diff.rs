@@ -1,9 +1,9 @@
 //! What differs because of the agent: files as a list or a patch, and a summary of the rest.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Path, PathBuf};
 
-use bogie_rail::Checkpoint;
+use bogie_rail::{Author, Checkpoint};
 use git2::{DiffFormat, DiffOptions};
 
 use super::snapshot::Trees;
@@ -115,4 +115,27 @@ pub(crate) fn patch(store: &Store, inner: &Path, history: &[Checkpoint]) -> Resu
         true
     })?;
     Ok((patch, unsaved.into_iter().map(|change| change.path).collect()))
+}
+
+/// The indices in `history` of the agents' checkpoints that changed a file which is now as it was before them.
+/// A file that someone has edited further does not count.
+pub(crate) fn undone(store: &Store, history: &[Checkpoint], now: &str) -> Result<BTreeSet<usize>> {
+    let mut files = BTreeMap::<PathBuf, Vec<(usize, Change)>>::new();
+    for (index, [before, after]) in
+        history.array_windows().enumerate().filter(|(_, [_, after])| after.by == Author::Agent)
+    {
+        for change in store.changes(&before.tree, &after.tree)? {
+            files.entry(change.path.clone()).or_default().push((index + 1, change));
+        }
+    }
+    let now = Some(now.parse()?);
+    let mut gone = BTreeSet::new();
+    for (path, steps) in files {
+        let current = store.file(now, &path)?;
+        let is_intact = steps.last().is_some_and(|(_, last)| last.to == current);
+        gone.extend(
+            steps.iter().skip_while(|(_, step)| is_intact || step.from != current).map(|(index, _)| index),
+        );
+    }
+    Ok(gone)
 }

@@ -5,7 +5,7 @@ use std::path::Path;
 use ignore::gitignore::{Gitignore, GitignoreBuilder};
 
 use crate::error::LogFailure;
-use crate::repository::{is_cache, lineage};
+use crate::repository::{self, is_cache, lineage};
 
 /// A larger ignore file is skipped: patterns take a hundred times their size in memory, and the agent can write
 /// them.
@@ -30,7 +30,7 @@ pub(super) fn outer_rules(root: &Path) -> Vec<Gitignore> {
     let folders = lineage(root);
     let top = folders.last().copied().unwrap_or(root);
     let mut rules = vec![GitignoreBuilder::new(top).build_global().0];
-    rules.extend(git2::Repository::open(top).map(|git| rules_in(top, &git.commondir().join("info/exclude"))));
+    rules.extend(repository::open(top).map(|git| rules_in(top, &git.commondir().join("info/exclude"))));
     rules.extend(folders.iter().skip(1).rev().map(|folder| rules_in(folder, &folder.join(".gitignore"))));
     // If the repository around the workspace ignores it, the workspace is treated as a plain folder.
     let ignored = folders.iter().any(|&folder| folder != top && is_ignored(&rules, folder, true));

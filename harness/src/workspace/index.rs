@@ -11,7 +11,7 @@ use ignore::gitignore::{Gitignore, GitignoreBuilder};
 
 use super::snapshot::changed_at;
 use crate::error::LogFailure;
-use crate::repository::top_of;
+use crate::repository::{self, top_of};
 
 pub(super) const GITLINK: u32 = 0o160_000;
 /// The attributes under which a file's bytes can differ from its blob's and yet be as many.
@@ -57,7 +57,7 @@ impl TrackedFiles {
     /// The tracked files of the repository around `folder`. There are none if it has no repository.
     pub fn around(folder: &Path) -> Self {
         let top = top_of(folder);
-        let Ok(git) = Repository::open(top) else { return Self::default() };
+        let Ok(git) = repository::open(top) else { return Self::default() };
         let stamp = git.path().join("index").metadata().ok().filter(Metadata::is_file);
         let Some(stamp) = stamp else { return Self::default() };
         let mut files = match git.index().or_log("to read git's index") {

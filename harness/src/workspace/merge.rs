@@ -1,10 +1,11 @@
-//! Merges changes from a tree into a folder, all or none, and finds the checkpoints whose changes have been undone.
+//! Merges changes from a tree into a folder, all or none.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 use std::{fs, io};
 
-use bogie_rail::{Author, Checkpoint, Event, FlowEvent, Record};
+use bogie_rail::{Event, FlowEvent, Record};
 
 use super::Scanner;
 use super::store::{Change, Store, Version};
@@ -15,16 +16,22 @@ use crate::error::{Error, LogFailure, Result};
 pub(super) const STAGING_PREFIX: &str = ".bogie-merge-";
 
 /// Changes the files in `root` from the tree `now` to the tree `wanted`, except those that were too large to store.
-/// After an error nothing has changed.
-pub(crate) fn copy_over(store: &Store, root: &Path, now: &str, wanted: &str) -> Result<()> {
+/// After an error nothing has changed. A new file gets the mode that it has in the folder `source`, if there is one.
+pub(crate) fn copy_over(
+    store: &Store,
+    root: &Path,
+    now: &str,
+    wanted: &str,
+    source: Option<&Path>,
+) -> Result<()> {
     let mut changes = store.changes(now, wanted)?;
     changes.retain(|change| !change.to.is_some_and(Version::is_unsaved));
-    apply(store, root, changes)
+    apply(store, root, changes, source)
 }
 
 /// Makes all of `changes` or none. Every new file is written first, so that the rest is only renames, which need no
 /// room on the disk and can be taken back.
-fn apply(store: &Store, root: &Path, mut changes: Vec<Change>) -> Result<()> {
+fn apply(store: &Store, root: &Path, mut changes: Vec<Change>, source: Option<&Path>) -> Result<()> {
     if changes.is_empty() {
         return Ok(());
     }
@@ -36,7 +43,15 @@ fn apply(store: &Store, root: &Path, mut changes: Vec<Change>) -> Result<()> {
     for Change { path, from, to } in &changes {
         let content = store.content(*to)?;
         let written = to.map(|to| draft(staging.path(), &root.join(path), *from, to, &content)).transpose();
-        drafts.push(written.map_err(Error::at(path))?);
+        let written = written.map_err(Error::at(path))?;
+        if let (None, Some(draft), Some(source)) = (from, &written, source)
+            && let Some(original) = source.join(path).symlink_metadata().ok().filter(|found| found.is_file())
+            && !draft.is_symlink()
+        {
+            let mode = fs::Permissions::from_mode(original.permissions().mode() & 0o777);
+            fs::set_permissions(draft, mode).map_err(Error::at(path))?;
+        }
+        drafts.push(written);
     }
     let mut renames = Vec::new();
     let mut rename = |from: &Path, to: &Path| {
@@ -113,7 +128,7 @@ impl PendingMerge {
             }
         }
         if !is_whole {
-            apply(&scanner.store, root, back)?;
+            apply(&scanner.store, root, back, None)?;
         }
         for entry in fs::read_dir(root).map_err(Error::at(root))?.flatten() {
             if entry.file_name().as_encoded_bytes().starts_with(STAGING_PREFIX.as_bytes()) {
@@ -183,27 +198,4 @@ fn plan(
         }
     }
     Ok((changes, conflicts))
-}
-
-/// The indices in `history` of the agents' checkpoints that changed a file which is now as it was before them.
-/// A file that someone has edited further does not count.
-pub(crate) fn undone(store: &Store, history: &[Checkpoint], now: &str) -> Result<BTreeSet<usize>> {
-    let mut files = BTreeMap::<PathBuf, Vec<(usize, Change)>>::new();
-    for (index, [before, after]) in
-        history.array_windows().enumerate().filter(|(_, [_, after])| after.by == Author::Agent)
-    {
-        for change in store.changes(&before.tree, &after.tree)? {
-            files.entry(change.path.clone()).or_default().push((index + 1, change));
-        }
-    }
-    let now = Some(now.parse()?);
-    let mut gone = BTreeSet::new();
-    for (path, steps) in files {
-        let current = store.file(now, &path)?;
-        let is_intact = steps.last().is_some_and(|(_, last)| last.to == current);
-        gone.extend(
-            steps.iter().skip_while(|(_, step)| is_intact || step.from != current).map(|(index, _)| index),
-        );
-    }
-    Ok(gone)
 }

@@ -1,6 +1,7 @@
 //! The history of a workspace's files, as git trees in a store of Bogie's own, and private workspaces.
 
 mod diff;
+mod files;
 mod filter;
 mod index;
 mod local;
@@ -16,11 +17,11 @@ mod store;
 mod undo;
 mod write;
 
-pub(crate) use diff::{changed_files, other_changes, patch};
+pub(crate) use diff::{changed_files, other_changes, patch, undone};
 pub(crate) use local::{LocalWorkspace, OwnBranch, StoredSnapshots};
-pub(crate) use merge::{PendingMerge, copy_over, merged_tree, undone};
+pub(crate) use merge::{PendingMerge, copy_over, merged_tree};
 pub(crate) use private::{
-    BranchEnds, PrivateWorkspace, PrivateWorkspaces, StoredWorkspace, commit_message, upgrade,
+    BranchEnds, PrivateWorkspace, PrivateWorkspaces, StepTrees, StoredWorkspace, commit_message, upgrade,
 };
 pub(crate) use scan::{Coverage, Scanner};
 pub(crate) use setup::{Setup, SetupResult};

@@ -5,11 +5,13 @@
 
 use std::fs::{self, File, Metadata};
 use std::io::{self, Read};
-use std::os::unix::fs::{MetadataExt, OpenOptionsExt, PermissionsExt};
+use std::os::unix::fs::{MetadataExt, PermissionsExt};
 use std::path::{Path, PathBuf};
 
-use git2::Oid;
+use bstr::ByteSlice;
+use git2::{ObjectType, Oid};
 
+use super::files::{for_each_in_parallel, is_real_folder, open_no_follow};
 use super::store::{Store, UNSAVED, Version};
 use crate::error::{Error, LogFailure, Result};
 
@@ -35,7 +37,9 @@ pub(super) fn object_name(path: &Path) -> Option<PathBuf> {
 
 /// The files of the objects in the object folder `objects`.
 pub(super) fn object_files(objects: &Path) -> impl Iterator<Item = PathBuf> {
-    let entries = |folder: &Path| fs::read_dir(folder).into_iter().flatten().flatten();
+    let entries = |folder: &Path| {
+        is_real_folder(folder).then(|| fs::read_dir(folder)).into_iter().flatten().flatten().flatten()
+    };
     let folders = entries(objects).filter(|entry| entry.file_type().is_ok_and(|kind| kind.is_dir()));
     let files = folders.flat_map(move |folder| entries(&folder.path()));
     files.filter(|entry| entry.file_type().is_ok_and(|kind| kind.is_file())).map(|entry| entry.path())
@@ -58,20 +62,9 @@ impl Store {
         let is_new =
             |file: &PathBuf| object_name(file).is_some_and(|name| !self.imported.join(name).exists());
         let files = Vec::from_iter(object_files(objects).filter(is_new));
-        if files.len() <= MOST_COPIED_FILES {
-            return files.iter().try_for_each(|file| import(&self.imported, file, false).map(drop));
-        }
-        let (imported, threads) =
-            (&self.imported, std::thread::available_parallelism().map_or(1, usize::from));
-        std::thread::scope(|scope| {
-            let import_each = |files: &[PathBuf]| {
-                files.iter().try_for_each(|file| import(imported, file, file.extension().is_none()).map(drop))
-            };
-            let shares = files.chunks(files.len().div_ceil(threads.min(8)));
-            let workers = Vec::from_iter(shares.map(|share| scope.spawn(move || import_each(share))));
-            workers
-                .into_iter()
-                .try_for_each(|worker| worker.join().map_err(|_| Error::failed("a thread failed"))?)
+        let (imported, are_many) = (&self.imported, files.len() > MOST_COPIED_FILES);
+        for_each_in_parallel(&files, |file| {
+            import(imported, file, are_many && file.extension().is_none()).map(drop)
         })
     }
 
@@ -108,8 +101,7 @@ impl Store {
     /// does nothing while they are few and small.
     pub fn pack_if_due(&self) -> Result<()> {
         let objects = self.git.path().join("objects");
-        let id = |file: &Path| Oid::from_str(&object_name(file)?.to_str()?.replace('/', "")).ok();
-        let loose = Vec::from_iter(object_files(&objects).filter_map(|file| Some((id(&file)?, file))));
+        let loose = Vec::from_iter(object_files(&objects).filter_map(|file| Some((loose_id(&file)?, file))));
         let bytes: u64 =
             loose.iter().filter_map(|(_, file)| file.metadata().ok()).map(|file| file.len()).sum();
         if loose.len() <= MOST_LOOSE_OBJECTS && bytes <= MOST_LOOSE_BYTES {
@@ -152,13 +144,26 @@ fn import(imported: &Path, file: &Path, prefers_link: bool) -> Result<bool> {
     }
 }
 
-/// Whether a loose object passes its checksum, or the file of a pack starts as it should.
+/// The id that the path of a loose object gives it.
+fn loose_id(file: &Path) -> Option<Oid> {
+    Oid::from_str(&object_name(file)?.to_str()?.replace('/', "")).ok()
+}
+
+/// The id that a loose object should have, given its header and content.
+fn hash_of_loose(bytes: &[u8]) -> Option<Oid> {
+    let (header, content) = bytes.split_once_str(b"\0")?;
+    let (kind, size) = header.to_str().ok()?.split_once(' ')?;
+    Oid::hash_object(ObjectType::from_str(kind)?, content).ok().filter(|_| size == content.len().to_string())
+}
+
+/// Whether a loose object has the hash that names it, or the file of a pack starts as it should.
 fn is_sound(path: &Path) -> bool {
     let read = || {
-        let mut file =
-            File::options().read(true).custom_flags(libc::O_NOFOLLOW | libc::O_NONBLOCK).open(path)?;
+        let mut file = open_no_follow(path)?;
         if path.extension().is_none() {
-            return Ok(io::copy(&mut flate2::read::ZlibDecoder::new(file), &mut io::sink())? > 0);
+            let mut bytes = Vec::new();
+            flate2::read::ZlibDecoder::new(file).take(LARGEST_COPIED_BYTES).read_to_end(&mut bytes)?;
+            return Ok(hash_of_loose(&bytes).is_some_and(|hash| Some(hash) == loose_id(path)));
         }
         let mut start = [0; 32];
         file.read_exact(&mut start)?;
@@ -177,8 +182,7 @@ pub(super) fn link_or_copy(file: &Path, target: &Path) -> io::Result<()> {
 
 /// Copies an object's file, so that `target` is whole or is not there.
 pub(super) fn copy(file: &Path, target: &Path) -> io::Result<()> {
-    let mut source =
-        File::options().read(true).custom_flags(libc::O_NOFOLLOW | libc::O_NONBLOCK).open(file)?;
+    let mut source = open_no_follow(file)?;
     let folder = target.parent().unwrap_or(target);
     fs::create_dir_all(folder)?;
     let mut copy =

@@ -124,15 +124,16 @@ impl SetupResult {
 
 impl Setup {
     /// Sets up the user's own folder, unless it has been with these manifests and still has what that made.
-    pub async fn in_place(&self, on_start: impl FnOnce()) -> Result<SetupResult> {
+    pub async fn in_place(&self, show: &impl Fn(String)) -> Result<SetupResult> {
         let slot = short_hash(self.policy.workspace.as_os_str().as_encoded_bytes());
         let tree = self.scan_in_place().await?;
         let has_products =
             |kept: &KeptResult| kept.products.iter().all(|path| self.policy.workspace.join(path).exists());
         if let Some(kept) = self.kept(&slot, &self.key(&tree)?).filter(has_products) {
+            show(self.reused());
             return Ok(SetupResult { folder: kept.folder, tree });
         }
-        on_start();
+        show(self.running());
         let mut result = self.new_result(tree)?;
         self.run_or_discard(self.policy.clone(), &result).await?;
         // The command may have written a lock file.
@@ -142,6 +143,15 @@ impl Setup {
         products.retain(|path| !is_cache(path) || path.ends_with("node_modules"));
         self.keep(&slot, &self.key(&result.tree)?, &result, products)?;
         Ok(result)
+    }
+
+    /// What the user is told while the command runs.
+    pub(super) fn running(&self) -> String {
+        format!("setting up: {}", self.command)
+    }
+
+    pub(super) fn reused(&self) -> String {
+        format!("using an earlier run's result of the set-up: {}", self.command)
     }
 
     async fn scan_in_place(&self) -> Result<String> {

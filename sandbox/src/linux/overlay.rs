@@ -31,8 +31,8 @@ pub(crate) fn mount(layers: &OverlayLayers) -> io::Result<Vec<OwnedFd>> {
     // Unmounting would otherwise flush the whole disk.
     options.push(("volatile", ""));
     match namespaces::is_machines_root()? {
-        // The upper layer must hold whole files, since it is also read on its own.
-        true => options.extend([("redirect_dir", "on"), ("metacopy", "off")]),
+        // The upper layer must hold whole files and folders, since it is also read on its own.
+        true => options.extend([("redirect_dir", "off"), ("metacopy", "off")]),
         false => options.push(("userxattr", "")),
     }
     let options = Vec::from_iter(options.into_iter().map(|(name, value)| (name, OsStr::new(value))));

@@ -4,7 +4,7 @@ use std::fs::{self, File, Metadata};
 use std::io;
 use std::path::{Path, PathBuf};
 
-use super::copy::{copy_tree, remove, vacancy};
+use super::copy::{copy_tree, free_place, remove};
 use crate::error::{Error, Result};
 use crate::repository::is_cache;
 
@@ -20,6 +20,14 @@ const SMALL_BYTES: u64 = 8 << 20;
 /// The caches that take long to make. The others are left out.
 const COSTLY_CACHES: [&str; 5] = ["node_modules", ".tox", ".nox", ".gradle", ".egg-info"];
 
+/// Which ignored files a workspace gets.
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Borrowing {
+    Everything,
+    /// A folder such as `.venv` works only at its own path, and a set-up must not depend on the user's.
+    SmallFiles,
+}
+
 /// A frozen copy of ignored files, made once for all the workspaces of a process.
 pub(super) struct BorrowedFiles {
     folder: PathBuf,
@@ -32,8 +40,9 @@ pub(super) struct BorrowedFiles {
 
 impl BorrowedFiles {
     /// Stages each of `sources`, a checkout and a path in it, in a new folder in `parent`. Of two that overlap, the first
-    /// wins. Without an overlay only small files are taken, because a folder such as `.venv` works only at its own path.
-    pub fn stage(parent: &Path, sources: Vec<(PathBuf, PathBuf)>, has_overlay: bool) -> Result<Self> {
+    /// wins.
+    pub fn stage(parent: &Path, sources: Vec<(PathBuf, PathBuf)>, borrowing: Borrowing) -> Result<Self> {
+        let has_lower = borrowing == Borrowing::Everything;
         remove_abandoned(parent);
         let stage = || {
             let folder = tempfile::Builder::new().prefix(PREFIX).tempdir_in(parent)?.keep();
@@ -51,13 +60,13 @@ impl BorrowedFiles {
                 if is_cheap || path.ancestors().any(|above| taken.contains(above)) {
                     continue;
                 }
-                let may_copy = if has_overlay { path.iter().count() > 1 } else { found.is_file() };
+                let may_copy = if has_lower { path.iter().count() > 1 } else { found.is_file() };
                 let left = may_copy.then(|| room_after(&source, room)).flatten();
-                if left.is_none() && !has_overlay {
+                if left.is_none() && !has_lower {
                     continue;
                 }
                 let layer = if left.is_some() { staged.small() } else { staged.lower() };
-                let Some(target) = vacancy(&layer, &path)? else { continue };
+                let Some(target) = free_place(&layer, &path)? else { continue };
                 let most_copied = if found.is_dir() { TINY_BYTES } else { LONE_BYTES };
                 copy_tree(&source, &target, &|file: &Metadata| file.len() > most_copied)?;
                 room = left.unwrap_or(room);
@@ -81,7 +90,7 @@ impl BorrowedFiles {
     /// Gives the checkout at `top` its copies, except where it has a file already.
     pub fn copy_into(&self, top: &Path) -> Result<()> {
         for path in &self.copied {
-            if let Some(target) = vacancy(top, path).map_err(Error::at(top))? {
+            if let Some(target) = free_place(top, path).map_err(Error::at(top))? {
                 copy_tree(&self.small().join(path), &target, &|_| false).map_err(Error::at(&target))?;
             }
         }

@@ -109,6 +109,10 @@ impl PrivateWorkspace {
                 "the branch {name} is checked out or has been moved, so the work is on {branch}"
             ));
         }
+        if let Some(file) = &made.dropped {
+            let file = file.display();
+            warnings.push(format!("the agent committed your own file {file}, so {branch} has its changes as one commit without that"));
+        }
         if !made.mixed.is_empty() {
             let files =
                 Vec::from_iter(made.mixed.iter().take(20).map(|file| file.to_string_lossy())).join(", ");
@@ -174,7 +178,7 @@ fn receive(
         .filter(|file| file.mode() == FileMode::Commit)
     {
         let path = file.path().unwrap_or("".as_ref());
-        let submodule = git.workdir().and_then(|top| Repository::open(top.join(path)).ok());
+        let submodule = git.workdir().and_then(|top| crate::repository::open(&top.join(path)).ok());
         if submodule.is_none_or(|submodule| submodule.find_commit(file.id()).is_err()) {
             return Err(Error::failed(format!(
                 "the submodule {} is at a commit that yours lacks",

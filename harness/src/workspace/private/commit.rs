@@ -40,6 +40,8 @@ pub(super) struct NewCommit {
     pub pack: Vec<u8>,
     /// The files in which the user's uncommitted changes could not be told from the agent's.
     pub mixed: Vec<PathBuf>,
+    /// A file of the user's because of which the agent's own commits were left out.
+    pub dropped: Option<PathBuf>,
 }
 
 pub(super) struct Committer<'a> {
@@ -66,21 +68,26 @@ impl Committer<'_> {
         if !git.succeeds(&["var", "GIT_COMMITTER_IDENT"]).await {
             git = git.with("user.name", "Bogie").with("user.email", "bogie@bogie.invalid");
         }
-        let parent = self.parent(&git, previous).await;
+        let (parent, dropped) = self.parent(&git, previous).await?;
         git.run(&["read-tree", &parent], &[]).await?;
         let entries = entries(&git).await?;
         let mut paths = BTreeSet::from_iter(self.changes.iter().map(|change| change.path.clone()));
         paths.extend(
             git.paths(&["diff-tree", "-r", "-z", "--name-only", "--no-renames", self.base, &parent]).await?,
         );
-        let (added, removed) = self.sort_paths(&git, &entries, paths).await?;
+        let mut addable =
+            BTreeSet::from_iter(git.paths(&["ls-files", "-z", "--others", "--exclude-standard"]).await?);
+        let unrecorded = self.unrecorded_files(&entries, &addable).await?;
+        paths.extend(unrecorded.iter().cloned());
+        addable.extend(unrecorded);
+        let (added, removed) = self.sort_paths(&entries, &addable, paths).await?;
         expect_drivers(&git, &added, &filters).await?;
         let strict = git.clone().requiring(&filters);
         strict.run(&["update-index", "--force-remove", "-z", "--stdin"], &path_list(&removed)).await?;
         strict.run(&["update-index", "--add", "--replace", "-z", "--stdin"], &path_list(&added)).await?;
         let mixed = match self.workspace.start {
             Start::Commit => Vec::new(),
-            Start::Files => self.take_out_users_changes([&git, &strict], &added).await?,
+            Start::Files => self.take_out_users_changes(&git, &strict, &added).await?,
         };
 
         let tree = git.text(&["write-tree"]).await?;
@@ -99,34 +106,78 @@ impl Committer<'_> {
         let pack = git
             .run(&["pack-objects", "-q", "--revs", "--stdout"], format!("{id}\n^{}\n", self.base).as_bytes())
             .await?;
-        Ok(Some(NewCommit { id, pack, mixed }))
+        Ok(Some(NewCommit { id, pack, mixed, dropped }))
     }
 
-    /// The agent's own commits stay only in a workspace that began clean. In another they may hold the user's changes.
-    async fn parent(&self, git: &Git<'_>, previous: Option<&str>) -> String {
+    /// Git in the agent's own git folder.
+    fn agents_git(&self) -> Git<'_> {
+        self.sandbox.at(&self.workspace.seen_top).with_git_folder(".git".as_ref())
+    }
+
+    /// The commit to build on, and the borrowed file that keeps the agent's own commits from being that. Those stay
+    /// only in a workspace that began clean, since in another they may hold the user's changes.
+    async fn parent(&self, git: &Git<'_>, previous: Option<&str>) -> Result<(String, Option<PathBuf>)> {
         let mut parent = self.base.to_owned();
-        let own = self.sandbox.at(&self.workspace.seen_top).with_git_folder(".git".as_ref());
-        let head = match self.workspace.start {
-            Start::Commit => own.text(&["rev-parse", "--verify", "HEAD^{commit}"]).await.ok(),
-            Start::Files => None,
-        };
-        for commit in head.as_deref().into_iter().chain(previous) {
-            if git.succeeds(&["merge-base", "--is-ancestor", &parent, commit]).await {
-                parent = commit.into();
+        let mut borrowed = None;
+        if self.workspace.start == Start::Commit
+            && let Ok(head) = self.agents_git().text(&["rev-parse", "--verify", "HEAD^{commit}"]).await
+            && git.succeeds(&["merge-base", "--is-ancestor", &parent, &head]).await
+        {
+            let range = format!("{parent}..{head}");
+            let log = [
+                "log",
+                "-z",
+                "-m",
+                "--format=",
+                "--name-only",
+                "--no-renames",
+                "--diff-filter=A",
+                "--no-show-signature",
+                &range,
+            ];
+            borrowed = git.paths(&log).await?.into_iter().find(|path| self.workspace.is_borrowed(path));
+            if borrowed.is_none() {
+                parent = head;
             }
         }
-        parent
+        if let Some(previous) = previous
+            && git.succeeds(&["merge-base", "--is-ancestor", &parent, previous]).await
+        {
+            parent = previous.into();
+        }
+        Ok((parent, borrowed))
     }
 
-    /// Those of `paths` that git would add, and those that it would remove.
+    /// The new files that git would commit although a snapshot takes them for ignored: those that the agent has staged,
+    /// and those among the `untracked` that it has just stopped ignoring.
+    async fn unrecorded_files(
+        &self,
+        entries: &Entries,
+        untracked: &BTreeSet<PathBuf>,
+    ) -> Result<Vec<PathBuf>> {
+        let workspace = self.workspace;
+        let mut files = self.agents_git().paths(&["ls-files", "-z"]).await.unwrap_or_default();
+        files.retain(|path| !entries.contains_key(path));
+        files.extend(untracked.iter().filter(|path| !workspace.is_made_by_tool(path)).cloned());
+        let (store, start) = (Store::open(&workspace.home)?, workspace.record.start.parse()?);
+        let mut unrecorded = Vec::new();
+        for path in files.into_iter().filter(|path| !workspace.is_borrowed(path)) {
+            if let Ok(inner) = path.strip_prefix(&workspace.inner)
+                && store.entry(Some(start), inner)?.is_none()
+            {
+                unrecorded.push(path);
+            }
+        }
+        Ok(unrecorded)
+    }
+
+    /// Those of `paths` that git would add, and those that it would remove. A new file must be `addable`.
     async fn sort_paths(
         &self,
-        git: &Git<'_>,
         entries: &Entries,
+        addable: &BTreeSet<PathBuf>,
         paths: BTreeSet<PathBuf>,
     ) -> Result<(Vec<PathBuf>, Vec<PathBuf>)> {
-        let untracked =
-            BTreeSet::from_iter(git.paths(&["ls-files", "-z", "--others", "--exclude-standard"]).await?);
         let is_submodule = |path: &Path| entries.get(path).is_some_and(|(mode, _)| mode == "160000");
         let found = |path: &Path| self.workspace.outside_top().join(path).symlink_metadata().ok();
         let mut submodules = BTreeSet::new();
@@ -136,11 +187,11 @@ impl Committer<'_> {
                 && path.ancestors().skip(1).all(|above| found(above).is_some_and(|found| found.is_dir()));
             if let Some(submodule) = path.ancestors().find(|above| is_submodule(above)) {
                 submodules.insert(submodule);
-            } else if let Some(inner) = path.ancestors().skip(1).find(|above| untracked.contains(*above))
+            } else if let Some(inner) = path.ancestors().skip(1).find(|above| addable.contains(*above))
                 && found(&inner.join(".git")).is_some()
             {
                 return Err(Error::failed(format!("{} is a git repository of its own", inner.display())));
-            } else if is_there && (entries.contains_key(path) || untracked.contains(path)) {
+            } else if is_there && (entries.contains_key(path) || addable.contains(path)) {
                 added.push(path.clone());
             } else if !is_there && entries.contains_key(path) {
                 removed.push(path.clone());
@@ -171,7 +222,8 @@ impl Committer<'_> {
     /// which that cannot be done.
     async fn take_out_users_changes(
         &self,
-        [git, strict]: [&Git<'_>; 2],
+        git: &Git<'_>,
+        strict: &Git<'_>,
         added: &[PathBuf],
     ) -> Result<Vec<PathBuf>> {
         let base = parse_entries(&git.run(&["ls-tree", "-r", "-z", self.base], &[]).await?, 2);

@@ -6,18 +6,15 @@ use std::os::unix::fs::{MetadataExt, OpenOptionsExt, symlink};
 use std::path::{Path, PathBuf};
 
 use crate::error::{Error, Result};
-
-/// Fewer files are not worth a thread.
-const FILES_PER_THREAD: usize = 200;
+use crate::workspace::files::{for_each_in_parallel, open_no_follow};
 
 /// Copies the file or link at `from` to `to`, where nothing is. Anything else is left out, as is a file that has gone.
 pub(super) fn copy_file(from: &Path, to: &Path) -> io::Result<()> {
-    let mut source =
-        match File::options().read(true).custom_flags(libc::O_NOFOLLOW | libc::O_NONBLOCK).open(from) {
-            Err(error) if error.raw_os_error() == Some(libc::ELOOP) => return symlink(from.read_link()?, to),
-            Err(error) if matches!(error.raw_os_error(), Some(libc::ENOENT | libc::ENXIO)) => return Ok(()),
-            opened => opened?,
-        };
+    let mut source = match open_no_follow(from) {
+        Err(error) if error.raw_os_error() == Some(libc::ELOOP) => return symlink(from.read_link()?, to),
+        Err(error) if matches!(error.raw_os_error(), Some(libc::ENOENT | libc::ENXIO)) => return Ok(()),
+        opened => opened?,
+    };
     let metadata = source.metadata()?;
     if !metadata.is_file() {
         return Ok(());
@@ -29,20 +26,8 @@ pub(super) fn copy_file(from: &Path, to: &Path) -> io::Result<()> {
 
 /// Copies each of `files` from the folder `from` to the folder `to`, which has their folders.
 pub(super) fn copy_files(from: &Path, to: &Path, files: &[PathBuf]) -> Result<()> {
-    let copy_each = |files: &[PathBuf]| {
-        files.iter().try_for_each(|file| {
-            copy_file(&from.join(file), &to.join(file)).map_err(Error::at(&from.join(file)))
-        })
-    };
-    let threads = std::thread::available_parallelism().map_or(1, usize::from).min(8);
-    std::thread::scope(|scope| {
-        let mut shares = files.chunks(files.len().div_ceil(threads).max(FILES_PER_THREAD));
-        let own = shares.next().unwrap_or_default();
-        let workers = Vec::from_iter(shares.map(|share| scope.spawn(move || copy_each(share))));
-        copy_each(own)?;
-        workers
-            .into_iter()
-            .try_for_each(|worker| worker.join().map_err(|_| Error::failed("a thread failed"))?)
+    for_each_in_parallel(files, |file| {
+        copy_file(&from.join(file), &to.join(file)).map_err(Error::at(&from.join(file)))
     })
 }
 
@@ -73,7 +58,7 @@ pub(super) fn copy_tree(from: &Path, to: &Path, is_linked: &impl Fn(&Metadata) -
 
 /// Makes the folders above `path` in `root`, and returns where `path` is. It gives `None` if a file or a link is in the
 /// way, or if something is there already.
-pub(super) fn vacancy(root: &Path, path: &Path) -> io::Result<Option<PathBuf>> {
+pub(super) fn free_place(root: &Path, path: &Path) -> io::Result<Option<PathBuf>> {
     let is_blocked = |above: &Path| {
         root.join(above).symlink_metadata().is_ok_and(|found| above == path || !found.is_dir())
     };

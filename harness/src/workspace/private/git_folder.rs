@@ -9,14 +9,18 @@ use std::path::{Path, PathBuf};
 use git2::{Oid, Repository};
 use parking_lot::Mutex;
 
-use super::copy::{copy_tree, remove};
+use super::copy::{copy_file, copy_tree, remove};
 use crate::error::{Error, Result};
 use crate::home::Home;
+use crate::repository;
 use crate::workspace::Store;
+use crate::workspace::files::{is_real_folder, read_no_follow};
 use crate::workspace::objects::{link_or_copy, object_files, object_name};
 
 /// What a new git folder does not take from the old one. The rest includes the keys of filters such as git-crypt.
-const NOT_COPIED: [&str; 17] = [
+const NOT_COPIED: [&str; 19] = [
+    "config",
+    "hooks",
     "objects",
     "lfs",
     "annex",
@@ -42,13 +46,19 @@ const SETTINGS: &str = "\n[core]\n\tbare = false\n\tcheckStat = minimal\n\ttrust
 
 /// Opens the repository whose checkout is `top`, or refuses it by the name of the feature that stands in the way.
 pub(super) fn open(top: &Path) -> Result<Repository> {
-    Repository::open(top).map_err(|error| {
-        let cause = error.message();
+    let refuse = |cause: &str| {
         Error::refused(format!(
             "a private workspace cannot be made of the repository in {}: {cause}",
             top.display()
         ))
-    })
+    };
+    let git = repository::open(top).map_err(|error| refuse(error.message()))?;
+    match repository::belongs_to(&git, top) {
+        true => Ok(git),
+        false => {
+            Err(refuse("its git folder lies elsewhere, and does not name this checkout in `core.worktree`"))
+        }
+    }
 }
 
 pub(super) fn head_commit(git: &Repository) -> Option<Oid> {
@@ -101,10 +111,15 @@ impl SharedObjects {
             for file in lfs_files(git.commondir()).filter(|file| linked.insert(file.clone())) {
                 link_or_copy(&file, &objects.with_file_name("lfs").join(lfs_name(&file)))?;
             }
-            let alternates = fs::read_to_string(source.join("info/alternates")).unwrap_or_default();
+            // Whether these can be read is for the sandbox to say.
+            let list =
+                is_real_folder(&source.join("info")).then(|| read_no_follow(&source.join("info/alternates")));
+            let list = list.and_then(Result::ok).unwrap_or_default();
+            let alternates = String::from_utf8_lossy(&list);
             let others = alternates
                 .lines()
                 .map(|line| source.join(line))
+                .chain(source.read_link().map(|target| git.commondir().join(target)))
                 .filter(|other| !other.starts_with(&self.folder));
             let others: String = others.map(|other| format!("{}\n", other.display())).collect();
             if !others.is_empty() {
@@ -120,7 +135,11 @@ impl SharedObjects {
 
 /// The files of Git LFS's objects in the git folder `git`.
 pub(super) fn lfs_files(git: &Path) -> impl Iterator<Item = PathBuf> + use<> {
-    let folders = fs::read_dir(git.join("lfs/objects")).into_iter().flatten().flatten();
+    let is_inside = ["", "lfs", "lfs/objects"]
+        .iter()
+        .all(|name| is_real_folder(&git.join(name).components().collect::<PathBuf>()));
+    let folders =
+        is_inside.then(|| fs::read_dir(git.join("lfs/objects"))).into_iter().flatten().flatten().flatten();
     folders.flat_map(|folder| Vec::from_iter(object_files(&folder.path())))
 }
 
@@ -149,26 +168,31 @@ impl NewGitFolder<'_> {
             }
             let (common, own) = (self.source.commondir(), self.source.path());
             for entry in fs::read_dir(common)? {
-                let name = entry?.file_name();
+                let (name, kind) = entry.and_then(|entry| Ok((entry.file_name(), entry.file_type()?)))?;
                 let text = name.to_string_lossy();
                 // Names in capitals are the state of a command, such as `MERGE_HEAD`.
                 let is_state =
                     text.starts_with(char::is_uppercase) || text.ends_with(".lock") || text.ends_with(".pid");
-                if !is_state && !NOT_COPIED.contains(&&*text) && text != "hooks" {
+                // A copy of a link would lead Bogie's own writes out of the folder.
+                if !is_state && !kind.is_symlink() && !NOT_COPIED.contains(&&*text) {
                     copy_tree(&common.join(&name), &self.path.join(&name), &|_| false)?;
                 }
             }
-            for name in ["config.worktree", "info/sparse-checkout"].into_iter().filter(|_| own != common) {
-                remove(&self.path.join(name));
-                fs::create_dir_all(self.path.join("info"))?;
-                copy_tree(&own.join(name), &self.path.join(name), &|_| false)?;
+            if own != common {
+                remove(&self.path.join("config.worktree"));
+                remove(&self.path.join("info/sparse-checkout"));
+                if is_real_folder(&own.join("info")) {
+                    fs::create_dir_all(self.path.join("info"))?;
+                    copy_file(&own.join("info/sparse-checkout"), &self.path.join("info/sparse-checkout"))?;
+                }
             }
-            // A copy of a link would lead the write below to the user's own file.
-            for name in ["config", "config.worktree"]
-                .into_iter()
-                .filter(|name| self.path.join(name).symlink_metadata().is_ok())
-            {
-                let mut settings = fs::read(if name == "config" { common } else { own }.join(name))?;
+            for (folder, name) in [(common, "config"), (own, "config.worktree")] {
+                let mut settings = match read_no_follow(&folder.join(name)) {
+                    Err(_) if name != "config" => continue,
+                    read => read.map_err(|error| {
+                        io::Error::other(format!("git's `config` must be a regular file: {error}"))
+                    })?,
+                };
                 let has_checkout = String::from_utf8_lossy(&settings).contains("worktree =");
                 settings.extend(SETTINGS.bytes());
                 if has_checkout || self.checkout != Path::new("..") {
@@ -216,7 +240,14 @@ impl NewGitFolder<'_> {
             }
             let hooks = self.source.commondir().join("hooks");
             fs::create_dir(self.path.join("hooks"))?;
-            for hook in fs::read_dir(&hooks).into_iter().flatten().flatten().map(|entry| entry.file_name()) {
+            for hook in is_real_folder(&hooks)
+                .then(|| fs::read_dir(&hooks))
+                .into_iter()
+                .flatten()
+                .flatten()
+                .flatten()
+                .map(|entry| entry.file_name())
+            {
                 if !hook.as_encoded_bytes().ends_with(b".sample") {
                     copy_tree(&hooks.join(&hook), &self.path.join("hooks").join(&hook), &|_| false)?;
                 }

@@ -5,14 +5,17 @@
 
 mod borrowed;
 mod branch;
+mod checks;
 mod commit;
 mod copy;
 mod create;
-mod displaced;
-mod files;
 mod git;
 mod git_folder;
+mod leftovers;
 mod pool;
+mod preparation;
+mod reset;
+mod set_up;
 mod stored;
 mod survey;
 pub(crate) mod upgrade;
@@ -30,7 +33,7 @@ use crate::repository::common_folder;
 pub(crate) use branch::BranchEnds;
 pub(crate) use commit::commit_message;
 use git_folder::SharedObjects;
-pub(crate) use pool::PrivateWorkspaces;
+pub(crate) use pool::{PrivateWorkspaces, StepTrees};
 use stored::Record;
 pub(crate) use stored::StoredWorkspace;
 pub(super) use survey::Survey;
@@ -68,6 +71,11 @@ impl PrivateWorkspace {
     /// The workspace's folder as its agents see it.
     pub fn path(&self) -> PathBuf {
         self.seen_top.iter().chain(&self.inner).collect()
+    }
+
+    /// The tree of its files before any agent worked on them.
+    pub fn start_tree(&self) -> &str {
+        &self.record.start
     }
 
     /// The folder that holds its files, apart from the borrowed ones. Only reading is safe there.
@@ -112,7 +120,7 @@ impl PrivateWorkspace {
             policy.needs.retain(|path| !self.is_users(path));
             policy.hide.push(literal(&self.origin_top));
             policy.visible.extend(
-                create::CONFIGURATION
+                reset::CONFIGURATION
                     .iter()
                     .map(|name| self.origin_top.join(name))
                     .filter(|path| path.is_dir()),

@@ -11,8 +11,8 @@ use bogie_sandbox::{Overlay, OverlayLayers, Policy};
 use parking_lot::Mutex;
 use tokio::sync::OnceCell;
 
-use super::borrowed::BorrowedFiles;
-use super::copy::{remove, vacancy};
+use super::borrowed::{BorrowedFiles, Borrowing};
+use super::copy::remove;
 use super::create::copy_checkout;
 use super::git_folder::SharedObjects;
 use super::{BranchEnds, PrivateWorkspace, Record, Start, StoredWorkspace, Survey, upgrade};
@@ -24,21 +24,28 @@ use crate::workspace::{Setup, SetupResult, Snapshotter};
 /// The name of the workspace of a run with `--worktree`.
 const MAIN: &str = "main";
 
+/// The trees that a step's workspace began with and last had.
+#[derive(Clone, Copy)]
+pub(crate) struct StepTrees<'a> {
+    pub start: &'a str,
+    pub latest: &'a str,
+}
+
 /// The private workspaces of one run, and what they share.
 pub(crate) struct PrivateWorkspaces {
-    home: Home,
-    folder: PathBuf,
+    pub(super) home: Home,
+    pub(super) folder: PathBuf,
     /// The top of the user's checkout.
-    origin_top: PathBuf,
+    pub(super) origin_top: PathBuf,
     /// The policy of the run's first agent in the user's folder.
     policy: Policy,
-    setup: Option<Setup>,
+    pub(super) setup: Option<Setup>,
     setup_result: OnceLock<SetupResult>,
     objects: Arc<SharedObjects>,
     can_mount: OnceCell<bool>,
     borrowed: OnceCell<Arc<BorrowedFiles>>,
     /// It is held while a set-up runs, since all write to the same downloads.
-    setting_up: tokio::sync::Mutex<()>,
+    pub(super) setting_up: tokio::sync::Mutex<()>,
     /// For each name, the workspace if it is open. Its lock is held while it is made or opened.
     slots: Mutex<HashMap<String, Arc<tokio::sync::Mutex<Weak<PrivateWorkspace>>>>>,
     main: Mutex<Option<Arc<PrivateWorkspace>>>,
@@ -76,7 +83,7 @@ impl PrivateWorkspaces {
         self.setup_result.get_or_init(|| result);
     }
 
-    fn place(&self, name: &str) -> StoredWorkspace {
+    pub(super) fn place(&self, name: &str) -> StoredWorkspace {
         StoredWorkspace { top: self.folder.join(name) }
     }
 
@@ -90,7 +97,7 @@ impl PrivateWorkspaces {
         &self,
         ends: &BranchEnds,
         latest: Option<&str>,
-        on_setup: impl FnOnce(),
+        show: &impl Fn(String),
     ) -> Result<(Arc<PrivateWorkspace>, bool)> {
         if let Some(main) = self.main.lock().clone() {
             return Ok((main, false));
@@ -100,7 +107,7 @@ impl PrivateWorkspaces {
             None => {
                 let mut built_on = None;
                 if let Some(setup) = self.setup.as_ref().filter(|_| self.setup_result().is_none()) {
-                    built_on = self.set_up_for_all(setup, ends, on_setup).await?;
+                    built_on = self.set_up_for_all(setup, ends, show).await?;
                 }
                 let borrowed = self.borrowed().await?;
                 let (workspace, is_dirty) =
@@ -117,63 +124,13 @@ impl PrivateWorkspaces {
         Ok((self.main.lock().insert(Arc::new(workspace)).clone(), is_dirty))
     }
 
-    /// Gets the result of the set-up for a run that starts from a commit. Returns the tree on which it was built, unless
-    /// each workspace has to build its own.
-    async fn set_up_for_all(
-        &self,
-        setup: &Setup,
-        ends: &BranchEnds,
-        on_setup: impl FnOnce(),
-    ) -> Result<Option<String>> {
-        // The user's own `.venv` is left out, so that the result does not depend on it.
-        let borrowed = self.stage(false).await?;
-        let made = async {
-            let (workspace, _) = self.create(".setup", &self.origin_top, Some(ends), &borrowed).await?;
-            let tree = workspace.snapshotter.scan(Author::User).await?.tree;
-            let key = setup.key(&tree)?;
-            let slot = format!("{key}{}", if workspace.overlay.is_some() { "" } else { "-downloads" });
-            if let Some(kept) = setup.kept(&slot, &key) {
-                self.use_setup_result(SetupResult { folder: kept.folder, tree });
-                return Ok(workspace.overlay.is_some().then_some(kept.tree));
-            }
-            on_setup();
-            let result = setup.new_result(tree.clone())?;
-            if workspace.overlay.is_none() {
-                setup.keep(&slot, &key, &result, Vec::new())?;
-                self.use_setup_result(result);
-                return Ok(None);
-            }
-            setup.run_or_discard(workspace.setup_policy(), &result).await?;
-            let products = workspace.products_since(&tree).await?;
-            let top = workspace.place.top.clone();
-            drop(workspace);
-            for path in &products {
-                let target = vacancy(&result.files(&self.home), path).map_err(Error::at(path))?;
-                target
-                    .map_or(Ok(()), |target| fs::rename(top.join(path), target))
-                    .map_err(Error::at(path))?;
-            }
-            setup.keep(&slot, &key, &result, products)?;
-            self.use_setup_result(result);
-            Ok(Some(tree))
-        };
-        let made = made.await;
-        let place = self.place(".setup");
-        tidy(move || {
-            place.remove();
-            borrowed.discard();
-        })
-        .await;
-        made
-    }
-
     /// The workspace `name` of a flow's step. If it is not there, it is made of the files of `source`, or else of the
-    /// user's. `trees` are those that it began with and last had, if it has been made before.
+    /// user's. It has `trees` if it has been made before.
     pub async fn for_step(
         &self,
         name: &str,
         source: Option<&PrivateWorkspace>,
-        trees: Option<[&str; 2]>,
+        trees: Option<StepTrees<'_>>,
     ) -> Result<Arc<PrivateWorkspace>> {
         let slot = self.slots.lock().entry(name.into()).or_default().clone();
         let mut slot = slot.lock().await;
@@ -188,10 +145,10 @@ impl PrivateWorkspaces {
                 let old = blocking(move || upgrade::read(&home, &folder)).await?;
                 let source = source.map_or(&self.origin_top, |source| &source.place.top);
                 let (workspace, _) = self.create(name, source, None, &borrowed).await?;
-                if let Some([start, _]) = trees {
-                    workspace.change_files_to(start).await?;
+                if let Some(trees) = trees {
+                    workspace.change_files_to(trees.start).await?;
                 }
-                self.finish(workspace, old.as_ref().map(|old| &*old.tree).or(trees.map(|[_, latest]| latest)))
+                self.finish(workspace, old.as_ref().map(|old| &*old.tree).or(trees.map(|trees| trees.latest)))
                     .await?
             }
         };
@@ -206,7 +163,7 @@ impl PrivateWorkspaces {
     }
 
     /// Copies the checkout at `source`, and returns whether that has uncommitted changes which a `branch` lacks.
-    async fn create(
+    pub(super) async fn create(
         &self,
         name: &str,
         source: &Path,
@@ -229,9 +186,10 @@ impl PrivateWorkspaces {
         });
         let copied = copied.await?;
         let base = branch.map(|ends| ends.base.clone()).or(copied.head.map(|head| head.to_string()));
-        let record = Record { base, ..Record::default() };
+        let untracked = copied.untracked.iter().filter(|_| branch.is_none()).cloned().collect();
+        let record = Record { base, untracked, ..Record::default() };
         let start = if branch.is_some() { Start::Commit } else { Start::Files };
-        let workspace = self.open(name, record, start, borrowed).await?;
+        let mut workspace = self.open(name, record, start, borrowed).await?;
         let is_dirty = if branch.is_some() { workspace.reset(&copied).await? } else { false };
         fs::create_dir_all(workspace.writable_folder()).map_err(Error::at(&workspace.folder()))?;
         Ok((workspace, is_dirty))
@@ -243,20 +201,11 @@ impl PrivateWorkspaces {
         mut workspace: PrivateWorkspace,
         latest: Option<&str>,
     ) -> Result<PrivateWorkspace> {
-        let mut start = workspace.snapshotter.scan(Author::User).await?.tree;
-        if let (Some(setup), Some(result), None) = (&self.setup, self.setup_result(), &workspace.overlay) {
-            // The set-up has the network, so it must see nothing that an agent wrote.
-            workspace.change_files_to(&result.tree).await?;
-            let _only_one = self.setting_up.lock().await;
-            setup.run(workspace.setup_policy(), result).await?;
-            let products = workspace.products_since(&result.tree).await?;
-            workspace.record.borrowed.extend(products);
-            workspace.renew_snapshotter();
-            workspace.change_files_to(&start).await?;
-            start = workspace.snapshotter.scan(Author::User).await?.tree;
+        if workspace.overlay.is_none() {
+            self.set_up_alone(&mut workspace).await?;
         }
         workspace.exclude_borrowed_files().map_err(Error::at(&workspace.place.top))?;
-        workspace.record.start = start;
+        workspace.record.start = workspace.snapshotter.scan(Author::User).await?.tree;
         if let Some(latest) = latest {
             workspace.change_files_to(latest).await?;
         }
@@ -284,11 +233,10 @@ impl PrivateWorkspaces {
             false => None,
         };
         let root = overlay.as_ref().map(|overlay| overlay.handle().root());
-        place.announce(root)?;
+        place.record_mount(root)?;
         make_private(&self.objects.folder)?;
         record.borrowed.extend(borrowed.paths.iter().cloned());
-        let made = place.state("record.json").metadata().and_then(|record| record.modified());
-        let coverage = place.coverage_of(&record, made.unwrap_or(SystemTime::now()), root);
+        let coverage = place.coverage_of(&record, place.made().unwrap_or(SystemTime::now()), root);
         let mut policy = self.policy.clone();
         policy.downloads = self.setup_result().and_then(|result| result.downloads(&self.home));
         Ok(PrivateWorkspace {
@@ -312,7 +260,7 @@ impl PrivateWorkspaces {
     }
 
     /// Whether an overlay can be mounted on the user's checkout.
-    async fn can_mount(&self) -> bool {
+    pub(super) async fn can_mount(&self) -> bool {
         let probe = async || {
             make_private(&self.folder).ok()?;
             // The overlay would cover Bogie's own data.
@@ -330,11 +278,16 @@ impl PrivateWorkspaces {
     }
 
     async fn borrowed(&self) -> Result<Arc<BorrowedFiles>> {
-        self.borrowed.get_or_try_init(async || self.stage(self.can_mount().await).await).await.cloned()
+        let stage = async || match self.can_mount().await {
+            true => self.stage(Borrowing::Everything).await,
+            false if self.setup.is_some() => self.stage_start_files().await,
+            false => self.stage(Borrowing::SmallFiles).await,
+        };
+        self.borrowed.get_or_try_init(stage).await.cloned()
     }
 
-    /// Stages what the set-up made, and then the user's ignored files. Without `takes_folders`, only small files.
-    async fn stage(&self, takes_folders: bool) -> Result<Arc<BorrowedFiles>> {
+    /// Stages what the set-up made, and then the user's ignored files.
+    pub(super) async fn stage(&self, borrowing: Borrowing) -> Result<Arc<BorrowedFiles>> {
         let (home, folder, top) = (self.home.clone(), self.folder.clone(), self.origin_top.clone());
         let result = self.setup_result().cloned();
         blocking(move || {
@@ -347,7 +300,7 @@ impl PrivateWorkspaces {
             let ignored =
                 Survey::of(&top, &data)?.ignored.into_iter().filter(|path| !data.starts_with(top.join(path)));
             sources.extend(ignored.map(|path| (top.clone(), path)));
-            BorrowedFiles::stage(&folder, sources, takes_folders).map(Arc::new)
+            BorrowedFiles::stage(&folder, sources, borrowing).map(Arc::new)
         })
         .await
     }
@@ -355,7 +308,7 @@ impl PrivateWorkspaces {
     /// Removes the workspace `name`, which must not be open.
     pub async fn remove(&self, name: &str) {
         let place = self.place(name);
-        tidy(move || place.remove()).await;
+        remove_in_background(move || place.remove()).await;
     }
 
     /// Removes what this process staged, the run's own workspace if nothing has happened in it, and all else once no
@@ -368,7 +321,7 @@ impl PrivateWorkspaces {
             self.remove(MAIN).await;
         }
         let (folder, borrowed) = (self.folder.clone(), self.borrowed.get().cloned());
-        tidy(move || {
+        remove_in_background(move || {
             if let Some(borrowed) = borrowed {
                 borrowed.discard();
             }
@@ -387,6 +340,6 @@ impl PrivateWorkspaces {
     }
 }
 
-async fn tidy(work: impl FnOnce() + Send + 'static) {
+pub(super) async fn remove_in_background(work: impl FnOnce() + Send + 'static) {
     tokio::task::spawn_blocking(work).await.or_log("to remove the files of private workspaces");
 }

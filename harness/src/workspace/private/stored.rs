@@ -22,6 +22,8 @@ pub(super) struct Record {
     pub start: String,
     /// The files and folders that are not the agent's work whatever git's rules say, relative to the checkout's top.
     pub borrowed: BTreeSet<PathBuf>,
+    /// The untracked files that it began with. Ignoring one must not pass for deleting it.
+    pub untracked: BTreeSet<PathBuf>,
 }
 
 /// The place of a private workspace, whether or not one is there.
@@ -68,10 +70,11 @@ impl StoredWorkspace {
                 "another process has this run's private workspace open; if it is a chat, leave it first",
             )
         })?;
-        self.announce(overlay).map(|()| lock)
+        self.record_mount(overlay).map(|()| lock)
     }
 
-    pub(super) fn announce(&self, overlay: Option<&Path>) -> Result<()> {
+    /// Tells other processes the path by which to write while the lock is held.
+    pub(super) fn record_mount(&self, overlay: Option<&Path>) -> Result<()> {
         let path = self.state("lock");
         fs::write(&path, overlay.unwrap_or(&self.top).as_os_str().as_encoded_bytes())
             .map_err(Error::at(&path))
@@ -88,18 +91,23 @@ impl StoredWorkspace {
         }
     }
 
+    /// When it was ready for its first agent.
+    pub(super) fn made(&self) -> Option<SystemTime> {
+        self.state("record.json").metadata().and_then(|record| record.modified()).ok()
+    }
+
     /// What its snapshots cover, if it has been made.
     pub fn coverage(&self) -> Option<Coverage> {
-        let made = self.state("record.json").metadata().and_then(|record| record.modified()).ok()?;
-        Some(self.coverage_of(&self.record()?, made, None))
+        Some(self.coverage_of(&self.record()?, self.made()?, None))
     }
 
     pub(super) fn coverage_of(&self, record: &Record, made: SystemTime, overlay: Option<&Path>) -> Coverage {
         let borrowed = record.borrowed.iter().map(|path| self.top.join(path)).collect();
+        let untracked = record.untracked.iter().map(|path| self.top.join(path)).collect();
         let mount =
             overlay.map(|overlay| MountedFolder { folder: self.top.clone(), overlay: overlay.into() });
         Coverage {
-            kind: WorkspaceKind::Private { borrowed, mount },
+            kind: WorkspaceKind::Private { borrowed, untracked, mount },
             index: IndexTrust { before: made, of_copies: true },
         }
     }

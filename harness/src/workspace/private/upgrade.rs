@@ -8,7 +8,7 @@ use super::StoredWorkspace;
 use super::branch::reflog_message;
 use crate::error::{Error, Result};
 use crate::home::Home;
-use crate::repository::from_top;
+use crate::repository::{self, from_top};
 use crate::workspace::{Coverage, Scanner};
 
 /// What a git worktree held.
@@ -38,7 +38,8 @@ pub(crate) fn read(home: &Home, workspace: &Path) -> Result<Option<OldWorktree>>
 }
 
 fn open(place: &StoredWorkspace) -> Option<Repository> {
-    Repository::open(&place.top).ok().filter(|git| git.is_worktree() && place.record().is_none())
+    let is_old = |git: &Repository| git.is_worktree() && repository::belongs_to(git, &place.top);
+    repository::open(&place.top).ok().filter(is_old).filter(|_| place.record().is_none())
 }
 
 /// Moves a git worktree at `place` to `NAME.old`, for the sake of its ignored files, and lets the private workspace that

@@ -1,8 +1,8 @@
 //! Stores one file, and reads past the permissions that its owner has taken from themselves.
 
-use std::fs::{self, File, Metadata, Permissions};
+use std::fs::{self, Metadata, Permissions};
 use std::io::{self, Read};
-use std::os::unix::fs::{MetadataExt, OpenOptionsExt, PermissionsExt};
+use std::os::unix::fs::{MetadataExt, PermissionsExt};
 use std::path::Path;
 use std::time::{Duration, SystemTime};
 
@@ -10,6 +10,7 @@ use git2::ObjectType;
 
 use super::{Scanner, Walk};
 use crate::error::{LogFailure, Result};
+use crate::workspace::files::open_no_follow;
 use crate::workspace::snapshot::changed_at;
 use crate::workspace::store::{EXECUTABLE, FILE, LINK, Version};
 
@@ -59,7 +60,7 @@ impl Scanner {
 fn read(path: &Path, metadata: &Metadata) -> io::Result<Vec<u8>> {
     let _readable = TemporaryAccess::grant(path, metadata);
     // A background process may have put something else there since the folder was listed.
-    let file = File::options().read(true).custom_flags(libc::O_NOFOLLOW | libc::O_NONBLOCK).open(path)?;
+    let file = open_no_follow(path)?;
     let mut bytes = Vec::with_capacity(metadata.len() as usize);
     file.take(FILE_BYTES).read_to_end(&mut bytes).map(|_| bytes)
 }

@@ -231,7 +231,9 @@ impl Scanner {
         if metadata.file_type().is_socket()
             || (metadata.is_dir() && path == self.data)
             || self.own_output.contains(&(metadata.dev(), metadata.ino()))
-            || name.as_encoded_bytes().starts_with(STAGING_PREFIX.as_bytes())
+            || (metadata.is_dir()
+                && name.as_encoded_bytes().starts_with(STAGING_PREFIX.as_bytes())
+                && path.parent() == Some(&self.root))
             || (is_borrowed() && !self.tracked.holds(path))
         {
             return None;
@@ -280,7 +282,7 @@ impl Scanner {
     ) -> Result<()> {
         let mut inner = open.old.folders.remove(&entry.name).unwrap_or_default();
         self.scan_folder(&entry.path, &mut inner, zone, open.is_full_scan, walk)?;
-        open.add_folder(&entry, &inner)?;
+        open.add_folder(&entry, &inner, self.usual)?;
         let is_ignored = inner.status == Some(Status::MadeByTool);
         open.new.folders.insert(entry.name.clone(), inner);
         if is_ignored { self.scan_ignored_folder(entry, open, walk) } else { Ok(()) }
@@ -308,7 +310,7 @@ impl Scanner {
         if is_stored {
             let inner = folder.stored.get_or_insert_default();
             self.scan_folder(&entry.path, inner, Zone::Ignored, open.is_full_scan, walk)?;
-            open.add_folder(&entry, inner)?;
+            open.add_folder(&entry, inner, self.usual)?;
         } else {
             folder.stored = None;
             open.add_unsaved(&entry, Version::unsaved(&hash.unwrap_or_default())?)?;
@@ -369,13 +371,13 @@ struct Entry {
 }
 
 impl OpenFolder {
-    fn add_folder(&mut self, entry: &Entry, inner: &FolderCache) -> Result<()> {
+    fn add_folder(&mut self, entry: &Entry, inner: &FolderCache, usual: Attributes) -> Result<()> {
         if inner.unreadable() == Some(ErrorKind::PermissionDenied) {
             return self.add_unsaved(entry, file::unsaved(&entry.metadata)?);
         }
         // A sandbox holds the place of a missing `.bogie` or hooks folder with an empty one that has the sticky bit.
         let is_empty = inner.modes.entries.len() == 1 && inner.tracked.tree.or(inner.ignored.tree).is_none();
-        if is_empty && entry.metadata.mode() & 0o1002 == 0o1000 {
+        if is_empty && entry.metadata.mode() == usual.mode | 0o1000 {
             return Ok(());
         }
         let trees = [

@@ -57,6 +57,8 @@ pub(crate) enum WorkspaceKind {
     Private {
         /// What the workspace was given of the user's ignored files. No change to a rule makes these the agent's.
         borrowed: BTreeSet<PathBuf>,
+        /// Files that count as tracked whatever the rules come to say.
+        untracked: BTreeSet<PathBuf>,
         mount: Option<MountedFolder>,
     },
 }
@@ -141,6 +143,10 @@ impl Scanner {
         let own_output = [std::io::stdout().as_fd(), std::io::stderr().as_fd()]
             .map(|stream| File::from(stream.try_clone_to_owned().ok()?).metadata().ok());
         let owner = Attributes::of(&root.metadata().map_err(Error::at(root))?);
+        let wanted = match &coverage.kind {
+            WorkspaceKind::Private { untracked, .. } => untracked.clone(),
+            WorkspaceKind::InPlace { .. } => BTreeSet::new(),
+        };
         Ok(Self {
             store,
             root: root.into(),
@@ -150,7 +156,7 @@ impl Scanner {
             usual: Attributes { mode: libc::S_IFDIR | (0o777 & !umask()), ..owner },
             outer_rules: filter::outer_rules(root),
             tracked: TrackedFiles::around(root),
-            wanted: BTreeSet::new(),
+            wanted,
             cache: FolderCache::default(),
             outside_git_cache: FolderCache::default(),
             last_extra: None,

@@ -33,21 +33,10 @@ pub struct UndoRequest {
     pub keep: Vec<PathBuf>,
 }
 
-/// A stretch of the history in which only the agent, or only an undo, changed anything.
-struct Step<'a> {
-    before: &'a Checkpoint,
-    /// The checkpoints of the stretch. There is at least one.
-    checkpoints: &'a [Checkpoint],
-}
-
 /// The snapshots on both sides of a step.
 struct StepTrees {
     before: Trees,
     after: Trees,
-    /// True if the step came after the turn that the undo goes back to.
-    is_after_turn: bool,
-    /// True if the step is an undo since the agent's last turn.
-    is_late_undo: bool,
 }
 
 /// All that one undo would change.
@@ -80,32 +69,57 @@ fn is_after(checkpoint: &Checkpoint, turn: u64) -> bool {
     }
 }
 
-/// The steps after `turn`, oldest first.
-fn steps(history: &[Checkpoint], turn: u64) -> Vec<Step<'_>> {
-    let mut steps = Vec::new();
-    let Some((mut before, rest)) = history.split_first() else { return steps };
-    for checkpoints in
-        rest.chunk_by(|one, next| one.by == next.by && is_after(one, turn) == is_after(next, turn))
-    {
-        if is_after(&checkpoints[0], turn) {
-            steps.push(Step { before, checkpoints });
-        }
-        before = checkpoints.last().unwrap_or(before);
-    }
-    steps
-}
-
-impl Step<'_> {
-    fn after(&self) -> &Checkpoint {
-        self.checkpoints.last().unwrap_or(self.before)
-    }
-}
-
 /// The changes that the steps after `turn` made to the files that git would track, oldest first.
 pub(crate) fn tracked_steps(store: &Store, history: &[Checkpoint], turn: u64) -> Result<Vec<Change>> {
-    let changes =
-        steps(history, turn).into_iter().map(|step| store.changes(&step.before.tree, &step.after().tree));
-    Ok(changes.collect::<Result<Vec<_>>>()?.concat())
+    let steps = history.array_windows().filter(|[_, step]| is_after(step, turn));
+    Ok(steps
+        .map(|[before, after]| store.changes(&before.tree, &after.tree))
+        .collect::<Result<Vec<_>>>()?
+        .concat())
+}
+
+/// Says which steps an undo takes back for which paths.
+struct Selection<'a> {
+    request: &'a UndoRequest,
+    /// The last turn in which the agent changed anything.
+    last_turn: u64,
+}
+
+impl Selection<'_> {
+    /// For a path that is kept, only the undos since the agent's last change are taken back.
+    fn takes_back(&self, step: &Checkpoint, path: &Path) -> bool {
+        // `.git` also stands for a git folder outside the workspace.
+        let path = if path.is_absolute() { Path::new(".git") } else { path };
+        let is_kept = self.request.keep.iter().any(|kept| path.starts_with(kept));
+        is_after(step, if is_kept { self.last_turn } else { self.request.turn })
+    }
+
+    fn takes_back_any(&self, step: &Checkpoint) -> bool {
+        is_after(step, self.request.turn.min(self.last_turn))
+    }
+
+    /// The stretches of steps with none of the user's between them, and what each changed in git folders. Git's state
+    /// is costly to compare, so it is not compared for each step.
+    fn git_steps(&self, store: &Store, history: &[Checkpoint]) -> Result<(Vec<StepTrees>, Vec<Vec<Change>>)> {
+        let (mut steps, mut all_changes) = (Vec::new(), Vec::new());
+        let Some((mut before, rest)) = history.split_first() else { return Ok((steps, all_changes)) };
+        let kind =
+            |step: &Checkpoint| (step.by, is_after(step, self.request.turn), is_after(step, self.last_turn));
+        for after in rest.chunk_by(|one, next| kind(one) == kind(next)).filter_map(<[_]>::last) {
+            if self.takes_back_any(after) {
+                let step = StepTrees {
+                    before: store.trees(&before.snapshot())?,
+                    after: store.trees(&after.snapshot())?,
+                };
+                let mut changes = store.all_changes(&step.before, &step.after)?;
+                changes.retain(|change| git::is_inside(&change.path) && self.takes_back(after, &change.path));
+                all_changes.push(changes);
+                steps.push(step);
+            }
+            before = after;
+        }
+        Ok((steps, all_changes))
+    }
 }
 
 impl UndoPlan {
@@ -115,55 +129,91 @@ impl UndoPlan {
         let now = store.trees(now)?;
         let last_turn =
             history.iter().rfind(|checkpoint| checkpoint.by == Author::Agent).map_or(0, |last| last.turn);
-        let is_kept = |path: &Path| request.keep.iter().any(|kept| path.starts_with(kept));
+        let selection = Selection { request, last_turn };
         let mut plan = Self { knows_folders: true, ..Self::default() };
-        let mut all_trees = Vec::new();
-        let (mut file_steps, mut git_steps) = (Vec::new(), Vec::new());
-        let mut paths = BTreeSet::new();
-        for step in steps(history, request.turn.min(last_turn)) {
-            let trees = StepTrees {
-                before: store.trees(&step.before.snapshot())?,
-                after: store.trees(&step.after().snapshot())?,
-                is_after_turn: is_after(step.after(), request.turn),
-                is_late_undo: is_after(step.after(), last_turn),
-            };
-            plan.knows_folders &= trees.before.extra.is_some() && trees.after.extra.is_some();
+        let mut file_steps = Vec::new();
+        for [before, step] in history.array_windows().rev().filter(|[_, step]| selection.takes_back_any(step))
+        {
+            let trees =
+                StepTrees { before: store.trees(&before.snapshot())?, after: store.trees(&step.snapshot())? };
             let mut changes = store.all_changes(&trees.before, &trees.after)?;
-            changes.retain(|change| trees.applies(is_kept(&change.path)));
-            paths.extend(store.changed_modes(&trees.before, &trees.after)?);
-            paths.extend(changes.iter().map(|change| change.path.clone()));
+            changes.retain(|change| selection.takes_back(step, &change.path));
+            let mut paths = BTreeSet::from_iter(store.changed_modes(&trees.before, &trees.after)?);
+            paths.retain(|path| selection.takes_back(step, path));
+            paths.extend(
+                changes.iter().map(|change| change.path.clone()).filter(|path| !git::is_object(path)),
+            );
+            plan.revert_attributes(store, &trees, paths, &now)?;
+            changes.retain(|change| !git::is_inside(&change.path));
             plan.displaced.extend(changes.iter().filter_map(|change| Some(change.from?.id)));
-            let (in_git, files): (Vec<_>, Vec<_>) =
-                changes.into_iter().partition(|change| git::is_inside(&change.path));
-            if step.after().by == Author::Agent {
-                let edited =
-                    BTreeSet::from_iter(step.checkpoints.iter().flat_map(|each| &each.edited).map(Path::new));
-                let unnamed = files.iter().filter(|change| !edited.contains(&*change.path));
-                plan.by_commands.extend(unnamed.map(|change| change.path.clone()));
-            }
-            file_steps.extend(files);
-            git_steps.push(in_git);
-            all_trees.push(trees);
+            let is_unnamed = |path: &&PathBuf| {
+                step.by == Author::Agent && !step.edited.iter().any(|edited| *path == edited)
+            };
+            plan.by_commands.extend(changes.iter().map(|change| &change.path).filter(is_unnamed).cloned());
+            file_steps.push(changes);
         }
-
+        let file_steps = Vec::from_iter(file_steps.into_iter().rev().flatten());
         let reverted = store.revert_all(&file_steps, |path| store.version(&now, path))?;
         plan.changes = reverted.changes;
         plan.left = reverted.conflicts.into_iter().map(|path| (path, CONFLICT.into())).collect();
-        plan.git = GitPlan::new(store, &all_trees, &git_steps, &now)?;
-        for path in paths {
-            let current = store.attributes(&now, &path)?;
-            let mut wanted = current;
-            for trees in all_trees.iter().rev().filter(|trees| trees.applies(is_kept(&path))) {
-                if trees.before.extra.is_some() && wanted == store.attributes(&trees.after, &path)? {
-                    wanted = store.attributes(&trees.before, &path)?;
-                }
-            }
-            plan.attributes.insert(path, [current, wanted]);
+        plan.leave_unknown(store, &file_steps, &now)?;
+
+        let (git_steps, git_changes) = selection.git_steps(store, history)?;
+        plan.git = GitPlan::new(store, &git_steps, &git_changes, &now)?;
+        let differs = |[current, wanted]: &[Option<Attributes>; 2]| {
+            current.is_some() && wanted.is_some() && current != wanted
+        };
+        if plan.attributes.iter().any(|(path, sides)| git::is_inside(path) && differs(sides)) {
+            plan.git.parts.insert("the modes of its files".into());
         }
         let since = store.all_changes(&store.trees(&last.snapshot())?, &now)?;
         plan.changed_since = since.into_iter().map(|change| change.path).collect();
         plan.name_unattributed(store, history, request)?;
         Ok(plan)
+    }
+
+    /// Takes back what one step did to the attributes of `paths`, unless they have changed since. Later steps come first.
+    fn revert_attributes(
+        &mut self,
+        store: &Store,
+        step: &StepTrees,
+        paths: BTreeSet<PathBuf>,
+        now: &Trees,
+    ) -> Result<()> {
+        if step.before.extra.is_none() || step.after.extra.is_none() {
+            self.knows_folders = false;
+            return Ok(());
+        }
+        for path in paths {
+            let [current, mut wanted] = match self.attributes.get(&path) {
+                Some(known) => *known,
+                None => [store.attributes(now, &path)?; 2],
+            };
+            if wanted == store.attributes(&step.after, &path)? {
+                wanted = store.attributes(&step.before, &path)?;
+            }
+            self.attributes.insert(path, [current, wanted]);
+        }
+        Ok(())
+    }
+
+    /// Leaves each changed path whose state is unknown, because a folder has passed the limit on what is stored since.
+    fn leave_unknown(&mut self, store: &Store, steps: &[Change], now: &Trees) -> Result<()> {
+        let cause = "it has passed the limit on ignored files since, so the agent's changes in it cannot be told apart";
+        let last_steps = BTreeMap::from_iter(steps.iter().map(|step| (&*step.path, step)));
+        let folders = BTreeSet::from_iter(last_steps.keys().flat_map(|path| path.ancestors().skip(1)));
+        for folder in folders {
+            let current = store.extra_entry(now, folder)?.filter(|found| found.is_unsaved());
+            if current.is_some() && last_steps.get(folder).is_none_or(|step| step.to != current) {
+                self.left.insert(folder.into(), cause.into());
+            }
+        }
+        for (path, _) in last_steps.into_iter().filter(|(_, step)| step.to.is_some_and(Version::is_unsaved)) {
+            if store.extra_entry(now, path)?.is_some_and(Version::is_folder) {
+                self.left.insert(path.into(), cause.into());
+            }
+        }
+        Ok(())
     }
 
     /// Names what changed between a chat's messages while a background job ran. Either the job or the user did that.
@@ -207,6 +257,11 @@ impl UndoPlan {
         self.paths().filter(is_unsure).map(Into::into).collect()
     }
 
+    /// The commits that it would take off their branches. The user may have made one while a command ran.
+    pub fn dropped_commits(&self) -> &[String] {
+        &self.git.dropped_commits
+    }
+
     /// Whether it would change nothing and name nothing.
     pub fn is_empty(&self) -> bool {
         self.changes.is_empty()
@@ -216,13 +271,6 @@ impl UndoPlan {
                 .attributes
                 .iter()
                 .all(|(path, [current, wanted])| current == wanted || git::is_inside(path))
-    }
-}
-
-impl StepTrees {
-    /// Whether the step is taken back for a path. For one that is kept, only the undos since the last turn are.
-    fn applies(&self, is_kept: bool) -> bool {
-        if is_kept { self.is_late_undo } else { self.is_after_turn }
     }
 }
 

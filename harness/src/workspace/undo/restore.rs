@@ -28,6 +28,8 @@ pub struct UndoOutcome {
     pub unsure: Vec<PathBuf>,
     /// The parts of git's state that it put back, in words.
     pub git: Vec<String>,
+    /// The commits that it took off their branches, each as its short id and subject.
+    pub dropped_commits: Vec<String>,
     /// The files that it had to leave as they are, each with the cause.
     pub left: Vec<(PathBuf, String)>,
 }
@@ -124,7 +126,13 @@ impl UndoPlan {
         );
         unsure.retain(|path| restored.binary_search(path).is_ok());
         let git = self.git.parts.into_iter().filter(|part| !self.git.left_parts.contains(part)).collect();
-        Ok(UndoOutcome { restored, unsure, git, left: left.into_iter().collect() })
+        Ok(UndoOutcome {
+            restored,
+            unsure,
+            git,
+            dropped_commits: self.git.dropped_commits,
+            left: left.into_iter().collect(),
+        })
     }
 }
 
@@ -211,9 +219,8 @@ impl Restorer<'_> {
         let (root, Some(version)) = (self.place.root, *to) else { return };
         let outcome = match self.left.contains_key(path) {
             true => return,
-            false if version.is_unsaved() => {
-                move_path(&self.set_aside(path, version), &root.join(path), root, path)
-            }
+            false if version.is_unsaved() => make_way(root, path)
+                .and_then(|()| move_path(&self.set_aside(path, version), &root.join(path), root, path)),
             false => self.store.content(*to).map_err(io::Error::other).and_then(|content| {
                 make_way(root, path)?;
                 let target = root.join(path);
@@ -242,7 +249,7 @@ impl Restorer<'_> {
             }
             wanted.insert(path.clone(), (attributes, *current != Some(attributes)));
         }
-        for (path, (attributes, is_news)) in wanted.into_iter().rev() {
+        for (path, (attributes, differs)) in wanted.into_iter().rev() {
             let real = root.join(&path);
             let found = refuse_links(root, &path)
                 .and_then(|()| real.symlink_metadata())
@@ -258,7 +265,7 @@ impl Restorer<'_> {
             if found != attributes {
                 outcome = set_mode(&real, attributes.mode).and(outcome);
             }
-            if is_news && (found != attributes || outcome.is_err()) {
+            if differs && (found != attributes || outcome.is_err()) {
                 self.note(if path == Path::new("") { Path::new(".") } else { &path }, outcome);
             }
         }

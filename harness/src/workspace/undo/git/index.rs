@@ -26,7 +26,19 @@ fn say_the_same(one: &Staged, other: &Staged) -> bool {
 }
 
 impl GitFolder<'_> {
-    pub(super) fn plan_index(&self, plan: &mut GitPlan) -> Result<()> {
+    /// Brings back the index of a checkout in which only the user works, if the steps have removed or ruined it.
+    pub(super) fn plan_index_if_broken(&self, plan: &mut GitPlan) -> Result<()> {
+        let current = self.file(self.now, INDEX)?;
+        let is_whole = self.store.content(current.filter(|file| file.is_regular()))?.starts_with(b"DIRC");
+        if is_whole || current.is_some_and(Version::is_unsaved) {
+            Ok(())
+        } else {
+            self.plan_index(plan, false)
+        }
+    }
+
+    /// Once the user has moved `HEAD`, the index belongs to their commit and is only named.
+    pub(super) fn plan_index(&self, plan: &mut GitPlan, has_user_moved_head: bool) -> Result<()> {
         let changes = self.changes.iter().filter(|(_, change)| self.name(&change.path) == INDEX);
         let changes = Vec::from_iter(changes.map(|(_, change)| (*change).clone()));
         let Some(original) = changes.first().map(|first| first.from) else { return Ok(()) };
@@ -35,6 +47,7 @@ impl GitFolder<'_> {
             Some(wanted) if self.staged(current)?.is_some_and(|now| say_the_same(&now, &wanted)) => {
                 // An index also names trees, which may have gone with the objects.
                 if !plan.objects.is_empty()
+                    && !has_user_moved_head
                     && self.staged(original)?.is_some_and(|then| say_the_same(&then, &wanted))
                 {
                     plan.changes.push(Change { path: self.path.join(INDEX), from: current, to: original });
@@ -54,6 +67,10 @@ impl GitFolder<'_> {
                 }
             },
         };
+        if has_user_moved_head {
+            self.leave(plan, INDEX, PART, "you have committed or changed branch since the agent changed it");
+            return Ok(());
+        }
         plan.parts.insert(self.describe(PART));
         plan.changes.push(Change { path: self.path.join(INDEX), from: current, to });
         Ok(())

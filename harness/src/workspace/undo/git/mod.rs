@@ -7,15 +7,25 @@ mod references;
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Path, PathBuf};
 
+use super::revert::Reverted;
 use super::{CONFLICT, StepTrees};
 use crate::error::Result;
 use crate::workspace::objects::{object_name, object_size};
 use crate::workspace::snapshot::Trees;
 use crate::workspace::store::{Change, Store, Version};
 
-/// Git's notes to itself, which each later command overwrites.
-const PASSING_FILES: [&str; 7] =
-    ["ORIG_HEAD", "FETCH_HEAD", "COMMIT_EDITMSG", "AUTO_MERGE", "gc.log", "info/refs", "objects/info"];
+/// Git's notes to itself, which it can make again and which each later command may overwrite.
+const NOTES: [&str; 9] = [
+    "ORIG_HEAD",
+    "FETCH_HEAD",
+    "COMMIT_EDITMSG",
+    "AUTO_MERGE",
+    "gc.log",
+    "info/refs",
+    "objects/info/packs",
+    "objects/info/commit-graph",
+    "objects/info/commit-graphs",
+];
 
 /// Where a command that is under way keeps its state, besides the files with names in capitals.
 const COMMAND_FOLDERS: [&str; 3] = ["rebase-merge", "rebase-apply", "sequencer"];
@@ -40,6 +50,26 @@ pub(super) struct GitPlan {
     pub parts: BTreeSet<String>,
     /// Those of the parts that cannot be taken back.
     pub left_parts: BTreeSet<String>,
+    pub dropped_commits: Vec<String>,
+}
+
+/// Whose checkout a git folder's `HEAD` and index belong to.
+#[derive(Clone, Copy, PartialEq)]
+enum Checkout {
+    /// The workspace, or a folder in it.
+    Workspace,
+    /// The user's main checkout, of which the workspace is a linked worktree. The rest of the folder is shared.
+    Main,
+    /// A linked worktree outside the workspace.
+    OtherWorktree,
+}
+
+/// How a git folder's existence has changed since before the first step.
+#[derive(Clone, Copy, PartialEq)]
+enum Existence {
+    Stayed,
+    Made,
+    Removed,
 }
 
 /// One git folder, and the steps that changed it.
@@ -81,6 +111,10 @@ impl GitPlan {
     }
 }
 
+fn is_of_linked_worktree(git_folder: &Path) -> bool {
+    git_folder.parent().is_some_and(|parent| parent.ends_with("worktrees"))
+}
+
 /// The innermost git folder around `folder`, which may be that of a submodule or a linked worktree.
 fn git_folder_around(store: &Store, step: &StepTrees, folder: &Path) -> Result<PathBuf> {
     for above in folder.ancestors() {
@@ -96,97 +130,124 @@ fn git_folder_around(store: &Store, step: &StepTrees, folder: &Path) -> Result<P
 
 impl GitFolder<'_> {
     fn plan(&self, plan: &mut GitPlan) -> Result<()> {
-        let is_own = |name: &Path| name == "index" || references::is_reference_file(name);
-        let others = self.changes.iter().map(|(_, change)| *change);
-        let (objects, others): (Vec<_>, Vec<_>) = others.cloned().partition(|change| is_object(&change.path));
-        let was_there = self.file(&self.steps[0].before, "HEAD")?.is_some();
-        let is_there = self.file(self.now, "HEAD")?.is_some();
+        let checkout = self.checkout()?;
+        let existence = match (self.file(&self.steps[0].before, "HEAD")?, self.file(self.now, "HEAD")?) {
+            (None, Some(_)) => Existence::Made,
+            (Some(_), None) => Existence::Removed,
+            _ => Existence::Stayed,
+        };
         let has_user_moved_head = self.has_user_moved_head()?;
-        let is_other_worktree = self.is_other_worktree()?;
-        if !was_there && is_there && is_other_worktree {
-            return Ok(());
+        match (existence, checkout) {
+            (Existence::Made, Checkout::OtherWorktree) => return Ok(()),
+            (Existence::Made, _) if has_user_moved_head => {
+                self.leave(plan, "", "the repository", "the agent made it, and you have worked in it since");
+                return Ok(());
+            }
+            _ => {}
         }
-        if !was_there && is_there && has_user_moved_head {
-            self.leave(plan, "", "the repository", "the agent made it, and you have worked in it since");
-            return Ok(());
-        }
+        self.plan_plain_files(plan, existence, checkout)?;
+        self.plan_objects(plan, existence)?;
         // A repository that came or went as a whole has nothing of the user's to merge with.
-        let is_whole = was_there != is_there;
-        if is_other_worktree && !is_whole {
-            return Ok(());
+        match (existence, checkout) {
+            (Existence::Stayed, Checkout::Workspace) => {
+                self.plan_references(plan, has_user_moved_head)?;
+                self.plan_index(plan, has_user_moved_head)
+            }
+            (Existence::Stayed, Checkout::Main) => {
+                self.plan_references(plan, has_user_moved_head)?;
+                self.plan_index_if_broken(plan)
+            }
+            (Existence::Stayed, Checkout::OtherWorktree) => self.plan_index_if_broken(plan),
+            _ => Ok(()),
         }
-        let others =
-            Vec::from_iter(others.into_iter().filter(|change| is_whole || !is_own(self.name(&change.path))));
-        let is_main_checkouts = self.is_main_checkouts()?;
-        let reverted = self.store.revert_all(&others, |path| self.store.version(self.now, path))?;
-        for change in reverted.changes {
-            let name = self.name(&change.path).to_owned();
-            let is_passing = PASSING_FILES.iter().any(|passing| name.starts_with(passing));
+    }
+
+    /// Plans the files that are compared by their bytes.
+    fn plan_plain_files(&self, plan: &mut GitPlan, existence: Existence, checkout: Checkout) -> Result<()> {
+        let is_plain = |change: &Change| {
+            let name = self.name(&change.path);
             let is_command_state = name.to_string_lossy().starts_with(char::is_uppercase)
                 || COMMAND_FOLDERS.iter().any(|folder| name.starts_with(folder));
-            if is_main_checkouts && is_command_state && !is_whole {
-                continue;
+            match existence {
+                _ if is_object(&change.path) => false,
+                // In another checkout, the user's own commands change these.
+                Existence::Stayed if checkout != Checkout::Workspace && is_command_state => false,
+                Existence::Stayed => name != "index" && !references::is_reference_file(name),
+                _ => true,
             }
+        };
+        let reverted = self.revert(is_plain)?;
+        for change in reverted.changes {
+            let name = self.name(&change.path).to_owned();
+            let is_note = NOTES.iter().any(|note| name.starts_with(note));
             let part = match name.to_str() {
-                _ if is_whole => "the repository",
+                _ if existence != Existence::Stayed => "the repository",
                 Some("config") => "the configuration",
                 _ => "other files",
             };
             match reverted.conflicts.contains(&change.path) {
-                true if is_passing => {}
+                true if is_note => {}
                 // Git has only refreshed it, and the repository is to go.
-                true if is_whole && is_there && name == Path::new("index") => {
+                true if existence == Existence::Made && name == Path::new("index") => {
                     plan.changes.push(Change { from: self.file(self.now, "index")?, ..change });
                 }
                 true => self.leave(plan, &name, part, CONFLICT),
                 false => {
-                    plan.parts.extend((!is_passing).then(|| self.describe(part)));
+                    plan.parts.extend((!is_note).then(|| self.describe(part)));
                     plan.changes.push(change);
                 }
             }
         }
-        let reverted = self.store.revert_all(&objects, |path| self.store.version(self.now, path))?;
-        for change in reverted.changes {
+        Ok(())
+    }
+
+    fn plan_objects(&self, plan: &mut GitPlan, existence: Existence) -> Result<()> {
+        for change in self.revert(|change| is_object(&change.path))?.changes {
+            // A snapshot holds a damaged object as it would any file.
             let is_damaged = change.from.is_some_and(|from| !from.is_unsaved());
             match change.to {
                 Some(version) if version.is_unsaved() => {
                     // Git only renews the time stamp of an object that it would have written again.
                     let is_gone = is_damaged
                         || change.from.is_none_or(|from| object_size(from) != object_size(version));
-                    plan.parts.extend((is_gone && !is_whole).then(|| self.describe("stored objects")));
+                    plan.parts.extend(
+                        (is_gone && existence == Existence::Stayed).then(|| self.describe("stored objects")),
+                    );
                     plan.objects.push((change.path, version));
                 }
                 // The user's later commits may need an object that the agent added.
-                None if was_there && !is_damaged => {}
+                None if existence != Existence::Made && !is_damaged => {}
                 _ => plan.changes.push(change),
-            }
-        }
-        if !is_whole {
-            self.plan_references(plan, has_user_moved_head)?;
-            if !has_user_moved_head && (!is_main_checkouts || self.file(self.now, "index")?.is_none()) {
-                self.plan_index(plan)?;
             }
         }
         Ok(())
     }
 
-    /// Whether the workspace is a linked worktree of this folder, whose own `HEAD` and index are then the user's.
-    fn is_main_checkouts(&self) -> Result<bool> {
-        let link =
-            super::text(self.store, self.store.version(self.now, ".git".as_ref())?)?.unwrap_or_default();
-        let is_linked = Path::new(&link).parent().is_some_and(|parent| parent.ends_with("worktrees"));
-        Ok(is_linked
-            && self.path.is_absolute()
-            && !self.path.parent().is_some_and(|parent| parent.ends_with("worktrees")))
+    /// Reverts those of the steps' changes that are `wanted`.
+    fn revert(&self, wanted: impl Fn(&Change) -> bool) -> Result<Reverted> {
+        let changes = Vec::from_iter(
+            self.changes.iter().map(|(_, change)| *change).filter(|change| wanted(change)).cloned(),
+        );
+        self.store.revert_all(&changes, |path| self.store.version(self.now, path))
     }
 
-    /// Whether this is the folder of a linked worktree outside the workspace, in which only the user can work.
-    fn is_other_worktree(&self) -> Result<bool> {
-        if !self.path.parent().is_some_and(|parent| parent.ends_with("worktrees")) {
-            return Ok(false);
-        }
-        let own = super::text(self.store, self.store.version(self.now, ".git".as_ref())?)?;
-        let is_own = own.is_some_and(|own| Path::new(&own).file_name() == self.path.file_name());
+    fn checkout(&self) -> Result<Checkout> {
+        let link =
+            super::text(self.store, self.store.version(self.now, ".git".as_ref())?)?.unwrap_or_default();
+        let own = Some(Path::new(&link)).filter(|own| is_of_linked_worktree(own));
+        Ok(match is_of_linked_worktree(&self.path) {
+            false if own.is_some() && self.path.is_absolute() => Checkout::Main,
+            true if own.and_then(Path::file_name) != self.path.file_name()
+                && self.has_checkout_elsewhere()? =>
+            {
+                Checkout::OtherWorktree
+            }
+            _ => Checkout::Workspace,
+        })
+    }
+
+    /// Whether the linked worktree of this folder exists, and lies outside the workspace.
+    fn has_checkout_elsewhere(&self) -> Result<bool> {
         // The agent can add a worktree only in the workspace, or among temporary files that have gone since.
         let mut is_in_workspace = false;
         let mut exists = false;
@@ -198,7 +259,7 @@ impl GitFolder<'_> {
             }
             exists |= Path::new(&link).exists();
         }
-        Ok(exists && !is_own && !is_in_workspace)
+        Ok(exists && !is_in_workspace)
     }
 
     /// `path` from within the git folder.
@@ -219,7 +280,7 @@ impl GitFolder<'_> {
 
     /// Words for a `part` of this repository, which say where it is unless it is the workspace's own.
     fn describe(&self, part: &str) -> String {
-        match self.path.is_absolute() || self.path == Path::new(".git") {
+        match self.path.is_absolute() || self.path == Path::new(".git") || self.path == Path::new("") {
             true => part.into(),
             false => format!("{part} of {}", self.path.display()),
         }

@@ -3,11 +3,11 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::Path;
 
-use super::{GitFolder, GitPlan};
+use super::{Checkout, GitFolder, GitPlan, is_of_linked_worktree};
 use crate::error::Result;
 use crate::workspace::REFLOG_MARK;
 use crate::workspace::snapshot::Trees;
-use crate::workspace::undo::text;
+use crate::workspace::undo::{StepTrees, text};
 
 const HEAD: &str = "HEAD";
 const PACKED: &str = "packed-refs";
@@ -54,7 +54,7 @@ impl GitFolder<'_> {
     /// Whether the user has committed or changed branch since the first step.
     pub(super) fn has_user_moved_head(&self) -> Result<bool> {
         // A linked worktree's branch is in the folder that all worktrees share.
-        let is_linked = self.path.parent().is_some_and(|parent| parent.ends_with("worktrees"));
+        let is_linked = is_of_linked_worktree(&self.path);
         let common = self.path.ancestors().nth(if is_linked { 2 } else { 0 }).unwrap_or(&self.path);
         let common = Self { path: common.into(), changes: Vec::new(), ..*self };
         let checked_out = |trees: &Trees| {
@@ -94,7 +94,7 @@ impl GitFolder<'_> {
                 if before == after || wanted.get(name) == before {
                     continue;
                 }
-                if after.is_some() && self.is_moved_by_others(&step.after, name)? {
+                if after.is_some() && self.is_moved_by_others(step, name)? {
                     foreign.insert(name.clone());
                 } else if wanted.get(name) != after {
                     stuck.insert(name.clone());
@@ -115,7 +115,7 @@ impl GitFolder<'_> {
             );
             foreign.insert(HEAD.into());
         }
-        if self.is_main_checkouts()? {
+        if self.checkout()? == Checkout::Main {
             foreign.insert(HEAD.into());
         }
         // The stash is its log, which merges whatever the user has stashed since.
@@ -131,7 +131,8 @@ impl GitFolder<'_> {
     }
 
     /// Whether only someone else can have moved the reference: another run, or the user in another worktree.
-    fn is_moved_by_others(&self, trees: &Trees, name: &str) -> Result<bool> {
+    fn is_moved_by_others(&self, step: &StepTrees, name: &str) -> Result<bool> {
+        let trees = &step.after;
         let log = self.text(trees, Path::new("logs").join(name))?.unwrap_or_default();
         if log
             .lines()
@@ -141,18 +142,24 @@ impl GitFolder<'_> {
         {
             return Ok(true);
         }
-        let is_on_it =
-            |folder: &Self| Ok::<_, crate::Error>(folder.text(trees, HEAD)? == Some(format!("ref: {name}")));
+        // A command in a checkout that moves its branch also adds to the log of its `HEAD`.
+        let has_moved_it = |folder: &Self| {
+            let has_logged = folder.file(&step.before, "logs/HEAD")? != folder.file(trees, "logs/HEAD")?;
+            Ok::<_, crate::Error>(
+                has_logged && (name == HEAD || folder.text(trees, HEAD)? == Some(format!("ref: {name}"))),
+            )
+        };
         let has_worktrees =
             self.store.extra_entry(trees, &self.path.join("worktrees"))?.filter(|found| found.is_folder());
         let Some(worktrees) = has_worktrees else { return Ok(false) };
-        if self.is_main_checkouts()? && (name == HEAD || is_on_it(self)?) {
+        if self.checkout()? == Checkout::Main && has_moved_it(self)? {
             return Ok(true);
         }
         for file in self.store.compare(&self.path.join("worktrees"), [None, Some(worktrees.id)])? {
             if let Some(folder) = file.path.parent().filter(|_| file.path.ends_with("commondir")) {
                 let worktree = Self { path: folder.into(), changes: Vec::new(), ..*self };
-                if is_on_it(&worktree)? && worktree.is_other_worktree()? {
+                if name != HEAD && has_moved_it(&worktree)? && worktree.checkout()? == Checkout::OtherWorktree
+                {
                     return Ok(true);
                 }
             }
@@ -186,8 +193,14 @@ impl GitFolder<'_> {
             logs.insert(name, revert_log(current, lines(change.from)?, lines(change.to)?));
         }
         for (name, log) in logs {
-            if log == lines(self.file(self.now, name)?)? {
+            let current = lines(self.file(self.now, name)?)?;
+            if log == current {
                 continue;
+            }
+            if name.starts_with("logs/refs/heads") {
+                let dropped =
+                    current.iter().flatten().filter(|line| !log.iter().flatten().any(|kept| kept == *line));
+                plan.dropped_commits.extend(dropped.filter_map(|line| commit_in(line)));
             }
             if name.ends_with(STASH) {
                 plan.parts.insert(self.describe(&part_named(STASH)));
@@ -271,6 +284,12 @@ fn revert_log(
     let earlier = before.into_iter().flatten().filter(is_restored);
     let log = Vec::from_iter(earlier.chain(current.into_iter().flatten().filter(is_later)));
     (!log.is_empty()).then_some(log)
+}
+
+/// The short id and the subject of the commit that a line of a log records the making of.
+fn commit_in(line: &str) -> Option<String> {
+    let (_, subject) = line.split_once("\tcommit")?.1.split_once(": ")?;
+    Some(format!("{:.8} {subject}", line.split(' ').nth(1)?))
 }
 
 fn part_named(reference: &str) -> String {
