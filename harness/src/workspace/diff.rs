@@ -96,7 +96,7 @@ pub(crate) fn patch(store: &Store, inner: &Path, history: &[Checkpoint]) -> Resu
     let tree = |side: fn(&Change) -> Option<Version>| {
         let file = |change: &Change| Change { path: inner.join(&change.path), from: None, to: side(change) };
         let files = Vec::from_iter(saved.iter().map(file));
-        Ok::<_, crate::Error>(store.git.find_tree(store.changed(None, &files)?)?)
+        Ok::<_, crate::error::Error>(store.git.find_tree(store.changed(None, &files)?)?)
     };
     // The net changes revert the agent's work, so the patch runs the other way.
     let before = tree(|change| change.to)?;

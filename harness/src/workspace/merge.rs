@@ -9,11 +9,8 @@ use bogie_rail::{Event, FlowEvent, Record};
 
 use super::Scanner;
 use super::store::{Change, Store, Version};
-use super::write::{draft, make_way, prune, refuse_links};
+use super::write::{STAGING_PREFIX, draft, make_way, prune, refuse_links};
 use crate::error::{Error, LogFailure, Result};
-
-/// The start of the name of the folder in which a merge prepares its files. It must be on the workspace's file system.
-pub(super) const STAGING_PREFIX: &str = ".bogie-merge-";
 
 /// Changes the files in `root` from the tree `now` to the tree `wanted`, except those that were too large to store.
 /// After an error nothing has changed. A new file gets the mode that it has in the folder `source`, if there is one.

@@ -14,6 +14,7 @@ mod setup;
 mod snapshot;
 mod snapshotter;
 mod store;
+mod survey;
 mod undo;
 mod write;
 

@@ -13,7 +13,7 @@ use bogie_sandbox::Policy;
 use serde::{Deserialize, Serialize};
 use sha2::{Digest, Sha256};
 
-use super::private::Survey;
+use super::survey::Survey;
 use super::{Coverage, Scanner, Store};
 use crate::environment::{EnvironmentGuard, LocalEnvironment};
 use crate::error::{Error, Result, blocking};

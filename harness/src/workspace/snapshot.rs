@@ -97,7 +97,7 @@ impl Store {
         let top = snapshot.extra.as_deref().map(str::parse).transpose()?;
         let entry = |name: &str| self.entry(top, name.as_ref());
         let Some(usual) = entry("usual")? else { return Ok(Trees { files, extra: None }) };
-        let tree = |name| Ok::<_, crate::Error>(entry(name)?.map(|found| found.id));
+        let tree = |name| Ok::<_, crate::error::Error>(entry(name)?.map(|found| found.id));
         let git = match entry("git-path")? {
             Some(path) => Some((OsString::from_vec(self.content(Some(path))?).into(), tree("git")?)),
             None => None,

@@ -11,6 +11,9 @@ use std::path::Path;
 use super::store::{EXECUTABLE, LINK, Version};
 use crate::error::LogFailure;
 
+/// The start of the name of the folder in which a merge prepares its files. It must be on the workspace's file system.
+pub(super) const STAGING_PREFIX: &str = ".bogie-merge-";
+
 fn folders_of(path: &Path) -> impl Iterator<Item = &Path> {
     path.ancestors().skip(1).filter(|folder| !folder.as_os_str().is_empty())
 }

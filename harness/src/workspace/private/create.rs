@@ -8,8 +8,9 @@ use git2::Oid;
 use super::BranchEnds;
 use super::copy::copy_files;
 use super::git_folder::{self, NewGitFolder, SharedObjects, head_commit};
-use super::survey::Survey;
+
 use crate::error::{Error, Result};
+use crate::workspace::survey::Survey;
 
 /// What was copied.
 pub(super) struct Copied {

@@ -6,12 +6,13 @@ use std::time::SystemTime;
 
 use bogie_rail::Author;
 
-use super::{PrivateWorkspace, Survey};
+use super::PrivateWorkspace;
 use crate::error::{Result, blocking};
 use crate::repository::is_cache;
 use crate::workspace::filter::CACHE_MARKERS;
 use crate::workspace::objects::{object_files, object_name};
 use crate::workspace::snapshot::changed_at;
+use crate::workspace::survey::Survey;
 
 impl PrivateWorkspace {
     /// Whether git has stored anything here, as it does for a commit or a stash.

@@ -17,7 +17,6 @@ mod preparation;
 mod reset;
 mod set_up;
 mod stored;
-mod survey;
 pub(crate) mod upgrade;
 
 use std::fs::File;
@@ -36,7 +35,6 @@ use git_folder::SharedObjects;
 pub(crate) use pool::{PrivateWorkspaces, StepTrees};
 use stored::Record;
 pub(crate) use stored::StoredWorkspace;
-pub(super) use survey::Survey;
 
 /// What a private workspace starts from.
 #[derive(Clone, Copy, PartialEq)]

@@ -15,10 +15,11 @@ use super::borrowed::{BorrowedFiles, Borrowing};
 use super::copy::remove;
 use super::create::copy_checkout;
 use super::git_folder::SharedObjects;
-use super::{BranchEnds, PrivateWorkspace, Record, Start, StoredWorkspace, Survey, upgrade};
+use super::{BranchEnds, PrivateWorkspace, Record, Start, StoredWorkspace, upgrade};
 use crate::error::{Error, LogFailure, Result, blocking};
 use crate::home::{Home, make_private};
 use crate::repository::{from_top, top_of};
+use crate::workspace::survey::Survey;
 use crate::workspace::{Setup, SetupResult, Snapshotter};
 
 /// The name of the workspace of a run with `--worktree`.

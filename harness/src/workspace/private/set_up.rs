@@ -11,9 +11,10 @@ use bogie_sandbox::Policy;
 use super::borrowed::{BorrowedFiles, Borrowing};
 use super::copy::free_place;
 use super::pool::remove_in_background;
-use super::{BranchEnds, PrivateWorkspace, PrivateWorkspaces, Survey};
+use super::{BranchEnds, PrivateWorkspace, PrivateWorkspaces};
 use crate::error::{Error, Result, blocking};
 use crate::home::make_private;
+use crate::workspace::survey::Survey;
 use crate::workspace::{Setup, SetupResult, Store};
 
 impl PrivateWorkspaces {

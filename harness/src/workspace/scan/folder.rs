@@ -15,10 +15,10 @@ use super::listing::{Listing, MAX_DEPTH, list};
 use super::{Scanner, Size, Totals, Walk, WorkspaceKind, holds_one_of};
 use crate::error::{Error, Result};
 use crate::workspace::filter;
-use crate::workspace::merge::STAGING_PREFIX;
 use crate::workspace::objects::{object_name, object_version};
 use crate::workspace::snapshot::{Attributes, FOLDER_ITSELF};
 use crate::workspace::store::{Entries, Store, Version};
+use crate::workspace::write::STAGING_PREFIX;
 
 /// An ignored folder is stored whole or not at all, since half of a `node_modules` is of no use. Past these limits on
 /// one such folder and on all ignored files, a snapshot only shows that something changed.

@@ -66,7 +66,7 @@ impl GitFolder<'_> {
                 None => common.packed(trees)?.remove(branch),
                 loose => loose,
             };
-            Ok::<_, crate::Error>((head, commit))
+            Ok::<_, crate::error::Error>((head, commit))
         };
         let next_starts = self.steps.iter().skip(1).map(|step| &step.before).chain([self.now]);
         for (step, next) in self.steps.iter().zip(next_starts) {
@@ -145,7 +145,7 @@ impl GitFolder<'_> {
         // A command in a checkout that moves its branch also adds to the log of its `HEAD`.
         let has_moved_it = |folder: &Self| {
             let has_logged = folder.file(&step.before, "logs/HEAD")? != folder.file(trees, "logs/HEAD")?;
-            Ok::<_, crate::Error>(
+            Ok::<_, crate::error::Error>(
                 has_logged && (name == HEAD || folder.text(trees, HEAD)? == Some(format!("ref: {name}"))),
             )
         };
@@ -176,7 +176,7 @@ impl GitFolder<'_> {
     ) -> Result<()> {
         let mut logs = BTreeMap::<&Path, Option<Vec<String>>>::new();
         let lines = |file| {
-            Ok::<_, crate::Error>(
+            Ok::<_, crate::error::Error>(
                 text(self.store, file)?.map(|text| text.lines().map(String::from).collect()),
             )
         };

@@ -5,14 +5,14 @@ use std::path::{Path, PathBuf};
 
 use ignore::gitignore::Gitignore;
 
+use super::filter;
+use super::index::TrackedFiles;
+use super::write::STAGING_PREFIX;
 use crate::error::{Error, Result};
-use crate::workspace::filter;
-use crate::workspace::index::TrackedFiles;
-use crate::workspace::merge::STAGING_PREFIX;
 
 /// The contents of a checkout. Each path is relative to its top, and a folder comes before what is in it.
 #[derive(Default)]
-pub(in crate::workspace) struct Survey {
+pub(super) struct Survey {
     /// The folders that git does not ignore.
     pub folders: Vec<PathBuf>,
     pub tracked: Vec<PathBuf>,
@@ -24,7 +24,7 @@ pub(in crate::workspace) struct Survey {
     pub repositories: Vec<NestedRepository>,
 }
 
-pub(in crate::workspace) struct NestedRepository {
+pub(super) struct NestedRepository {
     pub path: PathBuf,
     /// True for the checkout's own repository and its submodules.
     pub is_tracked: bool,
