@@ -27,9 +27,27 @@ fn sites_with_managers() -> impl Iterator<Item = Site> {
         ));
         site.env
             .extend([("npm_config_update_notifier", "false".into()), ("npm_config_offline", "true".into())]);
-        site.env.push(("UV_OFFLINE", "1".into()));
         site
     })
+}
+
+/// Starts a package index that holds these files, each under the end of its path. Returns its port.
+fn serve(files: Vec<(&'static str, Vec<u8>)>) -> u16 {
+    let listener = TcpListener::bind("127.0.0.1:0").unwrap();
+    let port = listener.local_addr().unwrap().port();
+    std::thread::spawn(move || {
+        for mut client in listener.incoming().flatten() {
+            let lines = BufReader::new(&client).lines().map_while(Result::ok);
+            let head: String = lines.take_while(|line| !line.is_empty()).collect();
+            let found = files.iter().find(|(name, _)| head.contains(&format!("{name} ")));
+            let (status, body) = found.map_or(("404 Not Found", &[][..]), |(_, body)| ("200 OK", body));
+            let headers =
+                format!("Connection: close\r\nContent-Type: text/html\r\nContent-Length: {}", body.len());
+            write!(client, "HTTP/1.1 {status}\r\n{headers}\r\n\r\n").unwrap();
+            client.write_all(if head.starts_with("HEAD") { &[] } else { body }).unwrap();
+        }
+    });
+    port
 }
 
 /// Makes the npm packages `a.tgz` and `b.tgz`, and a project that depends on the first.
@@ -88,8 +106,45 @@ fn uv_and_uvx_run_with_a_new_home_and_with_the_users_cache() {
         site.file("wheel.py", WHEEL);
         site.setup("python3 ../wheel.py");
         assert_eq!(site.sh(&[], script).ok(), "hello\nhello\n");
-        site.setup(&format!("test ! -e ~/.cache; {script}"));
+        site.setup(&format!("test ! -e ~/.cache; export UV_OFFLINE=1; {script}"));
         assert_eq!(site.sh(&[], script).ok(), "hello\nhello\n");
+    }
+}
+
+/// Builds a project from `src`, with the help of the package `greet`.
+const BACKEND: &str = r#"
+import greet, os, zipfile
+def build_editable(folder, *rest):
+    with zipfile.ZipFile(f"{folder}/app-1-py3-none-any.whl", "w") as wheel:
+        wheel.writestr("app.pth", os.path.abspath("src"))
+        wheel.writestr("app-1.dist-info/METADATA", "Metadata-Version: 2.1\nName: app\nVersion: 1\n")
+        wheel.writestr("app-1.dist-info/WHEEL", "Wheel-Version: 1.0\nRoot-Is-Purelib: true\nTag: py3-none-any\n")
+        wheel.writestr("app-1.dist-info/RECORD", "")
+    return "app-1-py3-none-any.whl"
+"#;
+
+#[test]
+#[ignore = "needs uv"]
+fn uv_builds_the_project_again_offline_from_what_the_set_up_downloaded() {
+    let project = "[project]\nname = 'app'\nversion = '1'\nrequires-python = '>=3.9'\n\
+        [build-system]\nrequires = ['greet']\nbuild-backend = 'backend'\nbackend-path = ['.']\n";
+    for mut site in sites_with_managers() {
+        site.file("wheel.py", WHEEL);
+        site.file("work/backend.py", BACKEND);
+        site.file("work/pyproject.toml", project);
+        site.setup(
+            "(cd ..; python3 wheel.py); mkdir src; echo 'print(1)' >src/app.py; printf '.venv\nuv.lock\n' >.gitignore
+             git init -q; git add -A; git commit -qm first",
+        );
+        let wheel = std::fs::read(site.path("greet-1.0-py3-none-any.whl")).unwrap();
+        let list = "<a href='/greet-1.0-py3-none-any.whl'>greet-1.0-py3-none-any.whl</a>";
+        let port = serve(vec![("/greet/", list.into()), (".whl", wheel)]);
+        site.env.push(("UV_DEFAULT_INDEX", format!("http://localhost:{port}/simple")));
+        let commands =
+            ["echo 'print(2)' >src/app.py; touch pyproject.toml; uv run -q python -m app", "uvx other"];
+        let (_, said) = site.run("r", &["--worktree", "--setup", "uv sync"], &commands);
+        assert_eq!(said[0], "2", "{site:?}");
+        assert!(said[1].contains("--allow-host"), "{said:?}");
     }
 }
 
@@ -99,37 +154,12 @@ fn pom(body: &str) -> String {
     format!("<project><modelVersion>4.0.0</modelVersion>{body}</project>")
 }
 
-/// A Maven repository that holds one parent project.
-fn maven_repository() -> u16 {
-    let listener = TcpListener::bind("127.0.0.1:0").unwrap();
-    let port = listener.local_addr().unwrap().port();
-    std::thread::spawn(move || {
-        for mut client in listener.incoming().flatten() {
-            let lines = BufReader::new(&client).lines().map_while(Result::ok);
-            let head: String = lines.take_while(|line| !line.is_empty()).collect();
-            let (status, body) = match head.contains("/parent-1.pom ") {
-                true => ("200 OK", pom(&format!("{PARENT}<packaging>pom</packaging>"))),
-                false => ("404 Not Found", String::new()),
-            };
-            let length = body.len();
-            write!(
-                client,
-                "HTTP/1.1 {status}\r\nConnection: close\r\nContent-Length: {length}\r\n\r\n{body}"
-            )
-            .unwrap();
-        }
-    });
-    port
-}
-
 #[test]
 #[ignore = "needs Maven"]
 fn maven_downloads_through_the_proxy() {
     // With this id, the test's repository takes the place of the public one.
-    let repository = format!(
-        "<repository><id>central</id><url>http://localhost:{}</url></repository>",
-        maven_repository()
-    );
+    let port = serve(vec![("/parent-1.pom", pom(&format!("{PARENT}<packaging>pom</packaging>")).into())]);
+    let repository = format!("<repository><id>central</id><url>http://localhost:{port}</url></repository>");
     let project = pom(&format!(
         "<parent>{PARENT}</parent><artifactId>app</artifactId><repositories>{repository}</repositories>"
     ));

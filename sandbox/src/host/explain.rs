@@ -36,6 +36,8 @@ const NETWORK: &[&str] = &[
     "tunnel connection failed",
     "tunnel error",
     "403 from proxy",
+    "the network was disabled",
+    "network connectivity is disabled",
 ];
 
 pub(super) fn explain(policy: &Policy, mode: Mode, folders: &HiddenFolders, output: &str) -> Option<String> {

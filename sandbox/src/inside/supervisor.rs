@@ -133,6 +133,13 @@ fn serve(
             export_java_proxy(listener.local_addr()?);
         }
     }
+    // uv rebuilds an editable project in each copy of it, and uses its cached list of build tools only if told to.
+    if setup.mode != Mode::Off
+        && setup.policy.allow_hosts.is_empty()
+        && std::env::var_os("UV_OFFLINE").is_none()
+    {
+        export("UV_OFFLINE", "1");
+    }
     export("PWD", &setup.policy.workspace);
     plan.rules.extend(private_folders.into_iter().map(|folder| (folder, Access::Write)));
     let guard = (!git_guard::guarded(plan, setup.mode).is_empty()).then_some(supervisor);
