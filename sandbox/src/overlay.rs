@@ -49,6 +49,8 @@ impl Overlay {
         crate::scratch::discard(&layers.work);
         fs::create_dir_all(&layers.work)?;
         let descriptors = mount_overlay(layers).await?;
+        // The kernel makes its folders with no rights, so that the user could not remove them.
+        crate::scratch::unlock(&layers.work);
         let path =
             |fd: &OwnedFd| PathBuf::from(format!("/proc/{}/fd/{}", std::process::id(), fd.as_raw_fd()));
         let [root, mounts, user @ ..] = &descriptors[..] else {

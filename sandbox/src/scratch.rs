@@ -75,8 +75,18 @@ pub(crate) fn take_notices(scratch: &Path) -> Vec<String> {
 }
 
 pub(crate) fn discard(scratch: &Path) {
-    // Folders are made writable first: Go's module cache, for one, makes its own read-only.
-    let mut folders = vec![scratch.to_owned()];
+    // Go's module cache, for one, makes its folders read-only.
+    unlock(scratch);
+    if let Err(error) = fs::remove_dir_all(scratch)
+        && error.kind() != io::ErrorKind::NotFound
+    {
+        tracing::warn!(%error, folder = %scratch.display(), "cannot remove a scratch folder");
+    }
+}
+
+/// Gives the owner every right to `top` and the folders in it.
+pub(crate) fn unlock(top: &Path) {
+    let mut folders = vec![top.to_owned()];
     while let Some(folder) = folders.pop() {
         let _ = fs::set_permissions(&folder, Permissions::from_mode(0o700));
         let entries = fs::read_dir(folder).into_iter().flatten().flatten();
@@ -85,11 +95,6 @@ pub(crate) fn discard(scratch: &Path) {
                 .filter(|entry| entry.file_type().is_ok_and(|kind| kind.is_dir()))
                 .map(|entry| entry.path()),
         );
-    }
-    if let Err(error) = fs::remove_dir_all(scratch)
-        && error.kind() != io::ErrorKind::NotFound
-    {
-        tracing::warn!(%error, folder = %scratch.display(), "cannot remove a scratch folder");
     }
 }
 

@@ -194,12 +194,27 @@ fn report_rewind(run: &History, rewound: &UndoOutcome, turn: u64) -> Result<u8, 
     let id = run.id();
     let summary = run.summary()?;
     let list = |files: &mut dyn Iterator<Item = &PathBuf>| {
-        for file in files.take(FILES_LISTED) {
-            let verb =
-                if summary.workspace.join(file).symlink_metadata().is_ok() { "restored" } else { "removed" };
-            terminal::eprint(format_args!("{verb} {}\n", one_line(&file.to_string_lossy(), 400)));
+        let files = Vec::from_iter(files);
+        let mut lines = Vec::new();
+        for group in files.chunk_by(|one, next| one.iter().next() == next.iter().next()) {
+            // A folder such as `.venv` must not crowd out the other files.
+            if let Some(folder) = group[0].iter().next().filter(|_| group.len() > FILES_LISTED / 4) {
+                lines.push(format!("took back changes to {} files in {}/", group.len(), folder.display()));
+                continue;
+            }
+            for file in group {
+                let verb = if summary.workspace.join(file).symlink_metadata().is_ok() {
+                    "restored"
+                } else {
+                    "removed"
+                };
+                lines.push(format!("{verb} {}", file.display()));
+            }
         }
-        if let more @ 1.. = files.count() {
+        for line in lines.iter().take(FILES_LISTED) {
+            terminal::eprint(format_args!("{}\n", one_line(line, 400)));
+        }
+        if let more @ 1.. = lines.len().saturating_sub(FILES_LISTED) {
             terminal::eprint(format_args!("and {more} more\n"));
         }
     };

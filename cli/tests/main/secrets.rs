@@ -188,3 +188,34 @@ fn a_flows_later_step_gets_a_masked_diff() {
     assert!(s.last().mentions("+STRIPE_KEY=[masked "));
     assert_nowhere(&s, &[TOKEN]);
 }
+
+#[test]
+fn tokens_in_the_settings_of_git_and_npm_are_masked() {
+    let s = Scenario::new()
+        .file(".gitignore", ".npmrc")
+        .file(".npmrc", format!("//npm.test/:_authToken={OTHER}\r\n"));
+    let s = s.committed().calls([bash("git config -l; cat .npmrc")]);
+    s.sh(&format!(
+        "git config --global http.extraHeader 'Authorization: Bearer {TOKEN}'; git config sendemail.smtpPass hunter2-hunter2
+         git config user.signingKey 3AA5C34371567BD2; git config credential.helper manager-core"
+    ));
+    s.run(&[]).exits(0);
+    assert_nowhere(&s, &[TOKEN, OTHER, "hunter2"]);
+    let seen = s.last().results().concat();
+    assert!(
+        ["[masked extraheader ", "3AA5C34371567BD2", "manager-core"].iter().all(|text| seen.contains(text)),
+        "{seen}"
+    );
+}
+
+#[test]
+fn a_branch_never_gets_a_secret_of_the_users() {
+    for command in [
+        "cp .env copy",
+        "cp .env copy; git add copy; git commit -qm a; git rm -q copy; git commit -qm b; touch c",
+    ] {
+        let s = with_env().committed().calls([bash(command)]);
+        s.run(&["--worktree"]).tells("copy would hold the value of your secret STRIPE_KEY");
+        assert_eq!(s.sh("git branch --list 'bogie/*'"), "");
+    }
+}

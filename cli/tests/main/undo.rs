@@ -291,3 +291,34 @@ fn an_object_under_a_false_name_never_stands_for_a_file() {
     s.bogie(&["undo", "r"]).exits(0);
     assert_eq!(s.text("notes"), "mine");
 }
+
+#[test]
+fn what_the_user_has_staged_of_the_agents_changes_is_named() {
+    let s = project().calls([bash("echo bad >>a; echo new >b")]);
+    s.run(&[]).exits(0);
+    s.sh("echo mine >mine; git add a mine");
+    s.bogie(&["undo", "r"]).exits(3).tells(".git/index was left as it is: you have staged a with what");
+    assert_eq!(s.sh("git status --short"), "MM a\nA  mine\n");
+}
+
+#[test]
+fn the_index_survives_a_second_undo_after_git_has_refreshed_it() {
+    let s = project().calls([bash("rm -rf .git")]);
+    s.sh("echo two >>a; git add a");
+    s.run(&[]).exits(0);
+    s.bogie(&["undo", "r"]).exits(0);
+    s.sh("touch -d yesterday .gitignore; git status");
+    s.bogie(&["undo", "r", "--to", "2"]).exits(0);
+    s.bogie(&["undo", "r"]).exits(0);
+    assert_eq!(s.sh("git status --short"), "M  a\n");
+}
+
+#[test]
+fn a_folder_of_many_files_gets_one_line_and_a_lost_one_is_said_to_be_gone() {
+    let s = project().calls([bash("git clean -qfdx; echo two >a")]);
+    s.sh("mkdir .venv data; seq 300 | split -l1 - .venv/x; truncate -s 70M data/big");
+    s.run(&[]).exits(0);
+    let undo = s.bogie(&["undo", "r"]).exits(3);
+    undo.tells("took back changes to 300 files in .venv/\nrestored a\n")
+        .tells("data was left as it is: it is gone");
+}

@@ -305,3 +305,24 @@ fn a_merge_keeps_a_new_files_mode_and_a_file_that_the_step_only_came_to_ignore()
         assert_eq!(site.setup("cat notes; stat -c %a key"), "mine\n600\n");
     }
 }
+
+#[test]
+fn work_on_another_branch_or_in_the_stash_is_named_and_its_folder_can_be_removed() {
+    let aside = "git checkout -q side; echo 1 >new; git add new; git commit -qm aside; git checkout -q -; echo 2 >>src/a; git stash -q";
+    for site in projects(CONFINED) {
+        site.try_run("only", WORKTREE, &[aside]).fails(0, "it is only in the agent's branch side, stash");
+        let ran = site.try_run("also", WORKTREE, &[aside, "echo 3 >other"]);
+        ran.fails(0, "bogie/also lacks the work in the agent's branch side, stash");
+        site.setup("rm -r \"$BOGIE_HOME\"/worktrees/also");
+    }
+}
+
+#[test]
+fn git_can_stash_and_clean_untracked_files() {
+    for site in projects(CONFINED) {
+        for (id, place) in [("private", WORKTREE), ("in-place", &[])] {
+            let command = "echo 1 >new; git stash -qu && git clean -qfd && git stash pop -q && cat new";
+            assert_eq!(site.run(id, place, &[command]).1, ["1"], "{site:?}");
+        }
+    }
+}

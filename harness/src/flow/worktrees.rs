@@ -236,7 +236,7 @@ impl Worktrees {
         Ok(())
     }
 
-    /// Tells the user where work that was not merged is, and returns whether that is a branch.
+    /// Tells the user where work that was not merged is, and returns whether a branch has all of it.
     async fn put_on_branch(
         &self,
         workspace: &PrivateWorkspace,
@@ -255,7 +255,7 @@ impl Worktrees {
         match published {
             Ok(Some(published)) => {
                 warn(format!("work that was not merged is in the branch {}", published.branch))?;
-                published.warnings.into_iter().try_for_each(warn).map(|()| true)
+                published.warnings.into_iter().try_for_each(warn).map(|()| published.is_whole)
             }
             Ok(None) => warn(format!("work that was not merged is in {folder}")).map(|()| false),
             Err(error) => warn(format!("work that was not merged is in {folder}, and on no branch: {error}"))

@@ -22,7 +22,7 @@ pub(super) struct Assignment {
 /// Whether `path` is named like a file of secret variables.
 pub(super) fn is_env_file(path: &Path) -> bool {
     let name = path.file_name().and_then(|name| name.to_str()).unwrap_or_default();
-    (name.ends_with(".env") || name.starts_with(".env.") || name.starts_with(".envrc"))
+    (name.ends_with(".env") || name.starts_with(".env.") || name.starts_with(".envrc") || name == ".npmrc")
         && !name.split(['.', '-', '_']).any(|word| PATTERN_WORDS.contains(&word))
 }
 
@@ -71,6 +71,11 @@ pub(super) fn parse(text: &str) -> Vec<Assignment> {
 /// The name that `line` assigns to, and where the value starts.
 fn name_and_start(line: &str) -> Option<(&str, usize)> {
     let is_name = |c: char| c.is_ascii_alphanumeric() || "_.-".contains(c);
+    // npm puts a registry's address before the name, as in `//host/:_authToken=…`.
+    if let Some((before, after)) = line.split_once('=').filter(|_| line.starts_with("//")) {
+        let name = before.rsplit(':').next()?.trim();
+        return name.chars().all(is_name).then(|| (name, line.len() - after.trim_start().len()));
+    }
     let (before, after) = line.split_once(['=', ':'])?;
     let words = before.trim_start_matches(|c: char| c == '#' || c == '\u{feff}' || c.is_whitespace());
     let name = match words.split_whitespace().collect::<Vec<_>>()[..] {

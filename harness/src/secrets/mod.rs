@@ -1,10 +1,12 @@
 //! Keeps secrets out of everything that is stored or sent to a model.
 //!
 //! There are two kinds. A model's API key gets one fixed mask, and is never put back. A secret of the workspace, which
-//! is a value in a `.env` file or a password in a URL, gets a mask of its own, which the tools turn back into it.
+//! is a value in a `.env` file or in git's settings, or a password in a URL, gets a mask of its own, which the tools turn
+//! back into it.
 
 mod classify;
 mod env_file;
+mod git_config;
 mod masks;
 mod record;
 mod search;

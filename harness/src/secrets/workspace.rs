@@ -16,7 +16,7 @@ use parking_lot::Mutex;
 use super::env_file::{self, Assignment};
 use super::masks::{self, MaskTable};
 use super::values::{Values, in_json};
-use super::{classify, search, tracked, urls};
+use super::{classify, git_config, search, tracked, urls};
 use crate::home::Home;
 
 const MOST_VALUES: usize = 10_000;
@@ -47,7 +47,7 @@ pub(crate) struct WorkspaceSecrets {
 }
 
 impl WorkspaceSecrets {
-    /// Reads the env files of `folder`, for a run that began at the time `started`.
+    /// Reads the env files and git's settings of `folder`, for a run that began at the time `started`.
     pub fn load(home: &Home, folder: &Path, started: u64) -> Self {
         let secrets = Self {
             folder: folder.into(),
@@ -62,7 +62,8 @@ impl WorkspaceSecrets {
             is_models_own: Mutex::default(),
         };
         secrets.read_changed(secrets.watched.iter().cloned());
-        if !secrets.values().names.is_empty() {
+        secrets.add(git_config::assignments(folder));
+        if secrets.has_values() {
             // Settled now, before the agent can commit a secret with an earlier date or remove the repository.
             secrets.head();
         }
@@ -177,6 +178,18 @@ impl WorkspaceSecrets {
             is_models_own.insert(login.into(), false);
         }
         !is_own && !self.is_committed(login)
+    }
+
+    /// Whether any secret value is known.
+    pub fn has_values(&self) -> bool {
+        !self.values().names.is_empty()
+    }
+
+    /// The name of a secret value that `bytes` holds whole.
+    pub fn name_in(&self, bytes: &[u8]) -> Option<String> {
+        let values = self.values();
+        let mut found = values.find(bytes).filter(|found| found.is_whole);
+        found.find(|found| !self.is_committed(&bytes[found.place.clone()])).map(|found| found.name.into())
     }
 
     /// Whether a string in `json` may hold a secret. It is much faster than a search of each string.

@@ -6,6 +6,7 @@ use std::os::unix::fs::{MetadataExt, symlink};
 use std::path::{Path, PathBuf};
 use std::{env, fs, io};
 
+use rustix::fs::OFlags;
 use rustix::mount::MountAttrFlags;
 
 use super::mounts::{Mount, NO_DEVICES, READ_ONLY};
@@ -131,6 +132,13 @@ impl Layers {
                 return Ok(());
             }
             Access::Read => self.put(path, Mount::copy(path)?.restrict(READ_ONLY)?, LayerKind::ReadOnly),
+            // `git clean` and `git stash -u` fail on an empty folder that they cannot remove, but pass by an ignored one.
+            Access::Protected if plan.is_placeholder(path) => {
+                let folder = empty_folder()?;
+                let flags = OFlags::CREATE | OFlags::WRONLY | OFlags::CLOEXEC;
+                rustix::io::write(rustix::fs::openat(&folder, ".gitignore", flags, 0o444.into())?, b"*\n")?;
+                self.put(path, folder, LayerKind::EmptyFolder);
+            }
             Access::Protected => self.pin(path, READ_ONLY)?,
             Access::Hidden if path.is_dir() => self.put(path, empty_folder()?, LayerKind::EmptyFolder),
             Access::Hidden => self.put(path, blocked_file()?, LayerKind::ReadOnly),

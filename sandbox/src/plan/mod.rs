@@ -95,6 +95,11 @@ impl AccessPlan {
         self.rule(path).map_or(Access::Read, |(_, access)| access)
     }
 
+    /// Whether `path` is an empty folder that only holds the place of a protected one.
+    pub(crate) fn is_placeholder(&self, path: &Path) -> bool {
+        self.placeholders.iter().any(|placeholder| placeholder.path == path)
+    }
+
     /// The deepest rule that covers a path.
     fn rule<'a>(&self, path: &'a Path) -> Option<(&'a Path, Access)> {
         path.ancestors().find_map(|above| Some((above, *self.rules.get(above)?)))

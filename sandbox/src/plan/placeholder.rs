@@ -10,7 +10,7 @@ const MARK: u32 = 0o1000;
 /// A shared lock on a placeholder folder. The last sandbox to drop its lock removes the folder, because
 /// removing it sooner would undo the mounts of the others.
 pub(super) struct Placeholder {
-    path: PathBuf,
+    pub path: PathBuf,
     lock: File,
 }
 

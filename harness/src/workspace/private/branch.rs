@@ -28,6 +28,8 @@ pub(crate) struct BranchEnds {
 pub(crate) struct Published {
     pub branch: String,
     pub commit: String,
+    /// False if the agent has also left work on another branch or in its stash.
+    pub is_whole: bool,
     pub warnings: Vec<String>,
 }
 
@@ -100,10 +102,21 @@ impl PrivateWorkspace {
         let committer =
             Committer { workspace: self, sandbox: &sandbox, git_folder: &git_folder, base: &base, changes };
         let made = committer.commit(previous.map(|id| id.to_string()).as_deref(), message).await;
+        let others = committer.other_references().await;
         sandbox.close().await;
-        let Some(made) = made? else { return Ok(None) };
+        let left_out = new_among(&git_folder::open(&self.origin_top)?, others);
+        let made = match (made?, &left_out) {
+            (Some(made), _) => made,
+            (None, Some(names)) => return Err(Error::failed(format!("it is only in the agent's {names}"))),
+            (None, None) => return Ok(None),
+        };
 
-        let mut warnings = Vec::new();
+        let mut warnings = Vec::from_iter(left_out.iter().map(|names| {
+            format!(
+                "{branch} lacks the work in the agent's {names}, which stays in {}",
+                self.folder().display()
+            )
+        }));
         if branch != name && previous.is_none() {
             warnings.push(format!(
                 "the branch {name} is checked out or has been moved, so the work is on {branch}"
@@ -120,7 +133,12 @@ impl PrivateWorkspace {
                 "the branch {branch} has your uncommitted changes too where the agent built on them: {files}"
             ));
         }
-        let published = Published { branch: branch.clone(), commit: made.id.clone(), warnings };
+        let published = Published {
+            branch: branch.clone(),
+            commit: made.id.clone(),
+            is_whole: left_out.is_none(),
+            warnings,
+        };
         let (origin, place) = (self.origin_top.clone(), self.place.clone());
         blocking(move || {
             let git = git_folder::open(&origin)?;
@@ -130,6 +148,15 @@ impl PrivateWorkspace {
         .await?;
         Ok(Some(published))
     }
+}
+
+/// Words for those of the agent's `references` whose commit the user's repository `git` lacks.
+fn new_among(git: &Repository, references: Vec<(String, String)>) -> Option<String> {
+    let is_new = |id: &str| id.parse().is_ok_and(|id| git.find_commit(id).is_err());
+    let new = references.into_iter().filter(|(id, _)| is_new(id)).take(20);
+    let names =
+        Vec::from_iter(new.map(|(_, name)| if name == "stash" { name } else { format!("branch {name}") }));
+    (!names.is_empty()).then(|| names.join(", "))
 }
 
 /// The first of `name`, `name.2` and so on that is free or is as this workspace left it, and its tip. A branch that

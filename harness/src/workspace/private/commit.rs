@@ -10,6 +10,7 @@ use bogie_rail::clip;
 use super::git::{Git, SandboxedGit, fields, path_list};
 use super::{PrivateWorkspace, Start};
 use crate::error::{Error, Result};
+use crate::secrets::WorkspaceSecrets;
 use crate::workspace::store::{Change, Store};
 use crate::workspace::undo::merge_text;
 
@@ -103,10 +104,54 @@ impl Committer<'_> {
         if id == self.base {
             return Ok(None);
         }
+        self.expect_no_secret(&git, &id).await?;
         let pack = git
             .run(&["pack-objects", "-q", "--revs", "--stdout"], format!("{id}\n^{}\n", self.base).as_bytes())
             .await?;
         Ok(Some(NewCommit { id, pack, mixed, dropped }))
+    }
+
+    /// Refuses the commits up to `tip` if one adds a secret value of the user's as plain text.
+    async fn expect_no_secret(&self, git: &Git<'_>, tip: &str) -> Result<()> {
+        let workspace = self.workspace;
+        let secrets =
+            WorkspaceSecrets::load(&workspace.home, &workspace.origin_top.join(&workspace.inner), u64::MAX);
+        if !secrets.has_values() {
+            return Ok(());
+        }
+        let range = format!("{}..{tip}", self.base);
+        let options =
+            "-p -m -U0 --format= --no-prefix --no-color --no-textconv --no-ext-diff --no-show-signature";
+        let log = Vec::from_iter(["log"].into_iter().chain(options.split(' ')).chain([&*range]));
+        let mut file = &b""[..];
+        for line in
+            git.run(&log, &[]).await?.split(|byte| *byte == b'\n').filter(|line| line.starts_with(b"+"))
+        {
+            file = line.strip_prefix(b"+++ ").unwrap_or(file);
+            if let Some(name) = secrets.name_in(line) {
+                let file = String::from_utf8_lossy(file);
+                return Err(Error::failed(format!(
+                    "{} would hold the value of your secret {name}",
+                    file.trim_end()
+                )));
+            }
+        }
+        Ok(())
+    }
+
+    /// The agent's branches and stash that its `HEAD` does not lead to, each as a commit's id and a name.
+    pub async fn other_references(&self) -> Vec<(String, String)> {
+        if !self.workspace.has_own_objects() {
+            return Vec::new();
+        }
+        let format = "--format=%(objectname) %(refname:short)";
+        let list = ["for-each-ref", "--no-merged=HEAD", format, "refs/heads", "refs/stash"];
+        let lines = self.agents_git().text(&list).await.unwrap_or_default();
+        lines
+            .lines()
+            .filter_map(|line| line.split_once(' '))
+            .map(|(id, name)| (id.into(), name.into()))
+            .collect()
     }
 
     /// Git in the agent's own git folder.

@@ -55,6 +55,8 @@ pub(crate) struct UndoPlan {
     by_commands: BTreeSet<PathBuf>,
     /// The files that anyone has changed since the last checkpoint.
     changed_since: BTreeSet<PathBuf>,
+    /// For each index, those of the files to change that the user has staged since, and not committed.
+    staged_since: BTreeMap<PathBuf, Vec<PathBuf>>,
     /// False if some step has no record of folders, so that those left empty are taken to be the agent's.
     knows_folders: bool,
 }
@@ -167,6 +169,7 @@ impl UndoPlan {
             plan.git.parts.insert("the modes of its files".into());
         }
         let since = store.all_changes(&store.trees(&last.snapshot())?, &now)?;
+        plan.staged_since = git::staged_among(store, &since, &plan.changes)?;
         plan.changed_since = since.into_iter().map(|change| change.path).collect();
         plan.name_unattributed(store, history, request)?;
         Ok(plan)

@@ -120,7 +120,17 @@ impl UndoPlan {
         }
         restorer.set_attributes(&self.attributes);
 
-        let Restorer { restored, left, .. } = restorer;
+        let Restorer { restored, mut left, .. } = restorer;
+        for (index, mut files) in self.staged_since {
+            files.retain(|file| restored.contains(file));
+            let names = Vec::from_iter(files.iter().take(20).map(|file| file.to_string_lossy())).join(", ");
+            if !files.is_empty() {
+                let cause = format!(
+                    "you have staged {names} with what was taken back; `git restore --staged` drops that"
+                );
+                left.entry(index).or_insert(cause);
+            }
+        }
         let restored = Vec::from_iter(
             restored.into_iter().filter(|path| !git::is_inside(path) && !left.contains_key(path)),
         );
@@ -176,7 +186,10 @@ impl Restorer<'_> {
             self.moved.contains(&to.id) || self.set_aside(&change.path, to).symlink_metadata().is_ok()
         };
         if change.to.is_some_and(|to| to.is_unsaved() && !is_at_hand(to)) {
-            return Some(TOO_LARGE);
+            return Some(match change.from {
+                Some(_) => "it is too large to keep a copy of, and has changed; `--keep` accepts that",
+                None => "it is gone, and was too large to keep a copy of",
+            });
         }
         let is_unknown =
             change.from.is_some_and(|from| !displaced.contains(&from.id)) && !git::is_inside(&change.path);

@@ -1,12 +1,15 @@
 //! Takes back what the agent staged and unstaged, entry by entry.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::ffi::OsStr;
+use std::os::unix::ffi::OsStrExt;
+use std::path::{Path, PathBuf};
 
 use git2::{Index, IndexEntry, Oid};
 
 use super::{GitFolder, GitPlan};
 use crate::error::{Error, Result};
-use crate::workspace::store::{Change, Version};
+use crate::workspace::store::{Change, Store, Version};
 use crate::workspace::undo::CONFLICT;
 
 const INDEX: &str = "index";
@@ -23,6 +26,52 @@ fn meaning(entry: Option<&IndexEntry>) -> Option<(Oid, u32, u16)> {
 
 fn say_the_same(one: &Staged, other: &Staged) -> bool {
     one.len() == other.len() && one.iter().all(|(key, entry)| meaning(Some(entry)) == meaning(other.get(key)))
+}
+
+/// The entries of an index file. A missing file has none, and one that cannot be read gives `None`.
+fn staged(store: &Store, version: Option<Version>) -> Result<Option<Staged>> {
+    let Some(version) = version else { return Ok(Some(Staged::new())) };
+    if !version.is_regular() {
+        return Ok(None);
+    }
+    let file = tempfile::NamedTempFile::new_in(store.git.path()).map_err(Error::failed)?;
+    std::fs::write(&file, store.content(Some(version))?).map_err(Error::at(file.path()))?;
+    let keyed = |entry: IndexEntry| ((entry.path.clone(), entry.flags & STAGE_BITS), entry);
+    Ok(Index::open(file.path()).ok().map(|index| index.iter().map(keyed).collect()))
+}
+
+/// For each index that the user's changes `since` touch, those of the `files` that they have staged and not committed.
+pub(in crate::workspace::undo) fn staged_among(
+    store: &Store,
+    since: &[Change],
+    files: &[Change],
+) -> Result<BTreeMap<PathBuf, Vec<PathBuf>>> {
+    let mut found = BTreeMap::new();
+    let is_index =
+        |path: &Path| path == Path::new(".git/index") || (path.is_absolute() && path.ends_with(INDEX));
+    for index in
+        since.iter().filter(|change| !files.is_empty() && is_index(&change.path) && change.from.is_some())
+    {
+        let log = index.path.with_file_name("logs/HEAD");
+        let (Some(before), Some(now), false) = (
+            staged(store, index.from)?,
+            staged(store, index.to)?,
+            since.iter().any(|change| change.path == log),
+        ) else {
+            continue;
+        };
+        let keys =
+            before.keys().chain(now.keys()).filter(|key| meaning(before.get(key)) != meaning(now.get(key)));
+        let mut paths = BTreeSet::new();
+        for path in keys.map(|(path, _)| Path::new(OsStr::from_bytes(path))) {
+            // The index of a repository around the workspace has longer paths.
+            let starts = if index.path.is_absolute() { path.iter().count() } else { 1 };
+            paths.extend((0..starts).map(|start| PathBuf::from_iter(path.iter().skip(start))));
+        }
+        let files = files.iter().map(|change| &change.path).filter(|path| paths.contains(*path));
+        found.insert(index.path.clone(), files.cloned().collect());
+    }
+    Ok(found)
 }
 
 impl GitFolder<'_> {
@@ -44,17 +93,19 @@ impl GitFolder<'_> {
         let Some(original) = changes.first().map(|first| first.from) else { return Ok(()) };
         let current = self.file(self.now, INDEX)?;
         let to = match self.revert_entries(current, &changes)? {
-            Some(wanted) if self.staged(current)?.is_some_and(|now| say_the_same(&now, &wanted)) => {
+            Some(wanted) if staged(self.store, current)?.is_some_and(|now| say_the_same(&now, &wanted)) => {
                 // An index also names trees, which may have gone with the objects.
                 if !plan.objects.is_empty()
                     && !has_user_moved_head
-                    && self.staged(original)?.is_some_and(|then| say_the_same(&then, &wanted))
+                    && staged(self.store, original)?.is_some_and(|then| say_the_same(&then, &wanted))
                 {
                     plan.changes.push(Change { path: self.path.join(INDEX), from: current, to: original });
                 }
                 return Ok(());
             }
-            Some(wanted) if self.staged(original)?.is_some_and(|then| say_the_same(&then, &wanted)) => {
+            Some(wanted)
+                if staged(self.store, original)?.is_some_and(|then| say_the_same(&then, &wanted)) =>
+            {
                 original
             }
             Some(wanted) => Some(self.save_index(&wanted)?),
@@ -79,9 +130,11 @@ impl GitFolder<'_> {
     /// The entries of `current` without `changes`. An entry that the user has staged since stays. It gives `None` if
     /// libgit2 cannot read one of the indexes.
     fn revert_entries(&self, current: Option<Version>, changes: &[Change]) -> Result<Option<Staged>> {
-        let Some(mut wanted) = self.staged(current)? else { return Ok(None) };
+        let Some(mut wanted) = staged(self.store, current)? else { return Ok(None) };
         for change in changes.iter().rev() {
-            let (Some(mut before), Some(after)) = (self.staged(change.from)?, self.staged(change.to)?) else {
+            let (Some(mut before), Some(after)) =
+                (staged(self.store, change.from)?, staged(self.store, change.to)?)
+            else {
                 return Ok(None);
             };
             for key in BTreeSet::from_iter(before.keys().chain(after.keys()).cloned()) {
@@ -93,18 +146,6 @@ impl GitFolder<'_> {
             }
         }
         Ok(Some(wanted))
-    }
-
-    /// The entries of an index file. A missing file has none, and one that cannot be read gives `None`.
-    fn staged(&self, version: Option<Version>) -> Result<Option<Staged>> {
-        let Some(version) = version else { return Ok(Some(Staged::new())) };
-        if !version.is_regular() {
-            return Ok(None);
-        }
-        let file = tempfile::NamedTempFile::new_in(self.store.git.path()).map_err(Error::failed)?;
-        std::fs::write(&file, self.store.content(Some(version))?).map_err(Error::at(file.path()))?;
-        let keyed = |entry: IndexEntry| ((entry.path.clone(), entry.flags & STAGE_BITS), entry);
-        Ok(Index::open(file.path()).ok().map(|index| index.iter().map(keyed).collect()))
     }
 
     fn save_index(&self, entries: &Staged) -> Result<Version> {

@@ -13,6 +13,7 @@ use crate::error::Result;
 use crate::workspace::objects::{object_name, object_size};
 use crate::workspace::snapshot::Trees;
 use crate::workspace::store::{Change, Store, Version};
+pub(super) use index::staged_among;
 
 /// Git's notes to itself, which it can make again and which each later command may overwrite.
 const NOTES: [&str; 9] = [
@@ -190,6 +191,12 @@ impl GitFolder<'_> {
                 // Git has only refreshed it, and the repository is to go.
                 true if existence == Existence::Made && name == Path::new("index") => {
                     plan.changes.push(Change { from: self.file(self.now, "index")?, ..change });
+                }
+                // It went with the repository when an undo was undone, and comes back as it was then.
+                true if existence == Existence::Removed && name == Path::new("index") => {
+                    let last = self.changes.iter().rfind(|(_, step)| step.path == change.path);
+                    let to = last.and_then(|(_, step)| step.from);
+                    plan.changes.push(Change { from: self.file(self.now, "index")?, to, ..change });
                 }
                 true => self.leave(plan, &name, part, CONFLICT),
                 false => {
