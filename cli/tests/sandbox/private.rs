@@ -321,7 +321,8 @@ fn work_on_another_branch_or_in_the_stash_is_named_and_its_folder_can_be_removed
 fn git_can_stash_and_clean_untracked_files() {
     for site in projects(CONFINED) {
         for (id, place) in [("private", WORKTREE), ("in-place", &[])] {
-            let command = "echo 1 >new; git stash -qu && git clean -qfd && git stash pop -q && cat new";
+            let command =
+                "echo 1 >new; git stash -qu && git clean -qfd && git stash pop >/dev/null && cat new";
             assert_eq!(site.run(id, place, &[command]).1, ["1"], "{site:?}");
         }
     }

@@ -1,12 +1,15 @@
 //! Copies files with their modes and times, so that build tools take the copies for up to date. It follows no link.
 
 use std::fs::{self, File, Metadata};
-use std::io;
+use std::io::{self, Read, Write};
 use std::os::unix::fs::{MetadataExt, OpenOptionsExt, symlink};
 use std::path::{Path, PathBuf};
 
 use crate::error::{Error, Result};
 use crate::workspace::files::{for_each_in_parallel, open_no_follow};
+
+/// Up to this size, a read and a write take less time than a copy in the kernel.
+const SMALL_FILE_BYTES: u64 = 16 << 10;
 
 /// Copies the file or link at `from` to `to`, where nothing is. Anything else is left out, as is a file that has gone.
 pub(super) fn copy_file(from: &Path, to: &Path) -> io::Result<()> {
@@ -20,7 +23,13 @@ pub(super) fn copy_file(from: &Path, to: &Path) -> io::Result<()> {
         return Ok(());
     }
     let mut copy = File::options().write(true).create_new(true).mode(metadata.mode() & 0o777).open(to)?;
-    io::copy(&mut source, &mut copy)?;
+    if metadata.len() <= SMALL_FILE_BYTES {
+        let mut bytes = Vec::with_capacity(metadata.len() as usize);
+        source.take(metadata.len()).read_to_end(&mut bytes)?;
+        copy.write_all(&bytes)?;
+    } else {
+        io::copy(&mut source, &mut copy)?;
+    }
     copy.set_modified(metadata.modified()?)
 }
 

@@ -186,9 +186,9 @@ impl Restorer<'_> {
             self.moved.contains(&to.id) || self.set_aside(&change.path, to).symlink_metadata().is_ok()
         };
         if change.to.is_some_and(|to| to.is_unsaved() && !is_at_hand(to)) {
-            return Some(match change.from {
-                Some(_) => "it is too large to keep a copy of, and has changed; `--keep` accepts that",
-                None => "it is gone, and was too large to keep a copy of",
+            return Some(match self.place.root.join(&change.path).symlink_metadata() {
+                Ok(_) => "it is too large to keep a copy of, and has changed; `--keep` accepts that",
+                Err(_) => "it is gone, and was too large to keep a copy of",
             });
         }
         let is_unknown =
