@@ -7,7 +7,7 @@ use crate::server::*;
 
 const FILES: &str = "seq 9 >numbers; echo bye >gone; echo 'echo' >tool; echo '*.out' >.gitignore";
 const COMMIT: &str = "git init -q; git add .; git commit -qm base";
-const LISTING: &str = "find . -name .git -prune -o -name '*.out' -o -name __pycache__ -prune -o -type l -printf '%p %l\\n' -o -type f -printf '%m ' -exec cksum {} \\; | sort";
+const LISTING: &str = "find . -name .git -prune -o -name .bogie -prune -o -name '*.out' -o -name __pycache__ -prune -o -type l -printf '%p %l\\n' -o -type f -printf '%m ' -exec cksum {} \\; | sort";
 
 #[test]
 fn diff_and_undo_work_in_every_kind_of_folder_and_leave_git_alone() {

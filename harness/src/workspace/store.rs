@@ -1,15 +1,20 @@
 //! The store of checkpoints: one bare git repository for all runs, so that a file is kept once however many runs see it.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, HashMap};
 use std::ffi::{OsStr, OsString};
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 
 use bogie_rail::Snapshot;
 use git2::{ObjectType, Oid, Repository, RepositoryInitOptions};
+use parking_lot::Mutex;
 
 use crate::error::{Error, LogFailure, Result};
 use crate::home::{Home, make_private};
+
+/// libgit2 caches the trees of up to 4 KiB, and a tree with more entries than this may be larger.
+const LARGE_TREE_ENTRIES: usize = 50;
+const MOST_CACHED_TREES: usize = 32;
 
 pub(super) const FILE: i32 = 0o100_644;
 pub(super) const EXECUTABLE: i32 = 0o100_755;
@@ -69,6 +74,8 @@ pub(crate) struct Store {
     pub(super) git: Repository,
     /// An object folder with copies of the objects of users' repositories, under their own names.
     pub(super) imported: PathBuf,
+    /// The entries of the large trees that paths were last looked up in. libgit2 would parse such a tree anew for each.
+    large_trees: Mutex<HashMap<Oid, HashMap<Vec<u8>, Version>>>,
 }
 
 impl Store {
@@ -93,7 +100,7 @@ impl Store {
         make_private(&imported.join("pack"))?;
         let git = Repository::open_bare(&path)?;
         git.odb()?.add_disk_alternate(&imported.to_string_lossy())?;
-        Ok(Self { git, imported })
+        Ok(Self { git, imported, large_trees: Mutex::default() })
     }
 
     /// Whether the store holds `snapshot`. It does not if the user has deleted the store since.
@@ -133,11 +140,28 @@ impl Store {
         let mut found = tree.map(Version::folder);
         for name in names(path) {
             let Some(folder) = found.filter(|found| found.is_folder()) else { return Ok(None) };
-            let folder = self.git.find_tree(folder.id)?;
-            found =
-                folder.get_name_bytes(name).map(|entry| Version { mode: entry.filemode(), id: entry.id() });
+            found = self.child(folder.id, name)?;
         }
         Ok(found)
+    }
+
+    fn child(&self, tree: Oid, name: &[u8]) -> Result<Option<Version>> {
+        let mut large_trees = self.large_trees.lock();
+        if let Some(entries) = large_trees.get(&tree) {
+            return Ok(entries.get(name).copied());
+        }
+        let folder = self.git.find_tree(tree)?;
+        let version = |entry: &git2::TreeEntry<'_>| Version { mode: entry.filemode(), id: entry.id() };
+        if folder.len() > LARGE_TREE_ENTRIES {
+            if large_trees.len() == MOST_CACHED_TREES {
+                large_trees.clear();
+            }
+            large_trees.insert(
+                tree,
+                folder.iter().map(|entry| (entry.name_bytes().into(), version(&entry))).collect(),
+            );
+        }
+        Ok(folder.get_name_bytes(name).as_ref().map(version))
     }
 
     /// The file that `tree` has at `path`.
