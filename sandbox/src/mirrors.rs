@@ -9,7 +9,7 @@ use hyper::Uri;
 
 use crate::Policy;
 use crate::host::AllowedHosts;
-use crate::plan::{Homes, path_in};
+use crate::plan::{Homes, path_in, settings};
 
 const SYSTEM_FILES: &[&str] = &[
     "/etc/pip.conf",
@@ -20,19 +20,6 @@ const SYSTEM_FILES: &[&str] = &[
     "/usr/local/etc/npmrc",
     "/etc/maven/settings.xml",
 ];
-const HOME_FILES: &[&str] = &[
-    ".pip/pip.conf",
-    ".npmrc",
-    ".yarnrc",
-    ".yarnrc.yml",
-    ".m2/settings.xml",
-    ".m2/settings-security.xml",
-    ".gradle/gradle.properties",
-];
-const CONFIG_FILES: &[&str] =
-    &["pip/pip.conf", "uv/uv.toml", "pnpm/rc", "pnpm/config.yaml", "pnpm/auth.ini", "go/env"];
-const FILE_VARIABLES: &[&str] =
-    &["PIP_CONFIG_FILE", "UV_CONFIG_FILE", "NPM_CONFIG_USERCONFIG", "npm_config_userconfig", "GOENV"];
 
 /// How the variables of package managers begin, in capitals.
 const VARIABLE_PREFIXES: &[&str] = &[
@@ -88,16 +75,19 @@ fn is_mirror_variable(name: &str) -> bool {
         && !name.ends_with("_PROXY")
 }
 
+/// The user's and the system's settings, and the files of logins that go with them.
 fn files() -> Vec<PathBuf> {
-    let mut files: Vec<_> = SYSTEM_FILES.iter().map(PathBuf::from).collect();
-    files.extend(FILE_VARIABLES.iter().filter_map(|name| path_in(name)));
     let homes = Homes::find();
+    let mut files = settings::files(homes.named.as_slice());
+    files.extend(SYSTEM_FILES.iter().map(PathBuf::from));
     if let Some(home) = &homes.named {
         let config = path_in("XDG_CONFIG_HOME").unwrap_or_else(|| home.join(".config"));
         let cargo = path_in("CARGO_HOME").unwrap_or_else(|| home.join(".cargo"));
-        files.extend(HOME_FILES.iter().map(|name| home.join(name)));
-        files.extend(CONFIG_FILES.iter().map(|name| config.join(name)));
-        files.extend(["config", "config.toml", "credentials.toml"].map(|name| cargo.join(name)));
+        files.extend([
+            home.join(".m2/settings-security.xml"),
+            config.join("pnpm/auth.ini"),
+            cargo.join("credentials.toml"),
+        ]);
     }
     // Java takes the home folder from the account, whatever `HOME` says.
     files.extend(homes.account.map(|home| home.join(".m2/settings.xml")));

@@ -46,6 +46,30 @@ fn only_toolchains_caches_and_harmless_settings_are_readable() {
 }
 
 #[test]
+fn settings_that_a_variable_moves_are_readable_unless_they_hold_a_token() {
+    let moves = [
+        ("npm_config_userconfig", "/npmrc", "npmrc"),
+        ("GOENV", "/goenv", "goenv"),
+        ("CARGO_HOME", "", "config.toml"),
+        ("GRADLE_USER_HOME", "", "gradle.properties"),
+    ];
+    for mut site in sites(CONFINED) {
+        for (folder, text, is_readable) in
+            [("home/moved", "color=true", true), ("home/moved", "token=t", false), ("away", "token=t", false)]
+        {
+            site.env.clear();
+            for (variable, ending, file) in moves {
+                site.file(&format!("{folder}/{file}"), text);
+                site.env.push((variable, format!("{}{ending}", site.path(folder).display())));
+            }
+            let reads = moves.map(|(.., file)| format!("grep -q = ../{folder}/{file}"));
+            let verdicts = site.allows_each(&[], reads.iter().map(String::as_str));
+            assert_eq!(verdicts, [is_readable; 4], "{folder} {text} {site:?}");
+        }
+    }
+}
+
+#[test]
 fn the_workspaces_repository_is_readable_unless_it_is_the_whole_home() {
     for site in sites(CONFINED) {
         site.setup(

@@ -70,21 +70,7 @@ const IN_CONFIG: &[&str] = &[
     "chromium",
 ];
 
-/// Files that builds need for their settings. They are hidden only if they also hold a secret.
-const MIXED_IN_HOME: &[&str] = &[
-    ".cargo/config",
-    ".cargo/config.toml",
-    ".condarc",
-    ".gradle/gradle.properties",
-    ".m2/settings.xml",
-    ".npmrc",
-    ".pip/pip.conf",
-    ".yarnrc",
-    ".yarnrc.yml",
-];
-const MIXED_IN_CONFIG: &[&str] =
-    &["go/env", "mise/config.toml", "pip/pip.conf", "pnpm/config.yaml", "pnpm/rc", "uv/uv.toml"];
-const MIXED_BY_VARIABLE: &[&str] = &["NPM_CONFIG_USERCONFIG", "PIP_CONFIG_FILE", "UV_CONFIG_FILE"];
+/// A file of settings is hidden only if it also holds a secret, which these words show.
 const SECRET_MARKS: &[&str] = &["_auth", "authtoken", "authident", "password", "token =", "token="];
 
 const SYSTEM: &[&str] = &[
@@ -118,14 +104,13 @@ const MOVED: &[(&str, &str)] = &[
 pub(super) fn places(homes: &[PathBuf]) -> Vec<PathBuf> {
     let mut places: Vec<_> = SYSTEM.iter().map(PathBuf::from).collect();
     let mut configs: Vec<_> = env::var_os("XDG_CONFIG_HOME").map(PathBuf::from).into_iter().collect();
-    let mut mixed: Vec<_> = MIXED_BY_VARIABLE.iter().filter_map(|name| super::path_in(name)).collect();
     for home in homes {
         places.extend(IN_HOME.iter().map(|path| home.join(path)));
-        mixed.extend(MIXED_IN_HOME.iter().map(|path| home.join(path)));
         configs.push(home.join(".config"));
     }
-    mixed.extend(configs.iter().flat_map(|config| MIXED_IN_CONFIG.iter().map(|path| config.join(path))));
-    places.extend(mixed.into_iter().filter(|file| has_secret(file)));
+    let mut settings = super::settings::files(homes);
+    settings.extend(configs.iter().map(|config| config.join("mise/config.toml")));
+    places.extend(settings.into_iter().filter(|file| has_secret(file)));
     places.extend(configs.iter().flat_map(|config| IN_CONFIG.iter().map(|path| config.join(path))));
     places.extend(MOVED.iter().filter_map(|(name, path)| Some(Path::new(&env::var_os(name)?).join(path))));
     places.retain(|path| path.is_absolute());
@@ -133,7 +118,8 @@ pub(super) fn places(homes: &[PathBuf]) -> Vec<PathBuf> {
 }
 
 fn has_secret(file: &Path) -> bool {
-    let Ok(bytes) = fs::read(file) else { return false };
+    // A variable may name a pipe or a device.
+    let Some(Ok(bytes)) = file.is_file().then(|| fs::read(file)) else { return false };
     let text = String::from_utf8_lossy(&bytes);
     let mut settings = text.lines().filter(|line| !line.trim_start().starts_with(['#', ';']));
     settings

@@ -7,6 +7,7 @@ mod home;
 mod links;
 mod pattern;
 mod placeholder;
+pub(crate) mod settings;
 mod toolchains;
 
 use std::collections::BTreeMap;

@@ -1,4 +1,5 @@
-//! The fixed list of what stays readable in a home folder: toolchains and harmless settings.
+//! The fixed list of what stays readable in a home folder: toolchains and harmless settings. Those of package
+//! managers are in [`settings`](super::settings).
 
 use std::env;
 use std::path::{Path, PathBuf};
@@ -6,17 +7,13 @@ use std::path::{Path, PathBuf};
 const IN_HOME: &[&str] = &[
     // Rust
     ".rustup",
-    ".cargo/config",
-    ".cargo/config.toml",
     // Python
     ".pyenv",
     ".rye",
     ".pixi/envs",
     ".conda/envs",
     ".conda/pkgs",
-    ".condarc",
     ".virtualenvs",
-    ".pip/pip.conf",
     ".local/lib",
     ".local/pipx",
     "anaconda3",
@@ -31,13 +28,8 @@ const IN_HOME: &[&str] = &[
     ".volta",
     ".bun",
     ".deno",
-    ".npmrc",
-    ".yarnrc",
-    ".yarnrc.yml",
     // Java and .NET
     ".m2",
-    ".m2/settings.xml",
-    ".gradle/gradle.properties",
     ".sdkman",
     ".jdks",
     ".jenv",
@@ -86,14 +78,9 @@ const IN_CONFIG: &[&str] = &[
     "git/config",
     "git/ignore",
     "git/attributes",
-    "pip/pip.conf",
-    "uv/uv.toml",
     "uv/.python-version",
     "pypoetry/config.toml",
     "ruff",
-    "pnpm/rc",
-    "pnpm/config.yaml",
-    "go/env",
     "mise/config.toml",
     "rustfmt",
     "clangd",
@@ -156,15 +143,12 @@ const VARIABLES: &[&str] = &[
     "REQUESTS_CA_BUNDLE",
     "SSL_CERT_DIR",
     "SSL_CERT_FILE",
-    "NPM_CONFIG_USERCONFIG",
-    "PIP_CONFIG_FILE",
     "RIPGREP_CONFIG_PATH",
-    "UV_CONFIG_FILE",
 ];
 
 /// Every path on the list. Most of them will not exist.
 pub(super) fn paths(homes: &[PathBuf], workspace: &Path) -> Vec<PathBuf> {
-    let mut paths = Vec::new();
+    let mut paths = super::settings::files(homes);
     let mut add = |folder: &Path, names: &[&str]| paths.extend(names.iter().map(|name| folder.join(name)));
     for home in homes {
         add(home, IN_HOME);
