@@ -121,7 +121,11 @@ pub(crate) enum Reply {
     Done,
     Failed(WireError),
     Started(u32),
-    Exited(i32),
+    Exited {
+        code: i32,
+        /// If no process is left in the sandbox, how many commands it has been asked to start.
+        empty_after: Option<u64>,
+    },
     /// The last process of the group has ended.
     GroupEnded,
     HasJobs(bool),

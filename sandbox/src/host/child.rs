@@ -1,6 +1,8 @@
 //! A command that runs in a sandbox.
 
 use std::io;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering};
 use std::time::Duration;
 
 use tokio::time::timeout;
@@ -11,19 +13,39 @@ use crate::wire::{GroupAction, Reply};
 /// How long a process group has to act on a signal.
 const GRACE: Duration = Duration::from_secs(2);
 
+/// Counts a sandbox's commands, so that the host can tell without asking that it has no process.
+#[derive(Debug, Default)]
+pub(super) struct CommandCount {
+    asked: AtomicU64,
+    /// How many had been asked for when the sandbox was last known to have no process.
+    empty_after: AtomicU64,
+}
+
+impl CommandCount {
+    /// To be called before the sandbox is asked to start a command.
+    pub(super) fn add_one(&self) {
+        self.asked.fetch_add(1, Ordering::SeqCst);
+    }
+
+    pub(super) fn is_surely_empty(&self) -> bool {
+        self.empty_after.load(Ordering::SeqCst) == self.asked.load(Ordering::SeqCst)
+    }
+}
+
 /// A command and its process group. Dropping it kills the group, even after the command has exited.
 #[derive(Debug)]
 pub struct Child {
     pid: u32,
     channel: Channel,
+    commands: Arc<CommandCount>,
     code: Option<i32>,
     /// True once the last process of the group has ended.
     group_ended: bool,
 }
 
 impl Child {
-    pub(super) fn new(pid: u32, channel: Channel) -> Self {
-        Self { pid, channel, code: None, group_ended: false }
+    pub(super) fn new(pid: u32, channel: Channel, commands: Arc<CommandCount>) -> Self {
+        Self { pid, channel, commands, code: None, group_ended: false }
     }
 
     /// The id of the process and its group, as other commands in the sandbox see it.
@@ -61,7 +83,10 @@ impl Child {
 
     async fn receive_reply(&mut self) -> io::Result<()> {
         match self.channel.receive().await? {
-            Reply::Exited(code) => self.code = Some(code),
+            Reply::Exited { code, empty_after } => {
+                self.code = Some(code);
+                self.commands.empty_after.fetch_max(empty_after.unwrap_or(0), Ordering::SeqCst);
+            }
             Reply::GroupEnded => self.group_ended = true,
             _ => return Err(io::ErrorKind::InvalidData.into()),
         }

@@ -19,6 +19,7 @@ use tokio::sync::Mutex;
 
 use channel::Channel;
 pub use child::Child;
+use child::CommandCount;
 pub(crate) use hosts::AllowedHosts;
 pub(crate) use launch::mount_overlay;
 use launch::{LaunchOutcome, launch};
@@ -40,6 +41,7 @@ pub struct Sandbox {
     weakness: Option<String>,
     hidden_folders: HiddenFolders,
     control: Channel,
+    commands: Arc<CommandCount>,
     supervisor: Mutex<tokio::process::Child>,
     proxy: Proxy,
     notices: Arc<Notices>,
@@ -103,6 +105,7 @@ impl Sandbox {
             weakness,
             hidden_folders: started.hidden_folders,
             control: started.control,
+            commands: Arc::default(),
             supervisor,
             proxy,
             notices,
@@ -173,7 +176,8 @@ impl Sandbox {
     /// Whether any process lives outside the process groups of the commands whose [`Child`] is still held: one
     /// that was detached, or that left its group. A sandbox that has ended has none.
     pub async fn has_jobs(&self) -> bool {
-        matches!(self.request(&Request::HasJobs, &[], &[]).await, Ok((Reply::HasJobs(true), _)))
+        !self.commands.is_surely_empty()
+            && matches!(self.request(&Request::HasJobs, &[], &[]).await, Ok((Reply::HasJobs(true), _)))
     }
 
     /// Like [`spawn`](Self::spawn) for this program's own executable, even if its path is hidden.
@@ -241,8 +245,9 @@ impl Sandbox {
     async fn run(&self, command: Invocation, stdio: [Option<BorrowedFd<'_>>; 3]) -> io::Result<Child> {
         let request = Request::Spawn { command, stdio: stdio.map(|stream| stream.is_some()) };
         let streams: Vec<_> = stdio.into_iter().flatten().collect();
+        self.commands.add_one();
         match self.request(&request, &[], &streams).await? {
-            (Reply::Started(pid), channel) => Ok(Child::new(pid, channel)),
+            (Reply::Started(pid), channel) => Ok(Child::new(pid, channel, self.commands.clone())),
             _ => Err(io::ErrorKind::InvalidData.into()),
         }
     }

@@ -34,6 +34,8 @@ pub(super) struct Server<'a> {
     guard: Option<&'a UnixStream>,
     /// When the guard was last told that commands run. `None` while it knows that none does.
     busy_since: Option<Instant>,
+    /// How many commands the host has asked to start.
+    commands: u64,
 }
 
 /// One request, from its first byte until the host hangs up.
@@ -67,7 +69,17 @@ impl<'a> Server<'a> {
         signal_hook::low_level::pipe::register(libc::SIGCHLD, writer)?;
         let files = Files::new(policy, plan);
         let watchdog = Watchdog::new(policy);
-        Ok(Self { control, policy, files, watchdog, exits, calls: Vec::new(), guard, busy_since: None })
+        Ok(Self {
+            control,
+            policy,
+            files,
+            watchdog,
+            exits,
+            calls: Vec::new(),
+            guard,
+            busy_since: None,
+            commands: 0,
+        })
     }
 
     /// Serves until the host hangs up.
@@ -159,6 +171,7 @@ impl<'a> Server<'a> {
             Request::Spawn { command, stdio } => {
                 let mut streams = call.streams.drain(..);
                 let stdio = stdio.map(|sent| sent.then(|| streams.next()).flatten());
+                self.commands += 1;
                 call.is_service = command.is_service;
                 if !command.is_service && self.busy_since.is_none() {
                     self.tell_guard(ServerEvent::Busy);
@@ -224,7 +237,8 @@ impl<'a> Server<'a> {
             let code = status.exit_status().or(status.terminating_signal().map(|signal| 128 + signal));
             let leads = |call: &&Call| call.has_group(pid.as_raw_pid());
             if let (Some(call), Some(code)) = (self.calls.iter().find(leads), code) {
-                let _ = wire::send_message(&call.socket, &Reply::Exited(code), &[]);
+                let exited = Reply::Exited { code, empty_after: (!busy).then_some(self.commands) };
+                let _ = wire::send_message(&call.socket, &exited, &[]);
             }
         }
         for call in &mut self.calls {

@@ -2,6 +2,7 @@
 
 use std::io::{self, ErrorKind, PipeReader, Read};
 use std::os::fd::AsFd;
+use std::time::Duration;
 
 use bogie_sandbox::{Child, Sandbox};
 
@@ -127,6 +128,17 @@ async fn a_job_is_a_process_outside_the_groups_that_the_host_holds(mut site: Sit
 
         let sandbox = site.start().await;
         let _held = begin(&sandbox, "setsid sh -c 'echo; sleep 60' & wait").await;
+        assert!(sandbox.has_jobs().await);
+        sh(&sandbox, "true").await;
+        assert!(sandbox.has_jobs().await);
+        sandbox.close().await;
+
+        // The news that a command left nothing behind may be read only after another has started.
+        let sandbox = site.start().await;
+        let mut first = sandbox.spawn(&["true"], [None; 3]).await.unwrap();
+        tokio::time::sleep(Duration::from_millis(50)).await;
+        begin(&sandbox, "echo; sleep 60").await.0.detach();
+        first.wait().await.unwrap();
         assert!(sandbox.has_jobs().await);
         sandbox.close().await;
     }
