@@ -3,8 +3,11 @@
 use std::collections::BTreeMap;
 
 use bogie_rail::{Block, Call, Message, ModelError, Output, Reply, Request, Stop, Usage};
+use serde::Serialize;
+use serde_json::value::RawValue;
 use serde_json::{Value, json};
 
+use super::encoded::{EncodedMessages, Object};
 use super::http::{Decoder, OnText, Wire};
 use super::shapes::{append, sanitize_name, text, user_text};
 
@@ -16,7 +19,7 @@ pub(super) struct Messages {
 }
 
 impl Wire for Messages {
-    fn body(&self, request: &Request<'_>) -> Value {
+    fn body(&self, request: &Request<'_>, encoded: &EncodedMessages) -> serde_json::Result<Vec<u8>> {
         let cache = json!({"type": "ephemeral"});
         // The top-level cache mark moves with the end of the context, so no message has to carry one.
         let mut body = json!({"model": self.model, "stream": true, "max_tokens": request.max_output, "cache_control": cache});
@@ -35,18 +38,19 @@ impl Wire for Messages {
             // This cache mark lets other runs of the same role reuse the cached tools and prompt.
             body["system"] = json!([{"type": "text", "text": request.prefix.system, "cache_control": cache}]);
         }
-        let mut turns: Vec<(&str, Vec<Value>)> = Vec::new();
-        for (role, content) in request.messages.iter().filter_map(|message| encode(message)) {
+        let contents = encoded.of(request.messages, encode)?;
+        let mut turns: Vec<Turn<'_>> = Vec::new();
+        for (message, content) in
+            request.messages.iter().zip(&contents).filter(|(_, content)| !content.is_empty())
+        {
+            let role = if matches!(**message, Message::Assistant(_)) { "assistant" } else { "user" };
+            let content = content.iter().map(Box::as_ref);
             match turns.last_mut() {
-                Some((last, earlier)) if *last == role => earlier.extend(content),
-                _ => turns.push((role, content)),
+                Some(last) if last.role == role => last.content.extend(content),
+                _ => turns.push(Turn { role, content: content.collect() }),
             }
         }
-        let turn = |(role, content): (&str, Vec<Value>)| {
-            Value::from_iter([("role", role.into()), ("content", Value::Array(content))])
-        };
-        body["messages"] = turns.into_iter().map(turn).collect();
-        body
+        serde_json::to_vec(&Object::new(body, "messages", turns))
     }
 
     fn decoder(&self) -> Box<dyn Decoder> {
@@ -54,16 +58,23 @@ impl Wire for Messages {
     }
 }
 
-fn encode(message: &Message) -> Option<(&'static str, Vec<Value>)> {
+#[derive(Serialize)]
+struct Turn<'a> {
+    role: &'static str,
+    content: Vec<&'a RawValue>,
+}
+
+/// The blocks of a message's content.
+fn encode(message: &Message) -> Vec<Value> {
     match message {
         Message::Assistant(blocks) => {
             let mut content: Vec<Value> = blocks.iter().filter_map(encode_block).collect();
             // A message may not end in thinking.
             while content.pop_if(|block| text(&block["type"]).contains("thinking")).is_some() {}
-            (!content.is_empty()).then_some(("assistant", content))
+            content
         }
-        Message::Result(id, output) => Some(("user", vec![encode_result(id, output)])),
-        other => Some(("user", vec![json!({"type": "text", "text": user_text(other)?})])),
+        Message::Result(id, output) => vec![encode_result(id, output)],
+        other => Vec::from_iter(user_text(other).map(|text| json!({"type": "text", "text": text}))),
     }
 }
 

@@ -3,8 +3,11 @@
 use bogie_rail::{
     Block, Call, Extra, Message, ModelError, ModelErrorKind, Reply, Request, Stop, ToolSpec, Usage,
 };
+use serde::Serialize;
+use serde_json::value::RawValue;
 use serde_json::{Value, json};
 
+use super::encoded::{EncodedMessages, Object, Parts};
 use super::http::{Decoder, OnText, Wire};
 use super::shapes::{
     append, arguments, data_url, items, replayable_arguments, sanitize_name, text, usage, user_text,
@@ -26,7 +29,7 @@ pub(super) struct Chat {
 }
 
 impl Wire for Chat {
-    fn body(&self, request: &Request<'_>) -> Value {
+    fn body(&self, request: &Request<'_>, encoded: &EncodedMessages) -> serde_json::Result<Vec<u8>> {
         let mut body =
             json!({"model": self.model, "stream": true, "stream_options": {"include_usage": true}});
         if let Some(cap) = request.max_output {
@@ -47,8 +50,8 @@ impl Wire for Chat {
             let tool = |spec: &ToolSpec| json!({"type": "function", "function": spec});
             body["tools"] = request.prefix.tools.iter().map(tool).collect();
         }
-        body["messages"] = self.messages(request).into();
-        body
+        let parts = encoded.of(request.messages, |message| self.encode(message))?;
+        serde_json::to_vec(&Object::new(body, "messages", arrange(request, &parts)))
     }
 
     fn decoder(&self) -> Box<dyn Decoder> {
@@ -56,31 +59,50 @@ impl Wire for Chat {
     }
 }
 
-impl Chat {
-    fn messages(&self, request: &Request<'_>) -> Vec<Value> {
-        let system = Some(&request.prefix.system).filter(|system| !system.is_empty());
-        let mut messages = Vec::from_iter(system.map(|system| json!({"role": "system", "content": system})));
-        let mut images = Vec::new();
-        for (index, message) in request.messages.iter().enumerate() {
-            messages.extend(match &**message {
-                Message::Assistant(blocks) => self.encode_reply(blocks),
-                Message::Result(id, output) => {
-                    for image in &output.images {
-                        images.push(json!({"type": "image_url", "image_url": {"url": data_url(image)}}));
-                    }
-                    Some(json!({"role": "tool", "tool_call_id": sanitize_name(id), "content": output.text}))
-                }
-                other => user_text(other).map(|text| json!({"role": "user", "content": text})),
-            });
-            // A tool message holds only text, and nothing may come between the results of one reply. So images
-            // follow the last result, in a user message.
-            let more_results =
-                matches!(request.messages.get(index + 1).map(|next| &**next), Some(Message::Result(..)));
-            if !images.is_empty() && !more_results {
-                messages.push(json!({"role": "user", "content": std::mem::take(&mut images)}));
-            }
+#[derive(Serialize)]
+#[serde(tag = "role", content = "content")]
+enum ChatMessage<'a> {
+    #[serde(rename = "system")]
+    System(&'a str),
+    #[serde(rename = "user")]
+    Images(Vec<&'a RawValue>),
+    #[serde(untagged)]
+    Encoded(&'a RawValue),
+}
+
+/// The messages of `request`, given the `parts` of each.
+fn arrange<'a>(request: &Request<'a>, parts: &'a [Parts]) -> Vec<ChatMessage<'a>> {
+    let system = Some(&*request.prefix.system).filter(|system| !system.is_empty());
+    let mut messages = Vec::from_iter(system.map(ChatMessage::System));
+    let mut images = Vec::new();
+    for (index, parts) in parts.iter().enumerate() {
+        let mut parts = parts.iter().map(Box::as_ref);
+        messages.extend(parts.next().map(ChatMessage::Encoded));
+        images.extend(parts);
+        // A tool message holds only text, and nothing may come between the results of one reply. So images
+        // follow the last result, in a user message.
+        let more_results =
+            matches!(request.messages.get(index + 1).map(|next| &**next), Some(Message::Result(..)));
+        if !images.is_empty() && !more_results {
+            messages.push(ChatMessage::Images(std::mem::take(&mut images)));
         }
-        messages
+    }
+    messages
+}
+
+impl Chat {
+    /// A message unless it is empty, and then its images.
+    fn encode(&self, message: &Message) -> Vec<Value> {
+        match message {
+            Message::Assistant(blocks) => Vec::from_iter(self.encode_reply(blocks)),
+            Message::Result(id, output) => {
+                let result =
+                    json!({"role": "tool", "tool_call_id": sanitize_name(id), "content": output.text});
+                let image = |image| json!({"type": "image_url", "image_url": {"url": data_url(image)}});
+                std::iter::once(result).chain(output.images.iter().map(image)).collect()
+            }
+            other => Vec::from_iter(user_text(other).map(|text| json!({"role": "user", "content": text}))),
+        }
     }
 
     fn encode_reply(&self, blocks: &[Block]) -> Option<Value> {

@@ -10,6 +10,7 @@ use reqwest::{Certificate, Client, Response, Url};
 use serde_json::Value;
 use sse_stream::SseByteStream;
 
+use super::encoded::EncodedMessages;
 use super::failure;
 use crate::error::{Error, Result};
 
@@ -21,7 +22,7 @@ pub(super) type OnText<'a> = &'a (dyn for<'t> Fn(&'t str) + Sync);
 
 /// The request and reply formats of one API.
 pub(super) trait Wire: Send + Sync {
-    fn body(&self, request: &Request<'_>) -> Value;
+    fn body(&self, request: &Request<'_>, encoded: &EncodedMessages) -> serde_json::Result<Vec<u8>>;
     fn decoder(&self) -> Box<dyn Decoder>;
 }
 
@@ -37,6 +38,7 @@ pub(super) struct Endpoint {
     client: Client,
     url: Url,
     wire: Box<dyn Wire>,
+    encoded: EncodedMessages,
     stall: Duration,
     /// Text that is added to the error when the provider refuses the key.
     pub key_hint: String,
@@ -58,7 +60,7 @@ impl Endpoint {
         let client = builder
             .build()
             .map_err(|error| Error::refused(format!("cannot set up HTTP: {}", root(&error))))?;
-        Ok(Self { client, url, wire, stall, key_hint: String::new() })
+        Ok(Self { client, url, wire, encoded: EncodedMessages::default(), stall, key_hint: String::new() })
     }
 
     fn transport_error(&self, error: &reqwest::Error) -> ModelError {
@@ -139,7 +141,7 @@ impl Model for Endpoint {
         request: &Request<'_>,
         on_text: &(dyn for<'t> Fn(&'t str) + Sync),
     ) -> Result<Reply, ModelError> {
-        let body = serde_json::to_vec(&self.wire.body(request));
+        let body = self.wire.body(request, &self.encoded);
         let sent = self
             .client
             .post(self.url.clone())

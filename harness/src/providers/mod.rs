@@ -2,6 +2,7 @@
 
 mod anthropic;
 mod chat;
+mod encoded;
 mod failure;
 mod http;
 mod models;

@@ -3,6 +3,7 @@
 use bogie_rail::{Block, Call, Extra, Message, ModelError, Output, Reply, Request, Stop, ToolSpec, Usage};
 use serde_json::{Value, json};
 
+use super::encoded::{EncodedMessages, Object};
 use super::failure;
 use super::http::{Decoder, OnText, Wire};
 use super::shapes::{
@@ -17,7 +18,7 @@ pub(super) struct Responses {
 }
 
 impl Wire for Responses {
-    fn body(&self, request: &Request<'_>) -> Value {
+    fn body(&self, request: &Request<'_>, encoded: &EncodedMessages) -> serde_json::Result<Vec<u8>> {
         let mut body = json!({"model": self.model, "stream": true, "store": false, "prompt_cache_key": request.affinity});
         if let Some(cap) = request.max_output {
             body["max_output_tokens"] = cap.into();
@@ -32,8 +33,9 @@ impl Wire for Responses {
         let tool = |t: &ToolSpec| json!({"type": "function", "name": t.name, "description": t.description, "parameters": t.parameters, "strict": false});
         body["tools"] = request.prefix.tools.iter().map(tool).collect();
         body["instructions"] = request.prefix.system.as_str().into();
-        body["input"] = request.messages.iter().flat_map(|message| encode(message)).collect();
-        body
+        let messages = encoded.of(request.messages, encode)?;
+        let input = Vec::from_iter(messages.iter().flat_map(|items| items.iter()));
+        serde_json::to_vec(&Object::new(body, "input", input))
     }
 
     fn decoder(&self) -> Box<dyn Decoder> {
