@@ -10,6 +10,7 @@ use crate::error::{Error, Result};
 /// Fewer files are not worth a thread.
 const FILES_PER_THREAD: usize = 200;
 const MOST_THREADS: usize = 8;
+const MOST_NAMED: usize = 20;
 
 /// Opens `path` for reading. It fails on a link, and does not wait on a pipe.
 pub(super) fn open_no_follow(path: &Path) -> io::Result<File> {
@@ -43,4 +44,11 @@ pub(super) fn for_each_in_parallel(
             .into_iter()
             .try_for_each(|worker| worker.join().map_err(|_| Error::failed("a thread failed"))?)
     })
+}
+
+/// The first few of `files`, for a message.
+pub(super) fn name_some(files: &[PathBuf]) -> String {
+    let mut names = Vec::from_iter(files.iter().take(MOST_NAMED).map(|file| file.to_string_lossy()));
+    names.extend((files.len() > MOST_NAMED).then(|| format!("and {} more", files.len() - MOST_NAMED).into()));
+    names.join(", ")
 }

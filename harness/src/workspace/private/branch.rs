@@ -13,6 +13,7 @@ use super::git::SandboxedGit;
 use super::git_folder::{self, NewGitFolder, lfs_files, lfs_name};
 use super::{PrivateWorkspace, StoredWorkspace};
 use crate::error::{Error, Result, blocking};
+use crate::workspace::files::name_some;
 use crate::workspace::store::Store;
 use crate::workspace::{REFLOG_MARK, objects};
 
@@ -127,8 +128,7 @@ impl PrivateWorkspace {
             warnings.push(format!("the agent committed your own file {file}, so {branch} has its changes as one commit without that"));
         }
         if !made.mixed.is_empty() {
-            let files =
-                Vec::from_iter(made.mixed.iter().take(20).map(|file| file.to_string_lossy())).join(", ");
+            let files = name_some(&made.mixed);
             warnings.push(format!(
                 "the branch {branch} has your uncommitted changes too where the agent built on them: {files}"
             ));

@@ -12,6 +12,7 @@ use git2::Oid;
 
 use super::{UndoPlan, git};
 use crate::error::Result;
+use crate::workspace::files::name_some;
 use crate::workspace::snapshot::Attributes;
 use crate::workspace::store::{Change, Store, Version};
 use crate::workspace::write::{draft, make_way, prune, refuse_links};
@@ -123,7 +124,7 @@ impl UndoPlan {
         let Restorer { restored, mut left, .. } = restorer;
         for (index, mut files) in self.staged_since {
             files.retain(|file| restored.contains(file));
-            let names = Vec::from_iter(files.iter().take(20).map(|file| file.to_string_lossy())).join(", ");
+            let names = name_some(&files);
             if !files.is_empty() {
                 let cause = format!(
                     "you have staged {names} with what was taken back; `git restore --staged` drops that"
