@@ -15,10 +15,14 @@ use server::{answer, bash};
 
 const ROUNDS: usize = 5;
 
+fn path_of(number: usize) -> String {
+    format!("{}/{}/{number}.txt", number / 2000, number / 50)
+}
+
 fn repository(files: usize) -> Scenario {
     let s = Scenario::new().file(".gitignore", "node_modules\n");
     for number in 0..files {
-        s.put(&format!("{}/{}/{number}.txt", number / 2000, number / 50), format!("{number}\n").repeat(100));
+        s.put(&path_of(number), format!("{number}\n").repeat(100));
     }
     // Git cannot tell that a file is unchanged if it is as new as the index.
     s.sh("sleep 1; git init -q -b main; git config gc.auto 0; git config maintenance.auto false; git add -A; git commit -qm first");
@@ -102,4 +106,10 @@ fn main() {
     s.sh("git gc -q");
     first_run(&s, "100000 files, packed");
     private_workspaces(&s, "100000 files");
+    // By default git packs its objects when about this many are loose.
+    for number in 0..6700 {
+        s.put(&path_of(number), format!("changed {number}\n").repeat(100));
+    }
+    s.sh("sleep 1; git commit -qam second");
+    first_run(&s, "100000 files, packed but for 6700");
 }
