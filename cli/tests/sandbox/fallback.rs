@@ -1,6 +1,6 @@
 //! Systems that lack something: the sandbox says so, or refuses.
 
-use crate::site::{CONFINED, Mode, finish, sites};
+use crate::site::{CONFINED, Mode, Site, finish, sites};
 
 #[test]
 fn without_namespaces_the_weakness_is_stated_once() {
@@ -33,6 +33,28 @@ fn namespaces_that_cannot_mount_count_as_closed() {
         site.missing = vec![libc::SYS_mount];
         assert!(site.sh(&[], "true").stderr.contains("namespaces are unavailable"));
         assert!(site.allows(&[], "touch new") && !site.allows(&[], "touch ../new"));
+    }
+}
+
+#[test]
+fn with_the_landlock_of_ubuntu_24_04_a_test_opens_a_port_and_a_unix_socket_is_explained() {
+    let site = Site::with_landlock_abi(Mode::Landlock, 4);
+    let port = "python3 -c 'import socket as s; l = s.create_server((\"127.0.0.1\", 0)); s.create_connection(l.getsockname())'";
+    assert!(!site.allows(&[], port) && site.allows(&["--allow-local-ports"], port));
+    site.file("work/own.py", "import socket\nsocket.socket(socket.AF_UNIX)");
+    let ran = site.sh(&[], "python3 own.py");
+    assert!(ran.code == Some(1) && ran.stderr.contains("a command's own too"), "{ran:?}");
+    assert!(
+        Site::with_landlock_abi(Mode::Namespaces, 4)
+            .allows(&[], "python3 -c 'import socket as s; s.socket(s.AF_UNIX)'")
+    );
+}
+
+#[test]
+fn the_first_landlock_says_that_it_moves_no_file() {
+    for mode in CONFINED {
+        let ran = Site::with_landlock_abi(*mode, 1).sh(&[], "mkdir a; touch b; ln b a/b");
+        assert!(ran.code == Some(1) && ran.stderr.contains("no file can be moved"), "{ran:?}");
     }
 }
 

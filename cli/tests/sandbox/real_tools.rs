@@ -6,7 +6,7 @@ use std::io::{BufRead, BufReader, Write};
 use std::net::TcpListener;
 use std::process::Command;
 
-use crate::site::{CONFINED, Site, sites};
+use crate::site::{CONFINED, Mode, Site, sites};
 
 /// Sites with pnpm and uv in their home folders, where users install them.
 fn sites_with_managers() -> impl Iterator<Item = Site> {
@@ -185,4 +185,11 @@ fn headless_chromium_shows_a_page_from_a_tests_own_server() {
         site.file("work/index.html", "<script>document.write(6 * 7)</script>");
         assert!(site.sh(&["--allow-local-ports"], script).ok().contains("42"), "{site:?}");
     }
+    // An older Landlock allows no Unix socket, which only the full browser needs.
+    let site = Site::with_landlock_abi(Mode::Landlock, 4);
+    site.file("work/index.html", "<script>document.write(6 * 7)</script>");
+    let refused = site.sh(&["--allow-local-ports"], script);
+    assert!(refused.stderr.contains("`chromium-headless-shell`"), "{refused:?}");
+    let script = format!("rm log; {}", script.replace("chromium ", "chromium-headless-shell "));
+    assert!(site.sh(&["--allow-local-ports"], &script).ok().contains("42"));
 }

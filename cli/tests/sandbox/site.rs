@@ -60,6 +60,8 @@ pub struct Site {
     pub user: User,
     /// System calls that this system does not have.
     pub missing: Vec<libc::c_long>,
+    /// The version of Landlock that the kernel claims, if not its own.
+    landlock_abi: Option<u8>,
     pub env: Vec<(&'static str, String)>,
 }
 
@@ -78,9 +80,24 @@ impl Site {
 
     pub fn under(folder: &str, mode: Mode, user: User) -> Self {
         let missing = if mode == Mode::Landlock { vec![libc::SYS_unshare] } else { Vec::new() };
-        let site = Self { root: TempDir::new_in(folder).unwrap(), mode, user, missing, env: Vec::new() };
+        let site = Self {
+            root: TempDir::new_in(folder).unwrap(),
+            mode,
+            user,
+            missing,
+            landlock_abi: None,
+            env: Vec::new(),
+        };
         site.file("home/.gitconfig", "[user]\nname = Test\nemail = test@example.test\n");
         fs::create_dir(site.path("work")).unwrap();
+        site
+    }
+
+    /// A site whose kernel claims an older Landlock. Ubuntu 24.04 has ABI 4.
+    pub fn with_landlock_abi(mode: Mode, abi: u8) -> Self {
+        let site = Self { landlock_abi: Some(abi), ..Self::new(mode, User::Current) };
+        site.file("older_landlock.c", include_str!("older_landlock.c"));
+        site.setup("cc -Wall -Werror -o ../older_landlock ../older_landlock.c");
         site
     }
 
@@ -119,6 +136,10 @@ impl Site {
         // Through its descriptor, a user can run the binary without access to the folders above it.
         let binary = fs::File::open(env!("CARGO_BIN_EXE_bogie")).unwrap();
         let mut command = self.command(&format!("/proc/self/fd/{}", binary.as_raw_fd()));
+        if let Some(abi) = self.landlock_abi {
+            command = self.command(self.path("older_landlock").to_str().unwrap());
+            command.args([&abi.to_string(), env!("CARGO_BIN_EXE_bogie")]);
+        }
         command.arg0("bogie").arg(subcommand);
         if self.mode == Mode::Off && matches!(subcommand, "run" | "sandbox") {
             command.args(["--sandbox", "off"]);

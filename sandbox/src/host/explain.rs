@@ -11,6 +11,9 @@ const PORTS_HINT: &str = "This may be the sandbox: it blocks the network, localh
     bind and connect to TCP ports from 1024 up with `--allow-local-ports`, or open a host to programs that honour \
     HTTPS_PROXY with `--allow-host HOST`.";
 const CHROMIUM_HINT: &str = "Chromium cannot start its own sandbox inside this one; pass it `--no-sandbox`. It stays confined by this one.";
+const UNIX_SOCKET_HINT: &str = "The sandbox blocks outside Unix sockets, and on an older kernel without namespaces a \
+    command's own too. Use `chromium-headless-shell` in place of Chromium, as Playwright does; the user can run \
+    `bogie doctor` to learn how to get namespaces.";
 
 const READ_ONLY: &[&str] = &["read-only file system", "erofs", "readonly database"];
 const BUSY: &[&str] = &["resource busy", "ebusy"];
@@ -19,6 +22,8 @@ const MISSING: &[&str] = &["no such file", "enoent", "not found", "cannot find",
 /// Words that show a denial to be about a socket.
 const SOCKET_WORDS: &[&str] =
     &["bind", "bindexception", "connect", "listen", "socket", "socketexception", "tcplistener"];
+/// Signs that it is a Unix socket, in the errors of Python, Chromium, Node and Go.
+const UNIX_SOCKET: &[&str] = &["af_unix", "process_singleton", ".pipe'", "dial unix", "listen unix"];
 const PRIVILEGE: &[&str] = &["operation not permitted", "eperm", "no new privileges"];
 const REFUSED: &[&str] =
     &["connection refused", "econnrefused", "couldn't connect to server", "could not connect to server"];
@@ -85,6 +90,8 @@ pub(super) fn explain(policy: &Policy, mode: Mode, folders: &HiddenFolders, outp
         .into()
     } else if shows(READ_ONLY) || (shows(BUSY) && mode == Mode::Namespaces) {
         format!("The sandbox refused a write: {writes}.")
+    } else if mode == Mode::Landlock && shows(DENIED) && shows(UNIX_SOCKET) {
+        UNIX_SOCKET_HINT.into()
     } else if blocks_ports && (shows(REFUSED) || (shows(DENIED) && is_about_socket())) {
         PORTS_HINT.into()
     } else if shows(DENIED) {
