@@ -2,14 +2,14 @@
 //!
 //! Only the user's own variables and files count. A repository's could name any private address.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::{env, fs};
 
 use hyper::Uri;
 
 use crate::Policy;
 use crate::host::AllowedHosts;
-use crate::plan::{Homes, path_in, settings};
+use crate::plan::{Homes, path_in, resolve, settings};
 
 const SYSTEM_FILES: &[&str] = &[
     "/etc/pip.conf",
@@ -46,18 +46,24 @@ pub(crate) fn open_to(policy: &mut Policy) {
             settings.push(value.to_owned());
         }
     }
-    for file in files() {
+    let homes = Homes::find();
+    let untrusted = untrusted_folders(policy, &homes);
+    let is_untrusted = |path: &Path| untrusted.iter().any(|folder| path.starts_with(folder));
+    for file in files(&homes) {
+        let Ok(resolved) = resolve(&file) else { continue };
+        if resolved.links.iter().any(|(link, _)| is_untrusted(link)) || !resolved.real.is_file() {
+            continue;
+        }
         let Ok(text) = fs::read_to_string(&file) else { continue };
         // Cargo's credentials hold the token for publishing too, so they are given only for another registry.
         if file.ends_with("credentials.toml") && !text.contains("[registries") {
             continue;
         }
-        policy.pass_env.extend(variables_in(&text).map(Into::into));
-        settings.extend(text.lines().filter(|line| may_name_mirror(line)).map(Into::into));
-        // A file in the workspace is readable already.
-        if file.canonicalize().is_ok_and(|real| !real.starts_with(&policy.workspace)) {
-            policy.allow_read.push(file);
+        if !is_untrusted(&resolved.real) {
+            policy.pass_env.extend(variables_in(&text).map(Into::into));
+            settings.extend(text.lines().filter(|line| may_name_mirror(line)).map(Into::into));
         }
+        policy.allow_read.push(file);
     }
     policy.allow_hosts.push("*".into());
     for host in settings.iter().flat_map(|text| hosts_in(text)) {
@@ -69,6 +75,18 @@ pub(crate) fn open_to(policy: &mut Policy) {
     }
 }
 
+/// The folders whose files name no mirror and no variable, even if the user has pointed a tool at them: the workspace's
+/// repository, and the `hide` paths, which include the original of a private workspace.
+fn untrusted_folders(policy: &Policy, homes: &Homes) -> Vec<PathBuf> {
+    let top = policy.workspace.ancestors().find(|folder| folder.join(".git").exists());
+    let hidden = policy.hide.iter().flat_map(|glob| policy.matches(glob));
+    let folders = hidden.chain(top.map(Into::into)).chain([policy.workspace.clone()]);
+    let homes = Vec::from_iter(homes.all().into_iter().flat_map(|home| home.canonicalize()));
+    // A repository of dotfiles has the whole home for its working tree.
+    let holds_home = |folder: &PathBuf| homes.iter().any(|home| home.starts_with(folder));
+    folders.flat_map(|folder| folder.canonicalize()).filter(|folder| !holds_home(folder)).collect()
+}
+
 fn is_mirror_variable(name: &str) -> bool {
     VARIABLE_PREFIXES.iter().any(|prefix| name.starts_with(prefix))
         && !name.contains("PUBLISH")
@@ -76,9 +94,8 @@ fn is_mirror_variable(name: &str) -> bool {
 }
 
 /// The user's and the system's settings, and the files of logins that go with them.
-fn files() -> Vec<PathBuf> {
-    let homes = Homes::find();
-    let mut files = settings::files(homes.named.as_slice());
+fn files(homes: &Homes) -> Vec<PathBuf> {
+    let mut files = settings::in_use(homes.named.as_deref());
     files.extend(SYSTEM_FILES.iter().map(PathBuf::from));
     if let Some(home) = &homes.named {
         let config = path_in("XDG_CONFIG_HOME").unwrap_or_else(|| home.join(".config"));
@@ -90,7 +107,7 @@ fn files() -> Vec<PathBuf> {
         ]);
     }
     // Java takes the home folder from the account, whatever `HOME` says.
-    files.extend(homes.account.map(|home| home.join(".m2/settings.xml")));
+    files.extend(homes.account.iter().map(|home| home.join(".m2/settings.xml")));
     files
 }
 

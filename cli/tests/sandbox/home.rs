@@ -54,9 +54,13 @@ fn settings_that_a_variable_moves_are_readable_unless_they_hold_a_token() {
         ("GRADLE_USER_HOME", "", "gradle.properties"),
     ];
     for mut site in sites(CONFINED) {
-        for (folder, text, is_readable) in
-            [("home/moved", "color=true", true), ("home/moved", "token=t", false), ("away", "token=t", false)]
-        {
+        for (folder, text, is_readable) in [
+            ("home/moved", "color=true", true),
+            ("home/moved", "token=t", false),
+            ("home/moved", "GOPROXY=https://abc@mirror.test", false),
+            ("home/moved", "channel=https://mirror.test/t/abc/main", false),
+            ("away", "token=t", false),
+        ] {
             site.env.clear();
             for (variable, ending, file) in moves {
                 site.file(&format!("{folder}/{file}"), text);
@@ -66,6 +70,8 @@ fn settings_that_a_variable_moves_are_readable_unless_they_hold_a_token() {
             let verdicts = site.allows_each(&[], reads.iter().map(String::as_str));
             assert_eq!(verdicts, [is_readable; 4], "{folder} {text} {site:?}");
         }
+        site.env.push(("CONDARC", site.path("home/moved").display().to_string()));
+        check(&site, &[], &[("moved/other", false)]);
     }
 }
 

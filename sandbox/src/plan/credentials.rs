@@ -108,7 +108,7 @@ pub(super) fn places(homes: &[PathBuf]) -> Vec<PathBuf> {
         places.extend(IN_HOME.iter().map(|path| home.join(path)));
         configs.push(home.join(".config"));
     }
-    let mut settings = super::settings::files(homes);
+    let mut settings = super::settings::all(homes);
     settings.extend(configs.iter().map(|config| config.join("mise/config.toml")));
     places.extend(settings.into_iter().filter(|file| has_secret(file)));
     places.extend(configs.iter().flat_map(|config| IN_CONFIG.iter().map(|path| config.join(path))));
@@ -118,10 +118,21 @@ pub(super) fn places(homes: &[PathBuf]) -> Vec<PathBuf> {
 }
 
 fn has_secret(file: &Path) -> bool {
-    // A variable may name a pipe or a device.
-    let Some(Ok(bytes)) = file.is_file().then(|| fs::read(file)) else { return false };
+    let Ok(bytes) = fs::read(file) else { return false };
     let text = String::from_utf8_lossy(&bytes);
     let mut settings = text.lines().filter(|line| !line.trim_start().starts_with(['#', ';']));
-    settings
-        .any(|line| holds_secret(line) || SECRET_MARKS.iter().any(|mark| line.to_lowercase().contains(mark)))
+    settings.any(|line| {
+        holds_secret(line)
+            || has_url_token(line)
+            || SECRET_MARKS.iter().any(|mark| line.to_lowercase().contains(mark))
+    })
+}
+
+/// Whether a mirror's address has a token in the place of its user, or after `/t/` as conda's do.
+fn has_url_token(line: &str) -> bool {
+    ["http://", "https://"].iter().flat_map(|scheme| line.split(scheme).skip(1)).any(|rest| {
+        let (authority, path) =
+            rest.split_whitespace().next().map_or(("", ""), |url| url.split_once('/').unwrap_or((url, "")));
+        authority.contains('@') || path.starts_with("t/")
+    })
 }

@@ -1,8 +1,8 @@
 //! Where package managers keep a user's settings, which may name a mirror and hold its token.
 //!
-//! Commands can read such a file unless it holds a secret. A set-up can always read it.
+//! Commands can read such a file unless it holds a secret. A set-up can read those in use, secrets included.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use super::path_in;
 
@@ -28,14 +28,26 @@ const VARIABLES: &[&str] = &[
     "UV_CONFIG_FILE",
 ];
 
-/// Every file that may hold the settings of a user with these homes. Most of them will not exist.
-pub(crate) fn files(homes: &[PathBuf]) -> Vec<PathBuf> {
+/// The existing files that the tools of a user with this `home` read.
+pub(crate) fn in_use(home: Option<&Path>) -> Vec<PathBuf> {
+    files(home, path_in)
+}
+
+/// Those, and the ones in their usual places that a variable has put out of use.
+pub(super) fn all(homes: &[PathBuf]) -> Vec<PathBuf> {
+    let usual = homes.iter().flat_map(|home| files(Some(home), |_| None));
+    usual.chain(in_use(None)).collect()
+}
+
+fn files(home: Option<&Path>, path_in: impl Fn(&str) -> Option<PathBuf>) -> Vec<PathBuf> {
     let mut files: Vec<_> = VARIABLES.iter().filter_map(|name| path_in(name)).collect();
-    files.extend(homes.iter().flat_map(|home| IN_HOME.iter().map(|name| home.join(name))));
+    files.extend(IN_HOME.iter().filter_map(|name| Some(home?.join(name))));
     for (usual, variable, names) in IN_FOLDERS {
-        for folder in homes.iter().map(|home| home.join(usual)).chain(path_in(variable)) {
+        if let Some(folder) = path_in(variable).or_else(|| Some(home?.join(usual))) {
             files.extend(names.iter().map(|name| folder.join(name)));
         }
     }
+    // A variable may name a folder, whose files nobody would check for secrets.
+    files.retain(|file| file.is_file());
     files
 }

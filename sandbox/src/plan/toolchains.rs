@@ -148,7 +148,7 @@ const VARIABLES: &[&str] = &[
 
 /// Every path on the list. Most of them will not exist.
 pub(super) fn paths(homes: &[PathBuf], workspace: &Path) -> Vec<PathBuf> {
-    let mut paths = super::settings::files(homes);
+    let mut paths = super::settings::all(homes);
     let mut add = |folder: &Path, names: &[&str]| paths.extend(names.iter().map(|name| folder.join(name)));
     for home in homes {
         add(home, IN_HOME);

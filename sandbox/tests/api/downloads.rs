@@ -17,6 +17,7 @@ use crate::{Site, sh};
 crate::trials![
     later_sandboxes_see_the_downloads_and_cannot_change_them,
     a_set_up_reaches_the_users_mirrors_with_their_tokens,
+    a_set_up_gets_nothing_through_a_repositorys_settings_or_those_out_of_use,
     a_link_that_a_set_up_leaves_for_a_cache_is_not_followed,
 ];
 
@@ -166,6 +167,31 @@ async fn a_set_up_reaches_the_users_mirrors_with_their_tokens(site: Site) {
         );
         assert_eq!(host.inside("kept", true, &script), "hellohellono\ngiven index 1\n", "{host:?}");
         assert_eq!(host.inside("kept", false, &script), "nonono\n\n", "{host:?}");
+    }
+}
+
+async fn a_set_up_gets_nothing_through_a_repositorys_settings_or_those_out_of_use(site: Site) {
+    let port = mirror();
+    for mut host in hosts(&site) {
+        host.outside(&format!(
+            "mkdir -p home/.config/pip data/original; echo password=unused > home/.config/pip/pip.conf
+            printf 'registry=http://localhost:{port}/\\n_authToken=${{OTHER_TOKEN}}\\n' | tee work/npmrc > data/original/rc
+            echo password=private > home/private; ln -s ../home/private work/gradle.properties"
+        ));
+        let paths = [
+            ("npm_config_userconfig", "work/npmrc"),
+            ("CONDARC", "data/original/rc"),
+            ("GRADLE_USER_HOME", "work"),
+            ("XDG_CONFIG_HOME", "home/moved"),
+        ];
+        let root = host.root.clone();
+        host.env.extend(paths.map(|(name, path)| (name, root.join(path).display().to_string())));
+        host.env.push(("OTHER_TOKEN", "withheld".into()));
+        let script = format!(
+            "curl -sf localhost:{port} || printf no; echo $OTHER_TOKEN
+            cat gradle.properties ~/.config/pip/pip.conf 2>/dev/null || grep -c _auth npmrc"
+        );
+        assert_eq!(host.inside("kept", true, &script), "no\n1\n", "{host:?}");
     }
 }
 
