@@ -254,11 +254,12 @@ impl Chat {
             .restored
             .iter()
             .map(|file| format!("Took back {}", one_line(&file.to_string_lossy(), 400)));
-        let left =
-            rewound.left.iter().map(|(file, cause)| format!("Left {} as it is: {cause}", file.display()));
+        let set_aside =
+            rewound.set_aside.iter().map(|folder| format!("What had no copy is now in {}", folder.display()));
         let mut lines: Vec<_> = restored
             .chain(rewound.git.iter().map(|part| format!("Took back {} in git", one_line(part, 400))))
-            .chain(left)
+            .chain(set_aside)
+            .chain(crate::render::summary::left_by_undo(&rewound))
             .collect();
         let last = self.current().transcript.state.turns();
         lines.push(if lines.is_empty() {

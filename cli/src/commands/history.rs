@@ -241,11 +241,15 @@ fn report_rewind(run: &History, rewound: &UndoOutcome, turn: u64) -> Result<u8, 
             sanitize(branch)
         ));
     }
-    for (file, cause) in &rewound.left {
-        terminal::warn(&format!(
-            "{} was left as it is: {cause}. `bogie diff {id}` shows the agent's part.",
-            file.display()
-        ));
+    if let Some(folder) = &rewound.set_aside {
+        let folder = sanitize(&folder.to_string_lossy());
+        terminal::eprint(format_args!("What was removed but had no copy is now in {folder}.\n"));
+    }
+    for line in summary::left_by_undo(rewound) {
+        terminal::warn(&line);
+    }
+    if !rewound.left.is_empty() {
+        terminal::eprint(format_args!("`bogie diff {id}` shows what remains of the agent's changes.\n"));
     }
     if (!rewound.restored.is_empty() || !rewound.git.is_empty()) && turn < summary.turns {
         let last = summary.turns;

@@ -1,6 +1,8 @@
 //! The summary that is printed after a run: how it ended, what it cost, and what to type next.
 
-use bogie_harness::{RunStatus, Summary};
+use std::path::PathBuf;
+
+use bogie_harness::{RunStatus, Summary, UndoOutcome};
 use bogie_rail::{Evidence, Inquiry, Limit, Proof, Status};
 
 use crate::render::terminal::{BAD, FAINT, GOOD, WARNING, counted, one_line, sanitize};
@@ -124,4 +126,25 @@ pub fn file_list(files: &[String]) -> String {
         .chain(more)
         .collect::<Vec<_>>()
         .join(", ")
+}
+
+/// A line for each file that an undo left. Many files of one folder with the same cause get one line together.
+pub fn left_by_undo(undone: &UndoOutcome) -> Vec<String> {
+    let groups =
+        undone.left.chunk_by(|one, next| one.1 == next.1 && one.0.iter().next() == next.0.iter().next());
+    let lines = |group: &[(PathBuf, String)]| match group[0].0.iter().next() {
+        Some(folder) if group.len() > MAX_FILES_LISTED && group[0].0.is_relative() => {
+            vec![format!(
+                "{} files in {}/ were left as they are, each because {}",
+                group.len(),
+                folder.display(),
+                group[0].1
+            )]
+        }
+        _ => group
+            .iter()
+            .map(|(file, cause)| format!("{} was left as it is: {cause}", file.display()))
+            .collect(),
+    };
+    groups.flat_map(lines).collect()
 }

@@ -33,7 +33,11 @@ fn an_ignored_folder_past_the_limit_is_named_and_never_half_restored() {
     )]);
     s.sh("truncate -s 70M .venv/big");
     s.run(&[]).exits(0);
-    s.bogie(&["undo", "r"]).exits(3).tells(".venv was left as it is: it is too large").tells("removed data");
+    s.bogie(&["undo", "r"])
+        .exits(3)
+        .tells(".venv was left as it is: it is too large")
+        .tells("removed data")
+        .tells("r/set-aside.");
     assert_eq!(s.sh("cat a .venv/bin/activate; ls"), "one\nevil\na\n");
     s.bogie(&["undo", "r", "--keep", ".venv"]).exits(0);
     s.bogie(&["undo", "r", "--to", "2"]).exits(0);
@@ -61,6 +65,49 @@ fn changes_to_git_are_named_at_the_ending_and_merged_with_the_users_since() {
         s.sh("git stash list --format=%s; git for-each-ref --format='%(refname:short)'; git status --short; git fsck --no-dangling"),
         "On main: third\nOn main: second\nOn main: first\nlater\nmain\nside\nstash\nv1\nA  mine\n"
     );
+}
+
+#[test]
+fn objects_that_the_user_has_pruned_since_come_back_with_their_references() {
+    let state = "git fsck --no-dangling 2>&1; git log --all --reflog --format=%s | sort; git stash list -p; git diff --cached; git tag";
+    let prune = "git reflog expire --expire-unreachable=now refs/heads/main HEAD; git gc -q --prune=now";
+    for command in [
+        "git branch -D side; git tag -d v1; git stash drop -q",
+        "git reset -q --hard HEAD~1; git reflog expire --expire=now --all",
+        "git commit -qm agent; git checkout -q --detach",
+    ] {
+        let s = project().calls([bash(command)]);
+        s.sh("git checkout -qb side; mkdir d; echo side >d/b; git add d; git commit -qm side; git tag -am v1 v1; git checkout -q main
+            git reflog expire --expire=now --all; echo two >a; git commit -qam second; echo stashed >a; git stash -q; echo staged >a; git add a");
+        let before = s.sh(state);
+        s.run(&[]).exits(0);
+        let after = s.sh(state);
+        s.sh(prune);
+        s.bogie(&["undo", "r"]).exits(0);
+        assert_eq!(s.sh(state), before, "{command}");
+        s.sh(prune);
+        s.bogie(&["undo", "r", "--to", "2"]).exits(0);
+        assert_eq!(s.sh(state), after, "{command}");
+    }
+}
+
+#[test]
+fn a_changed_file_that_the_user_has_renamed_is_named() {
+    let s = project().calls([bash("seq 30 >>a; echo new >new; echo gone >gone; touch empty")]);
+    s.run(&[]).exits(0);
+    s.sh("git mv a b; echo mine >>b; mv new newer; rm gone empty; touch mine");
+    let undone = s.bogie(&["undo", "r"]).exits(3).tells("b was left as it is: the agent changed it as a,");
+    assert_eq!(undone.tells("newer was left").stderr.matches("was left").count(), 2);
+    s.bogie(&["undo", "r", "--keep", "b", "--keep", "newer"]).exits(0);
+}
+
+#[test]
+fn many_files_that_are_left_for_one_cause_are_named_together() {
+    let s = project().calls([bash("mv data moved")]);
+    s.sh("mkdir data; seq 60 | split -l1 - data/x; truncate -s 70M data/big; sleep 0.05");
+    s.run(&[]).exits(0);
+    let undone = s.bogie(&["undo", "r"]).exits(3).tells("61 files in moved/ were left as they are");
+    assert!(undone.stderr.lines().count() < 10, "{}", undone.stderr);
 }
 
 #[test]

@@ -5,6 +5,7 @@
 
 mod git;
 mod live;
+mod renames;
 mod restore;
 mod revert;
 
@@ -159,6 +160,15 @@ impl UndoPlan {
         plan.changes = reverted.changes;
         plan.left = reverted.conflicts.into_iter().map(|path| (path, CONFLICT.into())).collect();
         plan.leave_unknown(store, &file_steps, &now)?;
+        let start = store.trees(&history[0].snapshot())?;
+        for (old, new) in renames::renamed_since(store, &file_steps, &start, &now)? {
+            if !request.keep.iter().any(|kept| new.starts_with(kept)) {
+                plan.left.insert(
+                    new,
+                    format!("the agent changed it as {}, and you have renamed it since", old.display()),
+                );
+            }
+        }
 
         let (git_steps, git_changes) = selection.git_steps(store, history)?;
         plan.git = GitPlan::new(store, &git_steps, &git_changes, &now)?;

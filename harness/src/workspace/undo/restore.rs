@@ -33,6 +33,8 @@ pub struct UndoOutcome {
     pub dropped_commits: Vec<String>,
     /// The files that it had to leave as they are, each with the cause.
     pub left: Vec<(PathBuf, String)>,
+    /// The folder to which it moved what it removed but had no copy of, if it did.
+    pub set_aside: Option<PathBuf>,
 }
 
 /// Where an undo works.
@@ -105,6 +107,7 @@ impl UndoPlan {
                 .and_then(|()| store.restore_object(&place.root.join(path), *version));
             restorer.note(path, outcome);
         }
+        restorer.left.extend(git::restore_pruned(store, place.root, &changes));
         // A move whose other end could not be made goes back to where it began.
         for change in &changes {
             if let Some(from) = change.from.filter(|from| restorer.moved.contains(&from.id))
@@ -121,6 +124,11 @@ impl UndoPlan {
         }
         restorer.set_attributes(&self.attributes);
 
+        let is_set_aside = |change: &Change| {
+            let unsaved = change.from.filter(|from| from.is_unsaved());
+            unsaved.is_some_and(|from| restorer.set_aside(&change.path, from).symlink_metadata().is_ok())
+        };
+        let set_aside = changes.iter().any(is_set_aside).then(|| place.set_aside.into());
         let Restorer { restored, mut left, .. } = restorer;
         for (index, mut files) in self.staged_since {
             files.retain(|file| restored.contains(file));
@@ -143,6 +151,7 @@ impl UndoPlan {
             git,
             dropped_commits: self.git.dropped_commits,
             left: left.into_iter().collect(),
+            set_aside,
         })
     }
 }
@@ -189,7 +198,7 @@ impl Restorer<'_> {
         if change.to.is_some_and(|to| to.is_unsaved() && !is_at_hand(to)) {
             return Some(match self.place.root.join(&change.path).symlink_metadata() {
                 Ok(_) => "it is too large to keep a copy of, and has changed; `--keep` accepts that",
-                Err(_) => "it is gone, and was too large to keep a copy of",
+                Err(_) => "it is gone, and was too large to keep a copy of, or no ordinary file",
             });
         }
         let is_unknown =

@@ -12,7 +12,7 @@ use crate::error::{Error, Result};
 use crate::workspace::store::{Change, Store, Version};
 use crate::workspace::undo::CONFLICT;
 
-const INDEX: &str = "index";
+pub(super) const INDEX: &str = "index";
 const PART: &str = "the index";
 const STAGE_BITS: u16 = 0x3000;
 
@@ -29,7 +29,7 @@ fn say_the_same(one: &Staged, other: &Staged) -> bool {
 }
 
 /// The entries of an index file. A missing file has none, and one that cannot be read gives `None`.
-fn staged(store: &Store, version: Option<Version>) -> Result<Option<Staged>> {
+pub(super) fn staged(store: &Store, version: Option<Version>) -> Result<Option<Staged>> {
     let Some(version) = version else { return Ok(Some(Staged::new())) };
     if !version.is_regular() {
         return Ok(None);

@@ -2,6 +2,7 @@
 //! references, their logs and the index are compared by what they say and not by their bytes.
 
 mod index;
+mod pruned;
 mod references;
 
 use std::collections::{BTreeMap, BTreeSet};
@@ -14,6 +15,7 @@ use crate::workspace::objects::{object_name, object_size};
 use crate::workspace::snapshot::Trees;
 use crate::workspace::store::{Change, Store, Version};
 pub(super) use index::staged_among;
+pub(super) use pruned::restore_pruned;
 
 /// Git's notes to itself, which it can make again and which each later command may overwrite.
 const NOTES: [&str; 9] = [
