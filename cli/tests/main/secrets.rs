@@ -218,4 +218,21 @@ fn a_branch_never_gets_a_secret_of_the_users() {
         s.run(&["--worktree"]).tells("copy would hold the value of your secret STRIPE_KEY");
         assert_eq!(s.sh("git branch --list 'bogie/*'"), "");
     }
+    let s = with_env()
+        .committed()
+        .calls([bash(". ./.env; touch a; git add a; git commit -qm \"use $STRIPE_KEY\"")]);
+    s.run(&["--worktree"]).tells("a commit's message would hold the value of your secret STRIPE_KEY");
+    assert_eq!(s.sh("git branch --list 'bogie/*'"), "");
+}
+
+#[test]
+fn a_secret_that_one_command_makes_and_prints_is_masked() {
+    let s = with_env().committed().calls([
+        bash("echo A_KEY=$(printf a | sha1sum | head -c 40) >>.env; cat .env"),
+        bash("key=$(printf b | sha1sum | head -c 40); echo $key; sleep 0.1; echo B_KEY=$key >.env.test"),
+    ]);
+    s.run(&[]).exits(0);
+    assert_nowhere(&s, &["86f7e437faa5a7fc", "e9d71f5ee7c92d6d"]);
+    let seen = s.last().results().concat();
+    assert!(seen.contains("[masked A_KEY ") && seen.contains("[masked B_KEY "), "{seen}");
 }

@@ -28,6 +28,8 @@ impl LiveOutput {
 
 pub(super) struct OutputCapture {
     pub shown: Option<LiveOutput>,
+    /// The env files that the command names. It may write a secret to one, and then print it.
+    pub env_files: Vec<PathBuf>,
     folder: PathBuf,
     head_bytes: usize,
     tail_bytes: usize,
@@ -46,6 +48,7 @@ impl OutputCapture {
         let head_bytes = max_bytes / 8 * 3;
         Self {
             shown: None,
+            env_files: Vec::new(),
             folder,
             head_bytes,
             tail_bytes: max_bytes - head_bytes,
@@ -77,6 +80,7 @@ impl OutputCapture {
     }
 
     pub fn push(&mut self, chunk: &[u8]) -> io::Result<()> {
+        self.secrets.refresh(&self.env_files);
         let joined = [&std::mem::take(&mut self.held), chunk].concat();
         let (ready, held) = joined.split_at(self.secrets.settled(&joined));
         self.held = held.into();
@@ -103,6 +107,8 @@ impl OutputCapture {
 
     /// What the model is shown.
     pub fn finish(mut self) -> io::Result<String> {
+        // The journal masks the text again, and so catches a secret that was printed before it was saved.
+        self.secrets.refresh(&self.env_files);
         let held = std::mem::take(&mut self.held);
         self.keep(&self.secrets.redact(&held))?;
         let cut = self.total - self.head.len() - self.tail.len();

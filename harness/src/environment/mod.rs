@@ -22,7 +22,7 @@ use bogie_sandbox::{Mode, Policy, Sandbox};
 use tokio::task::spawn_blocking;
 
 use crate::error::{Error, LogFailure, Result};
-use crate::secrets::{Secrets, WorkspaceSecrets};
+use crate::secrets::{Secrets, WorkspaceSecrets, env_files_named};
 use capture::{LiveOutput, OutputCapture};
 pub(crate) use extension_host::LocalExtensionHost;
 use job::Job;
@@ -79,11 +79,11 @@ impl LocalEnvironment {
     }
 
     async fn start_job(&self, command: &Command) -> io::Result<Job> {
-        if let Some(secrets) = &self.secrets.workspace {
-            secrets.before_command(self.workspace(), &command.args);
-        }
+        let env_files = env_files_named(self.workspace(), &command.args);
+        self.secrets.refresh(&env_files);
         let mut capture =
             OutputCapture::new(self.info.artifacts.clone(), self.secrets.clone(), command.output_bytes);
+        capture.env_files = env_files;
         if command.shown {
             self.live_output.set(b"");
             capture.shown = Some(self.live_output.clone());

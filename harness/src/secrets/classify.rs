@@ -86,7 +86,11 @@ fn embedded(line: &str) -> Vec<String> {
         let password = &url[credential.secret];
         secrets.extend([password.into(), percent_decode_str(password).decode_utf8_lossy().into()]);
     }
-    for (name, value) in line.split(['?', '&', ';', ' ']).filter_map(|field| field.split_once('=')) {
+    secrets.extend(unescaped_password(line).map(Into::into));
+    let fields = line.split(['?', '&', ';', ' ']).filter_map(|field| field.split_once('='));
+    let quoted = Vec::from_iter(line.split('"'));
+    let json_fields = quoted.array_windows().filter(|[_, between, _]| between.trim() == ":");
+    for (name, value) in fields.chain(json_fields.map(|[name, _, value]| (*name, *value))) {
         if suggests_secret(name) && !is_path(value) && !value.contains("://") {
             secrets.push(value.trim_matches(['"', '\'']).into());
         }
@@ -101,6 +105,16 @@ fn embedded(line: &str) -> Vec<String> {
     };
     secrets.extend(pieces.into_iter().filter(|piece| is_token(piece) && !is_path(piece)).map(Into::into));
     secrets
+}
+
+/// The password of a URL that has a `/` in it. Users write those, though they are not valid.
+fn unescaped_password(line: &str) -> Option<&str> {
+    let (login, _) = line.split_once("://")?.1.rsplit_once('@')?;
+    let (user, password) = login.split_once(':')?;
+    let (before_slash, _) = password.split_once('/')?;
+    let is_port = before_slash.bytes().all(|byte| byte.is_ascii_digit());
+    (!user.contains(['/', '[', '@']) && !before_slash.contains(['@', '$', ',']) && !is_port)
+        .then_some(password)
 }
 
 fn words(name: &str) -> Vec<String> {

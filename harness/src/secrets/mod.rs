@@ -19,12 +19,14 @@ mod workspace;
 
 use std::borrow::Cow;
 use std::ops::Range;
+use std::path::PathBuf;
 use std::sync::Arc;
 
 use bogie_rail::{ToolError, Unmasked};
 use bstr::ByteSlice;
 
 pub(crate) use masks::replace_masks;
+pub(crate) use search::env_files_named;
 pub(crate) use workspace::WorkspaceSecrets;
 
 /// Shorter values are placeholders for local servers, such as `ollama`, and occur in ordinary text.
@@ -51,6 +53,13 @@ impl Secrets {
     /// The same keys, and the secrets of `workspace`.
     pub fn with(self, workspace: Arc<WorkspaceSecrets>) -> Self {
         Self { workspace: Some(workspace), ..self }
+    }
+
+    /// Takes in what has changed in the workspace's env files, and in `others`.
+    pub fn refresh(&self, others: &[PathBuf]) {
+        if let Some(workspace) = &self.workspace {
+            workspace.refresh(others);
+        }
     }
 
     /// `bytes` with each secret masked, borrowed if there was none.

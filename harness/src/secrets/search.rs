@@ -42,8 +42,10 @@ pub(super) fn env_files(workspace: &Path) -> Vec<PathBuf> {
     files
 }
 
-/// The words of a command that may be paths of env files.
-pub(super) fn named_in(command: &str) -> impl Iterator<Item = &Path> {
-    let words = command.split(|c: char| c.is_whitespace() || "\"'`;|&<>()=,".contains(c));
-    words.filter(|word| word.contains(".env")).map(Path::new).filter(|path| is_env_file(path))
+/// The paths of env files that a command with these `arguments` may name, if it runs in `folder`.
+pub(crate) fn env_files_named(folder: &Path, arguments: &[String]) -> Vec<PathBuf> {
+    let is_separator = |c: char| c.is_whitespace() || "\"'`;|&<>()=,".contains(c);
+    let words = arguments.iter().flat_map(|argument| argument.split(is_separator));
+    let paths = words.filter(|word| word.contains(".env")).map(Path::new).filter(|path| is_env_file(path));
+    paths.map(|path| folder.join(path)).collect()
 }

@@ -42,6 +42,10 @@ fn secret_values_are_masked_however_they_are_written() {
         ("DB_CONN=Server=db;User Id=sa;Password=s3cret-pw;", "DB_CONN=Server=db;User Id=sa;Password=#;"),
         ("DB_CONN=app:s3cret-pw@tcp(db:3306)/app", "DB_CONN=app:#@tcp(db:3306)/app"),
         ("DB=postgres://app:pw@db/app", "DB=postgres://app:#@db/app"),
+        ("DB=postgres://app:s3cret#a/b@db/app", "DB=postgres://app:#@db/app"),
+        (r#"APP='{"db": {"user": "app-user-1", "password": "s3cret-pw"}}'"#, {
+            r##"APP='{"db": {"user": "app-user-1", "password": "#"}}'"##
+        }),
         ("HOOK=https://h.test/T01/4eC39HqLyjWDarjtT1zdp7dc", "HOOK=https://h.test/T01/#"),
         ("PEM=\"-----BEGIN PRIVATE KEY-----\nMIIEvQIBADAN\nBgkqhkiG9w0B\n-----END PRIVATE KEY-----\"", {
             "PEM=\"-----BEGIN PRIVATE KEY-----\n#\n#\n-----END PRIVATE KEY-----\""
@@ -59,7 +63,8 @@ fn ordinary_values_are_left() {
     let env = "NODE_ENV=development\nAPI_KEY=abc123\nDB_PASSWORD=postgres\nMAX_TOKEN=100000000\n\
                AUTH_URL=https://auth.example.test/oauth2/token\nTLS_KEY=/etc/ssl/private/site\nJWT_ALGORITHM=RS256-PSS\n\
                GIT_SHA=3f786850e387550fdab836ed7e6dc881de23001b\nMODEL=claude-sonnet-4-5-20250929\nA_KEY=${OTHER_KEY}\n\
-               HANDLER=app.handlers.DefaultRequestHandlerFactory\nB_KEY=your-key-here\nC_KEY=project-2031-a\nD_KEY=NODE_ENV";
+               HANDLER=app.handlers.DefaultRequestHandlerFactory\nB_KEY=your-key-here\nC_KEY=project-2031-a\nD_KEY=NODE_ENV\n\
+               SITE=http://host:8080/users/someone@a.test";
     assert_eq!(masked(env, env), env);
 }
 

@@ -34,7 +34,7 @@ pub(crate) struct WorkspaceSecrets {
     started: u64,
     head: OnceLock<Option<Oid>>,
     masks: MaskTable,
-    /// The env files that are checked for changes before each command.
+    /// The env files that are checked for changes before each command and while it prints.
     watched: Vec<PathBuf>,
     /// The inode, size and change time that each env file had when it was read.
     stamps: Mutex<HashMap<PathBuf, (u64, u64, i64, i64)>>,
@@ -88,10 +88,9 @@ impl WorkspaceSecrets {
         IN_USE.lock().iter().filter_map(Weak::upgrade).collect()
     }
 
-    /// Takes in what has changed in the env files, and any others that a command with these `arguments` names.
-    pub fn before_command(&self, folder: &Path, arguments: &[String]) {
-        let named = arguments.iter().flat_map(|argument| search::named_in(argument));
-        self.read_changed(self.watched.iter().cloned().chain(named.map(|path| folder.join(path))));
+    /// Takes in what has changed in the workspace's env files, and in `others`.
+    pub fn refresh(&self, others: &[PathBuf]) {
+        self.read_changed(self.watched.iter().chain(others).cloned());
     }
 
     /// Takes in the file at `path`, if it is an env file.

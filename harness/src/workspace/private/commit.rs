@@ -111,7 +111,7 @@ impl Committer<'_> {
         Ok(Some(NewCommit { id, pack, mixed, dropped }))
     }
 
-    /// Refuses the commits up to `tip` if one adds a secret value of the user's as plain text.
+    /// Refuses the commits up to `tip` if one adds a secret value of the user's as plain text, or has it in its message.
     async fn expect_no_secret(&self, git: &Git<'_>, tip: &str) -> Result<()> {
         let workspace = self.workspace;
         let secrets =
@@ -120,6 +120,12 @@ impl Committer<'_> {
             return Ok(());
         }
         let range = format!("{}..{tip}", self.base);
+        let messages = git.run(&["log", "--format=%B", "--no-show-signature", &range], &[]).await?;
+        if let Some(name) = secrets.name_in(&messages) {
+            return Err(Error::failed(format!(
+                "a commit's message would hold the value of your secret {name}"
+            )));
+        }
         let options =
             "-p -m -U0 --format= --no-prefix --no-color --no-textconv --no-ext-diff --no-show-signature";
         let log = Vec::from_iter(["log"].into_iter().chain(options.split(' ')).chain([&*range]));
