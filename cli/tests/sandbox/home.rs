@@ -76,6 +76,26 @@ fn settings_that_a_variable_moves_are_readable_unless_they_hold_a_token() {
 }
 
 #[test]
+fn credentials_are_hidden_in_toolchains_and_wherever_a_variable_puts_them() {
+    for mut site in sites(CONFINED) {
+        let in_toolchains = [".m2/work.xml", "miniconda3/.condarc", ".nvm/versions/node/v22/etc/npmrc"];
+        for file in in_toolchains {
+            site.file(&format!("home/{file}"), "password=made-up");
+        }
+        site.file("away/netrc", "");
+        site.file("away/uv/credentials/credentials.toml", "");
+        site.env.push(("NETRC", site.path("away/netrc").display().to_string()));
+        site.env.push(("XDG_DATA_HOME", site.path("away").display().to_string()));
+        site.env.push(("KUBECONFIG", "/dev/null".into()));
+        check(&site, &[], &in_toolchains.map(|file| (file, false)));
+        check(&site, &[], &[(".m2/toolchains.xml", true)]);
+        let scripts =
+            ["cat ../away/netrc", "cat ../away/uv/credentials/credentials.toml", "echo > /dev/null"];
+        assert_eq!(site.allows_each(&[], scripts), [false, false, true], "{site:?}");
+    }
+}
+
+#[test]
 fn the_workspaces_repository_is_readable_unless_it_is_the_whole_home() {
     for site in sites(CONFINED) {
         site.setup(

@@ -3,7 +3,8 @@
 use std::path::{Path, PathBuf};
 use std::{env, fs};
 
-use crate::secrets::holds_secret;
+use super::secret_settings::has_secret;
+use super::settings;
 
 const IN_HOME: &[&str] = &[
     ".ssh",
@@ -70,8 +71,10 @@ const IN_CONFIG: &[&str] = &[
     "chromium",
 ];
 
-/// A file of settings is hidden only if it also holds a secret, which these words show.
-const SECRET_MARKS: &[&str] = &["_auth", "authtoken", "authident", "password", "token =", "token="];
+/// Settings in `~/.config` that name no mirror. Like those that do, they are hidden only if they hold a secret.
+const SETTINGS_IN_CONFIG: &[&str] = &["mise/config.toml", "pypoetry/config.toml"];
+/// Installations in a home that are readable whether or not they are on `PATH`.
+const INSTALLATIONS: &[&str] = &[".nvm", "anaconda3", "mambaforge", "micromamba", "miniconda3", "miniforge3"];
 
 const SYSTEM: &[&str] = &[
     "/etc/shadow",
@@ -95,9 +98,30 @@ const MOVED: &[(&str, &str)] = &[
     ("XDG_CACHE_HOME", "huggingface/token"),
     ("XDG_CACHE_HOME", "huggingface/stored_tokens"),
     ("GEM_HOME", "credentials"),
-    ("GNUPGHOME", "."),
-    ("GH_CONFIG_DIR", "."),
-    ("CLOUDSDK_CONFIG", "."),
+    ("COMPOSER_HOME", "auth.json"),
+    ("POETRY_CONFIG_DIR", "auth.toml"),
+    ("XDG_DATA_HOME", "gem/credentials"),
+    ("XDG_DATA_HOME", "keyrings"),
+    ("XDG_DATA_HOME", "uv/credentials"),
+];
+
+/// Variables that name files or folders of credentials themselves.
+const NAMED: &[&str] = &[
+    "AWS_SHARED_CREDENTIALS_FILE",
+    "AWS_WEB_IDENTITY_TOKEN_FILE",
+    "AZURE_CONFIG_DIR",
+    "BUNDLE_USER_CONFIG",
+    "CLAUDE_CONFIG_DIR",
+    "CLOUDSDK_CONFIG",
+    "CODEX_HOME",
+    "GH_CONFIG_DIR",
+    "GNUPGHOME",
+    "GOOGLE_APPLICATION_CREDENTIALS",
+    "KUBECONFIG",
+    "NETRC",
+    "PASSWORD_STORE_DIR",
+    "PGPASSFILE",
+    "UV_CREDENTIALS_DIR",
 ];
 
 /// Every path that may hold credentials. Most of them will not exist.
@@ -108,31 +132,25 @@ pub(super) fn places(homes: &[PathBuf]) -> Vec<PathBuf> {
         places.extend(IN_HOME.iter().map(|path| home.join(path)));
         configs.push(home.join(".config"));
     }
-    let mut settings = super::settings::all(homes);
-    settings.extend(configs.iter().map(|config| config.join("mise/config.toml")));
-    places.extend(settings.into_iter().filter(|file| has_secret(file)));
+    let mut mixed = settings::all(homes);
+    mixed.extend(configs.iter().flat_map(|config| SETTINGS_IN_CONFIG.iter().map(|path| config.join(path))));
+    mixed.extend(homes.iter().flat_map(|home| settings_among_toolchains(home)));
+    places.extend(mixed.into_iter().filter(|file| has_secret(file)));
+    let named = NAMED.iter().filter_map(env::var_os).flat_map(|list| Vec::from_iter(env::split_paths(&list)));
+    // Users set these to `/dev/null` to do without.
+    places.extend(named.filter(|path| path.is_file() || path.is_dir()));
     places.extend(configs.iter().flat_map(|config| IN_CONFIG.iter().map(|path| config.join(path))));
     places.extend(MOVED.iter().filter_map(|(name, path)| Some(Path::new(&env::var_os(name)?).join(path))));
     places.retain(|path| path.is_absolute());
     places
 }
 
-fn has_secret(file: &Path) -> bool {
-    let Ok(bytes) = fs::read(file) else { return false };
-    let text = String::from_utf8_lossy(&bytes);
-    let mut settings = text.lines().filter(|line| !line.trim_start().starts_with(['#', ';']));
-    settings.any(|line| {
-        holds_secret(line)
-            || has_url_token(line)
-            || SECRET_MARKS.iter().any(|mark| line.to_lowercase().contains(mark))
-    })
-}
-
-/// Whether a mirror's address has a token in the place of its user, or after `/t/` as conda's do.
-fn has_url_token(line: &str) -> bool {
-    ["http://", "https://"].iter().flat_map(|scheme| line.split(scheme).skip(1)).any(|rest| {
-        let (authority, path) =
-            rest.split_whitespace().next().map_or(("", ""), |url| url.split_once('/').unwrap_or((url, "")));
-        authority.contains('@') || path.starts_with("t/")
-    })
+/// The files of settings that lie in the readable folders of toolchains in `home`.
+fn settings_among_toolchains(home: &Path) -> Vec<PathBuf> {
+    let entries =
+        |name: &str| fs::read_dir(home.join(name)).into_iter().flatten().flatten().map(|entry| entry.path());
+    let installations = INSTALLATIONS.iter().map(|name| home.join(name)).chain(entries(".nvm/versions/node"));
+    let own =
+        installations.flat_map(|folder| settings::IN_INSTALLATION.iter().map(move |name| folder.join(name)));
+    own.chain(entries(".m2")).collect()
 }

@@ -7,6 +7,7 @@ mod home;
 mod links;
 mod pattern;
 mod placeholder;
+mod secret_settings;
 pub(crate) mod settings;
 mod toolchains;
 

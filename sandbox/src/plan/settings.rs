@@ -2,6 +2,7 @@
 //!
 //! Commands can read such a file unless it holds a secret. A set-up can read those in use, secrets included.
 
+use std::env;
 use std::path::{Path, PathBuf};
 
 use super::path_in;
@@ -15,6 +16,9 @@ const IN_FOLDERS: &[(&str, &str, &[&str])] = &[
     (".config", "XDG_CONFIG_HOME", &["go/env", "pip/pip.conf", "pnpm/config.yaml", "pnpm/rc", "uv/uv.toml"]),
     (".gradle", "GRADLE_USER_HOME", &["gradle.properties"]),
 ];
+
+/// Files in an installation of conda or Node, which is the folder above a `bin`.
+pub(super) const IN_INSTALLATION: &[&str] = &[".condarc", "etc/npmrc"];
 
 /// Variables that name a file. npm takes its own in either letter case.
 const VARIABLES: &[&str] = &[
@@ -30,7 +34,14 @@ const VARIABLES: &[&str] = &[
 
 /// The existing files that the tools of a user with this `home` read.
 pub(crate) fn in_use(home: Option<&Path>) -> Vec<PathBuf> {
-    files(home, path_in)
+    let mut files = files(home, path_in);
+    for folder in
+        env::split_paths(&env::var_os("PATH").unwrap_or_default()).filter(|folder| folder.is_absolute())
+    {
+        let own = IN_INSTALLATION.iter().map(|name| folder.with_file_name(name));
+        files.extend(own.filter(|file| file.is_file()));
+    }
+    files
 }
 
 /// Those, and the ones in their usual places that a variable has put out of use.
