@@ -92,6 +92,18 @@ fn objects_that_the_user_has_pruned_since_come_back_with_their_references() {
 }
 
 #[test]
+fn a_branch_that_the_agent_left_without_its_commit_is_redone_as_it_was() {
+    let s = project().calls([bash(
+        "git commit -qm agent --allow-empty; rm .git/objects/$(git rev-parse HEAD | sed 's|..|&/|')",
+    )]);
+    s.run(&[]).exits(0);
+    let broken = s.text(".git/refs/heads/main");
+    s.bogie(&["undo", "r"]).exits(0);
+    s.bogie(&["undo", "r", "--to", "2"]).exits(0);
+    assert_eq!(s.text(".git/refs/heads/main"), broken);
+}
+
+#[test]
 fn a_changed_file_that_the_user_has_renamed_is_named() {
     let s = project().calls([bash("seq 30 >>a; echo new >new; echo gone >gone; touch empty")]);
     s.run(&[]).exits(0);

@@ -34,23 +34,14 @@ pub(in crate::workspace::undo) fn restore_pruned(
             by_folder.entry(folder).or_default().push((&change.path, version));
         }
     }
-    let restore = |(folder, files): (&Path, Vec<_>)| {
-        restore_in(store, root, folder, &files).unwrap_or_else(|error| {
-            vec![(
-                folder.join("objects"),
-                format!("objects that git has pruned could not be put back: {error}"),
-            )]
-        })
+    let failure = |(folder, files): (&Path, Vec<_>)| {
+        let error = restore_in(store, root, folder, &files).err()?;
+        Some((folder.join("objects"), format!("objects that git has pruned could not be put back: {error}")))
     };
-    by_folder.into_iter().flat_map(restore).collect()
+    by_folder.into_iter().filter_map(failure).collect()
 }
 
-fn restore_in(
-    store: &Store,
-    root: &Path,
-    folder: &Path,
-    files: &[(&Path, Version)],
-) -> Result<Vec<(PathBuf, String)>> {
+fn restore_in(store: &Store, root: &Path, folder: &Path, files: &[(&Path, Version)]) -> Result<()> {
     let packs = folder.join("objects/pack");
     refuse_links(root, &packs.join("new")).map_err(Error::at(&packs))?;
     // libgit2 would wait for ever on a pipe.
@@ -62,36 +53,28 @@ fn restore_in(
     present.add_disk_alternate(&root.join(folder).join("objects").to_string_lossy())?;
     let mut pack = store.git.packbuilder()?;
     let mut seen = BTreeSet::new();
-    let mut lost = Vec::new();
+    let mut pending = Vec::new();
     for (path, version) in files {
-        let name = path.strip_prefix(folder).unwrap_or(path);
-        let named = named_objects(store, name, *version)?;
-        let mut pending = named.clone();
-        // Git prunes nothing that a remaining object leads to, so the walk ends at each of those.
-        while let Some(id) = pending.pop() {
-            if !seen.insert(id) || present.exists(id) {
-                continue;
-            }
-            match store.git.find_object(id, None) {
-                Ok(object) => {
-                    pack.insert_object(id, None)?;
-                    pending.extend(children(&object));
-                }
-                // A log may always have named it, and a shallow or partial clone lacks objects by design.
-                Err(_) if !name.starts_with("refs") && name != "packed-refs" => drop(seen.remove(&id)),
-                Err(_) if !named.contains(&id) => {}
-                Err(_) => lost.push((
-                    path.into(),
-                    format!("it names {id}, which git has pruned and of which there is no copy"),
-                )),
-            }
+        pending.extend(named_objects(store, path.strip_prefix(folder).unwrap_or(path), *version)?);
+    }
+    // Git prunes nothing that a remaining object leads to, so the walk ends at each of those.
+    while let Some(id) = pending.pop() {
+        if !seen.insert(id) || present.exists(id) {
+            continue;
         }
+        let object = match store.git.find_object(id, None) {
+            // The store has each object that a snapshot saw, so this one was missing then too, as in a shallow clone.
+            Err(error) if error.code() == git2::ErrorCode::NotFound => continue,
+            found => found?,
+        };
+        pack.insert_object(id, None)?;
+        pending.extend(children(&object));
     }
     if pack.object_count() > 0 {
         std::fs::create_dir_all(root.join(&packs)).map_err(Error::at(&packs))?;
         pack.write(&root.join(packs), 0o444)?;
     }
-    Ok(lost)
+    Ok(())
 }
 
 /// The objects that the file `name` of a git folder names.
