@@ -7,7 +7,17 @@ use std::path::Path;
 use crate::secrets::holds_secret;
 
 /// Signs of a secret anywhere in a line that is no comment.
-const MARKS: &[&str] = &["_auth", "authident", "password", "passphrase", "<httpheaders", "[pypi-token"];
+const MARKS: &[&str] = &[
+    "_auth",
+    "authident",
+    "authtoken",
+    "password",
+    "passphrase",
+    "token =",
+    "token=",
+    "<httpheaders",
+    "[pypi-token",
+];
 /// How the name of a secret's setting ends.
 const NAME_ENDINGS: &[&str] = &["_auth", "key", "pass", "password", "secret", "token"];
 /// A part of an address is taken for a token from this length, if it mixes capitals, small letters and digits.
@@ -53,6 +63,8 @@ mod tests {
             "#//registry.test/:_authToken=made-up",
             "token\t= \"made-up\"",
             "gpr.key=made-up",
+            "corp = { index = \"sparse+https://crates.test/\", token = \"made-up\" }",
+            "<authToken>made-up</authToken>",
             "npmAuthToken: made-up",
             "[pypi-token]",
             "  <httpHeaders>",
