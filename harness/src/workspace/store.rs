@@ -36,6 +36,10 @@ impl Version {
         Self { mode: FOLDER, id }
     }
 
+    fn of(entry: &git2::TreeEntry<'_>) -> Self {
+        Self { mode: entry.filemode(), id: entry.id() }
+    }
+
     /// A version with no content, which differs whenever `summary` does.
     pub(super) fn unsaved(summary: &[u8]) -> Result<Self> {
         Ok(Self { mode: UNSAVED, id: Oid::hash_object(ObjectType::Blob, summary)? })
@@ -151,17 +155,16 @@ impl Store {
             return Ok(entries.get(name).copied());
         }
         let folder = self.git.find_tree(tree)?;
-        let version = |entry: &git2::TreeEntry<'_>| Version { mode: entry.filemode(), id: entry.id() };
         if folder.len() > LARGE_TREE_ENTRIES {
             if large_trees.len() == MOST_CACHED_TREES {
                 large_trees.clear();
             }
             large_trees.insert(
                 tree,
-                folder.iter().map(|entry| (entry.name_bytes().into(), version(&entry))).collect(),
+                folder.iter().map(|entry| (entry.name_bytes().into(), Version::of(&entry))).collect(),
             );
         }
-        Ok(folder.get_name_bytes(name).as_ref().map(version))
+        Ok(folder.get_name_bytes(name).as_ref().map(Version::of))
     }
 
     /// The file that `tree` has at `path`.
@@ -250,9 +253,8 @@ impl Store {
 
     fn read_tree(&self, tree: Option<Oid>) -> Result<Entries> {
         let tree = tree.map(|tree| self.git.find_tree(tree)).transpose()?;
-        let entry = |entry: git2::TreeEntry<'_>| {
-            (OsStr::from_bytes(entry.name_bytes()).into(), Version { mode: entry.filemode(), id: entry.id() })
-        };
+        let entry =
+            |entry: git2::TreeEntry<'_>| (OsStr::from_bytes(entry.name_bytes()).into(), Version::of(&entry));
         Ok(tree.iter().flatten().map(entry).collect())
     }
 

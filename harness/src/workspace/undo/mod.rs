@@ -34,6 +34,12 @@ pub struct UndoRequest {
     pub keep: Vec<PathBuf>,
 }
 
+impl UndoRequest {
+    fn keeps(&self, path: &Path) -> bool {
+        self.keep.iter().any(|kept| path.starts_with(kept))
+    }
+}
+
 /// The snapshots on both sides of a step.
 struct StepTrees {
     before: Trees,
@@ -93,8 +99,7 @@ impl Selection<'_> {
     fn takes_back(&self, step: &Checkpoint, path: &Path) -> bool {
         // `.git` also stands for a git folder outside the workspace.
         let path = if path.is_absolute() { Path::new(".git") } else { path };
-        let is_kept = self.request.keep.iter().any(|kept| path.starts_with(kept));
-        is_after(step, if is_kept { self.last_turn } else { self.request.turn })
+        is_after(step, if self.request.keeps(path) { self.last_turn } else { self.request.turn })
     }
 
     fn takes_back_any(&self, step: &Checkpoint) -> bool {
@@ -162,7 +167,7 @@ impl UndoPlan {
         plan.leave_unknown(store, &file_steps, &now)?;
         let start = store.trees(&history[0].snapshot())?;
         for (old, new) in renames::renamed_since(store, &file_steps, &start, &now)? {
-            if !request.keep.iter().any(|kept| new.starts_with(kept)) {
+            if !request.keeps(&new) {
                 plan.left.insert(
                     new,
                     format!("the agent changed it as {}, and you have renamed it since", old.display()),
@@ -248,7 +253,7 @@ impl UndoPlan {
         if history.last().is_some_and(has_jobs) {
             paths.extend(self.changed_since.iter().cloned());
         }
-        paths.retain(|path| !git::is_inside(path) && !request.keep.iter().any(|kept| path.starts_with(kept)));
+        paths.retain(|path| !git::is_inside(path) && !request.keeps(path));
         let cause = "it changed between messages, while a background job ran, so the change may be yours";
         self.left.extend(paths.into_iter().map(|path| (path, cause.into())));
         Ok(())

@@ -8,14 +8,14 @@ use bstr::ByteSlice;
 use git2::{ObjectType, Odb, Oid};
 
 use super::index::{INDEX, staged};
-use super::is_inside;
+use super::{COMMAND_FOLDERS, is_inside};
 use crate::error::{Error, Result};
 use crate::workspace::index::GITLINK;
 use crate::workspace::store::{Change, Store, Version};
 use crate::workspace::write::refuse_links;
 
-/// The files in a git folder that name objects, besides the index and those with names in capitals.
-const NAMING: [&str; 6] = ["refs", "packed-refs", "logs", "rebase-merge", "rebase-apply", "sequencer"];
+/// The files in a git folder that name objects, besides the index and the state of a command that is under way.
+const NAMING: [&str; 3] = ["refs", "packed-refs", "logs"];
 
 /// Gives each repository in `root` what it lacks of the objects that the files of `changes` name. Returns the paths at
 /// which that failed, each with the cause.
@@ -83,8 +83,9 @@ fn named_objects(store: &Store, name: &Path, version: Version) -> Result<Vec<Oid
         let entries = staged(store, Some(version))?.unwrap_or_default().into_values();
         return Ok(entries.filter(|entry| entry.mode != GITLINK).map(|entry| entry.id).collect());
     }
-    let is_naming = name.iter().any(|part| NAMING.iter().any(|naming| part == *naming))
-        || name.file_name().is_some_and(|file| file.to_string_lossy().starts_with(char::is_uppercase));
+    let is_naming =
+        name.iter().any(|part| NAMING.iter().chain(&COMMAND_FOLDERS).any(|naming| part == *naming))
+            || name.file_name().is_some_and(|file| file.to_string_lossy().starts_with(char::is_uppercase));
     let content = store.content(Some(version).filter(|_| is_naming))?;
     let words = content.fields_with(|c| !c.is_ascii_alphanumeric()).filter(|word| word.len() == 40);
     Ok(words.filter_map(|word| word.to_str().ok()?.parse().ok()).filter(|id: &Oid| !id.is_zero()).collect())
