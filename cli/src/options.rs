@@ -148,6 +148,9 @@ pub struct WorkspaceOptions {
     /// Keep matching paths in the workspace read-only
     #[arg(long, value_name = "GLOB")]
     protect: Vec<String>,
+    /// Keep the files that match now read-only, and allow new ones
+    #[arg(long, value_name = "GLOB")]
+    protect_existing: Vec<String>,
 }
 
 /// The flags that add and remove rails, MCP servers and hooks.
@@ -227,6 +230,7 @@ impl WorkspaceOptions {
         sandbox.allow_read = self.allow_read;
         sandbox.allow_local_ports = self.allow_local_ports.then_some(true);
         sandbox.protect = self.protect;
+        sandbox.protect_existing = self.protect_existing;
         launch
     }
 }

@@ -30,10 +30,11 @@ const CRATES: &[Rules] = &[
             &["runtime"],
             &["rails"],
             &["flow"],
-            &["agent", "clients", "config", "telemetry"],
+            &["agent", "clients", "config", "exam", "telemetry"],
             &["environment", "journal", "providers", "workspace"],
             &[
                 "error",
+                "file_stamps",
                 "home",
                 "image",
                 "open_files",
@@ -53,6 +54,7 @@ const CRATES: &[Rules] = &[
                 &["agent", "environment", "flow", "home", "journal", "secrets", "telemetry", "workspace"],
             ),
             ("clients", &["agent"]),
+            ("exam", &["agent", "environment", "home", "journal", "secrets", "telemetry", "workspace"]),
         ],
     },
     Rules {

@@ -30,6 +30,7 @@ mod flow;
 mod agent;
 mod clients;
 mod config;
+mod exam;
 mod telemetry;
 
 mod environment;
@@ -38,6 +39,7 @@ mod providers;
 mod workspace;
 
 mod error;
+mod file_stamps;
 mod home;
 mod image;
 mod open_files;
@@ -50,7 +52,7 @@ mod tool_names;
 
 pub use config::{ContextStrategy, Effort, ReflectionSettings, SandboxSettings, Settings};
 pub use error::Error;
-pub use history::{Fork, History, Patch, RunStatus, Spent, Summary};
+pub use history::{Fork, History, Patch, RunStatus, Spent, StepCounts, Summary};
 pub use home::Home;
 pub use journal::JournalContents;
 pub use journal::inbox::Delivery;
@@ -62,10 +64,12 @@ pub use workspace::{UndoOutcome, UndoRequest};
 pub use {
     agent::{Approval, ApprovalRequest, Approver},
     config::trust,
+    exam::WeakenedTest,
     history::{Cursor, Tail},
     inspect::{
-        ConfigBundle, Description, Draft, EffectiveConfig, Finding, Flows, RailCost, SandboxOutput,
-        add_options_to_schema, built_in_rail, confine, default_options, describe, doctor, lessons,
+        ConfigBundle, Description, Draft, EffectiveConfig, Finding, Flows, RailCost, SandboxOutput, Subject,
+        Verification, add_options_to_schema, built_in_rail, confine, default_options, describe, doctor,
+        lessons, verify,
     },
     providers::{key_variables, without_keys, without_secrets},
     runtime::{SessionOptions, SessionResources},

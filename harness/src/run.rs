@@ -147,6 +147,7 @@ impl Run {
         task: &str,
         invocation: Option<FlowInvocation>,
     ) -> Result<Self> {
+        config.expect_repositorys_goal()?;
         let home = config.home.clone();
         let (id, folder) = journal::new_run(&home, id)?;
         let own_folder = folder.clone();

@@ -2,6 +2,7 @@
 
 use std::path::Path;
 
+use lazy_regex::regex_is_match;
 use tree_sitter::{Node, Parser};
 
 use crate::secrets::replace_masks;
@@ -12,7 +13,7 @@ const WRAPPERS: &[&str] = &[
     "nohup", "setsid", "stdbuf", "strace", "sudo", "taskset", "time", "timeout", "unbuffer", "watch",
     "xargs",
 ];
-const SHELLS: &[&str] = &["sh", "bash", "dash", "zsh", "ksh"];
+pub(crate) const SHELLS: &[&str] = &["sh", "bash", "dash", "zsh", "ksh"];
 /// Stands for the mask of a secret. The secret is put back only when the command runs, so its word is not known.
 const SECRET: &str = "BOGIE_MASKED_SECRET";
 const MAX_DEPTH: usize = 8;
@@ -28,6 +29,8 @@ pub(crate) struct ShellCommand {
     pub words: Vec<Word>,
     /// False if this command is only one of several ways to read a wrapper's arguments.
     pub certain: bool,
+    /// True if its output goes to a file, a variable or a command that looks at it.
+    pub is_captured: bool,
 }
 
 #[derive(Debug, Default)]
@@ -55,7 +58,7 @@ impl Script {
     }
 
     fn add_unknown(&mut self) {
-        self.commands.push(ShellCommand { words: vec![None], certain: true });
+        self.commands.push(ShellCommand { words: vec![None], certain: true, is_captured: false });
     }
 
     /// Adds the commands in `source`, which is `None` if the script's text is not known.
@@ -74,7 +77,12 @@ impl Script {
         let mut nodes = vec![tree.root_node()];
         while let Some(node) = nodes.pop() {
             match node.kind() {
-                "command" => self.add(words_of(node, &source), true, depth),
+                "command" => {
+                    let first = self.commands.len();
+                    self.add(words_of(node, &source), true, depth);
+                    let is_captured = is_captured(node, &source);
+                    self.commands[first..].iter_mut().for_each(|command| command.is_captured |= is_captured);
+                }
                 "file_redirect" => self
                     .redirected
                     .extend(node.child_by_field_name("destination").and_then(|file| word(file, &source))),
@@ -125,7 +133,7 @@ impl Script {
         } else if WRAPPERS.contains(&name) && certain && !is_lookup {
             self.add_wrapped(arguments, depth);
         }
-        self.commands.push(ShellCommand { words, certain });
+        self.commands.push(ShellCommand { words, certain, is_captured: false });
     }
 
     /// Adds each command that a wrapper may run. It is not known which of the wrapper's options take a value,
@@ -143,6 +151,37 @@ impl Script {
             }
         }
     }
+}
+
+fn is_captured(command: Node<'_>, source: &str) -> bool {
+    let mut inner = command;
+    // Finding a node's parent takes a walk from the root, so only the nearest are looked at.
+    for _ in 0..MAX_DEPTH {
+        let Some(outer) = inner.parent() else { break };
+        let after = &source[inner.end_byte()..outer.end_byte()];
+        let is_captured = match outer.kind() {
+            "command_substitution" | "process_substitution" => true,
+            "pipeline" => {
+                !after.is_empty() && !regex_is_match!(r"^\s*\|&?\s*(tee|tail|head|cat)\b[^|]*$", after)
+            }
+            "redirected_statement" => {
+                regex_is_match!(r"(^|[\s1&])>+\s*[^\s&>]", after) && !after.contains("/dev/null")
+            }
+            // The grammar hands the redirection in `a && b > file` to the whole list.
+            "list"
+                if !after.is_empty()
+                    && outer.parent().is_some_and(|above| above.kind() == "redirected_statement") =>
+            {
+                break;
+            }
+            _ => false,
+        };
+        if is_captured {
+            return true;
+        }
+        inner = outer;
+    }
+    false
 }
 
 /// Whether the shell expands the body of a here-document, which it does unless the delimiter is quoted.

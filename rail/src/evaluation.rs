@@ -36,11 +36,108 @@ pub struct Proof {
     pub passed: bool,
     /// The output or the reason.
     pub detail: String,
+    /// What a check's result shows about the code, if that could be told.
+    #[serde(default)]
+    pub finding: Option<Finding>,
+    /// Why a check has that finding, or none.
+    #[serde(default, skip_serializing_if = "String::is_empty")]
+    pub reason: String,
+    /// The changed files that decide a check, such as tests. A folder, with a `/` at its end, stands for many.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub exam_changes: Vec<String>,
 }
 
 impl Proof {
     /// A proof from its parts.
     pub fn new(by: Evidence, subject: impl Into<String>, passed: bool, detail: impl Into<String>) -> Self {
-        Self { by, subject: subject.into(), passed, detail: detail.into() }
+        Self {
+            by,
+            subject: subject.into(),
+            passed,
+            detail: detail.into(),
+            finding: None,
+            reason: String::new(),
+            exam_changes: Vec::new(),
+        }
     }
+
+    /// Takes over what was found out about a check.
+    pub fn record(&mut self, examination: &Examination) {
+        self.finding = examination.finding;
+        self.reason.clone_from(&examination.reason);
+        self.exam_changes.clone_from(&examination.exam_changes);
+    }
+
+    /// `check` or `judge`.
+    pub fn kind(&self) -> &'static str {
+        if self.by == Evidence::Judge { "judge" } else { "check" }
+    }
+
+    /// The finding of a check, or else `passed` or `failed`.
+    pub fn outcome(&self) -> &'static str {
+        match self.finding {
+            Some(finding) => finding.name(),
+            _ if self.passed => "passed",
+            _ => "failed",
+        }
+    }
+}
+
+/// What a check's result shows about a change. The *exam* is whatever decides the check, such as tests, fixtures, the
+/// runner's configuration and installed dependencies. The rest of the change is *code*.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "snake_case")]
+#[non_exhaustive]
+pub enum Finding {
+    /// The check passes, the code passes the original exam, and the original code fails the new exam.
+    Proven,
+    /// The check passes, but it does with the original code too.
+    Unproven,
+    /// The check passes, but the code fails the original exam.
+    Altered,
+    /// The check fails.
+    Failing,
+}
+
+impl Finding {
+    /// The name in JSON and on screen.
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Proven => "proven",
+            Self::Unproven => "unproven",
+            Self::Altered => "altered",
+            Self::Failing => "failing",
+        }
+    }
+}
+
+/// What [`Rail::examine`](crate::Rail::examine) found out about one check.
+#[derive(Clone, Debug, Default, PartialEq)]
+#[non_exhaustive]
+pub struct Examination {
+    /// The finding, if one could be made.
+    pub finding: Option<Finding>,
+    /// Why it is that finding, or none.
+    pub reason: String,
+    /// How far a pass counts.
+    pub standing: Standing,
+    /// The changed files that decide the check. A folder, with a `/` at its end, stands for many.
+    pub exam_changes: Vec<String>,
+    /// Those changes as a patch, as far as one can show them.
+    pub exam_patch: String,
+}
+
+/// How far a check that passed counts as evidence.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Standing {
+    /// It is evidence.
+    #[default]
+    Counts,
+    /// It is no evidence, because nothing was changed and it passed already.
+    NothingChanged,
+    /// It may rest on tests that were added, so a judge must look at those.
+    NeedsReview,
+    /// It may rest on changes to the exam. A judge must look at those, and where files are protected it is a miss.
+    ExamChanged,
 }

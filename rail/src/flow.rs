@@ -1,5 +1,7 @@
 //! What a flow's journal records. Each of its agents has a journal of its own.
 
+use std::path::PathBuf;
+
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
@@ -54,6 +56,15 @@ pub enum FlowEvent {
         spent: Amount,
         /// What the flow's clock shows from here on, in milliseconds since 1970.
         clock: u64,
+    },
+    /// The answer of a step that has ended does not fit its schema.
+    Rejected {
+        /// The step.
+        step: String,
+        /// What is wrong with it.
+        reason: String,
+        /// True if the agent is not asked again.
+        is_last: bool,
     },
     /// The flow was given the outcomes that an earlier process recorded, in this order.
     Replayed {
@@ -116,6 +127,13 @@ pub enum FlowEvent {
         /// Its tree at that time.
         tree: String,
     },
+    /// The flow has ended without merging a worktree's changes.
+    Unmerged {
+        /// The branch that has them, if one was made.
+        branch: Option<String>,
+        /// The worktree's folder, if it has work that no branch does.
+        folder: Option<PathBuf>,
+    },
     /// A member of a team changed its board or sent a message.
     Posted {
         /// The team.
@@ -150,6 +168,17 @@ pub enum FlowEvent {
         /// Its own part of the report, in Markdown.
         report: Option<String>,
     },
+}
+
+impl FlowEvent {
+    /// What the flow `name` is asked to do with `args`, in words.
+    pub fn task(name: &str, args: &Value) -> String {
+        match args["task"].as_str() {
+            Some(task) => task.into(),
+            None if args.as_object().is_some_and(|args| args.is_empty()) => name.into(),
+            None => format!("{name} {args}"),
+        }
+    }
 }
 
 /// A question for a person, and the answers that it takes.

@@ -27,6 +27,7 @@ mod role;
 mod spend;
 mod stack;
 mod state;
+mod steps;
 pub mod testing;
 mod text;
 mod tool;
@@ -39,10 +40,10 @@ pub use context::{
     AgentInfo, AgentKind, AgentSpawner, BackgroundFlow, BackgroundJob, ChildAgent, ChildRecord, Command,
     CommandOutput, Consultation, Environment, ExtensionHost, FileVersion, Goal, ModelCaller, ModelLimits,
     Process, ProcessHandle, Progress, RailContext, SandboxInfo, SharedState, SnapshotChange, Snapshots, Team,
-    TeamEntry, TeamLog, Unmasked, Workspace,
+    TeamEntry, TeamLog, Trial, TrialOutcome, Trials, Unmasked, Workspace, WorkspaceChanges,
 };
 pub use ending::{Ending, Evidence, Limit, Status};
-pub use evaluation::{Evaluation, Proof};
+pub use evaluation::{Evaluation, Examination, Finding, Proof, Standing};
 pub use event::{Author, Checkpoint, Decision, Event, Record, Snapshot, Unsettled};
 pub use factory::{Capability, RailFactory, RailInfo, Stacking};
 pub use flow::{FlowEvent, Inquiry};
@@ -58,5 +59,6 @@ pub use role::{Gate, Role, covers};
 pub use spend::{Amount, Price, Rates, Spend, Usage, Usd};
 pub use stack::{PromptShare, Stack, StackError};
 pub use state::{Question, QueuedNote, State, Step};
+pub use steps::{FlowSteps, StepSummary};
 pub use text::{check_placeholders, clip, fill, short_hash, suggest};
 pub use tool::{Effect, FileChange, Tool, ToolError, ToolSpec, Toolbox, Toolset};

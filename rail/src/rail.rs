@@ -7,7 +7,8 @@ use serde::de::DeserializeOwned;
 use serde_json::Value;
 
 use crate::{
-    Call, Checkpoint, Decision, Ending, Evaluation, ModelError, Output, Rewrite, Stack, State, Tool, Toolset,
+    Call, Checkpoint, Decision, Ending, Evaluation, Examination, ModelError, Output, Proof, Rewrite, Stack,
+    State, Tool, Toolset,
 };
 
 /// Why a hook could not do its work.
@@ -95,6 +96,12 @@ pub trait Rail: Send + Sync {
     /// whatever other rails say.
     async fn on_answer(&self, _agent: &View<'_>, _answer: &str) -> RailResult {
         Ok(Advice::none())
+    }
+
+    /// The rail that holds an answer against the goal has run these `checks`, and asks what each result shows. It uses
+    /// the first answer, which has one [`Examination`] for each check. `agent` is the view of the rail that asks.
+    async fn examine(&self, _agent: &View<'_>, _checks: &[Proof]) -> RailResult<Option<Vec<Examination>>> {
+        Ok(None)
     }
 
     /// The run is ending, for whatever reason. Nothing can change the ending any more.

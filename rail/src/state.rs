@@ -6,8 +6,8 @@ use std::sync::Arc;
 use serde_json::Value;
 
 use crate::{
-    Amount, Block, Call, Checkpoint, Ending, Evaluation, Event, FlowEvent, Inquiry, Message, Output, Prefix,
-    Purpose, Reply, Rewrite, Spend, Status, Stop,
+    Amount, Block, Call, Checkpoint, Ending, Evaluation, Event, FlowEvent, FlowSteps, Inquiry, Message,
+    Output, Prefix, Purpose, Reply, Rewrite, Spend, Status, Stop,
 };
 
 const MOST_WARNINGS: usize = 100;
@@ -87,6 +87,8 @@ pub struct State {
     last_queued: Option<String>,
     ending: Option<Ending>,
     flow: Option<String>,
+    flow_task: Option<Arc<str>>,
+    steps: Arc<FlowSteps>,
     returned: Option<Arc<(Value, Option<String>)>>,
     inquiries: Vec<(String, Inquiry)>,
 }
@@ -100,6 +102,7 @@ impl State {
                 self.in_flight = Amount::default();
                 self.returned = None;
                 self.inquiries.clear();
+                Arc::make_mut(&mut self.steps).begin_again();
             }
             Event::Forked { .. } => {
                 self.spend = Spend::default();
@@ -155,7 +158,10 @@ impl State {
             Event::Delegated { agent, spend, turns } => {
                 Arc::make_mut(&mut self.delegated).insert(agent.clone(), (*spend, *turns));
             }
-            Event::Flow(FlowEvent::Began { name, .. }) => self.flow = Some(name.clone()),
+            Event::Flow(FlowEvent::Began { name, args, .. }) => {
+                self.flow = Some(name.clone());
+                self.flow_task = Some(FlowEvent::task(name, args).into());
+            }
             Event::Flow(FlowEvent::Acting) => self.acted = true,
             Event::Flow(FlowEvent::Returned { value, text, report }) => {
                 self.returned = Some(Arc::new((value.clone(), report.clone())));
@@ -209,8 +215,8 @@ impl State {
             {
                 Arc::make_mut(&mut self.warnings).push(text.clone());
             }
-            Event::Flow(_)
-            | Event::Isolated { .. }
+            Event::Flow(event) => Arc::make_mut(&mut self.steps).apply(event),
+            Event::Isolated { .. }
             | Event::SetUp { .. }
             | Event::Overflowed
             | Event::Delta { .. }
@@ -303,6 +309,16 @@ impl State {
     /// The name of the flow, if the run is of one.
     pub fn flow(&self) -> Option<&str> {
         self.flow.as_deref()
+    }
+
+    /// What the flow was asked to do, if the run is of one.
+    pub fn flow_task(&self) -> Option<&str> {
+        self.flow_task.as_deref()
+    }
+
+    /// How the flow's steps have ended.
+    pub fn steps(&self) -> &FlowSteps {
+        &self.steps
     }
 
     /// What the flow returned in the last process, and its part of the report.

@@ -41,6 +41,8 @@ pub struct Policy {
     pub git_records: Option<PathBuf>,
     /// Globs in the workspace that stay read-only, besides `.bogie` and Git's hooks and configuration.
     pub protect: Vec<String>,
+    /// Files that stay read-only, relative to the workspace. Those that are missing are left out.
+    pub protect_files: Vec<PathBuf>,
     /// Unreadable paths, besides the home folder and the usual places of credentials: absolute, `~/` or workspace globs.
     pub hide: Vec<String>,
     /// Whether everything but the system's own folders, such as `/usr` and `/etc`, is hidden too.
@@ -87,6 +89,7 @@ impl Policy {
             git_includes: Vec::new(),
             git_records: None,
             protect: Vec::new(),
+            protect_files: Vec::new(),
             hide: Vec::new(),
             system_only: false,
             visible: Vec::new(),
@@ -165,6 +168,7 @@ impl Policy {
             && among(&self.allow_hosts, &other.allow_hosts)
             && among(&self.pass_env, &other.pass_env)
             && among(&other.protect, &self.protect)
+            && (other.protect_files.is_empty() || other.protect_files == self.protect_files)
             && among(&other.hide, &self.hide)
             && self.system_only >= other.system_only
             && self.max_processes <= other.max_processes
@@ -200,10 +204,11 @@ mod tests {
         let mut narrow = Policy::new("/w".into(), "/s".into());
         narrow.write = false;
         narrow.protect = vec!["a".into()];
+        narrow.protect_files = vec!["c".into()];
         narrow.hide = vec!["b".into()];
         narrow.secret_env = vec!["KEY".into()];
         narrow.system_only = true;
-        let widenings: [fn(&mut Policy); 14] = [
+        let widenings: [fn(&mut Policy); 15] = [
             |policy| policy.allow_read.push("/x".into()),
             |policy| policy.allow_local_ports = true,
             |policy| policy.is_setup = true,
@@ -214,6 +219,7 @@ mod tests {
             |policy| policy.allow_hosts.push("example.test".into()),
             |policy| policy.pass_env.push("TOKEN".into()),
             |policy| policy.protect.clear(),
+            |policy| policy.protect_files.clear(),
             |policy| policy.hide.clear(),
             |policy| policy.secret_env.clear(),
             |policy| policy.max_processes += 1,

@@ -23,6 +23,9 @@ pub struct FlowHistory {
     retry: bool,
     /// The index in the journal at which the last step to succeed began.
     last_success: usize,
+    /// True if the flow has returned since its last step began.
+    has_returned: bool,
+    has_successful_agent: bool,
 }
 
 /// One earlier process that ran the flow.
@@ -35,6 +38,8 @@ struct EarlierProcess {
     withdrawn: HashSet<usize>,
     /// How many steps at the start of `given` have been replayed or withdrawn.
     matched: usize,
+    /// False if the process only replayed steps.
+    has_ended_step: bool,
 }
 
 impl EarlierProcess {
@@ -54,6 +59,7 @@ impl EarlierProcess {
 pub(crate) struct EarlierStep {
     pub id: String,
     pub generation: u64,
+    is_agent: bool,
     /// The index in the journal at which the step began.
     order: usize,
     /// Whether the step failed and is being tried again.
@@ -111,9 +117,10 @@ impl FlowHistory {
     fn apply(&mut self, event: &FlowEvent, order: usize) {
         let process = self.processes.len() - 1;
         match event {
-            FlowEvent::Started { step, .. } => {
+            FlowEvent::Started { step, kind, .. } => {
                 let (key, generation) = split(step);
                 self.retry = false;
+                self.has_returned = false;
                 match self.named(step) {
                     Some(known) => {
                         if known.end.take().is_some() {
@@ -130,6 +137,7 @@ impl FlowHistory {
                             EarlierStep {
                                 id,
                                 generation,
+                                is_agent: kind == "agent",
                                 order,
                                 is_retry: false,
                                 process,
@@ -144,13 +152,16 @@ impl FlowHistory {
             }
             FlowEvent::Ended { step, outcome, spent, clock, .. } => {
                 self.processes[process].given.push(step.clone());
+                self.processes[process].has_ended_step = true;
                 let outcome = Outcome::deserialize(outcome);
                 if let Err(error) = &outcome {
                     tracing::warn!(%error, step, "cannot read a step's outcome, so the step counts as unfinished");
                 }
                 if let (Some(known), Ok(outcome)) = (self.named(step), outcome) {
                     let began = outcome.ok.then_some(known.order);
+                    let is_successful_agent = outcome.ok && known.is_agent;
                     known.end = Some(StepEnd { order, outcome, spent: *spent, clock: *clock });
+                    self.has_successful_agent |= is_successful_agent;
                     self.last_success = self.last_success.max(began.unwrap_or(0));
                 }
             }
@@ -166,6 +177,7 @@ impl FlowHistory {
                     known.answer = Some(value.clone());
                 }
             }
+            FlowEvent::Returned { .. } => self.has_returned = true,
             FlowEvent::Logged { text } => *self.logged.entry(text.clone()).or_default() += 1,
             _ => {}
         }
@@ -193,6 +205,13 @@ impl FlowHistory {
         step.is_retry
     }
 
+    /// Whether a failed agent must run afresh although later steps succeeded. The flow returned with no agent's success,
+    /// so a replay would only end it in the same way.
+    pub(crate) fn must_run_again(&self, step: &EarlierStep) -> bool {
+        let is_built_on = step.end.as_ref().is_some_and(|end| end.order < self.last_success);
+        self.retry && self.has_returned && !self.has_successful_agent && step.is_agent && is_built_on
+    }
+
     pub(crate) fn mark_replayed(&mut self, id: &str) {
         self.replayed.insert(id.into());
         for process in &mut self.processes {
@@ -204,7 +223,7 @@ impl FlowHistory {
     pub(crate) fn has_diverged(&self) -> bool {
         self.processes
             .iter()
-            .rfind(|process| !process.given.is_empty())
+            .rfind(|process| process.has_ended_step)
             .is_some_and(|last| last.matched < last.given.len())
     }
 

@@ -102,6 +102,8 @@ impl Runner {
             if stuck && !scheduler.state().halts.is_empty() { Poll::Ready(None) } else { Poll::Pending }
         });
         let result = ended.await;
+        // A failure to record halts the flow, and so is among the halts below.
+        scheduler.record_all(None).ok();
         let halts = std::mem::take(&mut scheduler.state().halts);
         let (questions, others): (Vec<_>, Vec<_>) =
             halts.into_iter().partition(|halt| halt.status == Status::Waiting);
@@ -203,8 +205,9 @@ impl Scheduler {
     /// if no step waits.
     fn advance(&self) -> bool {
         let SchedulerState { history, queue, unrecorded, .. } = &mut *self.state();
-        let usable =
-            |history: &FlowHistory, step: &EarlierStep| history.is_due(step) && self.host.is_intact(&step.id);
+        let usable = |history: &FlowHistory, step: &EarlierStep| {
+            history.is_due(step) && !history.must_run_again(step) && self.host.is_intact(&step.id)
+        };
         while let Some((position, step)) = queue.range(..(UNFINISHED, 0)).find_map(|(position, (key, _))| {
             Some((*position, history.step(key).filter(|step| usable(history, step))?.clone()))
         }) {
@@ -223,6 +226,10 @@ impl Scheduler {
         for (_, (key, waiter)) in waiting {
             let _waiting = waiter.send(match history.step(&key) {
                 Some(step) if usable(history, step) => StepDecision::Resume(step.clone().into()),
+                Some(step) if history.must_run_again(step) => StepDecision::Fresh {
+                    generation: step.generation + 1,
+                    why: Some("runs again, because no agent of the flow succeeded"),
+                },
                 Some(step) if history.is_due(step) => StepDecision::Fresh {
                     generation: step.generation + 1,
                     why: Some("runs again, because its changes were undone"),
@@ -241,9 +248,14 @@ impl Scheduler {
     }
 
     pub fn record(&self, event: Event) -> Result<()> {
+        self.record_all(Some(event))
+    }
+
+    /// Records the replays that the journal does not list yet, and then `event`.
+    fn record_all(&self, event: Option<Event>) -> Result<()> {
         let steps = std::mem::take(&mut self.state().unrecorded);
         let replayed = (!steps.is_empty()).then_some(Event::Flow(FlowEvent::Replayed { steps }));
-        let stored = replayed.into_iter().chain([event]).try_for_each(|event| self.host.record(event));
+        let stored = replayed.into_iter().chain(event).try_for_each(|event| self.host.record(event));
         if let Err(cause) = stored {
             let ending = Ending::failed(cause);
             // The failure also halts the flow, so that a script cannot catch it and go on unrecorded.

@@ -1,5 +1,6 @@
 //! An agent that remembers. Each question is a step that continues the one before, so a fork costs nothing.
 
+use bogie_rail::{Event, FlowEvent};
 use futures_util::lock::Mutex;
 
 use crate::error::{Error, Result};
@@ -55,25 +56,26 @@ impl Session {
             format!("{prompt}\n\nYour final answer must be only JSON that fits this schema:\n{wanted}");
         let mut retries = 0..SCHEMA_RETRIES;
         loop {
-            let mut outcome = conversation.send(wf, prompt, &mut options).await?;
+            let outcome = conversation.send(wf, prompt, &mut options).await?;
             let Some(answer) = outcome.value.as_str().filter(|_| outcome.ok) else { return Ok(outcome) };
-            match schema.read(answer) {
-                Ok(value) => outcome.value = value,
-                Err(problems) if retries.next().is_some() => {
-                    prompt = format!(
-                        "That answer does not fit the schema:\n{problems}\nGive it again, as JSON and nothing else."
-                    );
-                    continue;
-                }
-                Err(problems) => {
-                    let failure = Outcome::failure(
-                        FailureKind::Failed,
-                        format!("the answer does not fit the schema: {problems}"),
-                    );
-                    outcome = Outcome { more: outcome.more, ..failure };
-                }
+            let problems = match schema.read(answer) {
+                Ok(value) => return Ok(Outcome { value, ..outcome }),
+                Err(problems) => problems,
+            };
+            let (reason, is_last) =
+                (format!("the answer does not fit the schema: {problems}"), retries.next().is_none());
+            let step = conversation.last.clone().unwrap_or_default();
+            wf.scheduler.record(Event::Flow(FlowEvent::Rejected {
+                step,
+                reason: reason.clone(),
+                is_last,
+            }))?;
+            if is_last {
+                return Ok(Outcome { more: outcome.more, ..Outcome::failure(FailureKind::Failed, reason) });
             }
-            return Ok(outcome);
+            prompt = format!(
+                "That answer does not fit the schema:\n{problems}\nGive it again, as JSON and nothing else."
+            );
         }
     }
 

@@ -230,6 +230,9 @@ impl ChatTranscript {
         let reason = sanitize(ending.reason.as_deref().unwrap_or_default());
         let line = match (ending.status, ending.evidence) {
             (Status::Waiting, _) => return,
+            (Status::Complete, Evidence::None) if self.state.evaluated() => {
+                format!("{FAINT}complete, with no evidence: nothing was changed{FAINT:#}")
+            }
             (Status::Complete, Evidence::None) => format!("{FAINT}complete, with nothing checked{FAINT:#}"),
             (Status::Complete, _) => format!("{GOOD}complete{GOOD:#}: the goal is met"),
             (Status::Failed, _) => format!("{BAD}{name}{BAD:#}: {reason}"),

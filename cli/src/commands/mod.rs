@@ -13,6 +13,7 @@ mod reflections;
 mod run;
 mod schema;
 mod serve;
+mod verify;
 
 use bogie_harness::{Error, Home};
 use clap::{CommandFactory, Parser, Subcommand};
@@ -49,6 +50,9 @@ pub enum Command {
     /// Go on with a run, with its folder, model and limits unless others are given
     #[command(after_help = EXIT_CODES)]
     Resume(run::ResumeArgs),
+    /// Find out what a check proves about anyone's change; needs no model
+    #[command(after_help = verify::EXAMPLES)]
+    Verify(verify::VerifyArgs),
     /// Run, check and write flows, in which several agents work together
     Flow {
         #[command(subcommand)]
@@ -109,6 +113,7 @@ pub async fn execute(command: Command) -> Result<u8, Error> {
         Command::Chat(args) => chat::execute(home, args).await.map(success),
         Command::Run(args) => run::start(home, args).await,
         Command::Resume(args) => run::resume(home, args).await,
+        Command::Verify(args) => verify::execute(home, args).await,
         Command::Flow { command } => flow::execute(home, command).await,
         Command::Bench { command } => bench::execute(home, command).await,
         Command::Acp(args) => acp::execute(home, args).await.map(success),

@@ -4,3 +4,4 @@ pub mod events;
 pub mod flow_progress;
 pub mod summary;
 pub mod terminal;
+pub mod verification;

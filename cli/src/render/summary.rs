@@ -3,11 +3,12 @@
 use std::path::PathBuf;
 
 use bogie_harness::{RunStatus, Summary, UndoOutcome};
-use bogie_rail::{Evidence, Inquiry, Limit, Proof, Status};
+use bogie_rail::{Evidence, Finding, Inquiry, Limit, Proof, Status};
 
 use crate::render::terminal::{BAD, FAINT, GOOD, WARNING, counted, one_line, sanitize};
 
 const MAX_FILES_LISTED: usize = 8;
+const MAX_STEPS_LISTED: usize = 20;
 
 pub fn render(run: &Summary) -> String {
     let id = &run.id;
@@ -32,6 +33,7 @@ pub fn render(run: &Summary) -> String {
     if run.branch.is_none() && run.workspace != run.origin && run.workspace.is_dir() {
         rows.push(("files", sanitize(&run.workspace.to_string_lossy()).to_string()));
     }
+    rows.extend(flow_rows(run));
     rows.extend(run.proofs.iter().map(|proof| ("goal", proof_line(proof))));
     if !run.changed_files.is_empty() {
         rows.push(("changed", file_list(&run.changed_files)));
@@ -52,6 +54,25 @@ pub fn render(run: &Summary) -> String {
     let rows: String =
         rows.iter().map(|(label, value)| format!("  {FAINT}{label:<8}{FAINT:#}{value}\n")).collect();
     format!("\n{style}{}{style:#}{why}\n{rows}", run.status)
+}
+
+/// How a flow's steps ended, and where the work is that it did not merge.
+fn flow_rows(run: &Summary) -> Vec<(&'static str, String)> {
+    let mut rows = Vec::from_iter(run.steps.map(|steps| ("steps", steps.to_string())));
+    for step in run.failed_steps.iter().take(MAX_STEPS_LISTED) {
+        rows.push((
+            "failed",
+            format!("{WARNING}{}:{WARNING:#} {}", one_line(&step.label, 80), one_line(&step.reason, 160)),
+        ));
+    }
+    let more = run.failed_steps.len().saturating_sub(MAX_STEPS_LISTED);
+    rows.extend((more > 0).then(|| ("failed", format!("and {more} more, which the report names"))));
+    rows.extend(
+        run.unmerged_branches.iter().map(|branch| ("branch", format!("{}, not merged", sanitize(branch)))),
+    );
+    let folders = run.unmerged_folders.iter().map(|folder| sanitize(&folder.to_string_lossy()));
+    rows.extend(folders.map(|folder| ("files", format!("{folder}, not merged"))));
+    rows
 }
 
 fn next_steps(run: &Summary) -> Vec<(&'static str, String)> {
@@ -111,9 +132,27 @@ pub fn answer_syntax(inquiry: &Inquiry) -> String {
 
 /// Formats the outcome of one check or judge as a line.
 pub fn proof_line(proof: &Proof) -> String {
-    let (style, outcome) = if proof.passed { (GOOD, "passed") } else { (BAD, "failed") };
-    let by = if proof.by == Evidence::Judge { "judge" } else { "check" };
-    format!("{style}{by} {outcome}:{style:#} {}", one_line(&proof.subject, 100))
+    let outcome = if proof.passed { "passed" } else { "failed" };
+    let (style, kind, subject) = (style_of(outcome), proof.kind(), one_line(&proof.subject, 100));
+    let finding = proof.finding.map_or("no finding", Finding::name);
+    let reason = one_line(proof.reason.lines().next().unwrap_or_default(), 400);
+    match (proof.finding, style_of(finding)) {
+        (Some(Finding::Altered), style) => format!("{style}{kind} {finding}:{style:#} {subject} ({reason})"),
+        (Some(Finding::Failing), _) => format!("{style}{kind} {outcome}:{style:#} {subject} ({finding})"),
+        _ if reason.is_empty() => format!("{style}{kind} {outcome}:{style:#} {subject}"),
+        (_, tone) => {
+            format!("{style}{kind} {outcome}:{style:#} {subject} ({tone}{finding}{tone:#}: {reason})")
+        }
+    }
+}
+
+/// The style of a finding, or of `passed` or `failed`.
+pub fn style_of(outcome: &str) -> anstyle::Style {
+    match outcome {
+        "passed" | "proven" => GOOD,
+        "failed" | "failing" => BAD,
+        _ => WARNING,
+    }
 }
 
 pub fn file_list(files: &[String]) -> String {

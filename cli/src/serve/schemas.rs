@@ -10,7 +10,7 @@ pub struct Summary {
     id: String,
     /// The status of its ending, or else `running` or `interrupted`.
     status: String,
-    /// Why the run is not complete.
+    /// Why the run is not complete, or has no evidence although its checks passed.
     reason: Option<String>,
     /// What a success rests on.
     evidence: String,

@@ -255,8 +255,8 @@ fn a_goal_in_a_file_needs_trust_and_outlives_the_file() {
     let run =
         broken().file(".bogie/config.toml", "check = 'false'\nmax_attempts = 1").model_by(|_| answer("done"));
     run.bogie(&["run", "x", "--model", &run.model, "--base-url", &run.url()])
-        .exits(0)
-        .tells("ignored `check`");
+        .exits(2)
+        .tells("needs your trust");
     run.bogie(&["trust"]).exits(0);
     run.run(&[]).exits(4);
     run.put(".bogie/config.toml", "without = ['goal']");
@@ -283,7 +283,9 @@ fn a_change_to_what_the_check_runs_is_flagged_and_so_is_a_pattern_that_misses_th
         .file(".gitignore", ".venv")
         .file(".venv/pip/tests/a", "");
     let s = s.committed().calls([bash("echo true | tee run.sh other.sh Makefile")]);
-    let ran = s.run(&["--check", "sh run.sh || make", "--protect", "tests", "--json"]).exits(0);
+    let ran = s
+        .run(&["--check", "sh run.sh || make", "--protect", "tests", "--json", "--max-attempts", "1"])
+        .exits(4);
     assert_eq!(ran.json()["changed_tests"], json!(["Makefile", "run.sh"]));
     says(&json!(s.events("warning")).to_string(), "`tests` matches only within folders that git ignores");
 }

@@ -26,6 +26,7 @@ mod options;
 mod outages;
 mod output;
 mod policy;
+mod proof;
 mod python;
 mod reflections;
 mod resume;

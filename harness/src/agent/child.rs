@@ -21,6 +21,8 @@ pub(crate) struct ChildSpec {
     pub continues: Option<String>,
     /// True if that context is summarised first.
     pub compacts: bool,
+    /// True if a crash cut the step off. A child that had ended `blocked` by then stays so, and any other gets another turn.
+    pub was_cut_off: bool,
     /// True if a policy's question may end the child `waiting`. Otherwise the call is declined.
     pub may_ask: bool,
     /// The question that a person was asked about one of the child's calls, and the record of their answer.
@@ -39,6 +41,7 @@ impl From<ChildAgent> for ChildSpec {
             workspace: None,
             continues: None,
             compacts: false,
+            was_cut_off: false,
             may_ask: false,
             answer: None,
             team: None,

@@ -37,7 +37,7 @@ use repository::Repository;
 pub(crate) use settings::DEFAULT_MAX_DELEGATED;
 pub use settings::{ReflectionSettings, SandboxSettings, Settings};
 
-const FILE: &str = "config.toml";
+pub(crate) const FILE: &str = "config.toml";
 
 /// What the files and flags of a run come to.
 #[derive(Clone)]
@@ -57,6 +57,8 @@ pub(crate) struct Config {
     pub extensions: Extensions,
     /// The folder that holds the repository's `.bogie`.
     pub root: Option<PathBuf>,
+    /// True if the repository sets a check or a goal, and is not trusted.
+    pub has_untrusted_goal: bool,
     pub warnings: Vec<String>,
 }
 
@@ -105,7 +107,9 @@ impl Config {
         let (trusted, trusts_servers) =
             repository.as_ref().map_or((true, true), |repository| repository.is_trusted(home));
         let mut own = Settings::default();
+        let mut has_untrusted_goal = false;
         if let Some(repository) = &repository {
+            has_untrusted_goal = !trusted && settings_in(&repository.sources, &repository.root)?.has_goal();
             // A guard that a flag defines is the user's too.
             let mut users = user.clone();
             users.rails = options::merge(users.rails, flags.rails.clone());
@@ -162,6 +166,7 @@ impl Config {
             extensions,
             role,
             role_file,
+            has_untrusted_goal,
             warnings,
         })
     }

@@ -99,6 +99,7 @@ pub(super) fn narrowed(
         allow_read,
         allow_local_ports,
         protect: _,
+        protect_existing: _,
         hide: _,
         readable,
         pass_env,

@@ -156,6 +156,9 @@ pub struct SandboxSettings {
     pub allow_local_ports: Option<bool>,
     /// Patterns in the workspace that may not be written.
     pub protect: Vec<String>,
+    /// Patterns in the workspace whose present files may not be written. New files may be added there.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub protect_existing: Vec<String>,
     /// Patterns that may not be read.
     pub(crate) hide: Vec<String>,
     /// With this, nothing else outside the workspace and the system's folders can be read.
@@ -332,6 +335,7 @@ impl SandboxSettings {
             allow_read: joined(below.allow_read, self.allow_read),
             allow_local_ports: self.allow_local_ports.or(below.allow_local_ports),
             protect: joined(below.protect, self.protect),
+            protect_existing: joined(below.protect_existing, self.protect_existing),
             hide: joined(below.hide, self.hide),
             readable: self.readable.or(below.readable),
             pass_env: joined(below.pass_env, self.pass_env),

@@ -55,6 +55,7 @@ impl LocalEnvironment {
         info.allow_write.clone_from(&policy.allow_write);
         info.allow_hosts.clone_from(&policy.allow_hosts);
         info.protect.clone_from(&policy.protect);
+        info.protect_files.clone_from(&policy.protect_files);
         info.system_only = policy.system_only;
         info.weakness = match sandbox.mode() {
             Mode::Off => {

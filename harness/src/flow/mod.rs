@@ -14,7 +14,7 @@ use std::sync::Arc;
 
 use bogie_rail::{Ending, Event, FlowEvent, Record, Status};
 use bogie_swarm_flow::{Flow, FlowHistory, Library, Limits, Runner};
-use serde_json::{Value, json};
+use serde_json::Value;
 
 use host::FlowHost;
 pub(crate) use runtime::{FlowContext, OutsideStep, StepRuntime};
@@ -36,11 +36,7 @@ impl FlowInvocation {
 
     /// What the run is listed as.
     pub fn task(&self) -> String {
-        match self.args["task"].as_str() {
-            Some(task) => task.into(),
-            None if self.args == json!({}) => self.flow.meta.name.clone(),
-            None => format!("{} {}", self.flow.meta.name, self.args),
-        }
+        FlowEvent::task(&self.flow.meta.name, &self.args)
     }
 }
 

@@ -251,6 +251,11 @@ impl Worktrees {
             true => workspace.publish(&format!("bogie/{}-{name}", self.context.run), &message).await,
             false => Ok(None),
         };
+        let on_branch = published.as_ref().ok().and_then(Option::as_ref);
+        self.record(FlowEvent::Unmerged {
+            branch: on_branch.map(|published| published.branch.clone()),
+            folder: on_branch.is_none_or(|published| !published.is_whole).then(|| workspace.folder()),
+        })?;
         let folder = workspace.folder().display().to_string();
         match published {
             Ok(Some(published)) => {
@@ -272,5 +277,5 @@ fn guarded_paths(policy: &Policy) -> Vec<PathBuf> {
     let inside = matches
         .chain(of_git.cloned())
         .filter_map(|path| Some(path.strip_prefix(&policy.workspace).ok()?.to_owned()));
-    inside.chain([".bogie".into()]).collect()
+    inside.chain(policy.protect_files.iter().cloned()).chain([".bogie".into()]).collect()
 }

@@ -25,7 +25,7 @@ use crate::tokens;
 pub(crate) use report::REPORT;
 pub use rewind::{Fork, Patch};
 pub use status::RunStatus;
-pub use summary::{Spent, Summary};
+pub use summary::{Spent, StepCounts, Summary};
 pub use tail::{Cursor, Tail};
 
 const TIME_TO_STOP: Duration = Duration::from_secs(30);

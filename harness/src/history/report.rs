@@ -1,6 +1,6 @@
 //! A run's `report.md`.
 
-use bogie_rail::{Evidence, Proof, Status};
+use bogie_rail::{Evidence, Finding, Proof, Status, StepSummary};
 
 use super::Summary;
 
@@ -11,7 +11,7 @@ impl Summary {
     pub(crate) fn report(&self) -> String {
         let complete = self.ending.as_ref().is_some_and(|ending| ending.status == Status::Complete);
         let evidence = match self.evidence {
-            Evidence::None if complete => {
+            Evidence::None if complete && self.reason.is_none() => {
                 "None: the run had no goal, so this rests on the model's word.".into()
             }
             _ => self.proofs.iter().map(proof).collect::<Vec<_>>().join("\n\n"),
@@ -25,15 +25,23 @@ impl Summary {
             if self.turns == 1 { "" } else { "s" },
             self.usage
         );
+        let failure = |step: &StepSummary| {
+            format!("{} ({}): {}", step.label, step.status.as_deref().unwrap_or_default(), step.reason)
+        };
+        let steps = self.steps.iter().map(ToString::to_string).chain(self.failed_steps.iter().map(failure));
+        let folders = self.unmerged_folders.iter().map(|folder| folder.display().to_string());
+        let unmerged = self.unmerged_branches.iter().cloned().chain(folders);
         let sections = [
             section("Task", &self.task),
             section("Result", self.result.as_deref().unwrap_or_default()),
             section("Reason", self.reason.as_deref().unwrap_or_default()),
             section(if complete { "Evidence" } else { "Evidence at the last attempt" }, &evidence),
+            section("Steps", &steps.collect::<Vec<_>>().join("\n")),
             section("Changed files", &self.changed_files.join("\n")),
             section("Changed files that git ignores", &self.changed_ignored.join("\n")),
             section("Changed in git", &self.changed_git.join("\n")),
             section("Branch", self.branch.as_deref().unwrap_or_default()),
+            section("Work that was not merged", &unmerged.collect::<Vec<_>>().join("\n")),
             section("Changed tests: review these before you trust a check", &self.changed_tests.join("\n")),
             section("Spent", &spent),
             self.own_report.as_ref().map(|report| format!("\n{}\n", report.trim())).unwrap_or_default(),
@@ -43,9 +51,15 @@ impl Summary {
 }
 
 fn proof(proof: &Proof) -> String {
-    let by = if proof.by == Evidence::Judge { "judge" } else { "check" };
     let outcome = if proof.passed { "passed" } else { "FAILED" };
-    format!("{by} {outcome}: {}\n{}", proof.subject, proof.detail).trim_end().into()
+    let mut lines = vec![format!("{} {outcome}: {}", proof.kind(), proof.subject)];
+    if !proof.reason.is_empty() {
+        lines.push(format!("{}: {}", proof.finding.map_or("no finding", Finding::name), proof.reason));
+    }
+    if !proof.exam_changes.is_empty() {
+        lines.push(format!("changed files that decide it: {}", proof.exam_changes.join(", ")));
+    }
+    format!("{}\n{}", lines.join("\n"), proof.detail).trim_end().into()
 }
 
 /// What people and models wrote is indented, so that it stays text.

@@ -2,12 +2,13 @@
 
 use std::path::PathBuf;
 
-use bogie_rail::{Ending, Evidence, Inquiry, Proof, State, Usd};
+use bogie_rail::{Ending, Evidence, Inquiry, Proof, State, StepSummary, Usd};
 use serde::Serialize;
 use serde_json::Value;
 
 use super::RunStatus;
 use crate::error::Result;
+use crate::exam::is_test;
 use crate::home::Home;
 use crate::runtime::RunHeader;
 use crate::workspace;
@@ -20,7 +21,7 @@ pub struct Summary {
     pub id: String,
     /// How the run ended, or whether it is still running.
     pub status: RunStatus,
-    /// Why it is not complete.
+    /// Why it is not complete, or why it has no evidence although its checks passed.
     pub reason: Option<String>,
     /// What a success rests on.
     pub evidence: Evidence,
@@ -36,6 +37,14 @@ pub struct Summary {
     pub questions: Vec<Inquiry>,
     /// The branch that has the changes of a run with a private workspace, once it has made any.
     pub branch: Option<String>,
+    /// How many of a flow's steps have succeeded and failed.
+    pub steps: Option<StepCounts>,
+    /// The flow's steps that have failed.
+    pub failed_steps: Vec<StepSummary>,
+    /// The branches with work that the flow did not merge.
+    pub unmerged_branches: Vec<String>,
+    /// The folders with such work that no branch has.
+    pub unmerged_folders: Vec<PathBuf>,
     #[serde(skip)]
     pub(super) own_report: Option<String>,
     /// How many replies there have been.
@@ -71,6 +80,22 @@ pub struct Summary {
     pub ending: Option<Ending>,
 }
 
+/// How a flow's steps have ended.
+#[derive(Clone, Copy, Debug, Serialize)]
+#[non_exhaustive]
+pub struct StepCounts {
+    /// How many have succeeded.
+    pub ok: usize,
+    /// How many have failed.
+    pub failed: usize,
+}
+
+impl std::fmt::Display for StepCounts {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        write!(f, "{} ok, {} failed", self.ok, self.failed)
+    }
+}
+
 /// Tokens and cost, as the provider counted them.
 #[derive(Clone, Copy, Debug, Serialize)]
 #[non_exhaustive]
@@ -94,14 +119,23 @@ pub struct Spent {
 impl Summary {
     pub(crate) fn new(header: &RunHeader, state: &State, live: bool) -> Self {
         let (ending, spend) = (state.ending().cloned(), state.spend());
+        let steps = state.steps();
+        let failed_steps = Vec::from_iter(steps.ended().filter(|step| step.status.is_some()).cloned());
+        let failed = failed_steps.len();
         Self {
+            steps: state.flow().map(|_| StepCounts { ok: steps.ended().count() - failed, failed }),
+            failed_steps,
+            unmerged_branches: steps.branches().into(),
+            unmerged_folders: steps.folders().into(),
             id: header.id.clone(),
             status: match &ending {
                 Some(ending) => RunStatus::Ended(ending.status),
                 None if live => RunStatus::Running,
                 None => RunStatus::Interrupted,
             },
-            reason: ending.as_ref().and_then(|ending| ending.reason.clone()),
+            reason: ending
+                .as_ref()
+                .and_then(|ending| ending.reason.clone().or_else(|| why_no_evidence(ending, state))),
             evidence: ending.as_ref().map_or(Evidence::None, |ending| ending.evidence),
             result: ending.as_ref().and_then(|ending| ending.result.clone()),
             value: match (ending.as_ref().and_then(|ending| ending.result.clone()), state.returned()) {
@@ -158,15 +192,11 @@ impl Summary {
     }
 }
 
-/// Whether a path follows a common way of naming tests, their data or their runner's configuration.
-fn is_test(path: &str) -> bool {
-    const WORDS: [&str; 9] =
-        ["test", "tests", "testing", "testdata", "spec", "specs", "conftest", "pytest", "snapshots"];
-    const ENDINGS: [&str; 3] = ["Test", "Tests", "Spec"];
-    path.split(|c: char| !c.is_alphanumeric()).any(|word| {
-        WORDS.iter().any(|known| known.eq_ignore_ascii_case(word))
-            || ENDINGS.iter().any(|ending| word.ends_with(ending))
-    })
+/// Why a run that is complete has no evidence, if its checks passed.
+fn why_no_evidence(ending: &Ending, state: &State) -> Option<String> {
+    let evaluation = state.evaluation().filter(|_| state.evaluated() && ending.evidence == Evidence::None)?;
+    let check = evaluation.proofs.first().filter(|check| check.passed && !check.reason.is_empty())?;
+    Some(format!("{}, so it is no evidence", check.reason))
 }
 
 /// Whether the file at `path` is what `check` runs: the recipes of one of its programs, or a script.
@@ -214,15 +244,5 @@ impl std::fmt::Display for Spent {
             }
             tokens => write!(f, "; up to {tokens} more tokens ({}) were not reported", self.unconfirmed_cost),
         }
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    #[test]
-    fn tests_are_known_by_their_names() {
-        let tests = "test.sh tests/a.rs a_test.go src/a.spec.ts src/__tests__/a.js ParserTest.java conftest.py Test/a.cs";
-        assert_eq!(tests.split(' ').find(|path| !super::is_test(path)), None);
-        assert_eq!("latest.py src/contest.rs inspect.go".split(' ').find(|path| super::is_test(path)), None);
     }
 }

@@ -88,6 +88,7 @@ impl ConfigBundle {
         settings.reflections.store = None;
         settings.sandbox.allow_hosts = asked.sandbox.allow_hosts;
         settings.sandbox.protect = asked.sandbox.protect;
+        settings.sandbox.protect_existing = asked.sandbox.protect_existing;
         settings.sandbox.allow_write.clear();
         settings.sandbox.allow_read.clear();
         settings.sandbox.allow_local_ports = asked.sandbox.allow_local_ports;

@@ -62,6 +62,8 @@ pub async fn describe(home: &Home, launch: Launch) -> Result<Description> {
         async { agent.described_stack(&environment, info)?.shares().await.map_err(Error::failed) }.await;
     environment.sandbox.close().await;
     let (policy, config) = (&environment.policy, &agent.config);
+    let existing =
+        settings.sandbox.protect_existing.iter().map(|glob| format!("the present files of {glob}"));
 
     Ok(Description {
         role: config.role.name.clone(),
@@ -75,7 +77,7 @@ pub async fn describe(home: &Home, launch: Launch) -> Result<Description> {
             .chain(&policy.allow_write)
             .cloned()
             .collect(),
-        protected: policy.protect.clone(),
+        protected: policy.protect.iter().cloned().chain(existing).collect(),
         hosts: policy.allow_hosts.clone(),
         policies: config
             .policies

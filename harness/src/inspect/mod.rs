@@ -10,6 +10,7 @@ mod effective_config;
 mod flows;
 mod lessons;
 mod options;
+mod verify;
 
 pub use bundle::ConfigBundle;
 pub use confine::{SandboxOutput, confine};
@@ -20,3 +21,4 @@ pub use effective_config::EffectiveConfig;
 pub use flows::Flows;
 pub use lessons::lessons;
 pub use options::{add_options_to_schema, built_in_rail, default_options};
+pub use verify::{Subject, Verification, verify};

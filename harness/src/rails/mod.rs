@@ -13,6 +13,7 @@ mod instructions;
 mod mcp;
 mod plan;
 mod policy;
+mod proof;
 mod read;
 mod recovery;
 mod reflections;
@@ -35,7 +36,8 @@ use crate::config::command_rail::CommandRailSettings;
 /// The built-in rails, then the embedding program's, then the user's `commands` and hooks.
 ///
 /// `before_*` hooks run in this order, and the others in reverse. So `goal` is first, to have the last word on an
-/// answer. `checkpoints` comes before the rails that read checkpoints, and `context` after those that add notes.
+/// answer, and `proof` sees the files just before the checks. `checkpoints` comes before the rails that read checkpoints
+/// ahead of a turn, and `context` after those that add notes.
 pub(crate) fn registry(
     embedded: &[Arc<dyn RailFactory>],
     commands: &BTreeMap<String, CommandRailSettings>,
@@ -43,6 +45,7 @@ pub(crate) fn registry(
     let mut registry = Registry::default();
     registry.extend([
         goal::factory(),
+        proof::factory(),
         checkpoints::factory(),
         commits::factory(),
         stall::factory(),

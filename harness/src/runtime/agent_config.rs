@@ -134,6 +134,21 @@ impl AgentConfig {
         })
     }
 
+    /// Refuses a new run that would go without the check or the goal that its repository asks for.
+    pub fn expect_repositorys_goal(&self) -> Result<()> {
+        let Config { settings, has_untrusted_goal, root, .. } = &self.config;
+        let mut goal_rails = self.shared.registry.providers(Capability::Goal);
+        let is_waived =
+            settings.has_goal() || goal_rails.all(|rail| settings.without.iter().any(|name| name == rail));
+        match root.as_ref().filter(|_| *has_untrusted_goal && !is_waived) {
+            Some(root) => Err(Error::in_file(&root.join(".bogie").join(config::FILE))(
+                "it sets a `check` or a `goal`, which needs your trust. Review the file and run `bogie trust`, give a \
+                 --check of your own, or go without by --without goal",
+            )),
+            None => Ok(()),
+        }
+    }
+
     /// Whether the role or `--with` names a rail that does this job, and `--without` does not.
     pub fn asks_for(&self, capability: Capability) -> bool {
         let Config { settings, role, .. } = &self.config;

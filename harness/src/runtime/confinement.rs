@@ -32,6 +32,7 @@ impl AgentConfig {
         if let Some(private) = &self.private {
             private.confine(&mut policy);
         }
+        policy.protect_files = self.protected_files(&policy)?;
         Ok((policy, artifacts))
     }
 

@@ -39,7 +39,7 @@ impl AgentConfig {
         Ok(flow)
     }
 
-    /// The flow `name` with the words of a command line as its input. A built-in flow's check becomes the run's.
+    /// The flow `name` with the words of a command line as its input. A `check` among them becomes the run's.
     pub async fn invoke_flow(&mut self, name: &str, argv: &[String]) -> Result<FlowInvocation> {
         let flow = self.open_flow(name).await?;
         let settings = &mut self.config.settings;
@@ -48,16 +48,20 @@ impl AgentConfig {
             many => Some(many.iter().map(|check| format!("(\n{check}\n)")).collect::<Vec<_>>().join(" && ")),
         };
         let args = flow
-            .prepare(argv, json!({"check": check, "goal": settings.goal}))
+            .prepare(argv, json!({"check": &check, "goal": settings.goal}))
             .await
             .map_err(Error::refused)?;
-        if let Some(check) = args["check"].as_str()
-            && settings.check.is_empty()
-            && Library::built_in(name).is_some()
-        {
-            settings.check = vec![check.into()];
-            settings.check()?;
-            self.flags.check = vec![check.into()];
+        // A check that the flow itself fills in would run without passing the user's policy.
+        let is_typed = |text: &&str| {
+            argv.iter().any(|word| word.contains(text) || word.contains(&json!(text).to_string()))
+        };
+        let given = args["check"].as_array().map_or(std::slice::from_ref(&args["check"]), Vec::as_slice);
+        for typed in given.iter().filter_map(|check| check.as_str()).filter(is_typed) {
+            if check.as_deref() != Some(typed) && !settings.check.iter().any(|check| check == typed) {
+                settings.check.push(typed.into());
+                settings.check()?;
+                self.flags.check.clone_from(&settings.check);
+            }
         }
         Ok(FlowInvocation { flow, args, seed: fastrand::u32(..).into() })
     }

@@ -12,11 +12,13 @@ mod mirror;
 mod nesting;
 mod open;
 mod parent;
+mod protected_files;
 mod rail_services;
 mod session;
 mod shared;
 mod stack;
 mod stored_child;
+mod trials;
 mod user_programs;
 mod workspace;
 
@@ -27,3 +29,4 @@ pub use launch::Launch;
 pub(crate) use open::{AgentParts, OpenAgent, open_agent};
 pub(crate) use session::SessionScope;
 pub use session::{SessionOptions, SessionResources};
+pub(crate) use trials::LocalTrials;

@@ -113,6 +113,7 @@ fn prefix_key(config: &AgentConfig, environment: &LocalEnvironment, built: &Buil
         json!(reach),
         json!(goal),
     ];
+    key.extend(settings.sandbox.protect_existing.iter().map(|glob| json!(glob)));
     key.extend(built.options_hash.clone().map(Value::String));
     Value::Array(key).to_string()
 }

@@ -233,8 +233,7 @@ impl StepRuntime for ParentAgent {
             blocking(move || StoredChild::open(&parent_folder, &own_name, continues)).await?;
         let before = journal.state();
         let is_final = |ending: &&Ending| {
-            ending.status == Status::Complete
-                || (ending.status == Status::Blocked && config.kind == AgentKind::Step)
+            ending.status == Status::Complete || (ending.status == Status::Blocked && child.was_cut_off)
         };
         if let Some(ending) = before.ending().filter(|_| has_begun).filter(is_final) {
             // The last process may have died before it copied the child's spend to this journal.

@@ -50,6 +50,8 @@ pub(crate) struct SharedResources {
     /// The snapshotter of the user's own folder.
     pub snapshotter: OnceLock<Arc<Snapshotter>>,
     pub workspaces: OnceLock<Arc<PrivateWorkspaces>>,
+    /// The files that `--protect-existing` stands for.
+    pub protected_files: OnceLock<Vec<PathBuf>>,
     warnings: Mutex<HashSet<String>>,
 }
 
@@ -81,6 +83,7 @@ impl SharedResources {
             rate_limiters: Mutex::default(),
             snapshotter: OnceLock::new(),
             workspaces: OnceLock::new(),
+            protected_files: OnceLock::new(),
             warnings: Mutex::default(),
         }
     }

@@ -9,9 +9,9 @@ use bogie_rail::{
 };
 use serde_json::{Value, json};
 
-use super::AgentConfig;
 use super::parent::ParentAgent;
 use super::rail_services::RailServices;
+use super::{AgentConfig, LocalTrials};
 use crate::config::folders::check_lessons_file;
 use crate::config::{Config, Settings};
 use crate::environment::LocalEnvironment;
@@ -85,6 +85,7 @@ impl AgentConfig {
         let chosen = registry.select(&agent.role.rails, &settings.without).map_err(Error::refused)?;
         let infos = || chosen.iter().map(|(info, _)| *info);
         agent.role.gate = self.narrowed_gate(infos());
+        agent.capabilities = infos().filter_map(|info| info.provides).collect();
 
         let services = Arc::new(RailServices::new(inputs.parent.cloned()));
         let mut context = self.rail_context(agent, inputs, services.clone());
@@ -112,7 +113,7 @@ impl AgentConfig {
         Ok(BuiltStack {
             stack,
             named_models: services.named_models(),
-            capabilities: infos().filter_map(|info| info.provides).collect(),
+            capabilities: context.agent.capabilities.clone(),
             inherited: infos().filter(|info| info.inherited).map(|info| info.name.clone()).collect(),
             options_hash: (!options_set.is_empty()).then(|| {
                 let mut options = Value::Array(options_set);
@@ -144,6 +145,7 @@ impl AgentConfig {
         agent.goal.max_attempts = settings.max_attempts.unwrap_or(agent.goal.max_attempts);
         agent.compact_at = self.compact_at;
         agent.configuration_patterns = self.configuration_patterns();
+        agent.protect_existing.clone_from(&settings.sandbox.protect_existing);
         agent.known_tools = registry.infos().flat_map(tool_names).chain([OUTSIDE.into()]).collect();
         agent.known_tools.sort();
         agent.known_tools.dedup();
@@ -251,6 +253,10 @@ impl AgentConfig {
             progress: services,
             workspace: Arc::new(workspace),
             snapshots: Arc::new(StoredSnapshots::new(self.home.clone())),
+            trials: Arc::new(LocalTrials::new(
+                self.clone(),
+                inputs.parent.map(|parent| parent.folder.clone()),
+            )),
             extensions: scope.extensions.clone(),
             team: inputs.team,
             run_state: self.shared.run_state.clone(),

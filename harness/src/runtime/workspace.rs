@@ -1,6 +1,6 @@
 //! Readies the place in which a run works: its private workspace if it has one, and its set-up.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use bogie_rail::{Event, State};
@@ -46,18 +46,21 @@ impl AgentConfig {
 
     /// The run's private workspaces.
     pub fn workspaces(&self) -> Result<Arc<PrivateWorkspaces>> {
+        if let Some(workspaces) = self.shared.workspaces.get() {
+            return Ok(workspaces.clone());
+        }
         make_private(&self.home.data)?;
         let data = self.home.data.canonicalize().map_err(Error::at(&self.home.data))?;
-        self.workspaces_in(data.join(WORKTREES).join(self.shared.run()))
+        self.workspaces_in(data.join(WORKTREES).join(self.shared.run()), &self.home.run(self.shared.run())?)
     }
 
-    /// The same, with the `folder` to keep them in if there are none yet.
-    fn workspaces_in(&self, folder: PathBuf) -> Result<Arc<PrivateWorkspaces>> {
+    /// The same, with the `folder` to keep them in if there are none yet. `run` is the folder of the run's own files.
+    pub fn workspaces_in(&self, folder: PathBuf, run: &Path) -> Result<Arc<PrivateWorkspaces>> {
         if let Some(workspaces) = self.shared.workspaces.get() {
             return Ok(workspaces.clone());
         }
         let kept = self.shared.session.resources.as_ref().and_then(|resources| resources.workspaces(&folder));
-        let (policy, _) = self.policy_in_place(&self.home.run(self.shared.run())?, &[])?;
+        let (policy, _) = self.policy_in_place(run, &[])?;
         let setup = self.setup()?;
         let new = || Arc::new(PrivateWorkspaces::new(&self.home, folder, policy, setup));
         Ok(self.shared.workspaces.get_or_init(|| kept.unwrap_or_else(new)).clone())
@@ -129,7 +132,9 @@ impl AgentConfig {
         };
         // A fork works in the workspace of the run that it came from.
         let workspaces = match earlier.and_then(|run| StoredWorkspace::around(&self.home, &run.workspace)) {
-            Some(place) => self.workspaces_in(place.run_folder().into())?,
+            Some(place) => {
+                self.workspaces_in(place.run_folder().into(), &self.home.run(self.shared.run())?)?
+            }
             None => self.workspaces()?,
         };
         if let Some(result) = earlier.and_then(|run| run.setup.clone()) {

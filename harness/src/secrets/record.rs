@@ -17,6 +17,7 @@ const KEPT: &[&[&str]] = &[
         "stop",
         "status",
         "evidence",
+        "finding",
         "limit",
         "by",
         "decision",

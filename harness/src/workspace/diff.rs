@@ -43,6 +43,13 @@ pub(crate) fn changed_files(home: &Home, history: &[Checkpoint]) -> Result<Vec<S
     Ok(changes.iter().map(|change| change.path.to_string_lossy().into()).collect())
 }
 
+/// The tree of the last checkpoint as it would be without the agent. It blocks the thread.
+pub(crate) fn tree_without_agent(home: &Home, history: &[Checkpoint]) -> Result<String> {
+    let store = Store::open(home)?;
+    let last = history.last().map(|last| last.tree.parse()).transpose()?;
+    Ok(store.changed(last, &net_changes(&store, history)?)?.to_string())
+}
+
 /// What else differs because of the agent. It blocks the thread.
 pub(crate) fn other_changes(home: &Home, history: &[Checkpoint]) -> Result<OtherChanges> {
     let [first, .., last] = history else { return Ok(OtherChanges::default()) };

@@ -8,7 +8,7 @@ use bogie_rail::{
 };
 use parking_lot::Mutex;
 
-use super::store::Version;
+use super::store::{Change, Version};
 use super::{PrivateWorkspace, Snapshotter, Store, commit_message};
 use crate::error::{LogFailure, Result, blocking};
 use crate::home::Home;
@@ -94,7 +94,6 @@ impl Snapshots for StoredSnapshots {
             Some(from) => store.changes(from, to),
             None => store.files(to),
         })?;
-        let public = |version: Version| FileVersion { mode: version.mode, id: version.id.to_string() };
         let changes = changes.into_iter().map(|change| SnapshotChange {
             path: change.path,
             from: change.from.map(public),
@@ -104,7 +103,31 @@ impl Snapshots for StoredSnapshots {
     }
 
     fn content(&self, version: &FileVersion, max_bytes: usize) -> Option<Vec<u8>> {
-        let version = Version { mode: version.mode, id: version.id.parse().ok()? };
+        let version = stored(version).ok()?;
         self.with_store(|store| Ok(store.source(version, max_bytes))).or_log("to read a snapshot")?
     }
+
+    fn save_file(&self, mode: i32, bytes: &[u8]) -> RailResult<FileVersion> {
+        Ok(public(Version { mode, ..self.with_store(|store| store.save_file(bytes))? }))
+    }
+
+    fn save_tree(&self, tree: &str, changes: &[SnapshotChange]) -> RailResult<String> {
+        let change = |change: &SnapshotChange| {
+            Ok(Change {
+                path: change.path.clone(),
+                from: None,
+                to: change.to.as_ref().map(stored).transpose()?,
+            })
+        };
+        let changes = changes.iter().map(change).collect::<Result<Vec<_>>>()?;
+        Ok(self.with_store(|store| store.changed(Some(tree.parse()?), &changes))?.to_string())
+    }
+}
+
+fn public(version: Version) -> FileVersion {
+    FileVersion { mode: version.mode, id: version.id.to_string() }
+}
+
+fn stored(version: &FileVersion) -> Result<Version> {
+    Ok(Version { mode: version.mode, id: version.id.parse()? })
 }

@@ -18,11 +18,12 @@ mod survey;
 mod undo;
 mod write;
 
-pub(crate) use diff::{changed_files, other_changes, patch, undone};
+pub(crate) use diff::{changed_files, other_changes, patch, tree_without_agent, undone};
 pub(crate) use local::{LocalWorkspace, OwnBranch, StoredSnapshots};
 pub(crate) use merge::{PendingMerge, copy_over, merged_tree};
 pub(crate) use private::{
-    BranchEnds, PrivateWorkspace, PrivateWorkspaces, StepTrees, StoredWorkspace, commit_message, upgrade,
+    BranchEnds, IgnoredBaseline, KeptFiles, PrivateWorkspace, PrivateWorkspaces, StepTrees, StoredWorkspace,
+    commit_message, upgrade,
 };
 pub(crate) use scan::{Coverage, Scanner};
 pub(crate) use setup::{Setup, SetupResult};

@@ -226,6 +226,7 @@ impl Setup {
         policy.is_setup = true;
         policy.write = true;
         policy.protect.clear();
+        policy.protect_files.clear();
         let guard = EnvironmentGuard(LocalEnvironment::launch(policy, folder, self.secrets.clone()).await?);
         let ran = guard.0.run(Command::bash(&self.command).timeout(TIMEOUT)).await;
         let hints = ran.iter().filter_map(|ran| guard.0.explain(&ran.text)).chain(guard.0.notices());

@@ -7,7 +7,7 @@ use std::time::Duration;
 use serde::de::DeserializeOwned;
 use serde_json::Value;
 
-use crate::{RailResult, Role};
+use crate::{Capability, RailResult, Role};
 
 /// What is known of an agent before its rails are built.
 #[derive(Clone, Debug, Default)]
@@ -29,6 +29,8 @@ pub struct AgentInfo {
     pub own_branch: bool,
     /// The agent's role, with the gate narrowed to that of its parent.
     pub role: Role,
+    /// The jobs that the agent's rails do.
+    pub capabilities: Vec<Capability>,
     /// The agent's model.
     pub model: ModelLimits,
     /// What the user requires for the agent to be complete.
@@ -37,6 +39,8 @@ pub struct AgentInfo {
     pub compact_at: Option<u64>,
     /// Those of the sandbox's protected patterns that the user did not give, and that name files of the configuration.
     pub configuration_patterns: Vec<String>,
+    /// The patterns of `--protect-existing`, which the sandbox's protected files come from.
+    pub protect_existing: Vec<String>,
     /// The tool names that configuration files may use, whether or not this agent has those tools.
     pub known_tools: Vec<String>,
     /// The folder that the user started the run in. Without mount namespaces, a private workspace lies elsewhere.

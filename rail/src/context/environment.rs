@@ -143,6 +143,8 @@ pub struct SandboxInfo {
     pub allow_hosts: Vec<String>,
     /// Patterns in the workspace that may not be changed.
     pub protect: Vec<String>,
+    /// Files in the workspace that may not be changed, although others may be added beside them.
+    pub protect_files: Vec<PathBuf>,
     /// True if nothing can be read outside the workspace, the system's folders and those that the user listed.
     pub system_only: bool,
     /// What the user should know about rules that do not hold on this machine.

@@ -6,6 +6,7 @@ mod model;
 mod shared;
 mod spawner;
 mod team;
+mod trials;
 mod workspace;
 
 use std::sync::Arc;
@@ -21,6 +22,7 @@ pub use model::{Consultation, ModelCaller};
 pub use shared::SharedState;
 pub use spawner::{AgentSpawner, BackgroundFlow, ChildAgent, ChildRecord};
 pub use team::{Team, TeamEntry, TeamLog};
+pub use trials::{Trial, TrialOutcome, Trials, WorkspaceChanges};
 pub use workspace::{FileVersion, SnapshotChange, Snapshots, Workspace};
 
 /// What a [`RailFactory`](crate::RailFactory) builds a rail from. The rail keeps clones of what it needs.
@@ -42,8 +44,10 @@ pub struct RailContext {
     pub progress: Arc<dyn Progress>,
     /// Takes snapshots of the agent's workspace, and reads and commits its git state.
     pub workspace: Arc<dyn Workspace>,
-    /// Reads the snapshots that checkpoints name.
+    /// Reads the snapshots that checkpoints name, and makes others from them.
     pub snapshots: Arc<dyn Snapshots>,
+    /// Runs commands on other versions of the workspace's files.
+    pub trials: Arc<dyn Trials>,
     /// Runs the user's own programs, such as MCP servers, apart from any one agent.
     pub extensions: Arc<dyn ExtensionHost>,
     /// The agent's team, if it is a step of a flow that names one.

@@ -34,6 +34,12 @@ pub trait Snapshots: Send + Sync {
 
     /// The bytes of a regular file, if they were kept and are at most `max_bytes`.
     fn content(&self, version: &FileVersion, max_bytes: usize) -> Option<Vec<u8>>;
+
+    /// Stores a file with this mode in git.
+    fn save_file(&self, mode: i32, bytes: &[u8]) -> RailResult<FileVersion>;
+
+    /// Stores the tree that is `tree` with each of `changes` made, and returns its id.
+    fn save_tree(&self, tree: &str, changes: &[SnapshotChange]) -> RailResult<String>;
 }
 
 /// A file that differs between two snapshots.

@@ -12,7 +12,7 @@ use crate::{
     AgentInfo, AgentSpawner, Author, BackgroundFlow, BackgroundJob, Block, Checkpoint, ChildAgent,
     ChildRecord, Command, CommandOutput, Consultation, Ending, Environment, ExtensionHost, FileVersion,
     ModelCaller, Process, Progress, RailContext, RailResult, Reply, Role, SandboxInfo, SharedState,
-    SnapshotChange, Snapshots, Stop, Workspace, short_hash,
+    SnapshotChange, Snapshots, Stop, Trial, TrialOutcome, Trials, Workspace, WorkspaceChanges, short_hash,
 };
 
 /// Stands in for every service of a [`RailContext`]. Clones share one [`FakeWorld`].
@@ -86,6 +86,7 @@ impl Fakes {
             progress: fakes.clone(),
             workspace: fakes.clone(),
             snapshots: fakes.clone(),
+            trials: fakes.clone(),
             extensions: fakes,
             team: None,
             run_state: SharedState::default(),
@@ -270,5 +271,32 @@ impl Snapshots for Fakes {
 
     fn content(&self, _version: &FileVersion, _max_bytes: usize) -> Option<Vec<u8>> {
         None
+    }
+
+    fn save_file(&self, _mode: i32, _bytes: &[u8]) -> RailResult<FileVersion> {
+        Err(missing("stored snapshots").into())
+    }
+
+    fn save_tree(&self, _tree: &str, _changes: &[SnapshotChange]) -> RailResult<String> {
+        Err(missing("stored snapshots").into())
+    }
+}
+
+#[async_trait]
+impl Trials for Fakes {
+    async fn keep_ignored_files(&self, _checkpoints: &[Checkpoint]) -> RailResult<()> {
+        Ok(())
+    }
+
+    async fn release_ignored_files(&self, _accepted: bool) -> RailResult<()> {
+        Ok(())
+    }
+
+    async fn changes(&self, _checkpoints: &[Checkpoint]) -> RailResult<WorkspaceChanges> {
+        Err(missing("private workspaces").into())
+    }
+
+    async fn run(&self, _trial: &Trial, _changes: &WorkspaceChanges) -> RailResult<TrialOutcome> {
+        Err(missing("private workspaces").into())
     }
 }

@@ -83,7 +83,8 @@ impl AccessPlan {
             plan.protect_even_if_missing(&workspace.join(".bogie"));
         }
         plan.protect_git(policy, repository.as_ref());
-        for path in expand(&policy.protect, workspace)? {
+        let files = policy.protect_files.iter().map(|file| workspace.join(file)).filter(|file| file.exists());
+        for path in expand(&policy.protect, workspace)?.into_iter().chain(files) {
             plan.protect(&path);
         }
         Ok(plan)

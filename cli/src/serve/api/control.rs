@@ -54,6 +54,7 @@ pub struct RunSettings {
     check: Vec<String>,
     goal: Option<String>,
     protect: Vec<String>,
+    protect_existing: Vec<String>,
     max_turns: Option<u64>,
     max_tokens: Option<u64>,
     max_cost: Option<f64>,

@@ -58,9 +58,9 @@ pub fn encoded(text: &str) -> String {
 pub fn status(name: &str) -> Markup {
     let tone = match name {
         "running" => "live",
-        "complete" | "passed" | "allow" | "resolved" | "answered" | "accepted" => "good",
+        "complete" | "passed" | "proven" | "allow" | "resolved" | "answered" | "accepted" => "good",
         "waiting" | "ask" => "asks",
-        "failed" | "rejected" | "deny" | "conflict" | "unresolved" | "machine_failure" => "bad",
+        "failed" | "failing" | "rejected" | "deny" | "conflict" | "unresolved" | "machine_failure" => "bad",
         "cancelled" | "suspended" | "not_run" | "ungraded" | "retired" => "idle",
         _ => "short",
     };

@@ -1,11 +1,11 @@
 //! The overview of a run: its heading, its ending, its result and its figures.
 
 use bogie_harness::{RunStatus, Summary};
-use bogie_rail::{Evidence, Status};
+use bogie_rail::{Evidence, Finding, Status};
 use maud::{Markup, html};
 
 use super::text::{block, clipped, counted, dollars, duration, folder, line, number, rounded, timestamp};
-use super::{RenderTarget, call, chart, markdown};
+use super::{RenderTarget, call, chart, markdown, status};
 use crate::serve::run_view::RunView;
 
 /// Names the run's flow, or its role if it is a single agent.
@@ -17,16 +17,30 @@ pub fn role_or_flow(run: &Summary) -> String {
 pub fn ending(run: &Summary) -> Markup {
     let evidence = match run.evidence {
         Evidence::Check => "Its check passed.",
+        Evidence::Judge if run.proofs.iter().any(|proof| proof.finding == Some(Finding::Altered)) => {
+            "Its check is no evidence, but a judge found that the task called for the changes to what decides it."
+        }
         Evidence::Judge => "A judge found its goal met.",
         _ if run.flow.is_some() => "Complete on the flow’s word: no check or goal was set.",
         _ => "Complete on the model’s word: no check or goal was set.",
     };
     html! {
         @match (run.status, &run.reason) {
-            (RunStatus::Ended(Status::Complete), _) => p.ending { (evidence) },
+            (RunStatus::Ended(Status::Complete), None) => p.ending { (evidence) },
+            (RunStatus::Ended(Status::Complete), Some(reason)) => p.ending { "Complete, but " (clipped(reason)) "." },
             (RunStatus::Interrupted, _) => p.ending { "Its process died. Nothing that it had recorded is lost." },
             (_, Some(reason)) => p.ending { (clipped(reason)) },
             _ => {}
+        }
+        @if let Some(steps) = run.steps.filter(|steps| steps.failed > 0 && run.ending.is_some()) {
+            @let labels = Vec::from_iter(run.failed_steps.iter().map(|step| &*step.label));
+            p.ending { (status("failed")) " " (counted(steps.failed as u64, "step")) " of " (steps.ok + steps.failed) ": " (line(&labels.join(", "), 400)) }
+        }
+        @for check in run.proofs.iter().filter(|proof| !proof.reason.is_empty() && run.ending.is_some()) {
+            p.ending {
+                (status(check.finding.map_or("no finding", Finding::name))) " " code { (line(&check.subject, 200)) }
+                ": " (line(check.reason.lines().next().unwrap_or_default(), 400))
+            }
         }
     }
 }
@@ -64,6 +78,8 @@ pub fn figures(view: &RunView, run: &Summary, target: RenderTarget) -> Markup {
             dd { @if run.model.starts_with("script/") { "scripted" } @else { (line(&run.model, 200)) } }
             dt { "Folder" } dd { (folder(&run.workspace)) }
             @if let Some(branch) = &run.branch { dt { "Branch" } dd { (line(branch, 200)) } }
+            @for branch in &run.unmerged_branches { dt { "Not merged" } dd { (line(branch, 200)) } }
+            @for path in &run.unmerged_folders { dt { "Not merged" } dd { (folder(path)) } }
             dt { "Started" } dd { (timestamp(run.started)) }
             @if usage.unconfirmed_tokens > 0 && run.status != RunStatus::Running {
                 dt { "Unreported" } dd { "up to " (counted(usage.unconfirmed_tokens, "token")) }

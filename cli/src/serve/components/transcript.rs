@@ -1,6 +1,6 @@
 //! Draws a run's transcript.
 
-use bogie_rail::{Evidence, Proof};
+use bogie_rail::Proof;
 use maud::{Markup, html};
 
 use super::text::{block, clipped, line};
@@ -71,10 +71,11 @@ pub fn proofs(proofs: &[Proof]) -> Markup {
         @for proof in proofs {
             details.call {
                 summary {
-                    span.tool { @if proof.by == Evidence::Judge { "judge" } @else { "check" } }
+                    span.tool { (proof.kind()) }
                     code.subject { (line(&proof.subject, 200)) }
-                    span.outcome { (status(if proof.passed { "passed" } else { "failed" })) }
+                    span.outcome { (status(proof.outcome())) }
                 }
+                @if !proof.reason.is_empty() { .output { (block(&proof.reason)) } }
                 .output { (block(if proof.detail.trim().is_empty() { "(no output)" } else { &proof.detail })) }
             }
         }

@@ -57,6 +57,9 @@ pub fn settings() -> Markup {
             (field("Protected paths, one on each line", html! {
                 textarea.code name="settings.protect" data-as="lines" rows="2" {}
             }))
+            (field("Paths whose present files are protected, and where new ones may be added", html! {
+                textarea.code name="settings.protect_existing" data-as="lines" rows="2" {}
+            }))
             label.choice {
                 input type="checkbox" name="worktree"; "Work in a private workspace, and leave the changes on a branch"
             }

@@ -3,6 +3,7 @@
 mod budgets;
 mod built_in;
 mod commands;
+mod endings;
 mod graphs;
 mod outside;
 mod people;
@@ -43,6 +44,14 @@ fn flow(body: &str) -> Scenario {
 }
 
 impl Scenario {
+    /// What a flow returns although none of its agents succeeds.
+    #[track_caller]
+    fn result_of_failure(&self, flow: &str, flags: &[&str]) -> Value {
+        let ran = self.run_flow(flow, flags).tells("the flow returned, but");
+        assert!(matches!(ran.code, Some(1 | 3)), "{}", ran.stderr);
+        self.events("flow").into_iter().rfind(|event| event["event"] == "returned").unwrap()["value"].take()
+    }
+
     /// The result of the flow in `file`, which must be complete.
     #[track_caller]
     fn result(&self, file: &str, flags: &[&str]) -> Value {

@@ -191,12 +191,12 @@ fn a_step_that_followed_a_failure_is_kept_when_that_is_cut_off_in_its_next_try()
 #[test]
 fn only_a_failure_that_the_flow_ended_on_is_tried_again() {
     let run = flow(
-        "await wf.agent('!'); await wf.exec('echo x >> log'); const last = await wf.exec('test -e fixed'); return last.ok || wf.stop('no');",
+        "await wf.agent('!'); await wf.agent('a'); await wf.exec('echo x >> log'); const last = await wf.exec('test -e fixed'); return last.ok || wf.stop('no');",
     );
     run.run_flow(SCRIPT, &[]).exits(3);
     run.put("fixed", "");
     run.bogie(&["resume", "r"]).exits(0).tells("`test -e fixed` is tried again");
-    assert_eq!((run.resumed(&[]), run.text("log"), run.requests().len()), (json!(true), "x\n".into(), 1));
+    assert_eq!((run.resumed(&[]), run.text("log"), run.requests().len()), (json!(true), "x\n".into(), 2));
 
     let body = |tokens| {
         format!(

@@ -51,7 +51,10 @@ fn an_answer_under_a_schema_is_validated_and_repaired_a_few_times() {
     assert!(run.last().mentions("/n: \"3\" is not of type \"integer\""));
     run.assert_requests_only_grow();
     let run = flow(body).model_by(|_| answer("never"));
-    assert_eq!((run.result(SCRIPT, &[])["status"].take(), run.requests().len()), (json!("failed"), 3));
+    assert_eq!(
+        (run.result_of_failure(SCRIPT, &[])["status"].take(), run.requests().len()),
+        (json!("failed"), 3)
+    );
 }
 
 #[test]

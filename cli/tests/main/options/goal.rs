@@ -12,6 +12,8 @@ cases! {
         Starts("The run is complete only when") => "Ensure - This command exits 0: true";
     judge_prompt = "Be strict.", |set| judges_request(set).system_prompt().to_owned(),
         Starts("You decide whether a goal holds") => Starts("Be strict.\n\n");
+    review_prompt = "The tests are as strict.", goal_of_a_review,
+        Starts("The goal:\nThe task called for") => Starts("The goal:\nThe tests are as strict.\n");
     judge_model = "compatible/judge", models_of_agent_and_judge, ["m", "m"] => ["m", "judge"];
     judge_turns = 4, |set| turns_of_a_judge(set, |turn| read(&format!("file-{turn}"))), 30 => 4;
     judge_tries = 2, |set| turns_of_a_judge(set, |_| answer("It looks fine.")), 3 => 2;
@@ -38,6 +40,14 @@ fn judged(set: &[&str]) -> Scenario {
     let s = Scenario::new().model([answer(&filler(1000)), verdict]);
     s.run(&[set, &GOAL].concat()).exits(0);
     s
+}
+
+fn goal_of_a_review(set: &[&str]) -> String {
+    let verdict = call("verdict", json!({"verdict": "pass", "reason": "seen"}));
+    let s =
+        Scenario::new().file("test.sh", "false").model([write("test.sh", "true"), answer("done"), verdict]);
+    s.run(&[set, &["--check", "sh test.sh"]].concat()).exits(0);
+    s.last().last_message()
 }
 
 pub(super) fn judges_request(set: &[&str]) -> Request {

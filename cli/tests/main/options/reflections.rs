@@ -11,7 +11,7 @@ use crate::server::*;
 cases! {
     [rails.reflections]
     prompt = "Learn from {outcome}.", |set| request_for_lessons(set).last_message(),
-        Starts("Your work is over") => "Learn from a run that passed its check.";
+        Starts("Your work is over") => "Learn from a run that nothing verified.";
     model = "compatible/small", |set| request_for_lessons(set).model(), "m" => "small";
     reply_tokens = 500, |set| request_for_lessons(set).output_cap(), Some(4000) => Some(500);
     timeout = "10ms", |set| lessons_learnt(set, 4, Duration::from_secs(1)), 3 => 0;

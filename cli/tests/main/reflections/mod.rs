@@ -113,7 +113,8 @@ fn a_shallow_clone_is_known_by_its_origin_and_a_global_lesson_reaches_all() {
 #[test]
 fn each_ending_is_recorded_as_what_it_was_and_trivial_or_spent_runs_are_not_asked() {
     for (task, flags, code, outcome) in [
-        ("$ true", &["--check", "true"][..], 0, json!("check_passed")),
+        ("$ echo x >a", &["--check", "true"][..], 0, json!("check_passed")),
+        ("$ true", &["--check", "true"], 0, json!("unverified")),
         ("$ true", &[], 0, json!("unverified")),
         ("$ true", &["--max-turns", "4"], 4, json!("unfinished")),
         ("short", &["--check", "true"], 0, Value::Null),
@@ -186,7 +187,7 @@ fn a_stop_or_the_time_limit_ends_a_reflection_and_leaves_the_ending_as_it_is() {
         let slow = answer(&json!({"lessons": [lesson()]}).to_string());
         let run = reflecting(Reply { delay: Duration::from_secs(60), ..slow });
         let url = run.url();
-        let mut flags = vec!["run", "$ true", "--id", "r", "--json", "--check", "true"];
+        let mut flags = vec!["run", "$ echo x >a", "--id", "r", "--json", "--check", "true"];
         flags.extend(["--model", &run.model, "--base-url", &url]);
         flags.extend(how.starts_with("--").then_some(how));
         let bogie = run.spawn(&flags);
@@ -277,7 +278,7 @@ fn a_lesson_is_credited_by_verified_outcomes_and_retired_if_they_keep_failing() 
     };
     run.task(RELATED, &[]).exits(0);
     run.task(RELATED, &[&FAILS[..], &["--freeze-reflections"]].concat()).exits(4);
-    run.task(RELATED, &[&FAILS[..], &["--id", "r"]].concat()).exits(4);
+    run.task(&format!("$ echo x >a # {RELATED}"), &[&FAILS[..], &["--id", "r"]].concat()).exits(4);
     assert_eq!(record(), "0 1 false");
     run.bogie(&["resume", "r", "--check", "true"]).exits(0);
     assert_eq!(record(), "1 0 false");

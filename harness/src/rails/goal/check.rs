@@ -3,14 +3,13 @@
 use std::io;
 use std::time::Duration;
 
-use bogie_rail::{Command, CommandOutput, Environment, Evidence, Proof, RailResult, clip};
+use bogie_rail::{Command, CommandOutput, Environment, Proof, RailResult, clip};
 
+use crate::exam::proof_of;
 use crate::shell_syntax;
 
 /// How long a check is tried before the run. One that is still running by then has started well.
 const TRIAL: Duration = Duration::from_secs(5);
-/// What is kept of the output of a check that passed.
-const PASSED_BYTES: usize = 1024;
 
 async fn bash(
     environment: &dyn Environment,
@@ -23,19 +22,11 @@ async fn bash(
 }
 
 pub(super) async fn run(environment: &dyn Environment, command: &str, limit: Duration) -> io::Result<Proof> {
-    let (output, code) = bash(environment, &["-c", "--", command], limit).await?;
-    let status = match code {
-        Some(0) => {
-            return Ok(Proof::new(Evidence::Check, command, true, clip(output.trim_end(), PASSED_BYTES)));
-        }
-        Some(code) => format!("[exit code {code}]"),
-        None => format!(
-            "[timed out after {} and was stopped (--check-timeout)]",
-            humantime::format_duration(limit)
-        ),
-    };
-    let lines = [output.trim_end().into(), status].into_iter().chain(environment.explain(&output));
-    Ok(Proof::new(Evidence::Check, command, false, lines.collect::<Vec<_>>().join("\n").trim_start()))
+    let output = environment.run(Command::bash(command).timeout(limit)).await?;
+    let denial = environment.explain(&output.text).filter(|_| output.code != Some(0));
+    let mut proof = proof_of(command, output, limit);
+    proof.detail.extend(denial.map(|denial| format!("\n{denial}")));
+    Ok(proof)
 }
 
 /// Refuses a check that no change to the code would get going. It is run only if one of its programs cannot be

@@ -54,20 +54,24 @@ fn judge_role(context: &RailContext, options: &Options) -> Role {
     role
 }
 
-/// The verdict on `answer`, or the advice that ends the run if the judge gives none.
+/// The verdict on `answer`, or the advice that ends the run if the judge gives none. `more` is further background, as titles and texts.
 pub(super) async fn ask(
     context: &RailContext,
     options: &Options,
     state: &State,
     goal: &str,
     answer: &str,
+    more: &[(&str, String)],
 ) -> RailResult<Result<Verdict, Advice>> {
     let said = state.messages().iter().filter_map(|message| match &**message {
         Message::User(text) => Some(text.as_str()),
         _ => None,
     });
     let parts = [
-        ("What the user asked the agent, as background", said.collect::<Vec<_>>().join("\n\n")),
+        (
+            "What the user asked the agent, as background",
+            state.flow_task().into_iter().chain(said).collect::<Vec<_>>().join("\n\n"),
+        ),
         (
             "Files that the agent changed",
             context.workspace.changed_files(state.checkpoints()).await?.join("\n"),
@@ -83,12 +87,14 @@ pub(super) async fn ask(
                 .collect::<String>()
         )
     };
-    let background: String = parts.iter().filter(|(_, text)| !text.is_empty()).map(quoted).collect();
+    let background: String =
+        parts.iter().chain(more).filter(|(_, text)| !text.is_empty()).map(quoted).collect();
+    let doubts = String::from_iter(more.iter().filter_map(|(_, text)| text.lines().nth(1)));
     // A verdict outlasts a crash, but not the run's ending: after that, anyone may have changed the files.
     let name = format!(
         "judge-{}-{}",
         state.turns(),
-        short_hash(format!("{} {} {goal}", state.completions(), agent_tree(state)))
+        short_hash(format!("{} {} {goal}{doubts}", state.completions(), agent_tree(state)))
     );
     let mut child =
         ChildAgent::judge(name, judge_role(context, options), format!("The goal:\n{goal}{background}"));

@@ -1,6 +1,7 @@
 //! Holds each answer against the user's checks and goal. Only they can make the run complete.
 
 mod check;
+mod findings;
 mod finish;
 mod judge;
 mod protected;
@@ -17,6 +18,7 @@ use serde::{Deserialize, Serialize};
 use tokio::sync::OnceCell;
 
 use crate::repository::are_in_ignored_folders;
+use findings::Findings;
 use judge::Outcome;
 use protected::Baseline;
 
@@ -29,6 +31,9 @@ struct Options {
     /// The judge's system prompt.
     #[schemars(length(min = 1))]
     judge_prompt: String,
+    /// What the judge must find to be true when a check's pass may rest on changes to tests or to their runner.
+    #[schemars(length(min = 1))]
+    review_prompt: String,
     /// The judge's model, as PROVIDER/NAME. If it is empty, the judge has the agent's own.
     judge_model: String,
     /// The most turns that the judge may take.
@@ -37,8 +42,8 @@ struct Options {
     /// How many of the judge's answers may be no verdict before the run fails.
     #[schemars(range(min = 1))]
     judge_tries: u64,
-    /// The most bytes that the judge is given of each of these: the user's messages, the names of the changed files and
-    /// the agent's answer.
+    /// The most bytes that the judge is given of each of these: the user's messages, the names of the changed files, the
+    /// agent's answer and its changes to tests.
     #[schemars(range(min = 64, max = 131_072))]
     judge_background_bytes: usize,
     /// What the model is told when an answer misses the goal. The failures follow it.
@@ -59,6 +64,7 @@ impl Default for Options {
         Self {
             prompt: include_str!("goal.md").trim().into(),
             judge_prompt: include_str!("judge.md").trim().into(),
+            review_prompt: include_str!("review.md").trim().into(),
             judge_model: String::new(),
             judge_turns: 30,
             judge_tries: 3,
@@ -79,7 +85,7 @@ pub(super) fn factory() -> Arc<dyn RailFactory> {
         .tool(judge::TOOL, judge::DESCRIPTION)
         .factory(|options: Options, context| {
             // A judge's model that cannot be used must refuse the run now, and not fail it once the work is done.
-            if context.agent.goal.text.is_some() {
+            if context.agent.goal.is_set() {
                 context
                     .model
                     .with_model(&options.judge_model)
@@ -136,7 +142,15 @@ impl GoalRail {
             .filter(|globs| self.is_set() && !globs.is_empty());
         let protect = protect
             .map(|globs| format!("- No file is added, changed or removed under: {}\n", globs.join(", ")));
-        checks.chain(text).chain(protect).collect()
+        let existing =
+            Some(&self.context.agent.protect_existing).filter(|globs| self.is_set() && !globs.is_empty());
+        let existing = existing.map(|globs| {
+            format!(
+                "- Files may be added, but none that was there is changed or removed, under: {}\n",
+                globs.join(", ")
+            )
+        });
+        checks.chain(text).chain(protect).chain(existing).collect()
     }
 
     async fn configuration_baseline(&self) -> RailResult<&Baseline> {
@@ -174,11 +188,15 @@ impl GoalRail {
     }
 
     /// Runs the checks, which count only if the protected files are whole both before and after them.
-    async fn run_checks(&self, mut baseline: Baseline) -> RailResult<Vec<Proof>> {
+    async fn run_checks(
+        &self,
+        agent: &View<'_>,
+        mut baseline: Baseline,
+    ) -> RailResult<(Vec<Proof>, Findings)> {
         let environment = &self.context.environment;
         baseline.extend(self.configuration_baseline().await?.clone());
         if let Some(breach) = baseline.breach(environment).await? {
-            return Ok(vec![breach]);
+            return Ok((vec![breach], Findings::none()));
         }
         baseline.drop_bytecode(&**environment).await?;
         let mut proofs = Vec::new();
@@ -186,11 +204,13 @@ impl GoalRail {
             self.context.progress.show(&format!("checking: {command}"));
             proofs.push(check::run(&**environment, command, self.goal().check_timeout).await?);
         }
-        Ok(if proofs.is_empty() {
-            proofs
-        } else {
-            baseline.breach(environment).await?.map_or(proofs, |breach| vec![breach])
-        })
+        if proofs.is_empty() {
+            return Ok((proofs, Findings::none()));
+        } else if let Some(breach) = baseline.breach(environment).await? {
+            return Ok((vec![breach], Findings::none()));
+        }
+        let findings = Findings::examine(&self.context, agent, &mut proofs).await?;
+        Ok((proofs, findings))
     }
 
     /// What follows from an answer that missed the goal.
@@ -253,7 +273,7 @@ impl Rail for GoalRail {
         patterns.retain(|pattern| !self.context.agent.configuration_patterns.contains(pattern));
         let new = memo.protected.cover(environment, &patterns).await?;
         self.configuration_baseline().await?;
-        let has_new = !new.is_empty();
+        let has_new = memo.protected.cover_single_files(environment).await? || !new.is_empty();
         let warnings = self.protection_warnings(new, agent.state.turns()).await?;
         let advice = warnings.into_iter().fold(Advice::none(), Advice::warn);
         let goal = short_hash(self.conditions());
@@ -298,7 +318,8 @@ impl Rail for GoalRail {
 
         let memo = agent.memo::<Memo>().unwrap_or_default();
         let mut evaluation = Evaluation::default();
-        evaluation.proofs = self.run_checks(memo.protected).await?;
+        let (proofs, findings) = self.run_checks(agent, memo.protected).await?;
+        evaluation.proofs = proofs;
         if gave_up {
             // Checks that pass may not cover what the model could not do, so they only go in the report.
             let advice = if evaluation.proofs.is_empty() {
@@ -309,13 +330,18 @@ impl Rail for GoalRail {
             return Ok(advice.end(Ending::blocked(format!("the model cannot go on: {answer}"))));
         }
         let mut obstacle = None;
-        if let Some(goal) =
-            self.goal().text.as_ref().filter(|_| evaluation.proofs.iter().all(|proof| proof.passed))
-        {
-            let verdict = match judge::ask(&self.context, &self.options, state, goal, answer).await? {
-                Ok(verdict) => verdict,
-                Err(end) => return Ok(end),
-            };
+        let review = findings.review(&evaluation.proofs);
+        let questions =
+            [self.goal().text.as_deref(), (!review.is_empty()).then_some(&self.options.review_prompt)];
+        let question = questions.into_iter().flatten().collect::<Vec<_>>().join("\n\nAnd also:\n");
+        let is_judged = !question.is_empty() && evaluation.proofs.iter().all(|proof| proof.passed);
+        if is_judged {
+            let goal = self.goal().text.as_deref().unwrap_or(findings::REVIEW);
+            let verdict =
+                match judge::ask(&self.context, &self.options, state, &question, answer, &review).await? {
+                    Ok(verdict) => verdict,
+                    Err(end) => return Ok(end),
+                };
             obstacle = (verdict.verdict == Outcome::Blocked).then(|| verdict.reason.clone());
             evaluation.proofs.push(Proof::new(
                 Evidence::Judge,
@@ -332,7 +358,11 @@ impl Rail for GoalRail {
             Some(reason) => self
                 .send_back(advice, &evaluation)
                 .end(Ending::blocked(format!("the judge found an obstacle: {reason}"))),
-            None if evaluation.passed() => advice.end(Ending::proven(answer, evaluation.proofs[0].by)),
+            None if evaluation.passed() => match findings.evidence(is_judged) {
+                // The loop then ends the run on the model's word.
+                Evidence::None => advice,
+                evidence => advice.end(Ending::proven(answer, evidence)),
+            },
             None => self.send_back(advice, &evaluation),
         })
     }

@@ -22,6 +22,9 @@ type Files = BTreeMap<String, String>;
 #[derive(Clone, Default, Serialize, Deserialize)]
 pub(super) struct Baseline(BTreeMap<String, Files>);
 
+/// Stands in the place of a pattern for the sandbox's single protected files. No pattern is empty.
+const SINGLE_FILES: &str = "";
+
 impl Baseline {
     /// Takes in the patterns that are new, and returns each with the number of its files.
     pub async fn cover(
@@ -38,6 +41,16 @@ impl Baseline {
             }
         }
         Ok(new)
+    }
+
+    /// Takes in those of the sandbox's single protected files that are new, and returns whether there were any.
+    pub async fn cover_single_files(&mut self, environment: &Arc<dyn Environment>) -> RailResult<bool> {
+        let mut files = hash_files(environment, SINGLE_FILES).await?;
+        let known = self.0.remove(SINGLE_FILES).unwrap_or_default();
+        let has_new = files.keys().any(|path| !known.contains_key(path));
+        files.extend(known);
+        self.0.extend((!files.is_empty()).then(|| (SINGLE_FILES.into(), files)));
+        Ok(has_new)
     }
 
     /// Adds the patterns of `other`, in the place of any that are the same.
@@ -93,12 +106,21 @@ impl Baseline {
 }
 
 async fn hash_files(environment: &Arc<dyn Environment>, glob: &str) -> RailResult<Files> {
+    if glob == SINGLE_FILES && environment.sandbox().protect_files.is_empty() {
+        return Ok(Files::new());
+    }
     let (environment, glob) = (environment.clone(), glob.to_owned());
     let files = tokio::task::spawn_blocking(move || {
         let name = |path: &Path| path.strip_prefix(environment.workspace()).unwrap_or(path).to_owned();
         // A pattern such as `tests/*` also matches the caches that running the tests leaves there.
         let named = |top: &Path| top.file_name().is_some_and(|name| glob.contains(&*name.to_string_lossy()));
         let mut pending = environment.matches(&glob);
+        if glob == SINGLE_FILES {
+            pending.extend(
+                environment.sandbox().protect_files.iter().map(|file| environment.workspace().join(file)),
+            );
+            pending.retain(|file| environment.outside_path(file).symlink_metadata().is_ok());
+        }
         pending.retain(|top| named(top) || !name(top).ancestors().any(is_cache));
         let (mut files, mut entered) = (Files::new(), BTreeSet::new());
         pending.sort();

@@ -11,8 +11,8 @@ use crate::repository::is_cache;
 const PREFIX: &str = ".borrowed-";
 /// A hard link shows what the user writes to the file later. So a file is copied if it is tiny, as the records of build
 /// tools are, or if it is ignored by itself, as a database is, and not huge.
-const TINY_BYTES: u64 = 1024;
-const LONE_BYTES: u64 = 32 << 20;
+pub(super) const TINY_BYTES: u64 = 1024;
+pub(super) const LONE_BYTES: u64 = 32 << 20;
 /// An ordinary user cannot rename a folder that has files in an overlay's lower layer. So up to this many small
 /// files in tracked folders are copied into each workspace instead.
 const SMALL_FILES: usize = 200;
@@ -55,9 +55,7 @@ impl BorrowedFiles {
             for (checkout, path) in sources {
                 let source = checkout.join(&path);
                 let Ok(found) = source.symlink_metadata() else { continue };
-                let is_cheap = is_cache(&path)
-                    && !COSTLY_CACHES.iter().any(|name| path.to_string_lossy().ends_with(name));
-                if is_cheap || path.ancestors().any(|above| taken.contains(above)) {
+                if is_cheap_cache(&path) || path.ancestors().any(|above| taken.contains(above)) {
                     continue;
                 }
                 let may_copy = if has_lower { path.iter().count() > 1 } else { found.is_file() };
@@ -77,6 +75,18 @@ impl BorrowedFiles {
             io::Result::Ok(staged)
         };
         stage().map_err(Error::at(parent))
+    }
+
+    /// The `paths` that lie in the `lower` of `folder` already.
+    pub fn in_folder(folder: &Path, paths: Vec<PathBuf>) -> Result<Self> {
+        let in_use = File::open(folder).map_err(Error::at(folder))?;
+        Ok(Self { folder: folder.into(), paths, copied: Vec::new(), _in_use: in_use })
+    }
+
+    /// Where the staged version of `path` is, or would be.
+    pub fn locate(&self, path: &Path) -> PathBuf {
+        let is_copied = self.copied.iter().any(|copied| path.starts_with(copied));
+        if is_copied { self.small() } else { self.lower() }.join(path)
     }
 
     pub fn lower(&self) -> PathBuf {
@@ -100,6 +110,11 @@ impl BorrowedFiles {
     pub fn discard(&self) {
         remove(&self.folder);
     }
+}
+
+/// Whether `path` is a cache that is quicker to make again than to stage.
+pub(super) fn is_cheap_cache(path: &Path) -> bool {
+    is_cache(path) && !COSTLY_CACHES.iter().any(|name| path.to_string_lossy().ends_with(name))
 }
 
 /// How many files and bytes are left of `room` after those at `path`, if they fit.

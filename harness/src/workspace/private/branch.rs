@@ -37,15 +37,7 @@ pub(crate) struct Published {
 impl BranchEnds {
     /// Checks the `base` and the `name` that a new run asks for, in the repository whose checkout is `top`.
     pub fn resolve(top: &Path, base: Option<&str>, name: &str) -> Result<Self> {
-        let needs_commit = || Error::refused("--worktree needs a git repository that has a commit");
-        let git = if top.join(".git").exists() { git_folder::open(top)? } else { return Err(needs_commit()) };
-        let base = match base {
-            None => git_folder::head_commit(&git).ok_or_else(needs_commit)?,
-            Some(base) => git
-                .revparse_single(base)
-                .and_then(|found| Ok(found.peel_to_commit()?.id()))
-                .map_err(|_| Error::refused(format!("--base `{base}` names no commit of this repository")))?,
-        };
+        let (git, base) = find_commit(top, base, "--worktree")?;
         if !git2::Branch::name_is_valid(name).unwrap_or(false) {
             return Err(Error::refused(format!(
                 "`{name}` cannot name a branch; choose another with --branch"
@@ -63,6 +55,20 @@ impl BranchEnds {
         }
         Ok(Self { base: base.to_string(), name: name.into() })
     }
+}
+
+/// The repository whose checkout is `top`, and its commit `base` or else `HEAD`. An error says that `feature` needs them.
+pub(super) fn find_commit(top: &Path, base: Option<&str>, feature: &str) -> Result<(Repository, Oid)> {
+    let needs_commit = || Error::refused(format!("{feature} needs a git repository that has a commit"));
+    let git = if top.join(".git").exists() { git_folder::open(top)? } else { return Err(needs_commit()) };
+    let commit = match base {
+        None => git_folder::head_commit(&git).ok_or_else(needs_commit)?,
+        Some(base) => git
+            .revparse_single(base)
+            .and_then(|found| Ok(found.peel_to_commit()?.id()))
+            .map_err(|_| Error::refused(format!("--base `{base}` names no commit of this repository")))?,
+    };
+    Ok((git, commit))
 }
 
 /// What the log of a branch says of each commit that the workspace at `place` put there.

@@ -15,7 +15,7 @@ use super::borrowed::{BorrowedFiles, Borrowing};
 use super::copy::remove;
 use super::create::copy_checkout;
 use super::git_folder::SharedObjects;
-use super::{BranchEnds, PrivateWorkspace, Record, Start, StoredWorkspace, upgrade};
+use super::{BranchEnds, PrivateWorkspace, Record, Start, StoredWorkspace, trial, upgrade};
 use crate::error::{Error, LogFailure, Result, blocking};
 use crate::home::{Home, make_private};
 use crate::repository::{from_top, top_of};
@@ -88,7 +88,7 @@ impl PrivateWorkspaces {
         StoredWorkspace { top: self.folder.join(name) }
     }
 
-    fn inner(&self) -> &Path {
+    pub(super) fn inner(&self) -> &Path {
         from_top(&self.policy.workspace)
     }
 
@@ -261,7 +261,7 @@ impl PrivateWorkspaces {
     }
 
     /// Whether an overlay can be mounted on the user's checkout.
-    pub(super) async fn can_mount(&self) -> bool {
+    pub async fn can_mount(&self) -> bool {
         let probe = async || {
             make_private(&self.folder).ok()?;
             // The overlay would cover Bogie's own data.
@@ -278,7 +278,7 @@ impl PrivateWorkspaces {
         *self.can_mount.get_or_init(async || probe().await.is_some()).await
     }
 
-    async fn borrowed(&self) -> Result<Arc<BorrowedFiles>> {
+    pub(super) async fn borrowed(&self) -> Result<Arc<BorrowedFiles>> {
         let stage = async || match self.can_mount().await {
             true => self.stage(Borrowing::Everything).await,
             false if self.setup.is_some() => self.stage_start_files().await,
@@ -326,6 +326,7 @@ impl PrivateWorkspaces {
             if let Some(borrowed) = borrowed {
                 borrowed.discard();
             }
+            trial::remove_abandoned(&folder);
             let Ok(entries) = fs::read_dir(&folder) else { return };
             if entries.flatten().all(|entry| entry.file_name() == ".objects" || entry.path().is_file()) {
                 remove(&folder);

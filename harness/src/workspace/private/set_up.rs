@@ -122,6 +122,7 @@ impl PrivateWorkspace {
         let mut policy = self.policy.clone();
         policy.write = true;
         policy.protect.clear();
+        policy.protect_files.clear();
         self.confine(&mut policy);
         policy
     }

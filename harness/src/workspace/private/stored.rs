@@ -80,12 +80,16 @@ impl StoredWorkspace {
             .map_err(Error::at(&path))
     }
 
+    /// Whether a process has it open.
+    pub(super) fn is_open(&self) -> bool {
+        File::open(self.state("lock")).is_ok_and(|lock| lock.try_lock_shared().is_err())
+    }
+
     /// The path by which to change `path` in the checkout. While an overlay is mounted, it would not see a change that
     /// went past it.
     pub fn writable(&self, path: &Path) -> PathBuf {
         let lock = self.state("lock");
-        let is_held = File::open(&lock).is_ok_and(|lock| lock.try_lock_shared().is_err());
-        match (fs::read_to_string(&lock).ok().filter(|_| is_held), path.strip_prefix(&self.top)) {
+        match (fs::read_to_string(&lock).ok().filter(|_| self.is_open()), path.strip_prefix(&self.top)) {
             (Some(root), Ok(inner)) => Path::new(&root).join(inner),
             _ => path.into(),
         }

@@ -158,12 +158,12 @@ fn a_server_that_is_no_agent_fails_the_step_and_costs_nothing() {
     let run = flow(body).file("../bogie/roles/offline.md", "---\nnetwork: false\n---\nWork.");
     let config = format!("[outside.remote]\nurl = '{}'", run.url());
     let run = run.config(&config);
-    let summary = run.run_flow(SCRIPT, &["--json"]).exits(0).json();
-    says(summary["result"].as_str().unwrap(), "cannot read its card at /v1/.well-known/agent-card.json");
+    let summary = run.run_flow(SCRIPT, &["--json"]).exits(1).json();
+    says(summary["reason"].as_str().unwrap(), "cannot read its card at /v1/.well-known/agent-card.json");
     assert_eq!(summary["usage"]["unreported_agents"], 0);
     run.sh("rm -r ../bogie/runs");
     assert_eq!(
-        run.result(SCRIPT, &["--role", "offline"]),
+        run.result_of_failure(SCRIPT, &["--role", "offline"]),
         "remote: the offline role may not use the network"
     );
     run.sh("rm -r ../bogie/runs");

@@ -78,7 +78,7 @@ fn a_second_bogie_that_is_stuck_or_fails_is_no_success() {
     let body =
         "return wf.parallel(['stuck', '!'].map((prompt) => () => wf.agent(prompt, { outside: 'second' })));";
     let model = |request: &Request| if request.prompt() == "stuck" { bash("true") } else { obey(request) };
-    let outcomes = with_bogie("", flow(body).model_by(model)).result(SCRIPT, &[]);
+    let outcomes = with_bogie("", flow(body).model_by(model)).result_of_failure(SCRIPT, &[]);
     assert_eq!(
         json!([outcomes[0]["status"], outcomes[1]["status"]]),
         json!(["blocked", "failed"]),

@@ -153,7 +153,7 @@ fn the_policy_and_the_gate_rule_on_starting_an_agent() {
     let body = "const step: any = await mock('touch ran; say yes', args); return step.value ?? step.reason;";
     let rule = |decision| mock(&format!("[[policy.rules]]\ndecision = '{decision}'\ntool = 'outside'"));
     let run = with_mock("", body).config(&rule("deny"));
-    says(run.result(SCRIPT, &[]).as_str().unwrap(), "denied (rule 1");
+    says(run.result_of_failure(SCRIPT, &[]).as_str().unwrap(), "denied (rule 1");
     assert!(!run.has("ran"));
 
     let run = with_mock("", body).config(&rule("ask"));
@@ -163,7 +163,10 @@ fn the_policy_and_the_gate_rule_on_starting_an_agent() {
     assert_eq!(run.resumed(&[]), "yes");
 
     let run = with_mock("", body).file("../bogie/roles/narrow.md", "---\ntools: [read]\n---\nRead.");
-    says(run.result(SCRIPT, &["--role", "narrow"]).as_str().unwrap(), "not available to the narrow role");
+    says(
+        run.result_of_failure(SCRIPT, &["--role", "narrow"]).as_str().unwrap(),
+        "not available to the narrow role",
+    );
 }
 
 #[test]

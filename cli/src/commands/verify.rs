@@ -1,0 +1,94 @@
+//! `bogie verify`: what the checks prove about anyone's change.
+
+use std::io::Read;
+use std::path::PathBuf;
+use std::sync::Arc;
+use std::time::Duration;
+
+use bogie_harness::{Error, Home, Subject};
+use bogie_rail::{Finding, Progress, Status};
+use clap::Args;
+
+use crate::options::{SetOptions, WorkspaceOptions, parse_duration};
+use crate::render::terminal::{self, FAINT};
+use crate::render::verification;
+
+const MOST_PATCH_BYTES: u64 = 256 << 20;
+
+pub const EXAMPLES: &str = "\
+Examples:
+  bogie verify --check 'make test'
+  bogie verify --check 'make test' --base main --markdown
+  git diff main | bogie verify --check 'make test' --base main --patch - --json
+
+Exit codes: 0 proven, 2 refused, 3 any other finding or none.";
+
+#[derive(Args)]
+pub struct VerifyArgs {
+    /// A command that must exit 0; repeat it for more
+    #[arg(long, value_name = "COMMAND")]
+    check: Vec<String>,
+    /// The commit that the change starts from [default: HEAD]
+    #[arg(long, value_name = "REF")]
+    base: Option<String>,
+    /// Verify this patch on the base, and not the working tree; `-` reads standard input
+    #[arg(long, value_name = "FILE")]
+    patch: Option<PathBuf>,
+    /// How long one check may take before it counts as failed [default: 10m]
+    #[arg(long, value_name = "DURATION", value_parser = parse_duration)]
+    check_timeout: Option<Duration>,
+    /// Print one JSON object
+    #[arg(long, conflicts_with = "markdown")]
+    json: bool,
+    /// Print Markdown for a pull request
+    #[arg(long)]
+    markdown: bool,
+    #[command(flatten)]
+    workspace: WorkspaceOptions,
+    #[command(flatten)]
+    set: SetOptions,
+}
+
+struct ProgressLines;
+
+impl Progress for ProgressLines {
+    fn show(&self, text: &str) {
+        terminal::eprint(format_args!("{FAINT}{text}{FAINT:#}\n"));
+    }
+}
+
+pub async fn execute(home: &Home, args: VerifyArgs) -> Result<u8, Error> {
+    let mut launch = args.workspace.into_launch();
+    launch.settings.check = args.check;
+    launch.settings.check_timeout = args.check_timeout;
+    let subject = Subject { base: args.base, patch: args.patch.map(read_patch).transpose()? };
+    let (launch, interrupt) = (args.set.apply_to(launch)?, crate::signals::shutdown_signal()?);
+    let Some(found) =
+        bogie_harness::verify(home, launch, subject, Arc::new(ProgressLines), interrupt).await?
+    else {
+        return Ok(Status::Cancelled.exit_code());
+    };
+    found.warnings.iter().for_each(|warning| terminal::warn(warning));
+    match (args.json, args.markdown) {
+        (true, _) => terminal::print_json(&found)?,
+        (_, true) => terminal::print_data(verification::markdown(&found).as_bytes())?,
+        _ => terminal::print(verification::text(&found))?,
+    }
+    Ok(if found.finding == Some(Finding::Proven) { Status::Complete } else { Status::Blocked }.exit_code())
+}
+
+fn read_patch(path: PathBuf) -> Result<Vec<u8>, Error> {
+    let read = || {
+        let source: Box<dyn Read> = match path.as_os_str() == "-" {
+            true => Box::new(std::io::stdin()),
+            false => Box::new(std::fs::File::open(&path)?),
+        };
+        let mut bytes = Vec::new();
+        source.take(MOST_PATCH_BYTES + 1).read_to_end(&mut bytes)?;
+        match bytes.len() as u64 {
+            ..=MOST_PATCH_BYTES => Ok(bytes),
+            _ => Err(std::io::Error::other(format!("it is larger than {} MiB", MOST_PATCH_BYTES >> 20))),
+        }
+    };
+    read().map_err(|error| Error::BadFile { path: path.clone(), source: error.into() })
+}

@@ -1,0 +1,142 @@
+//! Makes a finding for anyone's change, with no model.
+
+use std::sync::Arc;
+
+use bogie_rail::{Author, Finding, Goal, Progress, Proof, Trials, WorkspaceChanges, clip};
+use serde::Serialize;
+
+use crate::error::{Error, Result};
+use crate::exam::{Attempt, Examiner, Splitter, WeakenedTest, proof_of};
+use crate::home::{Home, make_private};
+use crate::repository::{from_top, top_of};
+use crate::runtime::{AgentConfig, Launch, LocalTrials};
+use crate::workspace::StoredSnapshots;
+
+/// The change to verify.
+#[derive(Default)]
+pub struct Subject {
+    /// The commit that it starts from, if that is not `HEAD`.
+    pub base: Option<String>,
+    /// The change as a patch. Without one, it is the working tree.
+    pub patch: Option<Vec<u8>>,
+}
+
+/// What the checks show about a change. As JSON, it is what `bogie verify --json` prints.
+#[derive(Serialize)]
+#[non_exhaustive]
+pub struct Verification {
+    /// The finding of the checks together, if one could be made.
+    pub finding: Option<Finding>,
+    /// Why it is that finding, or none.
+    pub reason: String,
+    /// Each check, with its own finding.
+    pub proofs: Vec<Proof>,
+    /// The files that differ from the base, relative to the top of the repository.
+    pub changed_files: Vec<String>,
+    /// The tests that were removed, skipped or emptied.
+    pub weakened_tests: Vec<WeakenedTest>,
+    /// What the user should know.
+    pub warnings: Vec<String>,
+}
+
+/// Runs the checks of `launch` on `subject`, only in private workspaces. It gives nothing if `interrupt` ends first.
+pub async fn verify(
+    home: &Home,
+    launch: Launch,
+    subject: Subject,
+    progress: Arc<dyn Progress>,
+    interrupt: impl Future<Output = ()>,
+) -> Result<Option<Verification>> {
+    let mut config = AgentConfig::new(home, &launch, None)?;
+    if config.config.settings.check.is_empty() {
+        return Err(config
+            .config
+            .with_warnings(Error::refused("there is nothing to verify with; give --check COMMAND")));
+    }
+    let parent = home.data.join("tmp");
+    make_private(&parent)?;
+    let folder = tempfile::tempdir_in(&parent).and_then(|folder| folder.keep().canonicalize());
+    let folder = folder.map_err(Error::at(&parent))?;
+    // The change is that of the whole repository, wherever in it the checks start.
+    let start = from_top(&config.workspace).to_string_lossy().into_owned();
+    config.workspace = top_of(&config.workspace).into();
+    config.config.settings.setup = None;
+    let work = async {
+        config.workspaces_in(folder.join("workspaces"), &folder)?;
+        let trials = Arc::new(LocalTrials::new(config.clone(), Some(folder.clone())));
+        let splitter = Splitter {
+            snapshots: Arc::new(StoredSnapshots::new(home.clone())),
+            checks: config.config.settings.check.clone(),
+            workspace: config.workspace.clone(),
+            folder: start,
+        };
+        let timeout = config.config.settings.check_timeout.unwrap_or(Goal::default().check_timeout);
+        let examiner = Examiner::new(splitter, trials.clone(), progress, timeout);
+        let changes = read_change(&config, &trials, subject).await?;
+        examine(&examiner, changes).await.map_err(Error::refused)
+    };
+    let verification = tokio::select! {
+        verification = Box::pin(work) => verification.map(Some),
+        () = interrupt => Ok(None),
+    };
+    bogie_sandbox::Sandbox::discard(&folder);
+    Ok(verification?.map(|verification| Verification { warnings: config.config.warnings, ..verification }))
+}
+
+async fn read_change(
+    config: &AgentConfig,
+    trials: &LocalTrials,
+    subject: Subject,
+) -> Result<WorkspaceChanges> {
+    let (base, patched) =
+        config.workspaces()?.trees_of_commit(subject.base.as_deref(), subject.patch.as_deref()).await?;
+    let mut changes = WorkspaceChanges::default();
+    changes.start = base;
+    changes.tree = match patched {
+        Some(tree) => tree,
+        None => config.snapshotter().scan(Author::User).await?.tree,
+    };
+    trials.keep_ignored_files(&[]).await.map_err(Error::failed)?;
+    changes.trial_limitation = trials.limitation().await?;
+    Ok(changes)
+}
+
+async fn examine(examiner: &Examiner, changes: WorkspaceChanges) -> bogie_rail::RailResult<Verification> {
+    let changed = examiner.splitter.snapshots.changes(Some(&changes.start), &changes.tree)?;
+    let weakened_tests = examiner.weakened_tests(&changes).await?;
+    let whole = examiner.run_whole(&changes).await?;
+    let mut proofs = Vec::new();
+    for (check, output) in examiner.splitter.checks.iter().zip(whole.outputs) {
+        if matches!(output.code, Some(126 | 127)) && changes.trial_limitation.is_none() {
+            return Err(format!(
+                "the check `{}` cannot start: {}",
+                clip(check, 200),
+                clip(output.text.trim(), 1000)
+            )
+            .into());
+        }
+        proofs.push(proof_of(check, output, examiner.timeout));
+    }
+    let limitation = changes.trial_limitation.clone();
+    let passed = proofs.iter().map(|proof| proof.passed).collect();
+    let examinations = examiner.examine(&Attempt { changes, passed, written: Some(whole.written) }).await?;
+    for (proof, examination) in proofs.iter_mut().zip(examinations) {
+        proof.record(&examination);
+        if let Some(limitation) = limitation.as_ref().filter(|_| !proof.passed) {
+            proof.finding = None;
+            proof.reason = format!("it failed, but {limitation}");
+        }
+    }
+    // One check that proves the change is enough, as long as no other speaks against it.
+    let order = [Some(Finding::Failing), Some(Finding::Altered), None, Some(Finding::Proven)];
+    let deciding = order.iter().find_map(|finding| proofs.iter().find(|proof| proof.finding == *finding));
+    let deciding = deciding.or(proofs.first()).ok_or("no check was run")?;
+    Ok(Verification {
+        finding: deciding.finding,
+        reason: deciding.reason.lines().next().unwrap_or_default().into(),
+        changed_files: changed.iter().map(|change| change.path.to_string_lossy().into()).collect(),
+        warnings: Vec::new(),
+        weakened_tests,
+        proofs,
+    })
+}

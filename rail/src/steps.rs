@@ -1,0 +1,93 @@
+//! How the steps of a flow have ended, folded from its journal.
+
+use std::collections::HashMap;
+use std::path::PathBuf;
+
+use serde::Serialize;
+
+use crate::FlowEvent;
+
+/// The steps whose outcomes the latest process has given to the flow, and the work that was not merged.
+#[derive(Clone, Debug, Default)]
+pub struct FlowSteps {
+    known: HashMap<String, StepSummary>,
+    given: Vec<String>,
+    branches: Vec<String>,
+    folders: Vec<PathBuf>,
+}
+
+/// One step that has ended.
+#[derive(Clone, Debug, Default, PartialEq, Serialize)]
+#[non_exhaustive]
+pub struct StepSummary {
+    /// The step's id.
+    pub id: String,
+    /// `agent`, `exec`, `merge` or `human`.
+    pub kind: String,
+    /// Its name for people.
+    pub label: String,
+    /// How it failed, if it did.
+    pub status: Option<String>,
+    /// Why it failed.
+    pub reason: String,
+}
+
+impl FlowSteps {
+    pub(crate) fn apply(&mut self, event: &FlowEvent) {
+        match event {
+            FlowEvent::Started { step, kind, label, .. } => {
+                let summary = StepSummary {
+                    id: step.clone(),
+                    kind: kind.clone(),
+                    label: label.clone(),
+                    ..StepSummary::default()
+                };
+                self.known.insert(step.clone(), summary);
+            }
+            FlowEvent::Ended { step, outcome, .. } => {
+                self.given.push(step.clone());
+                if outcome["ok"] != true {
+                    let text = |field: &str| outcome[field].as_str();
+                    self.fail(step, text("status").unwrap_or("failed"), text("reason").unwrap_or_default());
+                }
+            }
+            FlowEvent::Replayed { steps } => self.given.extend_from_slice(steps),
+            // The step that asks again takes its place.
+            FlowEvent::Rejected { step, is_last: false, .. } => self.given.retain(|given| given != step),
+            FlowEvent::Rejected { step, reason, .. } => self.fail(step, "failed", reason),
+            FlowEvent::Unmerged { branch, folder } => {
+                self.branches.extend(branch.clone().filter(|branch| !self.branches.contains(branch)));
+                self.folders.extend(folder.clone());
+            }
+            _ => {}
+        }
+    }
+
+    fn fail(&mut self, step: &str, status: &str, reason: &str) {
+        if let Some(summary) = self.known.get_mut(step) {
+            summary.status = Some(status.into());
+            summary.reason = reason.into();
+        }
+    }
+
+    /// A process has taken up the flow, which runs from the top.
+    pub(crate) fn begin_again(&mut self) {
+        self.given.clear();
+        self.folders.clear();
+    }
+
+    /// The steps, in the order in which they ended.
+    pub fn ended(&self) -> impl Iterator<Item = &StepSummary> {
+        self.given.iter().filter_map(|step| self.known.get(step))
+    }
+
+    /// The branches with work that was not merged.
+    pub fn branches(&self) -> &[String] {
+        &self.branches
+    }
+
+    /// The folders with work that was not merged and that no branch has.
+    pub fn folders(&self) -> &[PathBuf] {
+        &self.folders
+    }
+}
