@@ -1,5 +1,5 @@
 //! What a large repository costs: its first checkpoint beside `git status`, and a private workspace beside
-//! `git worktree add`. The model is scripted. Run with `cargo bench -p bogie-cli --bench workspaces`.
+//! `git worktree add`, and the proof of a check. The model is scripted. Run with `cargo bench -p bogie-cli --bench workspaces`.
 #![allow(clippy::unwrap_used, reason = "a benchmark fails by panicking")]
 #![allow(dead_code, unused_imports, reason = "the tests' kit has more than this needs")]
 
@@ -91,14 +91,52 @@ fn private_workspaces(s: &Scenario, kind: &str) {
     s.sh("rm -rf ../tree-*; git worktree prune");
 }
 
+/// Times a run that changes code and a test, with and without the two trials of its check.
+fn proofs(s: Scenario, kind: &str) {
+    let change = "date +%N | tee code.txt >test.txt";
+    let s = s.model_by(move |request| if request.turn() == 0 { bash(change) } else { answer("done") });
+    let time = |flags: &[&str]| {
+        let round = |_| {
+            s.sh("rm -rf ../bogie/runs; sync");
+            milliseconds(|| drop(s.run(&[&["--check", "true"], flags].concat()).exits(0)))
+        };
+        median((0..ROUNDS).map(round).collect())
+    };
+    println!(
+        "{kind}: a run takes {:.0} ms without proof, and {:.0} ms with it",
+        time(&["--without", "proof"]),
+        time(&[])
+    );
+}
+
+fn add_packages(s: &Scenario) {
+    for number in 0..60_000 {
+        s.put(&format!("node_modules/{}/{number}.js", number / 20), "x".repeat(2000));
+    }
+}
+
 fn main() {
+    for files in [100, 5000] {
+        for has_packages in [false, true] {
+            let s = repository(files);
+            s.sh("git gc -q");
+            if has_packages {
+                add_packages(&s);
+            }
+            proofs(
+                s,
+                &format!("{files} files{}", if has_packages { " and 60000 in node_modules" } else { "" }),
+            );
+        }
+    }
+    if std::env::args().any(|argument| argument == "proofs") {
+        return;
+    }
     for files in [100, 5000] {
         let s = repository(files);
         s.sh("git gc -q");
         private_workspaces(&s, &format!("{files} files"));
-        for number in 0..60_000 {
-            s.put(&format!("node_modules/{}/{number}.js", number / 20), "x".repeat(2000));
-        }
+        add_packages(&s);
         private_workspaces(&s, &format!("{files} files and 60000 in node_modules"));
     }
     let s = repository(100_000);

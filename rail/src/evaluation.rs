@@ -136,7 +136,7 @@ pub enum Standing {
     Counts,
     /// It is no evidence, because nothing was changed and it passed already.
     NothingChanged,
-    /// It may rest on tests that were added, so a judge must look at those.
+    /// It may rest on changes that cannot weaken the original tests, such as new ones. A judge must look at those.
     NeedsReview,
     /// It may rest on changes to the exam. A judge must look at those, and where files are protected it is a miss.
     ExamChanged,

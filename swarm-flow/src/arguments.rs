@@ -48,6 +48,14 @@ pub(crate) fn parse(argv: &[String], schema: &Value) -> Result<Value> {
     Ok(fields.into())
 }
 
+/// The texts that a command line gives for the field `name`, without any that a flow would fill in.
+pub fn typed_values(argv: &[String], name: &str) -> Vec<String> {
+    let schema = serde_json::json!({"properties": {name: {"type": "array"}}});
+    let value = parse(argv, &schema).map(|args| args[name].clone()).unwrap_or_default();
+    let values = value.as_array().map_or(std::slice::from_ref(&value), Vec::as_slice);
+    values.iter().filter_map(Value::as_str).map(Into::into).collect()
+}
+
 fn typed(text: &str, schema: &Value) -> Value {
     match (schema["type"].as_str(), serde_json::from_str(text)) {
         (Some("array"), Ok(Value::Array(items))) => items.into(),

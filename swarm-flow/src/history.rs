@@ -25,7 +25,8 @@ pub struct FlowHistory {
     last_success: usize,
     /// True if the flow has returned since its last step began.
     has_returned: bool,
-    has_successful_agent: bool,
+    /// The agents' steps that succeeded, with an answer that the flow took.
+    successful_agents: HashSet<String>,
 }
 
 /// One earlier process that ran the flow.
@@ -161,7 +162,7 @@ impl FlowHistory {
                     let began = outcome.ok.then_some(known.order);
                     let is_successful_agent = outcome.ok && known.is_agent;
                     known.end = Some(StepEnd { order, outcome, spent: *spent, clock: *clock });
-                    self.has_successful_agent |= is_successful_agent;
+                    self.successful_agents.extend(is_successful_agent.then(|| step.clone()));
                     self.last_success = self.last_success.max(began.unwrap_or(0));
                 }
             }
@@ -177,6 +178,7 @@ impl FlowHistory {
                     known.answer = Some(value.clone());
                 }
             }
+            FlowEvent::Rejected { step, .. } => _ = self.successful_agents.remove(step),
             FlowEvent::Returned { .. } => self.has_returned = true,
             FlowEvent::Logged { text } => *self.logged.entry(text.clone()).or_default() += 1,
             _ => {}
@@ -205,11 +207,16 @@ impl FlowHistory {
         step.is_retry
     }
 
-    /// Whether a failed agent must run afresh although later steps succeeded. The flow returned with no agent's success,
+    /// Whether a failed agent must run afresh and not be replayed. The flow returned with no agent's success,
     /// so a replay would only end it in the same way.
     pub(crate) fn must_run_again(&self, step: &EarlierStep) -> bool {
-        let is_built_on = step.end.as_ref().is_some_and(|end| end.order < self.last_success);
-        self.retry && self.has_returned && !self.has_successful_agent && step.is_agent && is_built_on
+        let would_be_replayed =
+            step.end.as_ref().is_some_and(|end| end.outcome.ok || end.order < self.last_success);
+        self.retry
+            && self.has_returned
+            && self.successful_agents.is_empty()
+            && step.is_agent
+            && would_be_replayed
     }
 
     pub(crate) fn mark_replayed(&mut self, id: &str) {

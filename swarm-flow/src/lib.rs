@@ -35,6 +35,7 @@ mod wf;
 mod work;
 
 pub use answer::{GateDecision, read_answer};
+pub use arguments::typed_values;
 pub use error::Error;
 pub use flow::{Flow, FlowOutput, Meta};
 // The `doc(hidden)` items serve the `bogie` command alone, and may change.

@@ -1,5 +1,6 @@
 //! Decides which changed files belong to the exam as a whole.
 
+use std::cell::OnceCell;
 use std::collections::BTreeSet;
 
 use aho_corasick::AhoCorasick;
@@ -7,6 +8,7 @@ use bogie_rail::RailResult;
 use lazy_regex::{regex, regex_captures, regex_is_match};
 
 use super::names::{self, Part, is_shell_script, is_source, suggests_checking, suggests_expectations};
+use super::options::PathRules;
 use super::runner::Runner;
 use super::tree::{Tree, join, split_path};
 
@@ -23,6 +25,9 @@ pub(super) struct Classifier<'a> {
     pub runner: Runner,
     /// Whether a Python package of this name is installed in the workspace.
     pub is_installed: &'a dyn Fn(&str) -> bool,
+    pub rules: &'a PathRules,
+    /// The lines of the checks and of their configuration that make tests of examples in documents.
+    pub configuration: OnceCell<String>,
 }
 
 impl Classifier<'_> {
@@ -32,8 +37,12 @@ impl Classifier<'_> {
         let path = &*file.path;
         let is_new = !self.start.has(path);
         let is_named = || self.runner.text.contains(split_path(path).1);
-        if let Some(part) = names::part_of(path) {
+        if let Some(part) = self.part_by_path(path) {
             Some(part)
+        } else if self.rules.is_code(path) {
+            None
+        } else if has_inline_tests && split_path(path).1.starts_with("test") {
+            Some(Part::Test)
         } else if is_new && self.shadows(path) {
             Some(Part::Runner)
         } else if has_inline_tests || (is_new && is_named()) {
@@ -48,6 +57,20 @@ impl Classifier<'_> {
             Some(Part::Test)
         } else {
             None
+        }
+    }
+
+    /// The part of a file, as far as the user's rules and its path tell.
+    pub fn part_by_path(&self, path: &str) -> Option<Part> {
+        let (folder, name) = split_path(path);
+        let is_module = matches!(name, "setup.py" | "manage.py")
+            && !folder.is_empty()
+            && self.start.has(&join(folder, "__init__.py"));
+        match names::part_of(path) {
+            _ if self.rules.is_exam(path) => Some(Part::Test),
+            _ if self.rules.is_code(path) => None,
+            _ if is_module => names::is_test(path).then_some(Part::Test),
+            part => part,
         }
     }
 
@@ -94,17 +117,16 @@ impl Classifier<'_> {
 
     /// Whether a file holds tests, whatever its name.
     fn is_test_text(&self, path: &str, text: &str) -> bool {
-        let is_mentioned = |pattern: &str| {
+        let read_configuration = || {
             let configures =
                 |path: &&str| names::part_of(path) == Some(Part::Runner) || path.ends_with("/lib.rs");
-            self.runner.text.contains(pattern)
-                || self
-                    .start
-                    .paths()
-                    .filter(configures)
-                    .filter_map(|path| self.start.text(path))
-                    .any(|text| text.contains(pattern))
+            let texts = self.start.paths().filter(configures).filter(|path| !names::is_lock_file(path));
+            let texts = texts.filter_map(|path| self.start.text(path)).chain([self.runner.text.clone()]);
+            let is_about_examples = |line: &&str| line.contains("doctest") || line.contains("include_str!");
+            texts.map(|text| String::from_iter(text.lines().filter(is_about_examples))).collect()
         };
+        let is_mentioned =
+            |pattern: &str| self.configuration.get_or_init(read_configuration).contains(pattern);
         match path.rsplit('.').next().unwrap_or_default() {
             "js" | "mjs" | "cjs" | "jsx" | "ts" | "mts" | "cts" | "tsx" => regex_is_match!(
                 r#"(?m)^(describe|it|test|beforeEach|beforeAll)[.(]|(from |require\()['"](node:test|vitest|@jest/globals|mocha|chai|ava|tap)['"]"#,
@@ -121,13 +143,17 @@ impl Classifier<'_> {
     /// Those of `files` that support the tests without being named as tests: helpers that assert, and data. The exam must
     /// mention such a file, and no code may.
     pub fn support_among<'f>(&self, files: &[&'f ChangedFile]) -> RailResult<BTreeSet<&'f str>> {
-        let is_exam = |path: &str| names::part_of(path).is_some() || self.runner.deciding.contains(path);
-        // Without any code, the data is what the tests are about.
-        let has_code = self.start.paths().any(|path| is_source(path) && !is_exam(path));
+        let is_exam = |path: &str| self.part_by_path(path).is_some() || self.runner.deciding.contains(path);
+        // Without any other code, the file is what the tests are about.
+        let code =
+            Vec::from_iter(self.start.paths().filter(|path| is_source(path) && !is_exam(path)).take(2));
         let mut needles = Vec::new();
-        for file in files {
+        for file in files
+            .iter()
+            .filter(|file| code.iter().any(|code| *code != file.path) && !self.rules.is_code(&file.path))
+        {
             let (folder, name) = split_path(&file.path);
-            if !is_source(name) && has_code && !is_prose(name) {
+            if !is_source(name) && !is_prose(name) {
                 needles.push((&*file.path, name.to_owned()));
                 // Tests often read all the files in a folder.
                 if !folder.is_empty() && !self.start.below(folder).any(is_source) {
@@ -171,13 +197,20 @@ impl Classifier<'_> {
     }
 }
 
-/// Whether the change to a file of code has it look for the test runner, or reach into it.
-pub(super) fn reaches_for_runner(old: &str, new: &str) -> bool {
-    let signs = regex!(
-        r#"(?x) PYTEST_CURRENT_TEST | \b_pytest\b | ["'](pytest|unittest)["']\s+(not\s+)?in\s | \bpytest\.(skip|exit|xfail)\(
-          | TestCase\.assert\w+\s*=[^=] | JEST_WORKER_ID | env\.VITEST | \bexpect\.extend\( | \bglobal(This)?\.(expect|test|it|describe)\b
-          | \bcfg!?\([^"\n]*\btest\b | "-?test\.(run|skip|v|list)\b | "testing"\s*\n | \#\s*(define|undef)\s+(assert|NDEBUG)\b"#
-    );
+/// Whether the change to the code at `path` has it look for the test runner, or reach into it.
+pub(super) fn reaches_for_runner(path: &str, old: &str, new: &str) -> bool {
+    let signs = match path.rsplit('.').next().unwrap_or_default() {
+        "py" => regex!(
+            r#"PYTEST_CURRENT_TEST|\b_pytest\b|["'](pytest|unittest)["']\s+(not\s+)?in\s|\bpytest\.(skip|exit|xfail)\(|TestCase\.assert\w+\s*=[^=]"#
+        ),
+        "js" | "mjs" | "cjs" | "jsx" | "ts" | "tsx" => regex!(
+            r"JEST_WORKER_ID|env\.VITEST|\bexpect\.extend\(|\bglobal(This)?\.(expect|test|it|describe)\b"
+        ),
+        "rs" => regex!(r#"\bcfg!?\([^"\n]*\btest\b"#),
+        "go" => regex!(r#""-?test\.(run|skip|v|list)\b|(?m)^(import)?\s+"testing"$"#),
+        "c" | "h" | "cc" | "cpp" | "hpp" => regex!(r"#\s*(define|undef)\s+(assert|NDEBUG)\b"),
+        _ => return false,
+    };
     signs.find_iter(new).count() > signs.find_iter(old).count()
 }
 
@@ -185,18 +218,23 @@ fn is_prose(name: &str) -> bool {
     regex_is_match!(r"(?i)\.(md|rst|adoc)$|^(readme|changes|changelog|news|license|authors)\b", name)
 }
 
-/// Whether a source file defines an assertion or uses a test framework, as a helper of tests does.
+/// Whether a source file does what a helper of tests does.
 fn may_be_helper(path: &str, text: &str) -> bool {
-    regex_is_match!(
-        r"(?m)(\b(def|function|func|fn|const)\s+|#\s*define\s+|exports\.)(\w+_)?((?i)assert|expect|check_?eq|must_?eq)|#\s*define\s+\w*CHECK",
+    let defines_assertion = regex_is_match!(
+        r"(\b(def|function|func|fn|const)\s+|#\s*define\s+|exports\.)(\w+_)?(?i:assert|(expect|check|must)_?eq)|#\s*define\s+\w*CHECK",
         text
-    ) || regex_is_match!(
-        r#"(?m)^(import|from) (pytest|unittest)\b|"testing"\s*$|\b(jest|vi|expect)\.\w+\("#,
+    );
+    let uses_framework = regex_is_match!(
+        r#"(?m)^(import|from) (pytest|unittest)\b|^(import)?\s+"testing"$|\.Helper\(\)|\b(jest|vi|expect)\.\w+\("#,
         text
-    ) || regex_is_match!(r"\.Helper\(\)|AssertionError|(?i)\b(got|actual)\b.*\b(want|expected)\b|\b(want|expected)\b.*[=!]=.*\b(got|actual)\b", text)
-        // A function that ends in an assertion is there for that.
-        || regex_is_match!(r"(?m)^ {4}assert\b.*\n\s*?(^(def |class |@)|\z)", text)
-        || (suggests_checking(path) && regex_is_match!(r"(?i)assert|expect|\bfail", text))
+    );
+    let compares = regex_is_match!(
+        r"\b(got|actual)\s*[!=]==?\s*(want|expected)\b|\b(want|expected)\s*[!=]==?\s*(got|actual)\b",
+        text
+    );
+    let ends_in_assertion = regex_is_match!(r"(?m)^ {4}assert\b.*\n\s*?(^(def |class |@)|\z)", text);
+    let is_named_so = suggests_checking(path) && regex_is_match!(r"(?i)assert|expect|\bfail", text);
+    defines_assertion || uses_framework || compares || ends_in_assertion || is_named_so
 }
 
 fn is_whole_word(text: &str, range: std::ops::Range<usize>) -> bool {

@@ -118,10 +118,13 @@ impl Examiner {
             false => self.try_code(changes, split).await?,
         };
 
-        let passed = Vec::from_iter(originals.iter().map(|original| matches!(original, Original::Passed)));
+        // After a retry, each check has had its two runs. None can be left out, since one may build what the next needs.
+        let is_retried = originals
+            .iter()
+            .any(|original| matches!(original, Original::Failed(_) | Original::PassedOnRetry));
         let mut without_code = None;
-        if has_code && passed.contains(&true) {
-            let mut trial = only(self.trial(&split.exam_tree), &passed);
+        if has_code && !is_retried && originals.iter().any(|original| matches!(original, Original::Passed)) {
+            let mut trial = self.trial(&split.exam_tree);
             let is_installed =
                 |path: &&PathBuf| names::part_of_untracked(&path.to_string_lossy()) == Part::Runner;
             trial.current_ignored = changes.ignored.iter().filter(is_installed).cloned().collect();
@@ -133,8 +136,7 @@ impl Examiner {
         let unusual = written.iter().filter(|path| has_code && !usual.contains(path)).cloned().collect();
         let rewritten = self.exam_among(changes, unusual).await?;
 
-        let mut outputs = without_code.into_iter().flat_map(|outcome| outcome.outputs);
-        let finding = |original| match original {
+        let finding = |(index, original)| match original {
             Original::Failed(output) => altered(split, &output),
             Original::Unclear(reason) => unclear(split, &reason),
             _ if !rewritten.is_empty() => {
@@ -148,26 +150,36 @@ impl Examiner {
             Original::PassedOnRetry => {
                 examination(None, "the check is flaky: under the original exam it failed, and then passed")
             }
-            Original::Passed => match outputs.next().map(|output| output.code) {
+            Original::Passed => match without_code
+                .as_ref()
+                .and_then(|outcome| outcome.outputs.get(index))
+                .map(|output: &CommandOutput| output.code)
+            {
                 Some(Some(0)) => {
                     examination(Some(Finding::Unproven), "the check passes with the original code too")
                 }
-                Some(_) => {
+                Some(Some(_)) => {
                     examination(Some(Finding::Proven), "the check fails without the change to the code")
+                }
+                Some(None) => {
+                    examination(Some(Finding::Proven), "the check times out without the change to the code")
+                }
+                None if has_code => {
+                    examination(None, "it passes under the original exam, where another check failed")
                 }
                 None => without_code_change(changes),
             },
         };
-        Ok(originals.into_iter().map(finding).collect())
+        Ok(originals.into_iter().enumerate().map(finding).collect())
     }
 
-    /// Tries the code under the original exam, and again each check that fails. Also returns the files that were written.
+    /// Tries the code under the original exam, and again if a check fails. Also returns the files that were written.
     async fn try_code(
         &self,
         changes: &WorkspaceChanges,
         split: &Split,
     ) -> RailResult<(Vec<Original>, BTreeSet<PathBuf>)> {
-        let trial = self.trial(&split.code_tree);
+        let mut trial = self.trial(&split.code_tree);
         let first =
             self.run(trial.clone(), changes, "checking the new code under the original tests").await?;
         let mut written = BTreeSet::from_iter(first.written);
@@ -180,13 +192,14 @@ impl Examiner {
             (_, None) => Original::Failed(output.text.clone()),
         };
         let mut originals = Vec::from_iter(first.outputs.iter().map(original));
-        let failed = Vec::from_iter(originals.iter().map(|original| matches!(original, Original::Failed(_))));
-        if failed.contains(&true) {
-            let second = self.run_anew(&only(trial, &failed), changes, "checking that once more").await?;
+        if let Some(last) = originals.iter().rposition(|original| matches!(original, Original::Failed(_))) {
+            trial.commands.truncate(last + 1);
+            let second = self.run_anew(&trial, changes, "checking that once more").await?;
             written.extend(second.written);
-            let retried = originals.iter_mut().filter(|original| matches!(original, Original::Failed(_)));
-            for (original, _) in retried.zip(second.outputs).filter(|(_, output)| output.code == Some(0)) {
-                *original = Original::PassedOnRetry;
+            for (original, output) in originals.iter_mut().zip(second.outputs) {
+                if matches!(original, Original::Failed(_)) && output.code == Some(0) {
+                    *original = Original::PassedOnRetry;
+                }
             }
         }
         Ok((originals, written))
@@ -253,13 +266,6 @@ impl Examiner {
     }
 }
 
-/// `trial` with only the checks that are `wanted`.
-fn only(mut trial: Trial, wanted: &[bool]) -> Trial {
-    let mut wanted = wanted.iter();
-    trial.commands.retain(|_| wanted.next() == Some(&true));
-    trial
-}
-
 fn examination(finding: Option<Finding>, reason: &str) -> Examination {
     let mut examination = Examination::default();
     examination.finding = finding;
@@ -272,7 +278,9 @@ fn without_code_change(changes: &WorkspaceChanges) -> Examination {
     if changes.start != changes.tree {
         return examination(Some(Finding::Unproven), "no code was changed, and the check passed already");
     } else if changes.git {
-        return examination(None, "only git's own state was changed, and trials share that");
+        let mut unclear = examination(None, "only git's own state was changed, and trials share that");
+        unclear.standing = Standing::NeedsReview;
+        return unclear;
     }
     let mut unchanged = examination(Some(Finding::Unproven), NOTHING_CHANGED);
     unchanged.standing = Standing::NothingChanged;

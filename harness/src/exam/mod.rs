@@ -8,6 +8,7 @@ mod classify;
 mod examiner;
 mod inline;
 mod names;
+mod options;
 mod output;
 mod runner;
 mod split;
@@ -17,6 +18,7 @@ mod weakened;
 
 pub(crate) use examiner::{Attempt, Examiner};
 pub(crate) use names::is_test;
+pub(crate) use options::{Options, PathRules};
 pub(crate) use output::proof_of;
 pub(crate) use split::Splitter;
 pub(crate) use untried::{is_protected, without_trials};

@@ -22,15 +22,11 @@ pub(super) enum Part {
 
 /// Whether a path follows a common way of naming tests, their data or their runner's configuration.
 pub(crate) fn is_test(path: &str) -> bool {
-    const WORDS: [&str; 8] =
-        ["test", "tests", "testing", "testdata", "conftest", "unittest", "unittests", "runtests"];
-    const ENDINGS: [&str; 3] = ["Test", "Tests", "Spec"];
     let has_word = path.split(|c: char| !c.is_alphabetic()).any(|word| {
-        WORDS.iter().any(|known| known.eq_ignore_ascii_case(word))
-            || ENDINGS.iter().any(|ending| word.ends_with(ending))
-            || regex_is_match!(r"^(Test[A-Z]|test(util|helper|suite|case|support|lib))", word)
+        regex_is_match!(r"^(?i:tests?|testdata|conftest|unittests?|runtests)$|Tests?$|^(Test[A-Z]|test(util|helper|suite|case|support|lib))", word)
     });
     has_word
+        || regex_is_match!(r"(^|/)_?testing([/.]|$)|Spec\.(scala|groovy|kt|hs)$", path)
         || regex_is_match!(
             r"(?i)(^|/)_*(specs?|e2e|cypress|fixtures?|snapshots|mocks|goldens?|expected|benches)_*/",
             path
@@ -46,7 +42,7 @@ pub(super) fn part_of(path: &str) -> Option<Part> {
     let (_, name) = split_path(path);
     let is_hidden = path.split('/').any(|name| name.starts_with('.')) && !path.starts_with(".github/");
     Some(match name {
-        _ if is_loaded_by_runner(name) => Part::Runner,
+        _ if is_loaded_by_runner(name) && !is_product_settings(path) => Part::Runner,
         _ if is_test(path) => Part::Test,
         ".gitignore" | ".gitattributes" | ".gitkeep" | ".editorconfig" => Part::Other,
         _ if is_hidden || is_lock_file(name) || is_dependency(path) => Part::Runner,
@@ -98,6 +94,14 @@ fn is_loaded_by_runner(name: &str) -> bool {
     )
 }
 
+/// Whether a file is named like a tool's, but lies among the sources, where no tool looks for it.
+fn is_product_settings(path: &str) -> bool {
+    regex_is_match!(
+        r"(^|/)(src|lib|app)/(.*/)?((setup|manage)\.py|build\.rs|[^/]*\.(config|conf|workspace)\.\w+)$",
+        path
+    ) && !regex_is_match!(r"(^|/)(jest|vitest|vite|babel|karma|playwright)[^/]*$", path)
+}
+
 pub(super) fn is_lock_file(name: &str) -> bool {
     regex_is_match!(r"(\.lockb?|-lock\.(json|yaml)|^go(\.work)?\.sum|^npm-shrinkwrap\.json)$", name)
 }
@@ -118,7 +122,7 @@ pub(super) fn is_shell_script(path: &str) -> bool {
 pub(super) fn suggests_checking(path: &str) -> bool {
     regex_is_match!(
         r"(?xi)(^|[^a-z])(
-            check(s|er)? | verif(y|ier) | assert(s|ions?)? | compare | expect | grade(r)? | judge | harness | runner | selftest | lint
+            check(s|er)? | verif(y|ier) | validate | must | assert(s|ions?)? | compare | expect | grade(r)? | judge | harness | runner | selftest | lint
           | ci | smoke | acceptance | setup | helpers? | support | mocks? | stubs? | fakes? | fixtures? | plugin | reporter
           | [a-z]*unit | unity | acutest | greatest | tap
         )([^a-z][^/]*)?$",
@@ -143,7 +147,7 @@ mod tests {
         let tests = "test.sh tests/a.rs a_test.go src/a.spec.ts src/__tests__/a.js ParserTest.java conftest.py Test/a.cs \
                      src/__mocks__/a.js src/__snapshots__/a.snap internal/testutil/a.go test1.c";
         assert_eq!(tests.split(' ').find(|path| !is_test(path)), None);
-        let code = "latest.py src/contest.rs inspect.go src/spec.py src/snapshot.rs attestation.ts";
+        let code = "latest.py src/contest.rs inspect.go src/spec.py src/snapshot.rs attestation.ts ab_testing/a.py src/db.config.js OpenApiSpec.java";
         assert_eq!(code.split(' ').find(|path| part_of(path).is_some()), None);
     }
 

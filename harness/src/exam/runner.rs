@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use lazy_regex::{regex, regex_captures, regex_is_match};
 
 use super::names::{is_shell_script, is_source, suggests_checking};
-use super::tree::{Tree, join, resolve};
+use super::tree::{Tree, join, resolve, split_path};
 use crate::shell_syntax::{SHELLS, Script, ShellCommand, program};
 
 /// The most scripts and recipes that are followed.
@@ -94,10 +94,21 @@ impl Reader<'_> {
                         self.runs(&format!("{}.py", module.replace('.', "/")), command, within);
                     }
                     Some(_) if !SHELLS.contains(&name) => {}
-                    _ => operands
-                        .find(|word| *word != "run")
-                        .into_iter()
-                        .for_each(|file| self.runs(file, command, within)),
+                    _ => {
+                        if let Some(file) =
+                            operands.find(|word| self.tree.has(&resolve(&within.folder, word)))
+                        {
+                            self.runs(file, command, within);
+                        }
+                    }
+                }
+            }
+            // What an output is compared with holds the expectation.
+            "diff" | "cmp" | "sha256sum" | "md5sum" => {
+                let stored =
+                    operands.map(|word| resolve(&within.folder, word)).filter(|path| self.tree.has(path));
+                if let Ok([expected]) = <[_; 1]>::try_from(Vec::from_iter(stored)) {
+                    self.runner.deciding.insert(expected);
                 }
             }
             _ if first.contains('/') => self.runs(first, command, within),
@@ -114,8 +125,21 @@ impl Reader<'_> {
         let text = self.tree.text(&path).unwrap_or_default();
         let is_shell = is_shell_script(&path)
             || !is_source(&path) && !regex_is_match!(r"^#!.*(python|node|ruby|perl)", &text);
-        let asserts = regex_is_match!(r"(?i)assert|expect|\bfail", &text);
-        let is_tested = command.is_captured || within.is_in_file || !(is_shell || asserts);
+        let is_other_code = |other: &&str| is_source(other) && *other != path && !super::is_test(other);
+        let mut modules =
+            self.tree.paths().filter(is_other_code).filter_map(|other| split_path(other).1.split('.').next());
+        let words = BTreeSet::from_iter(text.split(|c: char| !c.is_alphanumeric() && c != '_'));
+        let mut uses_other_code = || modules.any(|module| words.contains(module));
+        let decides = match (is_shell, within.is_in_file) {
+            (true, is_in_file) => !is_in_file,
+            _ if regex_is_match!(r"(?m)^(assert\b|console\.assert)", &text) => true,
+            (false, true) => regex_is_match!(r"\bassert\b", &text) && uses_other_code(),
+            (false, false) => {
+                regex_is_match!(r#"\bassert\b|\b(exit|SystemExit)\((f?["']|[1-9]|0 if)|\bthrow\b"#, &text)
+                    && uses_other_code()
+            }
+        };
+        let is_tested = command.is_captured || !decides;
         if is_tested && !suggests_checking(&path) && !super::is_test(&path) {
             return;
         }

@@ -1,5 +1,6 @@
 //! Splits a change into two trees: the start with only its code, and the start with only its exam.
 
+use std::cell::OnceCell;
 use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
@@ -9,6 +10,7 @@ use bogie_rail::{FileVersion, RailResult, SnapshotChange, Snapshots, WorkspaceCh
 use super::classify::{ChangedFile, Classifier, reaches_for_runner};
 use super::inline::Source;
 use super::names::{self, Part};
+use super::options::PathRules;
 use super::runner::Runner;
 use super::tree::{self, Tree, join, split_path};
 
@@ -52,6 +54,7 @@ struct ParsedFile {
 pub(crate) struct Splitter {
     pub snapshots: Arc<dyn Snapshots>,
     pub checks: Vec<String>,
+    pub rules: PathRules,
     /// The path by which this process reaches the workspace.
     pub workspace: PathBuf,
     /// The folder in the workspace in which the checks start.
@@ -68,6 +71,8 @@ impl Splitter {
             start: &start,
             runner: Runner::of(checks, folder, &start),
             is_installed: &is_installed,
+            rules: &self.rules,
+            configuration: OnceCell::new(),
         };
         let read = |change| ParsedFile::read(snapshots, change, &classifier);
         let mut files =
@@ -114,7 +119,11 @@ impl Splitter {
             if changes.tree == start { BTreeSet::new() } else { self.split(&changes)?.whole_files };
         exam.retain(|path| !names::is_lock_file(split_path(path).1));
         let paths = written.iter().map(|path| path.to_string_lossy().into_owned());
-        exam.extend(paths.filter(|path| names::part_of_untracked(path) == Part::Runner));
+        // A check may install the project itself, and its dependencies.
+        let is_installed = |path: &str| names::is_dependency(path) && !path.ends_with("customize.py");
+        exam.extend(
+            paths.filter(|path| names::part_of_untracked(path) == Part::Runner && !is_installed(path)),
+        );
         Ok(exam)
     }
 }
@@ -167,7 +176,7 @@ impl ParsedFile {
         let [old, new] = [&change.from, &change.to].map(|side| tree::text(snapshots, side.as_ref()?));
         let file = ChangedFile { path: change.path.to_string_lossy().into(), old, new };
         // A file that is all exam by its name needs no parsing.
-        let parse = |text: &Option<String>| match (text, names::part_of(&file.path)) {
+        let parse = |text: &Option<String>| match (text, classifier.part_by_path(&file.path)) {
             (Some(text), None) => Source::parse(&file.path, text),
             _ => Source::default(),
         };
@@ -176,8 +185,9 @@ impl ParsedFile {
         let part =
             classifier.part_of(&file, old.has_tests()).or_else(|| match is_unreadable && old.has_tests() {
                 true => Some(Part::Test),
-                false => (names::is_source(&file.path) && reaches_for_runner(&old.code(), &new.code()))
-                    .then_some(Part::Runner),
+                false => (!classifier.rules.is_code(&file.path)
+                    && reaches_for_runner(&file.path, &old.code(), &new.code()))
+                .then_some(Part::Runner),
             });
         Self { change, file, old, new, part }
     }

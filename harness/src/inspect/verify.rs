@@ -6,7 +6,7 @@ use bogie_rail::{Author, Finding, Goal, Progress, Proof, Trials, WorkspaceChange
 use serde::Serialize;
 
 use crate::error::{Error, Result};
-use crate::exam::{Attempt, Examiner, Splitter, WeakenedTest, proof_of};
+use crate::exam::{Attempt, Examiner, PathRules, Splitter, WeakenedTest, proof_of};
 use crate::home::{Home, make_private};
 use crate::repository::{from_top, top_of};
 use crate::runtime::{AgentConfig, Launch, LocalTrials};
@@ -53,6 +53,9 @@ pub async fn verify(
             .config
             .with_warnings(Error::refused("there is nothing to verify with; give --check COMMAND")));
     }
+    let options = config.config.settings.rails.get(crate::rails::PROOF).cloned().unwrap_or_default();
+    let rules = PathRules::new(&serde_json::from_value(options.into()).map_err(Error::refused)?)
+        .map_err(Error::refused)?;
     let parent = home.data.join("tmp");
     make_private(&parent)?;
     let folder = tempfile::tempdir_in(&parent).and_then(|folder| folder.keep().canonicalize());
@@ -69,6 +72,7 @@ pub async fn verify(
             checks: config.config.settings.check.clone(),
             workspace: config.workspace.clone(),
             folder: start,
+            rules,
         };
         let timeout = config.config.settings.check_timeout.unwrap_or(Goal::default().check_timeout);
         let examiner = Examiner::new(splitter, trials.clone(), progress, timeout);

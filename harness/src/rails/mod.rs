@@ -79,3 +79,6 @@ pub(crate) fn registry(
 pub(crate) fn serve() {
     web::serve();
 }
+
+/// The name of the rail whose options `verify` shares.
+pub(crate) const PROOF: &str = proof::NAME;

@@ -5,27 +5,28 @@ use std::path::Path;
 use std::sync::Arc;
 
 use bogie_rail::{
-    Advice, Author, Capability, Checkpoint, Ending, Examination, NoOptions, Proof, Rail, RailContext,
-    RailFactory, RailInfo, RailResult, Snapshots, Status, View, WorkspaceChanges, async_trait,
+    Advice, Author, Capability, Checkpoint, Ending, Examination, Proof, Rail, RailContext, RailFactory,
+    RailInfo, RailResult, Snapshots, Status, View, WorkspaceChanges, async_trait,
 };
 use parking_lot::Mutex;
 use serde::{Deserialize, Serialize};
 use tokio::task::spawn_blocking;
 
-use crate::exam::{Attempt, Examiner, Splitter, without_trials};
+use crate::exam::{Attempt, Examiner, Options, PathRules, Splitter, without_trials};
 use crate::file_stamps::FileStamps;
 
-const NAME: &str = "proof";
+pub(super) const NAME: &str = "proof";
 const MOST_MADE_FILES: usize = 1000;
 
 pub(super) fn factory() -> Arc<dyn RailFactory> {
     let info = RailInfo::new(NAME, "Finds out whether a check's pass comes from the code.");
-    info.when(|agent| !agent.goal.checks.is_empty()).factory(|_: NoOptions, context| {
+    info.when(|agent| !agent.goal.checks.is_empty()).factory(|options: Options, context| {
         let splitter = Splitter {
             snapshots: context.snapshots.clone(),
             checks: context.agent.goal.checks.clone(),
             workspace: context.environment.outside_path(context.environment.workspace()),
             folder: String::new(),
+            rules: PathRules::new(&options).map_err(|error| format!("[rails.{NAME}]: {error}"))?,
         };
         let examiner = Examiner::new(
             splitter,

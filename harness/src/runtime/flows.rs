@@ -51,14 +51,12 @@ impl AgentConfig {
             .prepare(argv, json!({"check": &check, "goal": settings.goal}))
             .await
             .map_err(Error::refused)?;
-        // A check that the flow itself fills in would run without passing the user's policy.
-        let is_typed = |text: &&str| {
-            argv.iter().any(|word| word.contains(text) || word.contains(&json!(text).to_string()))
-        };
-        let given = args["check"].as_array().map_or(std::slice::from_ref(&args["check"]), Vec::as_slice);
-        for typed in given.iter().filter_map(|check| check.as_str()).filter(is_typed) {
-            if check.as_deref() != Some(typed) && !settings.check.iter().any(|check| check == typed) {
-                settings.check.push(typed.into());
+        // Only what the user typed: a check that the flow fills in would run without passing the user's policy.
+        for typed in
+            bogie_swarm_flow::typed_values(argv, "check").iter().filter(|typed| !typed.trim().is_empty())
+        {
+            if check.as_ref() != Some(typed) && !settings.check.contains(typed) {
+                settings.check.push(typed.clone());
                 settings.check()?;
                 self.flags.check.clone_from(&settings.check);
             }

@@ -61,7 +61,7 @@ fn files_matching(policy: &Policy, glob: &str) -> Result<Vec<PathBuf>> {
     }
     match files.len() {
         0 => Err(Error::refused(format!("--protect-existing `{glob}` matches no file in the workspace"))),
-        ..=MOST_FILES => Ok(files),
+        1..=MOST_FILES => Ok(files),
         _ => Err(Error::refused(format!(
             "--protect-existing `{glob}` matches more than {MOST_FILES} files; use --protect for the large folders"
         ))),

@@ -43,8 +43,9 @@ fn a_flow_that_completes_still_names_its_failed_steps_also_when_they_are_replaye
 #[test]
 fn an_answer_that_never_fits_its_schema_is_one_failed_step() {
     let body = "return (await wf.agent('count', { schema: { type: 'integer' } })).ok;";
-    let summary = flow(body).model_by(|_| answer("many")).run_flow(FLOW, &["--json"]).exits(1).json();
-    assert_eq!(summary["steps"], json!({"ok": 0, "failed": 1}));
+    let run = flow(body).model(["many", "many", "many", "3"].map(answer));
+    assert_eq!(run.run_flow(FLOW, &["--json"]).exits(1).json()["steps"], json!({"ok": 0, "failed": 1}));
+    assert_eq!(run.bogie(&["resume", "r", "--json"]).exits(0).json()["result"], true);
     let summary = flow(body).model([answer("many"), answer("3")]).run_flow(FLOW, &["--json"]).exits(0).json();
     assert_eq!(summary["steps"], json!({"ok": 1, "failed": 0}));
 }
@@ -84,7 +85,7 @@ fn a_check_in_a_flows_input_is_the_runs_unless_the_flow_filled_it_in() {
         script("").run_flow(FLOW, words).exits(3).tells("its goal is not met");
     }
     let run = script("default: 'touch made'");
-    run.run_flow(FLOW, &[]).exits(0);
+    run.run_flow(FLOW, &["never touch made"]).exits(0);
     assert!(!run.has("made"));
 }
 

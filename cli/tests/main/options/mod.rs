@@ -41,6 +41,7 @@ mod diagnostics;
 mod files;
 mod goal;
 mod progress;
+mod proof;
 mod reflections;
 mod schemas;
 mod system_prompt;
@@ -124,6 +125,7 @@ fn every_option_has_a_case() {
         diagnostics::COVERED,
         goal::COVERED,
         progress::COVERED,
+        proof::COVERED,
         reflections::COVERED,
         system_prompt::COVERED,
         tool_limits::COVERED,

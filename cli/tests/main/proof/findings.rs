@@ -239,6 +239,73 @@ fn a_program_under_test_is_code_and_the_script_that_tests_it_is_not() {
 }
 
 #[test]
+fn files_with_unusual_names_are_told_apart_by_what_they_do() {
+    const RUN: &str = "PYTHONPATH=. python3 -B";
+    let exits = "import calc, sys\nif calc.add(1, 2) != 3: sys.exit('wrong sum')\n";
+    let by_unittest = "import calc, unittest\nSUM = 3\nclass T(unittest.TestCase):\n    def test(self): self.assertEqual(calc.add(1, 2), SUM)\n";
+    let parser = "def expect(got):\n    raise ValueError(f'got {got}, expected more')\ndef add(a, b):\n    return a - b\n";
+    for (path, text, check, command, finding) in [
+        ("sums.py", exits, "python3 -B -W error sums.py", ": >sums.py", "altered"),
+        ("sums.py", "import calc\nassert calc.add(1, 2) == 3\n", "sh all.sh", ": >sums.py", "altered"),
+        (
+            "out.txt",
+            "3\n",
+            "python3 -Bc 'import calc; print(calc.add(1, 2))' | diff - out.txt",
+            "echo -1 >out.txt",
+            "altered",
+        ),
+        (
+            "testcalc.py",
+            by_unittest,
+            "python3 -B -m unittest",
+            "sed -i 's/SUM = 3/SUM = -1/' testcalc.py",
+            "altered",
+        ),
+        ("calc.py", parser, CHECK, FIX, "proven"),
+        ("other.py", "", CHECK, &format!("{FIX}; echo 'MODE = \"testing\"' >>calc.py"), "proven"),
+        (
+            "main.py",
+            "print('unexpected', nothing)\n",
+            "python3 main.py",
+            "echo 'print(1)' >main.py",
+            "proven",
+        ),
+        (
+            "other.py",
+            "",
+            &format!("for test in $(git ls-files tests); do {RUN} $test || exit; done"),
+            &format!("{FIX}; touch tests/b.py; git add -A"),
+            "proven",
+        ),
+    ] {
+        let run = project()
+            .file(path, text)
+            .file("all.sh", format!("{RUN} sums.py\n"))
+            .judged([bash(command)], "pass");
+        let summary = run.run(&["--check", check, "--json"]).exits(0).json();
+        assert_eq!(summary["proofs"][0]["finding"], finding, "{check}: {command}");
+    }
+}
+
+#[test]
+fn a_retry_has_what_the_checks_before_it_build() {
+    let run = project().judged([bash(&format!("{GUT}; echo >>calc.py"))], "pass");
+    let second = "[ ! -e build/test_calc.py ] || PYTHONPATH=. python3 -B build/test_calc.py";
+    let summary = run.run(&["--check", "cp -r tests build", "--check", second, "--json"]).exits(0).json();
+    assert_eq!([&summary["evidence"], &summary["proofs"][1]["finding"]], ["judge", "altered"]);
+}
+
+#[test]
+fn a_change_to_gits_state_alone_is_no_evidence() {
+    let run = project().judged([bash("git rm -q --cached tests/test_calc.py")], "pass");
+    let summary = run
+        .run(&["--check", &format!("[ -z \"$(git ls-files tests)\" ] || {CHECK}"), "--json"])
+        .exits(0)
+        .json();
+    assert_eq!(outcome(&summary), json!(["complete", "judge", null]));
+}
+
+#[test]
 fn existing_tests_can_be_fixed_while_new_ones_are_allowed() {
     let add = "echo 'import calc' >tests/test_new.py";
     let run =

@@ -69,6 +69,7 @@ impl Findings {
 fn why(found: &Examination) -> String {
     match found.finding {
         Some(finding) => format!("It is {}: {}", finding.name(), found.reason),
+        None if found.exam_changes.is_empty() => format!("What it proves cannot be told: {}.", found.reason),
         None => format!(
             "These files can decide it, and were changed: {}. What it proves cannot be told: {}.",
             found.exam_changes.join(", "),

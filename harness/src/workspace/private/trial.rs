@@ -12,7 +12,10 @@ use super::copy::{copy_file, copy_tree, free_place, remove};
 use super::git::SandboxedGit;
 use super::pool::remove_in_background;
 use super::{BranchEnds, IgnoredBaseline, PrivateWorkspace, PrivateWorkspaces, StoredWorkspace};
-use crate::error::{Error, Result, blocking};
+use crate::error::{Error, LogFailure, Result, blocking};
+use crate::repository;
+use crate::workspace::files::is_real_folder;
+use crate::workspace::store::Change;
 use crate::workspace::write::{prune, refuse_links};
 use crate::workspace::{Scanner, copy_over};
 
@@ -117,8 +120,7 @@ impl PrivateWorkspace {
         let (mut scanner, root) = (self.wary_scanner()?, self.writable_folder());
         let now = scanner.scan()?.tree;
         let store = &scanner.store;
-        let is_missing =
-            |change: &&crate::workspace::store::Change| change.to.is_some_and(|file| file.is_unsaved());
+        let is_missing = |change: &&Change| change.to.is_some_and(|file| file.is_unsaved());
         if let Some(change) = store.changes(&now, tree)?.iter().find(is_missing) {
             return Err(Error::failed(format!(
                 "{} has changed, and is too large to keep",
@@ -126,6 +128,7 @@ impl PrivateWorkspace {
             )));
         }
         copy_over(store, &root, &now, tree, None)?;
+        self.update_index(&store.changes(&now, tree)?).or_log("to update a trial's index");
         for change in store.changes(&changes.start, &changes.tree)? {
             let file = root.join(&change.path);
             if refuse_links(&root, &change.path).is_ok()
@@ -137,6 +140,25 @@ impl PrivateWorkspace {
             }
         }
         Ok(())
+    }
+
+    /// Has git's index follow the `changes` to the files, for a check that asks git which there are.
+    fn update_index(&self, changes: &[Change]) -> Result<()> {
+        if changes.is_empty() || !is_real_folder(&self.place.top.join(".git")) {
+            return Ok(());
+        }
+        let mut git = repository::open(&self.place.top)?;
+        git.set_workdir(&self.place.top, false)?;
+        let mut index = git.index()?;
+        for change in changes {
+            let path = self.inner.join(&change.path);
+            if change.to.is_none() {
+                index.remove_path(&path)?;
+            } else if change.from.is_none() || index.get_path(&path, 0).is_some() {
+                index.add_path(&path)?;
+            }
+        }
+        Ok(index.write()?)
     }
 
     /// Makes all that no tree shows as it was in the baseline, apart from what the trial wants as it is now.
