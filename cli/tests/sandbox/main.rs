@@ -15,6 +15,7 @@ mod network;
 mod planted;
 mod ports;
 mod private;
+mod proofs;
 mod real_tools;
 mod restrictions;
 mod runs;
