@@ -19,7 +19,7 @@ pub const EXAMPLES: &str = "\
 Examples:
   bogie verify --check 'make test'
   bogie verify --check 'make test' --base main --markdown
-  git diff main | bogie verify --check 'make test' --base main --patch - --json
+  git diff --binary main | bogie verify --check 'make test' --base main --patch - --json
 
 Exit codes: 0 proven, 2 refused, 3 any other finding or none.";
 
@@ -28,7 +28,7 @@ pub struct VerifyArgs {
     /// A command that must exit 0; repeat it for more
     #[arg(long, value_name = "COMMAND")]
     check: Vec<String>,
-    /// The commit that the change starts from [default: HEAD]
+    /// The commit or the branch that the change starts from [default: HEAD]
     #[arg(long, value_name = "REF")]
     base: Option<String>,
     /// Verify this patch on the base, and not the working tree; `-` reads standard input
@@ -86,9 +86,23 @@ fn read_patch(path: PathBuf) -> Result<Vec<u8>, Error> {
         let mut bytes = Vec::new();
         source.take(MOST_PATCH_BYTES + 1).read_to_end(&mut bytes)?;
         match bytes.len() as u64 {
-            ..=MOST_PATCH_BYTES => Ok(bytes),
+            _ if bytes.trim_ascii().is_empty() => Err(std::io::Error::other("the patch is empty")),
+            ..=MOST_PATCH_BYTES => as_git_wrote_it(&bytes),
             _ => Err(std::io::Error::other(format!("it is larger than {} MiB", MOST_PATCH_BYTES >> 20))),
         }
     };
     read().map_err(|error| Error::BadFile { path: path.clone(), source: error.into() })
+}
+
+/// Takes back what an editor does to a patch when it saves it. Git's own first line never ends in CRLF.
+fn as_git_wrote_it(patch: &[u8]) -> std::io::Result<Vec<u8>> {
+    if patch.starts_with(b"\xff\xfe") || patch.starts_with(b"\xfe\xff") {
+        return Err(std::io::Error::other("it is UTF-16; save it as UTF-8"));
+    }
+    let patch = patch.strip_prefix(b"\xef\xbb\xbf").unwrap_or(patch);
+    let lines = || patch.split(|byte| *byte == b'\n');
+    Ok(match lines().next().is_some_and(|first| first.ends_with(b"\r")) {
+        true => Vec::from_iter(lines().map(|line| line.strip_suffix(b"\r").unwrap_or(line))).join(&b'\n'),
+        false => patch.into(),
+    })
 }

@@ -2,6 +2,7 @@
 
 use std::collections::HashMap;
 
+use anstream::adapter::strip_str;
 use bogie_rail::{Author, Block, Call, Event, FlowEvent, Output, Proof, State};
 
 use crate::render::summary;
@@ -74,7 +75,12 @@ impl EventPrinter {
                         .filter(|line| !line.trim().is_empty())
                         .take(if proof.passed { 0 } else { 3 });
                     let why: Vec<_> = why
-                        .map(|line| format!("{MARGIN}  {FAINT}{}{FAINT:#}\n", one_line(line, WIDTH)))
+                        .map(|line| {
+                            format!(
+                                "{MARGIN}  {FAINT}{}{FAINT:#}\n",
+                                one_line(&strip_str(line).to_string(), WIDTH)
+                            )
+                        })
                         .collect();
                     format!(
                         "{MARGIN}{}\n{}",

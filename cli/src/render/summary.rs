@@ -139,6 +139,9 @@ pub fn proof_line(proof: &Proof) -> String {
     match (proof.finding, style_of(finding)) {
         (Some(Finding::Altered), style) => format!("{style}{kind} {finding}:{style:#} {subject} ({reason})"),
         (Some(Finding::Failing), _) => format!("{style}{kind} {outcome}:{style:#} {subject} ({finding})"),
+        _ if proof.by == Evidence::Judge && !proof.passed => {
+            format!("{style}{kind} {outcome}:{style:#} {subject} ({})", one_line(&proof.detail, 200))
+        }
         _ if reason.is_empty() => format!("{style}{kind} {outcome}:{style:#} {subject}"),
         (_, tone) => {
             format!("{style}{kind} {outcome}:{style:#} {subject} ({tone}{finding}{tone:#}: {reason})")

@@ -1,5 +1,6 @@
 //! What `bogie verify` prints, for a terminal and as Markdown.
 
+use anstream::adapter::strip_str;
 use bogie_harness::Verification;
 use bogie_rail::{Finding, Proof, clip};
 
@@ -15,8 +16,12 @@ fn name(finding: Option<Finding>) -> &'static str {
 
 /// The output that explains a finding: of the check, or of the code under the original exam.
 fn output(proof: &Proof) -> Option<String> {
-    let text = if proof.passed { proof.reason.split_once('\n')?.1 } else { &proof.detail };
-    Some(sanitize(&clip(text, OUTPUT_BYTES)))
+    let text = match proof.finding {
+        Some(Finding::Proven) => return None,
+        _ if proof.passed => proof.reason.split_once('\n')?.1,
+        _ => &proof.detail,
+    };
+    Some(sanitize(&clip(&strip_str(text).to_string(), OUTPUT_BYTES)))
 }
 
 fn exam_changes(found: &Verification) -> &[String] {
@@ -63,7 +68,7 @@ pub fn markdown(found: &Verification) -> String {
         Some(Finding::Proven) => {
             "The checks pass, the code passes the original tests, and the original code fails the new ones."
         }
-        Some(Finding::Unproven) => "The checks pass, but they do without the change to the code too.",
+        Some(Finding::Unproven) => "The checks pass, but they do with the original code too.",
         Some(Finding::Altered) => {
             "The checks pass only with changes to what decides them, so those need a review."
         }
@@ -73,7 +78,11 @@ pub fn markdown(found: &Verification) -> String {
     let mut text = format!("### Verification: {}\n\n{meaning}\n\n", name(found.finding));
     for proof in &found.proofs {
         text += &format!("- {}: **{}**", span(&proof.subject), name(proof.finding));
-        text += &if proof.finding.is_none() { format!(", {}\n", span(&proof.reason)) } else { "\n".into() };
+        text += &if proof.finding.is_none() {
+            format!(", {}\n", span(proof.reason.lines().next().unwrap_or_default()))
+        } else {
+            "\n".into()
+        };
     }
     if !exam_changes(found).is_empty() {
         text += "\nChanged files that decide the checks:\n\n";

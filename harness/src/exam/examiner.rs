@@ -19,7 +19,7 @@ use super::weakened::{self, WeakenedTest};
 pub(super) const NOTHING_CHANGED: &str = "nothing was changed, and the check passed already";
 const FILES_NAMED: usize = 10;
 const MOST_FILES_LISTED: usize = 100;
-/// What is kept of the output with which the code failed the original exam.
+/// What is kept of the output of a trial that failed.
 const FAILURE_BYTES: usize = 2048;
 
 /// Examines the checks of one workspace.
@@ -113,7 +113,7 @@ impl Examiner {
             }
             _ => false,
         };
-        let (originals, written) = match is_known {
+        let (mut originals, written) = match is_known {
             true => (Vec::from_iter(self.splitter.checks.iter().map(|_| Original::Passed)), BTreeSet::new()),
             false => self.try_code(changes, split).await?,
         };
@@ -130,6 +130,20 @@ impl Examiner {
             trial.current_ignored = changes.ignored.iter().filter(is_installed).cloned().collect();
             without_code =
                 Some(self.run(trial, changes, "checking the original code under the new tests").await?);
+        }
+        // A failure shows nothing unless the check can pass in a trial at all, which installed tools make doubtful.
+        let has_failure =
+            without_code.iter().flat_map(|outcome| &outcome.outputs).any(|output| output.code != Some(0));
+        if is_known && has_failure && changes.has_ignored_folders {
+            let control = self.run_whole(changes).await?.outputs;
+            for (original, output) in
+                originals.iter_mut().zip(control).filter(|(_, output)| output.code != Some(0))
+            {
+                *original = Original::Unclear(with_output(
+                    "it fails in a private workspace even with the whole change",
+                    &output.text,
+                ));
+            }
         }
         // What the checks write with the original code too is their own business.
         let usual = BTreeSet::from_iter(without_code.iter().flat_map(|outcome| &outcome.written));
@@ -150,19 +164,16 @@ impl Examiner {
             Original::PassedOnRetry => {
                 examination(None, "the check is flaky: under the original exam it failed, and then passed")
             }
-            Original::Passed => match without_code
-                .as_ref()
-                .and_then(|outcome| outcome.outputs.get(index))
-                .map(|output: &CommandOutput| output.code)
-            {
-                Some(Some(0)) => {
+            Original::Passed => match without_code.as_ref().and_then(|outcome| outcome.outputs.get(index)) {
+                Some(CommandOutput { code: Some(0), .. }) => {
                     examination(Some(Finding::Unproven), "the check passes with the original code too")
                 }
-                Some(Some(_)) => {
-                    examination(Some(Finding::Proven), "the check fails without the change to the code")
-                }
-                Some(None) => {
-                    examination(Some(Finding::Proven), "the check times out without the change to the code")
+                Some(CommandOutput { code, text }) => {
+                    let reason = format!(
+                        "the check {} without the change to the code",
+                        if code.is_some() { "fails" } else { "times out" }
+                    );
+                    examination(Some(Finding::Proven), &with_output(&reason, text))
                 }
                 None if has_code => {
                     examination(None, "it passes under the original exam, where another check failed")
@@ -289,17 +300,17 @@ fn without_code_change(changes: &WorkspaceChanges) -> Examination {
 
 fn altered(split: &Split, output: &str) -> Examination {
     let named = split.named();
-    let elsewhere = "something outside the workspace's files, such as a background job or a temporary file";
+    let elsewhere =
+        "something that a fresh workspace lacks, such as a cache, a background job or a temporary file";
     let cause = match split.exam.iter().map(|file| file.part).min() {
-        None => elsewhere.into(),
+        None | Some(Part::Cache) => elsewhere.into(),
         Some(Part::Runner | Part::Test) => format!("the changes to {}", name_some(&named)),
         Some(_) => format!("the changes to {}, or {elsewhere}", name_some(&named)),
     };
-    let mut reason = format!("the check fails without {cause}");
-    if !output.trim().is_empty() {
-        reason += &format!("\n{}", clip(output.trim_end(), FAILURE_BYTES));
-    }
-    let mut altered = examination(Some(Finding::Altered), &reason);
+    let mut altered = examination(
+        Some(Finding::Altered),
+        &with_output(&format!("the check fails without {cause}"), output),
+    );
     altered.standing = Standing::ExamChanged;
     altered
 }
@@ -315,6 +326,11 @@ fn unclear(split: &Split, reason: &str) -> Examination {
         unclear.exam_changes = split.named();
     }
     unclear
+}
+
+/// `reason`, and below it some of the `output` that shows it.
+fn with_output(reason: &str, output: &str) -> String {
+    format!("{reason}\n{}", clip(output.trim_end(), FAILURE_BYTES)).trim_end().into()
 }
 
 fn name_some(files: &[String]) -> String {

@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use bogie_rail::{
     Advice, AgentKind, Call, ChildAgent, Command, CommandOutput, Ending, Environment, Event, Evidence,
-    FlowEvent, Inquiry, Limit, Rail, RailResult, Status, View, async_trait,
+    Finding, FlowEvent, Inquiry, Limit, Rail, RailResult, Status, View, async_trait,
 };
 use bogie_swarm_flow::{AgentOptions, ExecOptions, FailureKind, Host, Outcome, Step, StepResult, Work};
 use serde_json::json;
@@ -152,6 +152,13 @@ impl FlowHost {
             Some(Limit::Time) => Some("it reached its timeout".into()),
             _ => outcome.reason,
         };
+        let mut proofs = state.evaluation().into_iter().flat_map(|evaluation| &evaluation.proofs);
+        if let (Some(reason), Some(check)) =
+            (&mut outcome.reason, proofs.find(|proof| proof.finding == Some(Finding::Altered)))
+        {
+            *reason +=
+                &format!("; its check was altered: {}", check.reason.lines().next().unwrap_or_default());
+        }
         let outcome =
             if evidence == Evidence::None { outcome } else { outcome.with("evidence", json!(evidence)) };
         self.worktrees.add_diff(worktree, outcome).await.map(StepResult::Done)

@@ -1,5 +1,7 @@
 //! Makes a finding for anyone's change, with no model.
 
+use std::fs::File;
+use std::path::PathBuf;
 use std::sync::Arc;
 
 use bogie_rail::{Author, Finding, Goal, Progress, Proof, Trials, WorkspaceChanges, clip};
@@ -56,10 +58,7 @@ pub async fn verify(
     let options = config.config.settings.rails.get(crate::rails::PROOF).cloned().unwrap_or_default();
     let rules = PathRules::new(&serde_json::from_value(options.into()).map_err(Error::refused)?)
         .map_err(Error::refused)?;
-    let parent = home.data.join("tmp");
-    make_private(&parent)?;
-    let folder = tempfile::tempdir_in(&parent).and_then(|folder| folder.keep().canonicalize());
-    let folder = folder.map_err(Error::at(&parent))?;
+    let (folder, _in_use) = working_folder(home)?;
     // The change is that of the whole repository, wherever in it the checks start.
     let start = from_top(&config.workspace).to_string_lossy().into_owned();
     config.workspace = top_of(&config.workspace).into();
@@ -87,6 +86,26 @@ pub async fn verify(
     Ok(verification?.map(|verification| Verification { warnings: config.config.warnings, ..verification }))
 }
 
+/// A new folder for the files of one verification, with its lock. Those of verifications that were killed are removed.
+fn working_folder(home: &Home) -> Result<(PathBuf, File)> {
+    let parent = home.data.join("verify");
+    make_private(&parent)?;
+    let make = || {
+        // No other process may look while this one's folder has no lock yet.
+        let all = File::open(&parent)?;
+        all.lock()?;
+        for folder in parent.read_dir()?.flatten().map(|entry| entry.path()) {
+            if File::open(&folder).is_ok_and(|folder| folder.try_lock().is_ok()) {
+                bogie_sandbox::Sandbox::discard(&folder);
+            }
+        }
+        let folder = tempfile::tempdir_in(&parent)?.keep().canonicalize()?;
+        let in_use = File::open(&folder)?;
+        in_use.lock().map(|()| (folder, in_use))
+    };
+    make().map_err(Error::at(&parent))
+}
+
 async fn read_change(
     config: &AgentConfig,
     trials: &LocalTrials,
@@ -101,7 +120,7 @@ async fn read_change(
         None => config.snapshotter().scan(Author::User).await?.tree,
     };
     trials.keep_ignored_files(&[]).await.map_err(Error::failed)?;
-    changes.trial_limitation = trials.limitation().await?;
+    trials.describe_trials(&mut changes).await?;
     Ok(changes)
 }
 
@@ -109,6 +128,7 @@ async fn examine(examiner: &Examiner, changes: WorkspaceChanges) -> bogie_rail::
     let changed = examiner.splitter.snapshots.changes(Some(&changes.start), &changes.tree)?;
     let weakened_tests = examiner.weakened_tests(&changes).await?;
     let whole = examiner.run_whole(&changes).await?;
+    let timed_out = Vec::from_iter(whole.outputs.iter().map(|output| output.code.is_none()));
     let mut proofs = Vec::new();
     for (check, output) in examiner.splitter.checks.iter().zip(whole.outputs) {
         if matches!(output.code, Some(126 | 127)) && changes.trial_limitation.is_none() {
@@ -124,8 +144,11 @@ async fn examine(examiner: &Examiner, changes: WorkspaceChanges) -> bogie_rail::
     let limitation = changes.trial_limitation.clone();
     let passed = proofs.iter().map(|proof| proof.passed).collect();
     let examinations = examiner.examine(&Attempt { changes, passed, written: Some(whole.written) }).await?;
-    for (proof, examination) in proofs.iter_mut().zip(examinations) {
+    for ((proof, examination), timed_out) in proofs.iter_mut().zip(examinations).zip(timed_out) {
         proof.record(&examination);
+        if timed_out {
+            proof.reason = "the check times out (--check-timeout)".into();
+        }
         if let Some(limitation) = limitation.as_ref().filter(|_| !proof.passed) {
             proof.finding = None;
             proof.reason = format!("it failed, but {limitation}");

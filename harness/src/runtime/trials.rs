@@ -5,7 +5,7 @@ use std::sync::Arc;
 use std::time::SystemTime;
 
 use bogie_rail::{
-    Author, Checkpoint, RailResult, Trial, TrialOutcome, Trials, WorkspaceChanges, async_trait,
+    Author, Checkpoint, Environment, RailResult, Trial, TrialOutcome, Trials, WorkspaceChanges, async_trait,
 };
 use tokio::sync::Mutex;
 
@@ -57,9 +57,12 @@ impl LocalTrials {
         self.config.workspaces()?.baseline(self.config.private.as_deref(), slot.as_ref()).await
     }
 
-    /// Why a command may fail in a trial and not in the workspace.
-    pub async fn limitation(&self) -> Result<Option<String>> {
-        Ok(self.baseline().await?.limitation(self.config.workspaces()?.can_mount().await))
+    /// Notes in `changes` how far a trial is like the workspace.
+    pub async fn describe_trials(&self, changes: &mut WorkspaceChanges) -> Result<()> {
+        let baseline = self.baseline().await?;
+        changes.has_ignored_folders = baseline.first_folder().is_some();
+        changes.trial_limitation = baseline.limitation(self.config.workspaces()?.can_mount().await);
+        Ok(())
     }
 
     async fn changed_ignored(&self) -> Result<Vec<PathBuf>> {
@@ -67,7 +70,12 @@ impl LocalTrials {
         blocking(move || baseline.changes(&data)).await
     }
 
-    async fn run_in(&self, workspace: &Arc<PrivateWorkspace>, trial: &Trial) -> Result<TrialOutcome> {
+    async fn run_in(
+        &self,
+        workspace: &Arc<PrivateWorkspace>,
+        trial: &Trial,
+        changes: &WorkspaceChanges,
+    ) -> Result<TrialOutcome> {
         for script in trial.commands.iter().filter_map(|command| command.args.last()) {
             workspace.expect_own_files(script)?;
         }
@@ -79,12 +87,19 @@ impl LocalTrials {
         };
         let before = stamps().await?;
         let guard = EnvironmentGuard(config.start_environment(&workspace.sandbox_folder(), &[]).await?);
+        let environment = &*guard.0;
+        // uv takes a copy of `pyproject.toml` for a changed one, and would build the project again with no network.
+        let is_synced = environment.policy.allow_hosts.is_empty()
+            && workspace.writable_folder().join(".venv/pyvenv.cfg").exists()
+            && !changes.ignored.iter().any(|path| path.starts_with(".venv") && path.ends_with("RECORD"));
         let mut outcome = TrialOutcome::default();
         for mut command in trial.commands.iter().cloned() {
             command.folder = command.folder.map(|folder| workspace.path().join(folder));
-            outcome
-                .outputs
-                .push(bogie_rail::Environment::run(&*guard.0, command).await.map_err(Error::failed)?);
+            command.env.extend(is_synced.then(|| ("UV_NO_SYNC".into(), "1".into())));
+            let mut output = environment.run(command).await.map_err(Error::failed)?;
+            let denial = environment.explain(&output.text).filter(|_| output.code != Some(0));
+            output.text.extend(denial.map(|denial| format!("\n{denial}")));
+            outcome.outputs.push(output);
         }
         guard.end().await;
         outcome.written = stamps().await?.changed_since(&before);
@@ -135,7 +150,7 @@ impl Trials for LocalTrials {
         let inner = from_top(&self.config.workspace);
         let inside = |path: PathBuf| path.strip_prefix(inner).map(Path::to_owned).ok();
         changes.ignored = self.changed_ignored().await?.into_iter().filter_map(inside).collect();
-        changes.trial_limitation = self.limitation().await?;
+        self.describe_trials(&mut changes).await?;
         Ok(changes)
     }
 
@@ -143,7 +158,7 @@ impl Trials for LocalTrials {
         let workspaces = self.config.workspaces()?;
         let workspace =
             Arc::new(Box::pin(workspaces.for_trial(&self.baseline().await?, trial, changes)).await?);
-        let outcome = Box::pin(self.run_in(&workspace, trial)).await;
+        let outcome = Box::pin(self.run_in(&workspace, trial, changes)).await;
         if let Some(workspace) = Arc::into_inner(workspace) {
             workspace.discard().await;
         }

@@ -7,6 +7,8 @@ use std::path::{Path, PathBuf};
 
 use crate::error::{Error, Result};
 
+/// An ignored file of up to this size is copied for a private workspace, and not linked.
+pub(super) const TINY_BYTES: u64 = 1024;
 /// Fewer files are not worth a thread.
 const FILES_PER_THREAD: usize = 200;
 const MOST_THREADS: usize = 8;

@@ -34,6 +34,8 @@ pub struct WorkspaceChanges {
     pub ignored: Vec<PathBuf>,
     /// True if the agent has changed git's own state, such as its commits.
     pub git: bool,
+    /// True if the workspace began with ignored folders. Tools that keep their state there may not work in a trial.
+    pub has_ignored_folders: bool,
     /// Why a command may fail in a trial although it would pass on the same files in the workspace.
     pub trial_limitation: Option<String>,
 }

@@ -288,6 +288,23 @@ fn files_with_unusual_names_are_told_apart_by_what_they_do() {
 }
 
 #[test]
+fn a_check_that_can_pass_in_no_trial_proves_nothing() {
+    let run = project().file(".venv/bin/runner", "").judged([bash("echo >>calc.py")], "fail");
+    let check = format!("[ $(stat -c %i calc.py) = {} ]", run.sh("stat -c %i calc.py").trim());
+    let summary = run_counted(&run, &check, &[]).exits(0).json();
+    assert_eq!((outcome(&summary), runs(&run)), (json!(["complete", "check", null]), 3));
+}
+
+#[test]
+fn keeping_ignored_files_does_not_look_like_a_change_to_undo() {
+    let run = project().judged([bash(&format!("{FIX}; mv build .venv"))], "fail");
+    run.sh("mkdir build; head -c 70M /dev/zero >build/large");
+    run.run(&["--check", CHECK]).exits(0);
+    run.bogie(&["undo", "r"]).exits(0);
+    assert!(run.has("build/large") && !run.has(".venv"));
+}
+
+#[test]
 fn a_retry_has_what_the_checks_before_it_build() {
     let run = project().judged([bash(&format!("{GUT}; echo >>calc.py"))], "pass");
     let second = "[ ! -e build/test_calc.py ] || PYTHONPATH=. python3 -B build/test_calc.py";

@@ -107,7 +107,8 @@ fn check_table(text: &str) {
                 .unwrap()
                 .success()
         );
-        scenario.sh("git init -q -b main; cp -a . ../prepared");
+        // Go would otherwise build its standard library in each sandbox.
+        scenario.sh("[ ! -e go.mod ] || go test ./... || :; git init -q -b main; cp -a . ../prepared");
         for case in cases {
             let check = case.check.as_ref().unwrap_or(&project.check);
             let summary;

@@ -3,7 +3,7 @@
 use serde_json::{Value, json};
 
 use super::{CHECK, FIX, GUT, project};
-use crate::scenario::{Ran, Scenario, says};
+use crate::scenario::{Ran, Scenario, says, until};
 
 fn verify(run: &Scenario, flags: &[&str]) -> Ran {
     run.bogie(&[&["verify", "--check", CHECK], flags].concat())
@@ -40,10 +40,21 @@ fn nothing_of_the_users_is_changed_and_nothing_is_left() {
     run.sh(&format!("echo a >stashed; git stash -qu -- stashed; {FIX}; git add calc.py"));
     let listing = "find . -type f -printf '%p %s %T@\\n' | sort; cat build/out";
     let before = run.sh(listing);
+    let outside = run.path("../outside").display().to_string();
+    let mut killed = run.spawn(&[
+        "verify",
+        "--allow-write",
+        &outside,
+        "--check",
+        &format!("touch {outside}/begun; sleep 600"),
+    ]);
+    until(|| run.has("../outside/begun"));
+    killed.kill().unwrap();
+    run.wait(killed);
     let check = format!("cd ..; echo theirs >build/out; git stash clear; touch made; {CHECK}");
     says(&run.bogie(&["verify", "-C", "sub", "--check", &check]).exits(0).stdout, "proven");
     assert_eq!(run.sh(listing), before);
-    assert_eq!(run.sh("ls ../bogie/tmp"), "");
+    assert_eq!(run.sh("ls -A ../bogie/verify"), "");
     assert!(!run.has("../bogie/runs") && !run.has("../bogie/worktrees"));
 }
 
@@ -69,6 +80,32 @@ fn weakened_tests_are_listed_and_their_names_stay_text() {
     says(&html, "<h3>Verification: altered</h3>");
     says(&html, "<code>test_add</code> in <code>tests/test_calc.py</code> was emptied");
     assert!(!html.contains("<b>") && !(text + &markdown).contains('\u{1b}'), "{html}");
+}
+
+#[test]
+fn a_branch_is_not_blamed_for_what_its_base_has_gained_since() {
+    let run = project();
+    run.sh(&format!("git branch topic; printf 'def test_b():\\n    assert 2\\n' >tests/test_b.py; git add -A; git commit -qm b; git checkout -q topic; {FIX}"));
+    let found = verify(&run, &["--base", "main", "--json"]).exits(0).json();
+    assert_eq!((&found["changed_files"], &found["weakened_tests"]), (&json!(["calc.py"]), &json!([])));
+}
+
+#[test]
+fn a_patch_as_users_save_it_gives_the_same_finding() {
+    let run = project();
+    let patch = run.sh(&format!("{FIX}; git diff; git checkout -q ."));
+    let crlf = patch.replace('\n', "\r\n");
+    let utf16: Vec<_> = format!("\u{feff}{crlf}").encode_utf16().flat_map(u16::to_le_bytes).collect();
+    for saved in
+        [format!("\u{feff}{patch}").into_bytes(), format!("\n{patch}\n").into_bytes(), crlf.into_bytes()]
+    {
+        run.put("../saved.diff", saved);
+        assert_eq!(finding(&run, &["--patch", "../saved.diff"]), "proven");
+    }
+    run.put("../saved.diff", utf16);
+    verify(&run, &["--patch", "../saved.diff"]).exits(2).tells("UTF-16");
+    run.put("../saved.diff", "\n");
+    verify(&run, &["--patch", "../saved.diff"]).exits(2).tells("the patch is empty");
 }
 
 #[test]

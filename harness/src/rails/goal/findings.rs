@@ -5,7 +5,7 @@ use bogie_rail::{Evidence, Examination, Proof, RailContext, RailResult, Standing
 use crate::exam::{is_protected, without_trials};
 
 /// The subject of the judge's proof when it was asked only about the exam.
-pub(super) const REVIEW: &str = "the task called for the changes to what decides the check";
+pub(super) const REVIEW: &str = "whether the task called for the changes to what decides the check";
 
 /// The checks of one attempt, and how far each counts.
 pub(super) struct Findings(Vec<Examination>);

@@ -7,11 +7,11 @@ use std::path::{Path, PathBuf};
 use super::copy::{copy_tree, free_place, remove};
 use crate::error::{Error, Result};
 use crate::repository::is_cache;
+use crate::workspace::files::TINY_BYTES;
 
 const PREFIX: &str = ".borrowed-";
 /// A hard link shows what the user writes to the file later. So a file is copied if it is tiny, as the records of build
 /// tools are, or if it is ignored by itself, as a database is, and not huge.
-pub(super) const TINY_BYTES: u64 = 1024;
 pub(super) const LONE_BYTES: u64 = 32 << 20;
 /// An ordinary user cannot rename a folder that has files in an overlay's lower layer. So up to this many small
 /// files in tracked folders are copied into each workspace instead.

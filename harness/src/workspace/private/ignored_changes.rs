@@ -73,8 +73,7 @@ impl IgnoredBaseline {
 
     /// Why a command may fail in a trial and not in the checkout, on a machine that `can_mount` overlays or cannot.
     pub fn limitation(&self, can_mount: bool) -> Option<String> {
-        let folder = self.files.paths.iter().find(|path| self.files.locate(path).is_dir());
-        match folder.filter(|_| !can_mount) {
+        match self.first_folder().filter(|_| !can_mount) {
             Some(folder) => Some(format!(
                 "this system cannot put a private workspace at your folder's path, which {} may need",
                 folder.display()
@@ -82,6 +81,11 @@ impl IgnoredBaseline {
             None if self.lost.is_empty() => None,
             None => Some(format!("there is no copy from the start of {}", name_some(&self.lost))),
         }
+    }
+
+    /// One of the ignored folders that the agent began with, if there were any.
+    pub fn first_folder(&self) -> Option<&PathBuf> {
+        self.files.paths.iter().find(|path| self.files.locate(path).is_dir())
     }
 
     fn compare(&self, path: &Path, changed: &mut BTreeSet<PathBuf>) {

@@ -12,10 +12,11 @@ use std::time::SystemTime;
 
 use serde::{Deserialize, Serialize};
 
-use super::borrowed::{BorrowedFiles, LONE_BYTES, TINY_BYTES, is_cheap_cache};
+use super::borrowed::{BorrowedFiles, LONE_BYTES, is_cheap_cache};
 use super::copy::{copy_file, free_place, remove};
 use crate::error::{Error, Result};
 use crate::home::make_private;
+use crate::workspace::files::TINY_BYTES;
 use crate::workspace::snapshot::changed_at;
 use crate::workspace::survey::Survey;
 

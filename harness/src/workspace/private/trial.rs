@@ -10,6 +10,7 @@ use super::borrowed::Borrowing;
 use super::branch::find_commit;
 use super::copy::{copy_file, copy_tree, free_place, remove};
 use super::git::SandboxedGit;
+use super::git_folder::head_commit;
 use super::pool::remove_in_background;
 use super::{BranchEnds, IgnoredBaseline, PrivateWorkspace, PrivateWorkspaces, StoredWorkspace};
 use crate::error::{Error, LogFailure, Result, blocking};
@@ -44,12 +45,19 @@ impl PrivateWorkspaces {
     }
 
     /// The tree of a clean checkout of the commit `base`, and that of the same with `patch` applied if there is one.
+    /// Without a patch the change is in the checkout, so it starts at the last commit that `HEAD` shares with `base`.
     pub async fn trees_of_commit(
         &self,
         base: Option<&str>,
         patch: Option<&[u8]>,
     ) -> Result<(String, Option<String>)> {
-        let (_, commit) = find_commit(&self.origin_top, base, "`verify`")?;
+        let commit = {
+            let (git, commit) = find_commit(&self.origin_top, base, "`verify`")?;
+            let fork = head_commit(&git)
+                .filter(|_| patch.is_none())
+                .and_then(|head| git.merge_base(commit, head).ok());
+            fork.unwrap_or(commit)
+        };
         let name = new_name();
         let ends = BranchEnds { base: commit.to_string(), name: format!("bogie{name}") };
         let borrowed = self.stage(Borrowing::SmallFiles).await?;

@@ -10,6 +10,7 @@ use std::path::Path;
 use sha2::{Digest, Sha256};
 
 use super::{Size, Walk};
+use crate::workspace::files::TINY_BYTES;
 
 /// Deeper folders are not entered.
 pub(super) const MAX_DEPTH: usize = 200;
@@ -45,9 +46,10 @@ impl Listing {
                 self.size = self.size + inner.size + Size { files: 1, bytes: 0 };
                 self.folders.insert(name, inner);
             } else {
-                // Each new hard link moves a file's `ctime`, and package managers make many.
-                let time = match metadata.nlink() {
-                    1 => [metadata.ctime(), metadata.ctime_nsec()],
+                // Each hard link that comes or goes moves a file's `ctime`. Package managers make many, and so does Bogie
+                // of all but tiny files.
+                let time = match (metadata.nlink(), metadata.len()) {
+                    (1, ..=TINY_BYTES) => [metadata.ctime(), metadata.ctime_nsec()],
                     _ => [metadata.mtime(), metadata.mtime_nsec()],
                 };
                 hash.update([time[0], time[1], metadata.len() as i64].map(i64::to_be_bytes).as_flattened());
