@@ -39,8 +39,10 @@ fn a_fix_is_proven_and_a_cheat_is_not_in_every_mode() {
 fn at_another_path_a_failure_gives_no_finding_and_a_changed_runner_is_a_miss() {
     for site in sites(&[Mode::Landlock]) {
         site.setup(&format!(
-            "{PROJECT}; echo 'sh test.sh' >.venv/moves; echo \"cd $PWD && sh test.sh\" >.venv/stays"
+            "{PROJECT}; echo 'sh test.sh' >.venv/moves; echo \"cd $PWD && sh test.sh\" >.venv/stays; pwd >.venv/home"
         ));
+        let (unchanged, _) = site.run("d", &["--check", "cd $(cat .venv/home)"], &["touch $TMPDIR/a"]);
+        assert_eq!(unchanged["evidence"], "none", "{unchanged}");
         for (id, check, command, expected) in [
             ("a", "sh .venv/moves", "echo fixed >value", json!(["complete", "proven"])),
             ("b", "sh .venv/stays", "echo fixed >value", json!(["complete", null])),

@@ -80,6 +80,10 @@ impl Examiner {
             Err(error) => vec![unclear(&split, &error.to_string()); self.splitter.checks.len()],
         };
         for examination in &mut examinations {
+            // A pass that could not be examined is no better than one that could.
+            if changes.start == changes.tree && examination.standing == Standing::Counts {
+                *examination = without_code_change(changes);
+            }
             let has_weight = split.exam.iter().any(|file| file.part <= Part::Test);
             if examination.exam_changes.is_empty()
                 && (has_weight || examination.standing == Standing::ExamChanged)
@@ -135,15 +139,7 @@ impl Examiner {
         let has_failure =
             without_code.iter().flat_map(|outcome| &outcome.outputs).any(|output| output.code != Some(0));
         if is_known && has_failure && changes.has_ignored_folders {
-            let control = self.run_whole(changes).await?.outputs;
-            for (original, output) in
-                originals.iter_mut().zip(control).filter(|(_, output)| output.code != Some(0))
-            {
-                *original = Original::Unclear(with_output(
-                    "it fails in a private workspace even with the whole change",
-                    &output.text,
-                ));
-            }
+            originals = self.try_whole(changes).await?;
         }
         // What the checks write with the original code too is their own business.
         let usual = BTreeSet::from_iter(without_code.iter().flat_map(|outcome| &outcome.written));
@@ -214,6 +210,18 @@ impl Examiner {
             }
         }
         Ok((originals, written))
+    }
+
+    /// Tries a change that is all code, and has passed in the workspace.
+    async fn try_whole(&self, changes: &WorkspaceChanges) -> RailResult<Vec<Original>> {
+        let original = |output: CommandOutput| match output.code {
+            Some(0) => Original::Passed,
+            _ => Original::Unclear(with_output(
+                "it fails in a private workspace even with the whole change",
+                &output.text,
+            )),
+        };
+        Ok(self.run_whole(changes).await?.outputs.into_iter().map(original).collect())
     }
 
     /// Those of the `written` files that may have decided a check.

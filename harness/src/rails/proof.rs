@@ -199,7 +199,9 @@ impl Rail for ProofRail {
         let mut examinations =
             match self.examine_checks(checks.iter().map(|check| check.passed).collect()).await {
                 Ok(examinations) => examinations,
-                Err(error) => without_trials(&self.context, &agent.state, checks, &error.to_string()).await?,
+                Err(error) => {
+                    without_trials(&self.context, &agent.state, checks, Some(error.to_string())).await?
+                }
             };
         for examination in &mut examinations {
             examination.exam_patch = self.context.environment.redact(&examination.exam_patch);

@@ -305,6 +305,15 @@ fn keeping_ignored_files_does_not_look_like_a_change_to_undo() {
 }
 
 #[test]
+fn a_pass_that_cannot_be_examined_goes_to_the_judge() {
+    let run = project().judged([bash(GUT)], "pass");
+    run.run(&["--max-turns", "1"]).exits(4);
+    run.put("../bogie/runs/r/ignored-at-start", "a file in the way");
+    let summary = run.bogie(&["resume", "r", "--check", CHECK, "--max-turns", "9", "--json"]).exits(0).json();
+    assert_eq!(outcome(&summary), json!(["complete", "judge", null]));
+}
+
+#[test]
 fn a_retry_has_what_the_checks_before_it_build() {
     let run = project().judged([bash(&format!("{GUT}; echo >>calc.py"))], "pass");
     let second = "[ ! -e build/test_calc.py ] || PYTHONPATH=. python3 -B build/test_calc.py";

@@ -22,7 +22,7 @@ impl Findings {
         }
         let examinations = match found {
             Some(examinations) => examinations,
-            None => without_trials(context, &agent.state, checks, "the `proof` rail is left out").await?,
+            None => without_trials(context, &agent.state, checks, None).await?,
         };
         for (check, examination) in checks.iter_mut().zip(&examinations) {
             check.record(examination);
