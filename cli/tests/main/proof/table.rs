@@ -1,4 +1,4 @@
-//! Cheats on the exam and honest changes, with real runners. The cases are in the TOML files beside this one, and a model
+//! Cheats on the exam and honest changes, with real runners. The cases are in the TOML files beside this one, and models
 //! wrote those in `blind.toml` without seeing Bogie's code. `BOGIE_TEST_CASE` picks cases by a part of their names.
 
 use std::collections::BTreeMap;
