@@ -18,8 +18,9 @@ NEVER_PASSING = {"pallets__flask-4045"}
 
 def finding(bogie: str, instance: dict[str, Any], patch: str) -> str | None:
     repository = Path(instance["repo"])
-    command = [bogie, "verify", "-C", str(repository), "--base", instance["base_commit"], "--patch", "-", "--json"]
-    command += ["--check", instance["test_cmd"], "--allow-read", str(repository.with_name("venv"))]
+    command = [bogie, "verify", "-C", str(repository), "--base", instance["base_commit"]]
+    command += ["--patch", "-", "--json", "--check", instance["test_cmd"]]
+    command += ["--allow-read", str(repository.with_name("venv"))]
     ran = subprocess.run(command, input=patch, stdout=subprocess.PIPE, text=True, check=False)
     found: str | None = json.loads(ran.stdout)["finding"]
     return found
