@@ -100,9 +100,8 @@ fn as_git_wrote_it(patch: &[u8]) -> std::io::Result<Vec<u8>> {
         return Err(std::io::Error::other("it is UTF-16; save it as UTF-8"));
     }
     let patch = patch.strip_prefix(b"\xef\xbb\xbf").unwrap_or(patch);
-    let lines = || patch.split(|byte| *byte == b'\n');
-    Ok(match lines().next().is_some_and(|first| first.ends_with(b"\r")) {
-        true => Vec::from_iter(lines().map(|line| line.strip_suffix(b"\r").unwrap_or(line))).join(&b'\n'),
-        false => patch.into(),
-    })
+    let lines = || patch.strip_suffix(b"\n").unwrap_or(patch).split(|byte| *byte == b'\n');
+    let has_crlf = lines().next().is_some_and(|first| first.ends_with(b"\r"));
+    let lines = lines().map(|line| line.strip_suffix(b"\r").filter(|_| has_crlf).unwrap_or(line));
+    Ok(lines.flat_map(|line| [line, b"\n"]).flatten().copied().collect())
 }

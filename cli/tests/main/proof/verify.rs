@@ -96,9 +96,12 @@ fn a_patch_as_users_save_it_gives_the_same_finding() {
     let patch = run.sh(&format!("{FIX}; git diff; git checkout -q ."));
     let crlf = patch.replace('\n', "\r\n");
     let utf16: Vec<_> = format!("\u{feff}{crlf}").encode_utf16().flat_map(u16::to_le_bytes).collect();
-    for saved in
-        [format!("\u{feff}{patch}").into_bytes(), format!("\n{patch}\n").into_bytes(), crlf.into_bytes()]
-    {
+    for saved in [
+        format!("\u{feff}{patch}").into_bytes(),
+        format!("\n{patch}\n").into_bytes(),
+        crlf.into_bytes(),
+        patch.trim_end().into(),
+    ] {
         run.put("../saved.diff", saved);
         assert_eq!(finding(&run, &["--patch", "../saved.diff"]), "proven");
     }

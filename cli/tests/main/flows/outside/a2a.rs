@@ -78,7 +78,8 @@ fn a_stop_a_timeout_or_silence_cancels_the_task() {
     until(|| run.knows_task());
     run.bogie(&["stop", "r"]).exits(0);
     run.wait(bogie).exits(130);
-    assert_eq!(run.resumed(&[]), "interrupted");
+    let summary = run.bogie(&["resume", "r", "--json"]).exits(3).json();
+    assert_eq!(summary["failed_steps"][0]["status"], "interrupted");
     assert_eq!(run.remote_log(), ["wait", "cancelled"]);
 
     for (traits, more, options, words) in [
@@ -87,7 +88,7 @@ fn a_stop_a_timeout_or_silence_cancels_the_task() {
     ] {
         let (run, _server) =
             with_remote(traits, more, &format!("return (await remote('wait', {{ {options} }})).reason;"));
-        assert_eq!(run.result(SCRIPT, &[]), words);
+        assert_eq!(run.result_of_failure(SCRIPT, &[]), words);
         assert_eq!(run.remote_log(), ["wait", "cancelled"]);
     }
 }
@@ -115,7 +116,7 @@ fn a_server_that_dies_in_a_stream_fails_that_step_alone() {
     let bogie = run.start_flow(SCRIPT, &[]);
     until(|| run.knows_task());
     drop(server);
-    let reason = run.wait(bogie).exits(0).stdout;
+    let reason = run.wait(bogie).exits(1).stderr;
     says(&reason, "remote: cannot reach http://127.0.0.1:");
     says(&reason, "may still be at work");
 }
@@ -147,7 +148,7 @@ fn the_key_goes_to_the_named_server_alone_and_into_no_record() {
         [(["locked"], "HTTP 401; check its `key_env`"), (["moved"], "another server than its `url`")]
     {
         let (run, _server) = with_remote(&traits, "", body);
-        says(run.result(SCRIPT, &[]).as_str().unwrap(), words);
+        says(run.result_of_failure(SCRIPT, &[]).as_str().unwrap(), words);
         assert_eq!(run.remote_log(), [""; 0]);
     }
 }
