@@ -62,6 +62,13 @@ pub(crate) fn make_private(folder: &Path) -> Result<()> {
     DirBuilder::new().recursive(true).mode(0o700).create(folder).map_err(Error::at(folder))
 }
 
+/// Replaces `file` with `value` as JSON. A crash leaves the old content or the new.
+pub(crate) fn replace_json(file: &Path, value: &impl serde::Serialize) -> Result<()> {
+    let draft = file.with_extension("new");
+    let json = serde_json::to_vec(value).map_err(Error::at(file))?;
+    std::fs::write(&draft, json).and_then(|()| std::fs::rename(&draft, file)).map_err(Error::at(file))
+}
+
 /// Whether `name` is safe as the name of a run's or an agent's folder.
 pub(crate) fn is_plain_name(name: &str) -> bool {
     let legal = |byte: u8| byte.is_ascii_alphanumeric() || b"._-".contains(&byte);

@@ -68,6 +68,11 @@ impl Proof {
         self.exam_changes.clone_from(&examination.exam_changes);
     }
 
+    /// The first line of `reason`, without the output that follows it.
+    pub fn short_reason(&self) -> &str {
+        self.reason.lines().next().unwrap_or_default()
+    }
+
     /// `check` or `judge`.
     pub fn kind(&self) -> &'static str {
         if self.by == Evidence::Judge { "judge" } else { "check" }
@@ -100,6 +105,11 @@ pub enum Finding {
 }
 
 impl Finding {
+    /// What people are shown for a finding that may be missing.
+    pub fn label(finding: Option<Self>) -> &'static str {
+        finding.map_or("no finding", Self::name)
+    }
+
     /// The name in JSON and on screen.
     pub fn name(self) -> &'static str {
         match self {

@@ -134,8 +134,8 @@ pub fn answer_syntax(inquiry: &Inquiry) -> String {
 pub fn proof_line(proof: &Proof) -> String {
     let outcome = if proof.passed { "passed" } else { "failed" };
     let (style, kind, subject) = (style_of(outcome), proof.kind(), one_line(&proof.subject, 100));
-    let finding = proof.finding.map_or("no finding", Finding::name);
-    let reason = one_line(proof.reason.lines().next().unwrap_or_default(), 400);
+    let finding = Finding::label(proof.finding);
+    let reason = one_line(proof.short_reason(), 400);
     match (proof.finding, style_of(finding)) {
         (Some(Finding::Altered), style) => format!("{style}{kind} {finding}:{style:#} {subject} ({reason})"),
         (Some(Finding::Failing), _) => format!("{style}{kind} {outcome}:{style:#} {subject} ({finding})"),

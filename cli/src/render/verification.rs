@@ -10,10 +10,6 @@ use super::terminal::{FAINT, one_line, sanitize};
 const MOST_TESTS_LISTED: usize = 50;
 const OUTPUT_BYTES: usize = 2048;
 
-fn name(finding: Option<Finding>) -> &'static str {
-    finding.map_or("no finding", Finding::name)
-}
-
 /// The output that explains a finding: of the check, or of the code under the original exam.
 fn output(proof: &Proof) -> Option<String> {
     let text = match proof.finding {
@@ -58,8 +54,8 @@ pub fn text(found: &Verification) -> String {
     rows.extend(more_tests(found).map(|more| ("", more)));
     let rows =
         String::from_iter(rows.iter().map(|(label, value)| format!("  {FAINT}{label:<8}{FAINT:#}{value}\n")));
-    let style = style_of(name(found.finding));
-    format!("{style}{}{style:#}: {}\n{rows}", name(found.finding), one_line(&found.reason, 1000))
+    let style = style_of(Finding::label(found.finding));
+    format!("{style}{}{style:#}: {}\n{rows}", Finding::label(found.finding), one_line(&found.reason, 1000))
 }
 
 /// Whatever comes from the change is in a code span or a code block, so that it stays text.
@@ -75,11 +71,11 @@ pub fn markdown(found: &Verification) -> String {
         Some(_) => "A check fails.",
         None => "What the checks prove could not be told.",
     };
-    let mut text = format!("### Verification: {}\n\n{meaning}\n\n", name(found.finding));
+    let mut text = format!("### Verification: {}\n\n{meaning}\n\n", Finding::label(found.finding));
     for proof in &found.proofs {
-        text += &format!("- {}: **{}**", span(&proof.subject), name(proof.finding));
+        text += &format!("- {}: **{}**", span(&proof.subject), Finding::label(proof.finding));
         text += &if proof.finding.is_none() {
-            format!(", {}\n", span(proof.reason.lines().next().unwrap_or_default()))
+            format!(", {}\n", span(proof.short_reason()))
         } else {
             "\n".into()
         };

@@ -109,11 +109,12 @@ impl Config {
         let mut own = Settings::default();
         let mut has_untrusted_goal = false;
         if let Some(repository) = &repository {
-            has_untrusted_goal = !trusted && settings_in(&repository.sources, &repository.root)?.has_goal();
+            let asked = settings_in(&repository.sources, &repository.root)?;
+            has_untrusted_goal = !trusted && asked.has_goal();
             // A guard that a flag defines is the user's too.
             let mut users = user.clone();
             users.rails = options::merge(users.rails, flags.rails.clone());
-            own = repository_settings(repository, trusted, &users, registry, &mut warnings)?;
+            own = repository_settings(repository, asked, trusted, &users, registry, &mut warnings)?;
             let prompts =
                 repository_files.iter().filter(|source| source.kind == SourceKind::Prompt && trusted);
             prompt_files.extend(prompts.map(|source| source.path.clone()));
@@ -203,16 +204,16 @@ fn locate_error(error: TableError, layers: &[Layer<'_>]) -> Error {
     error.into_error(file.map(|file| (&*file.path, &*file.text)))
 }
 
-/// The settings in a repository's `config.toml`, less those that need a trust that it lacks.
+/// The `settings` in a repository's `config.toml`, less those that need a trust that it lacks.
 fn repository_settings(
     repository: &Repository,
+    mut settings: Settings,
     trusted: bool,
     user: &Settings,
     registry: &Registry,
     warnings: &mut Vec<String>,
 ) -> Result<Settings> {
     let file = repository.root.join(".bogie").join(FILE);
-    let mut settings = settings_in(&repository.sources, &repository.root)?;
     if !trusted {
         let dropped;
         (settings, dropped) = narrow::narrowed(settings, user, registry);

@@ -156,8 +156,7 @@ impl FlowHost {
         if let (Some(reason), Some(check)) =
             (&mut outcome.reason, proofs.find(|proof| proof.finding == Some(Finding::Altered)))
         {
-            *reason +=
-                &format!("; its check was altered: {}", check.reason.lines().next().unwrap_or_default());
+            *reason += &format!("; its check was altered: {}", check.short_reason());
         }
         let outcome =
             if evidence == Evidence::None { outcome } else { outcome.with("evidence", json!(evidence)) };

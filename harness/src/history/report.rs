@@ -54,7 +54,7 @@ fn proof(proof: &Proof) -> String {
     let outcome = if proof.passed { "passed" } else { "FAILED" };
     let mut lines = vec![format!("{} {outcome}: {}", proof.kind(), proof.subject)];
     if !proof.reason.is_empty() {
-        lines.push(format!("{}: {}", proof.finding.map_or("no finding", Finding::name), proof.reason));
+        lines.push(format!("{}: {}", Finding::label(proof.finding), proof.reason));
     }
     if !proof.exam_changes.is_empty() {
         lines.push(format!("changed files that decide it: {}", proof.exam_changes.join(", ")));

@@ -160,7 +160,7 @@ async fn examine(examiner: &Examiner, changes: WorkspaceChanges) -> bogie_rail::
     let deciding = deciding.or(proofs.first()).ok_or("no check was run")?;
     Ok(Verification {
         finding: deciding.finding,
-        reason: deciding.reason.lines().next().unwrap_or_default().into(),
+        reason: deciding.short_reason().into(),
         changed_files: changed.iter().map(|change| change.path.to_string_lossy().into()).collect(),
         warnings: Vec::new(),
         weakened_tests,

@@ -7,6 +7,7 @@ use bogie_sandbox::Policy;
 
 use super::AgentConfig;
 use crate::error::{Error, Result};
+use crate::home::replace_json;
 use crate::repository::is_cache;
 
 /// Each file takes a mount in each sandbox.
@@ -33,11 +34,7 @@ impl AgentConfig {
             }
         }
         if let Some(list) = list {
-            let draft = list.with_extension("new");
-            let json = serde_json::to_vec(&by_glob).map_err(Error::refused)?;
-            std::fs::write(&draft, json)
-                .and_then(|()| std::fs::rename(&draft, &list))
-                .map_err(Error::at(&list))?;
+            replace_json(&list, &by_glob)?;
         }
         let files = globs.iter().filter_map(|glob| by_glob.remove(glob)).flatten().collect();
         Ok(self.shared.protected_files.get_or_init(|| files).clone())

@@ -38,8 +38,8 @@ pub fn ending(run: &Summary) -> Markup {
         }
         @for check in run.proofs.iter().filter(|proof| !proof.reason.is_empty() && run.ending.is_some()) {
             p.ending {
-                (status(check.finding.map_or("no finding", Finding::name))) " " code { (line(&check.subject, 200)) }
-                ": " (line(check.reason.lines().next().unwrap_or_default(), 400))
+                (status(Finding::label(check.finding))) " " code { (line(&check.subject, 200)) }
+                ": " (line(check.short_reason(), 400))
             }
         }
     }

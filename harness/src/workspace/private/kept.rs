@@ -15,7 +15,7 @@ use serde::{Deserialize, Serialize};
 use super::borrowed::{BorrowedFiles, LONE_BYTES, is_cheap_cache};
 use super::copy::{copy_file, free_place, remove};
 use crate::error::{Error, Result};
-use crate::home::make_private;
+use crate::home::{make_private, replace_json};
 use crate::workspace::files::TINY_BYTES;
 use crate::workspace::snapshot::changed_at;
 use crate::workspace::survey::Survey;
@@ -176,9 +176,7 @@ impl KeptFiles {
     }
 
     fn save(&self) -> Result<()> {
-        let (draft, file) = (self.folder.join("record.new"), self.folder.join("record.json"));
-        let json = serde_json::to_vec(&self.record).map_err(Error::failed)?;
-        fs::write(&draft, json).and_then(|()| fs::rename(&draft, &file)).map_err(Error::at(&file))
+        replace_json(&self.folder.join("record.json"), &self.record)
     }
 }
 

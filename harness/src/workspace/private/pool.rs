@@ -88,7 +88,7 @@ impl PrivateWorkspaces {
         StoredWorkspace { top: self.folder.join(name) }
     }
 
-    pub(super) fn inner(&self) -> &Path {
+    fn inner(&self) -> &Path {
         from_top(&self.policy.workspace)
     }
 

@@ -9,7 +9,7 @@ use serde::{Deserialize, Serialize};
 
 use super::copy::remove;
 use crate::error::{Error, Result};
-use crate::home::{Home, WORKTREES};
+use crate::home::{Home, WORKTREES, replace_json};
 use crate::workspace::index::IndexTrust;
 use crate::workspace::scan::{Coverage, MountedFolder, WorkspaceKind};
 
@@ -55,9 +55,7 @@ impl StoredWorkspace {
     }
 
     pub(super) fn write_record(&self, record: &Record) -> Result<()> {
-        let (draft, file) = (self.state("record.new"), self.state("record.json"));
-        let json = serde_json::to_vec(record).map_err(Error::failed)?;
-        fs::write(&draft, json).and_then(|()| fs::rename(&draft, &file)).map_err(Error::at(&file))
+        replace_json(&self.state("record.json"), record)
     }
 
     /// Takes the workspace for this process, which writes to it through `overlay`, until the file is dropped.

@@ -31,12 +31,11 @@ impl PrivateWorkspaces {
         changes: &WorkspaceChanges,
     ) -> Result<PrivateWorkspace> {
         let (workspace, _) = self.create(&new_name(), &baseline.own, None, &baseline.files).await?;
-        let (baseline, trial, changes, inner) =
-            (baseline.clone(), trial.clone(), changes.clone(), self.inner().to_owned());
+        let (baseline, trial, changes) = (baseline.clone(), trial.clone(), changes.clone());
         blocking(move || {
             workspace.check_out(&trial.tree, &changes)?;
             workspace
-                .arrange_ignored(&baseline, &inner, &trial, &changes)
+                .arrange_ignored(&baseline, &trial, &changes)
                 .map_err(Error::at(&workspace.place.top))?;
             workspace.exclude_borrowed_files().map_err(Error::at(&workspace.place.top))?;
             Ok(workspace)
@@ -128,15 +127,16 @@ impl PrivateWorkspace {
         let (mut scanner, root) = (self.wary_scanner()?, self.writable_folder());
         let now = scanner.scan()?.tree;
         let store = &scanner.store;
+        let differences = store.changes(&now, tree)?;
         let is_missing = |change: &&Change| change.to.is_some_and(|file| file.is_unsaved());
-        if let Some(change) = store.changes(&now, tree)?.iter().find(is_missing) {
+        if let Some(change) = differences.iter().find(is_missing) {
             return Err(Error::failed(format!(
                 "{} has changed, and is too large to keep",
                 change.path.display()
             )));
         }
         copy_over(store, &root, &now, tree, None)?;
-        self.update_index(&store.changes(&now, tree)?).or_log("to update a trial's index");
+        self.update_index(&differences).or_log("to update a trial's index");
         for change in store.changes(&changes.start, &changes.tree)? {
             let file = root.join(&change.path);
             if refuse_links(&root, &change.path).is_ok()
@@ -173,13 +173,12 @@ impl PrivateWorkspace {
     fn arrange_ignored(
         &self,
         baseline: &IgnoredBaseline,
-        inner: &Path,
         trial: &Trial,
         changes: &WorkspaceChanges,
     ) -> std::io::Result<()> {
         let root = self.writable_folder();
         for path in &changes.ignored {
-            let is_new = baseline.files.locate(&inner.join(path)).symlink_metadata().is_err();
+            let is_new = baseline.files.locate(&self.inner.join(path)).symlink_metadata().is_err();
             if is_new && refuse_links(&root, path).is_ok() && fs::remove_dir(root.join(path)).is_ok() {
                 prune(&root, path);
             }
@@ -196,7 +195,7 @@ impl PrivateWorkspace {
         for folder in trial.commands.iter().filter_map(|command| command.folder.as_ref()) {
             free_place(&root, &folder.join("any"))?;
         }
-        let live = baseline.seen.join(inner);
+        let live = baseline.seen.join(&self.inner);
         for path in &trial.current_ignored {
             if refuse_links(&root, path).and(refuse_links(&live, path)).is_ok() {
                 remove(&root.join(path));
