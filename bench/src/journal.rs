@@ -14,10 +14,13 @@ pub(crate) struct Journal {
     offset: u64,
     last_at: Option<u64>,
     last_failure: Option<String>,
+    /// True from a failed request until the next that follows from it.
+    is_retrying: bool,
     /// True if the provider has refused a prompt as too long since the last reply.
     pub has_overflowed: bool,
     pub state: State,
-    /// How long the run has been running, without the gaps between an interruption and a resume.
+    /// How long the run has been running, without the gaps between an interruption and a resume, and without its
+    /// waits for a provider.
     pub active: Duration,
 }
 
@@ -51,9 +54,11 @@ impl Journal {
     }
 
     fn apply(&mut self, record: &Record) {
+        let was_waiting = self.is_waiting();
         self.state.apply(&record.event);
         let since =
             self.last_at.replace(record.at).map(|last| Duration::from_millis(record.at.saturating_sub(last)));
+        self.is_retrying = matches!(record.event, Event::RequestFailed { retry_in_ms: Some(_), .. });
         match &record.event {
             Event::Opened { .. } => {
                 self.last_failure = None;
@@ -65,7 +70,12 @@ impl Journal {
             Event::Replied { .. } => self.has_overflowed = false,
             _ => {}
         }
-        self.active += since.unwrap_or_default();
+        self.active += since.filter(|_| !was_waiting).unwrap_or_default();
+    }
+
+    /// Whether the run waits for a provider.
+    pub fn is_waiting(&self) -> bool {
+        self.is_retrying || self.state.pause().is_some()
     }
 
     /// Whether there is a run to resume.

@@ -68,7 +68,7 @@ pub struct AgentOptions {
 #[derive(Args)]
 #[command(next_help_heading = "Model")]
 pub struct ModelOptions {
-    /// Providers: anthropic, openai, gemini, deepseek, openrouter, ollama, compatible, script [default: by
+    /// Providers: anthropic, openai, gemini, deepseek, openrouter, ollama, compatible, script, or one of [providers] [default: by
     /// the first key that is set]
     #[arg(long, value_name = "PROVIDER/NAME")]
     model: Option<String>,
@@ -118,6 +118,9 @@ struct LimitOptions {
     /// Time from now, such as 90s, 20m or 2h
     #[arg(long, value_name = "DURATION", value_parser = parse_duration)]
     timeout: Option<Duration>,
+    /// The longest outage of a provider that is waited out [default: 12h]
+    #[arg(long, value_name = "DURATION", value_parser = parse_duration)]
+    max_wait: Option<Duration>,
 }
 
 /// The flags that say where an agent works, in which role, and what its sandbox allows.
@@ -196,11 +199,13 @@ impl AgentOptions {
     pub fn into_launch(self) -> Result<Launch, Error> {
         let mut launch = self.model.apply_to(self.rails.apply_to(self.workspace.into_launch()));
         let settings = &mut launch.settings;
-        let LimitOptions { max_turns, max_tokens, max_cost, max_attempts, max_agents, timeout } = self.limits;
+        let LimitOptions { max_turns, max_tokens, max_cost, max_attempts, max_agents, timeout, max_wait } =
+            self.limits;
         settings.max_turns = max_turns;
         settings.max_tokens = max_tokens;
         settings.max_cost = max_cost;
         settings.timeout = timeout;
+        settings.max_wait = max_wait;
         settings.max_agents = max_agents;
         settings.worktree = self.worktree.then_some(true);
         settings.base = self.base;

@@ -49,6 +49,7 @@ mod shell_syntax;
 mod text;
 mod tokens;
 mod tool_names;
+mod variables;
 
 pub use config::{ContextStrategy, Effort, ReflectionSettings, SandboxSettings, Settings};
 pub use error::Error;

@@ -2,7 +2,6 @@
 
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
-use std::time::Duration;
 
 use bogie_rail::{
     AgentKind, Author, Budget, Checkpoint, Ending, Event, Limit, Purpose, Record, State, Status, Step,
@@ -11,8 +10,8 @@ use futures_util::FutureExt;
 use serde::Deserialize;
 use tokio_util::sync::CancellationToken;
 
-use crate::agent::{Agent, ModelAccess};
-use crate::config::Settings;
+use crate::agent::{Agent, ModelAccess, Patience, Route, TimeLimit, WaitClock};
+use crate::config::{DEFAULT_MAX_WAIT, Settings};
 use crate::environment::{self, LocalEnvironment};
 use crate::error::{Error, LogFailure, Result, blocking};
 use crate::flow::{FlowInvocation, FlowRun};
@@ -20,13 +19,11 @@ use crate::history::{History, REPORT, Summary};
 use crate::home::Home;
 use crate::journal::inbox::Inbox;
 use crate::journal::{self, Journal, JournalContents};
-use crate::providers::{self, Connection};
 use crate::runtime::{AgentConfig, AgentParts, Launch, RunHeader, SessionScope, open_agent};
 use crate::telemetry::Trace;
 use crate::tokens;
 use crate::workspace::Store;
 
-const RETRIES: usize = 7;
 const DAMAGED_LINES_NAMED: usize = 10;
 
 /// A run that is ready to work. Nothing has been spent until [`finish`](Self::finish).
@@ -38,8 +35,7 @@ pub struct Run {
     /// The flow that runs in the place of the agent's own loop, if there is one.
     flow: Option<FlowRun>,
     resources: RunResources,
-    timeout: Option<Duration>,
-    chosen_by: Option<&'static str>,
+    chosen_by: Option<String>,
     trace: Trace,
 }
 
@@ -184,8 +180,8 @@ impl Run {
             message,
             invocation,
         } = opening;
-        let (connection, chosen_by) = config.connect()?;
-        let window = providers::window(&connection.info, &config.config.settings.connect_options());
+        let (routes, chosen_by) = config.connect()?;
+        let window = routes[0].connection.window;
         if let Some(message) = message.filter(|message| invocation.is_none() && message.len() as u64 > window)
         {
             let message = message.to_owned();
@@ -195,8 +191,14 @@ impl Run {
         let before = journal.state();
         let earlier = RunHeader::of(&records).ok();
         let now = journal::now();
+        let is_same_endpoint = |run: &RunHeader| {
+            run.flags.model == config.flags.model && run.flags.base_url == config.flags.base_url
+        };
+        if before.turns() > 0 && earlier.as_ref().is_some_and(is_same_endpoint) {
+            routes[0].provider.mark_replied();
+        }
         let access =
-            model_access(&config, connection, id, earlier.as_ref().map_or(now, |run| run.started), &before);
+            model_access(&config, routes, id, earlier.as_ref().map_or(now, |run| run.started), &before);
         let tried = tried_checks(&records, launch.session.role_without_goal);
         config.new_checks =
             config.config.settings.check.iter().filter(|check| !tried.contains(check)).cloned().collect();
@@ -222,7 +224,6 @@ impl Run {
         warnings.extend(trace.begin(id, &config.config.settings).err());
         let skipped = damaged.iter().take(DAMAGED_LINES_NAMED);
         warnings.extend(skipped.map(|line| format!("line {line} of the journal is damaged and was skipped")));
-        let timeout = config.config.settings.timeout;
         let parts = AgentParts {
             name: id.into(),
             folder: folder.clone(),
@@ -262,7 +263,7 @@ impl Run {
         let mut header = RunHeader::of(&records)?;
         header.task = agent.model.journal.redact(&header.task);
         let flow = invocation.map(|invocation| open.flow_run(invocation, &records));
-        Ok(Self { home, folder, header, agent, flow, resources, timeout, chosen_by, trace })
+        Ok(Self { home, folder, header, agent, flow, resources, chosen_by, trace })
     }
 
     /// What is known of the run so far, without its changed files.
@@ -273,18 +274,18 @@ impl Run {
     /// The variable whose key decided the model, if no setting named one.
     #[doc(hidden)]
     pub fn model_chosen_by(&self) -> Option<&str> {
-        self.chosen_by
+        self.chosen_by.as_deref()
     }
 
     /// Works until the run ends, or until `interrupt` does, which cancels it.
     pub async fn finish(self, interrupt: impl Future<Output = ()>) -> Summary {
         let (journal, access) = (&self.agent.model.journal, &self.agent.model.access);
-        let timed_out = tokio::time::sleep(self.timeout.unwrap_or_default());
+        let timed_out = TimeLimit::reached(access.time_limits.first().map(Arc::as_ref));
         let stop = async {
             tokio::select! {
                 () = interrupt => Ending::cancelled("it was interrupted"),
                 () = self.agent.inbox.stopped() => Ending::cancelled("it was stopped with `bogie stop`"),
-                () = timed_out, if self.timeout.is_some() => Ending::exhausted(Limit::Time),
+                () = timed_out => Ending::exhausted(Limit::Time),
             }
         };
         let stop = stop.inspect(|_| access.stopped.cancel()).shared();
@@ -309,7 +310,8 @@ impl Run {
             state.apply(&Event::Ended(ending));
         }
         let mut summary = Summary::new(&self.header, &state, false);
-        summary.usage.cost_usd = summary.usage.cost_usd.filter(|_| access.price.is_some());
+        let is_cost_known = state.turns() > 0 || access.own().connection.info.price().is_some();
+        summary.usage.cost_usd = summary.usage.cost_usd.filter(|_| is_cost_known);
         let (home, folder, mut reported) = (self.home, self.folder, summary.clone());
         let reporting = blocking(move || {
             let written =
@@ -362,19 +364,20 @@ fn tried_checks(records: &[Record], role_without_goal: Option<&str>) -> Vec<Stri
 /// The first agent's access to its model, with what is left of the run's budget after `before`.
 fn model_access(
     config: &AgentConfig,
-    connection: Connection,
+    routes: Vec<Route>,
     id: &str,
     started: u64,
     before: &State,
 ) -> ModelAccess {
     let settings = &config.config.settings;
+    let waits = Arc::new(WaitClock::default());
+    let excused = (settings.timeout_counts_waits == Some(false)).then(|| waits.clone());
+    let max_wait = settings.max_wait.unwrap_or(DEFAULT_MAX_WAIT);
     ModelAccess {
-        rate_limiter: config.shared.rate_limiter(&connection.name, settings),
-        model: connection.model,
-        info: connection.info,
-        price: connection.price,
-        max_output: connection.max_output,
-        retries: settings.retries.unwrap_or(RETRIES),
+        routes,
+        patience: Patience { retries: settings.retries, internal_error_retries: None, max_wait },
+        time_limits: Vec::from_iter(settings.timeout.map(|timeout| TimeLimit::new(timeout, excused))),
+        waits,
         budget: Budget::new(settings.max_tokens, settings.max_cost, before.spend().charged()),
         affinity: format!("{started:x}-{id:.50}"),
         purpose: Purpose::Turn,

@@ -5,6 +5,8 @@ use std::io::Read;
 use std::path::Path;
 
 use bogie_rail::{clip, suggest};
+use schemars::JsonSchema;
+use serde::Deserialize;
 use sha2::{Digest, Sha256};
 
 use crate::error::{Error, Result};
@@ -80,4 +82,36 @@ pub(crate) fn with_suggestion(message: &str) -> String {
 /// The SHA-256 of `bytes`, in hexadecimal.
 pub(crate) fn sha256(bytes: &[u8]) -> String {
     Sha256::digest(bytes).iter().map(|byte| format!("{byte:02x}")).collect()
+}
+
+/// A text, or a list of texts.
+#[derive(Deserialize, JsonSchema)]
+#[serde(untagged, expecting = "expected a text, or a list of texts")]
+pub(crate) enum OneOrMany {
+    One(String),
+    Many(Vec<String>),
+}
+
+pub(crate) fn one_or_many<'de, D: serde::Deserializer<'de>>(
+    deserializer: D,
+) -> Result<Vec<String>, D::Error> {
+    Ok(match OneOrMany::deserialize(deserializer)? {
+        OneOrMany::One(text) => vec![text],
+        OneOrMany::Many(texts) => texts,
+    })
+}
+
+/// A command's `output` as a terminal would leave it: without colours, and with only the last state of a line that
+/// was drawn again and again.
+pub(crate) fn plain_output(output: &str) -> String {
+    if !output.contains(['\x1b', '\r']) {
+        return output.into();
+    }
+    let mut plain = String::new();
+    for line in anstream::adapter::strip_str(output).to_string().split_inclusive('\n') {
+        let drawn = line.trim_end_matches(['\r', '\n']);
+        plain += drawn.rsplit('\r').find(|state| !state.trim().is_empty()).unwrap_or_default();
+        plain += ["\r\n", "\n"].into_iter().find(|ending| line.ends_with(ending)).unwrap_or_default();
+    }
+    plain
 }

@@ -6,6 +6,8 @@ use bogie_rail::{covers, suggest};
 
 /// The tool as which roles and policies know an outside agent.
 pub(crate) const OUTSIDE: &str = "outside";
+/// The tool with which a model waits for a background job.
+pub(crate) const WAIT_JOB: &str = "wait_job";
 /// Which of these a model gets depends on the model, so a rule about one is about all.
 const EDITORS: [&str; 3] = ["write", "edit", "apply_patch"];
 /// Every provider's limit on a tool's name.
@@ -31,9 +33,9 @@ pub(crate) fn with_equivalents(mut tools: BTreeSet<String>) -> BTreeSet<String> 
     if tools.contains("apply_patch") || tools.contains("write") {
         tools.extend(EDITORS.map(Into::into));
     }
-    // An outside agent is a program, which the shell could run.
+    // An outside agent is a program, which the shell could run. It could also wait for a job.
     if tools.contains("bash") {
-        tools.insert(OUTSIDE.into());
+        tools.extend([OUTSIDE, WAIT_JOB].map(Into::into));
     }
     tools
 }

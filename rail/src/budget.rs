@@ -18,6 +18,25 @@ pub struct Budget {
     chain: Vec<usize>,
 }
 
+/// What is left of one limit, in turns, tokens, dollars or seconds.
+#[derive(Clone, Copy, Debug, PartialEq)]
+#[non_exhaustive]
+pub struct Allowance {
+    /// The kind of limit.
+    pub limit: Limit,
+    /// What is left.
+    pub left: f64,
+    /// What there was at first.
+    pub total: f64,
+}
+
+impl Allowance {
+    /// An allowance from its parts.
+    pub fn new(limit: Limit, left: f64, total: f64) -> Self {
+        Self { limit, left, total }
+    }
+}
+
 /// One lock for a whole tree of budgets, so that a reservation is taken from all of them or none.
 #[derive(Debug, Default)]
 struct Ledger {
@@ -74,6 +93,22 @@ impl Budget {
             Limit::Cost => limit.cost < Usd(u64::MAX),
             _ => false,
         })
+    }
+
+    /// What is left of each limit of this budget and of those above it.
+    pub fn allowances(&self) -> Vec<Allowance> {
+        let accounts = self.accounts();
+        let mut allowances = Vec::new();
+        for Account { limit, spent, .. } in self.chain.iter().map(|&index| &accounts[index]) {
+            let left = *limit - *spent;
+            if limit.tokens < u64::MAX {
+                allowances.push(Allowance::new(Limit::Tokens, left.tokens as f64, limit.tokens as f64));
+            }
+            if limit.cost < Usd(u64::MAX) {
+                allowances.push(Allowance::new(Limit::Cost, left.cost.into(), limit.cost.into()));
+            }
+        }
+        allowances
     }
 
     /// Holds room for a prompt of at most `prompt` tokens and as much of `output` as is left.

@@ -113,11 +113,21 @@ pub struct Ending {
     /// The limit of a run that is exhausted.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub limit: Option<Limit>,
+    /// True if a provider or its account failed. That says nothing of the work, which a later process can go on with.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub provider_failed: bool,
 }
 
 impl Ending {
     fn because(status: Status, reason: impl fmt::Display) -> Self {
-        Self { status, reason: Some(reason.to_string()), evidence: Evidence::None, result: None, limit: None }
+        Self {
+            status,
+            reason: Some(reason.to_string()),
+            evidence: Evidence::None,
+            result: None,
+            limit: None,
+            provider_failed: false,
+        }
     }
 
     /// The model answered and nothing was set to check it. The loop refuses this from a rail.
@@ -127,12 +137,30 @@ impl Ending {
 
     /// The work is done, and `evidence` shows it.
     pub fn proven(result: impl Into<String>, evidence: Evidence) -> Self {
-        Self { status: Status::Complete, reason: None, evidence, result: Some(result.into()), limit: None }
+        Self {
+            status: Status::Complete,
+            reason: None,
+            evidence,
+            result: Some(result.into()),
+            limit: None,
+            provider_failed: false,
+        }
     }
 
     /// Something broke.
     pub fn failed(reason: impl fmt::Display) -> Self {
         Self::because(Status::Failed, reason)
+    }
+
+    /// A model call failed for good.
+    pub fn model_failed(error: &crate::ModelError) -> Self {
+        Self { provider_failed: error.is_providers_failure(), ..Self::failed(error) }
+    }
+
+    /// True if the budget or a provider cut the work off. Whoever waits for such an agent should end in the same way,
+    /// so that both go on when the run is resumed.
+    pub fn is_suspension(&self) -> bool {
+        self.provider_failed || matches!(self.limit, Some(Limit::Tokens | Limit::Cost))
     }
 
     /// Going on is pointless without a person.

@@ -166,6 +166,20 @@ pub enum Event {
         #[serde(default, skip_serializing_if = "Option::is_none")]
         unconfirmed: Option<Amount>,
     },
+    /// The agent, or one that it started, waits for a provider that keeps failing.
+    Paused(Pause),
+    /// That wait is over.
+    Unpaused,
+    /// Another model gives the replies from here on. Earlier reasoning is dropped, since no model takes another's.
+    ModelChanged {
+        /// The fallback model, or none for the agent's own.
+        fallback: Option<String>,
+    },
+    /// The model has a smaller window than the agent was configured for.
+    WindowFound {
+        /// Its size.
+        tokens: u64,
+    },
     /// The provider refused the last turn's request as too long for the model.
     Overflowed,
     /// A guard ruled on a call.
@@ -244,6 +258,17 @@ pub enum Event {
     },
     /// The run stopped.
     Ended(Ending),
+}
+
+/// A wait for a provider. Its times are in milliseconds since 1970.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct Pause {
+    /// The last failure.
+    pub reason: String,
+    /// When the provider is asked again.
+    pub until: u64,
+    /// When the agent gives up, if the provider has not come back.
+    pub deadline: u64,
 }
 
 /// A guard's ruling on a call.

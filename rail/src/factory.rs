@@ -72,6 +72,8 @@ pub enum Capability {
     Commits,
     /// It offers `bash`. A flow's commands go through it.
     Shell,
+    /// It lets the model wait for a job, so a command that outlasts its wait can go on as one.
+    Jobs,
     /// It asks a person about each change.
     Approval,
     /// Its notes report errors in the code.

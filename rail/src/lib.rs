@@ -35,7 +35,7 @@ pub mod transcript;
 
 pub use async_trait::async_trait;
 
-pub use budget::{Budget, Reservation};
+pub use budget::{Allowance, Budget, Reservation};
 pub use context::{
     AgentInfo, AgentKind, AgentSpawner, BackgroundFlow, BackgroundJob, ChildAgent, ChildRecord, Command,
     CommandOutput, Consultation, Environment, ExtensionHost, FileVersion, Goal, ModelCaller, ModelLimits,
@@ -44,7 +44,7 @@ pub use context::{
 };
 pub use ending::{Ending, Evidence, Limit, Status};
 pub use evaluation::{Evaluation, Examination, Finding, Proof, Standing};
-pub use event::{Author, Checkpoint, Decision, Event, Record, Snapshot, Unsettled};
+pub use event::{Author, Checkpoint, Decision, Event, Pause, Record, Snapshot, Unsettled};
 pub use factory::{Capability, RailFactory, RailInfo, Stacking};
 pub use flow::{FlowEvent, Inquiry};
 pub use journal::{JOURNAL_FILE, JOURNAL_FORMAT, JournalError, JournalReader};

@@ -30,6 +30,16 @@ impl Message {
     /// Sets what a rail says apart from the words of the user or of a tool.
     pub const NOTE_MARK: &str = "[Bogie] ";
 
+    /// True for a reply with neither words nor calls, which no request repeats.
+    pub fn is_empty_reply(&self) -> bool {
+        let is_blank = |block: &Block| match block {
+            Block::Text { text, .. } => text.trim().is_empty(),
+            Block::Call(_) => false,
+            Block::Reasoning { .. } => true,
+        };
+        matches!(self, Self::Assistant(blocks) if blocks.iter().all(is_blank))
+    }
+
     /// An upper bound on this message's tokens: no tokeniser makes more than one from a byte.
     pub fn token_bound(&self) -> u64 {
         let framed = |bytes: usize| bytes as u64 + FRAMING_TOKENS;

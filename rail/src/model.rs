@@ -7,7 +7,7 @@ use async_trait::async_trait;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use crate::{Block, Message, ToolSpec, Usage};
+use crate::{Block, Message, ToolSpec, Usage, Usd};
 
 /// A model behind some wire. One call is one attempt: retries and budgets are the caller's.
 #[async_trait]
@@ -54,6 +54,8 @@ pub enum Purpose {
     Judge,
     /// Lessons from a run that has ended.
     Reflection,
+    /// A request that only keeps the provider's cache from expiring.
+    Cache,
     /// Any other question of a rail's.
     Rail,
 }
@@ -66,6 +68,7 @@ impl Purpose {
             Self::Summary => "summary",
             Self::Judge => "judge",
             Self::Reflection => "reflection",
+            Self::Cache => "cache",
             Self::Rail => "rail",
         }
     }
@@ -87,12 +90,22 @@ pub struct Request<'a> {
     pub turn: u64,
     /// A cap on the reply's tokens; without one, the server's own.
     pub max_output: Option<u64>,
+    /// True if the server takes a user's message only at the start or after an assistant's.
+    pub alternates_roles: bool,
 }
 
 impl<'a> Request<'a> {
     /// A first turn with no cap.
     pub fn new(prefix: &'a Prefix, messages: &'a [Arc<Message>], affinity: &'a str) -> Self {
-        Self { prefix, messages, affinity, purpose: Purpose::Turn, turn: 0, max_output: None }
+        Self {
+            prefix,
+            messages,
+            affinity,
+            purpose: Purpose::Turn,
+            turn: 0,
+            max_output: None,
+            alternates_roles: false,
+        }
     }
 }
 
@@ -106,12 +119,18 @@ pub struct Reply {
     pub stop: Stop,
     /// What the provider counted, if it said.
     pub usage: Option<Usage>,
+    /// What the provider billed, if it said. The journal has it as the call's cost.
+    #[serde(skip)]
+    pub billed: Option<Usd>,
+    /// The window that the server really has, if it said.
+    #[serde(skip)]
+    pub window: Option<u64>,
 }
 
 impl Reply {
     /// A reply from its parts.
     pub fn new(blocks: Vec<Block>, stop: Stop, usage: Option<Usage>) -> Self {
-        Self { blocks, stop, usage }
+        Self { blocks, stop, usage, billed: None, window: None }
     }
 }
 
@@ -139,14 +158,23 @@ pub enum ModelErrorKind {
     Unreachable,
     /// The key is missing, wrong or not allowed.
     Auth,
-    /// The account has no credit or quota left.
+    /// The account has no credit left, or has used up a quota and is not told when that is reset.
     Quota,
+    /// The provider's rules forbid what was sent. It is never sent again, in any form or to any model.
+    Policy,
     /// The prompt does not fit the model's window.
     Overflow,
     /// The provider does not accept reasoning that was sent back.
     Reasoning,
     /// Any other request that will never work as it is.
     Rejected,
+}
+
+impl ModelErrorKind {
+    /// True if waiting may cure it.
+    pub fn may_pass(self) -> bool {
+        matches!(self, Self::Transient | Self::Unreachable)
+    }
 }
 
 /// A failed call.
@@ -164,11 +192,23 @@ pub struct ModelError {
     pub status: Option<u16>,
     /// The bytes of reply that had arrived, if the provider had begun work and may bill for it.
     pub streamed: Option<u64>,
+    /// The window that the server really has, if the failure shows it.
+    pub window: Option<u64>,
 }
 
 impl ModelError {
     /// A failure before any work was done.
     pub fn new(kind: ModelErrorKind, message: impl Into<String>) -> Self {
-        Self { kind, message: message.into(), retry_after: None, status: None, streamed: None }
+        Self { kind, message: message.into(), retry_after: None, status: None, streamed: None, window: None }
+    }
+
+    /// True if the provider or the account failed, so that no other request would have done better.
+    pub fn is_providers_failure(&self) -> bool {
+        self.kind.may_pass() || matches!(self.kind, ModelErrorKind::Auth | ModelErrorKind::Quota)
+    }
+
+    /// True for an HTTP 500. It may be an outage, but local servers also answer so to a request that they cannot take.
+    pub fn is_internal_error(&self) -> bool {
+        self.kind == ModelErrorKind::Transient && self.status == Some(500)
     }
 }

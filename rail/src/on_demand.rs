@@ -9,7 +9,7 @@ use std::sync::Arc;
 
 use async_trait::async_trait;
 use schemars::JsonSchema;
-use serde_json::{Map, Value};
+use serde_json::Value;
 
 use crate::{Call, Effect, Gate, Output, Tool, ToolError, ToolSpec, Toolset, clip, covers, fill};
 
@@ -32,7 +32,9 @@ pub(crate) struct MoreTools {
 #[expect(dead_code, reason = "the stack reads `arguments`, in `unwrap`")]
 struct Arguments {
     name: String,
-    arguments: Option<Map<String, Value>>,
+    // Gemini refuses an object that has no properties, or leaves it empty.
+    /// A JSON object, as text
+    arguments: Option<String>,
 }
 
 /// `spec` with the user's description of the tool, if `descriptions` has one.
@@ -48,6 +50,7 @@ pub(crate) fn unwrap(call: &Call) -> Option<Call> {
     let fields = (call.name == MORE_TOOLS).then(|| call.parsed().ok())??;
     let arguments = match fields.get("arguments")? {
         Value::Null => return None,
+        Value::String(json) if json.trim().is_empty() => return None,
         Value::String(json) => json.clone(),
         other => other.to_string(),
     };

@@ -20,7 +20,7 @@ pub type RailResult<T = Advice> = Result<T, RailError>;
 ///
 /// ```text
 /// before_run
-///   before_model -> model -> after_model        (on_model_error if the call fails for good)
+///   before_model -> model -> after_model        (repairs, then on_model_error, if the call fails)
 ///     each call: before_tool -> tool -> after_tool
 ///     no calls:  on_answer
 /// after_run
@@ -57,6 +57,11 @@ pub trait Rail: Send + Sync {
         Ok(None)
     }
 
+    /// True if the result of `call` holds instructions, which should stay in the context when old results are cut.
+    fn pins(&self, _call: &Call) -> bool {
+        false
+    }
+
     /// Checks that the rail can work, before anything is recorded or spent. An error refuses the run.
     async fn preflight(&self) -> RailResult<()> {
         Ok(())
@@ -77,7 +82,15 @@ pub trait Rail: Send + Sync {
         Ok(Advice::none())
     }
 
-    /// A model call failed and retries will not help. If a rail rewrites the context, it is made again.
+    /// The provider refused a request, and not for its policy or for the account. Each advice is one way to repair the
+    /// request, with the least loss first. They are tried in stack order, and only one that the provider then accepts
+    /// is applied. If none is, the last is tried together with the repairs that rails offer for its result. Only the
+    /// notes, warnings, memos and rewrites of an advice count.
+    async fn repairs(&self, _agent: &View<'_>, _error: &ModelError) -> RailResult<Vec<Advice>> {
+        Ok(Vec::new())
+    }
+
+    /// A model call failed, and neither retries nor repairs helped. If a rail rewrites the context, it is made again.
     async fn on_model_error(&self, _agent: &View<'_>, _error: &ModelError) -> RailResult {
         Ok(Advice::none())
     }

@@ -16,7 +16,10 @@ use crate::{Block, Message, Output};
 pub enum Rewrite {
     /// Leave out all earlier reasoning and signatures.
     DropReasoning,
-    /// Put other text in the place of some results. This costs nothing if the model has seen none of them.
+    /// From now on, send a user's message only at the start or after an assistant's, as strict chat templates demand.
+    /// The messages themselves stay as they are.
+    AlternateRoles,
+    /// Put other text in the place of some results, and of their images. This costs nothing if the model has seen none of them.
     Results {
         /// The new text for each call's id.
         texts: BTreeMap<String, String>,
@@ -41,7 +44,7 @@ impl Rewrite {
     pub(crate) fn apply(&self, messages: &mut Vec<Arc<Message>>, calls_are_open: bool) -> bool {
         let last_reply = messages.iter().rposition(|message| matches!(**message, Message::Assistant(_)));
         match self {
-            Self::DropReasoning => {}
+            Self::DropReasoning | Self::AlternateRoles => {}
             Self::Results { texts } => {
                 let mut seen = false;
                 for (index, message) in messages.iter_mut().enumerate() {

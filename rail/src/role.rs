@@ -67,6 +67,8 @@ pub struct Role {
     pub description: String,
     /// The start of the system prompt.
     pub prompt: String,
+    /// What takes the place of `prompt` when a person is there to answer, as in a chat.
+    pub chat_prompt: Option<String>,
     /// The rails that it asks for.
     pub rails: Vec<String>,
     /// Tools that are described only when the model asks.

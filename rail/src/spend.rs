@@ -122,6 +122,14 @@ impl Price {
         self.long.filter(|(above, _)| prompt > *above).map_or(self.base, |(_, rates)| rates)
     }
 
+    /// What it costs to write a prompt to the cache again, beyond reading it, in reads of it. `None` if the cache
+    /// has no price of its own.
+    pub fn cache_miss_in_reads(&self) -> Option<u64> {
+        let Rates { input, cache_read, cache_write, .. } = self.base;
+        let loss = cache_write.max(input).0.saturating_sub(cache_read.0);
+        loss.checked_div(cache_read.0).filter(|_| loss > 0)
+    }
+
     /// The bill for one call.
     pub fn cost(&self, usage: &Usage) -> Usd {
         let rates = self.rates(usage.input_tokens);

@@ -159,6 +159,11 @@ impl Stack {
         )
     }
 
+    /// True if a rail wants the result of `call` to stay in the context.
+    pub fn pins(&self, call: &Call) -> bool {
+        self.rails.iter().any(|rail| rail.pins(call))
+    }
+
     /// The files that `call` names.
     pub fn paths(&self, call: &Call) -> Vec<String> {
         match self.resolve(call) {

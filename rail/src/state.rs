@@ -7,7 +7,7 @@ use serde_json::Value;
 
 use crate::{
     Amount, Block, Call, Checkpoint, Ending, Evaluation, Event, FlowEvent, FlowSteps, Inquiry, Message,
-    Output, Prefix, Purpose, Reply, Rewrite, Spend, Status, Stop,
+    Output, Pause, Prefix, Purpose, Reply, Rewrite, Spend, Status, Stop,
 };
 
 const MOST_WARNINGS: usize = 100;
@@ -65,10 +65,15 @@ pub struct State {
     in_flight: Amount,
     /// The answer that a call gave, until anything more is said.
     answer: Option<String>,
-    /// What the last request was for.
     /// The replies to rails' calls since the last turn or rewrite, each with the hash of its question.
     consultations: Vec<(String, Arc<Reply>)>,
     rewrites: u64,
+    /// How many of the messages were in the last request that the provider accepted.
+    accepted: usize,
+    alternates_roles: bool,
+    fallback: Option<String>,
+    window: Option<u64>,
+    pause: Option<Pause>,
     evaluation: Option<Arc<Evaluation>>,
     evaluated: bool,
     failed_attempts: u64,
@@ -99,6 +104,8 @@ impl State {
         match event {
             Event::Opened { .. } => {
                 self.ending = None;
+                self.pause = None;
+                self.window = None;
                 self.in_flight = Amount::default();
                 self.returned = None;
                 self.inquiries.clear();
@@ -113,8 +120,12 @@ impl State {
                 self.prefix = Some(prefix.clone());
                 self.evaluation = None;
                 self.evaluated = false;
-                self.rewrite(&Rewrite::DropReasoning);
+                self.change_model(None);
             }
+            Event::ModelChanged { fallback } => self.change_model(fallback.clone()),
+            Event::WindowFound { tokens } => self.window = Some(*tokens),
+            Event::Paused(pause) => self.pause = Some(pause.clone()),
+            Event::Unpaused => self.pause = None,
             Event::User { text, queued } => {
                 self.last_queued = queued.clone().or(self.last_queued.take());
                 self.say(Message::User(text.clone()));
@@ -142,6 +153,7 @@ impl State {
                 self.settle_request(*unconfirmed);
                 self.spend.add(reply.usage.unwrap_or_default(), *cost_usd);
                 self.measured = reply.usage.map(|usage| (usage.input_tokens, self.messages.len()));
+                self.accepted = self.messages.len();
                 self.push(Message::Assistant(reply.blocks.clone()));
                 self.open = Block::calls(&reply.blocks).map(|call| (call.clone(), false)).collect();
                 self.stop = reply.stop;
@@ -207,6 +219,7 @@ impl State {
             Event::Ended(ending) => {
                 self.completions += u64::from(ending.status == Status::Complete);
                 self.ending = Some(ending.clone());
+                self.pause = None;
                 self.acted = false;
             }
             Event::Committed { branch, .. } => self.branch = Some(branch.clone()),
@@ -254,9 +267,19 @@ impl State {
         self.spend.unconfirmed = self.spend.unconfirmed - provisional + unconfirmed.unwrap_or_default();
     }
 
+    /// Forgets what held only for the model that has replied so far.
+    fn change_model(&mut self, fallback: Option<String>) {
+        self.fallback = fallback;
+        self.alternates_roles = false;
+        self.window = None;
+        self.rewrite(&Rewrite::DropReasoning);
+    }
+
     fn rewrite(&mut self, rewrite: &Rewrite) {
+        self.alternates_roles |= *rewrite == Rewrite::AlternateRoles;
         if rewrite.apply(Arc::make_mut(&mut self.messages), !self.open.is_empty()) {
             self.measured = None;
+            self.accepted = 0;
             self.consultations.clear();
             self.rewrites += 1;
         }
@@ -349,6 +372,40 @@ impl State {
     /// The provider's last count of the prompt's tokens, and how many messages it covers. A rewrite voids it.
     pub fn measured(&self) -> Option<(u64, usize)> {
         self.measured
+    }
+
+    /// How many of the messages the provider has accepted as they are now. The rest are new to it.
+    pub fn accepted(&self) -> usize {
+        self.accepted
+    }
+
+    /// True since a [`Rewrite::AlternateRoles`], until the model changes.
+    pub fn alternates_roles(&self) -> bool {
+        self.alternates_roles
+    }
+
+    /// The fallback model that has taken over, if one has.
+    pub fn fallback(&self) -> Option<&str> {
+        self.fallback.as_deref()
+    }
+
+    /// The model's real window, if this process has found it to be smaller than the configured one.
+    pub fn window(&self) -> Option<u64> {
+        self.window
+    }
+
+    /// The wait for a provider that is under way, if there is one.
+    pub fn pause(&self) -> Option<&Pause> {
+        self.pause.as_ref()
+    }
+
+    /// The state that would follow from `events`.
+    pub fn after<'a>(&self, events: impl IntoIterator<Item = &'a Event>) -> Self {
+        let mut state = self.clone();
+        for event in events {
+            state.apply(event);
+        }
+        state
     }
 
     /// How often a request has not extended the one before. The model may have lost what it was told earlier.

@@ -64,6 +64,18 @@ pub fn agent_tree(state: &State) -> &str {
     (0..checkpoints.len()).rfind(is_own).map_or("", |index| &checkpoints[index].tree)
 }
 
+/// True if a strict chat template would refuse `messages`, because what a person or a rail says, or an image, follows
+/// anything but a reply of the model.
+pub fn breaks_alternation(messages: &[Arc<Message>]) -> bool {
+    let is_sent = |message: &&Arc<Message>| !message.is_empty_reply();
+    let sent = Vec::from_iter(messages.iter().filter(is_sent));
+    sent.array_windows().any(|[before, message]| match &***message {
+        Message::User(_) | Message::Note(_) => !matches!(***before, Message::Assistant(_)),
+        Message::Result(_, output) => !output.images.is_empty(),
+        Message::Assistant(_) => false,
+    })
+}
+
 /// The latest message from a person.
 pub fn latest_user_message(state: &State) -> Option<&str> {
     state.messages().iter().rev().find_map(|message| match &**message {

@@ -50,8 +50,8 @@ pub enum StepResult {
     Done(Outcome),
     /// The step needs a person. The flow does what it can without this step, and then ends `waiting`.
     Asks(Inquiry),
-    /// A limit of the whole run is reached. The flow does what it can without this step, and then has this
-    /// ending. A later process resumes the step.
+    /// A limit of the whole run is reached, or a provider has failed. The flow does what it can without this step, and
+    /// then has this ending. A later process resumes the step.
     Halts(Ending),
     /// The flow asked for something invalid, such as an unknown role.
     Invalid(String),

@@ -1,8 +1,9 @@
 //! Runs Bogie as the agent, with a `BOGIE_HOME` of its own. An interrupted attempt resumes from its journal.
 
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use bogie_rail::{Ending, Limit, Status, Step};
+use tokio::sync::Notify;
 
 use super::{AgentEnding, lessons, prepare_testbed};
 use crate::config::BogieAgent;
@@ -56,12 +57,19 @@ async fn run_to_ending(
 ) -> Result<Ending> {
     let left = job.config.timeout.saturating_sub(journal.active).max(Duration::from_millis(1));
     let script = script(job, environment, bogie, journal.has_begun(), left)?;
-    let mut running = std::pin::pin!(environment.run(Actor::Bogie, &script, left.saturating_add(GRACE)));
+    let hangs = Notify::new();
+    let mut running = std::pin::pin!(environment.run_until(Actor::Bogie, &script, hangs.notified()));
+    let mut worked = Duration::ZERO;
     let attempt_charged = Spent::of(&job.folder, &job.instance.id).charged;
     let journal_charged = journal.state.spend().charged();
     let result = loop {
+        let began = Instant::now();
         let result = tokio::time::timeout(Duration::from_millis(500), &mut running).await;
         journal.catch_up(|_| {});
+        worked += if journal.is_waiting() { Duration::ZERO } else { began.elapsed() };
+        if worked > left.saturating_add(GRACE) {
+            hangs.notify_one();
+        }
         job.charged.set(attempt_charged + journal.state.spend().charged() - journal_charged);
         if let Ok(result) = result {
             break result?;
@@ -81,6 +89,7 @@ async fn run_to_ending(
 fn agent_ending(journal: &Journal) -> Result<Ending, Option<String>> {
     let ending = journal.state.ending().ok_or(None)?;
     match ending.status {
+        _ if ending.provider_failed => Err(ending.reason.clone()),
         // A prompt that is too long for the model is the agent's to prevent, unless it is the very first.
         Status::Failed if journal.has_overflowed && journal.state.turns() > 0 => Ok(ending.clone()),
         // A failure while handling a reply is the model's (the reply was empty or cut off), unless the
@@ -131,14 +140,14 @@ fn script(
     });
     let remaining_limits = remaining_limits(job, bogie);
     let limits = remaining_limits.iter().map(String::as_str);
-    let words = match &flow {
-        _ if resumes => vec!["resume", id, "--timeout", &timeout],
-        None => ["run", "--id", id, "--timeout", &timeout, "--task-file", &task_file]
-            .into_iter()
-            .chain(limits)
-            .collect(),
+    let time = ["--timeout", &timeout, "--set", "timeout_counts_waits=false"];
+    let words: Vec<&str> = match &flow {
+        _ if resumes => ["resume", id].into_iter().chain(time).collect(),
+        None => {
+            ["run", "--id", id, "--task-file", &task_file].into_iter().chain(time).chain(limits).collect()
+        }
         Some(flow) => {
-            let fixed = ["flow", "run", flow, "--id", id, "--timeout", &timeout].into_iter().chain(limits);
+            let fixed = ["flow", "run", flow, "--id", id].into_iter().chain(time).chain(limits);
             fixed.chain(["--", &task]).chain(bogie.arguments.iter().map(String::as_str)).collect()
         }
     };

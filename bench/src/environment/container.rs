@@ -7,7 +7,6 @@ use std::os::fd::AsFd;
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 use std::process::Stdio;
-use std::time::Duration;
 
 use bogie_sandbox::{Policy, Sandbox};
 use tokio::io::AsyncReadExt;
@@ -110,7 +109,7 @@ impl Container {
         environment: &Environment<'_>,
         actor: Actor,
         script: &str,
-        timeout: Duration,
+        expired: impl Future<Output = ()>,
     ) -> Result<ScriptResult> {
         let mut script = script.to_owned();
         if actor == Actor::CommandAgent {
@@ -153,7 +152,7 @@ impl Container {
             writer.try_clone().and_then(|copy| exec.stdout(copy).stderr(writer).kill_on_drop(true).spawn());
         drop(exec);
         let work = async {
-            let status = tokio::time::timeout(timeout, async { child?.wait().await }).await.ok().transpose();
+            let status = super::unless(expired, async { child?.wait().await }).await.transpose();
             attached.wait().await?;
             std::io::Result::Ok(status?.map(|status| status.code().unwrap_or(128)))
         };

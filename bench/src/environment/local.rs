@@ -8,7 +8,6 @@ use std::fs::{self, File};
 use std::os::fd::AsFd;
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
-use std::time::Duration;
 
 use bogie_sandbox::{Policy, Sandbox};
 
@@ -120,7 +119,7 @@ impl LocalTestbed {
         environment: &Environment<'_>,
         actor: Actor,
         script: &str,
-        timeout: Duration,
+        expired: impl Future<Output = ()>,
     ) -> Result<ScriptResult> {
         let policy = match actor {
             Actor::CommandAgent | Actor::Tests => environment.policy(actor),
@@ -140,7 +139,7 @@ impl LocalTestbed {
                 .await;
             drop(writer);
             let code = async { child?.wait().await };
-            let code = tokio::time::timeout(timeout, code).await.ok().transpose();
+            let code = super::unless(expired, code).await.transpose();
             sandbox.close().await;
             code.map_err(|error| Error::operation("cannot run bash", error))
         };

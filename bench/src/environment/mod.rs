@@ -165,9 +165,19 @@ impl<'a> Environment<'a> {
 
     /// Runs a script in the testbed. No process that it starts outlives the script, or this process.
     pub async fn run(&self, actor: Actor, script: &str, timeout: Duration) -> Result<ScriptResult> {
+        self.run_until(actor, script, async move { tokio::time::sleep(timeout).await }).await
+    }
+
+    /// Like [`run`](Self::run), but the script is stopped when `expired` ends.
+    pub async fn run_until(
+        &self,
+        actor: Actor,
+        script: &str,
+        expired: impl Future<Output = ()>,
+    ) -> Result<ScriptResult> {
         let mut result = match &self.backend {
-            Backend::Local(local) => local.run(self, actor, script, timeout).await?,
-            Backend::Container(container) => container.run(self, actor, script, timeout).await?,
+            Backend::Local(local) => local.run(self, actor, script, expired).await?,
+            Backend::Container(container) => container.run(self, actor, script, expired).await?,
         };
         result.output = self.job.redact_keys(result.output);
         Ok(result)
@@ -239,4 +249,13 @@ async fn drain(reader: PipeReader) -> Result<String> {
         std::io::Result::Ok(String::from_utf8_lossy(&bytes).into())
     };
     read.await.map_err(Error::other)
+}
+
+/// What `work` gives, unless `expired` ends first.
+async fn unless<T>(expired: impl Future<Output = ()>, work: impl Future<Output = T>) -> Option<T> {
+    tokio::select! {
+        biased;
+        done = work => Some(done),
+        () = expired => None,
+    }
 }

@@ -153,7 +153,12 @@ impl UpdateTranslator {
                     updates.push(AgentMessageChunk(chunk(result)));
                 }
             }
-            Event::Warning { .. } | Event::Evaluated(_) | Event::RequestFailed { .. } | Event::Flow(_) => {
+            Event::Warning { .. }
+            | Event::Evaluated(_)
+            | Event::RequestFailed { .. }
+            | Event::Paused(_)
+            | Event::Unpaused
+            | Event::Flow(_) => {
                 let lines =
                     anstream::adapter::strip_str(&self.printer.render(event, &self.state)).to_string();
                 if !lines.is_empty() {

@@ -68,6 +68,8 @@ impl ChatTranscript {
             Event::Replied { reply, .. } => {
                 self.context_tokens = reply.usage.map_or(self.context_tokens, |usage| usage.total())
             }
+            // The status line goes on showing the command that the cache is kept for.
+            Event::Requested { purpose: Purpose::Cache, .. } => {}
             Event::Requested { purpose, .. } => {
                 self.streamed.clear();
                 self.doing = match purpose {
@@ -244,6 +246,9 @@ impl ChatTranscript {
     /// Describes in a few words what the agent is doing.
     pub fn activity(&self) -> String {
         let step = self.plan.iter().find(|item| item.status == PlanStatus::InProgress);
+        if let Some(pause) = self.state.pause() {
+            return format!("paused until {}", crate::render::summary::moment(pause.until));
+        }
         let doing = if self.doing.is_empty() { "working" } else { &self.doing };
         step.map_or(doing.into(), |item| format!("{doing} · {}", item.step))
     }

@@ -49,7 +49,11 @@ pub fn runs(home: &Home, RunsArgs { json }: RunsArgs) -> Result<(), Error> {
             &run.turns.to_string(),
             &cost,
             &one_line(&run.task, 60),
-        ])
+        ]) + &run
+            .paused
+            .as_ref()
+            .map(|pause| format!("  paused {}\n", summary::pause_line(pause)))
+            .unwrap_or_default()
     });
     let heading = row(["ID", "STATUS", "STARTED", "TURNS", "COST", "TASK"]);
     terminal::print(format_args!("{STRONG}{heading}{STRONG:#}{}", rows.collect::<String>()))

@@ -3,7 +3,7 @@
 use std::collections::HashMap;
 
 use anstream::adapter::strip_str;
-use bogie_rail::{Author, Block, Call, Event, FlowEvent, Output, Proof, State};
+use bogie_rail::{Author, Block, Call, Event, FlowEvent, Output, Pause, Proof, State};
 
 use crate::render::summary;
 use crate::render::terminal::{BAD, FAINT, GOOD, STRONG, WARNING, counted, one_line, sanitize};
@@ -27,6 +27,40 @@ pub struct EventPrinter {
     mid_line: bool,
     /// The phase and label of each step of a flow that is under way.
     steps: HashMap<String, String>,
+    pauses: PauseFilter,
+}
+
+/// Keeps the many tries of a long outage down to a line now and then.
+#[derive(Default)]
+pub struct PauseFilter {
+    /// The time of the next try that was named last.
+    shown_until: Option<u64>,
+}
+
+impl PauseFilter {
+    const QUIET_MS: u64 = 10 * 60 * 1000;
+
+    /// Starts afresh if `event` ends a pause.
+    pub fn forget_after(&mut self, event: &Event) {
+        if matches!(event, Event::Unpaused | Event::Opened { .. }) {
+            self.shown_until = None;
+        }
+    }
+
+    /// True for the first pause of an outage, and for one that ends much later than the last that was shown.
+    pub fn is_news(&mut self, pause: &Pause) -> bool {
+        let is_news =
+            self.shown_until.is_none_or(|shown| pause.until >= shown.saturating_add(Self::QUIET_MS));
+        if is_news {
+            self.shown_until = Some(pause.until);
+        }
+        is_news
+    }
+
+    /// False for a retry that a pause speaks for.
+    pub fn shows_retry(&self, wait_ms: u64) -> bool {
+        self.shown_until.is_none() && wait_ms < 60_000
+    }
 }
 
 impl EventPrinter {
@@ -40,6 +74,7 @@ impl EventPrinter {
             return self.stream(text);
         }
         let line_break = if std::mem::take(&mut self.mid_line) { "\n" } else { "" };
+        self.pauses.forget_after(event);
         let lines = match event {
             Event::Replied { reply, .. } => {
                 self.unprinted_calls =
@@ -51,7 +86,15 @@ impl EventPrinter {
             Event::CallEnded { call, output } => {
                 self.call_line(call, state) + &self.result_lines(call, output)
             }
-            Event::RequestFailed { reason, retry_in_ms: Some(wait), .. } => {
+            Event::Paused(pause) if self.pauses.is_news(pause) => {
+                format!("{WARNING}paused{WARNING:#} {}\n", summary::pause_line(pause))
+            }
+            Event::Unpaused => {
+                format!("{FAINT}the pause is over{FAINT:#}\n")
+            }
+            Event::RequestFailed { reason, retry_in_ms: Some(wait), .. }
+                if self.pauses.shows_retry(*wait) =>
+            {
                 format!(
                     "{WARNING}retrying in {:.1} s:{WARNING:#} {}\n",
                     *wait as f64 / 1000.0,

@@ -9,6 +9,7 @@ use bogie_rail::{Event, FlowEvent, State};
 use indicatif::{ProgressBar, ProgressState, ProgressStyle};
 use parking_lot::Mutex;
 
+use crate::render::summary;
 use crate::render::terminal::{self, counted, one_line};
 
 const MAX_PHASES: usize = 6;
@@ -28,6 +29,8 @@ pub struct FlowProgressBar {
 pub struct FlowProgress {
     phases: Vec<Phase>,
     total: String,
+    /// The line about a wait for the provider, during one.
+    pause: Option<String>,
 }
 
 #[derive(Default)]
@@ -82,6 +85,7 @@ impl FlowProgress {
     }
 
     pub fn apply(&mut self, event: &Event, state: &State) {
+        self.pause = state.pause().map(|pause| format!("paused until {}", summary::moment(pause.until)));
         match event {
             Event::Flow(FlowEvent::Started { step, label, phase: name, .. }) => {
                 let index =
@@ -144,6 +148,9 @@ impl std::fmt::Display for FlowProgress {
                 writeln!(f, "  - {label:<24} {tokens:>9}  {activity}")?;
             }
             room = room.saturating_sub(running.len());
+        }
+        if let Some(pause) = &self.pause {
+            writeln!(f, "{pause}")?;
         }
         write!(f, "{}", self.total)
     }

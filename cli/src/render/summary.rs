@@ -3,7 +3,7 @@
 use std::path::PathBuf;
 
 use bogie_harness::{RunStatus, Summary, UndoOutcome};
-use bogie_rail::{Evidence, Finding, Inquiry, Limit, Proof, Status};
+use bogie_rail::{Evidence, Finding, Inquiry, Limit, Pause, Proof, Record, Status};
 
 use crate::render::terminal::{BAD, FAINT, GOOD, WARNING, counted, one_line, sanitize};
 
@@ -27,6 +27,7 @@ pub fn render(run: &Summary) -> String {
     };
     let mut rows =
         vec![("run", id.clone()), ("spent", format!("{}, {}", counted(run.turns, "turn"), run.usage))];
+    rows.extend(run.paused.as_ref().map(|pause| ("paused", pause_line(pause))));
     if let Some(branch) = &run.branch {
         rows.push(("branch", format!("{branch}, in {}", sanitize(&run.workspace.to_string_lossy()))));
     }
@@ -54,6 +55,21 @@ pub fn render(run: &Summary) -> String {
     let rows: String =
         rows.iter().map(|(label, value)| format!("  {FAINT}{label:<8}{FAINT:#}{value}\n")).collect();
     format!("\n{style}{}{style:#}{why}\n{rows}", run.status)
+}
+
+/// Until when a run waits for its provider, and why. It follows the word "paused".
+pub fn pause_line(Pause { reason, until, deadline }: &Pause) -> String {
+    format!(
+        "until {}: {} (it waits until {} at most)",
+        moment(*until),
+        one_line(reason, 280),
+        moment(*deadline)
+    )
+}
+
+/// A time in milliseconds since 1970, such as `2027-01-01 03:00:00 UTC`.
+pub fn moment(at: u64) -> String {
+    humantime::format_rfc3339_seconds(Record::time(at)).to_string().replace('T', " ").replace('Z', " UTC")
 }
 
 /// How a flow's steps ended, and where the work is that it did not merge.

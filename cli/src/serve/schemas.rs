@@ -12,6 +12,9 @@ pub struct Summary {
     status: String,
     /// Why the run is not complete, or has no evidence although its checks passed.
     reason: Option<String>,
+    /// The wait for a provider, while the run is in one: its `reason`, the next try (`until`) and its `deadline`.
+    #[schema(value_type = Option<Object>)]
+    paused: Option<Value>,
     /// What a success rests on.
     evidence: String,
     /// The final answer, or what a flow returned.

@@ -6,6 +6,7 @@ use std::sync::{Arc, Mutex};
 
 use serde_json::{Value, json};
 
+use crate::clock::HOUR;
 use crate::scenario::{Scenario, until};
 use crate::server::*;
 
@@ -127,12 +128,22 @@ fn soak(seed: u64, tally: &Tally) {
     let budget = if is_tight { rng.u64(8_000..40_000) } else { 5_000_000 };
     let (billed, mut dice, seen) = (Arc::new(Mutex::new(0)), rng.fork(), tally.clone());
     let bill = billed.clone();
-    let s = Scenario::new()
+    let (s, clock) = Scenario::new().with_clock("../bogie/runs/r");
+    let mut outage_ends = clock.now();
+    let s = s
         .env("MOCK", "")
         .file("../flow.js", FLOW)
         .file("../log/starts", "")
         .file("log", "")
         .model_by(move |request| {
+            if clock.now() > outage_ends && dice.u8(..25) == 0 {
+                count(&seen, "outages of up to six hours", 1);
+                outage_ends = clock.now() + HOUR * dice.u32(1..=6);
+            }
+            if let Ok(wait) = outage_ends.duration_since(clock.now()) {
+                let header = format!("retry-after: {}", wait.as_secs().min(1800) + 1);
+                return http_with(529, &header, "overloaded");
+            }
             let (kind, reply) = match dice.u8(..14) {
                 0 => ("429s", http(429, "slow down")),
                 1 => ("cut streams", work(request, lies).failing(Fault::Cut)),
@@ -163,6 +174,8 @@ fn soak(seed: u64, tally: &Tally) {
         &url,
         "--check",
         &check,
+        "--max-wait",
+        "30days",
         "--max-attempts",
         "3",
         "--max-tokens",

@@ -51,7 +51,10 @@ impl Agent {
                 } else if let Some(&limit) = error.downcast_ref::<Limit>() {
                     Advice::none().end(Ending::exhausted(limit))
                 } else {
-                    Advice::none().end(Ending::failed(text))
+                    let mut ending = Ending::failed(text);
+                    ending.provider_failed =
+                        error.downcast_ref().is_some_and(ModelError::is_providers_failure);
+                    Advice::none().end(ending)
                 }
             });
             for proposal in advice {

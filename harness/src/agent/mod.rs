@@ -7,7 +7,12 @@ mod child;
 mod hooks;
 mod model_client;
 mod rate_limiter;
+mod repairs;
+mod retries;
+mod route;
 mod run_flow;
+mod switching;
+mod time_limit;
 
 use std::sync::Arc;
 
@@ -20,6 +25,9 @@ pub(crate) use child::ChildSpec;
 use hooks::Hook;
 pub(crate) use model_client::{ModelAccess, ModelClient};
 pub(crate) use rate_limiter::RateLimiter;
+pub(crate) use retries::Patience;
+pub(crate) use route::{Health, ProviderState, Route};
+pub(crate) use time_limit::{TimeLimit, WaitClock};
 
 /// How often in a row rails may rewrite the context to cure a failed model call.
 const MOST_RECOVERIES: usize = 8;
@@ -77,7 +85,7 @@ impl Agent {
         }
         while self.deliver(Delivery::NextTurn)? {}
         self.run_hook_or_end(Hook::BeforeModel).await?;
-        match self.model.turn().await? {
+        match Box::pin(self.ask_model()).await? {
             Ok(()) => {
                 *recoveries = 0;
                 self.run_hook_or_end(Hook::AfterModel).await
@@ -91,7 +99,7 @@ impl Agent {
                 match outcome.ending {
                     Some(ending) => Err(ending),
                     None if outcome.rewrote && *recoveries <= MOST_RECOVERIES => Ok(()),
-                    None => Err(Ending::failed(error)),
+                    None => Err(Ending::model_failed(&error)),
                 }
             }
         }

@@ -1,42 +1,55 @@
-//! One model call: reserve, record, send, retry, settle.
+//! One model call: reserve, record, send, settle, and try again.
 
 use std::collections::HashSet;
 use std::sync::Arc;
 use std::time::Duration;
 
-use backon::{BackoffBuilder, ExponentialBuilder};
+use bogie_rail::transcript::breaks_alternation;
 use bogie_rail::{
-    Amount, Block, Budget, Consultation, Ending, Event, Message, Model, ModelError, ModelErrorKind, Output,
-    Price, Purpose, RailResult, Reply, Request, Rewrite, State, Stop, Usd,
+    Allowance, Amount, Block, Budget, Consultation, Ending, Event, Limit, Message, ModelError,
+    ModelErrorKind, Output, Pause, Purpose, RailResult, Reply, Request, Rewrite, State, Stop, Usd,
 };
+use tokio::time::Instant;
 use tokio_util::sync::CancellationToken;
 
-use super::RateLimiter;
-use crate::journal::Journal;
-use crate::providers::ModelInfo;
+use super::retries::{NextTry, Patience, Retries, SHORT_WAIT};
+use super::time_limit::Waiting;
+use super::{Route, TimeLimit, WaitClock, switching};
+use crate::journal::{self, Journal};
 
-/// A provider that asks for a longer wait has run out of something, and the run is better resumed later.
-const LONGEST_WAIT: Duration = Duration::from_secs(300);
-/// An endpoint that has never answered is more likely mistyped than down.
-const RETRIES_IF_NEVER_REACHED: usize = 2;
+/// An outage that lasts this long is recorded as a pause.
+const PAUSE_AFTER: Duration = Duration::from_secs(10);
 
-/// A model, and the terms on which one agent may call it.
+/// The models that one agent may call, and its terms.
 #[derive(Clone)]
 pub(crate) struct ModelAccess {
-    pub model: Arc<dyn Model>,
-    pub info: ModelInfo,
-    pub price: Option<Price>,
-    /// The cap on each reply. Without one the server's own applies, which is allowed only if there is no budget.
-    pub max_output: Option<u64>,
-    pub rate_limiter: Arc<RateLimiter>,
-    pub retries: usize,
+    /// The agent's own model, and then those that take over while it is down.
+    pub routes: Vec<Route>,
+    pub patience: Patience,
     pub budget: Budget,
+    /// The limits on the time of the agent's ancestors, and on its own.
+    pub time_limits: Vec<Arc<TimeLimit>>,
+    pub waits: Arc<WaitClock>,
     /// A name for the agent that stays the same on resume, by which a provider routes it to its cache.
     pub affinity: String,
     /// What the agent's turns are for.
     pub purpose: Purpose,
     /// Cancelled once the whole run is interrupted or out of time.
     pub stopped: CancellationToken,
+}
+
+impl ModelAccess {
+    pub fn own(&self) -> &Route {
+        &self.routes[0]
+    }
+
+    /// What is left of each limit on tokens, cost and time.
+    pub fn allowances(&self) -> Vec<Allowance> {
+        let of_time = |limit: &Arc<TimeLimit>| {
+            Allowance::new(Limit::Time, limit.left().as_secs_f64(), limit.total.as_secs_f64())
+        };
+        self.budget.allowances().into_iter().chain(self.time_limits.iter().map(of_time)).collect()
+    }
 }
 
 /// Calls one agent's model. Every call is within the agent's budget and in its journal.
@@ -47,12 +60,11 @@ pub(crate) struct ModelClient {
 }
 
 /// What differs from one kind of call to another.
+#[derive(Clone, Copy)]
 struct CallTerms {
     purpose: Purpose,
-    /// An upper bound on the prompt's tokens.
-    prompt_bound: u64,
-    max_output: Option<u64>,
-    retries: usize,
+    /// A cap on the reply that is lower than the model's.
+    max_output: u64,
 }
 
 /// A reply, and what it is charged.
@@ -63,50 +75,78 @@ struct BilledReply {
     unconfirmed: Option<Amount>,
 }
 
+/// A call that has no reply.
+pub(super) struct Failure {
+    pub error: ModelError,
+    /// The model that failed.
+    pub route: usize,
+    /// The events that fit the agent's state to that model. None has been recorded.
+    pub findings: Vec<Event>,
+    /// False if the call can be tried further.
+    pub is_final: bool,
+}
+
 impl ModelClient {
-    /// Asks for the next turn and records it. The inner error is one that retries did not cure.
-    pub(super) async fn turn(&self) -> Result<Result<(), ModelError>, Ending> {
-        let state = self.journal.state();
-        let ModelAccess { purpose, max_output, retries, .. } = self.access;
-        let terms = CallTerms { purpose, prompt_bound: state.prompt_bound(), max_output, retries };
-        let BilledReply { reply, cost_usd, unconfirmed } = match self.call(&state, terms).await? {
-            Ok(billed) => billed,
-            Err(error) => return Ok(Err(error)),
-        };
+    /// Asks for the next turn as if the events of a `repair` had happened, and records both if the model replies.
+    /// `waiting` keeps the agent's time from running out, from the first failure on.
+    pub(super) async fn turn(
+        &self,
+        repair: &[Event],
+        retries: &mut Retries,
+        waiting: &mut Option<Waiting>,
+    ) -> Result<Result<(), Failure>, Ending> {
+        let state = self.journal.state().after(repair);
+        let terms = CallTerms { purpose: self.access.purpose, max_output: u64::MAX };
+        let (BilledReply { reply, cost_usd, unconfirmed }, findings) =
+            match self.call(&state, terms, retries, waiting).await? {
+                Ok(replied) => replied,
+                Err(failure) => return Ok(Err(failure)),
+            };
         let reply = with_unique_call_ids(reply, &state);
-        // While this copy is held, recording would have to clone the whole state.
+        // While this copy is held, recording would have to clone the messages.
         drop(state);
-        self.record(Event::Replied { reply, cost_usd, unconfirmed }).map(Ok)
+        let replied = Event::Replied { reply, cost_usd, unconfirmed };
+        repair
+            .iter()
+            .cloned()
+            .chain(findings)
+            .chain([replied])
+            .try_for_each(|event| self.record(event))
+            .map(Ok)
     }
 
     /// Makes a rail's call. `is_other_model` says that the context was made with another model than this one.
     pub async fn consult(&self, consultation: Consultation, is_other_model: bool) -> RailResult<Reply> {
         let question_hash = consultation.hash();
-        let Consultation { question, context: mut state, purpose, max_tokens, retries, .. } = consultation;
+        let Consultation { question, context: mut state, purpose, max_tokens, retries, waits, .. } =
+            consultation;
         // No provider takes a call without its result.
         for (call, _) in state.open_calls().to_vec() {
             state.apply(&Event::CallEnded { call: call.id, output: Output::text("[no result yet]") });
         }
         state.apply(&Event::Note { rail: String::new(), text: self.journal.redact(&question) });
-        let mut prompt_bound = state.prompt_bound();
         if is_other_model {
-            // Another model accepts no signature of the first, and counts tokens in its own way.
-            state.apply(&Event::Rewritten { rail: String::new(), rewrite: Rewrite::DropReasoning });
-            prompt_bound = state.prefix().map_or(0, |prefix| prefix.token_bound())
-                + state.messages().iter().map(|message| message.token_bound()).sum::<u64>();
+            state.apply(&Event::ModelChanged { fallback: None });
         }
-        let terms = CallTerms {
-            purpose: if matches!(purpose, Purpose::Turn | Purpose::Judge) { Purpose::Rail } else { purpose },
-            prompt_bound,
-            max_output: self.access.max_output.map(|most| most.min(max_tokens)),
-            retries: retries.min(self.access.retries),
+        let purpose = if matches!(purpose, Purpose::Turn | Purpose::Judge) { Purpose::Rail } else { purpose };
+        let usual = self.access.patience;
+        let patience = Patience {
+            retries: if waits {
+                usual.retries
+            } else {
+                Some(usual.retries.map_or(retries, |most| most.min(retries)))
+            },
+            internal_error_retries: Some(retries),
+            // What a run does after its ending, such as noting lessons, must not hold it for hours.
+            max_wait: if waits { usual.max_wait } else { usual.max_wait.min(Duration::from_secs(300)) },
         };
-        let called = self.access.stopped.run_until_cancelled(self.call(&state, terms)).await;
-        let BilledReply { reply, cost_usd, unconfirmed } = match called.ok_or("the run was stopped")? {
-            Ok(billed) => billed?,
-            Err(Ending { limit: Some(limit), .. }) => return Err(limit.into()),
-            Err(ending) => return Err(ending.reason.unwrap_or_default().into()),
-        };
+        let asking = self.ask(state, CallTerms { purpose, max_output: max_tokens }, patience);
+        let BilledReply { reply, cost_usd, unconfirmed } =
+            match self.access.stopped.run_until_cancelled(asking).await.ok_or("the run was stopped")? {
+                Ok(billed) => billed?,
+                Err(Ending { limit: Some(limit), .. }) => return Err(limit.into()),
+                Err(ending) => return Err(ending.reason.unwrap_or_default().into()),
+            };
         self.journal.append(Event::Consulted {
             reply: reply.clone(),
             question: question_hash,
@@ -116,90 +156,224 @@ impl ModelClient {
         Ok(reply)
     }
 
+    /// Sends a rail's question. If a strict template may be what refuses it, it is sent once more in strict order.
+    async fn ask(
+        &self,
+        mut state: State,
+        terms: CallTerms,
+        patience: Patience,
+    ) -> Result<Result<BilledReply, ModelError>, Ending> {
+        // Only the agent's own model has the prompt in its cache.
+        let routes =
+            if terms.purpose == Purpose::Cache { &self.access.routes[..1] } else { &self.access.routes };
+        let mut retries = Retries::new(routes, patience);
+        let mut waiting = None;
+        loop {
+            let Failure { error, route, is_final, .. } =
+                match self.call(&state, terms, &mut retries, &mut waiting).await? {
+                    Ok((billed, _)) => return Ok(Ok(billed)),
+                    Err(failure) => failure,
+                };
+            let is_refused = error.kind == ModelErrorKind::Rejected || error.is_internal_error();
+            let may_be_strict = is_refused && terms.purpose != Purpose::Cache && !state.alternates_roles();
+            if is_final
+                && may_be_strict
+                && breaks_alternation(&state.messages()[state.accepted().min(state.messages().len())..])
+            {
+                state.apply(&Event::Rewritten { rail: String::new(), rewrite: Rewrite::AlternateRoles });
+                retries = Retries::new(routes, Patience { retries: Some(0), ..patience }).only(route);
+            } else if is_final {
+                return Ok(Err(error));
+            }
+        }
+    }
+
     fn record(&self, event: Event) -> Result<(), Ending> {
         self.journal.append(event).map_err(Ending::failed)
     }
 
-    async fn call(&self, state: &State, terms: CallTerms) -> Result<Result<BilledReply, ModelError>, Ending> {
-        let CallTerms { purpose, prompt_bound: prompt, max_output: cap, retries } = terms;
+    /// Tries until there is a reply, `retries` gives up, or the request itself is suspected. With a reply come the
+    /// events that fit the agent's state to the model that gave it.
+    async fn call(
+        &self,
+        state: &State,
+        terms: CallTerms,
+        retries: &mut Retries,
+        waiting: &mut Option<Waiting>,
+    ) -> Result<Result<(BilledReply, Vec<Event>), Failure>, Ending> {
+        let routes = &self.access.routes;
+        let mut next = retries.resume();
+        let mut is_paused = false;
+        let outcome = loop {
+            next.wait().await;
+            let index = next.route;
+            let mut findings = switching::to_model(state, routes, index);
+            let began = Instant::now();
+            let mut failed =
+                match self.send(&state.after(&findings), &routes[index], terms, retries.has_failed).await? {
+                    Ok(billed) => {
+                        routes[index].provider.mark_replied();
+                        routes[index].health.mark_replied(retries.has_failed);
+                        findings.extend(switching::to_window(
+                            &state.after(&findings),
+                            routes,
+                            index,
+                            billed.reply.window,
+                        ));
+                        break Ok((billed, findings));
+                    }
+                    Err(failed) => failed,
+                };
+            if failed.error.kind.may_pass() {
+                waiting.get_or_insert_with(|| self.access.waits.start());
+            }
+            let following = self.after_failure(retries, index, began, &mut failed)?;
+            let error = failed.error;
+            if let Some(following) = &following {
+                is_paused |= self.record_pause(retries, following, &error)?;
+            }
+            match following {
+                Some(following) if !(error.is_internal_error() && retries.suspects_request(index)) => {
+                    next = following
+                }
+                following => {
+                    findings.extend(switching::to_window(
+                        &state.after(&findings),
+                        routes,
+                        index,
+                        error.window,
+                    ));
+                    break Err(Failure { error, route: index, findings, is_final: following.is_none() });
+                }
+            }
+        };
+        if is_paused {
+            self.record(Event::Unpaused)?;
+        }
+        Ok(outcome)
+    }
+
+    /// Makes one try: reserve, record, send, settle.
+    async fn send(
+        &self,
+        state: &State,
+        Route { connection, provider, .. }: &Route,
+        CallTerms { purpose, max_output }: CallTerms,
+        is_retry: bool,
+    ) -> Result<Result<BilledReply, FailedTry>, Ending> {
         let access = &self.access;
-        let price = access.price.unwrap_or_default();
+        let known_price = connection.info.price();
+        let price = known_price.unwrap_or_default();
+        let has_budget = access.budget.has_limit(Limit::Cost) || access.budget.has_limit(Limit::Tokens);
+        let cap = (connection.is_capped || has_budget).then(|| connection.reply_room.min(max_output));
+        let prompt = state.prompt_bound();
+        let room = access.budget.reserve(prompt, cap.unwrap_or(0), &price).await;
+        let mut reservation = room.map_err(Ending::exhausted)?;
+        reservation.hold_unsent(provider.rate_limiter.wait()).await;
+
         let prefix = state.prefix().cloned().unwrap_or_default();
         let mut request = Request::new(&prefix, state.messages(), &access.affinity);
         request.turn = state.turns();
         request.purpose = purpose;
-        let mut waits = retry_waits(retries);
-        let mut attempt = 0;
-        loop {
-            let room = access.budget.reserve(prompt, cap.unwrap_or(0), &price).await;
-            let mut reservation = room.map_err(Ending::exhausted)?;
-            reservation.hold_unsent(access.rate_limiter.wait()).await;
-            request.max_output = cap.map(|_| reservation.output());
-            // The charge for this many bytes of reply, if the provider reports no usage.
-            let bound = |bytes: u64| price.bound(prompt, bytes.min(request.max_output.unwrap_or(u64::MAX)));
-            self.record(Event::Requested { purpose, bound: bound(reservation.output()) })?;
-            let on_text = |text: &str| {
-                if purpose == access.purpose {
-                    self.journal.show(Event::Delta { text: text.into() });
-                }
-            };
-            let mut error = match access.model.complete(&request, &on_text).await {
-                Ok(reply) => {
-                    let cost_usd = access.price.zip(reply.usage).map(|(price, usage)| price.cost(&usage));
-                    let charge = match reply.usage {
-                        Some(usage) => Amount { tokens: usage.total(), cost: cost_usd.unwrap_or_default() },
-                        None => bound(Message::Assistant(reply.blocks.clone()).token_bound()),
-                    };
-                    reservation.settle(charge);
-                    let unconfirmed = reply.usage.is_none().then_some(charge);
-                    return Ok(Ok(BilledReply { reply, cost_usd, unconfirmed }));
-                }
-                Err(error) => error,
-            };
-            let unconfirmed = error.streamed.map(bound);
-            reservation.settle(unconfirmed.unwrap_or_default());
-            let wait = match (error.kind, error.retry_after) {
-                (ModelErrorKind::Unreachable, _)
-                    if state.turns() == 0 && attempt >= RETRIES_IF_NEVER_REACHED =>
-                {
-                    None
-                }
-                (ModelErrorKind::Transient, Some(wait)) if wait > LONGEST_WAIT => {
-                    let wait = humantime::format_duration(Duration::from_secs(wait.as_secs()));
-                    error.message += &format!(" (the provider asks for a wait of {wait}; resume then)");
-                    None
-                }
-                (ModelErrorKind::Transient | ModelErrorKind::Unreachable, asked) => {
-                    waits.next().map(|own| asked.unwrap_or(own))
-                }
-                _ => None,
-            };
-            if let Some(wait) = wait.filter(|_| error.retry_after.is_some() || error.status == Some(429)) {
-                access.rate_limiter.hold(wait);
+        request.alternates_roles = state.alternates_roles();
+        request.max_output = cap.map(|_| reservation.output());
+        // The charge for this many bytes of reply, if the provider reports no usage.
+        let bound = |bytes: u64| price.bound(prompt, bytes.min(request.max_output.unwrap_or(u64::MAX)));
+        self.record(Event::Requested { purpose, bound: bound(reservation.output()) })?;
+        let on_text = |text: &str| {
+            if purpose == access.purpose {
+                self.journal.show(Event::Delta { text: text.into() });
             }
-            let retry_in_ms = wait.map(|wait| wait.as_millis() as u64);
-            self.record(Event::RequestFailed {
-                reason: error.message.clone(),
-                status: error.status,
-                retry_in_ms,
-                unconfirmed,
-            })?;
-            match wait {
-                Some(wait) => tokio::time::sleep(wait).await,
-                None => return Ok(Err(error)),
+        };
+        match connection.model.complete(&request, &on_text).await {
+            Ok(reply) => {
+                let priced = known_price.zip(reply.usage).map(|(price, usage)| price.cost(&usage));
+                // Some servers send a cost of 0 when they know none.
+                let billed = reply.billed.filter(|&billed| billed > Usd::default() || priced.is_none());
+                let cost_usd = billed.filter(|_| reply.usage.is_some()).or(priced);
+                let charge = match reply.usage {
+                    Some(usage) => Amount { tokens: usage.total(), cost: cost_usd.unwrap_or_default() },
+                    None => bound(Message::Assistant(reply.blocks.clone()).token_bound()),
+                };
+                reservation.settle(charge);
+                let unconfirmed = reply.usage.is_none().then_some(charge);
+                Ok(Ok(BilledReply { reply, cost_usd, unconfirmed }))
             }
-            attempt += 1;
+            Err(error) => {
+                // A provider that sends nothing at all may have read the prompt. One that goes on doing so is down.
+                let unconfirmed = error.streamed.filter(|&bytes| bytes > 0 || !is_retry).map(bound);
+                reservation.settle(unconfirmed.unwrap_or_default());
+                Ok(Err(FailedTry { error, unconfirmed }))
+            }
         }
+    }
+
+    /// Records a failed try of `route`, and gives the next if there is one.
+    fn after_failure(
+        &self,
+        retries: &mut Retries,
+        route: usize,
+        began: Instant,
+        FailedTry { error, unconfirmed }: &mut FailedTry,
+    ) -> Result<Option<NextTry>, Ending> {
+        let Route { connection, provider, .. } = &self.access.routes[route];
+        if self.access.routes.len() > 1 {
+            error.message = format!("{}: {}", connection.name, error.message);
+        }
+        let next = if error.kind.may_pass() {
+            retries.mark_failed(route, began, error);
+            retries.next()
+        } else if route > 0 && error.is_providers_failure() {
+            // A fallback's key or credit is no reason to stop waiting for the agent's own model.
+            self.record(Event::Warning { text: format!("a fallback cannot be used: {error}") })?;
+            retries.give_up_from(route);
+            retries.next()
+        } else {
+            None
+        };
+        let asked = error.retry_after.filter(|_| error.kind.may_pass());
+        let wait = next.as_ref().map(|next| next.at.saturating_duration_since(Instant::now()));
+        // The provider's other agents slow down too. A longer wait is theirs to find, so that they can fall back.
+        if let Some(wait) =
+            asked.or(wait.filter(|_| error.status == Some(429))).filter(|&wait| wait <= SHORT_WAIT)
+        {
+            provider.rate_limiter.hold(wait);
+        }
+        if next.is_none() && error.kind.may_pass() {
+            error.message += &retries.why_given_up(asked);
+        }
+        self.record(Event::RequestFailed {
+            reason: error.message.clone(),
+            status: error.status,
+            retry_in_ms: wait.map(|wait| wait.as_micros().div_ceil(1000) as u64),
+            unconfirmed: *unconfirmed,
+        })?;
+        Ok(next)
+    }
+
+    /// Tells the user of the wait for the `next` try if the outage is a long one, and returns whether it did.
+    fn record_pause(&self, retries: &Retries, next: &NextTry, error: &ModelError) -> Result<bool, Ending> {
+        let wait = next.at.saturating_duration_since(Instant::now());
+        let is_long = !wait.is_zero() && retries.down_for(next.route) + wait >= PAUSE_AFTER;
+        if is_long {
+            let moment = |at: Instant| {
+                journal::now() + at.saturating_duration_since(Instant::now()).as_millis() as u64
+            };
+            let pause = Pause {
+                reason: error.message.clone(),
+                until: moment(next.at),
+                deadline: moment(retries.deadline()),
+            };
+            self.record(Event::Paused(pause))?;
+        }
+        Ok(is_long)
     }
 }
 
-fn retry_waits(retries: usize) -> impl Iterator<Item = Duration> {
-    ExponentialBuilder::new()
-        .with_min_delay(Duration::from_millis(500))
-        .with_max_delay(Duration::from_secs(20))
-        .with_max_times(retries)
-        .with_jitter()
-        .build()
+/// One try's error, and what it is charged.
+struct FailedTry {
+    error: ModelError,
+    unconfirmed: Option<Amount>,
 }
 
 /// Gives each call an id that no other has, and drops the calls of a reply that was withdrawn.

@@ -5,12 +5,12 @@ use std::path::Path;
 use std::sync::Arc;
 use std::time::Duration;
 
-use regex::{Captures, Regex};
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use crate::error::{Error, Result};
 use crate::tool_names::mcp_server_name;
+use crate::variables::{Expanded, is_secret_name};
 
 const MOST_SERVERS: usize = 64;
 
@@ -99,28 +99,17 @@ impl McpServer {
 
     /// The server with `${NAME}` and `${NAME:-default}` filled in, and the secrets among its values.
     pub fn expanded(mut self) -> Result<(Self, McpSecrets), String> {
-        let is_secret =
-            Regex::new("(?i)key|tok|secret|pass|auth|cookie|cred").map_err(|error| error.to_string())?;
-        let variable =
-            Regex::new(r"\$\{(?:env:)?(\w+)(?::-([^}]*))?\}").map_err(|error| error.to_string())?;
-        let (mut unset, mut secrets) = (None, Vec::new());
+        let mut secrets = Vec::<String>::new();
         let texts = [&mut self.command, &mut self.cwd, &mut self.url].into_iter().chain(&mut self.args);
         for text in texts.chain(self.env.values_mut()).chain(self.headers.values_mut()) {
-            let filled = variable.replace_all(text, |found: &Captures<'_>| {
-                let value =
-                    std::env::var(&found[1]).ok().filter(|value| !value.is_empty() || found.get(2).is_none());
-                secrets.extend(value.clone().filter(|_| is_secret.is_match(&found[1])));
-                value.or(found.get(2).map(|default| default.as_str().into())).unwrap_or_else(|| {
-                    unset = Some(format!("the variable {} is not set", &found[1]));
-                    String::new()
-                })
-            });
-            *text = filled.into();
+            let expanded = Expanded::of(text);
+            secrets.extend(expanded.secrets().map(Into::into));
+            *text = expanded.whole()?.into();
         }
-        let named = self.env.iter().chain(&self.headers).filter(|(name, _)| is_secret.is_match(name));
+        let named = self.env.iter().chain(&self.headers).filter(|(name, _)| is_secret_name(name));
         let words = named.filter_map(|(_, value)| value.split_whitespace().last());
         secrets.extend(words.chain(self.url.split_once('?').map(|(_, query)| query)).map(Into::into));
         secrets.retain(|secret| secret.len() >= SHORTEST_SECRET && !secret.starts_with('/'));
-        unset.map_or(Ok((self, McpSecrets(secrets.into()))), Err)
+        Ok((self, McpSecrets(secrets.into())))
     }
 }

@@ -34,7 +34,7 @@ use extensions::Extensions;
 use options::TableError;
 use policy::SourcedPolicy;
 use repository::Repository;
-pub(crate) use settings::DEFAULT_MAX_DELEGATED;
+pub(crate) use settings::{DEFAULT_MAX_DELEGATED, DEFAULT_MAX_WAIT};
 pub use settings::{ReflectionSettings, SandboxSettings, Settings};
 
 pub(crate) const FILE: &str = "config.toml";
@@ -153,6 +153,10 @@ impl Config {
             Layer { settings: own, file: settings_file(repository_files) },
             Layer { settings: flags, file: None },
         ];
+        for layer in &layers {
+            // A key that a higher layer replaces is still a key.
+            crate::providers::mask_secrets(&layer.settings.providers);
+        }
         let locate = |error| locate_error(error, &layers);
         let mut extensions =
             Extensions::load(home, repository_files, trusts_servers, &settings, &mut warnings)?;

@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use bogie_rail::{Goal, Registry, Role};
 
 use super::Settings;
-use super::settings::DEFAULT_MAX_DELEGATED;
+use super::settings::{DEFAULT_MAX_DELEGATED, DEFAULT_MAX_WAIT};
 use crate::providers;
 
 /// Whether a repository may name `model` without trust: not a script, nor away from the user's provider.
@@ -58,6 +58,13 @@ pub(super) fn narrowed(
         mut base_url,
         context_window,
         effort,
+        mut fallback_models,
+        mut max_wait,
+        temperature,
+        top_p,
+        seed,
+        mut timeout_counts_waits,
+        mut providers,
         mut role,
         mut with,
         mut without,
@@ -125,6 +132,10 @@ pub(super) fn narrowed(
         model.as_ref().is_some_and(|model| base_url.is_some() || !may_choose(model, user))
     );
     drop_if!("base_url", base_url, base_url.is_some());
+    drop_if!("providers", providers, !providers.is_empty());
+    drop_if!("fallback_models", fallback_models, !fallback_models.is_empty());
+    drop_if!("max_wait", max_wait, raises(max_wait, user.max_wait.or(Some(DEFAULT_MAX_WAIT))));
+    drop_if!("timeout_counts_waits", timeout_counts_waits, timeout_counts_waits == Some(false));
     drop_if!("ca_file", ca_file, ca_file.is_some());
     drop_if!("outside", outside, !outside.is_empty());
     drop_if!("otlp_endpoint", otlp_endpoint, otlp_endpoint.is_some());
@@ -194,6 +205,13 @@ pub(super) fn narrowed(
         base_url,
         context_window,
         effort,
+        fallback_models,
+        max_wait,
+        temperature,
+        top_p,
+        seed,
+        timeout_counts_waits,
+        providers,
         role,
         with,
         without,

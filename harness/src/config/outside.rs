@@ -11,7 +11,7 @@ use serde::{Deserialize, Serialize};
 
 use super::Config;
 use crate::error::{Error, Result};
-use crate::providers;
+use crate::variables::variable;
 
 /// An agent may be silent for as long as one of its commands takes.
 const STALL: Duration = Duration::from_secs(15 * 60);
@@ -144,7 +144,7 @@ impl OutsideAgent {
 
     /// The value of its key, if it is meant to have one.
     pub fn secret(&self) -> Result<Option<String>, String> {
-        let read = |name: &String| providers::variable(name).ok_or(format!("its key is missing; set {name}"));
+        let read = |name: &String| variable(name).ok_or(format!("its key is missing; set {name}"));
         self.key.as_ref().map(read).transpose()
     }
 

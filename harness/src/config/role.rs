@@ -28,6 +28,7 @@ struct FrontMatter {
     on_demand: Option<NameList>,
     model: Option<String>,
     prompt: String,
+    chat_prompt: Option<String>,
     write: Option<bool>,
     network: Option<bool>,
 }
@@ -65,6 +66,7 @@ pub(super) fn parse(name: &str, path: &Path, text: &str, registry: &Registry) ->
     role.name = name.into();
     role.description = front.description;
     role.prompt = format!("{}\n\n{}", front.prompt.trim(), prompt.trim()).trim().into();
+    role.chat_prompt = front.chat_prompt.map(|prompt| prompt.trim().into());
     role.rails = match front.rails {
         Some(rails) => Vec::from_iter(rails.into_set()),
         None => registry

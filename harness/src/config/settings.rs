@@ -16,10 +16,12 @@ use super::options::{self, Tables};
 use super::outside::OutsideAgents;
 use super::policy::PolicySettings;
 use crate::error::Error;
-use crate::providers::{self, ConnectOptions, ModelTable};
+use crate::providers::{self, ConnectOptions, ModelTable, ProviderTable};
+use crate::text::{OneOrMany, one_or_many};
 
 /// How many agents one may start, with all that those start, unless `max_agents` says otherwise.
 pub(crate) const DEFAULT_MAX_DELEGATED: u64 = 50;
+pub(crate) const DEFAULT_MAX_WAIT: Duration = Duration::from_secs(12 * 3600);
 const LEAST_WINDOW: u64 = 1024;
 /// A goal is part of every request.
 const GOAL_BYTES: usize = 16 * 1024;
@@ -37,6 +39,23 @@ pub struct Settings {
     pub context_window: Option<u64>,
     /// How hard the model thinks.
     pub effort: Option<Effort>,
+    /// The models that take over, in this order, while the run's own is down.
+    #[serde(deserialize_with = "one_or_many", skip_serializing_if = "Vec::is_empty")]
+    #[schemars(with = "OneOrMany")]
+    pub fallback_models: Vec<String>,
+    /// The longest outage of a provider that is waited out; 12 hours by default.
+    #[serde(with = "humantime_serde", skip_serializing_if = "Option::is_none")]
+    #[schemars(with = "Option<String>")]
+    pub max_wait: Option<Duration>,
+    /// How freely the model picks its words, from 0 to 2.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub temperature: Option<f64>,
+    /// The share of the likeliest words that the model picks from, from 0 to 1.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub top_p: Option<f64>,
+    /// The seed of the model's choices, on the Chat Completions wire.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub seed: Option<i64>,
     /// The kind of agent.
     pub role: Option<String>,
     /// Rails to add to the role's.
@@ -53,6 +72,9 @@ pub struct Settings {
     #[serde(with = "humantime_serde")]
     #[schemars(with = "Option<String>")]
     pub timeout: Option<Duration>,
+    /// Whether waiting for a provider counts towards `timeout`; it does by default.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub timeout_counts_waits: Option<bool>,
     /// Commands that must all exit 0 for the run to be complete.
     #[serde(deserialize_with = "one_or_many")]
     #[schemars(with = "OneOrMany")]
@@ -100,7 +122,7 @@ pub struct Settings {
     #[serde(skip_serializing_if = "Vec::is_empty")]
     #[schemars(skip)]
     pub(crate) embedded: Vec<String>,
-    /// Further tries of a model call that failed in passing.
+    /// The most further tries of a model call that failed in passing. Without it, only `max_wait` ends them.
     pub(crate) retries: Option<usize>,
     /// The most calls in a minute that one run makes to each provider.
     pub(crate) requests_per_minute: Option<NonZeroU32>,
@@ -116,6 +138,9 @@ pub struct Settings {
     /// Where traces go.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub(crate) otlp_endpoint: Option<String>,
+    /// The user's own providers, and changes to the presets.
+    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
+    pub(crate) providers: ProviderTable,
     /// Prices and windows, by `PROVIDER/NAME`.
     pub(crate) models: ModelTable,
     /// Language servers.
@@ -174,7 +199,7 @@ pub struct SandboxSettings {
 
 impl Settings {
     /// These settings on top of `below`: a value replaces the one below it, and a list adds to it.
-    /// Checks replace those below them, so that a goal can be changed.
+    /// Checks and fallback models replace those below them, so that they can be changed.
     pub(crate) fn over(self, below: Self) -> Self {
         // An address is meant for one provider. With another, it would get that provider's key.
         let provider = |model: &Option<String>| model.as_deref().map(providers::provider_of);
@@ -188,6 +213,17 @@ impl Settings {
             base_url: self.base_url.or(below.base_url.filter(|_| !moved)),
             context_window: self.context_window.or(below.context_window.filter(|_| !moved)),
             effort: self.effort.or(below.effort),
+            fallback_models: if self.fallback_models.is_empty() {
+                below.fallback_models
+            } else {
+                self.fallback_models
+            },
+            max_wait: self.max_wait.or(below.max_wait),
+            temperature: self.temperature.or(below.temperature),
+            top_p: self.top_p.or(below.top_p),
+            seed: self.seed.or(below.seed),
+            timeout_counts_waits: self.timeout_counts_waits.or(below.timeout_counts_waits),
+            providers: providers::merge_tables(below.providers, self.providers),
             role: self.role.or(below.role),
             with: joined(kept(below.with, &self.without), self.with.clone()),
             without: joined(kept(below.without, &self.with), self.without),
@@ -241,8 +277,16 @@ impl Settings {
             stall_timeout: self.stall_timeout,
             ca_file: self.ca_file.as_deref(),
             models: &self.models,
-            has_budget: self.max_tokens.is_some() || self.max_cost.is_some(),
+            providers: &self.providers,
+            temperature: self.temperature,
+            top_p: self.top_p,
+            seed: self.seed,
         }
+    }
+
+    /// These settings for another `model`. The address and the window are kept only if it is of the same provider.
+    pub(crate) fn for_model(&self, model: &str) -> Self {
+        Self { model: Some(model.into()), ..Self::default() }.over(self.clone())
     }
 
     /// Whether anything but the model's word decides if the run is complete.
@@ -278,6 +322,12 @@ impl Settings {
                 "`context_window` is in tokens, and must be at least {LEAST_WINDOW}"
             )));
         }
+        for (key, value, most) in [("temperature", self.temperature, 2.0), ("top_p", self.top_p, 1.0)] {
+            if value.is_some_and(|value| !(0.0..=most).contains(&value)) {
+                return Err(Error::refused(format!("`{key}` must be from 0 to {most}")));
+            }
+        }
+        providers::check_tables(&self.providers)?;
         let zeroes = [
             ("max_turns", self.max_turns == Some(0)),
             ("max_tokens", self.max_tokens == Some(0)),
@@ -343,21 +393,6 @@ impl SandboxSettings {
             max_memory_mb: self.max_memory_mb.or(below.max_memory_mb),
         }
     }
-}
-
-/// A command, or a list of commands.
-#[derive(Deserialize, JsonSchema)]
-#[serde(untagged, expecting = "expected a command, or a list of commands")]
-enum OneOrMany {
-    One(String),
-    Many(Vec<String>),
-}
-
-fn one_or_many<'de, D: serde::Deserializer<'de>>(deserializer: D) -> Result<Vec<String>, D::Error> {
-    Ok(match OneOrMany::deserialize(deserializer)? {
-        OneOrMany::One(command) => vec![command],
-        OneOrMany::Many(commands) => commands,
-    })
 }
 
 fn is_default<T: Default + PartialEq>(value: &T) -> bool {

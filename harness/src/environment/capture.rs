@@ -111,16 +111,21 @@ impl OutputCapture {
         self.secrets.refresh(&self.env_files);
         let held = std::mem::take(&mut self.held);
         self.keep(&self.secrets.redact(&held))?;
+        self.text_so_far()
+    }
+
+    /// The head and the tail of the output, without what may be the start of a secret.
+    pub fn text_so_far(&mut self) -> io::Result<String> {
         let cut = self.total - self.head.len() - self.tail.len();
+        let mut gap = String::new();
         if cut > 0 {
             let kept = if self.total > FILE_BYTES {
                 format!("first {} MiB are", FILE_BYTES >> 20)
             } else {
                 "whole output is".into()
             };
-            let gap = format!("\n[… {cut} bytes cut; the {kept} in {} …]\n", self.spill()?.display());
-            self.head.extend(gap.bytes());
+            gap = format!("\n[… {cut} bytes cut; the {kept} in {} …]\n", self.spill()?.display());
         }
-        Ok(String::from_utf8_lossy(&[self.head, self.tail].concat()).into())
+        Ok(String::from_utf8_lossy(&[&self.head, gap.as_bytes(), &self.tail].concat()).into())
     }
 }

@@ -2,14 +2,13 @@
 
 use std::io;
 use std::os::fd::AsFd;
-use std::sync::Arc;
-use std::sync::atomic::{AtomicUsize, Ordering};
 use std::time::Duration;
 
 use bogie_rail::{BackgroundJob, Command, CommandOutput};
 use bogie_sandbox::{Child, Sandbox};
 use tokio::io::AsyncReadExt;
 use tokio::net::unix::pipe;
+use tokio::sync::watch;
 use tokio::time::{sleep, timeout};
 
 use super::capture::OutputCapture;
@@ -22,11 +21,15 @@ const DRAIN: Duration = Duration::from_millis(100);
 const THROTTLE: Duration = Duration::from_millis(20);
 const CHUNK_BYTES: usize = 64 * 1024;
 
+/// The commands of one sandbox that were left running, whether they have ended or not.
+pub(super) type JobList = watch::Sender<Vec<BackgroundJob>>;
+
 /// A command whose output is captured. Dropping the job kills the process and its group.
 pub(super) struct Job {
     child: Child,
     output: pipe::Receiver,
     capture: OutputCapture,
+    script: String,
 }
 
 impl Job {
@@ -35,7 +38,7 @@ impl Job {
         let writer = writer.into_blocking_fd()?;
         let stdio = [None, Some(writer.as_fd()), Some(writer.as_fd())];
         let child = spawn_on(sandbox, command, stdio).await?;
-        Ok(Self { child, output, capture })
+        Ok(Self { child, output, capture, script: command.args.last().cloned().unwrap_or_default() })
     }
 
     /// Waits for the process to end, and stops it after `limit`.
@@ -44,6 +47,25 @@ impl Job {
         if code.is_none() {
             self.child.stop().await;
         }
+        self.collect(code).await
+    }
+
+    /// Waits for the process to end, and after `limit` leaves it running among `jobs`.
+    pub async fn finish_or_leave(
+        mut self,
+        limit: Duration,
+        jobs: JobList,
+    ) -> io::Result<(CommandOutput, Option<BackgroundJob>)> {
+        if let Ok(code) = timeout(limit, self.follow()).await {
+            return Ok((self.collect(Some(code?)).await?, None));
+        }
+        self.capture.shown = None;
+        let text = self.capture.text_so_far()?;
+        Ok((CommandOutput { text, code: None }, Some(self.leave_running(jobs)?)))
+    }
+
+    /// The output of a process that has ended.
+    async fn collect(mut self, code: Option<i32>) -> io::Result<CommandOutput> {
         let ended =
             timeout(DRAIN, pump(&mut self.output, &mut self.capture, false)).await.ok().transpose()?;
         // What the command left running in the background may go on, until the agent ends.
@@ -62,17 +84,36 @@ impl Job {
         self.child.wait().await
     }
 
-    /// Lets the process run on, with its output going to a file. It counts in `running` until it has ended.
-    pub fn leave_running(mut self, running: Arc<AtomicUsize>) -> io::Result<BackgroundJob> {
-        let started = BackgroundJob { pid: self.child.pid(), log: self.capture.spill()? };
-        running.fetch_add(1, Ordering::SeqCst);
+    /// Lets the process run on among `jobs`, with its output going to a file.
+    pub fn leave_running(mut self, jobs: JobList) -> io::Result<BackgroundJob> {
+        let mut started = BackgroundJob::default();
+        started.pid = self.child.pid();
+        started.log = self.capture.spill()?;
+        started.logged_before = started.log.metadata()?.len();
+        started.command = std::mem::take(&mut self.script);
+        let index = jobs.borrow().len();
+        jobs.send_modify(|jobs| jobs.push(started.clone()));
         tokio::spawn(async move {
-            let (code, _) = tokio::join!(self.child.wait(), pump(&mut self.output, &mut self.capture, true));
-            self.child.detach();
-            running.fetch_sub(1, Ordering::SeqCst);
-            let logged =
-                code.and_then(|code| self.capture.push(format!("\n[exit code {code}]\n").as_bytes()));
-            logged.or_log("to log the end of a background command");
+            let Self { mut child, mut output, mut capture, .. } = self;
+            let ended = tokio::select! {
+                code = child.wait() => Some(code),
+                _ = pump(&mut output, &mut capture, true) => None,
+            };
+            let code = match ended {
+                Some(code) => code,
+                None => child.wait().await,
+            };
+            child.detach();
+            let is_drained = timeout(DRAIN, pump(&mut output, &mut capture, false)).await.is_ok();
+            let code = code.unwrap_or(-1);
+            capture
+                .push(format!("\n[exit code {code}]\n").as_bytes())
+                .or_log("to log the end of a background command");
+            jobs.send_modify(|jobs| jobs[index].code = Some(code));
+            // What the command started itself, such as a server, may go on writing.
+            if !is_drained {
+                pump(&mut output, &mut capture, true).await.or_log("to log a background command");
+            }
         });
         Ok(started)
     }

@@ -12,7 +12,6 @@ use std::os::fd::AsRawFd;
 use std::os::unix::fs::OpenOptionsExt;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
-use std::sync::atomic::{AtomicUsize, Ordering};
 
 use bogie_rail::{
     BackgroundJob, Command, CommandOutput, Environment, Process, SandboxInfo, ToolError, Unmasked,
@@ -22,10 +21,11 @@ use bogie_sandbox::{Mode, Policy, Sandbox};
 use tokio::task::spawn_blocking;
 
 use crate::error::{Error, LogFailure, Result};
-use crate::secrets::{Secrets, WorkspaceSecrets, env_files_named};
+use crate::secrets::{Secrets, WorkspaceSecrets, add_key, env_files_named};
+use crate::variables::variable;
 use capture::{LiveOutput, OutputCapture};
 pub(crate) use extension_host::LocalExtensionHost;
-use job::Job;
+use job::{Job, JobList};
 
 /// One agent's sandbox, and the folder of its artifacts.
 pub(crate) struct LocalEnvironment {
@@ -34,8 +34,7 @@ pub(crate) struct LocalEnvironment {
     pub secrets: Secrets,
     /// The end of what the latest shown command has printed.
     pub live_output: LiveOutput,
-    /// How many commands that were started as background jobs have not ended.
-    running_jobs: Arc<AtomicUsize>,
+    jobs: JobList,
     info: SandboxInfo,
 }
 
@@ -63,13 +62,16 @@ impl LocalEnvironment {
             }
             _ => sandbox.weakness(),
         };
-        let secrets = Secrets::held_by(&policy.secret_env).with(secrets);
+        for key in policy.secret_env.iter().filter_map(|name| variable(name)) {
+            add_key(&key);
+        }
+        let secrets = Secrets::of(secrets);
         Ok(Arc::new(Self {
             policy,
             sandbox,
             secrets,
             live_output: LiveOutput::default(),
-            running_jobs: Arc::default(),
+            jobs: JobList::default(),
             info,
         }))
     }
@@ -90,6 +92,20 @@ impl LocalEnvironment {
             capture.shown = Some(self.live_output.clone());
         }
         Job::start(&self.sandbox, command, capture).await
+    }
+
+    /// Refuses to make a folder such as `~` or `$OUT` in the workspace, which whoever named it did not mean.
+    fn expect_no_shell_syntax(&self, path: &Path) -> io::Result<()> {
+        let path = path.strip_prefix(self.workspace()).or(path.strip_prefix(".")).unwrap_or(path);
+        let Some((first, _)) = path.to_str().and_then(|path| path.split_once('/')) else { return Ok(()) };
+        let is_variable = first.starts_with('$')
+            && (!first.contains(char::is_lowercase) || first.starts_with("${") || first.starts_with("$("));
+        if (is_variable || first.starts_with('~'))
+            && !self.outside_path(&self.workspace().join(first)).exists()
+        {
+            return Err(io::Error::other(format!("`{first}` is not expanded here; give the real path")));
+        }
+        Ok(())
     }
 
     async fn open_regular_file(&self, path: &Path) -> io::Result<File> {
@@ -117,7 +133,22 @@ impl Environment for LocalEnvironment {
     }
 
     async fn start(&self, command: Command) -> io::Result<BackgroundJob> {
-        self.start_job(&command).await?.leave_running(self.running_jobs.clone())
+        self.start_job(&command).await?.leave_running(self.jobs.clone())
+    }
+
+    async fn run_or_detach(&self, command: Command) -> io::Result<(CommandOutput, Option<BackgroundJob>)> {
+        self.start_job(&command).await?.finish_or_leave(command.timeout, self.jobs.clone()).await
+    }
+
+    fn jobs(&self) -> Vec<BackgroundJob> {
+        self.jobs.borrow().clone()
+    }
+
+    async fn wait_for_job(&self, pid: u32) {
+        let has_ended =
+            |jobs: &Vec<BackgroundJob>| jobs.iter().all(|job| job.pid != pid || job.code.is_some());
+        // The list outlives this call, so the wait cannot fail.
+        self.jobs.subscribe().wait_for(has_ended).await.ok();
     }
 
     async fn spawn(&self, command: Command) -> io::Result<Process> {
@@ -125,7 +156,8 @@ impl Environment for LocalEnvironment {
     }
 
     async fn has_jobs(&self) -> bool {
-        self.running_jobs.load(Ordering::SeqCst) > 0 || self.sandbox.has_jobs().await
+        let has_own = self.jobs.borrow().iter().any(|job| job.code.is_none());
+        has_own || self.sandbox.has_jobs().await
     }
 
     async fn open(&self, path: &Path) -> io::Result<Box<dyn Read + Send>> {
@@ -150,6 +182,7 @@ impl Environment for LocalEnvironment {
     }
 
     async fn write(&self, path: &Path, bytes: &[u8]) -> io::Result<()> {
+        self.expect_no_shell_syntax(path)?;
         self.sandbox.write(&self.workspace().join(path), bytes).await
     }
 
@@ -158,6 +191,7 @@ impl Environment for LocalEnvironment {
     }
 
     async fn rename(&self, from: &Path, to: &Path) -> io::Result<()> {
+        self.expect_no_shell_syntax(to)?;
         self.sandbox.rename(from, to).await
     }
 

@@ -137,6 +137,9 @@ impl FlowHost {
         if let Some(limit) = runs_limit {
             return Ok(StepResult::Halts(Ending::exhausted(limit)));
         }
+        if ending.provider_failed {
+            return Ok(StepResult::Halts(ending));
+        }
         if let Some(question) = state.question().filter(|_| ending.status == Status::Waiting) {
             return Ok(asks(step, &question.text, &question.call));
         }

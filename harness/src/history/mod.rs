@@ -21,6 +21,7 @@ use crate::journal::{self, Journal, JournalContents};
 use crate::providers::{self, ModelInfo, without_keys};
 use crate::rails;
 use crate::runtime::RunHeader;
+use crate::secrets::Secrets;
 use crate::tokens;
 pub(crate) use report::REPORT;
 pub use rewind::{Fork, Patch};
@@ -194,7 +195,8 @@ impl History {
     /// question `words` is `yes`, or `no` and then anything that the model should be told.
     pub fn answer(&self, words: &str) -> Result<bool> {
         let (mut journal, _) = self.lock()?;
-        journal.attach(providers::keys(), Box::new(|_, _| ()))?;
+        providers::mask_presets();
+        journal.attach(Secrets::default(), Box::new(|_, _| ()))?;
         let (state, text) = (journal.state(), words.trim());
         let (event, allow) = match (state.inquiries().first().cloned(), state.question()) {
             (Some((step, inquiry)), _) if inquiry.call.is_none() => {

@@ -2,7 +2,7 @@
 
 use std::path::PathBuf;
 
-use bogie_rail::{Ending, Evidence, Inquiry, Proof, State, StepSummary, Usd};
+use bogie_rail::{Ending, Evidence, Inquiry, Pause, Proof, State, StepSummary, Usd};
 use serde::Serialize;
 use serde_json::Value;
 
@@ -23,6 +23,8 @@ pub struct Summary {
     pub status: RunStatus,
     /// Why it is not complete, or why it has no evidence although its checks passed.
     pub reason: Option<String>,
+    /// The wait for a provider, while the run is running and in one.
+    pub paused: Option<Pause>,
     /// What a success rests on.
     pub evidence: Evidence,
     /// The final answer, or a flow's result for a terminal.
@@ -125,6 +127,7 @@ impl Summary {
         Self {
             steps: state.flow().map(|_| StepCounts { ok: steps.ended().count() - failed, failed }),
             failed_steps,
+            paused: state.pause().filter(|_| live).cloned(),
             unmerged_branches: steps.branches().into(),
             unmerged_folders: steps.folders().into(),
             id: header.id.clone(),

@@ -25,8 +25,9 @@ pub struct ConfigBundle {
     pub settings: Settings,
     /// The name of a built-in flow, or the path of one among the files.
     pub flow: Option<String>,
-    /// The variables that hold the keys of the agent's model, and of the models that options name.
-    pub key_variables: BTreeSet<&'static str>,
+    /// The variables that hold the keys and headers of the agent's model, of the models that options name, and of the
+    /// user's own providers.
+    pub key_variables: BTreeSet<String>,
     /// What the user should know.
     pub warnings: Vec<String>,
 }
@@ -42,12 +43,25 @@ impl ConfigBundle {
     /// Refuses whatever would stop the agent, or the flow with these words after its task, from starting.
     pub async fn pack(home: &Home, launch: Launch, flow: Option<(&str, &[String])>) -> Result<Self> {
         let mut agent = AgentConfig::new(home, &launch, None)?;
-        let providers::Connection { key_variable, base_url, .. } = agent.connect()?.0;
+        if !std::mem::take(&mut agent.config.settings.fallback_models).is_empty() {
+            let warning = "`fallback_models` do not apply to a benchmark, where an outage is waited out";
+            agent.config.warnings.push(warning.into());
+        }
+        let own = agent.connect()?.0.swap_remove(0).connection;
+        own.fetch_key().await?;
         // It may have come from a variable, which a container would lack.
-        agent.config.settings.base_url = base_url;
-        let others = agent.connect_named_models().await?;
+        agent.config.settings.base_url.clone_from(&own.base_url);
+        let connections = agent.connect_named_models().await?.into_iter().chain([own]);
+        let tables = &agent.config.settings.providers;
         let key_variables =
-            others.iter().filter_map(|other| other.key_variable).chain(key_variable).collect();
+            connections.flat_map(|used| used.variables).chain(providers::variables_of(tables)).collect();
+        let written = toml::to_string(tables).map_err(Error::failed)?;
+        if providers::without_keys(&written) != written {
+            return Err(Error::refused(
+                "a table of [providers] holds a secret, and a benchmark publishes its configuration. Give the secret as \
+                 \"${NAME}\", with a variable",
+            ));
+        }
 
         let mut files = BTreeMap::new();
         let flow = match flow {

@@ -51,22 +51,26 @@ pub async fn doctor(home: &Home, launch: Launch, mut found: impl FnMut(Finding))
     for outcome in try_servers(&agent).await {
         report("MCP server", outcome);
     }
-    let connection = match agent.connect() {
-        Ok((connection, _)) => connection,
+    let connecting = async {
+        let (mut routes, _) = agent.connect()?;
+        agent.shared.fetch_keys().await.map(|()| routes.swap_remove(0).connection)
+    };
+    let connection = match connecting.await {
+        Ok(connection) => connection,
         Err(error) => {
             report("key", Err(error.to_string()));
             return Ok(());
         }
     };
     let (name, price) =
-        (&connection.name, if connection.price.is_some() { "" } else { "; its price is unknown" });
+        (&connection.name, if connection.info.price().is_some() { "" } else { "; its price is unknown" });
     if providers::is_script(name) {
         report("key", Ok(format!("{name} is a script, and needs neither key nor endpoint")));
         return Ok(());
     }
     let mut probe = Probe::new(&connection);
     let clean = |error: ModelError| providers::without_keys(&error.message);
-    let key = connection.key_variable.map_or("no key".into(), |variable| format!("the key in {variable}"));
+    let key = connection.key_source();
     match probe.ask().await {
         Err(error) if matches!(error.kind, ModelErrorKind::Auth | ModelErrorKind::Quota) => {
             report(
@@ -84,6 +88,13 @@ pub async fn doctor(home: &Home, launch: Launch, mut found: impl FnMut(Finding))
                 "endpoint",
                 Ok(format!("{} answers", connection.base_url.as_deref().unwrap_or("the provider"))),
             );
+            if let Some(tokens) = reply.window {
+                let found = format!("the server has loaded the model with {tokens} tokens");
+                report(
+                    "window",
+                    Ok(format!("{found}; OLLAMA_CONTEXT_LENGTH sets that, and 64000 suits an agent")),
+                );
+            }
             report("tool call", probe.answer(reply).await.map_err(clean));
         }
     }
@@ -94,7 +105,11 @@ async fn try_servers(agent: &AgentConfig) -> Vec<Result<String, String>> {
     // A sandbox that cannot start has been reported.
     let Ok((environment, _folder)) = agent.temporary_environment().await else { return Vec::new() };
     let scope = agent.shared.session_scope(&environment);
-    let pool = ServerPool::new(agent.config.extensions.servers.clone(), scope.extensions.clone());
+    let pool = ServerPool::new(
+        agent.config.extensions.servers.clone(),
+        scope.extensions.clone(),
+        agent.config.settings.ca_file.clone(),
+    );
     for server in &pool.servers {
         server.start();
     }
@@ -160,8 +175,7 @@ impl<'a> Probe<'a> {
 
     async fn ask(&self) -> Result<Reply, ModelError> {
         let mut request = Request::new(&self.prefix, &self.messages, "doctor");
-        request.max_output =
-            Some(self.connection.max_output.map_or(REPLY_TOKENS, |cap| cap.min(REPLY_TOKENS)));
+        request.max_output = Some(self.connection.reply_room.min(REPLY_TOKENS));
         self.connection.model.complete(&request, &|_| ()).await
     }
 

@@ -44,11 +44,11 @@ impl EffectiveConfig {
     pub fn of(home: &Home, run: Option<&History>, launch: &Launch) -> Result<Self> {
         let earlier = run.map(|run| RunHeader::of(&run.contents()?.records)).transpose()?;
         let mut agent = AgentConfig::new(home, launch, earlier)?;
-        let (connection, _) = agent.connect()?;
+        let connection = agent.connect()?.0.swap_remove(0).connection;
         let asks = agent.asks_for(Capability::Approval);
         let Config { role, roles, settings, .. } = agent.config;
         Ok(Self {
-            window: providers::window(&connection.info, &settings.connect_options()),
+            window: connection.window,
             model: connection.name,
             flags: agent.flags,
             roles,

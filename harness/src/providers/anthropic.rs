@@ -2,20 +2,23 @@
 
 use std::collections::BTreeMap;
 
-use bogie_rail::{Block, Call, Message, ModelError, Output, Reply, Request, Stop, Usage};
+use bogie_rail::{Block, Call, Extra, Message, ModelError, Output, Reply, Request, Stop, Usage, Usd};
 use serde::Serialize;
 use serde_json::value::RawValue;
 use serde_json::{Value, json};
 
 use super::encoded::{EncodedMessages, Object};
 use super::http::{Decoder, OnText, Wire};
-use super::shapes::{append, sanitize_name, text, user_text};
+use super::settings::Dialect;
+use super::shapes::{append, billed, sanitize_name, text, user_text, with_extra};
 
 pub(super) struct Messages {
     pub model: String,
     pub effort: Option<String>,
     /// Whether the model decides for itself when to think.
     pub adaptive: bool,
+    pub dialect: Dialect,
+    pub extra: Extra,
 }
 
 impl Wire for Messages {
@@ -31,7 +34,17 @@ impl Wire for Messages {
         }
         let tools = request.prefix.tools.iter();
         if tools.len() > 0 {
-            let tool = |t: &bogie_rail::ToolSpec| json!({"name": t.name, "description": t.description, "input_schema": t.parameters});
+            // Otherwise the API is silent until a call is whole, and a large file looks like a stall. A lone tool is the
+            // shell of the baseline role, whose requests stay as they have been measured.
+            let is_eager = self.dialect == Dialect::Anthropic && tools.len() > 1;
+            let tool = |t: &bogie_rail::ToolSpec| {
+                let mut tool =
+                    json!({"name": t.name, "description": t.description, "input_schema": t.parameters});
+                if is_eager {
+                    tool["eager_input_streaming"] = true.into();
+                }
+                tool
+            };
             body["tools"] = tools.map(tool).collect();
         }
         if !request.prefix.system.is_empty() {
@@ -50,7 +63,7 @@ impl Wire for Messages {
                 _ => turns.push(Turn { role, content: content.collect() }),
             }
         }
-        serde_json::to_vec(&Object::new(body, "messages", turns))
+        serde_json::to_vec(&Object::new(with_extra(body, &self.extra), "messages", turns))
     }
 
     fn decoder(&self) -> Box<dyn Decoder> {
@@ -100,8 +113,8 @@ fn encode_result(id: &str, output: &Output) -> Value {
         });
         result["content"] =
             [json!({"type": "text", "text": output.text})].into_iter().chain(images).collect();
-    }
-    if output.error {
+    } else if output.error {
+        // The API refuses an image in a result that has this flag.
         result["is_error"] = true.into();
     }
     result
@@ -113,12 +126,16 @@ struct PartialReply {
     /// Each block by its index, with the arguments of a call so far.
     blocks: BTreeMap<u64, (Value, String)>,
     counts: BTreeMap<String, u64>,
+    billed: Option<Usd>,
     stop: Option<Stop>,
+    /// Why the model declined, if the API says.
+    refusal: Option<String>,
 }
 
 impl PartialReply {
     /// Records the token counts in `usage`. They are running totals, so a later one replaces an earlier one.
     fn count(&mut self, usage: &Value) {
+        self.billed = billed(usage).or(self.billed);
         for (name, count) in usage.as_object().into_iter().flatten() {
             if let Some(count @ 1..) = count.as_u64() {
                 self.counts.insert(name.clone(), count);
@@ -162,6 +179,12 @@ impl Decoder for PartialReply {
             }
             "message_delta" => {
                 self.count(&event["usage"]);
+                let details = ["category", "explanation"].map(|name| delta["stop_details"][name].as_str());
+                match details {
+                    [Some(category), Some(why)] => self.refusal = Some(format!("{why} ({category})")),
+                    [Some(cause), None] | [None, Some(cause)] => self.refusal = Some(format!("({cause})")),
+                    [None, None] => {}
+                }
                 self.stop = self.stop.or(delta["stop_reason"].as_str().map(|reason| match reason {
                     "end_turn" | "tool_use" | "stop_sequence" => Stop::Done,
                     "refusal" => Stop::Refused,
@@ -172,6 +195,10 @@ impl Decoder for PartialReply {
             _ => {}
         }
         Ok(false)
+    }
+
+    fn has_output(&self) -> bool {
+        !self.blocks.is_empty()
     }
 
     fn finish(self: Box<Self>, _closed: bool) -> Option<Reply> {
@@ -189,6 +216,9 @@ impl Decoder for PartialReply {
             "thinking" | "redacted_thinking" => Some(Block::Reasoning { data: block }),
             _ => None,
         });
-        Some(Reply::new(blocks.collect(), self.stop?, usage))
+        let refusal = self.refusal.filter(|_| self.stop == Some(Stop::Refused)).map(Block::text);
+        let mut reply = Reply::new(blocks.chain(refusal).collect(), self.stop?, usage);
+        reply.billed = self.billed;
+        Some(reply)
     }
 }

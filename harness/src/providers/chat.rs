@@ -1,31 +1,31 @@
 //! OpenAI's Chat Completions API, and the variants of it that other servers speak.
 
 use bogie_rail::{
-    Block, Call, Extra, Message, ModelError, ModelErrorKind, Reply, Request, Stop, ToolSpec, Usage,
+    Block, Call, Extra, Message, ModelError, ModelErrorKind, Reply, Request, Stop, ToolSpec, Usage, Usd,
 };
 use serde::Serialize;
 use serde_json::value::RawValue;
 use serde_json::{Value, json};
 
+use super::alternation::BRIDGE;
 use super::encoded::{EncodedMessages, Object, Parts};
 use super::http::{Decoder, OnText, Wire};
+use super::settings::Dialect;
 use super::shapes::{
-    append, arguments, data_url, items, replayable_arguments, sanitize_name, text, usage, user_text,
+    append, arguments, billed, data_url, items, replayable_arguments, sanitize_name, text, usage, user_text,
+    with_extra,
 };
+use super::think_tags::{self, Words};
 
-/// The servers whose requests need special handling.
-#[derive(Clone, Copy, PartialEq)]
-pub(super) enum Dialect {
-    Plain,
-    OpenRouter,
-    Gemini,
-    DeepSeek,
-}
+/// The fields of a reasoning block that hold a thought which came within the content: between tags, or as a part.
+const TAGGED_THOUGHT: &str = "think";
+const THOUGHT_PART: &str = "thinking_part";
 
 pub(super) struct Chat {
     pub model: String,
     pub effort: Option<String>,
     pub dialect: Dialect,
+    pub extra: Extra,
 }
 
 impl Wire for Chat {
@@ -51,7 +51,7 @@ impl Wire for Chat {
             body["tools"] = request.prefix.tools.iter().map(tool).collect();
         }
         let parts = encoded.of(request.messages, |message| self.encode(message))?;
-        serde_json::to_vec(&Object::new(body, "messages", arrange(request, &parts)))
+        serde_json::to_vec(&Object::new(with_extra(body, &self.extra), "messages", arrange(request, &parts)))
     }
 
     fn decoder(&self) -> Box<dyn Decoder> {
@@ -66,6 +66,8 @@ enum ChatMessage<'a> {
     System(&'a str),
     #[serde(rename = "user")]
     Images(Vec<&'a RawValue>),
+    #[serde(rename = "assistant")]
+    Bridge(&'a str),
     #[serde(untagged)]
     Encoded(&'a RawValue),
 }
@@ -84,6 +86,7 @@ fn arrange<'a>(request: &Request<'a>, parts: &'a [Parts]) -> Vec<ChatMessage<'a>
         let more_results =
             matches!(request.messages.get(index + 1).map(|next| &**next), Some(Message::Result(..)));
         if !images.is_empty() && !more_results {
+            messages.extend(request.alternates_roles.then_some(ChatMessage::Bridge(BRIDGE)));
             messages.push(ChatMessage::Images(std::mem::take(&mut images)));
         }
     }
@@ -126,7 +129,14 @@ impl Chat {
         for block in blocks {
             if let Block::Reasoning { data: Value::Object(fields) } = block {
                 for (name, value) in fields {
-                    message[name] = value.clone();
+                    match name.as_str() {
+                        TAGGED_THOUGHT => {
+                            message["content"] =
+                                think_tags::joined(text(value), text(&message["content"])).into();
+                        }
+                        THOUGHT_PART => {}
+                        _ => message[name] = value.clone(),
+                    }
                 }
             }
         }
@@ -149,7 +159,7 @@ fn encode_call(call: &Call) -> Value {
 /// A reply as it streams in.
 #[derive(Default)]
 struct PartialReply {
-    words: String,
+    words: Words,
     /// The message's reasoning fields, which later requests send back unchanged.
     reasoning: Extra,
     details: Vec<Value>,
@@ -158,9 +168,30 @@ struct PartialReply {
     refused: bool,
     stop: Option<Stop>,
     usage: Option<Usage>,
+    billed: Option<Usd>,
 }
 
 impl PartialReply {
+    /// Adds a piece of content, which is a string, a part or a list of parts.
+    fn take_content(&mut self, content: &Value, on_text: OnText<'_>) {
+        for part in content.as_array().map_or(std::slice::from_ref(content), Vec::as_slice) {
+            if let Some(thought) = part.get("thinking") {
+                let slot = self.reasoning.entry(THOUGHT_PART).or_insert(Value::Null);
+                append(slot, text(thought));
+                for piece in items(thought) {
+                    append(slot, text(&piece["text"]));
+                }
+                continue;
+            }
+            self.refused |= part["type"] == "refusal";
+            let words = part.as_str().or(part["text"].as_str()).unwrap_or(text(&part["refusal"]));
+            let shown = self.words.push(words);
+            if !shown.is_empty() {
+                on_text(shown);
+            }
+        }
+    }
+
     /// Adds a piece of a tool call. Servers leave out the index, reuse it, or leave out the id, so a new index,
     /// a new id or a new name can each start a new call.
     fn take_call(&mut self, delta: &Value) {
@@ -216,13 +247,14 @@ impl Decoder for PartialReply {
     fn take(&mut self, event: Value, on_text: OnText<'_>) -> Result<bool, ModelError> {
         self.usage = usage(&event["usage"], "prompt_tokens", "completion_tokens").or(self.usage);
         let choice = &event["choices"][0];
-        let delta = &choice["delta"];
-        for words in
-            [text(&delta["content"]), text(&delta["refusal"])].into_iter().filter(|words| !words.is_empty())
-        {
-            self.words += words;
-            on_text(words);
-        }
+        self.billed = billed(&event["usage"]).or(self.billed);
+        // Some servers send the whole message at once. Others repeat it at the end of its pieces.
+        let is_whole = choice["message"].is_object() && self.words.is_empty() && self.calls.is_empty();
+        let is_streamed = !text(&choice["delta"]["content"]).is_empty()
+            || !items(&choice["delta"]["tool_calls"]).is_empty();
+        let delta = &choice[if is_whole && !is_streamed { "message" } else { "delta" }];
+        self.take_content(&delta["content"], on_text);
+        self.take_content(&delta["refusal"], on_text);
         self.refused |= !text(&delta["refusal"]).is_empty();
         for field in ["reasoning_content", "reasoning"] {
             if let Some(more) = delta[field].as_str() {
@@ -238,12 +270,19 @@ impl Decoder for PartialReply {
         for call in items(&delta["tool_calls"]) {
             self.take_call(call);
         }
+        let older_call = &delta["function_call"];
+        if items(&delta["tool_calls"]).is_empty()
+            && ["name", "arguments"].iter().any(|name| !text(&older_call[name]).is_empty())
+        {
+            self.take_call(&json!({"function": older_call}));
+        }
         self.stop = match text(&choice["finish_reason"]).to_lowercase().as_str() {
             "" => self.stop,
             "stop" | "tool_calls" | "function_call" | "end_turn" | "stop_sequence" | "eos" | "eos_token" => {
                 Some(Stop::Done)
             }
-            "content_filter" => Some(Stop::Refused),
+            "safety" | "prohibited_content" | "sensitive" | "refusal" => Some(Stop::Refused),
+            reason if reason.starts_with("content_filter") => Some(Stop::Refused),
             reason @ ("error" | "abort" | "insufficient_system_resource") => {
                 return Err(ModelError::new(
                     ModelErrorKind::Transient,
@@ -255,16 +294,27 @@ impl Decoder for PartialReply {
         Ok(false)
     }
 
+    fn has_output(&self) -> bool {
+        !(self.words.is_empty()
+            && self.calls.is_empty()
+            && self.reasoning.is_empty()
+            && self.details.is_empty())
+    }
+
     fn finish(self: Box<Self>, closed: bool) -> Option<Reply> {
-        let Self { words, mut reasoning, details, calls, refused, stop, usage } = *self;
+        let Self { words, mut reasoning, details, calls, refused, stop, usage, billed } = *self;
         let stop = stop.or(closed.then_some(Stop::Done))?;
         if !details.is_empty() {
             reasoning = Extra::from_iter([("reasoning_details".into(), details.into())]);
         }
+        let (thought, words) = words.finish();
+        reasoning.extend(thought.map(|thought| (TAGGED_THOUGHT.into(), thought.into())));
         let reasoning = (!reasoning.is_empty()).then(|| Block::Reasoning { data: reasoning.into() });
         let words = (!words.is_empty()).then(|| Block::text(words));
         let blocks =
             reasoning.into_iter().chain(words).chain(calls.into_iter().map(|(_, call)| Block::Call(call)));
-        Some(Reply::new(blocks.collect(), if refused { Stop::Refused } else { stop }, usage))
+        let mut reply = Reply::new(blocks.collect(), if refused { Stop::Refused } else { stop }, usage);
+        reply.billed = billed;
+        Some(reply)
     }
 }

@@ -1,38 +1,74 @@
 //! Sorts a provider's error by what can be done about it. The body decides before the status does: a spent
 //! quota comes as a 429 and an overflow can come as a 500.
 
-use std::time::{Duration, SystemTime};
-
 use bogie_rail::{ModelError, ModelErrorKind, clip};
 use reqwest::header::HeaderMap;
 use serde_json::Value;
 
+use super::reset;
+
+/// No such list is whole. A refusal in other words is found to be an overflow when a smaller request is accepted.
 const OVERFLOW: &[&str] = &[
     "context_length_exceeded",
     "exceeds the context window",
     "prompt is too long",
     "prompt too long",
-    "maximum context length",
     "exceed_context_size",
     "context size has been exceeded",
     "exceeds the available context size",
     "exceeds the maximum number of tokens",
     "request_too_large",
+    "context length",
+    "maximum prompt length",
+    "input is too long",
 ];
-const QUOTA: &[&str] = &[
+/// Only a payment cures these.
+const BILLING: &[&str] = &[
     "insufficient_quota",
     "credit_balance_exhausted",
     "credit balance is too low",
     "insufficient balance",
     "insufficient credits",
+    "out of credits",
+    "credits are depleted",
+    "billing_error",
+    "billing_hard_limit",
+    "billing_not_active",
+    "payment required",
+    "budget_exceeded",
+];
+/// These are waited out if the provider says for how long.
+const QUOTA: &[&str] = &[
     "usage_limit",
     "usage limit",
     "spend_limit",
-    "billing_error",
+    "spend limit",
     "quota is used up",
     "quota exhausted",
     "quota has been exhausted",
     "perday",
+];
+const POLICY: &[&str] = &[
+    "_policy",
+    "policy_",
+    "policyviolation",
+    "policy violation",
+    "usage polic",
+    "content polic",
+    "use polic",
+    "content_filter",
+    "content filter",
+    "content management",
+    "invalid_prompt",
+    "prohibited",
+    "moderation",
+    "guardrail",
+    "safety",
+    "flagged",
+    "inappropriate content",
+    "sensitive content",
+    "content exists risk",
+    "data_inspection_failed",
 ];
 const REASONING: &[&str] = &[
     "`thinking`",
@@ -43,6 +79,7 @@ const REASONING: &[&str] = &[
     "reasoning_content",
     "'reasoning'",
 ];
+const SPENT: &str = "the account's quota or credit is spent; ";
 /// Error types that an event can carry after a 200, and the status that each stands for.
 const STATUS_OF_TYPE: &[(&str, u16)] = &[
     ("authentication_error", 401),
@@ -50,58 +87,80 @@ const STATUS_OF_TYPE: &[(&str, u16)] = &[
     ("permission_error", 403),
     ("not_found_error", 404),
     ("invalid_request_error", 400),
-    ("invalid_prompt", 400),
+    ("rate_limit_error", 429),
+    ("rate_limit_exceeded", 429),
+    ("overloaded_error", 529),
+    ("server_is_overloaded", 529),
 ];
 
 /// Classifies an HTTP error response.
 pub(super) fn of_response(status: u16, headers: &HeaderMap, body: &str) -> ModelError {
     let header = |name| headers.get(name).and_then(|value| value.to_str().ok());
-    let mut error = classify(status, body, &format!("HTTP {status}"));
-    error.status = Some(status);
+    let mut error = classify(Some(status), headers, body, &format!("HTTP {status}"));
     match (error.kind, header("x-should-retry")) {
-        (ModelErrorKind::Transient, Some("false")) => error.kind = ModelErrorKind::Rejected,
+        // A wait that is too long for an SDK comes with this header too.
+        (ModelErrorKind::Transient, Some("false")) if error.retry_after.is_none_or(|wait| wait.is_zero()) => {
+            error.kind = ModelErrorKind::Rejected;
+        }
         (ModelErrorKind::Rejected, Some("true")) => error.kind = ModelErrorKind::Transient,
         _ => {}
     }
     if let Some(location) = header("location") {
         error.message += &format!(" (it redirects to {location}; give that as --base-url if you trust it)");
     }
-    let seconds =
-        |text: &str, scale: f64| Duration::try_from_secs_f64(text.trim().parse::<f64>().ok()? * scale).ok();
-    let date = |text| {
-        Some(httpdate::parse_http_date(text).ok()?.duration_since(SystemTime::now()).unwrap_or_default())
-    };
-    error.retry_after = header("retry-after-ms")
-        .and_then(|text| seconds(text, 0.001))
-        .or_else(|| header("retry-after").and_then(|text| seconds(text, 1.0).or_else(|| date(text))));
     error
 }
 
 /// Classifies an error object inside a stream. An error of no known type counts as transient.
 pub(super) fn of_event(error: &Value) -> ModelError {
     let named = STATUS_OF_TYPE.iter().find(|(name, _)| error["type"] == *name || error["code"] == *name);
-    let coded = error["code"].as_u64().and_then(|code| u16::try_from(code).ok());
-    let status = coded.or(named.map(|&(_, status)| status)).unwrap_or(500);
-    classify(status, &error.to_string(), "an error in the stream")
+    let coded = error["code"]
+        .as_u64()
+        .and_then(|code| u16::try_from(code).ok())
+        .filter(|code| (400..600).contains(code));
+    let is_about_image = error["code"].as_str().is_some_and(|code| code.contains("image"));
+    let status = coded.or(named.map(|&(_, status)| status)).or(is_about_image.then_some(400));
+    classify(status, &HeaderMap::new(), &error.to_string(), "an error in the stream")
 }
 
-fn classify(status: u16, body: &str, heading: &str) -> ModelError {
+fn classify(status: Option<u16>, headers: &HeaderMap, body: &str, heading: &str) -> ModelError {
+    let json: Value = serde_json::from_str(body).unwrap_or_default();
+    let places = ["/error/message", "/0/error/message", "/message", "/error", "/detail"];
+    let words = places.iter().find_map(|place| json.pointer(place)?.as_str()).unwrap_or(body);
     let lower = body.to_lowercase();
     let mentions = |phrases: &[&str]| phrases.iter().any(|phrase| lower.contains(phrase));
-    let (kind, advice) = match status {
-        _ if mentions(OVERFLOW) => {
-            (ModelErrorKind::Overflow, "the context no longer fits the model's window; ")
+    let is_rate_limit = status == Some(429);
+    let wait = reset::wait(headers, &json, words)
+        .or_else(|| reset::rate_limit_reset(headers).filter(|_| is_rate_limit));
+    // A server's own error may quote the prompt or the reply, so there only its codes can tell of a policy.
+    let is_policy = match status {
+        Some(429 | 502..) => false,
+        Some(500) => {
+            let error = json.get("error").unwrap_or(&json);
+            let codes = format!("{} {}", error["type"], error["code"]).to_lowercase();
+            POLICY.iter().any(|phrase| codes.contains(phrase))
         }
-        _ if status == 402 || mentions(QUOTA) => {
-            (ModelErrorKind::Quota, "the account's quota or credit is spent; ")
+        status => status == Some(451) || mentions(POLICY),
+    };
+    let (kind, advice) = match status.unwrap_or(500) {
+        status if status == 402 || mentions(BILLING) => (ModelErrorKind::Quota, SPENT),
+        _ if is_policy => (ModelErrorKind::Policy, "the provider's policy forbids the request; "),
+        _ if mentions(QUOTA) && wait.is_some_and(|wait| !wait.is_zero()) => {
+            (ModelErrorKind::Transient, "a quota is used up for now; ")
+        }
+        _ if mentions(QUOTA) => (ModelErrorKind::Quota, SPENT),
+        status if status == 413 || (mentions(OVERFLOW) && !is_rate_limit) => {
+            (ModelErrorKind::Overflow, "the context no longer fits the model's window; ")
         }
         401 | 403 => (ModelErrorKind::Auth, "the provider refused the key; "),
         400 | 422 if mentions(REASONING) => (ModelErrorKind::Reasoning, ""),
         408 | 409 | 429 | 500.. => (ModelErrorKind::Transient, ""),
         _ => (ModelErrorKind::Rejected, ""),
     };
-    let json: Value = serde_json::from_str(body).unwrap_or_default();
-    let places = ["/error/message", "/0/error/message", "/message", "/error", "/detail"];
-    let words = places.iter().find_map(|place| json.pointer(place)?.as_str()).unwrap_or(body);
-    ModelError::new(kind, format!("{advice}{heading}: {}", clip(words.trim(), 600)))
+    let mut error = ModelError::new(kind, format!("{advice}{heading}: {}", clip(words.trim(), 600)));
+    error.status = status;
+    error.retry_after = wait;
+    // llama.cpp names its window.
+    error.window = json.get("error").unwrap_or(&json)["n_ctx"].as_u64().filter(|&tokens| tokens > 0);
+    error
 }

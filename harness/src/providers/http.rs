@@ -1,17 +1,19 @@
 //! Sends a request over any wire and follows its event stream.
 
 use std::path::Path;
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
 use bogie_rail::{Model, ModelError, ModelErrorKind, Reply, Request, async_trait};
 use futures_util::{StreamExt, TryStreamExt};
-use reqwest::header::{CONTENT_TYPE, HeaderMap, HeaderValue};
+use reqwest::header::{CONTENT_TYPE, HeaderValue};
 use reqwest::{Certificate, Client, Response, Url};
 use serde_json::Value;
 use sse_stream::SseByteStream;
 
+use super::credentials::Credentials;
 use super::encoded::EncodedMessages;
-use super::failure;
+use super::{ConnectOptions, STALL_TIMEOUT, alternation, failure, truncation};
 use crate::error::{Error, Result};
 
 /// Far more than the longest reply of any model, with its framing.
@@ -30,6 +32,8 @@ pub(super) trait Wire: Send + Sync {
 pub(super) trait Decoder: Send {
     /// Takes in one event, and says whether it was the last.
     fn take(&mut self, event: Value, on_text: OnText<'_>) -> Result<bool, ModelError>;
+    /// True if the model has begun to write, so that the provider may bill for the request.
+    fn has_output(&self) -> bool;
     /// The reply, if it is whole. `closed` tells whether the stream said that it was over.
     fn finish(self: Box<Self>, closed: bool) -> Option<Reply>;
 }
@@ -40,27 +44,57 @@ pub(super) struct Endpoint {
     wire: Box<dyn Wire>,
     encoded: EncodedMessages,
     stall: Duration,
-    /// Text that is added to the error when the provider refuses the key.
-    pub key_hint: String,
+    credentials: Credentials,
+    has_replied: AtomicBool,
+    pub truncation: Option<truncation::Detector>,
+}
+
+/// What has come of a reply's stream, apart from the reply.
+#[derive(Default)]
+struct StreamFacts {
+    /// The bytes of its events.
+    bytes: u64,
+    /// True if the provider reported an error before the model wrote anything. That is not billed.
+    failed_unbilled: bool,
+    has_ollamas_fingerprint: bool,
 }
 
 impl Endpoint {
     /// Proxies come from the usual variables, and CAs from the system, `SSL_CERT_FILE` and `ca_file`.
     pub fn new(
         url: Url,
-        headers: HeaderMap,
+        credentials: Credentials,
         wire: Box<dyn Wire>,
-        stall: Duration,
-        ca_file: Option<&Path>,
+        options: &ConnectOptions<'_>,
     ) -> Result<Self> {
-        let builder = client_for(&url, ca_file)?
-            .default_headers(headers)
+        let stall = options.stall_timeout.unwrap_or(STALL_TIMEOUT);
+        let builder = client_for(&url, options.ca_file)?
             .connect_timeout(stall.min(Duration::from_secs(30)))
             .read_timeout(stall);
         let client = builder
             .build()
             .map_err(|error| Error::refused(format!("cannot set up HTTP: {}", root(&error))))?;
-        Ok(Self { client, url, wire, encoded: EncodedMessages::default(), stall, key_hint: String::new() })
+        let encoded = EncodedMessages::default();
+        Ok(Self {
+            client,
+            url,
+            wire,
+            encoded,
+            stall,
+            credentials,
+            has_replied: false.into(),
+            truncation: None,
+        })
+    }
+
+    /// The kind of an error that points to a wrong address. If the same address has given replies, something stands in the
+    /// provider's place for now, such as a captive portal or a gateway's page.
+    fn wrong_address(&self) -> ModelErrorKind {
+        if self.has_replied.load(Ordering::Relaxed) {
+            ModelErrorKind::Unreachable
+        } else {
+            ModelErrorKind::Rejected
+        }
     }
 
     fn transport_error(&self, error: &reqwest::Error) -> ModelError {
@@ -68,7 +102,7 @@ impl Endpoint {
         let cause = root(error);
         if cause.contains("certificate") {
             let advice = "if it uses your own CA, set `ca_file` in config.toml";
-            ModelError::new(ModelErrorKind::Rejected, format!("cannot trust {origin}: {cause}; {advice}"))
+            ModelError::new(self.wrong_address(), format!("cannot trust {origin}: {cause}; {advice}"))
         } else if error.is_connect() {
             ModelError::new(ModelErrorKind::Unreachable, format!("cannot reach {origin}: {cause}"))
         } else if error.is_timeout() {
@@ -79,12 +113,12 @@ impl Endpoint {
         }
     }
 
-    /// Reads a reply from the event stream, and adds the bytes of its events to `streamed`.
+    /// Reads a reply from the event stream.
     async fn read_reply(
         &self,
         response: Response,
         on_text: OnText<'_>,
-        streamed: &mut u64,
+        facts: &mut StreamFacts,
     ) -> Result<Reply, ModelError> {
         let mut received = 0;
         let chunks = response.bytes_stream().map(move |chunk| {
@@ -103,11 +137,13 @@ impl Endpoint {
                 break;
             }
             let event: Value = serde_json::from_str(&data).map_err(|error| garbled(&error))?;
-            if !event["error"].is_null() {
-                return Err(failure::of_event(&event["error"]));
-            }
-            *streamed += data.len() as u64;
-            closed = decoder.take(event, on_text)?;
+            facts.has_ollamas_fingerprint |= event["system_fingerprint"] == truncation::OLLAMA_FINGERPRINT;
+            let taken = match &event["error"] {
+                Value::Null => decoder.take(event, on_text),
+                error => Err(failure::of_event(error)),
+            };
+            closed = taken.inspect_err(|_| facts.failed_unbilled = !decoder.has_output())?;
+            facts.bytes += data.len() as u64;
         }
         // Drain the response, because its connection is reused for the next turn only if it was read to its
         // end.
@@ -141,13 +177,39 @@ impl Model for Endpoint {
         request: &Request<'_>,
         on_text: &(dyn for<'t> Fn(&'t str) + Sync),
     ) -> Result<Reply, ModelError> {
-        let body = self.wire.body(request, &self.encoded);
+        let no_key = |error: Error| ModelError::new(ModelErrorKind::Auth, error.to_string());
+        let first_key = self.credentials.key(None).await.map_err(no_key)?;
+        match self.send(request, first_key.as_deref(), on_text).await {
+            // A key from a command may have expired.
+            Err(error) if error.kind == ModelErrorKind::Auth => {
+                match self.credentials.key(first_key.as_deref()).await.map_err(no_key)? {
+                    renewed if renewed == first_key => Err(error),
+                    renewed => self.send(request, renewed.as_deref(), on_text).await,
+                }
+            }
+            outcome => outcome,
+        }
+    }
+}
+
+impl Endpoint {
+    async fn send(
+        &self,
+        request: &Request<'_>,
+        key: Option<&str>,
+        on_text: OnText<'_>,
+    ) -> Result<Reply, ModelError> {
+        let alternated = request.alternates_roles.then(|| alternation::alternated(request.messages));
+        let mut arranged = request.clone();
+        arranged.messages = alternated.as_deref().unwrap_or(request.messages);
+        let body = self.wire.body(&arranged, &self.encoded);
         let sent = self
             .client
             .post(self.url.clone())
             .header(CONTENT_TYPE, "application/json")
             .header("x-session-affinity", request.affinity)
             .header("x-bogie-purpose", request.purpose.name())
+            .headers(self.credentials.headers(key))
             .body(body.map_err(|error| ModelError::new(ModelErrorKind::Rejected, error.to_string()))?)
             .send();
         let response = sent.await.map_err(|error| {
@@ -164,15 +226,22 @@ impl Model for Endpoint {
         {
             return Err(self.error_from_response(response).await);
         }
-        let mut streamed = 0;
-        self.read_reply(response, on_text, &mut streamed).await.map_err(|mut error| {
-            error.streamed = Some(streamed);
+        let mut facts = StreamFacts::default();
+        let reply = self.read_reply(response, on_text, &mut facts).await.map_err(|mut error| {
+            error.streamed = (!facts.failed_unbilled).then_some(facts.bytes);
             error
-        })
+        })?;
+        self.has_replied.store(true, Ordering::Relaxed);
+        let Some(detector) = &self.truncation else { return Ok(reply) };
+        let server = truncation::Server {
+            client: &self.client,
+            url: &self.url,
+            headers: self.credentials.headers(key),
+            has_ollamas_fingerprint: facts.has_ollamas_fingerprint,
+        };
+        detector.check(server, request, reply).await
     }
-}
 
-impl Endpoint {
     async fn error_from_response(&self, mut response: Response) -> ModelError {
         let mut body = Vec::new();
         while body.len() < ERROR_BYTES
@@ -183,21 +252,25 @@ impl Endpoint {
         let status = response.status();
         let body = String::from_utf8_lossy(&body);
         let path = self.url.path();
+        let json = serde_json::from_str::<Value>(&body);
         if status.is_success() {
-            return match serde_json::from_str::<Value>(&body) {
+            return match json {
                 Ok(json) if !json["error"].is_null() => failure::of_event(&json["error"]),
                 _ => ModelError::new(
-                    ModelErrorKind::Rejected,
+                    self.wrong_address(),
                     format!("{path} did not answer with an event stream; check --base-url"),
                 ),
             };
         }
         let mut error = failure::of_response(status.as_u16(), response.headers(), &body);
+        if status == 404 && json.is_err() {
+            error.kind = self.wrong_address();
+        }
         if status == 404 {
             error.message +=
                 &format!(" (at {path}; check the model's name and --base-url, which often ends in /v1)");
         } else if error.kind == ModelErrorKind::Auth {
-            error.message += &self.key_hint;
+            error.message += &format!(" ({})", self.credentials.source);
         }
         error
     }

@@ -1,31 +1,41 @@
 //! Turns `PROVIDER/NAME` and the settings into a model that can be called.
 
+mod alternation;
 mod anthropic;
 mod chat;
+mod credentials;
 mod encoded;
 mod failure;
 mod http;
+mod key_command;
 mod models;
-mod presets;
+mod reset;
 mod responses;
 mod script;
+mod settings;
 mod shapes;
+mod think_tags;
+mod truncation;
 
 use std::path::Path;
 use std::sync::Arc;
 use std::time::Duration;
 
-use bogie_rail::{Model, Price, suggest};
+use bogie_rail::{Extra, Model};
 use reqwest::Url;
-use reqwest::header::{HeaderMap, HeaderValue};
+use serde_json::json;
 
 use crate::error::{Error, Result};
-use crate::secrets::{Secrets, WorkspaceSecrets};
+use crate::variables::variable;
+use credentials::Credentials;
+pub use credentials::{key_variables, without_keys, without_secrets};
+pub(crate) use credentials::{mask_presets, mask_secrets, secret_variables};
 use http::{Endpoint, Wire};
 pub(crate) use http::{client_for, root};
+pub(crate) use key_command::CommandPlace;
 pub(crate) use models::{ModelInfo, ModelTable};
-pub(crate) use presets::variable;
-use presets::{Api, PRESETS, Preset};
+use settings::{Dialect, ProviderSettings, WireKind};
+pub(crate) use settings::{ProviderTable, check_tables, merge_tables};
 
 const SCRIPT: &str = "script";
 const WINDOW_IF_UNKNOWN: u64 = 128_000;
@@ -38,12 +48,14 @@ pub(crate) struct ConnectOptions<'a> {
     pub base_url: Option<&'a str>,
     pub context_window: Option<u64>,
     pub effort: Option<&'static str>,
+    pub temperature: Option<f64>,
+    pub top_p: Option<f64>,
+    pub seed: Option<i64>,
     pub stall_timeout: Option<Duration>,
     pub ca_file: Option<&'a Path>,
     /// The user's own prices and windows.
     pub models: &'a ModelTable,
-    /// True if the run has a limit on tokens or cost, which needs a cap on each reply.
-    pub has_budget: bool,
+    pub providers: &'a ProviderTable,
 }
 
 /// A model that is ready to be called.
@@ -52,13 +64,55 @@ pub(crate) struct Connection {
     pub model: Arc<dyn Model>,
     /// `PROVIDER/NAME`, in a form that means the same from any folder.
     pub name: String,
-    /// The address, if it is not the provider's own.
+    /// The address, if a flag or a variable gave another than the provider's own.
     pub base_url: Option<String>,
-    /// The variable that the key came from.
-    pub key_variable: Option<&'static str>,
+    /// The variables that the key and the headers came from.
+    pub variables: Vec<String>,
     pub info: ModelInfo,
-    pub price: Option<Price>,
-    pub max_output: Option<u64>,
+    pub window: u64,
+    /// The tokens to keep free for a reply.
+    pub reply_room: u64,
+    /// True if each request caps its reply at `reply_room`, even without a budget.
+    pub is_capped: bool,
+    /// The settings that this model cannot be given.
+    pub warnings: Vec<String>,
+    credentials: Option<Credentials>,
+}
+
+impl Connection {
+    fn new(name: String, model: Arc<dyn Model>, info: ModelInfo, options: &ConnectOptions<'_>) -> Self {
+        Self {
+            model,
+            name,
+            base_url: None,
+            variables: Vec::new(),
+            window: window(&info, options),
+            reply_room: reply_room(&info, options),
+            // Some servers refuse a prompt and a cap that do not fit the window together. So if nothing is known of the
+            // model, the server's own limit applies.
+            is_capped: options.context_window.or(info.context_window).or(info.max_output).is_some(),
+            warnings: Vec::new(),
+            credentials: None,
+            info,
+        }
+    }
+
+    /// Runs the provider's `key_command`, if it has one that has not run yet.
+    pub async fn fetch_key(&self) -> Result<()> {
+        if let Some(credentials) = &self.credentials {
+            credentials.key(None).await?;
+        }
+        Ok(())
+    }
+
+    /// Where the key is from, in words.
+    pub fn key_source(&self) -> String {
+        match self.credentials.as_ref().map(|credentials| &credentials.key) {
+            Some(credentials::Key::Variable { name, .. }) => format!("the key in {name}"),
+            Some(credentials::Key::Command(_)) => "the key from `key_command`".into(),
+            _ => "no key".into(),
+        }
+    }
 }
 
 /// The window of a model with this `info`, in tokens.
@@ -71,28 +125,6 @@ pub(crate) fn reply_room(info: &ModelInfo, options: &ConnectOptions<'_>) -> u64 
     info.max_output.unwrap_or(OUTPUT_IF_UNKNOWN).min(window(info, options) / 4).max(16)
 }
 
-/// Every variable that may hold a provider's key.
-pub fn key_variables() -> Vec<String> {
-    PRESETS.iter().flat_map(|preset| preset.key_variables).map(|&name| name.into()).collect()
-}
-
-/// The providers' keys that are set.
-pub(crate) fn keys() -> Secrets {
-    Secrets::held_by(&key_variables())
-}
-
-/// `text` without the providers' keys that are set, whatever they look like.
-pub fn without_keys(text: &str) -> String {
-    keys().redact_text(text)
-}
-
-/// `text` without the providers' keys, and without the secrets of the workspaces that this process works in.
-pub fn without_secrets(text: &str) -> String {
-    let workspaces = WorkspaceSecrets::in_use().into_iter();
-    workspaces
-        .fold(without_keys(text), |text, workspace| Secrets::default().with(workspace).redact_text(&text))
-}
-
 /// The provider's part of a model's name.
 pub(crate) fn provider_of(model: &str) -> String {
     model.split('/').next().unwrap_or_default().trim().to_lowercase()
@@ -102,72 +134,73 @@ pub(crate) fn is_script(model: &str) -> bool {
     provider_of(model) == SCRIPT
 }
 
+/// The variables that are set and that any of the user's own providers reads.
+pub(crate) fn variables_of(tables: &ProviderTable) -> Vec<String> {
+    tables.values().flat_map(credentials::variables_in_use).collect()
+}
+
 /// The model for the first key that is set, and that key's variable.
-pub(crate) fn choose(options: &ConnectOptions<'_>) -> Result<(String, &'static str)> {
+pub(crate) fn choose(options: &ConnectOptions<'_>) -> Result<(String, String)> {
     if options.base_url.is_some() {
         // The address may be anyone's, so no key is sent there on a guess.
         return Err(Error::refused("--base-url needs --model too, such as --model compatible/NAME"));
     }
-    let ready =
-        |preset: &Preset| Some((format!("{}/{}", preset.name, preset.default_model?), preset.key()?.0));
-    PRESETS.iter().find_map(ready).ok_or_else(|| {
-        let keyed = PRESETS.iter().filter(|preset| preset.default_model.is_some());
-        let variables = keyed.map(|preset| preset.key_variables[0]).collect::<Vec<_>>().join(", ");
-        Error::refused(format!(
-            "no model is named and no key is set. Set one of {variables}; or name a local model, as in \
-             --model ollama/NAME or --model compatible/NAME --base-url URL. `bogie demo` needs neither."
-        ))
-    })
+    let mut variables = Vec::new();
+    for name in settings::names(options.providers) {
+        let provider = settings::provider(name, options.providers)?;
+        let Some(model) = &provider.default_model else { continue };
+        if let Some((variable, _)) = credentials::key_in_variable(&provider) {
+            return Ok((format!("{name}/{model}"), variable));
+        } else if provider.key_command.is_some() {
+            return Ok((format!("{name}/{model}"), "its `key_command`".into()));
+        }
+        variables.extend(provider.key_env.into_iter().next());
+    }
+    Err(Error::refused(format!(
+        "no model is named and no key is set. Set one of {}; or name a local model, as in \
+         --model ollama/NAME or --model compatible/NAME --base-url URL. `bogie demo` needs neither.",
+        variables.join(", ")
+    )))
 }
 
-pub(crate) fn connect(model: &str, options: &ConnectOptions<'_>) -> Result<Connection> {
+pub(crate) fn connect(model: &str, options: &ConnectOptions<'_>, place: &CommandPlace) -> Result<Connection> {
     let name = model.split_once('/').map(|(_, name)| name.trim()).filter(|name| !name.is_empty());
     let name = name.ok_or_else(|| {
         Error::refused(format!(
             "the model `{model}` must be written PROVIDER/NAME, as in anthropic/claude-sonnet-5-5"
         ))
     })?;
-    let provider = provider_of(model);
-    if provider == SCRIPT {
+    let provider_name = provider_of(model);
+    if provider_name == SCRIPT {
         return connect_script(name.as_ref(), options);
     }
-    let preset = PRESETS.iter().find(|preset| preset.name == provider).ok_or_else(|| {
-        let hint = suggest(&provider, PRESETS.iter().map(|preset| preset.name).chain([SCRIPT]));
-        Error::refused(format!("unknown provider `{provider}`; {hint}"))
-    })?;
-    let full_name = format!("{provider}/{name}");
+    let provider = settings::provider(&provider_name, options.providers)?;
+    let kind = provider.wire.unwrap_or(WireKind::Chat);
+    let dialect = provider.dialect.unwrap_or_default();
+    let full_name = format!("{provider_name}/{name}");
     let info = ModelInfo::of(&full_name, options.models)?;
-    let base_url = options.base_url.map(String::from).or_else(|| variable(preset.url_variable?));
-    let key = preset.key();
-    if key.is_none() && base_url.is_none() && preset.default_model.is_some() {
-        return Err(Error::refused(format!("{full_name} needs a key; set {}", preset.key_variables[0])));
+    let base_url = options.base_url.map(String::from).or_else(|| variable(provider.base_url_env.as_ref()?));
+    let credentials = Credentials::of(&provider_name, &provider, place)?;
+    let needs_key = base_url.is_none() && provider.key_optional != Some(true) && !credentials.has_key();
+    if let Some(variable) = provider.key_env.first().filter(|_| needs_key) {
+        return Err(Error::refused(format!("{full_name} needs a key; set {variable}")));
     }
-    let base = base_url.as_deref().or(preset.url);
-    let base = base.ok_or_else(|| {
-        Error::refused(format!("{full_name} needs --base-url, such as http://localhost:8080/v1"))
-    })?;
-    let mut endpoint = Endpoint::new(
-        address(base, preset.api)?,
-        headers(preset.api, key.as_ref())?,
-        wire(preset.api, name, &info, options),
-        options.stall_timeout.unwrap_or(STALL_TIMEOUT),
-        options.ca_file,
-    )?;
-    endpoint.key_hint = match &key {
-        Some((variable, _)) => format!(" (the key is from {variable})"),
-        None => format!(" (no key was sent; set {})", preset.key_variables[0]),
-    };
-    let is_capped = preset.api == Api::Messages || needs_cap(&info, options);
-    Ok(Connection {
-        model: Arc::new(endpoint),
-        name: full_name,
-        base_url,
-        key_variable: key.map(|(variable, _)| variable),
-        price: info.price(),
-        // Some servers refuse a prompt and a cap that do not fit the window together.
-        max_output: is_capped.then(|| reply_room(&info, options)),
-        info,
-    })
+
+    let mut extra = sampling(options, kind);
+    shapes::merge(&mut extra, provider.body.clone());
+    let url = address(&full_name, base_url.as_deref(), &provider, kind)?;
+    let wire = wire(kind, dialect, name, &info, options, extra);
+    let mut endpoint = Endpoint::new(url, credentials.clone(), wire, options)?;
+    endpoint.truncation = (kind == WireKind::Chat).then(|| truncation::Detector::new(name, dialect));
+    let mut connection = Connection::new(full_name, Arc::new(endpoint), info, options);
+    connection.is_capped |= kind == WireKind::Messages;
+    connection.base_url = base_url;
+    connection.variables = credentials::variables_in_use(&provider);
+    connection.credentials = Some(credentials);
+    if options.seed.is_some() && kind != WireKind::Chat {
+        connection.warnings.push(format!("`seed` is not sent to {}, whose API has none", connection.name));
+    }
+    Ok(connection)
 }
 
 /// The connection to a model that the embedding program supplies under `name`.
@@ -176,51 +209,52 @@ pub(crate) fn connect_supplied(
     model: Arc<dyn Model>,
     options: &ConnectOptions<'_>,
 ) -> Result<Connection> {
-    let info = ModelInfo::of(name, options.models)?;
-    Ok(Connection {
-        model,
-        name: name.into(),
-        base_url: None,
-        key_variable: None,
-        price: info.price(),
-        max_output: needs_cap(&info, options).then(|| reply_room(&info, options)),
-        info,
-    })
-}
-
-/// Whether requests set a limit on the reply's length. If nothing is known of the model, the server's own limit
-/// applies, unless a budget needs one.
-fn needs_cap(info: &ModelInfo, options: &ConnectOptions<'_>) -> bool {
-    options.has_budget || options.context_window.or(info.context_window).or(info.max_output).is_some()
+    Ok(Connection::new(name.into(), model, ModelInfo::of(name, options.models)?, options))
 }
 
 fn connect_script(path: &Path, options: &ConnectOptions<'_>) -> Result<Connection> {
     let script = script::Script::load(path)?;
     let path = std::path::absolute(path).map_err(Error::in_file(path))?;
-    let info = ModelInfo::of(SCRIPT, options.models)?;
-    Ok(Connection {
-        model: Arc::new(script),
-        name: format!("{SCRIPT}/{}", path.display()),
-        base_url: None,
-        key_variable: None,
-        price: Some(info.price().unwrap_or_default()),
-        max_output: None,
-        info,
-    })
+    let info = ModelInfo::of(SCRIPT, options.models)?.free_by_default();
+    let connection = Connection::new(format!("{SCRIPT}/{}", path.display()), Arc::new(script), info, options);
+    Ok(Connection { is_capped: false, ..connection })
 }
 
-fn wire(api: Api, name: &str, info: &ModelInfo, options: &ConnectOptions<'_>) -> Box<dyn Wire> {
+/// The fields of a request that say how its tokens are drawn.
+fn sampling(options: &ConnectOptions<'_>, kind: WireKind) -> Extra {
+    let seed = options.seed.filter(|_| kind == WireKind::Chat);
+    let fields =
+        [("temperature", json!(options.temperature)), ("top_p", json!(options.top_p)), ("seed", json!(seed))];
+    fields
+        .into_iter()
+        .filter(|(_, value)| !value.is_null())
+        .map(|(name, value)| (name.into(), value))
+        .collect()
+}
+
+fn wire(
+    kind: WireKind,
+    dialect: Dialect,
+    name: &str,
+    info: &ModelInfo,
+    options: &ConnectOptions<'_>,
+    extra: Extra,
+) -> Box<dyn Wire> {
     let model = name.to_owned();
     let effort = options.effort.map(String::from);
-    match api {
-        Api::Messages => {
-            Box::new(anthropic::Messages { model, effort, adaptive: info.reasoning == Some(true) })
-        }
-        Api::Responses => {
+    match kind {
+        WireKind::Messages => Box::new(anthropic::Messages {
+            model,
+            effort,
+            adaptive: info.reasoning == Some(true),
+            dialect,
+            extra,
+        }),
+        WireKind::Responses => {
             let reasons = info.reasoning.unwrap_or(effort.is_some() || is_openai_reasoner(name));
-            Box::new(responses::Responses { model, effort, reasons })
+            Box::new(responses::Responses { model, effort, reasons, extra })
         }
-        Api::Chat(dialect) => Box::new(chat::Chat { model, effort, dialect }),
+        WireKind::Chat => Box::new(chat::Chat { model, effort, dialect, extra }),
     }
 }
 
@@ -229,10 +263,9 @@ fn is_openai_reasoner(name: &str) -> bool {
     generation("gpt-").is_some_and(|number| number >= 5) || generation("o").is_some()
 }
 
-/// The endpoint under `base`, which may already end in part or all of its path.
-fn address(base: &str, api: Api) -> Result<Url> {
+fn parse_base_url(base: &str) -> Result<Url> {
     let parsed = Url::parse(base.trim()).ok().filter(|url| matches!(url.scheme(), "http" | "https"));
-    let mut url = parsed.ok_or_else(|| {
+    let url = parsed.ok_or_else(|| {
         Error::refused("the base URL must be a whole address that starts with http:// or https://")
     })?;
     if !url.username().is_empty() || url.password().is_some() {
@@ -240,34 +273,37 @@ fn address(base: &str, api: Api) -> Result<Url> {
             "the base URL holds a password, which would be stored; use the key's variable",
         ));
     }
-    let (version, leaf) = match api {
-        Api::Messages => ("/v1", "/messages"),
-        Api::Responses => ("", "/responses"),
-        Api::Chat(_) => ("", "/chat/completions"),
+    Ok(url)
+}
+
+/// The endpoint of `model`, under `base_url` or else the provider's own. That may already end in part or all of the
+/// endpoint's path.
+fn address(model: &str, base_url: Option<&str>, provider: &ProviderSettings, kind: WireKind) -> Result<Url> {
+    let filled = |name: &str, value: &str| {
+        credentials::filled(name, value)
+            .map_err(|cause| Error::refused(format!("[providers.{}]: {cause}", provider_of(model))))
+    };
+    let mut url = match (base_url, &provider.base_url) {
+        (Some(base), _) => parse_base_url(base)?,
+        (None, Some(own)) => parse_base_url(&filled("base_url", own)?)?,
+        (None, None) => {
+            return Err(Error::refused(format!(
+                "{model} needs --base-url, such as http://localhost:8080/v1"
+            )));
+        }
+    };
+    let (version, leaf) = match kind {
+        WireKind::Messages => ("/v1", "/messages"),
+        WireKind::Responses => ("", "/responses"),
+        WireKind::Chat => ("", "/chat/completions"),
     };
     let path = url.path().trim_end_matches('/');
     let path = path.strip_suffix(leaf).unwrap_or(path);
     let path = format!("{}{version}{leaf}", path.strip_suffix(version).unwrap_or(path));
     url.set_path(&path);
+    for (name, value) in &provider.query {
+        let value = filled(name, value)?;
+        url.query_pairs_mut().append_pair(name, &value);
+    }
     Ok(url)
-}
-
-fn headers(api: Api, key: Option<&(&str, String)>) -> Result<HeaderMap> {
-    let mut headers = HeaderMap::new();
-    if api == Api::Messages {
-        headers.insert("anthropic-version", HeaderValue::from_static("2023-06-01"));
-    }
-    if let Some((variable, key)) = key {
-        let (name, value) = if api == Api::Messages {
-            ("x-api-key", key.clone())
-        } else {
-            ("authorization", format!("Bearer {key}"))
-        };
-        let value = HeaderValue::try_from(value);
-        let mut value =
-            value.map_err(|_| Error::refused(format!("{variable} holds a character that no key has")))?;
-        value.set_sensitive(true);
-        headers.insert(name, value);
-    }
-    Ok(headers)
 }

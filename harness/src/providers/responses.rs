@@ -1,13 +1,16 @@
 //! OpenAI's Responses API, with nothing stored at the provider.
 
-use bogie_rail::{Block, Call, Extra, Message, ModelError, Output, Reply, Request, Stop, ToolSpec, Usage};
+use bogie_rail::{
+    Block, Call, Extra, Message, ModelError, Output, Reply, Request, Stop, ToolSpec, Usage, Usd,
+};
 use serde_json::{Value, json};
 
 use super::encoded::{EncodedMessages, Object};
 use super::failure;
 use super::http::{Decoder, OnText, Wire};
 use super::shapes::{
-    arguments, data_url, items, replayable_arguments, sanitize_name, text, usage, user_text,
+    arguments, billed, data_url, items, replayable_arguments, sanitize_name, text, usage, user_text,
+    with_extra,
 };
 
 pub(super) struct Responses {
@@ -15,6 +18,7 @@ pub(super) struct Responses {
     pub effort: Option<String>,
     /// Whether the model reasons. One that does not rejects a request that asks for its reasoning.
     pub reasons: bool,
+    pub extra: Extra,
 }
 
 impl Wire for Responses {
@@ -35,7 +39,7 @@ impl Wire for Responses {
         body["instructions"] = request.prefix.system.as_str().into();
         let messages = encoded.of(request.messages, encode)?;
         let input = Vec::from_iter(messages.iter().flat_map(|items| items.iter()));
-        serde_json::to_vec(&Object::new(body, "input", input))
+        serde_json::to_vec(&Object::new(with_extra(body, &self.extra), "input", input))
     }
 
     fn decoder(&self) -> Box<dyn Decoder> {
@@ -73,7 +77,7 @@ fn encode_reply(blocks: &[Block]) -> Vec<Value> {
             Some(item(json!({"type": "message", "role": "assistant", "status": "completed", "content": content}), extra))
         }
         Block::Call(call) => {
-            let fields = json!({"type": "function_call", "call_id": sanitize_name(&call.id), "name": sanitize_name(&call.name), "arguments": replayable_arguments(call)});
+            let fields = json!({"type": "function_call", "call_id": sanitize_name(&call.id), "name": sanitize_name(&call.name), "arguments": replayable_arguments(call), "status": "completed"});
             Some(item(fields, &call.extra))
         }
         Block::Reasoning { data } => Some(data.clone()),
@@ -95,14 +99,22 @@ fn encode_output(output: &Output) -> Value {
 #[derive(Default)]
 struct PartialReply {
     items: Vec<Value>,
+    /// The words that were streamed. They count if no finished item holds any.
+    words: String,
+    has_output: bool,
+    billed: Option<Usd>,
     end: Option<(Stop, Option<Usage>)>,
 }
 
 impl Decoder for PartialReply {
     fn take(&mut self, event: Value, on_text: OnText<'_>) -> Result<bool, ModelError> {
         let response = &event["response"];
+        self.has_output |= text(&event["type"]).starts_with("response.output");
         match text(&event["type"]) {
-            "response.output_text.delta" => on_text(text(&event["delta"])),
+            "response.output_text.delta" => {
+                self.words += text(&event["delta"]);
+                on_text(text(&event["delta"]));
+            }
             "response.output_item.done" => self.items.push(event["item"].clone()),
             "response.failed" => return Err(failure::of_event(&response["error"])),
             "error" => return Err(failure::of_event(&event)),
@@ -115,6 +127,7 @@ impl Decoder for PartialReply {
                     "" if kind == "response.completed" => Stop::Done,
                     _ => Stop::Cut,
                 };
+                self.billed = billed(&response["usage"]);
                 self.end = Some((stop, usage(&response["usage"], "input_tokens", "output_tokens")));
             }
             _ => {}
@@ -122,12 +135,21 @@ impl Decoder for PartialReply {
         Ok(self.end.is_some())
     }
 
+    fn has_output(&self) -> bool {
+        self.has_output
+    }
+
     fn finish(self: Box<Self>, _closed: bool) -> Option<Reply> {
         let (stop, usage) = self.end?;
         let refused =
             self.items.iter().flat_map(|item| items(&item["content"])).any(|part| part["type"] == "refusal");
-        let blocks = self.items.into_iter().filter_map(decode_item).collect();
-        Some(Reply::new(blocks, if refused { Stop::Refused } else { stop }, usage))
+        let mut blocks: Vec<_> = self.items.into_iter().filter_map(decode_item).collect();
+        if !self.words.is_empty() && Block::words(&blocks).is_empty() {
+            blocks.push(Block::text(self.words));
+        }
+        let mut reply = Reply::new(blocks, if refused { Stop::Refused } else { stop }, usage);
+        reply.billed = self.billed;
+        Some(reply)
     }
 }
 

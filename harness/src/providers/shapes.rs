@@ -2,7 +2,7 @@
 
 use std::borrow::Cow;
 
-use bogie_rail::{Call, Image, Message, Usage};
+use bogie_rail::{Call, Extra, Image, Message, Usage, Usd};
 use serde_json::Value;
 
 /// What a person or the harness said, as the text of a user message.
@@ -45,6 +45,33 @@ pub(super) fn append(slot: &mut Value, more: &str) {
         Value::String(text) => text.push_str(more),
         other => *other = more.into(),
     }
+}
+
+/// Puts the fields of `upper` over those of `lower`. An object that both have is merged in the same way.
+pub(super) fn merge(lower: &mut Extra, upper: Extra) {
+    for (name, value) in upper {
+        match (lower.get_mut(&name), value) {
+            (Some(Value::Object(below)), Value::Object(above)) => merge(below, above),
+            (_, value) => drop(lower.insert(name, value)),
+        }
+    }
+}
+
+/// `body` with the user's `extra` fields.
+pub(super) fn with_extra(mut body: Value, extra: &Extra) -> Value {
+    if let Some(fields) = body.as_object_mut() {
+        merge(fields, extra.clone());
+    }
+    body
+}
+
+/// What a gateway such as OpenRouter says that it billed. With the user's own upstream key, that is only its fee.
+pub(super) fn billed(counts: &Value) -> Option<Usd> {
+    let upstream = match counts["is_byok"] == true {
+        true => counts["cost_details"]["upstream_inference_cost"].as_f64()?,
+        false => 0.0,
+    };
+    (counts["cost"].as_f64()? + upstream).try_into().ok()
 }
 
 /// Usage in OpenAI's manner, where the count under the name `input` includes cached tokens.

@@ -15,8 +15,9 @@ pub(super) fn factory() -> Arc<dyn RailFactory> {
     RailInfo::new(NAME, "Brings the tools of the user's MCP servers.").usual().factory(
         |_: NoOptions, context| {
             let configured = context.agent.setting("mcp_servers")?;
+            let ca_file = context.agent.setting("ca_file")?;
             let pool = context.session_state.get_or_init(|| {
-                let pool = ServerPool::new(configured, context.extensions.clone());
+                let pool = ServerPool::new(configured, context.extensions.clone(), ca_file);
                 context.session_state.on_close(pool.closer());
                 pool
             });

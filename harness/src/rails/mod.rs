@@ -1,6 +1,8 @@
 //! The built-in rails. Each module has a `factory`, and builds its rail from the public `RailContext` alone.
 
+mod aliases;
 mod approvals;
+mod cache;
 mod checkpoints;
 mod command;
 mod commits;
@@ -10,6 +12,8 @@ mod edit;
 mod flows;
 mod goal;
 mod instructions;
+mod jobs;
+mod limits;
 mod mcp;
 mod plan;
 mod policy;
@@ -22,6 +26,7 @@ mod search;
 mod shell;
 mod skills;
 mod stall;
+mod surroundings;
 mod task;
 mod team;
 mod web;
@@ -35,7 +40,8 @@ use crate::config::command_rail::CommandRailSettings;
 
 /// The built-in rails, then the embedding program's, then the user's `commands` and hooks.
 ///
-/// `before_*` hooks run in this order, and the others in reverse. So `goal` is first, to have the last word on an
+/// `before_*` hooks run in this order, and the others in reverse. So `aliases` translates a call before any guard sees it,
+/// and `cache` stops its requests before another rail makes one. `goal` is next, to have the last word on an
 /// answer, and `proof` sees the files just before the checks. `checkpoints` comes before the rails that read checkpoints
 /// ahead of a turn, and `context` after those that add notes.
 pub(crate) fn registry(
@@ -44,6 +50,8 @@ pub(crate) fn registry(
 ) -> Registry {
     let mut registry = Registry::default();
     registry.extend([
+        aliases::factory(),
+        cache::factory(),
         goal::factory(),
         proof::factory(),
         checkpoints::factory(),
@@ -53,7 +61,10 @@ pub(crate) fn registry(
         policy::factory(),
         approvals::factory(),
         sandbox::factory(),
+        surroundings::factory(),
+        limits::factory(),
         shell::factory(),
+        jobs::factory(),
         read::factory(),
         edit::factory(),
         search::factory(),

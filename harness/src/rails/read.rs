@@ -4,6 +4,7 @@ use std::fmt::Write;
 
 use std::io::{self, BufRead, BufReader, Read as _};
 use std::sync::Arc;
+use std::time::Duration;
 
 use bogie_rail::{
     Effect, Environment, Output, RailFactory, RailInfo, Tool, ToolError, ToolSpec, Toolbox, async_trait,
@@ -12,11 +13,12 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
+use crate::clients::search::{self, Mode, Query};
 use crate::image::{self, IMAGE_BYTES};
 
 const NAME: &str = "read";
-const DESCRIPTION: &str =
-    "Read a text file, each line after its number and a tab, or look at a PNG, JPEG, GIF or WebP image.";
+const DESCRIPTION: &str = "Read a text file, each line after its number and a tab, list a folder, or look at a PNG, JPEG, GIF or WebP image.";
+const LISTING_TIME: Duration = Duration::from_secs(60);
 
 #[derive(Clone, Copy, Serialize, Deserialize, JsonSchema)]
 struct Options {
@@ -72,10 +74,17 @@ impl Tool for Read {
     async fn run(&self, arguments: Value) -> Result<Output, ToolError> {
         let Arguments { path, offset, limit } = self.spec().parse(arguments)?;
         let cannot_read = |error| self.environment.file_error("read", &path, error);
-        let file = self.environment.open(path.as_ref()).await.map_err(cannot_read)?;
         let options = self.options;
         let first = offset.unwrap_or(1).max(1);
         let count = limit.filter(|&limit| limit > 0).unwrap_or(options.lines);
+        let file = match self.environment.open(path.as_ref()).await {
+            Err(error) if error.kind() == io::ErrorKind::IsADirectory => {
+                let (skip, limit) = (first as usize - 1, Some(count as usize));
+                let query = Query { path: Some(path), mode: Mode::Entries, skip, limit, ..Query::default() };
+                return search::search(&*self.environment, &query, LISTING_TIME).await.map(Output::text);
+            }
+            opened => opened.map_err(cannot_read)?,
+        };
         tokio::task::spawn_blocking(move || read_file(file, first, count, options))
             .await?
             .map_err(cannot_read)

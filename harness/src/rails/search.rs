@@ -10,7 +10,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use crate::clients::search::{self, Query};
+use crate::clients::search::{self, Mode, Query};
 
 const NAME: &str = "search";
 const GREP: &str =
@@ -73,12 +73,36 @@ struct GrepArguments {
     glob: Option<String>,
     /// Lines around each match
     context: Option<usize>,
+    output_mode: Option<Mode>,
+    /// The most lines of output
+    head_limit: Option<usize>,
+    #[serde(rename = "-A")]
+    after: Option<usize>,
+    #[serde(rename = "-B")]
+    before: Option<usize>,
+    #[serde(rename = "-i", default)]
+    ignores_case: bool,
+    #[serde(rename = "type")]
+    file_type: Option<String>,
+    #[serde(default)]
+    multiline: bool,
+    #[serde(default)]
+    literal: bool,
+    #[serde(default)]
+    offset: usize,
 }
+
+/// Arguments that models know from other harnesses. They are taken, but describing them would cost tokens in every request.
+const UNDESCRIBED: [&str; 7] = ["-A", "-B", "-i", "type", "multiline", "literal", "offset"];
 
 #[async_trait]
 impl Tool for Grep {
     fn spec(&self) -> ToolSpec {
-        ToolSpec::of::<GrepArguments>("grep", GREP)
+        let mut spec = ToolSpec::of::<GrepArguments>("grep", GREP);
+        if let Some(properties) = spec.parameters["properties"].as_object_mut() {
+            properties.retain(|name, _| !UNDESCRIBED.contains(&name.as_str()));
+        }
+        spec
     }
 
     fn effect(&self) -> Effect {
@@ -86,16 +110,22 @@ impl Tool for Grep {
     }
 
     async fn run(&self, arguments: Value) -> Result<Output, ToolError> {
-        let GrepArguments { pattern, path, glob, context } = self.spec().parse(arguments)?;
-        self.0
-            .run(Query {
-                regex: Some(pattern),
-                path,
-                glob,
-                context: context.unwrap_or(0),
-                ..Query::default()
-            })
-            .await
+        let given: GrepArguments = ToolSpec::of::<GrepArguments>("grep", GREP).parse(arguments)?;
+        let query = Query {
+            regex: Some(if given.literal { regex::escape(&given.pattern) } else { given.pattern }),
+            path: given.path,
+            glob: given.glob,
+            file_type: given.file_type,
+            ignores_case: given.ignores_case,
+            multiline: given.multiline,
+            before: given.before.or(given.context).unwrap_or(0),
+            after: given.after.or(given.context).unwrap_or(0),
+            mode: given.output_mode.unwrap_or_default(),
+            skip: given.offset,
+            limit: given.head_limit.filter(|&limit| limit > 0),
+            ..Query::default()
+        };
+        self.0.run(query).await
     }
 }
 

@@ -4,12 +4,15 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use bogie_rail::{
-    BackgroundJob, Capability, Command, CommandOutput, Effect, Environment, Output, RailFactory, RailInfo,
-    Timeout, Tool, ToolError, ToolSpec, Toolbox, async_trait,
+    Capability, Command, CommandOutput, Effect, Environment, Output, RailFactory, RailInfo, Timeout, Tool,
+    ToolError, ToolSpec, Toolbox, async_trait,
 };
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
+
+use crate::text::plain_output;
+use crate::tool_names::WAIT_JOB;
 
 const NAME: &str = "shell";
 const TOOL: &str = "bash";
@@ -22,7 +25,8 @@ const COMMAND_BYTES: usize = 128 * 1024 - 1;
 
 #[derive(Clone, Serialize, Deserialize, JsonSchema)]
 struct Options {
-    /// How long a command may take if the model gives no `timeout`.
+    /// How long a command is waited for if the model gives no `timeout`. It then goes on as a job if the agent has the
+    /// `jobs` rail, and is otherwise stopped.
     timeout: Timeout,
     /// The most bytes of output that the model gets. The middle of more is cut, and the whole is saved to a file.
     #[schemars(range(min = 64, max = 131_072))]
@@ -41,13 +45,21 @@ pub(super) fn factory() -> Arc<dyn RailFactory> {
         .provides(Capability::Shell)
         .tool(TOOL, DESCRIPTION)
         .factory(|options, context| {
-            Ok(Toolbox::new(NAME, vec![Arc::new(Bash { options, environment: context.environment.clone() })]))
+            let agent = &context.agent;
+            let has_jobs = agent.capabilities.contains(&Capability::Jobs)
+                && agent.role.gate.admits(WAIT_JOB, Effect::Read);
+            Ok(Toolbox::new(
+                NAME,
+                vec![Arc::new(Bash { options, environment: context.environment.clone(), has_jobs })],
+            ))
         })
 }
 
 struct Bash {
     options: Options,
     environment: Arc<dyn Environment>,
+    /// True if the model can wait for a job.
+    has_jobs: bool,
 }
 
 #[derive(Deserialize, JsonSchema)]
@@ -79,7 +91,11 @@ impl Bash {
 impl Tool for Bash {
     fn spec(&self) -> ToolSpec {
         let mut spec = ToolSpec::of::<Arguments>(TOOL, DESCRIPTION);
-        let about_timeout = format!("Seconds, default {}", self.options.timeout.0.as_secs_f64());
+        let seconds = self.options.timeout.0.as_secs_f64();
+        let about_timeout = match self.has_jobs {
+            true => format!("Seconds until it is killed. Without this, it goes on as a job after {seconds}"),
+            false => format!("Seconds, default {seconds}"),
+        };
         spec.parameters["properties"]["timeout"]["description"] = about_timeout.into();
         spec
     }
@@ -105,16 +121,26 @@ impl Tool for Bash {
         let mut command = Command::new("bash", ["-c", &command]).output_bytes(self.options.output_bytes);
         let cannot_start = |error| format!("cannot start bash: {error}");
         if background {
-            let BackgroundJob { pid, log } = self.environment.start(command).await.map_err(cannot_start)?;
+            let job = self.environment.start(command).await.map_err(cannot_start)?;
+            let (pid, log) = (job.pid, job.log.display());
+            let name = if self.has_jobs { format!(" job {pid}") } else { String::new() };
             return Ok(Output::text(format!(
-                "Started; stop it with `kill -- -{pid}`. Its output goes to {}",
-                log.display()
+                "Started{name}; stop it with `kill -- -{pid}`. Its output goes to {log}"
             )));
         }
         command.timeout = Duration::from_secs_f64(seconds);
         command.shown = true;
-        let CommandOutput { text, code } = self.environment.run(command).await.map_err(cannot_start)?;
+        let ran = match self.has_jobs && asked.is_none() {
+            true => self.environment.run_or_detach(command).await,
+            false => self.environment.run(command).await.map(|output| (output, None)),
+        };
+        let (CommandOutput { text, code }, job) = ran.map_err(cannot_start)?;
+        let text = plain_output(&text);
         let status = match code {
+            None if let Some(pid) = job.as_ref().map(|job| job.pid) => Some(format!(
+                "[still running after {seconds} s, as job {pid}. Call `{WAIT_JOB}`, do other work, or stop it with \
+                 `kill -- -{pid}`]"
+            )),
             Some(0) if text.trim().is_empty() => Some("[exit code 0, no output]".into()),
             Some(0) => None,
             Some(code) => Some(format!("[exit code {code}]")),
@@ -125,7 +151,7 @@ impl Tool for Bash {
         let denial = (code != Some(0)).then(|| self.environment.explain(&text)).flatten();
         let parts = [Some(text.trim_end().to_owned()).filter(|text| !text.is_empty()), status, denial];
         let mut output = Output::text(parts.into_iter().flatten().collect::<Vec<_>>().join("\n"));
-        output.error = code != Some(0);
+        output.error = code != Some(0) && job.is_none();
         Ok(output)
     }
 }

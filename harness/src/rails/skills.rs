@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use bogie_rail::{Advice, Environment, Rail, RailFactory, RailInfo, RailResult, View, async_trait};
+use bogie_rail::{Advice, Call, Environment, Rail, RailFactory, RailInfo, RailResult, View, async_trait};
 use regex::Regex;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
@@ -164,6 +164,14 @@ impl Rail for Skills {
     async fn prompt(&self) -> RailResult<Option<String>> {
         let SkillList { lines, .. } = self.found.get_or_init(|| self.find()).await;
         Ok((!lines.is_empty()).then(|| format!("{}{lines}", self.options.prompt)))
+    }
+
+    fn pins(&self, call: &Call) -> bool {
+        let is_read = || match call.name.as_str() {
+            "bash" => ["cat ", "sed -n ", "head "].iter().any(|reader| call.arguments.contains(reader)),
+            name => name == "read",
+        };
+        [FILE, "skill.md", "Skill.md"].iter().any(|file| call.arguments.contains(file)) && is_read()
     }
 
     async fn before_run(&self, _agent: &View<'_>) -> RailResult {

@@ -4,8 +4,8 @@ use std::sync::Arc;
 
 use bogie_rail::transcript::{agent_tree, exchanges, replies, signature};
 use bogie_rail::{
-    Advice, AgentKind, Ending, Rail, RailFactory, RailInfo, RailResult, View, async_trait, clip, fill,
-    short_hash,
+    Advice, AgentKind, Ending, Environment, Rail, RailFactory, RailInfo, RailResult, View, async_trait, clip,
+    fill, short_hash,
 };
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
@@ -27,6 +27,10 @@ struct Options {
     /// The run ends `blocked` after this many such turns.
     #[schemars(range(min = 1))]
     stop_fruitless_turns: u32,
+    /// While a background job runs, the model may be watching it. The counts that stop a run are then this many times
+    /// as high.
+    #[schemars(range(min = 1, max = 1000))]
+    patience_with_jobs: u32,
     /// How many recent calls are compared, and so the longest circle that is noticed.
     #[schemars(range(min = 1, max = 1000))]
     remembered_calls: usize,
@@ -42,6 +46,7 @@ impl Default for Options {
             stop_repeats: 6,
             warn_fruitless_turns: 10,
             stop_fruitless_turns: 20,
+            patience_with_jobs: 5,
             remembered_calls: 12,
             warning_prompt:
                 "Warning: no progress, as {cause}. At {limit} the run is stopped. Take another way, or say \
@@ -54,10 +59,13 @@ impl Default for Options {
 pub(super) fn factory() -> Arc<dyn RailFactory> {
     RailInfo::new(NAME, "Stops an agent that is going round in circles.")
         .when(|agent| agent.kind != AgentKind::Flow)
-        .factory(|options, _| Ok(Stall(options)))
+        .factory(|options, context| Ok(Stall { options, environment: context.environment.clone() }))
 }
 
-struct Stall(Options);
+struct Stall {
+    options: Options,
+    environment: Arc<dyn Environment>,
+}
 
 #[derive(Default, Serialize, Deserialize)]
 struct Memo {
@@ -71,6 +79,9 @@ struct Memo {
     seen: Vec<(u32, u32)>,
     /// The fruitless turns in a row.
     fruitless: u32,
+    /// True if a background job was running. Its end starts the count again too.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    had_job: bool,
 }
 
 #[async_trait]
@@ -80,7 +91,7 @@ impl Rail for Stall {
     }
 
     async fn before_model(&self, agent: &View<'_>) -> RailResult {
-        let (options, state) = (&self.0, &agent.state);
+        let (options, state) = (&self.options, &agent.state);
         let mut memo = agent.memo::<Memo>().unwrap_or_default();
         let turn = &state.messages()[replies(state.messages()).next().unwrap_or(0)..];
         let mut calls: Vec<_> =
@@ -90,9 +101,11 @@ impl Rail for Stall {
         if calls.is_empty() || memo.turn == state.turns() {
             return Ok(Advice::none());
         }
-        if memo.user_messages != state.user_messages() {
+        let has_job = self.environment.jobs().iter().any(|job| job.code.is_none());
+        if memo.user_messages != state.user_messages() || (memo.had_job && !has_job) {
             memo = Memo { user_messages: state.user_messages(), ..Memo::default() };
         }
+        memo.had_job = has_job;
 
         let is_known = |wanted: u32| memo.seen.iter().any(|(seen, _)| *seen == wanted);
         let has_new_call = calls.iter().any(|(signature, ..)| !is_known(*signature));
@@ -118,20 +131,22 @@ impl Rail for Stall {
         memo.tree = tree;
         memo.fruitless = if is_fruitless { memo.fruitless + 1 } else { 0 };
 
+        let patience = if has_job { options.patience_with_jobs } else { 1 };
+        let stop_repeats = options.stop_repeats.saturating_mul(patience);
+        let stop_fruitless_turns = options.stop_fruitless_turns.saturating_mul(patience);
         let is_repeating = repeats >= options.warn_repeats.min(options.stop_repeats);
-        let (count, warn_at, stop_at, cause) =
-            if is_repeating && memo.fruitless < options.stop_fruitless_turns {
-                let arguments = clip(&repeated.arguments, 200);
-                let cause =
-                    format!("the call {} {arguments} gave the same result {repeats} times", repeated.name);
-                (repeats, options.warn_repeats, options.stop_repeats, cause)
-            } else {
-                let cause = format!(
-                    "every call of the last {} turns was refused or had been made before",
-                    memo.fruitless
-                );
-                (memo.fruitless, options.warn_fruitless_turns, options.stop_fruitless_turns, cause)
-            };
+        let (count, warn_at, stop_at, cause) = if is_repeating && memo.fruitless < stop_fruitless_turns {
+            let arguments = clip(&repeated.arguments, 200);
+            let cause =
+                format!("the call {} {arguments} gave the same result {repeats} times", repeated.name);
+            (repeats, options.warn_repeats, stop_repeats, cause)
+        } else {
+            let cause = format!(
+                "every call of the last {} turns was refused or had been made before",
+                memo.fruitless
+            );
+            (memo.fruitless, options.warn_fruitless_turns, stop_fruitless_turns, cause)
+        };
         if count >= stop_at {
             // A resumed run starts with a clean slate.
             let fresh = serde_json::to_value(Memo { turn: memo.turn, ..Memo::default() })?;

@@ -64,8 +64,8 @@ struct SharedWithTool {
     turn: u64,
     /// The subagents that this process has started, so that equal calls get one each.
     started: HashSet<String>,
-    /// The ending of a subagent that the run's budget stopped.
-    out_of_budget: Option<Ending>,
+    /// The ending of a subagent that the run's budget or a provider stopped.
+    suspension: Option<Ending>,
 }
 
 #[derive(Deserialize, JsonSchema)]
@@ -73,10 +73,6 @@ struct Arguments {
     prompt: String,
     /// coder (default), tester, or read-only: explorer, planner, reviewer
     role: Option<String>,
-}
-
-fn is_out_of_budget(ending: &Ending) -> bool {
-    matches!(ending.limit, Some(Limit::Tokens | Limit::Cost))
 }
 
 impl Task {
@@ -93,7 +89,7 @@ impl Task {
         let mut numbered = (0..).map(|number| format!("{stem}{turn}-{number}"));
         let own = numbered.find(|name| !started.contains(name)).unwrap_or_default();
         let was_stopped = |child: &&ChildRecord| {
-            !started.contains(&child.name) && child.ending.as_ref().is_none_or(is_out_of_budget)
+            !started.contains(&child.name) && child.ending.as_ref().is_none_or(Ending::is_suspension)
         };
         let taken_up =
             earlier.iter().find(|child| child.name == own).or_else(|| earlier.iter().find(was_stopped));
@@ -120,7 +116,7 @@ impl Rail for Task {
 
     async fn after_tool(&self, _agent: &View<'_>, call: &Call, output: &Output) -> RailResult {
         // The parent's next prompt may be small enough to fit, but its answer would rest on work that was cut off.
-        Ok(match self.shared.lock().out_of_budget.clone() {
+        Ok(match self.shared.lock().suspension.clone() {
             Some(ending) if call.name == NAME && output.error => Advice::none().end(ending),
             _ => Advice::none(),
         })
@@ -163,8 +159,8 @@ impl Tool for Task {
             Status::Complete => {
                 Ok(Output::text(clip(&ending.result.unwrap_or_default(), self.options.answer_bytes)))
             }
-            _ if is_out_of_budget(&ending) => {
-                self.shared.lock().out_of_budget = Some(ending);
+            _ if ending.is_suspension() => {
+                self.shared.lock().suspension = Some(ending);
                 Err(format!("the subagent was stopped: {reason}. The same call takes it up again.").into())
             }
             _ if ending.limit == Some(Limit::Turns) => {

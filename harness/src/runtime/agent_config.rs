@@ -10,11 +10,12 @@ use bogie_rail::{AgentKind, Capability, RailFactory, RailInfo, Record};
 use super::nesting::Nesting;
 use super::shared::SharedResources;
 use super::{Launch, RunHeader, SessionScope};
+use crate::agent::Route;
 use crate::config::{self, Config, Settings};
 use crate::environment::LocalEnvironment;
 use crate::error::{Error, Result};
 use crate::home::Home;
-use crate::providers::{self, Connection};
+use crate::providers;
 use crate::rails;
 use crate::secrets::WorkspaceSecrets;
 use crate::text::read_text;
@@ -166,8 +167,9 @@ impl AgentConfig {
         }
     }
 
-    /// Settles the model. If no setting named it, this also returns the variable whose key decided it.
-    pub fn connect(&mut self) -> Result<(Connection, Option<&'static str>)> {
+    /// Settles the model, and gives the way to it and to each of its fallbacks. If no setting named it, this also
+    /// returns the variable whose key decided it.
+    pub fn connect(&mut self) -> Result<(Vec<Route>, Option<String>)> {
         let settings = &self.config.settings;
         let connected = match &settings.model {
             Some(model) => self.shared.connect(model, settings).map(|connection| (connection, None)),
@@ -175,19 +177,24 @@ impl AgentConfig {
                 .and_then(|(model, key)| Ok((self.shared.connect(&model, settings)?, Some(key)))),
         };
         let (connection, chosen_by) = connected.map_err(|error| self.config.with_warnings(error))?;
-        if settings.max_cost.is_some() && connection.price.is_none() {
-            let (name, file) = (&connection.name, self.home.config.join("config.toml"));
+        self.config.settings.model = Some(connection.name.clone());
+        self.flags.model = Some(connection.name.clone());
+        self.flags.base_url.clone_from(&connection.base_url);
+        self.flags.role = Some(self.config.role.name.clone());
+
+        let settings = &self.config.settings;
+        let own = self.shared.add_route(connection, settings);
+        let routes = self.shared.routes(&own.connection.name, settings)?;
+        let unpriced = routes.iter().find(|route| route.connection.info.price().is_none());
+        if let Some(route) = unpriced.filter(|_| settings.max_cost.is_some()) {
+            let (name, file) = (&route.connection.name, self.home.config.join("config.toml"));
             return Err(Error::refused(format!(
                 "--max-cost needs the price of {name}. Use --max-tokens, or add its dollars for a million tokens \
                  to {}:\n\n[models.\"{name}\"]\nprice = {{ input = 1.0, output = 5.0 }}",
                 file.display()
             )));
         }
-        self.config.settings.model = Some(connection.name.clone());
-        self.flags.model = Some(connection.name.clone());
-        self.flags.base_url.clone_from(&connection.base_url);
-        self.flags.role = Some(self.config.role.name.clone());
-        Ok((connection, chosen_by))
+        Ok((routes, chosen_by))
     }
 }
 

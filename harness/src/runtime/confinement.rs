@@ -103,7 +103,7 @@ impl AgentConfig {
         let readable = settings.readable.iter().flatten().filter_map(|path| path.canonicalize().ok());
         policy.visible.extend(readable.filter(|path| !path.starts_with(&self.workspace)));
         policy.pass_env = settings.pass_env.clone();
-        policy.secret_env = providers::key_variables();
+        policy.secret_env = providers::secret_variables(&self.config.settings.providers);
         policy.secret_env.extend(self.config.settings.outside.values().filter_map(|agent| agent.key.clone()));
         policy.secret_env.extend(crate::telemetry::HEADER_VARIABLES.map(Into::into));
         policy.max_processes = settings.max_processes.map_or(policy.max_processes, Into::into);

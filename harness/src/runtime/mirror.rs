@@ -1,11 +1,25 @@
-//! Passes a child's spend, progress and warnings up to its parent's journal.
+//! Passes a child's spend, progress, pauses and warnings up to its parent's journal.
+
+use std::sync::Arc;
 
 use bogie_rail::{AgentKind, Block, Event, FlowEvent};
+use parking_lot::Mutex;
 
 use super::AgentConfig;
 use super::parent::ParentAgent;
 use crate::error::LogFailure;
-use crate::journal::{self, Observer};
+use crate::journal::{self, Journal, Observer};
+
+/// Shows an agent as paused for as long as any of its children holds this.
+pub(super) struct MirroredPause(Arc<Journal>);
+
+impl Drop for MirroredPause {
+    fn drop(&mut self) {
+        if self.0.state().pause().is_some() {
+            self.0.append(Event::Unpaused).or_log("to record the end of a pause");
+        }
+    }
+}
 
 impl ParentAgent {
     /// The observer of the child `name`. It copies the child's spend to this agent's journal before each request is
@@ -17,8 +31,13 @@ impl ParentAgent {
         let is_step = child.kind == AgentKind::Step;
         let label =
             if child.kind == AgentKind::Flow { agent.clone() } else { child.config.role.name.clone() };
+        let shared_pause = self.pause.clone();
+        let held_pause = Mutex::new(None);
         let mirror: Observer = Box::new(move |record, state| {
-            for text in progress_lines(&record.event) {
+            if state.pause().is_none() {
+                *held_pause.lock() = None;
+            }
+            for text in progress_lines(&record.event, state.pause().is_some()) {
                 journal.show(match is_step {
                     true => Event::Flow(FlowEvent::Doing { step: agent.clone(), text }),
                     false => Event::Progress { text: format!("{label}: {text}") },
@@ -27,6 +46,18 @@ impl ParentAgent {
             let event = match &record.event {
                 Event::Warning { text } if shared.mark_warned(text) => {
                     Event::Warning { text: format!("{label}: {text}") }
+                }
+                Event::Paused(pause) => {
+                    let mut shared_pause = shared_pause.lock();
+                    let held =
+                        shared_pause.upgrade().unwrap_or_else(|| Arc::new(MirroredPause(journal.clone())));
+                    *shared_pause = Arc::downgrade(&held);
+                    *held_pause.lock() = Some(held);
+                    // Of many children that wait, one at a time speaks for all.
+                    if journal.state().pause().is_some_and(|shown| shown.until > record.at) {
+                        return;
+                    }
+                    Event::Paused(pause.clone())
                 }
                 Event::Ended(_) if journal.state().delegated(&agent) == state.spend() => return,
                 Event::Requested { .. }
@@ -58,12 +89,14 @@ impl ParentAgent {
 }
 
 /// What the user is shown of a child's event.
-fn progress_lines(event: &Event) -> Vec<String> {
+fn progress_lines(event: &Event, is_paused: bool) -> Vec<String> {
     match event {
         Event::Replied { reply, .. } => {
             Block::calls(&reply.blocks).map(|call| format!("{} {:.200}", call.name, call.subject())).collect()
         }
-        Event::RequestFailed { reason, retry_in_ms: Some(_), .. } => vec![format!("retrying: {reason}")],
+        Event::RequestFailed { reason, retry_in_ms: Some(_), .. } if !is_paused => {
+            vec![format!("retrying: {reason}")]
+        }
         Event::Progress { text } | Event::Flow(FlowEvent::Started { label: text, .. }) => vec![text.clone()],
         _ => Vec::new(),
     }

@@ -3,13 +3,13 @@
 use std::path::PathBuf;
 use std::sync::Arc;
 
-use bogie_rail::{Event, JOURNAL_FORMAT, RailFactory, Record, Team};
+use bogie_rail::{Event, JOURNAL_FORMAT, Limit, RailFactory, Record, Team};
 use serde_json::{Value, json};
 
 use super::AgentConfig;
 use super::parent::ParentAgent;
 use super::stack::{BuiltStack, StackInputs};
-use crate::agent::{Agent, ModelAccess, ModelClient};
+use crate::agent::{Agent, ModelAccess, ModelClient, Route};
 use crate::environment::LocalEnvironment;
 use crate::error::{Error, Result};
 use crate::flow::{FlowContext, FlowInvocation, FlowRun};
@@ -65,7 +65,7 @@ pub(crate) async fn open_agent(parts: AgentParts) -> Result<OpenAgent> {
 
     let inputs = StackInputs {
         environment: &environment,
-        model: client.access.info,
+        model: client.access.own().connection.info.clone(),
         parent: Some(&parent),
         own_rails,
         team,
@@ -74,6 +74,9 @@ pub(crate) async fn open_agent(parts: AgentParts) -> Result<OpenAgent> {
     parent.set_inheritance(&built);
     for rail in built.stack.rails() {
         rail.preflight().await.map_err(|source| Error::Rail { rail: rail.name().into(), source })?;
+    }
+    if !config.nesting.is_child {
+        config.shared.fetch_keys().await?;
     }
 
     let opened = Event::Opened {
@@ -85,6 +88,12 @@ pub(crate) async fn open_agent(parts: AgentParts) -> Result<OpenAgent> {
     };
     let opened = Record::new(parts.opened_at, opened);
     client.journal.copy(opened.clone())?;
+    for text in model_warnings(&client.access) {
+        // A child's warnings are passed on only once in a run, and not at all if its first agent has had them.
+        if config.nesting.is_child || config.shared.mark_warned(&text) {
+            client.journal.append(Event::Warning { text })?;
+        }
+    }
     let agent = Agent {
         prefix_key: prefix_key(config, &environment, &built),
         max_turns: config.config.settings.max_turns,
@@ -96,6 +105,24 @@ pub(crate) async fn open_agent(parts: AgentParts) -> Result<OpenAgent> {
         capabilities: built.capabilities,
     };
     Ok(OpenAgent { agent: Arc::new(agent), parent, opened })
+}
+
+/// What the user should know about the agent's models.
+fn model_warnings(access: &ModelAccess) -> Vec<String> {
+    let mut warnings = Vec::new();
+    for Route { connection, .. } in &access.routes {
+        warnings.extend(connection.warnings.iter().cloned());
+        if let Some(date) =
+            connection.info.stale_price_date().filter(|_| access.budget.has_limit(Limit::Cost))
+        {
+            let name = &connection.name;
+            warnings.push(format!(
+                "the limit on cost rests on a price of {name} from {date}, which may be stale. Upgrade Bogie, or give \
+                 today's under [models.\"{name}\"]"
+            ));
+        }
+    }
+    warnings
 }
 
 /// Names everything that the start of the agent's requests depends on. A stored prefix with another key is replaced.
@@ -114,6 +141,7 @@ fn prefix_key(config: &AgentConfig, environment: &LocalEnvironment, built: &Buil
         json!(goal),
     ];
     key.extend(settings.sandbox.protect_existing.iter().map(|glob| json!(glob)));
+    key.extend(built.has_chat_prompt.then(|| json!("chat")));
     key.extend(built.options_hash.clone().map(Value::String));
     Value::Array(key).to_string()
 }

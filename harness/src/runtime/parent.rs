@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 use std::path::PathBuf;
-use std::sync::{Arc, OnceLock};
+use std::sync::{Arc, OnceLock, Weak};
 
 use bogie_rail::{
     AgentKind, Budget, Capability, Ending, Event, Limit, Purpose, RailInfo, Record, Role, State, Status,
@@ -10,22 +10,21 @@ use bogie_rail::{
 };
 use serde_json::{Value, json};
 use tokio::sync::{Semaphore, SemaphorePermit};
-use tokio::time::Instant;
 
 use super::background::BackgroundActivity;
 use super::consultations::PaidReplies;
+use super::mirror::MirroredPause;
 use super::nesting::Nesting;
 use super::stack::BuiltStack;
 use super::stored_child::StoredChild;
 use super::{AgentConfig, AgentParts, OpenAgent, open_agent};
-use crate::agent::{Agent, ChildSpec, ModelAccess, ModelClient};
+use crate::agent::{Agent, ChildSpec, ModelAccess, ModelClient, TimeLimit};
 use crate::config::Settings;
 use crate::environment::{self, EnvironmentGuard, LocalEnvironment};
 use crate::error::{Error, Result, blocking};
 use crate::flow::{OutsideStep, StepRuntime};
 
 use crate::journal::{self, Journal};
-use crate::providers;
 use crate::tool_names::with_equivalents;
 use crate::workspace::{PrivateWorkspace, PrivateWorkspaces};
 
@@ -39,6 +38,8 @@ pub(super) struct ParentAgent {
     pub background: BackgroundActivity,
     /// It is held during each call that a rail makes to the model.
     pub consulting: tokio::sync::Mutex<PaidReplies>,
+    /// Held by each child that waits for a provider.
+    pub pause: Arc<parking_lot::Mutex<Weak<MirroredPause>>>,
     /// The agent's own share of open files, which it lends to one child at a time.
     own_slot: Semaphore,
     inheritance: OnceLock<Inheritance>,
@@ -68,6 +69,7 @@ impl ParentAgent {
             folder,
             background: BackgroundActivity::default(),
             consulting: paid_replies.into(),
+            pause: Arc::default(),
             own_slot: Semaphore::new(1),
             inheritance: OnceLock::new(),
         }
@@ -114,28 +116,19 @@ impl ParentAgent {
         budget: Option<Budget>,
     ) -> Result<(ModelAccess, Settings)> {
         let own = &self.config.config.settings;
-        let settings = Settings { model: name.map(Into::into), ..Settings::default() }.over(own.clone());
         let mut access = self.client.access.clone();
         if let Some(name) = name.filter(|&name| Some(name) != own.model.as_deref()) {
-            if providers::is_script(name) && !own.model.as_deref().is_some_and(providers::is_script) {
-                return Err(Error::refused("only a run on a scripted model can start an agent on one"));
-            }
-            let connection = self.config.shared.connection(name, &settings)?;
-            access.rate_limiter = self.config.shared.rate_limiter(name, &settings);
-            access.model = connection.model;
-            access.info = connection.info;
-            access.price = connection.price;
-            access.max_output = connection.max_output;
+            access.routes = self.config.shared.routes(name, own)?;
         }
         access.budget = budget.unwrap_or(access.budget);
-        if access.budget.has_limit(Limit::Cost) && access.price.is_none() {
-            let model = settings.model.unwrap_or_default();
-            return Err(Error::refused(format!("a limit on cost needs the price of {model}")));
+        let unpriced = access.routes.iter().find(|route| route.connection.info.price().is_none());
+        if let Some(route) = unpriced.filter(|_| access.budget.has_limit(Limit::Cost)) {
+            return Err(Error::refused(format!(
+                "a limit on cost needs the price of {}",
+                route.connection.name
+            )));
         }
-        if access.budget.has_limit(Limit::Cost) || access.budget.has_limit(Limit::Tokens) {
-            access.max_output.get_or_insert(providers::reply_room(&access.info, &settings.connect_options()));
-        }
-        Ok((access, settings))
+        Ok((access, name.map_or_else(|| own.clone(), |name| own.for_model(name))))
     }
 
     /// The configuration of `child`, and its access to its model.
@@ -250,6 +243,9 @@ impl StepRuntime for ParentAgent {
         // A session keeps the name of its first step, and so its place in the provider's cache.
         let first = ancestors.last().and_then(|first| first.file_name()?.to_str()).unwrap_or(name);
         access.affinity = format!("{:.30}-{first}", access.affinity);
+        access.waits = access.waits.child();
+        let time_limit = child.timeout.map(|timeout| TimeLimit::new(timeout, Some(access.waits.clone())));
+        access.time_limits.extend(time_limit.clone());
         let folder = journal::child_folder(&self.folder, name);
         let guard =
             EnvironmentGuard(config.start_environment(&folder, &ancestors).await.map_err(Error::failed)?);
@@ -268,7 +264,7 @@ impl StepRuntime for ParentAgent {
         }
         drop(before);
 
-        let ending = Box::pin(run_to_end(&agent, &child)).await?;
+        let ending = Box::pin(run_to_end(&agent, &child, time_limit.as_deref())).await?;
         if let Some(scope) = own_scope.as_ref().and_then(|scope| scope.get()) {
             scope.close().await;
         }
@@ -338,14 +334,10 @@ fn first_events(child: &ChildSpec, before: &State, has_begun: bool, inherited_tu
 }
 
 /// Runs a child until it ends or its timeout does. Unless it may ask, each call that needs approval is declined.
-async fn run_to_end(agent: &Agent, child: &ChildSpec) -> Result<Ending> {
-    let deadline = child.timeout.and_then(|timeout| Instant::now().checked_add(timeout));
+async fn run_to_end(agent: &Agent, child: &ChildSpec, time_limit: Option<&TimeLimit>) -> Result<Ending> {
     loop {
         let stop = async {
-            match deadline {
-                Some(deadline) => tokio::time::sleep_until(deadline).await,
-                None => std::future::pending().await,
-            }
+            TimeLimit::reached(time_limit).await;
             Ending::exhausted(Limit::Time)
         };
         let ending = agent.run(stop).await;

@@ -4,8 +4,8 @@ use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use bogie_rail::{
-    AgentKind, AgentSpawner, BackgroundFlow, ChildAgent, ChildRecord, Consultation, Ending, Event,
-    ModelCaller, Progress, RailResult, Reply, Role, async_trait, clip,
+    AgentKind, AgentSpawner, Allowance, BackgroundFlow, ChildAgent, ChildRecord, Consultation, Ending, Event,
+    Limit, ModelCaller, Progress, RailResult, Reply, Role, async_trait, clip,
 };
 use parking_lot::Mutex;
 
@@ -93,6 +93,20 @@ impl ModelCaller for RailServices {
             services.other_model = Some(agent.model_access(Some(name), None)?.0);
         }
         Ok(Arc::new(services))
+    }
+
+    fn allowances(&self) -> Vec<Allowance> {
+        let Some(agent) = &self.agent else { return Vec::new() };
+        let taken = agent.client.journal.state().turns();
+        let of_turns =
+            |most: u64| Allowance::new(Limit::Turns, most.saturating_sub(taken) as f64, most as f64);
+        agent
+            .client
+            .access
+            .allowances()
+            .into_iter()
+            .chain(agent.config.config.settings.max_turns.map(of_turns))
+            .collect()
     }
 }
 

@@ -11,13 +11,13 @@ use serde_json::Value;
 use tokio::sync::Semaphore;
 
 use super::{Launch, SessionOptions, SessionScope};
-use crate::agent::RateLimiter;
+use crate::agent::{Health, ProviderState, RateLimiter, Route};
 use crate::config::{Config, Settings};
 use crate::environment::LocalEnvironment;
-use crate::error::Result;
+use crate::error::{Error, Result};
 use crate::home::Home;
-use crate::providers::{self, Connection};
-use crate::repository::lineage;
+use crate::providers::{self, CommandPlace, Connection};
+use crate::repository::{lineage, top_of};
 use crate::secrets::WorkspaceSecrets;
 use crate::telemetry::Trace;
 use crate::workspace::{PrivateWorkspaces, Snapshotter};
@@ -45,8 +45,9 @@ pub(crate) struct SharedResources {
     settings_json: OnceLock<Arc<Value>>,
     session_scope: OnceLock<SessionScope>,
     roles: Mutex<HashMap<String, Role>>,
-    connections: Mutex<HashMap<String, Connection>>,
-    rate_limiters: Mutex<HashMap<String, Arc<RateLimiter>>>,
+    /// The models that the run's agents and rails call, by name.
+    routes: Mutex<HashMap<String, Route>>,
+    providers: Mutex<HashMap<String, Arc<ProviderState>>>,
     /// The snapshotter of the user's own folder.
     pub snapshotter: OnceLock<Arc<Snapshotter>>,
     pub workspaces: OnceLock<Arc<PrivateWorkspaces>>,
@@ -79,8 +80,8 @@ impl SharedResources {
             settings_json: OnceLock::new(),
             session_scope: OnceLock::new(),
             roles: Mutex::default(),
-            connections: Mutex::default(),
-            rate_limiters: Mutex::default(),
+            routes: Mutex::default(),
+            providers: Mutex::default(),
             snapshotter: OnceLock::new(),
             workspaces: OnceLock::new(),
             protected_files: OnceLock::new(),
@@ -138,22 +139,55 @@ impl SharedResources {
     pub fn connect(&self, name: &str, settings: &Settings) -> Result<Connection> {
         match self.supplied_models.get(name) {
             Some(model) => providers::connect_supplied(name, model.clone(), &settings.connect_options()),
-            None => providers::connect(name, &settings.connect_options()),
+            None => {
+                let place =
+                    CommandPlace { folder: self.home.config.clone(), workspace: top_of(&self.origin).into() };
+                providers::connect(name, &settings.connect_options(), &place)
+            }
         }
     }
 
-    /// The connection to the model `name` that child agents and rails share.
-    pub fn connection(&self, name: &str, settings: &Settings) -> Result<Connection> {
-        let mut connections = self.connections.lock();
-        if !connections.contains_key(name) {
-            connections.insert(name.into(), self.connect(name, settings)?);
-        }
-        Ok(connections[name].clone())
+    /// Makes `connection` the way to its model for all agents of the run.
+    pub fn add_route(&self, connection: Connection, settings: &Settings) -> Route {
+        let new = || Arc::new(ProviderState::new(RateLimiter::new(settings.requests_per_minute)));
+        let provider =
+            self.providers.lock().entry(providers::provider_of(&connection.name)).or_insert_with(new).clone();
+        let route = Route { connection, provider, health: Arc::new(Health::default()) };
+        self.routes.lock().entry(route.connection.name.clone()).or_insert(route).clone()
     }
 
-    pub fn rate_limiter(&self, model: &str, settings: &Settings) -> Arc<RateLimiter> {
-        let new = || Arc::new(RateLimiter::new(settings.requests_per_minute));
-        self.rate_limiters.lock().entry(providers::provider_of(model)).or_insert_with(new).clone()
+    /// The way to the model `name`. `settings` are those of the agent that asks.
+    fn route(&self, name: &str, settings: &Settings) -> Result<Route> {
+        if let Some(route) = self.routes.lock().get(name) {
+            return Ok(route.clone());
+        }
+        if providers::is_script(name) && !settings.model.as_deref().is_some_and(providers::is_script) {
+            return Err(Error::refused("only a run on a scripted model can start an agent on one"));
+        }
+        Ok(self.add_route(self.connect(name, &settings.for_model(name))?, settings))
+    }
+
+    /// The way to the model `name`, and then to each of its fallbacks.
+    pub fn routes(&self, name: &str, settings: &Settings) -> Result<Vec<Route>> {
+        let mut routes = vec![self.route(name, settings)?];
+        for fallback in &settings.fallback_models {
+            let route = self
+                .route(fallback, settings)
+                .map_err(|error| Error::refused(format!("fallback_models: {error}")))?;
+            if routes.iter().all(|known| known.connection.name != route.connection.name) {
+                routes.push(route);
+            }
+        }
+        Ok(routes)
+    }
+
+    /// Runs the `key_command` of each provider that is known to be needed, so that a failure comes before any spend.
+    pub async fn fetch_keys(&self) -> Result<()> {
+        let routes = Vec::from_iter(self.routes.lock().values().cloned());
+        for route in routes {
+            route.connection.fetch_key().await?;
+        }
+        Ok(())
     }
 
     /// Notes that the user has had this warning, and returns whether it is the first time.

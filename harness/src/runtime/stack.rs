@@ -12,8 +12,8 @@ use serde_json::{Value, json};
 use super::parent::ParentAgent;
 use super::rail_services::RailServices;
 use super::{AgentConfig, LocalTrials};
+use crate::config::Config;
 use crate::config::folders::check_lessons_file;
-use crate::config::{Config, Settings};
 use crate::environment::LocalEnvironment;
 use crate::error::{Error, Result};
 use crate::providers::{self, Connection, ModelInfo};
@@ -39,6 +39,8 @@ pub(super) struct BuiltStack {
     pub inherited: Vec<String>,
     /// A hash of the options and tool descriptions that the user set, if any apply.
     pub options_hash: Option<String>,
+    /// True if the role's prompt is the one for a chat.
+    pub has_chat_prompt: bool,
     /// The models that the rails' options name.
     named_models: BTreeSet<String>,
 }
@@ -61,11 +63,12 @@ impl AgentConfig {
         let (environment, _folder) = self.temporary_environment().await?;
         let built = with_goal.build_described(&environment, ModelInfo::default());
         environment.sandbox.close().await;
-        let connect = |name: &String| {
-            let named = Settings { model: Some(name.clone()), ..Settings::default() };
-            self.shared.connect(name, &named.over(self.config.settings.clone()))
-        };
-        built?.named_models.iter().map(connect).collect()
+        let connect = |name: &String| self.shared.connect(name, &self.config.settings.for_model(name));
+        let connections: Vec<_> = built?.named_models.iter().map(connect).collect::<Result<_>>()?;
+        for connection in &connections {
+            connection.fetch_key().await?;
+        }
+        Ok(connections)
     }
 
     pub(super) fn build_stack(&self, inputs: StackInputs<'_>) -> Result<BuiltStack> {
@@ -85,6 +88,10 @@ impl AgentConfig {
         let chosen = registry.select(&agent.role.rails, &settings.without).map_err(Error::refused)?;
         let infos = || chosen.iter().map(|(info, _)| *info);
         agent.role.gate = self.narrowed_gate(infos());
+        let is_chat = self.kind == AgentKind::Main && self.shared.session.approver.is_some();
+        let chat_prompt = agent.role.chat_prompt.take().filter(|_| is_chat);
+        let has_chat_prompt = chat_prompt.is_some();
+        agent.role.prompt = chat_prompt.unwrap_or(agent.role.prompt);
         agent.capabilities = infos().filter_map(|info| info.provides).collect();
 
         let services = Arc::new(RailServices::new(inputs.parent.cloned()));
@@ -112,6 +119,7 @@ impl AgentConfig {
             .extend(stack.tool_names().filter_map(|tool| Some(json!([tool, descriptions.get(tool)?]))));
         Ok(BuiltStack {
             stack,
+            has_chat_prompt,
             named_models: services.named_models(),
             capabilities: context.agent.capabilities.clone(),
             inherited: infos().filter(|info| info.inherited).map(|info| info.name.clone()).collect(),
@@ -138,6 +146,9 @@ impl AgentConfig {
         agent.model.window = providers::window(&inputs.model, &settings.connect_options());
         agent.model.reply_tokens = providers::reply_room(&inputs.model, &settings.connect_options());
         agent.model.prefers_patches = inputs.model.apply_patch == Some(true);
+        agent.model.is_text_only = inputs.model.vision == Some(false);
+        agent.model.price = inputs.model.price();
+        agent.model.cache_lifetime = inputs.model.cache_lifetime;
         agent.goal.checks.clone_from(&settings.check);
         agent.goal.new_checks.clone_from(&self.new_checks);
         agent.goal.text.clone_from(&settings.goal);

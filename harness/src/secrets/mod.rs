@@ -24,6 +24,7 @@ use std::sync::Arc;
 
 use bogie_rail::{ToolError, Unmasked};
 use bstr::ByteSlice;
+use parking_lot::RwLock;
 
 pub(crate) use masks::replace_masks;
 pub(crate) use search::env_files_named;
@@ -35,24 +36,39 @@ const MIN_KEY_BYTES: usize = 12;
 /// whole mask is denied.
 const KEY_MASK: &str = concat!("[redacted", " key]");
 
-/// The secrets that one agent's journal and sandbox mask.
+/// The keys that this process knows. Every journal and sandbox masks them all, since one may be fetched at any time.
+static KEYS: RwLock<Vec<String>> = RwLock::new(Vec::new());
+
+/// Has `key` masked from now on.
+pub(crate) fn add_key(key: &str) {
+    let key = key.trim();
+    if key.len() < MIN_KEY_BYTES || holds_key_mask(key) {
+        return;
+    }
+    let mut keys = KEYS.write();
+    for spelling in [key.to_owned(), values::in_json(key)] {
+        if !keys.contains(&spelling) {
+            keys.push(spelling);
+        }
+    }
+    // A key that holds another must be masked first, or its rest would be left.
+    keys.sort_by_key(|key| std::cmp::Reverse(key.len()));
+}
+
+pub(crate) fn holds_key_mask(text: &str) -> bool {
+    text.contains(KEY_MASK)
+}
+
+/// The secrets that one agent's journal and sandbox mask: every key, and those of a workspace.
 #[derive(Clone, Default)]
 pub(crate) struct Secrets {
-    keys: Arc<[String]>,
     pub workspace: Option<Arc<WorkspaceSecrets>>,
 }
 
 impl Secrets {
-    /// The keys in these environment variables.
-    pub fn held_by(variables: &[String]) -> Self {
-        let values = variables.iter().filter_map(|name| std::env::var(name).ok());
-        let keys = values.map(|value| value.trim().to_owned()).filter(|value| value.len() >= MIN_KEY_BYTES);
-        Self { keys: keys.collect(), workspace: None }
-    }
-
-    /// The same keys, and the secrets of `workspace`.
-    pub fn with(self, workspace: Arc<WorkspaceSecrets>) -> Self {
-        Self { workspace: Some(workspace), ..self }
+    /// The keys, and the secrets of `workspace`.
+    pub fn of(workspace: Arc<WorkspaceSecrets>) -> Self {
+        Self { workspace: Some(workspace) }
     }
 
     /// Takes in what has changed in the workspace's env files, and in `others`.
@@ -71,7 +87,7 @@ impl Secrets {
 
     fn redact_keys<'a>(&self, bytes: &'a [u8]) -> Cow<'a, [u8]> {
         let mut bytes = Cow::Borrowed(bytes);
-        for key in self.keys.iter() {
+        for key in KEYS.read().iter() {
             if bytes.contains_str(key) {
                 bytes = bytes.replace(key, KEY_MASK).into();
             }
@@ -94,7 +110,7 @@ impl Secrets {
 
     /// Whether `text` holds the mask that stands for a key.
     pub fn is_key_masked_in(&self, text: &str) -> bool {
-        !self.keys.is_empty() && text.contains(KEY_MASK)
+        !KEYS.read().is_empty() && holds_key_mask(text)
     }
 
     /// `text` with each secret of the workspace in the place of its mask.
@@ -106,7 +122,7 @@ impl Secrets {
     pub fn settled(&self, bytes: &[u8]) -> usize {
         let mut wholes: Vec<Range<usize>> = Vec::new();
         let mut cut = bytes.len();
-        for key in self.keys.iter() {
+        for key in KEYS.read().iter() {
             wholes.extend(bytes.find_iter(key).map(|start| start..start + key.len()));
             cut = cut.min(unfinished_from(bytes, key));
         }

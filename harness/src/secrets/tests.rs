@@ -14,7 +14,7 @@ fn secrets_of(env: impl AsRef<[u8]>) -> (Secrets, TempDir) {
     std::fs::create_dir(&folder).unwrap();
     std::fs::write(folder.join(".env"), env).unwrap();
     let workspace = WorkspaceSecrets::load(&Home::at(&root.path().join("bogie")).unwrap(), &folder, 0);
-    (Secrets::default().with(Arc::new(workspace)), root)
+    (Secrets::of(Arc::new(workspace)), root)
 }
 
 /// `text` as it is masked beside this `.env`, with `#` for each mask.

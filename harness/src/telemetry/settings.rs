@@ -9,7 +9,7 @@ use reqwest::Url;
 use reqwest::header::{HeaderMap, HeaderName, HeaderValue};
 
 use crate::config::Settings;
-use crate::providers::variable;
+use crate::variables::variable;
 
 /// The variables that hold the exporter's headers, which may contain keys.
 pub(crate) const HEADER_VARIABLES: [&str; 2] =

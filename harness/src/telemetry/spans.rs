@@ -21,6 +21,8 @@ pub(super) struct Spans {
     parent: Option<u64>,
     provider: String,
     model: String,
+    /// `PROVIDER/NAME` of the model that replies unless a fallback has taken over.
+    own_model: String,
     role: String,
     flow: Option<String>,
     agent: Option<Span>,
@@ -64,12 +66,19 @@ impl Spans {
             parent,
             provider: String::new(),
             model: String::new(),
+            own_model: String::new(),
             role: String::new(),
             flow: None,
             agent: None,
             chat: None,
             open: HashMap::new(),
         }
+    }
+
+    fn set_model(&mut self, fallback: Option<&str>) {
+        let (provider, model) = fallback.unwrap_or(&self.own_model).split_once('/').unwrap_or_default();
+        self.provider = if provider == "gemini" { "gcp.gemini" } else { provider }.into();
+        self.model = model.into();
     }
 
     pub fn apply(&mut self, record: &Record, state: &State) {
@@ -79,12 +88,17 @@ impl Spans {
         }
         match &record.event {
             Event::Opened { settings, .. } => {
-                let (provider, model) =
-                    settings["model"].as_str().and_then(|name| name.split_once('/')).unwrap_or_default();
-                self.provider = if provider == "gemini" { "gcp.gemini" } else { provider }.into();
-                self.model = model.into();
+                self.own_model = settings["model"].as_str().unwrap_or_default().into();
+                self.set_model(state.fallback());
                 self.role = settings["role"].as_str().unwrap_or_default().into();
                 self.agent_span_id(at);
+            }
+            // It is recorded between the request that the other model took and its reply.
+            Event::ModelChanged { fallback } => {
+                self.set_model(fallback.as_deref());
+                if let Some(chat) = &mut self.chat {
+                    chat.set("gen_ai.response.model", &*self.model);
+                }
             }
             Event::Requested { purpose, .. } => {
                 let mut chat = self.child_span("chat", &self.model.clone(), at);

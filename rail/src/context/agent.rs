@@ -7,7 +7,7 @@ use std::time::Duration;
 use serde::de::DeserializeOwned;
 use serde_json::Value;
 
-use crate::{Capability, RailResult, Role};
+use crate::{Capability, Price, RailResult, Role};
 
 /// What is known of an agent before its rails are built.
 #[derive(Clone, Debug, Default)]
@@ -88,7 +88,7 @@ pub enum AgentKind {
     Outside,
 }
 
-/// A model's name and sizes.
+/// A model's name, sizes and price.
 #[derive(Clone, Debug, Default)]
 #[non_exhaustive]
 pub struct ModelLimits {
@@ -100,6 +100,12 @@ pub struct ModelLimits {
     pub reply_tokens: u64,
     /// True if the model was trained to edit files with `apply_patch`.
     pub prefers_patches: bool,
+    /// True if the model is known not to take images.
+    pub is_text_only: bool,
+    /// What the model costs, if that is known.
+    pub price: Option<Price>,
+    /// How long the provider keeps a prompt in its cache after a request, if reading it there extends that.
+    pub cache_lifetime: Option<Duration>,
 }
 
 /// The user's `--check` and `--goal`, and the limits on testing them.

@@ -30,6 +30,16 @@ pub trait Environment: Any + Send + Sync {
     /// Starts a command that runs on until the agent ends, with its output going to an artifact.
     async fn start(&self, command: Command) -> io::Result<BackgroundJob>;
 
+    /// Like [`run`](Self::run), but at its timeout the command goes on as if [`start`](Self::start) had started it.
+    /// Returns its output so far, and the job if it became one.
+    async fn run_or_detach(&self, command: Command) -> io::Result<(CommandOutput, Option<BackgroundJob>)>;
+
+    /// The jobs that have been started, oldest first, whether they have ended or not.
+    fn jobs(&self) -> Vec<BackgroundJob>;
+
+    /// Waits until the job with this `pid` has ended, and its log is whole.
+    async fn wait_for_job(&self, pid: u32);
+
     /// Starts a command with a pipe for each of its standard streams.
     async fn spawn(&self, command: Command) -> io::Result<Process>;
 
@@ -226,12 +236,19 @@ pub struct CommandOutput {
 }
 
 /// A command that was left running.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Default)]
+#[non_exhaustive]
 pub struct BackgroundJob {
     /// The id of its process and of its process group, as commands in the sandbox see it.
     pub pid: u32,
     /// The file that gets its output and, last, its exit code.
     pub log: PathBuf,
+    /// The command's last argument, which for a shell is its script.
+    pub command: String,
+    /// How many bytes the log had when the command became a job.
+    pub logged_before: u64,
+    /// Its exit code, once it has ended.
+    pub code: Option<i32>,
 }
 
 /// A running program and its standard streams.

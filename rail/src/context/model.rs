@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use async_trait::async_trait;
 
-use crate::{Purpose, RailResult, Reply, State, short_hash};
+use crate::{Allowance, Purpose, RailResult, Reply, State, short_hash};
 
 /// Calls a model for a rail. Each call is reserved from the agent's budget and recorded in its journal. It is not
 /// a turn, and does not enter the agent's context.
@@ -18,6 +18,9 @@ pub trait ModelCaller: Send + Sync {
 
     /// A caller of the model `name`, written `PROVIDER/NAME`. An empty name is the agent's own model.
     fn with_model(&self, name: &str) -> RailResult<Arc<dyn ModelCaller>>;
+
+    /// What is left of each limit on the agent's turns, tokens, cost and time, those of its ancestors included.
+    fn allowances(&self) -> Vec<Allowance>;
 }
 
 /// A question that a rail puts to a model.
@@ -34,6 +37,9 @@ pub struct Consultation {
     pub max_tokens: u64,
     /// The most further tries after a failure that may pass.
     pub retries: usize,
+    /// True if the call waits out an outage as the agent's turns do. `retries` then counts only HTTP 500s, which may
+    /// be the question's own fault.
+    pub waits: bool,
 }
 
 impl Consultation {
@@ -45,6 +51,7 @@ impl Consultation {
             purpose: Purpose::Rail,
             max_tokens: 4_000,
             retries: 2,
+            waits: false,
         }
     }
 

@@ -9,7 +9,7 @@ use async_trait::async_trait;
 use parking_lot::Mutex;
 
 use crate::{
-    AgentInfo, AgentSpawner, Author, BackgroundFlow, BackgroundJob, Block, Checkpoint, ChildAgent,
+    AgentInfo, AgentSpawner, Allowance, Author, BackgroundFlow, BackgroundJob, Block, Checkpoint, ChildAgent,
     ChildRecord, Command, CommandOutput, Consultation, Ending, Environment, ExtensionHost, FileVersion,
     ModelCaller, Process, Progress, RailContext, RailResult, Reply, Role, SandboxInfo, SharedState,
     SnapshotChange, Snapshots, Stop, Trial, TrialOutcome, Trials, Workspace, WorkspaceChanges, short_hash,
@@ -40,6 +40,10 @@ pub struct FakeWorld {
     pub replies: VecDeque<String>,
     /// How the next children end.
     pub endings: VecDeque<Ending>,
+    /// What is left of the agent's limits.
+    pub allowances: Vec<Allowance>,
+    /// The background jobs.
+    pub jobs: Vec<BackgroundJob>,
     /// The commands that were run.
     pub commands: Vec<Command>,
     /// The consultations, each with the name of the model that was asked. The agent's own has an empty name.
@@ -118,6 +122,16 @@ impl Environment for Fakes {
     async fn start(&self, _command: Command) -> io::Result<BackgroundJob> {
         Err(missing("processes"))
     }
+
+    async fn run_or_detach(&self, command: Command) -> io::Result<(CommandOutput, Option<BackgroundJob>)> {
+        Ok((Environment::run(self, command).await?, None))
+    }
+
+    fn jobs(&self) -> Vec<BackgroundJob> {
+        self.world.lock().jobs.clone()
+    }
+
+    async fn wait_for_job(&self, _pid: u32) {}
 
     async fn spawn(&self, _command: Command) -> io::Result<Process> {
         Err(missing("processes"))
@@ -202,6 +216,10 @@ impl ModelCaller for Fakes {
 
     fn with_model(&self, name: &str) -> RailResult<Arc<dyn ModelCaller>> {
         Ok(Arc::new(Self { model: name.into(), ..self.clone() }))
+    }
+
+    fn allowances(&self) -> Vec<Allowance> {
+        self.world.lock().allowances.clone()
     }
 }
 

@@ -213,7 +213,7 @@ impl Arm {
             "none" => Agent::None,
             "bogie" => {
                 let (bogie, bundle) = self.bogie_agent(home, launch, folder).await?;
-                config.keys.extend(bundle.key_variables.into_iter().map(Into::into));
+                config.keys.extend(bundle.key_variables);
                 settings = bundle.settings;
                 Agent::Bogie(bogie.into())
             }

@@ -32,6 +32,9 @@ pub fn ending(run: &Summary) -> Markup {
             (_, Some(reason)) => p.ending { (clipped(reason)) },
             _ => {}
         }
+        @if let Some(pause) = &run.paused {
+            p.ending { "Paused " (crate::render::summary::pause_line(pause)) "." }
+        }
         @if let Some(steps) = run.steps.filter(|steps| steps.failed > 0 && run.ending.is_some()) {
             @let labels = Vec::from_iter(run.failed_steps.iter().map(|step| &*step.label));
             p.ending { (status("failed")) " " (counted(steps.failed as u64, "step")) " of " (steps.ok + steps.failed) ": " (line(&labels.join(", "), 400)) }

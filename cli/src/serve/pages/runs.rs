@@ -85,7 +85,12 @@ fn table(runs: &[&&RunOverview]) -> Markup {
             tbody {
                 @for RunOverview { summary: run, .. } in runs {
                     tr id=(RenderTarget::anchor(&run.id)) {
-                        td { (status(run.status.name())) }
+                        td {
+                            (status(run.status.name()))
+                            @if let Some(pause) = &run.paused {
+                                " " span.faint title={ "Paused " (crate::render::summary::pause_line(pause)) } { "paused" }
+                            }
+                        }
                         th.name scope="row" {
                             a data-row href=(RenderTarget::Dashboard.run(&run.id)) {
                                 (line(&run.task, 160)) " " span.id { (line(&run.id, 40)) }

@@ -5,6 +5,8 @@ use serde::Serialize;
 use serde_json::Value;
 use utoipa::ToSchema;
 
+use crate::render::events::PauseFilter;
+
 #[derive(Clone, Serialize, ToSchema)]
 pub struct TranscriptEntry {
     /// The entry's position in the transcript, from 0.
@@ -105,11 +107,13 @@ pub struct Transcript {
     open: Vec<(String, usize)>,
     /// Whether a process has opened the run before, so that another opening is a resume.
     was_opened: bool,
+    pauses: PauseFilter,
 }
 
 impl Transcript {
     pub fn apply(&mut self, Record { at, event, .. }: &Record) {
         let at = *at;
+        self.pauses.forget_after(event);
         let kind = match event {
             Event::Replied { reply, .. } => return self.reply(at, &reply.blocks),
             Event::CallStarted { call, name, arguments, .. } => {
@@ -168,7 +172,13 @@ impl Transcript {
             }
             Event::Evaluated(evaluation) => EntryKind::Evaluated { proofs: evaluation.proofs.clone() },
             Event::Warning { text } => EntryKind::Warning { text: text.clone() },
-            Event::RequestFailed { reason, retry_in_ms: Some(wait), .. } => {
+            Event::Paused(pause) if self.pauses.is_news(pause) => {
+                EntryKind::Warning { text: format!("Paused {}", crate::render::summary::pause_line(pause)) }
+            }
+            Event::Unpaused => milestone("The pause is over"),
+            Event::RequestFailed { reason, retry_in_ms: Some(wait), .. }
+                if self.pauses.shows_retry(*wait) =>
+            {
                 EntryKind::Warning { text: format!("Retrying in {:.1} s: {reason}", *wait as f64 / 1000.0) }
             }
             Event::Opened { .. } if self.was_opened => milestone("Resumed"),

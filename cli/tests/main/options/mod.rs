@@ -44,6 +44,7 @@ mod progress;
 mod proof;
 mod reflections;
 mod schemas;
+mod seat;
 mod system_prompt;
 mod tool_limits;
 
@@ -127,6 +128,7 @@ fn every_option_has_a_case() {
         progress::COVERED,
         proof::COVERED,
         reflections::COVERED,
+        seat::COVERED,
         system_prompt::COVERED,
         tool_limits::COVERED,
     ];

@@ -10,6 +10,7 @@ cases! {
     stop_repeats = 4, |set| stalled(set, same_call).requests().len(), 6 => 4;
     warn_fruitless_turns = 4, |set| stalled(set, refused_call).turns_before_warning(), 10 => 4;
     stop_fruitless_turns = 12, |set| stalled(set, refused_call).requests().len(), 20 => 12;
+    patience_with_jobs = 2, |set| stalled(set, polls_of_a_job).requests().len(), 31 => 13;
     remembered_calls = 1, exit_code_of_a_circle_of_two, Some(3) => Some(0);
     warning_prompt = "Stop by {limit}.", |set| stalled(set, same_call).requests()[3].last_message(),
         Starts("Warning: no progress, as the call") => "Stop by 6.";
@@ -20,10 +21,19 @@ cases! {
         Starts("Your reply was cut off.") => "Be brief.";
     empty_prompt = "Speak up.", |set| note_after(set, answer("")),
         Starts("Your reply was empty.") => "Speak up.";
+    text_call_prompt = "Really call.", |set| note_after(set, answer("<function=bash>")),
+        Starts("Your reply had a tool call as text") => "Really call.";
 }
 
 fn same_call(_turn: usize) -> Reply {
     read("a")
+}
+
+fn polls_of_a_job(turn: usize) -> Reply {
+    match turn {
+        0 => call("bash", serde_json::json!({"command": "sleep 600", "background": true})),
+        _ => read("a"),
+    }
 }
 
 fn refused_call(turn: usize) -> Reply {
@@ -31,7 +41,7 @@ fn refused_call(turn: usize) -> Reply {
 }
 
 fn stalled(set: &[&str], reply: fn(usize) -> Reply) -> Scenario {
-    let s = Scenario::new().file("a", "text").calls((0..30).map(reply));
+    let s = Scenario::new().file("a", "text").calls((0..40).map(reply));
     s.run(set).exits(3).tells("no progress");
     s
 }

@@ -18,8 +18,10 @@ use tokio::io::{AsyncRead, AsyncReadExt, AsyncWrite};
 use tokio::sync::Notify;
 use tokio::task::JoinHandle;
 
+use super::PoolContext;
+use super::http::HttpClient;
 use crate::config::mcp::McpServer;
-use crate::error::{Error, LogFailure};
+use crate::error::LogFailure;
 
 const MESSAGE_BYTES: usize = 32 << 20;
 const LOG_BYTES: usize = 2048;
@@ -97,17 +99,17 @@ impl ServerProcess {
 /// else. The newer discovery is tried only if that handshake is refused.
 pub(super) async fn connect(
     settings: &McpServer,
-    host: &dyn ExtensionHost,
+    pool: &PoolContext,
     process: &mut ServerProcess,
     changed: &Arc<Notify>,
 ) -> Result<Client, ToolError> {
-    let first = match attempt(settings, host, process, changed, ClientLifecycleMode::Initialize).await? {
+    let first = match attempt(settings, pool, process, changed, ClientLifecycleMode::Initialize).await? {
         Ok(client) => return Ok(client),
         Err(error) => error,
     };
     if matches!(first, ClientInitializeError::JsonRpcError(_)) || !settings.url.is_empty() {
         let newer = ClientLifecycleMode::Discover { preferred_versions: vec![ProtocolVersion::LATEST] };
-        if let Ok(client) = attempt(settings, host, process, changed, newer).await? {
+        if let Ok(client) = attempt(settings, pool, process, changed, newer).await? {
             return Ok(client);
         }
     }
@@ -125,7 +127,7 @@ pub(super) async fn connect(
 
 async fn attempt(
     settings: &McpServer,
-    host: &dyn ExtensionHost,
+    pool: &PoolContext,
     process: &mut ServerProcess,
     changed: &Arc<Notify>,
     mode: ClientLifecycleMode,
@@ -136,7 +138,7 @@ async fn attempt(
     {
         return Err("the old `sse` transport is not supported; use its streamable HTTP address".into());
     } else if settings.url.is_empty() {
-        let (output, input) = process.start(settings, host).await?;
+        let (output, input) = process.start(settings, &*pool.host).await?;
         let transport = AsyncRwTransport::new_client(output, input).with_max_line_length(MESSAGE_BYTES);
         return Ok(watcher.serve_with_lifecycle(transport, mode).await);
     }
@@ -154,9 +156,8 @@ async fn attempt(
     let config = StreamableHttpClientTransportConfig::with_uri(url.as_str()).custom_headers(headers);
     let config = config.max_sse_event_size(MESSAGE_BYTES).max_json_response_size(MESSAGE_BYTES);
     // Loading the system's certificates takes long enough to delay a turn.
-    let client = tokio::task::spawn_blocking(move || {
-        crate::providers::client_for(&url, None)?.build().map_err(Error::failed)
-    });
+    let ca_file = pool.ca_file.clone();
+    let client = tokio::task::spawn_blocking(move || HttpClient::new(&url, ca_file.as_deref()));
     let transport = StreamableHttpClientTransport::with_client(client.await??, config);
     Ok(watcher.serve_with_lifecycle(transport, mode).await)
 }

@@ -1,9 +1,11 @@
 //! A client of the Model Context Protocol. Each server is a [`Toolset`](bogie_rail::Toolset).
 
 mod connection;
+mod http;
 mod server;
 mod tool;
 
+use std::path::PathBuf;
 use std::sync::Arc;
 
 use bogie_rail::ExtensionHost;
@@ -24,14 +26,16 @@ pub(crate) struct ServerPool {
 /// What the tasks that supervise a pool's servers share.
 struct PoolContext {
     host: Arc<dyn ExtensionHost>,
+    ca_file: Option<PathBuf>,
     warnings: Mutex<Vec<String>>,
     closing: CancellationToken,
 }
 
 impl ServerPool {
-    pub fn new(configured: McpServers, host: Arc<dyn ExtensionHost>) -> Self {
+    pub fn new(configured: McpServers, host: Arc<dyn ExtensionHost>, ca_file: Option<PathBuf>) -> Self {
         let closing = CancellationToken::new();
-        let context = Arc::new(PoolContext { host, warnings: Mutex::default(), closing: closing.clone() });
+        let context =
+            Arc::new(PoolContext { host, ca_file, warnings: Mutex::default(), closing: closing.clone() });
         let enabled = configured.into_iter().filter(|(_, settings)| !settings.disabled);
         let servers = enabled.map(|(name, settings)| Arc::new(Server::new(name, settings, context.clone())));
         Self { servers: servers.collect(), context, _stop_on_drop: closing.drop_guard() }

@@ -154,7 +154,7 @@ impl Supervisor {
         };
         let serving = async {
             let start = async {
-                let client = connection::connect(settings, &*self.pool.host, process, &changed).await?;
+                let client = connection::connect(settings, &self.pool, process, &changed).await?;
                 let peer = slot.insert(client).peer().clone();
                 self.list(&peer, settings).await.map(|()| peer)
             };

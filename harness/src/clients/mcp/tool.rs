@@ -125,11 +125,30 @@ fn output(result: CallToolResult) -> Output {
             _ => "[sound, or other content that cannot be shown]".into(),
         });
     }
+    texts
+        .extend(result.structured_content.filter(|data| !repeats(data, &texts)).map(|data| data.to_string()));
     if texts.is_empty() {
-        texts.push(result.structured_content.map_or("[no output]".into(), |value| value.to_string()));
+        texts.push("[no output]".into());
     }
     let mut output = Output::text(texts.join("\n"));
     output.images = images;
     output.error = result.is_error == Some(true);
     output
+}
+
+/// True if `texts` say all that `data` does. Servers are told to repeat their data as text, and the SDKs wrap a value
+/// that is no object in `result`, and give each item of a list a text of its own.
+fn repeats(data: &Value, texts: &[String]) -> bool {
+    let says = |text: &String, value: &Value| {
+        value == text || serde_json::from_str::<Value>(text).is_ok_and(|said| said == *value)
+    };
+    let is_said = |value: &Value| texts.iter().any(|text| says(text, value));
+    let is_listed = |items: &Vec<Value>| {
+        !texts.is_empty()
+            && items.len() == texts.len()
+            && texts.iter().zip(items).all(|(text, item)| says(text, item))
+    };
+    let only_field =
+        data.as_object().filter(|fields| fields.len() == 1).and_then(|fields| fields.values().next());
+    is_said(data) || only_field.is_some_and(|value| is_said(value) || value.as_array().is_some_and(is_listed))
 }

@@ -6,6 +6,7 @@ mod walk;
 use std::time::Duration;
 
 use bogie_rail::{Command, CommandOutput, Environment, ToolError};
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 /// The default of [`Query::output_bytes`].
@@ -23,12 +24,35 @@ pub(crate) struct Query {
     pub path: Option<String>,
     /// A pattern that the files' paths must match.
     pub glob: Option<String>,
-    /// How many lines around each match are shown.
-    pub context: usize,
+    /// A kind of file that ripgrep knows, such as `py`.
+    pub file_type: Option<String>,
+    pub ignores_case: bool,
+    /// True if a match may span lines.
+    pub multiline: bool,
+    /// How many lines before and after each match are shown.
+    pub before: usize,
+    pub after: usize,
+    pub mode: Mode,
+    /// How many lines of the results are passed over, and how many are shown after those.
+    pub skip: usize,
+    pub limit: Option<usize>,
     /// The results stop once they have this many bytes.
     pub output_bytes: usize,
     /// The most that is shown of one line.
     pub line_bytes: usize,
+}
+
+/// What the results are.
+#[derive(Clone, Copy, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "snake_case")]
+pub(crate) enum Mode {
+    #[default]
+    Content,
+    FilesWithMatches,
+    Count,
+    /// All that lies directly in the folder `path`, even what git ignores.
+    #[schemars(skip)]
+    Entries,
 }
 
 impl Default for Query {
@@ -37,7 +61,14 @@ impl Default for Query {
             regex: None,
             path: None,
             glob: None,
-            context: 0,
+            file_type: None,
+            ignores_case: false,
+            multiline: false,
+            before: 0,
+            after: 0,
+            mode: Mode::Content,
+            skip: 0,
+            limit: None,
             output_bytes: OUTPUT_BYTES,
             line_bytes: LINE_BYTES,
         }

@@ -3,26 +3,30 @@
 use std::io;
 use std::path::{Path, PathBuf};
 
-use bogie_rail::{ToolError, clip};
+use bogie_rail::ToolError;
 use globset::{GlobBuilder, GlobMatcher};
-use grep_regex::RegexMatcherBuilder;
+use grep_matcher::Matcher;
+use grep_regex::{RegexMatcher, RegexMatcherBuilder};
 use grep_searcher::{BinaryDetection, Searcher, SearcherBuilder, Sink, SinkContext, SinkMatch};
 
-use super::Query;
+use super::{Mode, Query};
 
 const MAX_CONTEXT_LINES: usize = 200;
 const HEAP_BYTES: usize = 64 << 20;
 
-/// As many results as fit, and a count of the rest.
-struct Results {
+/// As many results as are wanted and fit, and a count of the rest.
+struct Results<'a> {
+    query: &'a Query,
     text: String,
-    max_bytes: usize,
+    count: usize,
     omitted: usize,
 }
 
-impl Results {
+impl Results<'_> {
     fn push(&mut self, line: impl FnOnce() -> String) {
-        if self.text.len() < self.max_bytes {
+        self.count += 1;
+        let Some(place @ 1..) = self.count.checked_sub(self.query.skip) else { return };
+        if self.text.len() < self.query.output_bytes && self.query.limit.is_none_or(|limit| place <= limit) {
             self.text.push_str(&line());
             self.text.push('\n');
         } else {
@@ -31,30 +35,59 @@ impl Results {
     }
 }
 
-/// Writes one file's lines as grep does, except that a line of context has only its number and no path.
-struct Lines<'a> {
-    results: &'a mut Results,
+/// Writes one file's lines as grep does: `path:N:` before a match, `path-N-` before context, and `--` between groups.
+struct Lines<'a, 'q> {
+    results: &'a mut Results<'q>,
+    matcher: &'a RegexMatcher,
     file: &'a str,
-    line_bytes: usize,
+    matches: usize,
+    /// The number of the last line that was written.
+    last: Option<u64>,
 }
 
-impl Lines<'_> {
-    fn push(&mut self, start: impl FnOnce() -> String, line: &[u8]) {
-        self.results.push(|| start() + &clip(String::from_utf8_lossy(line).trim_end(), self.line_bytes));
+impl Lines<'_, '_> {
+    fn push(&mut self, number: u64, mark: char, line: &[u8]) {
+        let Self { results, matcher, file, .. } = self;
+        let query = results.query;
+        let is_apart = self.last.replace(number).is_none_or(|last| last + 1 < number);
+        let has_separator = is_apart && query.before + query.after > 0 && !results.text.is_empty();
+        results.push(|| {
+            let found = matcher.find(line).ok().flatten().map_or(0, |found| found.start());
+            let separator = if has_separator { "--\n" } else { "" };
+            format!(
+                "{separator}{file}{mark}{number}{mark}{}",
+                excerpt(line.trim_ascii_end(), found, query.line_bytes)
+            )
+        });
     }
 }
 
-impl Sink for Lines<'_> {
+/// At most `bytes` of `line`, from shortly before the offset `found`.
+fn excerpt(line: &[u8], found: usize, bytes: usize) -> String {
+    let start = found.saturating_sub(bytes / 4).min(line.len().saturating_sub(bytes));
+    let end = line.len().min(start + bytes);
+    let cut = |count: usize| if count > 0 { format!("[… {count} bytes cut …]") } else { String::new() };
+    format!("{}{}{}", cut(start), String::from_utf8_lossy(&line[start..end]), cut(line.len() - end))
+}
+
+impl Sink for Lines<'_, '_> {
     type Error = io::Error;
 
-    fn matched(&mut self, _: &Searcher, line: &SinkMatch<'_>) -> io::Result<bool> {
-        let file = self.file;
-        self.push(|| format!("{file}:{}:", line.line_number().unwrap_or(0)), line.bytes());
-        Ok(true)
+    fn matched(&mut self, _: &Searcher, found: &SinkMatch<'_>) -> io::Result<bool> {
+        self.matches += 1;
+        let mode = self.results.query.mode;
+        for (line, number) in
+            found.lines().zip(found.line_number().unwrap_or(0)..).filter(|_| mode == Mode::Content)
+        {
+            self.push(number, ':', line);
+        }
+        Ok(mode != Mode::FilesWithMatches)
     }
 
     fn context(&mut self, _: &Searcher, line: &SinkContext<'_>) -> io::Result<bool> {
-        self.push(|| format!("{}-", line.line_number().unwrap_or(0)), line.bytes());
+        if self.results.query.mode == Mode::Content {
+            self.push(line.line_number().unwrap_or(0), '-', line.bytes());
+        }
         Ok(true)
     }
 }
@@ -66,46 +99,84 @@ pub(super) fn search(query: &Query) -> Result<String, ToolError> {
         if root.is_file() { std::fs::File::open(&root).map(drop) } else { root.read_dir().map(drop) };
     readable.map_err(|error| format!("cannot search {}: {error}", root.display()))?;
     let shown = |path: &Path| path.strip_prefix(&here).unwrap_or(path).display().to_string();
-    let mut results = Results { text: String::new(), max_bytes: query.output_bytes, omitted: 0 };
-    let files = files(&root, &here, query.glob.as_deref())?;
+    let mut results = Results { query, text: String::new(), count: 0, omitted: 0 };
+    let files = files(&root, &here, query)?;
     match &query.regex {
+        _ if query.mode == Mode::Entries => {
+            entries(&root)?.into_iter().for_each(|entry| results.push(|| entry))
+        }
         None => files.for_each(|path| results.push(|| shown(&path))),
         Some(regex) => {
-            let matcher = RegexMatcherBuilder::new().multi_line(true).crlf(true).build(regex)?;
-            let context = query.context.min(MAX_CONTEXT_LINES);
+            let mut builder = RegexMatcherBuilder::new();
+            builder
+                .multi_line(true)
+                .case_insensitive(query.ignores_case)
+                .dot_matches_new_line(query.multiline)
+                .crlf(true);
+            if query.multiline {
+                builder.line_terminator(None);
+            }
+            let matcher = builder.build(regex)?;
             let mut searcher = SearcherBuilder::new()
-                .before_context(context)
-                .after_context(context)
+                .before_context(query.before.min(MAX_CONTEXT_LINES))
+                .after_context(query.after.min(MAX_CONTEXT_LINES))
+                .multi_line(query.multiline)
                 .line_terminator(grep_matcher::LineTerminator::crlf())
                 .binary_detection(BinaryDetection::quit(0))
                 .heap_limit(Some(HEAP_BYTES))
                 .build();
             for path in files.filter(|path| path.is_file()) {
-                let sink = Lines { results: &mut results, file: &shown(&path), line_bytes: query.line_bytes };
+                let file = shown(&path);
+                let mut sink =
+                    Lines { results: &mut results, matcher: &matcher, file: &file, matches: 0, last: None };
+                let searched = searcher.search_path(&matcher, &path, &mut sink);
+                match (query.mode, sink.matches) {
+                    (Mode::FilesWithMatches, 1..) => results.push(|| file.clone()),
+                    (Mode::Count, count @ 1..) => results.push(|| format!("{file}:{count}")),
+                    _ => {}
+                }
                 // A file that the sandbox hides is passed over, as if it were not there.
-                if let Err(error) = searcher.search_path(&matcher, &path, sink)
+                if let Err(error) = searched
                     && !matches!(error.kind(), io::ErrorKind::PermissionDenied | io::ErrorKind::NotFound)
                 {
-                    results.push(|| format!("[{} was not searched to its end: {error}]", shown(&path)));
+                    results.push(|| format!("[{file} was not searched to its end: {error}]"));
                 }
             }
         }
     }
     Ok(match results.omitted {
+        _ if results.text.is_empty() && query.mode == Mode::Entries => "[The folder is empty.]".into(),
         _ if results.text.is_empty() => "No matches.".into(),
         0 => results.text,
         omitted => format!("{}[{omitted} more lines; narrow the pattern or the path]", results.text),
     })
 }
 
-fn files(
-    root: &Path,
-    workspace: &Path,
-    glob: Option<&str>,
-) -> Result<impl Iterator<Item = PathBuf>, ToolError> {
-    let glob = glob.filter(|glob| !glob.is_empty()).map(matcher).transpose()?;
+/// The names in `folder`, in order. That of a folder ends in `/`.
+fn entries(folder: &Path) -> io::Result<Vec<String>> {
+    let name = |entry: std::fs::DirEntry| {
+        format!("{}{}", entry.file_name().display(), if entry.path().is_dir() { "/" } else { "" })
+    };
+    let mut names = Vec::from_iter(folder.read_dir()?.flatten().map(name));
+    names.sort();
+    Ok(names)
+}
+
+fn files<'a>(
+    root: &'a Path,
+    workspace: &'a Path,
+    query: &Query,
+) -> Result<impl Iterator<Item = PathBuf> + use<'a>, ToolError> {
+    let glob = query.glob.as_deref().filter(|glob| !glob.is_empty());
+    let is_negated = glob.is_some_and(|glob| glob.starts_with('!'));
+    let glob = glob.map(|glob| matcher(glob.trim_start_matches('!'))).transpose()?;
+    let mut types = ignore::types::TypesBuilder::new();
+    if let Some(file_type) = &query.file_type {
+        types.add_defaults().select(file_type);
+    }
     let walk = ignore::WalkBuilder::new(root)
         .hidden(false)
+        .types(types.build()?)
         .require_git(false)
         // The ignore rules of parent folders apply only if the workspace is part of a repository.
         .parents(root.starts_with(workspace) && root.ancestors().any(|folder| folder.join(".git").exists()))
@@ -118,7 +189,8 @@ fn files(
         .map(ignore::DirEntry::into_path);
     Ok(paths.filter(move |path| {
         let forms = [Ok(path.as_path()), path.strip_prefix(root), path.strip_prefix(workspace)];
-        glob.as_ref().is_none_or(|glob| forms.into_iter().flatten().any(|form| glob.is_match(form)))
+        glob.as_ref()
+            .is_none_or(|glob| forms.into_iter().flatten().any(|form| glob.is_match(form)) != is_negated)
     }))
 }
 

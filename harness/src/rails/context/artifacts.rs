@@ -9,6 +9,8 @@ use std::sync::Arc;
 use bogie_rail::transcript::exchanges;
 use bogie_rail::{Block, Environment, Message, Output, Rewrite, short_hash};
 
+use super::old_turns::OldTurns;
+
 /// The room that a notice about a cut takes.
 const NOTICE_BYTES: usize = 512;
 
@@ -81,12 +83,13 @@ impl ArtifactStore {
     }
 
     /// Puts pointers in the place of the results in `old`.
-    pub async fn mask(&self, old: &[Arc<Message>], batch: u64, min_bytes: usize) -> io::Result<Rewrite> {
+    pub async fn mask(&self, old: &OldTurns<'_>, batch: u64, min_bytes: usize) -> io::Result<Rewrite> {
         let name = format!("results-{batch}.txt");
         let mut file = String::new();
         let mut lines = 0;
         let mut texts = BTreeMap::new();
-        for (call, output) in exchanges(old).filter(|(_, output)| is_worth_masking(output, min_bytes)) {
+        let unpinned = exchanges(old.messages).filter(|(call, _)| !old.pinned.contains_key(call.id.as_str()));
+        for (call, output) in unpinned.filter(|(_, output)| is_worth_masking(output, min_bytes)) {
             let entry =
                 format!("== {} {}\n{}\n", call.name, bogie_rail::clip(&call.arguments, 300), output.text);
             let first = lines + 1;

@@ -27,9 +27,23 @@ pub(super) struct CarryOver {
     files: Vec<String>,
     /// The last summary that the model wrote.
     summary: String,
+    /// The results that hold instructions, such as a skill's, latest last.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    instructions: Vec<String>,
 }
 
 impl CarryOver {
+    /// Takes in the `pinned` results of the turns that are to be replaced, and keeps the latest that fit in `bytes`.
+    pub fn keep_instructions<'a>(&mut self, pinned: impl Iterator<Item = &'a str>, bytes: usize) {
+        for text in pinned {
+            self.instructions.retain(|known| known != text);
+            self.instructions.push(text.into());
+        }
+        while self.instructions.iter().map(String::len).sum::<usize>() > bytes {
+            self.instructions.remove(0);
+        }
+    }
+
     /// Takes in `old`, and gives the note that replaces it. A digest may take up to `digest_bytes`.
     pub fn replace(
         &mut self,
@@ -65,6 +79,7 @@ impl CarryOver {
             .map(|proof| format!("{}\n{}", clip(&proof.subject, 200), clip(&proof.detail, FAILURE_BYTES)))
             .next();
         let parts = [
+            ("Instructions that you read, which still hold", self.instructions.join("\n\n")),
             (notes, self.summary.clone()),
             ("Your last steps before the cut", steps),
             ("Your plan", self.plan.clone()),

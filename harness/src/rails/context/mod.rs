@@ -31,6 +31,10 @@ const NAME: &str = "context";
 /// and lowers it only for `OVERFLOW_TURNS`.
 const LEAST_ROOM: u64 = 6_000;
 const OVERFLOW_TURNS: u64 = 100;
+/// What a write to the cache is taken to cost, in reads, if the model's price does not tell.
+const USUAL_COST_RATIO: u64 = 12;
+/// A request is not taken to be too large unless cutting its turns would save this many tokens.
+const LEAST_SAVING: u64 = 500;
 
 pub(super) fn factory() -> Arc<dyn RailFactory> {
     RailInfo::new(NAME, "Keeps the context within the model's window, and cheap.")
@@ -46,6 +50,8 @@ struct Context {
     window: u64,
     /// The tokens of the window that a prompt may take.
     room: u64,
+    /// What writing a token to the cache costs, in reads of it.
+    cost_ratio: u64,
     artifacts: ArtifactStore,
     counter: TokenCounter,
     summariser: Arc<dyn ModelCaller>,
@@ -94,13 +100,15 @@ struct CompactionTarget<'a> {
 
 impl Context {
     fn new(options: Options, context: &RailContext) -> RailResult<Self> {
-        let ModelLimits { window, reply_tokens, .. } = context.agent.model;
+        let ModelLimits { window, reply_tokens, price, .. } = context.agent.model;
+        let cost_ratio = options.mask_cost_ratio.or_else(|| price?.cache_miss_in_reads());
         let summariser = context.model.with_model(&options.summary_model);
         Ok(Self {
             strategy: context.agent.setting("context_strategy")?,
             compact_at: context.agent.compact_at,
             window,
-            room: (window - window / 50).saturating_sub(reply_tokens).min(window - window / 10),
+            room: room_in(window, reply_tokens),
+            cost_ratio: cost_ratio.unwrap_or(USUAL_COST_RATIO),
             artifacts: ArtifactStore(context.environment.clone()),
             counter: TokenCounter::default(),
             summariser: summariser.map_err(|error| format!("[rails.context] summary_model: {error}"))?,
@@ -111,13 +119,16 @@ impl Context {
         })
     }
 
-    /// The tokens that the next prompt may take, which is less for a while after an overflow.
+    /// The tokens that the next prompt may take. That is less for a while after an overflow, and if the real window is
+    /// smaller than the configured one.
     fn room(&self, agent: &View<'_>) -> u64 {
         let holds = |overflow: &Overflow| {
             overflow.window == self.window && agent.state.turns() < overflow.turn + OVERFLOW_TURNS
         };
         let overflow = agent.memo::<MemoHead>().and_then(|memo| memo.overflow).filter(holds);
-        overflow.map_or(self.room, |overflow| overflow.room)
+        let in_real_window =
+            agent.state.window().map_or(u64::MAX, |window| room_in(window, (window / 4).min(16_384)));
+        overflow.map_or(self.room, |overflow| overflow.room).min(in_real_window)
     }
 
     fn summary_cap(&self, room: u64) -> u64 {
@@ -136,15 +147,15 @@ impl Context {
         if self.compact_at == Some(state.turns()) {
             let mut memo = read_memo();
             let summary = self.summarise(target, state).await.map(Some);
-            let old = OldTurns::of(state, 0, 0, &self.options).before_last_user_message();
+            let old = OldTurns::of(target, 0, 0, &self.options).before_last_user_message();
             return Ok(Some((self.replace(target, &old, summary, &mut memo).await?, memo)));
         }
         if self.counter.exceeds(state, room).await? {
             let mut memo = read_memo();
             return Ok(self.make_room(target, &mut memo, false).await?.map(|advice| (advice, memo)));
         }
-        let old = OldTurns::of(state, self.options.recent_turns, room / 25, &self.options);
-        if !self.strategy.masks() || !old.masking_pays(&self.options) {
+        let old = OldTurns::of(target, self.options.recent_turns, room / 25, &self.options);
+        if !self.strategy.masks() || !old.masking_pays(&self.options, self.cost_ratio) {
             return Ok(None);
         }
         let mut memo = read_memo();
@@ -168,7 +179,7 @@ impl Context {
         let CompactionTarget { state, room, .. } = *target;
         let last_turn = &state.messages()[replies(state.messages()).next().unwrap_or(0)..];
         let keeps_last_turn = self.counter.of(last_turn).await? < room * 3 / 4;
-        let old = OldTurns::of(state, usize::from(keeps_last_turn), room / 12, &self.options);
+        let old = OldTurns::of(target, usize::from(keeps_last_turn), room / 12, &self.options);
         // The rough sizes are scaled to the true one.
         let size = self.counter.size(state).await?;
         let size_if_masked = size.saturating_mul(old.total - old.maskable) / old.total.max(1);
@@ -198,7 +209,7 @@ impl Context {
     }
 
     async fn masking(&self, state: &State, old: &OldTurns<'_>) -> RailResult<Rewrite> {
-        Ok(self.artifacts.mask(old.messages, state.rewrites() + 1, self.options.mask_min_bytes).await?)
+        Ok(self.artifacts.mask(old, state.rewrites() + 1, self.options.mask_min_bytes).await?)
     }
 
     async fn mask(&self, state: &State, old: &OldTurns<'_>) -> RailResult {
@@ -215,7 +226,9 @@ impl Context {
         let cap = self.summary_cap(target.room);
         self.progress.show("summarising the earlier turns");
         let question = fill(&self.options.summary_prompt, &[("words", &(cap / 4).to_string())]);
-        let consultation = Consultation::new(question).after(context).purpose(Purpose::Summary);
+        let mut consultation = Consultation::new(question).after(context).purpose(Purpose::Summary);
+        // The agent could not go on anyway while its own model is down, and a digest is the poorer record.
+        consultation.waits = self.options.summary_model.is_empty();
         let reply = self.summariser.ask(consultation.max_tokens(cap)).await?;
         let words = Block::words(&reply.blocks);
         if reply.stop == Stop::Refused
@@ -238,10 +251,18 @@ impl Context {
         let CompactionTarget { stack, state, room } = *target;
         let mut advice = Advice::none();
         if let Err(cause) = &summary {
+            // The cut can wait until the provider is back.
+            let is_outage = |error: &&ModelError| error.is_providers_failure() && !error.is_internal_error();
+            if let Some(error) =
+                cause.downcast_ref().filter(is_outage).filter(|_| self.options.summary_model.is_empty())
+            {
+                return Err(error.clone().into());
+            }
             advice = advice.warn(format!("a digest stands in for a summary of the earlier turns: {cause}"));
         }
         let archive = self.artifacts.archive(old.messages, state.rewrites() + 1).await?;
         let digest_bytes = self.summary_cap(room) as usize;
+        memo.carry_over.keep_instructions(old.pinned.values().copied(), room as usize);
         let text = memo.carry_over.replace(
             stack,
             state,
@@ -304,6 +325,41 @@ impl Rail for Context {
         Ok(advice.remember(serde_json::to_value(memo)?))
     }
 
+    /// A refusal in words that Bogie does not know may be about the request's size. These cuts need no summary, since
+    /// nothing should be paid for on a guess.
+    async fn repairs(&self, agent: &View<'_>, error: &ModelError) -> RailResult<Vec<Advice>> {
+        let state = &*agent.state;
+        if error.kind != ModelErrorKind::Rejected || !matches!(error.status, Some(400 | 422 | 500)) {
+            return Ok(Vec::new());
+        }
+        let size = tokens::rough_size(state);
+        let target = CompactionTarget { stack: agent.stack, state, room: size - size / 4 };
+        let room = target.room.max(LEAST_ROOM).min(self.room(agent));
+        let cause = clip(&error.message, 200);
+        let warning = format!(
+            "the provider refused a prompt of about {size} tokens and took a smaller one, so the context is cut and kept \
+             under {room}; give the model's real window with --context-window. It said: {cause}"
+        );
+        let mut repairs = Vec::new();
+        let mut saved = 0;
+        for (kept_turns, may_mask) in [(1, self.strategy.masks()), (0, self.strategy.masks()), (0, false)] {
+            let old = OldTurns::of(&target, kept_turns, 0, &self.options);
+            let saving = if may_mask { old.maskable } else { old.maskable + old.rest };
+            if saving < saved + LEAST_SAVING.max(size / 10) {
+                continue;
+            }
+            saved = saving;
+            let mut memo = agent.memo::<Memo>().unwrap_or_default();
+            memo.overflow = Some(Overflow { window: self.window, room, turn: state.turns(), count: 0 });
+            let cut = match may_mask {
+                true => self.mask(state, &old).await?,
+                false => self.replace(&target, &old, Ok(None), &mut memo).await?,
+            };
+            repairs.push(Advice::none().warn(&warning).then(cut).remember(serde_json::to_value(memo)?));
+        }
+        Ok(repairs)
+    }
+
     async fn on_model_error(&self, agent: &View<'_>, error: &ModelError) -> RailResult {
         if error.kind != ModelErrorKind::Overflow {
             return Ok(Advice::none());
@@ -332,8 +388,10 @@ impl Rail for Context {
         let is_from_user = |message: &&Arc<Message>| matches!(***message, Message::User(_));
         let from_user: Vec<_> = state.messages().iter().filter(is_from_user).cloned().collect();
         if (is_hopeless || self.counter.of(&from_user).await? > size * 3 / 4)
-            && let Some(rewrite) =
-                self.artifacts.offload_user_messages(&from_user, size.min(self.room) as usize / 2).await?
+            && let Some(rewrite) = self
+                .artifacts
+                .offload_user_messages(&from_user, size.min(self.room(agent)) as usize / 2)
+                .await?
         {
             let warning = "the provider refused a prompt as too long, so the longest of your messages are now \
                            files for the agent to read";
@@ -350,7 +408,7 @@ impl Rail for Context {
             self.make_room(&target, &mut memo, true).await?.unwrap_or_default()
         } else {
             let target = CompactionTarget { stack: agent.stack, state, room: room.min(size) };
-            self.replace(&target, &OldTurns::of(state, 0, 0, &self.options), Ok(None), &mut memo).await?
+            self.replace(&target, &OldTurns::of(&target, 0, 0, &self.options), Ok(None), &mut memo).await?
         };
         let warning = format!(
             "the provider refused a prompt of about {size} tokens as too long, so the context is cut and kept under \
@@ -360,8 +418,11 @@ impl Rail for Context {
     }
 }
 
+/// The tokens of `window` that a prompt may take.
+fn room_in(window: u64, reply_tokens: u64) -> u64 {
+    (window - window / 50).saturating_sub(reply_tokens).min(window - window / 10)
+}
+
 fn rewritten(state: &State, rewrite: Rewrite) -> State {
-    let mut state = state.clone();
-    state.apply(&Event::Rewritten { rail: String::new(), rewrite });
-    state
+    state.after(&[Event::Rewritten { rail: String::new(), rewrite }])
 }

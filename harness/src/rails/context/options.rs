@@ -27,9 +27,10 @@ pub(super) struct Options {
     /// the model loses.
     pub mask_min_tokens: u64,
     /// What writing a token to the provider's cache costs, in reads of it. Old results are masked once carrying them
-    /// has cost as much as writing the rest of the prompt again would.
+    /// has cost as much as writing the rest of the prompt again would. Unless this is set, it follows from the model's
+    /// price, or is 12 if that is not known.
     #[schemars(range(max = 10_000))]
-    pub mask_cost_ratio: u64,
+    pub mask_cost_ratio: Option<u64>,
     /// A result of at most this many bytes is never masked, since its pointer would be hardly shorter.
     #[schemars(range(min = 64))]
     pub mask_min_bytes: usize,
@@ -55,7 +56,7 @@ impl Default for Options {
             recent_turns: 8,
             result_bytes: 64 * 1024,
             mask_min_tokens: 16_000,
-            mask_cost_ratio: 12,
+            mask_cost_ratio: None,
             mask_min_bytes: 200,
             mask_target_percent: 40,
             warn_idle_cuts: 2,

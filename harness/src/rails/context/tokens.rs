@@ -17,6 +17,12 @@ pub(super) fn rough(message: &Message) -> u64 {
     message_tokens(message, |text| text.len() as u64 / 4)
 }
 
+/// The same guess for a whole prompt.
+pub(super) fn rough_size(state: &State) -> u64 {
+    let prefix = state.prefix().map_or(0, |prefix| prefix.token_bound() / 4);
+    prefix + state.messages().iter().map(|message| rough(message)).sum::<u64>()
+}
+
 /// Counts tokens with a margin: other tokenisers make up to a quarter more than ours, and far more of long repeats.
 fn careful(text: &str) -> u64 {
     (count_tokens(text) * 5 / 4).max(text.len() as u64 / 4)

@@ -136,6 +136,7 @@ impl Check {
             match session.diagnostics(path).await {
                 Ok(mut diagnostics) => {
                     diagnostics.retain(|diagnostic| !only_sure || is_sure(diagnostic));
+                    super::frameworks::remove_false_errors(path, text, &mut diagnostics);
                     problems.add(path, text, diagnostics);
                 }
                 Err(cause) if session.server.has_ended() => return Err(cause),

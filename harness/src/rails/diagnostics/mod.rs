@@ -11,6 +11,7 @@ mod check;
 mod checker;
 mod dependants;
 mod edits;
+mod frameworks;
 mod pairing;
 mod problem_log;
 mod report;

@@ -99,7 +99,7 @@ impl ApplyPatch {
                 return Err(format!("{path} is gone by this point of the patch").into());
             }
             let (path, content) = match (operation, earlier.flatten()) {
-                (Operation::Add(content), _) => (path, content.into_bytes()),
+                (Operation::Add(content), _) => (path, self.0.whole(path, &content).await?),
                 (Operation::Delete, earlier) => {
                     if earlier.is_none() && !environment.outside_path(&key(path)).is_symlink() {
                         environment

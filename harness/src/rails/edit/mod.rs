@@ -1,6 +1,7 @@
 //! The tools that change files: `write` and `edit`, or `apply_patch` for models that were trained on it.
 
 mod apply_patch;
+mod conventions;
 mod lines;
 mod patch;
 mod replace;
@@ -86,6 +87,12 @@ impl Files {
         }
     }
 
+    /// The bytes for a file that is to hold `content`. A file that cannot be read is replaced as if it were new.
+    async fn whole(&self, path: &str, content: &str) -> Result<Vec<u8>, ToolError> {
+        let old = self.0.read(path.as_ref(), FILE_BYTES).await.unwrap_or_default();
+        Ok(conventions::like(&old, content).map_err(|error| format!("{path}: {error}"))?)
+    }
+
     async fn write(&self, path: &str, bytes: &[u8]) -> Result<(), ToolError> {
         self.0.write(path.as_ref(), bytes).await.map_err(|error| self.0.file_error("write", path, error))
     }
@@ -111,13 +118,14 @@ impl Tool for Write {
 
     async fn preview(&self, arguments: Value) -> Result<Vec<FileChange>, ToolError> {
         let WriteArguments { path, content } = self.spec().parse(arguments)?;
-        let content = self.0.unmask(&content)?;
-        Ok(vec![FileChange::new(&path, self.0.read_if_present(&path).await?, Some(content.into_bytes()))])
+        let content = self.0.whole(&path, &self.0.unmask(&content)?).await?;
+        Ok(vec![FileChange::new(&path, self.0.read_if_present(&path).await?, Some(content))])
     }
 
     async fn run(&self, arguments: Value) -> Result<Output, ToolError> {
         let WriteArguments { path, content } = self.spec().parse(arguments)?;
-        self.0.write(&path, self.0.unmask(&content)?.as_bytes()).await?;
+        let content = self.0.whole(&path, &self.0.unmask(&content)?).await?;
+        self.0.write(&path, &content).await?;
         Ok(Output::text(format!("Wrote {path}.")))
     }
 }

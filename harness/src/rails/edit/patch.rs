@@ -115,6 +115,7 @@ pub(super) fn apply(content: &[u8], hunks: &[Hunk<'_>]) -> Result<Vec<u8>, Strin
     if !added_ending.is_empty() && result.ends_with(b"\n") {
         result.truncate(result.len() - lines::ending_at(&result, result.len() - 1).len());
     }
+    super::conventions::expect_one_encoding(content, &result)?;
     Ok(result)
 }
 

@@ -75,6 +75,7 @@ pub(super) fn replace(content: &[u8], old: &str, new: &str, all: bool) -> Result
         done = place.end;
     }
     result.extend(&body[done..]);
+    super::conventions::expect_one_encoding(content, &result)?;
     let how = if loose { " (white space differed; the file's was kept)" } else { "" };
     let summary = match &places[..] {
         [place] => format!("at line {}{how}", line_of(place)),

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
 
 use bogie_rail::{
-    Advice, AgentSpawner, BackgroundFlow, Call, Effect, Ending, Limit, Output, Rail, RailFactory, RailInfo,
+    Advice, AgentSpawner, BackgroundFlow, Call, Effect, Ending, Output, Rail, RailFactory, RailInfo,
     RailResult, Status, Tool, ToolError, ToolSpec, Verdict, View, async_trait, clip, short_hash,
 };
 use futures_util::FutureExt;
@@ -136,7 +136,7 @@ impl Rail for Flows {
         let mut advice = Advice::none();
         for (id, flow) in self.open_flows() {
             let Some(ending) = flow.ending().now_or_never() else { continue };
-            if matches!(ending.limit, Some(Limit::Tokens | Limit::Cost)) {
+            if ending.is_suspension() {
                 return Ok(advice.end(ending));
             }
             self.open.lock().remove(&id);

@@ -22,7 +22,8 @@ async fn bash(
 }
 
 pub(super) async fn run(environment: &dyn Environment, command: &str, limit: Duration) -> io::Result<Proof> {
-    let output = environment.run(Command::bash(command).timeout(limit)).await?;
+    let mut output = environment.run(Command::bash(command).timeout(limit)).await?;
+    output.text = crate::text::plain_output(&output.text);
     let denial = environment.explain(&output.text).filter(|_| output.code != Some(0));
     let mut proof = proof_of(command, output, limit);
     proof.detail.extend(denial.map(|denial| format!("\n{denial}")));

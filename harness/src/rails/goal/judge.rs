@@ -4,8 +4,8 @@ use std::sync::Arc;
 
 use bogie_rail::transcript::{agent_tree, replies};
 use bogie_rail::{
-    Advice, Answer, Block, ChildAgent, Effect, Ending, Limit, Message, Output, Rail, RailContext, RailResult,
-    Role, State, Tool, ToolError, ToolSpec, View, async_trait, clip, short_hash,
+    Advice, Answer, Block, ChildAgent, Effect, Ending, Message, Output, Rail, RailContext, RailResult, Role,
+    State, Tool, ToolError, ToolSpec, View, async_trait, clip, short_hash,
 };
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
@@ -106,7 +106,7 @@ pub(super) async fn ask(
     }
     let failed = |cause: &str| Ending::failed(format!("the judge gave no verdict; {cause}"));
     Ok(Err(match ending.limit {
-        Some(Limit::Tokens | Limit::Cost) => Advice::none().end(ending),
+        _ if ending.is_suspension() => Advice::none().end(ending),
         // This judge cannot go on, so a resumed run must give another answer for another judge.
         Some(_) => Advice::none()
             .note("Your answer could not be judged. Say where the evidence is.")
