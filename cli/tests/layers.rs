@@ -44,6 +44,7 @@ const CRATES: &[Rules] = &[
                 "text",
                 "tokens",
                 "tool_names",
+                "variables",
             ],
         ],
         isolated: &[&["rails/*"]],

@@ -253,3 +253,18 @@ fn an_editor_that_goes_away_cancels_its_run() {
     assert_eq!(s.bogie(&["runs", "--json"]).json()[0]["status"], "cancelled");
     s.sh("flock -n held true");
 }
+
+#[test]
+fn a_pause_is_told_and_can_be_cancelled() {
+    let s = Scenario::new().model([crate::server::http_with(429, "retry-after: 600", "later")]);
+    s.in_editor(&[], async |editor| {
+        let id = editor.open(&s).await.unwrap();
+        let (prompt, seen) = (editor.prompt(&id, "work"), editor.seen.clone());
+        let is_told =
+            move || seen.lock().unwrap().iter().any(|update| update.to_string().contains("paused until"));
+        blocking::unblock(move || until(is_told)).await;
+        editor.agent.send_notification(CancelNotification::new(id)).unwrap();
+        assert_eq!(prompt.await.unwrap(), StopReason::Cancelled);
+    });
+    assert!(s.last().mentions("working with a user"));
+}

@@ -61,13 +61,18 @@ fn skip_waits(clock: &Weak<Clock>, run: &Path) {
 
 /// When the first of the run's agents asks again, if all that have not ended wait to.
 fn next_try(run: &Path) -> Option<SystemTime> {
-    let children = std::fs::read_dir(run.join("agents")).into_iter().flatten().flatten().map(|entry| entry.path());
+    let children =
+        std::fs::read_dir(run.join("agents")).into_iter().flatten().flatten().map(|entry| entry.path());
     let mut records = Vec::from_iter(children.map(last_record));
     records.retain(|record| record["type"] != "ended");
     if records.is_empty() {
         records.push(last_record(run.into()));
     }
-    let due = |record: &Value| record["until"].as_u64().or(record["retry_in_ms"].as_u64().map(|wait| wait + record["at"].as_u64().unwrap()));
+    let due = |record: &Value| {
+        record["until"]
+            .as_u64()
+            .or(record["retry_in_ms"].as_u64().map(|wait| wait + record["at"].as_u64().unwrap()))
+    };
     let earliest = records.iter().map(due).min()??;
     Some(SystemTime::UNIX_EPOCH + Duration::from_millis(earliest))
 }

@@ -4,7 +4,7 @@ use std::net::TcpListener;
 use std::process::{Child, Command, Stdio};
 
 use crate::scenario::{Scenario, says, until};
-use crate::server::{WIRES, bash};
+use crate::server::{WIRES, bash, read};
 
 const TEMPLATE: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/main/llama.jinja");
 
@@ -82,6 +82,26 @@ fn a_real_overflow_is_cut_down_to_what_the_server_takes() {
         ];
         let summary = s.bogie(&resume).tells("as too long, so the context is cut").json();
         assert_eq!(summary["turns"], 10, "{wire:?}: {summary}");
+    }
+}
+
+/// The tiny model cannot be told to read a picture, so those turns are scripted. The real server gets all that follows.
+#[test]
+#[ignore = "needs llama-server and a model; see docs/testing.md"]
+fn a_small_strict_and_blind_server_gets_through_an_overflow_and_a_picture() {
+    let template = tempfile::NamedTempFile::new().unwrap();
+    std::fs::write(&template, [include_str!("llama_strict.jinja"), include_str!("llama.jinja")].concat())
+        .unwrap();
+    let llama = Llama::start(&["--chat-template-file", template.path().to_str().unwrap()]);
+    for wire in WIRES {
+        let turns = (0..8).map(|turn| bash(&format!("seq {turn} 200"))).chain([read("a.png")]);
+        let s = Scenario::on(wire).file("a.png", crate::providers::PNG).model(turns);
+        s.run(&["--role", "minimal", "--with", "read", "--max-turns", "9"]).exits(4);
+        let resume =
+            ["resume", "r", "Run the command: echo blue", "--base-url", &llama.url, "--max-turns", "12"];
+        let ran = s.bogie(&resume).exits(0).tells("roles of messages alternate").tells("the context is cut");
+        println!("{wire:?}\n{}", ran.stderr);
+        ran.tells("refused an image");
     }
 }
 

@@ -46,7 +46,6 @@ fn what_retries_cannot_cure_fails_at_once_with_its_cause() {
         (http(429, "Your quota is used up until 18:00"), "quota or credit is spent"),
         (http(429, "insufficient_quota"), "quota or credit is spent"),
         (http(402, "no credit"), "quota or credit is spent"),
-        (http_with(429, "retry-after: 7200", "later"), "a wait of 2h"),
         (http_with(500, "x-should-retry: false", "broken"), "broken"),
         (http(401, "who?"), "no key was sent; set BOGIE_API_KEY"),
         (http(404, "no such model"), "check the model's name"),

@@ -8,14 +8,14 @@ use crate::server::*;
 #[test]
 fn each_role_is_offered_its_tools_and_rails_says_the_same() {
     let cases: [(&[&str], &str); 8] = [
-        (&[], "bash read write edit grep glob plan task more_tools"),
-        (&["--role", "tester"], "bash read write edit grep glob more_tools"),
-        (&["--role", "explorer"], "bash read grep glob"),
-        (&["--role", "Planner"], "bash read grep glob"),
-        (&["--role", "reviewer", "--with", "edit"], "bash read grep glob"),
+        (&[], "bash wait_job read write edit grep glob plan task more_tools"),
+        (&["--role", "tester"], "bash wait_job read write edit grep glob more_tools"),
+        (&["--role", "explorer"], "bash wait_job read grep glob"),
+        (&["--role", "Planner"], "bash wait_job read grep glob"),
+        (&["--role", "reviewer", "--with", "edit"], "bash wait_job read grep glob"),
         (&["--role", "minimal"], "bash"),
         (&["--role", "minimal", "--with", "edit"], "bash read write edit"),
-        (&["--without", "plan,search,diagnostics,task,flows,reflections"], "bash read write edit"),
+        (&["--without", "plan,search,diagnostics,task,flows,reflections"], "bash wait_job read write edit"),
     ];
     for (flags, tools) in cases {
         let s = Scenario::new().calls([]);
@@ -26,7 +26,7 @@ fn each_role_is_offered_its_tools_and_rails_says_the_same() {
     let rails = shown["rails"].as_array().unwrap();
     let tools =
         rails.iter().flat_map(|rail| rail["tools"].as_array().unwrap()).map(|tool| tool.as_str().unwrap());
-    assert_eq!(tools.collect::<Vec<_>>(), ["bash", "read", "grep", "glob"]);
+    assert_eq!(tools.collect::<Vec<_>>(), ["bash", "wait_job", "read", "grep", "glob"]);
     assert!(
         rails.iter().all(|rail| rail["tools"] == json!([]) || rail["tokens"].as_u64() > Some(50)),
         "{shown}"

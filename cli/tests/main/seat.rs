@@ -11,13 +11,23 @@ fn system_prompt(s: &Scenario) -> String {
 
 #[test]
 fn the_first_request_says_where_the_model_is() {
-    let s = Scenario::new().file("pyproject.toml", "").file("src/a.py", "").file(".gitignore", ".venv").committed();
+    let s = Scenario::new()
+        .file("pyproject.toml", "")
+        .file("src/a.py", "")
+        .file(".gitignore", ".venv")
+        .committed();
     s.sh("git switch -qc topic; echo x >src/a.py; touch $'new\\nline'; mkdir -p .venv/bin; install /dev/null .venv/bin/pytest");
     let s = s.calls([bash("echo $TMPDIR; date -u +%F")]);
     let result = s.results(&[]).remove(0);
     let (scratch, today) = result.split_once('\n').unwrap();
     let prompt = system_prompt(&s);
-    for fact in [&today[..7], "linux", "- Git: topic. Uncommitted: M src/a.py, ?? \"new\\nline\"", "holds: src/, ", ".venv/bin/pytest"] {
+    for fact in [
+        &today[..7],
+        "linux",
+        "- Git: topic. Uncommitted: M src/a.py, ?? \"new\\nline\"",
+        "holds: src/, ",
+        ".venv/bin/pytest",
+    ] {
         says(&prompt, fact);
     }
     says(&prompt, &format!("Put scratch files in {scratch} "));
@@ -42,12 +52,18 @@ fn a_large_dirty_tree_keeps_the_first_request_small() {
 
 #[test]
 fn the_model_hears_once_that_a_limit_is_near() {
-    let cases = [(["--max-turns", "20"], "You have 3 turns left"), (["--max-tokens", "60000"], "tokens, prompts included")];
+    let cases = [
+        (["--max-turns", "20"], "You have 3 turns left"),
+        (["--max-tokens", "60000"], "tokens, prompts included"),
+    ];
     for (flags, words) in cases {
         let s = Scenario::new().model_by(|request| bash(&format!("echo {}", request.turn())));
         s.run(&flags).exits(4);
         let told = s.requests().iter().filter(|request| request.mentions(words)).count();
-        assert!((2..6).contains(&told) && s.last().body.to_string().matches("You have ").count() == 1, "{told}");
+        assert!(
+            (2..6).contains(&told) && s.last().body.to_string().matches("You have ").count() == 1,
+            "{told}"
+        );
     }
     let (s, clock) = Scenario::new().config("stall_timeout = '9h'").with_clock("../bogie/runs/r");
     let s = s.model_by(move |request| {
@@ -79,7 +95,10 @@ fn a_command_that_outlasts_its_wait_goes_on_as_a_job() {
 
 #[test]
 fn the_model_may_watch_a_job_and_hears_when_it_ends() {
-    let job = call("bash", json!({"command": "until test -e go; do sleep 0.02; done; echo built", "background": true}));
+    let job = call(
+        "bash",
+        json!({"command": "until test -e go; do sleep 0.02; done; echo built", "background": true}),
+    );
     let mut script = [job].into_iter().chain(vec![bash("echo polling"); 8]).chain([write("go", "")]);
     let s = Scenario::new().model_by(move |request| match request.mentions("ended with exit code 0") {
         true => answer("done"),
@@ -93,16 +112,30 @@ fn the_model_may_watch_a_job_and_hears_when_it_ends() {
 fn arguments_from_other_harnesses_are_taken_as_meant() {
     let grep = |arguments: Value| call("grep", arguments);
     let cases = [
-        (grep(json!({"pattern": "TWO", "-i": true, "-n": true, "-B": 1, "output_mode": "content", "type": "py"})), "a.py-1-one\na.py:2:two"),
+        (
+            grep(
+                json!({"pattern": "TWO", "-i": true, "-n": true, "-B": 1, "output_mode": "content", "type": "py"}),
+            ),
+            "a.py-1-one\na.py:2:two",
+        ),
         (grep(json!({"pattern": "two", "-A": 1})), "a.py:2:two\na.py-3-three\n--\nsub/b.txt:1:two"),
         (grep(json!({"pattern": "two", "output_mode": "files_with_matches"})), "a.py\nsub/b.txt"),
         (grep(json!({"pattern": "e", "output_mode": "count", "include": "*.py"})), "a.py:2"),
-        (grep(json!({"pattern": ".", "head_limit": 1, "offset": 1})), "a.py:2:two\n[2 more lines; narrow the pattern or the path]"),
+        (
+            grep(json!({"pattern": ".", "head_limit": 1, "offset": 1})),
+            "a.py:2:two\n[2 more lines; narrow the pattern or the path]",
+        ),
         (grep(json!({"pattern": "one.two", "multiline": true})), "a.py:1:one\na.py:2:two"),
         (call("bash", json!({"command": "ls # all", "workdir": "sub", "timeout": 120_000})), "b.txt"),
         (call("bash", json!({"cmd": ["bash", "-lc", "echo hi"], "timeout_ms": 9000})), "hi"),
-        (call("read", json!({"filePath": "a.py", "view_range": [2, 2]})), "2\ttwo\n[More follows, from offset 3.]"),
-        (call("edit", json!({"file_path": "a.py", "old_str": "one", "new_str": "1"})), "Edited a.py at line 1."),
+        (
+            call("read", json!({"filePath": "a.py", "view_range": [2, 2]})),
+            "2\ttwo\n[More follows, from offset 3.]",
+        ),
+        (
+            call("edit", json!({"file_path": "a.py", "old_str": "one", "new_str": "1"})),
+            "Edited a.py at line 1.",
+        ),
         (read("."), "a.py\nsub/"),
         (bash(r"printf '\033[31mred\033[0m\n 1%%\r 50%%\r100%%\nend\n'"), "red\n100%\nend"),
     ];
@@ -110,7 +143,8 @@ fn arguments_from_other_harnesses_are_taken_as_meant() {
     let s = Scenario::new().file("a.py", "one\ntwo\nthree\n").file("sub/b.txt", "two\n").calls(calls);
     assert_eq!(s.results(&[]), expected);
 
-    let s = Scenario::new().calls([call("task", json!({"prompt": "look", "subagent_type": "Explore"})), answer("seen")]);
+    let s = Scenario::new()
+        .calls([call("task", json!({"prompt": "look", "subagent_type": "Explore"})), answer("seen")]);
     assert_eq!(s.results(&[]), ["seen"]);
     assert!(!s.requests()[1].tools().contains(&"write"));
 }
@@ -128,7 +162,9 @@ fn a_guard_judges_a_call_as_it_is_run() {
 
 #[test]
 fn a_path_in_a_shells_syntax_is_expanded_or_refused() {
-    let calls = || [write("$TMPDIR/x.py", "scratch"), bash("cat $TMPDIR/x.py"), write("~/x", ""), write("$OUT/x", "")];
+    let calls = || {
+        [write("$TMPDIR/x.py", "scratch"), bash("cat $TMPDIR/x.py"), write("~/x", ""), write("$OUT/x", "")]
+    };
     let s = Scenario::new().calls(calls());
     let results = s.results(&[]);
     assert_eq!(results[1], "scratch");
@@ -167,7 +203,11 @@ fn no_tool_that_is_described_has_an_object_without_properties() {
     s.run(&[]).exits(0);
     for tool in s.last().body["tools"].as_array().unwrap() {
         let schema = tool["function"]["parameters"].to_string();
-        assert_eq!(schema.matches(r#""type":"object""#).count(), schema.matches(r#""properties":{""#).count(), "{tool}");
+        assert_eq!(
+            schema.matches(r#""type":"object""#).count(),
+            schema.matches(r#""properties":{""#).count(),
+            "{tool}"
+        );
     }
 }
 
@@ -178,7 +218,11 @@ fn a_skill_that_was_read_outlasts_every_kind_of_cut() {
         let long = (0..14).map(|turn| bash(&format!("seq {turn} 1500")));
         let mut script = [read(".agents/skills/deploy/SKILL.md")].into_iter().chain(long);
         let s = Scenario::new().file(".agents/skills/deploy/SKILL.md", &skill).model_by(move |request| {
-            if request.purpose() == "summary" { answer("NOTES") } else { script.next().unwrap_or(answer("done")) }
+            if request.purpose() == "summary" {
+                answer("NOTES")
+            } else {
+                script.next().unwrap_or(answer("done"))
+            }
         });
         s.run(&["--context-window", "16000", "--context-strategy", strategy]).exits(0);
         assert!(s.events("rewritten").len() > 1, "{strategy}");

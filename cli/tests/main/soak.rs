@@ -130,12 +130,8 @@ fn soak(seed: u64, tally: &Tally) {
     let bill = billed.clone();
     let (s, clock) = Scenario::new().with_clock("../bogie/runs/r");
     let mut outage_ends = clock.now();
-    let s = s
-        .env("MOCK", "")
-        .file("../flow.js", FLOW)
-        .file("../log/starts", "")
-        .file("log", "")
-        .model_by(move |request| {
+    let s = s.env("MOCK", "").file("../flow.js", FLOW).file("../log/starts", "").file("log", "").model_by(
+        move |request| {
             if clock.now() > outage_ends && dice.u8(..25) == 0 {
                 count(&seen, "outages of up to six hours", 1);
                 outage_ends = clock.now() + HOUR * dice.u32(1..=6);
@@ -152,7 +148,8 @@ fn soak(seed: u64, tally: &Tally) {
             count(&seen, kind, 1);
             *bill.lock().unwrap() += if kind == "429s" { 0 } else { request.tokens() + 10 };
             reply
-        });
+        },
+    );
     let disk = Disk::new(&s);
     s.put(
         "../bogie/mcp.json",

@@ -18,14 +18,14 @@ fn check(scenario: Scenario, cases: &[(Reply, &str)]) {
 fn a_wrong_call_gets_an_error_that_says_what_to_send() {
     for wire in WIRES {
         let cases = [
-            (call("grepp", json!({})), "Its tools are: bash, read"),
+            (call("grepp", json!({})), "Its tools are: bash, wait_job, read"),
             (call("docs.create now", json!({})), "docs.create now"),
             (raw_call("bash", "{\"command\": \"ls"), "must be one JSON object"),
             (raw_call("bash", "[1]"), "must be one JSON object"),
             (raw_call("bash", ""), "missing field `command`"),
             (call("bash", json!({"comand": "ls"})), "did you mean `command`"),
-            (call("bash", json!({"command": ["ls"]})), "`command` must be a string"),
-            (call("bash", json!({"command": "ls", "timeout": 600_000})), "in seconds"),
+            (call("bash", json!({"command": {"run": "ls"}})), "`command` must be a string"),
+            (call("bash", json!({"command": "ls", "timeout": -1})), "in seconds"),
             (call("bash", json!({"command": "echo fine", "timeout": "5", "background": null})), "fine"),
             (bash("echo \0"), "no NUL"),
             (call("read", json!({"path": "a", "offset": -1})), "whole number"),
@@ -50,7 +50,7 @@ fn read_numbers_lines_and_says_why_it_cannot() {
         (read("wide"), "7000 more bytes"),
         (read("empty"), "is empty"),
         (read("binary"), "binary"),
-        (read("."), "it is a folder"),
+        (read("."), "binary\ndos\nempty\n"),
         (read("pipe"), "not a regular file"),
         (read("nothing"), "No such file"),
     ];
@@ -76,7 +76,7 @@ fn searches_skip_what_git_ignores() {
         "b.md:1:needle\nsrc/a.py:2:needle",
         "b.md:1:needle",
         "out/a.py:1:needle",
-        "1-x\nsrc/a.py:2:needle",
+        "src/a.py-1-x\nsrc/a.py:2:needle",
         "src/a.py",
         "No matches.",
     ];

@@ -70,7 +70,8 @@ fn each_provider_gets_its_key_path_effort_and_cache_marks() {
         assert_eq!(request.body.pointer(effort).unwrap(), "high");
         assert!(cache.is_none_or(|field| !request.body[field].is_null()), "{model}");
         let sent = [request.header("x-api-key"), request.header("authorization")];
-        assert!(sent == ["key-0123456789", ""] || sent == ["", "Bearer key-0123456789"], "{model}: {sent:?}");
+        let older_header = if path.ends_with("messages") { "key-0123456789" } else { "" };
+        assert_eq!(sent, [older_header, "Bearer key-0123456789"], "{model}");
     }
 }
 

@@ -28,6 +28,10 @@ def called(name):
         time.sleep(600)
     if name == "blot":
         return {"content": [{"type": "image", "data": "AAAA", "mimeType": "image/png"}]}
+    if name == "count":
+        return {"content": [{"type": "text", "text": "Counted."}], "structuredContent": {"rows": 7}}
+    if name == "repeat":
+        return {"content": [{"type": "text", "text": '{"rows": 7}'}], "structuredContent": {"rows": 7}}
     text = json.dumps(dict(os.environ)) if name == "env" else f"called {name}"
     return {"content": [{"type": "text", "text": text}]}
 

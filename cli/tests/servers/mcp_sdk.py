@@ -9,6 +9,7 @@ import uvicorn
 from mcp.server.mcpserver import Context, Image, MCPServer
 from mcp.server.mcpserver.exceptions import ToolError
 from mcp.types import ToolAnnotations
+from starlette.responses import JSONResponse, RedirectResponse
 
 PIXEL = "iVBORw0KGgoAAAANSUhEUgAAAAEAAAABCAYAAAAfFcSJAAAADUlEQVR42mNk+M9QDwADhgGAWjR9awAAAABJRU5ErkJggg=="
 server = MCPServer("sums", instructions="Sums are exact.")
@@ -47,9 +48,36 @@ async def grow(ctx: Context) -> str:
     return "growing"
 
 
+def awkward(app):
+    """Redirects /mcp to /mcp/, and forgets its session once, with the error that older servers give."""
+    has_forgotten = False
+
+    async def serve(scope, receive, send):
+        nonlocal has_forgotten
+        if scope["type"] != "http":
+            return await app(scope, receive, send)
+        if scope["path"] == "/mcp":
+            return await RedirectResponse("/mcp/")(scope, receive, send)
+        message = await receive()
+        if b'"token"' in message.get("body", b"") and not has_forgotten:
+            has_forgotten = True
+            error = {"jsonrpc": "2.0", "id": None, "error": {"code": -32000, "message": "No valid session"}}
+            return await JSONResponse(error, 400)(scope, receive, send)
+        unread = [message]
+
+        async def receive_again():
+            return unread.pop() if unread else await receive()
+
+        return await app(scope | {"path": "/mcp"}, receive_again, send)
+
+    return serve
+
+
 if len(sys.argv) > 1:
     listener = socket.create_server(("127.0.0.1", 0))
     print(listener.getsockname()[1], flush=True)
-    uvicorn.Server(uvicorn.Config(server.streamable_http_app(), log_level="error")).run([listener])
+    app = server.streamable_http_app()
+    app = awkward(app) if sys.argv[1] == "awkward" else app
+    uvicorn.Server(uvicorn.Config(app, log_level="error")).run([listener])
 else:
     server.run()

@@ -134,6 +134,26 @@ fn a_providers_outage_is_the_machines_failure_and_is_tried_again() {
 }
 
 #[test]
+fn an_attempt_waits_out_an_outage_on_its_own_model_and_is_not_charged_the_time() {
+    for flags in [&[][..], &["--flow", "solo"]] {
+        let (mut solve, mut failures) = (doing(SOLVE), 0..1);
+        let s = suite(&["a"]).config("fallback_models = ['compatible/other']").model_by(move |request| {
+            match request.turn() == 1 && failures.next().is_some() {
+                true => crate::server::http_with(529, "retry-after: 16", "Overloaded"),
+                false => solve(request),
+            }
+        });
+        s.bench(&[flags, &["--timeout", "15s"]].concat()).exits(0);
+        assert_eq!(s.tally(), json!({"resolved": 1}));
+        assert_eq!(
+            Vec::from_iter(s.requests().iter().map(|request| request.body["model"].clone())),
+            ["m"; 3]
+        );
+        assert_eq!(s.attempt("a", "result.json").matches("exhausted").count(), 0);
+    }
+}
+
+#[test]
 fn repeats_give_pass_at_k_and_predictions_of_their_own() {
     let s = suite(&["a"]).model([answer("no"), bash(SOLVE), answer("done")]);
     let arm = &s.bench(&["--repeats", "2", "--json"]).exits(0).json()["arms"][0];

@@ -259,3 +259,13 @@ fn it_follows_steers_and_stops_a_run_that_another_process_has() {
     s.bogie(&["resume", "r", "more"]).exits(0);
     terminal.rests_after(&format!("> more\n\n  From outside.\n\n{DONE}"));
 }
+
+#[test]
+fn a_chat_has_a_prompt_of_its_own_and_shows_a_pause_that_escape_ends() {
+    let s = Scenario::new().model([http_with(429, "retry-after: 600", "later"), answer("Heard again")]);
+    let terminal = s.chat(&[]);
+    terminal.say("work").shows("paused until").shows("HTTP 429: later");
+    terminal.press("\x1b").rests_after("interrupted");
+    terminal.exchange("again");
+    assert!(s.last().mentions("working with a user") && !s.last().mentions("Nobody can answer"));
+}

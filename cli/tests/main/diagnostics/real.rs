@@ -226,3 +226,44 @@ fn a_dependant_is_found_among_many_files_and_behind_a_re_export() {
     says(&s.notes()[0], "app.py:3:");
     says(&s.notes()[0], "z/user.py:2:");
 }
+
+const DJANGO_MODELS: &str = "from django.db import models
+
+class Author(models.Model):
+    name = models.CharField(max_length=80)
+    is_active = models.BooleanField(default=True)
+
+    def __str__(self) -> str:
+        return self.name.upper()
+
+class Book(models.Model):
+    author = models.ForeignKey(Author, on_delete=models.CASCADE)
+    copies = models.IntegerField(default=0)
+
+    def sell(self) -> str:
+        self.copies -= 1
+        return f'{self.id} {self.author_id} {self.author.name}'
+
+def titles(name: str) -> list[Book]:
+    try:
+        return list(Author.objects.get(name=name).book_set.all())
+    except Author.DoesNotExist:
+        return []
+";
+
+#[test]
+#[ignore = "needs a real language server and Django; see docs/testing.md"]
+fn a_working_django_model_has_no_errors_and_a_slip_in_it_has_one() {
+    let python = PathBuf::from(crate::python::path());
+    for server in ["ty", "pyright-langserver"] {
+        let s = Scenario::served_by(server);
+        std::os::unix::fs::symlink(python.ancestors().nth(2).unwrap(), s.path(".venv")).unwrap();
+        let slips = edit("models.py", "return []", "return [models.Nothing, nowhere]");
+        let s = s.calls([write("models.py", DJANGO_MODELS), slips]);
+        s.run(&[]).exits(0);
+        let notes = s.notes();
+        assert_eq!(notes[0], "", "{server}");
+        says(&notes[1], "Nothing");
+        says(&notes[1], "nowhere");
+    }
+}

@@ -244,3 +244,10 @@ fn a_tool_that_can_write_is_not_given_the_mask_of_a_secret() {
     });
     says(&s.results(&[])[1], "would get the mask of a secret");
 }
+
+#[test]
+fn structured_content_is_given_unless_the_text_repeats_it() {
+    let s = Scenario::new().servers(json!({"db": faulty(&["count", "repeat"])}));
+    let s = s.calls(["count", "repeat"].map(|tool| using(&format!("mcp__db__{tool}"), json!({}))));
+    assert_eq!(s.results(&[]), ["Counted.\n{\"rows\":7}", "{\"rows\": 7}"]);
+}

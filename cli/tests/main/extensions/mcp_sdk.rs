@@ -57,6 +57,16 @@ fn in_the_version_that_has_no_handshake() {
 #[test]
 #[ignore = "needs the MCP SDK"]
 fn over_streamable_http() {
+    check_over_http("http");
+}
+
+#[test]
+#[ignore = "needs the MCP SDK"]
+fn behind_a_redirect_and_after_it_forgot_its_session() {
+    check_over_http("awkward");
+}
+
+fn check_over_http(manner: &str) {
     struct Server(std::process::Child);
     impl Drop for Server {
         fn drop(&mut self) {
@@ -66,7 +76,7 @@ fn over_streamable_http() {
     let [python, server] = program();
     let mut server = Server(
         std::process::Command::new(python)
-            .args([&server, "http"])
+            .args([&server, manner])
             .stdout(std::process::Stdio::piped())
             .spawn()
             .unwrap(),

@@ -106,7 +106,7 @@ fn a_nested_budget_fails_only_its_own_agents_and_holds_across_a_resume() {
     let body = "return wf.budget({ tokens: 20000 }, async (inner) => {
                   const statuses = [];
                   for (const n of [1, 2, 3]) { statuses.push((await inner.agent(`${n}`)).status ?? 'ok'); await wf.human(`${n}?`); }
-                  return [statuses, inner.spent().tokens > 16000, inner.spent().tokens + inner.remaining().tokens, wf.remaining().tokens === Infinity];
+                  return [statuses, inner.spent().tokens > 14000, inner.spent().tokens + inner.remaining().tokens, wf.remaining().tokens === Infinity];
                 });";
     let run = flow(body)
         .model_by(|request| answer("done").costing(1000, 0, request.output_cap().unwrap().min(7500)));

@@ -163,7 +163,11 @@ fn an_agent_that_the_provider_failed_is_tried_again_if_the_flow_then_gave_up() {
         if request.prompt() == "c" {
             std::fs::write(&go, "").unwrap();
         }
-        if request.turn() == 1 && std::mem::take(&mut down) { http(401, "bad key") } else { obey(request) }
+        if request.turn() == 1 && std::mem::take(&mut down) {
+            http(400, "bad request")
+        } else {
+            obey(request)
+        }
     });
     run.run_flow(SCRIPT, &[]).exits(3);
     assert_eq!((run.resumed(&[]), run.requests().len()), (json!(["a", "b", "c"]), 5));
@@ -174,7 +178,7 @@ fn a_step_that_followed_a_failure_is_kept_when_that_is_cut_off_in_its_next_try()
     let steps = "const [a, b] = ['$ sleep 600 | a', 'b'].map((prompt) => () => wf.agent(prompt));";
     let mut refusals = 0..2;
     let run = flow(&format!("{steps} await a(); await b(); wf.stop('both failed');"))
-        .model_by(move |request| refusals.next().map_or_else(|| obey(request), |_| http(401, "bad key")));
+        .model_by(move |request| refusals.next().map_or_else(|| obey(request), |_| http(400, "bad request")));
     run.run_flow(SCRIPT, &[]).exits(3);
     run.put(SCRIPT, script(&format!("{steps} return wf.compact(await wf.parallel([a, b]));")));
     let mut bogie = run.program(env!("CARGO_BIN_EXE_bogie")).args(["resume", "r"]).spawn().unwrap();

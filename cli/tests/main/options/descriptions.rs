@@ -13,6 +13,8 @@ const OWN: &str = "My own words.";
 cases! {
     [tools.bash]
     description = OWN, |set| offered(set, "bash", &[]), Starts("Run a command") => OWN;
+    [tools.wait_job]
+    description = OWN, |set| offered(set, "wait_job", &[]), Starts("Wait until") => OWN;
     [tools.read]
     description = OWN, |set| offered(set, "read", &[]), Starts("Read a text file") => OWN;
     [tools.write]

@@ -111,8 +111,13 @@ impl Scenario {
 
 #[test]
 fn every_option_has_a_case() {
-    let printed: Value =
-        toml::from_str(&Scenario::new().bogie(&["rails", "--options"]).exits(0).stdout).unwrap();
+    let printed = Scenario::new().bogie(&["rails", "--options"]).exits(0).stdout;
+    let as_key = |line: &str| match line.strip_prefix("# ").and_then(|line| line.strip_suffix(" is not set"))
+    {
+        Some(key) => format!("{key} = 'not set'\n"),
+        None => format!("{line}\n"),
+    };
+    let printed: Value = toml::from_str(&printed.lines().map(as_key).collect::<String>()).unwrap();
     let mut options = BTreeSet::new();
     for (section, tables) in printed.as_object().unwrap() {
         for (table, keys) in tables.as_object().unwrap() {

@@ -13,7 +13,7 @@ use crate::server::*;
 cases! {
     [rails.shell]
     timeout = "10ms", |set| result_of(set, bash("sleep 1; echo woke")),
-        "woke" => Starts("[timed out after 0.01 s");
+        "woke" => Starts("[still running after 0.01 s");
     output_bytes = 100, |set| filler_in(&result_of(set, bash("cat wide"))), 250 => 100;
 
     [rails.read]

@@ -17,7 +17,8 @@ fn with_spare(s: Scenario, more: &str) -> Scenario {
 }
 
 fn models_asked(s: &Scenario) -> String {
-    let mut models = Vec::from_iter(s.requests().iter().map(|request| request.body["model"].as_str().unwrap().to_owned()));
+    let mut models =
+        Vec::from_iter(s.requests().iter().map(|request| request.body["model"].as_str().unwrap().to_owned()));
     models.dedup();
     models.join(" ")
 }
@@ -58,7 +59,8 @@ fn a_hiccup_is_retried_first_and_an_outage_is_not() {
     s.run(&[]).exits(0);
     assert_eq!(models_asked(&s), "m");
 
-    let s = Scenario::new().model_by(|request| if request.body["model"] == "m" { down(503) } else { answer("done") });
+    let s = Scenario::new()
+        .model_by(|request| if request.body["model"] == "m" { down(503) } else { answer("done") });
     let (s, _clock) = with_spare(s, "").with_clock(RUN);
     s.run(&[]).exits(0);
     assert_eq!((models_asked(&s).as_str(), s.requests().len()), ("m second", 4));
@@ -66,7 +68,12 @@ fn a_hiccup_is_retried_first_and_an_outage_is_not() {
 
 #[test]
 fn no_fallback_gets_a_request_that_was_refused_for_its_key_its_bill_or_a_policy() {
-    for refusal in [http(401, "who?"), http(402, "pay"), http(429, "insufficient_quota"), http(400, "content_policy_violation")] {
+    for refusal in [
+        http(401, "who?"),
+        http(402, "pay"),
+        http(429, "insufficient_quota"),
+        http(400, "content_policy_violation"),
+    ] {
         let s = with_spare(Scenario::new().calls([refusal]), "");
         s.run(&[]).exits(1);
         assert_eq!(s.requests().len(), 1);
@@ -84,7 +91,11 @@ fn a_fallback_with_a_bad_key_does_not_end_the_wait_for_the_first_model() {
 #[test]
 fn a_fallback_that_could_not_work_is_refused_at_the_start() {
     let s = Scenario::new().calls([]).config("[models.'compatible/m']\nprice = { input = 1, output = 1 }");
-    s.run(&["--set", "fallback_models=openai/gpt-5"]).exits(2).tells("fallback_models: openai/gpt-5 needs a key");
-    s.run(&["--set", "fallback_models=compatible/other", "--max-cost", "1"]).exits(2).tells("price of compatible/other");
+    s.run(&["--set", "fallback_models=openai/gpt-5"])
+        .exits(2)
+        .tells("fallback_models: openai/gpt-5 needs a key");
+    s.run(&["--set", "fallback_models=compatible/other", "--max-cost", "1"])
+        .exits(2)
+        .tells("price of compatible/other");
     assert_eq!(s.requests().len(), 0);
 }

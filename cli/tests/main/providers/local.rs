@@ -12,16 +12,22 @@ fn deltas(deltas: impl IntoIterator<Item = Value>) -> Reply {
 
 #[test]
 fn a_call_as_text_is_no_answer() {
-    let as_text = || answer(r#"<tool_call>{"name": "bash", "arguments": {"command": "touch ran"}}</tool_call>"#);
+    let as_text =
+        || answer(r#"<tool_call>{"name": "bash", "arguments": {"command": "touch ran"}}</tool_call>"#);
     let s = Scenario::new().calls([as_text()]);
     assert_eq!(s.run(&[]).exits(0).tells("--jinja").stdout, "done\n");
     assert!(s.last().mentions("tool call as text, so nothing was run") && !s.has("ran"));
-    Scenario::new().model_by(move |_| as_text()).run(&[]).exits(1).tells("failed: the model writes its tool calls as text");
+    Scenario::new()
+        .model_by(move |_| as_text())
+        .run(&[])
+        .exits(1)
+        .tells("failed: the model writes its tool calls as text");
 }
 
 #[test]
 fn a_thought_in_tags_is_reasoning_and_goes_back_as_it_came() {
-    let replies = [answer("<think>Only a thought.</think>"), answer("<think>Look.</think>").and(bash("true"))];
+    let replies =
+        [answer("<think>Only a thought.</think>"), answer("<think>Look.</think>").and(bash("true"))];
     let s = Scenario::new().model(replies.into_iter().chain([answer("<think>Sure?</think>\n\nFixed.")]));
     let ran = s.run(&[]).exits(0);
     assert!(ran.stdout == "Fixed.\n" && !ran.stderr.contains("Sure?"), "{ran:?}");
@@ -31,9 +37,13 @@ fn a_thought_in_tags_is_reasoning_and_goes_back_as_it_came() {
 #[test]
 fn no_shape_of_stream_loses_words_or_a_call() {
     let thought = json!({"type": "thinking", "thinking": [{"type": "text", "text": "Hm."}]});
-    let whole = |message: Value| events(vec![json!({"choices": [{"message": message, "finish_reason": "stop"}]})]);
+    let whole =
+        |message: Value| events(vec![json!({"choices": [{"message": message, "finish_reason": "stop"}]})]);
     let answers = [
-        deltas([json!({"content": [thought, {"type": "text", "text": "Do not "}]}), json!({"content": "merge it."})]),
+        deltas([
+            json!({"content": [thought, {"type": "text", "text": "Do not "}]}),
+            json!({"content": "merge it."}),
+        ]),
         deltas([json!({"content": {"type": "text", "text": "Do not merge it."}})]),
         whole(json!({"content": "Do not merge it."})),
     ];
@@ -41,14 +51,19 @@ fn no_shape_of_stream_loses_words_or_a_call() {
         assert_eq!(Scenario::new().model([reply]).run(&[]).exits(0).stdout, "Do not merge it.\n");
     }
     let function = json!({"name": "bash", "arguments": r#"{"command": "echo ran"}"#});
-    for reply in [deltas([json!({"function_call": function})]), whole(json!({"tool_calls": [{"function": function}]}))] {
+    for reply in
+        [deltas([json!({"function_call": function})]), whole(json!({"tool_calls": [{"function": function}]}))]
+    {
         assert_eq!(Scenario::new().calls([reply]).results(&[]), ["ran"]);
     }
     let without_items = vec![
         json!({"type": "response.output_text.delta", "delta": "Whole."}),
         json!({"type": "response.completed", "response": {"output": []}}),
     ];
-    assert_eq!(Scenario::on(Wire::Responses).model([events(without_items)]).run(&[]).exits(0).stdout, "Whole.\n");
+    assert_eq!(
+        Scenario::on(Wire::Responses).model([events(without_items)]).run(&[]).exits(0).stdout,
+        "Whole.\n"
+    );
 }
 
 #[test]

@@ -51,15 +51,25 @@ fn outlasts_the_night(agents: usize, run: impl Fn(&Scenario, &[&str]) -> crate::
     let ran = run(&s, &["--json", "--max-tokens", "500000", "--timeout", "10h"]).exits(0);
     let ran = ran.tells("paused until").tells("a quota is used up for now").tells("the pause is over");
     let (summary, requests) = (ran.json(), s.requests().len());
-    println!("{agents} agents: {:?} skipped, {requests} requests, {} lines", clock.skipped(), ran.stderr.lines().count());
+    println!(
+        "{agents} agents: {:?} skipped, {requests} requests, {} lines",
+        clock.skipped(),
+        ran.stderr.lines().count()
+    );
     assert!((HOUR * 6 - HOUR / 10..HOUR * 6 + HOUR / 10).contains(&clock.skipped()), "{:?}", clock.skipped());
     let usage = &summary["usage"];
-    assert_eq!(usage["input_tokens"].as_u64().unwrap() + usage["output_tokens"].as_u64().unwrap(), billed.load(SeqCst));
+    assert_eq!(
+        usage["input_tokens"].as_u64().unwrap() + usage["output_tokens"].as_u64().unwrap(),
+        billed.load(SeqCst)
+    );
     assert_eq!((billed.load(SeqCst), &usage["unconfirmed_tokens"]), (agents as u64 * 440, &json!(0)));
     assert_eq!(summary["changed_files"].as_array().unwrap().len(), agents * 3);
     assert!(requests < 600 && ran.stderr.matches("paused until").count() < 40, "{requests}\n{}", ran.stderr);
     if agents > 1 {
-        assert_eq!((&summary["result"], &summary["steps"]), (&json!(vec![true; 16]), &json!({"ok": 16, "failed": 0})));
+        assert_eq!(
+            (&summary["result"], &summary["steps"]),
+            (&json!(vec![true; 16]), &json!({"ok": 16, "failed": 0}))
+        );
     }
 }
 
@@ -97,8 +107,20 @@ fn max_wait_and_the_timeout_end_a_wait() {
         (&["--max-wait", "2h"][..], down(503), 1, "still so after 2h", HOUR * 2),
         (&[], down(529), 1, "still so after 12h", HOUR * 12),
         (&["--timeout", "1h"], down(503), 4, "limit on time", HOUR),
-        (&["--timeout", "1h", "--set", "timeout_counts_waits=false", "--max-wait", "2h"], down(503), 1, "--max-wait", HOUR * 2),
-        (&["--max-wait", "1h"], http_with(429, "retry-after: 7200", "later"), 1, "a wait of 2h", Duration::ZERO),
+        (
+            &["--timeout", "1h", "--set", "timeout_counts_waits=false", "--max-wait", "2h"],
+            down(503),
+            1,
+            "--max-wait",
+            HOUR * 2,
+        ),
+        (
+            &["--max-wait", "1h"],
+            http_with(429, "retry-after: 7200", "later"),
+            1,
+            "a wait of 2h",
+            Duration::ZERO,
+        ),
         (&["--max-wait", "0"], down(503), 1, "HTTP 503", Duration::ZERO),
     ];
     for (flags, reply, code, cause, waited) in cases {
@@ -117,7 +139,9 @@ fn a_provider_that_has_never_replied_is_not_waited_for_unless_it_says_that_it_is
 
 #[test]
 fn a_page_in_the_place_of_a_provider_that_has_replied_is_an_outage() {
-    let page = |status| Reply::default().failing(Fault::Http(status, "content-type: text/html\r\n".into(), "<p>".into()));
+    let page = |status| {
+        Reply::default().failing(Fault::Http(status, "content-type: text/html\r\n".into(), "<p>".into()))
+    };
     let (s, _clock) = Scenario::new().calls([bash("true"), page(200), page(404), page(502)]).with_clock(RUN);
     assert_eq!(s.run(&[]).exits(0).stdout, "done\n");
 }
@@ -125,7 +149,10 @@ fn a_page_in_the_place_of_a_provider_that_has_replied_is_an_outage() {
 #[test]
 fn a_wait_in_the_body_is_obeyed() {
     let details = json!([{"quotaId": "GenerateRequestsPerDayPerProject"}, {"retryDelay": "37s"}]);
-    let reply = error(429, json!([{"error": {"message": "Check your plan and billing details.", "details": details}}]));
+    let reply = error(
+        429,
+        json!([{"error": {"message": "Check your plan and billing details.", "details": details}}]),
+    );
     let (s, _clock) = Scenario::new().calls([reply]).with_clock(RUN);
     s.run(&[]).exits(0);
     assert!(s.events("request_failed")[0]["retry_in_ms"].as_u64().unwrap().abs_diff(37_000) < 500);
@@ -142,7 +169,8 @@ fn replies_that_keep_breaking_off_are_bought_ever_more_rarely() {
 
 #[test]
 fn a_providers_failure_suspends_a_step_a_subagent_and_a_judge() {
-    const FLOW: &str = "export default { async run(wf) { return (await wf.agent('work')).value ?? 'seen to fail'; } };";
+    const FLOW: &str =
+        "export default { async run(wf) { return (await wf.agent('work')).value ?? 'seen to fail'; } };";
     let delegate = || call("task", json!({"prompt": "work"}));
     let verdict = || call("verdict", json!({"verdict": "pass", "reason": "Seen."}));
     for failure in [http(401, "who?"), http(402, "pay"), down(503)] {
@@ -154,7 +182,12 @@ fn a_providers_failure_suspends_a_step_a_subagent_and_a_judge() {
                 match is_child {
                     true if seen.load(SeqCst) => failure.clone(),
                     true if kind == "judge" => verdict(),
-                    false if kind == "subagent" && request.results().last().is_none_or(|last| last != "done") => delegate(),
+                    false
+                        if kind == "subagent"
+                            && request.results().last().is_none_or(|last| last != "done") =>
+                    {
+                        delegate()
+                    }
                     _ => answer("done"),
                 }
             });

@@ -20,13 +20,18 @@ fn a_price_changes_on_its_day_even_within_a_run() {
         if request.turn() == 0 { bash("true") } else { answer("done") }.costing(10_000, 0, 0)
     });
     s.run(&[]).exits(0);
-    assert_eq!(Vec::from_iter(s.events("replied").iter().map(|reply| reply["cost_usd"].clone())), [0.01, 0.02]);
+    assert_eq!(
+        Vec::from_iter(s.events("replied").iter().map(|reply| reply["cost_usd"].clone())),
+        [0.01, 0.02]
+    );
 }
 
 #[test]
 fn an_old_table_is_named_only_if_a_limit_on_cost_rests_on_it() {
     let own_price = "models.'anthropic/claude-sonnet-5-6'.price={input=1,output=1}";
-    for (flags, is_told) in [(&["--max-cost", "5"][..], true), (&[], false), (&["--max-cost", "5", "--set", own_price], false)] {
+    for (flags, is_told) in
+        [(&["--max-cost", "5"][..], true), (&[], false), (&["--max-cost", "5", "--set", own_price], false)]
+    {
         let (s, clock) = Scenario::new().named("anthropic/claude-sonnet-5-6").calls([]).with_clock(RUN);
         clock.skip(HOUR * 24 * 100);
         assert_eq!(s.run(flags).exits(0).stderr.contains("which may be stale"), is_told, "{flags:?}");
@@ -36,7 +41,10 @@ fn an_old_table_is_named_only_if_a_limit_on_cost_rests_on_it() {
 #[test]
 fn a_providers_own_bill_is_the_cost() {
     let own_key = json!({"cost": 0.25, "is_byok": true, "cost_details": {"upstream_inference_cost": 5.0}});
-    for (model, mut usage, cost) in [("openrouter/a/unknown", json!({"cost": 0.25}), 0.25), ("openrouter/openai/gpt-6.2-sol", own_key, 5.25)] {
+    for (model, mut usage, cost) in [
+        ("openrouter/a/unknown", json!({"cost": 0.25}), 0.25),
+        ("openrouter/openai/gpt-6.2-sol", own_key, 5.25),
+    ] {
         usage["prompt_tokens"] = 100.into();
         usage["completion_tokens"] = 1.into();
         let reply = events(vec![json!({"choices": [{"delta": {"content": "done"}}], "usage": usage})]);
@@ -62,7 +70,10 @@ pub fn cache_refreshes(flags: &[&str]) -> Vec<Request> {
     });
     let summary = s.run(&[flags, &["--json"]].concat()).exits(0).json();
     let requests = s.requests();
-    assert_eq!((&summary["turns"], &summary["usage"]["input_tokens"]), (&json!(2), &json!(requests.len() * 50_000)));
+    assert_eq!(
+        (&summary["turns"], &summary["usage"]["input_tokens"]),
+        (&json!(2), &json!(requests.len() * 50_000))
+    );
     assert!(requests.iter().all(|request| request.cached_form().starts_with(&requests[0].cached_form())));
     assert!(!s.last().mentions("one word"));
     s.requests_for("cache")

@@ -7,7 +7,12 @@ use crate::scenario::{Scenario, says};
 use crate::server::*;
 
 /// A model that gives `replies` in turn and then answers, but gives `refusal` to each request that `refuses`.
-fn picky(s: Scenario, refuses: fn(&Request) -> bool, refusal: Reply, replies: impl IntoIterator<Item = Reply>) -> Scenario {
+fn picky(
+    s: Scenario,
+    refuses: fn(&Request) -> bool,
+    refusal: Reply,
+    replies: impl IntoIterator<Item = Reply>,
+) -> Scenario {
     let mut replies = Vec::from_iter(replies).into_iter();
     s.file("a.png", PNG).model_by(move |request| match request.purpose() {
         _ if refuses(request) => refusal.clone(),
@@ -28,8 +33,13 @@ fn breaks_order(request: &Request) -> bool {
 
 #[test]
 fn a_request_that_is_too_large_is_cut_whatever_the_refusal_says() {
-    let page = Reply::default().failing(Fault::Http(413, "content-type: text/html\r\n".into(), "<h1>nginx</h1>".into()));
-    let refusals = [http(400, "Eingabe zu lang"), http(422, "E1042"), http(400, "maximum prompt length is 9"), page];
+    let page = Reply::default().failing(Fault::Http(
+        413,
+        "content-type: text/html\r\n".into(),
+        "<h1>nginx</h1>".into(),
+    ));
+    let refusals =
+        [http(400, "Eingabe zu lang"), http(422, "E1042"), http(400, "maximum prompt length is 9"), page];
     for (wire, refusal) in WIRES.into_iter().cycle().zip(refusals) {
         let replies = (0..12).map(|turn| bash(&format!("seq {turn} 1500")).thinking("Hm."));
         let s = picky(Scenario::on(wire), |request| request.tokens() > 10_000, refusal, replies);
@@ -41,9 +51,15 @@ fn a_request_that_is_too_large_is_cut_whatever_the_refusal_says() {
 
 #[test]
 fn a_refused_image_is_dropped_and_the_model_is_told() {
-    let refusals = [http(400, "no"), http(500, "no mmproj"), http(404, "No endpoints found"), http(413, "big")];
+    let refusals =
+        [http(400, "no"), http(500, "no mmproj"), http(404, "No endpoints found"), http(413, "big")];
     for (wire, refusal) in WIRES.into_iter().cycle().zip(refusals) {
-        let s = picky(Scenario::on(wire), |request| images(request) > 0, refusal, [bash("echo kept"), read("a.png")]);
+        let s = picky(
+            Scenario::on(wire),
+            |request| images(request) > 0,
+            refusal,
+            [bash("echo kept"), read("a.png")],
+        );
         let results = s.results(&[]);
         assert_eq!(results[0], "kept");
         says(&results[1], "An image of 2 by 3 pixels.\n[The provider refused the image");
@@ -68,7 +84,12 @@ fn a_model_that_is_known_to_be_blind_is_sent_no_image() {
 
 #[test]
 fn reasoning_is_dropped_if_that_is_what_is_refused() {
-    let s = picky(Scenario::new(), |request| request.mentions("Hm."), http(400, "no"), [bash("true").thinking("Hm.")]);
+    let s = picky(
+        Scenario::new(),
+        |request| request.mentions("Hm."),
+        http(400, "no"),
+        [bash("true").thinking("Hm.")],
+    );
     s.run(&[]).exits(0).tells("refused earlier reasoning");
 }
 
@@ -79,8 +100,13 @@ fn a_strict_template_gets_notes_summaries_images_and_later_messages() {
         let replies = long.chain([read("a.png"), answer(""), bash("true"), bash("true"), bash("true")]);
         let (s, _clock) = picky(Scenario::new(), breaks_order, refusal, replies).with_clock(RUN);
         s.run(&["--context-window", "16000", "--context-strategy", "summary"]).exits(0);
-        assert_eq!(s.warnings(), ["the server demands that the roles of messages alternate, so from now on they do"]);
-        assert!(s.last().mentions("NOTES") && s.last().mentions("Warning: no progress") && images(&s.last()) == 1);
+        assert_eq!(
+            s.warnings(),
+            ["the server demands that the roles of messages alternate, so from now on they do"]
+        );
+        assert!(
+            s.last().mentions("NOTES") && s.last().mentions("Warning: no progress") && images(&s.last()) == 1
+        );
         let before = s.requests().len();
         s.bogie(&["resume", "r", "And more."]).exits(0);
         assert_eq!(s.requests().len(), before + 1);
@@ -89,7 +115,8 @@ fn a_strict_template_gets_notes_summaries_images_and_later_messages() {
 
 #[test]
 fn several_causes_at_once_are_repaired_together() {
-    let refuses = |request: &Request| images(request) > 0 || breaks_order(request) || request.tokens() > 4_000;
+    let refuses =
+        |request: &Request| images(request) > 0 || breaks_order(request) || request.tokens() > 4_000;
     let s = picky(Scenario::new(), refuses, http(400, "no"), [bash("seq 3000").and(read("a.png"))]);
     assert_eq!(s.run(&[]).exits(0).stdout, "done\n");
 }
@@ -97,7 +124,12 @@ fn several_causes_at_once_are_repaired_together() {
 #[test]
 fn a_repair_that_is_refused_too_leaves_no_trace() {
     let replies = [bash("seq 3000").thinking("Hm."), read("a.png")];
-    let s = picky(Scenario::new(), |request| request.turn() == 2 || request.mentions("cut to make room"), http(400, "the real cause"), replies);
+    let s = picky(
+        Scenario::new(),
+        |request| request.turn() == 2 || request.mentions("cut to make room"),
+        http(400, "the real cause"),
+        replies,
+    );
     s.run(&[]).exits(1).tells("failed: HTTP 400: the real cause");
     assert!(s.events("rewritten").is_empty() && s.warnings().is_empty() && s.requests().len() <= 11);
     let refused = s.requests().remove(2);
@@ -146,5 +178,9 @@ fn a_refusal_says_why_the_model_declined() {
         json!({"type": "message_delta", "delta": {"stop_reason": "refusal", "stop_details": details}}),
         json!({"type": "message_stop"}),
     ];
-    Scenario::on(Wire::Messages).model([events(stream)]).run(&[]).exits(3).tells("declined. It could enable harm. (cyber)");
+    Scenario::on(Wire::Messages)
+        .model([events(stream)])
+        .run(&[])
+        .exits(3)
+        .tells("declined. It could enable harm. (cyber)");
 }

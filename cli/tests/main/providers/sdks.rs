@@ -3,7 +3,8 @@
 use crate::scenario::{Ran, Scenario};
 use crate::server::*;
 
-const HEADERS: [&str; 6] = ["authorization", "openai-organization", "openai-project", "anthropic-workspace-id", "x-a", "x-b"];
+const HEADERS: [&str; 6] =
+    ["authorization", "openai-organization", "openai-project", "anthropic-workspace-id", "x-a", "x-b"];
 
 #[test]
 #[ignore = "needs the SDKs of Anthropic and OpenAI; see docs/testing.md"]
@@ -16,7 +17,11 @@ fn the_variables_of_the_official_sdks_give_the_same_headers() {
         &[("ANTHROPIC_API_KEY", "key"), ("ANTHROPIC_CUSTOM_HEADERS", "Authorization: Basic own")],
         &[("OPENAI_API_KEY", "key")],
         &[("OPENAI_API_KEY", "key"), ("OPENAI_ORG_ID", "org"), ("OPENAI_PROJECT_ID", "project")],
-        &[("OPENAI_API_KEY", "key"), ("OPENAI_PROJECT_ID", "project"), ("OPENAI_CUSTOM_HEADERS", "OpenAI-Project: q\nX-A: one")],
+        &[
+            ("OPENAI_API_KEY", "key"),
+            ("OPENAI_PROJECT_ID", "project"),
+            ("OPENAI_CUSTOM_HEADERS", "OpenAI-Project: q\nX-A: one"),
+        ],
     ];
     for variables in cases {
         let s = Scenario::new().model_by(|_| http(401, "seen"));
@@ -26,12 +31,18 @@ fn the_variables_of_the_official_sdks_give_the_same_headers() {
         s.bogie(&["run", "the task"]).exits(1);
         let script = match is_openai {
             true => "import openai; openai.OpenAI().responses.create(model='m', input='x')",
-            false => "import anthropic; anthropic.Anthropic().messages.create(model='m', max_tokens=1, messages=[])",
+            false => {
+                "import anthropic; anthropic.Anthropic().messages.create(model='m', max_tokens=1, messages=[])"
+            }
         };
         let sdk = Ran::from(s.program(&crate::python::path()).args(["-c", script]).spawn().unwrap());
         let [ours, theirs] = &s.requests()[..] else { panic!("{sdk:?}") };
         assert_eq!(ours.path, theirs.path);
-        assert_eq!(HEADERS.map(|name| ours.header(name)), HEADERS.map(|name| theirs.header(name)), "{variables:?}");
+        assert_eq!(
+            HEADERS.map(|name| ours.header(name)),
+            HEADERS.map(|name| theirs.header(name)),
+            "{variables:?}"
+        );
         // An API key also goes in the header that earlier versions of the SDK used.
         assert_eq!(ours.header("x-api-key"), if variables[0].0 == "ANTHROPIC_API_KEY" { "key" } else { "" });
     }

@@ -28,14 +28,17 @@ fn a_table_decides_the_address_headers_and_body_and_its_secrets_are_masked() {
                  headers = { X-Team = 'blue', X-Gateway-Token = 'Bearer literal-gateway-secret', X-Auth = '${GATE}' }\n\
                  query = { api-version = '2026 b' }\nbody = { stream_options = { more = 1 }, top_k = 5 }";
     let secrets = ["key-of-own-provider", "literal-gateway-secret", "secret-from-variable"];
-    let s = Scenario::new().env("OWN_MODEL", secrets[0]).env("GATE", secrets[2]).file("leak", secrets.join("\n"));
+    let s =
+        Scenario::new().env("OWN_MODEL", secrets[0]).env("GATE", secrets[2]).file("leak", secrets.join("\n"));
     let s = s.calls([bash("cat leak; echo \"[$OWN_MODEL$GATE]\"")]);
-    let ran = s.run_on_own(table, &["--set", "temperature=0.5", "--set", "top_p=1", "--set", "seed=7"]).exits(0);
+    let ran =
+        s.run_on_own(table, &["--set", "temperature=0.5", "--set", "top_p=1", "--set", "seed=7"]).exits(0);
     let request = s.last();
     assert_eq!(request.path, "/v1/chat/completions?api-version=2026+b");
     let headers = ["api-key", "authorization", "x-team", "x-auth"].map(|name| request.header(name));
     assert_eq!(headers, [secrets[0], "", "blue", secrets[2]]);
-    let fields = ["stream_options", "top_k", "temperature", "top_p", "seed"].map(|name| request.body[name].clone());
+    let fields =
+        ["stream_options", "top_k", "temperature", "top_p", "seed"].map(|name| request.body[name].clone());
     assert_eq!(json!(fields), json!([{"include_usage": true, "more": 1}, 5, 0.5, 1.0, 7]));
     says(&request.results()[0], "[]");
     secrets.iter().for_each(|secret| s.assert_nowhere(secret, &ran));
@@ -43,11 +46,16 @@ fn a_table_decides_the_address_headers_and_body_and_its_secrets_are_masked() {
 
 #[test]
 fn a_table_changes_only_its_own_keys_of_a_preset() {
-    let s = Scenario::on(Wire::Messages).env("ANTHROPIC_API_KEY", "the-key").env("ANTHROPIC_CUSTOM_HEADERS", "a: b\nc:d:e");
-    let s = s.config("seed = 1\n[providers.anthropic]\nheaders = { anthropic-workspace-id = 'w', x-api-key = '' }").calls([]);
+    let s = Scenario::on(Wire::Messages)
+        .env("ANTHROPIC_API_KEY", "the-key")
+        .env("ANTHROPIC_CUSTOM_HEADERS", "a: b\nc:d:e");
+    let s = s
+        .config("seed = 1\n[providers.anthropic]\nheaders = { anthropic-workspace-id = 'w', x-api-key = '' }")
+        .calls([]);
     s.run(&[]).exits(0).tells("`seed` is not sent to anthropic/m");
     let request = s.last();
-    let headers = ["authorization", "x-api-key", "anthropic-workspace-id", "a", "c"].map(|name| request.header(name));
+    let headers =
+        ["authorization", "x-api-key", "anthropic-workspace-id", "a", "c"].map(|name| request.header(name));
     assert_eq!(headers, ["Bearer the-key", "", "w", "b", "d:e"]);
     assert_eq!(request.body["tools"][0]["eager_input_streaming"], true);
 }
@@ -73,7 +81,12 @@ fn a_key_command_runs_once_and_again_when_its_key_expires() {
     s.sh("chmod +x bin/wc");
     let path = format!("{}:{}", s.path("bin").display(), std::env::var("PATH").unwrap());
     let s = s.env("PATH", &path);
-    let ran = s.run_on_own("wire = 'chat'\nkey_command = 'echo >>count; echo fetched-key-number-$(wc -l <count)'", &[]).exits(0);
+    let ran = s
+        .run_on_own(
+            "wire = 'chat'\nkey_command = 'echo >>count; echo fetched-key-number-$(wc -l <count)'",
+            &[],
+        )
+        .exits(0);
     assert_eq!((s.text("../bogie/count").len(), s.requests().len()), (2, 5));
     ["fetched-key-number-1", "fetched-key-number-2"].iter().for_each(|key| s.assert_nowhere(key, &ran));
 }
@@ -81,7 +94,9 @@ fn a_key_command_runs_once_and_again_when_its_key_expires() {
 #[test]
 fn a_fresh_key_that_is_refused_too_fails_at_once() {
     let s = Scenario::new().model_by(|_| http(401, "who?"));
-    s.run_on_own("wire = 'chat'\nkey_command = 'date +%N'", &[]).exits(1).tells("the key is from `key_command`");
+    s.run_on_own("wire = 'chat'\nkey_command = 'date +%N'", &[])
+        .exits(1)
+        .tells("the key is from `key_command`");
     assert_eq!(s.requests().len(), 2);
 }
 
@@ -112,8 +127,12 @@ fn a_wrong_table_or_a_failing_key_command_is_refused_before_any_spend() {
 
 #[test]
 fn a_repository_sets_no_provider_until_it_is_trusted() {
-    let table = "fallback_models = ['compatible/x']\n[providers.compatible]\nkey_command = 'touch ran; echo k'";
-    let s = Scenario::new().file(".bogie/config.toml", table).file("../bogie/config.toml", "").model_by(|_| answer("done"));
+    let table =
+        "fallback_models = ['compatible/x']\n[providers.compatible]\nkey_command = 'touch ran; echo k'";
+    let s = Scenario::new()
+        .file(".bogie/config.toml", table)
+        .file("../bogie/config.toml", "")
+        .model_by(|_| answer("done"));
     s.run(&[]).exits(0).tells("ignored `providers`, `fallback_models`");
     assert!(!s.has("../bogie/ran"));
     s.bogie(&["trust"]).exits(0);

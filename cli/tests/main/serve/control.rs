@@ -4,9 +4,9 @@ use nix::sys::signal::{Signal, killpg};
 use nix::unistd::Pid;
 use serde_json::json;
 
-use super::{HOLD, each, obedient};
+use super::{HOLD, HOSTILE, each, obedient};
 use crate::scenario::{Scenario, says, until};
-use crate::server::{answer, bash};
+use crate::server::{answer, bash, http_with};
 
 #[test]
 fn a_run_outlives_the_server_that_started_it() {
@@ -153,4 +153,16 @@ fn an_approval_shows_all_of_a_long_command_and_a_fence_sets_no_class() {
     says(&served.get("/pages/runs/r").body, "<pre><code>code");
     served.post("/api/runs/r/answer", json!({"choice": "no", "resume": false})).is(200);
     assert_eq!(each(&served.get("/api/runs/r/decisions").json(), "decision"), json!(["ask", "deny"]));
+}
+
+#[test]
+fn a_pause_is_on_the_list_and_the_page_of_its_run() {
+    let s = Scenario::new().model([http_with(429, "retry-after: 600", HOSTILE)]);
+    let (bogie, served) = (s.start(&[]), s.serve(&[]));
+    until(|| served.get("/").body.contains("Paused until"));
+    let page = served.get("/runs/r").is(200).body;
+    says(&page, "Paused until");
+    assert!(!page.contains("<img"));
+    s.bogie(&["stop", "r"]).exits(0);
+    s.wait(bogie).exits(130);
 }

@@ -6,8 +6,7 @@ use super::*;
 
 pub(super) fn check(request: &Request) -> Check {
     let (body, model) = (&request.body, text(&request.body["model"]));
-    let fields =
-        "model stream stream_options messages tools max_tokens max_completion_tokens reasoning_effort temperature top_p top_k seed";
+    let fields = "model stream stream_options messages tools max_tokens max_completion_tokens reasoning_effort temperature top_p top_k seed";
     only_fields(
         body,
         &format!("{fields} {}", if model.contains('/') { "reasoning cache_control" } else { "" }),

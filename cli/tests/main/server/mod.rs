@@ -144,7 +144,9 @@ impl Server {
         shared.requests.extend((!aside).then(|| request.clone()));
         let verdict = match request.wire {
             // The official SDKs are asked only for their headers.
-            _ if request.path.ends_with("/traces") || request.header("user-agent").contains("Python") => Ok(()),
+            _ if request.path.ends_with("/traces") || request.header("user-agent").contains("Python") => {
+                Ok(())
+            }
             Wire::Chat => chat::check(request),
             Wire::Responses => responses::check(request),
             Wire::Messages => messages::check(request),

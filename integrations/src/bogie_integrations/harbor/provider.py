@@ -22,6 +22,7 @@ CONNECTION = ModelConnectionSpec(
 FAILURES = [
     base.ErrorPattern(r"the provider refused the key.*", base.AgentAuthenticationError),
     base.ErrorPattern(r"quota or credit is spent.*", base.ApiUsageLimitError),
+    base.ErrorPattern(r"a quota is used up for now.*", base.ApiUsageLimitError),
     base.ErrorPattern(r"no longer fits the model's window.*", base.ContextWindowExceededError),
     base.ErrorPattern(r"HTTP 404", base.ModelNotFoundError),
     base.ErrorPattern(r"HTTP 429", base.ApiRateLimitError),
