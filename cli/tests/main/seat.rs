@@ -136,7 +136,7 @@ fn arguments_from_other_harnesses_are_taken_as_meant() {
             call("edit", json!({"file_path": "a.py", "old_str": "one", "new_str": "1"})),
             "Edited a.py at line 1.",
         ),
-        (read("."), "a.py\nsub/"),
+        (read("."), ".bogie/\na.py\nsub/"),
         (bash(r"printf '\033[31mred\033[0m\n 1%%\r 50%%\r100%%\nend\n'"), "red\n100%\nend"),
     ];
     let (calls, expected): (Vec<_>, Vec<_>) = cases.into_iter().unzip();

@@ -203,8 +203,8 @@ impl ModelClient {
     ) -> Result<Result<(BilledReply, Vec<Event>), Failure>, Ending> {
         let routes = &self.access.routes;
         let mut next = retries.resume();
-        let mut is_paused = false;
-        let outcome = loop {
+        loop {
+            self.record_pause(retries, &next)?;
             next.wait().await;
             let index = next.route;
             let mut findings = switching::to_model(state, routes, index);
@@ -220,7 +220,8 @@ impl ModelClient {
                             index,
                             billed.reply.window,
                         ));
-                        break Ok((billed, findings));
+                        self.end_pause(retries)?;
+                        return Ok(Ok((billed, findings)));
                     }
                     Err(failed) => failed,
                 };
@@ -229,8 +230,9 @@ impl ModelClient {
             }
             let following = self.after_failure(retries, index, began, &mut failed)?;
             let error = failed.error;
-            if let Some(following) = &following {
-                is_paused |= self.record_pause(retries, following, &error)?;
+            match following {
+                Some(_) => retries.waits_because = Some(error.message.clone()),
+                None => self.end_pause(retries)?,
             }
             match following {
                 Some(following) if !(error.is_internal_error() && retries.suspects_request(index)) => {
@@ -243,14 +245,10 @@ impl ModelClient {
                         index,
                         error.window,
                     ));
-                    break Err(Failure { error, route: index, findings, is_final: following.is_none() });
+                    return Ok(Err(Failure { error, route: index, findings, is_final: following.is_none() }));
                 }
             }
-        };
-        if is_paused {
-            self.record(Event::Unpaused)?;
         }
-        Ok(outcome)
     }
 
     /// Makes one try: reserve, record, send, settle.
@@ -351,22 +349,24 @@ impl ModelClient {
         Ok(next)
     }
 
-    /// Tells the user of the wait for the `next` try if the outage is a long one, and returns whether it did.
-    fn record_pause(&self, retries: &Retries, next: &NextTry, error: &ModelError) -> Result<bool, Ending> {
+    /// Tells the user of the wait for the `next` try, if the outage is a long one.
+    fn record_pause(&self, retries: &mut Retries, next: &NextTry) -> Result<(), Ending> {
         let wait = next.at.saturating_duration_since(Instant::now());
         let is_long = !wait.is_zero() && retries.down_for(next.route) + wait >= PAUSE_AFTER;
-        if is_long {
-            let moment = |at: Instant| {
-                journal::now() + at.saturating_duration_since(Instant::now()).as_millis() as u64
-            };
-            let pause = Pause {
-                reason: error.message.clone(),
-                until: moment(next.at),
-                deadline: moment(retries.deadline()),
-            };
-            self.record(Event::Paused(pause))?;
-        }
-        Ok(is_long)
+        let Some(reason) = retries.waits_because.take().filter(|_| is_long) else { return Ok(()) };
+        let moment =
+            |at: Instant| journal::now() + at.saturating_duration_since(Instant::now()).as_millis() as u64;
+        retries.is_paused = true;
+        self.record(Event::Paused(Pause {
+            reason,
+            until: moment(next.at),
+            deadline: moment(retries.deadline()),
+        }))
+    }
+
+    /// Records the end of the call's pause, if it had one.
+    pub(super) fn end_pause(&self, retries: &mut Retries) -> Result<(), Ending> {
+        if std::mem::take(&mut retries.is_paused) { self.record(Event::Unpaused) } else { Ok(()) }
     }
 }
 

@@ -27,11 +27,12 @@ impl Agent {
                 return Ok(Ok(()));
             };
             match self.try_repairs(&failure, retries.down_for(failure.route)).await? {
-                Ok(true) => return Ok(Ok(())),
+                Ok(true) => return self.model.end_pause(&mut retries).map(Ok),
                 Ok(false) => {}
                 Err(other) => failure = other,
             }
             if failure.is_final {
+                self.model.end_pause(&mut retries)?;
                 // Rails can now cut the context for the model that refused it.
                 if !failure.error.is_providers_failure() {
                     failure.findings.into_iter().try_for_each(|event| self.record(event))?;
@@ -60,22 +61,44 @@ impl Agent {
             error.kind = ModelErrorKind::Rejected;
         }
         let mut base = refusal.findings.clone();
+        let mut is_too_large = error.kind == ModelErrorKind::Overflow;
         let mut tried = 0;
         loop {
             let mut repairs = self.offered_repairs(&base, &error).await;
+            let mut uncovered = None;
             for repair in &repairs {
                 tried += 1;
+                let events = [&base[..], repair].concat();
                 let mut retries = Retries::new(&access.routes, patience).only(refusal.route);
-                match self.model.turn(&[&base[..], repair].concat(), &mut retries, &mut None).await? {
-                    Ok(()) => return Ok(Ok(true)),
-                    Err(failure) if is_refusal(&failure.error) && tried < MOST_REPAIRS => {}
-                    Err(failure) if is_refusal(&failure.error) => return Ok(Ok(false)),
-                    Err(failure) if may_be_outage && failure.error.kind.may_pass() => return Ok(Ok(false)),
-                    Err(failure) => return Ok(Err(failure)),
+                let Err(failure) = self.model.turn(&events, &mut retries, &mut None).await? else {
+                    return Ok(Ok(true));
+                };
+                if !is_refusal(&failure.error) {
+                    return Ok(if may_be_outage && failure.error.kind.may_pass() {
+                        Ok(false)
+                    } else {
+                        Err(failure)
+                    });
+                } else if tried >= MOST_REPAIRS {
+                    return Ok(Ok(false));
+                } else if failure.error.kind == ModelErrorKind::Overflow && !is_too_large {
+                    uncovered = Some((events, failure));
+                    break;
                 }
             }
-            let Some(last) = repairs.pop() else { return Ok(Ok(false)) };
-            base.extend(last);
+            if let Some((events, overflow)) = uncovered {
+                // The repair has cured one cause, and the size is another. Its cure must be as tentative, so it is asked
+                // for as that of a plain refusal.
+                is_too_large = true;
+                base = [events, overflow.findings].concat();
+                error = overflow.error;
+                error.kind = ModelErrorKind::Rejected;
+                error.status = Some(400);
+            } else if let Some(last) = repairs.pop() {
+                base.extend(last);
+            } else {
+                return Ok(Ok(false));
+            }
         }
     }
 

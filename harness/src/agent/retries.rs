@@ -38,6 +38,10 @@ pub(super) struct Retries {
     /// The agent's own model and then its fallbacks.
     routes: Vec<RouteTries>,
     pub has_failed: bool,
+    /// The last failure, until the wait that follows it has begun.
+    pub waits_because: Option<String>,
+    /// True once a pause has been recorded.
+    pub is_paused: bool,
     billed_failures: u32,
 }
 
@@ -96,6 +100,8 @@ impl Retries {
             patience,
             routes: routes.iter().enumerate().map(tries).collect(),
             has_failed: false,
+            waits_because: None,
+            is_paused: false,
             billed_failures: 0,
         }
     }
@@ -179,17 +185,18 @@ impl Retries {
 
         let asked = error.retry_after.map(|wait| wait.min(A_YEAR));
         let outage = tries.route.health.mark_failed(began, asked.unwrap_or_default());
-        tries.down_since = Some(outage.since);
+        // After a long wait of its own, the call finds a new outage where for itself the old one goes on.
+        let down_since = *tries.down_since.get_or_insert(outage.since);
         let own_wait = backoff(tries.failures, self.billed_failures);
         let now = Instant::now();
         tries.next = NextTry::new(route, now + asked.unwrap_or(own_wait));
         if tries.failures > QUICK_RETRIES {
-            let (turn, recovered) = tries.route.health.take_turn(outage.since);
+            let (turn, recovered) = tries.route.health.take_turn(down_since);
             tries.next = NextTry { at: tries.next.at.max(turn), recovered, ..tries.next };
         }
         // A wait that is only the call's own choice is cut short for one last try.
         if asked.is_none() {
-            tries.next.earliest = tries.next.earliest.min(outage.since + self.patience.max_wait);
+            tries.next.earliest = tries.next.earliest.min(down_since + self.patience.max_wait);
         }
     }
 

@@ -43,7 +43,7 @@ fn fallbacks_take_over_in_order_at_their_own_price_and_the_first_model_comes_bac
     });
     let prices = "stall_timeout = '9h'\n[models]\n'anthropic/m'.price = { input = 1, output = 1 }\n'spare/third'.price = { input = 10, output = 1 }";
     let s = with_spare(s, prices);
-    let ran = s.run(&["--json", "--without", "context"]).exits(0);
+    let ran = s.run(&["--json", "--without", "context,reflections"]).exits(0);
     let summary = ran.tells("spare/third takes over").tells("anthropic/m is back").json();
     assert_eq!(models_asked(&s), "m second third m");
     assert_eq!((&summary["turns"], &summary["usage"]["cost_usd"]), (&json!(5), &json!(32.0)));

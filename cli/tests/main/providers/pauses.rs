@@ -48,7 +48,8 @@ fn outlasts_the_night(agents: usize, run: impl Fn(&Scenario, &[&str]) -> crate::
     let (s, clock) = Scenario::new().file("../flow.js", FLOW).with_clock(RUN);
     let billed = Arc::new(AtomicU64::new(0));
     let s = s.model_by(bad_night(clock.clone(), billed.clone()));
-    let ran = run(&s, &["--json", "--max-tokens", "500000", "--timeout", "10h"]).exits(0);
+    let ran = run(&s, &["--json", "--max-tokens", "500000", "--timeout", "10h", "--without", "reflections"])
+        .exits(0);
     let ran = ran.tells("paused until").tells("a quota is used up for now").tells("the pause is over");
     let (summary, requests) = (ran.json(), s.requests().len());
     println!(

@@ -122,11 +122,22 @@ fn several_causes_at_once_are_repaired_together() {
 }
 
 #[test]
+fn an_overflow_that_shows_only_once_the_image_is_gone_is_cut_too() {
+    let mut replies = [bash("seq 3000").and(read("a.png"))].into_iter();
+    let s = Scenario::new().file("a.png", PNG).model_by(move |request| match request {
+        _ if images(request) > 0 => http(500, "no mmproj"),
+        _ if request.mentions("2999") => http(400, "prompt is too long"),
+        _ => replies.next().unwrap_or(answer("done")),
+    });
+    s.run(&[]).exits(0).tells("refused an image").tells("the context is cut");
+}
+
+#[test]
 fn a_repair_that_is_refused_too_leaves_no_trace() {
     let replies = [bash("seq 3000").thinking("Hm."), read("a.png")];
     let s = picky(
         Scenario::new(),
-        |request| request.turn() == 2 || request.mentions("cut to make room"),
+        |request| request.turn() >= 2 || request.mentions("cut to make room"),
         http(400, "the real cause"),
         replies,
     );

@@ -103,7 +103,7 @@ fn a_fresh_key_that_is_refused_too_fails_at_once() {
 #[test]
 fn a_wrong_table_or_a_failing_key_command_is_refused_before_any_spend() {
     let cases = [
-        ("", "[providers.own]: it needs a `wire`"),
+        ("", "[providers.Own]: it needs a `wire`"),
         ("wire = 'grpc'", "config.toml:3"),
         ("wire = 'chat'\nheader = {}", "did you mean `headers`?"),
         ("wire = 'chat'\nkey_env = 'sk-pasted-key'", "the name of a variable"),

@@ -159,8 +159,8 @@ fn an_approval_shows_all_of_a_long_command_and_a_fence_sets_no_class() {
 fn a_pause_is_on_the_list_and_the_page_of_its_run() {
     let s = Scenario::new().model([http_with(429, "retry-after: 600", HOSTILE)]);
     let (bogie, served) = (s.start(&[]), s.serve(&[]));
-    until(|| served.get("/").body.contains("Paused until"));
-    let page = served.get("/runs/r").is(200).body;
+    until(|| served.get("/pages/runs").body.contains("Paused until"));
+    let page = served.get("/pages/runs/r").is(200).body;
     says(&page, "Paused until");
     assert!(!page.contains("<img"));
     s.bogie(&["stop", "r"]).exits(0);

@@ -73,7 +73,9 @@ impl Rail for Surroundings {
         if code == Some(0) {
             lines.extend(self.git_line(status));
         }
-        let mut entries = Vec::from_iter(of_kind("entry ").filter(|entry| *entry != ".git/"));
+        // The sandbox shows a `.bogie` even where there is none, so that no command can make one.
+        let mut entries =
+            Vec::from_iter(of_kind("entry ").filter(|entry| ![".git/", ".bogie/"].contains(entry)));
         let is_python = entries.iter().any(|entry| PYTHON_FILES.contains(entry));
         // Folders say most about a project, and hidden files least.
         entries.sort_by_key(|entry| (entry.starts_with('.'), !entry.ends_with('/')));
