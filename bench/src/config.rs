@@ -38,6 +38,9 @@ pub struct RunConfig {
     pub show: Vec<PathBuf>,
     /// The environment variables that hold the agent's API keys.
     pub keys: Vec<String>,
+    /// Other variables that the agent needs. Their values are no secrets.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub variables: Vec<String>,
 }
 
 impl RunConfig {
@@ -54,6 +57,7 @@ impl RunConfig {
             hosts: Vec::new(),
             show: Vec::new(),
             keys: Vec::new(),
+            variables: Vec::new(),
         }
     }
 
@@ -81,7 +85,10 @@ impl RunConfig {
         let faults = [
             (!(1..=1000).contains(&self.repeats), "--repeats must be from 1 to 1000"),
             (self.timeout.is_zero() || self.test_timeout.is_zero(), "a timeout must be more than 0"),
-            (!self.keys.iter().all(is_variable), "--agent-key takes the name of a variable, not its value"),
+            (
+                !self.keys.iter().chain(&self.variables).all(is_variable),
+                "--agent-key takes the name of a variable, not its value",
+            ),
             (
                 self.bogie().is_some_and(|bogie| !bogie.files.keys().all(is_inside)),
                 "the agent's files must have relative paths",

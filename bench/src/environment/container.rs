@@ -139,12 +139,9 @@ impl Container {
 
         let mut exec = engine(self.env);
         exec.args(["exec", "--workdir", TESTBED]);
-        let keys = environment
-            .job
-            .config
-            .keys
-            .iter()
-            .filter(|_| matches!(actor, Actor::Bogie | Actor::CommandAgent));
+        let config = &environment.job.config;
+        let is_agent = matches!(actor, Actor::Bogie | Actor::CommandAgent);
+        let keys = config.keys.iter().chain(&config.variables).filter(|_| is_agent);
         exec.args(keys.flat_map(|name| ["--env", name]))
             .args([&self.name, "bash", "-c", AS_ROOT, "-", &script]);
         let (reader, writer) = std::io::pipe().map_err(Error::other)?;

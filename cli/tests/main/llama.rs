@@ -98,10 +98,13 @@ fn a_small_strict_and_blind_server_gets_through_an_overflow_and_a_picture() {
         let s = Scenario::on(wire).file("a.png", crate::providers::PNG).model(turns);
         s.run(&["--role", "minimal", "--with", "read", "--max-turns", "9"]).exits(4);
         let resume =
-            ["resume", "r", "Run the command: echo blue", "--base-url", &llama.url, "--max-turns", "12"];
-        let ran = s.bogie(&resume).exits(0).tells("roles of messages alternate").tells("the context is cut");
-        println!("{wire:?}\n{}", ran.stderr);
-        ran.tells("refused an image");
+            ["resume", "r", "Run the command: echo blue", "--base-url", &llama.url, "--max-turns", "11"];
+        s.bogie(&resume)
+            .tells("refused an image")
+            .tells("roles of messages alternate")
+            .tells("the context is cut");
+        assert_eq!(s.events("call_ended").pop().unwrap()["output"]["text"], "blue", "{wire:?}");
+        assert_ne!(s.events("ended").pop().unwrap()["status"], "failed", "{wire:?}");
     }
 }
 

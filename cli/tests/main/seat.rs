@@ -229,3 +229,10 @@ fn a_skill_that_was_read_outlasts_every_kind_of_cut() {
         assert_eq!(s.last().body.to_string().matches("ALWAYS-DRY-RUN").count(), 1, "{strategy}");
     }
 }
+
+#[test]
+fn a_timeout_in_milliseconds_is_divided_once() {
+    let s = Scenario::new().calls([call("bash", json!({"command": "true", "timeout": 6_000_000}))]);
+    s.run(&[]).exits(0);
+    says(&s.events("call_started")[0]["arguments"].to_string(), "6001");
+}

@@ -12,6 +12,7 @@ use bogie_rail::{
 use tokio::time::Instant;
 use tokio_util::sync::CancellationToken;
 
+use super::repairs::is_refusal;
 use super::retries::{NextTry, Patience, Retries, SHORT_WAIT};
 use super::time_limit::Waiting;
 use super::{Route, TimeLimit, WaitClock, switching};
@@ -19,6 +20,7 @@ use crate::journal::{self, Journal};
 
 /// An outage that lasts this long is recorded as a pause.
 const PAUSE_AFTER: Duration = Duration::from_secs(10);
+const PROBE: &str = "Reply with one word.";
 
 /// The models that one agent may call, and its terms.
 #[derive(Clone)]
@@ -171,9 +173,18 @@ impl ModelClient {
         loop {
             let Failure { error, route, is_final, .. } =
                 match self.call(&state, terms, &mut retries, &mut waiting).await? {
-                    Ok((billed, _)) => return Ok(Ok(billed)),
+                    Ok((billed, findings)) => {
+                        // The agent's turns stay with their model, but the user is told where the question went.
+                        if let [warning, Event::ModelChanged { fallback: Some(_) }, ..] = &findings[..] {
+                            self.record(warning.clone())?;
+                        }
+                        return Ok(Ok(billed));
+                    }
                     Err(failure) => failure,
                 };
+            if is_final {
+                self.end_pause(&mut retries)?;
+            }
             let is_refused = error.kind == ModelErrorKind::Rejected || error.is_internal_error();
             let may_be_strict = is_refused && terms.purpose != Purpose::Cache && !state.alternates_roles();
             if is_final
@@ -186,6 +197,26 @@ impl ModelClient {
                 return Ok(Err(error));
             }
         }
+    }
+
+    /// Whether the model of `route` answers a question that no server could refuse.
+    pub(super) async fn probe(&self, route: usize) -> Result<bool, Ending> {
+        let state = State::default().after(&[Event::Note { rail: String::new(), text: PROBE.into() }]);
+        let terms = CallTerms { purpose: Purpose::Rail, max_output: 16 };
+        let outcome = self.send(&state, &self.access.routes[route], terms).await?;
+        let is_up = outcome.is_ok();
+        self.record(match outcome {
+            Ok(BilledReply { reply, cost_usd, unconfirmed }) => {
+                Event::Consulted { reply, question: Consultation::new(PROBE).hash(), cost_usd, unconfirmed }
+            }
+            Err(FailedTry { error, unconfirmed }) => Event::RequestFailed {
+                reason: error.message,
+                status: error.status,
+                retry_in_ms: None,
+                unconfirmed,
+            },
+        })?;
+        Ok(is_up)
     }
 
     fn record(&self, event: Event) -> Result<(), Ending> {
@@ -209,30 +240,29 @@ impl ModelClient {
             let index = next.route;
             let mut findings = switching::to_model(state, routes, index);
             let began = Instant::now();
-            let mut failed =
-                match self.send(&state.after(&findings), &routes[index], terms, retries.has_failed).await? {
-                    Ok(billed) => {
-                        routes[index].provider.mark_replied();
-                        routes[index].health.mark_replied(retries.has_failed);
-                        findings.extend(switching::to_window(
-                            &state.after(&findings),
-                            routes,
-                            index,
-                            billed.reply.window,
-                        ));
-                        self.end_pause(retries)?;
-                        return Ok(Ok((billed, findings)));
-                    }
-                    Err(failed) => failed,
-                };
+            let mut failed = match self.send(&state.after(&findings), &routes[index], terms).await? {
+                Ok(billed) => {
+                    routes[index].provider.mark_replied();
+                    routes[index].health.mark_replied(retries.has_failed);
+                    findings.extend(switching::to_window(
+                        &state.after(&findings),
+                        routes,
+                        index,
+                        billed.reply.window,
+                    ));
+                    self.end_pause(retries)?;
+                    return Ok(Ok((billed, findings)));
+                }
+                Err(failed) => failed,
+            };
             if failed.error.kind.may_pass() {
                 waiting.get_or_insert_with(|| self.access.waits.start());
             }
             let following = self.after_failure(retries, index, began, &mut failed)?;
             let error = failed.error;
-            match following {
-                Some(_) => retries.waits_because = Some(error.message.clone()),
-                None => self.end_pause(retries)?,
+            // A fallback's refusal is not what the call waits for.
+            if error.kind.may_pass() {
+                retries.waits_because = Some(error.message.clone());
             }
             match following {
                 Some(following) if !(error.is_internal_error() && retries.suspects_request(index)) => {
@@ -257,7 +287,6 @@ impl ModelClient {
         state: &State,
         Route { connection, provider, .. }: &Route,
         CallTerms { purpose, max_output }: CallTerms,
-        is_retry: bool,
     ) -> Result<Result<BilledReply, FailedTry>, Ending> {
         let access = &self.access;
         let known_price = connection.info.price();
@@ -298,8 +327,7 @@ impl ModelClient {
                 Ok(Ok(BilledReply { reply, cost_usd, unconfirmed }))
             }
             Err(error) => {
-                // A provider that sends nothing at all may have read the prompt. One that goes on doing so is down.
-                let unconfirmed = error.streamed.filter(|&bytes| bytes > 0 || !is_retry).map(bound);
+                let unconfirmed = error.streamed.map(bound);
                 reservation.settle(unconfirmed.unwrap_or_default());
                 Ok(Err(FailedTry { error, unconfirmed }))
             }
@@ -324,7 +352,10 @@ impl ModelClient {
         } else if route > 0 && error.is_providers_failure() {
             // A fallback's key or credit is no reason to stop waiting for the agent's own model.
             self.record(Event::Warning { text: format!("a fallback cannot be used: {error}") })?;
-            retries.give_up_from(route);
+            // The fallbacks after it must not be used to get around its refusal.
+            retries.give_up(route..self.access.routes.len());
+            retries.next()
+        } else if route > 0 && is_refusal(error) && retries.put_off(route) {
             retries.next()
         } else {
             None
@@ -353,7 +384,8 @@ impl ModelClient {
     fn record_pause(&self, retries: &mut Retries, next: &NextTry) -> Result<(), Ending> {
         let wait = next.at.saturating_duration_since(Instant::now());
         let is_long = !wait.is_zero() && retries.down_for(next.route) + wait >= PAUSE_AFTER;
-        let Some(reason) = retries.waits_because.take().filter(|_| is_long) else { return Ok(()) };
+        let Some(reason) = is_long.then(|| retries.waits_because.clone()) else { return Ok(()) };
+        let reason = reason.unwrap_or_else(|| format!("{} is down", self.access.own().connection.name));
         let moment =
             |at: Instant| journal::now() + at.saturating_duration_since(Instant::now()).as_millis() as u64;
         retries.is_paused = true;

@@ -2,19 +2,25 @@
 //! the one that is accepted.
 
 use std::sync::Arc;
-use std::time::Duration;
 
 use bogie_rail::{Advice, Ending, Event, ModelError, ModelErrorKind, Proposal, View};
 
 use super::Agent;
 use super::hooks::catch_panic;
 use super::model_client::Failure;
-use super::retries::{Patience, Retries};
+use super::retries::{LASTING_FAILURE, Patience, Retries};
 
 /// The most requests that are made to repair one refusal.
 const MOST_REPAIRS: usize = 8;
-/// A run of HTTP 500s that has lasted this long counts as a refusal, for which every kind of repair is tried.
-const LASTING_FAILURE: Duration = Duration::from_secs(600);
+
+/// How a search for a repair ends.
+enum Search {
+    /// The model has replied, and the reply is recorded.
+    Replied,
+    NothingHelps,
+    /// A request failed in another way than by a refusal.
+    Failed(Box<Failure>),
+}
 
 impl Agent {
     /// Asks for the next turn and records it. The inner error is one that neither retries nor repairs cured.
@@ -22,43 +28,70 @@ impl Agent {
         let access = &self.model.access;
         let mut retries = Retries::new(&access.routes, access.patience);
         let mut waiting = None;
-        loop {
+        let outcome = loop {
             let Err(mut failure) = self.model.turn(&[], &mut retries, &mut waiting).await? else {
-                return Ok(Ok(()));
+                break Ok(());
             };
-            match self.try_repairs(&failure, retries.down_for(failure.route)).await? {
-                Ok(true) => return self.model.end_pause(&mut retries).map(Ok),
-                Ok(false) => {}
-                Err(other) => failure = other,
+            let search = match failure.error.is_internal_error() {
+                true => self.test_internal_error(&failure, &retries).await?,
+                false => self.try_repairs(&failure, failure.error.clone()).await?,
+            };
+            match search {
+                Search::Replied => break Ok(()),
+                Search::NothingHelps => {}
+                Search::Failed(other) => failure = *other,
             }
-            if failure.is_final {
-                self.model.end_pause(&mut retries)?;
-                // Rails can now cut the context for the model that refused it.
-                if !failure.error.is_providers_failure() {
-                    failure.findings.into_iter().try_for_each(|event| self.record(event))?;
+            if !failure.is_final {
+                continue;
+            }
+            let Failure { error, route, findings, .. } = failure;
+            if route > 0 && matches!(error.kind, ModelErrorKind::Rejected | ModelErrorKind::Reasoning) {
+                // The agent's own model has not refused anything, so this is still its outage.
+                self.record(Event::Warning { text: format!("a fallback cannot be used: {error}") })?;
+                retries.give_up(route..route + 1);
+                if retries.next().is_some() {
+                    continue;
                 }
-                return Ok(Err(failure.error));
+                let own = &access.own().connection.name;
+                break Err(ModelError::new(
+                    ModelErrorKind::Transient,
+                    format!("{own} is down, and so is {error}"),
+                ));
             }
+            // Rails can now cut the context for the model that refused it.
+            if !error.is_providers_failure() {
+                findings.into_iter().try_for_each(|event| self.record(event))?;
+            }
+            break Err(error);
+        };
+        self.model.end_pause(&mut retries)?;
+        Ok(outcome)
+    }
+
+    /// Tries repairs after HTTP 500s, but only if the request is what causes them. A repair that was sent as an outage
+    /// ended would be accepted whether or not it was needed.
+    async fn test_internal_error(&self, failure: &Failure, retries: &Retries) -> Result<Search, Ending> {
+        let mut error = failure.error.clone();
+        if retries.down_for(failure.route) >= LASTING_FAILURE {
+            // By now it counts as a refusal, for which rails also offer the repairs that lose more.
+            error.kind = ModelErrorKind::Rejected;
+        }
+        if self.offered_repairs(&failure.findings, &error).await.is_empty()
+            || !self.model.probe(failure.route).await?
+        {
+            return Ok(Search::NothingHelps);
+        }
+        match self.try_once(&[], failure).await? {
+            Ok(()) => Ok(Search::Replied),
+            Err(again) if again.error.is_internal_error() => self.try_repairs(failure, error).await,
+            Err(_) => Ok(Search::NothingHelps),
         }
     }
 
-    /// Whether a repair was accepted. The error is a failure of another kind, which ends the search.
-    async fn try_repairs(
-        &self,
-        refusal: &Failure,
-        failing_for: Duration,
-    ) -> Result<Result<bool, Failure>, Ending> {
-        let access = &self.model.access;
-        let mut error = refusal.error.clone();
+    /// Tries what rails offer for `error`: each repair alone, and then with the last of them as a base.
+    async fn try_repairs(&self, refusal: &Failure, mut error: ModelError) -> Result<Search, Ending> {
         if !is_refusal(&error) {
-            return Ok(Ok(false));
-        }
-        // A repair that waited out an outage would be accepted whether or not it was needed.
-        let may_be_outage = error.is_internal_error();
-        let retries = if may_be_outage { Some(0) } else { access.patience.retries };
-        let patience = Patience { retries, internal_error_retries: Some(1), ..access.patience };
-        if may_be_outage && failing_for >= LASTING_FAILURE {
-            error.kind = ModelErrorKind::Rejected;
+            return Ok(Search::NothingHelps);
         }
         let mut base = refusal.findings.clone();
         let mut is_too_large = error.kind == ModelErrorKind::Overflow;
@@ -69,18 +102,14 @@ impl Agent {
             for repair in &repairs {
                 tried += 1;
                 let events = [&base[..], repair].concat();
-                let mut retries = Retries::new(&access.routes, patience).only(refusal.route);
-                let Err(failure) = self.model.turn(&events, &mut retries, &mut None).await? else {
-                    return Ok(Ok(true));
+                let Err(failure) = self.try_once(&events, refusal).await? else {
+                    return Ok(Search::Replied);
                 };
+                let is_outage = refusal.error.is_internal_error() && failure.error.kind.may_pass();
                 if !is_refusal(&failure.error) {
-                    return Ok(if may_be_outage && failure.error.kind.may_pass() {
-                        Ok(false)
-                    } else {
-                        Err(failure)
-                    });
+                    return Ok(if is_outage { Search::NothingHelps } else { Search::Failed(failure.into()) });
                 } else if tried >= MOST_REPAIRS {
-                    return Ok(Ok(false));
+                    return Ok(Search::NothingHelps);
                 } else if failure.error.kind == ModelErrorKind::Overflow && !is_too_large {
                     uncovered = Some((events, failure));
                     break;
@@ -97,9 +126,20 @@ impl Agent {
             } else if let Some(last) = repairs.pop() {
                 base.extend(last);
             } else {
-                return Ok(Ok(false));
+                return Ok(Search::NothingHelps);
             }
         }
+    }
+
+    /// Asks the model that gave `refusal` for a turn after `events`. It waits out an outage, unless the refusal may be one.
+    async fn try_once(&self, events: &[Event], refusal: &Failure) -> Result<Result<(), Failure>, Ending> {
+        let access = &self.model.access;
+        let retries = if refusal.error.is_internal_error() { Some(0) } else { access.patience.retries };
+        let patience = Patience { retries, internal_error_retries: Some(1), ..access.patience };
+        let mut retries = Retries::new(&access.routes, patience).only(refusal.route);
+        let outcome = self.model.turn(events, &mut retries, &mut None).await?;
+        self.model.end_pause(&mut retries)?;
+        Ok(outcome)
     }
 
     /// Each repair that a rail offers for the state after `base`, as the events that make it.
@@ -123,7 +163,7 @@ impl Agent {
 }
 
 /// True if the request itself may be what the provider could not take.
-fn is_refusal(error: &ModelError) -> bool {
+pub(super) fn is_refusal(error: &ModelError) -> bool {
     use ModelErrorKind::{Overflow, Reasoning, Rejected};
     matches!(error.kind, Overflow | Reasoning | Rejected) || error.is_internal_error()
 }

@@ -1,5 +1,6 @@
 //! Decides, after each failure of one call, which model is tried next and when.
 
+use std::ops::Range;
 use std::time::Duration;
 
 use bogie_rail::{ModelError, ModelErrorKind};
@@ -15,6 +16,8 @@ const QUICK_RETRIES: usize = 5;
 const FIRST_WAIT: Duration = Duration::from_millis(500);
 /// The longest wait of a call's own choosing, and the longest that is preferred to another model.
 pub(super) const SHORT_WAIT: Duration = Duration::from_secs(15);
+/// Until a model has failed for this long, nothing is given up that the agent could not get back.
+pub(super) const LASTING_FAILURE: Duration = Duration::from_secs(600);
 /// After this many failures that may have been billed, each wait is twice the last.
 const BILLED_FAILURES: u32 = 8;
 const LONGEST_BILLED_WAIT: Duration = Duration::from_secs(3600);
@@ -38,7 +41,7 @@ pub(super) struct Retries {
     /// The agent's own model and then its fallbacks.
     routes: Vec<RouteTries>,
     pub has_failed: bool,
-    /// The last failure, until the wait that follows it has begun.
+    /// The last failure that may pass.
     pub waits_because: Option<String>,
     /// True once a pause has been recorded.
     pub is_paused: bool,
@@ -169,7 +172,7 @@ impl Retries {
     /// Takes in a failure that may pass, of a try that began at `began`.
     pub fn mark_failed(&mut self, route: usize, began: Instant, error: &ModelError) {
         self.has_failed = true;
-        self.billed_failures += u32::from(error.streamed.is_some_and(|bytes| bytes > 0));
+        self.billed_failures += u32::from(error.streamed.is_some());
         let tries = &mut self.routes[route];
         tries.failures += 1;
         tries.internal_errors = if error.is_internal_error() { tries.internal_errors + 1 } else { 0 };
@@ -189,7 +192,8 @@ impl Retries {
         let down_since = *tries.down_since.get_or_insert(outage.since);
         let own_wait = backoff(tries.failures, self.billed_failures);
         let now = Instant::now();
-        tries.next = NextTry::new(route, now + asked.unwrap_or(own_wait));
+        let least_wait = if self.billed_failures >= BILLED_FAILURES { own_wait } else { Duration::ZERO };
+        tries.next = NextTry::new(route, now + asked.unwrap_or(own_wait).max(least_wait));
         if tries.failures > QUICK_RETRIES {
             let (turn, recovered) = tries.route.health.take_turn(down_since);
             tries.next = NextTry { at: tries.next.at.max(turn), recovered, ..tries.next };
@@ -200,12 +204,26 @@ impl Retries {
         }
     }
 
-    /// Gives up `route` and the fallbacks after it, which must not be used to get around its refusal.
-    pub fn give_up_from(&mut self, route: usize) {
+    /// Tries these `routes` no more.
+    pub fn give_up(&mut self, routes: Range<usize>) {
         self.has_failed = true;
-        for tries in &mut self.routes[route..] {
+        for tries in &mut self.routes[routes] {
             tries.is_given_up = true;
         }
+    }
+
+    /// Puts off a fallback that has refused the request until the outage of the agent's own model is a lasting one, since
+    /// a repair or a cut for the fallback's sake cannot be taken back. Returns false if the outage is that already.
+    pub fn put_off(&mut self, fallback: usize) -> bool {
+        let own = &self.routes[0];
+        let Some(since) = own.down_since.filter(|_| !own.is_given_up) else { return false };
+        let lasting = since + LASTING_FAILURE.min(self.patience.max_wait);
+        if own.next.earliest.max(Instant::now()) >= lasting {
+            return false;
+        }
+        self.has_failed = true;
+        self.routes[fallback].next = NextTry::new(fallback, lasting);
+        true
     }
 
     /// True now and then in a run of HTTP 500s from `route`, when it is time to try whether the request causes them.

@@ -6,7 +6,7 @@ use std::time::Duration;
 use parking_lot::Mutex;
 use tokio::time::Instant;
 
-/// How long one agent, or any that it started, has waited for a provider.
+/// How long one agent has waited for a provider: in a call of its own, or because all of its children did.
 #[derive(Default)]
 pub(crate) struct WaitClock {
     parent: Option<Arc<Self>>,
@@ -15,44 +15,68 @@ pub(crate) struct WaitClock {
 
 #[derive(Default)]
 struct Waits {
-    /// How many calls wait now, and since when there has been one.
-    current: Option<(usize, Instant)>,
+    waiting_calls: usize,
+    children: usize,
+    waiting_children: usize,
+    /// When the present wait began.
+    since: Option<Instant>,
     earlier: Duration,
 }
 
-/// Keeps a clock and those of its ancestors running until it is dropped.
+/// Keeps a clock running until it is dropped.
 pub(super) struct Waiting(Arc<WaitClock>);
 
+/// The clock of a child, which counts among its parent's children until this is dropped.
+pub(crate) struct ChildClock(pub Arc<WaitClock>);
+
 impl WaitClock {
-    pub fn child(self: &Arc<Self>) -> Arc<Self> {
-        Arc::new(Self { parent: Some(self.clone()), waits: Mutex::default() })
+    pub fn child(self: &Arc<Self>) -> ChildClock {
+        self.update(|waits| waits.children += 1);
+        ChildClock(Arc::new(Self { parent: Some(self.clone()), waits: Mutex::default() }))
     }
 
     pub(super) fn start(self: &Arc<Self>) -> Waiting {
-        for clock in self.lineage() {
-            clock.waits.lock().current.get_or_insert((0, Instant::now())).0 += 1;
-        }
+        self.update(|waits| waits.waiting_calls += 1);
         Waiting(self.clone())
     }
 
-    fn lineage(&self) -> impl Iterator<Item = &Self> {
-        std::iter::successors(Some(self), |clock| clock.parent.as_deref())
+    /// Makes a change, and starts or stops this clock and those above it as that demands.
+    fn update(&self, change: fn(&mut Waits)) {
+        let mut waits = self.waits.lock();
+        change(&mut waits);
+        let is_waiting =
+            waits.waiting_calls > 0 || (waits.children > 0 && waits.waiting_children >= waits.children);
+        match (waits.since, is_waiting) {
+            (None, true) => waits.since = Some(Instant::now()),
+            (Some(since), false) => {
+                waits.earlier += since.elapsed();
+                waits.since = None;
+            }
+            _ => return,
+        }
+        match &self.parent {
+            Some(parent) if is_waiting => parent.update(|waits| waits.waiting_children += 1),
+            Some(parent) => parent.update(|waits| waits.waiting_children -= 1),
+            None => {}
+        }
     }
 
     fn total(&self) -> Duration {
         let waits = self.waits.lock();
-        waits.earlier + waits.current.map(|(_, since)| since.elapsed()).unwrap_or_default()
+        waits.earlier + waits.since.map(|since| since.elapsed()).unwrap_or_default()
     }
 }
 
 impl Drop for Waiting {
     fn drop(&mut self) {
-        for clock in self.0.lineage() {
-            let mut waits = clock.waits.lock();
-            match waits.current.take() {
-                Some((1, since)) => waits.earlier += since.elapsed(),
-                more => waits.current = more.map(|(count, since)| (count - 1, since)),
-            }
+        self.0.update(|waits| waits.waiting_calls -= 1);
+    }
+}
+
+impl Drop for ChildClock {
+    fn drop(&mut self) {
+        if let Some(parent) = &self.0.parent {
+            parent.update(|waits| waits.children -= 1);
         }
     }
 }
@@ -83,5 +107,27 @@ impl TimeLimit {
             // While an agent waits, what is left stays the same, however little that is.
             tokio::time::sleep(limit.left().max(Duration::from_millis(10))).await;
         }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_parent_waits_only_while_all_of_its_children_do() {
+        let parent = Arc::new(WaitClock::default());
+        let is_waiting = || parent.waits.lock().since.is_some();
+        let (one, other) = (parent.child(), parent.child());
+        let first = one.0.start();
+        assert!(!is_waiting());
+        let second = other.0.start();
+        assert!(is_waiting());
+        drop(second);
+        assert!(!is_waiting());
+        drop(other);
+        assert!(is_waiting());
+        drop((first, one));
+        assert!(!is_waiting());
     }
 }

@@ -28,6 +28,8 @@ pub struct ConfigBundle {
     /// The variables that hold the keys and headers of the agent's model, of the models that options name, and of the
     /// user's own providers.
     pub key_variables: BTreeSet<String>,
+    /// The other variables that its providers read, such as a region.
+    pub variables: BTreeSet<String>,
     /// What the user should know.
     pub warnings: Vec<String>,
 }
@@ -53,8 +55,9 @@ impl ConfigBundle {
         agent.config.settings.base_url.clone_from(&own.base_url);
         let connections = agent.connect_named_models().await?.into_iter().chain([own]);
         let tables = &agent.config.settings.providers;
-        let key_variables =
-            connections.flat_map(|used| used.variables).chain(providers::variables_of(tables)).collect();
+        let secret = providers::secret_variables(tables);
+        let read = connections.flat_map(|used| used.variables).chain(providers::variables_of(tables));
+        let (key_variables, variables) = read.partition(|name| secret.contains(name));
         let written = toml::to_string(tables).map_err(Error::failed)?;
         if providers::without_keys(&written) != written {
             return Err(Error::refused(
@@ -130,7 +133,7 @@ impl ConfigBundle {
         for text in files.values_mut() {
             *text = providers::without_keys(text);
         }
-        Ok(Self { files, settings, flow, key_variables, warnings })
+        Ok(Self { files, settings, flow, key_variables, variables, warnings })
     }
 }
 

@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use reqwest::Url;
 use reqwest::header::{AUTHORIZATION, HeaderMap, HeaderName, HeaderValue};
 
 use super::key_command::{CommandPlace, KeyCommand};
@@ -12,6 +13,8 @@ use crate::variables::{Expanded, is_secret_name, variable};
 
 /// Anthropic's variable for a token, which is no API key and so is never sent as `x-api-key`.
 const TOKEN_VARIABLE: &str = "ANTHROPIC_AUTH_TOKEN";
+/// The fields of a request's body in which gateways take a secret.
+const SECRET_FIELDS: [&str; 4] = ["api_key", "access_token", "secret", "password"];
 
 /// Where a provider's key comes from.
 #[derive(Clone)]
@@ -164,11 +167,25 @@ pub(crate) fn secret_variables(tables: &ProviderTable) -> Vec<String> {
 /// Has every secret of the presets and of the providers in `tables` masked from now on.
 pub(crate) fn mask_secrets(tables: &ProviderTable) {
     for provider in settings::presets().map(|(_, preset)| preset).chain(tables.values()) {
-        let filled = provider.expansions().map(|(name, expanded)| (name.to_owned(), expanded.text));
-        for (_, value) in filled.chain(headers_in_variable(provider)).filter(|(name, _)| is_secret_name(name))
-        {
-            // What comes before a space is a scheme, such as `Bearer`.
-            secrets::add_key(value.trim().split_once(' ').map_or(&value, |(_, secret)| secret));
+        let mut values =
+            Vec::from_iter(provider.expansions().map(|(name, filled)| (name.to_owned(), filled.text)));
+        let urls = Vec::from_iter(
+            values.iter().filter(|(name, _)| name == "base_url").flat_map(|(_, url)| Url::parse(url)),
+        );
+        values.extend(urls.iter().flat_map(|url| url.query_pairs().into_owned()));
+        values.extend(headers_in_variable(provider));
+        values.extend(
+            SECRET_FIELDS
+                .iter()
+                .filter_map(|&name| Some((name.into(), provider.body.get(name)?.as_str()?.into()))),
+        );
+        for (_, value) in values.iter().filter(|(name, _)| is_secret_name(name)) {
+            // A value may have a scheme, such as `Bearer`, or be a list of cookies.
+            value.split([' ', ';', ',']).for_each(|word| {
+                secrets::add_key(word);
+                secrets::add_key(word.split_once('=').unwrap_or_default().1);
+            });
+            secrets::add_key(value.trim().strip_prefix("Bearer ").unwrap_or(value));
         }
         for name in
             secret_variables_of(provider).iter().filter(|name| Some(*name) != provider.headers_env.as_ref())

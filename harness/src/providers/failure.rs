@@ -129,26 +129,19 @@ fn classify(status: Option<u16>, headers: &HeaderMap, body: &str, heading: &str)
     let words = places.iter().find_map(|place| json.pointer(place)?.as_str()).unwrap_or(body);
     let lower = body.to_lowercase();
     let mentions = |phrases: &[&str]| phrases.iter().any(|phrase| lower.contains(phrase));
+    let own_words = own_words(status, &json, words).unwrap_or_else(|| lower.clone());
+    let states = |phrases: &[&str]| phrases.iter().any(|phrase| own_words.contains(phrase));
     let is_rate_limit = status == Some(429);
     let wait = reset::wait(headers, &json, words)
         .or_else(|| reset::rate_limit_reset(headers).filter(|_| is_rate_limit));
-    // A server's own error may quote the prompt or the reply, so there only its codes can tell of a policy.
-    let is_policy = match status {
-        Some(429 | 502..) => false,
-        Some(500) => {
-            let error = json.get("error").unwrap_or(&json);
-            let codes = format!("{} {}", error["type"], error["code"]).to_lowercase();
-            POLICY.iter().any(|phrase| codes.contains(phrase))
-        }
-        status => status == Some(451) || mentions(POLICY),
-    };
+    let is_policy = !matches!(status, Some(429 | 502..)) && (status == Some(451) || states(POLICY));
     let (kind, advice) = match status.unwrap_or(500) {
-        status if status == 402 || mentions(BILLING) => (ModelErrorKind::Quota, SPENT),
+        status if status == 402 || states(BILLING) => (ModelErrorKind::Quota, SPENT),
         _ if is_policy => (ModelErrorKind::Policy, "the provider's policy forbids the request; "),
-        _ if mentions(QUOTA) && wait.is_some_and(|wait| !wait.is_zero()) => {
+        _ if states(QUOTA) && wait.is_some_and(|wait| !wait.is_zero()) => {
             (ModelErrorKind::Transient, "a quota is used up for now; ")
         }
-        _ if mentions(QUOTA) => (ModelErrorKind::Quota, SPENT),
+        _ if states(QUOTA) => (ModelErrorKind::Quota, SPENT),
         status if status == 413 || (mentions(OVERFLOW) && !is_rate_limit) => {
             (ModelErrorKind::Overflow, "the context no longer fits the model's window; ")
         }
@@ -163,4 +156,21 @@ fn classify(status: Option<u16>, headers: &HeaderMap, body: &str, heading: &str)
     // llama.cpp names its window.
     error.window = json.get("error").unwrap_or(&json)["n_ctx"].as_u64().filter(|&tokens| tokens > 0);
     error
+}
+
+/// What the provider itself says, in lower case, if the rest of its error may quote the prompt or the reply. A run that
+/// works on code about billing or safety must not be taken to be refused for those.
+fn own_words(status: Option<u16>, json: &Value, message: &str) -> Option<String> {
+    let error = json.get("error").or(json.pointer("/0/error")).unwrap_or(json);
+    let codes = format!("{} {} {}", error["type"], error["code"], error["innererror"]["code"]);
+    let message = match status? {
+        500 => "",
+        // A validator repeats what it was given after the word `input`.
+        400 | 422 => {
+            let quotes = ["'input'", "\"input\"", "input_value"].iter().filter_map(|mark| message.find(mark));
+            &message[..quotes.min().unwrap_or(message.len())]
+        }
+        _ => return None,
+    };
+    Some(format!("{codes} {message}").to_lowercase())
 }

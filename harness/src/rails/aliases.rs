@@ -230,7 +230,10 @@ fn timeout_in_seconds(arguments: &mut Extra) {
     let is_milliseconds = |count: &f64| *count > 14_400.0 || (*count >= 5000.0 && count % 1000.0 == 0.0);
     let named = arguments.shift_remove("timeout_ms").as_ref().and_then(number);
     if let Some(milliseconds) = named.or(arguments.get("timeout").and_then(number).filter(is_milliseconds)) {
-        arguments.insert("timeout".into(), (milliseconds / 1000.0).min(14_400.0).into());
+        let seconds = (milliseconds / 1000.0).min(14_400.0);
+        // The replaced call comes here again, and must not be divided twice.
+        let seconds = if is_milliseconds(&seconds) { seconds + 1.0 } else { seconds };
+        arguments.insert("timeout".into(), seconds.into());
     }
 }
 

@@ -243,7 +243,8 @@ impl StepRuntime for ParentAgent {
         // A session keeps the name of its first step, and so its place in the provider's cache.
         let first = ancestors.last().and_then(|first| first.file_name()?.to_str()).unwrap_or(name);
         access.affinity = format!("{:.30}-{first}", access.affinity);
-        access.waits = access.waits.child();
+        let clock = access.waits.child();
+        access.waits = clock.0.clone();
         let time_limit = child.timeout.map(|timeout| TimeLimit::new(timeout, Some(access.waits.clone())));
         access.time_limits.extend(time_limit.clone());
         let folder = journal::child_folder(&self.folder, name);

@@ -214,6 +214,7 @@ impl Arm {
             "bogie" => {
                 let (bogie, bundle) = self.bogie_agent(home, launch, folder).await?;
                 config.keys.extend(bundle.key_variables);
+                config.variables.extend(bundle.variables);
                 settings = bundle.settings;
                 Agent::Bogie(bogie.into())
             }

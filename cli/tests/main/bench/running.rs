@@ -154,6 +154,15 @@ fn an_attempt_waits_out_an_outage_on_its_own_model_and_is_not_charged_the_time()
 }
 
 #[test]
+fn a_providers_variable_that_is_no_secret_stays_in_the_patch() {
+    let s = suite(&["a"]).config("providers.compatible.headers.x-region = '${REGION}'");
+    let s = s.env("REGION", "ap-southeast-2").model_by(doing("echo ap-southeast-2 >region"));
+    s.bench(&[]).exits(0);
+    assert_eq!(s.last().header("x-region"), "ap-southeast-2");
+    says(&s.attempt("a", "patch.diff"), "+ap-southeast-2");
+}
+
+#[test]
 fn repeats_give_pass_at_k_and_predictions_of_their_own() {
     let s = suite(&["a"]).model([answer("no"), bash(SOLVE), answer("done")]);
     let arm = &s.bench(&["--repeats", "2", "--json"]).exits(0).json()["arms"][0];

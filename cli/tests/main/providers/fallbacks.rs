@@ -46,7 +46,7 @@ fn fallbacks_take_over_in_order_at_their_own_price_and_the_first_model_comes_bac
     let ran = s.run(&["--json", "--without", "context,reflections"]).exits(0);
     let summary = ran.tells("spare/third takes over").tells("anthropic/m is back").json();
     assert_eq!(models_asked(&s), "m second third m");
-    assert_eq!((&summary["turns"], &summary["usage"]["cost_usd"]), (&json!(5), &json!(32.0)));
+    assert_eq!((&summary["turns"], &summary["usage"]["cost_usd"]), (&json!(5), &json!(32.000002)));
     for request in s.requests() {
         let foreign = if request.wire == Wire::Chat { "The first model's" } else { "The fallback's" };
         assert!(!request.mentions(foreign));
@@ -98,4 +98,32 @@ fn a_fallback_that_could_not_work_is_refused_at_the_start() {
         .exits(2)
         .tells("price of compatible/other");
     assert_eq!(s.requests().len(), 0);
+}
+
+#[test]
+fn a_fallback_that_refuses_the_request_is_passed_over_and_the_wait_goes_on() {
+    let (s, clock) = Scenario::new().with_clock(RUN);
+    let s = s.model_by(move |request| match request.body["model"].as_str().unwrap() {
+        "m" if clock.skipped() > HOUR => answer("done"),
+        "m" => down(529),
+        _ => http(404, "no such model"),
+    });
+    let ran = with_spare(s, "").run(&[]).exits(0).tells("paused until");
+    ran.tells("a fallback cannot be used: spare/second").tells("a fallback cannot be used: spare/third");
+}
+
+#[test]
+fn the_context_is_cut_for_a_small_fallback_only_in_a_lasting_outage() {
+    for (outage, is_cut) in [(HOUR / 60, false), (HOUR, true)] {
+        let (s, clock) = Scenario::new().with_clock(RUN);
+        let s = s.model_by(move |request| match request.body["model"].as_str().unwrap() {
+            "m" if request.turn() == 0 => bash("seq 3000"),
+            "m" if clock.skipped() < outage => down(529),
+            "second" | "third" if request.mentions("2999") => http(400, "prompt is too long"),
+            _ => answer("done"),
+        });
+        let s = with_spare(s, "");
+        s.run(&[]).exits(0);
+        assert_eq!((!s.events("rewritten").is_empty(), s.last().body["model"] != "m"), (is_cut, is_cut));
+    }
 }

@@ -16,7 +16,7 @@ fn picky(
     let mut replies = Vec::from_iter(replies).into_iter();
     s.file("a.png", PNG).model_by(move |request| match request.purpose() {
         _ if refuses(request) => refusal.clone(),
-        "summary" => answer("NOTES"),
+        "summary" | "rail" => answer("NOTES"),
         _ => replies.next().unwrap_or(answer("done")),
     })
 }
@@ -126,6 +126,7 @@ fn an_overflow_that_shows_only_once_the_image_is_gone_is_cut_too() {
     let mut replies = [bash("seq 3000").and(read("a.png"))].into_iter();
     let s = Scenario::new().file("a.png", PNG).model_by(move |request| match request {
         _ if images(request) > 0 => http(500, "no mmproj"),
+        _ if request.purpose() == "rail" => answer("Up."),
         _ if request.mentions("2999") => http(400, "prompt is too long"),
         _ => replies.next().unwrap_or(answer("done")),
     });
@@ -150,15 +151,31 @@ fn a_repair_that_is_refused_too_leaves_no_trace() {
 }
 
 #[test]
-fn an_outage_of_internal_errors_costs_no_image() {
-    let (s, clock) = Scenario::new().file("a.png", PNG).with_clock(RUN);
-    let s = s.model_by(move |request| match request.turn() {
-        0 => read("a.png"),
-        _ if clock.skipped().as_secs() < 1800 => down(500),
-        _ => answer("done"),
-    });
-    s.run(&[]).exits(0);
-    assert_eq!((images(&s.last()), s.warnings().len()), (1, 0));
+fn an_outage_of_internal_errors_costs_nothing_whenever_it_ends() {
+    for length in [2, 3, 4, 5, 14, 15, 16, 47, 48, 49] {
+        let (s, _clock) = Scenario::new().file("a.png", PNG).with_clock(RUN);
+        let outage = std::iter::repeat_n(down(500), length);
+        let s = s.model([read("a.png")].into_iter().chain(outage).chain([answer("done"), answer("done")]));
+        s.run(&[]).exits(0);
+        assert_eq!((images(&s.last()), s.warnings().len()), (1, 0), "{length}");
+    }
+}
+
+#[test]
+fn words_that_an_error_only_quotes_are_no_bill_and_no_policy() {
+    let echo = json!({"detail": [{"msg": "Not a string", "input": "retry_policy: insufficient balance"}]});
+    for refusal in [error(422, echo), http(500, "Failed to parse: raise Error('insufficient balance')")] {
+        let s = picky(Scenario::new(), |request| images(request) > 0, refusal, [read("a.png")]);
+        s.run(&[]).exits(0).tells("refused an image");
+    }
+}
+
+#[test]
+fn no_digest_gets_around_a_policy_that_forbids_the_summary() {
+    let turns = (0..20).map(|turn| bash(&format!("seq {turn} 1500")));
+    let s = picky(Scenario::new(), |request| request.purpose() == "summary", http(451, "no"), turns);
+    s.run(&["--context-window", "16000", "--context-strategy", "summary"]).exits(1).tells("policy forbids");
+    assert_eq!((s.warnings(), s.last().purpose()), (Vec::new(), "summary"));
 }
 
 #[test]

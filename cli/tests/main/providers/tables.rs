@@ -147,3 +147,13 @@ fn a_secret_header_on_the_command_line_is_not_stored() {
     s.assert_nowhere("a-secret-of-the-gateway", &ran);
     s.bogie(&["resume", "r", "Again."]).exits(2).tells("is a secret, which is never stored");
 }
+
+#[test]
+fn a_secret_is_masked_in_a_cookie_an_address_and_a_body() {
+    let s = Scenario::new().calls([bash("echo cookie-0123456789 query-0123456789 body-0123456789")]);
+    let table = "wire = 'chat'\nheaders.cookie = 'session=cookie-0123456789; a=b'\n\
+                 [providers.unused]\nwire = 'chat'\nbase_url = 'http://127.0.0.1:1/v1?key=query-0123456789'\n\
+                 body.api_key = 'body-0123456789'";
+    s.run_on_own(table, &[]).exits(0);
+    assert!(!s.last().results()[0].contains("0123456789"), "{:?}", s.last().results());
+}

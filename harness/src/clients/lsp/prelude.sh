@@ -14,4 +14,8 @@ case $1 in *rust-analyzer)
         export RUST_SRC_PATH="$private/library"
     fi
 esac
+case $1 in *pyright-langserver)
+    # It finds packages through the first `python` on the path, and so misses an environment that is not active.
+    if [ -z "$VIRTUAL_ENV" ] && [ -x .venv/bin/python ]; then PATH="$PWD/.venv/bin:$PATH"; fi
+esac
 exec "$@"

@@ -251,10 +251,14 @@ impl Context {
         let CompactionTarget { stack, state, room } = *target;
         let mut advice = Advice::none();
         if let Err(cause) = &summary {
-            // The cut can wait until the provider is back.
-            let is_outage = |error: &&ModelError| error.is_providers_failure() && !error.is_internal_error();
-            if let Some(error) =
-                cause.downcast_ref().filter(is_outage).filter(|_| self.options.summary_model.is_empty())
+            // The cut can wait until the provider is back, and must not be a way around its policy.
+            let is_outage = |error: &ModelError| {
+                error.is_providers_failure()
+                    && !error.is_internal_error()
+                    && self.options.summary_model.is_empty()
+            };
+            if let Some(error) = cause.downcast_ref::<ModelError>()
+                && (is_outage(error) || error.kind == ModelErrorKind::Policy)
             {
                 return Err(error.clone().into());
             }

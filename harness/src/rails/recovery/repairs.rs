@@ -8,6 +8,9 @@ use bogie_rail::{Advice, Block, Message, ModelError, ModelErrorKind, Rewrite, St
 
 /// The note that ends a round of tool calls. Inside one, reasoning may not be left out.
 const GO_ON: &str = "Your earlier reasoning had to be dropped. Go on with the task.";
+const IMAGE_REFUSED: &str =
+    "[The provider refused the image, so you cannot see it. Examine the file in another way.]";
+const IMAGE_WARNING: &str = "the provider refused an image, so the run goes on without it";
 
 /// The repairs that could cure `error`, with the least loss first.
 pub(super) fn offered(state: &State, error: &ModelError) -> Vec<Advice> {
@@ -19,7 +22,7 @@ pub(super) fn offered(state: &State, error: &ModelError) -> Vec<Advice> {
         }
         ModelErrorKind::Overflow => Vec::new(),
         // An HTTP 500 may yet be an outage, so nothing is risked that the model could not get back.
-        ModelErrorKind::Transient => vec![in_strict_order(state), without_images(state)],
+        ModelErrorKind::Transient => vec![in_strict_order(state), without_new_images(state)],
         _ => vec![
             in_strict_order(state),
             without_old_images(state),
@@ -51,15 +54,23 @@ fn without_old_images(state: &State) -> Option<Advice> {
     Some(closing_round(state, Advice::none().warn(warning)).rewrite(rewrite))
 }
 
+/// Drops the images that the provider has not accepted yet.
+fn without_new_images(state: &State) -> Option<Advice> {
+    let new = &state.messages()[state.accepted()..];
+    let (_, last_turn) = state.messages().split_at(replies(state.messages()).next()?);
+    let advice = Advice::none().warn(IMAGE_WARNING);
+    match dropping_images(last_turn, IMAGE_REFUSED) {
+        Some(rewrite) => Some(advice.rewrite(rewrite)),
+        None => Some(closing_round(state, advice).rewrite(dropping_images(new, IMAGE_REFUSED)?)),
+    }
+}
+
 /// Drops the new images, or else all of them.
 fn without_images(state: &State) -> Option<Advice> {
-    let words = "[The provider refused the image, so you cannot see it. Examine the file in another way.]";
-    let advice = Advice::none().warn("the provider refused an image, so the run goes on without it");
-    let (old, last_turn) = state.messages().split_at(replies(state.messages()).next()?);
-    match dropping_images(last_turn, words) {
-        Some(rewrite) => Some(advice.rewrite(rewrite)),
-        None => Some(closing_round(state, advice).rewrite(dropping_images(old, words)?)),
-    }
+    without_new_images(state).or_else(|| {
+        let rewrite = dropping_images(state.messages(), IMAGE_REFUSED)?;
+        Some(closing_round(state, Advice::none().warn(IMAGE_WARNING)).rewrite(rewrite))
+    })
 }
 
 fn without_reasoning(state: &State) -> Option<Advice> {
