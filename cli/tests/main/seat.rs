@@ -198,11 +198,12 @@ fn a_file_keeps_its_line_endings_its_mark_and_its_encoding() {
 }
 
 #[test]
-fn no_tool_that_is_described_has_an_object_without_properties() {
+fn no_tool_that_is_described_has_a_union_or_an_object_without_properties() {
     let s = Scenario::new().calls([]);
     s.run(&[]).exits(0);
     for tool in s.last().body["tools"].as_array().unwrap() {
         let schema = tool["function"]["parameters"].to_string();
+        assert!(!schema.contains("Of\":") && !schema.contains("null"), "{tool}");
         assert_eq!(
             schema.matches(r#""type":"object""#).count(),
             schema.matches(r#""properties":{""#).count(),

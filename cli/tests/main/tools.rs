@@ -69,6 +69,7 @@ fn searches_skip_what_git_ignores() {
         grep(json!({"pattern": "needle", "glob": "*.md"})),
         grep(json!({"pattern": "needle", "path": "out"})),
         grep(json!({"pattern": "needle", "path": "src", "context": 1})),
+        grep(json!({"pattern": "needle", "path": "src/a.py", "context": 1})),
         call("glob", json!({"pattern": "*.py"})),
         call("glob", json!({"pattern": "*.rs"})),
     ];
@@ -77,6 +78,7 @@ fn searches_skip_what_git_ignores() {
         "b.md:1:needle",
         "out/a.py:1:needle",
         "src/a.py-1-x\nsrc/a.py:2:needle",
+        "1-x\nsrc/a.py:2:needle",
         "src/a.py",
         "No matches.",
     ];

@@ -93,7 +93,9 @@ impl Tool for Bash {
         let mut spec = ToolSpec::of::<Arguments>(TOOL, DESCRIPTION);
         let seconds = self.options.timeout.0.as_secs_f64();
         let about_timeout = match self.has_jobs {
-            true => format!("Seconds until it is killed. Without this, it goes on as a job after {seconds}"),
+            true => {
+                format!("Seconds until it is killed. Without this, it goes on as a job after {seconds} s")
+            }
             false => format!("Seconds, default {seconds}"),
         };
         spec.parameters["properties"]["timeout"]["description"] = about_timeout.into();

@@ -42,7 +42,7 @@ pub(crate) struct Query {
     pub line_bytes: usize,
 }
 
-/// What the results are.
+// What the results are. A doc comment here would turn the schema into a `oneOf`, which some providers refuse.
 #[derive(Clone, Copy, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
 pub(crate) enum Mode {
@@ -50,7 +50,7 @@ pub(crate) enum Mode {
     Content,
     FilesWithMatches,
     Count,
-    /// All that lies directly in the folder `path`, even what git ignores.
+    // All that lies directly in the folder `path`, even what git ignores.
     #[schemars(skip)]
     Entries,
 }

@@ -40,6 +40,8 @@ struct Lines<'a, 'q> {
     results: &'a mut Results<'q>,
     matcher: &'a RegexMatcher,
     file: &'a str,
+    /// True if no other file is searched, so that lines of context need not name this one.
+    is_alone: bool,
     matches: usize,
     /// The number of the last line that was written.
     last: Option<u64>,
@@ -47,15 +49,16 @@ struct Lines<'a, 'q> {
 
 impl Lines<'_, '_> {
     fn push(&mut self, number: u64, mark: char, line: &[u8]) {
-        let Self { results, matcher, file, .. } = self;
+        let Self { results, matcher, file, is_alone, .. } = self;
         let query = results.query;
         let is_apart = self.last.replace(number).is_none_or(|last| last + 1 < number);
         let has_separator = is_apart && query.before + query.after > 0 && !results.text.is_empty();
         results.push(|| {
             let found = matcher.find(line).ok().flatten().map_or(0, |found| found.start());
             let separator = if has_separator { "--\n" } else { "" };
+            let file = if *is_alone && mark == '-' { String::new() } else { format!("{file}{mark}") };
             format!(
-                "{separator}{file}{mark}{number}{mark}{}",
+                "{separator}{file}{number}{mark}{}",
                 excerpt(line.trim_ascii_end(), found, query.line_bytes)
             )
         });
@@ -127,8 +130,14 @@ pub(super) fn search(query: &Query) -> Result<String, ToolError> {
                 .build();
             for path in files.filter(|path| path.is_file()) {
                 let file = shown(&path);
-                let mut sink =
-                    Lines { results: &mut results, matcher: &matcher, file: &file, matches: 0, last: None };
+                let mut sink = Lines {
+                    results: &mut results,
+                    matcher: &matcher,
+                    file: &file,
+                    is_alone: path == root,
+                    matches: 0,
+                    last: None,
+                };
                 let searched = searcher.search_path(&matcher, &path, &mut sink);
                 match (query.mode, sink.matches) {
                     (Mode::FilesWithMatches, 1..) => results.push(|| file.clone()),

@@ -1,5 +1,5 @@
 # Prints a fact on each line, after a word that names its kind. The arguments are the programs to look for.
-# It starts no program but git, because a run's first request waits for it.
+# It starts no program, because a run's first request waits for it.
 echo "scratch ${TMPDIR:-/tmp}"
 for entry in * .[!.]*; do
     if [ -d "$entry" ]; then
@@ -9,14 +9,16 @@ for entry in * .[!.]*; do
     fi
 done
 IFS=:
+folders=
+for folder in .venv/bin venv/bin node_modules/.bin $PATH; do
+    case :$folders in *:"$folder":*) continue ;; esac
+    if [ -d "$folder" ]; then folders=$folders$folder:; fi
+done
 for program; do
-    for folder in .venv/bin venv/bin node_modules/.bin $PATH; do
+    for folder in $folders; do
         if [ -f "$folder/$program" ] && [ -x "$folder/$program" ]; then
             printf 'program %s/%s\n' "$folder" "$program"
             break
         fi
     done
 done
-echo git
-exec git --no-optional-locks -c core.fsmonitor=false -c core.quotePath=false -c color.status=false \
-    status --short --branch --no-ahead-behind --no-renames --ignore-submodules=dirty 2>/dev/null

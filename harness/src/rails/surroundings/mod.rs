@@ -20,6 +20,8 @@ const PROGRAMS: [&str; 33] = [
 ];
 /// Files at the top that make a project one in Python, whose model will want pytest.
 const PYTHON_FILES: [&str; 4] = ["pyproject.toml", "setup.py", "setup.cfg", "requirements.txt"];
+const GIT_STATUS: &str = "--no-optional-locks -c core.fsmonitor=false -c core.quotePath=false -c color.status=false \
+                          status --short --branch --no-ahead-behind --no-renames --ignore-submodules=dirty";
 const NAME_BYTES: usize = 100;
 
 #[derive(Serialize, Deserialize, JsonSchema)]
@@ -59,19 +61,17 @@ impl Rail for Surroundings {
 
     /// The facts are gathered in the sandbox, so they are what the model's own commands would find.
     async fn prompt(&self) -> RailResult<Option<String>> {
-        let command =
-            Command::new("/bin/sh", ["-c", include_str!("look.sh"), "sh"].into_iter().chain(PROGRAMS));
-        let mut command = command.timeout(self.options.timeout.0).output_bytes(1 << 20);
-        command.is_service = true;
-        let CommandOutput { text, code } = self.environment.run(command).await.unwrap_or_default();
-        let (facts, status) = text.split_once("\ngit\n").unwrap_or((&text, ""));
+        let look = Command::new("/bin/sh", ["-c", include_str!("look.sh"), "sh"].into_iter().chain(PROGRAMS));
+        let (status, facts) =
+            tokio::join!(self.run(Command::new("git", GIT_STATUS.split(' '))), self.run(look));
+        let facts = facts.text;
         let of_kind = |kind: &'static str| facts.lines().filter_map(move |line| line.strip_prefix(kind));
 
         let today = humantime::format_rfc3339_seconds(SystemTime::now()).to_string();
         let (system, machine) = (std::env::consts::OS, std::env::consts::ARCH);
         let mut lines = vec![format!("When you started ({:.10}, on {system} {machine}):", today)];
-        if code == Some(0) {
-            lines.extend(self.git_line(status));
+        if status.code == Some(0) {
+            lines.extend(self.git_line(&status.text));
         }
         // The sandbox shows a `.bogie` even where there is none, so that no command can make one.
         let mut entries =
@@ -89,9 +89,16 @@ impl Rail for Surroundings {
 }
 
 impl Surroundings {
+    async fn run(&self, command: Command) -> CommandOutput {
+        let mut command = command.timeout(self.options.timeout.0).output_bytes(1 << 20);
+        command.is_service = true;
+        self.environment.run(command).await.unwrap_or_default()
+    }
+
     /// The branch and the changes, from the output of `git status --short --branch`.
     fn git_line(&self, status: &str) -> Option<String> {
-        let mut lines = status.lines();
+        // Git's warnings come mixed in.
+        let mut lines = status.lines().filter(|line| line.get(2..3) == Some(" "));
         let head = lines.next()?.strip_prefix("## ")?.split("...").next()?;
         let changes = Vec::from_iter(lines.map(str::trim));
         Some(format!("- Git: {}. Uncommitted: {}", clip(head, NAME_BYTES), self.list(&changes)))
