@@ -3,8 +3,8 @@
 
     pip install genai-prices && scripts/update_models.py
 
-Prices, with the dates on which they change, are from Pydantic's genai-prices. The list of models, and what each
-can do, is from the newest @earendil-works/pi-ai on npm. A model that the table has already is kept.
+Prices, with the dates on which they change, are from Pydantic's genai-prices. The list of models, and what
+each can do, is from the newest @earendil-works/pi-ai on npm. A model that the table has already is kept.
 """
 
 import importlib
@@ -32,7 +32,7 @@ PROVIDERS = {
 }
 # OpenRouter has hundreds of other models, whose price depends on the host that it picks.
 OPENROUTER_MAKERS = ("anthropic/", "openai/", "google/")
-# Each call reserves its whole cap from the budget, so a larger one would only make agents wait for each other.
+# Each call reserves its whole cap from the budget, so a larger one would only make agents wait.
 MOST_OUTPUT = 64_000
 RATES = {"input": "input", "output": "output", "cache_read": "cacheRead", "cache_write": "cacheWrite"}
 
@@ -79,7 +79,9 @@ def rates_of(prices: Any) -> Json:
         short[rate] = float(getattr(value, "base", value))
         long[rate] = max([short[rate], *(float(tier.price) for tier in tiers)])
         thresholds += [tier.start for tier in tiers]
-    return {"price": short} | ({"long_prompt": {"above": min(thresholds), "price": long}} if thresholds else {})
+    return {"price": short} | (
+        {"long_prompt": {"above": min(thresholds), "price": long}} if thresholds else {}
+    )
 
 
 def dated_prices(model: Any) -> Json:
@@ -117,7 +119,9 @@ def entry_of(name: str, model: Json) -> Json:
         window = priced.context_window - model["maxTokens"]
     entry = {"context_window": window, "max_output": min(model["maxTokens"], MOST_OUTPUT)}
     entry |= pi_prices(model["cost"]) | {"vision": "image" in model["input"]}
-    if model.get("compat", {}).get("forceAdaptiveThinking") or (name.startswith("openai/") and model["reasoning"]):
+    if model.get("compat", {}).get("forceAdaptiveThinking") or (
+        name.startswith("openai/") and model["reasoning"]
+    ):
         entry["reasoning"] = True
     if is_reasoning_gpt:
         entry["apply_patch"] = True

@@ -59,7 +59,7 @@ impl PauseFilter {
 
     /// False for a retry that a pause speaks for.
     pub fn shows_retry(&self, wait_ms: u64) -> bool {
-        self.shown_until.is_none() && wait_ms < 60_000
+        self.shown_until.is_none() && wait_ms < 10_000
     }
 }
 

@@ -11,6 +11,7 @@ use serde_json::Value;
 use crate::scenario::Scenario;
 
 pub const HOUR: Duration = Duration::from_secs(3600);
+const LONGEST_SILENCE: Duration = Duration::from_secs(20);
 
 /// It runs as the real clock does, and jumps ahead when told to.
 pub struct Clock {
@@ -63,8 +64,16 @@ fn skip_waits(clock: &Weak<Clock>, run: &Path) {
 fn next_try(run: &Path) -> Option<SystemTime> {
     let children =
         std::fs::read_dir(run.join("agents")).into_iter().flatten().flatten().map(|entry| entry.path());
-    let mut records = Vec::from_iter(children.map(last_record));
-    records.retain(|record| record["type"] != "ended");
+    // An agent that found the disk full could not record its ending.
+    let is_silent = |folder: &PathBuf| {
+        let written = folder.join("journal.jsonl").metadata().and_then(|file| file.modified());
+        written.is_ok_and(|written| written.elapsed().unwrap_or_default() > LONGEST_SILENCE)
+    };
+    let is_at_work = |(is_silent, record): &(bool, Value)| {
+        record["type"] != "ended" && (!is_silent || record["type"] == "paused")
+    };
+    let children = children.map(|folder| (is_silent(&folder), last_record(folder)));
+    let mut records = Vec::from_iter(children.filter(is_at_work).map(|(_, record)| record));
     if records.is_empty() {
         records.push(last_record(run.into()));
     }

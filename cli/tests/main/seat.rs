@@ -237,3 +237,18 @@ fn a_timeout_in_milliseconds_is_divided_once() {
     s.run(&[]).exits(0);
     says(&s.events("call_started")[0]["arguments"].to_string(), "6001");
 }
+
+#[test]
+fn the_model_hears_of_an_unfinished_merge() {
+    let s = Scenario::new().committed().calls([]);
+    s.sh("git checkout -qb side; git commit -q --allow-empty -m side; git checkout -q main; git merge --no-ff --no-commit side");
+    s.run(&[]).exits(0);
+    assert!(s.last().mentions("A merge is in progress"));
+}
+
+#[test]
+fn a_glob_finds_scratch_files() {
+    let s = Scenario::new()
+        .calls([write("${TMPDIR:-/tmp}/x.py", ""), call("glob", json!({"pattern": "$TMPDIR/*.py"}))]);
+    assert!(s.results(&[])[1].ends_with("/x.py"), "{:?}", s.last().results());
+}

@@ -203,8 +203,15 @@ impl Settings {
     pub(crate) fn over(self, below: Self) -> Self {
         // An address is meant for one provider. With another, it would get that provider's key.
         let provider = |model: &Option<String>| model.as_deref().map(providers::provider_of);
-        let moved =
-            self.model.is_some() && below.model.is_some() && provider(&self.model) != provider(&below.model);
+        let has_own_address = |name: &str| {
+            let mut tables = self.providers.iter().chain(&below.providers);
+            tables.any(|(known, table)| known.eq_ignore_ascii_case(name) && table.base_url.is_some())
+        };
+        let moved = match (provider(&self.model), provider(&below.model)) {
+            (Some(new), Some(old)) => new != old,
+            (Some(new), None) => below.base_url.is_some() && has_own_address(&new),
+            (None, _) => false,
+        };
         let kept = |below: Vec<String>, undone: &[String]| {
             below.into_iter().filter(|name| !undone.contains(name)).collect()
         };

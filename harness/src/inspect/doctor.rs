@@ -33,7 +33,8 @@ pub struct Finding {
     pub detail: String,
 }
 
-/// Checks the sandbox, the MCP servers, the key, the endpoint and a tool call, which costs two short model calls.
+/// Checks the sandbox, the MCP servers, the key, the endpoint and a tool call, which costs two short model calls, and one
+/// for each fallback.
 pub async fn doctor(home: &Home, launch: Launch, mut found: impl FnMut(Finding)) -> Result<()> {
     let mut report = |check, outcome: Result<String, String>| {
         found(Finding { check, ok: outcome.is_ok(), detail: outcome.unwrap_or_else(|problem| problem) });
@@ -52,24 +53,32 @@ pub async fn doctor(home: &Home, launch: Launch, mut found: impl FnMut(Finding))
         report("MCP server", outcome);
     }
     let connecting = async {
-        let (mut routes, _) = agent.connect()?;
-        agent.shared.fetch_keys().await.map(|()| routes.swap_remove(0).connection)
+        let (routes, _) = agent.connect()?;
+        agent.shared.fetch_keys().await.map(|()| routes)
     };
-    let connection = match connecting.await {
-        Ok(connection) => connection,
+    let routes = match connecting.await {
+        Ok(routes) => routes,
         Err(error) => {
             report("key", Err(error.to_string()));
             return Ok(());
         }
     };
+    let clean = |error: ModelError| providers::without_keys(&error.message);
+    for fallback in routes[1..].iter().map(|route| &route.connection) {
+        let (name, reply) = (&fallback.name, Probe::new(fallback).ask().await);
+        report(
+            "fallback",
+            reply.map(|_| format!("{name} answers")).map_err(|error| format!("{name}: {}", clean(error))),
+        );
+    }
+    let connection = &routes[0].connection;
     let (name, price) =
         (&connection.name, if connection.info.price().is_some() { "" } else { "; its price is unknown" });
     if providers::is_script(name) {
         report("key", Ok(format!("{name} is a script, and needs neither key nor endpoint")));
         return Ok(());
     }
-    let mut probe = Probe::new(&connection);
-    let clean = |error: ModelError| providers::without_keys(&error.message);
+    let mut probe = Probe::new(connection);
     let key = connection.key_source();
     match probe.ask().await {
         Err(error) if matches!(error.kind, ModelErrorKind::Auth | ModelErrorKind::Quota) => {
@@ -79,7 +88,10 @@ pub async fn doctor(home: &Home, launch: Launch, mut found: impl FnMut(Finding))
             );
         }
         Err(error) => {
-            let advice = "Check that the server is up, and --base-url, the model's name and HTTPS_PROXY.";
+            let advice = match error.status {
+                Some(429 | 503 | 529) => "The provider is busy, which a run would wait out.",
+                _ => "Check that the server is up, and --base-url, the model's name and HTTPS_PROXY.",
+            };
             report("endpoint", Err(format!("{}. {advice}", clean(error))));
         }
         Ok(reply) => {

@@ -120,6 +120,11 @@ pub(super) fn filled(name: &str, value: &str) -> Result<String, String> {
             "`{name}` is a secret, which is never stored. Give it as \"${{NAME}}\", with a variable"
         ));
     }
+    if let Some((_, bare)) = lazy_regex::regex_captures!(r"\$([A-Z_][A-Z0-9_]*)", value)
+        && variable(bare).is_some()
+    {
+        return Err(format!("`{name}`: write the variable in braces, as ${{{bare}}}"));
+    }
     Expanded::of(value).whole().map(Into::into).map_err(|cause| format!("`{name}`: {cause}"))
 }
 

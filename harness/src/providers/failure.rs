@@ -2,6 +2,7 @@
 //! quota comes as a 429 and an overflow can come as a 500.
 
 use bogie_rail::{ModelError, ModelErrorKind, clip};
+use lazy_regex::regex_replace_all;
 use reqwest::header::HeaderMap;
 use serde_json::Value;
 
@@ -150,6 +151,9 @@ fn classify(status: Option<u16>, headers: &HeaderMap, body: &str, heading: &str)
         408 | 409 | 429 | 500.. => (ModelErrorKind::Transient, ""),
         _ => (ModelErrorKind::Rejected, ""),
     };
+    // Of a proxy's page, only the words are shown.
+    let page = regex_replace_all!(r"(?-u)(?:<[\x00-\x3d\x3f-\x7f]*>|\s)+", words, " ");
+    let words = if words.trim_start().starts_with('<') { &page } else { words };
     let mut error = ModelError::new(kind, format!("{advice}{heading}: {}", clip(words.trim(), 600)));
     error.status = status;
     error.retry_after = wait;

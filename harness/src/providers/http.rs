@@ -266,7 +266,7 @@ impl Endpoint {
         if status == 404 && json.is_err() {
             error.kind = self.wrong_address();
         }
-        if status == 404 {
+        if status == 404 && !error.kind.may_pass() {
             error.message +=
                 &format!(" (at {path}; check the model's name and --base-url, which often ends in /v1)");
         } else if error.kind == ModelErrorKind::Auth {

@@ -137,7 +137,7 @@ impl ProviderSettings {
         } else if variables.any(|name| !is_variable_name(name)) {
             // The value is not repeated, because it may be the key itself.
             Some(
-                "`key_env`, `base_url_env` and `headers_env` take the name of a variable, not its value"
+                "`key_env`, `base_url_env` and `headers_env` take the name of a variable, with no `$`, and not its value"
                     .into(),
             )
         } else if self.key_command.as_ref().is_some_and(|command| command.trim().is_empty()) {

@@ -53,8 +53,16 @@ const ROLES: [(&str, &str); 5] = [
 ];
 const FILE_TOOLS: [&str; 6] = ["read", "write", "edit", "grep", "glob", "lsp"];
 /// The starts of a path that are expanded, and the variable that each stands for.
-const PREFIXES: [(&str, usize); 7] =
-    [("$TMPDIR", 0), ("${TMPDIR}", 0), ("~", 1), ("$HOME", 1), ("${HOME}", 1), ("$PWD", 2), ("${PWD}", 2)];
+const PREFIXES: [(&str, usize); 8] = [
+    ("$TMPDIR", 0),
+    ("${TMPDIR:-/tmp}", 0),
+    ("${TMPDIR}", 0),
+    ("~", 1),
+    ("$HOME", 1),
+    ("${HOME}", 1),
+    ("$PWD", 2),
+    ("${PWD}", 2),
+];
 
 pub(super) fn factory() -> Arc<dyn RailFactory> {
     RailInfo::new(
@@ -108,6 +116,16 @@ impl Aliases {
             }
         }
         expanded
+    }
+
+    /// Makes the start of a pattern such as `$TMPDIR/*.py` the folder to look in.
+    async fn expand_in_glob(&self, arguments: &mut Extra) {
+        let pattern = arguments.get("pattern").and_then(Value::as_str).unwrap_or_default().to_owned();
+        if let Some((start, rest)) = pattern.split_once('/')
+            && let Some(folder) = self.expanded(start).await
+        {
+            arguments.extend([("path".into(), folder.into()), ("pattern".into(), rest.into())]);
+        }
     }
 
     /// Names the built-in role that another harness's name stands for, unless the user has a role of that name.
@@ -177,6 +195,7 @@ impl Rail for Aliases {
             }
             "wait_job" => timeout_in_seconds(&mut arguments),
             "read" => range_as_limit(&mut arguments, &own),
+            "glob" => self.expand_in_glob(&mut arguments).await,
             "task" => self.translate_role(&mut arguments),
             "apply_patch" if let Some(Value::String(patch)) = arguments.get_mut("input") => {
                 *patch = self.expand_in_patch(patch).await;
@@ -201,7 +220,7 @@ impl Rail for Aliases {
 
 /// True for a declared argument whose value may need translating.
 fn is_translated(name: &str) -> bool {
-    ["command", "timeout", "path", "file_path", "input", "role"].contains(&name)
+    ["command", "timeout", "path", "file_path", "input", "role", "pattern"].contains(&name)
 }
 
 /// Gives each of the `arguments` of `tool` its own name, unless that is taken by one of them or of the `others`.

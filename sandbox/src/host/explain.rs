@@ -68,7 +68,9 @@ pub(super) fn explain(policy: &Policy, mode: Mode, folders: &HiddenFolders, outp
         "this role may write only to $TMPDIR; the user can choose another `--role`, or open a path with \
          `--allow-write PATH`"
     };
-    Some(if shows(&[HIDDEN]) || names_hidden_path {
+    Some(if shows(&[HIDDEN]) && shows(&["cannot write"]) {
+        "The sandbox hides this path, so it cannot be written either. Scratch files go in $TMPDIR.".into()
+    } else if shows(&[HIDDEN]) || names_hidden_path {
         HIDDEN_HINT.into()
     } else if shows(&["no usable sandbox!"]) {
         CHROMIUM_HINT.into()

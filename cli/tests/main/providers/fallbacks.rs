@@ -127,3 +127,16 @@ fn the_context_is_cut_for_a_small_fallback_only_in_a_lasting_outage() {
         assert_eq!((!s.events("rewritten").is_empty(), s.last().body["model"] != "m"), (is_cut, is_cut));
     }
 }
+
+#[test]
+fn the_doctor_tries_each_fallback() {
+    let s = Scenario::new().model_by(|request| match request.body["model"].as_str().unwrap() {
+        "third" => http(401, "revoked"),
+        _ => bash("echo ready"),
+    });
+    let s = with_spare(s, "");
+    let ran = s.bogie(&["doctor", "--model", &s.model, "--base-url", &s.url()]).exits(1);
+    for words in ["spare/second answers", "spare/third: the provider refused the key"] {
+        crate::scenario::says(&ran.stdout, words);
+    }
+}

@@ -141,10 +141,14 @@ fn a_provider_that_has_never_replied_is_not_waited_for_unless_it_says_that_it_is
 #[test]
 fn a_page_in_the_place_of_a_provider_that_has_replied_is_an_outage() {
     let page = |status| {
-        Reply::default().failing(Fault::Http(status, "content-type: text/html\r\n".into(), "<p>".into()))
+        Reply::default().failing(Fault::Http(
+            status,
+            "content-type: text/html\r\n".into(),
+            "<h1>Bad\n gateway</h1>".into(),
+        ))
     };
     let (s, _clock) = Scenario::new().calls([bash("true"), page(200), page(404), page(502)]).with_clock(RUN);
-    assert_eq!(s.run(&[]).exits(0).stdout, "done\n");
+    assert_eq!(s.run(&[]).exits(0).tells("HTTP 502: Bad gateway\n").stdout, "done\n");
 }
 
 #[test]

@@ -111,6 +111,7 @@ fn a_wrong_table_or_a_failing_key_command_is_refused_before_any_spend() {
         ("wire = 'chat'\nheaders = { 'a b' = 'c' }", "a header's name"),
         ("wire = 'chat'\nheaders = { a = \"b\\nc: d\" }", "a character that no header has"),
         ("wire = 'chat'\nheaders = { a = '${UNSET}' }", "the variable UNSET is not set"),
+        ("wire = 'chat'\nheaders = { a = 'Bearer $HOME' }", "in braces, as ${HOME}"),
         ("wire = 'chat'\nbody = { max_tokens = 9 }", "`body` cannot set `max_tokens`"),
         ("wire = 'chat'\nkey_command = 'echo log in first >&2; exit 3'", "log in first"),
         ("wire = 'chat'\nkey_command = 'true'", "printed no key"),
@@ -156,4 +157,13 @@ fn a_secret_is_masked_in_a_cookie_an_address_and_a_body() {
                  body.api_key = 'body-0123456789'";
     s.run_on_own(table, &[]).exits(0);
     assert!(!s.last().results()[0].contains("0123456789"), "{:?}", s.last().results());
+}
+
+#[test]
+fn an_address_that_names_no_model_does_not_get_the_key_of_a_provider_with_its_own() {
+    let s = Scenario::new().calls([]);
+    let config = format!("base_url = '{0}/other'\n[providers.own]\nwire = 'chat'\nbase_url = '{0}'", s.url());
+    let s = s.config(&config);
+    s.bogie(&["run", "x", "--model", "own/m"]).exits(0);
+    assert_eq!(s.last().path, "/v1/chat/completions");
 }

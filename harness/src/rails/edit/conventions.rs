@@ -7,7 +7,12 @@ use super::lines::split_bom;
 /// `content`, which is to replace all of `old`, with the byte order mark and line endings that `old` has.
 pub(super) fn like(old: &[u8], content: &str) -> Result<Vec<u8>, String> {
     let is_utf16 = old.starts_with(b"\xff\xfe") || old.starts_with(b"\xfe\xff");
-    if is_utf16 || (!old.contains(&0) && old.to_str().is_err() && !content.is_ascii()) {
+    if is_utf16 {
+        return Err(
+            "the file is UTF-16, which this tool cannot write. Change it with a command, such as iconv"
+                .into(),
+        );
+    } else if !old.contains(&0) && old.to_str().is_err() && !content.is_ascii() {
         return Err(not_utf8());
     }
     let (bom, body) = split_bom(old);

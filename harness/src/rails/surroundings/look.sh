@@ -8,6 +8,9 @@ for entry in * .[!.]*; do
         printf 'entry %s\n' "$entry"
     fi
 done
+for sign in rebase:rebase-merge rebase:rebase-apply merge:MERGE_HEAD cherry-pick:CHERRY_PICK_HEAD; do
+    if [ -e ".git/${sign#*:}" ]; then echo "unfinished ${sign%:*}"; fi
+done
 IFS=:
 folders=
 for folder in .venv/bin venv/bin node_modules/.bin $PATH; do

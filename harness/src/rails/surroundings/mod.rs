@@ -21,7 +21,7 @@ const PROGRAMS: [&str; 33] = [
 /// Files at the top that make a project one in Python, whose model will want pytest.
 const PYTHON_FILES: [&str; 4] = ["pyproject.toml", "setup.py", "setup.cfg", "requirements.txt"];
 const GIT_STATUS: &str = "--no-optional-locks -c core.fsmonitor=false -c core.quotePath=false -c color.status=false \
-                          status --short --branch --no-ahead-behind --no-renames --ignore-submodules=dirty";
+                          status --short --branch --no-ahead-behind --no-renames --ignore-submodules=dirty .";
 const NAME_BYTES: usize = 100;
 
 #[derive(Serialize, Deserialize, JsonSchema)]
@@ -73,6 +73,7 @@ impl Rail for Surroundings {
         if status.code == Some(0) {
             lines.extend(self.git_line(&status.text));
         }
+        lines.extend(of_kind("unfinished ").next().map(|action| format!("- A {action} is in progress")));
         // The sandbox shows a `.bogie` even where there is none, so that no command can make one.
         let mut entries =
             Vec::from_iter(of_kind("entry ").filter(|entry| ![".git/", ".bogie/"].contains(entry)));
