@@ -6,6 +6,7 @@ use std::sync::Arc;
 use bogie_rail::{
     AgentKind, Author, Budget, Checkpoint, Ending, Event, Limit, Purpose, Record, State, Status, Step,
 };
+use bogie_sandbox::Supervisor;
 use futures_util::FutureExt;
 use serde::Deserialize;
 use tokio_util::sync::CancellationToken;
@@ -101,6 +102,8 @@ struct RunOpening<'a> {
     /// The task, or a further message.
     message: Option<&'a str>,
     invocation: Option<FlowInvocation>,
+    /// The process of the run's sandbox, if it was spawned ahead.
+    supervisor: Option<Supervisor>,
 }
 
 impl Run {
@@ -109,7 +112,10 @@ impl Run {
         if task.trim().is_empty() {
             return Err(Error::refused("the task is empty"));
         }
-        Self::begin(AgentConfig::new(home, &launch, None)?, launch, id, task, None).await
+        // It loads while the configuration is read. A chat has a sandbox of its own.
+        let supervisor =
+            launch.session.resources.is_none().then(environment::spawn_supervisor).transpose()?;
+        Self::begin(AgentConfig::new(home, &launch, None)?, launch, id, task, None, supervisor).await
     }
 
     /// Starts a run of the flow with this name or path, on the words of a command line.
@@ -132,7 +138,7 @@ impl Run {
             Some(id) => Some(id.to_owned()),
             None => invocation.flow.id(&invocation.args).await.map_err(Error::refused)?,
         };
-        Self::begin(config, launch, id.as_deref(), &invocation.task(), Some(invocation)).await
+        Self::begin(config, launch, id.as_deref(), &invocation.task(), Some(invocation), None).await
     }
 
     /// Makes a new run's folder, and removes all that was made for it if the run is refused.
@@ -142,6 +148,7 @@ impl Run {
         id: Option<&str>,
         task: &str,
         invocation: Option<FlowInvocation>,
+        supervisor: Option<Supervisor>,
     ) -> Result<Self> {
         config.expect_repositorys_goal()?;
         let home = config.home.clone();
@@ -152,7 +159,7 @@ impl Run {
             return Err(journal::name_is_taken(&id));
         }
         let mut unstarted = UnstartedRun { folder: Some(folder), config: config.clone() };
-        let opening = RunOpening { id: &id, journal, contents, message: Some(task), invocation };
+        let opening = RunOpening { id: &id, journal, contents, message: Some(task), invocation, supervisor };
         let run = Self::open(config, launch, opening).await?;
         unstarted.folder = None;
         Ok(run)
@@ -169,7 +176,12 @@ impl Run {
         check_resumable(id, &journal.state(), message)?;
         let config = AgentConfig::new(home, &launch, Some(header))?;
         let invocation = config.stored_flow(&contents.records).await?;
-        Self::open(config, launch, RunOpening { id, journal, contents, message, invocation }).await
+        Self::open(
+            config,
+            launch,
+            RunOpening { id, journal, contents, message, invocation, supervisor: None },
+        )
+        .await
     }
 
     async fn open(mut config: AgentConfig, launch: Launch, opening: RunOpening<'_>) -> Result<Self> {
@@ -179,6 +191,7 @@ impl Run {
             contents: JournalContents { mut records, damaged },
             message,
             invocation,
+            supervisor,
         } = opening;
         let (routes, chosen_by) = config.connect()?;
         let window = routes[0].connection.window;
@@ -218,7 +231,7 @@ impl Run {
         let mut events = Box::pin(config.enter_workspace(earlier.as_ref(), &before, show)).await?;
         events.extend(first_events(&inbox, &before, message, invocation.as_ref())?);
         let recorded_settings = serde_json::to_value(&config.flags).map_err(Error::refused)?;
-        let resources = start_resources(&config, &folder, &records).await?;
+        let resources = start_resources(&config, &folder, &records, supervisor).await?;
         let trace = config.shared.trace.clone();
         let mut warnings = config.config.warnings.clone();
         warnings.extend(trace.begin(id, &config.config.settings).err());
@@ -386,7 +399,12 @@ fn model_access(
 }
 
 /// Starts the run's sandbox, or takes the one that a chat has kept.
-async fn start_resources(config: &AgentConfig, folder: &Path, records: &[Record]) -> Result<RunResources> {
+async fn start_resources(
+    config: &AgentConfig,
+    folder: &Path,
+    records: &[Record],
+    supervisor: Option<Supervisor>,
+) -> Result<RunResources> {
     // A fork's context may point to the artifacts of the runs that it was forked from.
     let source = |record: &Record| match &record.event {
         Event::Forked { from, .. } => config.home.run(from).ok(),
@@ -397,7 +415,10 @@ async fn start_resources(config: &AgentConfig, folder: &Path, records: &[Record]
     let session = config.shared.session.resources.as_ref();
     let environment = match session {
         Some(resources) => resources.environment(config, policy, artifacts).await?,
-        None => LocalEnvironment::launch(policy, artifacts, config.shared.secrets.clone()).await?,
+        None => {
+            let supervisor = supervisor.map_or_else(environment::spawn_supervisor, Ok)?;
+            LocalEnvironment::launch_in(supervisor, policy, artifacts, config.shared.secrets.clone()).await?
+        }
     };
     Ok(RunResources {
         config: config.clone(),

@@ -32,7 +32,7 @@ mod wire;
 mod platform;
 
 pub use error::Error;
-pub use host::{Child, Sandbox};
+pub use host::{Child, Sandbox, Supervisor};
 pub use mode::Mode;
 pub use overlay::{Overlay, OverlayHandle, OverlayLayers};
 pub use policy::Policy;

@@ -8,6 +8,7 @@ mod hooks;
 mod model_client;
 mod rate_limiter;
 mod repairs;
+mod request;
 mod retries;
 mod route;
 mod run_flow;

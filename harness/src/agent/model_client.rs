@@ -1,4 +1,4 @@
-//! One model call: reserve, record, send, settle, and try again.
+//! One model call: its tries, the pauses between them, and the model that each goes to.
 
 use std::collections::HashSet;
 use std::sync::Arc;
@@ -6,13 +6,14 @@ use std::time::Duration;
 
 use bogie_rail::transcript::breaks_alternation;
 use bogie_rail::{
-    Allowance, Amount, Block, Budget, Consultation, Ending, Event, Limit, Message, ModelError,
-    ModelErrorKind, Output, Pause, Purpose, RailResult, Reply, Request, Rewrite, State, Stop, Usd,
+    Allowance, Block, Budget, Consultation, Ending, Event, Limit, Message, ModelError, ModelErrorKind,
+    Output, Pause, Purpose, RailResult, Reply, Rewrite, State, Stop,
 };
 use tokio::time::Instant;
 use tokio_util::sync::CancellationToken;
 
 use super::repairs::is_refusal;
+use super::request::{BilledReply, CallTerms, FailedTry};
 use super::retries::{NextTry, Patience, Retries, SHORT_WAIT};
 use super::time_limit::Waiting;
 use super::{Route, TimeLimit, WaitClock, switching};
@@ -20,7 +21,6 @@ use crate::journal::{self, Journal};
 
 /// An outage that lasts this long is recorded as a pause.
 const PAUSE_AFTER: Duration = Duration::from_secs(10);
-const PROBE: &str = "Reply with one word.";
 
 /// The models that one agent may call, and its terms.
 #[derive(Clone)]
@@ -59,22 +59,6 @@ impl ModelAccess {
 pub(crate) struct ModelClient {
     pub journal: Arc<Journal>,
     pub access: ModelAccess,
-}
-
-/// What differs from one kind of call to another.
-#[derive(Clone, Copy)]
-struct CallTerms {
-    purpose: Purpose,
-    /// A cap on the reply that is lower than the model's.
-    max_output: u64,
-}
-
-/// A reply, and what it is charged.
-struct BilledReply {
-    reply: Reply,
-    cost_usd: Option<Usd>,
-    /// The charge, if the reply reported no usage.
-    unconfirmed: Option<Amount>,
 }
 
 /// A call that has no reply.
@@ -199,27 +183,7 @@ impl ModelClient {
         }
     }
 
-    /// Whether the model of `route` answers a question that no server could refuse.
-    pub(super) async fn probe(&self, route: usize) -> Result<bool, Ending> {
-        let state = State::default().after(&[Event::Note { rail: String::new(), text: PROBE.into() }]);
-        let terms = CallTerms { purpose: Purpose::Rail, max_output: 16 };
-        let outcome = self.send(&state, &self.access.routes[route], terms).await?;
-        let is_up = outcome.is_ok();
-        self.record(match outcome {
-            Ok(BilledReply { reply, cost_usd, unconfirmed }) => {
-                Event::Consulted { reply, question: Consultation::new(PROBE).hash(), cost_usd, unconfirmed }
-            }
-            Err(FailedTry { error, unconfirmed }) => Event::RequestFailed {
-                reason: error.message,
-                status: error.status,
-                retry_in_ms: None,
-                unconfirmed,
-            },
-        })?;
-        Ok(is_up)
-    }
-
-    fn record(&self, event: Event) -> Result<(), Ending> {
+    pub(super) fn record(&self, event: Event) -> Result<(), Ending> {
         self.journal.append(event).map_err(Ending::failed)
     }
 
@@ -277,59 +241,6 @@ impl ModelClient {
                     ));
                     return Ok(Err(Failure { error, route: index, findings, is_final: following.is_none() }));
                 }
-            }
-        }
-    }
-
-    /// Makes one try: reserve, record, send, settle.
-    async fn send(
-        &self,
-        state: &State,
-        Route { connection, provider, .. }: &Route,
-        CallTerms { purpose, max_output }: CallTerms,
-    ) -> Result<Result<BilledReply, FailedTry>, Ending> {
-        let access = &self.access;
-        let known_price = connection.info.price();
-        let price = known_price.unwrap_or_default();
-        let has_budget = access.budget.has_limit(Limit::Cost) || access.budget.has_limit(Limit::Tokens);
-        let cap = (connection.is_capped || has_budget).then(|| connection.reply_room.min(max_output));
-        let prompt = state.prompt_bound();
-        let room = access.budget.reserve(prompt, cap.unwrap_or(0), &price).await;
-        let mut reservation = room.map_err(Ending::exhausted)?;
-        reservation.hold_unsent(provider.rate_limiter.wait()).await;
-
-        let prefix = state.prefix().cloned().unwrap_or_default();
-        let mut request = Request::new(&prefix, state.messages(), &access.affinity);
-        request.turn = state.turns();
-        request.purpose = purpose;
-        request.alternates_roles = state.alternates_roles();
-        request.max_output = cap.map(|_| reservation.output());
-        // The charge for this many bytes of reply, if the provider reports no usage.
-        let bound = |bytes: u64| price.bound(prompt, bytes.min(request.max_output.unwrap_or(u64::MAX)));
-        self.record(Event::Requested { purpose, bound: bound(reservation.output()) })?;
-        let on_text = |text: &str| {
-            if purpose == access.purpose {
-                self.journal.show(Event::Delta { text: text.into() });
-            }
-        };
-        match connection.model.complete(&request, &on_text).await {
-            Ok(reply) => {
-                let priced = known_price.zip(reply.usage).map(|(price, usage)| price.cost(&usage));
-                // Some servers send a cost of 0 when they know none.
-                let billed = reply.billed.filter(|&billed| billed > Usd::default() || priced.is_none());
-                let cost_usd = billed.filter(|_| reply.usage.is_some()).or(priced);
-                let charge = match reply.usage {
-                    Some(usage) => Amount { tokens: usage.total(), cost: cost_usd.unwrap_or_default() },
-                    None => bound(Message::Assistant(reply.blocks.clone()).token_bound()),
-                };
-                reservation.settle(charge);
-                let unconfirmed = reply.usage.is_none().then_some(charge);
-                Ok(Ok(BilledReply { reply, cost_usd, unconfirmed }))
-            }
-            Err(error) => {
-                let unconfirmed = error.streamed.map(bound);
-                reservation.settle(unconfirmed.unwrap_or_default());
-                Ok(Err(FailedTry { error, unconfirmed }))
             }
         }
     }
@@ -400,12 +311,6 @@ impl ModelClient {
     pub(super) fn end_pause(&self, retries: &mut Retries) -> Result<(), Ending> {
         if std::mem::take(&mut retries.is_paused) { self.record(Event::Unpaused) } else { Ok(()) }
     }
-}
-
-/// One try's error, and what it is charged.
-struct FailedTry {
-    error: ModelError,
-    unconfirmed: Option<Amount>,
 }
 
 /// Gives each call an id that no other has, and drops the calls of a reply that was withdrawn.

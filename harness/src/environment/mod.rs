@@ -17,7 +17,7 @@ use bogie_rail::{
     BackgroundJob, Command, CommandOutput, Environment, Process, SandboxInfo, ToolError, Unmasked,
     async_trait,
 };
-use bogie_sandbox::{Mode, Policy, Sandbox};
+use bogie_sandbox::{Mode, Policy, Sandbox, Supervisor};
 use tokio::task::spawn_blocking;
 
 use crate::error::{Error, LogFailure, Result};
@@ -38,13 +38,30 @@ pub(crate) struct LocalEnvironment {
     info: SandboxInfo,
 }
 
+/// Starts the outer process of a sandbox.
+pub(crate) fn spawn_supervisor() -> Result<Supervisor> {
+    // Commands inherit the limit from it.
+    crate::open_files::room_for_agents();
+    Supervisor::spawn().map_err(|error| Error::Sandbox(error.into()))
+}
+
 impl LocalEnvironment {
     pub async fn launch(
         policy: Policy,
         artifacts: PathBuf,
         secrets: Arc<WorkspaceSecrets>,
     ) -> Result<Arc<Self>> {
-        let sandbox = Sandbox::start(&policy).await.map_err(Error::Sandbox)?;
+        Self::launch_in(spawn_supervisor()?, policy, artifacts, secrets).await
+    }
+
+    /// Like `launch`, with a supervisor that was spawned ahead.
+    pub async fn launch_in(
+        supervisor: Supervisor,
+        policy: Policy,
+        artifacts: PathBuf,
+        secrets: Arc<WorkspaceSecrets>,
+    ) -> Result<Arc<Self>> {
+        let sandbox = Sandbox::start_in(supervisor, &policy).await.map_err(Error::Sandbox)?;
         let mut info = SandboxInfo::default();
         info.workspace.clone_from(&policy.workspace);
         info.artifacts = artifacts;

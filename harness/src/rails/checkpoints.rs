@@ -111,7 +111,6 @@ impl Rail for Checkpoints {
         if !self.can_write {
             return Ok(Advice::none());
         }
-        self.workspace.warm_up();
         // A chat's jobs run on between messages, but that is when the user works.
         let advice = match agent.state.checkpoints().last().is_some_and(Checkpoint::has_jobs) {
             true => self.record(agent, Author::User).await?,
@@ -144,6 +143,10 @@ impl Rail for Checkpoints {
     }
 
     async fn before_model(&self, agent: &View<'_>) -> RailResult {
+        // Any sooner, the first scan would compete with the making of the first request.
+        if self.can_write {
+            self.workspace.warm_up();
+        }
         self.record_work(agent).await
     }
 

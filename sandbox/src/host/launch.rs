@@ -24,6 +24,21 @@ pub(super) struct StartedSandbox {
     pub gaps: Vec<String>,
 }
 
+/// The outer process of a sandbox, before it has a policy. It takes some milliseconds to load, in which its starter can
+/// work out that policy. It exits if it is dropped.
+#[derive(Debug)]
+pub struct Supervisor {
+    process: Child,
+    control: Channel,
+}
+
+impl Supervisor {
+    /// Starts the process. The program must have called [`init`](crate::init).
+    pub fn spawn() -> io::Result<Self> {
+        run_again(SUPERVISOR_ARG0).map(|(process, control)| Self { process, control })
+    }
+}
+
 /// Runs this program again under the name `arg0`, with a channel as its standard input.
 fn run_again(arg0: &str) -> io::Result<(Child, Channel)> {
     // Without this check, a program that forgot to call `init` would start copies of itself without end.
@@ -53,8 +68,8 @@ pub(crate) async fn mount_overlay(layers: &OverlayLayers) -> io::Result<Vec<Owne
     failure.map_or_else(|| Ok(channel.take_fds()), |cause| Err(io::Error::other(cause)))
 }
 
-pub(super) async fn launch(setup: &StartupRequest) -> io::Result<LaunchOutcome> {
-    let (mut supervisor, control) = run_again(SUPERVISOR_ARG0)?;
+pub(super) async fn launch(supervisor: Supervisor, setup: &StartupRequest) -> io::Result<LaunchOutcome> {
+    let Supervisor { process: mut supervisor, control } = supervisor;
     control.send(setup, &[]).await?;
     let outcome = match control.receive().await? {
         StartupReply::Ready { gaps, hidden_folders } => {

@@ -21,6 +21,7 @@ use channel::Channel;
 pub use child::Child;
 use child::CommandCount;
 pub(crate) use hosts::AllowedHosts;
+pub use launch::Supervisor;
 pub(crate) use launch::mount_overlay;
 use launch::{LaunchOutcome, launch};
 use notices::Notices;
@@ -53,6 +54,11 @@ impl Sandbox {
     /// The program must have called [`init`](crate::init). If an earlier sandbox with the same scratch
     /// folder is still ending, this waits for it.
     pub async fn start(policy: &Policy) -> Result<Self, Error> {
+        Self::start_in(Supervisor::spawn()?, policy).await
+    }
+
+    /// Like [`start`](Self::start), with a supervisor that was spawned ahead.
+    pub async fn start_in(mut supervisor: Supervisor, policy: &Policy) -> Result<Self, Error> {
         policy.check()?;
         let mut policy = policy.clone();
         std::fs::create_dir_all(&policy.scratch).during(policy.scratch.display())?;
@@ -73,11 +79,12 @@ impl Sandbox {
         let mut setup = StartupRequest { policy, mode, environment };
         let mut why_no_namespaces = None;
         let started = loop {
-            match launch(&setup).await? {
+            match launch(supervisor, &setup).await? {
                 LaunchOutcome::Started(started) => break started,
                 LaunchOutcome::Unavailable(reason) if setup.mode == Mode::Namespaces => {
                     why_no_namespaces = Some(reason);
                     setup.mode = Mode::Landlock;
+                    supervisor = Supervisor::spawn()?;
                 }
                 LaunchOutcome::Unavailable(reason) => return Err(Error::Unsupported(reason)),
             }
