@@ -94,7 +94,8 @@ impl Agent {
             return Ok(Search::NothingHelps);
         }
         let mut base = refusal.findings.clone();
-        let mut is_too_large = error.kind == ModelErrorKind::Overflow;
+        let signature = |error: &ModelError| (error.kind == ModelErrorKind::Overflow, error.status);
+        let mut known = signature(&error);
         let mut tried = 0;
         loop {
             let mut repairs = self.offered_repairs(&base, &error).await;
@@ -110,17 +111,17 @@ impl Agent {
                     return Ok(if is_outage { Search::NothingHelps } else { Search::Failed(failure.into()) });
                 } else if tried >= MOST_REPAIRS {
                     return Ok(Search::NothingHelps);
-                } else if failure.error.kind == ModelErrorKind::Overflow && !is_too_large {
+                } else if signature(&failure.error) != known {
                     uncovered = Some((events, failure));
                     break;
                 }
             }
-            if let Some((events, overflow)) = uncovered {
-                // The repair has cured one cause, and the size is another. Its cure must be as tentative, so it is asked
-                // for as that of a plain refusal.
-                is_too_large = true;
-                base = [events, overflow.findings].concat();
-                error = overflow.error;
+            if let Some((events, other)) = uncovered {
+                // The repair has cured one cause, and laid another bare. Whatever that is, its cure must be as tentative,
+                // so it is asked for as that of a plain refusal.
+                known = signature(&other.error);
+                base = [events, other.findings].concat();
+                error = other.error;
                 error.kind = ModelErrorKind::Rejected;
                 error.status = Some(400);
             } else if let Some(last) = repairs.pop() {

@@ -134,6 +134,22 @@ fn an_overflow_that_shows_only_once_the_image_is_gone_is_cut_too() {
 }
 
 #[test]
+fn a_repair_that_changes_the_refusal_is_built_on_before_anything_is_cut() {
+    let mut replies = [bash("seq 3000"), read("a.png")].into_iter();
+    let s = Scenario::new().file("a.png", PNG).model_by(move |request| match request {
+        _ if images(request) > 0 => http(400, "text only"),
+        _ if breaks_order(request) => http(500, "the template raised"),
+        _ => replies.next().unwrap_or(answer("done")),
+    });
+    s.run(&["--max-turns", "2", "--without", "limits"]).exits(4);
+    s.bogie(&["resume", "r", "Go on.", "--max-turns", "3"])
+        .exits(0)
+        .tells("refused an image")
+        .tells("alternate");
+    assert!(s.last().mentions("2999"));
+}
+
+#[test]
 fn a_repair_that_is_refused_too_leaves_no_trace() {
     let replies = [bash("seq 3000").thinking("Hm."), read("a.png")];
     let s = picky(
