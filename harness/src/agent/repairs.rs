@@ -94,7 +94,6 @@ impl Agent {
             return Ok(Search::NothingHelps);
         }
         let mut base = refusal.findings.clone();
-        let signature = |error: &ModelError| (error.kind == ModelErrorKind::Overflow, error.status);
         let mut known = signature(&error);
         let mut tried = 0;
         loop {
@@ -167,6 +166,12 @@ impl Agent {
 pub(super) fn is_refusal(error: &ModelError) -> bool {
     use ModelErrorKind::{Overflow, Reasoning, Rejected};
     matches!(error.kind, Overflow | Reasoning | Rejected) || error.is_internal_error()
+}
+
+/// What tells one refusal from another. Words with digits are left out, since counts and ids change with each request.
+fn signature(error: &ModelError) -> (Option<u16>, String) {
+    let words = error.message.split_whitespace().filter(|word| !word.contains(|c: char| c.is_ascii_digit()));
+    (error.status, words.collect())
 }
 
 fn events_of(rail: &str, advice: Advice) -> Vec<Event> {

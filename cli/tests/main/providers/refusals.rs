@@ -138,7 +138,7 @@ fn a_repair_that_changes_the_refusal_is_built_on_before_anything_is_cut() {
     let mut replies = [bash("seq 3000"), read("a.png")].into_iter();
     let s = Scenario::new().file("a.png", PNG).model_by(move |request| match request {
         _ if images(request) > 0 => http(400, "text only"),
-        _ if breaks_order(request) => http(500, "the template raised"),
+        _ if breaks_order(request) => http(400, "the template raised"),
         _ => replies.next().unwrap_or(answer("done")),
     });
     s.run(&["--max-turns", "2", "--without", "limits"]).exits(4);
