@@ -4,7 +4,7 @@ use std::net::TcpListener;
 use std::process::{Child, Command, Stdio};
 
 use crate::scenario::{Scenario, says, until};
-use crate::server::{WIRES, bash, read};
+use crate::server::{WIRES, Wire, bash, read};
 
 const TEMPLATE: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/main/llama.jinja");
 
@@ -99,10 +99,13 @@ fn a_small_strict_and_blind_server_gets_through_an_overflow_and_a_picture() {
         s.run(&["--role", "minimal", "--with", "read", "--max-turns", "9"]).exits(4);
         let resume =
             ["resume", "r", "Run the command: echo blue", "--base-url", &llama.url, "--max-turns", "11"];
-        s.bogie(&resume)
-            .tells("refused an image")
-            .tells("roles of messages alternate")
-            .tells("the context is cut");
+        let ran = s.bogie(&resume).tells("roles of messages alternate").tells("the context is cut");
+        // On the Messages wire, the server does not refuse an image in a result.
+        assert!(
+            ran.stderr.contains("refused an image") || wire == Wire::Messages,
+            "{wire:?}: {}",
+            ran.stderr
+        );
         assert_eq!(s.events("call_ended").pop().unwrap()["output"]["text"], "blue", "{wire:?}");
         assert_ne!(s.events("ended").pop().unwrap()["status"], "failed", "{wire:?}");
     }
