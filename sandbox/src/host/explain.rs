@@ -69,7 +69,9 @@ pub(super) fn explain(policy: &Policy, mode: Mode, folders: &HiddenFolders, outp
          `--allow-write PATH`"
     };
     Some(if shows(&[HIDDEN]) && shows(&["cannot write"]) {
-        "The sandbox hides this path, so it cannot be written either. Scratch files go in $TMPDIR.".into()
+        "The sandbox hides this path, so it cannot be written either. Scratch files go in $TMPDIR; the user can open \
+         a path in the home folder with `--allow-write PATH`."
+            .into()
     } else if shows(&[HIDDEN]) || names_hidden_path {
         HIDDEN_HINT.into()
     } else if shows(&["no usable sandbox!"]) {
