@@ -23,6 +23,12 @@ pub struct OutputFormat {
 pub struct RunOptions {
     #[command(flatten)]
     pub format: OutputFormat,
+    /// Go on without this terminal, and print the run's name; it needs a limit on cost, tokens or time
+    #[arg(long, conflicts_with = "events")]
+    pub detach: bool,
+    /// What --detach becomes in the process that it starts.
+    #[arg(long, hide = true)]
+    pub detached: bool,
     #[command(flatten)]
     agent: AgentOptions,
 }

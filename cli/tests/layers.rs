@@ -26,11 +26,11 @@ const CRATES: &[Rules] = &[
     Rules {
         source: "harness/src",
         layers: &[
-            &["history", "inspect", "run"],
+            &["history", "inspect", "notify", "run"],
             &["runtime"],
             &["rails"],
             &["flow"],
-            &["agent", "clients", "config", "exam", "telemetry"],
+            &["agent", "backlog", "clients", "config", "exam", "telemetry"],
             &["environment", "journal", "providers", "workspace"],
             &[
                 "error",
@@ -44,6 +44,7 @@ const CRATES: &[Rules] = &[
                 "text",
                 "tokens",
                 "tool_names",
+                "unconfined",
                 "variables",
             ],
         ],

@@ -19,6 +19,7 @@
 // The modules, from the highest layer to the lowest. None imports from a layer above its own.
 mod history;
 mod inspect;
+mod notify;
 mod run;
 
 mod runtime;
@@ -28,6 +29,7 @@ mod rails;
 mod flow;
 
 mod agent;
+mod backlog;
 mod clients;
 mod config;
 mod exam;
@@ -49,11 +51,14 @@ mod shell_syntax;
 mod text;
 mod tokens;
 mod tool_names;
+mod unconfined;
 mod variables;
 
-pub use config::{ContextStrategy, Effort, ReflectionSettings, SandboxSettings, Settings};
+pub use config::{
+    BacklogSource, ContextStrategy, Effort, ReflectionSettings, SandboxSettings, Settings, WorkSettings,
+};
 pub use error::Error;
-pub use history::{Fork, History, Patch, RunStatus, Spent, StepCounts, Summary};
+pub use history::{Fork, History, ItemSummary, Patch, RunStatus, Spent, StepCounts, Summary};
 pub use home::Home;
 pub use journal::JournalContents;
 pub use journal::inbox::Delivery;
@@ -66,7 +71,7 @@ pub use {
     agent::{Approval, ApprovalRequest, Approver},
     config::trust,
     exam::WeakenedTest,
-    history::{Cursor, Tail},
+    history::{Cursor, Removal, Tail, UsageRow, UsageSum},
     inspect::{
         ConfigBundle, Description, Draft, EffectiveConfig, Finding, Flows, RailCost, SandboxOutput, Subject,
         Verification, add_options_to_schema, built_in_rail, confine, default_options, describe, doctor,

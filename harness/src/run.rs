@@ -12,7 +12,7 @@ use serde::Deserialize;
 use tokio_util::sync::CancellationToken;
 
 use crate::agent::{Agent, ModelAccess, Patience, Route, TimeLimit, WaitClock};
-use crate::config::{DEFAULT_MAX_WAIT, Settings};
+use crate::config::{BacklogSource, DEFAULT_MAX_WAIT, Settings};
 use crate::environment::{self, LocalEnvironment};
 use crate::error::{Error, LogFailure, Result, blocking};
 use crate::flow::{FlowInvocation, FlowRun};
@@ -20,6 +20,7 @@ use crate::history::{History, REPORT, Summary};
 use crate::home::Home;
 use crate::journal::inbox::Inbox;
 use crate::journal::{self, Journal, JournalContents};
+use crate::notify::Notifier;
 use crate::runtime::{AgentConfig, AgentParts, Launch, RunHeader, SessionScope, open_agent};
 use crate::telemetry::Trace;
 use crate::tokens;
@@ -38,6 +39,7 @@ pub struct Run {
     resources: RunResources,
     chosen_by: Option<String>,
     trace: Trace,
+    notifier: Option<Notifier>,
 }
 
 /// The processes of a run, which it must end.
@@ -128,17 +130,38 @@ impl Run {
     ) -> Result<Self> {
         let mut config = AgentConfig::new(home, &launch, None)?;
         let invocation = config.invoke_flow(flow, argv).await?;
-        // Only the flow's steps use the models that options name, and the first may start hours later.
-        if !config.config.settings.rails.is_empty() {
-            let mut step = AgentConfig::new(home, &launch, None)?;
-            step.connect()?;
-            step.connect_named_models().await?;
-        }
+        connect_steps_models(&config, &launch).await?;
         let id = match id {
             Some(id) => Some(id.to_owned()),
             None => invocation.flow.id(&invocation.args).await.map_err(Error::refused)?,
         };
         Self::begin(config, launch, id.as_deref(), &invocation.task(), Some(invocation), None).await
+    }
+
+    /// Works off the backlog in `source`. If the same backlog has a run already, or `id` names one, that run goes on.
+    pub async fn work(
+        home: &Home,
+        id: Option<&str>,
+        source: &BacklogSource,
+        mut launch: Launch,
+    ) -> Result<Self> {
+        launch.settings.worktree = Some(true);
+        let mut config = AgentConfig::new(home, &launch, None)?;
+        let source = config.set_backlog(source)?;
+        let id = id.map_or_else(|| config.backlog_run_id(), Into::into);
+        if let Ok(earlier) = History::open(home, &id) {
+            let header = blocking(move || RunHeader::of(&earlier.contents()?.records)).await?;
+            let is_same = header.flags.work.begun.as_ref().is_some_and(|begun| begun.source == source);
+            if !is_same || header.origin() != config.workspace {
+                return Err(journal::name_is_taken(&id));
+            }
+            launch.workspace = None;
+            launch.session.replaces_work = true;
+            return Self::resume(home, &id, None, launch).await;
+        }
+        let invocation = config.invoke_scheduler(&source).await?;
+        connect_steps_models(&config, &launch).await?;
+        Self::begin(config, launch, Some(&id), &invocation.task(), Some(invocation), None).await
     }
 
     /// Makes a new run's folder, and removes all that was made for it if the run is refused.
@@ -193,6 +216,9 @@ impl Run {
             invocation,
             supervisor,
         } = opening;
+        if launch.session.is_detached {
+            config.expect_limit("--detach")?;
+        }
         let (routes, chosen_by) = config.connect()?;
         let window = routes[0].connection.window;
         if let Some(message) = message.filter(|message| invocation.is_none() && message.len() as u64 > window)
@@ -210,14 +236,15 @@ impl Run {
         if before.turns() > 0 && earlier.as_ref().is_some_and(is_same_endpoint) {
             routes[0].provider.mark_replied();
         }
-        let access =
-            model_access(&config, routes, id, earlier.as_ref().map_or(now, |run| run.started), &before);
+        let started = earlier.as_ref().map_or(now, |run| run.started);
+        let access = model_access(&config, routes, id, started, &before);
         let tried = tried_checks(&records, launch.session.role_without_goal);
         config.new_checks =
             config.config.settings.check.iter().filter(|check| !tried.contains(check)).cloned().collect();
         config.kind = if invocation.is_some() { AgentKind::Flow } else { AgentKind::Main };
         config.compact_at = launch.session.compacts.then(|| before.turns());
         config.shared.name_run(id);
+        Box::pin(config.open_backlog(&before, started)).await?;
 
         let home = config.home.clone();
         let folder = home.run(id)?;
@@ -237,10 +264,12 @@ impl Run {
         warnings.extend(trace.begin(id, &config.config.settings).err());
         let skipped = damaged.iter().take(DAMAGED_LINES_NAMED);
         warnings.extend(skipped.map(|line| format!("line {line} of the journal is damaged and was skipped")));
+        let observer = launch.observer.unwrap_or_else(|| Box::new(|_, _| ()));
+        let (notifier, observer) = Notifier::follow(&config, &before, observer);
         let parts = AgentParts {
             name: id.into(),
             folder: folder.clone(),
-            observer: trace.follow(&folder, None, launch.observer.unwrap_or_else(|| Box::new(|_, _| ()))),
+            observer: trace.follow(&folder, None, observer),
             environment: resources.environment.clone(),
             own_rails: Vec::new(),
             team: None,
@@ -275,8 +304,8 @@ impl Run {
         }
         let mut header = RunHeader::of(&records)?;
         header.task = agent.model.journal.redact(&header.task);
-        let flow = invocation.map(|invocation| open.flow_run(invocation, &records));
-        Ok(Self { home, folder, header, agent, flow, resources, chosen_by, trace })
+        let flow = invocation.map(|invocation| open.flow_run(invocation, &records, None));
+        Ok(Self { home, folder, header, agent, flow, resources, chosen_by, trace, notifier })
     }
 
     /// What is known of the run so far, without its changed files.
@@ -308,6 +337,8 @@ impl Run {
                 None => self.agent.run(stop.clone()).await,
             }
         };
+        let notifying =
+            self.notifier.map(|notifier| notifier.start(self.header.clone(), journal.clone(), &self.folder));
         // An agent stops polling `stop` once it has its ending, but a model call in `after_run` must still be stopped.
         let ending = tokio::select! {
             ending = work => ending,
@@ -325,7 +356,7 @@ impl Run {
         let mut summary = Summary::new(&self.header, &state, false);
         let is_cost_known = state.turns() > 0 || access.own().connection.info.price().is_some();
         summary.usage.cost_usd = summary.usage.cost_usd.filter(|_| is_cost_known);
-        let (home, folder, mut reported) = (self.home, self.folder, summary.clone());
+        let (home, folder, mut reported) = (self.home.clone(), self.folder, summary.clone());
         let reporting = blocking(move || {
             let written =
                 reported.list_changes(&home, &state).and_then(|()| write_report(&folder, &reported));
@@ -334,15 +365,33 @@ impl Run {
             }
             Ok((reported, written))
         });
-        let (summary, written) = reporting.await.unwrap_or_else(|error| (summary, Err(error)));
+        let (mut summary, written) = reporting.await.unwrap_or_else(|error| (summary, Err(error)));
         if let Err(error) = written {
             journal.show(Event::Warning { text: error.to_string() });
         }
+        if let Some(notifying) = notifying {
+            notifying.finish(&summary).await;
+            summary.warnings = journal.state().warnings().into();
+        }
+        // A run's first agent is its journal's only writer, so the state is that of the whole file.
+        History::open(&self.home, &summary.id)
+            .and_then(|run| run.keep_listing(&Summary::new(&self.header, &journal.state(), false)))
+            .or_log("to keep what a list of runs shows");
         if let Err(text) = self.trace.finish().await {
             journal.show(Event::Warning { text });
         }
         summary
     }
+}
+
+/// Connects to the models that rails' options name. Only a flow's steps use them, and the first may start hours later.
+async fn connect_steps_models(config: &AgentConfig, launch: &Launch) -> Result<()> {
+    if !config.config.settings.rails.is_empty() {
+        let mut step = AgentConfig::new(&config.home, launch, None)?;
+        step.connect()?;
+        step.connect_named_models().await?;
+    }
+    Ok(())
 }
 
 /// Refuses a message that the run cannot take, and the lack of one that it needs.

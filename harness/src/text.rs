@@ -71,8 +71,9 @@ pub(crate) fn with_suggestion(message: &str) -> String {
     match message.split_once("unknown field `").and_then(|(_, rest)| rest.split_once('`')) {
         Some((key, expected)) => {
             let names = expected.lines().next().unwrap_or_default().split([' ', ',', '`']);
-            // `embedded` is a key that only a run's own record has.
-            let known = names.filter(|word| !["", "expected", "one", "of", "or", "embedded"].contains(word));
+            // `embedded` and `begun` are keys that only a run's own record has.
+            let known =
+                names.filter(|word| !["", "expected", "one", "of", "or", "embedded", "begun"].contains(word));
             format!("unknown key `{}`; {}", clip(key, 100), suggest(key, known))
         }
         None => clip(message.trim(), 400).into(),

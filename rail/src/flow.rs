@@ -1,12 +1,13 @@
 //! What a flow's journal records. Each of its agents has a journal of its own.
 
 use std::path::PathBuf;
+use std::sync::Arc;
 
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use crate::Amount;
+use crate::{Amount, Item};
 
 /// Something that happened in a flow.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -28,7 +29,7 @@ pub enum FlowEvent {
     Started {
         /// A hash of its inputs, its place among equal steps, and how often it has had to run again.
         step: String,
-        /// `agent`, `exec`, `merge` or `human`.
+        /// `agent`, `flow`, `exec`, `merge`, `git` or `human`.
         kind: String,
         /// Its name for people.
         label: String,
@@ -78,6 +79,13 @@ pub enum FlowEvent {
         /// What it asks.
         inquiry: Inquiry,
     },
+    /// A step of an attempt has stopped at a question or at its budget. It goes on when the attempt is made again.
+    Suspended {
+        /// The step.
+        step: String,
+        /// The question, or the limit.
+        reason: String,
+    },
     /// A person answered a step's latest question.
     Answered {
         /// The step.
@@ -104,6 +112,22 @@ pub enum FlowEvent {
         /// Its name.
         worktree: String,
         /// The tree that it began with.
+        tree: String,
+    },
+    /// A worktree was made as a clean checkout.
+    CheckedOut {
+        /// Its name.
+        worktree: String,
+        /// The commit.
+        commit: String,
+        /// The tree that it began with.
+        tree: String,
+    },
+    /// Commits of the user's repository hold all that a worktree has.
+    Kept {
+        /// Its name.
+        worktree: String,
+        /// Its tree at that time.
         tree: String,
     },
     /// A step has ended in a worktree.
@@ -154,6 +178,16 @@ pub enum FlowEvent {
         /// The step.
         step: String,
     },
+    /// An item of the flow's backlog stands thus from now on.
+    Item {
+        /// The item.
+        item: Arc<Item>,
+    },
+    /// The flow stored a value for its later processes.
+    Remembered {
+        /// The value.
+        value: Value,
+    },
     /// The flow said something to the user.
     Logged {
         /// What.
@@ -173,7 +207,7 @@ pub enum FlowEvent {
 impl FlowEvent {
     /// What the flow `name` is asked to do with `args`, in words.
     pub fn task(name: &str, args: &Value) -> String {
-        match args["task"].as_str() {
+        match args["task"].as_str().or(args["backlog"].as_str()) {
             Some(task) => task.into(),
             None if args.as_object().is_some_and(|args| args.is_empty()) => name.into(),
             None => format!("{name} {args}"),

@@ -221,7 +221,8 @@ impl Spend {
         Self { unconfirmed: self.unconfirmed + Amount { tokens, cost }, ..self }
     }
 
-    pub(crate) fn and(mut self, other: &Self) -> Self {
+    /// The sum of this and `other`.
+    pub fn and(mut self, other: &Self) -> Self {
         self.add(other.usage, Some(other.priced));
         Self {
             unconfirmed: self.unconfirmed + other.unconfirmed,
@@ -231,7 +232,8 @@ impl Spend {
         }
     }
 
-    pub(crate) fn add(&mut self, usage: Usage, cost: Option<Usd>) {
+    /// Counts one more call.
+    pub fn add(&mut self, usage: Usage, cost: Option<Usd>) {
         let sum = &mut self.usage;
         sum.input_tokens = sum.input_tokens.saturating_add(usage.input_tokens);
         sum.cached_tokens = sum.cached_tokens.saturating_add(usage.cached_tokens);

@@ -7,7 +7,7 @@ use serde_json::Value;
 
 use crate::{
     Amount, Block, Call, Checkpoint, Ending, Evaluation, Event, FlowEvent, FlowSteps, Inquiry, Message,
-    Output, Pause, Prefix, Purpose, Reply, Rewrite, Spend, Status, Stop,
+    Output, Pause, Prefix, Purpose, RecordedItem, Reply, Rewrite, Spend, Status, Stop,
 };
 
 const MOST_WARNINGS: usize = 100;
@@ -94,6 +94,7 @@ pub struct State {
     flow: Option<String>,
     flow_task: Option<Arc<str>>,
     steps: Arc<FlowSteps>,
+    items: Arc<Vec<RecordedItem>>,
     returned: Option<Arc<(Value, Option<String>)>>,
     inquiries: Vec<(String, Inquiry)>,
 }
@@ -173,6 +174,9 @@ impl State {
             Event::Flow(FlowEvent::Began { name, args, .. }) => {
                 self.flow = Some(name.clone());
                 self.flow_task = Some(FlowEvent::task(name, args).into());
+            }
+            Event::Flow(FlowEvent::Item { item }) => {
+                RecordedItem::update(Arc::make_mut(&mut self.items), item)
             }
             Event::Flow(FlowEvent::Acting) => self.acted = true,
             Event::Flow(FlowEvent::Returned { value, text, report }) => {
@@ -342,6 +346,11 @@ impl State {
     /// How the flow's steps have ended.
     pub fn steps(&self) -> &FlowSteps {
         &self.steps
+    }
+
+    /// The items of the flow's backlog, in the order in which they were first recorded.
+    pub fn items(&self) -> &[RecordedItem] {
+        &self.items
     }
 
     /// What the flow returned in the last process, and its part of the report.

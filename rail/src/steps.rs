@@ -3,7 +3,7 @@
 use std::collections::HashMap;
 use std::path::PathBuf;
 
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 
 use crate::FlowEvent;
 
@@ -17,12 +17,12 @@ pub struct FlowSteps {
 }
 
 /// One step that has ended.
-#[derive(Clone, Debug, Default, PartialEq, Serialize)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[non_exhaustive]
 pub struct StepSummary {
     /// The step's id.
     pub id: String,
-    /// `agent`, `exec`, `merge` or `human`.
+    /// `agent`, `flow`, `exec`, `merge`, `git` or `human`.
     pub kind: String,
     /// Its name for people.
     pub label: String,

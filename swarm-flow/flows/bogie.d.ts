@@ -13,7 +13,7 @@ declare module "bogie" {
   }
   export interface Failure {
     ok: false;
-    status: "failed" | "blocked" | "exhausted" | "interrupted" | "conflict";
+    status: "failed" | "blocked" | "exhausted" | "interrupted" | "conflict" | "waiting" | "cancelled";
     reason: string;
   }
   export type Outcome<T = string> = ({ ok: true; value: T } | Failure) & InWorktree;
@@ -27,6 +27,8 @@ declare module "bogie" {
     label?: string;
     /** Commands that must pass before the agent may finish. */
     check?: string | string[];
+    /** Each check must pass the user's policy first. Set it for checks that a model wrote. */
+    guardChecks?: boolean;
     /** What a judge must find true before the agent may finish. */
     goal?: string;
     timeout?: Duration;
@@ -37,6 +39,129 @@ declare module "bogie" {
     team?: { name: string; member: string };
     /** An ACP or A2A agent, by its name in your configuration. It takes no model, check, goal, maxTurns or team. */
     outside?: string;
+    /** The `step` of an earlier outcome, whose agent's context this one goes on from. */
+    continues?: string;
+  }
+
+  export type FlowOptions = Pick<AgentOptions, "label" | "check" | "guardChecks" | "goal" | "worktree">;
+
+  export interface Proof {
+    by: "check" | "judge";
+    subject: string;
+    passed: boolean;
+    /** The end of the output of a check that failed, or the judge's reason. */
+    detail: string;
+    finding: "proven" | "unproven" | "altered" | "failing" | null;
+    reason?: string;
+  }
+  export interface Question {
+    step: string;
+    text: string;
+  }
+  /** What the outcome of an agent or a flow has besides, in an attempt. */
+  export interface InAttempt {
+    step?: string;
+    evidence?: "check" | "judge";
+    proofs?: Proof[];
+    /** The limit that it reached. At "tokens" or "cost" it has not ended, and goes on when the attempt is made again. */
+    limit?: "tokens" | "cost" | "turns" | "time" | "attempts" | "agents";
+    /** The question at which it stopped. It goes on when the attempt is made again with an answer. */
+    question?: Question;
+  }
+
+  export interface Backlog {
+    version: string;
+    /** The items that are not ticked. */
+    items: BacklogItem[];
+    /** What people have said about parked items. With no text, the item is to be tried again. */
+    replies: Array<{ key: string; text: string | null }>;
+    /** The text of --plan. */
+    spec: string | null;
+    /** False until a plan's backlog is written. */
+    exists: boolean;
+    options: {
+      jobs: number;
+      batch: number;
+      audits: number;
+      flow: string | null;
+      into: string | null;
+      item_cost: number | null;
+      pr: boolean;
+      plan_only: boolean;
+      checks: string[];
+      goal: string | null;
+    };
+  }
+  export interface BacklogItem {
+    key: string;
+    /** Changes whenever the title, the text or the checks do. */
+    version: string;
+    title: string;
+    text: string;
+    checks: string[];
+    /** The keys of other items. */
+    after: string[];
+    retires: string[];
+    issue: number | null;
+  }
+  export interface NewItem {
+    title: string;
+    text: string;
+    check: string;
+    /** The titles of other items. */
+    after: string[];
+  }
+
+  export interface Change {
+    files: number;
+    added: number;
+    removed: number;
+  }
+  /** Where an item stands. The run's report shows all of it but `state`, which is the flow's own. */
+  export interface Item<State = unknown> {
+    key: string;
+    title: string;
+    status: "pending" | "running" | "queued" | "parked" | "complete" | "dropped";
+    reason?: string | null;
+    warning?: string | null;
+    question?: Question | null;
+    summary?: string | null;
+    evidence?: "none" | "check" | "judge";
+    proofs?: Proof[];
+    change?: Change | null;
+    branch?: string | null;
+    commit?: string | null;
+    pull_request?: string | null;
+    state: State;
+  }
+
+  /** Steps on the user's repository, for a run that has a backlog. Commits are given by their ids. */
+  export interface Git {
+    /** The tip of --into, which is made if need be, or else the commit that the run starts from. */
+    head(): Promise<Outcome>;
+    /** A new worktree. The changes of `apply` are then made to its files, and the value is those that conflict. */
+    checkout(options: { commit: string; apply?: string[] }): Promise<Outcome<string[]>>;
+    /**
+     * Puts a checkout's changes on a branch under bogie/ or bogie-failed/, as one commit. With no change there is no
+     * value. A branch that is not `owner`'s is left alone, and `branch` in the outcome names the one that was used.
+     */
+    commit(options: { worktree: string; branch: string; owner: string; message: string }): Promise<
+      Outcome<string | undefined> & { branch?: string; change?: Change; markers?: string[] }
+    >;
+    /** A commit with the changes of `commits` on top of `onto`. With `merge`, they are its parents too. */
+    combine(options: { onto: string; commits: string[]; message: string; merge?: boolean }): Promise<
+      Outcome & { conflicts?: string[] }
+    >;
+    /** Runs `checks` on a clean checkout, up to the first that fails. `seconds` is how long they took. */
+    check(options: { commit: string; checks: string[] }): Promise<
+      Outcome & { failed?: string; output?: string; seconds?: number }
+    >;
+    /** Moves --into to `commit`, unless it has that. The status is "conflict" if its tip is not that commit's parent. */
+    land(options: { commit: string }): Promise<Outcome>;
+    /** Deletes a branch that `commit` made for `owner`, unless someone has moved it or checked it out. */
+    deleteBranch(options: { branch: string; owner: string }): Promise<Outcome<undefined>>;
+    /** Under --pr, pushes a branch of this run's and gives the address of its draft pull request. */
+    pullRequest(options: { branch: string; title: string; body: string; base?: string }): Promise<Outcome>;
   }
 
   export interface ExecOptions {
@@ -64,7 +189,7 @@ declare module "bogie" {
   type Stage<In, Out, Item> = (value: In, item: Item, index: number) => Out | Promise<Out>;
 
   export interface Wf {
-    agent<T = string>(prompt: string, options?: AgentOptions): Promise<Outcome<T>>;
+    agent<T = string>(prompt: string, options?: AgentOptions): Promise<Outcome<T> & InAttempt>;
     agentSession(options?: AgentOptions): Session;
     /** Results come in the order of the functions. */
     parallel<T>(tasks: Array<() => T | Promise<T>>, options?: { limit?: number }): Promise<T[]>;
@@ -85,7 +210,28 @@ declare module "bogie" {
     exec(command: string | string[], options?: ExecOptions): Promise<Outcome & { code?: number; output?: string }>;
     /** The value is the files that changed. A conflict changes none. */
     merge(from: InWorktree): Promise<Outcome<string[]> & { conflicts?: string[] }>;
-    flow<T = unknown>(nameOrPath: string, args?: unknown): Promise<Outcome<T>>;
+    /** With `options`, the flow is one step with a journal of its own, and all of it works in the step's worktree. */
+    flow<T = unknown>(nameOrPath: string, args?: unknown, options?: FlowOptions): Promise<Outcome<T> & InAttempt>;
+    /** Steps that are replayed apart from all others, whenever the attempt of this name and number is made again. */
+    attempt<T>(
+      name: string,
+      number: number,
+      body: (wf: Wf) => T | Promise<T>,
+      answer?: { question: Question; text: string },
+    ): Promise<T>;
+    /** Steps that no later process replays. */
+    afresh<T>(body: (wf: Wf) => T | Promise<T>): Promise<T>;
+    /** The backlog as it is now. With `since`, once it has another version; the flow may return meanwhile. */
+    backlog(since?: string): Promise<Backlog>;
+    /** Under --plan, appends to the backlog's file the items that it lacks. */
+    addItems(items: NewItem[]): Promise<Outcome<undefined>>;
+    /** The items as earlier processes last recorded them. */
+    items<State>(): Array<Item<State>>;
+    recordItem(item: Item): void;
+    /** Stores a value, which `recall` gives to later processes. */
+    remember(value: unknown): void;
+    recall<T>(): T | null;
+    git: Git;
     /** Names the steps that follow, or those of `body`. */
     phase(name: string): void;
     phase<T>(name: string, body: (wf: Wf) => T): T;

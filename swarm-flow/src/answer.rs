@@ -25,6 +25,9 @@ pub fn read_answer(inquiry: &Inquiry, words: &str) -> Result<Value, String> {
     if words.is_empty() {
         return Err("the answer is empty".into());
     }
+    if inquiry.call.is_some() {
+        return read_approval(words).map(|allow| json!({"allow": allow, "text": words}));
+    }
     if inquiry.gate {
         return gate_decision(words).map(|decision| json!(decision));
     }
@@ -47,6 +50,17 @@ pub fn read_answer(inquiry: &Inquiry, words: &str) -> Result<Value, String> {
     let read =
         schema.read(words).or_else(|problems| schema.check(&plain).map(|()| plain).map_err(|_| problems));
     read.map_err(|problems| format!("the answer must fit {wanted}, but {problems}"))
+}
+
+/// Reads `words` as the answer to a policy's question, and returns whether the call may run.
+pub fn read_approval(words: &str) -> Result<bool, String> {
+    let lower = words.to_lowercase();
+    let parts: Vec<_> = lower.split(|c: char| !c.is_alphanumeric()).filter(|part| !part.is_empty()).collect();
+    match parts[..] {
+        ["yes" | "y" | "allow" | "approve" | "ok"] => Ok(true),
+        ["no" | "n" | "deny", ..] => Ok(false),
+        _ => Err("answer `yes`, or `no` and then anything that the agent should know".into()),
+    }
 }
 
 fn gate_decision(words: &str) -> Result<GateDecision, String> {

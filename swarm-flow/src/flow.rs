@@ -65,6 +65,15 @@ impl From<Value> for FlowOutput {
     }
 }
 
+/// One command that passes if all of `checks` do.
+#[doc(hidden)]
+pub fn as_one_command(checks: &[String]) -> Option<String> {
+    match checks {
+        [] | [_] => checks.first().cloned(),
+        many => Some(many.iter().map(|check| format!("(\n{check}\n)")).collect::<Vec<_>>().join(" && ")),
+    }
+}
+
 /// The text of a flow's file, or of one that it imports.
 pub(crate) fn read_source(path: &Path) -> Result<String> {
     let mut text = String::new();
@@ -178,10 +187,11 @@ impl Flow {
         matches!(&self.body, FlowBody::Script(script) if script.has("prepare"))
     }
 
-    /// Makes the flow's input from a command line. `given` holds the values of the run's own flags, such as
-    /// `check`. A script's `prepare` gets all of them, and any other flow gets those that its schema names.
-    pub async fn prepare(&self, argv: &[String], given: Value) -> Result<Value> {
+    /// Makes the flow's input from a command line, and from the run's `checks` and `goal`. A script's `prepare` gets
+    /// both of those, and any other flow gets the ones that its schema names.
+    pub async fn prepare(&self, argv: &[String], checks: &[String], goal: Option<&str>) -> Result<Value> {
         let mut whole = json!({"argv": argv});
+        let given = json!({"check": as_one_command(checks), "goal": goal});
         let given = given.as_object().into_iter().flatten().filter(|(_, value)| !value.is_null());
         for (name, value) in given.clone() {
             whole[name] = value.clone();
@@ -199,6 +209,18 @@ impl Flow {
             }
         }
         self.accept(args)
+    }
+
+    /// Like [`prepare`](Self::prepare), for an input that is an object already. No text in it is read as a flag.
+    pub async fn prepare_input(&self, args: &Value, checks: &[String], goal: Option<&str>) -> Result<Value> {
+        let word =
+            args["task"].as_str().filter(|_| self.prepares()).map_or_else(|| args.to_string(), Into::into);
+        self.prepare(&[word], checks, goal).await
+    }
+
+    /// Whether the flow works off a backlog, as its input says by having a field of that name.
+    pub fn takes_backlog(&self) -> bool {
+        self.meta.input.as_ref().is_some_and(|input| input["properties"].get("backlog").is_some())
     }
 
     /// Fills in the input schema's defaults, and checks `args` against the schema.

@@ -2,26 +2,44 @@
 //!
 //! Each process gives outcomes to the flow in some order. A step may depend, through the flow or through the
 //! workspace, on any outcome that was given before it began. So a step is replayed only after all of those.
+//! The steps of an attempt depend only on each other, so each attempt has a history of its own.
 
 use std::collections::{HashMap, HashSet};
+use std::sync::Arc;
 
-use bogie_rail::{Amount, Event, FlowEvent, Inquiry, Record, Status};
+use bogie_rail::{Amount, AttemptId, Event, FlowEvent, Inquiry, Item, Record, State, Status};
 use serde::Deserialize;
 use serde_json::Value;
 
 use crate::Outcome;
 
-/// The steps that earlier processes began and ended, folded from a flow's journal.
+/// What earlier processes did, folded from a flow's journal.
 #[derive(Debug, Default)]
 pub struct FlowHistory {
+    /// The steps of each attempt, and under `None` all others.
+    steps: HashMap<Option<AttemptId>, StepHistory>,
+    /// How many processes have opened the journal.
+    process: u64,
+    /// How many records there have been.
+    records: usize,
+    logged: HashMap<String, usize>,
+    /// A fold of the records of items alone.
+    items: State,
+    remembered: Value,
+}
+
+/// The steps that were begun and ended in one attempt, or outside all of them.
+#[derive(Debug, Default)]
+pub(crate) struct StepHistory {
     /// The latest step of each key.
     steps: HashMap<String, EarlierStep>,
     processes: Vec<EarlierProcess>,
+    /// The number of the last of those.
+    last_process: u64,
     replayed: HashSet<String>,
-    logged: HashMap<String, usize>,
     /// True if the flow ended badly, so that the failed steps that it ended on get another try.
     retry: bool,
-    /// The index in the journal at which the last step to succeed began.
+    /// The place among the journal's records at which the last step to succeed began.
     last_success: usize,
     /// True if the flow has returned since its last step began.
     has_returned: bool,
@@ -61,7 +79,7 @@ pub(crate) struct EarlierStep {
     pub id: String,
     pub generation: u64,
     is_agent: bool,
-    /// The index in the journal at which the step began.
+    /// The place among the journal's records at which the step began.
     order: usize,
     /// Whether the step failed and is being tried again.
     pub is_retry: bool,
@@ -76,7 +94,7 @@ pub(crate) struct EarlierStep {
 
 #[derive(Clone, Debug)]
 pub(crate) struct StepEnd {
-    /// The index in the journal of the record of the step's end.
+    /// The place among the journal's records of the step's end.
     pub order: usize,
     pub outcome: Outcome,
     pub spent: Amount,
@@ -97,22 +115,121 @@ fn split(id: &str) -> (&str, u64) {
 impl FlowHistory {
     /// Folds a flow's journal.
     pub fn of(records: &[Record]) -> Self {
-        let mut history = Self { processes: vec![EarlierProcess::default()], ..Self::default() };
-        for (order, record) in records.iter().enumerate() {
-            match &record.event {
-                Event::Opened { .. } => history.processes.push(EarlierProcess::default()),
+        let mut history = Self::default();
+        for Record { event, .. } in records {
+            match event {
+                Event::Opened { .. } => history.process += 1,
                 Event::Ended(ending) => {
-                    history.retry = matches!(ending.status, Status::Failed | Status::Blocked)
+                    history.steps_of(None).retry = matches!(ending.status, Status::Failed | Status::Blocked)
                         || (ending.status == Status::Exhausted && ending.limit.is_none())
                 }
-                Event::Flow(event) => history.apply(event, order),
+                Event::Flow(FlowEvent::Item { .. }) => history.items.apply(event),
+                Event::Flow(FlowEvent::Remembered { value }) => history.remembered = value.clone(),
+                Event::Flow(FlowEvent::Logged { text }) => {
+                    *history.logged.entry(text.clone()).or_default() += 1
+                }
+                Event::Flow(FlowEvent::Returned { .. }) => history.steps_of(None).has_returned = true,
+                Event::Flow(event) => history.apply(event, |_| true),
                 _ => {}
             }
         }
-        for process in &mut history.processes {
-            process.catch_up(&history.replayed);
-        }
+        history.steps.values_mut().for_each(StepHistory::rewind);
         history
+    }
+
+    /// Takes in what this process does in attempts, since it may make one of them again.
+    pub(crate) fn follow(&mut self, event: &Event) {
+        let Event::Flow(event) = event else { return };
+        let is_in_attempt = |step: &str| AttemptId::of_step(step).is_some();
+        self.apply(event, is_in_attempt);
+        if let FlowEvent::Ended { step, .. } = event
+            && is_in_attempt(step)
+        {
+            self.around(step).mark_replayed(step);
+        }
+    }
+
+    /// Gives `event` to the history of each step that it names and that `counts`.
+    fn apply(&mut self, event: &FlowEvent, counts: impl Fn(&str) -> bool) {
+        self.records += 1;
+        let order = self.records;
+        match event {
+            FlowEvent::Replayed { steps } => {
+                for step in steps.iter().filter(|step| counts(step)) {
+                    self.around(step).note_given(step);
+                }
+            }
+            FlowEvent::Started { step, .. }
+            | FlowEvent::Ended { step, .. }
+            | FlowEvent::Asked { step, .. }
+            | FlowEvent::Answered { step, .. }
+            | FlowEvent::Rejected { step, .. }
+                if counts(step) =>
+            {
+                self.around(step).apply(event, order);
+            }
+            _ => {}
+        }
+    }
+
+    /// The history that the step with this id or key belongs to.
+    pub(crate) fn around(&mut self, step: &str) -> &mut StepHistory {
+        self.steps_of(AttemptId::of_step(step))
+    }
+
+    fn steps_of(&mut self, attempt: Option<AttemptId>) -> &mut StepHistory {
+        let steps = self.steps.entry(attempt).or_default();
+        if steps.processes.is_empty() || steps.last_process != self.process {
+            steps.processes.push(EarlierProcess::default());
+            steps.last_process = self.process;
+        }
+        steps
+    }
+
+    /// Makes the steps of `attempt` ready to be replayed from the first.
+    pub(crate) fn rewind(&mut self, attempt: &AttemptId) {
+        self.steps_of(Some(attempt.clone())).rewind();
+    }
+
+    /// The number of this process among those of the run.
+    pub(crate) fn process(&self) -> u64 {
+        self.process
+    }
+
+    pub(crate) fn items(&self) -> impl Iterator<Item = &Arc<Item>> {
+        self.items.items().iter().map(|recorded| &recorded.item)
+    }
+
+    pub(crate) fn remembered(&self) -> &Value {
+        &self.remembered
+    }
+
+    /// Crosses off one time that an earlier process logged this line. Returns false if none is left.
+    pub(crate) fn was_logged(&mut self, text: &str) -> bool {
+        match self.logged.get_mut(text) {
+            Some(count) if *count > 0 => {
+                *count -= 1;
+                true
+            }
+            _ => false,
+        }
+    }
+}
+
+impl StepHistory {
+    fn rewind(&mut self) {
+        self.replayed.clear();
+        for process in &mut self.processes {
+            process.matched = 0;
+            process.catch_up(&self.replayed);
+        }
+    }
+
+    /// Notes that the latest process gave the flow the outcome of `step`.
+    fn note_given(&mut self, step: &str) {
+        if let Some(process) = self.processes.last_mut() {
+            process.given.push(step.into());
+        }
     }
 
     fn apply(&mut self, event: &FlowEvent, order: usize) {
@@ -152,7 +269,7 @@ impl FlowHistory {
                 }
             }
             FlowEvent::Ended { step, outcome, spent, clock, .. } => {
-                self.processes[process].given.push(step.clone());
+                self.note_given(step);
                 self.processes[process].has_ended_step = true;
                 let outcome = Outcome::deserialize(outcome);
                 if let Err(error) = &outcome {
@@ -166,7 +283,6 @@ impl FlowHistory {
                     self.last_success = self.last_success.max(began.unwrap_or(0));
                 }
             }
-            FlowEvent::Replayed { steps } => self.processes[process].given.extend_from_slice(steps),
             FlowEvent::Asked { step, inquiry } => {
                 if let Some(known) = self.named(step) {
                     known.inquiry = Some(inquiry.clone());
@@ -179,8 +295,6 @@ impl FlowHistory {
                 }
             }
             FlowEvent::Rejected { step, .. } => _ = self.successful_agents.remove(step),
-            FlowEvent::Returned { .. } => self.has_returned = true,
-            FlowEvent::Logged { text } => *self.logged.entry(text.clone()).or_default() += 1,
             _ => {}
         }
     }
@@ -232,16 +346,5 @@ impl FlowHistory {
             .iter()
             .rfind(|process| process.has_ended_step)
             .is_some_and(|last| last.matched < last.given.len())
-    }
-
-    /// Crosses off one time that an earlier process logged this line. Returns false if none is left.
-    pub(crate) fn was_logged(&mut self, text: &str) -> bool {
-        match self.logged.get_mut(text) {
-            Some(count) if *count > 0 => {
-                *count -= 1;
-                true
-            }
-            _ => false,
-        }
     }
 }

@@ -3,7 +3,7 @@
 use bogie_rail::{Amount, Budget, Ending, Event, Inquiry, async_trait};
 use serde_json::Value;
 
-use crate::{Outcome, Work};
+use crate::{Backlog, NewItem, Outcome, Work};
 
 /// Does the steps of a flow and keeps its records.
 #[async_trait]
@@ -23,6 +23,16 @@ pub trait Host: Send + Sync {
     fn spent(&self, _step: &str) -> Amount {
         Amount::default()
     }
+
+    /// The run's backlog. With `since`, this waits until the backlog has another version.
+    async fn backlog(&self, _since: Option<&str>) -> Result<Backlog, String> {
+        Err("this run has no backlog".into())
+    }
+
+    /// Appends to the backlog those of `items` that it lacks, or none if that would make it invalid.
+    async fn add_items(&self, _items: &[NewItem]) -> Result<(), String> {
+        Err("this run has no backlog".into())
+    }
 }
 
 /// One step, for a [`Host`] to do.
@@ -38,6 +48,8 @@ pub struct Step {
     pub budget: Budget,
     /// Whether an earlier process was cut off during the step.
     pub resumed: bool,
+    /// Whether the step is part of an [attempt](crate::Wf::attempt).
+    pub is_in_attempt: bool,
     /// The step's last question and a person's answer, if there is one.
     pub answer: Option<(Inquiry, Value)>,
 }

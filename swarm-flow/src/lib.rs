@@ -20,11 +20,14 @@
 
 mod answer;
 mod arguments;
+mod backlog;
 mod error;
 mod flow;
+mod git;
 mod graph;
 mod history;
 mod host;
+mod ledger;
 mod library;
 mod rehearsal;
 mod runner;
@@ -34,22 +37,27 @@ mod session;
 mod wf;
 mod work;
 
-pub use answer::{GateDecision, read_answer};
+pub use answer::{GateDecision, read_answer, read_approval};
 pub use arguments::typed_values;
+pub use backlog::{Backlog, BacklogItem, BacklogOptions, ItemReply, NewItem};
 pub use error::Error;
-pub use flow::{Flow, FlowOutput, Meta};
+pub use flow::{Flow, FlowOutput, Meta, as_one_command};
+pub use git::GitWork;
 // The `doc(hidden)` items serve the `bogie` command alone, and may change.
 #[doc(hidden)]
 pub use graph::NodeOutline;
 pub use graph::graph_schema;
 pub use history::FlowHistory;
 pub use host::{Host, Step, StepResult};
+pub use ledger::AttemptAnswer;
 pub use library::Library;
 pub use rehearsal::Rehearsal;
 pub use runner::Runner;
 pub use session::Session;
 pub use wf::{Limits, PipelineStage, Wf};
-pub use work::{AgentOptions, ExecOptions, FailureKind, Membership, Outcome, StepWorkspace, Work};
+pub use work::{
+    AgentOptions, ExecOptions, FailureKind, FlowOptions, Membership, Outcome, StepWorkspace, Work,
+};
 
 /// Type declarations for the module `bogie`, which scripts import.
 pub const DECLARATIONS: &str = include_str!("../flows/bogie.d.ts");

@@ -9,7 +9,7 @@ use crate::Flow;
 use crate::error::{Error, Result};
 use crate::flow::read_source;
 
-const BUILT_IN: [(&str, &str); 8] = [
+const BUILT_IN: [(&str, &str); 9] = [
     ("solo", include_str!("../flows/solo.ts")),
     ("plan-execute", include_str!("../flows/plan-execute.ts")),
     ("review-loop", include_str!("../flows/review-loop.ts")),
@@ -18,6 +18,7 @@ const BUILT_IN: [(&str, &str); 8] = [
     ("debate", include_str!("../flows/debate.ts")),
     ("team", include_str!("../flows/team.ts")),
     ("spec", include_str!("../flows/spec.ts")),
+    ("work", include_str!("../flows/work.ts")),
 ];
 const EXTENSIONS: [&str; 7] = ["ts", "mts", "js", "mjs", "yaml", "yml", "json"];
 

@@ -7,7 +7,10 @@ use serde_json::{Value, json};
 
 use crate::error::{Result, parsed};
 use crate::schema::sample;
-use crate::{FailureKind, GateDecision, Host, Outcome, Step, StepResult, StepWorkspace, Work, read_answer};
+use crate::{
+    Backlog, FailureKind, GateDecision, GitWork, Host, Outcome, Step, StepResult, StepWorkspace, Work,
+    read_answer,
+};
 
 /// The most steps. Without a limit, a flow that loops until a scripted step fails, or succeeds, would never
 /// end.
@@ -24,6 +27,7 @@ pub struct Rehearsal {
     watcher: Option<Watcher>,
     roles: Option<RoleCheck>,
     overlaps: bool,
+    backlog: Option<Backlog>,
 }
 
 #[derive(Default)]
@@ -58,6 +62,11 @@ impl Rehearsal {
     /// Refuses a step if `roles` returns what is wrong with its role's name.
     pub fn with_role_check(self, roles: impl Fn(&str) -> Option<String> + Send + Sync + 'static) -> Self {
         Self { roles: Some(Box::new(roles)), ..self }
+    }
+
+    /// Gives the flow this backlog, which never changes.
+    pub fn with_backlog(self, backlog: Backlog) -> Self {
+        Self { backlog: Some(backlog), ..self }
     }
 
     /// Lets all the steps that can be under way at once begin before any of them ends.
@@ -114,6 +123,27 @@ impl Rehearsal {
                 );
                 with_worktree(outcome, &options.worktree)
             }
+            (Work::Flow { options, .. }, fail) => {
+                let outcome = fail.map_or_else(
+                    || Outcome::success(answer.unwrap_or("(a scripted result)".into())),
+                    |reason| Outcome::failure(FailureKind::Failed, reason),
+                );
+                with_worktree(outcome, &options.worktree)
+            }
+            (Work::Git(GitWork::Check { checks, .. }), Some(output)) => {
+                Outcome::exited(1, &output).with("failed", checks.first().cloned())
+            }
+            (Work::Git(GitWork::Combine { .. }), Some(reason)) => {
+                Outcome::failure(FailureKind::Conflict, reason).with("conflicts", json!([]))
+            }
+            (Work::Git(_), Some(reason)) => Outcome::failure(FailureKind::Failed, reason),
+            (Work::Git(GitWork::Checkout { .. }), None) => {
+                Outcome::success(json!([])).with("worktree", &*step.id)
+            }
+            (Work::Git(GitWork::Commit { branch, .. }), None) => {
+                Outcome::success(&*step.id).with("branch", &**branch)
+            }
+            (Work::Git(_), None) => Outcome::success(&*step.id),
             (Work::Exec { options, .. }, fail) => with_worktree(
                 Outcome::exited(fail.is_some().into(), &fail.or(words).unwrap_or_default()),
                 &options.worktree,
@@ -154,5 +184,12 @@ impl Host for Rehearsal {
             watcher(&event);
         }
         Ok(())
+    }
+
+    async fn backlog(&self, since: Option<&str>) -> Result<Backlog, String> {
+        if since.is_some() {
+            std::future::pending::<()>().await;
+        }
+        self.backlog.clone().ok_or("this rehearsal has no backlog".into())
     }
 }

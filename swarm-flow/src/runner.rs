@@ -10,13 +10,14 @@ use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
 use std::task::{Context, Poll, Wake, Waker};
 use std::time::SystemTime;
 
-use bogie_rail::{Amount, Budget, Ending, Event, FlowEvent, Limit, Status, clip};
+use bogie_rail::{Amount, AttemptId, Budget, Ending, Event, FlowEvent, Limit, OpenQuestion, Status, clip};
 use futures_channel::oneshot;
 use parking_lot::{Mutex, MutexGuard};
+use serde_json::{Value, json};
 
 use crate::error::{Error, Result};
-use crate::history::{EarlierStep, StepEnd};
-use crate::{FlowHistory, Host, Library, Limits, Step, StepResult, Wf, Work};
+use crate::history::{EarlierStep, StepEnd, StepHistory};
+use crate::{FailureKind, FlowHistory, Host, Library, Limits, Outcome, Step, StepResult, Wf, Work};
 
 const MAX_AGENTS: u64 = 10_000;
 const UNFINISHED: usize = usize::MAX;
@@ -132,7 +133,7 @@ impl Wake for WakeTracker {
 
 /// Decides whether each step is replayed or run, and records it. Every [`Wf`] of a run shares one.
 pub(crate) struct Scheduler {
-    host: Arc<dyn Host>,
+    pub host: Arc<dyn Host>,
     pub budget: Budget,
     max_agents: u64,
     pub library: Library,
@@ -150,13 +151,28 @@ struct SchedulerState {
     /// ended, and then the others, in the order in which they were asked for.
     queue: BTreeMap<(usize, usize), (String, oneshot::Sender<StepDecision>)>,
     asked: usize,
-    /// How often each hash has been asked for.
-    counts: HashMap<String, u64>,
+    /// How often each hash has been asked for, in each attempt and outside them.
+    counts: HashMap<Option<AttemptId>, HashMap<String, u64>>,
     /// The replayed steps that the journal does not list yet.
     unrecorded: Vec<String>,
     halts: Vec<Ending>,
     agents: u64,
     logs: usize,
+}
+
+/// What the steps of one [`Wf`] have in common.
+#[derive(Clone)]
+pub(crate) struct StepScope {
+    pub budget: Budget,
+    pub phase: String,
+    pub attempt: Option<AttemptId>,
+    pub answer: Option<Arc<StepAnswer>>,
+}
+
+/// The answer with which a suspended step of an attempt goes on.
+pub(crate) struct StepAnswer {
+    pub question: OpenQuestion,
+    pub value: Value,
 }
 
 /// Whether a step is replayed, resumed or run afresh.
@@ -195,23 +211,43 @@ impl Scheduler {
     }
 
     /// A step's key: the `hash` of its inputs, and how often that hash has come before.
-    pub fn key(&self, hash: String) -> String {
+    pub fn key(&self, hash: String, attempt: Option<&AttemptId>) -> String {
         let mut state = self.state();
-        let count = state.counts.entry(hash.clone()).and_modify(|count| *count += 1).or_default();
-        format!("{hash}-{count}")
+        let counts = state.counts.entry(attempt.cloned()).or_default();
+        let count = counts.entry(hash.clone()).and_modify(|count| *count += 1).or_default();
+        let key = format!("{hash}-{count}");
+        attempt.map_or(key.clone(), |attempt| attempt.step_key(&key))
+    }
+
+    /// Has the steps of `attempt` counted and replayed from its first.
+    pub fn begin_attempt(&self, attempt: &AttemptId) {
+        let mut state = self.state();
+        state.counts.remove(&Some(attempt.clone()));
+        state.history.rewind(attempt);
+    }
+
+    pub fn with_history<T>(&self, read: impl FnOnce(&FlowHistory) -> T) -> T {
+        read(&self.state().history)
+    }
+
+    /// Keeps a run whose other steps have halted from ending, until the guard is dropped.
+    pub fn count_as_live(&self) -> CountGuard<'_> {
+        CountGuard::new(&self.live)
     }
 
     /// Replays the earliest step that can be replayed, or else lets every waiting step begin. Returns false
     /// if no step waits.
     fn advance(&self) -> bool {
         let SchedulerState { history, queue, unrecorded, .. } = &mut *self.state();
-        let usable = |history: &FlowHistory, step: &EarlierStep| {
+        let usable = |history: &StepHistory, step: &EarlierStep| {
             history.is_due(step) && !history.must_run_again(step) && self.host.is_intact(&step.id)
         };
         while let Some((position, step)) = queue.range(..(UNFINISHED, 0)).find_map(|(position, (key, _))| {
+            let history = history.around(key);
             Some((*position, history.step(key).filter(|step| usable(history, step))?.clone()))
         }) {
             let (Some((key, waiter)), Some(end)) = (queue.remove(&position), step.end) else { continue };
+            let history = history.around(&key);
             history.mark_replayed(&step.id);
             if history.reopen(&key) {
                 queue.insert((UNFINISHED, position.1), (key, waiter));
@@ -224,6 +260,7 @@ impl Scheduler {
         let mut waiting: Vec<_> = std::mem::take(queue).into_iter().collect();
         waiting.sort_by_key(|((_, asked), _)| *asked);
         for (_, (key, waiter)) in waiting {
+            let history = history.around(&key);
             let _waiting = waiter.send(match history.step(&key) {
                 Some(step) if usable(history, step) => StepDecision::Resume(step.clone().into()),
                 Some(step) if history.must_run_again(step) => StepDecision::Fresh {
@@ -255,7 +292,10 @@ impl Scheduler {
     fn record_all(&self, event: Option<Event>) -> Result<()> {
         let steps = std::mem::take(&mut self.state().unrecorded);
         let replayed = (!steps.is_empty()).then_some(Event::Flow(FlowEvent::Replayed { steps }));
-        let stored = replayed.into_iter().chain(event).try_for_each(|event| self.host.record(event));
+        let stored = replayed.into_iter().chain(event).try_for_each(|event| {
+            self.state().history.follow(&event);
+            self.host.record(event)
+        });
         if let Err(cause) = stored {
             let ending = Ending::failed(cause);
             // The failure also halts the flow, so that a script cannot catch it and go on unrecorded.
@@ -301,19 +341,14 @@ impl Scheduler {
     }
 
     /// Replays or runs the step with this key, and returns its id and how it ended.
-    pub async fn step(
-        &self,
-        key: String,
-        work: Work,
-        phase: &str,
-        budget: &Budget,
-    ) -> Result<(String, StepEnd)> {
+    pub async fn step(&self, key: String, work: Work, scope: &StepScope) -> Result<(String, StepEnd)> {
+        let budget = &scope.budget;
         let (sender, decision) = oneshot::channel();
         {
             let SchedulerState { history, queue, asked, .. } = &mut *self.state();
             *asked += 1;
-            let ended =
-                history.step(&key).and_then(|step| step.end.as_ref()).map_or(UNFINISHED, |end| end.order);
+            let end = history.around(&key).step(&key).and_then(|step| step.end.as_ref());
+            let ended = end.map_or(UNFINISHED, |end| end.order);
             queue.insert((ended, *asked), (key.clone(), sender));
         }
         let (id, resumed, answer) = match decision.await.map_err(Error::from_source)? {
@@ -327,7 +362,11 @@ impl Scheduler {
                 })?;
                 (earlier.id, false, None)
             }
-            StepDecision::Resume(earlier) => (earlier.id.clone(), true, earlier.answer()),
+            StepDecision::Resume(earlier) => {
+                let given = scope.answer.as_ref().filter(|answer| answer.question.step == earlier.id);
+                let given = given.map(|answer| (answer.question.inquiry.clone(), answer.value.clone()));
+                (earlier.id.clone(), true, given.or(earlier.answer()))
+            }
             StepDecision::Fresh { generation, why } => {
                 if let Some(why) = why {
                     self.record(Event::Warning { text: format!("`{}` {why}", work.label()) })?;
@@ -338,12 +377,20 @@ impl Scheduler {
         budget.recall(self.host.spent(&id), &self.budget);
         let kind = work.kind().into();
         let label = work.label();
-        self.record(Event::Flow(FlowEvent::Started { step: id.clone(), kind, label, phase: phase.into() }))?;
-        let step = Step { id, work, budget: budget.clone(), resumed, answer };
+        let (phase, is_in_attempt) = (scope.phase.clone(), scope.attempt.is_some());
+        self.record(Event::Flow(FlowEvent::Started { step: id.clone(), kind, label, phase }))?;
+        let step = Step { id, work, budget: budget.clone(), resumed, is_in_attempt, answer };
         let performed = {
-            let _live = CountGuard::new(&self.live);
+            let _live = self.count_as_live();
             self.host.perform(&step).await
         };
+        let end_with =
+            |outcome| StepEnd { order: 0, outcome, spent: self.host.spent(&step.id), clock: now() };
+        if let Some(outcome) = suspension(&step, &performed) {
+            let reason = outcome.reason.clone().unwrap_or_default();
+            self.record(Event::Flow(FlowEvent::Suspended { step: step.id.clone(), reason }))?;
+            return Ok((step.id.clone(), end_with(outcome)));
+        }
         let outcome = match performed {
             StepResult::Done(outcome) => outcome,
             StepResult::Invalid(cause) => return Err(Error::invalid(cause)),
@@ -354,7 +401,7 @@ impl Scheduler {
                 self.halt(ending).await
             }
         };
-        let end = StepEnd { order: 0, outcome, spent: self.host.spent(&step.id), clock: now() };
+        let end = end_with(outcome);
         let outcome = serde_json::to_value(&end.outcome).map_err(Error::from_source)?;
         self.record(Event::Flow(FlowEvent::Ended {
             step: step.id.clone(),
@@ -363,6 +410,22 @@ impl Scheduler {
             clock: end.clock,
         }))?;
         Ok((step.id, end))
+    }
+}
+
+/// The outcome of a step that can go on when its attempt is made again, if this is one.
+fn suspension(step: &Step, performed: &StepResult) -> Option<Outcome> {
+    let is_at_budget = |outcome: &Outcome| {
+        outcome.more.get("limit").is_some_and(|limit| limit == "tokens" || limit == "cost")
+    };
+    match performed {
+        _ if !step.is_in_attempt || matches!(step.work, Work::Human(_)) => None,
+        StepResult::Asks(inquiry) => {
+            let question = OpenQuestion { step: step.id.clone(), inquiry: inquiry.clone() };
+            Some(Outcome::failure(FailureKind::Waiting, &inquiry.text).with("question", json!(question)))
+        }
+        StepResult::Done(outcome) if is_at_budget(outcome) => Some(outcome.clone()),
+        _ => None,
     }
 }
 

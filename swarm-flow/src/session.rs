@@ -28,7 +28,8 @@ struct Conversation {
 
 impl Session {
     pub(crate) fn new(wf: Wf, options: AgentOptions) -> Self {
-        Self { wf, conversation: Mutex::new(Conversation { options, last: None, compact: false }) }
+        let last = options.continues.clone();
+        Self { wf, conversation: Mutex::new(Conversation { options, last, compact: false }) }
     }
 
     /// Asks the agent. `options` apply to this question alone.

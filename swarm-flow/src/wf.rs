@@ -3,7 +3,7 @@
 use std::path::PathBuf;
 use std::sync::Arc;
 
-use bogie_rail::{Amount, Budget, Ending, Inquiry, Usd};
+use bogie_rail::{Amount, Ending, Inquiry, Limit, Usd};
 use futures_util::future::BoxFuture;
 use futures_util::{StreamExt, TryStreamExt, stream};
 use parking_lot::Mutex;
@@ -12,9 +12,9 @@ use serde_json::Value;
 use sha2::{Digest, Sha256};
 
 use crate::error::{Error, Result};
-use crate::runner::Scheduler;
+use crate::runner::{Scheduler, StepScope};
 use crate::schema::Schema;
-use crate::{AgentOptions, ExecOptions, GateDecision, Outcome, Session, Work};
+use crate::{AgentOptions, ExecOptions, FlowOptions, GateDecision, Outcome, Session, Work};
 
 /// How deep flows may call flows.
 pub(crate) const MAX_FLOW_DEPTH: usize = 8;
@@ -46,7 +46,7 @@ pub type PipelineStage<'a, T> = &'a (dyn Fn(T) -> BoxFuture<'a, Result<T>> + Syn
 #[derive(Clone)]
 pub struct Wf {
     pub(crate) scheduler: Arc<Scheduler>,
-    budget: Budget,
+    pub(crate) scope: StepScope,
     /// One counter for each budget and flow that encloses this scope, outermost first.
     counters: Vec<Arc<SpendCounter>>,
     /// The index of the innermost flow's counter.
@@ -54,7 +54,6 @@ pub struct Wf {
     /// Keeps the steps of one call of a child flow apart from those of another.
     pub(crate) path: String,
     depth: usize,
-    phase: String,
     /// The folder that the relative paths of child flows start from.
     pub(crate) folder: PathBuf,
 }
@@ -83,16 +82,16 @@ impl SpendCounter {
 
 impl Wf {
     pub(crate) fn root(scheduler: Arc<Scheduler>, limits: Limits, began: u64) -> Self {
-        let budget = scheduler.budget.clone();
+        let scope =
+            StepScope { budget: scheduler.budget.clone(), phase: String::new(), attempt: None, answer: None };
         let counters = vec![SpendCounter::new(limits, began)];
         Self {
             scheduler,
-            budget,
+            scope,
             counters,
             flow_counter: 0,
             path: String::new(),
             depth: 0,
-            phase: String::new(),
             folder: PathBuf::new(),
         }
     }
@@ -149,7 +148,8 @@ impl Wf {
     /// These operators, within a further budget. An agent that reaches it fails as `exhausted`, and the flow
     /// goes on.
     pub fn budget(&self, limits: Limits) -> Self {
-        let mut inner = Self { budget: self.budget.child(limits.tokens, limits.cost), ..self.clone() };
+        let mut inner = self.clone();
+        inner.scope.budget = self.scope.budget.child(limits.tokens, limits.cost);
         inner.counters.push(SpendCounter::new(limits, self.now()));
         inner
     }
@@ -159,8 +159,17 @@ impl Wf {
         self.counters.last().map(|counter| counter.reading().spent).unwrap_or_default()
     }
 
-    /// The least that any enclosing budget has left, counting only finished steps.
+    /// The least that any enclosing budget has left, counting only finished steps. In an
+    /// [attempt](Self::attempt) it counts every call so far, and so may differ in a replay.
     pub fn remaining(&self) -> Limits {
+        if self.scope.attempt.is_some() {
+            let allowances = self.scope.budget.allowances();
+            let least = |limit| {
+                allowances.iter().filter(|each| each.limit == limit).map(|each| each.left).reduce(f64::min)
+            };
+            let cost = least(Limit::Cost).and_then(|dollars| dollars.try_into().ok());
+            return Limits { tokens: least(Limit::Tokens).map(|tokens| tokens as u64), cost };
+        }
         let left = |counter: &Arc<SpendCounter>| {
             let Limits { tokens, cost } = counter.limits;
             let left = Amount { tokens: tokens.unwrap_or(0), cost: cost.unwrap_or_default() }
@@ -229,13 +238,25 @@ impl Wf {
         })
     }
 
+    /// Runs another flow as one step, which can have a worktree and checks as an agent can.
+    pub async fn flow_step(&self, name: &str, args: &Value, options: FlowOptions) -> Result<Outcome> {
+        let prepare = async {
+            let _busy = crate::runner::CountGuard::new(&self.scheduler.busy_scripts);
+            let flow = self.scheduler.library.open(name, &self.folder).await?;
+            let args = flow.prepare_input(args, &options.check, options.goal.as_deref()).await?;
+            Ok::<_, Error>((flow.source, args))
+        };
+        let (source, args) = prepare.await?;
+        self.scheduler.count_agent().await;
+        Ok(self.step(Work::Flow { source, args, options }).await?.1)
+    }
+
     /// These operators, within a further phase. Phases group steps for display.
     pub fn phase(&self, name: &str) -> Self {
         let name = bogie_rail::clip(name.trim(), 80);
-        Self {
-            phase: if self.phase.is_empty() { name.into() } else { format!("{} / {name}", self.phase) },
-            ..self.clone()
-        }
+        let (mut inner, outer) = (self.clone(), &self.scope.phase);
+        inner.scope.phase = if outer.is_empty() { name.into() } else { format!("{outer} / {name}") };
+        inner
     }
 
     /// Shows the user a line. A resumed flow does not repeat it.
@@ -264,7 +285,8 @@ impl Wf {
             )));
         }
         let hash = Sha256::new_with_prefix(&self.path).chain_update(text).finalize();
-        Ok(self.scheduler.key(hash.iter().take(6).map(|byte| format!("{byte:02x}")).collect()))
+        let hash = hash.iter().take(6).map(|byte| format!("{byte:02x}")).collect();
+        Ok(self.scheduler.key(hash, self.scope.attempt.as_ref()))
     }
 
     /// Runs or replays one step, and returns its id and its outcome.
@@ -276,7 +298,7 @@ impl Wf {
         if matches!(work, Work::Agent { .. }) {
             self.scheduler.count_agent().await;
         }
-        let (id, end) = self.scheduler.step(key, work, &self.phase, &self.budget).await?;
+        let (id, end) = self.scheduler.step(key, work, &self.scope).await?;
         for counter in &self.counters {
             let mut reading = counter.reading();
             reading.spent = reading.spent + end.spent;

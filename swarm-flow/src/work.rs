@@ -6,6 +6,8 @@ use bogie_rail::{Ending, Inquiry, Status, clip};
 use serde::{Deserialize, Deserializer, Serialize};
 use serde_json::{Map, Value};
 
+use crate::GitWork;
+
 /// The inputs of one step. Their hash is the step's key, so a field that is not set must not change it.
 #[derive(Clone, Debug, PartialEq, Serialize)]
 #[serde(rename_all = "snake_case")]
@@ -23,6 +25,16 @@ pub enum Work {
         /// Whether that context is summarised first.
         compact: bool,
     },
+    /// Another flow runs as one step, with a journal of its own.
+    #[non_exhaustive]
+    Flow {
+        /// The flow's [source](crate::Flow::source).
+        source: String,
+        /// Its input.
+        args: Value,
+        /// Where it works, and what it must meet.
+        options: FlowOptions,
+    },
     /// A command runs in the sandbox.
     #[non_exhaustive]
     Exec {
@@ -33,6 +45,8 @@ pub enum Work {
     },
     /// The changes in this worktree are brought into the workspace.
     Merge(String),
+    /// The user's repository gets a commit or a branch, or a commit is checked out.
+    Git(GitWork),
     /// A person answers.
     Human(Inquiry),
 }
@@ -41,7 +55,9 @@ impl Work {
     pub(crate) fn kind(&self) -> &'static str {
         match self {
             Self::Agent { .. } => "agent",
+            Self::Flow { .. } => "flow",
             Self::Exec { .. } => "exec",
+            Self::Git(_) => "git",
             Self::Merge(_) => "merge",
             Self::Human(_) => "human",
         }
@@ -51,6 +67,8 @@ impl Work {
     pub fn text(&self) -> &str {
         match self {
             Self::Agent { prompt: text, .. } | Self::Exec { command: text, .. } | Self::Merge(text) => text,
+            Self::Flow { source, args, .. } => args["task"].as_str().unwrap_or(source),
+            Self::Git(work) => work.describe(),
             Self::Human(inquiry) => &inquiry.text,
         }
     }
@@ -59,6 +77,7 @@ impl Work {
     pub fn label(&self) -> String {
         let given = match self {
             Self::Agent { options, .. } => options.label.as_deref(),
+            Self::Flow { options, .. } => options.label.as_deref(),
             Self::Exec { options, .. } => options.label.as_deref(),
             Self::Merge(worktree) => return format!("merge {worktree:.16}"),
             _ => None,
@@ -85,6 +104,9 @@ pub struct AgentOptions {
     /// Commands that must pass before the agent may finish.
     #[serde(deserialize_with = "one_or_many")]
     pub check: Vec<String>,
+    /// Whether each check must pass the user's policy first, as it should if a model wrote it.
+    #[serde(alias = "guardChecks")]
+    pub guard_checks: bool,
     /// What a judge must find true before the agent may finish.
     pub goal: Option<String>,
     /// How long the agent may take.
@@ -99,6 +121,9 @@ pub struct AgentOptions {
     pub team: Option<Membership>,
     /// The name under which the host knows another program or service, which then does the work.
     pub outside: Option<String>,
+    /// The `step` of an earlier outcome, whose agent's context this one goes on from.
+    #[serde(skip_serializing)]
+    pub continues: Option<String>,
 }
 
 impl AgentOptions {
@@ -116,12 +141,14 @@ impl AgentOptions {
             schema: self.schema.or(below.schema),
             label: self.label.or(below.label),
             check: if self.check.is_empty() { below.check } else { self.check },
+            guard_checks: self.guard_checks || below.guard_checks,
             goal: self.goal.or(below.goal),
             timeout: self.timeout.or(below.timeout),
             max_turns: self.max_turns.or(below.max_turns),
             worktree: if self.worktree == StepWorkspace::Shared { below.worktree } else { self.worktree },
             team: self.team.or(below.team),
             outside: self.outside.or(below.outside),
+            continues: self.continues.or(below.continues),
         }
     }
 
@@ -160,6 +187,26 @@ impl Membership {
     pub fn new(name: &str, member: &str) -> Self {
         Self { name: name.into(), member: member.into() }
     }
+}
+
+/// How a flow runs as one step.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+#[non_exhaustive]
+pub struct FlowOptions {
+    /// The step's name for display.
+    #[serde(skip_serializing)]
+    pub label: Option<String>,
+    /// Commands that must pass when the flow returns. A flow whose input has a `check` gets them too.
+    #[serde(deserialize_with = "one_or_many")]
+    pub check: Vec<String>,
+    /// Whether each check must pass the user's policy first.
+    #[serde(alias = "guardChecks")]
+    pub guard_checks: bool,
+    /// What a judge must find true when the flow returns.
+    pub goal: Option<String>,
+    /// The worktree that is the flow's own workspace.
+    pub worktree: StepWorkspace,
 }
 
 /// How a command runs.

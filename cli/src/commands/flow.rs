@@ -11,7 +11,7 @@ use parking_lot::Mutex;
 use serde_json::json;
 
 use super::EXIT_CODES;
-use super::foreground::{exit_code, run_in_foreground, with_progress};
+use super::foreground::carry_out;
 use crate::options::RunOptions;
 use crate::render::events::EventPrinter;
 use crate::render::terminal::{self, BAD, GOOD, STRONG, one_line, sanitize};
@@ -109,15 +109,10 @@ impl WorkspaceFlag {
 pub async fn execute(home: &Home, command: FlowCommand) -> Result<u8, Error> {
     match command {
         FlowCommand::Run { input: FlowInput { flow, args }, id, options } => {
-            let format = options.format;
-            let run = Run::start_flow(
-                home,
-                id.as_deref(),
-                &flow,
-                &args,
-                with_progress(options.into_launch()?, format),
-            );
-            return run_in_foreground(run, format).await.map(exit_code);
+            return carry_out(*options, async |launch| {
+                Run::start_flow(home, id.as_deref(), &flow, &args, launch).await
+            })
+            .await;
         }
         FlowCommand::Test { input, check, goal, answers, json, workspace } => {
             let mut launch = workspace.into_launch();

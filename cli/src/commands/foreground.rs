@@ -7,11 +7,32 @@ use bogie_harness::{Error, Launch, Run, Summary};
 use bogie_rail::Status;
 use parking_lot::Mutex;
 
-use crate::options::OutputFormat;
+use super::detach;
+use crate::options::{OutputFormat, RunOptions};
 use crate::render::events::EventPrinter;
 use crate::render::flow_progress::FlowProgressBar;
 use crate::render::summary;
 use crate::render::terminal::{self, FAINT, sanitize};
+
+/// Has `start` open a run as `options` say, sees the run to its end or detaches it, and returns the exit code.
+pub async fn carry_out(
+    options: RunOptions,
+    start: impl AsyncFnOnce(Launch) -> Result<Run, Error>,
+) -> Result<u8, Error> {
+    if options.detach {
+        return detach::start().await;
+    }
+    let (format, is_detached) = (options.format, options.detached);
+    let mut launch = with_progress(options.into_launch()?, format);
+    launch.session.is_detached = is_detached;
+    if !is_detached {
+        return run_in_foreground(start(launch), format).await.map(exit_code);
+    }
+    detach::leave_session()?;
+    let (run, interrupt) = begin(start(launch)).await?;
+    detach::announce(&run.summary(), format.json)?;
+    Ok(exit_code(run.finish(interrupt).await))
+}
 
 /// Adds an observer to `launch` that prints each event in `format`.
 pub fn with_progress(mut launch: Launch, format: OutputFormat) -> Launch {
@@ -30,11 +51,10 @@ pub fn with_progress(mut launch: Launch, format: OutputFormat) -> Launch {
     launch
 }
 
-/// Prints a heading for the run that `starting` opens, waits for its end, and prints its result and summary.
-pub async fn run_in_foreground(
+/// Prints a heading for the run that `starting` opens, and gives the run with the signal that cancels it.
+async fn begin(
     starting: impl Future<Output = Result<Run, Error>>,
-    format: OutputFormat,
-) -> Result<Summary, Error> {
+) -> Result<(Run, impl Future<Output = ()>), Error> {
     let mut interrupt = Box::pin(crate::signals::shutdown_signal()?);
     // A set-up can take long. A start that is dropped leaves nothing behind.
     let started = tokio::select! {
@@ -57,6 +77,15 @@ pub async fn run_in_foreground(
     };
     let heading = sanitize(&format!("run {id}: {role} on {model}{why} in {private}{}", origin.display()));
     terminal::eprint(format_args!("{FAINT}{heading}{FAINT:#}\n"));
+    Ok((run, interrupt))
+}
+
+/// Waits for the end of the run that `starting` opens, and prints its result and summary.
+pub async fn run_in_foreground(
+    starting: impl Future<Output = Result<Run, Error>>,
+    format: OutputFormat,
+) -> Result<Summary, Error> {
+    let (run, interrupt) = begin(starting).await?;
     let summary = run.finish(interrupt).await;
     // When both streams are a terminal, the agent's answer has just been streamed there, so do not repeat it.
     let already_shown =
@@ -73,5 +102,9 @@ pub async fn run_in_foreground(
 }
 
 pub fn exit_code(summary: Summary) -> u8 {
-    summary.ending.map_or(1, |ending| ending.status.exit_code())
+    match summary.ending.map_or(Status::Failed, |ending| ending.status) {
+        // Whatever stopped a backlog short, it needs a person.
+        Status::Failed | Status::Waiting if summary.backlog.is_some() => Status::Blocked.exit_code(),
+        status => status.exit_code(),
+    }
 }

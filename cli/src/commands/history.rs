@@ -1,63 +1,18 @@
-//! The commands about stored runs: `runs`, `show`, `diff`, `undo`, `fork`, `tell`, `stop` and `answer`.
+//! The commands about one stored run: `show`, `diff`, `undo`, `fork`, `tell`, `stop` and `answer`.
 
 use std::path::PathBuf;
 
 use bogie_harness::{Delivery, Error, Fork, History, Home, JournalContents, UndoOutcome, UndoRequest};
-use bogie_rail::{Record, State, Status};
+use bogie_rail::{State, Status};
 use clap::Args;
 
 use super::argument_or_stdin;
 use crate::options::OutputFormat;
 use crate::render::events::EventPrinter;
 use crate::render::summary;
-use crate::render::terminal::{self, FAINT, STRONG, one_line, sanitize};
+use crate::render::terminal::{self, FAINT, one_line, sanitize};
 
 const FILES_LISTED: usize = 200;
-
-#[derive(Args)]
-pub struct RunsArgs {
-    /// Print a JSON array
-    #[arg(long)]
-    json: bool,
-}
-
-pub fn runs(home: &Home, RunsArgs { json }: RunsArgs) -> Result<(), Error> {
-    let mut runs = Vec::new();
-    for run in History::list(home) {
-        match run {
-            Ok(run) => runs.push(run),
-            Err(error) => terminal::warn(&error.to_string()),
-        }
-    }
-    if json {
-        return terminal::print_json(&runs);
-    }
-    let Some(width) = runs.iter().map(|run| run.id.len()).max() else {
-        terminal::eprint("There are no runs yet. Start one with `bogie run TASK`, or try `bogie demo`.\n");
-        return Ok(());
-    };
-    let row = |[id, status, started, turns, cost, task]: [&str; 6]| {
-        format!("{id:<width$}  {status:<11}  {started:<20}  {turns:>5}  {cost:>8}  {task}\n")
-    };
-    let rows = runs.iter().map(|run| {
-        let started = humantime::format_rfc3339_seconds(Record::time(run.started));
-        let cost = run.usage.cost_usd.map_or("?".into(), |cost| cost.to_string());
-        row([
-            &sanitize(&run.id),
-            run.status.name(),
-            &started.to_string(),
-            &run.turns.to_string(),
-            &cost,
-            &one_line(&run.task, 60),
-        ]) + &run
-            .paused
-            .as_ref()
-            .map(|pause| format!("  paused {}\n", summary::pause_line(pause)))
-            .unwrap_or_default()
-    });
-    let heading = row(["ID", "STATUS", "STARTED", "TURNS", "COST", "TASK"]);
-    terminal::print(format_args!("{STRONG}{heading}{STRONG:#}{}", rows.collect::<String>()))
-}
 
 #[derive(Args)]
 pub struct ShowArgs {
@@ -119,10 +74,22 @@ fn print_journal(run: &History, format: OutputFormat) -> Result<(), Error> {
 pub struct DiffArgs {
     /// The run, as `bogie runs` names it
     id: String,
+    /// In a backlog, the item's number or title
+    #[arg(long)]
+    item: Option<String>,
 }
 
-pub fn diff(home: &Home, DiffArgs { id }: DiffArgs) -> Result<(), Error> {
-    let patch = History::open(home, &id)?.diff()?;
+pub fn diff(home: &Home, DiffArgs { id, item }: DiffArgs) -> Result<(), Error> {
+    let run = History::open(home, &id)?;
+    let patch = match item {
+        Some(name) => run.item_diff(&run.item(&name)?)?,
+        None if run.glance()?.backlog.is_some() => {
+            return Err(Error::Refused(format!(
+                "each item has its own change: bogie diff {id} --item NUMBER"
+            )));
+        }
+        None => run.diff()?,
+    };
     for file in &patch.omitted {
         terminal::warn(&format!("{} changed too, but is too large to keep", file.display()));
     }
@@ -294,13 +261,23 @@ pub fn stop(home: &Home, StopArgs { id }: StopArgs) -> Result<(), Error> {
 pub struct AnswerArgs {
     /// The run, as `bogie runs` names it
     id: String,
-    /// What a flow asks for; or, to a policy, `yes`, or `no` and then anything that the agent should know
+    /// In a backlog, the number or title of a parked item [default: the only one]
+    #[arg(long)]
+    item: Option<String>,
+    /// What a flow or an item asks for; or, to a policy, `yes`, or `no` and then anything that the agent should know
     #[arg(required = true, allow_hyphen_values = true)]
     text: Vec<String>,
 }
 
-pub fn answer(home: &Home, AnswerArgs { id, text }: AnswerArgs) -> Result<(), Error> {
+pub fn answer(home: &Home, AnswerArgs { id, item, text }: AnswerArgs) -> Result<(), Error> {
     let run = History::open(home, &id)?;
+    let before = run.glance()?;
+    if item.is_some() || (before.backlog.is_some() && before.questions.is_empty()) {
+        if text.iter().any(|word| word == "--item" || word.starts_with("--item=")) {
+            return Err(Error::Refused("give --item before the answer".into()));
+        }
+        return super::work::answer(&run, item.as_deref(), &text.join(" "));
+    }
     let allowed = run.answer(&text.join(" "))?;
     let id = run.id();
     let summary = run.summary()?;

@@ -5,6 +5,7 @@ mod bench;
 mod chat;
 mod completions;
 mod demo;
+mod detach;
 mod flow;
 mod foreground;
 mod history;
@@ -13,7 +14,9 @@ mod reflections;
 mod run;
 mod schema;
 mod serve;
+mod storage;
 mod verify;
+mod work;
 
 use bogie_harness::{Error, Home};
 use clap::{CommandFactory, Parser, Subcommand};
@@ -29,6 +32,7 @@ Examples:
   bogie demo                                watch a scripted run; needs no key
   bogie run 'fix the failing test' --check 'make test' --max-cost 2
   bogie flow run review-loop 'add a --verbose flag'
+  bogie work BACKLOG.md --check 'make test' --max-cost 20
   bogie diff ID                             review a run; `bogie undo ID` takes it back
   bogie serve                               watch every run in a browser";
 
@@ -50,6 +54,9 @@ pub enum Command {
     /// Go on with a run, with its folder, model and limits unless others are given
     #[command(after_help = EXIT_CODES)]
     Resume(run::ResumeArgs),
+    /// Work off a backlog: a fresh agent for each item, and a branch for each or a merge queue
+    #[command(after_help = work::AFTER_HELP)]
+    Work(Box<work::WorkArgs>),
     /// Find out what a check proves about anyone's change; needs no model
     #[command(after_help = verify::EXAMPLES)]
     Verify(verify::VerifyArgs),
@@ -70,7 +77,13 @@ pub enum Command {
     /// Serve the dashboard and its HTTP API on this machine, and print their address
     Serve(serve::ServeArgs),
     /// List the runs, newest first
-    Runs(history::RunsArgs),
+    Runs(storage::RunsArgs),
+    /// Sum the spend by day, model and repository
+    Usage(storage::UsageArgs),
+    /// Remove runs, with their journals, checkpoints and private workspaces
+    Rm(storage::RmArgs),
+    /// Remove old runs
+    Prune(storage::PruneArgs),
     /// Show what happened in a run, turn by turn
     Show(history::ShowArgs),
     /// Print the agent's changes as a patch
@@ -83,8 +96,10 @@ pub enum Command {
     Tell(history::TellArgs),
     /// Cancel a running agent
     Stop(history::StopArgs),
-    /// Answer a waiting run's question; `resume` then goes on
+    /// Answer a waiting run's question, or a parked item; `resume` then goes on
     Answer(history::AnswerArgs),
+    /// Have a backlog's parked items tried again; `resume` then goes on
+    Retry(work::RetryArgs),
     /// Show what a role gets: rails, tools, sandbox and prompt tokens
     Rails(inspect::RailsArgs),
     /// Print the JSON Schema of the configuration, of events, of a graph or of an experiment
@@ -113,13 +128,17 @@ pub async fn execute(command: Command) -> Result<u8, Error> {
         Command::Chat(args) => chat::execute(home, args).await.map(success),
         Command::Run(args) => run::start(home, args).await,
         Command::Resume(args) => run::resume(home, args).await,
+        Command::Work(args) => work::work(home, *args).await,
         Command::Verify(args) => verify::execute(home, args).await,
         Command::Flow { command } => flow::execute(home, command).await,
         Command::Bench { command } => bench::execute(home, command).await,
         Command::Acp(args) => acp::execute(home, args).await.map(success),
         Command::Reflections(args) => reflections::execute(home, args).map(success),
         Command::Serve(args) => serve::execute(home, args).await.map(success),
-        Command::Runs(args) => history::runs(home, args).map(success),
+        Command::Runs(args) => storage::runs(home, args).map(success),
+        Command::Usage(args) => storage::usage(home, args).map(success),
+        Command::Rm(args) => storage::rm(home, args).map(success),
+        Command::Prune(args) => storage::prune(home, args).map(success),
         Command::Show(args) => history::show(home, args).map(success),
         Command::Diff(args) => history::diff(home, args).map(success),
         Command::Undo(args) => history::undo(home, args),
@@ -127,6 +146,7 @@ pub async fn execute(command: Command) -> Result<u8, Error> {
         Command::Tell(args) => history::tell(home, args).map(success),
         Command::Stop(args) => history::stop(home, args).map(success),
         Command::Answer(args) => history::answer(home, args).map(success),
+        Command::Retry(args) => work::retry(home, args).map(success),
         Command::Rails(args) => inspect::rails(home, args).await.map(success),
         Command::Schema(args) => schema::execute(args).map(success),
         Command::Sandbox(args) => inspect::sandbox(home, args).await,

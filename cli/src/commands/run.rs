@@ -6,7 +6,7 @@ use bogie_harness::{Error, Home, Run, read_text};
 use clap::Args;
 
 use super::argument_or_stdin;
-use super::foreground::{exit_code, run_in_foreground, with_progress};
+use super::foreground::carry_out;
 use crate::options::RunOptions;
 
 pub const EXAMPLES: &str = "\
@@ -42,22 +42,16 @@ pub struct ResumeArgs {
 
 pub async fn start(home: &Home, RunArgs { task, task_file, id, options }: RunArgs) -> Result<u8, Error> {
     let task = match task_file {
+        // The process that takes the run over reads it.
+        _ if options.detach => String::new(),
         Some(file) => read_text(&file)?,
         None => argument_or_stdin(task.unwrap_or_default())?,
     };
-    let format = options.format;
-    let run = Run::start(home, id.as_deref(), task.trim(), with_progress(options.into_launch()?, format));
-    run_in_foreground(run, format).await.map(exit_code)
+    carry_out(options, async |launch| Run::start(home, id.as_deref(), task.trim(), launch).await).await
 }
 
 pub async fn resume(home: &Home, ResumeArgs { id, message, options }: ResumeArgs) -> Result<u8, Error> {
-    let message = message.map(argument_or_stdin).transpose()?;
-    let format = options.format;
-    let run = Run::resume(
-        home,
-        &id,
-        message.as_deref().map(str::trim),
-        with_progress(options.into_launch()?, format),
-    );
-    run_in_foreground(run, format).await.map(exit_code)
+    let message = message.filter(|_| !options.detach).map(argument_or_stdin).transpose()?;
+    carry_out(options, async |launch| Run::resume(home, &id, message.as_deref().map(str::trim), launch).await)
+        .await
 }

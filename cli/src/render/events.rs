@@ -3,7 +3,7 @@
 use std::collections::HashMap;
 
 use anstream::adapter::strip_str;
-use bogie_rail::{Author, Block, Call, Event, FlowEvent, Output, Pause, Proof, State};
+use bogie_rail::{Author, Block, Call, Event, FlowEvent, ItemStatus, Output, Pause, Proof, State};
 
 use crate::render::summary;
 use crate::render::terminal::{BAD, FAINT, GOOD, STRONG, WARNING, counted, one_line, sanitize};
@@ -27,6 +27,8 @@ pub struct EventPrinter {
     mid_line: bool,
     /// The phase and label of each step of a flow that is under way.
     steps: HashMap<String, String>,
+    /// The status of each item of a backlog that has been recorded.
+    items: HashMap<String, ItemStatus>,
     pauses: PauseFilter,
 }
 
@@ -157,6 +159,15 @@ impl EventPrinter {
 
     fn flow_lines(&mut self, event: &FlowEvent, state: &State) -> String {
         match event {
+            // The lines about items say what came of these.
+            FlowEvent::Started { kind, .. } if kind == "git" => String::new(),
+            FlowEvent::Ended { step, .. } if !self.steps.contains_key(step) => String::new(),
+            FlowEvent::Item { item } => {
+                let before = self.items.insert(item.key.clone(), item.status);
+                let is_news =
+                    before.is_some_and(|before| before != item.status) && item.status != ItemStatus::Running;
+                if is_news { super::items::news(item) } else { String::new() }
+            }
             FlowEvent::Started { step, label, phase, .. } => {
                 let name = one_line(
                     &if phase.is_empty() { label.clone() } else { format!("{phase} / {label}") },
@@ -185,7 +196,7 @@ impl EventPrinter {
             FlowEvent::Replayed { steps } => {
                 format!("{FAINT}replayed {}, at no cost{FAINT:#}\n", counted(steps.len(), "step"))
             }
-            FlowEvent::Asked { step, .. } => {
+            FlowEvent::Asked { step, .. } | FlowEvent::Suspended { step, .. } => {
                 format!("{WARNING}waits{WARNING:#}  {}\n", self.steps.remove(step).unwrap_or_default())
             }
             FlowEvent::Answered { value, .. } => {

@@ -101,7 +101,11 @@ impl FlowProgress {
                     tokens: 0,
                 });
             }
-            Event::Flow(FlowEvent::Ended { step, .. } | FlowEvent::Asked { step, .. }) => {
+            Event::Flow(
+                FlowEvent::Ended { step, .. }
+                | FlowEvent::Asked { step, .. }
+                | FlowEvent::Suspended { step, .. },
+            ) => {
                 for phase in &mut self.phases {
                     for finished in phase.running.extract_if(.., |running| running.step == *step) {
                         phase.tokens += finished.tokens;

@@ -2,6 +2,7 @@
 
 pub mod events;
 pub mod flow_progress;
+pub mod items;
 pub mod summary;
 pub mod terminal;
 pub mod verification;

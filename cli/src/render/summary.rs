@@ -2,8 +2,8 @@
 
 use std::path::PathBuf;
 
-use bogie_harness::{RunStatus, Summary, UndoOutcome};
-use bogie_rail::{Evidence, Finding, Inquiry, Limit, Pause, Proof, Record, Status};
+use bogie_harness::{ItemSummary, RunStatus, Summary, UndoOutcome};
+use bogie_rail::{Evidence, Finding, Inquiry, ItemStatus, Limit, Pause, Proof, Record, Status};
 
 use crate::render::terminal::{BAD, FAINT, GOOD, WARNING, counted, one_line, sanitize};
 
@@ -20,6 +20,15 @@ pub fn render(run: &Summary) -> String {
     };
     let why = match (&run.reason, status) {
         (Some(reason), _) => format!(": {}", sanitize(reason).replace('\n', "\n    ")),
+        (None, Some(Status::Complete)) if run.backlog.is_some() => {
+            let is_unchecked = |each: &&ItemSummary| {
+                each.item.status == ItemStatus::Complete && each.item.evidence == Evidence::None
+            };
+            match run.items.iter().filter(is_unchecked).count() {
+                0 => String::new(),
+                count => format!(", with {} on the model's word", counted(count, "item")),
+            }
+        }
         (None, Some(Status::Complete)) if run.evidence == Evidence::None => {
             format!(", on the {}'s word", if run.flow.is_some() { "flow" } else { "model" })
         }
@@ -31,7 +40,8 @@ pub fn render(run: &Summary) -> String {
     if let Some(branch) = &run.branch {
         rows.push(("branch", format!("{branch}, in {}", sanitize(&run.workspace.to_string_lossy()))));
     }
-    if run.branch.is_none() && run.workspace != run.origin && run.workspace.is_dir() {
+    if run.branch.is_none() && run.backlog.is_none() && run.workspace != run.origin && run.workspace.is_dir()
+    {
         rows.push(("files", sanitize(&run.workspace.to_string_lossy()).to_string()));
     }
     rows.extend(flow_rows(run));
@@ -54,7 +64,7 @@ pub fn render(run: &Summary) -> String {
     }
     let rows: String =
         rows.iter().map(|(label, value)| format!("  {FAINT}{label:<8}{FAINT:#}{value}\n")).collect();
-    format!("\n{style}{}{style:#}{why}\n{rows}", run.status)
+    format!("{}\n{style}{}{style:#}{why}\n{rows}", super::items::render(run), run.status)
 }
 
 /// Until when a run waits for its provider, and why. It follows the word "paused".
@@ -74,14 +84,17 @@ pub fn moment(at: u64) -> String {
 
 /// How a flow's steps ended, and where the work is that it did not merge.
 fn flow_rows(run: &Summary) -> Vec<(&'static str, String)> {
-    let mut rows = Vec::from_iter(run.steps.map(|steps| ("steps", steps.to_string())));
-    for step in run.failed_steps.iter().take(MAX_STEPS_LISTED) {
+    // A backlog's items say what came of its steps.
+    let failed_steps = if run.backlog.is_some() { &[][..] } else { &run.failed_steps };
+    let mut rows =
+        Vec::from_iter(run.steps.filter(|_| run.backlog.is_none()).map(|steps| ("steps", steps.to_string())));
+    for step in failed_steps.iter().take(MAX_STEPS_LISTED) {
         rows.push((
             "failed",
             format!("{WARNING}{}:{WARNING:#} {}", one_line(&step.label, 80), one_line(&step.reason, 160)),
         ));
     }
-    let more = run.failed_steps.len().saturating_sub(MAX_STEPS_LISTED);
+    let more = failed_steps.len().saturating_sub(MAX_STEPS_LISTED);
     rows.extend((more > 0).then(|| ("failed", format!("and {more} more, which the report names"))));
     rows.extend(
         run.unmerged_branches.iter().map(|branch| ("branch", format!("{}, not merged", sanitize(branch)))),
@@ -98,6 +111,9 @@ fn next_steps(run: &Summary) -> Vec<(&'static str, String)> {
     if [&run.changed_files, &run.changed_ignored, &run.changed_git].iter().any(|changed| !changed.is_empty())
     {
         rows.extend([("review", format!("bogie diff {id}")), ("undo", format!("bogie undo {id}"))]);
+    }
+    if run.items.iter().any(|each| each.item.change.is_some()) {
+        rows.push(("review", format!("bogie diff {id} --item NUMBER")));
     }
     if status == Some(Status::Waiting) {
         let more = run.questions.len().saturating_sub(1);

@@ -3,6 +3,7 @@
 
 use std::fmt::Display;
 use std::io::{ErrorKind, IsTerminal, Write};
+use std::path::Path;
 
 use anstyle::{AnsiColor, Style};
 use bogie_harness::Error;
@@ -42,6 +43,31 @@ pub fn one_line(text: &str, width: usize) -> String {
 pub fn counted(count: impl Display, noun: &str) -> String {
     let count = count.to_string();
     format!("{count} {noun}{}", if count == "1" { "" } else { "s" })
+}
+
+/// Formats a folder's path with `~` for the home folder, which a shared page should not reveal.
+pub fn folder(path: &Path) -> String {
+    let below = std::env::home_dir().filter(|home| home != "/").and_then(|home| path.strip_prefix(home).ok());
+    one_line(&below.map_or(path.into(), |below| Path::new("~").join(below)).to_string_lossy(), 400)
+}
+
+/// Lines up `rows` under `heading`. A column whose heading starts with `>` is aligned to the right.
+pub fn table(heading: &[&str], rows: Vec<Vec<String>>) -> String {
+    let names = Vec::from_iter(heading.iter().map(|name| name.trim_start_matches('>').to_owned()));
+    let width_of = |cell: &String| {
+        unicode_width::UnicodeWidthStr::width(&*anstream::adapter::strip_str(cell).to_string())
+    };
+    let widths = Vec::from_iter(
+        (0..names.len()).map(|column| rows.iter().chain([&names]).map(|row| width_of(&row[column])).max()),
+    );
+    let line = |row: &Vec<String>| {
+        let cells = row.iter().enumerate().map(|(column, cell)| {
+            let padding = " ".repeat(widths[column].unwrap_or(0) - width_of(cell));
+            if heading[column].starts_with('>') { padding + cell } else { cell.clone() + &padding }
+        });
+        format!("{}\n", cells.collect::<Vec<_>>().join("  ").trim_end())
+    };
+    format!("{STRONG}{}{STRONG:#}{}", line(&names), rows.iter().map(line).collect::<String>())
 }
 
 /// Writes styled text to standard error. A failed write is ignored, so that a run goes on when nothing reads

@@ -1,6 +1,6 @@
 //! Exports a run as one HTML page to share. The page loads nothing and has no script.
 
-use bogie_harness::{Error, History};
+use bogie_harness::{Error, History, ItemSummary};
 use maud::{DOCTYPE, Markup, PreEscaped, html};
 
 use super::assets::STYLE;
@@ -37,9 +37,13 @@ pub fn page(view: &mut RunView) -> Result<String, Error> {
         }
     };
     let sections = [
+        (
+            "Items",
+            html! { @if !run.items.is_empty() { (items::table(&view.address, &Vec::from_iter(&run.items), Export)) } },
+        ),
         ("Timeline", timeline_section(view)),
         ("Transcript", transcript_section(view)),
-        ("Changes", changes),
+        ("Changes", if run.backlog.is_some() { item_changes(view, &run.items) } else { changes }),
         ("Diagnostics", findings::diagnostics(&diagnostics, Export)),
         ("Policy", html! { @if !decisions.is_empty() { (findings::decisions(&decisions, Export)) } }),
         ("Agents", agents),
@@ -75,6 +79,16 @@ pub fn page(view: &mut RunView) -> Result<String, Error> {
         }
     };
     Ok(page.into_string() + "\n")
+}
+
+fn item_changes(view: &RunView, items: &[ItemSummary]) -> Markup {
+    html! {
+        @for each in items {
+            @if let Ok(changes) = view.item_changes(each) {
+                (items::details(each)) (diff::changes(&changes, DIFF_LINES / items.len()))
+            }
+        }
+    }
 }
 
 fn timeline_section(view: &RunView) -> Markup {

@@ -73,10 +73,10 @@ impl RunLauncher {
             if let Ok(Event::Opened { id, .. }) = &event {
                 opened = Some(id.clone());
             }
-            // A new run is ready once it has recorded its task; a resumed run, once it is opened.
-            if let Some(id) =
-                opened.take_if(|_| command == ["resume"] || matches!(event, Ok(Event::User { .. })))
-            {
+            // A new run is ready once it has recorded its task; one that may be resumed, once it is opened.
+            if let Some(id) = opened.take_if(|_| {
+                matches!(command, ["resume" | "work"]) || matches!(event, Ok(Event::User { .. }))
+            }) {
                 let run = id.clone();
                 tokio::spawn(async move {
                     let status = child.wait().await;

@@ -4,7 +4,8 @@
 use std::collections::BTreeMap;
 use std::time::{Duration, Instant, SystemTime};
 
-use bogie_harness::{History, Home, Tail};
+use bogie_harness::{History, Home, RunStatus, Summary, Tail};
+use bogie_rail::{State, Status};
 
 use super::run_view::{JournalStamp, RunOverview};
 
@@ -102,6 +103,17 @@ impl IndexRow {
         // unchanged.
         if before == Some(stamp) && (self.tail.is_none() || run.is_live()) {
             return false;
+        }
+        // What a run keeps for lists lacks only the questions, which need its state.
+        let has_no_question = |run: &Summary| {
+            matches!(run.status, RunStatus::Ended(status) if status != Status::Waiting && status != Status::Cancelled)
+                && run.questions.is_empty()
+        };
+        if let Some(summary) =
+            (before.is_none() && !run.is_live()).then(|| run.glance().ok()).flatten().filter(has_no_question)
+        {
+            self.entry = RunEntry::Read(RunOverview::new(run.id().into(), summary, &State::default()).into());
+            return true;
         }
         let kept = self.tail.take().filter(|_| before.is_some_and(|before| stamp.continues(before)));
         let mut tail = kept.unwrap_or_else(|| run.tail());

@@ -20,6 +20,9 @@ pub struct Summary {
     /// The final answer, or what a flow returned.
     result: Value,
     flow: Option<String>,
+    /// The items of its backlog, each with its `number`, `title`, `status`, `reason`, `branch`, `usage` and `revision`.
+    #[schema(value_type = Vec<Object>)]
+    items: Vec<Value>,
     turns: u64,
     /// The files that the agent changed. It is empty in a list of runs.
     changed_files: Vec<String>,

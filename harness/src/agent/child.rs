@@ -3,7 +3,7 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use bogie_rail::{Budget, ChildAgent, Event, Inquiry, Team};
+use bogie_rail::{Author, Budget, Checkpoint, ChildAgent, Event, Inquiry, State, Team};
 
 use crate::workspace::PrivateWorkspace;
 
@@ -17,6 +17,8 @@ pub(crate) struct ChildSpec {
     pub budget: Option<Budget>,
     /// A workspace other than the parent's.
     pub workspace: Option<Arc<PrivateWorkspace>>,
+    /// The trees before and after a change that is in that workspace already, and that counts as the child's own.
+    pub earlier_change: Option<[String; 2]>,
     /// The earlier child whose context this one goes on from.
     pub continues: Option<String>,
     /// True if that context is summarised first.
@@ -30,6 +32,16 @@ pub(crate) struct ChildSpec {
     pub team: Option<Arc<dyn Team>>,
 }
 
+impl ChildSpec {
+    /// The records that make the earlier change the child's, so that its checks are proved on the whole change.
+    pub fn first_checkpoints(&self, before: &State) -> Vec<Event> {
+        let trees = self.earlier_change.iter().flatten().filter(|_| before.checkpoints().is_empty());
+        let checkpoint =
+            |(tree, by): (&String, Author)| Checkpoint::new(before.turns().max(1), tree.clone(), by);
+        trees.zip([Author::User, Author::Agent]).map(checkpoint).map(Event::Checkpoint).collect()
+    }
+}
+
 impl From<ChildAgent> for ChildSpec {
     fn from(agent: ChildAgent) -> Self {
         Self {
@@ -39,6 +51,7 @@ impl From<ChildAgent> for ChildSpec {
             timeout: None,
             budget: None,
             workspace: None,
+            earlier_change: None,
             continues: None,
             compacts: false,
             was_cut_off: false,

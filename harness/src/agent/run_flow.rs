@@ -8,24 +8,18 @@ use super::Agent;
 use super::hooks::Hook;
 
 impl Agent {
-    /// Runs `flow` until it ends or `stop` does.
-    pub async fn run_flow(
+    /// Runs `flow` until it ends or `stop` does. `evaluate` makes the ending of what it returns.
+    pub async fn run_flow<F: Future<Output = Result<Ending, Ending>>>(
         &self,
         flow: impl Future<Output = Result<FlowOutput, Ending>>,
+        evaluate: impl FnOnce(String) -> F,
         stop: impl Future<Output = Ending>,
     ) -> Ending {
         let work = async {
             self.run_hook_or_end(Hook::BeforeRun).await?;
             let FlowOutput { value, text, report, .. } = flow.await?;
             self.record(Event::Flow(FlowEvent::Returned { value, text: text.clone(), report }))?;
-            no_agent_succeeded(self.state().steps()).map_or(Ok(()), Err)?;
-            let outcome = self.run_hook(Hook::Answer(&text)).await?;
-            // There is nobody to send back to work.
-            Ok(match (outcome.ending, outcome.notes.first()) {
-                (Some(ending), _) if ending.status != Status::Complete => ending,
-                (_, Some(_)) => Ending::blocked("the flow returned, but its goal is not met"),
-                (proven, None) => proven.unwrap_or_else(|| Ending::answered(text)),
-            })
+            evaluate(text).await
         };
         let ending: Result<Ending, Ending> = tokio::select! {
             biased;
@@ -33,6 +27,18 @@ impl Agent {
             ending = work => ending,
         };
         self.close(ending.unwrap_or_else(|ending| ending)).await.unwrap_or_else(|ending| ending)
+    }
+
+    /// Holds what a flow returned against the run's goal.
+    pub async fn evaluate_flow(&self, text: String) -> Result<Ending, Ending> {
+        no_agent_succeeded(self.state().steps()).map_or(Ok(()), Err)?;
+        let outcome = self.run_hook(Hook::Answer(&text)).await?;
+        // There is nobody to send back to work.
+        Ok(match (outcome.ending, outcome.notes.first()) {
+            (Some(ending), _) if ending.status != Status::Complete => ending,
+            (_, Some(_)) => Ending::blocked("the flow returned, but its goal is not met"),
+            (proven, None) => proven.unwrap_or_else(|| Ending::answered(text)),
+        })
     }
 }
 

@@ -24,6 +24,9 @@ impl Settings {
         if !layer.embedded.is_empty() {
             return Err(Error::refused("--set embedded: unknown key `embedded`"));
         }
+        if layer.work.begun.is_some() {
+            return Err(Error::refused("--set work.begun: unknown key `begun`"));
+        }
         *self = layer.over(std::mem::take(self));
         Ok(())
     }

@@ -10,6 +10,7 @@ pub(crate) mod folders;
 pub(crate) mod hooks;
 pub(crate) mod mcp;
 mod narrow;
+mod notify;
 pub(crate) mod options;
 pub(crate) mod outside;
 pub(crate) mod policy;
@@ -17,6 +18,7 @@ mod repository;
 mod role;
 pub(crate) mod schema;
 mod settings;
+mod work;
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Path, PathBuf};
@@ -31,11 +33,14 @@ use command_rail::CommandRailSettings;
 pub use context_strategy::ContextStrategy;
 pub use effort::Effort;
 use extensions::Extensions;
+pub(crate) use notify::NotifySettings;
 use options::TableError;
 use policy::SourcedPolicy;
 use repository::Repository;
 pub(crate) use settings::{DEFAULT_MAX_DELEGATED, DEFAULT_MAX_WAIT};
 pub use settings::{ReflectionSettings, SandboxSettings, Settings};
+pub(crate) use work::BegunBacklog;
+pub use work::{BacklogSource, WorkSettings};
 
 pub(crate) const FILE: &str = "config.toml";
 

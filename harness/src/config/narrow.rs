@@ -84,6 +84,8 @@ pub(super) fn narrowed(
         mut setup,
         mut requests_per_minute,
         context_strategy,
+        mut work,
+        mut notify,
         mut sandbox,
         mut mcp_config,
         mut claude_hooks,
@@ -165,6 +167,8 @@ pub(super) fn narrowed(
     drop_if!("worktree", worktree, worktree.is_some());
     drop_if!("base", base, base.is_some());
     drop_if!("branch", branch, branch.is_some());
+    drop_if!("work", work, work != Default::default());
+    drop_if!("notify", notify, notify != Default::default());
     drop_if!("setup", setup, setup.is_some());
     drop_if!(
         "requests_per_minute",
@@ -231,6 +235,8 @@ pub(super) fn narrowed(
         setup,
         requests_per_minute,
         context_strategy,
+        work,
+        notify,
         sandbox,
         mcp_config,
         claude_hooks,

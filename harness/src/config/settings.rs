@@ -12,9 +12,11 @@ use serde::{Deserialize, Serialize};
 use super::context_strategy::ContextStrategy;
 use super::diagnostics::DiagnosticsSettings;
 use super::effort::Effort;
+use super::notify::NotifySettings;
 use super::options::{self, Tables};
 use super::outside::OutsideAgents;
 use super::policy::PolicySettings;
+use super::work::WorkSettings;
 use crate::error::Error;
 use crate::providers::{self, ConnectOptions, ModelTable, ProviderTable};
 use crate::text::{OneOrMany, one_or_many};
@@ -102,6 +104,12 @@ pub struct Settings {
     pub setup: Option<String>,
     /// How the context is kept within the model's window.
     pub context_strategy: Option<ContextStrategy>,
+    /// How a backlog is worked off.
+    #[serde(skip_serializing_if = "is_default")]
+    pub work: WorkSettings,
+    /// Who is told of a question, a long wait and the ending.
+    #[serde(skip_serializing_if = "is_default")]
+    pub(crate) notify: NotifySettings,
     /// Where lessons are kept.
     pub reflections: ReflectionSettings,
     /// What commands and file tools may reach.
@@ -253,6 +261,8 @@ impl Settings {
                 store: self.reflections.store.or(below.reflections.store),
                 frozen: self.reflections.frozen.or(below.reflections.frozen),
             },
+            work: self.work.over(below.work),
+            notify: self.notify.over(below.notify),
             sandbox: self.sandbox.over(below.sandbox),
             mcp_config: joined(below.mcp_config, self.mcp_config),
             claude_hooks: joined(below.claude_hooks, self.claude_hooks),
@@ -335,12 +345,14 @@ impl Settings {
             }
         }
         providers::check_tables(&self.providers)?;
+        self.notify.parsed_url()?;
         let zeroes = [
             ("max_turns", self.max_turns == Some(0)),
             ("max_tokens", self.max_tokens == Some(0)),
             ("context_window", self.context_window == Some(0)),
             ("timeout", self.timeout == Some(Duration::ZERO)),
             ("check_timeout", self.check_timeout == Some(Duration::ZERO)),
+            ("item_cost", self.work.item_cost == Some(Usd::default())),
             ("max_agents", self.max_agents == Some(0)),
             ("max_attempts", self.max_attempts == Some(0)),
             ("stall_timeout", self.stall_timeout == Some(Duration::ZERO)),
@@ -369,6 +381,11 @@ impl Settings {
         }
         for agent in self.outside.values_mut() {
             agent.anchor(anchor);
+        }
+        for flow in
+            self.work.flow.iter_mut().chain(&mut self.work.scheduler).filter(|flow| flow.contains(['/', '.']))
+        {
+            *flow = anchor(flow.as_ref()).to_string_lossy().into();
         }
         self.anchor_prompt_files(anchor);
         if let Some(model) = self.model.as_mut().filter(|model| providers::is_script(model))

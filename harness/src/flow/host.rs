@@ -1,20 +1,18 @@
 //! The [`Host`] of a real run.
 
 use std::collections::BTreeMap;
-use std::sync::Arc;
-use std::sync::atomic::AtomicU64;
 
 use bogie_rail::{Amount, Ending, Event, FlowEvent, Limit, Record, async_trait};
-use bogie_swarm_flow::{FailureKind, Host, Outcome, Step, StepResult};
+use bogie_swarm_flow::{Backlog, FailureKind, Host, NewItem, Outcome, Step, StepResult};
 use parking_lot::Mutex;
 use tokio::sync::Semaphore;
 use tokio_util::task::TaskTracker;
 
-use super::FlowContext;
 use super::checkpoints::StepCheckpoints;
 use super::step_index::StepIndex;
 use super::worktrees::Worktrees;
-use crate::error::Result;
+use super::{FlowContext, RunBacklog};
+use crate::error::{Error, Result};
 
 /// The most steps at once. Each step has a sandbox, so a flow that sets no limit of its own still needs one.
 const AT_ONCE: usize = 256;
@@ -25,8 +23,6 @@ pub(super) struct FlowHost {
     pub context: FlowContext,
     pub checkpoints: StepCheckpoints,
     pub worktrees: Worktrees,
-    /// What is left of `max_turns`, if that is set.
-    pub turns_left: Option<Arc<AtomicU64>>,
     /// The requests that cancel the remote tasks of steps that were dropped.
     pub cancellations: TaskTracker,
     pub index: Mutex<StepIndex>,
@@ -39,17 +35,20 @@ impl FlowHost {
         for record in records {
             index.apply(&record.event);
         }
-        let turns_taken = context.journal().state().turns();
-        let turns_left = context.config.settings.max_turns.map(|most| most.saturating_sub(turns_taken));
         Self {
             checkpoints: StepCheckpoints::new(&context),
             worktrees: Worktrees::new(context.clone(), records),
-            turns_left: turns_left.map(|left| Arc::new(left.into())),
             cancellations: TaskTracker::new(),
             index: Mutex::new(index),
             room: Semaphore::new(AT_ONCE),
             context,
         }
+    }
+
+    pub fn backlog(&self) -> Result<&RunBacklog> {
+        let missing =
+            || Error::refused("this flow has no backlog; only the one that `bogie work` starts has");
+        self.context.backlog.as_deref().ok_or_else(missing)
     }
 
     /// Finds the steps whose changes have been undone since an earlier process made them.
@@ -112,5 +111,17 @@ impl Host for FlowHost {
 
     fn spent(&self, step: &str) -> Amount {
         self.context.journal().state().delegated(step).charged()
+    }
+
+    async fn backlog(&self, since: Option<&str>) -> Result<Backlog, String> {
+        let next =
+            async { self.backlog()?.next(self.context.journal(), &self.context.agent.inbox, since).await };
+        next.await.map_err(|error| error.to_string())
+    }
+
+    async fn add_items(&self, items: &[NewItem]) -> Result<(), String> {
+        async { self.backlog()?.add(self.context.journal(), items).await }
+            .await
+            .map_err(|error| error.to_string())
     }
 }

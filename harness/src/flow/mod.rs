@@ -1,6 +1,8 @@
 //! Runs flows: their agents are children of the run, and their steps are in its journal.
 
+mod backlog;
 mod checkpoints;
+mod git;
 mod host;
 mod outside;
 mod permission;
@@ -16,8 +18,10 @@ use bogie_rail::{Ending, Event, FlowEvent, Record, Status};
 use bogie_swarm_flow::{Flow, FlowHistory, Library, Limits, Runner};
 use serde_json::Value;
 
+pub(crate) use backlog::{LatestListing, RunBacklog, backlog_options, complete_keys};
 use host::FlowHost;
-pub(crate) use runtime::{FlowContext, OutsideStep, StepRuntime};
+pub(crate) use runtime::{FlowContext, FlowStep, OutsideStep, StepRuntime};
+pub(crate) use worktrees::FAILED_BRANCHES;
 
 /// A flow that has been checked, and its input.
 pub(crate) struct FlowInvocation {
@@ -78,7 +82,12 @@ impl FlowRun {
             host.checkpoints.record_dropped_steps().await.map_err(Ending::failed)?;
             returned.map_err(|ending| host.with_heaviest_phases(ending))
         };
-        let ending = host.context.agent.run_flow(work, stop).await;
+        let agent = &host.context.agent;
+        let evaluate = async |text: String| match &host.context.backlog {
+            Some(backlog) => Ok(backlog.ending(host.context.journal().state(), &text).await),
+            None => agent.evaluate_flow(text).await,
+        };
+        let ending = agent.run_flow(work, evaluate, stop).await;
         host.cancellations.close();
         host.cancellations.wait().await;
         if let Err(error) = host.worktrees.clean_up(ending.status == Status::Complete).await {

@@ -173,7 +173,7 @@ impl OutsideTask<'_> {
         .await
         {
             Permission::Given => {}
-            Permission::Open(question) if host.context.may_ask() => {
+            Permission::Open(question) if host.context.may_ask => {
                 return OutsideAdmission::Later(asks(step, &question, &step.id));
             }
             Permission::Open(_) => {
@@ -186,6 +186,7 @@ impl OutsideTask<'_> {
         let halt = |limit| OutsideAdmission::Later(StepResult::Halts(Ending::exhausted(limit)));
         let take = |left: u64| left.checked_sub(1);
         if host
+            .context
             .turns_left
             .as_ref()
             .is_some_and(|left| left.fetch_update(Ordering::SeqCst, Ordering::SeqCst, take).is_err())
@@ -216,7 +217,7 @@ impl OutsideTask<'_> {
                 }
                 Protocol::A2a(url) => {
                     let answer = self.step.answer.as_ref().and_then(|(_, said)| said.as_str());
-                    let (may_ask, cancellations) = (host.context.may_ask(), &host.cancellations);
+                    let (may_ask, cancellations) = (host.context.may_ask, &host.cancellations);
                     let request =
                         a2a::A2aRequest { name, agent, log, prompt, answer, may_ask, cancellations };
                     request.run(url, host.context.config.settings.ca_file.as_deref()).await

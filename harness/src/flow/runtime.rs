@@ -2,10 +2,13 @@
 
 use std::path::PathBuf;
 use std::sync::Arc;
+use std::sync::atomic::AtomicU64;
 
-use bogie_rail::{Budget, Ending, Rail, Role, State, async_trait};
+use bogie_rail::{Budget, Ending, Inquiry, Rail, Role, State, async_trait};
+use serde_json::Value;
 use tokio::sync::SemaphorePermit;
 
+use super::RunBacklog;
 use crate::agent::{Agent, ChildSpec};
 use crate::config::Config;
 use crate::environment::{EnvironmentGuard, LocalEnvironment};
@@ -26,6 +29,9 @@ pub(crate) trait StepRuntime: Send + Sync {
     /// would. An error is a refusal if no such agent can be.
     async fn run_child(&self, child: ChildSpec) -> Result<(Ending, Arc<State>)>;
 
+    /// The same for a step that is a whole flow.
+    async fn run_flow(&self, step: FlowStep) -> Result<(Ending, Arc<State>)>;
+
     /// Opens the agent whose rails guard an outside step, and the sandbox for the step's program if it has one.
     async fn open_outside(&self, step: OutsideStep<'_>) -> Result<(Arc<Agent>, Option<EnvironmentGuard>)>;
 
@@ -33,6 +39,18 @@ pub(crate) trait StepRuntime: Send + Sync {
     async fn environment_in(&self, step: &str, workspace: Arc<PrivateWorkspace>) -> Result<EnvironmentGuard>;
 
     fn workspaces(&self) -> Result<Arc<PrivateWorkspaces>>;
+}
+
+/// A step that another flow does.
+pub(crate) struct FlowStep {
+    pub child: ChildSpec,
+    /// The flow's path, or the name of a built-in one.
+    pub source: String,
+    pub args: Value,
+    /// One of the flow's questions, and a person's answer.
+    pub answer: Option<(Inquiry, Value)>,
+    /// What is left of the run's `max_turns`.
+    pub turns_left: Option<Arc<AtomicU64>>,
 }
 
 /// A step that an ACP or A2A agent does.
@@ -67,6 +85,14 @@ pub(crate) struct FlowContext {
     pub run: String,
     /// The folder of the flow's journal.
     pub folder: PathBuf,
+    /// False for a flow that a model started, since no person can answer its questions.
+    pub may_ask: bool,
+    /// The backlog, if this is the flow that works it off.
+    pub backlog: Option<Arc<RunBacklog>>,
+    /// True for every flow of a run that has a backlog.
+    pub is_in_backlog: bool,
+    /// What is left of `max_turns`, if that is set. The flows that are this one's steps share it.
+    pub turns_left: Option<Arc<AtomicU64>>,
 }
 
 impl FlowContext {
@@ -81,10 +107,5 @@ impl FlowContext {
     /// The path by which this process changes the files of the flow's workspace.
     pub fn writable_folder(&self) -> PathBuf {
         self.private.as_ref().map_or(self.origin.clone(), |private| private.writable_folder())
-    }
-
-    /// False for a flow that a model started, since no person can answer its questions.
-    pub fn may_ask(&self) -> bool {
-        !self.agent.is_child
     }
 }

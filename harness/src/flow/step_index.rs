@@ -59,7 +59,9 @@ impl StepIndex {
         match event {
             FlowEvent::Pending { step } => self.pending = Some(step.clone()),
             FlowEvent::Launched { step } => _ = self.launched.insert(step.clone()),
-            FlowEvent::Asked { step, .. } => _ = self.launched.remove(step),
+            FlowEvent::Asked { step, .. } | FlowEvent::Suspended { step, .. } => {
+                _ = self.launched.remove(step)
+            }
             FlowEvent::Started { step, kind, phase, .. } => {
                 if self.pending.take().as_ref() != Some(step) && kind == "exec" {
                     self.launched.insert(step.clone());

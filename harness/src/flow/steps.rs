@@ -5,12 +5,16 @@ use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
 use std::time::Duration;
 
 use bogie_rail::{
-    Advice, AgentKind, Call, ChildAgent, Command, CommandOutput, Ending, Environment, Event, Evidence,
-    Finding, FlowEvent, Inquiry, Limit, Rail, RailResult, Status, View, async_trait,
+    Advice, AgentKind, Author, Budget, Call, ChildAgent, Command, CommandOutput, Ending, Environment, Event,
+    Evidence, Finding, FlowEvent, Inquiry, Limit, Proof, Rail, RailResult, State, Status, View, async_trait,
+    clip,
 };
-use bogie_swarm_flow::{AgentOptions, ExecOptions, FailureKind, Host, Outcome, Step, StepResult, Work};
-use serde_json::json;
+use bogie_swarm_flow::{
+    AgentOptions, ExecOptions, FailureKind, FlowOptions, Host, Outcome, Step, StepResult, StepWorkspace, Work,
+};
+use serde_json::{Value, json};
 
+use super::FlowStep;
 use super::host::FlowHost;
 use super::team::TeamHandle;
 use super::worktrees::Worktree;
@@ -18,6 +22,8 @@ use crate::agent::{Admission, ChildSpec};
 use crate::error::{Error, Result};
 
 const COMMAND_TIME: Duration = Duration::from_secs(600);
+/// How much of a failed check's output, or of a judge's reason, an outcome has.
+const DETAIL_BYTES: usize = 2000;
 
 impl FlowHost {
     /// Does one step. An error is a refusal if it is the flow's fault.
@@ -29,6 +35,10 @@ impl FlowHost {
             Work::Agent { prompt, options, after, compact, .. } => {
                 Box::pin(self.agent(step, prompt, options, after.clone(), *compact)).await
             }
+            Work::Flow { source, args, options, .. } => {
+                Box::pin(self.flow(step, source, args, options)).await
+            }
+            Work::Git(work) => Box::pin(self.git(step, work)).await.map(StepResult::Done),
             Work::Exec { command, options, .. } => Box::pin(self.exec(step, command, options)).await,
             Work::Merge(_) if !self.context.config.role.gate.write => Ok(StepResult::Done(Outcome::failure(
                 FailureKind::Blocked,
@@ -43,7 +53,7 @@ impl FlowHost {
             .map(StepResult::Done),
             Work::Human(inquiry) => Ok(match &step.answer {
                 Some((_, value)) => StepResult::Done(Outcome::success(value.clone())),
-                None if self.context.may_ask() => StepResult::Asks(inquiry.clone()),
+                None if self.context.may_ask => StepResult::Asks(inquiry.clone()),
                 None => StepResult::Invalid("nobody can be asked in a flow that a model started".into()),
             }),
             other => Err(Error::refused(format!("this Bogie cannot do {other:?}"))),
@@ -84,15 +94,11 @@ impl FlowHost {
         compacts: bool,
     ) -> Result<StepResult> {
         let mut child = self.child_for(step, prompt, options)?;
-        // A check is a command too, and in a model's graph it is the model's.
-        for check in options.check.iter().filter(|_| !self.context.may_ask()) {
-            if !matches!(self.admit(step, check).await?, Admission::Run(_, call, arguments) if call.name == "bash" && arguments["command"] == *check)
-            {
-                return Ok(StepResult::Done(Outcome::failure(
-                    FailureKind::Blocked,
-                    format!("its check is not allowed to run: {check}"),
-                )));
-            }
+        if let Some(refusal) = self.refuse_checks(step, &options.check, options.guard_checks).await? {
+            return Ok(refusal);
+        }
+        if continues.as_ref().is_some_and(|earlier| !self.index.lock().steps.contains_key(earlier)) {
+            return Err(Error::refused("`continues` must be the `step` of an outcome of this flow"));
         }
         let writes = child.agent.role.gate.write || !self.context.environment.policy.enforce;
         let AgentOptions { model, check, goal, timeout, max_turns, .. } = options.clone();
@@ -107,38 +113,32 @@ impl FlowHost {
         child.compacts = compacts && continues.is_some();
         child.continues = continues;
         child.was_cut_off = step.resumed;
-        child.may_ask = self.context.may_ask();
+        child.may_ask = self.context.may_ask;
         child.answer = step.answer.as_ref().and_then(|(inquiry, said)| {
             Some((
                 inquiry.clone(),
                 Event::Answered { allow: said["allow"] == true, text: said["text"].as_str()?.into() },
             ))
         });
-        let turn_limit =
-            self.turns_left.clone().map(|left| Arc::new(SharedTurnLimit { left, reached: false.into() }));
+        let turn_limit = self
+            .context
+            .turns_left
+            .clone()
+            .map(|left| Arc::new(SharedTurnLimit { left, reached: false.into() }));
         child.agent.rails.extend(turn_limit.clone().map(|rail| rail as Arc<dyn Rail>));
         let team = options.team.clone().map(|membership| {
             let log = self.index.lock().team_log(&membership.name);
             Arc::new(TeamHandle::join(log, membership, step.id.clone(), self.context.journal().clone()))
         });
         child.team = team.clone().map(|team| team as _);
-        let worktree = self.worktrees.enter(&options.worktree, step).await?;
-        child.workspace = worktree.as_ref().map(|worktree| worktree.workspace.clone());
+        let worktree = self.place_child(&mut child, &options.worktree, step).await?;
         let (ending, state) = self
             .checkpoints
             .around(writes && worktree.is_none(), step, self.context.runtime.run_child(child))
             .await??;
-        let runs_limit = match ending.limit {
-            Some(Limit::Tokens | Limit::Cost) => budget.refused_by(self.context.budget()),
-            _ => turn_limit
-                .filter(|turn_limit| turn_limit.reached.load(Ordering::SeqCst))
-                .map(|_| Limit::Turns),
-        };
-        if let Some(limit) = runs_limit {
-            return Ok(StepResult::Halts(Ending::exhausted(limit)));
-        }
-        if ending.provider_failed {
-            return Ok(StepResult::Halts(ending));
+        let is_out_of_turns = turn_limit.is_some_and(|turn_limit| turn_limit.reached.load(Ordering::SeqCst));
+        if let Some(halt) = self.halt(&ending, &budget, is_out_of_turns) {
+            return Ok(halt);
         }
         if let Some(question) = state.question().filter(|_| ending.status == Status::Waiting) {
             return Ok(asks(step, &question.text, &question.call));
@@ -146,24 +146,97 @@ impl FlowHost {
         if let Some(team) = team {
             team.leave()?;
         }
-        let Ending { evidence, limit, .. } = ending;
-        let mut outcome = Outcome::from(ending);
-        // The usual reason would name a flag of the run, and this limit is the step's own.
-        outcome.reason = match limit {
-            Some(Limit::Tokens | Limit::Cost) => Some("its budget leaves no room for another call".into()),
-            Some(Limit::Turns) => Some("it reached its limit on turns".into()),
-            Some(Limit::Time) => Some("it reached its timeout".into()),
-            _ => outcome.reason,
-        };
-        let mut proofs = state.evaluation().into_iter().flat_map(|evaluation| &evaluation.proofs);
-        if let (Some(reason), Some(check)) =
-            (&mut outcome.reason, proofs.find(|proof| proof.finding == Some(Finding::Altered)))
-        {
-            *reason += &format!("; its check was altered: {}", check.short_reason());
+        self.worktrees.add_diff(worktree, outcome_of(step, ending, &state)).await.map(StepResult::Done)
+    }
+
+    /// Runs a whole flow as one step.
+    async fn flow(
+        &self,
+        step: &Step,
+        source: &str,
+        args: &Value,
+        options: &FlowOptions,
+    ) -> Result<StepResult> {
+        if let Some(refusal) = self.refuse_checks(step, &options.check, options.guard_checks).await? {
+            return Ok(refusal);
         }
-        let outcome =
-            if evidence == Evidence::None { outcome } else { outcome.with("evidence", json!(evidence)) };
+        let mut child = self.child_for(step, step.work.text(), &AgentOptions::default())?;
+        let budget = step.budget.child(None, None);
+        child.budget = Some(budget.clone());
+        child.checks.clone_from(&options.check);
+        child.goal.clone_from(&options.goal);
+        let worktree = self.place_child(&mut child, &options.worktree, step).await?;
+        let (answer, turns_left) = (step.answer.clone(), self.context.turns_left.clone());
+        let flow = self.context.runtime.run_flow(FlowStep {
+            child,
+            source: source.into(),
+            args: args.clone(),
+            answer,
+            turns_left,
+        });
+        let (ending, state) = self.checkpoints.around(worktree.is_none(), step, flow).await??;
+        if let Some(halt) = self.halt(&ending, &budget, ending.limit == Some(Limit::Turns)) {
+            return Ok(halt);
+        }
+        if let Some((_, inquiry)) = state.inquiries().first().filter(|_| ending.status == Status::Waiting) {
+            return Ok(StepResult::Asks(inquiry.clone()));
+        }
+        let mut outcome = outcome_of(step, ending, &state);
+        if let Some((value, _)) = state.returned().filter(|_| outcome.ok) {
+            outcome.value = value.clone();
+        }
         self.worktrees.add_diff(worktree, outcome).await.map(StepResult::Done)
+    }
+
+    /// The failure of a step one of whose `checks` the policy does not allow. A check that a model wrote is that
+    /// model's command, as are all checks in a model's graph.
+    async fn refuse_checks(
+        &self,
+        step: &Step,
+        checks: &[String],
+        are_guarded: bool,
+    ) -> Result<Option<StepResult>> {
+        let is_users = |check: &String| {
+            self.context.may_ask && (!are_guarded || self.context.config.settings.check.contains(check))
+        };
+        for check in checks.iter().filter(|check| !is_users(check)) {
+            if !matches!(self.admit(step, check).await?, Admission::Run(_, call, arguments) if call.name == "bash" && arguments["command"] == *check)
+            {
+                let reason = format!("its check is not allowed to run: {check}");
+                return Ok(Some(StepResult::Done(Outcome::failure(FailureKind::Blocked, reason))));
+            }
+        }
+        Ok(None)
+    }
+
+    /// Puts `child` in the worktree at `place`, if that is one.
+    async fn place_child(
+        &self,
+        child: &mut ChildSpec,
+        place: &StepWorkspace,
+        step: &Step,
+    ) -> Result<Option<Worktree>> {
+        let Some(worktree) = self.worktrees.enter(place, step).await? else { return Ok(None) };
+        let workspace = &worktree.workspace;
+        if worktree.is_checkout {
+            let (start, now) =
+                (workspace.start_tree().to_owned(), workspace.snapshotter.scan(Author::Agent).await?.tree);
+            child.earlier_change = (start != now).then_some([start, now]);
+        }
+        child.workspace = Some(workspace.clone());
+        Ok(Some(worktree))
+    }
+
+    /// Suspends a step that a limit of the whole flow or a provider has cut off. `budget` is the step's own account.
+    fn halt(&self, ending: &Ending, budget: &Budget, is_out_of_turns: bool) -> Option<StepResult> {
+        let flows_limit = match ending.limit {
+            Some(Limit::Tokens | Limit::Cost) => budget.refused_by(self.context.budget()),
+            _ => is_out_of_turns.then_some(Limit::Turns),
+        };
+        flows_limit
+            .map(Ending::exhausted)
+            .or(ending.provider_failed.then(|| ending.clone()))
+            .map(StepResult::Halts)
     }
 
     async fn exec(&self, step: &Step, command: &str, options: &ExecOptions) -> Result<StepResult> {
@@ -185,7 +258,7 @@ impl FlowHost {
                 };
                 match allow {
                     Some(true) => (pending.call, pending.arguments),
-                    None if self.context.may_ask() => return Ok(asks(step, &pending.question(), &step.id)),
+                    None if self.context.may_ask => return Ok(asks(step, &pending.question(), &step.id)),
                     _ => return failure(FailureKind::Blocked, "it was not allowed to run".into()),
                 }
             }
@@ -230,6 +303,40 @@ impl FlowHost {
         }
         self.worktrees.add_diff(worktree, outcome).await.map(StepResult::Done)
     }
+}
+
+/// What the flow is told of a step's agent or flow that has ended in `state`.
+fn outcome_of(step: &Step, ending: Ending, state: &State) -> Outcome {
+    let Ending { evidence, limit, .. } = ending;
+    let mut outcome = Outcome::from(ending);
+    // The usual reason would name a flag of the run, and this limit is the step's own.
+    outcome.reason = match limit {
+        Some(Limit::Tokens | Limit::Cost) => Some("its budget leaves no room for another call".into()),
+        Some(Limit::Turns) => Some("it reached its limit on turns".into()),
+        Some(Limit::Time) => Some("it reached its timeout".into()),
+        _ => outcome.reason,
+    };
+    let proofs = state.evaluation().map_or(&[][..], |evaluation| &evaluation.proofs);
+    if let (Some(reason), Some(check)) =
+        (&mut outcome.reason, proofs.iter().find(|proof| proof.finding == Some(Finding::Altered)))
+    {
+        *reason += &format!("; its check was altered: {}", check.short_reason());
+    }
+    if evidence != Evidence::None {
+        outcome = outcome.with("evidence", json!(evidence));
+    }
+    if !step.is_in_attempt {
+        return outcome;
+    }
+    let abridged = |proof: &Proof| {
+        let mut proof = proof.clone();
+        let is_passed_check = proof.passed && proof.by == Evidence::Check;
+        proof.detail = if is_passed_check { String::new() } else { clip(&proof.detail, DETAIL_BYTES).into() };
+        proof.reason = proof.short_reason().into();
+        proof
+    };
+    outcome.more.extend(limit.map(|limit| ("limit".into(), json!(limit))));
+    outcome.with("step", &*step.id).with("proofs", json!(Vec::from_iter(proofs.iter().map(abridged))))
 }
 
 /// Suspends a step until a person says whether its `call` may run.

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::path::PathBuf;
 use std::sync::Arc;
 
-use bogie_rail::{Author, Checkpoint, Event, FlowEvent, Record, clip};
+use bogie_rail::{Author, Event, FlowEvent, Record, clip};
 use bogie_sandbox::Policy;
 use bogie_swarm_flow::{FailureKind, Outcome, Step, StepWorkspace};
 use parking_lot::{Mutex, MutexGuard};
@@ -12,14 +12,21 @@ use parking_lot::{Mutex, MutexGuard};
 use super::FlowContext;
 use crate::error::{Error, Result, blocking};
 use crate::repository::from_top;
-use crate::workspace::{self, PendingMerge, PrivateWorkspace, Scanner, StepTrees, Store, commit_message};
+use crate::workspace::{
+    self, BranchTarget, PendingMerge, PrivateWorkspace, Published, Scanner, StepSource, StepTrees, Store,
+    commit_message,
+};
 
 const DIFF_BYTES: usize = 32 * 1024;
+/// Where the branches of a backlog go whose work failed or was not chosen.
+pub(crate) const FAILED_BRANCHES: &str = "bogie-failed/";
 
 /// A step's private workspace, under the name that the flow knows it by.
 pub(super) struct Worktree {
     name: String,
     pub workspace: Arc<PrivateWorkspace>,
+    /// True if it began as a clean checkout of a commit.
+    pub is_checkout: bool,
 }
 
 /// The worktrees of one flow.
@@ -32,18 +39,22 @@ pub(super) struct Worktrees {
     cut_off: Option<PendingMerge>,
     /// A worktree is not copied from the workspace while a merge changes that.
     merging: tokio::sync::RwLock<()>,
+    /// Two commits at once could choose the same free name for their branches.
+    committing: tokio::sync::Mutex<()>,
 }
 
 /// The trees by which a worktree is merged, removed or made again.
 #[derive(Clone)]
 struct WorktreeState {
     base: String,
-    /// The last tree of which nothing would be lost: the base, or what was merged.
+    /// The last tree of which nothing would be lost: the base, or what was merged or committed.
     safe: String,
     /// The tree that its last step left, from which it is made again if its folder is gone.
     latest: String,
     /// What its first step was to do.
     task: String,
+    /// The commit of which it is a checkout, if it is one.
+    commit: Option<String>,
 }
 
 impl Worktrees {
@@ -56,6 +67,7 @@ impl Worktrees {
             known: Mutex::default(),
             cut_off: PendingMerge::of(records),
             merging: ().into(),
+            committing: ().into(),
         };
         for record in records {
             worktrees.apply(&record.event);
@@ -73,18 +85,22 @@ impl Worktrees {
     }
 
     fn apply(&self, event: &Event) {
+        let begin = |worktree: &String, tree: &String, commit| {
+            let [base, safe, latest] = [(); 3].map(|()| tree.clone());
+            self.known()
+                .insert(worktree.clone(), WorktreeState { base, safe, latest, task: String::new(), commit });
+        };
         match event {
-            Event::Flow(FlowEvent::Branched { worktree, tree }) => {
-                let [base, safe, latest] = [(); 3].map(|()| tree.clone());
-                self.known()
-                    .insert(worktree.clone(), WorktreeState { base, safe, latest, task: String::new() });
+            Event::Flow(FlowEvent::Branched { worktree, tree }) => begin(worktree, tree, None),
+            Event::Flow(FlowEvent::CheckedOut { worktree, commit, tree }) => {
+                begin(worktree, tree, Some(commit.clone()))
             }
             Event::Flow(FlowEvent::Worked { worktree, tree }) => {
                 if let Some(state) = self.known().get_mut(worktree) {
                     state.latest.clone_from(tree);
                 }
             }
-            Event::Flow(FlowEvent::Merged { worktree, tree }) => {
+            Event::Flow(FlowEvent::Merged { worktree, tree } | FlowEvent::Kept { worktree, tree }) => {
                 if let Some(state) = self.known().get_mut(worktree) {
                     state.safe.clone_from(tree);
                 }
@@ -117,12 +133,76 @@ impl Worktrees {
     async fn open(&self, name: &str) -> Result<Worktree> {
         let known = self.known().get(name).cloned();
         let trees = known.as_ref().map(|known| StepTrees { start: &known.base, latest: &known.latest });
-        let (workspaces, full_name) = (self.context.runtime.workspaces()?, format!("{}{name}", self.prefix));
-        let workspace = workspaces.for_step(&full_name, self.context.private.as_deref(), trees).await?;
+        let commit = known.as_ref().and_then(|known| known.commit.as_deref());
+        let source = commit.map_or(StepSource::Files(self.context.private.as_deref()), StepSource::Commit);
+        let workspace =
+            self.context.runtime.workspaces()?.for_step(&self.full_name(name), source, trees).await?;
         if known.is_none() {
             self.record(FlowEvent::Branched { worktree: name.into(), tree: workspace.start_tree().into() })?;
         }
-        Ok(Worktree { name: name.into(), workspace })
+        Ok(Worktree { name: name.into(), workspace, is_checkout: commit.is_some() })
+    }
+
+    fn full_name(&self, name: &str) -> String {
+        format!("{}{name}", self.prefix)
+    }
+
+    /// Makes the worktree `name` as a checkout of `commit` with the changes of the commits `apply`, and returns the
+    /// files that have conflicts.
+    pub async fn check_out(&self, name: &str, commit: &str, apply: &[String]) -> Result<Vec<PathBuf>> {
+        let workspaces = self.context.runtime.workspaces()?;
+        let workspace = workspaces.for_step(&self.full_name(name), StepSource::Commit(commit), None).await?;
+        let conflicts = workspace.apply_commits(apply).await?;
+        let (worktree, tree) = (name.to_owned(), workspace.start_tree().to_owned());
+        self.record(FlowEvent::CheckedOut { worktree: worktree.clone(), commit: commit.into(), tree })?;
+        if !apply.is_empty() {
+            let tree = workspace.snapshotter.scan(Author::Agent).await?.tree;
+            self.record(FlowEvent::Worked { worktree: worktree.clone(), tree: tree.clone() })?;
+            self.record(FlowEvent::Kept { worktree, tree })?;
+        }
+        Ok(conflicts)
+    }
+
+    /// Commits a checkout's changes, and gives the branch and the trees before and after them. The folder then goes,
+    /// and is made again if a step asks for it.
+    pub async fn commit(
+        &self,
+        name: &str,
+        target: &BranchTarget,
+        message: &str,
+    ) -> Result<Option<(Published, [String; 2])>> {
+        let WorktreeState { base, commit, latest, .. } = self.expect_known(name)?;
+        commit.ok_or_else(|| Error::refused("only a worktree that `git.checkout` made can be committed"))?;
+        let workspace = self.open(name).await?.workspace;
+        let tree = workspace.snapshotter.scan(Author::Agent).await?.tree;
+        if tree != latest {
+            self.record(FlowEvent::Worked { worktree: name.into(), tree: tree.clone() })?;
+        }
+        let published = {
+            let _alone = self.committing.lock().await;
+            workspace.publish_to(target, message).await
+        };
+        let published = published.map_err(|error| {
+            Error::failed(format!(
+                "nothing was committed, and the work is only in {}: {error}",
+                workspace.folder().display()
+            ))
+        })?;
+        if published.as_ref().is_none_or(|published| published.is_whole) {
+            self.record(FlowEvent::Kept { worktree: name.into(), tree: tree.clone() })?;
+            if Arc::into_inner(workspace).map(drop).is_some() {
+                self.context.runtime.workspaces()?.remove(&self.full_name(name)).await;
+            }
+        }
+        Ok(published.map(|published| (published, [base, tree])))
+    }
+
+    /// The changes between two trees, without secrets.
+    pub async fn patch(&self, from: String, to: String) -> Result<Vec<u8>> {
+        let (home, inner) = (self.context.home.clone(), from_top(&self.context.origin).to_owned());
+        let (patch, _) =
+            blocking(move || workspace::patch_between(&Store::open(&home)?, &inner, &from, &to)).await?;
+        Ok(self.context.environment.secrets.redact_patch(&patch))
     }
 
     /// The worktree at `place`, which is made if need be. A new one takes the name of its step, and starts as the flow's
@@ -146,14 +226,11 @@ impl Worktrees {
 
     /// `outcome`, with its worktree and the changes there.
     pub async fn add_diff(&self, worktree: Option<Worktree>, outcome: Outcome) -> Result<Outcome> {
-        let Some(Worktree { name, workspace }) = worktree else { return Ok(outcome) };
+        let Some(Worktree { name, workspace, .. }) = worktree else { return Ok(outcome) };
         let now = workspace.snapshotter.scan(Author::Agent).await?.tree;
         let base = self.expect_known(&name)?.base;
         self.record(FlowEvent::Worked { worktree: name.clone(), tree: now.clone() })?;
-        let history = [Checkpoint::new(0, base, Author::User), Checkpoint::new(1, now, Author::Agent)];
-        let (home, inner) = (self.context.home.clone(), from_top(&self.context.origin).to_owned());
-        let (patch, _) = blocking(move || workspace::patch(&Store::open(&home)?, &inner, &history)).await?;
-        let patch = self.context.environment.secrets.redact_patch(&patch);
+        let patch = self.patch(base, now).await?;
         Ok(outcome.with("worktree", name).with("diff", clip(&String::from_utf8_lossy(&patch), DIFF_BYTES)))
     }
 
@@ -189,19 +266,12 @@ impl Worktrees {
                 .map(|change| change.path)
                 .collect()))
         };
-        let names = |paths: Vec<PathBuf>| {
-            Vec::from_iter(paths.iter().map(|path| path.to_string_lossy().into_owned()))
-        };
-        Ok(match self.context.snapshotter.exclusively(merge).await?.map(names).map_err(names) {
+        Ok(match self.context.snapshotter.exclusively(merge).await?.map(path_names).map_err(path_names) {
             Ok(files) => {
                 self.apply(&merged);
                 Outcome::success(files)
             }
-            Err(files) => Outcome::failure(
-                FailureKind::Conflict,
-                format!("these files conflict: {}", clip(&files.join(", "), 1000)),
-            )
-            .with("conflicts", files),
+            Err(files) => conflict(files),
         })
     }
 
@@ -215,7 +285,7 @@ impl Worktrees {
         self.context.snapshotter.wait().await;
         let workspaces = self.context.runtime.workspaces()?;
         for (name, state) in known {
-            let full_name = format!("{}{name}", self.prefix);
+            let full_name = self.full_name(&name);
             if !workspaces.has(&full_name) {
                 continue;
             }
@@ -247,8 +317,10 @@ impl Worktrees {
         let warn = |text| self.context.journal().append(Event::Warning { text });
         let message =
             self.context.journal().redact(&commit_message(&state.task, "The flow did not merge this work."));
+        // Under `bogie/`, a backlog has only the branches of its items.
+        let folder = if self.context.is_in_backlog { FAILED_BRANCHES } else { "bogie/" };
         let published = match is_complete {
-            true => workspace.publish(&format!("bogie/{}-{name}", self.context.run), &message).await,
+            true => workspace.publish(&format!("{folder}{}-{name}", self.context.run), &message).await,
             false => Ok(None),
         };
         let on_branch = published.as_ref().ok().and_then(Option::as_ref);
@@ -267,6 +339,15 @@ impl Worktrees {
                 .map(|()| false),
         }
     }
+}
+
+pub(super) fn path_names(paths: Vec<PathBuf>) -> Vec<String> {
+    paths.iter().map(|path| path.to_string_lossy().into_owned()).collect()
+}
+
+pub(super) fn conflict(files: Vec<String>) -> Outcome {
+    let reason = format!("these files conflict: {}", clip(&files.join(", "), 1000));
+    Outcome::failure(FailureKind::Conflict, reason).with("conflicts", files)
 }
 
 /// The paths in the workspace that commands may not change under `policy`.

@@ -1,17 +1,22 @@
 //! Runs that exist: looking at them, and speaking to them from another process.
 
+mod items;
+mod listing;
 mod masking;
+mod removal;
 mod report;
 mod rewind;
 mod status;
 mod summary;
 mod tail;
+mod usage;
 
 use std::collections::BTreeMap;
 use std::path::PathBuf;
 use std::time::{Duration, Instant};
 
 use bogie_rail::{Event, FlowEvent, State};
+use bogie_swarm_flow::{read_answer, read_approval};
 
 use crate::config::Config;
 use crate::error::{Error, LogFailure, Result};
@@ -23,11 +28,14 @@ use crate::rails;
 use crate::runtime::RunHeader;
 use crate::secrets::Secrets;
 use crate::tokens;
+pub use items::ItemSummary;
+pub use removal::Removal;
 pub(crate) use report::REPORT;
 pub use rewind::{Fork, Patch};
 pub use status::RunStatus;
 pub use summary::{Spent, StepCounts, Summary};
 pub use tail::{Cursor, Tail};
+pub use usage::{UsageRow, UsageSum};
 
 const TIME_TO_STOP: Duration = Duration::from_secs(30);
 
@@ -51,7 +59,7 @@ impl History {
 
     /// Every run without its changed files, newest first, and then an error for each that cannot be read.
     pub fn list(home: &Home) -> Vec<Result<Summary>> {
-        let glance = |run: Self| run.read().map(|(summary, _)| summary).map_err(Error::in_file(&run.folder));
+        let glance = |run: Self| run.glance().map_err(Error::in_file(&run.folder));
         let mut summaries: Vec<_> = Self::all(home).into_iter().map(glance).collect();
         summaries
             .sort_by_key(|summary| std::cmp::Reverse(summary.as_ref().map(|summary| summary.started).ok()));
@@ -199,21 +207,15 @@ impl History {
         journal.attach(Secrets::default(), Box::new(|_, _| ()))?;
         let (state, text) = (journal.state(), words.trim());
         let (event, allow) = match (state.inquiries().first().cloned(), state.question()) {
-            (Some((step, inquiry)), _) if inquiry.call.is_none() => {
-                let value = bogie_swarm_flow::read_answer(&inquiry, words).map_err(Error::Refused)?;
-                (Event::Flow(FlowEvent::Answered { step, value }), true)
+            (Some((step, inquiry)), _) => {
+                let value = read_answer(&inquiry, words).map_err(Error::Refused)?;
+                let allow = inquiry.call.is_none() || value["allow"] == true;
+                (Event::Flow(FlowEvent::Answered { step, value }), allow)
             }
-            (Some((step, _)), _) => {
-                let allow = allows(words)?;
-                (
-                    Event::Flow(FlowEvent::Answered {
-                        step,
-                        value: serde_json::json!({"allow": allow, "text": text}),
-                    }),
-                    allow,
-                )
+            (None, Some(_)) => {
+                let allow = read_approval(words).map_err(Error::Refused)?;
+                (Event::Answered { allow, text: text.into() }, allow)
             }
-            (None, Some(_)) => (Event::Answered { allow: allows(words)?, text: text.into() }, allows(words)?),
             (None, None) => {
                 return Err(Error::refused(format!("the run `{}` has no open question", self.id)));
             }
@@ -261,15 +263,5 @@ impl History {
             return Ok((summary, (*self.lock()?.0.state()).clone()));
         }
         Ok((summary, state))
-    }
-}
-
-fn allows(words: &str) -> Result<bool> {
-    let lower = words.to_lowercase();
-    let parts: Vec<_> = lower.split(|c: char| !c.is_alphanumeric()).filter(|part| !part.is_empty()).collect();
-    match parts[..] {
-        ["yes" | "y" | "allow" | "approve" | "ok"] => Ok(true),
-        ["no" | "n" | "deny", ..] => Ok(false),
-        _ => Err(Error::refused("answer `yes`, or `no` and then anything that the agent should know")),
     }
 }

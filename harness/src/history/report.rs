@@ -2,13 +2,16 @@
 
 use bogie_rail::{Evidence, Finding, Proof, Status, StepSummary};
 
-use super::Summary;
+use super::{ItemSummary, Summary};
 
 pub(crate) const REPORT: &str = "report.md";
 
 impl Summary {
     /// How the run ended, on what evidence, with which changes and at what cost.
     pub(crate) fn report(&self) -> String {
+        if self.backlog.is_some() {
+            return self.backlog_report();
+        }
         let complete = self.ending.as_ref().is_some_and(|ending| ending.status == Status::Complete);
         let evidence = match self.evidence {
             Evidence::None if complete && self.reason.is_none() => {
@@ -16,15 +19,6 @@ impl Summary {
             }
             _ => self.proofs.iter().map(proof).collect::<Vec<_>>().join("\n\n"),
         };
-        let spent = format!(
-            "{} as {} in {}\n{} turn{}, {}",
-            self.model,
-            self.role,
-            self.workspace.display(),
-            self.turns,
-            if self.turns == 1 { "" } else { "s" },
-            self.usage
-        );
         let failure = |step: &StepSummary| {
             format!("{} ({}): {}", step.label, step.status.as_deref().unwrap_or_default(), step.reason)
         };
@@ -43,11 +37,62 @@ impl Summary {
             section("Branch", self.branch.as_deref().unwrap_or_default()),
             section("Work that was not merged", &unmerged.collect::<Vec<_>>().join("\n")),
             section("Changed tests: review these before you trust a check", &self.changed_tests.join("\n")),
-            section("Spent", &spent),
+            section("Spent", &self.spent_in(&self.workspace)),
             self.own_report.as_ref().map(|report| format!("\n{}\n", report.trim())).unwrap_or_default(),
         ];
         format!("# Run {}: {}\n{}", self.id, self.status, sections.concat())
     }
+
+    /// What needs a person first, and then each item.
+    fn backlog_report(&self) -> String {
+        let needs = self.items.iter().filter_map(|each| {
+            Some(format!("{}. {}\n{}", each.number, each.item.title, each.needs_person()?))
+        });
+        let folders = self.unmerged_folders.iter().map(|folder| folder.display().to_string());
+        let items = Vec::from_iter(self.items.iter().map(item));
+        let sections = [
+            section("Reason", self.reason.as_deref().unwrap_or_default()),
+            section("Needs you", &needs.collect::<Vec<_>>().join("\n\n")),
+            section("Items", &items.join("\n\n")),
+            section("Work that is on no branch", &folders.collect::<Vec<_>>().join("\n")),
+            section("Warnings", &self.warnings.join("\n")),
+            section("Backlog", self.backlog.as_deref().unwrap_or_default()),
+            section("Spent", &self.spent_in(&self.origin)),
+            self.own_report.as_ref().map(|report| format!("\n{}\n", report.trim())).unwrap_or_default(),
+        ];
+        format!("# Run {}: {}\n{}", self.id, self.status, sections.concat())
+    }
+
+    fn spent_in(&self, folder: &std::path::Path) -> String {
+        let plural = if self.turns == 1 { "" } else { "s" };
+        format!(
+            "{} as {} in {}\n{} turn{plural}, {}",
+            self.model,
+            self.role,
+            folder.display(),
+            self.turns,
+            self.usage
+        )
+    }
+}
+
+fn item(each: &ItemSummary) -> String {
+    let ItemSummary { number, item, finding, usage, .. } = each;
+    let facts = [
+        Some(item.status.name().to_owned()),
+        finding.map(|finding| finding.name().into()),
+        item.change.as_ref().map(ToString::to_string),
+        Some(usage.brief()),
+        Some(each.place()).filter(|place| !place.is_empty()),
+    ];
+    let mut lines =
+        vec![format!("{number}. {}", item.title), facts.into_iter().flatten().collect::<Vec<_>>().join(", ")];
+    lines.extend(item.reason.clone().filter(|_| each.needs_person().is_none()));
+    if item.status == bogie_rail::ItemStatus::Complete {
+        lines.extend(item.summary.clone());
+        lines.extend(item.proofs.iter().map(proof));
+    }
+    lines.join("\n")
 }
 
 fn proof(proof: &Proof) -> String {

@@ -3,7 +3,8 @@
 use std::fmt;
 
 use bogie_rail::Status;
-use serde::{Serialize, Serializer};
+use serde::de::IntoDeserializer;
+use serde::{Deserialize, Deserializer, Serialize, Serializer};
 
 /// How a run ended, or why it has no ending. It is shown, serialised and compared with text by its
 /// [name](Self::name).
@@ -19,6 +20,10 @@ pub enum RunStatus {
 }
 
 impl RunStatus {
+    /// The name of each.
+    pub const NAMES: [&str; 8] =
+        ["running", "waiting", "complete", "failed", "blocked", "exhausted", "cancelled", "interrupted"];
+
     /// The name in JSON and on screen, such as `running` or `complete`.
     pub fn name(self) -> &'static str {
         match self {
@@ -38,6 +43,16 @@ impl fmt::Display for RunStatus {
 impl Serialize for RunStatus {
     fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
         serializer.serialize_str(self.name())
+    }
+}
+
+impl<'de> Deserialize<'de> for RunStatus {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        match &*String::deserialize(deserializer)? {
+            "running" => Ok(Self::Running),
+            "interrupted" => Ok(Self::Interrupted),
+            ended => Status::deserialize(ended.into_deserializer()).map(Self::Ended),
+        }
     }
 }
 

@@ -2,11 +2,11 @@
 
 use std::path::PathBuf;
 
-use bogie_rail::{Ending, Evidence, Inquiry, Pause, Proof, State, StepSummary, Usd};
-use serde::Serialize;
+use bogie_rail::{Ending, Evidence, Inquiry, Pause, Proof, Spend, State, Status, StepSummary, Usd};
+use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use super::RunStatus;
+use super::{ItemSummary, RunStatus};
 use crate::error::Result;
 use crate::exam::is_test;
 use crate::home::Home;
@@ -14,7 +14,7 @@ use crate::runtime::RunHeader;
 use crate::workspace;
 
 /// A run at a glance. As JSON, it is what `--json` prints.
-#[derive(Clone, Debug, Serialize)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 #[non_exhaustive]
 pub struct Summary {
     /// The run's name.
@@ -39,6 +39,10 @@ pub struct Summary {
     pub questions: Vec<Inquiry>,
     /// The branch that has the changes of a run with a private workspace, once it has made any.
     pub branch: Option<String>,
+    /// Where the run's backlog comes from, if it has one: a path, or the label of its issues.
+    pub backlog: Option<String>,
+    /// The items of its backlog.
+    pub items: Vec<ItemSummary>,
     /// How many of a flow's steps have succeeded and failed.
     pub steps: Option<StepCounts>,
     /// The flow's steps that have failed.
@@ -83,7 +87,7 @@ pub struct Summary {
 }
 
 /// How a flow's steps have ended.
-#[derive(Clone, Copy, Debug, Serialize)]
+#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
 #[non_exhaustive]
 pub struct StepCounts {
     /// How many have succeeded.
@@ -99,7 +103,7 @@ impl std::fmt::Display for StepCounts {
 }
 
 /// Tokens and cost, as the provider counted them.
-#[derive(Clone, Copy, Debug, Serialize)]
+#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
 #[non_exhaustive]
 pub struct Spent {
     /// Tokens in prompts, cached ones included.
@@ -113,20 +117,22 @@ pub struct Spent {
     /// An upper bound for calls whose usage was never reported. It counts against the limits too.
     pub unconfirmed_tokens: u64,
     #[serde(skip)]
-    unconfirmed_cost: Usd,
+    pub(super) unconfirmed_cost: Usd,
     /// How many outside agents did not say how many tokens they used. Theirs are not in these counts.
     pub unreported_agents: u64,
 }
 
 impl Summary {
     pub(crate) fn new(header: &RunHeader, state: &State, live: bool) -> Self {
-        let (ending, spend) = (state.ending().cloned(), state.spend());
+        let ending = state.ending().cloned();
         let steps = state.steps();
         let failed_steps = Vec::from_iter(steps.ended().filter(|step| step.status.is_some()).cloned());
         let failed = failed_steps.len();
         Self {
             steps: state.flow().map(|_| StepCounts { ok: steps.ended().count() - failed, failed }),
             failed_steps,
+            backlog: header.flags.work.begun.as_ref().map(|begun| begun.source.location()),
+            items: ItemSummary::all(state, live),
             paused: state.pause().filter(|_| live).cloned(),
             unmerged_branches: steps.branches().into(),
             unmerged_folders: steps.folders().into(),
@@ -160,15 +166,7 @@ impl Summary {
             warnings: state.warnings().into(),
             changed_tests: Vec::new(),
             proofs: state.evaluation().map(|evaluation| evaluation.proofs.clone()).unwrap_or_default(),
-            usage: Spent {
-                input_tokens: spend.usage.input_tokens,
-                cached_tokens: spend.usage.cached_tokens,
-                output_tokens: spend.usage.output_tokens,
-                cost_usd: spend.cost(),
-                unconfirmed_tokens: spend.unconfirmed.tokens,
-                unconfirmed_cost: spend.unconfirmed.cost,
-                unreported_agents: spend.unreported,
-            },
+            usage: state.spend().into(),
             model: header.flags.model.clone().unwrap_or_default(),
             role: header.flags.role.clone().unwrap_or_default(),
             workspace: header.workspace.clone(),
@@ -176,6 +174,21 @@ impl Summary {
             task: header.task.clone(),
             started: header.started,
             ending,
+        }
+    }
+
+    /// Why a person should look at the run, if one should.
+    pub fn needs_attention(&self) -> Option<String> {
+        let mut items = self.items.iter().filter_map(|each| Some((&each.item.title, each.needs_person()?)));
+        let of_items = items.next().map(|(title, why)| match items.count() {
+            0 => format!("{title}: {why}"),
+            more => format!("{} items need you, such as {title}: {why}", more + 1),
+        });
+        match self.status {
+            RunStatus::Interrupted => Some("its process died".into()),
+            RunStatus::Running | RunStatus::Ended(Status::Complete | Status::Cancelled) => of_items,
+            RunStatus::Ended(Status::Blocked) => of_items.or(self.reason.clone()),
+            RunStatus::Ended(_) => self.reason.clone(),
         }
     }
 
@@ -217,6 +230,28 @@ fn decides(path: &str, check: &str) -> bool {
     let is_run =
         |word: &str| word.strip_prefix("./") == Some(path) || (word == path && name.ends_with(".sh"));
     words.into_iter().any(|word| readers.contains(&word) || is_run(word))
+}
+
+impl From<Spend> for Spent {
+    fn from(spend: Spend) -> Self {
+        Self {
+            input_tokens: spend.usage.input_tokens,
+            cached_tokens: spend.usage.cached_tokens,
+            output_tokens: spend.usage.output_tokens,
+            cost_usd: spend.cost(),
+            unconfirmed_tokens: spend.unconfirmed.tokens,
+            unconfirmed_cost: spend.unconfirmed.cost,
+            unreported_agents: spend.unreported,
+        }
+    }
+}
+
+impl Spent {
+    /// The cost, or the tokens if that is unknown.
+    pub fn brief(&self) -> String {
+        let tokens = self.input_tokens.saturating_add(self.output_tokens);
+        self.cost_usd.map_or_else(|| format!("{tokens} tokens"), |cost| cost.to_string())
+    }
 }
 
 impl std::fmt::Display for Spent {

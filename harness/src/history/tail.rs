@@ -104,6 +104,16 @@ impl History {
         Tail { history: self, cursor, state: State::default(), header_records: Vec::new() }
     }
 
+    /// The time of the run's last record. A copy of its folder keeps that, unlike the time of its file.
+    pub fn last_active(&self) -> Result<std::time::SystemTime> {
+        const END_BYTES: u64 = 64 << 10;
+        let (path, found) = (self.folder.join(bogie_rail::JOURNAL_FILE), self.metadata()?);
+        let mut file = File::open(&path).map_err(Error::at(&path))?;
+        file.seek(SeekFrom::Start(found.len().saturating_sub(END_BYTES))).map_err(Error::at(&path))?;
+        let last = JournalReader::new(BufReader::new(file)).map_while(Result::ok).last();
+        last.map_or_else(|| found.modified().map_err(Error::at(&path)), |record| Ok(Record::time(record.at)))
+    }
+
     /// What the system knows of the journal's file.
     #[doc(hidden)]
     pub fn metadata(&self) -> Result<std::fs::Metadata> {

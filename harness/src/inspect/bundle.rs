@@ -71,6 +71,11 @@ impl ConfigBundle {
             Some((name, words)) => {
                 let source =
                     agent.invoke_flow(name, &[&["a task".into()], words].concat()).await?.flow.source;
+                if agent.flags.work.begun.is_some() {
+                    return Err(Error::refused(format!(
+                        "the flow {name} takes a backlog, and an instance is one task"
+                    )));
+                }
                 Some(match Library::built_in(&source) {
                     Some(_) => source,
                     None => pack_flow(source.as_ref(), &mut files)?,
@@ -102,6 +107,8 @@ impl ConfigBundle {
         settings.diagnostics = asked.diagnostics;
         settings.outside.clear();
         settings.otlp_endpoint = None;
+        settings.notify = <_>::default();
+        settings.work = <_>::default();
         settings.reflections.store = None;
         settings.sandbox.allow_hosts = asked.sandbox.allow_hosts;
         settings.sandbox.protect = asked.sandbox.protect;

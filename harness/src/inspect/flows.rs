@@ -1,13 +1,18 @@
 //! Finding, checking and rehearsing flows, none of which starts a run.
 
+use std::collections::HashSet;
 use std::path::PathBuf;
 use std::sync::Arc;
 
 use bogie_rail::Ending;
-use bogie_swarm_flow::{DECLARATIONS, Flow, FlowOutput, Library, Limits, Rehearsal, Runner, STARTER};
+use bogie_swarm_flow::{
+    Backlog, BacklogItem, DECLARATIONS, Flow, FlowOutput, Library, Limits, Rehearsal, Runner, STARTER,
+};
 
+use crate::backlog::BacklogReader;
+use crate::config::Settings;
 use crate::error::{Error, Result};
-use crate::flow::FlowInvocation;
+use crate::flow::{FlowInvocation, backlog_options};
 use crate::home::Home;
 use crate::repository::top_of;
 use crate::runtime::AgentConfig;
@@ -42,6 +47,10 @@ impl Flows {
         let FlowInvocation { flow, args, .. } = self.0.invoke_flow(name, argv).await?;
         let Self(agent) = self;
         let (library, settings) = (agent.library(), agent.config.settings.clone());
+        let host = match agent.backlog_reader() {
+            Some(reader) => host.with_backlog(rehearsed_backlog(&reader, &settings).await?),
+            None => host,
+        };
         let role = move |name: &str| agent.fault_of_role(name);
         let mut runner = Runner::new(Arc::new(host.with_role_check(role)));
         runner.library = library;
@@ -81,6 +90,23 @@ impl Flows {
     pub(super) fn folder(&self) -> PathBuf {
         self.0.config.root.as_deref().unwrap_or(top_of(&self.0.workspace)).join(".bogie/flows")
     }
+}
+
+/// The backlog that `reader` reads. A task in the place of its path stands for a backlog of that one item.
+async fn rehearsed_backlog(reader: &BacklogReader, settings: &Settings) -> Result<Backlog> {
+    let mut backlog = Backlog::default();
+    backlog.exists = true;
+    backlog.options = backlog_options(settings);
+    match reader.source.items_path().filter(|path| !path.exists() && path.extension().is_none()) {
+        Some(path) => {
+            let mut item = BacklogItem::default();
+            item.title = path.file_name().unwrap_or_default().to_string_lossy().into();
+            item.key.clone_from(&item.title);
+            backlog.items.push(item);
+        }
+        None => backlog.items = reader.read(HashSet::new()).await?.items,
+    }
+    Ok(backlog)
 }
 
 pub(super) fn expect_name(name: &str) -> Result<()> {

@@ -5,11 +5,15 @@ use std::io::{self, Write};
 use std::path::{Path, PathBuf};
 use std::time::{Duration, SystemTime};
 
+use serde::{Deserialize, Serialize};
+
 use crate::error::{Error, Result};
 
 const STOP: &str = "stop";
 /// Marks an inbox whose agent will read no more messages.
 const CLOSED: &str = "closed";
+/// The ending of the file of an [`ItemMessage`], with the version of its format.
+const ITEM_SUFFIX: &str = ".item.v1";
 const POLL: Duration = Duration::from_millis(100);
 
 /// When a message reaches the agent.
@@ -30,6 +34,16 @@ impl Delivery {
             Self::AfterAnswer => ".follow.v1",
         }
     }
+}
+
+/// A person's reply to a parked item of a backlog.
+#[derive(Serialize, Deserialize)]
+pub(crate) struct ItemMessage {
+    pub key: String,
+    /// The revision of the item that they replied to.
+    pub revision: u64,
+    /// Their answer. Without one, the item is to be tried again.
+    pub text: Option<String>,
 }
 
 pub(crate) struct Inbox(PathBuf);
@@ -70,6 +84,18 @@ impl Inbox {
         lock().map_err(Error::at(&self.0))
     }
 
+    /// Leaves `message` for the run's present process or its next, in the place of an earlier reply to the same revision.
+    pub fn send_to_item(&self, message: &ItemMessage) -> Result<()> {
+        let name = format!("{}-{}{ITEM_SUFFIX}", bogie_rail::short_hash(&message.key), message.revision);
+        self.put(&name, &serde_json::to_string(message).map_err(Error::failed)?)
+    }
+
+    /// The replies to items, each with the name of its file.
+    pub fn item_messages(&self) -> Vec<(String, ItemMessage)> {
+        let read = |name: String| Some((name.clone(), serde_json::from_str(&self.read(&name).ok()?).ok()?));
+        self.names_ending(&[ITEM_SUFFIX]).into_iter().filter_map(read).collect()
+    }
+
     pub fn ask_to_stop(&self) -> Result<()> {
         self.put(STOP, "")
     }
@@ -86,10 +112,12 @@ impl Inbox {
 
     /// The names of the queued messages, in the order in which they were sent.
     pub fn names(&self) -> Vec<String> {
+        self.names_ending(&[Delivery::NextTurn, Delivery::AfterAnswer].map(Delivery::suffix))
+    }
+
+    fn names_ending(&self, suffixes: &[&str]) -> Vec<String> {
         let entries = std::fs::read_dir(&self.0).into_iter().flatten().flatten();
-        let is_message = |name: &String| {
-            [Delivery::NextTurn, Delivery::AfterAnswer].iter().any(|kind| name.ends_with(kind.suffix()))
-        };
+        let is_message = |name: &String| suffixes.iter().any(|suffix| name.ends_with(suffix));
         let mut names: Vec<_> =
             entries.filter_map(|entry| entry.file_name().into_string().ok()).filter(is_message).collect();
         names.sort();

@@ -77,6 +77,12 @@ impl Journal {
         Ok((journal, contents))
     }
 
+    /// Keeps every other process from taking up the journal in `folder`, until the file is dropped.
+    pub fn lock(folder: &Path) -> Result<File> {
+        let file = File::open(folder.join(JOURNAL_FILE)).map_err(Error::at(folder))?;
+        lock(&file, folder).map(|()| file)
+    }
+
     /// Readies the journal for a run: records are redacted and shown, and the heartbeat starts.
     pub fn attach(&mut self, secrets: Secrets, observer: Observer) -> Result<()> {
         let file = self.file.try_clone().map_err(Error::at(&self.path))?;

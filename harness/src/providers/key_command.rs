@@ -12,6 +12,7 @@ use tokio::process::Command;
 
 use crate::error::{Error, Result};
 use crate::secrets;
+use crate::unconfined::path_outside;
 
 const TIME_LIMIT: Duration = Duration::from_secs(60);
 const OUTPUT_BYTES: u64 = 64 << 10;
@@ -64,13 +65,8 @@ impl KeyCommand {
 
     async fn run(&self) -> Result<String, String> {
         let CommandPlace { folder, workspace } = &self.place;
-        let path = std::env::var_os("PATH").unwrap_or_default();
-        let is_safe = |folder: &PathBuf| {
-            folder.is_absolute() && !folder.canonicalize().as_ref().unwrap_or(folder).starts_with(workspace)
-        };
-        let path = std::env::join_paths(std::env::split_paths(&path).filter(is_safe)).unwrap_or_default();
         let mut command = Command::new("/bin/sh");
-        command.args(["-c", &self.command]).env("PATH", path);
+        command.args(["-c", &self.command]).env("PATH", path_outside(workspace));
         command.current_dir(if folder.is_dir() { folder.as_path() } else { "/".as_ref() });
         command.stdin(Stdio::null()).stdout(Stdio::piped()).stderr(Stdio::piped()).kill_on_drop(true);
         let mut child = command.spawn().map_err(|error| format!("cannot be run: {error}"))?;

@@ -6,7 +6,7 @@ mod chat;
 mod credentials;
 mod encoded;
 mod failure;
-mod http;
+pub(crate) mod http;
 mod key_command;
 mod models;
 mod reset;

@@ -11,14 +11,17 @@ use super::nesting::Nesting;
 use super::shared::SharedResources;
 use super::{Launch, RunHeader, SessionScope};
 use crate::agent::Route;
-use crate::config::{self, Config, Settings};
+use crate::config::{self, Config, Settings, WorkSettings};
 use crate::environment::LocalEnvironment;
 use crate::error::{Error, Result};
+use crate::flow::RunBacklog;
 use crate::home::Home;
 use crate::providers;
 use crate::rails;
+use crate::repository::top_of;
 use crate::secrets::WorkspaceSecrets;
 use crate::text::read_text;
+use crate::unconfined::Unconfined;
 use crate::workspace::PrivateWorkspace;
 
 /// Everything that decides what one agent is and where it works. A child's is made from its parent's.
@@ -41,6 +44,10 @@ pub(crate) struct AgentConfig {
     pub shared: Arc<SharedResources>,
     pub kind: AgentKind,
     pub nesting: Nesting,
+    /// How many flows above the agent run as steps of others.
+    pub flow_depth: usize,
+    /// The run's backlog, once it has been checked.
+    pub backlog: Option<Arc<RunBacklog>>,
     /// The only tools that the agent may have, if a model started it or one of its ancestors.
     pub tool_ceiling: Option<BTreeSet<String>>,
     /// The turn before which the context is summarised, however small it is.
@@ -129,6 +136,8 @@ impl AgentConfig {
             shared: Arc::new(SharedResources::new(home, origin, base_registry, registry, launch, secrets)),
             kind: AgentKind::Main,
             nesting: Nesting::default(),
+            flow_depth: 0,
+            backlog: None,
             tool_ceiling: None,
             compact_at: None,
             new_checks: Vec::new(),
@@ -148,6 +157,23 @@ impl AgentConfig {
             )),
             None => Ok(()),
         }
+    }
+
+    /// Refuses a run that nobody watches and that could spend without end. `name` says what makes it such a run.
+    pub fn expect_limit(&self, name: &str) -> Result<()> {
+        let Settings { max_cost, max_tokens, timeout, .. } = &self.config.settings;
+        let refusal = || {
+            Error::refused(format!(
+                "{name} needs a limit on the whole run: give --max-cost, --max-tokens or --timeout"
+            ))
+        };
+        (max_cost.is_some() || max_tokens.is_some() || timeout.is_some()).then_some(()).ok_or_else(refusal)
+    }
+
+    /// How to run the user's own programs outside the sandbox.
+    pub fn unconfined(&self) -> Unconfined {
+        let secret_variables = providers::secret_variables(&self.config.settings.providers);
+        Unconfined { workspace: top_of(&self.workspace).into(), secret_variables }
     }
 
     /// Whether the role or `--with` names a rail that does this job, and `--without` does not.
@@ -186,10 +212,12 @@ impl AgentConfig {
         let own = self.shared.add_route(connection, settings);
         let routes = self.shared.routes(&own.connection.name, settings)?;
         let unpriced = routes.iter().find(|route| route.connection.info.price().is_none());
-        if let Some(route) = unpriced.filter(|_| settings.max_cost.is_some()) {
+        let has_item_cost = settings.work.item_cost.is_some() && self.flags.work.begun.is_some();
+        if let Some(route) = unpriced.filter(|_| settings.max_cost.is_some() || has_item_cost) {
+            let flag = if settings.max_cost.is_some() { "--max-cost" } else { "--item-cost" };
             let (name, file) = (&route.connection.name, self.home.config.join("config.toml"));
             return Err(Error::refused(format!(
-                "--max-cost needs the price of {name}. Use --max-tokens, or add its dollars for a million tokens \
+                "{flag} needs the price of {name}. Use --max-tokens, or add its dollars for a million tokens \
                  to {}:\n\n[models.\"{name}\"]\nprice = {{ input = 1.0, output = 5.0 }}",
                 file.display()
             )));
@@ -204,6 +232,7 @@ fn expect_same_start(given: &Settings, stored: &Settings) -> Result<()> {
         ("setup", &given.setup, &stored.setup),
         ("base", &given.base, &stored.base),
         ("branch", &given.branch, &stored.branch),
+        ("into", &given.work.into, &stored.work.into),
     ];
     match flags.into_iter().find(|(_, given, stored)| given.is_some() && given != stored) {
         Some((flag, ..)) => Err(Error::refused(format!("--{flag} is for a new run, and this one has begun"))),
@@ -247,6 +276,11 @@ fn merged_flags(
     if launch.session.replaces_goal {
         stored.goal = None;
         stored.check.clear();
+    }
+    if launch.session.replaces_work {
+        // Above all, nothing is pushed unless this command says so.
+        let WorkSettings { begun, into, .. } = std::mem::take(&mut stored.work);
+        stored.work = WorkSettings { begun, into, ..WorkSettings::default() };
     }
     let mut given = launch.settings.clone().anchored(&std::env::current_dir().unwrap_or_default());
     given.load_prompt_files(read_text)?;

@@ -3,20 +3,19 @@
 use std::path::PathBuf;
 use std::sync::Arc;
 
-use bogie_rail::{AgentKind, BackgroundFlow, Ending, Event, FlowEvent, RailResult, Record, async_trait};
+use bogie_rail::{AgentKind, BackgroundFlow, Ending, Event, FlowEvent, RailResult, async_trait};
 use bogie_swarm_flow::Flow;
 use futures_util::FutureExt;
 use futures_util::future::{BoxFuture, Shared};
 use parking_lot::Mutex;
 use tokio_util::sync::CancellationToken;
 
+use super::AgentConfig;
+use super::child_flow::ChildFlow;
 use super::parent::ParentAgent;
-use super::{AgentConfig, open_agent};
-use crate::environment::EnvironmentGuard;
 use crate::error::{Error, Result, blocking};
 use crate::flow::FlowInvocation;
-use crate::home::make_private;
-use crate::journal::{self, Journal};
+use crate::journal;
 
 const GRAPH_BYTES: usize = 64 * 1024;
 const STEPS_LISTED: usize = 40;
@@ -81,27 +80,10 @@ pub(super) fn start(parent: Arc<ParentAgent>, name: String, flow: Flow) -> impl 
 async fn run(parent: &ParentAgent, name: &str, flow: Flow, stop: CancellationToken) -> Result<Ending> {
     let args = flow.accept(serde_json::json!({})).map_err(Error::refused)?;
     let invocation = FlowInvocation { flow, args, seed: 0 };
-    let config = flow_config(parent);
-    let folder = journal::child_folder(&parent.folder, name);
-    let guard = EnvironmentGuard(config.start_environment(&folder, &[]).await?);
-    let (journal, contents) =
-        blocking(move || make_private(&folder).and_then(|()| Journal::open(&folder))).await?;
-    let has_begun = journal.state().flow().is_some();
-    let mut access = parent.client.access.clone();
-    access.affinity = format!("{:.16}-{name}", access.affinity);
-
-    let open = open_agent(parent.child_parts(name, config, access, journal, guard.0.clone(), 0)).await?;
-    let mut records = contents.records;
-    records.push(open.opened.clone());
-    if !has_begun {
-        let began = Record::new(journal::now(), invocation.began());
-        open.agent.model.journal.copy(began.clone())?;
-        records.push(began);
-    }
+    let (config, access) = (flow_config(parent), parent.client.access.clone());
     let stop = stop.cancelled().map(|()| Ending::cancelled("it was stopped"));
-    let ending = open.flow_run(invocation, &records).run(stop).await;
-    guard.end().await;
-    Ok(ending)
+    let flow = ChildFlow { name, config, access, invocation, turns_left: None };
+    Ok(flow.run(parent, |_| Vec::new(), stop).await?.0)
 }
 
 struct RunningFlow {

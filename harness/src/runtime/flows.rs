@@ -2,7 +2,6 @@
 
 use bogie_rail::{Event, FlowEvent, Record};
 use bogie_swarm_flow::{Flow, Library};
-use serde_json::json;
 
 use super::AgentConfig;
 use crate::error::{Error, Result};
@@ -12,7 +11,7 @@ impl AgentConfig {
     /// The flows that can be called. A model's flow may call them only by name, and not by path.
     pub fn library(&self) -> Library {
         let library = self.shared.library();
-        if self.nesting.is_child { library.names_only() } else { library }
+        if self.nesting.is_delegated() { library.names_only() } else { library }
     }
 
     /// What is wrong with the role `name`, if anything is.
@@ -42,15 +41,13 @@ impl AgentConfig {
     /// The flow `name` with the words of a command line as its input. A `check` among them becomes the run's.
     pub async fn invoke_flow(&mut self, name: &str, argv: &[String]) -> Result<FlowInvocation> {
         let flow = self.open_flow(name).await?;
+        if flow.takes_backlog() {
+            return self.invoke_on_words(flow, argv).await;
+        }
         let settings = &mut self.config.settings;
-        let check = match &settings.check[..] {
-            [] | [_] => settings.check.first().cloned(),
-            many => Some(many.iter().map(|check| format!("(\n{check}\n)")).collect::<Vec<_>>().join(" && ")),
-        };
-        let args = flow
-            .prepare(argv, json!({"check": &check, "goal": settings.goal}))
-            .await
-            .map_err(Error::refused)?;
+        let check = bogie_swarm_flow::as_one_command(&settings.check);
+        let args =
+            flow.prepare(argv, &settings.check, settings.goal.as_deref()).await.map_err(Error::refused)?;
         // Only what the user typed: a check that the flow fills in would run without passing the user's policy.
         for typed in
             bogie_swarm_flow::typed_values(argv, "check").iter().filter(|typed| !typed.trim().is_empty())

@@ -10,6 +10,7 @@ use crate::error::{Error, Result};
 use crate::workspace::{BranchEnds, SetupResult};
 
 /// What a journal says about the run itself.
+#[derive(Clone)]
 pub(crate) struct RunHeader {
     pub id: String,
     /// The folder that holds the run's files.

@@ -28,9 +28,9 @@ impl ParentAgent {
         let journal = self.client.journal.clone();
         let shared = self.config.shared.clone();
         let agent = name.to_owned();
-        let is_step = child.kind == AgentKind::Step;
-        let label =
-            if child.kind == AgentKind::Flow { agent.clone() } else { child.config.role.name.clone() };
+        let is_models_flow = child.kind == AgentKind::Flow && child.nesting.is_delegated();
+        let is_step = matches!(child.kind, AgentKind::Step | AgentKind::Flow) && !is_models_flow;
+        let label = if is_models_flow { agent.clone() } else { child.config.role.name.clone() };
         let shared_pause = self.pause.clone();
         let held_pause = Mutex::new(None);
         let mirror: Observer = Box::new(move |record, state| {

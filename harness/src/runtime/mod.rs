@@ -2,6 +2,8 @@
 
 mod agent_config;
 mod background;
+mod backlog;
+mod child_flow;
 mod confinement;
 mod consultations;
 mod flows;

@@ -24,6 +24,11 @@ impl Nesting {
         self.depth < MAX_DEPTH
     }
 
+    /// True if a model started the agent or one above it, and false if only the user's flows did.
+    pub fn is_delegated(&self) -> bool {
+        self.depth > 0
+    }
+
     /// The nesting of a judge, which counts towards no limit and may not delegate.
     pub fn judge() -> Self {
         Self { is_child: true, depth: MAX_DEPTH, count: Arc::default() }

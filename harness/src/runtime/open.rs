@@ -2,6 +2,7 @@
 
 use std::path::PathBuf;
 use std::sync::Arc;
+use std::sync::atomic::AtomicU64;
 
 use bogie_rail::{Event, JOURNAL_FORMAT, Limit, RailFactory, Record, Team};
 use serde_json::{Value, json};
@@ -148,8 +149,17 @@ fn prefix_key(config: &AgentConfig, environment: &LocalEnvironment, built: &Buil
 
 impl OpenAgent {
     /// Readies a flow to run in the place of the agent's loop. `records` are the agent's whole journal so far.
-    pub fn flow_run(&self, invocation: FlowInvocation, records: &[Record]) -> FlowRun {
+    /// `shared_turns` is what is left of the turns of the flow whose step this is.
+    pub fn flow_run(
+        &self,
+        invocation: FlowInvocation,
+        records: &[Record],
+        shared_turns: Option<Arc<AtomicU64>>,
+    ) -> FlowRun {
         let ParentAgent { config, environment, folder, .. } = &*self.parent;
+        let turns_taken = self.agent.model.journal.state().turns();
+        let own_turns =
+            config.config.settings.max_turns.map(|most| Arc::new(most.saturating_sub(turns_taken).into()));
         let context = FlowContext {
             runtime: self.parent.clone(),
             agent: self.agent.clone(),
@@ -161,6 +171,10 @@ impl OpenAgent {
             snapshotter: config.snapshotter(),
             run: config.shared.run().into(),
             folder: folder.clone(),
+            may_ask: !config.nesting.is_delegated(),
+            backlog: config.backlog.clone().filter(|_| !config.nesting.is_child),
+            is_in_backlog: config.backlog.is_some(),
+            turns_left: shared_turns.or(own_turns),
         };
         FlowRun::new(invocation, context, config.library(), records)
     }

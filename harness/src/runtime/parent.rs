@@ -22,7 +22,7 @@ use crate::agent::{Agent, ChildSpec, ModelAccess, ModelClient, TimeLimit};
 use crate::config::Settings;
 use crate::environment::{self, EnvironmentGuard, LocalEnvironment};
 use crate::error::{Error, Result, blocking};
-use crate::flow::{OutsideStep, StepRuntime};
+use crate::flow::{FlowStep, OutsideStep, StepRuntime};
 
 use crate::journal::{self, Journal};
 use crate::tool_names::with_equivalents;
@@ -132,7 +132,7 @@ impl ParentAgent {
     }
 
     /// The configuration of `child`, and its access to its model.
-    fn configure(&self, child: &ChildSpec) -> Result<(AgentConfig, ModelAccess)> {
+    pub fn configure(&self, child: &ChildSpec) -> Result<(AgentConfig, ModelAccess)> {
         let kind = child.agent.kind;
         let mut config = self.child_config(kind);
         let settings = &mut config.config.settings;
@@ -222,8 +222,9 @@ impl StepRuntime for ParentAgent {
         let name = &child.agent.name;
         let (parent_folder, own_name, continues) =
             (self.folder.clone(), name.clone(), child.continues.clone());
+        let workspace = config.folder();
         let StoredChild { journal, has_begun, ancestors, inherited_turns } =
-            blocking(move || StoredChild::open(&parent_folder, &own_name, continues)).await?;
+            blocking(move || StoredChild::open(&parent_folder, &own_name, &workspace, continues)).await?;
         let before = journal.state();
         let is_final = |ending: &&Ending| {
             ending.status == Status::Complete || (ending.status == Status::Blocked && child.was_cut_off)
@@ -242,7 +243,7 @@ impl StepRuntime for ParentAgent {
         config.compact_at = child.compacts.then_some(inherited_turns);
         // A session keeps the name of its first step, and so its place in the provider's cache.
         let first = ancestors.last().and_then(|first| first.file_name()?.to_str()).unwrap_or(name);
-        access.affinity = format!("{:.30}-{first}", access.affinity);
+        access.affinity = format!("{:.30}-{first:.33}", access.affinity);
         let clock = access.waits.child();
         access.waits = clock.0.clone();
         let time_limit = child.timeout.map(|timeout| TimeLimit::new(timeout, Some(access.waits.clone())));
@@ -273,6 +274,10 @@ impl StepRuntime for ParentAgent {
         // This fails, as it should, if anything is left in the folder.
         std::fs::remove_dir(environment::scratch(&folder)).ok();
         Ok((ending, agent.model.journal.state()))
+    }
+
+    async fn run_flow(&self, step: FlowStep) -> Result<(Ending, Arc<State>)> {
+        super::child_flow::run_step(self, step).await
     }
 
     async fn open_outside(&self, step: OutsideStep<'_>) -> Result<(Arc<Agent>, Option<EnvironmentGuard>)> {
@@ -321,6 +326,7 @@ fn first_events(child: &ChildSpec, before: &State, has_begun: bool, inherited_tu
         let forked = child.continues.clone().map(|from| Event::Forked { from, turn: inherited_turns });
         return forked
             .into_iter()
+            .chain(child.first_checkpoints(before))
             .chain([Event::User { text: child.agent.task.clone(), queued: None }])
             .collect();
     }

@@ -20,8 +20,14 @@ pub(super) struct StoredChild {
 }
 
 impl StoredChild {
-    /// Opens the journal of the child `name`, which `continues` another child. It blocks the thread.
-    pub fn open(parent_folder: &Path, name: &str, mut continues: Option<String>) -> Result<Self> {
+    /// Opens the journal of the child `name`, which `continues` another child, and whose files are in
+    /// `workspace`. It blocks the thread.
+    pub fn open(
+        parent_folder: &Path,
+        name: &str,
+        workspace: &Path,
+        mut continues: Option<String>,
+    ) -> Result<Self> {
         let mut ancestors = Vec::new();
         let mut journals = Vec::new();
         while let Some(folder) = continues.map(|name| journal::child_folder(parent_folder, &name))
@@ -37,7 +43,14 @@ impl StoredChild {
             journals.push(records);
         }
         let mut state = State::default();
+        let mut is_elsewhere = false;
         for record in journals.iter().rev().flatten() {
+            match &record.event {
+                Event::Opened { workspace: theirs, .. } => is_elsewhere = theirs != workspace,
+                // The history of another workspace says nothing of what the child changes in this one.
+                Event::Checkpoint(_) if is_elsewhere => continue,
+                _ => {}
+            }
             state.apply(&record.event);
         }
         let inherited_turns = state.turns();

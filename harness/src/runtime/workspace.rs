@@ -112,7 +112,7 @@ impl AgentConfig {
         let mut latest = state.checkpoints().last().map(|last| last.tree.clone());
         let mut events = Vec::new();
         let stored_ends = earlier.and_then(|run| run.isolation.clone()).map(|isolation| isolation.ends);
-        let ends = match (stored_ends.clone(), earlier) {
+        let mut ends = match (stored_ends.clone(), earlier) {
             (Some(ends), _) => ends,
             (None, Some(run)) => {
                 let (home, folder) = (self.home.clone(), run.workspace.clone());
@@ -130,6 +130,9 @@ impl AgentConfig {
                 BranchEnds::resolve(top_of(&self.workspace), settings.base.as_deref(), &name)?
             }
         };
+        if let Some(backlog) = &self.backlog {
+            ends.base.clone_from(&backlog.start);
+        }
         // A fork works in the workspace of the run that it came from.
         let workspaces = match earlier.and_then(|run| StoredWorkspace::around(&self.home, &run.workspace)) {
             Some(place) => {
@@ -148,9 +151,10 @@ impl AgentConfig {
             resources.keep_workspaces(Some(workspaces));
         }
         if is_dirty && earlier.is_none() && self.config.settings.base.is_none() {
+            let what = if self.backlog.is_some() { "each item" } else { "the worktree" };
             self.config
                 .warnings
-                .push("the worktree starts from the last commit, without your uncommitted changes".into());
+                .push(format!("{what} starts from the last commit, without your uncommitted changes"));
         }
         if stored_ends.is_none() {
             events.push(Event::Isolated {

@@ -132,14 +132,16 @@ impl Spans {
                 self.end(span, at, output.error.then_some("tool_error"));
             }
             // A step that is an agent gets its span from that agent's own journal.
-            Event::Flow(FlowEvent::Started { step, kind, .. }) if kind == "exec" || kind == "merge" => {
+            Event::Flow(FlowEvent::Started { step, kind, .. })
+                if ["exec", "merge", "git"].contains(&&**kind) =>
+            {
                 self.begin_tool(step, kind, at);
             }
             Event::Flow(FlowEvent::Ended { step, outcome, .. }) => {
                 let span = self.open.remove(step);
                 self.end(span, at, outcome["status"].as_str());
             }
-            Event::Flow(FlowEvent::Asked { step, .. }) => {
+            Event::Flow(FlowEvent::Asked { step, .. } | FlowEvent::Suspended { step, .. }) => {
                 self.open.remove(step);
             }
             Event::Ended(ending) => {

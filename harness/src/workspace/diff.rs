@@ -124,6 +124,18 @@ pub(crate) fn patch(store: &Store, inner: &Path, history: &[Checkpoint]) -> Resu
     Ok((patch, unsaved.into_iter().map(|change| change.path).collect()))
 }
 
+/// The changes between two trees, as [`patch`] gives them.
+pub(crate) fn patch_between(
+    store: &Store,
+    inner: &Path,
+    from: &str,
+    to: &str,
+) -> Result<(Vec<u8>, Vec<PathBuf>)> {
+    let history =
+        [Checkpoint::new(0, from.to_owned(), Author::User), Checkpoint::new(1, to.to_owned(), Author::Agent)];
+    patch(store, inner, &history)
+}
+
 /// The indices in `history` of the agents' checkpoints that changed a file which is now as it was before them.
 /// A file that someone has edited further does not count.
 pub(crate) fn undone(store: &Store, history: &[Checkpoint], now: &str) -> Result<BTreeSet<usize>> {

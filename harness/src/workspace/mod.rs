@@ -15,15 +15,17 @@ mod snapshot;
 mod snapshotter;
 mod store;
 mod survey;
+mod sweep;
 mod undo;
 mod write;
 
-pub(crate) use diff::{changed_files, other_changes, patch, tree_without_agent, undone};
+pub(crate) use diff::{changed_files, other_changes, patch, patch_between, tree_without_agent, undone};
 pub(crate) use local::{LocalWorkspace, OwnBranch, StoredSnapshots};
 pub(crate) use merge::{PendingMerge, copy_over, merged_tree};
 pub(crate) use private::{
-    BranchEnds, IgnoredBaseline, KeptFiles, PrivateWorkspace, PrivateWorkspaces, StepTrees, StoredWorkspace,
-    commit_message, upgrade,
+    BranchEnds, BranchTarget, Combination, IgnoredBaseline, KeptFiles, Landing, PrivateWorkspace,
+    PrivateWorkspaces, Published, StepSource, StepTrees, StoredWorkspace, UserBranches, commit_message,
+    upgrade,
 };
 pub(crate) use scan::{Coverage, Scanner};
 pub(crate) use setup::{Setup, SetupResult};

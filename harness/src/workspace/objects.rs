@@ -111,18 +111,22 @@ impl Store {
         if lock.try_lock().is_err() {
             return Ok(());
         }
-        let mut pack = self.git.packbuilder()?;
-        pack.set_threads(0);
-        for (id, _) in &loose {
-            pack.insert_object(*id, None)?;
-        }
-        pack.write(&objects.join("pack"), 0o400)?;
-        // The loose objects are the only other copy.
-        for file in object_files(&objects).filter(|file| file.extension().is_some()) {
-            File::open(&file).and_then(|file| file.sync_all()).map_err(Error::at(&file))?;
-        }
+        self.write_pack(loose.iter().map(|(id, _)| *id))?;
         for (_, file) in loose {
             fs::remove_file(file).or_log("to remove an object that has been packed");
+        }
+        Ok(())
+    }
+
+    /// Writes a pack of the objects `ids` to disk, so that their other copies can go.
+    pub(super) fn write_pack(&self, ids: impl IntoIterator<Item = Oid>) -> Result<()> {
+        let objects = self.git.path().join("objects");
+        let mut pack = self.git.packbuilder()?;
+        pack.set_threads(0);
+        ids.into_iter().try_for_each(|id| pack.insert_object(id, None))?;
+        pack.write(&objects.join("pack"), 0o400)?;
+        for file in object_files(&objects).filter(|file| file.extension().is_some()) {
+            File::open(&file).and_then(|file| file.sync_all()).map_err(Error::at(&file))?;
         }
         Ok(())
     }
@@ -145,7 +149,7 @@ fn import(imported: &Path, file: &Path, prefers_link: bool) -> Result<bool> {
 }
 
 /// The id that the path of a loose object gives it.
-fn loose_id(file: &Path) -> Option<Oid> {
+pub(super) fn loose_id(file: &Path) -> Option<Oid> {
     Oid::from_str(&object_name(file)?.to_str()?.replace('/', "")).ok()
 }
 

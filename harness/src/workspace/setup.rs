@@ -115,10 +115,18 @@ impl SetupResult {
         self.path(home).join("files")
     }
 
+    fn record(&self, home: &Home) -> Option<KeptResult> {
+        serde_json::from_slice(&fs::read(self.path(home).join("result.json")).ok()?).ok()
+    }
+
     /// What it made in a private workspace.
     pub(super) fn products(&self, home: &Home) -> Vec<PathBuf> {
-        let record = fs::read(self.path(home).join("result.json")).unwrap_or_default();
-        serde_json::from_slice::<KeptResult>(&record).map(|kept| kept.products).unwrap_or_default()
+        self.record(home).map(|kept| kept.products).unwrap_or_default()
+    }
+
+    /// The tree that the command ran on, which is an earlier run's if the result was used again.
+    pub(super) fn built_on(&self, home: &Home) -> Option<String> {
+        self.record(home).map(|kept| kept.tree)
     }
 }
 

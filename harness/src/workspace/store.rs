@@ -2,8 +2,10 @@
 
 use std::collections::{BTreeMap, HashMap};
 use std::ffi::{OsStr, OsString};
+use std::fs::File;
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
+use std::sync::{Arc, Weak};
 
 use bogie_rail::Snapshot;
 use git2::{ObjectType, Oid, Repository, RepositoryInitOptions};
@@ -80,10 +82,39 @@ pub(crate) struct Store {
     pub(super) imported: PathBuf,
     /// The entries of the large trees that paths were last looked up in. libgit2 would parse such a tree anew for each.
     large_trees: Mutex<HashMap<Oid, HashMap<Vec<u8>, Version>>>,
+    /// A lock on the store's folder. It is shared, except while objects are removed.
+    _lock: Arc<File>,
 }
 
 impl Store {
+    /// Opens the store, once no other process is removing objects from it.
     pub fn open(home: &Home) -> Result<Self> {
+        // A run may have hundreds of these open, and one file descriptor serves them all.
+        static LOCKS: Mutex<BTreeMap<PathBuf, Weak<File>>> = Mutex::new(BTreeMap::new());
+        let path = Self::make(home)?;
+        let mut locks = LOCKS.lock();
+        let lock = match locks.get(&path).and_then(Weak::upgrade) {
+            Some(lock) => lock,
+            None => Arc::new(
+                File::open(&path)
+                    .and_then(|file| file.lock_shared().map(|()| file))
+                    .map_err(Error::at(&path))?,
+            ),
+        };
+        locks.insert(path.clone(), Arc::downgrade(&lock));
+        drop(locks);
+        Self::open_locked(&path, lock)
+    }
+
+    /// Opens the store so that nobody else can, unless somebody has it open.
+    pub fn open_alone(home: &Home) -> Result<Option<Self>> {
+        let path = Self::make(home)?;
+        let lock = File::open(&path).map_err(Error::at(&path))?;
+        lock.try_lock().ok().map(|()| Self::open_locked(&path, Arc::new(lock))).transpose()
+    }
+
+    /// The store's folder, which is made if there is none.
+    fn make(home: &Home) -> Result<PathBuf> {
         let path = home.data.join("checkpoints-v1.git");
         if !path.exists() {
             make_private(&home.data)?;
@@ -99,12 +130,16 @@ impl Store {
                 return Err(Error::at(&path)(error));
             }
         }
+        Ok(path)
+    }
+
+    fn open_locked(path: &Path, lock: Arc<File>) -> Result<Self> {
         let imported = path.join("imported");
         // libgit2 never looks for packs in a folder that was missing when it opened the repository.
         make_private(&imported.join("pack"))?;
-        let git = Repository::open_bare(&path)?;
+        let git = Repository::open_bare(path)?;
         git.odb()?.add_disk_alternate(&imported.to_string_lossy())?;
-        Ok(Self { git, imported, large_trees: Mutex::default() })
+        Ok(Self { git, imported, large_trees: Mutex::default(), _lock: lock })
     }
 
     /// Whether the store holds `snapshot`. It does not if the user has deleted the store since.
@@ -251,7 +286,7 @@ impl Store {
         Ok(entries.into_iter().collect())
     }
 
-    fn read_tree(&self, tree: Option<Oid>) -> Result<Entries> {
+    pub(super) fn read_tree(&self, tree: Option<Oid>) -> Result<Entries> {
         let tree = tree.map(|tree| self.git.find_tree(tree)).transpose()?;
         let entry =
             |entry: git2::TreeEntry<'_>| (OsStr::from_bytes(entry.name_bytes()).into(), Version::of(&entry));

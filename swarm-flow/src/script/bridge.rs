@@ -12,7 +12,7 @@ use serde_json::{Value, json};
 use super::engine::script_error;
 use super::modules::Modules;
 use crate::error::{Error, Result, parsed};
-use crate::{Session, StepWorkspace, Wf};
+use crate::{FailureKind, NewItem, Outcome, Session, StepWorkspace, Wf};
 
 /// The most budgets, phases, sessions and open steps of one script. The engine's memory limit does not count
 /// them.
@@ -96,6 +96,15 @@ impl Bridge {
         match operator {
             "budget" => hold(wf.budget(parsed(first)?)),
             "phase" => hold(wf.phase(&text(first, "a phase's name")?)),
+            "attempt" => {
+                let (number, answer) = (parsed(second)?, parsed(&request["args"][2])?);
+                hold(wf.attempt(&text(first, "an attempt's name")?, number, answer)?)
+            }
+            "afresh" => hold(wf.afresh()),
+            "items" => Ok(json!(wf.items())),
+            "recordItem" => wf.record_item(parsed(first)?).map(|()| Value::Null),
+            "remember" => wf.remember(first.clone()).map(|()| Value::Null),
+            "recall" => Ok(wf.recall()),
             "spent" => Ok(json!(wf.spent())),
             "remaining" => Ok(json!(wf.remaining())),
             "log" => wf.log(first.as_str().unwrap_or_default()).map(|()| Value::Null),
@@ -178,7 +187,25 @@ impl Bridge {
             }
             "flow" => {
                 let name = text(&first, "a flow's name")?;
-                async move { Ok(json!(wf.flow(&name, second).await?)) }.boxed()
+                match parsed(&third)? {
+                    Some(options) => {
+                        async move { Ok(json!(wf.flow_step(&name, &second, options).await?)) }.boxed()
+                    }
+                    None => async move { Ok(json!(wf.flow(&name, second).await?)) }.boxed(),
+                }
+            }
+            "git" => {
+                let work = parsed(&first)?;
+                async move { Ok(json!(wf.git(work).await?)) }.boxed()
+            }
+            "backlog" => async move { Ok(json!(wf.backlog(first.as_str()).await?)) }.boxed(),
+            "addItems" => {
+                let items: Vec<NewItem> = parsed(&first)?;
+                let outcome = |added: Result<(), String>| match added {
+                    Ok(()) => Outcome::success(Value::Null),
+                    Err(cause) => Outcome::failure(FailureKind::Failed, cause),
+                };
+                async move { Ok(json!(outcome(wf.add_items(&items).await))) }.boxed()
             }
             other => return Err(Error::invalid(format!("there is no operator `{other}`"))),
         })

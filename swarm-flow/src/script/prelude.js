@@ -21,7 +21,7 @@ function step(op, at, ...args) {
   const origin = new Error();
   ask(op, at, args, ticket);
   const { promise, resolve, reject } = Promise.withResolvers();
-  waiting.set(ticket, { promise, resolve, reject, origin });
+  waiting.set(ticket, { promise, resolve, reject, origin, isWatch: op === "backlog" && args[0] !== undefined });
   return promise;
 }
 
@@ -77,6 +77,8 @@ function pipeline(items, ...stages) {
 const words = (parts) => parts.map((part) => (typeof part === "string" ? part : JSON.stringify(part))).join(" ");
 const log = (...parts) => void ask("log", 0, [words(parts)]);
 
+const GIT = ["head", "checkout", "commit", "combine", "check", "land", "deleteBranch", "pullRequest"];
+
 function operators(base) {
   let at = base;
   return {
@@ -95,7 +97,16 @@ function operators(base) {
     gate: (question) => step("gate", at, question),
     exec: (command, options = {}) => step("exec", at, command, options),
     merge: (outcome) => step("merge", at, outcome?.worktree ?? outcome),
-    flow: (name, args = {}) => step("flow", at, name, args),
+    flow: (name, args = {}, options) => step("flow", at, name, args, options),
+    attempt: async (name, number, body, answer) => body(operators(ask("attempt", at, [name, number, answer]))),
+    afresh: async (body) => body(operators(ask("afresh", at, []))),
+    items: () => ask("items", at, []),
+    recordItem: (item) => void ask("recordItem", at, [item]),
+    remember: (value) => void ask("remember", at, [value]),
+    recall: () => ask("recall", at, []),
+    backlog: (since) => step("backlog", at, since),
+    addItems: (items) => step("addItems", at, items),
+    git: Object.fromEntries(GIT.map((op) => [op, (options) => step("git", at, { ...options, op })])),
     phase(name, body) {
       if (body) return body(operators(ask("phase", at, [name])));
       at = ask("phase", base, [name]);
@@ -141,7 +152,8 @@ async function finish(work) {
   try {
     const result = await work();
     // A step that nobody waits for is paid for all the same, and its error would be lost.
-    while (waiting.size) await Promise.all([...waiting.values()].map(({ promise }) => promise));
+    const open = () => [...waiting.values()].filter(({ isWatch }) => !isWatch).map(({ promise }) => promise);
+    while (open().length) await Promise.all(open());
     ask("return", 0, [result]);
   } catch (error) {
     const known = error instanceof Error;

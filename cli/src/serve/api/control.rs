@@ -96,7 +96,7 @@ pub struct AnswerRequest {
 
 impl RunSettings {
     /// Returns the settings as `--NAME=VALUE`. The `=` keeps a value from being read as another flag.
-    fn flags(&self) -> Vec<String> {
+    pub(super) fn flags(&self) -> Vec<String> {
         let Value::Object(fields) = serde_json::json!(self) else { return Vec::new() };
         let flags = fields.into_iter().flat_map(|(name, value)| {
             let values = match value {
@@ -111,20 +111,18 @@ impl RunSettings {
     }
 }
 
-impl AnswerRequest {
-    /// Returns the answer as it would be typed after `bogie answer ID`.
-    fn as_typed(&self) -> Result<String> {
-        match (self.choice.as_deref(), self.text.trim()) {
-            (None, words) | (Some(words), "") => Ok(words.into()),
-            (Some(choice @ ("revise" | "reject" | "no")), comments) => Ok(format!("{choice}: {comments}")),
-            (Some(choice), _) => Err(ApiError::bad_request(format!(
-                "`{choice}` takes no comments, and nobody would read them; clear them or choose another answer"
-            ))),
-        }
+/// Returns a `choice` and its `text` as they would be typed after `bogie answer ID`.
+pub(super) fn as_typed(choice: Option<&str>, text: &str) -> Result<String> {
+    match (choice, text.trim()) {
+        (None, words) | (Some(words), "") => Ok(words.into()),
+        (Some(choice @ ("revise" | "reject" | "no")), comments) => Ok(format!("{choice}: {comments}")),
+        (Some(choice), _) => Err(ApiError::bad_request(format!(
+            "`{choice}` takes no comments, and nobody would read them; clear them or choose another answer"
+        ))),
     }
 }
 
-fn current_overview(app: &AppState, id: &str) -> Result<RunOverview> {
+pub(super) fn current_overview(app: &AppState, id: &str) -> Result<RunOverview> {
     app.with_run(id, |view| Ok(view.run()?.clone()))
 }
 
@@ -268,7 +266,7 @@ pub async fn answer(
     Path(RunId { id }): Path<RunId>,
     Json(answer): Json<AnswerRequest>,
 ) -> Result<Json<RunOverview>> {
-    let words = answer.as_typed()?;
+    let words = as_typed(answer.choice.as_deref(), &answer.text)?;
     let resumes = answer.resume != Some(false);
     let record = move |app: &AppState| {
         let _write_guard = app.lock_writes();
@@ -293,8 +291,12 @@ pub async fn answer(
     if run.is_waiting() || !resumes {
         return Ok(Json(run));
     }
+    resume_after_answer(&app, id).await.map(Json)
+}
+
+pub(super) async fn resume_after_answer(app: &SharedState, id: String) -> Result<RunOverview> {
     let cannot_resume = |failure: ApiError| {
         ApiError::conflict(format!("the answer is recorded, but the run cannot go on: {}", failure.error))
     };
-    resume_run(&app, id, ResumeRequest::default()).await.map(Json).map_err(cannot_resume)
+    resume_run(app, id, ResumeRequest::default()).await.map_err(cannot_resume)
 }

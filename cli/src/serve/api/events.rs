@@ -63,7 +63,9 @@ pub async fn of_all(State(app): State<SharedState>, headers: HeaderMap) -> Resul
         seen = changes.last().map_or(seen, |(revision, ..)| *revision);
         let event = |(revision, id, entry): (u64, &str, &RunEntry)| {
             let (status, questions) = match entry {
-                RunEntry::Read(run) => (run.summary.status.name(), run.open_questions.len()),
+                RunEntry::Read(run) => {
+                    (run.summary.status.name(), run.open_questions.len() + run.parked_items())
+                }
                 RunEntry::Unreadable(_) => ("unreadable", 0),
                 RunEntry::Removed => ("removed", 0),
             };

@@ -1,5 +1,6 @@
 //! The HTTP API. Its OpenAPI document is made from the same declarations as its routes.
 
+mod backlogs;
 mod benchmarks;
 mod control;
 mod events;
@@ -44,6 +45,10 @@ pub fn routes() -> Router<SharedState> {
         .routes(routes!(control::stop))
         .routes(routes!(control::resume))
         .routes(routes!(control::answer))
+        .routes(routes!(backlogs::start))
+        .routes(routes!(backlogs::answer))
+        .routes(routes!(backlogs::retry))
+        .routes(routes!(backlogs::diff))
         .routes(routes!(events::of_all))
         .routes(routes!(events::of_run))
         .routes(routes!(flows::list, flows::import))

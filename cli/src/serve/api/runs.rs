@@ -3,7 +3,7 @@
 use axum::Json;
 use axum::extract::{Path, Query, State};
 use axum::response::Response;
-use bogie_harness::Summary;
+use bogie_harness::{RunStatus, Summary};
 use serde::Deserialize;
 use utoipa::IntoParams;
 
@@ -27,28 +27,32 @@ pub struct RunAddress {
 #[serde(default)]
 #[into_params(parameter_in = Query)]
 pub struct RunFilter {
-    /// Only runs with this status.
+    /// Only runs with this status, or with `attention` those that need a person.
     pub status: String,
     /// Only runs whose id, task, flow or workspace holds these words.
     pub search: String,
 }
 
 impl RunFilter {
-    pub const STATUSES: [&str; 8] =
-        ["running", "waiting", "complete", "failed", "blocked", "exhausted", "cancelled", "interrupted"];
+    pub const ATTENTION: &str = "attention";
 
     pub fn predicate(&self) -> Result<impl Fn(&RunOverview) -> bool> {
-        if !self.status.is_empty() && !Self::STATUSES.contains(&&*self.status) {
+        let known = RunStatus::NAMES.into_iter().chain([Self::ATTENTION]);
+        if !self.status.is_empty() && !known.clone().any(|name| name == self.status) {
             return Err(ApiError::bad_request(format!(
                 "unknown status; {}",
-                bogie_rail::suggest(&self.status, Self::STATUSES)
+                bogie_rail::suggest(&self.status, known)
             )));
         }
         let words = self.search.trim().to_lowercase();
-        Ok(move |RunOverview { summary, .. }: &RunOverview| {
-            let workspace = summary.workspace.to_string_lossy().into();
-            let mut texts = [&summary.id, &summary.task, &workspace].into_iter().chain(&summary.flow);
-            (self.status.is_empty() || self.status == summary.status.name())
+        Ok(move |RunOverview { summary, attention, .. }: &RunOverview| {
+            let [workspace, origin] =
+                [&summary.workspace, &summary.origin].map(|path| path.to_string_lossy().into());
+            let mut texts =
+                [&summary.id, &summary.task, &workspace, &origin].into_iter().chain(&summary.flow);
+            (self.status.is_empty()
+                || self.status == summary.status.name()
+                || (self.status == Self::ATTENTION && attention.is_some()))
                 && texts.any(|text| text.to_lowercase().contains(&words))
         })
     }

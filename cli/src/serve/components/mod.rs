@@ -5,6 +5,7 @@ pub mod chart;
 pub mod diff;
 pub mod findings;
 pub mod graph;
+pub mod items;
 mod markdown;
 pub mod overview;
 pub mod text;
@@ -57,11 +58,11 @@ pub fn encoded(text: &str) -> String {
 /// Draws a status as a word with a symbol, so that colour is never the only sign.
 pub fn status(name: &str) -> Markup {
     let tone = match name {
-        "running" => "live",
+        "running" | "queued" => "live",
         "complete" | "passed" | "proven" | "allow" | "resolved" | "answered" | "accepted" => "good",
-        "waiting" | "ask" => "asks",
+        "waiting" | "ask" | "parked" => "asks",
         "failed" | "failing" | "rejected" | "deny" | "conflict" | "unresolved" | "machine_failure" => "bad",
-        "cancelled" | "suspended" | "not_run" | "ungraded" | "retired" => "idle",
+        "cancelled" | "suspended" | "not_run" | "ungraded" | "retired" | "pending" | "dropped" => "idle",
         _ => "short",
     };
     html! { span.status.(tone) { (text::line(&name.replace('_', " "), 40)) } }

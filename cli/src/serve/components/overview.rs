@@ -16,6 +16,8 @@ pub fn role_or_flow(run: &Summary) -> String {
 /// Draws why the run stopped short, or the evidence for its success.
 pub fn ending(run: &Summary) -> Markup {
     let evidence = match run.evidence {
+        Evidence::None if run.backlog.is_some() => "Every item is complete, some on the model’s word alone.",
+        _ if run.backlog.is_some() => "Every item is complete.",
         Evidence::Check => "Its check passed.",
         Evidence::Judge if run.proofs.iter().any(|proof| proof.finding == Some(Finding::Altered)) => {
             "Its check is no evidence, but a judge found that the task called for the changes to what decides it."
@@ -35,7 +37,7 @@ pub fn ending(run: &Summary) -> Markup {
         @if let Some(pause) = &run.paused {
             p.ending { "Paused " (crate::render::summary::pause_line(pause)) "." }
         }
-        @if let Some(steps) = run.steps.filter(|steps| steps.failed > 0 && run.ending.is_some()) {
+        @if let Some(steps) = run.steps.filter(|steps| steps.failed > 0 && run.ending.is_some() && run.backlog.is_none()) {
             @let labels = Vec::from_iter(run.failed_steps.iter().map(|step| &*step.label));
             p.ending { (status("failed")) " " (counted(steps.failed as u64, "step")) " of " (steps.ok + steps.failed) ": " (line(&labels.join(", "), 400)) }
         }
@@ -79,7 +81,11 @@ pub fn figures(view: &RunView, run: &Summary, target: RenderTarget) -> Markup {
         dl.facts {
             dt { "Model" }
             dd { @if run.model.starts_with("script/") { "scripted" } @else { (line(&run.model, 200)) } }
-            dt { "Folder" } dd { (folder(&run.workspace)) }
+            @if run.workspace != run.origin { dt { "Repository" } dd { (folder(&run.origin)) } }
+            @match &run.backlog {
+                Some(backlog) => { dt { "Backlog" } dd { (folder(backlog.as_ref())) } }
+                None => { dt { "Folder" } dd { (folder(&run.workspace)) } }
+            }
             @if let Some(branch) = &run.branch { dt { "Branch" } dd { (line(branch, 200)) } }
             @for branch in &run.unmerged_branches { dt { "Not merged" } dd { (line(branch, 200)) } }
             @for path in &run.unmerged_folders { dt { "Not merged" } dd { (folder(path)) } }

@@ -1,11 +1,9 @@
 //! Formats text, numbers and times for display.
 
-use std::path::Path;
-
 use bogie_rail::{Record, Usd, clip};
 use maud::{Markup, html};
 
-pub use crate::render::terminal::{one_line as line, sanitize};
+pub use crate::render::terminal::{folder, one_line as line, sanitize};
 
 const BLOCK_BYTES: usize = 48 * 1024;
 
@@ -17,12 +15,6 @@ pub fn clipped(text: &str) -> String {
 /// Draws `text` preformatted, so that its line breaks stay.
 pub fn block(text: &str) -> Markup {
     html! { pre { (clipped(text.trim_end())) } }
-}
-
-/// Formats a folder's path with `~` for the home folder, which a shared page should not reveal.
-pub fn folder(path: &Path) -> String {
-    let below = std::env::home_dir().filter(|home| home != "/").and_then(|home| path.strip_prefix(home).ok());
-    line(&below.map_or(path.into(), |below| Path::new("~").join(below)).to_string_lossy(), 400)
 }
 
 /// Formats a count with commas between the thousands.

@@ -110,7 +110,7 @@ fn row(
     let details = ["reason", "output", "diff", "value"].map(|name| &first.outcome[name]);
     let details = details.iter().filter_map(|detail| detail.as_str()).filter(|text| !text.trim().is_empty());
     let details: Vec<_> = details.take(if first.outcome["ok"] == true { 1 } else { 2 }).collect();
-    let has_journal = first.kind == "agent" && view.has_agent(&first.id);
+    let has_journal = ["agent", "flow"].contains(&&*first.kind) && view.has_agent(&first.id);
     html! {
         tr.phase[*is_phase]
             id={ (RenderTarget::anchor(&view.address)) "-step-" (depth) "-" (RenderTarget::anchor(&first.id)) } {

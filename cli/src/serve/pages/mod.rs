@@ -3,6 +3,7 @@
 //! A page's root says with `data-follows` which run's changes make it stale, or `*` for any run's. A form says with
 //! `data-api` which request it makes, and with `data-then` where to go afterwards.
 
+mod backlogs;
 mod benchmarks;
 mod editor;
 mod flows;
@@ -29,6 +30,7 @@ pub fn routes() -> Router<SharedState> {
         .route("/pages/runs", get(runs::list))
         .route("/pages/runs/{address}", get(run::page))
         .route("/pages/new-run", get(runs::new))
+        .route("/pages/new-backlog", get(backlogs::new))
         .route("/pages/questions", get(questions::page))
         .route("/pages/flows", get(flows::list))
         .route("/pages/flows/{name}", get(flows::one))

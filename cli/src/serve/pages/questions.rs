@@ -5,7 +5,7 @@ use bogie_rail::clip;
 use maud::{Markup, html};
 
 use super::{PageResult, forms, render_page};
-use crate::serve::components::text::{block, clipped, counted, line, timestamp};
+use crate::serve::components::text::{block, clipped, counted, folder, line, timestamp};
 use crate::serve::components::{RenderTarget, call, empty, encoded, markdown, overview};
 use crate::serve::run_view::{Question, RunOverview, RunView};
 use crate::serve::state::{AppState, SharedState};
@@ -14,7 +14,7 @@ const RUNS: usize = 30;
 
 pub async fn page(State(app): State<SharedState>) -> PageResult {
     render_page(&app, |app| {
-        let waiting: Vec<_> = app.run_index().runs().into_iter().filter(|run| run.is_waiting()).cloned().collect();
+        let waiting: Vec<_> = app.run_index().runs().into_iter().filter(|run| run.is_waiting() || run.parked_items() > 0).cloned().collect();
         Ok(html! {
             .page.narrow data-follows="*" {
                 .title { h1 { "Questions" } }
@@ -23,13 +23,14 @@ pub async fn page(State(app): State<SharedState>) -> PageResult {
                     section.waiting id=(RenderTarget::anchor(&run.id)) {
                         h2 { a data-row href=(RenderTarget::Dashboard.run(&run.id)) { (line(&run.task, 120)) } }
                         p.faint {
-                            (line(&run.id, 100)) " · " (overview::role_or_flow(run)) " · " (timestamp(run.started))
+                            (line(&run.id, 100)) " · " (overview::role_or_flow(run)) " · " (folder(&run.origin)) " · " (timestamp(run.started))
                         }
                         (app.with_run(&run.id, |view| Ok(oldest(view))).unwrap_or_else(|failure| block(&failure.error)))
+                        (super::backlogs::parked(run))
                     }
                 }
                 @if waiting.len() > RUNS {
-                    p { a href="#/runs?status=waiting" { (counted(waiting.len() - RUNS, "more run")) } }
+                    p { a href="#/runs?status=attention" { (counted(waiting.len() - RUNS, "more run")) } }
                 }
             }
         })
@@ -86,7 +87,7 @@ fn request(asker: &RunView, question: &Question) -> Option<Markup> {
     })
 }
 
-fn controls(question: &Question) -> Markup {
+pub fn controls(question: &Question) -> Markup {
     let choice = |value: &str, words: &str, class: &str| {
         html! {
             button class=(class) name="choice" value=(value) { (words) }

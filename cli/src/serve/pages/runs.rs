@@ -1,13 +1,14 @@
 //! The list of runs, and the form that starts one.
 
 use axum::extract::{Query, State};
+use bogie_harness::RunStatus;
 use maud::{Markup, html};
 use serde::Deserialize;
 
 use super::paging::Paging;
 use super::{PageResult, forms, render_page};
 use crate::serve::api::RunFilter;
-use crate::serve::components::text::{dollars, line, number, rounded, timestamp};
+use crate::serve::components::text::{dollars, folder, line, number, rounded, timestamp};
 use crate::serve::components::{RenderTarget, empty, encoded, overview, status};
 use crate::serve::run_view::RunOverview;
 use crate::serve::state::SharedState;
@@ -34,7 +35,9 @@ pub async fn list(
         let paging = Paging::new(runs.len(), RUNS, from);
         let link = |status: &str| format!("#/runs?search={}&status={status}", encoded(&filter.search));
         let count = |name| (name, all.iter().filter(|run| run.summary.status == name).count());
-        let counts = RunFilter::STATUSES.map(count).into_iter();
+        let counts = RunStatus::NAMES.map(count).into_iter();
+        let attention = all.iter().filter(|run| run.attention.is_some()).count();
+        let shows_reasons = filter.status == RunFilter::ATTENTION;
         let counts = counts.filter(|(name, count)| *count > 0 || *name == filter.status);
         let listed = html! {
             @if all.is_empty() {
@@ -47,6 +50,11 @@ pub async fn list(
                         a href=(link("")) aria-current=[filter.status.is_empty().then_some("true")] {
                             "all " b { (number(all.len())) }
                         }
+                        @if attention > 0 || shows_reasons {
+                            a href=(link(RunFilter::ATTENTION)) aria-current=[shows_reasons.then_some("true")] {
+                                "needs attention " b { (number(attention)) }
+                            }
+                        }
                         @for (name, count) in counts {
                             a href=(link(name)) aria-current=[(filter.status == name).then_some("true")] {
                                 (name) " " b { (number(count)) }
@@ -55,13 +63,13 @@ pub async fn list(
                     }
                     (forms::search("Search runs", &filter.search))
                 }
-                @if runs.is_empty() { (empty(html! { "No run matches." })) } @else { (table(paging.of(&runs))) }
+                @if runs.is_empty() { (empty(html! { "No run matches." })) } @else { (table(paging.of(&runs), shows_reasons)) }
                 (paging.links(&(link(&filter.status) + "&")))
             }
         };
         Ok(html! {
             .page data-follows="*" {
-                .title { h1 { "Runs" } a.button.primary href="#/new-run" { "New run" } }
+                .title { h1 { "Runs" } .actions { a.button href="#/new-backlog" { "New backlog" } a.button.primary href="#/new-run" { "New run" } } }
                 (listed)
                 @for (id, cause) in run_index.unreadable() {
                     p.warning { (line(id, 100)) " cannot be read: " (line(cause, 400)) }
@@ -72,7 +80,7 @@ pub async fn list(
     .await
 }
 
-fn table(runs: &[&&RunOverview]) -> Markup {
+fn table(runs: &[&&RunOverview], shows_reasons: bool) -> Markup {
     html! {
         table.list.runs {
             thead {
@@ -83,7 +91,7 @@ fn table(runs: &[&&RunOverview]) -> Markup {
                 }
             }
             tbody {
-                @for RunOverview { summary: run, .. } in runs {
+                @for RunOverview { summary: run, attention, .. } in runs {
                     tr id=(RenderTarget::anchor(&run.id)) {
                         td {
                             (status(run.status.name()))
@@ -95,11 +103,13 @@ fn table(runs: &[&&RunOverview]) -> Markup {
                             a data-row href=(RenderTarget::Dashboard.run(&run.id)) {
                                 (line(&run.task, 160)) " " span.id { (line(&run.id, 40)) }
                             }
+                            @if let Some(reason) = attention.as_deref().filter(|_| shows_reasons) {
+                                p.faint.small.why { (folder(&run.origin)) " · " (line(reason, 300)) }
+                            }
                         }
                         td.minor.faint { (overview::role_or_flow(run)) }
-                        td.minor.faint title=(line(&run.workspace.to_string_lossy(), 400)) {
-                            @let folder = run.workspace.file_name().unwrap_or_default().to_string_lossy();
-                            (line(run.branch.as_deref().unwrap_or(&folder), 24))
+                        td.minor.faint title=(folder(&run.origin)) {
+                            (line(&run.origin.file_name().unwrap_or_default().to_string_lossy(), 24))
                         }
                         td.amount.minor { (number(run.turns)) }
                         td.amount.minor {

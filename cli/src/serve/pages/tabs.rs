@@ -4,8 +4,8 @@ use bogie_rail::Decision;
 use maud::{Markup, html};
 use serde::Deserialize;
 
-use super::forms;
 use super::paging::Paging;
+use super::{backlogs, forms};
 use crate::serve::components::RenderTarget::Dashboard;
 use crate::serve::components::text::number;
 use crate::serve::components::{diff, empty, encoded, findings, overview, status, timeline, transcript};
@@ -14,11 +14,12 @@ use crate::serve::run_view::{RunOverview, RunView, Step};
 
 const ENTRIES: usize = 200;
 const ROWS: usize = 200;
-const DIFF_LINES: usize = 6000;
+pub const DIFF_LINES: usize = 6000;
 
 #[derive(Clone, Copy, PartialEq, Deserialize)]
 #[serde(rename_all = "lowercase")]
 pub enum Tab {
+    Items,
     Transcript,
     Timeline,
     Changes,
@@ -33,6 +34,8 @@ pub struct RunQuery {
     pub tab: Option<Tab>,
     from: Option<usize>,
     turn: Option<u64>,
+    /// The number of the one item of a backlog to show.
+    item: Option<usize>,
     search: String,
     /// The filter on steps or decisions, such as `failed` or `denied`.
     only: String,
@@ -42,11 +45,12 @@ impl Tab {
     /// Returns the tabs that this run has. Its page opens at the first.
     pub fn of(view: &RunView, run: &RunOverview) -> Vec<Self> {
         let mut tabs = match run.summary.flow {
+            Some(_) if run.summary.backlog.is_some() => vec![Self::Items, Self::Timeline, Self::Transcript],
             Some(_) => vec![Self::Timeline, Self::Transcript],
             None if view.steps.all().is_empty() => vec![Self::Transcript],
             None => vec![Self::Transcript, Self::Timeline],
         };
-        if !view.address.contains('/') || view.has_checkpoints() {
+        if (!view.address.contains('/') && run.summary.backlog.is_none()) || view.has_checkpoints() {
             tabs.push(Self::Changes);
         }
         tabs.extend([Self::Diagnostics, Self::Policy]);
@@ -55,6 +59,7 @@ impl Tab {
 
     pub fn name(self) -> &'static str {
         match self {
+            Self::Items => "Items",
             Self::Transcript => "Transcript",
             Self::Timeline => "Timeline",
             Self::Changes => "Changes",
@@ -85,6 +90,7 @@ pub fn body(view: &mut RunView, run: &RunOverview, tab: Tab, query: &RunQuery) -
         }
     };
     Ok(match tab {
+        Tab::Items => backlogs::tab(view, &run.summary, query.item, query.from.unwrap_or(0))?,
         Tab::Transcript => transcript_tab(view, run, query, &here),
         Tab::Timeline => {
             let steps = view.steps.all();

@@ -12,7 +12,7 @@ use std::os::unix::fs::MetadataExt;
 use std::path::PathBuf;
 use std::time::SystemTime;
 
-use bogie_harness::{Error, History, Tail};
+use bogie_harness::{Error, History, ItemSummary, Tail};
 use bogie_rail::Event;
 
 pub use active_time::{ActiveTime, now};
@@ -185,6 +185,12 @@ impl RunView {
             self.changes = Some((count, Changes { patch: masked, omitted: patch.omitted }));
         }
         Ok(self.changes.as_ref().map(|(_, changes)| changes.clone()).unwrap_or_default())
+    }
+
+    /// The change that one item of the run's backlog made.
+    pub fn item_changes(&self, item: &ItemSummary) -> Result<Changes, Error> {
+        let patch = self.history().item_diff(item)?;
+        Ok(Changes { patch: self.history().mask_patch(&patch.bytes)?, omitted: patch.omitted })
     }
 
     fn child_view(&mut self, history: History) -> &mut Self {

@@ -1,7 +1,7 @@
 //! A run's summary, with its open questions.
 
 use bogie_harness::{RunStatus, Summary};
-use bogie_rail::{Inquiry, State};
+use bogie_rail::{Inquiry, ItemStatus, State};
 use serde::Serialize;
 use serde_json::Value;
 use utoipa::ToSchema;
@@ -18,9 +18,11 @@ pub struct RunOverview {
     pub address: String,
     /// The questions that the run waits on, oldest first. Only the first can be answered.
     pub open_questions: Vec<Question>,
+    /// Why a person should look at the run, if one should.
+    pub attention: Option<String>,
 }
 
-#[derive(Clone, Serialize, ToSchema)]
+#[derive(Clone, Default, Serialize, ToSchema)]
 pub struct Question {
     /// Identifies the question among those of its run.
     pub key: String,
@@ -51,7 +53,14 @@ impl RunOverview {
         let steps = state.inquiries().iter().map(|(step, inquiry)| {
             Question::new(Some(step.clone()), inquiry.clone(), state.delegated(step).usage.total())
         });
-        Self { open_questions: steps.chain(own).collect(), address, summary }
+        let open_questions = Vec::from_iter(steps.chain(own));
+        let attention =
+            open_questions.first().map(|oldest| oldest.text.clone()).or_else(|| summary.needs_attention());
+        Self { open_questions, attention, address, summary }
+    }
+
+    pub fn parked_items(&self) -> usize {
+        self.summary.items.iter().filter(|each| each.item.status == ItemStatus::Parked).count()
     }
 
     pub fn is_running(&self) -> bool {
@@ -67,7 +76,7 @@ impl RunOverview {
 impl Question {
     /// `progress` goes into the key to tell two calls of one agent apart, because some models reuse a call's
     /// id.
-    fn new(step: Option<String>, inquiry: Inquiry, progress: u64) -> Self {
+    pub fn new(step: Option<String>, inquiry: Inquiry, progress: u64) -> Self {
         let Inquiry { text, options, schema, gate, call, .. } = inquiry;
         let parts = step.iter().chain(&call).cloned().chain([progress.to_string()]);
         let key = parts.collect::<Vec<_>>().join("-");

@@ -14,7 +14,7 @@ use crate::render::terminal::one_line;
 pub struct Step {
     /// The step's id. An agent's address is the run's address, a `/` and this id.
     pub id: String,
-    /// `agent`, `exec`, `merge` or `human`.
+    /// `agent`, `flow`, `exec`, `merge`, `git` or `human`.
     pub kind: String,
     pub label: String,
     /// The phases around it, outermost first, with ` / ` between them.
@@ -69,6 +69,11 @@ impl Steps {
                 step.outcome = outcome.clone();
             }
             Event::Flow(FlowEvent::Asked { step, .. }) => self.step(step, at).status = "waiting".into(),
+            Event::Flow(FlowEvent::Suspended { step, .. }) => {
+                let step = self.step(step, at);
+                step.status = "suspended".into();
+                step.ended = Some(at);
+            }
             Event::Flow(FlowEvent::Answered { step, .. }) => {
                 let step = self.step(step, at);
                 step.status = "answered".into();

@@ -25,6 +25,14 @@ pub(crate) struct BranchEnds {
     pub name: String,
 }
 
+/// The branch that is to get a private workspace's changes.
+pub(crate) struct BranchTarget {
+    pub name: String,
+    /// Who the branch is for, if that is not the workspace. It then gets one commit, in the place of any that the
+    /// agent made and any that it had for this owner.
+    pub owner: Option<String>,
+}
+
 /// A branch that has a private workspace's changes.
 pub(crate) struct Published {
     pub branch: String,
@@ -43,18 +51,22 @@ impl BranchEnds {
                 "`{name}` cannot name a branch; choose another with --branch"
             )));
         }
-        let wanted = Path::new("refs/heads").join(name);
-        for reference in git.references_glob("refs/heads/*")?.flatten() {
-            let other = PathBuf::from(&*String::from_utf8_lossy(reference.name_bytes()));
-            if other.starts_with(&wanted) || wanted.starts_with(&other) {
-                let other = String::from_utf8_lossy(reference.shorthand_bytes());
-                return Err(Error::refused(format!(
-                    "the branch {name} cannot be made, as there is a branch {other}; choose another with --branch"
-                )));
-            }
+        if let Some(other) = branch_in_the_way(&git, name)? {
+            return Err(Error::refused(format!(
+                "the branch {name} cannot be made, as there is a branch {other}; choose another with --branch"
+            )));
         }
         Ok(Self { base: base.to_string(), name: name.into() })
     }
+}
+
+/// A branch because of which `name` cannot be made: one of that name, or one above or below it.
+pub(super) fn branch_in_the_way(git: &Repository, name: &str) -> Result<Option<String>> {
+    let references = git.references_glob("refs/heads/*")?.flatten();
+    let mut others = references.map(|reference| {
+        String::from_utf8_lossy(&reference.name_bytes()["refs/heads/".len()..]).into_owned()
+    });
+    Ok(others.find(|other| Path::new(other).starts_with(name) || Path::new(name).starts_with(other)))
 }
 
 /// The repository whose checkout is `top`, and its commit `base` or else `HEAD`. An error says that `feature` needs them.
@@ -77,14 +89,25 @@ pub(super) fn reflog_message(place: &StoredWorkspace) -> String {
     format!("{REFLOG_MARK}the workspace {}", names[names.len().saturating_sub(2)..].join("/"))
 }
 
+/// What the log of a branch says of a commit that was put there for `owner`.
+pub(super) fn owners_reflog_message(owner: &str) -> String {
+    format!("{REFLOG_MARK}{owner}")
+}
+
 impl PrivateWorkspace {
     /// Commits the agent's changes to the branch `name` of the user's repository, and gives `None` if there are none.
     pub async fn publish(&self, name: &str, message: &str) -> Result<Option<Published>> {
+        self.publish_to(&BranchTarget { name: name.into(), owner: None }, message).await
+    }
+
+    pub async fn publish_to(&self, target: &BranchTarget, message: &str) -> Result<Option<Published>> {
+        let BranchTarget { name, owner } = target;
+        let mark = owner.as_deref().map_or_else(|| reflog_message(&self.place), owners_reflog_message);
         let Some(base) = self.record.base.clone() else { return Ok(None) };
         let now = self.snapshotter.scan(Author::Agent).await?.tree;
-        let (origin, place, wanted) = (self.origin_top.clone(), self.place.clone(), name.to_owned());
+        let (origin, own_mark, wanted) = (self.origin_top.clone(), mark.clone(), name.clone());
         let (branch, previous) =
-            blocking(move || own_branch(&git_folder::open(&origin)?, &place, &wanted)).await?;
+            blocking(move || own_branch(&git_folder::open(&origin)?, &own_mark, &wanted)).await?;
         let mut changes = Store::open(&self.home)?.changes(&self.record.start, &now)?;
         for change in &mut changes {
             change.path = self.inner.join(&change.path);
@@ -108,7 +131,10 @@ impl PrivateWorkspace {
         let sandbox = SandboxedGit::start(&policy).await?;
         let committer =
             Committer { workspace: self, sandbox: &sandbox, git_folder: &git_folder, base: &base, changes };
-        let made = committer.commit(previous.map(|id| id.to_string()).as_deref(), message).await;
+        let made = match owner {
+            Some(_) => committer.commit_on_base(message).await,
+            None => committer.commit(previous.map(|id| id.to_string()).as_deref(), message).await,
+        };
         let others = committer.other_references().await;
         sandbox.close().await;
         let left_out = new_among(&git_folder::open(&self.origin_top)?, others);
@@ -124,7 +150,7 @@ impl PrivateWorkspace {
                 self.folder().display()
             )
         }));
-        if branch != name && previous.is_none() {
+        if branch != *name && previous.is_none() && owner.is_none() {
             warnings.push(format!(
                 "the branch {name} is checked out or has been moved, so the work is on {branch}"
             ));
@@ -149,7 +175,7 @@ impl PrivateWorkspace {
         blocking(move || {
             let git = git_folder::open(&origin)?;
             let lfs = lfs_files(&folder.path().join("git")).chain(lfs_files(&place.top.join(".git")));
-            receive(&git, &made, &base, lfs).and_then(|tip| move_branch(&git, &place, &branch, previous, tip))
+            receive(&git, &made, &base, lfs).and_then(|tip| move_branch(&git, &mark, &branch, previous, tip))
         })
         .await?;
         Ok(Some(published))
@@ -165,25 +191,36 @@ fn new_among(git: &Repository, references: Vec<(String, String)>) -> Option<Stri
     (!names.is_empty()).then(|| names.join(", "))
 }
 
-/// The first of `name`, `name.2` and so on that is free or is as this workspace left it, and its tip. A branch that
-/// the user has checked out or moved is never changed.
-fn own_branch(git: &Repository, place: &StoredWorkspace, name: &str) -> Result<(String, Option<Oid>)> {
-    let mut heads = vec![git.commondir().join("HEAD")];
-    let worktrees = std::fs::read_dir(git.commondir().join("worktrees")).into_iter().flatten().flatten();
-    heads.extend(worktrees.map(|worktree| worktree.path().join("HEAD")));
-    let checked_out = Vec::from_iter(heads.iter().filter_map(|head| std::fs::read_to_string(head).ok()));
+/// The first of `name`, `name.2` and so on that is free or was last moved with `mark` in its log, and its tip. A branch
+/// that the user has checked out or moved is never changed.
+fn own_branch(git: &Repository, mark: &str, name: &str) -> Result<(String, Option<Oid>)> {
     for branch in std::iter::once(name.to_owned()).chain((2..1000).map(|number| format!("{name}.{number}"))) {
-        let reference = format!("refs/heads/{branch}");
-        let Ok(tip) = git.refname_to_id(&reference) else { return Ok((branch, None)) };
-        let log = git.reflog(&reference)?;
-        let is_own = log.get(0).is_some_and(|entry| {
-            entry.id_new() == tip && entry.message_bytes() == Some(reflog_message(place).as_bytes())
-        });
-        if is_own && !checked_out.iter().any(|head| head.trim().strip_prefix("ref: ") == Some(&reference)) {
+        let Ok(tip) = git.refname_to_id(&format!("refs/heads/{branch}")) else { return Ok((branch, None)) };
+        if is_own(git, mark, &branch, tip)? {
             return Ok((branch, Some(tip)));
         }
     }
     Err(Error::failed(format!("every branch named like {name} is taken")))
+}
+
+/// Whether `branch` was last moved to its `tip` with `mark` in its log, and is not checked out.
+pub(super) fn is_own(git: &Repository, mark: &str, branch: &str, tip: Oid) -> Result<bool> {
+    let log = git.reflog(&format!("refs/heads/{branch}"))?;
+    let is_marked = log
+        .get(0)
+        .is_some_and(|entry| entry.id_new() == tip && entry.message_bytes() == Some(mark.as_bytes()));
+    Ok(is_marked && !is_checked_out(git, branch))
+}
+
+/// Whether any checkout of the repository is on `branch`, or is rebasing it.
+pub(super) fn is_checked_out(git: &Repository, branch: &str) -> bool {
+    let worktrees = std::fs::read_dir(git.commondir().join("worktrees")).into_iter().flatten().flatten();
+    let folders = worktrees.map(|worktree| worktree.path()).chain([git.commondir().into()]);
+    let files = folders.flat_map(|folder| {
+        ["HEAD", "rebase-merge/head-name", "rebase-apply/head-name"].map(|name| folder.join(name))
+    });
+    let mut heads = files.filter_map(|file| std::fs::read_to_string(file).ok());
+    heads.any(|head| head.trim().trim_start_matches("ref: ").strip_prefix("refs/heads/") == Some(branch))
 }
 
 /// Adds the commit's objects and the `lfs` files to `git`, and returns the commit.
@@ -237,17 +274,17 @@ fn has_its_hash_as_name(file: &Path) -> io::Result<bool> {
     Ok(lfs_name(file) == Path::new("objects").join(&hash[..2]).join(&hash[2..4]).join(&hash))
 }
 
-fn move_branch(
+pub(super) fn move_branch(
     git: &Repository,
-    place: &StoredWorkspace,
+    mark: &str,
     branch: &str,
     previous: Option<Oid>,
     tip: Oid,
 ) -> Result<()> {
-    let (name, why) = (format!("refs/heads/{branch}"), reflog_message(place));
+    let name = format!("refs/heads/{branch}");
     let moved = git.reference_ensure_log(&name).and_then(|()| match previous {
-        Some(previous) => git.reference_matching(&name, tip, true, previous, &why),
-        None => git.reference(&name, tip, false, &why),
+        Some(previous) => git.reference_matching(&name, tip, true, previous, mark),
+        None => git.reference(&name, tip, false, mark),
     });
     moved.map(drop).map_err(|error| Error::failed(error.message()))
 }

@@ -15,6 +15,9 @@ use crate::workspace::store::{Change, Store};
 use crate::workspace::undo::merge_text;
 
 const SUBJECT_CHARACTERS: usize = 72;
+/// Who commits if git does not know the user.
+pub(super) const FALLBACK_NAME: &str = "Bogie";
+pub(super) const FALLBACK_EMAIL: &str = "bogie@bogie.invalid";
 const BODY_BYTES: usize = 4000;
 /// Without their driver, git would commit a secret as plain text or a large file whole.
 const ESSENTIAL_FILTERS: [&str; 3] = ["crypt", "sops", "lfs"];
@@ -62,14 +65,28 @@ impl Committer<'_> {
     /// Commits the changes on top of `previous`, the branch's tip, or of the agent's own commits. It gives `None` if the
     /// result is the base.
     pub async fn commit(&self, previous: Option<&str>, message: &str) -> Result<Option<NewCommit>> {
-        let top = &self.workspace.seen_top;
-        let mut git =
-            self.sandbox.at(top).with_git_folder(self.git_folder).with("core.sparseCheckout", "false");
+        let (parent, dropped) = self.parent(&self.own_git(), previous).await?;
+        Ok(self.commit_on(parent, message).await?.map(|made| NewCommit { dropped, ..made }))
+    }
+
+    /// Makes one commit of all the changes, whatever the agent has committed.
+    pub async fn commit_on_base(&self, message: &str) -> Result<Option<NewCommit>> {
+        self.commit_on(self.base.into(), message).await
+    }
+
+    fn own_git(&self) -> Git<'_> {
+        self.sandbox
+            .at(&self.workspace.seen_top)
+            .with_git_folder(self.git_folder)
+            .with("core.sparseCheckout", "false")
+    }
+
+    async fn commit_on(&self, parent: String, message: &str) -> Result<Option<NewCommit>> {
+        let mut git = self.own_git();
         let filters = git.filters("clean").await;
         if !git.succeeds(&["var", "GIT_COMMITTER_IDENT"]).await {
-            git = git.with("user.name", "Bogie").with("user.email", "bogie@bogie.invalid");
+            git = git.with("user.name", FALLBACK_NAME).with("user.email", FALLBACK_EMAIL);
         }
-        let (parent, dropped) = self.parent(&git, previous).await?;
         git.run(&["read-tree", &parent], &[]).await?;
         let entries = entries(&git).await?;
         let mut paths = BTreeSet::from_iter(self.changes.iter().map(|change| change.path.clone()));
@@ -108,7 +125,7 @@ impl Committer<'_> {
         let pack = git
             .run(&["pack-objects", "-q", "--revs", "--stdout"], format!("{id}\n^{}\n", self.base).as_bytes())
             .await?;
-        Ok(Some(NewCommit { id, pack, mixed, dropped }))
+        Ok(Some(NewCommit { id, pack, mixed, dropped: None }))
     }
 
     /// Refuses the commits up to `tip` if one adds a secret value of the user's as plain text, or has it in its message.

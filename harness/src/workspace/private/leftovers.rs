@@ -10,14 +10,13 @@ use super::PrivateWorkspace;
 use crate::error::{Result, blocking};
 use crate::repository::is_cache;
 use crate::workspace::filter::CACHE_MARKERS;
-use crate::workspace::objects::{object_files, object_name};
 use crate::workspace::snapshot::changed_at;
 use crate::workspace::survey::Survey;
 
 impl PrivateWorkspace {
     /// Whether git has stored anything here, as it does for a commit or a stash.
     pub fn has_own_objects(&self) -> bool {
-        object_files(&self.place.top.join(".git/objects")).any(|file| object_name(&file).is_some())
+        self.place.has_own_objects()
     }
 
     /// Whether removing it would lose nothing: no change, commit or stash, and no ignored file but the caches of tools.

@@ -5,6 +5,7 @@
 
 mod borrowed;
 mod branch;
+mod checkout;
 mod checks;
 mod commit;
 mod copy;
@@ -21,6 +22,7 @@ mod set_up;
 mod stored;
 mod trial;
 pub(crate) mod upgrade;
+mod user_branches;
 
 use std::fs::File;
 use std::path::{Path, PathBuf};
@@ -32,14 +34,15 @@ use super::Snapshotter;
 use crate::environment::paths_matching;
 use crate::home::Home;
 use crate::repository::common_folder;
-pub(crate) use branch::BranchEnds;
+pub(crate) use branch::{BranchEnds, BranchTarget, Published};
 pub(crate) use commit::commit_message;
 use git_folder::SharedObjects;
 pub(crate) use ignored_changes::IgnoredBaseline;
 pub(crate) use kept::KeptFiles;
-pub(crate) use pool::{PrivateWorkspaces, StepTrees};
+pub(crate) use pool::{PrivateWorkspaces, StepSource, StepTrees};
 use stored::Record;
 pub(crate) use stored::StoredWorkspace;
+pub(crate) use user_branches::{Combination, Landing, UserBranches};
 
 /// What a private workspace starts from.
 #[derive(Clone, Copy, PartialEq)]

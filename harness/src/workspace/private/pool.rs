@@ -32,6 +32,15 @@ pub(crate) struct StepTrees<'a> {
     pub latest: &'a str,
 }
 
+/// What a step's workspace is made from.
+#[derive(Clone, Copy)]
+pub(crate) enum StepSource<'a> {
+    /// The files of this workspace as they are, or else those of the user's.
+    Files(Option<&'a PrivateWorkspace>),
+    /// A clean checkout of this commit.
+    Commit(&'a str),
+}
+
 /// The private workspaces of one run, and what they share.
 pub(crate) struct PrivateWorkspaces {
     pub(super) home: Home,
@@ -125,12 +134,12 @@ impl PrivateWorkspaces {
         Ok((self.main.lock().insert(Arc::new(workspace)).clone(), is_dirty))
     }
 
-    /// The workspace `name` of a flow's step. If it is not there, it is made of the files of `source`, or else of the
-    /// user's. It has `trees` if it has been made before.
+    /// The workspace `name` of a flow's step, which is made from `source` if it is not there. It has `trees` if it has
+    /// been made before.
     pub async fn for_step(
         &self,
         name: &str,
-        source: Option<&PrivateWorkspace>,
+        source: StepSource<'_>,
         trees: Option<StepTrees<'_>>,
     ) -> Result<Arc<PrivateWorkspace>> {
         let slot = self.slots.lock().entry(name.into()).or_default().clone();
@@ -139,9 +148,14 @@ impl PrivateWorkspaces {
             return Ok(open);
         }
         let borrowed = self.borrowed().await?;
-        let workspace = match self.place(name).record().filter(|_| trees.is_some()) {
-            Some(record) => self.open(name, record, Start::Files, &borrowed).await?,
-            None => {
+        let latest = trees.map(|trees| trees.latest);
+        let workspace = match (self.place(name).record().filter(|_| trees.is_some()), source) {
+            (Some(record), StepSource::Files(_)) => self.open(name, record, Start::Files, &borrowed).await?,
+            (Some(record), StepSource::Commit(_)) => {
+                self.open(name, record, Start::Commit, &borrowed).await?
+            }
+            (None, StepSource::Commit(commit)) => self.check_out(name, commit, latest).await?,
+            (None, StepSource::Files(source)) => {
                 let (home, folder) = (self.home.clone(), self.place(name).top.join(self.inner()));
                 let old = blocking(move || upgrade::read(&home, &folder)).await?;
                 let source = source.map_or(&self.origin_top, |source| &source.place.top);
@@ -149,8 +163,7 @@ impl PrivateWorkspaces {
                 if let Some(trees) = trees {
                     workspace.change_files_to(trees.start).await?;
                 }
-                self.finish(workspace, old.as_ref().map(|old| &*old.tree).or(trees.map(|trees| trees.latest)))
-                    .await?
+                self.finish(workspace, old.as_ref().map(|old| &*old.tree).or(latest)).await?
             }
         };
         let workspace = Arc::new(workspace);
@@ -197,7 +210,7 @@ impl PrivateWorkspaces {
     }
 
     /// Runs a new workspace's own set-up if it needs one, records how it starts, and gives it the files of `latest`.
-    async fn finish(
+    pub(super) async fn finish(
         &self,
         mut workspace: PrivateWorkspace,
         latest: Option<&str>,

@@ -1,6 +1,6 @@
 //! A private workspace on disk: its checkout `NAME`, and its record, lock and overlay's work folder in `NAME.state`.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeSet, HashSet};
 use std::fs::{self, File};
 use std::path::{Path, PathBuf};
 use std::time::SystemTime;
@@ -11,7 +11,8 @@ use super::copy::remove;
 use crate::error::{Error, Result};
 use crate::home::{Home, WORKTREES, replace_json};
 use crate::workspace::index::IndexTrust;
-use crate::workspace::scan::{Coverage, MountedFolder, WorkspaceKind};
+use crate::workspace::objects::{object_files, object_name};
+use crate::workspace::scan::{Coverage, MountedFolder, Scanner, WorkspaceKind};
 
 /// What is fixed when a private workspace is made. It is written last, so one that a crash left half made has none.
 #[derive(Clone, Default, Serialize, Deserialize)]
@@ -39,6 +40,52 @@ impl StoredWorkspace {
         let all = home.data.canonicalize().ok()?.join(WORKTREES);
         let names = Vec::from_iter(path.strip_prefix(&all).ok()?.iter().take(2));
         (names.len() == 2).then(|| Self { top: all.join(PathBuf::from_iter(names)) })
+    }
+
+    /// The workspaces in the folder of a run's, apart from the throwaway ones.
+    pub fn all_in(run_folder: &Path) -> Vec<Self> {
+        let folders = fs::read_dir(run_folder).into_iter().flatten().flatten().filter(|entry| {
+            let name = entry.file_name().to_string_lossy().into_owned();
+            !name.starts_with('.') && !name.ends_with(".state") && entry.path().is_dir()
+        });
+        folders.map(|entry| Self { top: entry.path() }).collect()
+    }
+
+    pub fn top(&self) -> &Path {
+        &self.top
+    }
+
+    /// The tree of its files before any agent worked on them.
+    pub fn start_tree(&self) -> Option<String> {
+        Some(self.record()?.start)
+    }
+
+    /// Whether git has stored anything here, as it does for a commit or a stash.
+    pub(super) fn has_own_objects(&self) -> bool {
+        object_files(&self.top.join(".git/objects")).any(|file| object_name(&file).is_some())
+    }
+
+    /// Whether it has work beyond the trees that are `saved` elsewhere, or may have. `inner` leads from its top to the
+    /// run's folder. It blocks the thread.
+    pub fn has_unsaved_work(&self, home: &Home, inner: &Path, saved: &HashSet<String>) -> bool {
+        // One that was half made has a state but no record. One of the first release has neither.
+        let (Some(start), Some(coverage)) = (self.start_tree(), self.coverage()) else {
+            return !self.state("").is_dir();
+        };
+        let scanned = Scanner::new(home, &self.top.iter().chain(inner).collect::<PathBuf>(), coverage)
+            .and_then(|mut scanner| scanner.scan());
+        // The references that it began with are packed, apart from the one that it is on.
+        let heads = ignore::WalkBuilder::new(self.top.join(".git/refs/heads"))
+            .standard_filters(false)
+            .build()
+            .flatten();
+        let has_other_work = heads.filter(|entry| entry.path().is_file()).count() > 1
+            || self.top.join(".git/refs/stash").exists();
+        match scanned {
+            Ok(now) if now.tree == start => self.has_own_objects(),
+            Ok(now) => !saved.contains(&now.tree) || (has_other_work && self.has_own_objects()),
+            Err(_) => true,
+        }
     }
 
     /// The folder of all the private workspaces of its run.
@@ -79,7 +126,7 @@ impl StoredWorkspace {
     }
 
     /// Whether a process has it open.
-    pub(super) fn is_open(&self) -> bool {
+    pub fn is_open(&self) -> bool {
         File::open(self.state("lock")).is_ok_and(|lock| lock.try_lock_shared().is_err())
     }
 

@@ -208,7 +208,7 @@ impl PrivateWorkspace {
     }
 }
 
-fn new_name() -> String {
+pub(super) fn new_name() -> String {
     format!("{PREFIX}{:016x}", fastrand::u64(..))
 }
 

@@ -1,0 +1,701 @@
+// Works off a backlog. The list lives in the run's journal and not in any model's context: each change to an item is
+// recorded, and a later process goes on from those records.
+
+import { defineFlow } from "bogie";
+import type { Amount, Backlog, BacklogItem, InAttempt, Item, NewItem, Outcome, Question, Wf } from "bogie";
+
+/** An item is parked when the merge queue has sent it back this often. */
+const MOST_RETURNS = 4;
+/** After this many conflicts the queue waits for an item, so that it cannot lose the race for ever. */
+const PATIENT_AFTER = 2;
+/** Checks that take less time than this are run for each change alone, which then lands as a commit of its own. */
+const BATCH_SECONDS = 1;
+/** The merge queue's branch is pushed at the end, and at most this often before that. */
+const PUSH_MILLISECONDS = 600_000;
+const SUM_UP = "Then sum up your whole change.";
+
+/** What the flow keeps with each item. Only `nextRound` may change what a round's steps are made from. */
+interface Progress {
+  /** The item's version, checks and retirements, as the backlog last had them. */
+  version: string;
+  checks: string[];
+  retires: string[];
+  issue: number | null;
+  round: number;
+  /** The commit that the item's workspace is a checkout of, and those whose changes are made in it first. */
+  start?: string;
+  apply?: string[];
+  /** The workspace and the agent that this round goes on with, and what it is told. */
+  worktree?: string;
+  continues?: string;
+  message?: string;
+  /** The check of another item that this one broke. */
+  broken?: string;
+  answer?: { question: Question; text: string };
+  /** What this round left for the next. */
+  left?: { worktree?: string; continues?: string; cost: number };
+  /** The files that had conflicts when the workspace was made. */
+  conflicted?: string[];
+  /** The cost of the earlier rounds since a person last stepped in, and how often the queue sent it back in those. */
+  cost: number;
+  returns: number;
+  conflicts: number;
+  /** True once it has used up its share of the run's budget. It then waits until the others have had theirs. */
+  isDeferred?: boolean;
+  /** The --item-cost at which it was parked. */
+  stoppedAt?: number;
+  /** True if it is parked with a commit that only has to land. */
+  isReady?: boolean;
+  /** The commit that has passed the queue's checks with this item in it. */
+  landing?: string;
+  /** The branches that it has made and that are still there. */
+  branches: string[];
+  statusBeforeDrop?: Item["status"];
+}
+type Tracked = Item<Progress>;
+
+const clip = (text: string, most: number) => (text.length > most ? `${text.slice(0, most)}…` : text);
+const unique = <T>(values: T[]) => [...new Set(values)];
+const cause = (error: unknown) => (error instanceof Error ? error.message : String(error));
+
+function must<T>(outcome: Outcome<T>): T {
+  if (!outcome.ok) throw new Error(outcome.reason);
+  return outcome.value;
+}
+
+/** The part of a branch's name that stands for an item. It has only letters, digits and `-`. */
+function slug({ title, state }: Tracked): string {
+  const words = `${state.issue ?? ""} ${title}`.toLowerCase().match(/[\p{L}\p{N}]+/gu) ?? ["item"];
+  return [...words.join("-")].slice(0, 50).join("").replace(/-$/, "");
+}
+
+function taskOf({ title, text, issue }: BacklogItem): string {
+  return [issue === null ? title : `Resolve issue #${issue}: ${title}`, text].join("\n\n").trim();
+}
+
+/** What changed and what the checks proved, for a commit or a pull request. */
+function account({ summary, proofs = [], state }: Tracked): string {
+  const lines = proofs.map(({ by, subject, passed, finding, reason }) => {
+    const shown = by === "check" && finding ? ` (${[finding, reason?.split("\n")[0]].filter(Boolean).join(": ")})` : "";
+    return `- The ${by} ${passed ? "passed" : "failed"}: ${clip(subject.replace(/\s+/g, " "), 200)}${shown}`;
+  });
+  const evidence = lines.join("\n") || "No check was run, so this rests on the model's word.";
+  return [summary, evidence, state.issue !== null && `Closes #${state.issue}`].filter(Boolean).join("\n\n");
+}
+
+/** The items, and what is done with each of them. */
+class Scheduler {
+  wf: Wf;
+  backlog: Backlog;
+  items: Map<string, Tracked>;
+  entries = new Map<string, BacklogItem>();
+  queue: MergeQueue;
+  /** How many items are being worked on, and how many tasks of any kind are under way. */
+  running = 0;
+  busy = 0;
+  pushes: Promise<void> = Promise.resolve();
+  pushedAt = Date.now();
+  change = Promise.withResolvers<void>();
+  failure?: unknown;
+
+  constructor(wf: Wf, backlog: Backlog) {
+    this.wf = wf;
+    this.backlog = backlog;
+    this.items = new Map(wf.items<Progress>().map((item) => [item.key, item]));
+    this.queue = new MergeQueue(this);
+    for (const item of this.items.values()) {
+      if (item.status === "running") this.update(item, { status: "pending" });
+      if (item.status === "queued" || (item.status === "parked" && item.state.isReady)) this.queue.add(item);
+      if (item.status === "complete") this.finish(item);
+    }
+    this.take(backlog);
+  }
+
+  get options() {
+    return this.backlog.options;
+  }
+
+  withStatus(...statuses: Array<Item["status"]>): Tracked[] {
+    return [...this.items.values()].filter(({ status }) => statuses.includes(status));
+  }
+
+  update(item: Tracked, fields: Partial<Item>, state: Partial<Progress> = {}) {
+    Object.assign(item, "status" in fields && { reason: null, question: null }, fields);
+    Object.assign(item.state, state);
+    this.wf.recordItem(item);
+  }
+
+  park(item: Tracked, reason: string, fields: Partial<Item> = {}, state: Partial<Progress> = {}) {
+    this.update(item, { status: "parked", reason: clip(reason, 6000), ...fields }, state);
+  }
+
+  /** Has the item's agent go on in its workspace with `message`. */
+  nextRound(item: Tracked, message: string | undefined, state: Partial<Progress> = {}) {
+    const { round, left, cost } = item.state;
+    const { worktree, continues } = left ?? item.state;
+    const reset = { left: undefined, answer: undefined, stoppedAt: undefined, isReady: false, landing: undefined };
+    const next = { round: round + 1, worktree, continues, message, cost: cost + (left?.cost ?? 0) };
+    this.update(item, { status: "pending" }, { ...reset, ...next, ...state });
+  }
+
+  /** Brings the items up to date with the backlog, and with what people have replied. */
+  take(backlog: Backlog) {
+    this.backlog = backlog;
+    this.entries = new Map(backlog.items.map((entry) => [entry.key, entry]));
+    backlog.items.forEach((entry) => this.follow(entry));
+    for (const item of this.withStatus("pending", "parked").filter(({ key }) => !this.entries.has(key))) {
+      this.update(item, { status: "dropped", reason: item.reason, question: item.question }, { statusBeforeDrop: item.status });
+    }
+    for (const { key, text } of backlog.replies) {
+      const item = this.items.get(key);
+      if (item?.status === "parked") this.unpark(item, text);
+    }
+  }
+
+  follow(entry: BacklogItem) {
+    const { key, title, version, checks, retires, issue } = entry;
+    const item = this.items.get(key);
+    if (!item) {
+      const state = { version, checks, retires, issue, round: 0, cost: 0, returns: 0, conflicts: 0, branches: [] };
+      this.items.set(key, { key, title, status: "pending", state });
+      return this.wf.recordItem({ key, title, status: "pending", state });
+    }
+    const { state, reason, question } = item;
+    if (item.status === "dropped") this.update(item, { status: state.statusBeforeDrop, reason, question });
+    // An agent at work keeps its task. It gets the new one if it is parked or sent back.
+    if (item.status === "running" || item.status === "queued") return;
+    const isEdited = version !== state.version;
+    const retiresOthers = String(retires) !== String(state.retires);
+    const isRetired = retires.some((other) => this.items.get(other)?.state.checks.includes(state.broken ?? ""));
+    const fresh = { version, checks, retires, broken: isRetired ? undefined : state.broken };
+    if (item.status === "parked" && state.isReady && !isEdited && retiresOthers) {
+      this.queue.add(item, fresh);
+    } else if ((isEdited || retiresOthers) && item.status !== "complete" && state.start !== undefined) {
+      const message = `The user has changed the task or its checks. It is now:\n\n${taskOf(entry)}\n\n${SUM_UP}`;
+      item.title = title;
+      this.nextRound(item, message, { ...fresh, cost: 0, returns: 0 });
+    } else if (isEdited || retiresOthers) {
+      this.update(item, item.status === "parked" ? { title, status: "pending" } : { title }, fresh);
+    } else if (item.status === "parked" && (state.stoppedAt ?? Infinity) < (this.options.item_cost ?? Infinity)) {
+      this.update(item, { status: "pending" }, { stoppedAt: undefined });
+    }
+  }
+
+  /** Goes on with a parked item: with a person's answer, or else from the start. */
+  unpark(item: Tracked, text: string | null) {
+    const counts = { cost: 0, returns: 0, conflicts: 0 };
+    if (text !== null && item.question) {
+      this.update(item, { status: "pending" }, { answer: { question: item.question, text } });
+    } else if (text !== null) {
+      this.nextRound(item, `The user says: ${text}\n\n${SUM_UP}`, counts);
+    } else if (item.state.isReady && item.state.returns < MOST_RETURNS) {
+      this.queue.add(item);
+    } else {
+      const nothing = { start: undefined, apply: undefined, worktree: undefined, continues: undefined };
+      this.nextRound(item, undefined, { ...counts, ...nothing, broken: undefined });
+    }
+  }
+
+  /** Works until no item can go on. */
+  async drain() {
+    for (let isLastLook = false; ; ) {
+      if (this.failure) throw this.failure;
+      this.startItems();
+      this.queue.start();
+      if (this.busy > 0) {
+        isLastLook = false;
+        this.change = Promise.withResolvers();
+        await this.change.promise;
+      } else if (isLastLook) {
+        return;
+      } else {
+        isLastLook = true;
+        this.take(await this.wf.backlog());
+      }
+    }
+  }
+
+  async watch() {
+    for (;;) {
+      this.take(await this.wf.backlog(this.backlog.version));
+      this.change.resolve();
+    }
+  }
+
+  spawn(task: Promise<void>) {
+    this.busy++;
+    const ended = task.catch((error) => void (this.failure = error));
+    ended.then(() => {
+      this.busy--;
+      this.change.resolve();
+    });
+  }
+
+  /** The item that `item` has to wait for, if there is one. */
+  obstacle({ key }: Tracked): Tracked | undefined {
+    const earlier = this.entries.get(key)?.after.map((other) => this.items.get(other));
+    return earlier?.find((other) => other && other.status !== "complete" && other.status !== "dropped");
+  }
+
+  startItems() {
+    if (this.running >= this.options.jobs) return;
+    const listed = this.backlog.items.flatMap(({ key }) => this.items.get(key) ?? []);
+    let ready = listed.filter((item) => item.status === "pending" && !this.obstacle(item));
+    if ([...ready, ...this.withStatus("running", "queued")].some(({ state }) => !state.isDeferred)) {
+      ready = ready.filter(({ state }) => !state.isDeferred);
+    }
+    // Work that has begun comes first.
+    ready.sort((one, other) => Math.sign(other.state.round) - Math.sign(one.state.round));
+    for (const item of ready) {
+      if (this.running >= this.options.jobs) break;
+      if (item.state.conflicts >= PATIENT_AFTER && !this.queue.holdFor(item)) continue;
+      this.running++;
+      this.update(item, { status: "running" });
+      this.spawn(this.work(item));
+    }
+  }
+
+  /** What the item's next round may spend: --item-cost, or about twice an even share of what the run has left. */
+  share({ state }: Tracked): Partial<Amount> {
+    const { item_cost } = this.options;
+    if (item_cost !== null) return { cost: Math.max(0, item_cost - state.cost) };
+    const open = this.withStatus("pending", "running").length;
+    if (state.isDeferred || open < 2) return {};
+    const part = (left: number) => (Number.isFinite(left) ? (left * 2) / (open + 1) : undefined);
+    const { tokens, cost } = this.wf.remaining();
+    return { tokens: part(tokens) && Math.floor(part(tokens) ?? 0), cost: part(cost) };
+  }
+
+  /** The complete items that `item` comes after, directly or not, each before those that come after it. */
+  ancestors(key: string, found = new Set<Tracked>()): Tracked[] {
+    for (const other of this.entries.get(key)?.after.flatMap((earlier) => this.items.get(earlier) ?? []) ?? []) {
+      if (found.has(other) || other.status !== "complete") continue;
+      this.ancestors(other.key, found);
+      found.add(other);
+    }
+    return [...found];
+  }
+
+  /** Where a workspace that has the work of `earlier` starts. Work that conflicts is left for its agent to merge. */
+  async startAfter(wf: Wf, earlier: Tracked[]): Promise<{ start: string; apply: string[] }> {
+    const head = must(await wf.git.head());
+    const commits = this.options.into ? [] : earlier.flatMap(({ commit }) => commit ?? []);
+    if (commits.length === 0) return { start: head, apply: [] };
+    const message = "Merge the work that this builds on";
+    const merged = await wf.git.combine({ onto: head, commits, message, merge: true });
+    return merged.ok || merged.status !== "conflict" ? { start: must(merged), apply: [] } : { start: head, apply: commits };
+  }
+
+  async work(item: Tracked) {
+    try {
+      await this.wf.phase(item.title, (wf) => this.round(wf, item));
+    } catch (error) {
+      this.park(item, cause(error));
+    }
+    this.running--;
+    this.queue.release(item);
+    const entry = this.entries.get(item.key);
+    if (entry && item.status !== "complete") this.follow(entry);
+  }
+
+  /** One go of the item's agent or flow, and what follows from it. */
+  async round(wf: Wf, item: Tracked) {
+    const { state } = item;
+    const task = taskOf(this.entries.get(item.key) as BacklogItem);
+    if (state.start === undefined) {
+      const { start, apply } = await this.startAfter(wf, this.ancestors(item.key));
+      this.update(item, {}, { start, apply: [...apply, ...(state.apply ?? [])] });
+    }
+    const attempt = (wf: Wf) => wf.budget(this.share(item), (wf) => this.solve(wf, item, task));
+    const { outcome, worktree, conflicted, cost } = await wf.attempt(item.key, state.round, attempt, state.answer);
+    // An agent that has used up its attempts at the checks would stop again at once.
+    const canContinue = !this.options.flow && outcome.limit !== "attempts";
+    Object.assign(state, { conflicted, left: { worktree, continues: canContinue ? outcome.step : undefined, cost } });
+    Object.assign(item, { proofs: outcome.proofs ?? [], evidence: outcome.evidence ?? "none" });
+
+    if (outcome.ok) return this.deliver(wf, item, worktree, outcome.value);
+    if (outcome.question) return this.park(item, outcome.reason, { question: outcome.question }, { answer: undefined });
+    const { item_cost } = this.options;
+    const isAtBudget = outcome.limit === "tokens" || outcome.limit === "cost";
+    if (isAtBudget && item_cost === null) {
+      const reason = "it has used its share of the budget, and goes on when the others have had theirs";
+      return this.update(item, { status: "pending", reason }, { isDeferred: true });
+    }
+    const failure = item.proofs?.find(({ passed }) => !passed);
+    const reason = isAtBudget ? `it has reached --item-cost ${item_cost}` : outcome.reason;
+    const failed = failure && `\nThe ${failure.by} failed: ${failure.subject}\n${failure.detail}`.trimEnd();
+    await this.setAside(wf, item, reason + (failed ?? ""), { stoppedAt: isAtBudget ? (item_cost ?? 0) : undefined });
+  }
+
+  /** The steps that are paid for. They are in an attempt, so a later process replays or resumes them. */
+  async solve(wf: Wf, { state }: Tracked, task: string) {
+    let { worktree, conflicted = [] } = state;
+    const notes = [state.continues === undefined && task, state.message];
+    if (worktree === undefined) {
+      const checkout = await wf.git.checkout({ commit: state.start as string, apply: state.apply });
+      conflicted = must(checkout);
+      worktree = checkout.worktree as string;
+      const names = conflicted.join(", ");
+      notes.push(names && `These files have conflicts with other work: ${names}. Resolve them, and keep what both sides meant.`);
+    }
+    const prompt = notes.filter(Boolean).join("\n\n");
+    const { flow, goal, checks } = this.options;
+    const options = {
+      label: state.round === 0 ? "solve" : `solve, round ${state.round + 1}`,
+      worktree: { worktree },
+      check: unique([...checks, ...state.checks, ...(state.broken ? [state.broken] : [])]),
+      guardChecks: this.backlog.spec !== null && state.checks.length > 0,
+      goal: goal ?? undefined,
+    };
+    const outcome: Outcome<unknown> & InAttempt = flow
+      ? await wf.flow(flow, { task: prompt }, options)
+      : await wf.agent(prompt, { ...options, continues: state.continues });
+    return { outcome, worktree, conflicted, cost: wf.spent().cost };
+  }
+
+  /** Commits the item's workspace to `branch`, and returns false if it has no change. */
+  async commit(wf: Wf, item: Tracked, branch: string, message: string) {
+    const worktree = item.state.left?.worktree as string;
+    const made = await wf.git.commit({ worktree, branch, owner: item.key, message });
+    const commit = must(made);
+    if (commit && made.branch) {
+      Object.assign(item, { commit, branch: made.branch, change: made.change });
+      item.state.branches = unique([...item.state.branches, made.branch]);
+    }
+    return commit ? made : undefined;
+  }
+
+  /** Deletes the branches of the item's earlier work, apart from the one that has it now. */
+  async tidy(item: Tracked) {
+    const old = item.state.branches.filter((branch) => branch !== item.branch);
+    for (const branch of old) await this.wf.git.deleteBranch({ branch, owner: item.key });
+    if (old.length > 0) this.update(item, {}, { branches: item.state.branches.filter((name) => !old.includes(name)) });
+  }
+
+  async deliver(wf: Wf, item: Tracked, worktree: string, answer: unknown) {
+    item.summary = clip(typeof answer === "string" ? answer : JSON.stringify(answer ?? ""), 2000).trim();
+    const made = await this.commit(wf, item, `bogie/${slug(item)}`, `${item.title}\n\n${account(item)}`);
+    if (!made) return this.park(item, `it changed nothing, and says: ${item.summary}`);
+    const marked = made.markers?.filter((file) => item.state.conflicted?.includes(file)).join(", ");
+    if (marked) return this.sendBack(wf, item, `These files still have conflict markers: ${marked}.`, { worktree });
+    if (this.options.into) return this.queue.add(item);
+    this.update(item, { status: "complete" });
+    this.finish(item);
+  }
+
+  /** Gives a change back to its author, or parks it if that has happened too often. */
+  async sendBack(wf: Wf, item: Tracked, why: string, state: Partial<Progress>) {
+    const returns = item.state.returns + 1;
+    if (returns <= MOST_RETURNS) return this.nextRound(item, `${why}\n\n${SUM_UP}`, { returns, ...state });
+    const isReady = state.worktree === undefined;
+    await this.setAside(wf, item, `it was sent back ${MOST_RETURNS} times. ${why}`, { isReady });
+  }
+
+  /** Parks an item, with its work on a branch that is labelled as failed. */
+  async setAside(wf: Wf, item: Tracked, reason: string, state: Partial<Progress>) {
+    const message = `Not finished: ${item.title}\n\n${clip(reason, 2000)}`;
+    const unsaved = await this.commit(wf, item, `bogie-failed/${slug(item)}`, message).then(
+      () => "",
+      (error) => `\nIts work is on no branch: ${cause(error)}`,
+    );
+    this.park(item, reason + unsaved, {}, state);
+    await this.tidy(item);
+  }
+
+  /** What is left to do for a complete item. It is done again by each process until it has succeeded. */
+  finish(item: Tracked) {
+    if (item.state.branches.some((branch) => branch !== item.branch)) this.spawn(this.tidy(item));
+    if (!this.options.pr || item.pull_request) return;
+    if (!this.options.into || Date.now() - this.pushedAt > PUSH_MILLISECONDS) this.publish(item);
+  }
+
+  /** Opens the pull request of one item, or that of the merge queue's branch. */
+  publish(first: Tracked) {
+    const { into } = this.options;
+    this.pushedAt = Date.now();
+    const open = async () => {
+      const items = into ? this.withStatus("complete").filter((item) => !item.pull_request) : [first];
+      const earlier = this.entries.get(first.key)?.after.map((key) => this.items.get(key)) ?? [];
+      const base = earlier.length === 1 && earlier[0]?.pull_request ? (earlier[0].branch ?? undefined) : undefined;
+      const body = "Each commit says which items it holds, and what their checks proved.";
+      const opened = await this.wf.git.pullRequest(
+        into
+          ? { branch: into, title: `Land the backlog from ${into}`, body }
+          : { branch: first.branch as string, title: first.title, body: account(first), base },
+      );
+      for (const item of items) {
+        const warning = opened.ok ? null : `it has no pull request: ${clip(opened.reason, 2000)}`;
+        this.update(item, { pull_request: opened.ok ? opened.value : null, warning });
+      }
+    };
+    this.pushes = this.pushes.then(open);
+    this.spawn(this.pushes);
+  }
+
+  /** Pushes what has landed since the last push, and says why each item that has not begun is waiting. */
+  async close() {
+    const unpushed = this.withStatus("complete").filter((item) => !item.pull_request);
+    if (this.options.pr && this.options.into && unpushed.length > 0) this.publish(unpushed[0]);
+    await this.pushes;
+    for (const item of this.withStatus("pending")) {
+      const obstacle = this.obstacle(item);
+      const reason = obstacle && `it comes after "${obstacle.title}", which is ${obstacle.status}`;
+      if (reason && reason !== item.reason) this.update(item, { reason });
+    }
+  }
+}
+
+/** Lands changes on --into. No commit gets there unless every check has passed on exactly that commit. */
+class MergeQueue {
+  scheduler: Scheduler;
+  waiting: Tracked[] = [];
+  isLanding = false;
+  /** The item for which all landing waits. */
+  holder?: Tracked;
+  /** How long the checks last took. */
+  seconds = 0;
+
+  constructor(scheduler: Scheduler) {
+    this.scheduler = scheduler;
+  }
+
+  add(item: Tracked, state: Partial<Progress> = {}) {
+    this.scheduler.update(item, { status: "queued" }, { isReady: false, ...state });
+    if (item === this.holder) this.waiting.unshift(item);
+    else this.waiting.push(item);
+  }
+
+  /** Lands nothing until `item` has had its round. It returns false if that cannot begin yet. */
+  holdFor(item: Tracked): boolean {
+    if (this.isLanding || this.holder || this.waiting.some(({ state }) => state.conflicts >= PATIENT_AFTER)) return false;
+    this.holder = item;
+    return true;
+  }
+
+  release(item: Tracked) {
+    if (this.holder === item) this.holder = undefined;
+  }
+
+  start() {
+    if (this.isLanding || this.holder || this.waiting.length === 0) return;
+    const { wf, options } = this.scheduler;
+    const batch = this.waiting.splice(0, this.seconds < BATCH_SECONDS ? 1 : options.batch);
+    this.isLanding = true;
+    this.scheduler.spawn(wf.phase("merge queue", (wf) => this.land(wf, batch)).finally(() => (this.isLanding = false)));
+  }
+
+  /** Each check that must pass with `batch` on the branch, once, and the landed item that it is of, if any. */
+  checksWith(batch: Tracked[]): Map<string, Tracked | undefined> {
+    const landed = this.scheduler.withStatus("complete");
+    const retired = new Set([...landed, ...batch].flatMap(({ state }) => state.retires));
+    const own = [...batch.flatMap(({ state }) => state.checks), ...this.scheduler.options.checks];
+    const checks = new Map<string, Tracked | undefined>(own.map((check) => [check, undefined]));
+    for (const item of landed.filter(({ key }) => !retired.has(key))) {
+      item.state.checks.filter((check) => !checks.has(check)).forEach((check) => checks.set(check, item));
+    }
+    return checks;
+  }
+
+  /** Lands `batch` as one commit. If that fails, each half gets its own try. */
+  async land(wf: Wf, batch: Tracked[]): Promise<void> {
+    const [first] = batch;
+    try {
+      // The last process may have died just as this landed.
+      const { landing } = first.state;
+      if (landing && (await wf.git.land({ commit: landing })).ok) {
+        this.complete([first], landing);
+        return batch.length > 1 ? this.land(wf, batch.slice(1)) : undefined;
+      }
+      const [tip, checks] = [must(await wf.git.head()), this.checksWith(batch)];
+      const commits = batch.map(({ commit }) => commit as string);
+      const combined = await wf.git.combine({ onto: tip, commits, message: this.message(batch, checks.size) });
+      const commit = combined.ok ? combined.value : undefined;
+      const checked = commit ? await wf.git.check({ commit, checks: [...checks.keys()] }) : undefined;
+      if (commit && checked?.ok) {
+        this.seconds = checked.seconds ?? 0;
+        batch.forEach((item) => this.scheduler.update(item, {}, { landing: commit }));
+        const landed = await wf.git.land({ commit });
+        if (!landed.ok && landed.status === "conflict") return void this.waiting.unshift(...batch);
+        return this.complete(batch, must(landed));
+      }
+      if (batch.length > 1) {
+        await this.land(wf, batch.slice(0, batch.length >> 1));
+        return await this.land(wf, batch.slice(batch.length >> 1));
+      }
+      if (checked?.failed) return await this.blame(wf, first, tip, checked.failed, checked.output ?? "", checks);
+      if (combined.ok || combined.status !== "conflict") return void must(checked ?? combined);
+      const why = `Other work has landed, and your change conflicts with it in ${combined.conflicts?.join(", ")}.`;
+      await this.sendBack(wf, first, why, { conflicts: first.state.conflicts + 1 });
+    } catch (error) {
+      for (const item of batch.filter(({ status }) => status === "queued")) {
+        this.scheduler.park(item, `it cannot land: ${cause(error)}`, {}, { isReady: true });
+      }
+    }
+  }
+
+  message(batch: Tracked[], checks: number): string {
+    const parts = batch.map((item) => (batch.length > 1 ? `${item.title}\n\n${account(item)}` : account(item)));
+    const passed = checks > 0 && `Before it landed, this commit passed ${checks} check${checks > 1 ? "s" : ""}.`;
+    return [batch.map(({ title }) => title).join("; "), ...parts, passed].filter(Boolean).join("\n\n");
+  }
+
+  complete(batch: Tracked[], commit: string) {
+    for (const item of batch) {
+      this.scheduler.update(item, { status: "complete", branch: this.scheduler.options.into, commit });
+      this.scheduler.finish(item);
+    }
+  }
+
+  /** Sends back an item with which `check` failed, unless that is another item's and fails without it too. */
+  async blame(wf: Wf, item: Tracked, tip: string, check: string, output: string, checks: Map<string, Tracked | undefined>) {
+    const owner = checks.get(check);
+    const whose = owner ? `the check of "${owner.title}"` : "a check";
+    if (owner && !(await wf.git.check({ commit: tip, checks: [check] })).ok) {
+      throw new Error(`${whose} fails without this change too. Mend the branch, or retire that check: ${check}`);
+    }
+    const advice = owner ? " If the task makes that check obsolete, finish as blocked and say so." : "";
+    const why = `On top of the work that has landed, your change fails ${whose}: ${check}\n${output}`.trimEnd();
+    await this.sendBack(wf, item, `${why}\nMend that.${advice}`, owner ? { broken: check } : {});
+  }
+
+  sendBack(wf: Wf, item: Tracked, why: string, state: Partial<Progress>) {
+    const rebased = { start: undefined, apply: [item.commit as string], worktree: undefined };
+    const where = "Your workspace now has that work, with your change on top.";
+    return this.scheduler.sendBack(wf, item, `${why}\n${where}`, { ...rebased, ...state });
+  }
+}
+
+const ITEMS = {
+  type: "object",
+  properties: {
+    items: {
+      type: "array",
+      maxItems: 200,
+      items: {
+        type: "object",
+        properties: {
+          title: { type: "string", minLength: 1 },
+          text: { type: "string" },
+          check: { type: "string", minLength: 1 },
+          after: { type: "array", items: { type: "string" } },
+        },
+        required: ["title", "text", "check", "after"],
+        additionalProperties: false,
+      },
+    },
+  },
+  required: ["items"],
+};
+const HOW_TO_WRITE_ITEMS =
+  "Each item goes to a fresh agent that sees the repository and that item alone, so its `text` must hold every " +
+  "requirement that concerns it. Its `title` is one line, like no other. Its `check` is one line for bash that fails now " +
+  "and passes once the item is done, such as a test that the item is to add. `after` has the titles of the items that it builds on.";
+
+/** Has a planner list items, and puts in the backlog what `adds` makes of them. Returns their titles. */
+async function listItems(wf: Wf, prompt: string, label: string, worktree: string, adds: (items: NewItem[]) => NewItem[]) {
+  const planner = wf.agentSession({ role: "planner", label, schema: ITEMS, worktree: { worktree } });
+  for (let tries = 1; ; tries++) {
+    const listed = await planner.ask<{ items: NewItem[] }>(prompt);
+    if (!listed.ok) throw new Error(`the ${label} failed: ${listed.reason}`);
+    const items = adds(listed.value.items);
+    const added = items.length > 0 ? await wf.addItems(items) : undefined;
+    if (!added || added.ok) return listed.value.items.map(({ title }) => title);
+    if (tries === 3) throw new Error(`the items of the ${label} cannot be used: ${added.reason}`);
+    prompt = `Those items cannot be used: ${added.reason}\nGive all of them again.`;
+  }
+}
+
+async function plan(wf: Wf, spec: string) {
+  const checkout = await wf.git.checkout({ commit: must(await wf.git.head()) });
+  must(checkout);
+  const prompt = `Split this specification into items that can each be done and checked alone. ${HOW_TO_WRITE_ITEMS}\n\n${spec}`;
+  const titles = await listItems(wf, prompt, "plan", checkout.worktree as string, (items) => items);
+  if (titles.length === 0) throw new Error("the plan has no items");
+}
+
+/** Holds the finished work against the specification. Returns the titles of what is missing, which it `adds`. */
+async function audit(wf: Wf, scheduler: Scheduler, spec: string, adds: boolean): Promise<string[]> {
+  const done = scheduler.withStatus("complete");
+  const ordered = new Set<Tracked>();
+  done.forEach((item) => scheduler.ancestors(item.key, ordered) && ordered.add(item));
+  const { start, apply } = await scheduler.startAfter(wf, [...ordered]);
+  const checkout = await wf.git.checkout({ commit: start, apply });
+  must(checkout);
+  const titles = done.map(({ title }) => title);
+  const prompt =
+    "Audit this workspace against the specification below. Read the code and run what you can; take nobody's word. " +
+    `List an item for each requirement that is not met, and none if all are. ${HOW_TO_WRITE_ITEMS}\n\n` +
+    `These titles are taken: ${titles.join("; ")}\n\nThe specification:\n\n${spec}`;
+  // Without a merge queue, an item sees only the work that it comes after.
+  const after = (item: NewItem) => (scheduler.options.into ? item : { ...item, after: unique([...item.after, ...titles]) });
+  return listItems(wf, prompt, "audit", checkout.worktree as string, (items) => (adds ? items.map(after) : []));
+}
+
+/** What the flow remembers of the plan and the audits. */
+interface Planning {
+  /** How often a planner or an auditor has failed. One that did gets a new attempt in the next process. */
+  failures: number;
+  audits: number;
+  /** Stands for the work that was audited last, in which `missing` was not found. */
+  result: string;
+  missing: string[];
+}
+
+async function planningAttempt<T>(wf: Wf, planning: Planning, name: string, body: (wf: Wf) => Promise<T>): Promise<T> {
+  try {
+    return await wf.attempt(name, planning.failures, body);
+  } catch (error) {
+    wf.remember({ ...planning, failures: planning.failures + 1 });
+    throw error;
+  }
+}
+
+/** Audits each new result, and works off what is added. Returns what is still missing at the end. */
+async function auditUntilWhole(wf: Wf, scheduler: Scheduler, spec: string, planning: Planning): Promise<string[]> {
+  for (;;) {
+    const done = scheduler.withStatus("complete");
+    const result = `${done.length} ${done.at(-1)?.commit} ${spec.length}`;
+    if (scheduler.withStatus("pending", "parked").length > 0 || done.length === 0) return [];
+    if (result === planning.result) return planning.missing;
+    const adds = planning.audits < scheduler.options.audits;
+    const body = (wf: Wf) => wf.phase("audit", (wf) => audit(wf, scheduler, spec, adds));
+    const missing = await planningAttempt(wf, planning, `audit ${result}`, body);
+    wf.remember(Object.assign(planning, { audits: planning.audits + 1, result, missing }));
+    await scheduler.drain();
+  }
+}
+
+export default defineFlow({
+  meta: {
+    name: "work",
+    description: "Works off a backlog: a fresh agent and workspace for each item, and a branch or a merge queue.",
+    group: "Built in",
+    input: {
+      type: "object",
+      properties: { backlog: { type: "string", description: "A Markdown task list, or a folder of specifications" } },
+      required: ["backlog"],
+      additionalProperties: false,
+    },
+  },
+  run: (wf) =>
+    wf.afresh(async (wf) => {
+      const stop = (error: unknown) => wf.stop(cause(error));
+      const { spec, exists, options } = await wf.backlog();
+      const planning = wf.recall<Planning>() ?? { failures: 0, audits: 0, result: "", missing: [] };
+      if (spec !== null && !exists) {
+        await planningAttempt(wf, planning, `plan ${spec}`, (wf) => wf.phase("plan", (wf) => plan(wf, spec))).catch(stop);
+      }
+      const scheduler = new Scheduler(wf, await wf.backlog());
+      if (options.plan_only) return wf.stop("the plan is written; edit it, and run this again without --plan-only");
+      if (options.into) must(await wf.git.head());
+      scheduler.watch().catch((error) => (scheduler.failure = error));
+      await scheduler.drain();
+      const audited = spec === null ? Promise.resolve([]) : auditUntilWhole(wf, scheduler, spec, planning);
+      const missing = await audited.catch((error) => new Error(cause(error)));
+      await scheduler.close();
+      if (missing instanceof Error) return stop(missing);
+      if (missing.length > 0) return wf.stop(`the last audit still finds this missing: ${missing.join("; ")}`);
+      const done = scheduler.withStatus("complete").length;
+      return `${done} item${done === 1 ? " is" : "s are"} complete.`;
+    }),
+});
