@@ -31,6 +31,8 @@ declare module "bogie" {
     guardChecks?: boolean;
     /** What a judge must find true before the agent may finish. */
     goal?: string;
+    /** The agent gets `finish`, and so can end as blocked, although it has no check and no goal. */
+    mayBlock?: boolean;
     timeout?: Duration;
     maxTurns?: number;
     /** `true` for a new worktree, or the outcome of a step whose worktree to use. */

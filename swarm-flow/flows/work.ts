@@ -12,6 +12,7 @@ const PATIENT_AFTER = 2;
 const BATCH_SECONDS = 1;
 /** The merge queue's branch is pushed at the end, and at most this often before that. */
 const PUSH_MILLISECONDS = 600_000;
+const IF_BLOCKED = "Nobody reads along. If you cannot go on without a person, call `finish` with the status `blocked`.";
 const SUM_UP = "Then sum up your whole change.";
 
 /** What the flow keeps with each item. Only `nextRound` may change what a round's steps are made from. */
@@ -321,10 +322,11 @@ class Scheduler {
       const reason = "it has used its share of the budget, and goes on when the others have had theirs";
       return this.update(item, { status: "pending", reason }, { isDeferred: true });
     }
-    const failure = item.proofs?.find(({ passed }) => !passed);
-    const reason = isAtBudget ? `it has reached --item-cost ${item_cost}` : outcome.reason;
+    const said = outcome.reason.match(/^the model cannot go on: (.*)/s)?.[1];
+    const failure = said === undefined && item.proofs?.find(({ passed }) => !passed);
+    const reason = isAtBudget ? `it has reached --item-cost ${item_cost}` : (said ?? outcome.reason);
     const failed = failure && `\nThe ${failure.by} failed: ${failure.subject}\n${failure.detail}`.trimEnd();
-    await this.setAside(wf, item, reason + (failed ?? ""), { stoppedAt: isAtBudget ? (item_cost ?? 0) : undefined });
+    await this.setAside(wf, item, reason + (failed || ""), { stoppedAt: isAtBudget ? (item_cost ?? 0) : undefined });
   }
 
   /** The steps that are paid for. They are in an attempt, so a later process replays or resumes them. */
@@ -338,18 +340,21 @@ class Scheduler {
       const names = conflicted.join(", ");
       notes.push(names && `These files have conflicts with other work: ${names}. Resolve them, and keep what both sides meant.`);
     }
-    const prompt = notes.filter(Boolean).join("\n\n");
     const { flow, goal, checks } = this.options;
+    const check = unique([...checks, ...state.checks, ...(state.broken ? [state.broken] : [])]);
+    // With a check or a goal, the system prompt says this.
+    notes.push(!flow && !goal && check.length === 0 && state.continues === undefined && IF_BLOCKED);
+    const prompt = notes.filter(Boolean).join("\n\n");
     const options = {
       label: state.round === 0 ? "solve" : `solve, round ${state.round + 1}`,
       worktree: { worktree },
-      check: unique([...checks, ...state.checks, ...(state.broken ? [state.broken] : [])]),
+      check,
       guardChecks: this.backlog.spec !== null && state.checks.length > 0,
       goal: goal ?? undefined,
     };
     const outcome: Outcome<unknown> & InAttempt = flow
       ? await wf.flow(flow, { task: prompt }, options)
-      : await wf.agent(prompt, { ...options, continues: state.continues });
+      : await wf.agent(prompt, { ...options, continues: state.continues, mayBlock: true });
     return { outcome, worktree, conflicted, cost: wf.spent().cost };
   }
 

@@ -109,6 +109,9 @@ pub struct AgentOptions {
     pub guard_checks: bool,
     /// What a judge must find true before the agent may finish.
     pub goal: Option<String>,
+    /// Whether the agent may finish as blocked although it has no check and no goal.
+    #[serde(alias = "mayBlock")]
+    pub may_block: bool,
     /// How long the agent may take.
     #[serde(deserialize_with = "duration", serialize_with = "seconds")]
     pub timeout: Option<Duration>,
@@ -143,6 +146,7 @@ impl AgentOptions {
             check: if self.check.is_empty() { below.check } else { self.check },
             guard_checks: self.guard_checks || below.guard_checks,
             goal: self.goal.or(below.goal),
+            may_block: self.may_block || below.may_block,
             timeout: self.timeout.or(below.timeout),
             max_turns: self.max_turns.or(below.max_turns),
             worktree: if self.worktree == StepWorkspace::Shared { below.worktree } else { self.worktree },
@@ -159,6 +163,7 @@ impl AgentOptions {
             ("model", self.model.is_some()),
             ("check", has_check),
             ("goal", self.goal.is_some()),
+            ("may_block", self.may_block),
             ("max_turns", self.max_turns.is_some()),
             ("team", self.team.is_some()),
         ];

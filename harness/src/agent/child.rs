@@ -27,6 +27,8 @@ pub(crate) struct ChildSpec {
     pub was_cut_off: bool,
     /// True if a policy's question may end the child `waiting`. Otherwise the call is declined.
     pub may_ask: bool,
+    /// True if the child may finish as blocked although it has no goal.
+    pub may_block: bool,
     /// The question that a person was asked about one of the child's calls, and the record of their answer.
     pub answer: Option<(Inquiry, Event)>,
     pub team: Option<Arc<dyn Team>>,
@@ -56,6 +58,7 @@ impl From<ChildAgent> for ChildSpec {
             compacts: false,
             was_cut_off: false,
             may_ask: false,
+            may_block: false,
             answer: None,
             team: None,
         }

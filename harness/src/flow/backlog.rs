@@ -151,6 +151,9 @@ impl RunBacklog {
             return Ending::blocked(format!(
                 "the backlog can no longer be read, so it may have more items: {problem}"
             ));
+        } else if let Some(warning) = items.iter().find_map(|item| item.warning.as_deref()) {
+            let warning = warning.lines().next().unwrap_or_default();
+            return Ending::blocked(format!("every item is complete, but for at least one, {warning}"));
         }
         let weakest = [Evidence::None, Evidence::Judge, Evidence::Check]
             .into_iter()

@@ -113,6 +113,7 @@ impl FlowHost {
         child.compacts = compacts && continues.is_some();
         child.continues = continues;
         child.was_cut_off = step.resumed;
+        child.may_block = options.may_block;
         child.may_ask = self.context.may_ask;
         child.answer = step.answer.as_ref().and_then(|(inquiry, said)| {
             Some((

@@ -54,6 +54,8 @@ pub(crate) struct AgentConfig {
     pub compact_at: Option<u64>,
     /// The checks that no earlier process of the run has tried.
     pub new_checks: Vec<String>,
+    /// Whether the agent may finish as blocked although it has no goal.
+    pub may_block: bool,
 }
 
 impl AgentConfig {
@@ -141,6 +143,7 @@ impl AgentConfig {
             tool_ceiling: None,
             compact_at: None,
             new_checks: Vec::new(),
+            may_block: false,
         })
     }
 

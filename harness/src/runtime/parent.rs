@@ -105,6 +105,7 @@ impl ParentAgent {
         child.kind = kind;
         child.compact_at = None;
         child.new_checks.clear();
+        child.may_block = false;
         child
     }
 
@@ -135,6 +136,7 @@ impl ParentAgent {
     pub fn configure(&self, child: &ChildSpec) -> Result<(AgentConfig, ModelAccess)> {
         let kind = child.agent.kind;
         let mut config = self.child_config(kind);
+        config.may_block = child.may_block;
         let settings = &mut config.config.settings;
         settings.check.clone_from(&child.checks);
         settings.goal.clone_from(&child.goal);

@@ -151,6 +151,7 @@ impl AgentConfig {
         agent.model.cache_lifetime = inputs.model.cache_lifetime;
         agent.goal.checks.clone_from(&settings.check);
         agent.goal.new_checks.clone_from(&self.new_checks);
+        agent.goal.may_block = self.may_block;
         agent.goal.text.clone_from(&settings.goal);
         agent.goal.check_timeout = settings.check_timeout.unwrap_or(agent.goal.check_timeout);
         agent.goal.max_attempts = settings.max_attempts.unwrap_or(agent.goal.max_attempts);

@@ -122,6 +122,8 @@ pub struct Goal {
     pub check_timeout: Duration,
     /// The most answers that may miss the goal.
     pub max_attempts: u64,
+    /// Whether the agent may finish as blocked although it has no check and no text.
+    pub may_block: bool,
 }
 
 impl Goal {
@@ -137,6 +139,7 @@ impl Default for Goal {
             checks: Vec::new(),
             new_checks: Vec::new(),
             text: None,
+            may_block: false,
             check_timeout: Duration::from_secs(600),
             max_attempts: 25,
         }

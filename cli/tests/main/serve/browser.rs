@@ -41,6 +41,14 @@ fn chromium_writes_exports_and_imports_a_flow_and_keeps_lessons() {
 
 #[test]
 #[ignore = "needs Chromium and `npm install`; see docs/testing.md"]
+fn chromium_starts_a_backlog_finds_the_parked_item_answers_it_and_reads_its_diff() {
+    let s = crate::work::backlog("").configured("");
+    s.serve(&[]).browse("backlog.mjs", &[]);
+    assert_eq!(s.sh("git show bogie/paint-the-door:colour"), "red\n");
+}
+
+#[test]
+#[ignore = "needs Chromium and `npm install`; see docs/testing.md"]
 fn every_page_fits_and_is_accessible_in_light_dark_and_narrow() {
     let (s, live) = scene::scene();
     s.put("../shared.html", s.bogie(&["show", "audit", "--html"]).exits(0).stdout);

@@ -1,5 +1,6 @@
 //! `bogie serve` and `bogie show --html`.
 
+mod backlogs;
 mod browser;
 mod control;
 mod events;

@@ -24,6 +24,12 @@ const SLUG: &str =
     "import re\n\n\ndef slug(title):\n    words = re.findall('[a-z]+', title)\n    return '-'.join(words)\n";
 const TEST: &str = "from slug import slug\n\nassert slug('Hello, World') == 'hello-world', slug('Hello, World')\n\
                     assert slug('Crème 2') == 'creme-2', slug('Crème 2')\nprint('2 passed')\n";
+const BACKLOG: &str = "- [ ] Transliterate accents
+  check: grep -q Accents slug.py
+- [ ] Shorten long slugs
+  check: python3 test.py
+- [ ] Document the limit
+  after: Shorten long slugs";
 const AUDIT: &str = "export default { meta: { name: 'audit', group: 'Ours', description: 'Review each module, then fix what is found.' },
   async run(wf) {
     wf.phase('review');
@@ -95,6 +101,8 @@ fn script(request: &Request) -> Reply {
         ("Add", 0) => write("migrations/002_slugs.sql", "ALTER TABLE pages ADD slug text;\n"),
         ("Profile", 0) => answer("I will time the export first.").and(bash(super::HOLD)),
         ("Rename", _) => bash(&format!("grep -c slug slug.py # {turn}")),
+        ("Transliterate", 0) => write("slug.py", &format!("{SLUG}# Accents become plain letters.\n")),
+        ("Shorten", 0) => finish("blocked", "How long may a slug be? The tests and the schema disagree."),
         ("Split", _) => answer(r#"{"parts": ["Store a slug with each page", "Redirect the old addresses"]}"#),
         _ => answer("Nothing more needs doing."),
     };
@@ -106,6 +114,7 @@ fn script(request: &Request) -> Reply {
 /// Runs in each state, flows, lessons and a benchmark. The child is a run that lasts until there is a file `go`.
 pub fn scene() -> (Scenario, Child) {
     let s = Scenario::new().named("compatible/scripted").file("slug.py", SLUG).file("test.py", TEST);
+    let s = s.file("../BACKLOG.md", BACKLOG);
     let s = s.file(".bogie/flows/audit.js", AUDIT).file(".gitignore", "held\ngo\n");
     let s = s.file(
         ".bogie/flows/feature.yaml",
@@ -134,6 +143,7 @@ pub fn scene() -> (Scenario, Child) {
                 "python3 test.py",
             ],
         ),
+        (3, &["work", "../BACKLOG.md", "--id", "night", "--timeout", "8h"]),
         (5, &["run", "Add a slug column to the pages", "--id", "column"]),
         (5, &["flow", "run", "feature", "Give every page a stable address", "--id", "addresses"]),
         (

@@ -162,6 +162,21 @@ impl Server {
     }
 }
 
+/// Stands in for a service that is no model, takes JSON and gives JSON. Returns its address.
+pub fn listen(mut reply: impl FnMut(&Request) -> (u16, Value) + Send + 'static) -> String {
+    let listener = TcpListener::bind("127.0.0.1:0").unwrap();
+    let address = format!("http://{}", listener.local_addr().unwrap());
+    std::thread::spawn(move || {
+        for mut stream in listener.incoming().flatten() {
+            let Ok(request) = Request::read(&mut BufReader::new(&stream)) else { continue };
+            let (status, body) = reply(&request);
+            let head = "content-type: application/json\r\nconnection: close";
+            let _closed = stream.write_all(format!("HTTP/1.1 {status} -\r\n{head}\r\n\r\n{body}").as_bytes());
+        }
+    });
+    address
+}
+
 impl Request {
     fn read(stream: &mut impl BufRead) -> io::Result<Self> {
         let head: Vec<_> = stream.lines().map_while(Result::ok).take_while(|line| !line.is_empty()).collect();

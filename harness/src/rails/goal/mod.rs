@@ -250,7 +250,9 @@ impl Rail for GoalRail {
     }
 
     fn tools(&self) -> Vec<Arc<dyn Tool>> {
-        Vec::from_iter(self.is_set().then(|| Arc::new(finish::Finish) as Arc<dyn Tool>))
+        Vec::from_iter(
+            (self.is_set() || self.goal().may_block).then(|| Arc::new(finish::Finish) as Arc<dyn Tool>),
+        )
     }
 
     async fn prompt(&self) -> RailResult<Option<String>> {
@@ -305,10 +307,14 @@ impl Rail for GoalRail {
     async fn on_answer(&self, agent: &View<'_>, answer: &str) -> RailResult {
         let state = &agent.state;
         // Another rail may have sent the model back already, and a reply that is not whole is never a success.
-        if !self.is_set() || !matches!(state.step(), Step::Answer(_, Stop::Done)) {
+        if !matches!(state.step(), Step::Answer(_, Stop::Done)) {
             return Ok(Advice::none());
         }
         let gave_up = finish::gave_up(agent);
+        let blocked = || Ending::blocked(format!("the model cannot go on: {answer}"));
+        if !self.is_set() {
+            return Ok(if gave_up { Advice::none().end(blocked()) } else { Advice::none() });
+        }
         // A crash came between a failure and its note. A pass is never taken over, as files may have changed.
         if let Some(failure) =
             state.evaluation().filter(|last| state.evaluated() && !last.passed() && !gave_up)
@@ -327,7 +333,7 @@ impl Rail for GoalRail {
             } else {
                 Advice::none().evaluate(evaluation)
             };
-            return Ok(advice.end(Ending::blocked(format!("the model cannot go on: {answer}"))));
+            return Ok(advice.end(blocked()));
         }
         let mut obstacle = None;
         let review = findings.review(&evaluation.proofs);

@@ -1,0 +1,98 @@
+//! Items that need a person.
+
+use super::*;
+use crate::scenario::{says, until};
+
+const ASKS: &str = "- [ ] Paint\n  $ echo half >half\n  ? Which colour?\n  check: test -s colour\n";
+
+#[test]
+fn a_question_parks_its_item_and_those_after_it_and_the_answer_goes_to_the_same_agent() {
+    let s = backlog(&format!("{}{ASKS}{}  after: Paint\n", making("a"), making("b")));
+    let ran = s.work(&[]).exits(3).tells("bogie answer r --item 2");
+    assert_eq!(s.of_items("status"), "complete parked pending");
+    assert_eq!(s.branches(), "bogie-failed/paint bogie/make-a main");
+    says(&s.sh("git log -1 --format=%B bogie-failed/paint"), "Not finished: Paint");
+    says(&s.of_items("reason"), "it comes after \"Paint\", which is parked");
+    for report in [ran.stderr.rsplit_once("Needs you").unwrap().1, &s.text("../bogie/runs/r/report.md")] {
+        assert!(report.find("Which colour?").unwrap() < report.find("bogie/make-a").unwrap(), "{report}");
+    }
+    says(&s.bogie(&["runs", "--status", "attention"]).exits(0).stdout, "Paint: Which colour?");
+
+    let asked = s.requests().len();
+    s.work(&[]).exits(3);
+    assert_eq!(s.requests().len(), asked);
+    s.bogie(&["answer", "r", "--item", "1", "no"]).exits(2).tells("not parked");
+    s.bogie(&["answer", "r", "$ echo red >colour"]).exits(0).tells("bogie resume r");
+    s.bogie(&["resume", "r"]).exits(0);
+    assert!(s.requests()[asked].mentions("Which colour?"));
+    assert_eq!(s.branches(), "bogie/make-a bogie/make-b bogie/paint main");
+    assert_eq!(s.files_on("bogie/make-b"), "b colour half log");
+    assert_eq!(s.bogie(&["runs", "--status", "attention"]).exits(0).stdout, "");
+}
+
+#[test]
+fn an_item_that_fails_its_check_or_changes_nothing_is_never_complete() {
+    let s = backlog("- [ ] Lie\n  $ touch x\n  check: echo no luck; false\n- [ ] Idle\n");
+    s.work(&["--max-attempts", "2"]).exits(3).tells("no luck").tells("it changed nothing");
+    assert_eq!(
+        (s.of_items("status"), s.branches()),
+        ("parked parked".into(), "bogie-failed/lie main".into())
+    );
+}
+
+#[test]
+fn a_retry_starts_afresh_and_an_edit_goes_on_with_the_work() {
+    let s = backlog(ASKS);
+    s.work(&[]).exits(3);
+    s.bogie(&["retry", "r"]).exits(0);
+    s.work(&[]).exits(3);
+    assert_eq!(Vec::from_iter(s.requests().iter().map(|request| request.results().len())), [0, 1, 0, 1]);
+    assert_eq!(s.branches(), "bogie-failed/paint main");
+
+    s.put(LIST, "- [ ] Paint\n  $ echo blue >colour\n  check: test -s colour\n");
+    s.work(&[]).exits(0);
+    assert_eq!(
+        (s.branches(), s.files_on("bogie/paint")),
+        ("bogie/paint main".into(), "colour half log".into())
+    );
+}
+
+#[test]
+fn an_approval_parks_only_its_item_and_can_be_given_while_the_others_work() {
+    let s = backlog("")
+        .file("../meet/.keep", "")
+        .config("[[policy.rules]]\ndecision = 'ask'\ncommand = 'sync'\n");
+    let place = s.path("../meet").display().to_string();
+    s.put(LIST, format!("- [ ] Sync\n  $ sync; touch synced\n- [ ] Wait\n  $ touch w; until test -e {place}/go; do sleep 0.01; done\n"));
+    let bogie = s.start_work(&[LIST, "--allow-write", &place]);
+    until(|| s.of_items("status") == "parked running");
+    says(&s.of_items("reason"), "sync; touch synced");
+    s.bogie(&["answer", "r", "--item", "sync", "perhaps"]).exits(2);
+    s.bogie(&["answer", "r", "--item", "sync", "allow"]).exits(0).tells("taken that up");
+    until(|| s.of_items("status") == "complete running");
+    s.put("../meet/go", "");
+    s.wait(bogie).exits(0);
+    assert_eq!((s.files_on("bogie/sync"), s.requests_of("Sync")), ("log synced".into(), 2));
+}
+
+#[test]
+fn a_gate_in_an_items_flow_parks_the_item_until_it_is_answered() {
+    let graph =
+        "nodes:\n  approve: { gate: 'May I?' }\n  build: { agent: '${input.task}', needs: approve }\n";
+    let s = backlog(&making("a")).file("../gated.yaml", graph);
+    s.work(&["--flow", "../gated.yaml"]).exits(3).tells("May I?");
+    s.bogie(&["answer", "r", "accept"]).exits(0);
+    s.bogie(&["resume", "r"]).exits(0);
+    assert_eq!(s.files_on("bogie/make-a"), "a log");
+}
+
+#[test]
+fn a_refused_key_stops_the_run_and_parks_nothing() {
+    let mut refusals = 1;
+    let s = backlog(&(making("a") + &making("b"))).model_by(move |request| {
+        if std::mem::take(&mut refusals) > 0 { http(401, "who?") } else { obey(request) }
+    });
+    s.work(&["-j", "1"]).exits(3).tells("who?");
+    assert_eq!(s.of_items("status"), "pending pending");
+    s.work(&[]).exits(0);
+}

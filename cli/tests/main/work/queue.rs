@@ -1,0 +1,100 @@
+//! The merge queue of `--into`.
+
+use super::*;
+use crate::scenario::{says, until};
+
+const INTO: [&str; 2] = ["--into", "night"];
+
+#[test]
+fn each_change_lands_on_the_last_and_a_conflict_goes_back_to_its_author() {
+    let adds = |name: &str| {
+        format!(
+            "- [ ] Log {name}\n  $ echo {name} >>log\n  mend $ {KEEP_BOTH} log\n  check: grep -x {name} log\n"
+        )
+    };
+    let s = backlog(&["x", "y", "z", "w"].map(adds).concat());
+    s.work(&INTO).exits(0);
+    assert_eq!(
+        (s.branches(), s.sh("git show night:log | sort | xargs")),
+        ("main night".into(), "first w x y z\n".into())
+    );
+    assert_eq!(s.sh("git rev-list --count main..night; git rev-list --count --merges night"), "4\n0\n");
+    says(&s.sh("git log -1 --format=%B night"), "this commit passed 4 checks");
+    let returned =
+        s.requests().into_iter().find(|request| request.prompt().contains("conflicts with it in log"));
+    assert_eq!(returned.unwrap().results().len(), 1);
+}
+
+#[test]
+fn a_change_that_breaks_the_check_of_a_landed_item_goes_back_with_the_output() {
+    let s = backlog(
+        "- [ ] Make a\n  $ echo a >a\n  check: cat a\n- [ ] Make b\n  $ mv a b\n  mend $ cp b a\n  after: Make a\n",
+    );
+    s.work(&INTO).exits(0);
+    assert_eq!((s.files_on("night"), s.files_on("night~")), ("a b log".into(), "a log".into()));
+    says(s.last().prompt(), "fails the check of \"Make a\": cat a");
+    says(s.last().prompt(), "No such file");
+}
+
+#[test]
+fn a_check_that_a_later_item_makes_obsolete_can_be_retired() {
+    let renames = "- [ ] Rename\n  $ mv a b\n  mend ? The old check is obsolete.\n  after: Make a\n";
+    let s = backlog(&(making("a") + renames));
+    s.work(&INTO).exits(3).tells("The old check is obsolete.");
+    assert_eq!((s.files_on("night"), s.files_on("bogie-failed/rename")), ("a log".into(), "b log".into()));
+    s.put(LIST, making("a") + renames + "  retires: Make a\n" + &making("c") + "  after: Rename\n");
+    s.work(&INTO).exits(0);
+    assert_eq!((s.files_on("night"), s.branches()), ("b c log".into(), "main night".into()));
+}
+
+#[test]
+fn slow_checks_run_once_for_a_batch_and_a_failing_batch_is_halved() {
+    let names = ["a", "b", "c", "d", "e", "f"];
+    let s = backlog(&(names.map(|name| making(name) + "  check: test -e log\n  mend ? No.\n").concat()))
+        .file("../meet/tries", "");
+    let place = s.path("../meet").display().to_string();
+    // Only the queue's checks see more than one item's file. `e` and `f` pass alone and fail together.
+    let check = format!(
+        "if [ $(ls | wc -l) -gt 2 ]; then ls | xargs >>{place}/tries; sleep 1; until test -e {place}/go; do sleep 0.01; done; fi; ! ls e f"
+    );
+    let bogie = s.start_work(&[
+        LIST,
+        "--into",
+        "night",
+        "-j",
+        "6",
+        "--check",
+        &check,
+        "--check",
+        "test -e log",
+        "--allow-write",
+        &place,
+    ]);
+    until(|| s.of_items("status").matches("queued").count() == 5);
+    s.put("../meet/go", "");
+    s.wait(bogie).exits(3);
+    assert_eq!(s.of_items("status").matches("complete").count(), 5);
+    s.sh("for commit in $(git rev-list night); do test $(git ls-tree $commit e f | wc -l) -lt 2; done");
+    assert_eq!(s.text("../meet/tries").lines().nth(1), Some("a b c d e f log"));
+    assert!(s.sh("git rev-list --count main..night").trim() < "5");
+    says(&s.sh("git log -1 --format=%B night"), "this commit passed 7 checks");
+}
+
+#[test]
+fn the_users_own_commit_on_the_branch_is_kept_and_a_check_that_it_broke_costs_no_round() {
+    let s = backlog(&making("a"));
+    s.work(&INTO).exits(0);
+    s.sh("git switch -q night; git mv a own; git commit -qm own; git switch -q main");
+    s.put(LIST, making("a") + &making("b"));
+    s.work(&INTO).exits(3).tells("the check of \"Make a\" fails without this change too");
+    s.sh("git switch -q night; cp own a; git add a; git commit -qm mend; git switch -q main");
+    s.work(&INTO).exits(0);
+    assert_eq!((s.files_on("night"), s.requests_of("Make b")), ("a b log own".into(), 2));
+}
+
+#[test]
+fn an_author_that_leaves_the_markers_of_a_conflict_is_parked_and_lands_nothing() {
+    let s = backlog("- [ ] Log x\n  $ echo x >>log\n- [ ] Log y\n  $ echo y >>log\n");
+    s.work(&INTO).exits(3).tells("conflict markers");
+    assert_eq!(s.sh("git show night:log | wc -l"), "2\n");
+}
