@@ -677,7 +677,10 @@ export default defineFlow({
     group: "Built in",
     input: {
       type: "object",
-      properties: { backlog: { type: "string", description: "A Markdown task list, or a folder of specifications" } },
+      // The format has Bogie read the backlog and allow `wf.git`.
+      properties: {
+        backlog: { type: "string", format: "backlog", description: "A Markdown task list, or a folder of specifications" },
+      },
       required: ["backlog"],
       additionalProperties: false,
     },

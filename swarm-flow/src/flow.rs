@@ -218,9 +218,9 @@ impl Flow {
         self.prepare(&[word], checks, goal).await
     }
 
-    /// Whether the flow works off a backlog, as its input says by having a field of that name.
+    /// Whether the flow works off a backlog, as its input says by a field that has that name and that `format`.
     pub fn takes_backlog(&self) -> bool {
-        self.meta.input.as_ref().is_some_and(|input| input["properties"].get("backlog").is_some())
+        self.meta.input.as_ref().is_some_and(|input| input["properties"]["backlog"]["format"] == "backlog")
     }
 
     /// Fills in the input schema's defaults, and checks `args` against the schema.

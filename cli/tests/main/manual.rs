@@ -69,6 +69,7 @@ fn stage() -> Scenario {
         .file("../bogie/model.json", turns.to_string())
         .file("tests/a", "")
         .file("issue.md", "A task.")
+        .file("BACKLOG.md", "- [ ] A task")
         .file(".claude/settings.json", r#"{"hooks": {}}"#)
         .env(
             "PATH",
@@ -152,6 +153,7 @@ fn the_files_of_the_manual_load() {
             (_, "rego") => ("../bogie/policy.rego", RUN),
             (_, "yaml") => ("graph.yaml", "flow check graph.yaml"),
             (_, "ts") => ("flow.ts", "flow test flow.ts task"),
+            ("backlogs", "markdown") => ("BACKLOG.md", "flow test work BACKLOG.md"),
             (_, "markdown") => ("../bogie/roles/auditor.md", "rails --role auditor"),
             _ => panic!("{page}.md has a {language} block that nothing loads"),
         };

@@ -78,3 +78,10 @@ fn the_list_can_be_edited_while_it_runs_and_a_broken_edit_stops_nothing() {
     s.wait(bogie).exits(0);
     assert_eq!(s.branches(), "bogie/make-added bogie/wait main");
 }
+
+#[test]
+fn an_ordinary_flow_may_have_an_input_named_backlog() {
+    let flow = "export default { meta: { input: { properties: { backlog: { type: 'string' } } } }, run: (wf, args) => args.backlog };";
+    let s = backlog("").file("../own.js", flow);
+    assert_eq!(s.run_flow("../own.js", &["--", "--backlog", "mine"]).exits(0).stdout, "mine\n");
+}
