@@ -28,10 +28,12 @@ fn median(values: &[f64]) -> f64 {
 /// One item at a time adds a line to one of 200 files. An item's time runs from its first request to the next item's.
 fn items(name: &str, has_own_checks: bool, flags: &[&str]) {
     let item = |number: usize| {
-        let check = if has_own_checks { format!("  check: grep -q done src/{number}\n") } else { String::new() };
+        let check =
+            if has_own_checks { format!("  check: grep -q done src/{number}\n") } else { String::new() };
         format!("- [ ] Item {number}\n{check}")
     };
-    let s = (0..=ITEMS).fold(Scenario::new(), |s, number| s.file(&format!("src/{number}"), "open\n")).committed();
+    let s =
+        (0..=ITEMS).fold(Scenario::new(), |s, number| s.file(&format!("src/{number}"), "open\n")).committed();
     let (began, beginnings) = mpsc::channel();
     let s = s.file("../BACKLOG.md", String::from_iter((0..=ITEMS).map(item))).model_by(move |request| {
         if request.turn() > 0 {
@@ -44,14 +46,18 @@ fn items(name: &str, has_own_checks: bool, flags: &[&str]) {
     let command = ["work", "../BACKLOG.md", "-j", "1", "--check", "test -d src", "--timeout", "1h"];
     s.bogie(&[&command[..], &["--model", &s.model, "--base-url", &url], flags].concat()).exits(0);
     let beginnings = Vec::from_iter(beginnings.try_iter());
-    let times = Vec::from_iter(beginnings.array_windows().map(|[one, next]| (*next - *one).as_secs_f64() * 1e3));
+    let times =
+        Vec::from_iter(beginnings.array_windows().map(|[one, next]| (*next - *one).as_secs_f64() * 1e3));
     let [early, middle, late] = [20, 100, 200].map(|number| median(&times[number - 10..number + 10]));
-    println!("{name}: {early:.0} ms for the 20th item, {middle:.0} for the 100th and {late:.0} for the 200th");
+    println!(
+        "{name}: {early:.0} ms for the 20th item, {middle:.0} for the 100th and {late:.0} for the 200th"
+    );
 }
 
 /// The seconds of CPU time that `bogie runs` takes.
 fn listing(s: &Scenario) -> f64 {
-    let timed = s.sh(&format!("TIMEFORMAT='%3U %3S'; {{ time {} runs >../list; }} 2>&1", env!("CARGO_BIN_EXE_bogie")));
+    let timed = s
+        .sh(&format!("TIMEFORMAT='%3U %3S'; {{ time {} runs >../list; }} 2>&1", env!("CARGO_BIN_EXE_bogie")));
     assert_eq!(s.text("../list").lines().count(), RUNS + 1);
     timed.split_whitespace().map(|seconds| seconds.parse::<f64>().unwrap()).sum()
 }
@@ -59,9 +65,14 @@ fn listing(s: &Scenario) -> f64 {
 fn runs() {
     let turn = |turn: usize| json!({"calls": [{"name": "bash", "arguments": {"command": format!("seq -f 'turn {turn:04} line %03g the quick brown fox jumps over' 40")}}]});
     let others = [json!({"text": "Done."}), json!({"purpose": "summary", "text": "So far, so good."})];
-    let s = Scenario::new().file("../long.json", Value::from_iter((1..TURNS).map(turn).chain(others)).to_string());
-    s.bogie(&["run", "Go on.", "--id", "0", "--model", "script/../long.json", "--without", "reflections"]).exits(0);
-    s.sh(&format!("cd ../bogie/runs; for n in $(seq {}); do mkdir $n; ln 0/journal.jsonl 0/summary.json $n; done", RUNS - 1));
+    let s = Scenario::new()
+        .file("../long.json", Value::from_iter((1..TURNS).map(turn).chain(others)).to_string());
+    s.bogie(&["run", "Go on.", "--id", "0", "--model", "script/../long.json", "--without", "reflections"])
+        .exits(0);
+    s.sh(&format!(
+        "cd ../bogie/runs; for n in $(seq {}); do mkdir $n; ln 0/journal.jsonl 0/summary.json $n; done",
+        RUNS - 1
+    ));
     let megabytes = s.path("../bogie/runs/0/journal.jsonl").metadata().unwrap().len() as f64 / 1e6;
     let usual = median(&[(); 5].map(|()| listing(&s)));
     s.sh("rm ../bogie/runs/*/summary.json");

@@ -12,7 +12,7 @@ use serde::Deserialize;
 use tokio_util::sync::CancellationToken;
 
 use crate::agent::{Agent, ModelAccess, Patience, Route, TimeLimit, WaitClock};
-use crate::config::{BacklogSource, DEFAULT_MAX_WAIT, Settings};
+use crate::config::{BacklogSource, BegunBacklog, DEFAULT_MAX_WAIT, Settings};
 use crate::environment::{self, LocalEnvironment};
 use crate::error::{Error, LogFailure, Result, blocking};
 use crate::flow::{FlowInvocation, FlowRun};
@@ -151,12 +151,22 @@ impl Run {
         let id = id.map_or_else(|| config.backlog_run_id(), Into::into);
         if let Ok(earlier) = History::open(home, &id) {
             let header = blocking(move || RunHeader::of(&earlier.contents()?.records)).await?;
-            let is_same = header.flags.work.begun.as_ref().is_some_and(|begun| begun.source == source);
+            let is_same = header
+                .flags
+                .work
+                .begun
+                .as_ref()
+                .is_some_and(|begun| begun.source.location() == source.location());
             if !is_same || header.origin() != config.workspace {
                 return Err(journal::name_is_taken(&id));
             }
             launch.workspace = None;
-            launch.session.replaces_work = true;
+            if let BacklogSource::Plan(_) = source {
+                let branch = header.flags.work.begun.and_then(|begun| begun.branch);
+                launch.settings.work.begun = Some(BegunBacklog { source, branch });
+            }
+            launch.session.replaces_flags = true;
+            config.expect_repositorys_goal()?;
             return Self::resume(home, &id, None, launch).await;
         }
         let invocation = config.invoke_scheduler(&source).await?;

@@ -146,9 +146,10 @@ declare module "bogie" {
     /**
      * Puts a checkout's changes on a branch under bogie/ or bogie-failed/, as one commit. With no change there is no
      * value. A branch that is not `owner`'s is left alone, and `branch` in the outcome names the one that was used.
+     * `folder` is where the checkout stays if only ignored files have changed.
      */
     commit(options: { worktree: string; branch: string; owner: string; message: string }): Promise<
-      Outcome<string | undefined> & { branch?: string; change?: Change; markers?: string[] }
+      Outcome<string | undefined> & { branch?: string; change?: Change; markers?: string[]; folder?: string | null }
     >;
     /** A commit with the changes of `commits` on top of `onto`. With `merge`, they are its parents too. */
     combine(options: { onto: string; commits: string[]; message: string; merge?: boolean }): Promise<
@@ -160,6 +161,8 @@ declare module "bogie" {
     >;
     /** Moves --into to `commit`, unless it has that. The status is "conflict" if its tip is not that commit's parent. */
     land(options: { commit: string }): Promise<Outcome>;
+    /** Those of `commits` that --into lacks. */
+    missing(options: { commits: string[] }): Promise<Outcome<string[]>>;
     /** Deletes a branch that `commit` made for `owner`, unless someone has moved it or checked it out. */
     deleteBranch(options: { branch: string; owner: string }): Promise<Outcome<undefined>>;
     /** Under --pr, pushes a branch of this run's and gives the address of its draft pull request. */

@@ -12,6 +12,8 @@ const PATIENT_AFTER = 2;
 const BATCH_SECONDS = 1;
 /** The merge queue's branch is pushed at the end, and at most this often before that. */
 const PUSH_MILLISECONDS = 600_000;
+/** How many of the last lines of a failed check a person is shown. */
+const OUTPUT_LINES = 8;
 const IF_BLOCKED = "Nobody reads along. If you cannot go on without a person, call `finish` with the status `blocked`.";
 const SUM_UP = "Then sum up your whole change.";
 
@@ -35,6 +37,8 @@ interface Progress {
   answer?: { question: Question; text: string };
   /** What this round left for the next. */
   left?: { worktree?: string; continues?: string; cost: number };
+  /** The checks of its last round. */
+  tried?: string[];
   /** The files that had conflicts when the workspace was made. */
   conflicted?: string[];
   /** The cost of the earlier rounds since a person last stepped in, and how often the queue sent it back in those. */
@@ -47,6 +51,10 @@ interface Progress {
   stoppedAt?: number;
   /** True if it is parked with a commit that only has to land. */
   isReady?: boolean;
+  /** True if it is parked by an error of git or of the machine. Its round is then replayed by the next process. */
+  isInterrupted?: boolean;
+  /** True if it has landed, and --into no longer has its commit. */
+  isGone?: boolean;
   /** The commit that has passed the queue's checks with this item in it. */
   landing?: string;
   /** The branches that it has made and that are still there. */
@@ -57,6 +65,7 @@ type Tracked = Item<Progress>;
 
 const clip = (text: string, most: number) => (text.length > most ? `${text.slice(0, most)}…` : text);
 const unique = <T>(values: T[]) => [...new Set(values)];
+const paragraphs = (...parts: Array<string | false | undefined>) => parts.filter(Boolean).join("\n\n");
 const cause = (error: unknown) => (error instanceof Error ? error.message : String(error));
 
 function must<T>(outcome: Outcome<T>): T {
@@ -66,7 +75,7 @@ function must<T>(outcome: Outcome<T>): T {
 
 /** The part of a branch's name that stands for an item. It has only letters, digits and `-`. */
 function slug({ title, state }: Tracked): string {
-  const words = `${state.issue ?? ""} ${title}`.toLowerCase().match(/[\p{L}\p{N}]+/gu) ?? ["item"];
+  const words = `${state.issue ?? ""} ${title.replace(/\]\([^)]*\)/g, "")}`.toLowerCase().match(/[\p{L}\p{N}]+/gu) ?? ["item"];
   return [...words.join("-")].slice(0, 50).join("").replace(/-$/, "");
 }
 
@@ -74,15 +83,26 @@ function taskOf({ title, text, issue }: BacklogItem): string {
   return [issue === null ? title : `Resolve issue #${issue}: ${title}`, text].join("\n\n").trim();
 }
 
-/** What changed and what the checks proved, for a commit or a pull request. */
-function account({ summary, proofs = [], state }: Tracked): string {
+/** `text` without the words with which a commit closes an issue or skips CI. Only the user's own titles may have those. */
+function defuse(text: string): string {
+  return text
+    .replace(/\b(close[sd]?|fix(?:e[sd])?|resolve[sd]?):?\s+(?=[\w./-]*#\d|GH-\d|https?:\S+\/issues\/)/gi, "$1 issue ")
+    .replace(/\[((?:skip|no)[ _-](?:ci|actions)|(?:ci|actions)[ _-]skip)\]/gi, "($1)")
+    .replace(/^skip-checks:/gim, "skip checks:");
+}
+
+/** What changed and what the checks proved. */
+function account({ summary, proofs = [] }: Tracked): string {
   const lines = proofs.map(({ by, subject, passed, finding, reason }) => {
     const shown = by === "check" && finding ? ` (${[finding, reason?.split("\n")[0]].filter(Boolean).join(": ")})` : "";
     return `- The ${by} ${passed ? "passed" : "failed"}: ${clip(subject.replace(/\s+/g, " "), 200)}${shown}`;
   });
   const evidence = lines.join("\n") || "No check was run, so this rests on the model's word.";
-  return [summary, evidence, state.issue !== null && `Closes #${state.issue}`].filter(Boolean).join("\n\n");
+  const wrapped = summary?.replace(/(?=.{73})(.{1,72}) /g, "$1\n");
+  return defuse(paragraphs(wrapped, evidence));
 }
+
+const closes = ({ state }: Tracked) => state.issue !== null && `Closes #${state.issue}`;
 
 /** The items, and what is done with each of them. */
 class Scheduler {
@@ -104,12 +124,52 @@ class Scheduler {
     this.backlog = backlog;
     this.items = new Map(wf.items<Progress>().map((item) => [item.key, item]));
     this.queue = new MergeQueue(this);
-    for (const item of this.items.values()) {
-      if (item.status === "running") this.update(item, { status: "pending" });
-      if (item.status === "queued" || (item.status === "parked" && item.state.isReady)) this.queue.add(item);
-      if (item.status === "complete") this.finish(item);
+  }
+
+  /** Takes up what earlier processes left. */
+  async resume() {
+    if (this.options.into) await this.queue.reconcile();
+    this.withStatus("running").forEach((item) => this.update(item, { status: "pending" }));
+    this.withStatus("queued").forEach((item) => this.queue.add(item));
+    this.take(this.backlog);
+    for (const item of this.withStatus("parked")) {
+      if (item.state.isReady) this.queue.add(item);
+      else if (item.state.isInterrupted) this.update(item, { status: "pending" }, { isInterrupted: false });
+      else if (this.failedOldCheck(item)) this.revise(item);
     }
-    this.take(backlog);
+    this.withStatus("complete").forEach((item) => this.finish(item));
+  }
+
+  checksOf({ state }: Tracked): string[] {
+    return unique([...this.options.checks, ...state.checks, ...(state.broken ? [state.broken] : [])]);
+  }
+
+  /** Whether the item has failed a check that the user has since taken back. */
+  failedOldCheck(item: Tracked): boolean {
+    const failed = item.question ? [] : (item.proofs ?? []).filter(({ by, passed }) => by === "check" && !passed);
+    return failed.some(({ subject }) => item.state.tried?.includes(subject) && !this.checksOf(item).includes(subject));
+  }
+
+  /** The item's title for a commit or a pull request. */
+  subject({ title, state }: Tracked): string {
+    return state.issue === null && this.backlog.spec === null ? title : defuse(title);
+  }
+
+  /** Whether the user has changed the item since its round began. Its work is then not what they now ask for. */
+  isOutdated({ key, state }: Tracked): boolean {
+    return (this.entries.get(key)?.version ?? state.version) !== state.version;
+  }
+
+  /** Has the item's agent go on with the task as it is now. */
+  revise(item: Tracked, state: Partial<Progress> = {}) {
+    const entry = this.entries.get(item.key) as BacklogItem;
+    const { title, version, checks, retires } = entry;
+    const message = `The user has changed the task or its checks. It is now:\n\n${taskOf(entry)}\n\n${SUM_UP}`;
+    item.title = title;
+    if (item.state.left) return this.nextRound(item, message, { version, checks, retires, cost: 0, returns: 0, ...state });
+    // The round has not ended. It keeps its checkout, with all that a cut-off agent has done there.
+    const all = item.state.continues && paragraphs(item.state.message, message);
+    this.update(item, { status: "pending" }, { version, checks, retires, message: all ?? item.state.message, ...state });
   }
 
   get options() {
@@ -131,12 +191,13 @@ class Scheduler {
   }
 
   /** Has the item's agent go on in its workspace with `message`. */
-  nextRound(item: Tracked, message: string | undefined, state: Partial<Progress> = {}) {
+  nextRound(item: Tracked, message: string | undefined, state: Partial<Progress> = {}, reason?: string) {
     const { round, left, cost } = item.state;
     const { worktree, continues } = left ?? item.state;
     const reset = { left: undefined, answer: undefined, stoppedAt: undefined, isReady: false, landing: undefined };
+    item.state.isInterrupted = false;
     const next = { round: round + 1, worktree, continues, message, cost: cost + (left?.cost ?? 0) };
-    this.update(item, { status: "pending" }, { ...reset, ...next, ...state });
+    this.update(item, { status: "pending", reason }, { ...reset, ...next, ...state });
   }
 
   /** Brings the items up to date with the backlog, and with what people have replied. */
@@ -163,7 +224,7 @@ class Scheduler {
     }
     const { state, reason, question } = item;
     if (item.status === "dropped") this.update(item, { status: state.statusBeforeDrop, reason, question });
-    // An agent at work keeps its task. It gets the new one if it is parked or sent back.
+    // An agent at work keeps its task, and gets the new one when its round ends.
     if (item.status === "running" || item.status === "queued") return;
     const isEdited = version !== state.version;
     const retiresOthers = String(retires) !== String(state.retires);
@@ -171,10 +232,8 @@ class Scheduler {
     const fresh = { version, checks, retires, broken: isRetired ? undefined : state.broken };
     if (item.status === "parked" && state.isReady && !isEdited && retiresOthers) {
       this.queue.add(item, fresh);
-    } else if ((isEdited || retiresOthers) && item.status !== "complete" && state.start !== undefined) {
-      const message = `The user has changed the task or its checks. It is now:\n\n${taskOf(entry)}\n\n${SUM_UP}`;
-      item.title = title;
-      this.nextRound(item, message, { ...fresh, cost: 0, returns: 0 });
+    } else if ((isEdited || retiresOthers) && item.status !== "complete" && (state.start || state.round > 0)) {
+      this.revise(item, fresh);
     } else if (isEdited || retiresOthers) {
       this.update(item, item.status === "parked" ? { title, status: "pending" } : { title }, fresh);
     } else if (item.status === "parked" && (state.stoppedAt ?? Infinity) < (this.options.item_cost ?? Infinity)) {
@@ -291,7 +350,7 @@ class Scheduler {
     try {
       await this.wf.phase(item.title, (wf) => this.round(wf, item));
     } catch (error) {
-      this.park(item, cause(error));
+      this.park(item, `${cause(error)}\nThe same command tries that again, at no cost.`, {}, { isInterrupted: true });
     }
     this.running--;
     this.queue.release(item);
@@ -311,26 +370,40 @@ class Scheduler {
     const { outcome, worktree, conflicted, cost } = await wf.attempt(item.key, state.round, attempt, state.answer);
     // An agent that has used up its attempts at the checks would stop again at once.
     const canContinue = !this.options.flow && outcome.limit !== "attempts";
-    Object.assign(state, { conflicted, left: { worktree, continues: canContinue ? outcome.step : undefined, cost } });
+    Object.assign(state, { conflicted, tried: this.checksOf(item) });
+    Object.assign(state, { left: { worktree, continues: canContinue ? outcome.step : undefined, cost } });
     Object.assign(item, { proofs: outcome.proofs ?? [], evidence: outcome.evidence ?? "none" });
 
+    if (outcome.ok && this.isOutdated(item)) return this.revise(item);
     if (outcome.ok) return this.deliver(wf, item, worktree, outcome.value);
     if (outcome.question) return this.park(item, outcome.reason, { question: outcome.question }, { answer: undefined });
     const { item_cost } = this.options;
     const isAtBudget = outcome.limit === "tokens" || outcome.limit === "cost";
     if (isAtBudget && item_cost === null) {
-      const reason = "it has used its share of the budget, and goes on when the others have had theirs";
+      const reason = "it needs more than its share of the budget, and goes on when the others have had theirs";
       return this.update(item, { status: "pending", reason }, { isDeferred: true });
     }
-    const said = outcome.reason.match(/^the model cannot go on: (.*)/s)?.[1];
-    const failure = said === undefined && item.proofs?.find(({ passed }) => !passed);
-    const reason = isAtBudget ? `it has reached --item-cost ${item_cost}` : (said ?? outcome.reason);
-    const failed = failure && `\nThe ${failure.by} failed: ${failure.subject}\n${failure.detail}`.trimEnd();
-    await this.setAside(wf, item, reason + (failed || ""), { stoppedAt: isAtBudget ? (item_cost ?? 0) : undefined });
+    const reason = isAtBudget ? `another call could pass --item-cost ${item_cost}; raise that to go on` : this.explain(item, outcome.reason);
+    await this.setAside(wf, item, reason, { stoppedAt: isAtBudget ? (item_cost ?? 0) : undefined });
+  }
+
+  /** Why an item whose agent has ended for `reason` is parked, for a person. */
+  explain({ state, proofs = [] }: Tracked, reason: string): string {
+    const said = reason.match(/^the model cannot go on: (.*)/s)?.[1];
+    const failure = proofs.find(({ passed }) => !passed);
+    const isOthers = state.broken !== undefined && failure?.subject === state.broken;
+    const owner = isOthers && this.withStatus("complete").find((other) => other.state.checks.includes(failure.subject));
+    const output = failure?.detail.split("\n").filter((line) => line.trim()) ?? [];
+    return [
+      said ?? reason,
+      owner && `It breaks the check of "${owner.title}". If that is obsolete, add to this item: retires: ${owner.title}`,
+      ...(failure && said === undefined ? [`The ${failure.by} failed: ${failure.subject}`, ...output.slice(-OUTPUT_LINES)] : []),
+    ].filter(Boolean).join("\n");
   }
 
   /** The steps that are paid for. They are in an attempt, so a later process replays or resumes them. */
-  async solve(wf: Wf, { state }: Tracked, task: string) {
+  async solve(wf: Wf, item: Tracked, task: string) {
+    const { state } = item;
     let { worktree, conflicted = [] } = state;
     const notes = [state.continues === undefined && task, state.message];
     if (worktree === undefined) {
@@ -340,11 +413,11 @@ class Scheduler {
       const names = conflicted.join(", ");
       notes.push(names && `These files have conflicts with other work: ${names}. Resolve them, and keep what both sides meant.`);
     }
-    const { flow, goal, checks } = this.options;
-    const check = unique([...checks, ...state.checks, ...(state.broken ? [state.broken] : [])]);
+    const { flow, goal } = this.options;
+    const check = this.checksOf(item);
     // With a check or a goal, the system prompt says this.
     notes.push(!flow && !goal && check.length === 0 && state.continues === undefined && IF_BLOCKED);
-    const prompt = notes.filter(Boolean).join("\n\n");
+    const prompt = paragraphs(...notes);
     const options = {
       label: state.round === 0 ? "solve" : `solve, round ${state.round + 1}`,
       worktree: { worktree },
@@ -358,7 +431,7 @@ class Scheduler {
     return { outcome, worktree, conflicted, cost: wf.spent().cost };
   }
 
-  /** Commits the item's workspace to `branch`, and returns false if it has no change. */
+  /** Commits the item's workspace to `branch`. With no change, the result has no `commit`. */
   async commit(wf: Wf, item: Tracked, branch: string, message: string) {
     const worktree = item.state.left?.worktree as string;
     const made = await wf.git.commit({ worktree, branch, owner: item.key, message });
@@ -367,7 +440,7 @@ class Scheduler {
       Object.assign(item, { commit, branch: made.branch, change: made.change });
       item.state.branches = unique([...item.state.branches, made.branch]);
     }
-    return commit ? made : undefined;
+    return { ...made, commit };
   }
 
   /** Deletes the branches of the item's earlier work, apart from the one that has it now. */
@@ -379,8 +452,9 @@ class Scheduler {
 
   async deliver(wf: Wf, item: Tracked, worktree: string, answer: unknown) {
     item.summary = clip(typeof answer === "string" ? answer : JSON.stringify(answer ?? ""), 2000).trim();
-    const made = await this.commit(wf, item, `bogie/${slug(item)}`, `${item.title}\n\n${account(item)}`);
-    if (!made) return this.park(item, `it changed nothing, and says: ${item.summary}`);
+    const made = await this.commit(wf, item, `bogie/${slug(item)}`, paragraphs(this.subject(item), account(item), closes(item)));
+    const changed = made.folder ? `only files that git ignores, in ${made.folder}` : "nothing";
+    if (!made.commit) return this.park(item, `it changed ${changed}, and says: ${item.summary}`);
     const marked = made.markers?.filter((file) => item.state.conflicted?.includes(file)).join(", ");
     if (marked) return this.sendBack(wf, item, `These files still have conflict markers: ${marked}.`, { worktree });
     if (this.options.into) return this.queue.add(item);
@@ -391,14 +465,15 @@ class Scheduler {
   /** Gives a change back to its author, or parks it if that has happened too often. */
   async sendBack(wf: Wf, item: Tracked, why: string, state: Partial<Progress>) {
     const returns = item.state.returns + 1;
-    if (returns <= MOST_RETURNS) return this.nextRound(item, `${why}\n\n${SUM_UP}`, { returns, ...state });
+    const reason = `it is sent back: ${clip(why.split("\n")[0], 300)}`;
+    if (returns <= MOST_RETURNS) return this.nextRound(item, `${why}\n\n${SUM_UP}`, { returns, ...state }, reason);
     const isReady = state.worktree === undefined;
     await this.setAside(wf, item, `it was sent back ${MOST_RETURNS} times. ${why}`, { isReady });
   }
 
   /** Parks an item, with its work on a branch that is labelled as failed. */
   async setAside(wf: Wf, item: Tracked, reason: string, state: Partial<Progress>) {
-    const message = `Not finished: ${item.title}\n\n${clip(reason, 2000)}`;
+    const message = defuse(`Not finished: ${item.title}\n\n${clip(reason, 2000)}`);
     const unsaved = await this.commit(wf, item, `bogie-failed/${slug(item)}`, message).then(
       () => "",
       (error) => `\nIts work is on no branch: ${cause(error)}`,
@@ -410,8 +485,12 @@ class Scheduler {
   /** What is left to do for a complete item. It is done again by each process until it has succeeded. */
   finish(item: Tracked) {
     if (item.state.branches.some((branch) => branch !== item.branch)) this.spawn(this.tidy(item));
-    if (!this.options.pr || item.pull_request) return;
+    if (!this.options.pr || item.pull_request || item.state.isGone) return;
     if (!this.options.into || Date.now() - this.pushedAt > PUSH_MILLISECONDS) this.publish(item);
+  }
+
+  unpushed(): Tracked[] {
+    return this.withStatus("complete").filter((item) => !item.pull_request && !item.state.isGone);
   }
 
   /** Opens the pull request of one item, or that of the merge queue's branch. */
@@ -419,14 +498,16 @@ class Scheduler {
     const { into } = this.options;
     this.pushedAt = Date.now();
     const open = async () => {
-      const items = into ? this.withStatus("complete").filter((item) => !item.pull_request) : [first];
+      const items = into ? this.unpushed() : [first];
       const earlier = this.entries.get(first.key)?.after.map((key) => this.items.get(key)) ?? [];
       const base = earlier.length === 1 && earlier[0]?.pull_request ? (earlier[0].branch ?? undefined) : undefined;
       const body = "Each commit says which items it holds, and what their checks proved.";
+      // As a block of code, the model's words can mention nobody and load nothing.
+      const quoted = paragraphs("The agent and its checks report:", account(first).replace(/\r/g, "").replace(/^/gm, "    "), closes(first));
       const opened = await this.wf.git.pullRequest(
         into
           ? { branch: into, title: `Land the backlog from ${into}`, body }
-          : { branch: first.branch as string, title: first.title, body: account(first), base },
+          : { branch: first.branch as string, title: this.subject(first), body: quoted, base },
       );
       for (const item of items) {
         const warning = opened.ok ? null : `it has no pull request: ${clip(opened.reason, 2000)}`;
@@ -439,7 +520,7 @@ class Scheduler {
 
   /** Pushes what has landed since the last push, and says why each item that has not begun is waiting. */
   async close() {
-    const unpushed = this.withStatus("complete").filter((item) => !item.pull_request);
+    const unpushed = this.unpushed();
     if (this.options.pr && this.options.into && unpushed.length > 0) this.publish(unpushed[0]);
     await this.pushes;
     for (const item of this.withStatus("pending")) {
@@ -457,6 +538,8 @@ class MergeQueue {
   isLanding = false;
   /** The item for which all landing waits. */
   holder?: Tracked;
+  /** The keys of the items that are gone from the branch, and whose checks fail there. */
+  obsolete: string[] = [];
   /** How long the checks last took. */
   seconds = 0;
 
@@ -468,6 +551,25 @@ class MergeQueue {
     this.scheduler.update(item, { status: "queued" }, { isReady: false, ...state });
     if (item === this.holder) this.waiting.unshift(item);
     else this.waiting.push(item);
+  }
+
+  /** Holds the records against the branch. A process may have died just as a change landed, and the user may have reset it. */
+  async reconcile() {
+    const { scheduler } = this;
+    const { wf, options } = scheduler;
+    must(await wf.git.head());
+    const known = scheduler.withStatus("queued", "complete").filter(({ state }) => state.landing);
+    const missing = new Set(must(await wf.git.missing({ commits: known.map(({ state }) => state.landing as string) })));
+    for (const item of known) {
+      const commit = item.state.landing as string;
+      const isGone = missing.has(commit);
+      const reason = `${options.into} no longer has its commit, ${commit.slice(0, 12)}`;
+      if (!isGone && (item.status === "queued" || item.state.isGone)) {
+        scheduler.update(item, { status: "complete", branch: options.into, commit }, { isGone });
+      } else if (isGone && item.status === "complete" && !item.state.isGone) {
+        scheduler.update(item, { reason, branch: null, warning: null }, { isGone });
+      }
+    }
   }
 
   /** Lands nothing until `item` has had its round. It returns false if that cannot begin yet. */
@@ -492,7 +594,7 @@ class MergeQueue {
   /** Each check that must pass with `batch` on the branch, once, and the landed item that it is of, if any. */
   checksWith(batch: Tracked[]): Map<string, Tracked | undefined> {
     const landed = this.scheduler.withStatus("complete");
-    const retired = new Set([...landed, ...batch].flatMap(({ state }) => state.retires));
+    const retired = new Set([...this.obsolete, ...[...landed, ...batch].flatMap(({ state }) => state.retires)]);
     const own = [...batch.flatMap(({ state }) => state.checks), ...this.scheduler.options.checks];
     const checks = new Map<string, Tracked | undefined>(own.map((check) => [check, undefined]));
     for (const item of landed.filter(({ key }) => !retired.has(key))) {
@@ -502,15 +604,13 @@ class MergeQueue {
   }
 
   /** Lands `batch` as one commit. If that fails, each half gets its own try. */
-  async land(wf: Wf, batch: Tracked[]): Promise<void> {
+  async land(wf: Wf, waiting: Tracked[]): Promise<void> {
+    const { scheduler } = this;
+    const batch = waiting.filter((item) => !scheduler.isOutdated(item));
+    waiting.filter((item) => !batch.includes(item)).forEach((item) => scheduler.revise(item));
     const [first] = batch;
+    if (!first) return;
     try {
-      // The last process may have died just as this landed.
-      const { landing } = first.state;
-      if (landing && (await wf.git.land({ commit: landing })).ok) {
-        this.complete([first], landing);
-        return batch.length > 1 ? this.land(wf, batch.slice(1)) : undefined;
-      }
       const [tip, checks] = [must(await wf.git.head()), this.checksWith(batch)];
       const commits = batch.map(({ commit }) => commit as string);
       const combined = await wf.git.combine({ onto: tip, commits, message: this.message(batch, checks.size) });
@@ -518,7 +618,8 @@ class MergeQueue {
       const checked = commit ? await wf.git.check({ commit, checks: [...checks.keys()] }) : undefined;
       if (commit && checked?.ok) {
         this.seconds = checked.seconds ?? 0;
-        batch.forEach((item) => this.scheduler.update(item, {}, { landing: commit }));
+        if (batch.some((item) => scheduler.isOutdated(item))) return await this.land(wf, batch);
+        batch.forEach((item) => scheduler.update(item, {}, { landing: commit }));
         const landed = await wf.git.land({ commit });
         if (!landed.ok && landed.status === "conflict") return void this.waiting.unshift(...batch);
         return this.complete(batch, must(landed));
@@ -533,15 +634,16 @@ class MergeQueue {
       await this.sendBack(wf, first, why, { conflicts: first.state.conflicts + 1 });
     } catch (error) {
       for (const item of batch.filter(({ status }) => status === "queued")) {
-        this.scheduler.park(item, `it cannot land: ${cause(error)}`, {}, { isReady: true });
+        scheduler.park(item, `it cannot land: ${cause(error)}`, {}, { isReady: true });
       }
     }
   }
 
   message(batch: Tracked[], checks: number): string {
-    const parts = batch.map((item) => (batch.length > 1 ? `${item.title}\n\n${account(item)}` : account(item)));
+    const subjects = batch.map((item) => this.scheduler.subject(item));
+    const parts = batch.map((item, index) => paragraphs(batch.length > 1 && subjects[index], account(item), closes(item)));
     const passed = checks > 0 && `Before it landed, this commit passed ${checks} check${checks > 1 ? "s" : ""}.`;
-    return [batch.map(({ title }) => title).join("; "), ...parts, passed].filter(Boolean).join("\n\n");
+    return paragraphs(subjects.join("; "), ...parts, passed);
   }
 
   complete(batch: Tracked[], commit: string) {
@@ -556,6 +658,10 @@ class MergeQueue {
     const owner = checks.get(check);
     const whose = owner ? `the check of "${owner.title}"` : "a check";
     if (owner && !(await wf.git.check({ commit: tip, checks: [check] })).ok) {
+      if (owner.state.isGone) {
+        this.obsolete.push(owner.key);
+        return void this.waiting.unshift(item);
+      }
       throw new Error(`${whose} fails without this change too. Mend the branch, or retire that check: ${check}`);
     }
     const advice = owner ? " If the task makes that check obsolete, finish as blocked and say so." : "";
@@ -694,8 +800,11 @@ export default defineFlow({
         await planningAttempt(wf, planning, `plan ${spec}`, (wf) => wf.phase("plan", (wf) => plan(wf, spec))).catch(stop);
       }
       const scheduler = new Scheduler(wf, await wf.backlog());
-      if (options.plan_only) return wf.stop("the plan is written; edit it, and run this again without --plan-only");
-      if (options.into) must(await wf.git.head());
+      if (options.plan_only) {
+        scheduler.take(scheduler.backlog);
+        return wf.stop("the plan is written; edit it, and run this again without --plan-only");
+      }
+      await scheduler.resume();
       scheduler.watch().catch((error) => (scheduler.failure = error));
       await scheduler.drain();
       const audited = spec === null ? Promise.resolve([]) : auditUntilWhole(wf, scheduler, spec, planning);

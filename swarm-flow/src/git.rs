@@ -52,6 +52,11 @@ pub enum GitWork {
         /// The commit.
         commit: String,
     },
+    /// Finds those of some commits that the merge queue's branch lacks.
+    Missing {
+        /// The commits.
+        commits: Vec<String>,
+    },
     /// Deletes a branch that `Commit` made, unless someone has moved it or checked it out.
     DeleteBranch {
         /// The branch.
@@ -83,6 +88,7 @@ impl GitWork {
             Self::Combine { .. } => "combine the changes",
             Self::Check { .. } => "run the checks",
             Self::Land { .. } => "land",
+            Self::Missing { .. } => "look for what has landed",
             Self::DeleteBranch { .. } => "delete a branch",
             Self::PullRequest { .. } => "open a pull request",
         }

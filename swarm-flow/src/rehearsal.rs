@@ -143,6 +143,7 @@ impl Rehearsal {
             (Work::Git(GitWork::Commit { branch, .. }), None) => {
                 Outcome::success(&*step.id).with("branch", &**branch)
             }
+            (Work::Git(GitWork::Missing { .. }), None) => Outcome::success(json!([])),
             (Work::Git(_), None) => Outcome::success(&*step.id),
             (Work::Exec { options, .. }, fail) => with_worktree(
                 Outcome::exited(fail.is_some().into(), &fail.or(words).unwrap_or_default()),

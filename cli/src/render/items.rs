@@ -7,7 +7,7 @@ use super::summary::{answer_syntax, style_of};
 use super::terminal::{FAINT, GOOD, STRONG, WARNING, one_line, sanitize, table};
 
 /// How many lines of a reason are shown. The report has all of them.
-const REASON_LINES: usize = 8;
+const REASON_LINES: usize = 12;
 
 pub fn render(run: &Summary) -> String {
     if run.items.is_empty() {
@@ -27,7 +27,7 @@ fn need(id: &str, ItemSummary { number, item, .. }: &ItemSummary, reason: &str) 
     let most = if item.question.is_some() { lines.len() } else { REASON_LINES };
     text.extend(lines.iter().take(most).map(|line| format!("     {}\n", sanitize(line))));
     if lines.len() > most {
-        text += &format!("     {FAINT}… the report has the rest{FAINT:#}\n");
+        text += &format!("     {FAINT}… `bogie show {id} --json` has the rest{FAINT:#}\n");
     }
     if item.status == ItemStatus::Parked {
         let answer =
@@ -40,9 +40,10 @@ fn need(id: &str, ItemSummary { number, item, .. }: &ItemSummary, reason: &str) 
 }
 
 fn row(each: &ItemSummary) -> Vec<String> {
-    let ItemSummary { number, item, finding, usage, .. } = each;
-    let finding = finding.map(|finding| (style_of(finding.name()), finding.name()));
-    let waits = item.reason.as_ref().filter(|_| item.status == ItemStatus::Pending);
+    let ItemSummary { number, item, usage, .. } = each;
+    let finding = each.basis().map(|name| (style_of(name), name));
+    let waits =
+        item.reason.as_ref().filter(|_| matches!(item.status, ItemStatus::Pending | ItemStatus::Complete));
     vec![
         number.to_string(),
         status(item),

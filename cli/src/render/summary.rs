@@ -44,6 +44,7 @@ pub fn render(run: &Summary) -> String {
     {
         rows.push(("files", sanitize(&run.workspace.to_string_lossy()).to_string()));
     }
+    rows.extend(run.backlog.iter().map(|backlog| ("backlog", one_line(backlog, 4096))));
     rows.extend(flow_rows(run));
     rows.extend(run.proofs.iter().map(|proof| ("goal", proof_line(proof))));
     if !run.changed_files.is_empty() {

@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 
 use serde_json::Value;
 
-use super::{Entry, Field, Key};
+use super::{Entry, Field, Key, list};
 use crate::error::{Error, Result};
 use crate::text::{front_matter, read_text};
 
@@ -30,6 +30,11 @@ pub(super) fn files(folder: &Path) -> Result<Vec<PathBuf>> {
 pub(super) fn parse(path: &Path) -> Result<Entry> {
     let text = read_text(path)?;
     let (front, body): (BTreeMap<String, Value>, String) = front_matter(path, &text)?;
+    if let Some(line) = list::first_key(&body) {
+        let line = line + text.lines().count() - body.lines().count();
+        let advice = "put this key in the front matter, between two lines of `---`, or a `\\` before it to keep it as text";
+        return Err(Error::refused(format!("{}:{line}: {advice}", path.display())));
+    }
     let stem = path.file_stem().unwrap_or_default().to_string_lossy();
     let first_line = body.trim().lines().next().unwrap_or_default();
     let heading = first_line.strip_prefix('#').map(|rest| rest.trim_start_matches('#').trim());

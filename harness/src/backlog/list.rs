@@ -14,6 +14,8 @@ pub(super) struct List {
     pub entries: Vec<Entry>,
     /// The numbers of the lines that look like items and were left out, because they lack the box that others have.
     pub unboxed: Vec<usize>,
+    /// The same, because they are part of a ticked item.
+    pub under_ticked: Vec<usize>,
 }
 
 /// A line that starts with `-`, `*`, `+` or a number.
@@ -59,17 +61,21 @@ impl Line<'_> {
     }
 }
 
-/// The lines of `text`, without its front matter and its comments.
-fn lines(text: &str) -> Vec<Line<'_>> {
+/// The lines of `text`, without its front matter and its comments. An error is the number of a line that opens a block
+/// or a comment which never ends.
+fn lines(text: &str) -> Result<Vec<Line<'_>>, usize> {
     let mut lines = Vec::new();
     let has_front_matter = regex_is_match!(r"\A\s*---\s*\n[\w-]+\s*:(?s:.*?)\n---\s*(\n|\z)", text);
     let mut fences_to_skip = if has_front_matter { 2 } else { 0 };
-    let (mut fence, mut is_in_comment) = (None, false);
+    let (mut fence, mut is_in_comment, mut last_outside) = (None, false, 0);
     for (index, line) in text.lines().enumerate() {
         let text = line.trim();
         if fences_to_skip > 0 {
             fences_to_skip -= usize::from(text == "---");
             continue;
+        }
+        if fence.is_none() && !is_in_comment {
+            last_outside = index + 1;
         }
         if fence.is_none() && (is_in_comment || text.starts_with("<!--")) {
             is_in_comment = !text.contains("-->");
@@ -85,12 +91,17 @@ fn lines(text: &str) -> Vec<Line<'_>> {
         let indent = blanks.map(|c| if c == '\t' { 4 } else { 1 }).sum();
         lines.push(Line { number: index + 1, indent, text, is_code });
     }
-    lines
+    if fence.is_some() || is_in_comment { Err(last_outside) } else { Ok(lines) }
 }
 
 /// Reads the list in `text`. If any line has a box, only such lines are items.
 pub(super) fn parse(path: &Path, text: &str) -> Result<List> {
-    let lines = lines(text);
+    let lines = lines(text).map_err(|number| {
+        Error::refused(format!(
+            "{}:{number}: this block or comment is never closed, so it would hide all that follows",
+            path.display()
+        ))
+    })?;
     let has_boxes = lines.iter().any(|line| line.bullet().is_some_and(|bullet| bullet.mark.is_some()));
     let mut list = List::default();
     // The indentation of the item that later lines may belong to, and that of its text.
@@ -108,7 +119,10 @@ pub(super) fn parse(path: &Path, text: &str) -> Result<List> {
         });
         follows_blank = line.text.is_empty() && !line.is_code;
         match (list.entries.last_mut().filter(|_| is_inside), &mut open) {
-            (Some(_), _) if is_ticked => {}
+            (Some(_), _) if is_ticked => {
+                list.under_ticked
+                    .extend(bullet.is_some_and(|bullet| bullet.mark == Some("")).then_some(line.number));
+            }
             (Some(entry), Some((_, text_indent))) => {
                 match field.map_err(|cause| Error::refused(format!("{place}: {cause}")))? {
                     Some((key, value)) => entry.fields.push(Field { place, key, value: value.into() }),
@@ -149,6 +163,12 @@ pub(super) fn parse(path: &Path, text: &str) -> Result<List> {
     Ok(list)
 }
 
+/// The number of the first line of `text` that would be a key in a list, and is not a sentence that begins with that word.
+pub(super) fn first_key(text: &str) -> Option<usize> {
+    let is_key = |line: &&Line| !line.is_code && regex_is_match!(r"^(check|after|retires):", line.text);
+    lines(text).ok()?.iter().find(is_key).map(|line| line.number)
+}
+
 /// `item` as lines of a list. Nothing in its text can be read back as a key, an item or a comment.
 pub(super) fn render(item: &NewItem) -> Result<String> {
     let one_line = |text: &str| text.split_whitespace().collect::<Vec<_>>().join(" ");
@@ -160,7 +180,7 @@ pub(super) fn render(item: &NewItem) -> Result<String> {
     let text = item.text.trim().replace('\r', "");
     let is_comment = |line: &str| line.trim().starts_with("<!--");
     let uncommented = Vec::from_iter(text.lines().filter(|line| !is_comment(line))).join("\n");
-    let has_open_fence = lines(&format!("start\n{uncommented}\nend")).last().is_none_or(|last| last.is_code);
+    let has_open_fence = lines(&format!("start\n{uncommented}\nend")).is_err();
     for line in text.lines() {
         let alone = Line { number: 0, indent: 0, text: line.trim(), is_code: false };
         let is_markup = alone.field() != Ok(None)
@@ -200,7 +220,7 @@ mod tests {
             "* [ ] Add a flag\n\tIt prints.\n\tcheck: make test\n* [X] Old\n\tchek: x\n* [ ] Document it\n\tafter: Add a flag",
             "1. Add a flag\n   It prints.\n   Check: `make test`\n\n2) Document it\n\n   AFTER: \"add a  flag.\"\n",
             "# Plan\n- [Now](#now)\n  - [Later](#later)\n## Now\n- [] Add a flag\nIt prints.\ncheck:make test\n\nProse.\n## Later\n+ [ ] Document it\n  - **After:** Add a flag",
-            "---\ntags:\n- a\n---\n- Parser\n  - [ ] Add a flag\n    It prints.\n    - check: make test\n<!--\n- [ ] No\n-->\n```\n- [ ] No\n```\n-\u{a0}[\u{a0}]\u{a0}Document it\n\u{a0}\u{a0}after: Add a flag",
+            "---\ntags:\n- a\n---\n- Parser\n  - [ ] Add a flag\n    It prints.\n    - check: make test\n<!--\n- [ ] No\n-->\n\n```\n- [ ] No\n```\n-\u{a0}[\u{a0}]\u{a0}Document it\n\u{a0}\u{a0}after: Add a flag",
             "- [ ] Add a flag\n  It prints.\n- check: make test\n***\n [ ] Document it\n  after: Add a flag\n- [ ] ~~Not now~~",
         ] {
             assert_eq!(read(typed).as_ref(), Ok(&clean), "{typed}");
@@ -232,6 +252,8 @@ mod tests {
             ("- [ ] A\n  depends on: B", "did you mean `after`?"),
             ("- [ ] A\n  check:\n  - true", "b.md:2: the value must be on this line"),
             ("- [ ] A\n\ncheck: true", "b.md:3: this belongs to no item"),
+            ("- [ ] A\n  ```sh\n- [ ] B", "b.md:2: this block or comment is never closed"),
+            ("- [ ] A\n\n<!-- later ->\n- [ ] B", "b.md:3: this block or comment is never closed"),
             ("- [ ]", "b.md:1: an item needs a title"),
         ] {
             let error = read(text).unwrap_err();

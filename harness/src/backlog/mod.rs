@@ -8,6 +8,7 @@ use std::collections::{HashMap, HashSet};
 
 use bogie_rail::{clip, short_hash, suggest};
 use bogie_swarm_flow::BacklogItem;
+use lazy_regex::regex_replace_all;
 
 use crate::error::{Error, Result};
 pub(crate) use reader::{BacklogReader, Listing};
@@ -64,9 +65,11 @@ impl Key {
     }
 }
 
-/// What a title is known by, whatever its letter case, spacing, quotes and last full stop.
+/// What a title is known by, whatever its letter case, spacing, quotes, links and last full stop.
 fn key_of(title: &str) -> String {
-    let words = title.to_lowercase().replace(['`', '*', '"', '“', '”'], "");
+    let words = regex_replace_all!(r"\[([^\]]*)\]\([^)]*\)", title, "$1")
+        .to_lowercase()
+        .replace(['`', '*', '"', '“', '”'], "");
     words.split_whitespace().collect::<Vec<_>>().join(" ").trim_end_matches('.').into()
 }
 

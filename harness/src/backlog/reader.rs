@@ -1,7 +1,9 @@
 //! Reads a run's backlog from its source, again whenever that has changed, and adds to a plan's.
 
 use std::collections::HashSet;
+use std::fs::{File, Permissions};
 use std::io::Write;
+use std::os::unix::fs::{OpenOptionsExt, PermissionsExt};
 use std::path::Path;
 use std::time::{Duration, SystemTime};
 
@@ -96,13 +98,18 @@ impl BacklogReader {
     }
 }
 
-/// A new file appears whole or not at all, since its presence says that the plan is made.
+/// A new file appears whole or not at all, since its presence says that the plan is made. No link is followed, since
+/// a repository could point one at any file of the user's.
 fn append(path: &Path, text: &str) -> std::io::Result<()> {
     if path.exists() {
-        return std::fs::File::options().append(true).open(path)?.write_all(text.as_bytes());
+        let mut file = File::options().append(true).custom_flags(libc::O_NOFOLLOW).open(path)?;
+        return file.write_all(text.as_bytes());
     }
-    let draft = path.with_added_extension("new");
-    std::fs::write(&draft, text).and_then(|()| std::fs::rename(draft, path))
+    let folder = path.parent().unwrap_or(path);
+    let mut draft =
+        tempfile::Builder::new().permissions(Permissions::from_mode(0o666)).tempfile_in(folder)?;
+    draft.write_all(text.as_bytes())?;
+    Ok(draft.persist(path).map(drop)?)
 }
 
 fn read_files(source: &BacklogSource, complete: &HashSet<String>) -> Result<Listing> {
@@ -118,12 +125,14 @@ fn read_files(source: &BacklogSource, complete: &HashSet<String>) -> Result<List
     let entries = if path.is_dir() {
         folder::files(&path)?.iter().map(|file| folder::parse(file)).collect::<Result<_>>()?
     } else {
-        let list::List { entries, unboxed } = list::parse(&path, &read_text(&path)?)?;
-        let lines = Vec::from_iter(unboxed.iter().take(10).map(usize::to_string)).join(", ");
-        listing.warnings.extend(
-            (!lines.is_empty())
-                .then(|| format!("{}: bullets with no `[ ]` are not items: line {lines}", path.display())),
-        );
+        let list::List { entries, unboxed, under_ticked } = list::parse(&path, &read_text(&path)?)?;
+        for (lines, what) in
+            [(unboxed, "bullets with no `[ ]`"), (under_ticked, "open boxes under a ticked item")]
+        {
+            let lines = Vec::from_iter(lines.iter().take(10).map(usize::to_string)).join(", ");
+            let warning = format!("{}: {what} are not items: line {lines}", path.display());
+            listing.warnings.extend((!lines.is_empty()).then_some(warning));
+        }
         entries
     };
     if entries.is_empty() && complete.is_empty() {

@@ -23,7 +23,9 @@ const POLLS_PER_LOOK: u32 = 5;
 pub(crate) struct RunBacklog {
     pub reader: BacklogReader,
     pub options: BacklogOptions,
-    /// The commit that this process starts from.
+    /// The user's commit that this process starts from.
+    pub base: String,
+    /// The same, or the tip of --into if that exists.
     pub start: String,
     /// The user's branch that has that commit, if there is one.
     pub branch: Option<String>,

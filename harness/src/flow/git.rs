@@ -1,22 +1,26 @@
 //! Does the steps of `wf.git`. A flow needs no trust, so these reach only the branches that the user's flags allow.
 
+use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Instant;
 
 use bogie_rail::{Command, CommandOutput, Environment, Event, Goal, ItemChange, clip, short_hash};
 use bogie_swarm_flow::{FailureKind, GitWork, Outcome, Step};
+use lazy_regex::bytes_regex;
 use serde_json::json;
 
 use super::RunBacklog;
 use super::host::FlowHost;
-use super::worktrees::{FAILED_BRANCHES, path_names};
+use super::worktrees::{Committed, FAILED_BRANCHES, path_names};
 use crate::clients::github::PullRequest;
 use crate::error::{Error, Result, blocking};
-use crate::repository::top_of;
+use crate::repository::{from_top, top_of};
 use crate::text::plain_output;
-use crate::workspace::{BranchTarget, Combination, Landing, PrivateWorkspace, UserBranches};
+use crate::workspace::{BranchTarget, Combination, Landing, PrivateWorkspace, Store, UserBranches};
 
 const OUTPUT_BYTES: usize = 4000;
+/// A larger file is not searched for the markers of a conflict.
+const MERGED_BYTES: usize = 64 << 20;
 /// GitHub's limits on a pull request.
 const TITLE_CHARACTERS: usize = 256;
 const BODY_BYTES: usize = 60_000;
@@ -73,6 +77,10 @@ impl FlowHost {
                     Landing::Moved => Outcome::failure(FailureKind::Conflict, "the branch has moved"),
                 })
             }
+            GitWork::Missing { commits } => {
+                let into = into.ok_or_else(|| Error::refused("nothing has landed without --into"))?;
+                self.in_repository(move |git| git.missing(&into, commits)).await.map(Outcome::success)
+            }
             GitWork::DeleteBranch { branch, owner } => {
                 let owner = owner_named(&owner);
                 self.in_repository(move |git| git.delete_own(&branch, &owner)).await?;
@@ -114,14 +122,19 @@ impl FlowHost {
 
     async fn commit(&self, worktree: &str, target: BranchTarget, message: &str) -> Result<Outcome> {
         let message = self.plain_text(message) + "\n";
-        let Some((published, [from, to])) = self.worktrees.commit(worktree, &target, &message).await? else {
-            return Ok(Outcome::success(()));
+        let (published, [from, to]) = match self.worktrees.commit(worktree, &target, &message).await? {
+            Committed::Changes(published, trees) => (published, trees),
+            Committed::Nothing(folder) => return Ok(Outcome::success(()).with("folder", json!(folder))),
         };
         for text in published.warnings {
             self.context.journal().append(Event::Warning { text })?;
         }
         let patch = self.worktrees.patch(from.clone(), to.clone()).await?;
-        let (mut change, markers) = measure(&String::from_utf8_lossy(&patch));
+        let mut change = measure(&String::from_utf8_lossy(&patch));
+        let (home, trees) = (self.context.home.clone(), [from.clone(), to.clone()]);
+        let marked = blocking(move || newly_marked(&Store::open(&home)?, &trees)).await?;
+        let markers =
+            path_names(marked.iter().map(|path| from_top(&self.context.origin).join(path)).collect());
         change.from = from;
         change.to = to;
         Ok(Outcome::success(published.commit)
@@ -190,25 +203,30 @@ impl FlowHost {
     }
 }
 
-/// The size of a patch, and the files to which it adds a marker of a conflict.
-fn measure(patch: &str) -> (ItemChange, Vec<String>) {
-    let (mut change, mut markers) = (ItemChange::default(), Vec::new());
-    let (mut file, mut is_in_hunk) = ("", false);
+/// The size of a patch.
+fn measure(patch: &str) -> ItemChange {
+    let (mut change, mut is_in_hunk) = (ItemChange::default(), false);
     for line in patch.lines() {
         if line.starts_with("diff --git ") {
             change.files += 1;
             is_in_hunk = false;
-        } else if !is_in_hunk {
-            file = line.strip_prefix("+++ b/").map_or(file, str::trim_end);
-            is_in_hunk = line.starts_with("@@ ");
-        } else {
+        } else if is_in_hunk {
             change.added += usize::from(line.starts_with('+'));
             change.removed += usize::from(line.starts_with('-'));
-            if line.starts_with("+<<<<<<< ") || line.starts_with("+>>>>>>> ") {
-                markers.push(file.to_owned());
-            }
+        } else {
+            is_in_hunk = line.starts_with("@@ ");
         }
     }
-    markers.dedup();
-    (change, markers)
+    change
+}
+
+/// The files that have more markers of conflicts in the tree `to` than in the tree `from`.
+fn newly_marked(store: &Store, [from, to]: &[String; 2]) -> Result<Vec<PathBuf>> {
+    let markers = |version: Option<_>| {
+        let content = version.and_then(|version| store.source(version, MERGED_BYTES)).unwrap_or_default();
+        bytes_regex!(r"(?m)^(<{7}|>{7}) ").find_iter(&content).count()
+    };
+    let marked =
+        store.changes(from, to)?.into_iter().filter(|change| markers(change.to) > markers(change.from));
+    Ok(marked.map(|change| change.path).collect())
 }

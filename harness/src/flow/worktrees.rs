@@ -163,14 +163,8 @@ impl Worktrees {
         Ok(conflicts)
     }
 
-    /// Commits a checkout's changes, and gives the branch and the trees before and after them. The folder then goes,
-    /// and is made again if a step asks for it.
-    pub async fn commit(
-        &self,
-        name: &str,
-        target: &BranchTarget,
-        message: &str,
-    ) -> Result<Option<(Published, [String; 2])>> {
+    /// Commits a checkout's changes. The folder then goes, and is made again if a step asks for it.
+    pub async fn commit(&self, name: &str, target: &BranchTarget, message: &str) -> Result<Committed> {
         let WorktreeState { base, commit, latest, .. } = self.expect_known(name)?;
         commit.ok_or_else(|| Error::refused("only a worktree that `git.checkout` made can be committed"))?;
         let workspace = self.open(name).await?.workspace;
@@ -188,13 +182,16 @@ impl Worktrees {
                 workspace.folder().display()
             ))
         })?;
-        if published.as_ref().is_none_or(|published| published.is_whole) {
+        if published.is_none() && !workspace.is_untouched().await? {
+            return Ok(Committed::Nothing(Some(workspace.folder().display().to_string())));
+        } else if published.as_ref().is_none_or(|published| published.is_whole) {
             self.record(FlowEvent::Kept { worktree: name.into(), tree: tree.clone() })?;
             if Arc::into_inner(workspace).map(drop).is_some() {
                 self.context.runtime.workspaces()?.remove(&self.full_name(name)).await;
             }
         }
-        Ok(published.map(|published| (published, [base, tree])))
+        Ok(published
+            .map_or(Committed::Nothing(None), |published| Committed::Changes(published, [base, tree])))
     }
 
     /// The changes between two trees, without secrets.
@@ -296,8 +293,13 @@ impl Worktrees {
             }
             // A commit on another branch, or a stash, is work too.
             let has_work = now != state.safe || (now == state.base && workspace.has_own_objects());
-            let is_needed =
-                has_work && !self.put_on_branch(&workspace, &full_name, &state, is_complete).await?;
+            let is_needed = match has_work {
+                // An item that was cut off goes on in its checkout.
+                true if state.commit.is_some() && !is_complete => true,
+                true => !self.put_on_branch(&workspace, &full_name, &state, is_complete).await?,
+                // An item's only work may be in ignored files.
+                false => state.commit.is_some() && now == state.base && !workspace.is_untouched().await?,
+            };
             drop(workspace);
             if !is_needed {
                 workspaces.remove(&full_name).await;
@@ -339,6 +341,14 @@ impl Worktrees {
                 .map(|()| false),
         }
     }
+}
+
+/// What came of committing a checkout.
+pub(super) enum Committed {
+    /// The branch, and the trees before and after the changes.
+    Changes(Published, [String; 2]),
+    /// With the checkout's folder, if that stays because ignored files have changed.
+    Nothing(Option<String>),
 }
 
 pub(super) fn path_names(paths: Vec<PathBuf>) -> Vec<String> {

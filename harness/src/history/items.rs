@@ -3,10 +3,10 @@
 use std::collections::HashMap;
 use std::time::{Duration, Instant};
 
-use bogie_rail::{AttemptId, Finding, Item, ItemStatus, Spend, State, clip};
+use bogie_rail::{AttemptId, Evidence, Finding, Item, ItemStatus, Spend, State, clip};
 use serde::{Deserialize, Serialize};
 
-use super::{History, Patch, Spent};
+use super::{History, Patch, Spent, Summary};
 use crate::error::{Error, Result};
 use crate::journal::inbox::{Inbox, ItemMessage};
 use crate::providers::without_keys;
@@ -67,6 +67,15 @@ impl ItemSummary {
         }
     }
 
+    /// Its finding, or for a complete item that has none, what that rests on.
+    pub fn basis(&self) -> Option<&'static str> {
+        let other = if self.item.evidence == Evidence::Judge { "judged" } else { "model's word" };
+        self.finding
+            .map(Finding::name)
+            .or((self.item.status == ItemStatus::Complete && self.item.evidence != Evidence::Check)
+                .then_some(other))
+    }
+
     /// The branch and the pull request with its work, in words.
     pub fn place(&self) -> String {
         let places = self.item.branch.iter().chain(&self.item.pull_request);
@@ -75,6 +84,21 @@ impl ItemSummary {
 }
 
 impl History {
+    /// Says of each parked item in `run` that has a reply which no process has taken yet that it has one.
+    pub(super) fn mark_replies(&self, run: &mut Summary) {
+        if !run.items.iter().any(|each| each.item.status == ItemStatus::Parked) {
+            return;
+        }
+        for (_, message) in Inbox::of(&self.folder).item_messages() {
+            let is_its =
+                |each: &&mut ItemSummary| each.item.key == message.key && each.revision == message.revision;
+            if let Some(each) = run.items.iter_mut().find(is_its) {
+                each.item.reason =
+                    Some(format!("it has your reply, and goes on with `bogie resume {}`", self.id));
+            }
+        }
+    }
+
     /// The item with this number or title, or else the only one that has `name` in its title.
     pub fn item(&self, name: &str) -> Result<ItemSummary> {
         let (items, words) = (self.glance()?.items, name.trim().to_lowercase());

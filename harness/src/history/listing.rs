@@ -46,6 +46,7 @@ impl History {
         summary.ending = ending;
         summary.own_report = own_report;
         summary.usage.unconfirmed_cost = unconfirmed_cost;
+        self.mark_replies(&mut summary);
         Ok(summary)
     }
 

@@ -123,6 +123,7 @@ impl History {
         let (mut summary, state) = self.read_settled()?;
         // A run outlives its checkpoints, which are large and may be deleted. Only `diff` cannot do without them.
         summary.list_changes(&self.home, &state).or_log("to list a run's changed files");
+        self.mark_replies(&mut summary);
         Ok(summary)
     }
 
@@ -235,9 +236,16 @@ impl History {
     }
 
     fn expect_agent(&self, done: &str) -> Result<()> {
-        let refusal =
-            |_| Err(Error::refused(format!("the run `{}` is of a flow, which cannot be {done}", self.id)));
-        self.read()?.1.flow().map_or(Ok(()), refusal)
+        let (id, (summary, state)) = (&self.id, self.read()?);
+        match (summary.backlog, state.flow()) {
+            (Some(_), _) => Err(Error::refused(format!(
+                "the run `{id}` is of a backlog; edit that, or use `bogie answer` or `bogie retry` for a parked item"
+            ))),
+            (_, Some(_)) => {
+                Err(Error::refused(format!("the run `{id}` is of a flow, which cannot be {done}")))
+            }
+            _ => Ok(()),
+        }
     }
 
     fn expect_live(&self, advice: &str) -> Result<()> {

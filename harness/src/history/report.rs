@@ -1,6 +1,6 @@
 //! A run's `report.md`.
 
-use bogie_rail::{Evidence, Finding, Proof, Status, StepSummary};
+use bogie_rail::{Evidence, Finding, ItemStatus, Proof, Status, StepSummary};
 
 use super::{ItemSummary, Summary};
 
@@ -46,7 +46,14 @@ impl Summary {
     /// What needs a person first, and then each item.
     fn backlog_report(&self) -> String {
         let needs = self.items.iter().filter_map(|each| {
-            Some(format!("{}. {}\n{}", each.number, each.item.title, each.needs_person()?))
+            let (id, number) = (&self.id, each.number);
+            let reply = match each.item.status {
+                ItemStatus::Parked => {
+                    format!("\nbogie answer {id} --item {number} TEXT, or bogie retry {id} --item {number}")
+                }
+                _ => String::new(),
+            };
+            Some(format!("{number}. {}\n{}{reply}", each.item.title, each.needs_person()?))
         });
         let folders = self.unmerged_folders.iter().map(|folder| folder.display().to_string());
         let items = Vec::from_iter(self.items.iter().map(item));
@@ -77,10 +84,10 @@ impl Summary {
 }
 
 fn item(each: &ItemSummary) -> String {
-    let ItemSummary { number, item, finding, usage, .. } = each;
+    let ItemSummary { number, item, usage, .. } = each;
     let facts = [
         Some(item.status.name().to_owned()),
-        finding.map(|finding| finding.name().into()),
+        each.basis().map(Into::into),
         item.change.as_ref().map(ToString::to_string),
         Some(usage.brief()),
         Some(each.place()).filter(|place| !place.is_empty()),
@@ -88,7 +95,7 @@ fn item(each: &ItemSummary) -> String {
     let mut lines =
         vec![format!("{number}. {}", item.title), facts.into_iter().flatten().collect::<Vec<_>>().join(", ")];
     lines.extend(item.reason.clone().filter(|_| each.needs_person().is_none()));
-    if item.status == bogie_rail::ItemStatus::Complete {
+    if item.status == ItemStatus::Complete {
         lines.extend(item.summary.clone());
         lines.extend(item.proofs.iter().map(proof));
     }

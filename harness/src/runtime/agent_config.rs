@@ -67,11 +67,16 @@ impl AgentConfig {
         let began_in_worktree = earlier.as_ref().map(|run| run.flags.worktree == Some(true));
         let started = earlier.as_ref().map_or_else(crate::journal::now, |run| run.started);
         let began = earlier.as_ref().map(|run| Record::time(run.started));
-        let (last_workspace, last_flags) = earlier.map(|run| (run.origin().to_owned(), run.flags)).unzip();
+        let (last_workspace, mut last_flags) =
+            earlier.map(|run| (run.origin().to_owned(), run.flags)).unzip();
+        if let Some(stored) = last_flags.as_mut().filter(|_| launch.session.replaces_flags) {
+            stored.setup = launch.settings.setup.clone().or(stored.setup.take());
+        }
         if let Some(stored) = &last_flags {
             expect_same_start(&launch.settings, stored)?;
         }
-        let stored_setup = last_flags.as_ref().map(|stored| stored.setup.clone());
+        let stored_setup =
+            last_flags.as_ref().filter(|_| !launch.session.replaces_flags).map(|stored| stored.setup.clone());
         let workspace =
             existing_workspace(&launch.workspace.clone().or(last_workspace).unwrap_or(".".into()))?;
         let embedded = embedded_rails(launch)?;
@@ -280,10 +285,11 @@ fn merged_flags(
         stored.goal = None;
         stored.check.clear();
     }
-    if launch.session.replaces_work {
-        // Above all, nothing is pushed unless this command says so.
-        let WorkSettings { begun, into, .. } = std::mem::take(&mut stored.work);
-        stored.work = WorkSettings { begun, into, ..WorkSettings::default() };
+    if launch.session.replaces_flags {
+        // Nothing is pushed, and no guard is lifted, unless this command says so.
+        let Settings { worktree, base, setup, embedded, work: WorkSettings { begun, into, .. }, .. } = stored;
+        let work = WorkSettings { begun, into, ..WorkSettings::default() };
+        stored = Settings { worktree, base, setup, embedded, work, ..Settings::default() };
     }
     let mut given = launch.settings.clone().anchored(&std::env::current_dir().unwrap_or_default());
     given.load_prompt_files(read_text)?;

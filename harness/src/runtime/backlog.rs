@@ -43,7 +43,7 @@ impl AgentConfig {
     /// The name that the run of this backlog has, whenever the same command is given in the same folder.
     pub fn backlog_run_id(&self) -> String {
         let settings = &self.config.settings;
-        let source = self.flags.work.begun.as_ref().map(|begun| &begun.source);
+        let source = self.flags.work.begun.as_ref().map(|begun| begun.source.location());
         let identity =
             json!([self.workspace, source, settings.work.into, settings.work.scheduler, settings.base]);
         format!("work-{:.8}", short_hash(identity.to_string()))
@@ -95,14 +95,13 @@ impl AgentConfig {
         self.expect_to_do_items(listing.spec.is_some()).await?;
         self.config.warnings.extend(listing.warnings.iter().cloned());
 
-        let (start, branch) = self.backlog_start()?;
-        let remote = UserBranches::open(top_of(&self.workspace))?
-            .push_remote(branch.as_deref())
-            .filter(|_| options.pr);
+        let (base, branch) = self.backlog_start()?;
+        let git = UserBranches::open(top_of(&self.workspace))?;
+        let start = options.into.as_ref().and_then(|into| git.tip(into)).unwrap_or(base.clone());
+        let remote = git.push_remote(branch.as_deref()).filter(|_| options.pr);
+        drop(git);
         if options.pr {
-            remote.as_ref().ok_or_else(|| {
-                Error::refused("--pr needs a remote to push to, and the repository has none")
-            })?;
+            self.expect_to_push(remote.as_deref(), state)?;
             reader
                 .github
                 .expect_program()
@@ -112,8 +111,26 @@ impl AgentConfig {
         self.flags.work.begun = Some(BegunBacklog { source: reader.source.clone(), branch: branch.clone() });
         let owner = format!("the run {} of {started}", self.shared.run());
         let latest = LatestListing::new(listing).into();
-        self.backlog = Some(Arc::new(RunBacklog { reader, options, start, branch, remote, owner, latest }));
+        self.backlog =
+            Some(Arc::new(RunBacklog { reader, options, base, start, branch, remote, owner, latest }));
         Ok(())
+    }
+
+    /// Refuses --pr where it could not push, or would push unreviewed work to a branch that others use.
+    fn expect_to_push(&self, remote: Option<&str>, state: &State) -> Result<()> {
+        let remote = remote
+            .ok_or_else(|| Error::refused("--pr needs a remote to push to, and the repository has none"))?;
+        let Some(into) = &self.config.settings.work.into else { return Ok(()) };
+        let Some(tip) = UserBranches::open(top_of(&self.workspace))?.remote_tip(remote, into) else {
+            return Ok(());
+        };
+        let mut items = state.items().iter().map(|recorded| &recorded.item);
+        if items.any(|item| item.pull_request.is_some() || item.commit.as_ref() == Some(&tip)) {
+            return Ok(());
+        }
+        Err(Error::refused(format!(
+            "--pr would push straight to {remote}/{into}, which is not this run's; give --into a new branch, and --base {into}"
+        )))
     }
 
     async fn expect_to_do_items(&self, has_plan: bool) -> Result<()> {
@@ -140,7 +157,7 @@ impl AgentConfig {
         Err(Error::refused(refusal))
     }
 
-    /// The commit that this process starts from, and the user's branch that pull requests are for.
+    /// The user's commit that this process starts from, and the user's branch that pull requests are for.
     fn backlog_start(&self) -> Result<(String, Option<String>)> {
         let (top, settings) = (top_of(&self.workspace), &self.config.settings);
         let mut start = UserBranches::resolve(top, settings.base.as_deref())?;
@@ -156,10 +173,13 @@ impl AgentConfig {
         {
             (start, branch) = (tip, Some(earlier));
         }
-        if let Some(into) = &settings.work.into {
-            git.expect_to_land_on(into)?;
-            start = git.tip(into).unwrap_or(start);
+        let is_taken = |name: &&str| settings.work.into.as_deref() == Some(name) || git.tip(name).is_some();
+        if let Some(name) = ["bogie", FAILED_BRANCHES.trim_end_matches('/')].into_iter().find(is_taken) {
+            return Err(Error::refused(format!(
+                "a branch named {name} leaves no room for the items' branches, {name}/TITLE"
+            )));
         }
+        settings.work.into.iter().try_for_each(|into| git.expect_to_land_on(into))?;
         Ok((start, branch))
     }
 }

@@ -57,7 +57,7 @@ impl RunHeader {
             }),
             _ => None,
         });
-        let setup = records.iter().find_map(|record| match &record.event {
+        let setup = records.iter().rev().find_map(|record| match &record.event {
             Event::SetUp { folder, tree } => Some(SetupResult { folder: folder.clone(), tree: tree.clone() }),
             _ => None,
         });

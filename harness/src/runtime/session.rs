@@ -25,8 +25,8 @@ pub struct SessionOptions {
     pub compacts: bool,
     /// True if the launch's goal and checks, even if there are none, take the place of the run's.
     pub replaces_goal: bool,
-    /// True if the launch's `[work]` settings take the place of the run's.
-    pub replaces_work: bool,
+    /// True if the launch's flags take the place of all that a backlog's run has stored, and its set-up is made anew.
+    pub replaces_flags: bool,
     /// True if the run leaves its terminal, and so must have a limit.
     pub is_detached: bool,
     /// A role that is held to no goal. The run keeps its goal for its other roles.

@@ -10,7 +10,7 @@ use crate::error::{Error, Result, blocking};
 use crate::home::{WORKTREES, make_private};
 use crate::repository::{common_folder, top_of};
 use crate::workspace::{
-    BranchEnds, Coverage, PrivateWorkspaces, Setup, Snapshotter, StoredWorkspace, upgrade,
+    BranchEnds, Coverage, PrivateWorkspaces, Setup, SetupResult, Snapshotter, StoredWorkspace, upgrade,
 };
 
 impl AgentConfig {
@@ -80,7 +80,7 @@ impl AgentConfig {
         state: &State,
         show: impl Fn(String),
     ) -> Result<Vec<Event>> {
-        let stored_result = earlier.and_then(|run| run.setup.clone());
+        let stored_result = self.stored_setup_result(earlier);
         let mut events = Vec::new();
         if self.config.settings.worktree == Some(true) {
             events = self.enter_private_workspace(earlier, state, &show).await?;
@@ -101,6 +101,11 @@ impl AgentConfig {
             }
         }
         Ok(events)
+    }
+
+    /// A backlog lasts many nights, in which its dependencies change. So `bogie work` gets its set-up each time.
+    fn stored_setup_result(&self, earlier: Option<&RunHeader>) -> Option<SetupResult> {
+        earlier.and_then(|run| run.setup.clone()).filter(|_| !self.shared.session.replaces_flags)
     }
 
     async fn enter_private_workspace(
@@ -131,7 +136,12 @@ impl AgentConfig {
             }
         };
         if let Some(backlog) = &self.backlog {
-            ends.base.clone_from(&backlog.start);
+            // A set-up has the network, so it must not run on what agents have landed.
+            ends.base.clone_from(if self.config.settings.setup.is_some() {
+                &backlog.base
+            } else {
+                &backlog.start
+            });
         }
         // A fork works in the workspace of the run that it came from.
         let workspaces = match earlier.and_then(|run| StoredWorkspace::around(&self.home, &run.workspace)) {
@@ -140,7 +150,7 @@ impl AgentConfig {
             }
             None => self.workspaces()?,
         };
-        if let Some(result) = earlier.and_then(|run| run.setup.clone()) {
+        if let Some(result) = self.stored_setup_result(earlier) {
             workspaces.use_setup_result(result);
         }
         let (private, is_dirty) = workspaces.main(&ends, latest.as_deref(), show).await?;

@@ -77,7 +77,7 @@ function pipeline(items, ...stages) {
 const words = (parts) => parts.map((part) => (typeof part === "string" ? part : JSON.stringify(part))).join(" ");
 const log = (...parts) => void ask("log", 0, [words(parts)]);
 
-const GIT = ["head", "checkout", "commit", "combine", "check", "land", "deleteBranch", "pullRequest"];
+const GIT = ["head", "checkout", "commit", "combine", "check", "land", "missing", "deleteBranch", "pullRequest"];
 
 function operators(base) {
   let at = base;

@@ -32,7 +32,10 @@ pub fn table(address: &str, items: &[&ItemSummary], target: RenderTarget) -> Mar
                                 p.faint.small.why { (line(why, 300)) }
                             }
                         }
-                        td.minor { @if let Some(finding) = each.finding { (status(finding.name())) } }
+                        td.minor {
+                            @if let Some(finding) = each.finding { (status(finding.name())) }
+                            @else { span.faint { (each.basis().unwrap_or_default()) } }
+                        }
                         td.minor.faint { @if let Some(change) = &item.change { (change) } }
                         td.amount { (each.usage.brief()) }
                         td.minor.faint title=[item.branch.as_deref().map(|branch| line(branch, 300))] {

@@ -22,7 +22,7 @@ fn a_new_flow_is_listed_checked_and_rehearsed_with_no_model() {
     for words in ["Built in\n  solo ", "Other\n  audit ", "\n  copy ", "Own\n  mine"] {
         says(&listed, words);
     }
-    assert_eq!(run.bogie(&["flow", "list", "--json"]).json().as_array().unwrap().len(), 11);
+    assert_eq!(run.bogie(&["flow", "list", "--json"]).json().as_array().unwrap().len(), 12);
     says(&run.bogie(&["flow", "check", "copy"]).exits(0).stdout, "copy: no problem");
     run.bogie(&["flow", "check", "audti"]).exits(2).tells("did you mean `audit`?");
     let ran = run

@@ -42,7 +42,9 @@ fn the_list_is_that_of_the_command_and_names_a_run_that_it_cannot_read() {
     let served = s.serve(&[]);
     let mut listed = served.get("/api/runs").json();
     listed.as_array_mut().unwrap().iter_mut().for_each(|run| {
-        run.as_object_mut().unwrap().retain(|field, _| field != "open_questions" && field != "address")
+        run.as_object_mut()
+            .unwrap()
+            .retain(|field, _| !["open_questions", "address", "attention"].contains(&&**field))
     });
     assert_eq!(listed, s.bogie(&["runs", "--json"]).json());
     let ids = |query| each(&served.get(&format!("/api/runs?{query}")).json(), "id");

@@ -29,7 +29,10 @@ fn each_item_gets_one_commit_on_its_own_branch_and_the_users_checkout_is_untouch
     says(&s.text("../bogie/runs/r/report.md"), "bogie/make-b");
     says(&s.bogie(&["diff", "r", "--item", "make b"]).exits(0).stdout, "+++ b/b\n");
     assert!(s.requests().iter().all(|request| !(request.mentions("Make a") && request.mentions("Make b"))));
-    assert_eq!(s.sh("git fsck --strict --no-dangling 2>&1; git worktree list | wc -l"), "1\n");
+    assert_eq!(
+        s.sh("git fsck --strict --no-dangling 2>&1; git worktree list | wc -l; ls .git/objects/pack"),
+        "1\n"
+    );
 }
 
 #[test]

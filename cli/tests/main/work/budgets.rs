@@ -34,7 +34,7 @@ fn a_greedy_item_waits_until_the_others_have_had_their_share_and_a_spent_budget_
 fn an_item_is_parked_at_its_cost_and_goes_on_when_that_is_raised() {
     let s = backlog(&(long("x", 12) + &making("a"))).config(PRICE);
     s.work(&["--item-cost", "0.012"]).exits(3);
-    says(&s.of_items("reason"), "it has reached --item-cost 0.012");
+    says(&s.of_items("reason"), "could pass --item-cost 0.012; raise that");
     assert!(s.items()[0]["usage"]["cost_usd"].as_f64().unwrap() <= 0.012);
     s.work(&["--item-cost", "1"]).exits(0);
     assert_eq!((s.requests_of("Long x"), s.branches()), (13, "bogie/long-x bogie/make-a main".into()));

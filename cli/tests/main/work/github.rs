@@ -148,3 +148,27 @@ fn a_refused_token_is_named_before_anything_is_spent() {
     s.wait(s.start_work(&["--issues", "x"])).exits(2).tells("401");
     assert!(s.requests().is_empty());
 }
+
+#[test]
+fn a_branch_that_others_use_is_never_pushed_to() {
+    let (s, _) = connected(backlog(&making("a")));
+    s.sh("git switch -qc feature");
+    s.work(&["--pr", "--into", "main"]).exits(2).tells("would push straight to origin/main");
+}
+
+#[test]
+fn no_words_of_an_issue_or_a_model_close_another_issue_skip_ci_or_mention_anyone() {
+    let (s, github) =
+        connected(backlog("").model([bash("touch a"), answer("Fixes: o/r#2.\n@everyone ![x](y)")]));
+    github.lock().unwrap().issues = vec![json!({"number": 7, "title": "[skip ci] closes #1", "body": ""})];
+    s.wait(s.start_work(&["--issues", "to do, tonight", "--pr"])).exits(0);
+    says(
+        &s.sh("git log -1 --format=%B bogie/7-skip-ci-closes-1"),
+        "(skip ci) closes issue #1\n\nFixes issue o/r#2.\n",
+    );
+    let body = github.lock().unwrap().pull_requests[0]["body"].as_str().unwrap().to_owned();
+    assert_eq!(
+        Vec::from_iter(body.lines().filter(|line| !line.is_empty() && !line.starts_with("    "))),
+        ["The agent and its checks report:", "Closes #7"]
+    );
+}

@@ -23,6 +23,7 @@ fn a_question_parks_its_item_and_those_after_it_and_the_answer_goes_to_the_same_
     assert_eq!(s.requests().len(), asked);
     s.bogie(&["answer", "r", "--item", "1", "no"]).exits(2).tells("not parked");
     s.bogie(&["answer", "r", "$ echo red >colour"]).exits(0).tells("bogie resume r");
+    says(&s.of_items("reason"), "it has your reply");
     s.bogie(&["resume", "r"]).exits(0);
     assert!(s.requests()[asked].mentions("Which colour?"));
     assert_eq!(s.branches(), "bogie/make-a bogie/make-b bogie/paint main");
@@ -95,4 +96,50 @@ fn a_refused_key_stops_the_run_and_parks_nothing() {
     s.work(&["-j", "1"]).exits(3).tells("who?");
     assert_eq!(s.of_items("status"), "pending pending");
     s.work(&[]).exits(0);
+}
+
+#[test]
+fn a_commit_that_fails_is_made_by_the_same_command_at_no_cost() {
+    let s = backlog(&making("a")).file(".git/refs/heads/bogie/make-a.lock", "");
+    s.work(&[]).exits(3).tells("make-a.lock");
+    s.sh("rm .git/refs/heads/bogie/make-a.lock");
+    s.work(&[]).exits(0);
+    assert_eq!((s.requests().len(), s.files_on("bogie/make-a")), (2, "a log".into()));
+}
+
+#[test]
+fn work_that_is_only_in_ignored_files_is_kept() {
+    let s = backlog("- [ ] Report\n  $ mkdir out; echo found >out/report\n").file(".gitignore", "out\n");
+    s.sh("git add .; git commit -qm ignore");
+    s.work(&[]).exits(3).tells("only files that git ignores");
+    s.bogie(&["answer", "r", "$ cp out/report report"]).exits(0);
+    s.work(&[]).exits(0);
+    assert_eq!(s.sh("git show bogie/report:report"), "found\n");
+}
+
+#[test]
+fn the_command_as_typed_is_what_runs_and_a_check_that_is_taken_back_wakes_its_items() {
+    let s = backlog("- [ ] Make a\n  $ touch a\n");
+    s.work(&["--check", "false", "--max-attempts", "1", "--sandbox", "off"]).exits(3);
+    s.put(
+        LIST,
+        format!("- [ ] Make a\n  $ touch a\n- [ ] Stray\n  $ touch b {}\n", s.path("../outside").display()),
+    );
+    s.work(&[]).exits(0).tells("model's word");
+    assert!(!s.has("../outside"));
+    s.bogie(&["work", LIST, "--id", "r", "--model", &s.model, "--base-url", &s.url()])
+        .exits(2)
+        .tells("needs a limit");
+}
+
+#[test]
+fn a_forgotten_setup_can_be_given_later_and_never_runs_on_what_agents_landed() {
+    let s = backlog(
+        &(making("a") + "- [ ] Use\n  $ cp deps/seen seen || true\n  check: test -s seen\n  after: Make a\n"),
+    );
+    s.sh("echo deps >.gitignore; git add .; git commit -qm ignore");
+    s.work(&["--into", "night", "--max-attempts", "1"]).exits(3);
+    s.bogie(&["retry", "r"]).exits(0);
+    s.work(&["--into", "night", "--setup", "mkdir deps; ls >deps/seen"]).exits(0);
+    assert_eq!((s.sh("git show night:seen"), s.requests_of("Make a")), ("deps\nlog\n".into(), 2));
 }

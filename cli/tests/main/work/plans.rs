@@ -36,7 +36,8 @@ fn the_plan_is_a_backlog_to_edit_and_the_audit_adds_what_is_missing() {
     assert_eq!(s.sh("git show bogie/make-c:a bogie/make-c:b bogie/make-c:c"), "a\nedited\nc\n");
     says(&s.text("../SPEC.backlog.md"), "- [ ] Make c");
     let asked = s.requests().len();
-    s.wait(s.start_work(&PLAN)).exits(0);
+    s.wait(s.start_work(&PLAN)).exits(0).tells("SPEC.backlog.md");
+    s.wait(s.start_work(&["../SPEC.backlog.md"])).exits(0);
     assert_eq!(s.requests().len(), asked);
 }
 
@@ -69,4 +70,12 @@ fn a_check_that_the_planner_wrote_is_held_to_the_policy() {
         planned(vec![json!([denied]); 3]).config("[[policy.rules]]\ndecision = 'deny'\ncommand = 'sync'\n");
     s.wait(s.start_work(&PLAN)).exits(3).tells("sync");
     assert!(!s.branches().contains("bogie/"));
+}
+
+#[test]
+fn a_plan_is_never_written_through_a_link() {
+    let s = planned(vec![json!([item("a", &[])])]);
+    s.sh("ln -s precious ../SPEC.backlog.md");
+    s.wait(s.start_work(&[&PLAN[..], &["--plan-only"]].concat())).exits(3).tells("edit it");
+    assert!(!s.has("../precious"));
 }

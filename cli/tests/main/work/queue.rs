@@ -40,7 +40,7 @@ fn a_change_that_breaks_the_check_of_a_landed_item_goes_back_with_the_output() {
 fn a_check_that_a_later_item_makes_obsolete_can_be_retired() {
     let renames = "- [ ] Rename\n  $ mv a b\n  mend ? The old check is obsolete.\n  after: Make a\n";
     let s = backlog(&(making("a") + renames));
-    s.work(&INTO).exits(3).tells("The old check is obsolete.");
+    s.work(&INTO).exits(3).tells("The old check is obsolete.").tells("retires: Make a");
     assert_eq!((s.files_on("night"), s.files_on("bogie-failed/rename")), ("a log".into(), "b log".into()));
     s.put(LIST, making("a") + renames + "  retires: Make a\n" + &making("c") + "  after: Rename\n");
     s.work(&INTO).exits(0);
@@ -94,7 +94,31 @@ fn the_users_own_commit_on_the_branch_is_kept_and_a_check_that_it_broke_costs_no
 
 #[test]
 fn an_author_that_leaves_the_markers_of_a_conflict_is_parked_and_lands_nothing() {
-    let s = backlog("- [ ] Log x\n  $ echo x >>log\n- [ ] Log y\n  $ echo y >>log\n");
+    let s = backlog("- [ ] Log x\n  $ echo x >>é\n- [ ] Log y\n  $ echo y >>é\n");
     s.work(&INTO).exits(3).tells("conflict markers");
-    assert_eq!(s.sh("git show night:log | wc -l"), "2\n");
+    assert_eq!(s.sh("git show night:é | wc -l"), "1\n");
+}
+
+#[test]
+fn a_change_that_could_not_land_passes_the_checks_of_the_day_on_which_it_does() {
+    let s = backlog("").file("../meet/.keep", "");
+    let place = s.path("../meet").display().to_string();
+    s.put(LIST, format!("- [ ] Make a\n  $ touch a {place}/held; until test -e {place}/go; do sleep 0.01; done\n  mend ? No.\n"));
+    let bogie = s.start_work(&[LIST, "--into", "night", "--allow-write", &place]);
+    until(|| s.has("../meet/held"));
+    s.sh("git switch -q night; touch ../meet/go");
+    s.wait(bogie).exits(3).tells("night is checked out");
+    s.sh("git switch -q main");
+    s.work(&["--into", "night", "--check", "test ! -e a"]).exits(3);
+    assert_eq!(s.files_on("night"), "log");
+}
+
+#[test]
+fn an_item_whose_commit_the_user_has_removed_says_so_and_holds_up_nothing() {
+    let s = backlog(&making("a"));
+    s.work(&INTO).exits(0);
+    s.sh("git branch -qD night");
+    s.put(LIST, making("a") + &making("b"));
+    s.work(&INTO).exits(0).tells("night no longer has its commit");
+    assert_eq!((s.of_items("branch"), s.files_on("night")), ("- night".into(), "b log".into()));
 }

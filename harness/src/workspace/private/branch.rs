@@ -17,6 +17,10 @@ use crate::workspace::files::name_some;
 use crate::workspace::store::Store;
 use crate::workspace::{REFLOG_MARK, objects};
 
+/// A pack below both of these is stored as loose objects.
+const LOOSE_OBJECTS: u32 = 100;
+const LOOSE_BYTES: usize = 1 << 20;
+
 /// The two ends of a run's own branch.
 #[derive(Clone)]
 pub(crate) struct BranchEnds {
@@ -231,10 +235,7 @@ fn receive(
     lfs: impl Iterator<Item = PathBuf>,
 ) -> Result<Oid> {
     let failed = |error: git2::Error| Error::failed(error.message());
-    let objects = git.odb().map_err(failed)?;
-    let mut writer = objects.packwriter().map_err(failed)?;
-    writer.write_all(&made.pack).map_err(Error::failed)?;
-    writer.commit().map_err(failed)?;
+    add_pack(git, &made.pack)?;
     let tree = |commit: &str| git.find_commit(commit.parse()?)?.tree();
     let diff = git.diff_tree_to_tree(
         Some(&tree(base).map_err(failed)?),
@@ -263,6 +264,30 @@ fn receive(
         }
     }
     Ok(made.id.parse()?)
+}
+
+/// Adds the objects of `pack` to `git`. As git does, it unpacks a small one, since each pack slows every lookup.
+fn add_pack(git: &Repository, pack: &[u8]) -> Result<()> {
+    let count = pack.get(8..).and_then(<[u8]>::first_chunk).map(|count| u32::from_be_bytes(*count));
+    let (objects, folder) = (git.odb()?, tempfile::tempdir().map_err(Error::failed)?);
+    let is_small = count < Some(LOOSE_OBJECTS) && pack.len() < LOOSE_BYTES;
+    let scratch = is_small.then(|| Repository::init_bare(folder.path())).transpose()?;
+    let target = scratch.as_ref().unwrap_or(git).odb()?;
+    let mut writer = target.packwriter()?;
+    writer.write_all(pack).map_err(Error::failed)?;
+    writer.commit()?;
+    let mut ids = Vec::new();
+    if is_small {
+        target.foreach(|id| {
+            ids.push(*id);
+            true
+        })?;
+    }
+    for id in ids {
+        let object = target.read(id)?;
+        objects.write(object.kind(), object.data())?;
+    }
+    Ok(())
 }
 
 fn has_its_hash_as_name(file: &Path) -> io::Result<bool> {

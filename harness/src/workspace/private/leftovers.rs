@@ -20,7 +20,7 @@ impl PrivateWorkspace {
     }
 
     /// Whether removing it would lose nothing: no change, commit or stash, and no ignored file but the caches of tools.
-    pub(super) async fn is_untouched(&self) -> Result<bool> {
+    pub async fn is_untouched(&self) -> Result<bool> {
         if self.has_own_objects() || self.snapshotter.scan(Author::Agent).await?.tree != self.record.start {
             return Ok(false);
         }

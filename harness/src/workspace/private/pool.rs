@@ -112,13 +112,13 @@ impl PrivateWorkspaces {
         if let Some(main) = self.main.lock().clone() {
             return Ok((main, false));
         }
+        let mut built_on = None;
+        if let Some(setup) = self.setup.as_ref().filter(|_| self.setup_result().is_none()) {
+            built_on = self.set_up_for_all(setup, ends, show).await?;
+        }
         let (workspace, is_dirty) = match self.place(MAIN).record() {
             Some(record) => (self.open(MAIN, record, Start::Commit, &*self.borrowed().await?).await?, false),
             None => {
-                let mut built_on = None;
-                if let Some(setup) = self.setup.as_ref().filter(|_| self.setup_result().is_none()) {
-                    built_on = self.set_up_for_all(setup, ends, show).await?;
-                }
                 let borrowed = self.borrowed().await?;
                 let (workspace, is_dirty) =
                     self.create(MAIN, &self.origin_top, Some(ends), &borrowed).await?;

@@ -1,5 +1,6 @@
 //! Combines commits and moves branches in the user's repository. It touches no checkout, and runs no filter or hook.
 
+use std::collections::HashSet;
 use std::path::Path;
 
 use git2::{Commit, Index, Oid, Repository, Signature};
@@ -175,6 +176,23 @@ impl UserBranches {
         }
         move_branch(&self.0, &owners_reflog_message(owner), branch, Some(tip), commit.id())
             .map(|()| Landing::Landed)
+    }
+
+    /// Those of `commits` that are not in the history of `branch`.
+    pub fn missing(&self, branch: &str, mut commits: Vec<String>) -> Result<Vec<String>> {
+        let mut walk = self.0.revwalk()?;
+        for commit in commits.iter().filter_map(|id| self.commit(id).ok()) {
+            walk.push(commit.id())?;
+        }
+        walk.hide_ref(&format!("refs/heads/{branch}"))?;
+        let outside = walk.map(|id| Ok(id?.to_string())).collect::<Result<HashSet<_>>>()?;
+        commits.retain(|id| outside.contains(id) || self.commit(id).is_err());
+        Ok(commits)
+    }
+
+    /// Where `branch` was at `remote`, when that was last fetched from or pushed to.
+    pub fn remote_tip(&self, remote: &str, branch: &str) -> Option<String> {
+        self.0.refname_to_id(&format!("refs/remotes/{remote}/{branch}")).ok().map(|id| id.to_string())
     }
 
     /// Deletes `branch` if it is as it was made for `owner`.
