@@ -20,7 +20,7 @@ await browse(async (page) => {
   await sees(page, ".items tr", /complete.*Oil the hinges.*bogie\/oil-the-hinges/);
   await sees(page, "#waiting", "1");
 
-  await page.getByRole("link", { name: "Runs" }).click();
+  await page.getByRole("link", { name: "Runs" }).first().click();
   await page.getByRole("link", { name: /needs attention/i }).click();
   await page.locator("tr", { hasText: "Which colour?" }).getByRole("link").click();
   const parked = page.locator(".parked", { hasText: "Which colour?" });

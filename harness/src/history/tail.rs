@@ -64,7 +64,12 @@ impl Tail {
                 let is_task = matches!(record.event, Event::User { .. }) && self.state.messages().is_empty();
                 self.state.apply(&record.event);
                 each(&record);
-                if is_task || matches!(record.event, Event::Opened { .. } | Event::Forked { .. }) {
+                if is_task
+                    || matches!(
+                        record.event,
+                        Event::Opened { .. } | Event::Forked { .. } | Event::Isolated { .. }
+                    )
+                {
                     self.header_records.push(record);
                 }
             }

@@ -97,16 +97,14 @@ pub async fn new(State(app): State<SharedState>) -> PageResult {
                 .title { h1 { "New backlog" } }
                 p.faint { "Each item gets a fresh agent and a private workspace. A backlog that has a run already goes on where it stopped." }
                 form.card data-api="POST /api/backlogs" data-then="#/runs/{id}" {
-                    .fields {
-                        (forms::field("Source", html! {
-                            select name="kind" {
-                                option value="backlog" { "A list or a folder" }
-                                option value="plan" { "A specification to plan" }
-                                option value="issues" { "Issues with a label" }
-                            }
-                        }))
-                        (forms::field("Path or label", html! { input.code name="source" value="BACKLOG.md" required autofocus; }))
-                    }
+                    (forms::field("Source", html! {
+                        select name="kind" {
+                            option value="backlog" { "A list or a folder" }
+                            option value="plan" { "A specification to plan" }
+                            option value="issues" { "Issues with a label" }
+                        }
+                    }))
+                    (forms::field("Path or label", html! { input.code name="source" value="BACKLOG.md" required autofocus; }))
                     (forms::field("Items, if that list is to be a new file", html! {
                         textarea.code name="items" rows="6" placeholder="- [ ] Add a --verbose flag\n  check: make test" {}
                     }))

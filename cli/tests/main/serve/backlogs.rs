@@ -20,6 +20,7 @@ fn a_backlog_is_started_and_its_items_are_read_answered_and_retried() {
     served.post("/api/backlogs", request.clone()).is(201);
     let run = served.when("r", "blocked");
     assert_eq!(each(&run["items"], "status"), json!(["complete", "parked"]));
+    assert_eq!([&run["origin"], &run["branch"]], [&json!(s.path("../work")), &json!(null)]);
     served.post("/api/backlogs", request).refused(409, "BACKLOG.md");
     says(&served.get("/api/runs/r/items/1/diff").is(200).body, "+++ b/a\n");
     assert_eq!(each(&served.get("/api/runs?status=attention").json(), "id"), json!(["r"]));

@@ -122,3 +122,24 @@ fn an_item_whose_commit_the_user_has_removed_says_so_and_holds_up_nothing() {
     s.work(&INTO).exits(0).tells("night no longer has its commit");
     assert_eq!((s.of_items("branch"), s.files_on("night")), ("- night".into(), "b log".into()));
 }
+
+#[test]
+fn late_items_start_from_the_tip_with_its_submodules_filters_and_the_users_own_configuration() {
+    let item = |number: usize| {
+        format!(
+            "- [ ] Item {number}\n  $ cat sub/inner big.bin .claude/note deps/lib | xargs >seen; echo {number} >>log\n  after: Item {}\n",
+            number - 1
+        )
+    };
+    let s = backlog(&("- [x] Item 0\n".to_owned() + &String::from_iter((1..=18).map(item))));
+    s.sh("git init -q ../sub; echo inner >../sub/inner; git -C ../sub add .; git -C ../sub commit -qm inner
+        git -c protocol.file.allow=always submodule -q add ../sub; git lfs install --local; git lfs track '*.bin'; echo big >big.bin
+        mkdir .claude deps; echo committed >.claude/note; echo deps >.gitignore; echo lib >deps/lib; git add .; git commit -qm all
+        echo own >.claude/note");
+    s.work(&["--into", "night", "--check", "grep -x big big.bin", "--without", "proof"]).exits(0);
+    assert_eq!(
+        s.sh("git show night:seen; git show night:log | wc -l; git diff --name-only main night | xargs"),
+        "inner big own lib\n19\nlog seen\n"
+    );
+    assert_eq!(s.sh("ls -A ../bogie/worktrees"), "");
+}

@@ -12,6 +12,7 @@ use parking_lot::Mutex;
 use tokio::sync::OnceCell;
 
 use super::borrowed::{BorrowedFiles, Borrowing};
+use super::checkout::Template;
 use super::copy::remove;
 use super::create::copy_checkout;
 use super::git_folder::SharedObjects;
@@ -51,7 +52,8 @@ pub(crate) struct PrivateWorkspaces {
     policy: Policy,
     pub(super) setup: Option<Setup>,
     setup_result: OnceLock<SetupResult>,
-    objects: Arc<SharedObjects>,
+    pub(super) objects: Arc<SharedObjects>,
+    pub(super) template: Template,
     can_mount: OnceCell<bool>,
     borrowed: OnceCell<Arc<BorrowedFiles>>,
     /// It is held while a set-up runs, since all write to the same downloads.
@@ -70,6 +72,7 @@ impl PrivateWorkspaces {
             setup,
             setup_result: OnceLock::new(),
             objects: Arc::new(SharedObjects::new(folder.join(".objects"))),
+            template: Template::default(),
             can_mount: OnceCell::new(),
             borrowed: OnceCell::new(),
             setting_up: tokio::sync::Mutex::default(),
@@ -328,6 +331,7 @@ impl PrivateWorkspaces {
     /// Removes what this process staged, the run's own workspace if nothing has happened in it, and all else once no
     /// workspace is left. Every sandbox must have ended.
     pub async fn close(&self) {
+        self.template.workspace.lock().take();
         let main = self.main.lock().take();
         if let Some(main) = main
             && main.is_untouched().await.or_log("to look at a private workspace") == Some(true)
