@@ -29,6 +29,9 @@ pub(super) fn files(folder: &Path) -> Result<Vec<PathBuf>> {
 
 pub(super) fn parse(path: &Path) -> Result<Entry> {
     let text = read_text(path)?;
+    if text.trim().is_empty() {
+        return Err(Error::in_file(path)("the specification is empty"));
+    }
     let (front, body): (BTreeMap<String, Value>, String) = front_matter(path, &text)?;
     if let Some(line) = list::first_key(&body) {
         let line = line + text.lines().count() - body.lines().count();
@@ -55,7 +58,7 @@ pub(super) fn parse(path: &Path) -> Result<Entry> {
             _ => Err(wrong(format!("`{name}` must be a text, or a list of texts"))),
         };
         match (&*name.to_lowercase(), Key::parse(&name).map_err(wrong)?) {
-            ("title", _) => entry.title = as_text(&value)?.split_whitespace().collect::<Vec<_>>().join(" "),
+            ("title", _) => entry.title = as_text(&value)?,
             ("done", _) => {
                 entry.is_ticked = value.as_bool().ok_or_else(|| wrong("`done` is true or false".into()))?
             }
@@ -70,5 +73,6 @@ pub(super) fn parse(path: &Path) -> Result<Entry> {
             _ => {}
         }
     }
+    entry.title = entry.title.split_whitespace().collect::<Vec<_>>().join(" ");
     Ok(entry)
 }

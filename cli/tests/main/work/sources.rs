@@ -24,6 +24,8 @@ fn a_folder_has_one_item_in_each_file() {
         .file("../specs/2-b.MD", "---\nafter: [1-a.md]\n---\n$ cp a b\n")
         .file("../specs/3-c.md", "---\ndone: true\n---\n# C\ncheck: false\n");
     s.wait(s.start_work(&["../specs"])).exits(2).tells("3-c.md:5: put this key in the front matter");
+    s.put("../specs/3-c.md", "\n");
+    s.wait(s.start_work(&["../specs"])).exits(2).tells("3-c.md: the specification is empty");
     s.put("../specs/3-c.md", "---\ndone: true\n---\n$ touch c\n");
     s.wait(s.start_work(&["../specs"])).exits(0);
     assert_eq!(
