@@ -485,6 +485,7 @@ class Scheduler {
   /** What is left to do for a complete item. It is done again by each process until it has succeeded. */
   finish(item: Tracked) {
     if (item.state.branches.some((branch) => branch !== item.branch)) this.spawn(this.tidy(item));
+    if (!this.options.pr && item.warning) this.update(item, { warning: null });
     if (!this.options.pr || item.pull_request || item.state.isGone) return;
     if (!this.options.into || Date.now() - this.pushedAt > PUSH_MILLISECONDS) this.publish(item);
   }

@@ -121,6 +121,7 @@ fn a_failed_push_or_pull_request_loses_no_work_and_the_same_command_makes_up_for
     github.lock().unwrap().is_down = true;
     s.put(LIST, making("a") + &making("b") + "  after: Make a");
     s.work(&["--pr"]).exits(3).tells("502");
+    s.work(&[]).exits(0);
     github.lock().unwrap().is_down = false;
     s.work(&["--pr"]).exits(0);
     assert_eq!((remote_branches(&s), s.requests().len()), ("bogie/make-a bogie/make-b main".into(), asked));
