@@ -10,6 +10,9 @@ use super::parent::ParentAgent;
 use crate::error::LogFailure;
 use crate::journal::{self, Journal, Observer};
 
+/// Pauses that end within this time of each other are shown as one.
+const SIMILAR_WAIT_MS: u64 = 300_000;
+
 /// Shows an agent as paused for as long as any of its children holds this.
 pub(super) struct MirroredPause(Arc<Journal>);
 
@@ -53,8 +56,9 @@ impl ParentAgent {
                         shared_pause.upgrade().unwrap_or_else(|| Arc::new(MirroredPause(journal.clone())));
                     *shared_pause = Arc::downgrade(&held);
                     *held_pause.lock() = Some(held);
-                    // Of many children that wait, one at a time speaks for all.
-                    if journal.state().pause().is_some_and(|shown| shown.until > record.at) {
+                    // Of many children that wait, one at a time speaks for all, unless another must wait much longer.
+                    let is_covered = |until: u64| until > record.at && pause.until < until + SIMILAR_WAIT_MS;
+                    if journal.state().pause().is_some_and(|shown| is_covered(shown.until)) {
                         return;
                     }
                     Event::Paused(pause.clone())

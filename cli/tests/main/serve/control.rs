@@ -56,7 +56,11 @@ fn each_setting_reaches_the_run_as_one_value() {
     start["settings"]["protect"] = json!(["a b"]);
     served.post("/api/runs", start.clone()).is(201);
     let run = served.when("r", "exhausted");
-    assert!(run["branch"] == "bogie/r" && run["workspace"].as_str().unwrap().ends_with("/inner"), "{run}");
+    assert!(
+        run["origin"] == json!(s.path("inner"))
+            && run["workspace"].as_str().unwrap().ends_with("/main/inner"),
+        "{run}"
+    );
     let stored = &s.events("opened")[0]["settings"];
     settings.as_object().unwrap().iter().for_each(|(name, value)| assert_eq!(stored[name], *value, "{name}"));
     assert_eq!(stored["sandbox"]["protect"], json!(["a b"]));

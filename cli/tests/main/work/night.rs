@@ -41,6 +41,19 @@ fn item(number: usize, kind: Kind, earlier: usize) -> String {
     format!("- [ ] Item {number}\n  {lines}\n")
 }
 
+/// As `obey`, but a command that a kill has cut off is given again.
+fn obey_through_kills(request: &Request) -> Reply {
+    let is_cut_off = |message: &Value| {
+        message["content"].as_str().is_some_and(|text| text.starts_with("interrupted, outcome"))
+    };
+    let mut request = request.clone();
+    let messages = request.body["messages"].as_array_mut().unwrap();
+    while let Some(result) = messages.iter().position(is_cut_off) {
+        messages.drain(result - 1..=result);
+    }
+    obey(&request)
+}
+
 #[derive(Default)]
 struct Provider {
     billed: u64,
@@ -87,16 +100,16 @@ fn a_night_lands_only_what_passes_loses_nothing_and_keeps_its_budget() {
         }
         provider.billed += request.tokens() + 10;
         *provider.answered.entry(request.body.to_string()).or_default() += 1;
-        obey(request)
+        obey_through_kills(request)
     });
     let budget = TOKENS_AN_ITEM * count as u64;
     let limit = budget.to_string();
     let flags = [LIST, "--into", "night", "--check", CHECK, "--max-tokens", &limit, "--max-attempts", "2"];
 
-    let records = || std::fs::read(s.path("../bogie/runs/r/journal.jsonl")).map_or(0, |bytes| bytes.len());
+    let records = || s.path("../bogie/runs/r/journal.jsonl").metadata().map_or(0, |file| file.len() as usize);
     let (mut kills, mut finished, mut tips) = (0, BTreeMap::new(), Vec::new());
     let ran = loop {
-        let (target, mut bogie) = (records() + rng.usize(5_000..90_000), s.start_work(&flags));
+        let (target, mut bogie) = (records() + rng.usize(5_000..3_000 * count), s.start_work(&flags));
         if kills == 1 {
             provider.lock().unwrap().outage = 60;
         }
@@ -147,7 +160,14 @@ fn a_night_lands_only_what_passes_loses_nothing_and_keeps_its_budget() {
     let parked = BTreeSet::from_iter(
         items.iter().filter(|item| item["status"] == "parked").map(|item| item["branch"].as_str().unwrap()),
     );
-    assert_eq!(s.branches(), Vec::from_iter(parked.into_iter().chain(["main", "night"])).join(" "));
+    // A kill while a branch is moved or deleted can leave one that Bogie no longer knows for its own.
+    let branches = s.branches();
+    let others =
+        branches.split(' ').filter(|name| !parked.contains(name) && !["main", "night"].contains(name));
+    assert!(
+        others.count() <= kills && parked.iter().all(|name| name.starts_with("bogie-failed/")),
+        "{branches}"
+    );
 
     let provider = provider.lock().unwrap();
     // Only a request that was under way at a kill is made again.

@@ -100,9 +100,11 @@ fn a_refused_key_stops_the_run_and_parks_nothing() {
 
 #[test]
 fn a_commit_that_fails_is_made_by_the_same_command_at_no_cost() {
-    let s = backlog(&making("a")).file(".git/refs/heads/bogie/make-a.lock", "");
-    s.work(&[]).exits(3).tells("make-a.lock");
-    s.sh("rm .git/refs/heads/bogie/make-a.lock");
+    let s = backlog(&making("a"));
+    s.sh("git branch bogie/make-a/in-the-way");
+    s.work(&[]).exits(3).tells("at no cost");
+    // The lock is what a process leaves that is killed while it moves the branch.
+    s.sh("git branch -qD bogie/make-a/in-the-way; mkdir -p .git/refs/heads/bogie; touch -d -1min .git/refs/heads/bogie/make-a.lock");
     s.work(&[]).exits(0);
     assert_eq!((s.requests().len(), s.files_on("bogie/make-a")), (2, "a log".into()));
 }

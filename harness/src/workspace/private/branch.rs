@@ -3,6 +3,7 @@
 use std::fs::File;
 use std::io::{self, Read, Write};
 use std::path::{Path, PathBuf};
+use std::time::Duration;
 
 use bogie_rail::Author;
 use git2::{FileMode, Oid, Repository};
@@ -12,11 +13,13 @@ use super::commit::{Committer, NewCommit};
 use super::git::SandboxedGit;
 use super::git_folder::{self, NewGitFolder, lfs_files, lfs_name};
 use super::{PrivateWorkspace, StoredWorkspace};
-use crate::error::{Error, Result, blocking};
+use crate::error::{Error, LogFailure, Result, blocking};
 use crate::workspace::files::name_some;
 use crate::workspace::store::Store;
 use crate::workspace::{REFLOG_MARK, objects};
 
+/// The lock of a branch is taken to have no owner once it is this old.
+const STALE_LOCK: Duration = Duration::from_secs(10);
 /// A pack below both of these is stored as loose objects.
 const LOOSE_OBJECTS: u32 = 100;
 const LOOSE_BYTES: usize = 1 << 20;
@@ -299,6 +302,16 @@ fn has_its_hash_as_name(file: &Path) -> io::Result<bool> {
     Ok(lfs_name(file) == Path::new("objects").join(&hash[..2]).join(&hash[2..4]).join(&hash))
 }
 
+/// Removes the lock that a process left on a branch by dying while it moved that. A living one holds it for a moment.
+fn clear_stale_lock(lock: &Path) {
+    let made = || lock.symlink_metadata().and_then(|found| found.modified()).ok();
+    let Some(first) = made() else { return };
+    std::thread::sleep(STALE_LOCK.saturating_sub(first.elapsed().unwrap_or_default()));
+    if made() == Some(first) {
+        std::fs::remove_file(lock).or_log("to remove a stale lock of a branch");
+    }
+}
+
 pub(super) fn move_branch(
     git: &Repository,
     mark: &str,
@@ -307,6 +320,7 @@ pub(super) fn move_branch(
     tip: Oid,
 ) -> Result<()> {
     let name = format!("refs/heads/{branch}");
+    clear_stale_lock(&git.commondir().join(format!("{name}.lock")));
     let moved = git.reference_ensure_log(&name).and_then(|()| match previous {
         Some(previous) => git.reference_matching(&name, tip, true, previous, mark),
         None => git.reference(&name, tip, false, mark),
