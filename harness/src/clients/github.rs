@@ -1,6 +1,5 @@
 //! GitHub through the user's own `git` and `gh`, which hold the credential. No sandbox ever gets it.
 
-use std::path::PathBuf;
 use std::time::Duration;
 
 use serde::Deserialize;
@@ -18,7 +17,6 @@ const PUSH_TIME: Duration = Duration::from_secs(30 * 60);
 #[derive(Clone)]
 pub(crate) struct GitHub {
     programs: Unconfined,
-    checkout: PathBuf,
 }
 
 #[derive(Deserialize)]
@@ -44,12 +42,12 @@ impl GitHub {
         for token in TOKEN_VARIABLES.into_iter().filter_map(|name| std::env::var(name).ok()) {
             secrets::add_key(&token);
         }
-        Self { checkout: programs.workspace.clone(), programs }
+        Self { programs }
     }
 
     /// Values are joined to their flags with `=`, so that none can be read as a flag.
     async fn gh(&self, arguments: &[&str], input: &str) -> Result<String, String> {
-        let mut command = self.programs.command("gh", &self.checkout);
+        let mut command = self.programs.command("gh", &self.programs.workspace);
         command.args(arguments).env("NO_COLOR", "1").env_remove("GH_FORCE_TTY").env_remove("CLICOLOR_FORCE");
         output_of(&format!("`gh {}`", arguments[..2].join(" ")), &mut command, input, API_TIME).await
     }
@@ -78,7 +76,7 @@ impl GitHub {
 
     /// Pushes `branch` to the one of the same name at `remote`. It never overwrites what is there.
     pub async fn push(&self, remote: &str, branch: &str) -> Result<(), String> {
-        let mut command = self.programs.command("git", &self.checkout);
+        let mut command = self.programs.command("git", &self.programs.workspace);
         command.args([
             "push",
             "--quiet",
@@ -88,6 +86,26 @@ impl GitHub {
             &format!("refs/heads/{branch}:refs/heads/{branch}"),
         ]);
         output_of("`git push`", &mut command, "", PUSH_TIME).await.map(drop)
+    }
+
+    /// Whether a push of `commit` to `branch` would make a new branch at `remote`. Nothing is sent.
+    pub async fn would_create(&self, remote: &str, branch: &str, commit: &str) -> Result<bool, String> {
+        let mut command = self.programs.command("git", &self.programs.workspace);
+        // The `+` has git report a branch with other history too, and not fail on it.
+        let target = format!("+{commit}:refs/heads/{branch}");
+        command.args([
+            "push",
+            "--dry-run",
+            "--porcelain",
+            "--no-verify",
+            "--no-follow-tags",
+            "--recurse-submodules=no",
+            "--",
+            remote,
+            &target,
+        ]);
+        let report = output_of("`git push --dry-run`", &mut command, "", API_TIME).await?;
+        Ok(report.lines().any(|line| line.starts_with("*\t")))
     }
 
     /// Opens `request` unless its branch has an open one, and gives the address.

@@ -101,7 +101,7 @@ impl AgentConfig {
         let remote = git.push_remote(branch.as_deref()).filter(|_| options.pr);
         drop(git);
         if options.pr {
-            self.expect_to_push(remote.as_deref(), state)?;
+            self.expect_to_push(&reader.github, remote.as_deref(), &start, state).await?;
             reader
                 .github
                 .expect_program()
@@ -117,15 +117,24 @@ impl AgentConfig {
     }
 
     /// Refuses --pr where it could not push, or would push unreviewed work to a branch that others use.
-    fn expect_to_push(&self, remote: Option<&str>, state: &State) -> Result<()> {
+    async fn expect_to_push(
+        &self,
+        github: &GitHub,
+        remote: Option<&str>,
+        start: &str,
+        state: &State,
+    ) -> Result<()> {
         let remote = remote
             .ok_or_else(|| Error::refused("--pr needs a remote to push to, and the repository has none"))?;
         let Some(into) = &self.config.settings.work.into else { return Ok(()) };
-        let Some(tip) = UserBranches::open(top_of(&self.workspace))?.remote_tip(remote, into) else {
-            return Ok(());
-        };
+        let pushed = UserBranches::open(top_of(&self.workspace))?.remote_tip(remote, into);
         let mut items = state.items().iter().map(|recorded| &recorded.item);
-        if items.any(|item| item.pull_request.is_some() || item.commit.as_ref() == Some(&tip)) {
+        if items.any(|item| item.pull_request.is_some() || (pushed.is_some() && item.commit == pushed)) {
+            return Ok(());
+        }
+        // Only the remote knows of a branch that was never fetched.
+        let unreachable = |cause| Error::refused(format!("--pr cannot push to {remote}: {cause}"));
+        if github.would_create(remote, into, start).await.map_err(unreachable)? {
             return Ok(());
         }
         Err(Error::refused(format!(

@@ -155,6 +155,13 @@ fn a_branch_that_others_use_is_never_pushed_to() {
     let (s, _) = connected(backlog(&making("a")));
     s.sh("git switch -qc feature");
     s.work(&["--pr", "--into", "main"]).exits(2).tells("would push straight to origin/main");
+
+    s.sh("git -C ../remote.git branch unfetched main; git commit -q --allow-empty -m ahead");
+    s.work(&["--pr", "--into", "unfetched"]).exits(2).tells("would push straight to origin/unfetched");
+    assert_eq!(s.sh("git -C ../remote.git rev-parse unfetched"), s.sh("git rev-parse main"));
+    s.sh("rm -r ../remote.git");
+    s.work(&["--pr", "--into", "night"]).exits(2).tells("cannot push to origin");
+    assert!(s.requests().is_empty());
 }
 
 #[test]
