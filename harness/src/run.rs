@@ -204,7 +204,8 @@ impl Run {
         let inbox = Inbox::of(history.folder());
         let (journal, contents) = blocking(move || history.lock()).await?;
         inbox.reopen()?;
-        let header = RunHeader::of(&contents.records)?;
+        let mut header = RunHeader::of(&contents.records)?;
+        header.flags.notify.load_url(&home.run(id)?);
         let message = message.filter(|message| !message.trim().is_empty());
         check_resumable(id, &journal.state(), message)?;
         let config = AgentConfig::new(home, &launch, Some(header))?;
@@ -267,6 +268,7 @@ impl Run {
         };
         let mut events = Box::pin(config.enter_workspace(earlier.as_ref(), &before, show)).await?;
         events.extend(first_events(&inbox, &before, message, invocation.as_ref())?);
+        config.flags.notify.store_url(&folder)?;
         let recorded_settings = serde_json::to_value(&config.flags).map_err(Error::refused)?;
         let resources = start_resources(&config, &folder, &records, supervisor).await?;
         let trace = config.shared.trace.clone();

@@ -120,3 +120,17 @@ fn a_failed_notification_is_a_warning_and_a_repository_cannot_set_one_untrusted(
     assert!(!s.has("../bogie/ran") && !s.has("ran"));
     Scenario::new().calls([]).config("notify.url = 'hooks.example/x'").run(&[]).exits(2).tells("https://");
 }
+
+#[test]
+fn an_address_from_a_flag_is_in_no_record_and_lasts_through_a_resume() {
+    let (url, posted) = hook(200);
+    let s = Scenario::new().model([answer("One."), answer("Two.")]);
+    let ran = s.run(&["--set", &format!("notify.url={url}"), "--events"]).exits(0);
+    s.bogie(&["resume", "r", "More."]).exits(0);
+    assert_eq!(posted.try_iter().count(), 2);
+    assert!(!ran.stdout.contains("secret"));
+    assert_eq!(
+        s.sh("cd ../bogie/runs; grep -rl hooks/secret r | xargs stat -c '%a %n'"),
+        "600 r/notify-url\n"
+    );
+}

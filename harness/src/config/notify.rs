@@ -1,11 +1,16 @@
 //! The `[notify]` table: who is told of a question, a long wait and the ending.
 
+use std::io::Write;
+use std::path::Path;
 use std::time::Duration;
 
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use crate::error::{Error, Result};
+
+/// The file in a run's folder with the `url` that its flags gave. It is a secret, so no record has it.
+const URL_FILE: &str = "notify-url";
 
 /// The `[notify]` table.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -28,6 +33,26 @@ impl NotifySettings {
             url: self.url.or(below.url),
             long_wait: self.long_wait.or(below.long_wait),
         }
+    }
+
+    /// Moves `url` out of a run's flags, and into a file in the run's `folder` that only the user can read.
+    pub fn store_url(&mut self, folder: &Path) -> Result<()> {
+        let (path, url) = (folder.join(URL_FILE), self.url.take());
+        let store = || match url {
+            Some(url) => {
+                let mut file = tempfile::NamedTempFile::new_in(folder)?;
+                file.write_all(url.as_bytes())?;
+                Ok(file.persist(&path).map(drop)?)
+            }
+            None if path.exists() => std::fs::remove_file(&path),
+            None => Ok(()),
+        };
+        store().map_err(Error::at(&path))
+    }
+
+    /// Takes back what [`store_url`](Self::store_url) has stored.
+    pub fn load_url(&mut self, folder: &Path) {
+        self.url = std::fs::read_to_string(folder.join(URL_FILE)).ok();
     }
 
     /// The address to post to. An error does not repeat it, since a webhook's address is its secret.
