@@ -80,6 +80,11 @@ pub(crate) fn with_suggestion(message: &str) -> String {
     }
 }
 
+/// `text` with one space between its words, and none around them.
+pub(crate) fn one_line(text: &str) -> String {
+    text.split_whitespace().collect::<Vec<_>>().join(" ")
+}
+
 /// The SHA-256 of `bytes`, in hexadecimal.
 pub(crate) fn sha256(bytes: &[u8]) -> String {
     Sha256::digest(bytes).iter().map(|byte| format!("{byte:02x}")).collect()

@@ -232,8 +232,7 @@ impl Spend {
         }
     }
 
-    /// Counts one more call.
-    pub fn add(&mut self, usage: Usage, cost: Option<Usd>) {
+    pub(crate) fn add(&mut self, usage: Usage, cost: Option<Usd>) {
         let sum = &mut self.usage;
         sum.input_tokens = sum.input_tokens.saturating_add(usage.input_tokens);
         sum.cached_tokens = sum.cached_tokens.saturating_add(usage.cached_tokens);

@@ -7,7 +7,7 @@ use serde_json::Value;
 
 use super::{Entry, Field, Key, list};
 use crate::error::{Error, Result};
-use crate::text::{front_matter, read_text};
+use crate::text::{front_matter, one_line, read_text};
 
 /// The specifications in `folder` and below it, in the order of their paths.
 pub(super) fn files(folder: &Path) -> Result<Vec<PathBuf>> {
@@ -73,6 +73,6 @@ pub(super) fn parse(path: &Path) -> Result<Entry> {
             _ => {}
         }
     }
-    entry.title = entry.title.split_whitespace().collect::<Vec<_>>().join(" ");
+    entry.title = one_line(&entry.title);
     Ok(entry)
 }

@@ -7,6 +7,7 @@ use lazy_regex::{regex_captures, regex_is_match};
 
 use super::{Entry, Field, Key};
 use crate::error::{Error, Result};
+use crate::text::one_line;
 
 /// What a list holds.
 #[derive(Default)]
@@ -148,7 +149,7 @@ pub(super) fn parse(path: &Path, text: &str) -> Result<List> {
                     Some(Bullet { mark, text }) => {
                         let is_ticked =
                             mark.is_some_and(|mark| !mark.is_empty()) || regex_is_match!(r"^~~.*~~$", text);
-                        let title = text.split_whitespace().collect::<Vec<_>>().join(" ");
+                        let title = one_line(text);
                         list.entries.push(Entry { place, title, is_ticked, ..Entry::default() });
                         open = Some((line.indent, None));
                     }
@@ -171,7 +172,6 @@ pub(super) fn first_key(text: &str) -> Option<usize> {
 
 /// `item` as lines of a list. Nothing in its text can be read back as a key, an item or a comment.
 pub(super) fn render(item: &NewItem) -> Result<String> {
-    let one_line = |text: &str| text.split_whitespace().collect::<Vec<_>>().join(" ");
     let (title, check) = (one_line(&item.title), item.check.trim());
     if check.contains(['\n', '\r']) {
         return Err(Error::refused(format!("the check of `{title}` must be one line")));

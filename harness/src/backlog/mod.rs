@@ -11,6 +11,7 @@ use bogie_swarm_flow::BacklogItem;
 use lazy_regex::regex_replace_all;
 
 use crate::error::{Error, Result};
+use crate::text::one_line;
 pub(crate) use reader::{BacklogReader, Listing};
 
 const MOST_ITEMS: usize = 2000;
@@ -70,7 +71,7 @@ fn key_of(title: &str) -> String {
     let words = regex_replace_all!(r"\[([^\]]*)\]\([^)]*\)", title, "$1")
         .to_lowercase()
         .replace(['`', '*', '"', '“', '”'], "");
-    words.split_whitespace().collect::<Vec<_>>().join(" ").trim_end_matches('.').into()
+    one_line(&words).trim_end_matches('.').into()
 }
 
 /// An item with nothing but a task.

@@ -14,7 +14,7 @@ use super::{MOST_ITEMS, folder, items_of, key_of, list, task_item};
 use crate::clients::github::GitHub;
 use crate::config::BacklogSource;
 use crate::error::{Error, Result, blocking};
-use crate::text::read_text;
+use crate::text::{one_line, read_text};
 
 /// How often GitHub is asked for new issues.
 const ISSUES_INTERVAL: Duration = Duration::from_secs(300);
@@ -49,7 +49,7 @@ impl BacklogReader {
         }
         // Anyone may write an issue, so nothing in its text is read as a key.
         let items = issues.into_iter().map(|issue| {
-            let title = issue.title.split_whitespace().collect::<Vec<_>>().join(" ");
+            let title = one_line(&issue.title);
             let text = issue.body.replace("\r\n", "\n");
             let mut item = task_item(format!("#{}", issue.number), title, text, Vec::new());
             item.issue = Some(issue.number);

@@ -19,7 +19,7 @@ mod weakened;
 pub(crate) use examiner::{Attempt, Examiner};
 pub(crate) use names::is_test;
 pub(crate) use options::{Options, PathRules};
-pub(crate) use output::proof_of;
+pub(crate) use output::{proof_of, run_check};
 pub(crate) use split::Splitter;
 pub(crate) use untried::{is_protected, without_trials};
 pub use weakened::WeakenedTest;

@@ -4,7 +4,7 @@ use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Instant;
 
-use bogie_rail::{Command, CommandOutput, Environment, Event, Goal, ItemChange, clip, short_hash};
+use bogie_rail::{Event, Goal, ItemChange, clip, short_hash};
 use bogie_swarm_flow::{FailureKind, GitWork, Outcome, Step};
 use lazy_regex::bytes_regex;
 use serde_json::json;
@@ -14,8 +14,8 @@ use super::host::FlowHost;
 use super::worktrees::{Committed, FAILED_BRANCHES, path_names};
 use crate::clients::github::PullRequest;
 use crate::error::{Error, Result, blocking};
+use crate::exam::run_check;
 use crate::repository::{from_top, top_of};
-use crate::text::plain_output;
 use crate::workspace::{BranchTarget, Combination, Landing, PrivateWorkspace, Store, UserBranches};
 
 const OUTPUT_BYTES: usize = 4000;
@@ -168,19 +168,12 @@ impl FlowHost {
         let began = Instant::now();
         let mut outcome = Outcome::success("");
         for check in checks {
-            let CommandOutput { text, code } =
-                guard.0.run(Command::bash(check).timeout(limit)).await.map_err(Error::failed)?;
-            if code != Some(0) {
-                let mut output = clip(&plain_output(&text), OUTPUT_BYTES).into_owned();
-                output.extend(guard.0.explain(&text).map(|denial| format!("\n{denial}")));
-                output.extend(
-                    code.is_none()
-                        .then(|| format!("\nIt timed out after {}.", humantime::format_duration(limit))),
-                );
+            let proof = run_check(&*guard.0, check, limit).await.map_err(Error::failed)?;
+            if !proof.passed {
                 let reason = format!("a check failed: {}", clip(check, 200));
                 outcome = Outcome::failure(FailureKind::Failed, reason)
                     .with("failed", &**check)
-                    .with("output", output);
+                    .with("output", clip(&proof.detail, OUTPUT_BYTES));
                 break;
             }
         }

@@ -13,7 +13,7 @@ use tokio::sync::OnceCell;
 
 use crate::config::folders::{SKILL_FOLDERS, user_skill_folders};
 use crate::repository::lineage;
-use crate::text::{decode_text, front_matter};
+use crate::text::{decode_text, front_matter, one_line};
 
 const NAME: &str = "skills";
 const FILE: &str = "SKILL.md";
@@ -99,7 +99,7 @@ impl Skills {
         let (front, _) = parsed.map_err(|error| error.to_string())?;
         let name =
             front.name.or_else(|| Some(file.parent()?.file_name()?.to_str()?.into())).unwrap_or_default();
-        let description = front.description.split_whitespace().collect::<Vec<_>>().join(" ");
+        let description = one_line(&front.description);
         if description.is_empty() {
             return Err(named("its front matter needs a `description`"));
         } else if !(1..=NAME_LENGTH).contains(&name.trim().chars().count()) || name.trim().contains('\n') {

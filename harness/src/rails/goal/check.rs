@@ -1,11 +1,10 @@
-//! The user's commands, run in the agent's sandbox.
+//! Tries the user's checks before anything is spent.
 
 use std::io;
 use std::time::Duration;
 
-use bogie_rail::{Command, CommandOutput, Environment, Proof, RailResult, clip};
+use bogie_rail::{Command, CommandOutput, Environment, RailResult, clip};
 
-use crate::exam::proof_of;
 use crate::shell_syntax;
 
 /// How long a check is tried before the run. One that is still running by then has started well.
@@ -19,15 +18,6 @@ async fn bash(
     let command = Command::new("bash", arguments.iter().copied()).timeout(limit);
     let CommandOutput { text, code } = environment.run(command).await?;
     Ok((text, code))
-}
-
-pub(super) async fn run(environment: &dyn Environment, command: &str, limit: Duration) -> io::Result<Proof> {
-    let mut output = environment.run(Command::bash(command).timeout(limit)).await?;
-    output.text = crate::text::plain_output(&output.text);
-    let denial = environment.explain(&output.text).filter(|_| output.code != Some(0));
-    let mut proof = proof_of(command, output, limit);
-    proof.detail.extend(denial.map(|denial| format!("\n{denial}")));
-    Ok(proof)
 }
 
 /// Refuses a check that no change to the code would get going. It is run only if one of its programs cannot be

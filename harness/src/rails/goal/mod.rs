@@ -17,6 +17,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use tokio::sync::OnceCell;
 
+use crate::exam::run_check;
 use crate::repository::are_in_ignored_folders;
 use findings::Findings;
 use judge::Outcome;
@@ -202,7 +203,7 @@ impl GoalRail {
         let mut proofs = Vec::new();
         for command in &self.goal().checks {
             self.context.progress.show(&format!("checking: {command}"));
-            proofs.push(check::run(&**environment, command, self.goal().check_timeout).await?);
+            proofs.push(run_check(&**environment, command, self.goal().check_timeout).await?);
         }
         if proofs.is_empty() {
             return Ok((proofs, Findings::none()));

@@ -272,22 +272,25 @@ fn receive(
 /// Adds the objects of `pack` to `git`. As git does, it unpacks a small one, since each pack slows every lookup.
 fn add_pack(git: &Repository, pack: &[u8]) -> Result<()> {
     let count = pack.get(8..).and_then(<[u8]>::first_chunk).map(|count| u32::from_be_bytes(*count));
-    let (objects, folder) = (git.odb()?, tempfile::tempdir().map_err(Error::failed)?);
-    let is_small = count < Some(LOOSE_OBJECTS) && pack.len() < LOOSE_BYTES;
-    let scratch = is_small.then(|| Repository::init_bare(folder.path())).transpose()?;
-    let target = scratch.as_ref().unwrap_or(git).odb()?;
-    let mut writer = target.packwriter()?;
-    writer.write_all(pack).map_err(Error::failed)?;
-    writer.commit()?;
-    let mut ids = Vec::new();
-    if is_small {
-        target.foreach(|id| {
-            ids.push(*id);
-            true
-        })?;
+    let write_to = |objects: &git2::Odb<'_>| {
+        let mut writer = objects.packwriter()?;
+        writer.write_all(pack).map_err(Error::failed)?;
+        Result::Ok(writer.commit().map(drop)?)
+    };
+    let objects = git.odb()?;
+    if count >= Some(LOOSE_OBJECTS) || pack.len() >= LOOSE_BYTES {
+        return write_to(&objects);
     }
+    let folder = tempfile::tempdir().map_err(Error::failed)?;
+    let scratch = Repository::init_bare(folder.path())?;
+    let (packed, mut ids) = (scratch.odb()?, Vec::new());
+    write_to(&packed)?;
+    packed.foreach(|id| {
+        ids.push(*id);
+        true
+    })?;
     for id in ids {
-        let object = target.read(id)?;
+        let object = packed.read(id)?;
         objects.write(object.kind(), object.data())?;
     }
     Ok(())
