@@ -58,7 +58,7 @@ pub use config::{
     BacklogSource, ContextStrategy, Effort, ReflectionSettings, SandboxSettings, Settings, WorkSettings,
 };
 pub use error::Error;
-pub use history::{Fork, History, ItemSummary, Patch, RunStatus, Spent, StepCounts, Summary};
+pub use history::{Fork, History, ItemSummary, Patch, ReplyStatus, RunStatus, Spent, StepCounts, Summary};
 pub use home::Home;
 pub use journal::JournalContents;
 pub use journal::inbox::Delivery;

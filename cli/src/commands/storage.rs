@@ -14,16 +14,13 @@ use crate::options::parse_duration;
 use crate::render::summary;
 use crate::render::terminal::{self, counted, folder, one_line, sanitize, table};
 
-/// Stands among the statuses for every run that needs a person.
-const ATTENTION: &str = "attention";
-
 #[derive(Args)]
 pub struct RunsArgs {
     /// Only the runs that were started in this folder or below it
     #[arg(short = 'C', long = "folder", value_name = "DIR")]
     folder: Option<PathBuf>,
     /// Only the runs with this status, or with `attention` those that need you; repeat it for more
-    #[arg(long, value_delimiter = ',', value_parser = PossibleValuesParser::new(RunStatus::NAMES.into_iter().chain([ATTENTION])))]
+    #[arg(long, value_delimiter = ',', value_parser = PossibleValuesParser::new(RunStatus::NAMES.into_iter().chain([RunStatus::ATTENTION])))]
     status: Vec<String>,
     /// Print a JSON array
     #[arg(long)]
@@ -41,7 +38,7 @@ pub fn runs(home: &Home, RunsArgs { folder: wanted, status, json }: RunsArgs) ->
             Err(error) => terminal::warn(&error.to_string()),
         }
     }
-    let (is_empty, shows_reasons) = (runs.is_empty(), status.iter().any(|name| name == ATTENTION));
+    let (is_empty, shows_reasons) = (runs.is_empty(), status.iter().any(|name| name == RunStatus::ATTENTION));
     let reason = |run: &Summary| run.needs_attention().filter(|_| shows_reasons);
     runs.retain(|run| {
         let has_status =

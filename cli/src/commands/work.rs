@@ -3,7 +3,7 @@
 use std::num::NonZeroUsize;
 use std::path::PathBuf;
 
-use bogie_harness::{BacklogSource, Error, History, Home, ItemSummary, Run};
+use bogie_harness::{BacklogSource, Error, History, Home, ItemSummary, ReplyStatus, Run};
 use bogie_rail::{ItemStatus, Usd};
 use clap::{ArgGroup, Args};
 
@@ -140,8 +140,10 @@ fn parked(run: &History) -> Result<Vec<ItemSummary>, Error> {
 }
 
 fn say_what_follows(run: &History, done: &str) {
-    match run.wait_for_replies() {
-        true => terminal::eprint(format_args!("{done}. The run has taken that up.\n")),
-        false => terminal::eprint(format_args!("{done}. Go on with `bogie resume {}`.\n", run.id())),
-    }
+    let next = match run.wait_for_replies() {
+        ReplyStatus::Taken => "The run has taken that up.".into(),
+        ReplyStatus::Queued => "The run is busy, and has not taken that up yet.".into(),
+        ReplyStatus::NeedsResume => format!("Go on with `bogie resume {}`.", run.id()),
+    };
+    terminal::eprint(format_args!("{done}. {next}\n"));
 }

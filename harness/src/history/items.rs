@@ -16,6 +16,17 @@ use crate::workspace::{self, Store};
 const ANSWER_BYTES: usize = 64 << 10;
 const TIME_TO_TAKE: Duration = Duration::from_secs(30);
 
+/// What has become of the replies to a run's items.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum ReplyStatus {
+    /// The run's process has taken them up.
+    Taken,
+    /// A process has the run, and has yet to look at them.
+    Queued,
+    /// No process has the run.
+    NeedsResume,
+}
+
 /// One item of a backlog, as a run's summary has it.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 #[non_exhaustive]
@@ -145,16 +156,18 @@ impl History {
         Inbox::of(&self.folder).send_to_item(&message)
     }
 
-    /// Blocks the thread until the run's process has taken every reply, and returns false if no process has the run.
-    pub fn wait_for_replies(&self) -> bool {
+    /// Blocks the thread until the run's process has taken every reply, for half a minute at the most.
+    pub fn wait_for_replies(&self) -> ReplyStatus {
         let (inbox, began) = (Inbox::of(&self.folder), Instant::now());
         while self.is_live() {
-            if inbox.item_messages().is_empty() || began.elapsed() > TIME_TO_TAKE {
-                return true;
+            if inbox.item_messages().is_empty() {
+                return ReplyStatus::Taken;
+            } else if began.elapsed() > TIME_TO_TAKE {
+                return ReplyStatus::Queued;
             }
             std::thread::sleep(Duration::from_millis(20));
         }
-        false
+        ReplyStatus::NeedsResume
     }
 
     /// The change that an item made.

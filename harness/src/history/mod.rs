@@ -28,7 +28,7 @@ use crate::rails;
 use crate::runtime::RunHeader;
 use crate::secrets::Secrets;
 use crate::tokens;
-pub use items::ItemSummary;
+pub use items::{ItemSummary, ReplyStatus};
 pub use removal::Removal;
 pub(crate) use report::REPORT;
 pub use rewind::{Fork, Patch};

@@ -20,6 +20,9 @@ pub enum RunStatus {
 }
 
 impl RunStatus {
+    /// In a filter, this stands among the statuses for every run that needs a person.
+    pub const ATTENTION: &str = "attention";
+
     /// The name of each.
     pub const NAMES: [&str; 8] =
         ["running", "waiting", "complete", "failed", "blocked", "exhausted", "cancelled", "interrupted"];

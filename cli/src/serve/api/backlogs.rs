@@ -6,6 +6,7 @@ use axum::Json;
 use axum::extract::{Path, State};
 use axum::http::StatusCode;
 use axum::response::Response;
+use bogie_harness::ReplyStatus;
 use serde::{Deserialize, Serialize};
 use utoipa::{IntoParams, ToSchema};
 
@@ -171,8 +172,8 @@ async fn reply(
         Ok((run.wait_for_replies(), id))
     };
     match app.blocking(record).await? {
-        (true, id) => app.blocking(move |app| current_overview(app, &id)).await,
-        (false, id) => resume_after_answer(app, id).await,
+        (ReplyStatus::NeedsResume, id) => resume_after_answer(app, id).await,
+        (_, id) => app.blocking(move |app| current_overview(app, &id)).await,
     }
 }
 

@@ -34,10 +34,8 @@ pub struct RunFilter {
 }
 
 impl RunFilter {
-    pub const ATTENTION: &str = "attention";
-
     pub fn predicate(&self) -> Result<impl Fn(&RunOverview) -> bool> {
-        let known = RunStatus::NAMES.into_iter().chain([Self::ATTENTION]);
+        let known = RunStatus::NAMES.into_iter().chain([RunStatus::ATTENTION]);
         if !self.status.is_empty() && !known.clone().any(|name| name == self.status) {
             return Err(ApiError::bad_request(format!(
                 "unknown status; {}",
@@ -52,7 +50,7 @@ impl RunFilter {
                 [&summary.id, &summary.task, &workspace, &origin].into_iter().chain(&summary.flow);
             (self.status.is_empty()
                 || self.status == summary.status.name()
-                || (self.status == Self::ATTENTION && attention.is_some()))
+                || (self.status == RunStatus::ATTENTION && attention.is_some()))
                 && texts.any(|text| text.to_lowercase().contains(&words))
         })
     }

@@ -37,7 +37,7 @@ pub async fn list(
         let count = |name| (name, all.iter().filter(|run| run.summary.status == name).count());
         let counts = RunStatus::NAMES.map(count).into_iter();
         let attention = all.iter().filter(|run| run.attention.is_some()).count();
-        let shows_reasons = filter.status == RunFilter::ATTENTION;
+        let shows_reasons = filter.status == RunStatus::ATTENTION;
         let counts = counts.filter(|(name, count)| *count > 0 || *name == filter.status);
         let listed = html! {
             @if all.is_empty() {
@@ -51,7 +51,7 @@ pub async fn list(
                             "all " b { (number(all.len())) }
                         }
                         @if attention > 0 || shows_reasons {
-                            a href=(link(RunFilter::ATTENTION)) aria-current=[shows_reasons.then_some("true")] {
+                            a href=(link(RunStatus::ATTENTION)) aria-current=[shows_reasons.then_some("true")] {
                                 "needs attention " b { (number(attention)) }
                             }
                         }
