@@ -5,7 +5,7 @@ use std::path::PathBuf;
 
 use serde::{Deserialize, Serialize};
 
-use crate::FlowEvent;
+use crate::{Ending, FlowEvent, clip};
 
 /// The steps whose outcomes the latest process has given to the flow, and the work that was not merged.
 #[derive(Clone, Debug, Default)]
@@ -79,6 +79,24 @@ impl FlowSteps {
     /// The steps, in the order in which they ended.
     pub fn ended(&self) -> impl Iterator<Item = &StepSummary> {
         self.given.iter().filter_map(|step| self.known.get(step))
+    }
+
+    /// The ending of a flow in which agents ran and none succeeded, whatever it returned.
+    pub fn failure(&self) -> Option<Ending> {
+        let agents = Vec::from_iter(self.ended().filter(|step| step.kind == "agent"));
+        let first = agents.first().filter(|_| agents.iter().all(|agent| agent.status.is_some()))?;
+        let count = if agents.len() == 1 {
+            "its only agent failed".into()
+        } else {
+            format!("all {} of its agents failed", agents.len())
+        };
+        let reason = format!(
+            "the flow returned, but {count}. `{}`: {}",
+            clip(&first.label, 100),
+            clip(&first.reason, 500)
+        );
+        let is_broken = agents.iter().any(|agent| agent.status.as_deref() == Some("failed"));
+        Some(if is_broken { Ending::failed(reason) } else { Ending::blocked(reason) })
     }
 
     /// The branches with work that was not merged.

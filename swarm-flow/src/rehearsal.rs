@@ -1,6 +1,6 @@
 //! A host whose agents, commands and people are all scripted. It costs nothing and changes nothing.
 
-use bogie_rail::{Event, async_trait};
+use bogie_rail::{Ending, Event, State, async_trait};
 use parking_lot::Mutex;
 use serde::Deserialize;
 use serde_json::{Value, json};
@@ -28,6 +28,7 @@ pub struct Rehearsal {
     roles: Option<RoleCheck>,
     overlaps: bool,
     backlog: Option<Backlog>,
+    state: Mutex<State>,
 }
 
 #[derive(Default)]
@@ -73,6 +74,11 @@ impl Rehearsal {
     #[doc(hidden)]
     pub fn overlapping(self) -> Self {
         Self { overlaps: true, ..self }
+    }
+
+    /// How a real run would end, whatever the flow has returned, if none of its agents has succeeded.
+    pub fn failure(&self) -> Option<Ending> {
+        self.state.lock().steps().failure()
     }
 
     fn scripted_outcome(&self, step: &Step) -> Result<Outcome, String> {
@@ -181,6 +187,7 @@ impl Host for Rehearsal {
     }
 
     fn record(&self, event: Event) -> Result<(), String> {
+        self.state.lock().apply(&event);
         if let Some(watcher) = &self.watcher {
             watcher(&event);
         }

@@ -1,7 +1,7 @@
 //! A flow in the place of the loop. The run keeps its rails, so its start, its commands, its result and its end
 //! are judged as an agent's are.
 
-use bogie_rail::{Ending, Event, FlowEvent, FlowSteps, Status, clip};
+use bogie_rail::{Ending, Event, FlowEvent, Status};
 use bogie_swarm_flow::FlowOutput;
 
 use super::Agent;
@@ -31,7 +31,7 @@ impl Agent {
 
     /// Holds what a flow returned against the run's goal.
     pub async fn evaluate_flow(&self, text: String) -> Result<Ending, Ending> {
-        no_agent_succeeded(self.state().steps()).map_or(Ok(()), Err)?;
+        self.state().steps().failure().map_or(Ok(()), Err)?;
         let outcome = self.run_hook(Hook::Answer(&text)).await?;
         // There is nobody to send back to work.
         Ok(match (outcome.ending, outcome.notes.first()) {
@@ -40,22 +40,4 @@ impl Agent {
             (proven, None) => proven.unwrap_or_else(|| Ending::answered(text)),
         })
     }
-}
-
-/// The ending of a flow in which agents ran and none succeeded, whatever it returned.
-fn no_agent_succeeded(steps: &FlowSteps) -> Option<Ending> {
-    let agents = Vec::from_iter(steps.ended().filter(|step| step.kind == "agent"));
-    let first = agents.first().filter(|_| agents.iter().all(|agent| agent.status.is_some()))?;
-    let count = if agents.len() == 1 {
-        "its only agent failed".into()
-    } else {
-        format!("all {} of its agents failed", agents.len())
-    };
-    let reason = format!(
-        "the flow returned, but {count}. `{}`: {}",
-        clip(&first.label, 100),
-        clip(&first.reason, 500)
-    );
-    let is_broken = agents.iter().any(|agent| agent.status.as_deref() == Some("failed"));
-    Some(if is_broken { Ending::failed(reason) } else { Ending::blocked(reason) })
 }

@@ -52,11 +52,13 @@ impl Flows {
             None => host,
         };
         let role = move |name: &str| agent.fault_of_role(name);
-        let mut runner = Runner::new(Arc::new(host.with_role_check(role)));
+        let host = Arc::new(host.with_role_check(role));
+        let mut runner = Runner::new(host.clone());
         runner.library = library;
         runner.seed = 0;
         runner.limits = Limits::new(settings.max_tokens, settings.max_cost);
-        Ok(runner.run(async |wf| flow.run(&wf, args).await).await)
+        let returned = runner.run(async |wf| flow.run(&wf, args).await).await;
+        Ok(returned.and_then(|output| host.failure().map_or(Ok(output), Err)))
     }
 
     /// Writes a new script into the repository's `.bogie/flows`, as a starter or as a copy of a built-in flow,

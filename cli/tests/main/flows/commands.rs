@@ -67,3 +67,14 @@ fn the_examples_can_be_rehearsed() {
         Scenario::new().bogie(&["flow", "test", &path, "a.rs"]).exits(0).tells(step);
     }
 }
+
+#[test]
+fn a_rehearsal_in_which_every_agent_fails_is_no_success() {
+    let run = Scenario::new()
+        .file("mine.ts", super::script("await wf.agent('Try.'); return 'Fine.';"))
+        .file("cues.json", r#"[{"fail": "no luck"}]"#);
+    run.bogie(&["flow", "test", "mine.ts", "task"]).exits(0);
+    run.bogie(&["flow", "test", "mine.ts", "task", "--answers", "cues.json"])
+        .exits(1)
+        .tells("its only agent failed");
+}
