@@ -207,7 +207,7 @@ pub enum FlowEvent {
 impl FlowEvent {
     /// What the flow `name` is asked to do with `args`, in words.
     pub fn task(name: &str, args: &Value) -> String {
-        match args["task"].as_str().or(args["backlog"].as_str()) {
+        match args["task"].as_str() {
             Some(task) => task.into(),
             None if args.as_object().is_some_and(|args| args.is_empty()) => name.into(),
             None => format!("{name} {args}"),

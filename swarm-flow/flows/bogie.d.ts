@@ -67,6 +67,8 @@ declare module "bogie" {
     proofs?: Proof[];
     /** The limit that it reached. At "tokens" or "cost" it has not ended, and goes on when the attempt is made again. */
     limit?: "tokens" | "cost" | "turns" | "time" | "attempts" | "agents";
+    /** What an agent that has finished as blocked says that it needs. */
+    obstacle?: string;
     /** The question at which it stopped. It goes on when the attempt is made again with an answer. */
     question?: Question;
   }
@@ -79,6 +81,8 @@ declare module "bogie" {
     replies: Array<{ key: string; text: string | null }>;
     /** The text of --plan. */
     spec: string | null;
+    /** Changes whenever that text does. */
+    spec_version: string | null;
     /** False until a plan's backlog is written. */
     exists: boolean;
     options: {

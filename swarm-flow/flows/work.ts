@@ -8,6 +8,8 @@ import type { Amount, Backlog, BacklogItem, InAttempt, Item, NewItem, Outcome, Q
 const MOST_RETURNS = 4;
 /** After this many conflicts the queue waits for an item, so that it cannot lose the race for ever. */
 const PATIENT_AFTER = 2;
+/** No new item is begun once this many in a row have failed a check of the run that fails without them too. */
+const MOST_FAILURES_IN_A_ROW = 3;
 /** Checks that take less time than this are run for each change alone, which then lands as a commit of its own. */
 const BATCH_SECONDS = 1;
 /** The merge queue's branch is pushed at the end, and at most this often before that. */
@@ -118,6 +120,10 @@ class Scheduler {
   pushedAt = Date.now();
   change = Promise.withResolvers<void>();
   failure?: unknown;
+  /** How many items have failed a check of the run since one last passed. */
+  failuresInARow = 0;
+  /** The check because of which no new item is begun. */
+  hopelessCheck?: string;
 
   constructor(wf: Wf, backlog: Backlog) {
     this.wf = wf;
@@ -130,7 +136,7 @@ class Scheduler {
   async resume() {
     if (this.options.into) await this.queue.reconcile();
     this.withStatus("running").forEach((item) => this.update(item, { status: "pending" }));
-    this.withStatus("queued").forEach((item) => this.queue.add(item));
+    this.queue.waiting.push(...this.withStatus("queued"));
     this.take(this.backlog);
     for (const item of this.withStatus("parked")) {
       if (item.state.isReady) this.queue.add(item);
@@ -301,6 +307,7 @@ class Scheduler {
     if (this.running >= this.options.jobs) return;
     const listed = this.backlog.items.flatMap(({ key }) => this.items.get(key) ?? []);
     let ready = listed.filter((item) => item.status === "pending" && !this.obstacle(item));
+    if (this.hopelessCheck) ready = ready.filter(({ state }) => state.round > 0 || state.answer);
     if ([...ready, ...this.withStatus("running", "queued")].some(({ state }) => !state.isDeferred)) {
       ready = ready.filter(({ state }) => !state.isDeferred);
     }
@@ -374,6 +381,10 @@ class Scheduler {
     Object.assign(state, { left: { worktree, continues: canContinue ? outcome.step : undefined, cost } });
     Object.assign(item, { proofs: outcome.proofs ?? [], evidence: outcome.evidence ?? "none" });
 
+    if (outcome.ok) {
+      this.failuresInARow = 0;
+      this.hopelessCheck = undefined;
+    }
     if (outcome.ok && this.isOutdated(item)) return this.revise(item);
     if (outcome.ok) return this.deliver(wf, item, worktree, outcome.value);
     if (outcome.question) return this.park(item, outcome.reason, { question: outcome.question }, { answer: undefined });
@@ -383,13 +394,24 @@ class Scheduler {
       const reason = "it needs more than its share of the budget, and goes on when the others have had theirs";
       return this.update(item, { status: "pending", reason }, { isDeferred: true });
     }
-    const reason = isAtBudget ? `another call could pass --item-cost ${item_cost}; raise that to go on` : this.explain(item, outcome.reason);
+    const reason = isAtBudget ? `another call could pass --item-cost ${item_cost}; raise that to go on` : this.explain(item, outcome.reason, outcome.obstacle);
     await this.setAside(wf, item, reason, { stoppedAt: isAtBudget ? (item_cost ?? 0) : undefined });
+    if (!isAtBudget) await this.countFailure(wf, item);
   }
 
-  /** Why an item whose agent has ended for `reason` is parked, for a person. */
-  explain({ state, proofs = [] }: Tracked, reason: string): string {
-    const said = reason.match(/^the model cannot go on: (.*)/s)?.[1];
+  /**
+   * Starts no more items once several in a row have failed a check of the run that fails without them too. The whole
+   * budget could otherwise go on one missing dependency.
+   */
+  async countFailure(wf: Wf, { state, proofs = [] }: Tracked) {
+    const check = proofs.find(({ passed, subject }) => !passed && this.options.checks.includes(subject))?.subject;
+    if (check === undefined || ++this.failuresInARow < MOST_FAILURES_IN_A_ROW) return;
+    const atStart = await wf.git.check({ commit: state.start as string, checks: [check] });
+    if (atStart.failed && this.failuresInARow >= MOST_FAILURES_IN_A_ROW) this.hopelessCheck = check;
+  }
+
+  /** Why an item is parked, for a person. Its agent has ended for `reason`, and may have `said` what it needs. */
+  explain({ state, proofs = [] }: Tracked, reason: string, said?: string): string {
     const failure = proofs.find(({ passed }) => !passed);
     const isOthers = state.broken !== undefined && failure?.subject === state.broken;
     const owner = isOthers && this.withStatus("complete").find((other) => other.state.checks.includes(failure.subject));
@@ -526,7 +548,8 @@ class Scheduler {
     await this.pushes;
     for (const item of this.withStatus("pending")) {
       const obstacle = this.obstacle(item);
-      const reason = obstacle && `it comes after "${obstacle.title}", which is ${obstacle.status}`;
+      const hopeless = this.hopelessCheck && `it waits, as the last items failed a check that fails without them too: ${this.hopelessCheck}`;
+      const reason = obstacle ? `it comes after "${obstacle.title}", which is ${obstacle.status}` : hopeless;
       if (reason && reason !== item.reason) this.update(item, { reason });
     }
   }
@@ -617,8 +640,9 @@ class MergeQueue {
       const combined = await wf.git.combine({ onto: tip, commits, message: this.message(batch, checks.size) });
       const commit = combined.ok ? combined.value : undefined;
       const checked = commit ? await wf.git.check({ commit, checks: [...checks.keys()] }) : undefined;
+      // Checks stop at the first that fails, so all of them take at least as long as a failure did.
+      this.seconds = Math.max(checked?.seconds ?? 0, checked?.ok ? 0 : this.seconds);
       if (commit && checked?.ok) {
-        this.seconds = checked.seconds ?? 0;
         if (batch.some((item) => scheduler.isOutdated(item))) return await this.land(wf, batch);
         batch.forEach((item) => scheduler.update(item, {}, { landing: commit }));
         const landed = await wf.git.land({ commit });
@@ -766,7 +790,7 @@ async function planningAttempt<T>(wf: Wf, planning: Planning, name: string, body
 async function auditUntilWhole(wf: Wf, scheduler: Scheduler, spec: string, planning: Planning): Promise<string[]> {
   for (;;) {
     const done = scheduler.withStatus("complete");
-    const result = `${done.length} ${done.at(-1)?.commit} ${spec.length}`;
+    const result = `${done.length} ${done.at(-1)?.commit} ${scheduler.backlog.spec_version}`;
     if (scheduler.withStatus("pending", "parked").length > 0 || done.length === 0) return [];
     if (result === planning.result) return planning.missing;
     const adds = planning.audits < scheduler.options.audits;
@@ -795,12 +819,14 @@ export default defineFlow({
   run: (wf) =>
     wf.afresh(async (wf) => {
       const stop = (error: unknown) => wf.stop(cause(error));
-      const { spec, exists, options } = await wf.backlog();
+      let backlog = await wf.backlog();
+      const { spec, exists, options } = backlog;
       const planning = wf.recall<Planning>() ?? { failures: 0, audits: 0, result: "", missing: [] };
       if (spec !== null && !exists) {
         await planningAttempt(wf, planning, `plan ${spec}`, (wf) => wf.phase("plan", (wf) => plan(wf, spec))).catch(stop);
+        backlog = await wf.backlog();
       }
-      const scheduler = new Scheduler(wf, await wf.backlog());
+      const scheduler = new Scheduler(wf, backlog);
       if (options.plan_only) {
         scheduler.take(scheduler.backlog);
         return wf.stop("the plan is written; edit it, and run this again without --plan-only");

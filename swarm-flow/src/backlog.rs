@@ -15,6 +15,8 @@ pub struct Backlog {
     pub replies: Vec<ItemReply>,
     /// The specification that the backlog is to be planned from, if there is one.
     pub spec: Option<String>,
+    /// A hash of the specification.
+    pub spec_version: Option<String>,
     /// False if the backlog's file has yet to be written.
     pub exists: bool,
     /// The user's flags.

@@ -17,6 +17,8 @@ pub(crate) struct ChildSpec {
     pub budget: Option<Budget>,
     /// A workspace other than the parent's.
     pub workspace: Option<Arc<PrivateWorkspace>>,
+    /// True if no other step works there meanwhile.
+    pub owns_workspace: bool,
     /// The trees before and after a change that is in that workspace already, and that counts as the child's own.
     pub earlier_change: Option<[String; 2]>,
     /// The earlier child whose context this one goes on from.
@@ -53,6 +55,7 @@ impl From<ChildAgent> for ChildSpec {
             timeout: None,
             budget: None,
             workspace: None,
+            owns_workspace: false,
             earlier_change: None,
             continues: None,
             compacts: false,

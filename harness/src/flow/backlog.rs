@@ -102,6 +102,7 @@ impl RunBacklog {
                 backlog.items.clone_from(&latest.listing.items);
                 backlog.replies = replies;
                 backlog.spec.clone_from(&latest.listing.spec);
+                backlog.spec_version = backlog.spec.as_ref().map(short_hash);
                 backlog.exists = latest.listing.exists;
                 backlog.options = self.options.clone();
                 return Ok(backlog);

@@ -40,7 +40,10 @@ impl FlowInvocation {
 
     /// What the run is listed as.
     pub fn task(&self) -> String {
-        FlowEvent::task(&self.flow.meta.name, &self.args)
+        match self.args["backlog"].as_str().filter(|_| self.flow.takes_backlog()) {
+            Some(backlog) => backlog.into(),
+            None => FlowEvent::task(&self.flow.meta.name, &self.args),
+        }
     }
 }
 

@@ -6,8 +6,8 @@ use std::time::Duration;
 
 use bogie_rail::{
     Advice, AgentKind, Author, Budget, Call, ChildAgent, Command, CommandOutput, Ending, Environment, Event,
-    Evidence, Finding, FlowEvent, Inquiry, Limit, Proof, Rail, RailResult, State, Status, View, async_trait,
-    clip,
+    Evidence, Finding, FlowEvent, Inquiry, Limit, Message, Proof, Rail, RailResult, State, Status, View,
+    async_trait, clip,
 };
 use bogie_swarm_flow::{
     AgentOptions, ExecOptions, FailureKind, FlowOptions, Host, Outcome, Step, StepResult, StepWorkspace, Work,
@@ -225,6 +225,7 @@ impl FlowHost {
             child.earlier_change = (start != now).then_some([start, now]);
         }
         child.workspace = Some(workspace.clone());
+        child.owns_workspace = worktree.is_checkout || matches!(place, StepWorkspace::New);
         Ok(Some(worktree))
     }
 
@@ -336,6 +337,11 @@ fn outcome_of(step: &Step, ending: Ending, state: &State) -> Outcome {
         proof.reason = proof.short_reason().into();
         proof
     };
+    if let Some(Message::Result(_, output)) = state.messages().last().map(|message| &**message)
+        && let Some(answer) = output.answer.as_ref().filter(|answer| answer.blocked)
+    {
+        outcome = outcome.with("obstacle", &*answer.text);
+    }
     outcome.more.extend(limit.map(|limit| ("limit".into(), json!(limit))));
     outcome.with("step", &*step.id).with("proofs", json!(Vec::from_iter(proofs.iter().map(abridged))))
 }

@@ -56,6 +56,8 @@ pub(crate) struct AgentConfig {
     pub new_checks: Vec<String>,
     /// Whether the agent may finish as blocked although it has no goal.
     pub may_block: bool,
+    /// Whether the agent is a step with a private workspace to itself.
+    pub owns_workspace: bool,
 }
 
 impl AgentConfig {
@@ -149,6 +151,7 @@ impl AgentConfig {
             compact_at: None,
             new_checks: Vec::new(),
             may_block: false,
+            owns_workspace: false,
         })
     }
 

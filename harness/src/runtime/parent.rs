@@ -106,6 +106,7 @@ impl ParentAgent {
         child.compact_at = None;
         child.new_checks.clear();
         child.may_block = false;
+        child.owns_workspace = false;
         child
     }
 
@@ -137,6 +138,7 @@ impl ParentAgent {
         let kind = child.agent.kind;
         let mut config = self.child_config(kind);
         config.may_block = child.may_block;
+        config.owns_workspace = child.owns_workspace;
         let settings = &mut config.config.settings;
         settings.check.clone_from(&child.checks);
         settings.goal.clone_from(&child.goal);

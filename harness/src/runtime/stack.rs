@@ -141,6 +141,7 @@ impl AgentConfig {
         agent.may_delegate = self.nesting.may_delegate();
         agent.in_team = inputs.team.is_some();
         agent.own_branch = settings.worktree == Some(true);
+        agent.own_workspace = agent.own_branch || self.owns_workspace;
         agent.role = self.config.role.clone();
         agent.model.name.clone_from(&settings.model);
         agent.model.window = providers::window(&inputs.model, &settings.connect_options());

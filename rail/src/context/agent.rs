@@ -27,6 +27,8 @@ pub struct AgentInfo {
     pub in_team: bool,
     /// True if the agent works on a git branch that Bogie made for it.
     pub own_branch: bool,
+    /// True if the agent has a private workspace in which only it and its children work.
+    pub own_workspace: bool,
     /// The agent's role, with the gate narrowed to that of its parent.
     pub role: Role,
     /// The jobs that the agent's rails do.

@@ -156,6 +156,20 @@ fn a_file_that_a_check_has_made_is_not_the_agents_code() {
 }
 
 #[test]
+fn a_file_that_a_check_has_made_stays_off_the_branch_unless_the_agent_has_changed_it() {
+    let check = format!("test -e notes || echo made >notes; echo $RANDOM >results.xml; {CHECK}");
+    let script = || [answer("Nothing to do."), bash(FIX), bash("echo own >>notes")];
+    let run = project().judged(script(), "pass");
+    run.run(&["--worktree", "--check", &check]).exits(0).tells("left out of the change: results.xml");
+    assert_eq!(run.sh("git diff --name-only HEAD bogie/r | xargs"), "calc.py notes\n");
+
+    // In the user's own folder, nothing is removed.
+    let run = project().judged(script(), "pass");
+    run.run(&["--check", &check]).exits(0);
+    assert!(run.has("results.xml"));
+}
+
+#[test]
 fn a_large_ignored_file_that_was_overwritten_leaves_no_finding_and_no_evidence() {
     let run = project().file(".venv/bin/runner", format!("exit 1\n{}", "#".repeat(2 << 20)));
     let run = run.judged([bash("echo 'exit 0' >.venv/bin/runner")], "pass");

@@ -145,3 +145,21 @@ fn a_forgotten_setup_can_be_given_later_and_never_runs_on_what_agents_landed() {
     s.work(&["--into", "night", "--setup", "mkdir deps; ls >deps/seen"]).exits(0);
     assert_eq!((s.sh("git show night:seen"), s.requests_of("Make a")), ("deps\nlog\n".into(), 2));
 }
+
+#[test]
+fn a_check_of_the_run_that_cannot_pass_stops_the_night_after_three_items() {
+    let s = backlog(&["a", "b", "c", "d", "e"].map(making).concat());
+    let flags = ["-j", "1", "--max-attempts", "1", "--check"];
+    s.work(&[&flags[..], &["test -e missing"]].concat())
+        .exits(3)
+        .tells("fails without them too: test -e missing");
+    assert_eq!(
+        (s.of_items("status"), s.requests_of("Make d")),
+        ("parked parked parked pending pending".into(), 0)
+    );
+    s.work(&[]).exits(0);
+
+    let s = backlog(&["a", "b", "c", "d"].map(making).concat());
+    s.work(&[&flags[..], &["! ls | grep -x [abc]"]].concat()).exits(3);
+    assert_eq!(s.of_items("status"), "parked parked parked complete");
+}

@@ -42,6 +42,15 @@ fn the_plan_is_a_backlog_to_edit_and_the_audit_adds_what_is_missing() {
 }
 
 #[test]
+fn any_edit_of_the_specification_gets_a_new_audit() {
+    let s = planned(vec![json!([item("a", &[])]), json!([]), json!([item("d", &[])]), json!([])]);
+    s.wait(s.start_work(&PLAN)).exits(0);
+    s.put("../SPEC.md", s.text("../SPEC.md").replace("and c", "and d"));
+    s.wait(s.start_work(&PLAN)).exits(0);
+    assert_eq!(s.files_on("bogie/make-d"), "a d log");
+}
+
+#[test]
 fn audits_are_bounded_and_what_the_last_one_misses_is_no_success() {
     let s = planned(["a", "b", "c"].map(|name| json!([item(name, &[])])).into());
     s.wait(s.start_work(&[&PLAN[..], &["--into", "night", "--set", "work.audits=1"]].concat()))

@@ -47,37 +47,60 @@ fn a_check_that_a_later_item_makes_obsolete_can_be_retired() {
     assert_eq!((s.files_on("night"), s.branches()), ("b c log".into(), "main night".into()));
 }
 
-#[test]
-fn slow_checks_run_once_for_a_batch_and_a_failing_batch_is_halved() {
-    let names = ["a", "b", "c", "d", "e", "f"];
-    let s = backlog(&(names.map(|name| making(name) + "  check: test -e log\n  mend ? No.\n").concat()))
-        .file("../meet/tries", "");
+/// Lands the items `a` to `f` with a slow check. The `first` lands alone, and the last four arrive while the queue tests
+/// the `second`. `e` and `f` pass alone and fail together.
+fn land_with_slow_check(first: &str, second: &str) -> Scenario {
+    let s = backlog("").file("../meet/tries", "");
     let place = s.path("../meet").display().to_string();
-    // Only the queue's checks see more than one item's file. `e` and `f` pass alone and fail together.
+    let wait_for = |file: &str| format!("until test -e {place}/{file}; do sleep 0.01; done");
+    let item = |name: &str| {
+        let turn = wait_for(if [first, second].contains(&name) { name } else { "rest" });
+        format!("{}  $ {turn}\n  check: test -e log\n  mend ? No.\n", making(name))
+    };
+    s.put(LIST, ["a", "b", "c", "d", "e", "f"].map(item).concat());
+    // Only the queue's checks see more than one item's file.
     let check = format!(
-        "if [ $(ls | wc -l) -gt 2 ]; then ls | xargs >>{place}/tries; sleep 1; until test -e {place}/go; do sleep 0.01; done; fi; ! ls e f"
+        "if [ $(ls | wc -l) -gt 2 ]; then ls | xargs >>{place}/tries; sleep 1; {}; fi; ! ls e f",
+        wait_for("go")
     );
-    let bogie = s.start_work(&[
-        LIST,
-        "--into",
-        "night",
-        "-j",
-        "6",
-        "--check",
-        &check,
-        "--check",
-        "test -e log",
-        "--allow-write",
-        &place,
-    ]);
+    let checks = ["--check", &check, "--check", "test -e log"];
+    let bogie = s.start_work(&[&[LIST, "-j", "6", "--allow-write", &place], &INTO[..], &checks].concat());
+    until(|| s.requests().len() == 12);
+    s.put(&format!("../meet/{first}"), "");
+    until(|| s.of_items("status").contains("complete"));
+    s.put(&format!("../meet/{second}"), "");
+    until(|| !s.text("../meet/tries").is_empty());
+    s.put("../meet/rest", "");
     until(|| s.of_items("status").matches("queued").count() == 5);
     s.put("../meet/go", "");
     s.wait(bogie).exits(3);
     assert_eq!(s.of_items("status").matches("complete").count(), 5);
-    s.sh("for commit in $(git rev-list night); do test $(git ls-tree $commit e f | wc -l) -lt 2; done");
-    assert_eq!(s.text("../meet/tries").lines().nth(1), Some("a b c d e f log"));
-    assert!(s.sh("git rev-list --count main..night").trim() < "5");
     says(&s.sh("git log -1 --format=%B night"), "this commit passed 7 checks");
+    s
+}
+
+#[test]
+fn slow_checks_run_once_for_a_batch_and_a_failing_batch_is_halved() {
+    let s = land_with_slow_check("a", "b");
+    assert_eq!(s.text("../meet/tries").lines().nth(1), Some("a b c d e f log"));
+    s.sh("for commit in $(git rev-list night); do test $(git ls-tree $commit e f | wc -l) -lt 2; done");
+    assert_eq!(s.sh("git rev-list --count main..night"), "4\n");
+}
+
+#[test]
+fn a_check_that_fails_slowly_also_starts_batches() {
+    let s = land_with_slow_check("e", "f");
+    assert_eq!((s.files_on("night"), s.files_on("night~")), ("a b c d e log".into(), "e log".into()));
+}
+
+#[test]
+fn a_report_that_the_check_writes_is_in_no_commit_and_is_no_change() {
+    let s = backlog(&(making("a") + &making("b") + "- [ ] Idle\n"));
+    s.work(&["--into", "night", "--check", "ls >report.xml"]).exits(3).tells("it changed nothing");
+    assert_eq!(
+        (s.of_items("status"), s.files_on("night")),
+        ("complete complete parked".into(), "a b log".into())
+    );
 }
 
 #[test]

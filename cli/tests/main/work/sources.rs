@@ -92,6 +92,7 @@ fn an_ordinary_flow_may_have_an_input_named_backlog() {
     let flow = "export default { meta: { input: { properties: { backlog: { type: 'string' } } } }, run: (wf, args) => args.backlog };";
     let s = backlog("").file("../own.js", flow);
     assert_eq!(s.run_flow("../own.js", &["--", "--backlog", "mine"]).exits(0).stdout, "mine\n");
+    assert_eq!(s.bogie(&["show", "r", "--json"]).json()["task"], r#"own {"backlog":"mine"}"#);
 }
 
 #[test]
