@@ -134,3 +134,18 @@ fn an_address_from_a_flag_is_in_no_record_and_lasts_through_a_resume() {
         "600 r/notify-url\n"
     );
 }
+
+#[test]
+fn a_resume_waits_for_the_process_of_a_run_that_has_ended() {
+    let s =
+        Scenario::new().model([answer("One."), answer("Two.")]).config(&format!("notify.command = '{HOLD}'"));
+    let first = s.start(&[]);
+    until(|| s.has("../bogie/held"));
+    assert_eq!(status(&s), "complete");
+    let second = s.spawn(&["resume", "r", "More."]);
+    // A run that is still at work would be refused within this time.
+    std::thread::sleep(std::time::Duration::from_millis(1500));
+    s.put("../bogie/go", "");
+    s.wait(first).exits(0);
+    assert_eq!(s.wait(second).exits(0).stdout, "Two.\n");
+}

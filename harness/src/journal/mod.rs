@@ -12,7 +12,7 @@ use std::os::unix::fs::FileExt;
 use std::path::{Path, PathBuf};
 use std::sync::mpsc::{self, RecvTimeoutError};
 use std::sync::{Arc, Once, Weak};
-use std::time::{Duration, SystemTime};
+use std::time::{Duration, Instant, SystemTime};
 
 use bogie_rail::{Event, JOURNAL_FILE, JournalError, JournalReader, Record, State};
 use parking_lot::Mutex;
@@ -23,6 +23,8 @@ use crate::secrets::Secrets;
 
 /// How often the file is flushed and its time stamp renewed.
 pub(crate) const HEARTBEAT: Duration = Duration::from_secs(1);
+/// How long a process may hold a journal after its run has ended.
+const CLOSING_TIME: Duration = Duration::from_secs(120);
 
 /// A function that is called with each record as it is written, and with the state that follows from it.
 pub(crate) type Observer = Box<dyn Fn(&Record, &State) + Send + Sync>;
@@ -195,13 +197,22 @@ impl Drop for Journal {
     }
 }
 
+/// Takes the journal's lock. It waits for a process whose run has ended, and which still writes the report or notifies.
 fn lock(file: &File, folder: &Path) -> Result<()> {
-    // A reader that asks whether the run is live holds the lock for a moment.
-    for _ in 0..25 {
-        match file.try_lock() {
-            Ok(()) => return Ok(()),
-            Err(TryLockError::WouldBlock) => std::thread::sleep(Duration::from_millis(20)),
-            Err(TryLockError::Error(error)) => return Err(Error::at(folder)(error)),
+    let began = Instant::now();
+    loop {
+        // A reader that asks whether the run is live holds the lock for a moment.
+        for _ in 0..25 {
+            match file.try_lock() {
+                Ok(()) => return Ok(()),
+                Err(TryLockError::WouldBlock) => std::thread::sleep(Duration::from_millis(20)),
+                Err(TryLockError::Error(error)) => return Err(Error::at(folder)(error)),
+            }
+        }
+        let mut state = State::default();
+        read_if_any(folder)?.iter().for_each(|record| state.apply(&record.event));
+        if state.ending().is_none() || began.elapsed() > CLOSING_TIME {
+            break;
         }
     }
     let id = folder.file_name().unwrap_or_default().display();

@@ -1,18 +1,17 @@
 //! Finds out what each check's pass proves, by trying it on the code and on the tests apart.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeMap;
 use std::path::Path;
 use std::sync::Arc;
 
 use bogie_rail::{
     Advice, Author, Capability, Checkpoint, Ending, Examination, Proof, Rail, RailContext, RailFactory,
-    RailInfo, RailResult, Snapshots, Status, View, WorkspaceChanges, async_trait, clip,
+    RailInfo, RailResult, Snapshots, Status, View, WorkspaceChanges, async_trait,
 };
 use parking_lot::Mutex;
 use serde::{Deserialize, Serialize};
 use tokio::task::spawn_blocking;
 
-use crate::error::LogFailure;
 use crate::exam::{Attempt, Examiner, Options, PathRules, Splitter, without_trials};
 use crate::file_stamps::FileStamps;
 
@@ -41,7 +40,6 @@ pub(super) fn factory() -> Arc<dyn RailFactory> {
             fresh_scratch: Mutex::default(),
             memo: Mutex::default(),
             before_checks: Mutex::default(),
-            removed: Mutex::default(),
         })
     })
 }
@@ -54,8 +52,6 @@ struct ProofRail {
     /// The memo as it should be. `examine` cannot store one, so the next hook does.
     memo: Mutex<Memo>,
     before_checks: Mutex<Option<RailResult<BeforeChecks>>>,
-    /// The files that checks have made and that are gone again, of which the user has yet to be told.
-    removed: Mutex<BTreeSet<String>>,
 }
 
 #[derive(Clone, Default, PartialEq, Serialize, Deserialize)]
@@ -65,8 +61,6 @@ struct Memo {
     start: Option<String>,
     /// The id of the content of each file that a check has made and that git does not ignore. It is none of the agent's code.
     made_by_checks: BTreeMap<String, String>,
-    /// True if a job or another agent was at work during a check, so that some of those files may be theirs.
-    may_be_others: bool,
 }
 
 /// The workspace just before the checks ran.
@@ -103,9 +97,7 @@ impl ProofRail {
         }
         let scratch = stamps(&environment.sandbox().scratch).await?;
         let is_plain = changes.ignored.is_empty() && self.fresh_scratch.lock().as_ref() == Some(&scratch);
-        let is_alone = !environment.has_jobs().await && !agents.works_in_background();
-        self.memo.lock().may_be_others |= !is_alone;
-        let stamps = match is_plain && is_alone {
+        let stamps = match is_plain && !environment.has_jobs().await && !agents.works_in_background() {
             true => Some(stamps(&self.examiner.splitter.workspace).await?),
             false => None,
         };
@@ -135,25 +127,6 @@ impl ProofRail {
                 && made.len() < MOST_MADE_FILES
             {
                 made.extend(change.to.map(|file| (path, file.id)));
-            }
-        }
-        Ok(())
-    }
-
-    /// Removes the files that are still as checks have made them, so that no branch or merge takes them for the agent's.
-    async fn remove_made_files(&self) -> RailResult<()> {
-        let RailContext { agent, environment, snapshots, workspace, .. } = &self.context;
-        let Memo { made_by_checks, may_be_others, .. } = self.memo.lock().clone();
-        if !agent.own_workspace || may_be_others || made_by_checks.is_empty() {
-            return Ok(());
-        }
-        let (snapshots, tree) = (snapshots.clone(), workspace.snapshot(Author::Agent).await?.tree);
-        for file in spawn_blocking(move || snapshots.changes(None, &tree)).await?? {
-            let path = file.path.to_string_lossy();
-            if file.to.is_some_and(|now| made_by_checks.get(&*path) == Some(&now.id)) {
-                environment.remove(&environment.workspace().join(&file.path)).await?;
-                self.memo.lock().made_by_checks.remove(&*path);
-                self.removed.lock().insert(path.into());
             }
         }
         Ok(())
@@ -233,23 +206,11 @@ impl Rail for ProofRail {
         for examination in &mut examinations {
             examination.exam_patch = self.context.environment.redact(&examination.exam_patch);
         }
-        // After a failure the model may want to read them.
-        if checks.iter().all(|check| check.passed) {
-            self.remove_made_files().await.or_log("to remove the files that checks have made");
-        }
         Ok(Some(examinations))
     }
 
     async fn after_run(&self, agent: &View<'_>, ending: &Ending) -> RailResult {
         self.context.trials.release_ignored_files(ending.status == Status::Complete).await?;
-        let (advice, removed) = (self.store_memo(agent)?, std::mem::take(&mut *self.removed.lock()));
-        if removed.is_empty() {
-            return Ok(advice);
-        }
-        let names = Vec::from_iter(removed).join(", ");
-        Ok(advice.warn(format!(
-            "a check made these files, so they are left out of the change: {}",
-            clip(&names, 1000)
-        )))
+        self.store_memo(agent)
     }
 }
