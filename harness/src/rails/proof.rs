@@ -1,12 +1,12 @@
 //! Finds out what each check's pass proves, by trying it on the code and on the tests apart.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::path::Path;
 use std::sync::Arc;
 
 use bogie_rail::{
     Advice, Author, Capability, Checkpoint, Ending, Examination, Proof, Rail, RailContext, RailFactory,
-    RailInfo, RailResult, Snapshots, Status, View, WorkspaceChanges, async_trait,
+    RailInfo, RailResult, SnapshotChange, Snapshots, Status, View, WorkspaceChanges, async_trait, clip,
 };
 use parking_lot::Mutex;
 use serde::{Deserialize, Serialize};
@@ -40,6 +40,7 @@ pub(super) fn factory() -> Arc<dyn RailFactory> {
             fresh_scratch: Mutex::default(),
             memo: Mutex::default(),
             before_checks: Mutex::default(),
+            removed: Mutex::default(),
         })
     })
 }
@@ -52,6 +53,8 @@ struct ProofRail {
     /// The memo as it should be. `examine` cannot store one, so the next hook does.
     memo: Mutex<Memo>,
     before_checks: Mutex<Option<RailResult<BeforeChecks>>>,
+    /// The files that checks have made and that are gone again, of which the user has yet to be told.
+    removed: Mutex<BTreeSet<String>>,
 }
 
 #[derive(Clone, Default, PartialEq, Serialize, Deserialize)]
@@ -70,6 +73,8 @@ struct BeforeChecks {
     tree: String,
     /// The stamps of its files, if nothing but the changed tree can decide the checks.
     stamps: Option<FileStamps>,
+    /// True if no job or other agent of this agent's is at work.
+    is_alone: bool,
 }
 
 impl ProofRail {
@@ -97,30 +102,67 @@ impl ProofRail {
         }
         let scratch = stamps(&environment.sandbox().scratch).await?;
         let is_plain = changes.ignored.is_empty() && self.fresh_scratch.lock().as_ref() == Some(&scratch);
-        let stamps = match is_plain && !environment.has_jobs().await && !agents.works_in_background() {
+        let is_alone = !environment.has_jobs().await && !agents.works_in_background();
+        let stamps = match is_plain && is_alone {
             true => Some(stamps(&self.examiner.splitter.workspace).await?),
             false => None,
         };
-        Ok(BeforeChecks { changes, tree, stamps })
+        Ok(BeforeChecks { changes, tree, stamps, is_alone })
     }
 
     async fn examine_checks(&self, passed: Vec<bool>) -> RailResult<Vec<Examination>> {
         let before = self.before_checks.lock().take();
-        let BeforeChecks { changes, tree, stamps: before } =
+        let BeforeChecks { changes, tree, stamps: before, is_alone } =
             before.ok_or("the checks did not follow an answer")??;
         let written = match before {
             Some(before) => Some(stamps(&self.examiner.splitter.workspace).await?.changed_since(&before)),
             None => None,
         };
-        self.note_made_files(tree).await?;
+        let after = self.context.workspace.snapshot(Author::Agent).await?.tree;
+        let made = self.differences(tree, after.clone()).await?;
+        if is_alone && self.context.agent.own_workspace && self.are_only_new(&made, &changes, after).await? {
+            self.remove(made).await?;
+        } else {
+            self.note_made_files(made);
+        }
         self.examiner.examine(&Attempt { changes, passed, written }).await
     }
 
-    /// Notes the files that the checks have added to the tree `before`.
-    async fn note_made_files(&self, before: String) -> RailResult<()> {
-        let (snapshots, after) =
-            (self.context.snapshots.clone(), self.context.workspace.snapshot(Author::Agent).await?.tree);
-        for change in spawn_blocking(move || snapshots.changes(Some(&before), &after)).await?? {
+    async fn differences(&self, from: String, to: String) -> RailResult<Vec<SnapshotChange>> {
+        let snapshots = self.context.snapshots.clone();
+        spawn_blocking(move || snapshots.changes(Some(&from), &to)).await?
+    }
+
+    /// Whether the checks have `made` nothing but files that the agent did not start with. Removing those then gives the
+    /// very tree that the checks began on, and so loses no work.
+    async fn are_only_new(
+        &self,
+        made: &[SnapshotChange],
+        before: &WorkspaceChanges,
+        after: String,
+    ) -> RailResult<bool> {
+        if made.is_empty() || made.iter().any(|change| change.from.is_some()) {
+            return Ok(false);
+        }
+        let all = self.differences(before.start.clone(), after).await?;
+        let new =
+            BTreeSet::from_iter(all.iter().filter(|change| change.from.is_none()).map(|change| &change.path));
+        Ok(made.iter().all(|change| new.contains(&change.path)))
+    }
+
+    /// Removes the files that the checks have made, so that no branch or merge takes them for the agent's.
+    async fn remove(&self, made: Vec<SnapshotChange>) -> RailResult<()> {
+        let environment = &self.context.environment;
+        for SnapshotChange { path, .. } in made {
+            environment.remove(&environment.workspace().join(&path)).await?;
+            self.removed.lock().insert(path.to_string_lossy().into());
+        }
+        Ok(())
+    }
+
+    /// Notes the files that the checks have added, among all their `changes`.
+    fn note_made_files(&self, changes: Vec<SnapshotChange>) {
+        for change in changes {
             let (path, made) =
                 (change.path.to_string_lossy().into_owned(), &mut self.memo.lock().made_by_checks);
             if change.from.is_none_or(|from| made.get(&path) == Some(&from.id))
@@ -129,7 +171,6 @@ impl ProofRail {
                 made.extend(change.to.map(|file| (path, file.id)));
             }
         }
-        Ok(())
     }
 
     fn store_memo(&self, agent: &View<'_>) -> RailResult {
@@ -211,6 +252,17 @@ impl Rail for ProofRail {
 
     async fn after_run(&self, agent: &View<'_>, ending: &Ending) -> RailResult {
         self.context.trials.release_ignored_files(ending.status == Status::Complete).await?;
-        self.store_memo(agent)
+        let (advice, mut removed) = (self.store_memo(agent)?, std::mem::take(&mut *self.removed.lock()));
+        let environment = &self.context.environment;
+        // The agent may have made one again.
+        removed.retain(|path| !environment.outside_path(&environment.workspace().join(path)).exists());
+        if removed.is_empty() {
+            return Ok(advice);
+        }
+        let names = Vec::from_iter(removed).join(", ");
+        Ok(advice.warn(format!(
+            "a check made these files, so they are left out of the change: {}",
+            clip(&names, 1000)
+        )))
     }
 }

@@ -156,16 +156,24 @@ fn a_file_that_a_check_has_made_is_not_the_agents_code() {
 }
 
 #[test]
-fn a_file_that_a_check_has_made_stays_off_the_branch_unless_the_agent_has_changed_it() {
-    let check = format!("test -e notes || echo made >notes; echo $RANDOM >results.xml; {CHECK}");
-    let script = || [answer("Nothing to do."), bash(FIX), bash("echo own >>notes")];
-    let run = project().judged(script(), "pass");
-    run.run(&["--worktree", "--check", &check]).exits(0).tells("left out of the change: results.xml");
-    assert_eq!(run.sh("git diff --name-only HEAD bogie/r | xargs"), "calc.py notes\n");
+fn a_checks_new_files_stay_off_the_branch_unless_that_could_lose_work() {
+    for (work, check, on_branch) in [
+        ("true", "echo $RANDOM >results.xml", "M calc.py"),
+        ("echo own >data", "mv data data.old", "M calc.py A data.old"),
+        ("rm deps.lock", "test -e deps.lock || echo new >deps.lock", "M calc.py M deps.lock"),
+        ("cp calc.py copy", "cp calc.py copy", "M calc.py A copy"),
+    ] {
+        let run = project().file("deps.lock", "old");
+        run.sh("git add deps.lock; git commit -qm lock");
+        let run = run.judged([answer("Nothing to do."), bash(FIX), bash(work)], "pass");
+        let ran = run.run(&["--worktree", "--check", CHECK, "--check", &format!("{check} || true")]).exits(0);
+        assert_eq!(run.sh("git diff --name-status HEAD bogie/r | xargs").trim(), on_branch);
+        assert_eq!(ran.stderr.contains("left out of the change"), work == "true", "{}", ran.stderr);
+    }
 
     // In the user's own folder, nothing is removed.
-    let run = project().judged(script(), "pass");
-    run.run(&["--check", &check]).exits(0);
+    let run = project().judged([bash(FIX)], "pass");
+    run.run(&["--check", &format!("touch results.xml; {CHECK}")]).exits(0);
     assert!(run.has("results.xml"));
 }
 

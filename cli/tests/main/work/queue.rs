@@ -104,6 +104,16 @@ fn a_report_that_the_check_writes_is_in_no_commit_and_is_no_change() {
 }
 
 #[test]
+fn a_report_of_a_check_that_failed_is_not_taken_for_the_next_agents_work() {
+    let item = |command: &str| format!("- [ ] Make\n  $ {command}\n  check: ls >report.xml; test -e b\n");
+    let s = backlog(&item("touch a"));
+    s.work(&["--max-attempts", "1"]).exits(3);
+    s.put(LIST, item("touch b"));
+    s.work(&[]).exits(0);
+    assert_eq!(s.files_on("bogie/make"), "a b log");
+}
+
+#[test]
 fn the_users_own_commit_on_the_branch_is_kept_and_a_check_that_it_broke_costs_no_round() {
     let s = backlog(&making("a"));
     s.work(&INTO).exits(0);
