@@ -787,11 +787,12 @@ async function planningAttempt<T>(wf: Wf, planning: Planning, name: string, body
 }
 
 /** Audits each new result, and works off what is added. Returns what is still missing at the end. */
-async function auditUntilWhole(wf: Wf, scheduler: Scheduler, spec: string, planning: Planning): Promise<string[]> {
+async function auditUntilWhole(wf: Wf, scheduler: Scheduler, planning: Planning): Promise<string[]> {
   for (;;) {
     const done = scheduler.withStatus("complete");
-    const result = `${done.length} ${done.at(-1)?.commit} ${scheduler.backlog.spec_version}`;
-    if (scheduler.withStatus("pending", "parked").length > 0 || done.length === 0) return [];
+    const { spec, spec_version } = scheduler.backlog;
+    const result = `${done.length} ${done.at(-1)?.commit} ${spec_version}`;
+    if (spec === null || scheduler.withStatus("pending", "parked").length > 0 || done.length === 0) return [];
     if (result === planning.result) return planning.missing;
     const adds = planning.audits < scheduler.options.audits;
     const body = (wf: Wf) => wf.phase("audit", (wf) => audit(wf, scheduler, spec, adds));
@@ -834,8 +835,7 @@ export default defineFlow({
       await scheduler.resume();
       scheduler.watch().catch((error) => (scheduler.failure = error));
       await scheduler.drain();
-      const audited = spec === null ? Promise.resolve([]) : auditUntilWhole(wf, scheduler, spec, planning);
-      const missing = await audited.catch((error) => new Error(cause(error)));
+      const missing = await auditUntilWhole(wf, scheduler, planning).catch((error) => new Error(cause(error)));
       await scheduler.close();
       if (missing instanceof Error) return stop(missing);
       if (missing.length > 0) return wf.stop(`the last audit still finds this missing: ${missing.join("; ")}`);

@@ -51,6 +51,18 @@ fn any_edit_of_the_specification_gets_a_new_audit() {
 }
 
 #[test]
+fn the_audit_gets_the_specification_as_it_was_edited_during_the_run() {
+    let s = backlog("").file("../SPEC.md", "Old words.").file("../SPEC.backlog.md", making("a"));
+    let spec = s.path("../SPEC.md");
+    let s = s.model_by(move |request| {
+        std::fs::write(&spec, "New words.").unwrap();
+        if request.mentions("Audit this") { answer(r#"{"items": []}"#) } else { obey(request) }
+    });
+    s.wait(s.start_work(&PLAN)).exits(0);
+    says(s.last().prompt(), "New words.");
+}
+
+#[test]
 fn audits_are_bounded_and_what_the_last_one_misses_is_no_success() {
     let s = planned(["a", "b", "c"].map(|name| json!([item(name, &[])])).into());
     s.wait(s.start_work(&[&PLAN[..], &["--into", "night", "--set", "work.audits=1"]].concat()))
