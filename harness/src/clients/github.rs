@@ -2,6 +2,7 @@
 
 use std::time::Duration;
 
+use lazy_regex::regex_captures;
 use serde::Deserialize;
 
 use crate::secrets;
@@ -88,24 +89,32 @@ impl GitHub {
         output_of("`git push`", &mut command, "", PUSH_TIME).await.map(drop)
     }
 
-    /// Whether a push of `commit` to `branch` would make a new branch at `remote`. Nothing is sent.
-    pub async fn would_create(&self, remote: &str, branch: &str, commit: &str) -> Result<bool, String> {
+    /// The commit of `branch` at `remote`, if it is there. It tries a push of `commit`, and sends nothing, since the
+    /// address to fetch from may be another.
+    pub async fn remote_tip(
+        &self,
+        remote: &str,
+        branch: &str,
+        commit: &str,
+    ) -> Result<Option<String>, String> {
         let mut command = self.programs.command("git", &self.programs.workspace);
-        // The `+` has git report a branch with other history too, and not fail on it.
-        let target = format!("+{commit}:refs/heads/{branch}");
         command.args([
+            "-c",
+            "core.abbrev=40",
             "push",
             "--dry-run",
             "--porcelain",
             "--no-verify",
             "--no-follow-tags",
-            "--recurse-submodules=no",
-            "--",
-            remote,
-            &target,
         ]);
+        // The `+` has git report a branch with other history too, and not fail on it.
+        command.args(["--recurse-submodules=no", "--", remote, &format!("+{commit}:refs/heads/{branch}")]);
         let report = output_of("`git push --dry-run`", &mut command, "", API_TIME).await?;
-        Ok(report.lines().any(|line| line.starts_with("*\t")))
+        if report.lines().any(|line| line.starts_with("*\t")) {
+            return Ok(None);
+        }
+        let old = regex_captures!(r"\t([0-9a-f]{40})\.\.", &report).map(|(_, old)| old);
+        Ok(Some(old.unwrap_or(commit).into()))
     }
 
     /// Opens `request` unless its branch has an open one, and gives the address.

@@ -127,14 +127,13 @@ impl AgentConfig {
         let remote = remote
             .ok_or_else(|| Error::refused("--pr needs a remote to push to, and the repository has none"))?;
         let Some(into) = &self.config.settings.work.into else { return Ok(()) };
-        let pushed = UserBranches::open(top_of(&self.workspace))?.remote_tip(remote, into);
         let mut items = state.items().iter().map(|recorded| &recorded.item);
-        if items.any(|item| item.pull_request.is_some() || (pushed.is_some() && item.commit == pushed)) {
+        if items.clone().any(|item| item.pull_request.is_some()) {
             return Ok(());
         }
-        // Only the remote knows of a branch that was never fetched.
         let unreachable = |cause| Error::refused(format!("--pr cannot push to {remote}: {cause}"));
-        if github.would_create(remote, into, start).await.map_err(unreachable)? {
+        let tip = github.remote_tip(remote, into, start).await.map_err(unreachable)?;
+        if tip.is_none() || items.any(|item| item.commit == tip) {
             return Ok(());
         }
         Err(Error::refused(format!(

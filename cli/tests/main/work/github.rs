@@ -144,6 +144,20 @@ fn the_merge_queues_branch_gets_one_pull_request() {
 }
 
 #[test]
+fn a_clone_of_one_branch_knows_its_own_push_after_a_failed_pull_request() {
+    let (s, github) = connected(backlog(&making("a")));
+    s.sh("git remote set-branches origin main");
+    github.lock().unwrap().is_down = true;
+    s.work(&["--pr", "--into", "night"]).exits(3).tells("502");
+    s.put(LIST, making("a") + &making("b"));
+    s.work(&["--into", "night"]).exits(0);
+    s.work(&["--pr", "--into", "night"]).exits(3).tells("502");
+    github.lock().unwrap().is_down = false;
+    s.work(&["--pr", "--into", "night"]).exits(0);
+    assert_eq!(s.sh("git -C ../remote.git rev-parse night"), s.sh("git rev-parse night"));
+}
+
+#[test]
 fn a_refused_token_is_named_before_anything_is_spent() {
     let s = connected(backlog("")).0.env("GH_TOKEN", "wrong");
     s.wait(s.start_work(&["--issues", "x"])).exits(2).tells("401");

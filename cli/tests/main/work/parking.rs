@@ -69,7 +69,7 @@ fn an_approval_parks_only_its_item_and_can_be_given_while_the_others_work() {
     until(|| s.of_items("status") == "parked running");
     says(&s.of_items("reason"), "sync; touch synced");
     s.bogie(&["answer", "r", "--item", "sync", "perhaps"]).exits(2);
-    s.bogie(&["answer", "r", "--item", "sync", "allow"]).exits(0).tells("taken that up");
+    s.bogie(&["answer", "r", "--item", "sync", "allow"]).exits(0).tells("has taken that up");
     until(|| s.of_items("status") == "complete running");
     s.put("../meet/go", "");
     s.wait(bogie).exits(0);

@@ -190,11 +190,6 @@ impl UserBranches {
         Ok(commits)
     }
 
-    /// Where `branch` was at `remote`, when that was last fetched from or pushed to.
-    pub fn remote_tip(&self, remote: &str, branch: &str) -> Option<String> {
-        self.0.refname_to_id(&format!("refs/remotes/{remote}/{branch}")).ok().map(|id| id.to_string())
-    }
-
     /// Deletes `branch` if it is as it was made for `owner`.
     pub fn delete_own(&self, branch: &str, owner: &str) -> Result<()> {
         let Ok(mut reference) = self.0.find_reference(&format!("refs/heads/{branch}")) else { return Ok(()) };
