@@ -44,7 +44,7 @@ fn item(number: usize, kind: Kind, earlier: usize) -> String {
 /// As `obey`, but a command that a kill has cut off is given again.
 fn obey_through_kills(request: &Request) -> Reply {
     let is_cut_off = |message: &Value| {
-        message["content"].as_str().is_some_and(|text| text.starts_with("interrupted, outcome"))
+        message["content"].as_str().is_some_and(|text| text.starts_with("Error: interrupted, outcome"))
     };
     let mut request = request.clone();
     let messages = request.body["messages"].as_array_mut().unwrap();
@@ -137,7 +137,11 @@ fn a_night_lands_only_what_passes_loses_nothing_and_keeps_its_budget() {
     let items = s.items();
     for (item, kind) in items.iter().zip(&kinds) {
         let expected = if [Kind::Stuck, Kind::Question].contains(kind) { "parked" } else { "complete" };
-        assert_eq!(item["status"], expected, "{kind:?}: {item}");
+        let told = || {
+            let is_its = |request: &Request| task(request).lines().next() == item["title"].as_str();
+            s.requests().into_iter().rfind(is_its).map(|request| request.results().join("\n"))
+        };
+        assert_eq!(item["status"], expected, "{kind:?}: {item}\nIts commands gave: {:?}", told());
     }
     // Every commit passes the run's check, and those of the items in it and before it.
     let checks = Vec::from_iter(list.lines().filter_map(|line| line.strip_prefix("  check: ")));
