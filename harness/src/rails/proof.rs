@@ -3,6 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::Path;
 use std::sync::Arc;
+use std::time::SystemTime;
 
 use bogie_rail::{
     Advice, Author, Capability, Checkpoint, Ending, Examination, Proof, Rail, RailContext, RailFactory,
@@ -64,17 +65,24 @@ struct Memo {
     start: Option<String>,
     /// The id of the content of each file that a check has made and that git does not ignore. It is none of the agent's code.
     made_by_checks: BTreeMap<String, String>,
+    /// The tree on which checks have begun and not ended, in a workspace of the agent's own.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    checks_began_on: Option<String>,
 }
 
 /// The workspace just before the checks ran.
 struct BeforeChecks {
     changes: WorkspaceChanges,
+    /// The tree that the agent began with.
+    first: String,
     /// The tree of its files, with those that checks have made.
     tree: String,
     /// The stamps of its files, if nothing but the changed tree can decide the checks.
     stamps: Option<FileStamps>,
     /// True if no job or other agent of this agent's is at work.
     is_alone: bool,
+    /// What would remove each file that has come since checks were cut off, and when that file was last written.
+    leftovers: Vec<(SnapshotChange, Option<SystemTime>)>,
 }
 
 impl ProofRail {
@@ -94,7 +102,9 @@ impl ProofRail {
 
     async fn look_before_checks(&self, agent: &View<'_>) -> RailResult<BeforeChecks> {
         let RailContext { environment, trials, agents, .. } = &self.context;
-        let mut changes = trials.changes(&self.history(agent).await?).await?;
+        let history = self.history(agent).await?;
+        let mut changes = trials.changes(&history).await?;
+        let first = history.first().map_or(&changes.start, |checkpoint| &checkpoint.tree).clone();
         let (tree, snapshots, made) =
             (changes.tree.clone(), self.context.snapshots.clone(), self.memo.lock().made_by_checks.clone());
         if !made.is_empty() {
@@ -107,24 +117,54 @@ impl ProofRail {
             true => Some(stamps(&self.examiner.splitter.workspace).await?),
             false => None,
         };
-        Ok(BeforeChecks { changes, tree, stamps, is_alone })
+        let cut_off = self.memo.lock().checks_began_on.clone();
+        let mut leftovers = Vec::new();
+        if let Some(earlier) = cut_off {
+            for removal in self.differences(tree.clone(), earlier).await? {
+                let written = self.written_at(&removal.path);
+                leftovers.extend(removal.to.is_none().then_some((removal, written)));
+            }
+        } else if self.context.agent.own_workspace {
+            self.memo.lock().checks_began_on = Some(tree.clone());
+        }
+        Ok(BeforeChecks { changes, first, tree, stamps, is_alone, leftovers })
+    }
+
+    fn written_at(&self, path: &Path) -> Option<SystemTime> {
+        self.examiner.splitter.workspace.join(path).symlink_metadata().ok()?.modified().ok()
+    }
+
+    /// `tree` without those `leftovers` that the checks have now written again. Any other may be a person's.
+    async fn without_leftovers(
+        &self,
+        tree: String,
+        mut leftovers: Vec<(SnapshotChange, Option<SystemTime>)>,
+    ) -> RailResult<String> {
+        leftovers.retain(|(removal, written)| self.written_at(&removal.path) > *written);
+        if leftovers.is_empty() {
+            return Ok(tree);
+        }
+        let removals = Vec::from_iter(leftovers.into_iter().map(|(removal, _)| removal));
+        let snapshots = self.context.snapshots.clone();
+        spawn_blocking(move || snapshots.save_tree(&tree, &removals)).await?
     }
 
     async fn examine_checks(&self, passed: Vec<bool>) -> RailResult<Vec<Examination>> {
         let before = self.before_checks.lock().take();
-        let BeforeChecks { changes, tree, stamps: before, is_alone } =
+        let BeforeChecks { changes, first, tree, stamps: before, is_alone, leftovers } =
             before.ok_or("the checks did not follow an answer")??;
         let written = match before {
             Some(before) => Some(stamps(&self.examiner.splitter.workspace).await?.changed_since(&before)),
             None => None,
         };
         let after = self.context.workspace.snapshot(Author::Agent).await?.tree;
-        let made = self.differences(tree, after.clone()).await?;
-        if is_alone && self.context.agent.own_workspace && self.are_only_new(&made, &changes, after).await? {
+        let made = self.differences(self.without_leftovers(tree, leftovers).await?, after.clone()).await?;
+        if is_alone && self.context.agent.own_workspace && self.are_only_new(&made, first, after).await? {
             self.remove(made).await?;
         } else {
             self.note_made_files(made);
         }
+        self.memo.lock().checks_began_on = None;
         self.examiner.examine(&Attempt { changes, passed, written }).await
     }
 
@@ -135,16 +175,11 @@ impl ProofRail {
 
     /// Whether the checks have `made` nothing but files that the agent did not start with. Removing those then gives the
     /// very tree that the checks began on, and so loses no work.
-    async fn are_only_new(
-        &self,
-        made: &[SnapshotChange],
-        before: &WorkspaceChanges,
-        after: String,
-    ) -> RailResult<bool> {
+    async fn are_only_new(&self, made: &[SnapshotChange], first: String, after: String) -> RailResult<bool> {
         if made.is_empty() || made.iter().any(|change| change.from.is_some()) {
             return Ok(false);
         }
-        let all = self.differences(before.start.clone(), after).await?;
+        let all = self.differences(first, after).await?;
         let new =
             BTreeSet::from_iter(all.iter().filter(|change| change.from.is_none()).map(|change| &change.path));
         Ok(made.iter().all(|change| new.contains(&change.path)))
@@ -226,6 +261,8 @@ impl Rail for ProofRail {
     }
 
     async fn before_model(&self, agent: &View<'_>) -> RailResult {
+        // From here on, a new file may be the agent's.
+        self.memo.lock().checks_began_on = None;
         self.store_memo(agent)
     }
 
@@ -233,7 +270,7 @@ impl Rail for ProofRail {
         if self.context.agent.capabilities.contains(&Capability::Goal) {
             *self.before_checks.lock() = Some(self.look_before_checks(agent).await);
         }
-        Ok(Advice::none())
+        self.store_memo(agent)
     }
 
     async fn examine(&self, agent: &View<'_>, checks: &[Proof]) -> RailResult<Option<Vec<Examination>>> {
