@@ -3,7 +3,7 @@
 use std::collections::HashMap;
 use std::time::{Duration, Instant};
 
-use bogie_rail::{AttemptId, Evidence, Finding, Item, ItemStatus, Spend, State, clip};
+use bogie_rail::{AttemptId, Event, Evidence, Finding, FlowEvent, Item, ItemStatus, Spend, State, clip};
 use serde::{Deserialize, Serialize};
 
 use super::{History, Patch, Spent, Summary};
@@ -170,10 +170,22 @@ impl History {
         ReplyStatus::NeedsResume
     }
 
-    /// The change that an item made.
+    /// The change that an item made. Until that is committed, it is what the item's last agent has changed so far.
     pub fn item_diff(&self, item: &ItemSummary) -> Result<Patch> {
         let missing = || Error::refused(format!("item {} has no change yet", item.number));
-        let (change, origin) = (item.item.change.as_ref().ok_or_else(missing)?, self.glance()?.origin);
+        let Some(change) = &item.item.change else {
+            let hash = AttemptId::hash_of(&item.item.key);
+            let started = self.contents()?.records.into_iter().filter_map(|record| match record.event {
+                Event::Flow(FlowEvent::Started { step, .. }) => Some(step),
+                _ => None,
+            });
+            let steps =
+                started.rev().filter(|step| AttemptId::of_step(step).is_some_and(|its| its.hash() == hash));
+            let mut agents = steps.filter_map(|step| self.agent(&step).ok());
+            let patch = agents.next().ok_or_else(missing)?.diff()?;
+            return if patch.bytes.is_empty() { Err(missing()) } else { Ok(patch) };
+        };
+        let origin = self.glance()?.origin;
         let (bytes, omitted) =
             workspace::patch_between(&Store::open(&self.home)?, from_top(&origin), &change.from, &change.to)?;
         Ok(Patch { bytes, omitted, ignored: Vec::new(), git: Vec::new() })

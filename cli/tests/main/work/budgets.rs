@@ -23,6 +23,7 @@ fn a_greedy_item_waits_until_the_others_have_had_their_share_and_a_spent_budget_
     s.work(&["-j", "1", "--max-tokens", "50000"]).exits(4);
     assert_eq!(s.of_items("status"), "pending complete complete");
     assert!((35_000..=50_000).contains(&billed(&s)), "{}", billed(&s));
+    says(&s.bogie(&["diff", "r", "--item", "1"]).exits(0).stdout, "+0\n+1\n+2\n");
 
     s.work(&["--max-tokens", "500000"]).exits(0);
     assert_eq!((s.requests_of("Long x"), s.sh("git show bogie/long-x:x | wc -l")), (41, "40\n".into()));
