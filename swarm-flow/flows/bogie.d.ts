@@ -150,10 +150,10 @@ declare module "bogie" {
     /**
      * Puts a checkout's changes on a branch under bogie/ or bogie-failed/, as one commit. With no change there is no
      * value. A branch that is not `owner`'s is left alone, and `branch` in the outcome names the one that was used.
-     * `folder` is where the checkout stays if only ignored files have changed.
+     * `ignored` has the files and folders that were written and that git ignores. `folder` is where those are kept.
      */
     commit(options: { worktree: string; branch: string; owner: string; message: string }): Promise<
-      Outcome<string | undefined> & { branch?: string; change?: Change; markers?: string[]; folder?: string | null }
+      Outcome<string | undefined> & { branch?: string; change?: Change; markers?: string[]; ignored?: string[]; folder?: string | null }
     >;
     /** A commit with the changes of `commits` on top of `onto`. With `merge`, they are its parents too. */
     combine(options: { onto: string; commits: string[]; message: string; merge?: boolean }): Promise<

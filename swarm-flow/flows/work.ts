@@ -17,6 +17,7 @@ const PUSH_MILLISECONDS = 600_000;
 /** How many of the last lines of a failed check a person is shown. */
 const OUTPUT_LINES = 8;
 const IF_BLOCKED = "Nobody reads along. If you cannot go on without a person, call `finish` with the status `blocked`.";
+const REBASED = "Your workspace now has the latest work, with your change on top.";
 const SUM_UP = "Then sum up your whole change.";
 
 /** What the flow keeps with each item. Only `nextRound` may change what a round's steps are made from. */
@@ -57,6 +58,13 @@ interface Progress {
   isInterrupted?: boolean;
   /** True if it has landed, and --into no longer has its commit. */
   isGone?: boolean;
+  /** What a person is told of the ignored files that its commit lacks, and whether its agent has been told of them. */
+  lacks?: string;
+  knowsOfIgnored?: boolean;
+  /** The check of the run that it failed, if that failed without it too. */
+  blameless?: string;
+  /** How often a person has had it begun again. Each failed try keeps its own branch. */
+  retries?: number;
   /** The commit that has passed the queue's checks with this item in it. */
   landing?: string;
   /** The branches that it has made and that are still there. */
@@ -106,6 +114,9 @@ function account({ summary, proofs = [] }: Tracked): string {
 
 const closes = ({ state }: Tracked) => state.issue !== null && `Closes #${state.issue}`;
 
+const isFailed = (branch: string) => branch.startsWith("bogie-failed/");
+const ownerOf = ({ key, state }: Tracked, branch: string) => (state.retries && isFailed(branch) ? `${key} ${state.retries}` : key);
+
 /** The items, and what is done with each of them. */
 class Scheduler {
   wf: Wf;
@@ -144,6 +155,19 @@ class Scheduler {
       else if (this.failedOldCheck(item)) this.revise(item);
     }
     this.withStatus("complete").forEach((item) => this.finish(item));
+    await this.wakeBlameless();
+  }
+
+  /** Goes on with the items that were parked by a check which failed without them too, and which now passes. */
+  async wakeBlameless() {
+    const waiting = this.withStatus("parked").filter(({ state }) => this.options.checks.includes(state.blameless ?? ""));
+    for (const check of unique(waiting.map(({ state }) => state.blameless as string))) {
+      if (!(await this.wf.git.check({ commit: must(await this.wf.git.head()), checks: [check] })).ok) continue;
+      const message = `This check failed without your change too, and has been mended: ${check}\n${REBASED}\n\n${SUM_UP}`;
+      for (const item of waiting.filter(({ state }) => state.blameless === check)) {
+        this.nextRound(item, message, { start: undefined, apply: item.commit ? [item.commit] : [], worktree: undefined });
+      }
+    }
   }
 
   checksOf({ state }: Tracked): string[] {
@@ -201,7 +225,7 @@ class Scheduler {
     const { round, left, cost } = item.state;
     const { worktree, continues } = left ?? item.state;
     const reset = { left: undefined, answer: undefined, stoppedAt: undefined, isReady: false, landing: undefined };
-    item.state.isInterrupted = false;
+    Object.assign(item.state, { isInterrupted: false, blameless: undefined });
     const next = { round: round + 1, worktree, continues, message, cost: cost + (left?.cost ?? 0) };
     this.update(item, { status: "pending", reason }, { ...reset, ...next, ...state });
   }
@@ -258,7 +282,10 @@ class Scheduler {
       this.queue.add(item);
     } else {
       const nothing = { start: undefined, apply: undefined, worktree: undefined, continues: undefined };
-      this.nextRound(item, undefined, { ...counts, ...nothing, broken: undefined });
+      const branches = item.state.branches.filter((branch) => !isFailed(branch));
+      const retries = (item.state.retries ?? 0) + 1;
+      Object.assign(item, { commit: null, branch: null, change: null });
+      this.nextRound(item, undefined, { ...counts, ...nothing, branches, retries, broken: undefined, knowsOfIgnored: false });
     }
   }
 
@@ -395,19 +422,23 @@ class Scheduler {
       return this.update(item, { status: "pending", reason }, { isDeferred: true });
     }
     const reason = isAtBudget ? `another call could pass --item-cost ${item_cost}; raise that to go on` : this.explain(item, outcome.reason, outcome.obstacle);
-    await this.setAside(wf, item, reason, { stoppedAt: isAtBudget ? (item_cost ?? 0) : undefined });
     if (!isAtBudget) await this.countFailure(wf, item);
+    const excuse = item.state.blameless && "That check fails without this item too. Once it passes, the same command goes on.";
+    await this.setAside(wf, item, [reason, excuse].filter(Boolean).join("\n"), { stoppedAt: isAtBudget ? (item_cost ?? 0) : undefined });
   }
 
   /**
    * Starts no more items once several in a row have failed a check of the run that fails without them too. The whole
    * budget could otherwise go on one missing dependency.
    */
-  async countFailure(wf: Wf, { state, proofs = [] }: Tracked) {
-    const check = proofs.find(({ passed, subject }) => !passed && this.options.checks.includes(subject))?.subject;
-    if (check === undefined || ++this.failuresInARow < MOST_FAILURES_IN_A_ROW) return;
-    const atStart = await wf.git.check({ commit: state.start as string, checks: [check] });
-    if (atStart.failed && this.failuresInARow >= MOST_FAILURES_IN_A_ROW) this.hopelessCheck = check;
+  async countFailure(wf: Wf, item: Tracked) {
+    const check = item.proofs?.find(({ passed, subject }) => !passed && this.options.checks.includes(subject))?.subject;
+    if (check === undefined) return;
+    this.failuresInARow++;
+    const atStart = await wf.git.check({ commit: item.state.start as string, checks: [check] });
+    if (!atStart.failed) return;
+    item.state.blameless = check;
+    if (this.failuresInARow >= MOST_FAILURES_IN_A_ROW) this.hopelessCheck = check;
   }
 
   /** Why an item is parked, for a person. Its agent has ended for `reason`, and may have `said` what it needs. */
@@ -456,7 +487,7 @@ class Scheduler {
   /** Commits the item's workspace to `branch`. With no change, the result has no `commit`. */
   async commit(wf: Wf, item: Tracked, branch: string, message: string) {
     const worktree = item.state.left?.worktree as string;
-    const made = await wf.git.commit({ worktree, branch, owner: item.key, message });
+    const made = await wf.git.commit({ worktree, branch, owner: ownerOf(item, branch), message });
     const commit = must(made);
     if (commit && made.branch) {
       Object.assign(item, { commit, branch: made.branch, change: made.change });
@@ -468,7 +499,7 @@ class Scheduler {
   /** Deletes the branches of the item's earlier work, apart from the one that has it now. */
   async tidy(item: Tracked) {
     const old = item.state.branches.filter((branch) => branch !== item.branch);
-    for (const branch of old) await this.wf.git.deleteBranch({ branch, owner: item.key });
+    for (const branch of old) await this.wf.git.deleteBranch({ branch, owner: ownerOf(item, branch) });
     if (old.length > 0) this.update(item, {}, { branches: item.state.branches.filter((name) => !old.includes(name)) });
   }
 
@@ -479,8 +510,25 @@ class Scheduler {
     if (!made.commit) return this.park(item, `it changed ${changed}, and says: ${item.summary}`);
     const marked = made.markers?.filter((file) => item.state.conflicted?.includes(file)).join(", ");
     if (marked) return this.sendBack(wf, item, `These files still have conflict markers: ${marked}.`, { worktree });
+    const names = clip(made.ignored?.join(", ") ?? "", 500);
+    // The checks have passed in a workspace that had those files.
+    const clean = names ? await wf.git.check({ commit: made.commit, checks: this.checksOf(item) }) : undefined;
+    if (clean?.failed && !item.state.knowsOfIgnored) {
+      const why =
+        `Git ignores these files, so the commit of your change lacks them: ${names}\n` +
+        `In a clean checkout of it, this check fails: ${clean.failed}\n${clean.output ?? ""}\n` +
+        "If they belong to the change, move them or edit the ignore rules. Leave what a build makes.";
+      return this.sendBack(wf, item, why, { worktree, knowsOfIgnored: true });
+    }
+    const failure = clean?.failed && `\`${clean.failed}\` fails in a clean checkout, and `;
+    const lacks = `${failure ?? ""}its commit lacks the ignored ${names}${made.folder ? `; see ${made.folder}` : ""}`;
+    item.state.lacks = names ? lacks : undefined;
     if (this.options.into) return this.queue.add(item);
-    this.update(item, { status: "complete" });
+    this.complete(item);
+  }
+
+  complete(item: Tracked, fields: Partial<Item> = {}) {
+    this.update(item, { status: "complete", reason: item.state.lacks ?? null, ...fields });
     this.finish(item);
   }
 
@@ -589,7 +637,7 @@ class MergeQueue {
       const isGone = missing.has(commit);
       const reason = `${options.into} no longer has its commit, ${commit.slice(0, 12)}`;
       if (!isGone && (item.status === "queued" || item.state.isGone)) {
-        scheduler.update(item, { status: "complete", branch: options.into, commit }, { isGone });
+        scheduler.update(item, { status: "complete", reason: item.state.lacks ?? null, branch: options.into, commit }, { isGone });
       } else if (isGone && item.status === "complete" && !item.state.isGone) {
         scheduler.update(item, { reason, branch: null, warning: null }, { isGone });
       }
@@ -647,7 +695,8 @@ class MergeQueue {
         batch.forEach((item) => scheduler.update(item, {}, { landing: commit }));
         const landed = await wf.git.land({ commit });
         if (!landed.ok && landed.status === "conflict") return void this.waiting.unshift(...batch);
-        return this.complete(batch, must(landed));
+        const fields = { branch: scheduler.options.into, commit: must(landed) };
+        return batch.forEach((item) => scheduler.complete(item, fields));
       }
       if (batch.length > 1) {
         await this.land(wf, batch.slice(0, batch.length >> 1));
@@ -671,13 +720,6 @@ class MergeQueue {
     return paragraphs(subjects.join("; "), ...parts, passed);
   }
 
-  complete(batch: Tracked[], commit: string) {
-    for (const item of batch) {
-      this.scheduler.update(item, { status: "complete", branch: this.scheduler.options.into, commit });
-      this.scheduler.finish(item);
-    }
-  }
-
   /** Sends back an item with which `check` failed, unless that is another item's and fails without it too. */
   async blame(wf: Wf, item: Tracked, tip: string, check: string, output: string, checks: Map<string, Tracked | undefined>) {
     const owner = checks.get(check);
@@ -696,8 +738,7 @@ class MergeQueue {
 
   sendBack(wf: Wf, item: Tracked, why: string, state: Partial<Progress>) {
     const rebased = { start: undefined, apply: [item.commit as string], worktree: undefined };
-    const where = "Your workspace now has that work, with your change on top.";
-    return this.scheduler.sendBack(wf, item, `${why}\n${where}`, { ...rebased, ...state });
+    return this.scheduler.sendBack(wf, item, `${why}\n${REBASED}`, { ...rebased, ...state });
   }
 }
 
@@ -838,6 +879,7 @@ export default defineFlow({
       const missing = await auditUntilWhole(wf, scheduler, planning).catch((error) => new Error(cause(error)));
       await scheduler.close();
       if (missing instanceof Error) return stop(missing);
+      if (scheduler.hopelessCheck) return wf.stop(`items fail a check that fails without them too: ${scheduler.hopelessCheck}`);
       if (missing.length > 0) return wf.stop(`the last audit still finds this missing: ${missing.join("; ")}`);
       const done = scheduler.withStatus("complete").length;
       return `${done} item${done === 1 ? " is" : "s are"} complete.`;

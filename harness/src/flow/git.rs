@@ -122,10 +122,11 @@ impl FlowHost {
 
     async fn commit(&self, worktree: &str, target: BranchTarget, message: &str) -> Result<Outcome> {
         let message = self.plain_text(message) + "\n";
-        let (published, [from, to]) = match self.worktrees.commit(worktree, &target, &message).await? {
-            Committed::Changes(published, trees) => (published, trees),
-            Committed::Nothing(folder) => return Ok(Outcome::success(()).with("folder", json!(folder))),
-        };
+        let (published, [from, to], ignored) =
+            match self.worktrees.commit(worktree, &target, &message).await? {
+                Committed::Changes(published, trees, ignored) => (published, trees, ignored),
+                Committed::Nothing(folder) => return Ok(Outcome::success(()).with("folder", json!(folder))),
+            };
         for text in published.warnings {
             self.context.journal().append(Event::Warning { text })?;
         }
@@ -140,7 +141,9 @@ impl FlowHost {
         Ok(Outcome::success(published.commit)
             .with("branch", published.branch)
             .with("change", json!(change))
-            .with("markers", markers))
+            .with("markers", markers)
+            .with("ignored", path_names(ignored.paths))
+            .with("folder", json!(ignored.folder.map(|folder| folder.display().to_string()))))
     }
 
     async fn check(&self, step: &Step, commit: &String, checks: &[String]) -> Result<Outcome> {

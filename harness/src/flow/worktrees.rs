@@ -13,8 +13,8 @@ use super::FlowContext;
 use crate::error::{Error, Result, blocking};
 use crate::repository::from_top;
 use crate::workspace::{
-    self, BranchTarget, PendingMerge, PrivateWorkspace, Published, Scanner, StepSource, StepTrees, Store,
-    commit_message,
+    self, BranchTarget, IgnoredWork, PendingMerge, PrivateWorkspace, Published, Scanner, StepSource,
+    StepTrees, Store, commit_message,
 };
 
 const DIFF_BYTES: usize = 32 * 1024;
@@ -184,14 +184,17 @@ impl Worktrees {
         })?;
         if published.is_none() && !workspace.is_untouched().await? {
             return Ok(Committed::Nothing(Some(workspace.folder().display().to_string())));
-        } else if published.as_ref().is_none_or(|published| published.is_whole) {
+        }
+        let ignored = workspace.keep_ignored_work().await?;
+        if published.as_ref().is_none_or(|published| published.is_whole) {
             self.record(FlowEvent::Kept { worktree: name.into(), tree: tree.clone() })?;
             if Arc::into_inner(workspace).map(drop).is_some() {
                 self.context.runtime.workspaces()?.remove(&self.full_name(name)).await;
             }
         }
-        Ok(published
-            .map_or(Committed::Nothing(None), |published| Committed::Changes(published, [base, tree])))
+        Ok(published.map_or(Committed::Nothing(None), |published| {
+            Committed::Changes(published, [base, tree], ignored)
+        }))
     }
 
     /// The changes between two trees, without secrets.
@@ -345,8 +348,8 @@ impl Worktrees {
 
 /// What came of committing a checkout.
 pub(super) enum Committed {
-    /// The branch, and the trees before and after the changes.
-    Changes(Published, [String; 2]),
+    /// The branch, the trees before and after the changes, and the written files that the branch lacks.
+    Changes(Published, [String; 2], IgnoredWork),
     /// With the checkout's folder, if that stays because ignored files have changed.
     Nothing(Option<String>),
 }

@@ -3,6 +3,7 @@
 mod branches;
 mod budgets;
 mod github;
+mod left_out;
 mod night;
 mod parking;
 mod plans;

@@ -42,20 +42,22 @@ fn an_item_that_fails_its_check_or_changes_nothing_is_never_complete() {
 }
 
 #[test]
-fn a_retry_starts_afresh_and_an_edit_goes_on_with_the_work() {
+fn a_retry_starts_afresh_beside_the_first_try_and_an_edit_goes_on_with_the_work() {
     let s = backlog(ASKS);
     s.work(&[]).exits(3);
+    let first_try = s.of_items("commit");
     s.bogie(&["retry", "r"]).exits(0);
     s.work(&[]).exits(3);
     assert_eq!(Vec::from_iter(s.requests().iter().map(|request| request.results().len())), [0, 1, 0, 1]);
-    assert_eq!(s.branches(), "bogie-failed/paint main");
+    assert_eq!(s.branches(), "bogie-failed/paint bogie-failed/paint.2 main");
 
     s.put(LIST, "- [ ] Paint\n  $ echo blue >colour\n  check: test -s colour\n");
     s.work(&[]).exits(0);
     assert_eq!(
         (s.branches(), s.files_on("bogie/paint")),
-        ("bogie/paint main".into(), "colour half log".into())
+        ("bogie-failed/paint bogie/paint main".into(), "colour half log".into())
     );
+    assert_eq!(s.sh("git rev-parse bogie-failed/paint").trim(), first_try);
 }
 
 #[test]
@@ -162,4 +164,25 @@ fn a_check_of_the_run_that_cannot_pass_stops_the_night_after_three_items() {
     let s = backlog(&["a", "b", "c", "d"].map(making).concat());
     s.work(&[&flags[..], &["! ls | grep -x [abc]"]].concat()).exits(3);
     assert_eq!(s.of_items("status"), "parked parked parked complete");
+}
+
+#[test]
+fn items_that_a_broken_check_has_parked_go_on_with_their_work_once_it_is_mended() {
+    let s = backlog(&(making("a") + "- [ ] Bad\n  $ touch bad\n"));
+    let flags = ["--max-attempts", "1", "--check", "test -e mended && ! test -e bad"];
+    s.work(&flags).exits(3).tells("That check fails without this item too");
+    let paid = s.requests().len();
+    s.work(&flags).exits(3);
+    assert_eq!(s.requests().len(), paid);
+
+    s.sh("touch mended; git add .; git commit -qm mend");
+    s.work(&flags).exits(3);
+    assert_eq!(
+        (s.of_items("status"), s.files_on("bogie/make-a")),
+        ("complete parked".into(), "a log mended".into())
+    );
+    // The item that is itself at fault is not paid for again.
+    let paid = s.requests().len();
+    s.work(&flags).exits(3);
+    assert_eq!(s.requests().len(), paid);
 }

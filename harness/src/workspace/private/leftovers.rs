@@ -1,7 +1,8 @@
 //! Finds work in a private workspace that its snapshots do not show, so that it is not removed or committed by mistake.
 
+use std::collections::BTreeMap;
 use std::fs;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::time::SystemTime;
 
 use bogie_rail::Author;
@@ -24,11 +25,23 @@ impl PrivateWorkspace {
         if self.has_own_objects() || self.snapshotter.scan(Author::Agent).await?.tree != self.record.start {
             return Ok(false);
         }
+        Ok(self.written_ignored_files().await?.is_empty())
+    }
+
+    /// The ignored files that have been written here, apart from the caches of tools, by their outermost ignored path.
+    pub(super) async fn written_ignored_files(&self) -> Result<BTreeMap<PathBuf, Vec<PathBuf>>> {
         let (top, data) = (self.place.top.clone(), self.home.data.clone());
         let mut ignored = blocking(move || Survey::of(&top, &data)).await?.ignored;
         ignored.retain(|path| !self.is_made_by_tool(path));
-        let (top, made) = (self.place.top.clone(), self.place.made());
-        blocking(move || Ok(!ignored.iter().any(|path| has_changed(&top.join(path), made)))).await
+        let (top, made, kept) = (self.place.top.clone(), self.place.made(), self.ignored_work_folder());
+        blocking(move || {
+            // A file that was put back from its kept copy may have the very time at which the workspace was made.
+            let is_written = |file: &Path, time| time > made || kept.join(file).symlink_metadata().is_ok();
+            let written =
+                ignored.into_iter().map(|path| (path.clone(), written_files(&top, path, &is_written)));
+            Ok(written.filter(|(_, files)| !files.is_empty()).collect())
+        })
+        .await
     }
 
     /// Whether `path` is or lies in the cache of a tool.
@@ -45,18 +58,28 @@ impl PrivateWorkspace {
     pub(super) fn is_borrowed(&self, path: &Path) -> bool {
         path.ancestors().any(|above| self.record.borrowed.contains(above))
             && (self.origin_top.join(path).symlink_metadata().is_ok()
-                || !has_changed(&self.place.top.join(path), self.place.made()))
+                || written_files(&self.place.top, path.into(), &|_, time| time > self.place.made())
+                    .is_empty())
     }
 }
 
-/// Whether any file at or under `path` has been written since `time`, apart from the caches of tools.
-fn has_changed(path: &Path, time: Option<SystemTime>) -> bool {
-    match path.symlink_metadata() {
+/// The files at or under `path` in `top` that count as written, given when they last changed. The caches of tools never do.
+fn written_files(
+    top: &Path,
+    path: PathBuf,
+    is_written: &impl Fn(&Path, Option<SystemTime>) -> bool,
+) -> Vec<PathBuf> {
+    match top.join(&path).symlink_metadata() {
         Ok(found) if found.is_dir() => {
-            let inner = fs::read_dir(path).into_iter().flatten().flatten().map(|entry| entry.path());
-            inner.filter(|inner| !is_cache(inner)).any(|inner| has_changed(&inner, time))
+            let entries = fs::read_dir(top.join(&path)).into_iter().flatten().flatten();
+            let inner = entries.map(|entry| path.join(entry.file_name())).filter(|inner| !is_cache(inner));
+            inner.flat_map(|inner| written_files(top, inner, is_written)).collect()
         }
-        Ok(found) => (found.is_file() || found.is_symlink()) && Some(changed_at(&found)) > time,
-        Err(_) => false,
+        Ok(found)
+            if (found.is_file() || found.is_symlink()) && is_written(&path, Some(changed_at(&found))) =>
+        {
+            vec![path]
+        }
+        _ => Vec::new(),
     }
 }
