@@ -150,10 +150,18 @@ declare module "bogie" {
     /**
      * Puts a checkout's changes on a branch under bogie/ or bogie-failed/, as one commit. With no change there is no
      * value. A branch that is not `owner`'s is left alone, and `branch` in the outcome names the one that was used.
-     * `ignored` has the files and folders that were written and that git ignores. `folder` is where those are kept.
+     * `ignored` has the files and folders that were written and that git ignores, and `folder` is where they are kept.
+     * If there are any, `checks` run on the commit, and the checkout stays unless they pass. `clean` is their outcome.
      */
-    commit(options: { worktree: string; branch: string; owner: string; message: string }): Promise<
-      Outcome<string | undefined> & { branch?: string; change?: Change; markers?: string[]; ignored?: string[]; folder?: string | null }
+    commit(options: { worktree: string; branch: string; owner: string; message: string; checks?: string[] }): Promise<
+      Outcome<string | undefined> & {
+        branch?: string;
+        change?: Change;
+        markers?: string[];
+        ignored?: string[];
+        folder?: string | null;
+        clean?: (Outcome & { failed?: string; output?: string }) | null;
+      }
     >;
     /** A commit with the changes of `commits` on top of `onto`. With `merge`, they are its parents too. */
     combine(options: { onto: string; commits: string[]; message: string; merge?: boolean }): Promise<

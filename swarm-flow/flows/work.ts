@@ -160,13 +160,16 @@ class Scheduler {
 
   /** Goes on with the items that were parked by a check which failed without them too, and which now passes. */
   async wakeBlameless() {
-    const waiting = this.withStatus("parked").filter(({ state }) => this.options.checks.includes(state.blameless ?? ""));
-    for (const check of unique(waiting.map(({ state }) => state.blameless as string))) {
-      if (!(await this.wf.git.check({ commit: must(await this.wf.git.head()), checks: [check] })).ok) continue;
+    const passes = new Map<string, boolean>();
+    for (const item of this.withStatus("parked")) {
+      const check = item.state.blameless;
+      if (check === undefined || !this.options.checks.includes(check)) continue;
+      const { start } = await this.startAfter(this.wf, this.ancestors(item.key));
+      const key = `${start} ${check}`;
+      if (!passes.has(key)) passes.set(key, (await this.wf.git.check({ commit: start, checks: [check] })).ok);
+      if (!passes.get(key)) continue;
       const message = `This check failed without your change too, and has been mended: ${check}\n${REBASED}\n\n${SUM_UP}`;
-      for (const item of waiting.filter(({ state }) => state.blameless === check)) {
-        this.nextRound(item, message, { start: undefined, apply: item.commit ? [item.commit] : [], worktree: undefined });
-      }
+      this.nextRound(item, message, { start: undefined, apply: item.commit ? [item.commit] : [], worktree: undefined });
     }
   }
 
@@ -285,7 +288,7 @@ class Scheduler {
       const branches = item.state.branches.filter((branch) => !isFailed(branch));
       const retries = (item.state.retries ?? 0) + 1;
       Object.assign(item, { commit: null, branch: null, change: null });
-      this.nextRound(item, undefined, { ...counts, ...nothing, branches, retries, broken: undefined, knowsOfIgnored: false });
+      this.nextRound(item, undefined, { ...counts, ...nothing, branches, retries, broken: undefined, lacks: undefined, knowsOfIgnored: false });
     }
   }
 
@@ -485,9 +488,9 @@ class Scheduler {
   }
 
   /** Commits the item's workspace to `branch`. With no change, the result has no `commit`. */
-  async commit(wf: Wf, item: Tracked, branch: string, message: string) {
+  async commit(wf: Wf, item: Tracked, branch: string, message: string, checks?: string[]) {
     const worktree = item.state.left?.worktree as string;
-    const made = await wf.git.commit({ worktree, branch, owner: ownerOf(item, branch), message });
+    const made = await wf.git.commit({ worktree, branch, owner: ownerOf(item, branch), message, checks });
     const commit = must(made);
     if (commit && made.branch) {
       Object.assign(item, { commit, branch: made.branch, change: made.change });
@@ -505,14 +508,13 @@ class Scheduler {
 
   async deliver(wf: Wf, item: Tracked, worktree: string, answer: unknown) {
     item.summary = clip(typeof answer === "string" ? answer : JSON.stringify(answer ?? ""), 2000).trim();
-    const made = await this.commit(wf, item, `bogie/${slug(item)}`, paragraphs(this.subject(item), account(item), closes(item)));
+    const message = paragraphs(this.subject(item), account(item), closes(item));
+    const made = await this.commit(wf, item, `bogie/${slug(item)}`, message, this.checksOf(item));
     const changed = made.folder ? `only files that git ignores, in ${made.folder}` : "nothing";
     if (!made.commit) return this.park(item, `it changed ${changed}, and says: ${item.summary}`);
     const marked = made.markers?.filter((file) => item.state.conflicted?.includes(file)).join(", ");
     if (marked) return this.sendBack(wf, item, `These files still have conflict markers: ${marked}.`, { worktree });
-    const names = clip(made.ignored?.join(", ") ?? "", 500);
-    // The checks have passed in a workspace that had those files.
-    const clean = names ? await wf.git.check({ commit: made.commit, checks: this.checksOf(item) }) : undefined;
+    const [names, { clean, folder }] = [clip(made.ignored?.join(", ") || "files", 500), made];
     if (clean?.failed && !item.state.knowsOfIgnored) {
       const why =
         `Git ignores these files, so the commit of your change lacks them: ${names}\n` +
@@ -521,8 +523,8 @@ class Scheduler {
       return this.sendBack(wf, item, why, { worktree, knowsOfIgnored: true });
     }
     const failure = clean?.failed && `\`${clean.failed}\` fails in a clean checkout, and `;
-    const lacks = `${failure ?? ""}its commit lacks the ignored ${names}${made.folder ? `; see ${made.folder}` : ""}`;
-    item.state.lacks = names ? lacks : undefined;
+    // After a return from the merge queue, the files are those of an earlier checkout.
+    if (folder || made.ignored?.length) item.state.lacks = `${failure ?? ""}its commit lacks the ignored ${names}${folder ? `; see ${folder}` : ""}`;
     if (this.options.into) return this.queue.add(item);
     this.complete(item);
   }
@@ -548,7 +550,8 @@ class Scheduler {
       () => "",
       (error) => `\nIts work is on no branch: ${cause(error)}`,
     );
-    this.park(item, reason + unsaved, {}, state);
+    // Work that is only in its checkout could not be brought to a later start.
+    this.park(item, reason + unsaved, {}, unsaved ? { ...state, blameless: undefined } : state);
     await this.tidy(item);
   }
 

@@ -27,6 +27,9 @@ pub enum GitWork {
         owner: String,
         /// The commit's message.
         message: String,
+        /// What the commit must pass in a clean checkout, for a checkout with new ignored files to be removed.
+        #[serde(default)]
+        checks: Option<Vec<String>>,
     },
     /// Makes a commit that no branch has yet.
     Combine {

@@ -43,7 +43,7 @@ impl FlowHost {
                 let conflicts = self.worktrees.check_out(&step.id, &commit, &apply).await?;
                 Ok(Outcome::success(path_names(conflicts)).with("worktree", &*step.id))
             }
-            GitWork::Commit { worktree, branch, owner, message } => {
+            GitWork::Commit { worktree, branch, owner, message, checks } => {
                 let is_own = branch.starts_with("bogie/") || branch.starts_with(FAILED_BRANCHES);
                 if !is_own
                     || !git2::Branch::name_is_valid(&branch).unwrap_or(false)
@@ -53,12 +53,8 @@ impl FlowHost {
                         "a flow may commit only to a branch under bogie/ or {FAILED_BRANCHES}"
                     )));
                 }
-                self.commit(
-                    &worktree,
-                    BranchTarget { name: branch, owner: Some(owner_named(&owner)) },
-                    &message,
-                )
-                .await
+                let target = BranchTarget { name: branch, owner: Some(owner_named(&owner)) };
+                self.commit(step, &worktree, target, &message, checks.as_deref()).await
             }
             GitWork::Combine { onto, commits, message, merge } => {
                 let message = self.plain_text(&message) + "\n";
@@ -120,13 +116,26 @@ impl FlowHost {
             .replace(|c: char| c.is_control() && c != '\n' && c != '\t', "")
     }
 
-    async fn commit(&self, worktree: &str, target: BranchTarget, message: &str) -> Result<Outcome> {
+    async fn commit(
+        &self,
+        step: &Step,
+        worktree: &str,
+        target: BranchTarget,
+        message: &str,
+        checks: Option<&[String]>,
+    ) -> Result<Outcome> {
         let message = self.plain_text(message) + "\n";
-        let (published, [from, to], ignored) =
-            match self.worktrees.commit(worktree, &target, &message).await? {
-                Committed::Changes(published, trees, ignored) => (published, trees, ignored),
-                Committed::Nothing(folder) => return Ok(Outcome::success(()).with("folder", json!(folder))),
-            };
+        let mut clean = None;
+        let stands_alone = async |commit: &String| {
+            let Some(checks) = checks else { return Ok(false) };
+            Ok(clean.insert(self.check(step, commit, checks).await?).ok)
+        };
+        let Committed { changes, ignored, folder } =
+            self.worktrees.commit(worktree, &target, &message, stands_alone).await?;
+        let folder = json!(folder.map(|folder| folder.display().to_string()));
+        let Some((published, [from, to])) = changes else {
+            return Ok(Outcome::success(()).with("folder", folder));
+        };
         for text in published.warnings {
             self.context.journal().append(Event::Warning { text })?;
         }
@@ -142,8 +151,9 @@ impl FlowHost {
             .with("branch", published.branch)
             .with("change", json!(change))
             .with("markers", markers)
-            .with("ignored", path_names(ignored.paths))
-            .with("folder", json!(ignored.folder.map(|folder| folder.display().to_string()))))
+            .with("ignored", path_names(ignored))
+            .with("folder", folder)
+            .with("clean", json!(clean)))
     }
 
     async fn check(&self, step: &Step, commit: &String, checks: &[String]) -> Result<Outcome> {

@@ -13,8 +13,8 @@ use super::FlowContext;
 use crate::error::{Error, Result, blocking};
 use crate::repository::from_top;
 use crate::workspace::{
-    self, BranchTarget, IgnoredWork, PendingMerge, PrivateWorkspace, Published, Scanner, StepSource,
-    StepTrees, Store, commit_message,
+    self, BranchTarget, PendingMerge, PrivateWorkspace, Published, Scanner, StepSource, StepTrees, Store,
+    commit_message,
 };
 
 const DIFF_BYTES: usize = 32 * 1024;
@@ -163,8 +163,15 @@ impl Worktrees {
         Ok(conflicts)
     }
 
-    /// Commits a checkout's changes. The folder then goes, and is made again if a step asks for it.
-    pub async fn commit(&self, name: &str, target: &BranchTarget, message: &str) -> Result<Committed> {
+    /// Commits a checkout's changes. The folder then goes, and is made again if a step asks for it. One in which ignored
+    /// files have been written stays, unless the commit `stands_alone` without them.
+    pub async fn commit(
+        &self,
+        name: &str,
+        target: &BranchTarget,
+        message: &str,
+        stands_alone: impl AsyncFnOnce(&String) -> Result<bool>,
+    ) -> Result<Committed> {
         let WorktreeState { base, commit, latest, .. } = self.expect_known(name)?;
         commit.ok_or_else(|| Error::refused("only a worktree that `git.checkout` made can be committed"))?;
         let workspace = self.open(name).await?.workspace;
@@ -182,19 +189,25 @@ impl Worktrees {
                 workspace.folder().display()
             ))
         })?;
+        let mut folder = Some(workspace.folder());
         if published.is_none() && !workspace.is_untouched().await? {
-            return Ok(Committed::Nothing(Some(workspace.folder().display().to_string())));
+            return Ok(Committed { changes: None, ignored: Vec::new(), folder });
         }
-        let ignored = workspace.keep_ignored_work().await?;
+        let ignored = Vec::from_iter(workspace.written_ignored_files().await?.into_keys());
+        let needs_folder = match &published {
+            Some(published) if !ignored.is_empty() => !stands_alone(&published.commit).await?,
+            _ => false,
+        };
+        if !needs_folder {
+            folder = workspace.keep_ignored_work().await?;
+        }
         if published.as_ref().is_none_or(|published| published.is_whole) {
             self.record(FlowEvent::Kept { worktree: name.into(), tree: tree.clone() })?;
-            if Arc::into_inner(workspace).map(drop).is_some() {
+            if !needs_folder && Arc::into_inner(workspace).map(drop).is_some() {
                 self.context.runtime.workspaces()?.remove(&self.full_name(name)).await;
             }
         }
-        Ok(published.map_or(Committed::Nothing(None), |published| {
-            Committed::Changes(published, [base, tree], ignored)
-        }))
+        Ok(Committed { changes: published.map(|published| (published, [base, tree])), ignored, folder })
     }
 
     /// The changes between two trees, without secrets.
@@ -300,8 +313,8 @@ impl Worktrees {
                 // An item that was cut off goes on in its checkout.
                 true if state.commit.is_some() && !is_complete => true,
                 true => !self.put_on_branch(&workspace, &full_name, &state, is_complete).await?,
-                // An item's only work may be in ignored files.
-                false => state.commit.is_some() && now == state.base && !workspace.is_untouched().await?,
+                // Some of an item's work may be in ignored files.
+                false => state.commit.is_some() && !workspace.written_ignored_files().await?.is_empty(),
             };
             drop(workspace);
             if !is_needed {
@@ -347,11 +360,13 @@ impl Worktrees {
 }
 
 /// What came of committing a checkout.
-pub(super) enum Committed {
-    /// The branch, the trees before and after the changes, and the written files that the branch lacks.
-    Changes(Published, [String; 2], IgnoredWork),
-    /// With the checkout's folder, if that stays because ignored files have changed.
-    Nothing(Option<String>),
+pub(super) struct Committed {
+    /// The branch, and the trees before and after the changes, if git sees any.
+    pub changes: Option<(Published, [String; 2])>,
+    /// The outermost ignored files and folders in which something was written.
+    pub ignored: Vec<PathBuf>,
+    /// Where the ignored files are kept.
+    pub folder: Option<PathBuf>,
 }
 
 pub(super) fn path_names(paths: Vec<PathBuf>) -> Vec<String> {

@@ -23,9 +23,9 @@ pub(crate) use diff::{changed_files, other_changes, patch, patch_between, tree_w
 pub(crate) use local::{LocalWorkspace, OwnBranch, StoredSnapshots};
 pub(crate) use merge::{PendingMerge, copy_over, merged_tree};
 pub(crate) use private::{
-    BranchEnds, BranchTarget, Combination, IgnoredBaseline, IgnoredWork, KeptFiles, Landing,
-    PrivateWorkspace, PrivateWorkspaces, Published, StepSource, StepTrees, StoredWorkspace, UserBranches,
-    commit_message, upgrade,
+    BranchEnds, BranchTarget, Combination, IgnoredBaseline, KeptFiles, Landing, PrivateWorkspace,
+    PrivateWorkspaces, Published, StepSource, StepTrees, StoredWorkspace, UserBranches, commit_message,
+    upgrade,
 };
 pub(crate) use scan::{Coverage, Scanner};
 pub(crate) use setup::{Setup, SetupResult};

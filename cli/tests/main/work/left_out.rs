@@ -26,26 +26,35 @@ fn a_change_that_needs_an_ignored_file_goes_back_to_its_agent_who_still_has_the_
 
 #[test]
 fn ignored_files_that_a_commit_lacks_are_named_and_kept_unless_they_are_large() {
-    let list = format!(
-        "{WRITES_IGNORED}  $ mkdir -p out/lib __pycache__; truncate -s 11M out/lib/big __pycache__/x\n"
-    );
-    for (flags, expected) in [
-        (&[][..], "its commit lacks the ignored lib, out/lib"),
-        (
-            &["--check", "cat $(cat uses)", "--without", "proof"],
-            "`cat $(cat uses)` fails in a clean checkout, and its commit lacks the ignored lib",
-        ),
-    ] {
-        let s = ignoring_lib(&list, None);
-        s.work(flags).exits(0);
-        let reason = s.of_items("reason");
-        let (said, folder) = reason.split_once("; see ").unwrap();
-        assert_eq!(said, expected);
-        assert_eq!(s.sh(&format!("cd {folder}; grep -r ''")), "lib/part:value\n");
-        says(&s.text("../bogie/runs/r/report.md"), "the ignored lib");
-        s.bogie(&["rm", "r"]).exits(0);
-        assert!(!s.has("../bogie/worktrees/r"));
-    }
+    let large = "  $ mkdir -p out/lib __pycache__; truncate -s 11M out/lib/big __pycache__/x\n";
+    let s = ignoring_lib(&format!("{WRITES_IGNORED}{large}"), None);
+    s.work(&[]).exits(0);
+    let reason = s.of_items("reason");
+    let folder = reason.strip_prefix("its commit lacks the ignored lib, out/lib; see ").unwrap();
+    assert_eq!(s.sh(&format!("cd {folder}; grep -r ''")), "lib/part:value\n");
+    assert_eq!(s.sh("ls ../bogie/worktrees/r"), "");
+    says(&s.text("../bogie/runs/r/report.md"), &reason);
+    s.bogie(&["rm", "r"]).exits(0);
+    assert!(!s.has("../bogie/worktrees/r"));
+}
+
+#[test]
+fn an_agent_is_told_once_and_the_checkout_that_a_check_needs_stays() {
+    let s = ignoring_lib(WRITES_IGNORED, None);
+    s.work(&["--check", "cat $(cat uses)", "--without", "proof"]).exits(0);
+    let reason = s.of_items("reason");
+    let (said, folder) = reason.split_once("; see ").unwrap();
+    assert_eq!(said, "`cat $(cat uses)` fails in a clean checkout, and its commit lacks the ignored lib");
+    assert_eq!((s.sh(&format!("cd {folder}; cat $(cat uses)")), s.requests().len()), ("value\n".into(), 3));
+}
+
+#[test]
+fn a_parked_item_goes_on_with_its_ignored_files() {
+    let s = ignoring_lib(&format!("{WRITES_IGNORED}  ? Now what?\n"), None);
+    s.work(&[]).exits(3);
+    s.bogie(&["answer", "r", "$ cp lib/part part"]).exits(0);
+    s.work(&[]).exits(0);
+    assert_eq!(s.sh("git show bogie/use:part"), "value\n");
 }
 
 #[test]

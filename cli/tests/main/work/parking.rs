@@ -167,6 +167,15 @@ fn a_check_of_the_run_that_cannot_pass_stops_the_night_after_three_items() {
 }
 
 #[test]
+fn an_item_whose_earlier_items_break_a_check_together_is_paid_for_once() {
+    let s = backlog(&(making("a") + &making("b") + &making("c") + "  after: Make a; Make b\n"));
+    for _ in 0..2 {
+        s.work(&["--max-attempts", "1", "--check", "! ls a b"]).exits(3);
+        assert_eq!((s.of_items("status"), s.requests_of("Make c")), ("complete complete parked".into(), 2));
+    }
+}
+
+#[test]
 fn items_that_a_broken_check_has_parked_go_on_with_their_work_once_it_is_mended() {
     let s = backlog(&(making("a") + "- [ ] Bad\n  $ touch bad\n"));
     let flags = ["--max-attempts", "1", "--check", "test -e mended && ! test -e bad"];

@@ -36,9 +36,6 @@ impl PrivateWorkspaces {
         if let Some(tree) = built_on.filter(|_| workspace.has_overlay()) {
             workspace.touch_files_unlike(&tree).or_log("to mark the files that changed since the set-up");
         }
-        if latest.is_some() {
-            workspace.restore_ignored_work().await?;
-        }
         Ok(workspace)
     }
 

@@ -29,16 +29,13 @@ impl PrivateWorkspace {
     }
 
     /// The ignored files that have been written here, apart from the caches of tools, by their outermost ignored path.
-    pub(super) async fn written_ignored_files(&self) -> Result<BTreeMap<PathBuf, Vec<PathBuf>>> {
+    pub async fn written_ignored_files(&self) -> Result<BTreeMap<PathBuf, Vec<PathBuf>>> {
         let (top, data) = (self.place.top.clone(), self.home.data.clone());
         let mut ignored = blocking(move || Survey::of(&top, &data)).await?.ignored;
         ignored.retain(|path| !self.is_made_by_tool(path));
-        let (top, made, kept) = (self.place.top.clone(), self.place.made(), self.ignored_work_folder());
+        let (top, made) = (self.place.top.clone(), self.place.made());
         blocking(move || {
-            // A file that was put back from its kept copy may have the very time at which the workspace was made.
-            let is_written = |file: &Path, time| time > made || kept.join(file).symlink_metadata().is_ok();
-            let written =
-                ignored.into_iter().map(|path| (path.clone(), written_files(&top, path, &is_written)));
+            let written = ignored.into_iter().map(|path| (path.clone(), written_files(&top, path, made)));
             Ok(written.filter(|(_, files)| !files.is_empty()).collect())
         })
         .await
@@ -58,28 +55,19 @@ impl PrivateWorkspace {
     pub(super) fn is_borrowed(&self, path: &Path) -> bool {
         path.ancestors().any(|above| self.record.borrowed.contains(above))
             && (self.origin_top.join(path).symlink_metadata().is_ok()
-                || written_files(&self.place.top, path.into(), &|_, time| time > self.place.made())
-                    .is_empty())
+                || written_files(&self.place.top, path.into(), self.place.made()).is_empty())
     }
 }
 
-/// The files at or under `path` in `top` that count as written, given when they last changed. The caches of tools never do.
-fn written_files(
-    top: &Path,
-    path: PathBuf,
-    is_written: &impl Fn(&Path, Option<SystemTime>) -> bool,
-) -> Vec<PathBuf> {
+/// The files at or under `path` in `top` that have been written since `time`, apart from the caches of tools.
+fn written_files(top: &Path, path: PathBuf, time: Option<SystemTime>) -> Vec<PathBuf> {
     match top.join(&path).symlink_metadata() {
         Ok(found) if found.is_dir() => {
             let entries = fs::read_dir(top.join(&path)).into_iter().flatten().flatten();
             let inner = entries.map(|entry| path.join(entry.file_name())).filter(|inner| !is_cache(inner));
-            inner.flat_map(|inner| written_files(top, inner, is_written)).collect()
+            inner.flat_map(|inner| written_files(top, inner, time)).collect()
         }
-        Ok(found)
-            if (found.is_file() || found.is_symlink()) && is_written(&path, Some(changed_at(&found))) =>
-        {
-            vec![path]
-        }
+        Ok(found) if (found.is_file() || found.is_symlink()) && Some(changed_at(&found)) > time => vec![path],
         _ => Vec::new(),
     }
 }

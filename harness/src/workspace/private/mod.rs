@@ -39,7 +39,6 @@ pub(crate) use branch::{BranchEnds, BranchTarget, Published};
 pub(crate) use commit::commit_message;
 use git_folder::SharedObjects;
 pub(crate) use ignored_changes::IgnoredBaseline;
-pub(crate) use ignored_work::IgnoredWork;
 pub(crate) use kept::KeptFiles;
 pub(crate) use pool::{PrivateWorkspaces, StepSource, StepTrees};
 use stored::Record;
