@@ -69,6 +69,13 @@ pub(crate) fn replace_json(file: &Path, value: &impl serde::Serialize) -> Result
     std::fs::write(&draft, json).and_then(|()| std::fs::rename(&draft, file)).map_err(Error::at(file))
 }
 
+/// Replaces the file `name` in `folder` with `text`, which only the user can read. No reader sees a part of it.
+pub(crate) fn replace_private(folder: &Path, name: &str, text: &str) -> std::io::Result<()> {
+    let mut file = tempfile::NamedTempFile::new_in(folder)?;
+    std::io::Write::write_all(&mut file, text.as_bytes())?;
+    Ok(file.persist(folder.join(name)).map(drop)?)
+}
+
 /// Whether `name` is safe as the name of a run's or an agent's folder.
 pub(crate) fn is_plain_name(name: &str) -> bool {
     let legal = |byte: u8| byte.is_ascii_alphanumeric() || b"._-".contains(&byte);

@@ -114,6 +114,9 @@ function account({ summary, proofs = [] }: Tracked): string {
 
 const closes = ({ state }: Tracked) => state.issue !== null && `Closes #${state.issue}`;
 
+/** What gives an item's next round a new checkout of the latest work, with the item's change made in it. */
+const rebased = ({ commit }: Tracked) => ({ start: undefined, apply: commit ? [commit] : [], worktree: undefined });
+
 const isFailed = (branch: string) => branch.startsWith("bogie-failed/");
 const ownerOf = ({ key, state }: Tracked, branch: string) => (state.retries && isFailed(branch) ? `${key} ${state.retries}` : key);
 
@@ -169,7 +172,7 @@ class Scheduler {
       if (!passes.has(key)) passes.set(key, (await this.wf.git.check({ commit: start, checks: [check] })).ok);
       if (!passes.get(key)) continue;
       const message = `This check failed without your change too, and has been mended: ${check}\n${REBASED}\n\n${SUM_UP}`;
-      this.nextRound(item, message, { start: undefined, apply: item.commit ? [item.commit] : [], worktree: undefined });
+      this.nextRound(item, message, rebased(item));
     }
   }
 
@@ -740,8 +743,7 @@ class MergeQueue {
   }
 
   sendBack(wf: Wf, item: Tracked, why: string, state: Partial<Progress>) {
-    const rebased = { start: undefined, apply: [item.commit as string], worktree: undefined };
-    return this.scheduler.sendBack(wf, item, `${why}\n${REBASED}`, { ...rebased, ...state });
+    return this.scheduler.sendBack(wf, item, `${why}\n${REBASED}`, { ...rebased(item), ...state });
   }
 }
 

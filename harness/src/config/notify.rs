@@ -1,6 +1,5 @@
 //! The `[notify]` table: who is told of a question, a long wait and the ending.
 
-use std::io::Write;
 use std::path::Path;
 use std::time::Duration;
 
@@ -8,6 +7,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use crate::error::{Error, Result};
+use crate::home::replace_private;
 
 /// The file in a run's folder with the `url` that its flags gave. It is a secret, so no record has it.
 const URL_FILE: &str = "notify-url";
@@ -37,17 +37,13 @@ impl NotifySettings {
 
     /// Moves `url` out of a run's flags, and into a file in the run's `folder` that only the user can read.
     pub fn store_url(&mut self, folder: &Path) -> Result<()> {
-        let (path, url) = (folder.join(URL_FILE), self.url.take());
-        let store = || match url {
-            Some(url) => {
-                let mut file = tempfile::NamedTempFile::new_in(folder)?;
-                file.write_all(url.as_bytes())?;
-                Ok(file.persist(&path).map(drop)?)
-            }
+        let path = folder.join(URL_FILE);
+        let stored = match self.url.take() {
+            Some(url) => replace_private(folder, URL_FILE, &url),
             None if path.exists() => std::fs::remove_file(&path),
             None => Ok(()),
         };
-        store().map_err(Error::at(&path))
+        stored.map_err(Error::at(&path))
     }
 
     /// Takes back what [`store_url`](Self::store_url) has stored.

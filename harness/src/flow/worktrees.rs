@@ -193,13 +193,14 @@ impl Worktrees {
         if published.is_none() && !workspace.is_untouched().await? {
             return Ok(Committed { changes: None, ignored: Vec::new(), folder });
         }
-        let ignored = Vec::from_iter(workspace.written_ignored_files().await?.into_keys());
+        let written = workspace.written_ignored_files().await?;
+        let ignored = Vec::from_iter(written.keys().cloned());
         let needs_folder = match &published {
             Some(published) if !ignored.is_empty() => !stands_alone(&published.commit).await?,
             _ => false,
         };
         if !needs_folder {
-            folder = workspace.keep_ignored_work().await?;
+            folder = workspace.keep_ignored_work(written).await?;
         }
         if published.as_ref().is_none_or(|published| published.is_whole) {
             self.record(FlowEvent::Kept { worktree: name.into(), tree: tree.clone() })?;

@@ -1,13 +1,14 @@
 //! How other processes reach a run: they leave files in its `inbox` folder, which the agent cannot see.
 
 use std::fs::File;
-use std::io::{self, Write};
+use std::io;
 use std::path::{Path, PathBuf};
 use std::time::{Duration, SystemTime};
 
 use serde::{Deserialize, Serialize};
 
 use crate::error::{Error, Result};
+use crate::home::replace_private;
 
 const STOP: &str = "stop";
 /// Marks an inbox whose agent will read no more messages.
@@ -101,13 +102,9 @@ impl Inbox {
     }
 
     fn put(&self, name: &str, text: &str) -> Result<()> {
-        let put = || -> io::Result<()> {
-            std::fs::create_dir_all(&self.0)?;
-            let mut file = tempfile::NamedTempFile::new_in(&self.0)?;
-            file.write_all(text.as_bytes())?;
-            Ok(file.persist(self.0.join(name)).map(drop)?)
-        };
-        put().map_err(Error::at(&self.0))
+        std::fs::create_dir_all(&self.0)
+            .and_then(|()| replace_private(&self.0, name, text))
+            .map_err(Error::at(&self.0))
     }
 
     /// The names of the queued messages, in the order in which they were sent.

@@ -209,8 +209,7 @@ fn lock(file: &File, folder: &Path) -> Result<()> {
                 Err(TryLockError::Error(error)) => return Err(Error::at(folder)(error)),
             }
         }
-        let mut state = State::default();
-        read_if_any(folder)?.iter().for_each(|record| state.apply(&record.event));
+        let state = State::default().after(read_if_any(folder)?.iter().map(|record| &record.event));
         if state.ending().is_none() || began.elapsed() > CLOSING_TIME {
             break;
         }

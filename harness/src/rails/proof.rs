@@ -290,9 +290,8 @@ impl Rail for ProofRail {
     async fn after_run(&self, agent: &View<'_>, ending: &Ending) -> RailResult {
         self.context.trials.release_ignored_files(ending.status == Status::Complete).await?;
         let (advice, mut removed) = (self.store_memo(agent)?, std::mem::take(&mut *self.removed.lock()));
-        let environment = &self.context.environment;
         // The agent may have made one again.
-        removed.retain(|path| !environment.outside_path(&environment.workspace().join(path)).exists());
+        removed.retain(|path| !self.examiner.splitter.workspace.join(path).exists());
         if removed.is_empty() {
             return Ok(advice);
         }

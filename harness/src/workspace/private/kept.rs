@@ -19,6 +19,7 @@ use crate::home::{make_private, replace_json};
 use crate::workspace::files::TINY_BYTES;
 use crate::workspace::snapshot::changed_at;
 use crate::workspace::survey::Survey;
+use crate::workspace::write::refuse_links;
 
 /// The largest file in an ignored folder that is copied.
 const COPIED_FILE_BYTES: u64 = 1 << 20;
@@ -100,7 +101,7 @@ impl KeptFiles {
             if live.is_ok_and(|live| !live.is_dir() && Some(written_at(&live)) > earlier.released) {
                 continue;
             }
-            if !path.ancestors().skip(1).any(|above| lower.join(above).is_symlink()) {
+            if refuse_links(&lower, &path).is_ok() {
                 remove(&lower.join(&path));
             }
             self.record.linked.remove(&path);
