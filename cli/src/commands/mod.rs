@@ -10,6 +10,7 @@ mod flow;
 mod foreground;
 mod history;
 mod inspect;
+mod man;
 mod reflections;
 mod run;
 mod schema;
@@ -118,6 +119,8 @@ pub enum Command {
         folder on $fpath; for fish, as ~/.config/fish/completions/bogie.fish."
     )]
     Completions(completions::CompletionsArgs),
+    /// Write the manual pages into a folder
+    Man(man::ManArgs),
 }
 
 /// Runs `command`, and returns the process's exit code.
@@ -154,6 +157,7 @@ pub async fn execute(command: Command) -> Result<u8, Error> {
         Command::Doctor(args) => inspect::doctor(home, args).await,
         Command::Demo(args) => demo::execute(home, args).await,
         Command::Completions(args) => completions::execute(Cli::command(), args).map(success),
+        Command::Man(args) => man::execute(Cli::command(), args).map(success),
     }
 }
 

@@ -95,3 +95,11 @@ fn a_run_outlives_the_reader_of_its_progress() {
 fn completions_cover_the_commands() {
     says(&Scenario::new().bogie(&["completions", "bash"]).exits(0).stdout, "--allow-host");
 }
+
+#[test]
+fn each_command_has_a_manual_page() {
+    let s = Scenario::new();
+    s.bogie(&["man", "pages"]).exits(0);
+    says(&s.read("pages/bogie.1"), "unattended");
+    says(&s.read("pages/bogie-flow-run.1"), r"\-\-allow\-host");
+}
