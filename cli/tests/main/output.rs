@@ -100,6 +100,6 @@ fn completions_cover_the_commands() {
 fn each_command_has_a_manual_page() {
     let s = Scenario::new();
     s.bogie(&["man", "pages"]).exits(0);
-    says(&s.read("pages/bogie.1"), "unattended");
-    says(&s.read("pages/bogie-flow-run.1"), r"\-\-allow\-host");
+    says(&s.text("pages/bogie.1"), "unattended");
+    says(&s.text("pages/bogie-flow-run.1"), r"\-\-allow\-host");
 }
