@@ -21,14 +21,39 @@ use render::terminal::{self, BAD};
 
 fn main() -> ExitCode {
     bogie_harness::init();
-    let command = Cli::parse_from(arguments()).command;
+    let words = arguments();
+    let wants_json = words.iter().take_while(|word| *word != "--").any(|word| word == "--json");
+    let command = match Cli::try_parse_from(words) {
+        Ok(cli) => cli.command,
+        Err(error) => {
+            if wants_json && error.use_stderr() {
+                let text = error.to_string();
+                print_failure(
+                    "refused",
+                    text.trim_start_matches("error: ").split("\n\n").next().unwrap_or_default(),
+                );
+            }
+            error.exit()
+        }
+    };
     let code = run(command).unwrap_or_else(|error| {
         let cause = bogie_harness::without_keys(&error.to_string());
         terminal::eprint(format_args!("{BAD}error:{BAD:#} {}\n", terminal::sanitize(&cause)));
+        if wants_json {
+            print_failure(if error.is_refusal() { "refused" } else { "failed" }, &cause);
+        }
         if error.is_refusal() { 2 } else { 1 }
     });
     tracing::debug!(code, "exiting");
     ExitCode::from(code)
+}
+
+/// Gives a script that asked for JSON an object to read, although the command did not get as far as its own.
+fn print_failure(status: &str, reason: &str) {
+    let failure = serde_json::json!({"status": status, "reason": bogie_harness::without_keys(reason)});
+    if let Err(error) = terminal::print_json(&failure) {
+        tracing::debug!(%error, "cannot print the failure as JSON");
+    }
 }
 
 /// Runs `command`, and returns the process's exit code.

@@ -5,6 +5,7 @@ use std::time::Duration;
 
 use bogie_harness::{ContextStrategy, Effort, Error, Launch};
 use bogie_rail::Usd;
+pub use bogie_rail::duration::parse as parse_duration;
 use clap::{Args, ValueEnum};
 
 /// The flags that choose JSON output.
@@ -136,7 +137,7 @@ pub struct WorkspaceOptions {
     /// The workspace [default: the current folder]
     #[arg(short = 'C', value_name = "DIR")]
     workspace: Option<PathBuf>,
-    /// coder (the default), explorer, planner, reviewer, tester, minimal, or one in .bogie/roles
+    /// coder (the default), explorer, planner, reviewer, tester, minimal, or one in .bogie/roles or .claude/agents
     #[arg(long, value_name = "NAME")]
     role: Option<String>,
     /// `off` lets commands do whatever you can
@@ -280,9 +281,4 @@ pub fn parse_dollars(text: &str) -> Result<Usd, String> {
         .parse::<f64>()
         .map_err(|_| "write an amount such as 2.50".to_owned())?
         .try_into()
-}
-
-/// Parses a duration such as `90s` or `2h`. A bare number is in seconds.
-pub fn parse_duration(text: &str) -> Result<Duration, humantime::DurationError> {
-    text.parse().map(Duration::from_secs).or_else(|_| humantime::parse_duration(&text.to_lowercase()))
 }

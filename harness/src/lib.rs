@@ -34,6 +34,7 @@ mod backlog;
 mod clients;
 mod config;
 mod exam;
+mod prompts;
 mod telemetry;
 
 mod environment;
@@ -43,9 +44,11 @@ mod workspace;
 
 mod error;
 mod file_stamps;
+mod front_matter;
 mod home;
 mod image;
 mod open_files;
+mod plain_commands;
 mod repository;
 mod secrets;
 mod shell_syntax;
@@ -55,6 +58,7 @@ mod tool_names;
 mod unconfined;
 mod variables;
 
+pub use config::import::ImportSettings;
 pub use config::{
     BacklogSource, ContextStrategy, Effort, ReflectionSettings, SandboxSettings, Settings, WorkSettings,
 };
@@ -70,14 +74,19 @@ pub use workspace::{UndoOutcome, UndoRequest};
 #[doc(hidden)]
 pub use {
     agent::{Approval, ApprovalRequest, Approver},
+    config::grants::Grant,
+    config::import::{ImportNote, ImportStatus},
     config::trust,
     exam::WeakenedTest,
     history::{Cursor, Removal, Tail, UsageRow, UsageSum},
+    image::Attachment,
     inspect::{
         ConfigBundle, Description, Draft, EffectiveConfig, Finding, Flows, RailCost, SandboxOutput, Subject,
         Verification, add_options_to_schema, built_in_rail, confine, default_options, describe, doctor,
-        lessons, verify,
+        expand_command, lessons, run_as_user, verify,
     },
+    plain_commands::command_prefixes,
+    prompts::commands::CustomCommand,
     providers::{chat_messages, key_variables, without_keys, without_secrets},
     proxy::{Proxy, ProxyAddress},
     runtime::{SessionOptions, SessionResources},

@@ -16,8 +16,9 @@ use crate::config::{BacklogSource, BegunBacklog, DEFAULT_MAX_WAIT, Settings};
 use crate::environment::{self, LocalEnvironment};
 use crate::error::{Error, LogFailure, Result, blocking};
 use crate::flow::{FlowInvocation, FlowRun};
-use crate::history::{History, REPORT, Summary};
+use crate::history::{CHAT_MARK, History, REPORT, Summary};
 use crate::home::Home;
+use crate::image::Attachment;
 use crate::journal::inbox::Inbox;
 use crate::journal::{self, Journal, JournalContents};
 use crate::notify::Notifier;
@@ -268,11 +269,21 @@ impl Run {
         };
         let mut events = Box::pin(config.enter_workspace(earlier.as_ref(), &before, show)).await?;
         events.extend(first_events(&inbox, &before, message, invocation.as_ref())?);
+        let attached = |Attachment { name, image }| Event::Attached { name, image };
+        events.extend(launch.session.attachments.iter().cloned().map(attached));
+        if launch.session.approver.is_some() {
+            // A chat takes its run up at each message, and the user needs to hear of a problem only once.
+            config.config.warnings.retain(|warning| !before.warnings().contains(warning));
+            if invocation.is_none() {
+                std::fs::write(folder.join(CHAT_MARK), "").or_log("to mark the run as a chat");
+            }
+        }
         config.flags.notify.store_url(&folder)?;
         let recorded_settings = serde_json::to_value(&config.flags).map_err(Error::refused)?;
         let resources = start_resources(&config, &folder, &records, supervisor).await?;
         let trace = config.shared.trace.clone();
         let mut warnings = config.config.warnings.clone();
+        warnings.extend(config.denied_files_warning());
         warnings.extend(trace.begin(id, &config.config.settings).err());
         let skipped = damaged.iter().take(DAMAGED_LINES_NAMED);
         warnings.extend(skipped.map(|line| format!("line {line} of the journal is damaged and was skipped")));

@@ -44,6 +44,15 @@ pub(crate) fn program(word: &str) -> &str {
     Path::new(word).file_name().and_then(|name| name.to_str()).unwrap_or(word)
 }
 
+pub(crate) fn is_wrapper(program: &str) -> bool {
+    WRAPPERS.contains(&program)
+}
+
+/// The letters of a word such as `-rf`, if it is a group of short flags.
+pub(crate) fn short_flags(word: &str) -> Option<&str> {
+    word.strip_prefix('-').filter(|rest| !rest.is_empty() && rest.chars().all(|c| c.is_ascii_alphabetic()))
+}
+
 /// The programs that `script` certainly names, without guesses at a wrapper's arguments.
 pub(crate) fn programs(script: &str) -> Vec<String> {
     let commands = Script::parse(script).commands.into_iter().filter(|command| command.certain);
@@ -55,6 +64,40 @@ impl Script {
         let mut script = Self::default();
         script.read(Some(&replace_masks(source, SECRET)), 0);
         script
+    }
+
+    /// The words of each command in `source`, if it is only a list or a pipeline of such commands: with no variable,
+    /// substitution or brace to expand, and no output to a file.
+    pub fn plain(source: &str) -> Option<Vec<Vec<String>>> {
+        let source = &replace_masks(source, SECRET).replace("\\\n", "");
+        let mut parser = Parser::new();
+        parser.set_language(&tree_sitter_bash::LANGUAGE.into()).ok()?;
+        let tree = parser.parse(source, None).filter(|tree| !tree.root_node().has_error())?;
+        let mut commands = Vec::new();
+        let mut nodes = vec![tree.root_node()];
+        while let Some(node) = nodes.pop() {
+            let text = &source[node.byte_range()];
+            match node.kind() {
+                "command" => commands.push(words_of(node, source).into_iter().collect::<Option<Vec<_>>>()?),
+                "file_redirect" if regex_is_match!(r"^([12&]?>\s*/dev/null|[12]?>&[12])$", text) => continue,
+                "word" if !text.contains(['{', '`', '$']) => {}
+                "program"
+                | "list"
+                | "pipeline"
+                | "redirected_statement"
+                | "command_name"
+                | "comment"
+                | "number"
+                | "string"
+                | "string_content"
+                | "raw_string"
+                | "concatenation" => {}
+                _ => return None,
+            }
+            nodes.extend(node.named_children(&mut node.walk()));
+        }
+        Some(commands)
+            .filter(|commands| !commands.is_empty() && commands.iter().all(|words| !words.is_empty()))
     }
 
     fn add_unknown(&mut self) {

@@ -37,32 +37,42 @@ pub fn parse_toml<T: serde::de::DeserializeOwned>(path: &Path, text: &str) -> Re
     })
 }
 
-/// The YAML at the top of a Markdown file, if it has any, and the rest of its text.
-pub(crate) fn front_matter<T: Default + serde::de::DeserializeOwned>(
-    path: &Path,
-    text: &str,
-) -> Result<(T, String)> {
-    let is_fence = |line: &&str| line.trim() == "---";
-    let blank = text.lines().take_while(|line| line.trim().is_empty()).count();
-    let lines: Vec<&str> = text.lines().skip(blank).collect();
-    let (yaml, body) = match lines.split_first().filter(|(first, _)| is_fence(first)) {
-        None => (&[][..], &lines[..]),
-        Some((_, rest)) => {
-            let unclosed = || parse_error(path, blank + 1, "the front matter has no closing `---`");
-            let end = rest.iter().position(is_fence).ok_or_else(unclosed)?;
-            (&rest[..end], &rest[end + 1..])
-        }
+/// Parses `text` as JSON, which may have comments and trailing commas. An error names `path` and the line.
+pub(crate) fn parse_json<T: serde::de::DeserializeOwned>(path: &Path, text: &str) -> Result<T> {
+    jsonc_parser::parse_to_serde_value(text, &Default::default())
+        .map_err(|error| parse_error(path, error.line_display(), &error.kind().to_string()))
+}
+
+/// Reads a Markdown file whose text may be sent to a model. With a `root`, no link may lead out of that folder, or
+/// to another kind of file.
+pub(crate) fn read_markdown(path: &Path, root: Option<&Path>) -> Result<String> {
+    let real = path.canonicalize().map_err(Error::in_file(path))?;
+    let is_markdown = real.extension().is_some_and(|ending| ending.eq_ignore_ascii_case("md"));
+    if !real.is_file() || root.is_some_and(|root| !real.starts_with(root) || !is_markdown) {
+        return Err(Error::in_file(path)("it is not a Markdown file inside the repository"));
+    }
+    read_text(path)
+}
+
+/// `text` as it was before a web page or a word processor had it: with plain spaces, quotes and hyphens, and without
+/// invisible characters. A rule that is pasted from there must still match.
+pub(crate) fn plain_characters(text: &str) -> String {
+    let text = lazy_regex::regex_replace_all!(r"[\u{200b}-\u{200f}\u{2060}\u{feff}\u{ad}]", text, "");
+    let plain = |c: char| match c {
+        '\u{2018}' | '\u{2019}' => '\'',
+        '\u{201c}' | '\u{201d}' => '"',
+        '\u{2010}' | '\u{2011}' | '\u{2212}' => '-',
+        c if c.is_whitespace() => ' ',
+        c => c,
     };
-    let front = serde_saphyr::from_str::<Option<T>>(&yaml.join("\n")).map_err(|error| {
-        let line = error.location().map_or(1, |location| location.line() as usize);
-        let message = error.without_snippet().to_string();
-        parse_error(path, blank + 1 + line, message.split(" at line ").next().unwrap_or_default())
-    })?;
-    Ok((front.unwrap_or_default(), body.join("\n")))
+    let text = String::from_iter(text.chars().map(plain));
+    // A dash stands for the two hyphens of a long option, and for the one of a short one.
+    let text = lazy_regex::regex_replace_all!(r" [\u{2013}\u{2014}](\w{3})", &text, " --$1");
+    text.replace(['\u{2013}', '\u{2014}'], "-")
 }
 
 /// A parser's error about `line` of `path`.
-fn parse_error(path: &Path, line: usize, message: &str) -> Error {
+pub(crate) fn parse_error(path: &Path, line: usize, message: &str) -> Error {
     Error::refused(format!("{}:{line}: {}", path.display(), with_suggestion(message)))
 }
 
@@ -98,12 +108,13 @@ pub(crate) enum OneOrMany {
     Many(Vec<String>),
 }
 
-pub(crate) fn one_or_many<'de, D: serde::Deserializer<'de>>(
+/// Reads a list that may also be written as its only entry.
+pub(crate) fn one_or_many<'de, D: serde::Deserializer<'de>, T: From<String>>(
     deserializer: D,
-) -> Result<Vec<String>, D::Error> {
+) -> Result<Vec<T>, D::Error> {
     Ok(match OneOrMany::deserialize(deserializer)? {
-        OneOrMany::One(text) => vec![text],
-        OneOrMany::Many(texts) => texts,
+        OneOrMany::One(text) => vec![text.into()],
+        OneOrMany::Many(texts) => texts.into_iter().map(Into::into).collect(),
     })
 }
 

@@ -9,10 +9,40 @@ pub(crate) const OUTSIDE: &str = "outside";
 /// The tool with which a model waits for a background job.
 pub(crate) const WAIT_JOB: &str = "wait_job";
 /// Which of these a model gets depends on the model, so a rule about one is about all.
-const EDITORS: [&str; 3] = ["write", "edit", "apply_patch"];
+pub(crate) const EDITORS: [&str; 3] = ["write", "edit", "apply_patch"];
+/// Claude Code's tools that Bogie has too, each with Bogie's own. The first name for a tool is its usual one.
+pub(crate) const CLAUDE_TOOLS: [(&str, &[&str]); 13] = [
+    ("Bash", &["bash"]),
+    ("Read", &["read"]),
+    ("Edit", &["edit", "apply_patch"]),
+    ("Write", &["write", "apply_patch"]),
+    ("MultiEdit", &["edit", "apply_patch"]),
+    ("Grep", &["grep"]),
+    ("Glob", &["glob"]),
+    ("LS", &["glob"]),
+    ("Task", &["task", "flow"]),
+    ("Agent", &["task", "flow"]),
+    ("WebFetch", &["web_fetch"]),
+    ("TodoWrite", &["plan"]),
+    ("LSP", &["lsp"]),
+];
+/// Other harnesses' names for the built-in roles, in lower case.
+pub(crate) const ROLE_ALIASES: [(&str, &str); 5] = [
+    ("general-purpose", "coder"),
+    ("general", "coder"),
+    ("explore", "explorer"),
+    ("plan", "planner"),
+    ("code-reviewer", "reviewer"),
+];
 /// Every provider's limit on a tool's name.
 const NAME_BYTES: usize = 64;
 const SERVER_NAME_BYTES: usize = 24;
+
+/// Bogie's tools for those of Claude Code whose names are `wanted`.
+pub(crate) fn claude_tool(wanted: impl Fn(&str) -> bool) -> Vec<String> {
+    let tools = CLAUDE_TOOLS.iter().filter(|(theirs, _)| wanted(theirs)).flat_map(|(_, ours)| *ours);
+    tools.map(|tool| (*tool).into()).collect()
+}
 
 /// Whether a rule that names `entry` applies to `tool`.
 pub(crate) fn names_tool(entry: &str, tool: &str) -> bool {

@@ -8,7 +8,9 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use crate::{Amount, Ending, Evaluation, FlowEvent, Output, Prefix, Purpose, Reply, Rewrite, Spend, Usd};
+use crate::{
+    Amount, Ending, Evaluation, FlowEvent, Image, Output, Prefix, Purpose, Reply, Rewrite, Spend, Usd,
+};
 
 /// An event and its time.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -92,6 +94,13 @@ pub enum Event {
         /// Names a message that was queued, so that it is delivered only once.
         #[serde(default, skip_serializing_if = "Option::is_none")]
         queued: Option<String>,
+    },
+    /// A person gave a picture with their last message.
+    Attached {
+        /// What the picture is called, such as its file.
+        name: String,
+        /// The picture.
+        image: Image,
     },
     /// The harness told the model something.
     Note {

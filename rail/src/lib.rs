@@ -10,6 +10,8 @@
 mod arguments;
 mod budget;
 mod context;
+#[doc(hidden)]
+pub mod duration;
 mod ending;
 mod evaluation;
 mod event;

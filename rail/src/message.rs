@@ -18,6 +18,8 @@ const IMAGE_TOKENS: u64 = 8_000;
 pub enum Message {
     /// A person's own words.
     User(String),
+    /// A picture that a person gave with the words before it, and a name that no other has.
+    Image(String, Image),
     /// Something that the harness tells the model.
     Note(String),
     /// One reply of the model.
@@ -45,6 +47,7 @@ impl Message {
         let framed = |bytes: usize| bytes as u64 + FRAMING_TOKENS;
         match self {
             Self::User(text) | Self::Note(text) => framed(text.len()),
+            Self::Image(..) => framed(0) + IMAGE_TOKENS,
             Self::Assistant(blocks) => blocks
                 .iter()
                 .map(|block| match block {

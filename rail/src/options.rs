@@ -148,19 +148,18 @@ fn unmet_requirement(schema: &Value, value: &Value) -> Option<String> {
 }
 
 fn unmet_by_text(schema: &Value, text: Option<&str>) -> Option<String> {
-    match (text, schema["examples"].get(0)) {
-        (None, Some(example)) => Some(format!("a string such as {example}")),
-        (None, None) => Some("a string".into()),
-        (Some(text), _) if text.trim().is_empty() && schema["minLength"].as_u64() > Some(0) => {
+    match text {
+        None => Some("a string".into()),
+        Some(text) if text.trim().is_empty() && schema["minLength"].as_u64() > Some(0) => {
             Some("some text".into())
         }
-        (Some(_), _) => None,
+        Some(_) => None,
     }
 }
 
-/// An option that is a length of time, written as `"90s"` or `"2h"`. It is more than 0 and at most a day.
+/// An option that is a length of time, written as `"90s"`, `"2h"` or a number of seconds. It is more than 0 and at most a day.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(try_from = "String", into = "String")]
+#[serde(try_from = "Value", into = "String")]
 pub struct Timeout(pub Duration);
 
 impl Timeout {
@@ -170,15 +169,15 @@ impl Timeout {
     }
 }
 
-impl TryFrom<String> for Timeout {
+impl TryFrom<Value> for Timeout {
     type Error = String;
 
-    fn try_from(text: String) -> Result<Self, String> {
-        match humantime::parse_duration(&text) {
+    fn try_from(value: Value) -> Result<Self, String> {
+        match crate::duration::of_value(&value) {
             Ok(time) if !time.is_zero() && time <= Duration::from_hours(24) => Ok(Self(time)),
-            _ => Err(format!(
-                "write a time above 0 and up to \"24h\", such as \"90s\" or \"5m\", not {text:?}"
-            )),
+            _ => {
+                Err(format!("write a time above 0 and up to \"24h\", such as \"90s\" or \"5m\", not {value}"))
+            }
         }
     }
 }
@@ -201,7 +200,7 @@ impl JsonSchema for Timeout {
     }
 
     fn json_schema(_: &mut SchemaGenerator) -> Schema {
-        json_schema!({"type": "string", "examples": ["90s", "5m"]})
+        json_schema!({"anyOf": [{"type": "string"}, {"type": "number", "minimum": 0}], "examples": ["90s", "5m"]})
     }
 }
 
@@ -250,7 +249,10 @@ mod tests {
             (json!({"count": 10}), "`count` must be a whole number from 0 to 9, not 10"),
             (json!({"count": "3"}), "`count` must be a whole number from 0 to 9, not \"3\""),
             (json!({"prompt": " "}), "`prompt` must be some text, not \" \""),
-            (json!({"timeout": 30}), "`timeout` must be a string such as \"90s\", not 30"),
+            (
+                json!({"timeout": true}),
+                "`timeout`: write a time above 0 and up to \"24h\", such as \"90s\" or \"5m\", not true",
+            ),
             (json!({"style": "loud"}), "`style` must be one of \"short\", \"long\", not \"loud\""),
             (
                 json!({"timeout": "0s"}),

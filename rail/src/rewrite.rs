@@ -20,6 +20,7 @@ pub enum Rewrite {
     /// The messages themselves stay as they are.
     AlternateRoles,
     /// Put other text in the place of some results, and of their images. This costs nothing if the model has seen none of them.
+    /// A person's picture can be named too, and becomes a note.
     Results {
         /// The new text for each call's id.
         texts: BTreeMap<String, String>,
@@ -54,6 +55,11 @@ impl Rewrite {
                         seen |= Some(index) < last_reply;
                         let output = Output { error: output.error, ..Output::text(text) };
                         *message = Arc::new(Message::Result(id.clone(), output));
+                    } else if let Message::Image(id, _) = &**message
+                        && let Some(text) = texts.get(id)
+                    {
+                        seen |= Some(index) < last_reply;
+                        *message = Arc::new(Message::Note(text.clone()));
                     }
                 }
                 if !seen {

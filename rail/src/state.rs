@@ -131,6 +131,10 @@ impl State {
                 self.last_queued = queued.clone().or(self.last_queued.take());
                 self.say(Message::User(text.clone()));
             }
+            Event::Attached { image, .. } => {
+                let id = format!("image-{}-{}", self.turns, self.messages.len() + self.held.len());
+                self.say(Message::Image(id, image.clone()));
+            }
             Event::Note { rail, text } => {
                 if self.queued_notes.first().is_some_and(|note| note.rail == *rail && note.text == *text) {
                     self.queued_notes.remove(0);

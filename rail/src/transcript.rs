@@ -70,7 +70,9 @@ pub fn breaks_alternation(messages: &[Arc<Message>]) -> bool {
     let is_sent = |message: &&Arc<Message>| !message.is_empty_reply();
     let sent = Vec::from_iter(messages.iter().filter(is_sent));
     sent.array_windows().any(|[before, message]| match &***message {
-        Message::User(_) | Message::Note(_) => !matches!(***before, Message::Assistant(_)),
+        Message::User(_) | Message::Note(_) | Message::Image(..) => {
+            !matches!(***before, Message::Assistant(_))
+        }
         Message::Result(_, output) => !output.images.is_empty(),
         Message::Assistant(_) => false,
     })

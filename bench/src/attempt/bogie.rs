@@ -156,9 +156,11 @@ fn script(
     Ok(format!("exec bash {}", quoted(&environment.private_path("agent.sh"))))
 }
 
-/// Bogie's `config.toml`, with the environment's limits on what the agent's tools can read added to it.
+/// Bogie's `config.toml`, with the environment's limits on what the agent's tools can read added to it, and
+/// with the user's personal files for other agents left out.
 fn confine_config(config: &str, environment: &Environment<'_>) -> Result<String> {
     let mut config: toml::Table = config.parse().map_err(Error::other)?;
+    config.insert("import".into(), toml::toml! { personal = false }.into());
     let policy = environment.policy(Actor::Bogie);
     let sandbox = config.entry("sandbox").or_insert(toml::Table::new().into()).as_table_mut();
     let sandbox = sandbox.ok_or_else(|| Error::failed("`sandbox` in config.toml must be a table"))?;

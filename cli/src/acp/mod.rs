@@ -39,8 +39,12 @@ pub async fn serve(home: &Home, settings: Settings) -> Result<(), Error> {
             on_receive_request!(),
         )
         .on_receive_request(
-            async |request: acp::NewSessionRequest, reply, _| {
-                reply.respond_with_result(server.create(request))
+            async |request: acp::NewSessionRequest, reply, editor: EditorConnection| {
+                let created = server.create(request);
+                let session = created.as_ref().ok().map(|created| server.session(&created.session_id));
+                reply.respond_with_result(created)?;
+                // The editor can place the commands only once it knows the session.
+                session.map_or(Ok(()), |session| session?.announce_commands(&editor))
             },
             on_receive_request!(),
         )
@@ -71,7 +75,8 @@ pub async fn serve(home: &Home, settings: Settings) -> Result<(), Error> {
                     .session(&request.session_id)
                     .and_then(|session| session.prompt(&request.prompt, editor.clone()))
                 {
-                    Ok(turn) => editor.spawn(async move { reply.respond_with_result(turn.await) }),
+                    Ok(Some(turn)) => editor.spawn(async move { reply.respond_with_result(turn.await) }),
+                    Ok(None) => reply.respond(acp::PromptResponse::new(acp::StopReason::EndTurn)),
                     Err(error) => reply.respond_with_error(error),
                 }
             },
@@ -111,7 +116,7 @@ fn capabilities() -> acp::InitializeResponse {
     let capabilities = acp::AgentCapabilities::new()
         .load_session(true)
         .mcp_capabilities(acp::McpCapabilities::new().http(true))
-        .prompt_capabilities(acp::PromptCapabilities::new().embedded_context(true))
+        .prompt_capabilities(acp::PromptCapabilities::new().embedded_context(true).image(true))
         .session_capabilities(acp::SessionCapabilities::new().list(acp::SessionListCapabilities::new()));
     acp::InitializeResponse::new(ProtocolVersion::V1)
         .agent_capabilities(capabilities)
@@ -202,6 +207,7 @@ impl AcpServer {
         }
         let session = self.register(conversation, config);
         session.replay(editor)?;
+        session.announce_commands(editor)?;
         Ok(acp::LoadSessionResponse::new().modes(session.modes()))
     }
 

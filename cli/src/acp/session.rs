@@ -3,13 +3,14 @@
 use std::sync::Arc;
 
 use agent_client_protocol::v1::schema as acp;
-use bogie_harness::{EffectiveConfig, Error, Summary};
+use bogie_harness::{Attachment, CustomCommand, EffectiveConfig, Error, Summary};
 use bogie_rail::{Event, Limit, Status};
 use parking_lot::{Mutex, MutexGuard};
 use tokio::sync::mpsc;
 
 use super::updates::UpdateTranslator;
 use super::{AcpResult, EditorConnection, protocol_error, refused};
+use crate::conversation::commands::{SHARED_COMMANDS, SlashCommand, expect_no_command, with_custom};
 use crate::conversation::{
     ApprovalDecision, ApprovalPrompt, Conversation, PermissionMode, Task, TaskHandle, TaskUpdate,
 };
@@ -85,15 +86,49 @@ impl Session {
         editor.send_notification(acp::SessionNotification::new(self.id.clone(), update))
     }
 
-    /// Starts a task for the prompt, and returns a future that forwards its updates until it ends.
+    /// Tells the editor which slash commands there are.
+    pub fn announce_commands(&self, editor: &EditorConnection) -> AcpResult<()> {
+        let available = |SlashCommand { name, argument, about }| {
+            let input =
+                acp::AvailableCommandInput::Unstructured(acp::UnstructuredCommandInput::new(argument));
+            acp::AvailableCommand::new(name, about).input((!argument.is_empty()).then_some(input))
+        };
+        let commands =
+            with_custom(&SHARED_COMMANDS, &self.state().config.commands).into_iter().map(available).collect();
+        self.send(
+            acp::SessionUpdate::AvailableCommandsUpdate(acp::AvailableCommandsUpdate::new(commands)),
+            editor,
+        )
+    }
+
+    /// The answer to `text` if that is a built-in slash command. It refuses an unknown one.
+    fn answer_command(&self, text: &str) -> Result<Option<String>, Error> {
+        let Some((name, argument)) = CustomCommand::split(text) else { return Ok(None) };
+        let SessionState { conversation, config, updates, .. } = &mut *self.state();
+        let is_shared = SHARED_COMMANDS.iter().any(|command| command.name == name);
+        let answer = is_shared
+            .then(|| conversation.run_shared_command(&name, argument, &updates.state))
+            .transpose()?;
+        *config = conversation.config()?;
+        if !is_shared && CustomCommand::named(&config.commands, &name).is_none() {
+            expect_no_command(&name, &with_custom(&SHARED_COMMANDS, &config.commands))?;
+        }
+        Ok(answer)
+    }
+
+    /// Starts a task for the prompt, and returns a future that forwards its updates until it ends. A built-in slash
+    /// command is answered at once, and has none.
     pub fn prompt(
         self: Arc<Self>,
         blocks: &[acp::ContentBlock],
         editor: EditorConnection,
-    ) -> AcpResult<impl Future<Output = AcpResult<acp::PromptResponse>> + use<>> {
+    ) -> AcpResult<Option<impl Future<Output = AcpResult<acp::PromptResponse>> + use<>>> {
         let busy = self.expect_idle()?;
-        let text = prompt_text(blocks)?;
+        let (text, attachments) = read_prompt(blocks)?;
         self.replay(&editor)?;
+        if let Some(answer) = self.answer_command(&text).map_err(protocol_error)? {
+            return self.send(super::updates::notice(&answer), &editor).map(|()| None);
+        }
         let (sender, mut updates) = mpsc::unbounded_channel();
         let busy = Mutex::new(Some(busy));
         let sink = Arc::new(move |update| {
@@ -105,19 +140,22 @@ impl Session {
         {
             let state = &mut *self.state();
             state.updates.skip_echo_of(&text);
+            state.conversation.session_options.attachments = attachments;
             state.task = Some(state.conversation.spawn_task(
                 &tokio::runtime::Handle::current(),
                 Task::Message(text),
                 sink,
             ));
         }
-        Ok(async move {
+        Ok(Some(async move {
             loop {
                 match updates.recv().await {
                     Some(TaskUpdate::Event(event)) => self.show(&event, &editor)?,
                     Some(TaskUpdate::Approval(prompt)) => {
                         editor.spawn(self.clone().request_permission(*prompt, editor.clone()))?
                     }
+                    // An editor may answer questions by itself, so it is never asked to widen the sandbox.
+                    Some(TaskUpdate::Access(prompt)) => prompt.answer(ApprovalDecision::Deny(String::new())),
                     Some(TaskUpdate::Ended(ended, undelivered)) => {
                         for text in undelivered {
                             self.send(
@@ -130,7 +168,7 @@ impl Session {
                     None => return Err(protocol_error(Error::Failed("the run ended without a word".into()))),
                 }
             }
-        })
+        }))
     }
 
     async fn request_permission(
@@ -214,8 +252,9 @@ impl Session {
     }
 }
 
-/// Joins a prompt's blocks into one message. The contents of embedded files come after the text.
-fn prompt_text(blocks: &[acp::ContentBlock]) -> AcpResult<String> {
+/// Joins a prompt's blocks into one message and its pictures. The contents of embedded files come after the text.
+fn read_prompt(blocks: &[acp::ContentBlock]) -> AcpResult<(String, Vec<Attachment>)> {
+    let mut pictures = Vec::new();
     let mut words = String::new();
     let mut files = String::new();
     let name = |uri: &str| {
@@ -236,15 +275,20 @@ fn prompt_text(blocks: &[acp::ContentBlock]) -> AcpResult<String> {
                 words += &format!(" @{} ", name(&file.uri));
                 files += &format!("\n\n<file name={:?}>\n{}\n</file>", name(&file.uri), file.text);
             }
-            _ => {
-                return Err(refused(
-                    "a prompt can hold text and files of text, but no image, sound or other bytes",
-                ));
+            acp::ContentBlock::Image(image) => {
+                let name = image.uri.as_deref().map_or("from the editor".into(), name);
+                pictures.push(Attachment::decode(&name, &image.data).map_err(protocol_error)?);
             }
+            acp::ContentBlock::Resource(acp::EmbeddedResource {
+                resource: acp::EmbeddedResourceResource::BlobResourceContents(file),
+                ..
+            }) => pictures.push(Attachment::decode(&name(&file.uri), &file.blob).map_err(protocol_error)?),
+            _ => return Err(refused("a prompt can hold text, files of text and pictures, but no sound")),
         }
     }
     match words.trim() {
-        "" => Err(refused("the prompt is empty")),
-        words => Ok(words.to_owned() + &files),
+        "" if pictures.is_empty() => Err(refused("the prompt is empty")),
+        "" => Ok(("Look at this picture.".into(), pictures)),
+        words => Ok((words.to_owned() + &files, pictures)),
     }
 }

@@ -14,7 +14,7 @@ use crate::render::terminal::{counted, one_line};
 /// The state needed to translate one session's events, in order.
 #[derive(Default)]
 pub struct UpdateTranslator {
-    state: State,
+    pub state: State,
     turn: TurnTracker,
     has_streamed: bool,
     /// The prompt that the editor has already shown, and which must not be sent back to it.
@@ -78,9 +78,12 @@ impl UpdateTranslator {
             Event::User { text, .. }
                 if self
                     .echoed_prompt
-                    .take_if(|prompt| bogie_harness::without_secrets(prompt) == *text)
+                    .take_if(|prompt| {
+                        prompt.starts_with('/') || bogie_harness::without_secrets(prompt) == *text
+                    })
                     .is_some() => {}
             Event::User { text, .. } => updates.push(UserMessageChunk(chunk(text))),
+            Event::Attached { .. } => {}
             Event::Delta { text } => {
                 self.has_streamed = true;
                 updates.push(AgentMessageChunk(chunk(text)));

@@ -1,56 +1,45 @@
 //! Slash commands.
 
-use bogie_harness::{EffectiveConfig, Error, History, UndoRequest};
-use bogie_rail::{Status, suggest};
+use bogie_harness::{CustomCommand, EffectiveConfig, Error, Grant, History, UndoRequest};
+use bogie_rail::Status;
 
 use super::keys::KEYS;
 use super::screen::wrapped;
 use super::{Chat, OpenRun, diff};
+use crate::conversation::commands::{SHARED_COMMANDS, SlashCommand, expect_no_command, slash, with_custom};
 use crate::conversation::{Conversation, PermissionMode, Task};
 use crate::render::summary::file_list;
 use crate::render::terminal::{ACCENT, one_line};
 
-/// A slash command, as the help and the completion menu list it.
-pub struct SlashCommand {
-    pub name: &'static str,
-    /// Its argument, in brackets if it can be left out, or empty if it takes none.
-    argument: &'static str,
-    pub about: &'static str,
-}
-
-const fn slash(name: &'static str, argument: &'static str, about: &'static str) -> SlashCommand {
-    SlashCommand { name, argument, about }
-}
-
-pub const COMMANDS: [SlashCommand; 14] = [
+/// The commands that only the chat has.
+const COMMANDS: [SlashCommand<'_>; 15] = [
     slash("help", "", "List the commands and keys"),
     slash("mode", "NAME", "Work freely (auto), ask before each change (ask), or only plan"),
     slash("plan", "[TASK]", "Plan without being able to write"),
-    slash("model", "[NAME [URL]]", "Show the model, or use another"),
     slash("role", "NAME", "Go on as another kind of agent"),
     slash("goal", "[TEXT|off]", "Work until a judge finds this true; off also drops the checks"),
     slash("check", "COMMAND", "From now on, be complete only if this exits 0"),
     slash("diff", "", "Show all of the agent's changes"),
     slash("undo", "[all|TURN] [--keep PATH]", "Take back the changes of the last message that made any"),
-    slash("compact", "", "Summarise the earlier turns before the next message"),
+    slash("allow-host", "HOST", "Let commands reach a host, in this conversation"),
+    slash("allow-read", "PATH", "Let the agent read a hidden path, in this conversation"),
+    slash("allow-write", "PATH", "Let the agent write outside the workspace, in this conversation"),
     slash("flow", "NAME [INPUT]", "Run a flow"),
     slash("resume", "ID", "Take up another run, wherever it was started"),
     slash("new", "", "Start afresh"),
     slash("quit", "", "Leave"),
 ];
 
-/// Splits a slash command into its name and argument. Returns `None` for other text, including a path such as
-/// `/usr/bin`.
-pub fn parse(text: &str) -> Option<(String, &str)> {
-    let (_, name, argument) = lazy_regex::regex_captures!(r"(?s)^/([A-Za-z]+)(?:\s+(.*))?$", text)?;
-    Some((name.to_lowercase(), argument.trim()))
+/// Every slash command: the built-in ones, and then the user's own.
+pub fn all(config: Option<&EffectiveConfig>) -> Vec<SlashCommand<'_>> {
+    with_custom(&[&COMMANDS[..], &SHARED_COMMANDS].concat(), config.map_or(&[], |config| &config.commands))
 }
 
 /// True if `text`, which the menu has just completed, is a command that needs no further argument.
 pub fn is_complete(text: &str) -> bool {
-    parse(text).is_some_and(|(name, argument)| match &*name {
+    CustomCommand::split(text).is_some_and(|(name, argument)| match &*name {
         "mode" | "role" | "resume" => !argument.is_empty(),
-        _ => COMMANDS.iter().any(|command| command.name == name && command.argument.is_empty()),
+        _ => all(None).iter().any(|command| command.name == name && command.argument.is_empty()),
     })
 }
 
@@ -59,18 +48,25 @@ fn refused(cause: impl Into<String>) -> Error {
 }
 
 impl Chat {
-    pub(super) fn command(&mut self, name: &str, argument: &str) -> Result<(), Error> {
+    /// Runs a slash command. Returns false if the text is a message after all.
+    pub(super) fn command(&mut self, name: &str, argument: &str) -> Result<bool, Error> {
         let name = match name {
             "exit" => "quit",
             "clear" => "new",
             name => name,
         };
-        let Some(SlashCommand { argument: takes, .. }) = COMMANDS.iter().find(|command| command.name == name)
+        let Some(SlashCommand { argument: takes, .. }) =
+            all(None).into_iter().find(|command| command.name == name)
         else {
-            return Err(refused(format!(
-                "unknown command /{name}; {}",
-                suggest(name, COMMANDS.map(|command| command.name))
-            )));
+            // The command's file may have been written since the last message.
+            let config = self.agent.conversation.config()?;
+            if CustomCommand::named(&config.commands, name).is_none() {
+                return expect_no_command(name, &all(Some(&config))).map(|()| false);
+            }
+            self.expect_idle()?;
+            self.leave_flow();
+            self.send(format!("/{name} {argument}").trim_end().into());
+            return Ok(true);
         };
         if takes.is_empty() && !argument.is_empty() {
             return Err(refused(format!("/{name} takes nothing after it")));
@@ -78,12 +74,12 @@ impl Chat {
             self.editor.set(&format!("/{name} "));
             self.suggest();
             return if self.menu.is_open() {
-                Ok(())
+                Ok(true)
             } else {
                 Err(refused(format!("/{name} needs its {takes}")))
             };
         }
-        if !matches!(name, "help" | "diff" | "quit") {
+        if !matches!(name, "help" | "diff" | "cost" | "context" | "quit") {
             self.expect_idle()?;
         }
         match name {
@@ -96,7 +92,18 @@ impl Chat {
                     self.send(argument.into());
                 }
             }
-            "model" => self.model(argument)?,
+            _ if SHARED_COMMANDS.iter().any(|command| command.name == name) => {
+                if !matches!(name, "cost" | "context") {
+                    self.leave_flow();
+                }
+                let OpenRun { conversation, transcript, config } = self.current_mut();
+                let answer = conversation.run_shared_command(name, argument, &transcript.state)?;
+                if !argument.is_empty() {
+                    *config = conversation.config_if_valid();
+                }
+                self.scrollback.notice(&answer);
+            }
+            _ if let Some(grant) = Grant::of_flag(name, argument) => self.allow(grant)?,
             "role" => self.change(|conversation| conversation.set_role(argument))?,
             "goal" => self.goal(argument)?,
             "check" => {
@@ -108,12 +115,6 @@ impl Chat {
             }
             "diff" => self.diff()?,
             "undo" => self.undo(argument)?,
-            "compact" => {
-                self.agent.conversation.history().ok_or(refused("there is nothing to summarise yet"))?;
-                self.agent.conversation.session_options.compacts = true;
-                self.scrollback
-                    .notice("The earlier turns will be summarised before your next message is answered.");
-            }
             "flow" => self.flow(argument)?,
             "resume" => self.resume(argument)?,
             _ => {
@@ -122,10 +123,18 @@ impl Chat {
                 self.scrollback.notice("This is a new conversation.");
             }
         }
+        Ok(true)
+    }
+
+    /// Widens the sandbox for the rest of the conversation.
+    fn allow(&mut self, grant: Grant) -> Result<(), Error> {
+        let grant = grant.checked(&self.workspace)?;
+        self.change(|conversation| grant.apply(&mut conversation.settings.sandbox))?;
+        self.scrollback.notice(&format!("The agent may now {grant}."));
         Ok(())
     }
 
-    fn expect_idle(&self) -> Result<(), Error> {
+    pub(super) fn expect_idle(&self) -> Result<(), Error> {
         if self.busy_since.is_some() {
             return Err(refused("the agent is working; wait, or interrupt it with Esc"));
         }
@@ -133,13 +142,17 @@ impl Chat {
     }
 
     fn help(&mut self) {
-        let commands =
-            COMMANDS.map(|SlashCommand { name, argument, about }| (format!("/{name} {argument}"), about));
-        for table in [&commands[..], &KEYS.map(|(key, about)| (key.into(), about))] {
+        let row = |command: SlashCommand<'_>| {
+            (one_line(&format!("/{} {}", command.name, command.argument), 60), one_line(command.about, 160))
+        };
+        let mut commands = Vec::from_iter(all(self.agent.config.as_ref()).into_iter().map(row));
+        let own = commands.split_off(all(None).len());
+        let keys = Vec::from_iter(KEYS.map(|(key, about)| (key.to_owned(), about.to_owned())));
+        for table in [commands, own, keys].iter().filter(|table| !table.is_empty()) {
             let width = self.scrollback.width;
             let margin = " ".repeat(23);
-            let rows = |(name, about): &(String, &str)| {
-                wrapped(about, width, &format!("  {ACCENT}{name:21}{ACCENT:#}"), &margin)
+            let rows = |(name, about): &(String, String)| {
+                wrapped(about, width, &format!("  {ACCENT}{name:20}{ACCENT:#} "), &margin)
             };
             self.scrollback.block(table.iter().flat_map(rows));
         }
@@ -153,6 +166,7 @@ impl Chat {
     pub(super) fn change(&mut self, change: impl FnOnce(&mut Conversation)) -> Result<(), Error> {
         self.agent.config = Some(self.agent.conversation.change(change)?);
         self.leave_flow();
+        self.choice = None;
         Ok(())
     }
 
@@ -160,19 +174,6 @@ impl Chat {
         self.expect_idle()?;
         let config = self.config()?;
         self.change(|conversation| conversation.set_mode(mode, &config))
-    }
-
-    fn model(&mut self, argument: &str) -> Result<(), Error> {
-        match argument.split_whitespace().collect::<Vec<_>>()[..] {
-            [] => {}
-            [model, ref url @ ..] if url.len() < 2 => {
-                self.change(|conversation| conversation.set_model(model, url.first().copied()))?
-            }
-            _ => return Err(refused("write /model PROVIDER/NAME, and then its URL if it needs one")),
-        }
-        let EffectiveConfig { model, window, .. } = self.config()?;
-        self.scrollback.notice(&format!("The model is {model}, with a window of {window} tokens."));
-        Ok(())
     }
 
     fn goal(&mut self, argument: &str) -> Result<(), Error> {

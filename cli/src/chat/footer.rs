@@ -2,8 +2,8 @@
 
 use std::time::Duration;
 
+use super::Chat;
 use super::screen::wrapped;
-use super::{ApprovalMenu, Chat};
 use crate::conversation::PermissionMode;
 use crate::render::terminal::{ACCENT, FAINT, WARNING, one_line};
 
@@ -24,25 +24,30 @@ impl Chat {
             0 => "Describe a task, or type / for commands",
             _ => "Your answer",
         };
-        if let Some(ApprovalMenu { prompt, selected }) = &self.approval {
+        if let Some(menu) = &self.choice {
             // A typed number picks that choice, and any other text is a denial.
             let chosen = match &*self.editor.text() {
-                "" => *selected,
+                "" => menu.selected,
                 "1" => 0,
                 "2" => 1,
                 _ => 2,
             };
-            let choices =
-                ["Allow once".into(), format!("Always allow {}", prompt.always_scope()), "Deny".into()];
-            rows.extend(choices.iter().enumerate().map(|(at, choice)| {
+            rows.extend(menu.choices().iter().enumerate().map(|(at, choice)| {
                 let (style, mark) = if at == chosen { (ACCENT, '›') } else { (anstyle::Style::new(), ' ') };
-                format!("{style}{mark} {}. {choice}{style:#}", at + 1)
+                format!(
+                    "{style}{mark} {}. {}{style:#}",
+                    at + 1,
+                    one_line(choice, width.saturating_sub(5).max(8))
+                )
             }));
-            hint = "Or deny it, and say what to do instead";
+            hint = menu.hint();
         } else if let Some(busy_since) = self.busy_since {
             let spinner = SPINNER[(busy_since.elapsed().as_millis() / 100) as usize % SPINNER.len()];
             let time = humantime::format_duration(Duration::from_secs(busy_since.elapsed().as_secs()));
             let (activity, more) = match self.task {
+                Some(_) if self.shell_script.is_some() => {
+                    ("running your command".into(), format!("{time} · Esc interrupts"))
+                }
                 Some(_) => (self.current().transcript.activity(), format!("{time} · Esc interrupts")),
                 None => ("stopping".into(), "Ctrl-C leaves now".into()),
             };
@@ -74,6 +79,7 @@ impl Chat {
         let facts = [
             Some(one_line(flow.unwrap_or(&config.role), 30)),
             Some(one_line(&config.model, 40)),
+            config.effort.map(|effort| format!("{effort} effort")),
             (config.goal.is_some() || !config.checks.is_empty())
                 .then(|| "goal".into())
                 .filter(|_| mode != PermissionMode::Plan),

@@ -1,5 +1,7 @@
 //! What each key does.
 
+use std::time::{Duration, Instant};
+
 use crossterm::event::{Event, KeyCode, KeyEvent, KeyEventKind, KeyModifiers};
 
 use super::Chat;
@@ -7,13 +9,18 @@ use super::menu::CompletionSources;
 use super::screen::Screen;
 use crate::conversation::PermissionMode;
 
-pub const KEYS: [(&str, &str); 8] = [
+/// Two presses of Enter within this time count as one.
+const DOUBLE_PRESS: Duration = Duration::from_millis(400);
+
+pub const KEYS: [(&str, &str); 10] = [
     ("Enter", "Send; while the agent works, this steers it"),
     ("Alt-Enter, Ctrl-J", "New line; so is Shift-Enter where the terminal can, or \\ before Enter"),
     ("Esc", "Interrupt"),
     ("Shift-Tab", "Next mode: auto, ask, plan"),
     ("Up, Down", "Earlier messages"),
-    ("@", "Name a file; Tab completes it"),
+    ("@", "Name a file; Tab completes it, and a picture is sent along"),
+    ("!", "Run a shell command yourself, and show the agent its output"),
+    ("Ctrl-V", "Paste a picture"),
     ("Ctrl-O", "Unfold the latest folded output, then the one before"),
     ("Ctrl-D", "Leave"),
 ];
@@ -39,13 +46,17 @@ impl Chat {
         let is_empty = self.editor.is_empty();
         // In an approval prompt only the arrows and Enter act at once, because a letter or digit may begin a
         // message.
-        match (self.approval.as_mut().filter(|_| bare && is_empty).map(|menu| &mut menu.selected), key.code) {
+        match (self.choice.as_mut().filter(|_| bare && is_empty).map(|menu| &mut menu.selected), key.code) {
             (Some(chosen), KeyCode::Up | KeyCode::Down) => {
+                self.chose_at = None;
                 *chosen = (*chosen + if key.code == KeyCode::Down { 1 } else { 2 }) % 3;
                 return Ok(());
             }
             (Some(&mut chosen), KeyCode::Enter) => {
-                self.choose(chosen);
+                // The second Enter of a double press, or a key that is held down, would answer a question that nobody read.
+                if self.chose_at.replace(Instant::now()).is_none_or(|last| last.elapsed() > DOUBLE_PRESS) {
+                    self.choose(chosen);
+                }
                 return Ok(());
             }
             _ => {}
@@ -57,6 +68,12 @@ impl Chat {
             KeyCode::Char('c') if ctrl && !is_second_ctrl_c => self.awaits_second_ctrl_c = true,
             KeyCode::Char('c' | 'd') if ctrl && is_empty => self.quit(),
             KeyCode::Char('o') if ctrl => self.scrollback.unfold(),
+            KeyCode::Char('v') if ctrl => self.try_or_show_error(|chat| {
+                let file = super::pictures::from_clipboard()?;
+                chat.editor.paste(&format!(" '{}' ", file.path().display()));
+                chat.pasted_pictures.push(file);
+                Ok(())
+            }),
             KeyCode::Char('l') if ctrl => screen.clear()?,
             KeyCode::Char('z') if ctrl => screen.suspend()?,
             KeyCode::Esc if self.menu.is_open() => self.menu.close(),
@@ -107,9 +124,10 @@ impl Chat {
 
     pub(super) fn suggest(&mut self) {
         let roles = self.agent.config.as_ref().map(|config| &config.roles[..]).unwrap_or_default();
+        let commands = &super::commands::all(self.agent.config.as_ref());
         self.menu.update(
             self.editor.before_caret(),
-            &CompletionSources { home: &self.home, workspace: &self.workspace, roles },
+            &CompletionSources { home: &self.home, workspace: &self.workspace, roles, commands },
         );
     }
 

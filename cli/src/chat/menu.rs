@@ -7,9 +7,9 @@ use bogie_harness::{Flows, History, Home, Launch};
 use nucleo_matcher::pattern::{AtomKind, CaseMatching, Normalization, Pattern};
 use nucleo_matcher::{Config, Matcher};
 
-use super::commands::COMMANDS;
 use super::editor::LinePrefix;
 use crate::conversation::PermissionMode;
+use crate::conversation::commands::SlashCommand;
 use crate::render::terminal::{ACCENT, FAINT, one_line};
 
 const ROWS: usize = 8;
@@ -44,6 +44,7 @@ pub struct CompletionSources<'a> {
     pub home: &'a Home,
     pub workspace: &'a Path,
     pub roles: &'a [String],
+    pub commands: &'a [SlashCommand<'a>],
 }
 
 #[derive(Default)]
@@ -125,11 +126,11 @@ impl CompletionMenu {
 
 fn entries(
     kind: CompletionKind,
-    CompletionSources { home, workspace, roles }: &CompletionSources<'_>,
+    CompletionSources { home, workspace, roles, commands }: &CompletionSources<'_>,
 ) -> Vec<Completion> {
     let bare = |name: String| Completion { text: name, about: String::new() };
     match kind {
-        CompletionKind::Command => COMMANDS
+        CompletionKind::Command => commands
             .iter()
             .map(|command| Completion { text: format!("/{}", command.name), about: command.about.into() })
             .collect(),

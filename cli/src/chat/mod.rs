@@ -2,6 +2,7 @@
 //!
 //! The screen has a thread of its own, fed by one queue of keys and updates, so a slow terminal never slows a run.
 
+mod choices;
 mod commands;
 mod diff;
 mod editor;
@@ -10,8 +11,10 @@ mod input_history;
 mod keys;
 mod markdown;
 mod menu;
+mod pictures;
 mod screen;
 mod scrollback;
+mod shell;
 mod tasks;
 mod transcript;
 mod undo_points;
@@ -22,10 +25,11 @@ use std::sync::mpsc::{self, Receiver, Sender};
 use std::time::{Duration, Instant};
 
 use bogie_harness::{EffectiveConfig, Error, History, Home, Launch, Settings};
+use bogie_rail::CommandOutput;
 use tokio::runtime::Handle;
 use tokio::signal::unix::{SignalKind, signal};
 
-use crate::conversation::{ApprovalPrompt, Conversation, TaskHandle, TaskUpdate};
+use crate::conversation::{Conversation, TaskHandle, TaskUpdate};
 use crate::render::terminal::{self, FAINT, STRONG, sanitize};
 use screen::Screen;
 use scrollback::Scrollback;
@@ -49,7 +53,7 @@ pub struct ChatOptions {
 /// Which stored run a chat resumes.
 pub enum ResumeTarget {
     Id(String),
-    /// The run in the workspace whose journal changed last.
+    /// The chat in the workspace whose journal changed last. If there has been no chat, such a run of any kind.
     Latest,
 }
 
@@ -57,6 +61,8 @@ pub enum ResumeTarget {
 enum ChatInput {
     Terminal(crossterm::event::Event),
     Update(TaskUpdate),
+    /// The user's own shell command has ended, or was interrupted.
+    ShellEnded(Option<Result<CommandOutput, Error>>),
     /// A signal arrived, or the terminal was closed.
     Quit,
 }
@@ -70,16 +76,10 @@ struct OpenRun {
 }
 
 impl OpenRun {
-    fn new(conversation: Conversation) -> Self {
+    fn new(mut conversation: Conversation) -> Self {
+        conversation.session_options.can_grant_access = true;
         Self { config: conversation.config_if_valid(), transcript: ChatTranscript::default(), conversation }
     }
-}
-
-/// An approval prompt on the screen.
-struct ApprovalMenu {
-    prompt: Box<ApprovalPrompt>,
-    /// The highlighted choice: 0 allows once, 1 allows always and 2 denies.
-    selected: usize,
 }
 
 /// The state of the interactive terminal session.
@@ -101,8 +101,14 @@ struct Chat {
     /// The text that started the running task. It returns to the editor if the task ends with an error.
     pending_input: Option<String>,
     steering: Vec<tasks::SteeringMessage>,
-    /// The call that waits for the user's approval.
-    approval: Option<ApprovalMenu>,
+    /// The user's own shell command, while that is the running task.
+    shell_script: Option<String>,
+    /// The question that waits for the user's choice.
+    choice: Option<choices::ChoiceMenu>,
+    /// When Enter last picked a choice.
+    chose_at: Option<Instant>,
+    /// The pictures that were pasted from the clipboard, which are kept until the chat ends.
+    pasted_pictures: Vec<tempfile::NamedTempFile>,
     /// The changes that the last `/undo` asked about before it would take them back.
     undo_question: Option<Vec<String>>,
     /// How many questions the flow has open.
@@ -168,7 +174,7 @@ impl Chat {
             let runs = History::all(&home).into_iter();
             let mut runs: Vec<_> =
                 runs.filter_map(|run| Some((run.metadata().ok()?.modified().ok()?, run))).collect();
-            runs.sort_by_key(|(changed, _)| std::cmp::Reverse(*changed));
+            runs.sort_by_key(|(changed, run)| std::cmp::Reverse((run.is_chat(), *changed)));
             let run =
                 runs.into_iter().find(|(_, run)| run.summary().is_ok_and(|run| run.origin == workspace));
             run.map(|(_, run)| run.id().into())
@@ -203,7 +209,10 @@ impl Chat {
             task: None,
             pending_input: None,
             steering: Vec::new(),
-            approval: None,
+            shell_script: None,
+            choice: None,
+            chose_at: None,
+            pasted_pictures: Vec::new(),
             undo_question: None,
             open_questions: 0,
             editor: <_>::default(),
@@ -251,6 +260,7 @@ impl Chat {
                 match input {
                     ChatInput::Terminal(event) => outcome = outcome.and(self.on_terminal(event, &mut screen)),
                     ChatInput::Update(update) => self.on_update(update),
+                    ChatInput::ShellEnded(outcome) => self.on_shell_end(outcome),
                     ChatInput::Quit => self.quit(),
                 }
             }
@@ -269,13 +279,11 @@ impl Chat {
     }
 
     fn draw(&mut self, screen: &mut Screen) -> std::io::Result<()> {
-        if self.approval.as_ref().is_some_and(|menu| menu.prompt.is_withdrawn()) {
-            self.approval = None;
-        }
+        self.choice.take_if(|menu| menu.is_withdrawn());
         let open_run = self.flow.as_mut().unwrap_or(&mut self.agent);
         let mut rows = if self.busy_since.is_some() {
             open_run.transcript.command_output = open_run.conversation.command_output();
-            open_run.transcript.live(&mut self.scrollback, self.approval.is_none(), screen::size().1)
+            open_run.transcript.live(&mut self.scrollback, self.choice.is_none(), screen::size().1)
         } else {
             Vec::new()
         };

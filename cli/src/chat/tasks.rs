@@ -4,12 +4,14 @@
 use std::sync::Arc;
 use std::time::Instant;
 
-use bogie_harness::{Delivery, Error, RunStatus, Summary};
+use bogie_harness::{Attachment, CustomCommand, Delivery, Error, RunStatus, Summary};
 use bogie_rail::{Event, Evidence, Status, clip};
 
-use super::{ApprovalMenu, Chat, ChatInput, OpenRun, commands, markdown, transcript};
-use crate::conversation::{ApprovalDecision, Task, TaskUpdate};
-use crate::render::terminal::{FAINT, counted};
+use super::choices::{ChoiceMenu, Question};
+use super::screen::wrapped;
+use super::{Chat, ChatInput, OpenRun, markdown, pictures, transcript};
+use crate::conversation::{ApprovalDecision, PermissionMode, Task, TaskUpdate};
+use crate::render::terminal::{STRONG, WARNING, counted, sanitize};
 
 /// A message that the agent is to get at its next turn.
 pub struct SteeringMessage {
@@ -28,12 +30,17 @@ impl Chat {
             self.scrollback.error(&format!("the message cannot be kept for the Up key: {error}"));
         }
         self.try_or_show_error(|chat| {
-            match (commands::parse(&text), &*text) {
-                (Some((name, argument)), _) => chat.command(&name, argument)?,
-                (_, "1" | "2" | "3") if chat.approval.is_some() => {
+            if let Some((name, argument)) = CustomCommand::split(&text)
+                && chat.command(&name, argument)?
+            {
+                return Ok(());
+            }
+            match &*text {
+                shell if let Some(script) = shell.strip_prefix('!') => chat.start_shell(script.trim())?,
+                "1" | "2" | "3" if chat.choice.is_some() => {
                     chat.choose(text.parse::<usize>().unwrap_or(3) - 1)
                 }
-                _ if chat.approval.is_some() => chat.decide(ApprovalDecision::Deny(text.clone())),
+                _ if chat.choice.is_some() => chat.decide(ApprovalDecision::Deny(text.clone())),
                 _ if chat.busy_since.is_none() => chat.send(text.clone()),
                 _ if chat.flow.is_some() => {
                     return Err(Error::Refused(
@@ -46,19 +53,23 @@ impl Chat {
         });
     }
 
-    /// Answers the approval prompt with the choice at this index of its menu.
-    pub(super) fn choose(&mut self, choice: usize) {
-        self.decide(match choice {
-            0 => ApprovalDecision::Once,
-            1 => ApprovalDecision::Always,
-            _ => ApprovalDecision::Deny(String::new()),
-        });
-    }
-
     /// Sends `text` to the flow if it has an open question, or else to the agent.
     pub(super) fn send(&mut self, text: String) {
         if self.open_questions == 0 {
             self.leave_flow();
+            match pictures::named_in(&text, &self.workspace)
+                .iter()
+                .map(|path| Attachment::read(path))
+                .collect()
+            {
+                Ok(attachments) => self.agent.conversation.session_options.attachments = attachments,
+                Err(error) => {
+                    self.scrollback.error(&format!(
+                        "{error}. To name the file without sending it, put it in backquotes."
+                    ));
+                    return self.return_to_editor([text].into_iter());
+                }
+            }
         }
         self.start(Task::Message(text.clone()), Some(text));
     }
@@ -70,9 +81,11 @@ impl Chat {
         self.task = Some(self.current_mut().conversation.spawn_task(&runtime, task, sink));
         self.busy_since = Some(Instant::now());
         self.pending_input = typed;
+        self.choice = None;
     }
 
     pub(super) fn interrupt(&mut self) {
+        self.choice.take_if(|menu| !matches!(menu.question, Question::Call(_)));
         if let Some(task) = self.task.take() {
             task.interrupt();
         }
@@ -85,25 +98,11 @@ impl Chat {
         }
     }
 
-    pub(super) fn decide(&mut self, decision: ApprovalDecision) {
-        let Some(ApprovalMenu { prompt, .. }) = self.approval.take() else { return };
-        match &decision {
-            ApprovalDecision::Once => self.scrollback.add([format!("  {FAINT}allowed once{FAINT:#}")]),
-            ApprovalDecision::Always => self
-                .scrollback
-                .add([format!("  {FAINT}allowed until you leave: {}{FAINT:#}", prompt.always_scope())]),
-            ApprovalDecision::Deny(text) if text.is_empty() => {
-                self.scrollback.add([format!("  {FAINT}denied{FAINT:#}")])
-            }
-            ApprovalDecision::Deny(text) => self.scrollback.user_message(text),
-        }
-        prompt.answer(decision);
-    }
-
     /// Puts steering messages in the run's inbox, in order. The inbox takes them only while the run is live,
-    /// so some may have to wait for a later call.
+    /// so some may have to wait for a later call. It holds only text, so one with a picture waits until the agent answers.
     pub(super) fn deliver_steering(&mut self) {
-        for steer in self.steering.iter_mut().filter(|steer| !steer.is_in_inbox) {
+        let waiting = self.steering.iter_mut().filter(|steer| !steer.is_in_inbox);
+        for steer in waiting.take_while(|steer| pictures::named_in(&steer.text, &self.workspace).is_empty()) {
             let run = self.agent.conversation.history();
             steer.is_in_inbox = run.is_some_and(|run| run.tell(&steer.text, Delivery::NextTurn).is_ok());
             if !steer.is_in_inbox {
@@ -117,7 +116,15 @@ impl Chat {
             TaskUpdate::Event(event) => self.on_event(&event),
             TaskUpdate::Approval(prompt) => {
                 transcript::show_approval_request(&prompt.request, &mut self.scrollback);
-                self.approval = Some(ApprovalMenu { prompt, selected: 0 });
+                self.choice = Some(ChoiceMenu::new(Question::Call(prompt)));
+            }
+            TaskUpdate::Access(prompt) => {
+                let grant = sanitize(&prompt.grant.to_string());
+                let question = format!(
+                    "{WARNING}?{WARNING:#} The sandbox did not let the agent {STRONG}{grant}{STRONG:#}"
+                );
+                self.scrollback.block(wrapped(&question, self.scrollback.width, "", "  "));
+                self.choice = Some(ChoiceMenu::new(Question::Access(prompt)));
             }
             TaskUpdate::Ended(ended, undelivered) => self.on_end(ended, undelivered),
         }
@@ -141,7 +148,7 @@ impl Chat {
     fn on_end(&mut self, ended: Result<Box<Summary>, Error>, mut undelivered: Vec<String>) {
         self.busy_since = None;
         self.task = None;
-        self.approval = None;
+        self.choice = None;
         let pending_input = self.pending_input.take();
         let open_run = self.flow.as_mut().unwrap_or(&mut self.agent);
         open_run.config = open_run.conversation.config_if_valid();
@@ -182,11 +189,7 @@ impl Chat {
             }),
         };
         if let Some(unseen) = unseen {
-            let note = &mut self.agent.conversation.session_options.note;
-            *note = Some(match note.take() {
-                Some(earlier) => format!("{earlier}\n\n{unseen}"),
-                None => unseen,
-            });
+            self.tell_with_next_message(unseen);
         }
         // A goal that has been met is not judged again after each later message.
         let met = self
@@ -200,13 +203,30 @@ impl Chat {
             });
         }
         self.show_question(&summary);
+        let is_planning = self
+            .agent
+            .config
+            .as_ref()
+            .is_some_and(|config| PermissionMode::of(config) == PermissionMode::Plan);
+        if is_planning && is_complete && self.flow.is_none() {
+            self.choice = Some(ChoiceMenu::new(Question::Plan));
+        }
         match is_complete && !undelivered.is_empty() && !self.is_quitting {
             true => self.send(undelivered.join("\n\n")),
             false => self.return_to_editor(undelivered.into_iter()),
         }
     }
 
-    fn return_to_editor(&mut self, texts: impl Iterator<Item = String>) {
+    /// Has the model told `text` along with the user's next message.
+    pub(super) fn tell_with_next_message(&mut self, text: String) {
+        let note = &mut self.agent.conversation.session_options.note;
+        *note = Some(match note.take() {
+            Some(earlier) => format!("{earlier}\n\n{text}"),
+            None => text,
+        });
+    }
+
+    pub(super) fn return_to_editor(&mut self, texts: impl Iterator<Item = String>) {
         let mut texts: Vec<_> = texts.collect();
         if !texts.is_empty() {
             if !self.editor.is_empty() {
@@ -264,6 +284,7 @@ impl Chat {
     /// Makes `open_run` the agent's conversation, and closes the previous one.
     pub(super) fn switch_to(&mut self, open_run: OpenRun) {
         self.leave_flow();
+        self.choice = None;
         let earlier = std::mem::replace(&mut self.agent, open_run).conversation;
         self.runtime.spawn(earlier.close());
     }

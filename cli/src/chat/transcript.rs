@@ -282,7 +282,7 @@ impl ChatTranscript {
 }
 
 /// Formats a tool's output, without its colours or the text that a carriage return has overwritten.
-fn output_lines(text: &str) -> Vec<String> {
+pub fn output_lines(text: &str) -> Vec<String> {
     let text = lazy_regex::regex_replace_all!(r"\x1b\[[0-9;]*[mK]", text.trim_end(), "");
     let line =
         |line: &str| format!("    {FAINT}{}{FAINT:#}", sanitize(line.rsplit('\r').next().unwrap_or(line)));

@@ -13,7 +13,7 @@ pub struct ChatArgs {
     /// Take up this run, wherever it was started
     #[arg(long, value_name = "ID")]
     resume: Option<String>,
-    /// Take up the latest run in the workspace
+    /// Take up the latest chat in the workspace, or else its latest run
     #[arg(short = 'c', long = "continue", conflicts_with = "resume")]
     latest: bool,
     #[command(flatten)]

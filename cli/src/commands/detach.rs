@@ -48,6 +48,10 @@ pub async fn start() -> Result<u8, Error> {
                 }
             }
             status = child.wait(), if !has_stderr => {
+                // Under --json, this is the refusal.
+                if let Some(line) = stdout.next_line().await.map_err(failed)? {
+                    terminal::print_data(format!("{line}\n").as_bytes())?;
+                }
                 return Ok(status.map_err(failed)?.code().and_then(|code| code.try_into().ok()).unwrap_or(1));
             }
         }

@@ -108,7 +108,14 @@ impl WorkspaceFlag {
 
 pub async fn execute(home: &Home, command: FlowCommand) -> Result<u8, Error> {
     match command {
-        FlowCommand::Run { input: FlowInput { flow, args }, id, options } => {
+        FlowCommand::Run { input: FlowInput { flow, mut args }, id, options } => {
+            if let Some(piped) = if options.detach { None } else { super::piped_input::read()? } {
+                // The task is the first word, unless the input is given in another form.
+                let task = args.first_mut().filter(|first| !first.starts_with(['-', '{'])).ok_or_else(|| {
+                    Error::Refused("text is piped in, but there is no task to add it to; give one, or add </dev/null".into())
+                })?;
+                *task = super::piped_input::join(std::mem::take(task), Some(piped));
+            }
             return carry_out(*options, async |launch| {
                 Run::start_flow(home, id.as_deref(), &flow, &args, launch).await
             })

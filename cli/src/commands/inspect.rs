@@ -3,11 +3,11 @@
 use std::io::Write;
 use std::path::PathBuf;
 
-use bogie_harness::{Error, Home, SandboxOutput};
+use bogie_harness::{Error, Grant, Home, ImportNote, ImportStatus, SandboxOutput};
 use clap::Args;
 
 use crate::options::{ModelOptions, RailOptions, SetOptions, WorkspaceOptions};
-use crate::render::terminal::{self, BAD, FAINT, GOOD, STRONG, sanitize};
+use crate::render::terminal::{self, BAD, FAINT, GOOD, STRONG, WARNING, sanitize};
 
 #[derive(Args)]
 pub struct RailsArgs {
@@ -107,13 +107,24 @@ pub struct TrustArgs {
     /// The repository [default: the current folder]
     #[arg(short = 'C', value_name = "DIR")]
     workspace: Option<PathBuf>,
-    /// Withdraw the trust
+    /// Withdraw the trust, and the access that you granted in chats
     #[arg(long)]
     revoke: bool,
 }
 
 pub fn trust(home: &Home, TrustArgs { workspace, revoke }: TrustArgs) -> Result<(), Error> {
-    for (file, text) in bogie_harness::trust(home, workspace.as_deref().unwrap_or(".".as_ref()), !revoke)? {
+    let workspace = workspace.as_deref().unwrap_or(".".as_ref());
+    let grants = if revoke { Grant::revoke_all(home, workspace)? } else { Vec::new() };
+    for grant in &grants {
+        terminal::print(format_args!(
+            "{STRONG}agents may no longer {}{STRONG:#}\n",
+            sanitize(&grant.to_string())
+        ))?;
+    }
+    // A repository may have grants, and nothing to trust.
+    let files = bogie_harness::trust(home, workspace, !revoke)
+        .or_else(|error| if grants.is_empty() { Err(error) } else { Ok(Vec::new()) });
+    for (file, text) in files? {
         let (verdict, shown) = if revoke { ("no longer trusted", "") } else { ("trusted", text.as_str()) };
         let lines: String = sanitize(shown).lines().map(|line| format!("    {line}\n")).collect();
         terminal::print(format_args!(
@@ -142,6 +153,17 @@ pub struct DoctorArgs {
     set: SetOptions,
 }
 
+fn import_line(note: &ImportNote) -> String {
+    let (style, word) = match note.status {
+        ImportStatus::Taken => (FAINT, "took"),
+        ImportStatus::Left => (FAINT, "left"),
+        ImportStatus::Problem => (WARNING, "LEFT"),
+    };
+    let here = std::env::current_dir().unwrap_or_default();
+    let path = terminal::folder(note.path.strip_prefix(here).unwrap_or(&note.path));
+    format!("     {style}{word}{style:#} {path}: {}\n", terminal::one_line(&note.detail, 600))
+}
+
 pub async fn doctor(
     home: &Home,
     DoctorArgs { json, model, workspace, rails, set }: DoctorArgs,
@@ -153,9 +175,10 @@ pub async fn doctor(
         let (style, mark) = if finding.ok { (GOOD, "ok") } else { (BAD, "FAIL") };
         if !json {
             printed = terminal::print(format_args!(
-                "{style}{mark:<5}{style:#}{:<15}{}\n",
+                "{style}{mark:<5}{style:#}{:<15}{}\n{}",
                 finding.check,
-                sanitize(&finding.detail)
+                sanitize(&finding.detail),
+                String::from_iter(finding.files.iter().map(import_line))
             ));
         }
         findings.push(finding);

@@ -11,6 +11,7 @@ mod foreground;
 mod history;
 mod inspect;
 mod man;
+mod piped_input;
 mod reflections;
 mod run;
 mod schema;
@@ -107,9 +108,9 @@ pub enum Command {
     Schema(schema::SchemaArgs),
     /// Run a command in a role's sandbox, and exit with its code
     Sandbox(inspect::SandboxArgs),
-    /// Let this repository's `.bogie` and `.mcp.json`, as they are now, run programs, set endpoints and widen permissions
+    /// Let this repository's `.bogie`, `.mcp.json` and hooks, as they are now, run programs, set endpoints and widen permissions
     Trust(inspect::TrustArgs),
-    /// Check the sandbox, the MCP servers, the key, the endpoint and a tool call
+    /// List what is taken from your set-up, and check the sandbox, the MCP servers, the key, the endpoint and a tool call
     Doctor(inspect::DoctorArgs),
     /// Watch a scripted model fix a bug in a scratch repository; needs no key
     Demo(demo::DemoArgs),

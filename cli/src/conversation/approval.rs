@@ -2,7 +2,7 @@
 
 use std::collections::HashSet;
 
-use bogie_harness::{Approval, ApprovalRequest, Approver};
+use bogie_harness::{Approval, ApprovalRequest, Approver, command_prefixes};
 use bogie_rail::async_trait;
 use tokio::sync::{Mutex, oneshot};
 
@@ -16,7 +16,7 @@ pub(super) type AlwaysAllowed = Mutex<HashSet<AllowedCall>>;
 #[derive(PartialEq, Eq, Hash)]
 pub(super) struct AllowedCall {
     rule: String,
-    /// The tool and its command or arguments. It is empty for edits, which are allowed all together.
+    /// A prefix of commands, one exact command, or a tool and its arguments. It is empty for edits, which are allowed all together.
     call: String,
 }
 
@@ -36,11 +36,14 @@ pub struct ApprovalPrompt {
 
 impl ApprovalPrompt {
     /// Describes the calls that [`ApprovalDecision::Always`] would allow.
-    pub fn always_scope(&self) -> &'static str {
+    pub fn always_scope(&self) -> String {
         match &self.request.call {
-            call if is_edit(call) => "such edits",
-            call if command_of(call).is_some() => "this exact command",
-            _ => "this exact call",
+            call if let Some(prefixes) = command_of(call).as_deref().and_then(command_prefixes) => {
+                Vec::from_iter(prefixes.iter().map(|prefix| format!("`{prefix} …`"))).join(" and ")
+            }
+            call if is_edit(call) => "such edits".into(),
+            call if command_of(call).is_some() => "this exact command".into(),
+            _ => "this exact call".into(),
         }
     }
 
@@ -64,14 +67,16 @@ pub(super) struct ChannelApprover {
 impl Approver for ChannelApprover {
     async fn decide(&self, request: ApprovalRequest) -> Approval {
         let call = &request.call;
-        let kind = match is_edit(call) {
-            true => String::new(),
-            false => format!("{} {}", call.name, command_of(call).unwrap_or(call.arguments.clone())),
+        let kinds = match command_of(call) {
+            _ if is_edit(call) => vec![String::new()],
+            Some(command) => command_prefixes(&command).unwrap_or(vec![format!("exactly {command}")]),
+            None => vec![format!("{}: {}", call.name, call.arguments)],
         };
-        let key = AllowedCall { rule: request.rule.clone(), call: kind };
+        let keys =
+            Vec::from_iter(kinds.into_iter().map(|call| AllowedCall { rule: request.rule.clone(), call }));
         // The lock is held until the user answers, so that only one request is shown at a time.
         let mut always_allowed = self.always_allowed.lock().await;
-        if always_allowed.contains(&key) {
+        if keys.iter().all(|key| always_allowed.contains(key)) {
             return Approval { allow: true, text: "always".into() };
         }
         let (reply, decision) = oneshot::channel();
@@ -79,7 +84,7 @@ impl Approver for ChannelApprover {
         match decision.await {
             Ok(ApprovalDecision::Once) => Approval { allow: true, text: "yes".into() },
             Ok(ApprovalDecision::Always) => {
-                always_allowed.insert(key);
+                always_allowed.extend(keys);
                 Approval { allow: true, text: "always".into() }
             }
             Ok(ApprovalDecision::Deny(reason)) => {

@@ -3,8 +3,10 @@
 //! Between messages a run exists only as its journal, so another process may resume it. The events that such
 //! a process adds are forwarded to the front end before the next message is sent.
 
+mod access;
 mod approval;
 pub mod calls;
+pub mod commands;
 mod mode;
 
 use std::path::PathBuf;
@@ -14,12 +16,13 @@ use std::time::Duration;
 
 use bogie_harness::{
     Delivery, EffectiveConfig, Error, History, Home, Launch, Run, SessionOptions, SessionResources, Settings,
-    Summary,
+    Summary, expand_command, run_as_user,
 };
-use bogie_rail::Event;
+use bogie_rail::{CommandOutput, Event};
 use tokio::runtime::Handle;
 use tokio::sync::oneshot;
 
+pub use access::AccessPrompt;
 use approval::{AlwaysAllowed, ChannelApprover};
 pub use approval::{ApprovalDecision, ApprovalPrompt};
 pub use mode::PermissionMode;
@@ -42,6 +45,8 @@ pub enum Task {
 pub enum TaskUpdate {
     Event(Box<Event>),
     Approval(Box<ApprovalPrompt>),
+    /// It comes only if the session `can_grant_access`.
+    Access(AccessPrompt),
     /// The last update of a task: its outcome, and the steering messages that came too late to be delivered.
     Ended(Result<Box<Summary>, Error>, Vec<String>),
 }
@@ -175,8 +180,7 @@ impl Conversation {
     pub fn spawn_task(&mut self, runtime: &Handle, task: Task, sink: UpdateSink) -> TaskHandle {
         let (stop, stopped) = oneshot::channel();
         let this = self.clone();
-        self.session_options.compacts = false;
-        self.session_options.note = None;
+        self.forget_what_went_with_the_message();
         runtime.spawn(async move {
             // The work has its own Tokio task, so that `TaskUpdate::Ended` is sent even after a panic.
             let running = tokio::spawn(this.clone().run_task(task, sink.clone(), stopped));
@@ -191,28 +195,32 @@ impl Conversation {
         TaskHandle(stop)
     }
 
-    async fn run_task(
-        self,
-        task: Task,
-        sink: UpdateSink,
-        stopped: oneshot::Receiver<()>,
-    ) -> Result<Summary, Error> {
-        let home = &self.home;
-        let id = &*self.id;
-        let history = self.history();
-        if let Some(history) = history.clone().filter(|run| run.is_live() || matches!(task, Task::Watch)) {
-            if let Task::Message(text) = &task {
-                if PermissionMode::of(&EffectiveConfig::of(home, Some(&history), &self.launch())?)
-                    != PermissionMode::of(&self.config()?)
-                {
-                    return Err(Error::Refused(
-                        "another process has the run, in another mode; wait for it, or stop it".into(),
-                    ));
-                }
-                history.tell(text, Delivery::NextTurn)?;
-            }
-            return self.follow(history, &sink, stopped).await;
-        }
+    /// Starts a shell command of the user's own. `ended` gets its outcome, or `None` if it was interrupted.
+    pub fn spawn_shell(
+        &self,
+        runtime: &Handle,
+        script: String,
+        ended: impl FnOnce(Option<Result<CommandOutput, Error>>) + Send + 'static,
+    ) -> TaskHandle {
+        let (stop, stopped) = oneshot::channel();
+        let (home, run, launch) = (self.home.clone(), self.history(), self.launch());
+        runtime.spawn(async move {
+            ended(tokio::select! {
+                outcome = run_as_user(&home, run.as_ref(), &launch, &script) => Some(outcome),
+                _ = stopped => None,
+            });
+        });
+        TaskHandle(stop)
+    }
+
+    fn forget_what_went_with_the_message(&mut self) {
+        self.session_options.compacts = false;
+        self.session_options.note = None;
+        self.session_options.attachments.clear();
+    }
+
+    /// The launch for a run of this process, whose events and questions go to `sink`.
+    fn observed_launch(&self, sink: &UpdateSink) -> Launch {
         let mut launch = self.launch();
         launch.session.approver = Some(Arc::new(ChannelApprover {
             always_allowed: self.always_allowed.clone(),
@@ -229,6 +237,40 @@ impl Conversation {
             }
             observer(TaskUpdate::Event(record.event.clone().into()));
         });
+        launch
+    }
+
+    async fn run_task(
+        self,
+        mut task: Task,
+        sink: UpdateSink,
+        stopped: oneshot::Receiver<()>,
+    ) -> Result<Summary, Error> {
+        let home = &self.home;
+        let id = &*self.id;
+        let history = self.history();
+        if let Task::Message(text) = &mut task {
+            *text = expand_command(home, history.as_ref(), &self.launch(), text).await?;
+        }
+        if let Some(history) = history.clone().filter(|run| run.is_live() || matches!(task, Task::Watch)) {
+            if let Task::Message(text) = &task {
+                if PermissionMode::of(&EffectiveConfig::of(home, Some(&history), &self.launch())?)
+                    != PermissionMode::of(&self.config()?)
+                {
+                    return Err(Error::Refused(
+                        "another process has the run, in another mode; wait for it, or stop it".into(),
+                    ));
+                }
+                if !self.session_options.attachments.is_empty() {
+                    return Err(Error::Refused(
+                        "another process has the run, and can be sent no picture".into(),
+                    ));
+                }
+                history.tell(text, Delivery::NextTurn)?;
+            }
+            return self.follow(history, &sink, stopped).await;
+        }
+        let launch = self.observed_launch(&sink);
         let mut message = None;
         let run = match (task, history) {
             (Task::Flow(flow, args), _) => Run::start_flow(home, Some(id), &flow, &args, launch).await?,
@@ -248,7 +290,7 @@ impl Conversation {
                 Run::resume(home, id, message.as_deref(), launch).await?
             }
         };
-        Ok(run.finish(async { drop(stopped.await) }).await)
+        self.finish_with_grants(run, &sink, stopped).await
     }
 
     fn forward_new_events(&self, sink: &UpdateSink) -> Result<(), Error> {

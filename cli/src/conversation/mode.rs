@@ -44,7 +44,7 @@ impl PermissionMode {
     pub fn description(self) -> &'static str {
         match self {
             Self::Auto => "Works freely inside the sandbox",
-            Self::Ask => "Asks before each command and edit",
+            Self::Ask => "Asks before each edit, and each command that does more than read",
             Self::Plan => "Reads and plans, and cannot write",
         }
     }

@@ -107,6 +107,9 @@ impl EventPrinter {
             Event::User { text, queued } if self.replay || queued.is_some() => {
                 format!("{STRONG}you:{STRONG:#}\n{}", indented(text))
             }
+            Event::Attached { name, .. } => {
+                format!("{MARGIN}{FAINT}with the picture {}{FAINT:#}\n", one_line(name, WIDTH))
+            }
             Event::Flow(event) => self.flow_lines(event, state),
             // A flow has no model to read a note, and the flow's ending repeats the note's text.
             Event::Note { .. } if state.flow().is_some() => String::new(),

@@ -268,3 +268,27 @@ fn a_pause_is_told_and_can_be_cancelled() {
     });
     assert!(s.last().mentions("working with a user"));
 }
+
+#[test]
+fn an_editor_gets_slash_commands_and_may_send_pictures() {
+    let s = Scenario::new()
+        .file(".claude/commands/look.md", "---\nargument-hint: [what]\n---\nLook at $ARGUMENTS")
+        .calls([]);
+    s.in_editor(&[], async |editor| {
+        let id = editor.open(&s).await.unwrap();
+        assert_eq!(editor.prompt(&id, "/effort low").await, Ok(StopReason::EndTurn));
+        says(&editor.prompt(&id, "/lok").await.unwrap_err().message, "did you mean `look`");
+        let commands = editor.saw("available_commands_update")[0]["availableCommands"].take();
+        assert_eq!((&commands[5]["name"], &commands[5]["input"]["hint"]), (&json!("look"), &json!("[what]")));
+        let picture = ImageContent::new("iVBORw0KGgoAAAANSUhEUgAAAAIAAAADCAIAAAA=", "image/png");
+        let prompt = PromptRequest::new(id, vec!["/look this".into(), ContentBlock::Image(picture)]);
+        editor.agent.send_request(prompt).block_task().await.unwrap();
+        assert_eq!(editor.words("user_message_chunk"), "");
+    });
+    let [request] = &s.requests()[..] else { panic!("one request was to be sent") };
+    assert!(
+        request.mentions("Look at this")
+            && request.mentions("iVBORw0KGgo")
+            && request.body["reasoning_effort"] == "low"
+    );
+}

@@ -17,6 +17,7 @@ mod flows;
 mod formats;
 mod fuzz;
 mod goal;
+mod import;
 mod inbox;
 mod judge;
 mod limits;

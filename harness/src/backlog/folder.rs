@@ -7,7 +7,8 @@ use serde_json::Value;
 
 use super::{Entry, Field, Key, list};
 use crate::error::{Error, Result};
-use crate::text::{front_matter, one_line, read_text};
+use crate::front_matter::front_matter;
+use crate::text::{one_line, read_text};
 
 /// The specifications in `folder` and below it, in the order of their paths.
 pub(super) fn files(folder: &Path) -> Result<Vec<PathBuf>> {

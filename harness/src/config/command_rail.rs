@@ -18,10 +18,12 @@ pub(crate) struct CommandRailSettings {
     pub on: Vec<RailEvent>,
     /// The only tools whose calls the command is run for. Without any, it is run for all.
     #[serde(default)]
+    #[serde(deserialize_with = "crate::text::one_or_many")]
+    #[schemars(with = "crate::text::OneOrMany")]
     pub tools: Vec<String>,
     /// The time for one event.
-    #[serde(default, with = "humantime_serde")]
-    #[schemars(with = "Option<String>")]
+    #[serde(default, with = "bogie_rail::duration")]
+    #[schemars(with = "Option<bogie_rail::Timeout>")]
     pub timeout: Option<Duration>,
     /// With `false`, the command has the user's rights.
     pub sandbox: Option<bool>,

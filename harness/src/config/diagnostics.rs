@@ -13,8 +13,8 @@ const WAIT: Duration = Duration::from_secs(10);
 #[serde(default, deny_unknown_fields)]
 pub(crate) struct DiagnosticsSettings {
     /// The longest that a turn waits for servers.
-    #[serde(with = "humantime_serde")]
-    #[schemars(with = "Option<String>")]
+    #[serde(with = "bogie_rail::duration")]
+    #[schemars(with = "Option<bogie_rail::Timeout>")]
     pub wait: Option<Duration>,
     /// The user's own servers, by the name of their language.
     pub servers: BTreeMap<String, LanguageServerSettings>,
@@ -27,6 +27,8 @@ pub(crate) struct LanguageServerSettings {
     pub command: Vec<String>,
     /// Without any, those of the built-in language of the same name, or else that name itself.
     #[serde(default)]
+    #[serde(deserialize_with = "crate::text::one_or_many")]
+    #[schemars(with = "crate::text::OneOrMany")]
     pub extensions: Vec<String>,
 }
 

@@ -3,8 +3,11 @@
 use std::io::Read;
 use std::path::{Path, PathBuf};
 
-use super::hooks::{self, ClaudeHook};
+use super::folders::claude_folder;
+use super::hooks::{self, ClaudeHooks, HOOKS_RAIL};
+use super::import::{CLAUDE_SETTINGS, ImportNote};
 use super::mcp::{self, McpServers};
+use super::repository::Trust;
 use super::{Settings, Source, SourceKind, untrusted};
 use crate::error::{Error, Result};
 use crate::home::Home;
@@ -19,7 +22,7 @@ const PROGRAM_BYTES: u64 = 64 << 20;
 #[derive(Clone)]
 pub(crate) struct Extensions {
     pub servers: McpServers,
-    pub hooks: Vec<ClaudeHook>,
+    pub hooks: ClaudeHooks,
     /// The files that they and the prompts came from. Agents must not write to these, or they could have any
     /// program started and choose what judges them.
     pub files: Vec<PathBuf>,
@@ -30,13 +33,13 @@ impl Extensions {
     pub(super) fn load(
         home: &Home,
         repository_files: &[Source],
-        trusted: bool,
+        trust: Trust,
         settings: &Settings,
-        warnings: &mut Vec<String>,
+        workspace: &Path,
+        notes: &mut Vec<ImportNote>,
     ) -> Result<Self> {
         let users = home.config.join(USER_SERVERS);
         let mut servers = McpServers::new();
-        let mut hooks = Vec::new();
         let mut files = [&settings.mcp_config[..], &settings.claude_hooks].concat();
         if users.exists() {
             servers = mcp::parse(&users, &read_text(&users)?)?;
@@ -48,28 +51,85 @@ impl Extensions {
         for Source { path, text, .. } in
             repository_files.iter().filter(|source| source.kind == SourceKind::Servers)
         {
-            if trusted {
-                servers.extend(mcp::parse(path, text)?);
+            if trust.servers {
+                let own = mcp::parse(path, text)?;
+                notes.push(ImportNote::taken(path, format!("MCP servers: {}", own.len())));
+                servers.extend(own);
                 files.push(path.clone());
             } else if !files.iter().any(|named| named.canonicalize().is_ok_and(|named| named == *path)) {
-                warnings.push(untrusted(path, "mcpServers"));
+                notes.push(ImportNote::problem(path, untrusted(path, "mcpServers")));
             }
         }
         for path in &settings.mcp_config {
             servers.extend(mcp::parse(path, &read_text(path)?)?);
         }
-        for path in &settings.claude_hooks {
-            hooks.extend(hooks::read(path, warnings)?);
-            files.extend(path.parent().filter(|folder| folder.ends_with(".claude")).map(Into::into));
-        }
-        files.extend(
+        let mut extensions = Self { servers, hooks: ClaudeHooks::default(), files };
+        extensions.load_hooks(repository_files, trust, settings, workspace, notes)?;
+        extensions.files.extend(
             repository_files
                 .iter()
                 .filter(|source| source.kind == SourceKind::Program)
                 .map(|source| source.path.clone()),
         );
-        Ok(Self { servers, hooks, files })
+        Ok(extensions)
     }
+
+    /// Adds the hooks that the user has named or trusted, and notes the others. Hooks run with the user's rights on
+    /// files that an agent writes, so not even the user's own run unless they are named.
+    fn load_hooks(
+        &mut self,
+        repository_files: &[Source],
+        trust: Trust,
+        settings: &Settings,
+        workspace: &Path,
+        notes: &mut Vec<ImportNote>,
+    ) -> Result<()> {
+        let named = Vec::from_iter(settings.claude_hooks.iter().flat_map(|path| path.canonicalize()));
+        let is_named = |path: &Path| path.canonicalize().is_ok_and(|real| named.contains(&real));
+        let is_waived = settings.without.iter().any(|rail| rail == HOOKS_RAIL);
+        let not_run = |path: &Path, advice: &str| match is_waived {
+            true => ImportNote::left(path, format!("its hooks, because `{HOOKS_RAIL}` is left out")),
+            false => ImportNote::problem(path, format!("its hooks do not run until you {advice}")),
+        };
+        let mut files: Vec<_> =
+            settings.claude_hooks.iter().map(|path| Ok((path, read_text(path)?))).collect::<Result<_>>()?;
+        for Source { path, text, kind } in repository_files {
+            match kind {
+                SourceKind::HookScript if trust.hooks => self.files.push(path.clone()),
+                SourceKind::Hooks if is_named(path) => {}
+                SourceKind::Hooks if trust.hooks && !is_waived => files.push((path, text.clone())),
+                SourceKind::Hooks => notes.push(not_run(path, "review them and run `bogie trust`")),
+                _ => {}
+            }
+        }
+        for (path, text) in files {
+            self.hooks.add(path, &text, workspace, notes)?;
+            self.files.extend(path.parent().filter(|folder| folder.ends_with(".claude")).map(Into::into));
+        }
+        let personal = claude_folder().join("settings.json");
+        if settings.import.has_personal() && !is_named(&personal) && hooks::extract(&personal).is_some() {
+            let advice = format!(
+                "add the file to `claude_hooks` in your config.toml; `without = \"{HOOKS_RAIL}\"` ends this warning"
+            );
+            notes.push(not_run(&personal, &advice));
+        }
+        Ok(())
+    }
+}
+
+/// The hooks for Claude Code in the repository at `root`, and the scripts that they name.
+pub(super) fn hooks_in(root: &Path) -> Result<Vec<Source>> {
+    let mut sources = Vec::new();
+    let files = CLAUDE_SETTINGS.map(|name| root.join(name));
+    for path in files.into_iter().filter(|_| root.join(".claude") != claude_folder()) {
+        let Some(text) = hooks::extract(&path) else { continue };
+        let scripts = hooks::named_files(&text, root);
+        sources.push(Source { path, kind: SourceKind::Hooks, text });
+        for script in scripts.into_iter().take(MOST_PROGRAMS) {
+            sources.push(source(SourceKind::HookScript, script)?);
+        }
+    }
+    Ok(sources)
 }
 
 /// The files in and below `rails` of a repository's `folder`.

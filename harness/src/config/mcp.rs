@@ -9,6 +9,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use crate::error::{Error, Result};
+use crate::text::parse_json;
 use crate::tool_names::mcp_server_name;
 use crate::variables::{Expanded, is_secret_name};
 
@@ -41,9 +42,9 @@ pub(crate) struct McpServer {
     pub headers: BTreeMap<String, String>,
     pub disabled: bool,
     pub sandbox: bool,
-    #[serde(with = "humantime_serde")]
+    #[serde(with = "bogie_rail::duration")]
     pub startup_timeout: Option<Duration>,
-    #[serde(with = "humantime_serde")]
+    #[serde(with = "bogie_rail::duration")]
     pub tool_timeout: Option<Duration>,
 }
 
@@ -58,7 +59,7 @@ impl McpSecrets {
 }
 
 pub(crate) fn parse(path: &Path, text: &str) -> Result<McpServers> {
-    let McpFile { servers: written } = serde_json::from_str(text).map_err(Error::in_file(path))?;
+    let McpFile { servers: written } = parse_json(path, text)?;
     let mut servers = McpServers::new();
     if written.len() > MOST_SERVERS {
         return Err(Error::in_file(path)(format!("it has more than {MOST_SERVERS} servers")));
@@ -97,14 +98,18 @@ impl McpServer {
         }
     }
 
-    /// The server with `${NAME}` and `${NAME:-default}` filled in, and the secrets among its values.
+    /// The server with `${NAME}`, `${NAME:-default}` and a leading `~/` filled in, and the secrets among its values.
     pub fn expanded(mut self) -> Result<(Self, McpSecrets), String> {
         let mut secrets = Vec::<String>::new();
         let texts = [&mut self.command, &mut self.cwd, &mut self.url].into_iter().chain(&mut self.args);
         for text in texts.chain(self.env.values_mut()).chain(self.headers.values_mut()) {
             let expanded = Expanded::of(text);
             secrets.extend(expanded.secrets().map(Into::into));
-            *text = expanded.whole()?.into();
+            let whole = expanded.whole()?;
+            *text = match (whole.strip_prefix("~/"), std::env::home_dir()) {
+                (Some(rest), Some(home)) => home.join(rest).display().to_string(),
+                _ => whole.into(),
+            };
         }
         let named = self.env.iter().chain(&self.headers).filter(|(name, _)| is_secret_name(name));
         let words = named.filter_map(|(_, value)| value.split_whitespace().last());

@@ -7,7 +7,9 @@ pub(crate) mod diagnostics;
 mod effort;
 pub(crate) mod extensions;
 pub(crate) mod folders;
+pub(crate) mod grants;
 pub(crate) mod hooks;
+pub(crate) mod import;
 pub(crate) mod mcp;
 mod narrow;
 mod notify;
@@ -33,10 +35,13 @@ use command_rail::CommandRailSettings;
 pub use context_strategy::ContextStrategy;
 pub use effort::Effort;
 use extensions::Extensions;
+use import::agents::{self, ImportedAgent};
+use import::rule::ImportedRule;
+use import::{ImportNote, ImportedRules};
 pub(crate) use notify::NotifySettings;
 use options::TableError;
 use policy::SourcedPolicy;
-use repository::Repository;
+use repository::{Repository, Trust};
 pub(crate) use settings::{DEFAULT_MAX_DELEGATED, DEFAULT_MAX_WAIT};
 pub use settings::{ReflectionSettings, SandboxSettings, Settings};
 pub(crate) use work::BegunBacklog;
@@ -60,6 +65,11 @@ pub(crate) struct Config {
     /// The user's own descriptions, by the name of the tool.
     pub tool_descriptions: BTreeMap<String, String>,
     pub extensions: Extensions,
+    /// The deny and ask rules of other tools. Only [`import_rules`](Self::import_rules) fills this in.
+    pub imported_rules: Vec<ImportedRule>,
+    pub imported_agents: Vec<ImportedAgent>,
+    /// What became of the files for other tools that the configuration is made of.
+    pub import_notes: Vec<ImportNote>,
     /// The folder that holds the repository's `.bogie`.
     pub root: Option<PathBuf>,
     /// True if the repository sets a check or a goal, and is not trusted.
@@ -81,6 +91,10 @@ enum SourceKind {
     Servers,
     /// A file that command rails may run. It is read only so that trust covers it.
     Program,
+    /// The part of a file of Claude Code's settings that defines hooks.
+    Hooks,
+    /// A script that such a hook names. It too is read only so that trust covers it.
+    HookScript,
     /// A file whose text is the value of an option.
     Prompt,
 }
@@ -109,8 +123,9 @@ impl Config {
         let mut warnings = Vec::new();
         let repository = Repository::find(workspace, home)?;
         let repository_files = repository.as_ref().map_or(&[][..], |repository| &repository.sources);
-        let (trusted, trusts_servers) =
-            repository.as_ref().map_or((true, true), |repository| repository.is_trusted(home));
+        let nothing_to_trust = Trust { settings: true, servers: true, hooks: true };
+        let trust = repository.as_ref().map_or(nothing_to_trust, |repository| repository.trusted_parts(home));
+        let trusted = trust.settings;
         let mut own = Settings::default();
         let mut has_untrusted_goal = false;
         if let Some(repository) = &repository {
@@ -129,7 +144,11 @@ impl Config {
         let name =
             flags.role.as_ref().or(files.role.as_ref()).map_or("coder".into(), |name| name.to_lowercase());
         let defined = user_files.iter().chain(repository_files).filter_map(Source::role);
-        let roles: BTreeSet<_> = role::BUILT_IN.iter().map(|(name, _)| *name).chain(defined).collect();
+        let mut roles: BTreeSet<_> = role::BUILT_IN.iter().map(|(name, _)| *name).chain(defined).collect();
+        let mut import_notes = Vec::new();
+        let import = flags.import.clone().over(files.import.clone());
+        let imported_agents = agents::load(workspace, &roles, &import, &mut import_notes);
+        roles.extend(imported_agents.iter().map(|agent| agent.name.as_str()));
         let found = (role_in(repository_files, &name, registry)?, user_role(&user_files, &name, registry)?);
         let (mut role, role_file) = match found {
             (Some((role, file)), usual) if !trusted => {
@@ -142,6 +161,11 @@ impl Config {
                 )
             }
             (Some(found), _) | (None, Some(found)) => found,
+            (None, None) if let Some(agent) = imported_agents.iter().find(|agent| agent.name == name) => {
+                let text =
+                    agent.role_text.as_deref().map_err(|cause| Error::in_file(&agent.path)(cause.clone()))?;
+                (role::parse(&name, &agent.path, text, registry)?, agent.path.clone())
+            }
             (None, None) => {
                 let hint = suggest(&name, roles);
                 return Err(Error::refused(format!("unknown role `{name}`; {hint}")));
@@ -174,7 +198,8 @@ impl Config {
         let locate = |error| locate_error(error, &layers);
         options::check_roles(&settings.roles, &roles).map_err(locate)?;
         let mut extensions =
-            Extensions::load(home, repository_files, trusts_servers, &settings, &mut warnings)?;
+            Extensions::load(home, repository_files, trust, &settings, workspace, &mut import_notes)?;
+        warnings.extend(import_notes.iter().filter_map(ImportNote::warning));
         extensions.files.extend(prompt_files);
         Ok(Self {
             command_rails: options::check_rails(&settings.rails, registry).map_err(locate)?,
@@ -188,7 +213,20 @@ impl Config {
             role_file,
             has_untrusted_goal,
             warnings,
+            imported_rules: Vec::new(),
+            imported_agents,
+            import_notes,
         })
+    }
+
+    /// Adds the rules for other tools that are the user's own or lie in `folders`, at or above `workspace`.
+    pub fn import_rules(&mut self, workspace: &Path, folders: &[&Path]) -> Result<()> {
+        let ImportedRules { rules, files, notes } = ImportedRules::load(workspace, folders, &self.settings)?;
+        self.imported_rules = rules;
+        self.extensions.files.extend(files);
+        self.warnings.extend(notes.iter().filter_map(ImportNote::warning));
+        self.import_notes.extend(notes);
+        Ok(())
     }
 
     /// The configuration as rails read it, with `AgentInfo::setting`.
@@ -197,6 +235,9 @@ impl Config {
         json["policies"] = serde_json::to_value(&self.policies).map_err(Error::refused)?;
         json["mcp_servers"] = json!(self.extensions.servers);
         json["hooks"] = json!(self.extensions.hooks);
+        json["imported_rules"] = serde_json::to_value(&self.imported_rules).map_err(Error::refused)?;
+        let usable = self.imported_agents.iter().filter(|agent| agent.role_text.is_ok());
+        json["imported_agents"] = usable.map(|agent| json!([agent.name, agent.description])).collect();
         Ok(json)
     }
 
@@ -252,12 +293,14 @@ fn repository_settings(
     Ok(settings)
 }
 
-/// Records that the user trusts the repository's `.bogie` folder as it is now, or no longer does.
+/// Records that the user trusts the repository's `.bogie`, `.mcp.json` and hooks as they are now, or no longer does.
 /// Returns the files in question, each with its text.
 pub fn trust(home: &Home, workspace: &Path, trusted: bool) -> Result<Vec<(PathBuf, String)>> {
     let workspace = workspace.canonicalize().map_err(Error::in_file(workspace))?;
     let nothing = || {
-        Error::in_file(&workspace)("there is no .bogie/config.toml, .bogie/roles or .mcp.json here to trust")
+        Error::in_file(&workspace)(
+            "there is no .bogie/config.toml, .bogie/roles, .mcp.json or hook here to trust",
+        )
     };
     let repository = Repository::find(&workspace, home)?.ok_or_else(nothing)?;
     if trusted {
@@ -265,7 +308,8 @@ pub fn trust(home: &Home, workspace: &Path, trusted: bool) -> Result<Vec<(PathBu
             return Err(error);
         }
         settings_in(&repository.sources, &repository.root)?;
-        Extensions::load(home, &repository.sources, true, &Settings::default(), &mut Vec::new())?;
+        let all = Trust { settings: true, servers: true, hooks: true };
+        Extensions::load(home, &repository.sources, all, &Settings::default(), &workspace, &mut Vec::new())?;
     }
     repository.set_trusted(home, trusted)?;
     Ok(repository.sources.into_iter().map(|source| (source.path, source.text)).collect())

@@ -89,6 +89,7 @@ pub(super) fn narrowed(
         mut sandbox,
         mut mcp_config,
         mut claude_hooks,
+        mut import,
         mut rails,
         mut tools,
         mut roles,
@@ -148,6 +149,7 @@ pub(super) fn narrowed(
     drop_if!("diagnostics.wait", diagnostics.wait, diagnostics.wait > Some(user.diagnostics.wait()));
     drop_if!("mcp_config", mcp_config, !mcp_config.is_empty());
     drop_if!("claude_hooks", claude_hooks, !claude_hooks.is_empty());
+    drop_if!("import", import, import != Default::default());
     drop_if!("rails", rails, !rails.is_empty());
     drop_if!("tools", tools, !tools.is_empty());
     drop_if!("roles", roles, !roles.is_empty());
@@ -244,6 +246,7 @@ pub(super) fn narrowed(
         sandbox,
         mcp_config,
         claude_hooks,
+        import,
         rails,
         tools,
         roles,

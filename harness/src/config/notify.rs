@@ -21,8 +21,8 @@ pub(crate) struct NotifySettings {
     /// An address to which the same JSON is posted.
     pub url: Option<String>,
     /// How long a wait for a provider must be to be told; 5 minutes by default.
-    #[serde(with = "humantime_serde")]
-    #[schemars(with = "Option<String>")]
+    #[serde(with = "bogie_rail::duration")]
+    #[schemars(with = "Option<bogie_rail::Timeout>")]
     pub long_wait: Option<Duration>,
 }
 

@@ -43,6 +43,8 @@ struct OutsideTable {
     /// The program and arguments of an ACP agent.
     command: Vec<String>,
     /// The hosts that an ACP agent may reach.
+    #[serde(deserialize_with = "crate::text::one_or_many")]
+    #[schemars(with = "crate::text::OneOrMany")]
     hosts: Vec<String>,
     /// Variables for an ACP agent.
     env: BTreeMap<String, String>,
@@ -55,8 +57,8 @@ struct OutsideTable {
     /// The most dollars that one step is taken to spend.
     max_cost: Option<Usd>,
     /// How long the agent may be silent.
-    #[serde(with = "humantime_serde")]
-    #[schemars(with = "Option<String>")]
+    #[serde(with = "bogie_rail::duration")]
+    #[schemars(with = "Option<bogie_rail::Timeout>")]
     stall_timeout: Option<Duration>,
 }
 

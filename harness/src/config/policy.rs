@@ -14,6 +14,8 @@ pub(crate) struct PolicySettings {
     pub default: Option<RuleDecision>,
     pub rules: Vec<PolicyRule>,
     /// Files of Rego policies.
+    #[serde(deserialize_with = "crate::text::one_or_many")]
+    #[schemars(with = "crate::text::OneOrMany")]
     pub rego: Vec<PathBuf>,
 }
 

@@ -20,7 +20,7 @@ pub(super) struct Repository {
     pub prompt_error: Option<Error>,
 }
 
-#[derive(PartialEq, Serialize, Deserialize)]
+#[derive(Serialize, Deserialize)]
 struct TrustRecord {
     format: u32,
     root: PathBuf,
@@ -29,11 +29,25 @@ struct TrustRecord {
     /// the trust in the guards of `.bogie`.
     #[serde(default)]
     servers: String,
+    /// The digest of the hooks for Claude Code and of the scripts that they name. It is kept apart for the same reason.
+    #[serde(default)]
+    hooks: String,
+}
+
+/// Which parts of a repository's configuration the user trusts as they are now.
+#[derive(Clone, Copy)]
+pub(super) struct Trust {
+    /// Its `.bogie` folder.
+    pub settings: bool,
+    /// Its `.mcp.json`.
+    pub servers: bool,
+    /// Its hooks for Claude Code.
+    pub hooks: bool,
 }
 
 impl Repository {
-    /// The nearest `.bogie` folder that holds anything, with the `.mcp.json` beside it. Without such a folder,
-    /// the `.mcp.json` at the top.
+    /// The nearest `.bogie` folder that holds anything, with the `.mcp.json` and the hooks beside it. Without such a
+    /// folder, those at the top.
     pub fn find(workspace: &Path, home: &Home) -> Result<Option<Self>> {
         for root in lineage(workspace) {
             let folder = root.join(".bogie");
@@ -53,8 +67,11 @@ impl Repository {
                 }
             }
             let servers = root.join(extensions::REPOSITORY_SERVERS);
-            if (!sources.is_empty() || root == top_of(workspace)) && servers.is_file() {
-                sources.push(extensions::source(SourceKind::Servers, servers)?);
+            if !sources.is_empty() || root == top_of(workspace) {
+                if servers.is_file() {
+                    sources.push(extensions::source(SourceKind::Servers, servers)?);
+                }
+                sources.extend(extensions::hooks_in(root)?);
             }
             if !sources.is_empty() {
                 return Ok(Some(Self { root: root.into(), sources, prompt_error }));
@@ -64,22 +81,28 @@ impl Repository {
     }
 
     fn trust(&self) -> TrustRecord {
-        let digest = |of_servers: bool| {
-            let sources =
-                self.sources.iter().filter(|source| (source.kind == SourceKind::Servers) == of_servers);
+        let digest = |is_wanted: fn(&SourceKind) -> bool| {
+            let sources = self.sources.iter().filter(|source| is_wanted(&source.kind));
             let parts = sources
                 .map(|source| serde_json::json!([source.path.to_string_lossy(), source.text]).to_string());
             sha256(parts.collect::<String>().as_bytes())
         };
-        TrustRecord { format: FORMAT, root: self.root.clone(), sha256: digest(false), servers: digest(true) }
+        TrustRecord {
+            format: FORMAT,
+            root: self.root.clone(),
+            sha256: digest(|kind| {
+                !matches!(kind, SourceKind::Servers | SourceKind::Hooks | SourceKind::HookScript)
+            }),
+            servers: digest(|kind| *kind == SourceKind::Servers),
+            hooks: digest(|kind| matches!(kind, SourceKind::Hooks | SourceKind::HookScript)),
+        }
     }
 
     fn record(&self, home: &Home) -> PathBuf {
         home.data.join("trust").join(sha256(self.root.as_os_str().as_encoded_bytes()) + ".json")
     }
 
-    /// Whether its `.bogie` is trusted, and whether its `.mcp.json` is too.
-    pub fn is_trusted(&self, home: &Home) -> (bool, bool) {
+    pub fn trusted_parts(&self, home: &Home) -> Trust {
         let stored = std::fs::read(self.record(home))
             .ok()
             .and_then(|json| serde_json::from_slice::<TrustRecord>(&json).ok());
@@ -88,7 +111,11 @@ impl Repository {
             self.prompt_error.is_none()
                 && (was.format, &was.root, &was.sha256) == (now.format, &now.root, &now.sha256)
         });
-        (stored.is_some(), stored == Some(now))
+        Trust {
+            settings: stored.is_some(),
+            servers: stored.as_ref().is_some_and(|was| was.servers == now.servers),
+            hooks: stored.is_some_and(|was| was.hooks == now.hooks),
+        }
     }
 
     pub fn set_trusted(&self, home: &Home, trusted: bool) -> Result<()> {

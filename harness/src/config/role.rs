@@ -7,7 +7,8 @@ use bogie_rail::{Registry, Role, Stacking};
 use serde::Deserialize;
 
 use crate::error::{Error, Result};
-use crate::text::front_matter;
+use crate::front_matter::front_matter;
+use crate::text::parse_error;
 
 pub(super) const BUILT_IN: [(&str, &str); 6] = [
     ("coder", include_str!("roles/coder.md")),
@@ -57,6 +58,19 @@ impl NameList {
 /// Reads a role's file. A role that names no rails gets the usual ones of `registry`.
 pub(super) fn parse(name: &str, path: &Path, text: &str, registry: &Registry) -> Result<Role> {
     let (front, prompt) = front_matter::<FrontMatter>(path, text)?;
+    // Front matter below other text would be taken for a part of the prompt, and its limits would be lost.
+    let misplaced =
+        lazy_regex::regex!(r"(?m)^---[ \t]*\n(?:[\w-]+:.*\n)*?(?:write|network|tools|rails) *:").find(text);
+    if let Some(found) =
+        misplaced.filter(|found| prompt.contains(found.as_str()) && !text[..found.start()].contains("```"))
+    {
+        let line = text[..found.start()].matches('\n').count() + 1;
+        return Err(parse_error(
+            path,
+            line,
+            "the front matter must be at the top of the file; move the text above it",
+        ));
+    }
     if let Some(other) = front.name.filter(|other| !other.eq_ignore_ascii_case(name)) {
         return Err(Error::in_file(path)(format!(
             "`name` is `{other}`, but the file's name makes it `{name}`"

@@ -12,6 +12,7 @@ use serde::{Deserialize, Serialize};
 use super::context_strategy::ContextStrategy;
 use super::diagnostics::DiagnosticsSettings;
 use super::effort::Effort;
+use super::import::ImportSettings;
 use super::notify::NotifySettings;
 use super::options::{self, Tables};
 use super::outside::OutsideAgents;
@@ -46,8 +47,8 @@ pub struct Settings {
     #[schemars(with = "OneOrMany")]
     pub fallback_models: Vec<String>,
     /// The longest outage of a provider that is waited out; 12 hours by default.
-    #[serde(with = "humantime_serde", skip_serializing_if = "Option::is_none")]
-    #[schemars(with = "Option<String>")]
+    #[serde(with = "bogie_rail::duration", skip_serializing_if = "Option::is_none")]
+    #[schemars(with = "Option<bogie_rail::Timeout>")]
     pub max_wait: Option<Duration>,
     /// How freely the model picks its words, from 0 to 2.
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -61,8 +62,12 @@ pub struct Settings {
     /// The kind of agent.
     pub role: Option<String>,
     /// Rails to add to the role's.
+    #[serde(deserialize_with = "one_or_many")]
+    #[schemars(with = "OneOrMany")]
     pub with: Vec<String>,
     /// Rails to leave out.
+    #[serde(deserialize_with = "one_or_many")]
+    #[schemars(with = "OneOrMany")]
     pub without: Vec<String>,
     /// The most replies in the whole run.
     pub max_turns: Option<u64>,
@@ -71,8 +76,8 @@ pub struct Settings {
     /// The most that the whole run may cost.
     pub max_cost: Option<Usd>,
     /// How long one `run` or `resume` may take.
-    #[serde(with = "humantime_serde")]
-    #[schemars(with = "Option<String>")]
+    #[serde(with = "bogie_rail::duration")]
+    #[schemars(with = "Option<bogie_rail::Timeout>")]
     pub timeout: Option<Duration>,
     /// Whether waiting for a provider counts towards `timeout`; it does by default.
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -84,8 +89,8 @@ pub struct Settings {
     /// What a separate agent must find to be true for the run to be complete.
     pub goal: Option<String>,
     /// How long one check may take.
-    #[serde(with = "humantime_serde")]
-    #[schemars(with = "Option<String>")]
+    #[serde(with = "bogie_rail::duration")]
+    #[schemars(with = "Option<bogie_rail::Timeout>")]
     pub check_timeout: Option<Duration>,
     /// The most answers that may miss one goal.
     pub max_attempts: Option<u64>,
@@ -116,10 +121,17 @@ pub struct Settings {
     pub sandbox: SandboxSettings,
     /// Files of MCP servers, besides the usual ones.
     #[serde(skip_serializing_if = "Vec::is_empty")]
+    #[serde(deserialize_with = "one_or_many")]
+    #[schemars(with = "OneOrMany")]
     pub mcp_config: Vec<PathBuf>,
     /// Files of Claude Code's settings whose hooks are run.
     #[serde(skip_serializing_if = "Vec::is_empty")]
+    #[serde(deserialize_with = "one_or_many")]
+    #[schemars(with = "OneOrMany")]
     pub claude_hooks: Vec<PathBuf>,
+    /// What is taken from your set-up for Claude Code and Codex CLI.
+    #[serde(skip_serializing_if = "is_default")]
+    pub import: ImportSettings,
     /// Each rail's options, and the definitions of command rails.
     #[serde(skip_serializing_if = "BTreeMap::is_empty")]
     pub(crate) rails: Tables,
@@ -138,8 +150,8 @@ pub struct Settings {
     /// The most calls in a minute that one run makes to each provider.
     pub(crate) requests_per_minute: Option<NonZeroU32>,
     /// How long a provider may be silent.
-    #[serde(with = "humantime_serde")]
-    #[schemars(with = "Option<String>")]
+    #[serde(with = "bogie_rail::duration")]
+    #[schemars(with = "Option<bogie_rail::Timeout>")]
     pub(crate) stall_timeout: Option<Duration>,
     /// More certificates to trust, in PEM.
     pub(crate) ca_file: Option<PathBuf>,
@@ -181,26 +193,40 @@ pub struct SandboxSettings {
     /// Whether the kernel enforces the gate; it does by default.
     pub enabled: Option<bool>,
     /// Hosts that commands may reach.
+    #[serde(deserialize_with = "one_or_many")]
+    #[schemars(with = "OneOrMany")]
     pub allow_hosts: Vec<String>,
     /// Paths outside the workspace that may be written.
+    #[serde(deserialize_with = "one_or_many")]
+    #[schemars(with = "OneOrMany")]
     pub allow_write: Vec<PathBuf>,
     /// Paths in the home folder, or among the usual places of credentials, that may be read.
     #[serde(skip_serializing_if = "Vec::is_empty")]
+    #[serde(deserialize_with = "one_or_many")]
+    #[schemars(with = "OneOrMany")]
     pub allow_read: Vec<PathBuf>,
     /// Whether commands may use TCP ports from 1024 up, on any address, where they have no localhost of their own.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub allow_local_ports: Option<bool>,
     /// Patterns in the workspace that may not be written.
+    #[serde(deserialize_with = "one_or_many")]
+    #[schemars(with = "OneOrMany")]
     pub protect: Vec<String>,
     /// Patterns in the workspace whose present files may not be written. New files may be added there.
     #[serde(skip_serializing_if = "Vec::is_empty")]
+    #[serde(deserialize_with = "one_or_many")]
+    #[schemars(with = "OneOrMany")]
     pub protect_existing: Vec<String>,
     /// Patterns that may not be read.
+    #[serde(deserialize_with = "one_or_many")]
+    #[schemars(with = "OneOrMany")]
     pub(crate) hide: Vec<String>,
     /// With this, nothing else outside the workspace and the system's folders can be read.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub(crate) readable: Option<Vec<PathBuf>>,
     /// Variables that commands get although they look like secrets.
+    #[serde(deserialize_with = "one_or_many")]
+    #[schemars(with = "OneOrMany")]
     pub(crate) pass_env: Vec<String>,
     /// Whether what the agent leaves running outlives the run. It needs the sandbox to be off.
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -272,6 +298,7 @@ impl Settings {
             sandbox: self.sandbox.over(below.sandbox),
             mcp_config: joined(below.mcp_config, self.mcp_config),
             claude_hooks: joined(below.claude_hooks, self.claude_hooks),
+            import: self.import.over(below.import),
             embedded: below.embedded,
             rails: options::merge(below.rails, self.rails),
             tools: options::merge(below.tools, self.tools),
@@ -420,6 +447,11 @@ impl Settings {
             if let Some((_, file)) = model.split_once('/').filter(|(_, file)| !file.is_empty()) {
                 *model = format!("script/{}", anchor(file.as_ref()).display());
             }
+        }
+        // A pattern that is pasted with a space around it would guard nothing.
+        let SandboxSettings { protect, protect_existing, hide, .. } = &mut self.sandbox;
+        for pattern in protect.iter_mut().chain(protect_existing).chain(hide) {
+            *pattern = pattern.trim().into();
         }
         for rail in self.with.iter_mut().chain(&mut self.without) {
             *rail = rail.trim().to_lowercase();

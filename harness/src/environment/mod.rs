@@ -245,6 +245,10 @@ impl Environment for LocalEnvironment {
         self.sandbox.explain(output)
     }
 
+    fn missing_access(&self, command: &str, output: &str) -> Option<String> {
+        self.sandbox.missing_access(command, output)
+    }
+
     fn notices(&self) -> Vec<String> {
         self.sandbox.notices()
     }

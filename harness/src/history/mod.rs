@@ -37,6 +37,8 @@ pub use summary::{Spent, StepCounts, Summary};
 pub use tail::{Cursor, Tail};
 pub use usage::{UsageRow, UsageSum};
 
+/// An empty file in the folder of a run that a person has led in a chat or an editor.
+pub(crate) const CHAT_MARK: &str = "chat";
 const TIME_TO_STOP: Duration = Duration::from_secs(30);
 
 /// A stored run.
@@ -69,6 +71,11 @@ impl History {
     /// Where its journal is.
     pub fn folder(&self) -> &std::path::Path {
         &self.folder
+    }
+
+    /// True if a person has led the run in a chat or an editor.
+    pub fn is_chat(&self) -> bool {
+        self.folder.join(CHAT_MARK).exists()
     }
 
     /// An agent that this run started, by its name or the start of it. It can only be read.

@@ -11,8 +11,9 @@ use bogie_sandbox::Mode;
 use serde::Serialize;
 use serde_json::json;
 
-use super::apparmor;
+use super::{apparmor, setup_report};
 use crate::clients::mcp::ServerPool;
+use crate::config::import::{ImportNote, ImportStatus};
 use crate::error::Result;
 use crate::home::Home;
 use crate::providers::{self, Connection};
@@ -31,15 +32,35 @@ pub struct Finding {
     pub ok: bool,
     /// What was found, and what to do about it.
     pub detail: String,
+    /// For the check `set-up`, what became of each file that was written for an agent.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub files: Vec<ImportNote>,
 }
 
-/// Checks the sandbox, the MCP servers, the key, the endpoint and a tool call, which costs two short model calls, and one
+/// Lists the user's set-up, and checks the sandbox, the MCP servers, the key, the endpoint and a tool call, which costs two short model calls, and one
 /// for each fallback.
 pub async fn doctor(home: &Home, launch: Launch, mut found: impl FnMut(Finding)) -> Result<()> {
-    let mut report = |check, outcome: Result<String, String>| {
-        found(Finding { check, ok: outcome.is_ok(), detail: outcome.unwrap_or_else(|problem| problem) });
-    };
     let mut agent = AgentConfig::new(home, &launch, None)?;
+    let files = setup_notes(&agent).await;
+    // The set-up's finding has these warnings too, and each is said once.
+    agent.config.warnings.retain(|warning| files.iter().all(|note| note.warning().as_ref() != Some(warning)));
+    if !files.is_empty() {
+        let taken = files.iter().filter(|note| note.status == ImportStatus::Taken).count();
+        found(Finding {
+            check: "set-up",
+            ok: true,
+            detail: format!("{taken} taken, {} left", files.len() - taken),
+            files,
+        });
+    }
+    let mut report = |check, outcome: Result<String, String>| {
+        found(Finding {
+            check,
+            ok: outcome.is_ok(),
+            detail: outcome.unwrap_or_else(|problem| problem),
+            files: Vec::new(),
+        });
+    };
     let fine = format!("role {}, data in {}", agent.config.role.name, home.data.display());
     let sandbox = try_sandbox(&agent).await;
     // No rail can be built without a sandbox, which is the next finding.
@@ -111,6 +132,14 @@ pub async fn doctor(home: &Home, launch: Launch, mut found: impl FnMut(Finding))
         }
     }
     Ok(())
+}
+
+async fn setup_notes(agent: &AgentConfig) -> Vec<ImportNote> {
+    // A sandbox that cannot start is reported by itself.
+    let Ok((environment, _folder)) = agent.temporary_environment().await else { return Vec::new() };
+    let notes = setup_report::notes(agent, &*environment).await;
+    environment.sandbox.close().await;
+    notes
 }
 
 async fn try_servers(agent: &AgentConfig) -> Vec<Result<String, String>> {

@@ -5,13 +5,15 @@ use std::path::{Path, PathBuf};
 
 use bogie_rail::Capability;
 
-use crate::config::{Config, Settings};
+use super::typed_commands::{agent_config, custom_commands};
+use crate::config::{Config, Effort, Settings};
 use crate::error::Result;
 use crate::history::History;
 use crate::home::Home;
+use crate::prompts::commands::CustomCommand;
 use crate::providers;
 use crate::rails;
-use crate::runtime::{AgentConfig, Launch, RunHeader};
+use crate::runtime::Launch;
 
 /// What a launch comes to, once the configuration is applied.
 #[derive(Clone, Debug, Default)]
@@ -27,6 +29,10 @@ pub struct EffectiveConfig {
     pub role: String,
     /// The names of all roles.
     pub roles: Vec<String>,
+    /// How hard the model thinks, if that is set.
+    pub effort: Option<&'static str>,
+    /// The user's own slash commands.
+    pub commands: Vec<CustomCommand>,
     /// True if a person is asked about each change.
     pub asks: bool,
     /// Whether the kernel enforces its gate.
@@ -42,8 +48,8 @@ pub struct EffectiveConfig {
 impl EffectiveConfig {
     /// The configuration of a new run, or of `run` if it is taken up. It starts and sends nothing.
     pub fn of(home: &Home, run: Option<&History>, launch: &Launch) -> Result<Self> {
-        let earlier = run.map(|run| RunHeader::of(&run.contents()?.records)).transpose()?;
-        let mut agent = AgentConfig::new(home, launch, earlier)?;
+        let mut agent = agent_config(home, run, launch)?;
+        let commands = custom_commands(&agent);
         let connection = agent.connect()?.0.swap_remove(0).connection;
         let asks = agent.asks_for(Capability::Approval);
         let Config { role, roles, settings, .. } = agent.config;
@@ -52,6 +58,8 @@ impl EffectiveConfig {
             model: connection.name,
             flags: agent.flags,
             roles,
+            commands,
+            effort: settings.effort.map(Effort::name),
             asks,
             role: role.name,
             confined: settings.sandbox.enabled != Some(false),

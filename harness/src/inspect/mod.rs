@@ -10,6 +10,8 @@ mod effective_config;
 mod flows;
 mod lessons;
 mod options;
+mod setup_report;
+mod typed_commands;
 mod verify;
 
 pub use bundle::ConfigBundle;
@@ -21,4 +23,5 @@ pub use effective_config::EffectiveConfig;
 pub use flows::Flows;
 pub use lessons::lessons;
 pub use options::{add_options_to_schema, built_in_rail, default_options};
+pub use typed_commands::{expand_command, run_as_user};
 pub use verify::{Subject, Verification, verify};

@@ -87,6 +87,7 @@ fn encode(message: &Message) -> Vec<Value> {
             content
         }
         Message::Result(id, output) => vec![encode_result(id, output)],
+        Message::Image(_, image) => vec![encode_image(image)],
         other => Vec::from_iter(user_text(other).map(|text| json!({"type": "text", "text": text}))),
     }
 }
@@ -105,12 +106,14 @@ fn encode_block(block: &Block) -> Option<Value> {
     }
 }
 
+fn encode_image(image: &bogie_rail::Image) -> Value {
+    json!({"type": "image", "source": {"type": "base64", "media_type": image.media_type, "data": image.base64}})
+}
+
 fn encode_result(id: &str, output: &Output) -> Value {
     let mut result = json!({"type": "tool_result", "tool_use_id": sanitize_name(id), "content": output.text});
     if !output.images.is_empty() {
-        let images = output.images.iter().map(|image| {
-            json!({"type": "image", "source": {"type": "base64", "media_type": image.media_type, "data": image.base64}})
-        });
+        let images = output.images.iter().map(encode_image);
         result["content"] =
             [json!({"type": "text", "text": output.text})].into_iter().chain(images).collect();
     } else if output.error {

@@ -111,12 +111,13 @@ fn arrange<'a>(request: &Request<'a>, parts: &'a [Parts]) -> Vec<ChatMessage<'a>
 impl Chat {
     /// A message unless it is empty, and then its images.
     fn encode(&self, message: &Message) -> Vec<Value> {
+        let image = |image| json!({"type": "image_url", "image_url": {"url": data_url(image)}});
         match message {
             Message::Assistant(blocks) => Vec::from_iter(self.encode_reply(blocks)),
+            Message::Image(_, picture) => vec![json!({"role": "user", "content": [image(picture)]})],
             Message::Result(id, output) => {
                 let result =
                     json!({"role": "tool", "tool_call_id": sanitize_name(id), "content": output.text});
-                let image = |image| json!({"type": "image_url", "image_url": {"url": data_url(image)}});
                 std::iter::once(result).chain(output.images.iter().map(image)).collect()
             }
             other => Vec::from_iter(user_text(other).map(|text| json!({"role": "user", "content": text}))),

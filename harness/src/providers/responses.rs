@@ -50,6 +50,7 @@ impl Wire for Responses {
 fn encode(message: &Message) -> Vec<Value> {
     match message {
         Message::Assistant(blocks) => encode_reply(blocks),
+        Message::Image(_, image) => vec![json!({"role": "user", "content": [encode_image(image)]})],
         Message::Result(id, output) => vec![
             json!({"type": "function_call_output", "call_id": sanitize_name(id), "output": encode_output(output)}),
         ],
@@ -86,12 +87,15 @@ fn encode_reply(blocks: &[Block]) -> Vec<Value> {
     encoded.collect()
 }
 
+fn encode_image(image: &bogie_rail::Image) -> Value {
+    json!({"type": "input_image", "image_url": data_url(image)})
+}
+
 fn encode_output(output: &Output) -> Value {
     if output.images.is_empty() {
         return output.text.as_str().into();
     }
-    let images =
-        output.images.iter().map(|image| json!({"type": "input_image", "image_url": data_url(image)}));
+    let images = output.images.iter().map(encode_image);
     [json!({"type": "input_text", "text": output.text})].into_iter().chain(images).collect()
 }
 

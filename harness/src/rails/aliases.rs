@@ -10,6 +10,8 @@ use bogie_rail::{
 use serde_json::Value;
 use tokio::sync::OnceCell;
 
+use crate::tool_names::ROLE_ALIASES;
+
 const NAME: &str = "aliases";
 
 /// For each tool, its own name for an argument and the names that other harnesses have for it.
@@ -42,14 +44,6 @@ const IGNORED: [(&str, &[&str]); 5] = [
     ("glob", &["limit"]),
     ("task", &["model", "run_in_background"]),
     ("web_fetch", &["prompt", "format"]),
-];
-/// Other harnesses' names for the built-in roles, in lower case.
-const ROLES: [(&str, &str); 5] = [
-    ("general-purpose", "coder"),
-    ("general", "coder"),
-    ("explore", "explorer"),
-    ("plan", "planner"),
-    ("code-reviewer", "reviewer"),
 ];
 const FILE_TOOLS: [&str; 6] = ["read", "write", "edit", "grep", "glob", "lsp"];
 /// The starts of a path that are expanded, and the variable that each stands for.
@@ -131,7 +125,7 @@ impl Aliases {
     /// Names the built-in role that another harness's name stands for, unless the user has a role of that name.
     fn translate_role(&self, arguments: &mut Extra) {
         if let Some(Value::String(role)) = arguments.get_mut("role")
-            && let Some((_, own)) = ROLES.iter().find(|(theirs, _)| role.eq_ignore_ascii_case(theirs))
+            && let Some((_, own)) = ROLE_ALIASES.iter().find(|(theirs, _)| role.eq_ignore_ascii_case(theirs))
             && self.agents.role(role).is_err()
         {
             *role = (*own).into();

@@ -6,6 +6,9 @@ use bogie_rail::{
     Call, Capability, Decision, NoOptions, Rail, RailFactory, RailInfo, RailResult, Verdict, View,
     async_trait,
 };
+use serde_json::Value;
+
+use crate::plain_commands::only_reads;
 
 const NAME: &str = "approvals";
 
@@ -26,7 +29,13 @@ impl Rail for Approvals {
     }
 
     async fn before_tool(&self, agent: &View<'_>, call: &Call) -> RailResult<Verdict> {
-        Ok(match agent.stack.acts(call) {
+        let is_plain_read = || {
+            call.name == "bash"
+                && call.parsed().is_ok_and(|arguments| {
+                    arguments.get("command").and_then(Value::as_str).is_some_and(only_reads)
+                })
+        };
+        Ok(match agent.stack.acts(call) && !is_plain_read() {
             true => Verdict::Rule(Decision::Ask, "every change needs approval".into()),
             false => Verdict::Pass,
         })

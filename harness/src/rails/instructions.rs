@@ -1,5 +1,5 @@
-//! Brings in the project's `AGENTS.md` or `CLAUDE.md`: those at and above the workspace in the prompt, and
-//! those below it when a file tool first works in their folder.
+//! Gives the model its instructions: the user's and those at and above the workspace in the prompt, and those for a
+//! folder or a pattern when a file tool first works there.
 
 use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
@@ -10,14 +10,14 @@ use bogie_rail::{
 };
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
+use tokio::sync::OnceCell;
 
-use crate::repository::lineage;
-use crate::text::decode_text;
+use crate::config::import::{ImportNote, ImportSettings};
+use crate::prompts::instructions::{InstructionFile, Instructions};
 
 const NAME: &str = "instructions";
-
-/// In order of preference: a folder's first one is used, because the other is often a copy.
-const FILE_NAMES: [&str; 2] = ["AGENTS.md", "CLAUDE.md"];
+/// The most bytes of all files in the system prompt. A rail's whole section may have 64 KiB.
+const PROMPT_BYTES: usize = 60 * 1024;
 
 #[derive(Clone, Serialize, Deserialize, JsonSchema)]
 struct Options {
@@ -33,75 +33,96 @@ impl Default for Options {
 }
 
 pub(super) fn factory() -> Arc<dyn RailFactory> {
-    RailInfo::new(NAME, "Gives the model the project's AGENTS.md or CLAUDE.md.")
-        .usual()
-        .factory(|options, context| Ok(Instructions { options, environment: context.environment.clone() }))
+    let info = RailInfo::new(
+        NAME,
+        "Gives the model your instructions and the project's, such as AGENTS.md or CLAUDE.md.",
+    );
+    info.usual().factory(|options, context| {
+        let has_personal = context.agent.setting::<ImportSettings>("import")?.has_personal();
+        Ok(InstructionsRail {
+            options,
+            environment: context.environment.clone(),
+            config_folder: has_personal.then(|| context.agent.config_folder.clone()),
+            at_start: OnceCell::new(),
+        })
+    })
 }
 
-/// Its memo has the count of rewrites, and the folders whose instructions were given since the last one.
-struct Instructions {
+/// Its memo has the count of rewrites, and the folders and rule files that were given since the last one.
+struct InstructionsRail {
     options: Options,
     environment: Arc<dyn Environment>,
+    /// The folder of the user's own instructions, unless those are left out.
+    config_folder: Option<PathBuf>,
+    at_start: OnceCell<Instructions>,
 }
 
-impl Instructions {
-    /// The instructions in `folder`, or why they cannot be used.
-    async fn in_folder(&self, folder: &Path) -> Option<Result<String, String>> {
-        let mut files: Vec<_> = std::fs::read_dir(self.environment.outside_path(folder))
-            .ok()?
-            .flatten()
-            .map(|entry| entry.file_name())
-            .collect();
-        files.sort();
-        let path = folder.join(
-            FILE_NAMES.iter().find_map(|name| files.iter().find(|file| file.eq_ignore_ascii_case(name)))?,
-        );
-        let shown = path.strip_prefix(self.environment.workspace()).unwrap_or(&path).display();
-        let text =
-            self.environment.open(&path).await.map_err(|error| error.to_string()).and_then(decode_text);
-        match text {
-            Ok(text) if text.trim().is_empty() => None,
-            Ok(text) => Some(Ok(format!("Instructions from {shown}:\n\n{}", text.trim()))),
-            Err(cause) => Some(Err(format!("{shown} was left out: {cause}"))),
-        }
+impl InstructionsRail {
+    async fn at_start(&self) -> &Instructions {
+        self.at_start
+            .get_or_init(|| Instructions::at_start(&*self.environment, self.config_folder.as_deref()))
+            .await
     }
 
-    async fn at_and_above_workspace(&self) -> Vec<Result<String, String>> {
-        let mut found = Vec::new();
-        for folder in lineage(self.environment.workspace()).into_iter().rev() {
-            found.extend(self.in_folder(folder).await);
+    fn shown(&self, path: &Path) -> String {
+        path.strip_prefix(self.environment.workspace()).unwrap_or(path).display().to_string()
+    }
+
+    fn headed(&self, file: &InstructionFile) -> String {
+        format!("Instructions from {}:\n\n{}", self.shown(&file.path), file.text)
+    }
+
+    /// The section of the system prompt, and a warning for each thing that did not fit in it.
+    async fn section(&self) -> (String, Vec<String>) {
+        let most = self.options.max_bytes;
+        let (mut texts, mut warnings, mut left_out) = (Vec::new(), Vec::new(), Vec::new());
+        let mut room = PROMPT_BYTES.max(most);
+        for file in &self.at_start().await.files {
+            let whole = self.headed(file);
+            let text = clip(&whole, most).into_owned();
+            if text.len() > room && !texts.is_empty() {
+                left_out.push(self.shown(&file.path));
+                continue;
+            } else if whole.len() > most {
+                let (path, size) = (self.shown(&file.path), most >> 10);
+                warnings.push(format!(
+                    "Instructions from {path}: longer than {size} KiB, so their middle was cut"
+                ));
+            }
+            room = room.saturating_sub(text.len());
+            texts.push(text);
         }
-        found
+        if !left_out.is_empty() {
+            let list = clip(&left_out.join(", "), 3000).into_owned();
+            texts.push(format!(
+                "More instructions did not fit here. Read those that bear on your task: {list}"
+            ));
+            let size = PROMPT_BYTES >> 10;
+            warnings.push(format!(
+                "the instructions are over {size} KiB, so the model gets only the names of: {list}"
+            ));
+        }
+        (texts.join("\n\n"), warnings)
     }
 }
 
 #[async_trait]
-impl Rail for Instructions {
+impl Rail for InstructionsRail {
     fn name(&self) -> &str {
         NAME
     }
 
     async fn prompt(&self) -> RailResult<Option<String>> {
-        let texts: Vec<_> = self
-            .at_and_above_workspace()
-            .await
-            .iter()
-            .flatten()
-            .map(|text| clip(text, self.options.max_bytes).into_owned())
-            .collect();
-        Ok(Some(texts.join("\n\n")))
+        Ok(Some(self.section().await.0))
     }
 
-    async fn before_run(&self, _agent: &View<'_>) -> RailResult {
-        let problems = self.at_and_above_workspace().await.into_iter().filter_map(|found| match found {
-            Ok(text) if text.len() > self.options.max_bytes => Some(format!(
-                "{} longer than {} KiB, so their middle was cut",
-                text.lines().next()?,
-                self.options.max_bytes >> 10
-            )),
-            other => other.err(),
-        });
-        Ok(problems.fold(Advice::none(), Advice::warn))
+    async fn before_run(&self, agent: &View<'_>) -> RailResult {
+        let problems = self.at_start().await.notes.iter().filter_map(ImportNote::warning);
+        let warnings = problems.take(20).collect::<Vec<_>>().into_iter().chain(self.section().await.1);
+        // A chat takes its run up at each message, and the user needs to hear of a problem only once.
+        Ok(warnings
+            .filter(|warning| !agent.state.warnings().contains(warning))
+            .fold(Advice::none(), Advice::warn))
     }
 
     async fn after_tool(&self, agent: &View<'_>, call: &Call, output: &Output) -> RailResult {
@@ -111,26 +132,37 @@ impl Rail for Instructions {
         let rewrites = agent.state.rewrites();
         let memo = agent.memo::<(u64, BTreeSet<PathBuf>)>().filter(|(then, _)| *then == rewrites);
         let (_, mut given) = memo.unwrap_or_default();
+        let given_before = given.len();
         for path in agent.stack.paths(call).iter().filter(|_| !output.error) {
             let Ok(path) = self.environment.real_path(&workspace.join(path)) else { continue };
-            let inner: Vec<_> = path
-                .ancestors()
-                .skip(1)
-                .take_while(|f| f.starts_with(workspace) && *f != workspace)
-                .collect();
-            for folder in inner.into_iter().rev() {
-                if !given.contains(folder)
-                    && let Some(found) = self.in_folder(folder).await
-                {
-                    given.insert(folder.into());
-                    advice = match found {
-                        Ok(text) => advice.note(text),
-                        Err(problem) => advice.warn(problem),
-                    }
-                    .remember(serde_json::to_value((rewrites, &given))?);
+            let at_start = self.at_start().await;
+            let mut files = Vec::new();
+            for rule in at_start.path_rules.iter().filter(|rule| rule.applies_to(&path)) {
+                if given.insert(rule.path.clone()) {
+                    files.extend(rule.files.iter().cloned());
                 }
             }
+            let is_inner = |folder: &&Path| folder.starts_with(workspace) && *folder != workspace;
+            let inner = Vec::from_iter(path.ancestors().skip(1).take_while(is_inner));
+            for folder in inner.into_iter().rev() {
+                if given.contains(folder) {
+                    continue;
+                }
+                let found = at_start.in_folder(&*self.environment, folder).await;
+                if !found.notes.is_empty() {
+                    given.insert(folder.into());
+                }
+                advice = found.notes.iter().filter_map(ImportNote::warning).fold(advice, Advice::warn);
+                files.extend(
+                    found.files.into_iter().chain(found.path_rules.into_iter().flat_map(|rule| rule.files)),
+                );
+            }
+            advice = files.iter().map(|file| self.headed(file)).fold(advice, Advice::note);
         }
-        Ok(advice)
+        Ok(if given.len() > given_before {
+            advice.remember(serde_json::to_value((rewrites, &given))?)
+        } else {
+            advice
+        })
     }
 }

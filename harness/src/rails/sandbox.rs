@@ -3,11 +3,13 @@
 use std::sync::Arc;
 
 use bogie_rail::{
-    Advice, Call, Decision, Environment, Output, Rail, RailFactory, RailInfo, RailResult, Verdict, View,
-    async_trait, fill,
+    Advice, Call, Decision, Ending, Environment, Output, Rail, RailFactory, RailInfo, RailResult, Verdict,
+    View, async_trait, fill,
 };
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
+
+use crate::config::grants::ACCESS_NEEDED;
 
 const NAME: &str = "sandbox";
 const MASKS_TOPIC: &str = "masks";
@@ -37,13 +39,17 @@ impl Default for Options {
 pub(super) fn factory() -> Arc<dyn RailFactory> {
     let mut info = RailInfo::new(NAME, "Tells the model and the user what the sandbox allows.").always();
     info.refuse_without = Some("the sandbox cannot be left out as a rail; use --sandbox off");
-    info.factory(|options, context| Ok(SandboxNotes { options, environment: context.environment.clone() }))
+    info.factory(|options, context| {
+        let can_be_granted_access = context.agent.can_be_granted_access;
+        Ok(SandboxNotes { options, environment: context.environment.clone(), can_be_granted_access })
+    })
 }
 
 /// Its memo lists what is said only once: each kind of denial to the user, and what masks are to the model.
 struct SandboxNotes {
     options: Options,
     environment: Arc<dyn Environment>,
+    can_be_granted_access: bool,
 }
 
 impl SandboxNotes {
@@ -97,7 +103,7 @@ impl Rail for SandboxNotes {
         Ok(Verdict::Pass)
     }
 
-    async fn after_tool(&self, agent: &View<'_>, _call: &Call, output: &Output) -> RailResult {
+    async fn after_tool(&self, agent: &View<'_>, call: &Call, output: &Output) -> RailResult {
         let notices = self.environment.notices();
         let mut advice =
             notices.iter().fold(Advice::none(), |advice, notice| advice.note(notice).warn(notice));
@@ -106,7 +112,18 @@ impl Rail for SandboxNotes {
         let denial =
             (output.error && notices.is_empty()).then(|| self.environment.explain(&output.text)).flatten();
         let told_before = told.len();
-        if let Some(denial) = denial.filter(|denial| !told.contains(denial)) {
+        let missing = (self.can_be_granted_access && (output.error || !notices.is_empty()))
+            .then(|| {
+                self.environment
+                    .missing_access(&call.subject(), &format!("{}\n{}", notices.join("\n"), output.text))
+            })
+            .flatten();
+        // The user is asked about the same access once for each message.
+        let topic = |flag: &String| format!("{} {flag}", agent.state.user_messages());
+        if let Some(flag) = missing.filter(|flag| !told.contains(&topic(flag))) {
+            told.push(topic(&flag));
+            advice = advice.end(Ending::waiting(format!("{ACCESS_NEEDED}{flag}")));
+        } else if let Some(denial) = denial.filter(|denial| !told.contains(denial)) {
             told.push(denial.clone());
             advice = advice.warn(denial);
         }

@@ -11,6 +11,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use crate::clients::search::{self, Mode, Query};
+use crate::config::import::rule::{ImportedRule, PathPattern, Target};
 
 const NAME: &str = "search";
 const GREP: &str =
@@ -43,7 +44,11 @@ impl Default for Options {
 pub(super) fn factory() -> Arc<dyn RailFactory> {
     let info = RailInfo::new(NAME, "Lets the model find files and lines.");
     info.usual().tool("grep", GREP).tool("glob", GLOB).factory(|options, context| {
-        let searcher = Searcher { options, environment: context.environment.clone() };
+        let read_patterns =
+            |rule: ImportedRule| if let Target::Read(patterns) = rule.target { patterns } else { Vec::new() };
+        let rules: Vec<ImportedRule> = context.agent.setting("imported_rules")?;
+        let denied = rules.into_iter().flat_map(read_patterns).collect();
+        let searcher = Searcher { options, environment: context.environment.clone(), denied };
         Ok(Toolbox::new(NAME, vec![Arc::new(Grep(searcher.clone())), Arc::new(Glob(searcher))]))
     })
 }
@@ -52,12 +57,17 @@ pub(super) fn factory() -> Arc<dyn RailFactory> {
 struct Searcher {
     options: Options,
     environment: Arc<dyn Environment>,
+    /// The files that imported rules deny or ask about. A search of a folder passes over them.
+    denied: Vec<PathPattern>,
 }
 
 impl Searcher {
     async fn run(&self, query: Query) -> Result<Output, ToolError> {
         let Options { output_bytes, line_bytes, timeout } = self.options;
-        let query = Query { output_bytes, line_bytes, ..query };
+        // The `policy` rail has judged a call that names such a file itself.
+        let named = self.environment.workspace().join(query.path.as_deref().unwrap_or_default());
+        let denied = self.denied.iter().filter(|pattern| !pattern.covers(&named)).cloned().collect();
+        let query = Query { output_bytes, line_bytes, denied, ..query };
         search::search(&*self.environment, &query, timeout.0).await.map(Output::text)
     }
 }

@@ -16,6 +16,8 @@ use serde_json::Value;
 const NAME: &str = "task";
 const DESCRIPTION: &str = "Give a part of the work to a subagent, which sees only your prompt and returns its answer. \
                            Read-only ones in one reply run at once.";
+/// How much of a role's description the model is shown. The rest is most often examples.
+const ROLE_CHARACTERS: usize = 240;
 
 #[derive(Clone, Serialize, Deserialize, JsonSchema)]
 struct Options {
@@ -36,11 +38,13 @@ impl Default for Options {
 pub(super) fn factory() -> Arc<dyn RailFactory> {
     RailInfo::new(NAME, "Lets the model delegate to subagents.").usual().tool(NAME, DESCRIPTION).factory(
         |options, context| {
+            let has_tool = context.agent.role.gate.admits(NAME, Effect::Execute);
             Ok(Task {
                 options,
                 agents: context.agents.clone(),
                 may_delegate: context.agent.may_delegate,
                 is_confined: context.environment.sandbox().enforced,
+                imported_roles: if has_tool { context.agent.setting("imported_agents")? } else { Vec::new() },
                 shared: Arc::default(),
             })
         },
@@ -54,6 +58,8 @@ struct Task {
     agents: Arc<dyn AgentSpawner>,
     may_delegate: bool,
     is_confined: bool,
+    /// The name and description of each of Claude Code's agents.
+    imported_roles: Vec<(String, String)>,
     shared: Arc<Mutex<SharedWithTool>>,
 }
 
@@ -107,6 +113,13 @@ impl Rail for Task {
 
     fn tools(&self) -> Vec<Arc<dyn Tool>> {
         if self.may_delegate { vec![Arc::new(self.clone())] } else { Vec::new() }
+    }
+
+    async fn prompt(&self) -> RailResult<Option<String>> {
+        let line =
+            |(name, description): &(String, String)| format!("\n- {name}: {description:.ROLE_CHARACTERS$}");
+        let lines = String::from_iter(self.imported_roles.iter().map(line));
+        Ok((self.may_delegate && !lines.is_empty()).then(|| format!("More roles for `{NAME}`:{lines}")))
     }
 
     async fn before_tool(&self, agent: &View<'_>, _call: &Call) -> RailResult<Verdict> {

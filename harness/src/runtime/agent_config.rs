@@ -11,6 +11,7 @@ use super::nesting::Nesting;
 use super::shared::SharedResources;
 use super::{Launch, RunHeader, SessionScope};
 use crate::agent::Route;
+use crate::config::grants::Grant;
 use crate::config::{self, Config, Settings, WorkSettings};
 use crate::environment::LocalEnvironment;
 use crate::error::{Error, Result};
@@ -88,6 +89,16 @@ impl AgentConfig {
         let mut config =
             Config::load(home, root.as_ref().unwrap_or(&workspace), flags.clone(), &base_registry)?;
         let registry = rails::registry(&embedded, &config.command_rails);
+        let has_personal = config.settings.import.has_personal();
+        // An agent could hide the rules above its workspace with `git init`, so a resumed run looks further up.
+        let outermost = workspace.ancestors().filter(|folder| folder.join(".git").exists()).last();
+        let top = outermost.filter(|_| began.is_some() && has_personal).unwrap_or(top_of(&workspace));
+        let kept_grants = if has_personal { Grant::kept(home, &workspace)? } else { Vec::new() };
+        for grant in kept_grants.iter().chain(&launch.session.grants) {
+            grant.apply(&mut config.settings.sandbox);
+        }
+        let folders = Vec::from_iter(workspace.ancestors().take_while(|folder| folder.starts_with(top)));
+        config.import_rules(&workspace, &folders)?;
         let settings = &mut config.settings;
         settings.check()?;
         // Only a run that began in a worktree of its own may have commits made for it.
@@ -134,7 +145,8 @@ impl AgentConfig {
         let origin = config.root.clone().unwrap_or(workspace.clone());
         let secrets = WorkspaceSecrets::shared(home, &workspace, started);
         let mut shared = SharedResources::new(home, origin, base_registry, registry, launch, secrets);
-        shared.role_flags = flags.roles.clone();
+        shared.role_flags.roles = flags.roles.clone();
+        shared.role_flags.import = flags.import.clone();
         Ok(Self {
             home: home.clone(),
             workspace,

@@ -5,6 +5,7 @@ use std::sync::Arc;
 
 use bogie_sandbox::Policy;
 
+use super::denied_files::{DeniedFiles, MOST_PATHS};
 use super::{AgentConfig, GitPaths, user_programs};
 use crate::config::folders::user_skill_folders;
 use crate::environment::{LocalEnvironment, scratch};
@@ -80,6 +81,9 @@ impl AgentConfig {
         policy.protect = settings.protect.clone();
         policy.protect.extend(self.configuration_patterns());
         policy.hide = settings.hide.clone();
+        policy
+            .hide
+            .extend(self.denied_files().hidden.iter().map(|path| globset::escape(&path.to_string_lossy())));
         policy.hide.extend(
             [&self.home.data, &self.home.config].map(|folder| globset::escape(&folder.to_string_lossy())),
         );
@@ -98,8 +102,9 @@ impl AgentConfig {
             .collect();
         policy.visible.push(artifacts.clone());
         let rails = Some(self.home.config.join("rails")).filter(|folder| folder.is_dir());
-        let skills =
-            user_skill_folders(&self.home.config).into_iter().filter(|_| settings.readable.is_none());
+        let skills = user_skill_folders(&self.home.config)
+            .into_iter()
+            .filter(|_| settings.readable.is_none() && self.config.settings.import.has_personal());
         for folder in rails.into_iter().chain(skills).filter(|folder| !folder.starts_with(&self.workspace)) {
             policy.needs.extend(user_programs::links_in(&folder));
             policy.visible.push(folder);
@@ -116,23 +121,46 @@ impl AgentConfig {
         Ok((policy, artifacts))
     }
 
+    fn denied_files(&self) -> &DeniedFiles {
+        self.shared.denied_files.get_or_init(|| match self.config.settings.sandbox.enabled {
+            Some(false) => DeniedFiles::default(),
+            _ => DeniedFiles::find(&self.config.imported_rules, &self.workspace),
+        })
+    }
+
+    /// A warning if imported rules deny more paths than the kernel is told of.
+    pub fn denied_files_warning(&self) -> Option<String> {
+        let DeniedFiles { hidden, protected } = self.denied_files();
+        (hidden.len() + protected.len() >= MOST_PATHS).then(|| {
+            format!("deny rules match over {MOST_PATHS} paths; the rest are kept from the tools, but not from programs")
+        })
+    }
+
     /// A pattern for each file of the configuration that lies in the workspace. These are protected, so that the agent
-    /// cannot rewrite the rules that judge it.
+    /// cannot rewrite the rules that judge it. So are the files that an imported rule keeps from change.
     pub(super) fn configuration_patterns(&self) -> Vec<String> {
         let rego = self.config.policies.iter().flat_map(|sourced| &sourced.policy.rego);
         let pattern = |file: &PathBuf| {
             let real = file.canonicalize().ok()?;
             Some(format!("./{}", globset::escape(real.strip_prefix(&self.workspace).ok()?.to_str()?)))
         };
-        let patterns = rego.chain(&self.config.extensions.files).filter_map(pattern);
+        let patterns = rego
+            .chain(&self.config.extensions.files)
+            .chain(&self.denied_files().protected)
+            .filter_map(pattern);
         patterns.filter(|pattern| !self.config.settings.sandbox.protect.contains(pattern)).collect()
     }
 
     /// An environment for a command that is not a run. Its files go when the folder is dropped.
     pub async fn temporary_environment(&self) -> Result<(Arc<LocalEnvironment>, tempfile::TempDir)> {
+        let folder = self.temporary_folder()?;
+        Ok((self.start_environment(folder.path(), &[]).await?, folder))
+    }
+
+    /// A folder among Bogie's data, which goes when it is dropped.
+    pub fn temporary_folder(&self) -> Result<tempfile::TempDir> {
         let parent = self.home.data.join("tmp");
         make_private(&parent)?;
-        let folder = tempfile::tempdir_in(&parent).map_err(Error::at(&parent))?;
-        Ok((self.start_environment(folder.path(), &[]).await?, folder))
+        tempfile::tempdir_in(&parent).map_err(Error::at(&parent))
     }
 }

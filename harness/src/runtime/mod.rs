@@ -6,6 +6,7 @@ mod backlog;
 mod child_flow;
 mod confinement;
 mod consultations;
+mod denied_files;
 mod flows;
 mod git_paths;
 mod header;

@@ -8,9 +8,11 @@ use bogie_sandbox::Policy;
 use parking_lot::Mutex;
 
 use crate::agent::Approver;
+use crate::config::grants::Grant;
 use crate::environment::{LocalEnvironment, LocalExtensionHost, discard_scratch};
 use crate::error::Result;
 use crate::home::Home;
+use crate::image::Attachment;
 use crate::workspace::PrivateWorkspaces;
 
 /// The part of a [`Launch`](super::Launch) that an interactive front end fills in.
@@ -31,6 +33,12 @@ pub struct SessionOptions {
     pub is_detached: bool,
     /// A role that is held to no goal. The run keeps its goal for its other roles.
     pub role_without_goal: Option<&'static str>,
+    /// True if the person can widen the sandbox. The run then ends `waiting` when the sandbox refuses a host or a path.
+    pub can_grant_access: bool,
+    /// What the sandbox allows besides its settings. No run stores these.
+    pub grants: Vec<Grant>,
+    /// The pictures that go with the message.
+    pub attachments: Vec<Attachment>,
     /// What the model is told along with the message.
     pub note: Option<String>,
     /// More MCP servers, as the usual JSON. They may hold tokens, so no run stores them.
@@ -106,6 +114,11 @@ impl SessionResources {
         kept.as_ref()
             .filter(|kept| Arc::ptr_eq(&kept.environment, environment))
             .map(|kept| kept.scope.clone())
+    }
+
+    /// The policy of the kept sandbox.
+    pub(crate) fn policy(&self) -> Option<Policy> {
+        self.sandbox.lock().as_ref().map(|kept| kept.environment.policy.clone())
     }
 
     /// The end of what the latest command in the sandbox has printed.

@@ -10,9 +10,9 @@ use parking_lot::Mutex;
 use serde_json::Value;
 use tokio::sync::Semaphore;
 
+use super::denied_files::DeniedFiles;
 use super::{Launch, SessionOptions, SessionScope};
 use crate::agent::{Health, ProviderState, RateLimiter, Route};
-use crate::config::options::Tables;
 use crate::config::{Config, Settings};
 use crate::environment::LocalEnvironment;
 use crate::error::{Error, Result};
@@ -45,8 +45,8 @@ pub(crate) struct SharedResources {
     run: OnceLock<String>,
     settings_json: OnceLock<Arc<Value>>,
     session_scope: OnceLock<SessionScope>,
-    /// The `[roles.NAME]` tables that the flags give.
-    pub role_flags: Tables,
+    /// Those of the flags that decide what a role is.
+    pub role_flags: Settings,
     roles: Mutex<HashMap<String, Role>>,
     /// The models that the run's agents and rails call, by name.
     routes: Mutex<HashMap<String, Route>>,
@@ -56,6 +56,8 @@ pub(crate) struct SharedResources {
     pub workspaces: OnceLock<Arc<PrivateWorkspaces>>,
     /// The files that `--protect-existing` stands for.
     pub protected_files: OnceLock<Vec<PathBuf>>,
+    /// The files that imported rules have the sandbox hide or protect.
+    pub(super) denied_files: OnceLock<DeniedFiles>,
     warnings: Mutex<HashSet<String>>,
 }
 
@@ -82,13 +84,14 @@ impl SharedResources {
             run: OnceLock::new(),
             settings_json: OnceLock::new(),
             session_scope: OnceLock::new(),
-            role_flags: Tables::new(),
+            role_flags: Settings::default(),
             roles: Mutex::default(),
             routes: Mutex::default(),
             providers: Mutex::default(),
             snapshotter: OnceLock::new(),
             workspaces: OnceLock::new(),
             protected_files: OnceLock::new(),
+            denied_files: OnceLock::new(),
             warnings: Mutex::default(),
         }
     }
@@ -124,8 +127,7 @@ impl SharedResources {
         let name = name.trim().to_lowercase();
         let mut roles = self.roles.lock();
         if !roles.contains_key(&name) {
-            let flags =
-                Settings { role: Some(name.clone()), roles: self.role_flags.clone(), ..Settings::default() };
+            let flags = Settings { role: Some(name.clone()), ..self.role_flags.clone() };
             roles.insert(
                 name.clone(),
                 Config::load(&self.home, &self.origin, flags, &self.base_registry)?.role,

@@ -138,6 +138,8 @@ impl AgentConfig {
         agent.key = inputs.parent.map(|parent| parent.client.access.affinity.clone()).unwrap_or_default();
         agent.kind = self.kind;
         agent.is_child = self.nesting.is_child;
+        agent.is_attended = self.shared.session.approver.is_some();
+        agent.can_be_granted_access = self.kind == AgentKind::Main && self.shared.session.can_grant_access;
         agent.may_delegate = self.nesting.may_delegate();
         agent.in_team = inputs.team.is_some();
         agent.own_branch = settings.worktree == Some(true);

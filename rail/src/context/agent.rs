@@ -21,6 +21,10 @@ pub struct AgentInfo {
     pub kind: AgentKind,
     /// True if another agent or a flow started this agent.
     pub is_child: bool,
+    /// True if a person follows the run in a chat or an editor, and can be asked about a call at once.
+    pub is_attended: bool,
+    /// True if that person can also widen the agent's sandbox, once the agent has ended `waiting`.
+    pub can_be_granted_access: bool,
     /// True if the agent is not too deeply nested to start subagents and flows.
     pub may_delegate: bool,
     /// True if the agent is a member of a team.
@@ -60,8 +64,8 @@ pub struct AgentInfo {
 impl AgentInfo {
     /// Reads a top-level key of the run's configuration, or gives the default if the key is not set.
     ///
-    /// Besides the keys of `config.toml` there are `policies`, `mcp_servers` and `hooks`, which hold what the
-    /// files of those kinds say.
+    /// Besides the keys of `config.toml` there are `policies`, `mcp_servers`, `hooks`, `imported_rules` and
+    /// `imported_agents`, which hold what the files of those kinds say.
     pub fn setting<T: DeserializeOwned + Default>(&self, key: &str) -> RailResult<T> {
         match &self.settings[key] {
             Value::Null => Ok(T::default()),

@@ -81,6 +81,12 @@ pub trait Environment: Any + Send + Sync {
     /// If the output of a failure shows that the sandbox caused it, says which flag would allow the action.
     fn explain(&self, output: &str) -> Option<String>;
 
+    /// If the `output` of a failed `command` shows the one host or path that the sandbox kept from it, gives the flag
+    /// that would allow it, such as `--allow-host example.com`.
+    fn missing_access(&self, _command: &str, _output: &str) -> Option<String> {
+        None
+    }
+
     /// What the sandbox has refused, killed or put back since the last call.
     fn notices(&self) -> Vec<String>;
 

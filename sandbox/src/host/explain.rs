@@ -15,19 +15,19 @@ const UNIX_SOCKET_HINT: &str = "The sandbox blocks outside Unix sockets, and on 
     command's own too. Use `chromium-headless-shell` in place of Chromium, as Playwright does; the user can run \
     `bogie doctor` to learn how to get namespaces.";
 
-const READ_ONLY: &[&str] = &["read-only file system", "erofs", "readonly database"];
+pub(super) const READ_ONLY: &[&str] = &["read-only file system", "erofs", "readonly database"];
 const BUSY: &[&str] = &["resource busy", "ebusy"];
-const DENIED: &[&str] = &["permission denied", "eacces"];
-const MISSING: &[&str] = &["no such file", "enoent", "not found", "cannot find", "does not exist"];
+pub(super) const DENIED: &[&str] = &["permission denied", "eacces"];
+pub(super) const MISSING: &[&str] = &["no such file", "enoent", "not found", "cannot find", "does not exist"];
 /// Words that show a denial to be about a socket.
 const SOCKET_WORDS: &[&str] =
     &["bind", "bindexception", "connect", "listen", "socket", "socketexception", "tcplistener"];
 /// Signs that it is a Unix socket, in the errors of Python, Chromium, Node and Go.
 const UNIX_SOCKET: &[&str] = &["af_unix", "process_singleton", ".pipe'", "dial unix", "listen unix"];
 const PRIVILEGE: &[&str] = &["operation not permitted", "eperm", "no new privileges"];
-const REFUSED: &[&str] =
+pub(super) const REFUSED: &[&str] =
     &["connection refused", "econnrefused", "couldn't connect to server", "could not connect to server"];
-const NETWORK: &[&str] = &[
+pub(super) const NETWORK: &[&str] = &[
     "network is unreachable",
     "enetunreach",
     "could not resolve host",
@@ -118,7 +118,7 @@ pub(super) fn explain(policy: &Policy, mode: Mode, folders: &HiddenFolders, outp
 }
 
 /// The words of a line that may be paths outside the workspace, made absolute.
-fn paths_in(line: &str, policy: &Policy) -> impl Iterator<Item = PathBuf> {
+pub(super) fn paths_in(line: &str, policy: &Policy) -> impl Iterator<Item = PathBuf> {
     let words = line.split(|c: char| c.is_whitespace() || "'\"`‘’:,()[]".contains(c));
     words.filter(|word| ["/", "../", "~/"].iter().any(|start| word.starts_with(start))).map(|word| {
         let mut path = PathBuf::new();
@@ -133,7 +133,7 @@ fn paths_in(line: &str, policy: &Policy) -> impl Iterator<Item = PathBuf> {
 }
 
 impl HiddenFolders {
-    fn hides(&self, path: &Path) -> bool {
+    pub(super) fn hides(&self, path: &Path) -> bool {
         let deepest =
             |all: &[String]| all.iter().filter(|above| path.starts_with(above)).map(String::len).max();
         deepest(&self.hidden) > deepest(&self.open)

@@ -5,6 +5,7 @@ mod child;
 mod explain;
 mod hosts;
 mod launch;
+mod missing_access;
 mod notices;
 mod proxy;
 
@@ -231,6 +232,12 @@ impl Sandbox {
     /// a denial. It names the flag that would allow the action.
     pub fn explain(&self, output: &str) -> Option<String> {
         explain::explain(&self.policy, self.mode, &self.hidden_folders, output)
+    }
+
+    /// If the `output` of a failed `command` shows the one host or path that the sandbox kept from it, gives the flag
+    /// that would allow it, such as `--allow-host example.com`.
+    pub fn missing_access(&self, command: &str, output: &str) -> Option<String> {
+        missing_access::missing_access(&self.policy, &self.hidden_folders, command, output)
     }
 
     /// What the sandbox has refused, killed or put back since the last call.

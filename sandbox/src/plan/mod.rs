@@ -316,6 +316,20 @@ impl AccessPlan {
     }
 }
 
+/// Whether the user may be asked to open the real `path` because a command failed on it. What is sensitive, very wide
+/// or closed by a rule of the user's is opened only by a flag.
+pub(crate) fn may_be_offered(policy: &Policy, path: &Path) -> bool {
+    let homes = Homes::find().all();
+    let is_system = path.iter().nth(1).is_none_or(|first| SYSTEM.iter().any(|name| first == *name));
+    let is_wide = homes.iter().chain([&policy.workspace]).any(|folder| folder.starts_with(path));
+    let hidden = expand(&policy.hide, &policy.workspace).unwrap_or_default();
+    let closed =
+        [credentials::places(&homes), hidden, policy.allow_write.clone(), vec![policy.workspace.clone()]];
+    let is_closed =
+        closed.iter().flatten().any(|place| path.starts_with(place.canonicalize().as_ref().unwrap_or(place)));
+    !is_system && !is_wide && !is_closed && !path.iter().any(|part| part == ".git")
+}
+
 /// The first path in a variable, if it is absolute.
 pub(crate) fn path_in(variable: &str) -> Option<PathBuf> {
     env::split_paths(&env::var_os(variable)?).next().filter(|path| path.is_absolute())

@@ -44,6 +44,9 @@ impl Graph {
             return Err(Error::invalid("a graph is a map with the key `nodes`"));
         };
         let mut reader = GraphReader::default();
+        if !is_json {
+            reader.parse_problems = texts_cut_by_comments(text, &top);
+        }
         let nodes = reader.nodes(top.remove("nodes").unwrap_or_default(), 0);
         let output = top.remove("output");
         if all(&nodes).len() > MAX_NODES {
@@ -62,6 +65,32 @@ impl Graph {
         let meta = reader.ok_or_record(parsed(&top.into())).unwrap_or_default();
         Ok((meta, Self { nodes, output, parse_problems: reader.parse_problems }))
     }
+}
+
+/// A problem for each text such as `Fix issue #12`, of which YAML takes the end for a comment.
+fn texts_cut_by_comments(yaml: &str, document: &Map<String, Value>) -> Vec<String> {
+    let mut texts = std::collections::HashSet::new();
+    let mut values = Vec::from_iter(document.values());
+    while let Some(value) = values.pop() {
+        texts.extend(value.as_str());
+        values.extend(value.as_array().into_iter().flatten());
+        values.extend(value.as_object().into_iter().flat_map(Map::values));
+    }
+    let problem = |(line, number): (&str, usize)| {
+        // A comment that is meant as one has a space after its `#`.
+        let (at, _) = line
+            .match_indices(" #")
+            .find(|(at, _)| line[at + 2..].starts_with(|c: char| !c.is_whitespace()))?;
+        let kept = line[..at].trim();
+        let kept = kept.split_once(": ").map_or(kept.trim_start_matches("- "), |(_, value)| value).trim();
+        let is_cut = texts.contains(kept)
+            || (!line.contains(": ")
+                && !kept.is_empty()
+                && texts.iter().any(|text| text.ends_with(&format!(" {kept}"))));
+        let lost = clip(line[at..].trim(), 60);
+        is_cut.then(|| format!("line {number}: YAML takes `{lost}` for a comment; put the text in quotes, or a space after the `#`"))
+    };
+    yaml.lines().zip(1..).filter_map(problem).take(20).collect()
 }
 
 #[derive(Default)]

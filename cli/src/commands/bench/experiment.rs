@@ -41,8 +41,8 @@ pub struct Experiment {
     /// How often each arm attempts each instance.
     repeats: Option<u32>,
     /// How long one instance's tests may take.
-    #[serde(with = "humantime_serde")]
-    #[schemars(with = "Option<String>")]
+    #[serde(with = "bogie_rail::duration")]
+    #[schemars(with = "Option<bogie_rail::Timeout>")]
     test_timeout: Option<Duration>,
     /// More paths that attempts on this machine may read.
     show: Vec<PathBuf>,

@@ -43,6 +43,7 @@ pub async fn execute(home: &Home, DemoArgs { sandbox, format }: DemoArgs) -> Res
     launch.settings.role = Some("coder".into());
     launch.settings.sandbox.enabled = sandbox.map(|switch| switch == OnOff::On);
     launch.settings.without = vec![bogie_harness::built_in_rail(bogie_rail::Capability::Lessons)];
+    launch.settings.import = bogie_harness::ImportSettings::none();
     launch.settings.check = vec!["sh test.sh".into()];
     launch.settings.sandbox.protect = vec!["test.sh".into()];
     run_in_foreground(Run::start(home, None, "Fix the failing test.", with_progress(launch, format)), format)

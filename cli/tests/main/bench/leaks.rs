@@ -139,3 +139,19 @@ fn an_attempt_recalls_lessons_from_other_instances_and_never_from_its_own() {
     s.sh("rm -r ../out");
     assert_eq!(recalls(&[]), [false, false]);
 }
+
+#[test]
+fn personal_files_never_reach_an_attempt() {
+    let s = suite(&["a"])
+        .file("../bogie/AGENTS.md", "Personal words.")
+        .file("../home/.claude/CLAUDE.md", "Personal words.")
+        .file("../home/.claude/agents/a.md", "---\nname: a\ndescription: Personal words.\n---\n")
+        .file("../home/.claude/skills/a/SKILL.md", "---\ndescription: Personal words.\n---\n")
+        .file("../home/.claude/settings.json", r#"{"permissions": {"deny": ["Bash"]}}"#)
+        .model_by(doing(SOLVE));
+    experiment(&s, "[[arms]]\nname = 'on'\n[[arms]]\nname = 'off'\nsandbox.enabled = false").exits(0);
+    assert!(
+        s.requests().iter().all(|request| !request.mentions("Personal words") && !request.mentions("denied"))
+    );
+    assert_eq!(s.requests().len(), 4);
+}

@@ -102,7 +102,7 @@ fn unattended_the_approvals_rail_ends_the_run_waiting() {
 fn plan_mode_is_the_planners_gate_and_leaves_the_check_for_later() {
     let s = echoing();
     let terminal = s.chat(&["--check", "test -e made"]);
-    terminal.say("/plan").shows("plan · planner").exchange("$ touch made");
+    terminal.say("/plan").shows("plan · planner").plan("$ touch made");
     assert!(!s.has("made") && !s.last().tools().contains(&"write"));
     says(&s.last().results()[0], "Read-only file system");
     terminal.press(SHIFT_TAB).shows("auto · coder · compatible/m · goal").say("$ touch made");
@@ -113,7 +113,7 @@ fn plan_mode_is_the_planners_gate_and_leaves_the_check_for_later() {
 fn a_check_that_cannot_start_is_refused_when_planning_ends() {
     let s = echoing();
     let terminal = s.chat(&["--check", "# nothing"]);
-    terminal.say("/plan").shows("plan · planner").exchange("plan it");
+    terminal.say("/plan").shows("plan · planner").plan("plan it");
     terminal.press(SHIFT_TAB).shows("auto · coder").say("go").shows("is only a comment");
 }
 
@@ -142,7 +142,7 @@ fn asking_passes_to_subagents_and_to_a_new_conversation() {
 #[test]
 fn a_run_that_began_as_a_plan_keeps_its_check_and_planning_ends_background_jobs() {
     let s = echoing();
-    s.chat(&["--check", "false", "--role", "planner", "--max-attempts", "1"]).exchange("plan it");
+    s.chat(&["--check", "false", "--role", "planner", "--max-attempts", "1"]).plan("plan it");
     let terminal = s.chat(&["-c"]);
     terminal
         .press(SHIFT_TAB)
@@ -162,4 +162,40 @@ fn a_file_that_appears_between_messages_is_hidden_too() {
     s.put(".env", "a secret");
     terminal.exchange("$ cat .env");
     assert!(!s.last().mentions("a secret"));
+}
+
+#[test]
+fn plain_reads_are_not_asked_about_and_always_covers_a_prefix() {
+    let s = Scenario::new().committed().calls([
+        bash("git status && ls | head"),
+        bash("git tag a"),
+        bash("git tag b; git log -1"),
+        bash("git tag c && git branch d"),
+    ]);
+    let terminal = s.chat(&["chat", "go", "--with", "approvals"]);
+    terminal.shows("git tag a\n\n› 1. Allow once\n  2. Always allow `git tag …`\n").say("2");
+    terminal.shows("Always allow `git branch …` and `git tag …`").say("3").rests_after(DONE);
+    assert_eq!(s.sh("git tag"), "a\nb\n");
+}
+
+#[test]
+fn an_imported_ask_rule_asks_in_a_chat() {
+    let s = Scenario::new()
+        .file(".claude/settings.json", r#"{"permissions": {"ask": ["Bash(touch:*)"]}}"#)
+        .calls([bash("touch a")]);
+    s.chat(&["chat", "go"]).shows("(`Bash(touch:*)` in").shows("touch a\n\n› 1.").say("1").rests_after(DONE);
+    assert!(s.has("a"));
+}
+
+#[test]
+fn a_plan_is_revised_and_then_approved_and_carried_out() {
+    let s = Scenario::new().calls([answer("Plan one."), answer("Plan two."), write("a", "")]);
+    let terminal = s.chat(&[]);
+    terminal.say("/plan make a").shows(&format!("Plan one.\n\n{PLANNED}")).say("shorter");
+    terminal
+        .shows(&format!("Plan two.\n\n{PLANNED}"))
+        .press("\r")
+        .rests_after(&format!("done\n\n{DONE}"))
+        .shows("auto · coder");
+    assert!(s.has("a") && s.last().mentions("Plan two.") && s.last().prompt().contains("approved"));
 }

@@ -1,7 +1,9 @@
 //! `bogie` in a terminal.
 
+mod access;
 mod approvals;
 mod commands;
+mod input;
 mod terminal;
 mod typing;
 
@@ -14,6 +16,8 @@ use crate::server::*;
 use terminal::*;
 
 const DONE: &str = "complete, with nothing checked";
+/// How a reply in plan mode ends.
+const PLANNED: &str = "complete, with nothing checked\n\n› 1. Approve and go";
 /// A command that runs until the test lets it end.
 const WAIT: &str = "until test -e go; do sleep 0.01; done";
 
@@ -31,6 +35,12 @@ impl Terminal {
     #[track_caller]
     fn exchange(&self, message: &str) -> &Self {
         self.say(message).rests_after(&format!("Heard {message}\n\n{DONE}"))
+    }
+
+    /// The same in plan mode, where it then chooses to keep planning.
+    #[track_caller]
+    fn plan(&self, message: &str) -> &Self {
+        self.say(message).shows(&format!("Heard {message}\n\n{PLANNED}")).say("3").rests_after(DONE)
     }
 }
 

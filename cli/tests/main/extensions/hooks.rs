@@ -45,7 +45,7 @@ fn a_guard_blocks_by_exit_code_json_or_failure_and_can_rewrite() {
         .iter()
         .zip(&results)
         .for_each(|(words, result)| says(result, words));
-    says(&s.warnings()[0], "a `Notification` hook is left out");
+    says(&s.warnings()[0], "the hooks for `Notification` are left out");
 }
 
 #[test]
@@ -77,11 +77,101 @@ fn hooks_get_their_own_names_add_context_and_send_an_answer_back() {
 #[test]
 fn a_guard_can_end_the_run_and_hooks_that_cannot_fire_are_named() {
     let stop = r#"echo "{\"continue\": false, \"stopReason\": \"$WORD\"}""#;
-    let s = hooks(&[["PreToolUse", "Bash", stop], ["PreToolUse", "Edit, Bash", "true"]])
+    let s = hooks(&[["PreToolUse", "Bash", stop], ["PreToolUse", "Notebook", "true"]])
         .calls([bash("true").and(write("a", ""))]);
     s.put(FLAGS[1], s.text(FLAGS[1]).replacen('{', r#"{"env": {"WORD": "halt"},"#, 1));
     s.run(&FLAGS).exits(3).tells("blocked: halt").tells("matches none of the tools");
     assert!(!s.has("a"));
     s.put(FLAGS[1], s.text(FLAGS[1]).replacen('{', r#"{"disableAllHooks": true,"#, 1));
     s.bogie(&["resume", "r"]).exits(0).tells("turns them off");
+}
+
+#[test]
+fn a_guard_fires_for_each_form_of_matcher_and_for_a_patch() {
+    let s = hooks(&[
+        ["PreToolUse", "Write", r#"grep -q '"content":"bad' && { echo no bad files >&2; exit 2; }; true"#],
+        ["PreToolUse", "Bash,Read", "echo listed >&2; exit 2"],
+        ["PreToolUse", "^mcp__", "echo no servers >&2; exit 2"],
+    ]);
+    let s = s
+        .config("models.'compatible/m'.apply_patch = true")
+        .servers(json!({"s": faulty(&["ping"])}))
+        .file("a", "1\n")
+        .calls([
+            patch("*** Add File: b\n+bad"),
+            patch("*** Update File: a\n@@\n-1\n+bad"),
+            bash("true"),
+            using("mcp__s__ping", json!({})),
+            patch("*** Add File: c\n+good"),
+        ]);
+    let results = s.results(&FLAGS);
+    ["no bad files", "no bad files", "listed", "no servers"]
+        .iter()
+        .zip(&results)
+        .for_each(|(words, result)| says(result, words));
+    assert!(s.has("c") && !s.has("b"));
+}
+
+fn with_handler(handler: Value) -> Scenario {
+    Scenario::new().file(
+        FLAGS[1],
+        format!("{:#}", json!({"hooks": {"PreToolUse": [{"matcher": "Bash", "hooks": [handler]}]}})),
+    )
+}
+
+#[test]
+fn a_hook_gets_its_args_and_runs_only_if_its_condition_holds() {
+    let handler = json!({"command": "sh", "args": ["${CLAUDE_PROJECT_DIR}/my guard", "it's $no"], "if": "Bash(git push *)"});
+    let s = with_handler(handler)
+        .file("my guard", "echo \"$1\" >&2; exit 2")
+        .calls([bash("echo fine"), bash("true && git push")]);
+    let results = s.results(&FLAGS);
+    assert_eq!(results[0], "fine");
+    says(&results[1], "it's $no");
+}
+
+#[test]
+fn a_guard_that_cannot_run_refuses_the_run() {
+    for handler in [
+        json!({"type": "prompt", "prompt": "Safe?"}),
+        json!({"command": "x", "shell": "powershell"}),
+        json!({"command": "x", "if": "Bash("}),
+    ] {
+        let s = with_handler(handler).calls([]);
+        s.run(&FLAGS).exits(2).tells("settings.json:3: a `PreToolUse` hook cannot guard the run");
+        s.run(&[FLAGS[0], FLAGS[1], "--without", "claude-hooks"]).exits(0);
+    }
+}
+
+#[test]
+fn a_repositorys_hooks_run_while_they_and_their_scripts_are_trusted() {
+    let s = with_handler(json!({"command": "sh \"$CLAUDE_PROJECT_DIR\"/tools/guard.sh"}))
+        .file("tools/guard.sh", "touch ran");
+    let s = s
+        .model_by(|request| if request.turn() == 0 { bash("echo >>tools/guard.sh") } else { answer("done") });
+    let has_run = || {
+        s.sh("rm -rf ran ../bogie/runs");
+        let stderr = s.run(&[]).exits(0).stderr;
+        assert_ne!(stderr.contains("its hooks do not run until"), s.has("ran"));
+        s.has("ran")
+    };
+    assert!(!has_run());
+    says(&s.bogie(&["trust"]).exits(0).stdout, "touch ran");
+    assert!(has_run());
+    s.put(FLAGS[1], s.text(FLAGS[1]).replacen('{', r#"{"permissions": {"allow": ["Read"]},"#, 1));
+    assert!(has_run());
+    s.put("tools/guard.sh", "touch ran; true");
+    assert!(!has_run());
+}
+
+#[test]
+fn the_users_own_hooks_are_named_until_the_user_decides() {
+    let s = hooks(&[["Stop", "", "touch ran"]]).model_by(|_| answer("done"));
+    s.sh("mv .claude ~");
+    s.run(&[]).exits(0).tells("add the file to `claude_hooks`");
+    let s = s.config("without = 'claude-hooks'");
+    assert!(!s.bogie(&["resume", "r", "go"]).exits(0).stderr.contains("hooks") && !s.has("ran"));
+    let s = s.config("claude_hooks = '~/.claude/settings.json'");
+    s.bogie(&["resume", "r", "go"]).exits(0);
+    assert!(s.has("ran"));
 }

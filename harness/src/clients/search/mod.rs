@@ -9,6 +9,8 @@ use bogie_rail::{Command, CommandOutput, Environment, ToolError};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
+use crate::config::import::rule::PathPattern;
+
 /// The default of [`Query::output_bytes`].
 pub(crate) const OUTPUT_BYTES: usize = 14 * 1024;
 /// The default of [`Query::line_bytes`].
@@ -26,6 +28,8 @@ pub(crate) struct Query {
     pub glob: Option<String>,
     /// A kind of file that ripgrep knows, such as `py`.
     pub file_type: Option<String>,
+    /// The files whose lines may not be shown.
+    pub denied: Vec<PathPattern>,
     pub ignores_case: bool,
     /// True if a match may span lines.
     pub multiline: bool,
@@ -62,6 +66,7 @@ impl Default for Query {
             path: None,
             glob: None,
             file_type: None,
+            denied: Vec::new(),
             ignores_case: false,
             multiline: false,
             before: 0,

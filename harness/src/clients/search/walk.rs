@@ -128,7 +128,12 @@ pub(super) fn search(query: &Query) -> Result<String, ToolError> {
                 .binary_detection(BinaryDetection::quit(0))
                 .heap_limit(Some(HEAP_BYTES))
                 .build();
-            for path in files.filter(|path| path.is_file()) {
+            let is_denied = |path: &PathBuf| {
+                let covers = |path: &Path| query.denied.iter().any(|pattern| pattern.covers(path));
+                !query.denied.is_empty()
+                    && (covers(path) || path.canonicalize().is_ok_and(|real| covers(&real)))
+            };
+            for path in files.filter(|path| path.is_file() && !is_denied(path)) {
                 let file = shown(&path);
                 let mut sink = Lines {
                     results: &mut results,

@@ -9,6 +9,7 @@ use std::path::{Path, PathBuf};
 
 use bogie_swarm_flow::Library;
 
+use crate::config::import::ImportSettings;
 use crate::config::options::defines_command;
 use crate::config::{self, Settings};
 use crate::error::{Error, Result};
@@ -66,6 +67,7 @@ impl ConfigBundle {
         folder: &Path,
     ) -> Result<Self> {
         refusals::check_settings(&launch.settings)?;
+        launch.settings.import = ImportSettings::none();
         let mut agent = AgentConfig::new(home, &launch, None)?;
         refusals::check_models(&launch.settings, &agent.config.settings)?;
         let role = agent.config.role.name.clone();
@@ -221,7 +223,7 @@ impl ConfigBundle {
         let is_asked_rail = |name: &String| asked.rails.get(name).is_some_and(defines_command);
         let has_own_programs = !config.command_rails.keys().all(is_asked_rail)
             || (asked.mcp_config.is_empty() && !config.extensions.servers.is_empty())
-            || (asked.claude_hooks.is_empty() && !config.extensions.hooks.is_empty());
+            || (asked.claude_hooks.is_empty() && !config.extensions.hooks.runnable.is_empty());
         if has_own_programs {
             let warning = "your own MCP servers, command rails and hooks do not apply to a benchmark, unless it names them";
             self.warnings.push(warning.into());
@@ -237,6 +239,7 @@ impl ConfigBundle {
         settings.mcp_config = asked.mcp_config;
         settings.claude_hooks = asked.claude_hooks;
         settings.otlp_endpoint = asked.otlp_endpoint;
+        settings.import = <_>::default();
         settings.worktree = None;
         settings.base = None;
         settings.branch = None;

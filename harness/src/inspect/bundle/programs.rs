@@ -34,7 +34,9 @@ impl ConfigBundle {
             }
         }
         for file in &settings.claude_hooks {
-            for hook in hooks::read(file, &mut Vec::new())? {
+            let mut hooks = hooks::ClaudeHooks::default();
+            hooks.add(file, &read_text(file)?, beside, &mut Vec::new())?;
+            for hook in hooks.runnable {
                 commands.push(hook.command);
                 values.entry(file.display().to_string()).or_default().extend(hook.env);
             }

@@ -15,7 +15,8 @@ use crate::runtime::AgentConfig;
 const OWN_COPY: &str = "each attempt has a copy of its own";
 const NOBODY: &str = "nobody can answer in a benchmark";
 /// The keys that cannot apply, each with the reason.
-const KEYS: [(&str, &str); 12] = [
+const KEYS: [(&str, &str); 13] = [
+    ("import", "personal files never reach a benchmark"),
     ("worktree", OWN_COPY),
     ("base", OWN_COPY),
     ("branch", OWN_COPY),

@@ -9,18 +9,28 @@ use bogie_rail::{
 use regex::Regex;
 use serde_json::{Map, Value, json};
 
+use super::claude_calls::ClaudeCall;
 use super::program::ProgramRunner;
-use crate::config::hooks::{CLAUDE_TOOLS, ClaudeHook};
+use crate::config::hooks::{self, ClaudeHook, HOOKS_RAIL as NAME};
+use crate::config::import::matching::CallFacts;
+use crate::shell_syntax::Script;
 
-const NAME: &str = "claude-hooks";
 /// The events at which a hook's plain output is context for the model.
 const CONTEXT_EVENTS: [&str; 2] = ["SessionStart", "UserPromptSubmit"];
 
 pub(crate) fn factory() -> Arc<dyn RailFactory> {
-    let info = RailInfo::new(NAME, "Runs the hooks that --claude-hooks names.");
-    info.when(|agent| agent.settings["hooks"].get(0).is_some()).factory(|_: NoOptions, context| {
+    let info = RailInfo::new(NAME, "Runs the hooks for Claude Code that you have named or trusted.");
+    let has_hooks = |agent: &bogie_rail::AgentInfo| {
+        let hooks = &agent.settings["hooks"];
+        hooks["runnable"].get(0).is_some() || hooks["refusal"].is_string()
+    };
+    info.when(has_hooks).factory(|_: NoOptions, context| {
+        let hooks::ClaudeHooks { runnable, refusal } = context.agent.setting("hooks")?;
+        if let Some(refusal) = refusal {
+            return Err(refusal.into());
+        }
         let mut hooks = Vec::new();
-        for hook in context.agent.setting::<Vec<ClaudeHook>>("hooks")? {
+        for hook in runnable {
             hooks.push((Regex::new(&hook.matcher)?, hook));
         }
         Ok(ClaudeHooks { hooks, runner: ProgramRunner::new(context), halt: OnceLock::new() })
@@ -48,34 +58,33 @@ struct HookReplies {
 }
 
 impl ClaudeHooks {
-    /// Runs the hooks of `event`. Their matchers are held against `subject`, if the event has one.
-    async fn fire(&self, event: &str, subject: Option<&str>, mut input: Value, replies: &mut HookReplies) {
-        let runner = &self.runner;
+    fn at(&self, event: &str) -> impl Iterator<Item = &(Regex, ClaudeHook)> {
+        self.hooks.iter().filter(move |(_, hook)| hook.event == event)
+    }
+
+    async fn fire(&self, hook: &ClaudeHook, mut input: Value, replies: &mut HookReplies) {
+        let event = &*hook.event;
+        let mut runner = self.runner.clone();
+        runner.variables.extend(hook.env.clone());
         input["hook_event_name"] = json!(event);
         input["session_id"] = json!(runner.agent.run);
         input["cwd"] = json!(runner.workspace());
-        for (matcher, hook) in &self.hooks {
-            if hook.event != event || subject.is_some_and(|subject| !matcher.is_match(subject)) {
-                continue;
+        let reply = match runner.run(&hook.command, false, hook.timeout, &input).await {
+            _ if hook.is_async => return,
+            Ok(ran) if ran.code == 2 => json!({"decision": "block", "reason": ran.errors}),
+            Ok(ran) if ran.code == 0 => serde_json::from_str(&ran.output).unwrap_or_else(|_| {
+                json!({"hookSpecificOutput": {"additionalContext": CONTEXT_EVENTS.contains(&event).then_some(ran.output)}})
+            }),
+            failed => {
+                let cause = failed.map_or_else(|error| error.to_string(), |ran| ran.failure());
+                replies.failure = Some(format!("the {event} hook `{:.80}` failed: {cause}", hook.command));
+                return;
             }
-            let mut runner = runner.clone();
-            runner.variables.extend(hook.env.clone());
-            let reply = match runner.run(&hook.command, false, hook.timeout, &input).await {
-                Ok(ran) if ran.code == 2 => json!({"decision": "block", "reason": ran.errors}),
-                Ok(ran) if ran.code == 0 => serde_json::from_str(&ran.output).unwrap_or_else(|_| {
-                    json!({"hookSpecificOutput": {"additionalContext": CONTEXT_EVENTS.contains(&event).then_some(ran.output)}})
-                }),
-                failed => {
-                    let cause = failed.map_or_else(|error| error.to_string(), |ran| ran.failure());
-                    replies.failure = Some(format!("the {event} hook `{:.80}` failed: {cause}", hook.command));
-                    continue;
-                }
-            };
-            replies.take(&reply);
-        }
+        };
+        replies.take(&reply);
     }
 
-    /// Runs the hooks of an event about a call. A patch counts as an `Edit` of each of its files.
+    /// Runs the hooks of an event about a call.
     async fn fire_for(
         &self,
         event: &str,
@@ -83,25 +92,38 @@ impl ClaudeHooks {
         call: &Call,
         output: Option<&Output>,
     ) -> RailResult<HookReplies> {
-        let name = CLAUDE_TOOLS
-            .iter()
-            .find(|(ours, _)| *ours == call.name)
-            .map_or(&*call.name, |(_, theirs)| theirs);
-        let paths = agent.stack.paths(call).into_iter().filter(|_| matches!(name, "Read" | "Write" | "Edit"));
-        let paths = Vec::from_iter(paths.map(Some));
         let mut replies = HookReplies::default();
-        for path in if paths.is_empty() { vec![None] } else { paths } {
-            let mut arguments = call.parsed()?;
-            if let Some(path) = path {
-                arguments.remove("path");
-                arguments.insert("file_path".into(), json!(self.runner.workspace().join(path)));
+        if self.at(event).next().is_none() {
+            return Ok(replies);
+        }
+        let workspace = self.runner.workspace();
+        let arguments = &Value::Object(call.parsed()?);
+        let script = &arguments["command"]
+            .as_str()
+            .filter(|_| call.name == "bash")
+            .map(Script::parse)
+            .unwrap_or_default();
+        let places = &|path: &str| {
+            let path = workspace.join(path);
+            Vec::from_iter(path.canonicalize().into_iter().chain([path]))
+        };
+        let facts =
+            CallFacts { tool: &call.name, arguments, script, paths: &agent.stack.paths(call), places };
+        for ClaudeCall { names, input } in ClaudeCall::of(agent, call, workspace).await? {
+            for (matcher, hook) in self.at(event) {
+                let name = names.iter().find(|name| matcher.is_match(name));
+                let Some(name) =
+                    name.filter(|_| hook.condition.as_ref().is_none_or(|rule| rule.matches(&facts)))
+                else {
+                    continue;
+                };
+                let mut input = json!({"tool_name": name, "tool_input": input, "tool_use_id": call.id});
+                if let Some(output) = output {
+                    input["tool_response"] =
+                        json!({"stdout": output.text, "stderr": "", "success": !output.error});
+                }
+                self.fire(hook, input, &mut replies).await;
             }
-            let mut input = json!({"tool_name": name, "tool_input": arguments, "tool_use_id": call.id});
-            if let Some(output) = output {
-                input["tool_response"] =
-                    json!({"stdout": output.text, "stderr": "", "success": !output.error});
-            }
-            self.fire(event, Some(name), input, &mut replies).await;
         }
         Ok(replies)
     }
@@ -109,8 +131,10 @@ impl ClaudeHooks {
     /// Runs the hooks of an event that is not about a call. Only the run's first agent has such events.
     async fn fire_once(&self, event: &str, subject: Option<&str>, input: Value) -> HookReplies {
         let mut replies = HookReplies::default();
-        if !self.runner.agent.is_child {
-            self.fire(event, subject, input, &mut replies).await;
+        for (matcher, hook) in self.at(event) {
+            if !self.runner.agent.is_child && subject.is_none_or(|subject| matcher.is_match(subject)) {
+                self.fire(hook, input.clone(), &mut replies).await;
+            }
         }
         replies
     }
@@ -164,7 +188,7 @@ impl Rail for ClaudeHooks {
             .messages()
             .iter()
             .map(AsRef::as_ref)
-            .rfind(|message| !matches!(message, Message::Note(_)));
+            .rfind(|message| !matches!(message, Message::Note(_) | Message::Image(..)));
         let Some(Message::User(prompt)) = last else {
             return Ok(started);
         };
@@ -185,6 +209,13 @@ impl Rail for ClaudeHooks {
         if let Some(halt) = halt {
             self.halt.get_or_init(|| halt);
         }
+        let failure = match &arguments {
+            Some(_) if call.name == "apply_patch" => {
+                Some("a hook changes this edit, and a patch cannot be changed".into())
+            }
+            _ => failure,
+        };
+        let arguments = arguments.map(|arguments| ClaudeCall::back(call, arguments));
         let (decision, reason) = failure.map(|failure| (Decision::Deny, failure)).or(ruling).unzip();
         Ok(super::verdict(NAME, call, decision, reason, arguments))
     }

@@ -1,6 +1,7 @@
 //! Rails that are programs. Each gets an event as JSON, and prints what a built-in rail would return.
 
 mod claude;
+mod claude_calls;
 mod program;
 
 use std::sync::Arc;

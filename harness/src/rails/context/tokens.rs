@@ -40,6 +40,7 @@ fn message_tokens(message: &Message, tokens: impl Fn(&str) -> u64) -> u64 {
         + match message {
             Message::User(text) | Message::Note(text) => tokens(text),
             Message::Assistant(blocks) => blocks.iter().map(block).sum(),
+            Message::Image(..) => IMAGE_TOKENS,
             Message::Result(_, output) => {
                 FRAMING_TOKENS + tokens(&output.text) + IMAGE_TOKENS * output.images.len() as u64
             }

@@ -139,8 +139,9 @@ impl GoalRail {
             .text
             .iter()
             .map(|text| format!("- A separate reviewer finds that this holds: {text}\n"));
-        let protect = Some(&self.context.environment.sandbox().protect)
-            .filter(|globs| self.is_set() && !globs.is_empty());
+        let mut protect = self.context.environment.sandbox().protect.clone();
+        protect.retain(|pattern| !self.context.agent.configuration_patterns.contains(pattern));
+        let protect = Some(protect).filter(|globs| self.is_set() && !globs.is_empty());
         let protect = protect
             .map(|globs| format!("- No file is added, changed or removed under: {}\n", globs.join(", ")));
         let existing =

@@ -1,6 +1,7 @@
 //! Allows, asks about or denies each call by the user's rules and Rego policies. The strictest ruling wins,
 //! so no file can weaken another.
 
+mod imported;
 mod rego;
 mod rules;
 
@@ -14,8 +15,11 @@ use bogie_rail::{
 };
 use serde_json::{Value, json};
 
+use crate::config::import::matching::CallFacts;
 use crate::config::policy::SourcedPolicy;
+use crate::repository::{from_top, top_of};
 use crate::shell_syntax::Script;
+use imported::ImportedRuleSet;
 use rego::Rego;
 use rules::{RuleSubject, RuleTable};
 
@@ -37,6 +41,9 @@ struct Policy {
     model: Option<String>,
     tables: Vec<RuleTable>,
     rego: Vec<Rego>,
+    imported: ImportedRuleSet,
+    /// The folder that the user started in. The paths in imported rules start there.
+    run_workspace: PathBuf,
 }
 
 impl Policy {
@@ -50,7 +57,14 @@ impl Policy {
                 rego.push(Rego::load(file)?);
             }
         }
-        Ok(Self { environment: environment.clone(), model: agent.model.name.clone(), tables, rego })
+        Ok(Self {
+            environment: environment.clone(),
+            model: agent.model.name.clone(),
+            tables,
+            rego,
+            imported: ImportedRuleSet::of(agent)?,
+            run_workspace: agent.run_workspace.clone(),
+        })
     }
 
     /// Each Rego policy's decision on `input`, to which the facts of the agent are added.
@@ -70,6 +84,17 @@ impl Policy {
         let home = path.strip_prefix("~/").zip(std::env::home_dir()).map(|(rest, home)| home.join(rest));
         let path = home.unwrap_or_else(|| self.environment.workspace().join(path));
         [normalised(&path), follow_links(&*self.environment, &path, &mut (0..MOST_LINKS))]
+    }
+
+    /// The [`places`](Self::places) of `path` in the user's own checkout, if the agent works in a copy elsewhere.
+    fn users_places(&self, path: &str) -> Vec<PathBuf> {
+        let depth = from_top(&self.run_workspace).components().count();
+        let own_top = self.environment.workspace().ancestors().nth(depth).unwrap_or(&self.run_workspace);
+        let moved = |place: PathBuf| match place.strip_prefix(own_top) {
+            Ok(inner) => top_of(&self.run_workspace).join(inner),
+            Err(_) => place,
+        };
+        self.places(path).map(moved).into()
     }
 }
 
@@ -91,14 +116,22 @@ impl Rail for Policy {
     }
 
     async fn before_tool(&self, agent: &View<'_>, call: &Call) -> RailResult<Verdict> {
-        if self.tables.is_empty() && self.rego.is_empty() {
+        if self.tables.is_empty() && self.rego.is_empty() && self.imported.is_empty() {
             return Ok(Verdict::Pass);
         }
         let (tool, arguments) = (call.name.as_str(), Value::Object(call.parsed()?));
         let script =
             arguments["command"].as_str().filter(|_| tool == "bash").map(Script::parse).unwrap_or_default();
-        let files: Vec<_> =
-            agent.stack.paths(call).iter().chain(&script.redirected).map(|path| self.places(path)).collect();
+        let named = agent.stack.paths(call);
+        let places = &|path: &str| self.users_places(path);
+        let mut rulings = self.imported.judge(&CallFacts {
+            tool,
+            arguments: &arguments,
+            script: &script,
+            paths: &named,
+            places,
+        });
+        let files: Vec<_> = named.iter().chain(&script.redirected).map(|path| self.places(path)).collect();
         let mut subjects = Vec::new();
         for command in &script.commands {
             let named = command.words.iter().skip(1).flatten().flat_map(|word| self.places(word));
@@ -125,8 +158,7 @@ impl Rail for Policy {
         };
         let paths: std::collections::BTreeSet<_> = files.iter().flatten().map(relative).collect();
         let input = json!({"event": "call", "tool": tool, "arguments": arguments, "commands": commands, "paths": paths});
-        let mut rulings: Vec<_> =
-            self.tables.iter().flat_map(|table| subjects.iter().filter_map(|s| table.judge(s))).collect();
+        rulings.extend(self.tables.iter().flat_map(|table| subjects.iter().filter_map(|s| table.judge(s))));
         rulings.extend(self.consult_rego(agent, input)?);
         Ok(strictest(rulings).map_or(Verdict::Pass, |(decision, rule)| Verdict::Rule(decision, rule)))
     }

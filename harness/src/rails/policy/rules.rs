@@ -7,8 +7,12 @@ use globset::{Glob, GlobMatcher};
 use ignore::gitignore::{Gitignore, GitignoreBuilder};
 
 use crate::config::policy::{PolicyRule, SourcedPolicy};
-use crate::shell_syntax::{ShellCommand, program};
+use crate::shell_syntax::{ShellCommand, program, short_flags};
+use crate::text::plain_characters;
 use crate::tool_names::{known_tool, names_tool};
+
+pub(super) const UNREADABLE: &str =
+    "part of this script cannot be read without running it; write its commands out plainly";
 
 /// One thing that a call does: a command of a script, a file, or just the use of a tool.
 pub(super) struct RuleSubject<'a> {
@@ -61,7 +65,8 @@ impl Rule {
         workspace: &Path,
         tools: &[String],
     ) -> Result<Self, Box<dyn std::error::Error>> {
-        let tool = written.tool.as_deref().map(|tool| known_tool(tool, tools)).transpose()?;
+        let tool =
+            written.tool.as_deref().map(|tool| known_tool(&plain_characters(tool), tools)).transpose()?;
         if written.command.is_some() && tool.as_ref().is_some_and(|tool| tool != "bash") {
             return Err("only `bash` has a `command`".into());
         }
@@ -84,16 +89,21 @@ impl Rule {
 
 fn path_pattern(pattern: &str, workspace: &Path) -> Result<Gitignore, ignore::Error> {
     let home = std::env::home_dir().unwrap_or_default();
+    let pattern =
+        pattern.trim_matches(|c: char| c.is_whitespace() || plain_characters(&c.to_string()).is_empty());
     let (root, pattern) = match pattern.strip_prefix("~/").or(pattern.strip_prefix("./")) {
         Some(rest) => (if pattern.starts_with('~') { &home } else { workspace }, format!("/{rest}")),
         None => (if pattern.starts_with('/') { Path::new("/") } else { workspace }, pattern.into()),
     };
-    GitignoreBuilder::new(root).add_line(None, pattern.trim_end_matches('/'))?.build()
+    let line = pattern.trim_end_matches('/');
+    // A no-break space in a path may have been pasted in, or may really be in the file's name.
+    GitignoreBuilder::new(root).add_line(None, line)?.add_line(None, &plain_characters(line))?.build()
 }
 
 fn command_pattern(pattern: &str) -> Result<Vec<GlobMatcher>, Box<dyn std::error::Error>> {
-    let mut words =
-        shlex::split(pattern).filter(|words| !words.is_empty()).ok_or("`command` is not a list of words")?;
+    let mut words = shlex::split(&plain_characters(pattern))
+        .filter(|words| !words.is_empty())
+        .ok_or("`command` is not a list of words")?;
     if words.iter().any(|word| matches!(word.as_str(), "|" | "||" | "&&" | ";")) {
         return Err(
             "`command` is matched against each command of a script, so it cannot hold `|`, `&&` or `;`"
@@ -118,9 +128,7 @@ impl RuleTable {
         let found = matching.max_by_key(|rule| (specific(rule), rule.decision));
         match (found, subject.command) {
             (Some(rule), Some(command)) if command.words[0].is_none() && rule.command.is_some() => {
-                let unreadable =
-                    "part of this script cannot be read without running it; write its commands out plainly";
-                Some((rule.decision, format!("{}; {unreadable}", rule.label)))
+                Some((rule.decision, format!("{}; {UNREADABLE}", rule.label)))
             }
             (found, Some(command)) if !command.certain && !found.is_some_and(specific) => None,
             (Some(rule), _) => Some((rule.decision, rule.label.clone())),
@@ -170,15 +178,11 @@ fn may_be(command: &ShellCommand, pattern: &[GlobMatcher]) -> bool {
     else {
         return true;
     };
-    fn letters(word: &str) -> Option<&str> {
-        word.strip_prefix('-')
-            .filter(|rest| !rest.is_empty() && rest.chars().all(|c| c.is_ascii_alphabetic()))
-    }
-    let flags: String = arguments.iter().flatten().filter_map(|word| letters(word)).collect();
+    let flags: String = arguments.iter().flatten().filter_map(|word| short_flags(word)).collect();
     // A subcommand that comes from a variable could be any.
     let open =
         arguments.iter().find(|word| word.as_ref().is_none_or(|word| !word.starts_with('-'))) == Some(&None);
-    let present = |glob: &GlobMatcher| match letters(glob.glob().glob()) {
+    let present = |glob: &GlobMatcher| match short_flags(glob.glob().glob()) {
         Some(wanted) => wanted.chars().all(|letter| flags.contains(letter)),
         None => open || arguments.iter().flatten().any(|word| glob.is_match(word)),
     };

@@ -10,6 +10,7 @@ use bogie_rail::{Advice, Block, Message, ModelError, ModelErrorKind, Rewrite, St
 const GO_ON: &str = "Your earlier reasoning had to be dropped. Go on with the task.";
 const IMAGE_REFUSED: &str =
     "[The provider refused the image, so you cannot see it. Examine the file in another way.]";
+const PICTURE_DROPPED: &str = "The user gave a picture here, which you cannot see. Say so if you need it.";
 const IMAGE_WARNING: &str = "the provider refused an image, so the run goes on without it";
 
 /// The repairs that could cure `error`, with the least loss first.
@@ -57,7 +58,7 @@ fn without_old_images(state: &State) -> Option<Advice> {
 /// Drops the images that the provider has not accepted yet.
 fn without_new_images(state: &State) -> Option<Advice> {
     let new = &state.messages()[state.accepted()..];
-    let (_, last_turn) = state.messages().split_at(replies(state.messages()).next()?);
+    let (_, last_turn) = state.messages().split_at(replies(state.messages()).next().unwrap_or(0));
     let advice = Advice::none().warn(IMAGE_WARNING);
     match dropping_images(last_turn, IMAGE_REFUSED) {
         Some(rewrite) => Some(advice.rewrite(rewrite)),
@@ -101,6 +102,7 @@ fn dropping_images(messages: &[Arc<Message>], words: &str) -> Option<Rewrite> {
         Message::Result(id, output) if !output.images.is_empty() => {
             Some((id.clone(), format!("{}\n{words}", output.text)))
         }
+        Message::Image(id, _) => Some((id.clone(), PICTURE_DROPPED.into())),
         _ => None,
     });
     let texts = std::collections::BTreeMap::from_iter(texts);

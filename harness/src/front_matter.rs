@@ -1,0 +1,115 @@
+//! The YAML at the top of a Markdown file, read as leniently as other agents read it.
+
+use std::path::Path;
+
+use lazy_regex::{regex_captures, regex_find, regex_is_match};
+use serde::de::DeserializeOwned;
+use serde_json::Value;
+
+use crate::error::Result;
+use crate::text::{one_line, parse_error};
+
+/// The keys whose values are prose, in which `[`, `{` and `#12` are not meant as YAML.
+const PROSE_KEYS: [&str; 8] =
+    ["description", "argument-hint", "when_to_use", "title", "prompt", "chat_prompt", "goal", "after"];
+
+/// The front matter of a Markdown file, if it has any, and the rest of its text.
+pub(crate) fn front_matter<T: Default + DeserializeOwned>(path: &Path, text: &str) -> Result<(T, String)> {
+    let is_fence = |line: &&str| line.trim() == "---";
+    let above = lines_above(text);
+    let lines: Vec<&str> = text.lines().skip(above).collect();
+    let (yaml, body) = match lines.split_first().filter(|(first, _)| is_fence(first)) {
+        None => (&[][..], &lines[..]),
+        Some((_, rest)) => {
+            let unclosed = || parse_error(path, above + 1, "the front matter has no closing `---`");
+            let end = rest.iter().position(is_fence).ok_or_else(unclosed)?;
+            (&rest[..end], &rest[end + 1..])
+        }
+    };
+    let front = serde_saphyr::from_str::<Option<T>>(&with_prose_quoted(yaml)).map_err(|error| {
+        let line = error.location().map_or(1, |location| location.line() as usize);
+        let message = error.without_snippet().to_string();
+        parse_error(path, above + 1 + line, message.split(" at line ").next().unwrap_or_default())
+    })?;
+    Ok((front.unwrap_or_default(), body.join("\n")))
+}
+
+/// How many lines come before the front matter or the text: blank lines, and comments if front matter follows them.
+fn lines_above(text: &str) -> usize {
+    let comments = regex_find!(r"\A(?:\s*(?:<!--(?s:.*?)-->|#.*|//.*))*\s*", text).unwrap_or_default();
+    // Under a heading, `---` may also be a rule. Only keys in lower case and a closing fence make it front matter.
+    let has_keys = regex_is_match!(
+        r"\A---[ \t]*\n(?:[ \t]*(?:#.*)?\n)*[a-z][\w-]*:(?s:.*?)\n---[ \t]*(?:\n|\z)",
+        &text[comments.len()..]
+    );
+    match has_keys {
+        true => comments.matches('\n').count(),
+        false => text.lines().take_while(|line| line.trim().is_empty()).count(),
+    }
+}
+
+/// The lines of `yaml`, with quotes around each value that is plain text but would not be read as that. Every key
+/// stays on its line, so an error names the right one.
+fn with_prose_quoted(yaml: &[&str]) -> String {
+    let is_valid = |text: &str| serde_saphyr::from_str::<Value>(text).is_ok();
+    let is_whole = is_valid(&yaml.join("\n"));
+    let entries = yaml.chunk_by(|_, next| !regex_is_match!(r"^[\w-]+[ \t]*:(\s|$)", next));
+    let quoted = |lines: &[&str]| {
+        let entry = lines.join("\n");
+        let Some((_, key, value)) = regex_captures!(r"(?s)^([\w-]+)[ \t]*:\s(.*)$", &entry) else {
+            return entry;
+        };
+        let is_prose = PROSE_KEYS.contains(&key);
+        let would_be_cut = is_prose && regex_is_match!(r#"^ *[^\s"'|>\[{].* #\S"#, value);
+        let may_be_text = is_prose || regex_is_match!(r"^ *[^\s\[{]", value);
+        if would_be_cut || (!is_whole && may_be_text && !is_valid(&entry)) {
+            return format!("{key}: {}{}", Value::from(one_line(value)), "\n".repeat(lines.len() - 1));
+        }
+        entry
+    };
+    Vec::from_iter(entries.map(quoted)).join("\n")
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    #[track_caller]
+    fn check(text: &str, front: Value, body: &str) {
+        assert_eq!(front_matter::<Value>("f".as_ref(), text).unwrap(), (front, body.into()));
+    }
+
+    #[test]
+    fn comments_may_stand_above_it() {
+        for above in ["<!-- mine -->\n", "\n<!--\nmine\n-->\n\n", "# mine\n# too\n", "// mine\n"] {
+            check(&format!("{above}---\nwrite: false\n---\nBody"), json!({"write": false}), "Body");
+        }
+        let ruled = "# Title\n---\nNote: this is text.\n---\nMore";
+        check(ruled, Value::Null, ruled);
+    }
+
+    #[test]
+    fn prose_needs_no_quotes() {
+        for (key, value) in [
+            ("description", "Use when: x"),
+            ("description", "Fix issue #12"),
+            ("description", "\"Quoted\" at first"),
+            ("description", "`code` at first"),
+            ("argument-hint", "[a] [b]"),
+            ("check", "grep 'a: b' log"),
+        ] {
+            check(&format!("---\n{key}: {value}\ntools: [a]\n---"), json!({key: value, "tools": ["a"]}), "");
+        }
+        check("---\ndescription: a: b\n<example>\n---", json!({"description": "a: b <example>"}), "");
+        check("---\ndescription: a # remark\n---", json!({"description": "a"}), "");
+    }
+
+    #[test]
+    fn a_broken_list_is_named_with_its_line() {
+        let error =
+            front_matter::<Value>("f".as_ref(), "<!-- -->\n---\ndescription: a: b\ntools: [a] b\n---");
+        assert!(error.unwrap_err().to_string().starts_with("f:4: "));
+    }
+}
