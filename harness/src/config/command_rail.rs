@@ -12,20 +12,20 @@ pub(crate) const DEFAULT_TIMEOUT: Duration = Duration::from_secs(60);
 #[derive(Clone, Debug, PartialEq, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub(crate) struct CommandRailSettings {
-    /// A script for bash, which reads one event as JSON.
+    /// A bash script, which reads one event as JSON on its standard input.
     pub command: String,
     /// The events at which the command runs.
     pub on: Vec<RailEvent>,
-    /// The only tools whose calls the command is run for. Without any, it is run for all.
+    /// The tools whose calls the command runs for; all by default.
     #[serde(default)]
     #[serde(deserialize_with = "crate::text::one_or_many")]
     #[schemars(with = "crate::text::OneOrMany")]
     pub tools: Vec<String>,
-    /// The time for one event.
+    /// How long the command may take for one event; 60 seconds by default.
     #[serde(default, with = "bogie_rail::duration")]
     #[schemars(with = "Option<bogie_rail::Timeout>")]
     pub timeout: Option<Duration>,
-    /// With `false`, the command has the user's rights.
+    /// Whether the command runs in a sandbox; it does by default. With `false`, it has the user's rights.
     pub sandbox: Option<bool>,
 }
 

@@ -12,20 +12,21 @@ const WAIT: Duration = Duration::from_secs(10);
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 pub(crate) struct DiagnosticsSettings {
-    /// The longest that a turn waits for servers.
+    /// The longest that a turn waits for language servers; 10 seconds by default.
     #[serde(with = "bogie_rail::duration")]
     #[schemars(with = "Option<bogie_rail::Timeout>")]
     pub wait: Option<Duration>,
-    /// The user's own servers, by the name of their language.
+    /// Your own language servers, each under the name of its language.
     pub servers: BTreeMap<String, LanguageServerSettings>,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub(crate) struct LanguageServerSettings {
-    /// The program and its arguments. Without any, the language has no server.
+    /// The program and its arguments. An empty list turns the language's server off.
     pub command: Vec<String>,
-    /// Without any, those of the built-in language of the same name, or else that name itself.
+    /// The file extensions of the language. By default, those of the built-in language of the same name, or
+    /// else the name itself.
     #[serde(default)]
     #[serde(deserialize_with = "crate::text::one_or_many")]
     #[schemars(with = "crate::text::OneOrMany")]

@@ -16,11 +16,11 @@ const URL_FILE: &str = "notify-url";
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 pub(crate) struct NotifySettings {
-    /// A line for the shell, which gets JSON on its standard input.
+    /// A shell command that gets each notification as JSON on its standard input.
     pub command: Option<String>,
-    /// An address to which the same JSON is posted.
+    /// A URL to which each notification is posted as JSON.
     pub url: Option<String>,
-    /// How long a wait for a provider must be to be told; 5 minutes by default.
+    /// How long a run waits for a provider before it sends a notification; 5 minutes by default.
     #[serde(with = "bogie_rail::duration")]
     #[schemars(with = "Option<bogie_rail::Timeout>")]
     pub long_wait: Option<Duration>,

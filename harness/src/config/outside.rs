@@ -46,17 +46,17 @@ struct OutsideTable {
     #[serde(deserialize_with = "crate::text::one_or_many")]
     #[schemars(with = "crate::text::OneOrMany")]
     hosts: Vec<String>,
-    /// Variables for an ACP agent.
+    /// More environment variables for an ACP agent.
     env: BTreeMap<String, String>,
     /// The address of an A2A agent.
     url: Option<String>,
-    /// The variable that holds the agent's key.
+    /// The environment variable that holds the agent's API key.
     key_env: Option<String>,
-    /// The most tokens that one step is taken to spend.
+    /// The tokens that are reserved for each step, and charged if the agent reports none.
     max_tokens: Option<u64>,
-    /// The most dollars that one step is taken to spend.
+    /// The US dollars that are reserved for each step, and charged if the agent reports no cost.
     max_cost: Option<Usd>,
-    /// How long the agent may be silent.
+    /// How long the agent may send nothing before its step fails; 15 minutes by default.
     #[serde(with = "bogie_rail::duration")]
     #[schemars(with = "Option<bogie_rail::Timeout>")]
     stall_timeout: Option<Duration>,

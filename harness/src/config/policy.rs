@@ -10,8 +10,9 @@ use serde::{Deserialize, Serialize};
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 pub(crate) struct PolicySettings {
-    /// The decision on a call that no rule matches.
+    /// The decision on a call that no rule matches; `allow` by default.
     pub default: Option<RuleDecision>,
+    /// The rules. A rule matches a call when all of its `tool`, `path` and `command` do.
     pub rules: Vec<PolicyRule>,
     /// Files of Rego policies.
     #[serde(deserialize_with = "crate::text::one_or_many")]
@@ -23,13 +24,15 @@ pub(crate) struct PolicySettings {
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub(crate) struct PolicyRule {
+    /// What happens to a call that matches.
     pub decision: RuleDecision,
+    /// The name of a tool.
     pub tool: Option<String>,
-    /// A pattern as in `.gitignore`.
+    /// A path pattern, as in `.gitignore`.
     pub path: Option<String>,
-    /// The words of a shell command.
+    /// A program and some of its arguments. Each word may be a glob.
     pub command: Option<String>,
-    /// What the model and the user are told.
+    /// The reason that the model and the user are given.
     pub reason: Option<String>,
 }
 

@@ -34,34 +34,34 @@ const GOAL_BYTES: usize = 16 * 1024;
 #[serde(default, deny_unknown_fields)]
 #[non_exhaustive]
 pub struct Settings {
-    /// `PROVIDER/NAME`.
+    /// The model, as `PROVIDER/NAME`. By default, the first provider whose API key is set decides.
     pub model: Option<String>,
-    /// Where the provider is.
+    /// The address of the provider's API.
     pub base_url: Option<String>,
-    /// The model's window, in tokens.
+    /// The model's context window, in tokens. It must be at least 1024.
     pub context_window: Option<u64>,
-    /// How hard the model thinks.
+    /// How much reasoning the model is asked for.
     pub effort: Option<Effort>,
-    /// The models that take over, in this order, while the run's own is down.
+    /// The models that take over, in this order, while the run's own model is down.
     #[serde(deserialize_with = "one_or_many", skip_serializing_if = "Vec::is_empty")]
     #[schemars(with = "OneOrMany")]
     pub fallback_models: Vec<String>,
-    /// The longest outage of a provider that is waited out; 12 hours by default.
+    /// How long a run waits for a provider that is down; 12 hours by default.
     #[serde(with = "bogie_rail::duration", skip_serializing_if = "Option::is_none")]
     #[schemars(with = "Option<bogie_rail::Timeout>")]
     pub max_wait: Option<Duration>,
-    /// How freely the model picks its words, from 0 to 2.
+    /// The sampling temperature, from 0 to 2; the provider's by default.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub temperature: Option<f64>,
-    /// The share of the likeliest words that the model picks from, from 0 to 1.
+    /// The threshold of nucleus sampling, from 0 to 1; the provider's by default.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub top_p: Option<f64>,
-    /// The seed of the model's choices, on the Chat Completions wire.
+    /// The sampling seed; the provider's by default. Only the Chat Completions API takes one.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub seed: Option<i64>,
-    /// The kind of agent.
+    /// The agent's role; `coder` by default.
     pub role: Option<String>,
-    /// Rails to add to the role's.
+    /// Rails to add to those of the role.
     #[serde(deserialize_with = "one_or_many")]
     #[schemars(with = "OneOrMany")]
     pub with: Vec<String>,
@@ -69,13 +69,13 @@ pub struct Settings {
     #[serde(deserialize_with = "one_or_many")]
     #[schemars(with = "OneOrMany")]
     pub without: Vec<String>,
-    /// The most replies in the whole run.
+    /// The most model replies in the whole run; no limit by default.
     pub max_turns: Option<u64>,
-    /// The most tokens, in and out, in the whole run.
+    /// The most input and output tokens in the whole run; no limit by default.
     pub max_tokens: Option<u64>,
-    /// The most that the whole run may cost.
+    /// The most US dollars that the whole run may cost; no limit by default.
     pub max_cost: Option<Usd>,
-    /// How long one `run` or `resume` may take.
+    /// How long one `run` or `resume` may take; no limit by default.
     #[serde(with = "bogie_rail::duration")]
     #[schemars(with = "Option<bogie_rail::Timeout>")]
     pub timeout: Option<Duration>,
@@ -88,43 +88,44 @@ pub struct Settings {
     pub check: Vec<String>,
     /// What a separate agent must find to be true for the run to be complete.
     pub goal: Option<String>,
-    /// How long one check may take.
+    /// How long one check may take before it counts as failed; 10 minutes by default.
     #[serde(with = "bogie_rail::duration")]
     #[schemars(with = "Option<bogie_rail::Timeout>")]
     pub check_timeout: Option<Duration>,
-    /// The most answers that may miss one goal.
+    /// The most final answers that may miss one goal; 25 by default.
     pub max_attempts: Option<u64>,
-    /// The most agents that a flow may start, or that one agent may by delegating.
+    /// The most agents that a flow may start (10,000 by default), or that one agent may start by delegating
+    /// (50 by default).
     pub max_agents: Option<u64>,
-    /// Whether a new run works in a private workspace, and leaves its changes on a branch.
+    /// Whether a new run works in a private workspace and leaves its changes on a branch; off by default.
     pub worktree: Option<bool>,
-    /// The commit that such a run starts from; `HEAD` by default.
+    /// With `worktree`, the commit that the run starts from; `HEAD` by default.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub base: Option<String>,
-    /// The new branch that gets its changes; `bogie/ID` by default.
+    /// With `worktree`, the new branch that gets the changes; `bogie/ID` by default.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub branch: Option<String>,
     /// A command that installs what the work needs. It runs before the agent, with the network.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub setup: Option<String>,
-    /// How the context is kept within the model's window.
+    /// How the context is kept within the model's window; `progressive` by default.
     pub context_strategy: Option<ContextStrategy>,
-    /// How a backlog is worked off.
+    /// How `bogie work` goes through a backlog.
     #[serde(skip_serializing_if = "is_default")]
     pub work: WorkSettings,
-    /// Who is told of a question, a long wait and the ending.
+    /// Where to send a notification when a run asks a question, waits for long or ends.
     #[serde(skip_serializing_if = "is_default")]
     pub(crate) notify: NotifySettings,
     /// Where lessons are kept.
     pub reflections: ReflectionSettings,
     /// What commands and file tools may reach.
     pub sandbox: SandboxSettings,
-    /// Files of MCP servers, besides the usual ones.
+    /// More files of MCP servers, besides the usual ones. A repository cannot set this.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     #[serde(deserialize_with = "one_or_many")]
     #[schemars(with = "OneOrMany")]
     pub mcp_config: Vec<PathBuf>,
-    /// Files of Claude Code's settings whose hooks are run.
+    /// Claude Code settings files whose hooks are run. A repository cannot set this.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     #[serde(deserialize_with = "one_or_many")]
     #[schemars(with = "OneOrMany")]
@@ -135,41 +136,42 @@ pub struct Settings {
     /// Each rail's options, and the definitions of command rails.
     #[serde(skip_serializing_if = "BTreeMap::is_empty")]
     pub(crate) rails: Tables,
-    /// The user's own descriptions of tools.
+    /// Your own descriptions of tools, which the model gets instead of the built-in ones.
     #[serde(skip_serializing_if = "BTreeMap::is_empty")]
     pub(crate) tools: Tables,
-    /// The `model` and the `prompt` of each role, in the place of those in its file.
+    /// A `model` and a `prompt` for a role, which replace those in the role's file.
     #[serde(skip_serializing_if = "BTreeMap::is_empty")]
     pub(crate) roles: Tables,
     /// The rails of the embedding program that last had a run. Only a journal sets this.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     #[schemars(skip)]
     pub(crate) embedded: Vec<String>,
-    /// The most further tries of a model call that failed in passing. Without it, only `max_wait` ends them.
+    /// How often a model call is retried after a transient failure. By default, only `max_wait` ends the
+    /// retries.
     pub(crate) retries: Option<usize>,
-    /// The most calls in a minute that one run makes to each provider.
+    /// The most calls per minute that one run makes to each provider; no limit by default.
     pub(crate) requests_per_minute: Option<NonZeroU32>,
-    /// How long a provider may be silent.
+    /// How long a provider may send nothing before the call fails; 5 minutes by default.
     #[serde(with = "bogie_rail::duration")]
     #[schemars(with = "Option<bogie_rail::Timeout>")]
     pub(crate) stall_timeout: Option<Duration>,
-    /// More certificates to trust, in PEM.
+    /// A PEM file with more CA certificates to trust.
     pub(crate) ca_file: Option<PathBuf>,
     /// The ACP and A2A agents that flows may name.
     #[serde(skip_serializing_if = "BTreeMap::is_empty")]
     pub(crate) outside: OutsideAgents,
-    /// Where traces go.
+    /// The address of the OpenTelemetry collector that gets the traces.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub(crate) otlp_endpoint: Option<String>,
-    /// The user's own providers, and changes to the presets.
+    /// Your own providers, and changes to the built-in ones.
     #[serde(skip_serializing_if = "BTreeMap::is_empty")]
     pub(crate) providers: ProviderTable,
-    /// Prices and windows, by `PROVIDER/NAME`.
+    /// The prices, limits and abilities of models, each under its `PROVIDER/NAME`.
     pub(crate) models: ModelTable,
-    /// Language servers.
+    /// The language servers that check the agent's changes.
     #[serde(skip_serializing_if = "is_default")]
     pub(crate) diagnostics: DiagnosticsSettings,
-    /// Rules about calls.
+    /// Rules that allow, ask about or deny tool calls.
     #[serde(skip_serializing_if = "is_default")]
     pub(crate) policy: PolicySettings,
 }
@@ -179,9 +181,9 @@ pub struct Settings {
 #[serde(default, deny_unknown_fields)]
 #[non_exhaustive]
 pub struct ReflectionSettings {
-    /// Another file than the one among Bogie's data.
+    /// The file that holds the lessons; by default, one in Bogie's data folder.
     pub store: Option<PathBuf>,
-    /// Whether runs only read it.
+    /// Whether runs only read the lessons and never change them; off by default.
     pub frozen: Option<bool>,
 }
 
@@ -190,9 +192,10 @@ pub struct ReflectionSettings {
 #[serde(default, deny_unknown_fields)]
 #[non_exhaustive]
 pub struct SandboxSettings {
-    /// Whether the kernel enforces the gate; it does by default.
+    /// Whether the kernel enforces what the role may do; it does by default.
     pub enabled: Option<bool>,
-    /// Hosts that commands may reach.
+    /// Hosts that commands may reach: `name`, `*.name` or `*`, each with an optional `:port`; none by
+    /// default.
     #[serde(deserialize_with = "one_or_many")]
     #[schemars(with = "OneOrMany")]
     pub allow_hosts: Vec<String>,
@@ -205,35 +208,38 @@ pub struct SandboxSettings {
     #[serde(deserialize_with = "one_or_many")]
     #[schemars(with = "OneOrMany")]
     pub allow_read: Vec<PathBuf>,
-    /// Whether commands may use TCP ports from 1024 up, on any address, where they have no localhost of their own.
+    /// Whether commands may use TCP ports from 1024 up, on any address; off by default. It matters only where
+    /// the sandbox has no namespaces.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub allow_local_ports: Option<bool>,
-    /// Patterns in the workspace that may not be written.
+    /// Globs of paths in the workspace that may not be written.
     #[serde(deserialize_with = "one_or_many")]
     #[schemars(with = "OneOrMany")]
     pub protect: Vec<String>,
-    /// Patterns in the workspace whose present files may not be written. New files may be added there.
+    /// Globs of files in the workspace that may not be written if they exist at the start. New files may be
+    /// added.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     #[serde(deserialize_with = "one_or_many")]
     #[schemars(with = "OneOrMany")]
     pub protect_existing: Vec<String>,
-    /// Patterns that may not be read.
+    /// Globs of paths that may not be read: absolute, under `~/` or in the workspace.
     #[serde(deserialize_with = "one_or_many")]
     #[schemars(with = "OneOrMany")]
     pub(crate) hide: Vec<String>,
-    /// With this, nothing else outside the workspace and the system's folders can be read.
+    /// If set, the only paths that can be read besides the workspace, the system's folders and `allow_read`.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub(crate) readable: Option<Vec<PathBuf>>,
-    /// Variables that commands get although they look like secrets.
+    /// Globs of environment variables that commands get although they look like secrets.
     #[serde(deserialize_with = "one_or_many")]
     #[schemars(with = "OneOrMany")]
     pub(crate) pass_env: Vec<String>,
-    /// Whether what the agent leaves running outlives the run. It needs the sandbox to be off.
+    /// Whether processes that the agent leaves running outlive the run; off by default. It needs the sandbox
+    /// to be off.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub(crate) keep_processes: Option<bool>,
-    /// The most processes in one sandbox.
+    /// The most processes and threads in one sandbox; 4096 by default.
     pub(crate) max_processes: Option<NonZeroU64>,
-    /// The most memory in one sandbox, in MiB.
+    /// The most resident memory in one sandbox, in MiB; three quarters of the machine's by default.
     pub(crate) max_memory_mb: Option<NonZeroU64>,
 }
 

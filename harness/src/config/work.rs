@@ -12,23 +12,23 @@ use serde::{Deserialize, Serialize};
 #[serde(default, deny_unknown_fields)]
 #[non_exhaustive]
 pub struct WorkSettings {
-    /// The most items at once; 4 by default.
+    /// The most items that are worked on at once; 4 by default.
     pub jobs: Option<NonZeroUsize>,
-    /// The flow that does each item, in the place of one agent.
+    /// A flow that does each item. By default, one agent does.
     pub flow: Option<String>,
-    /// The branch on which items land through a merge queue.
+    /// The branch on which items land through a merge queue. By default, each item gets its own branch.
     pub into: Option<String>,
-    /// The most that one item may cost.
+    /// The most US dollars that one item may cost; by default, a share of what the run has left.
     pub item_cost: Option<Usd>,
-    /// Whether branches are pushed, and get draft pull requests.
+    /// Whether finished branches are pushed and get draft pull requests; off by default.
     pub pr: Option<bool>,
-    /// Whether to stop once the plan's backlog is written.
+    /// Whether to stop once the plan's backlog is written; off by default.
     pub plan_only: Option<bool>,
     /// The most changes that the merge queue tests together; 8 by default.
     pub batch: Option<NonZeroUsize>,
     /// How often an audit may add items to a plan; 2 by default.
     pub audits: Option<usize>,
-    /// A changed copy of the flow `work`, to run in its place.
+    /// Your own copy of the built-in flow `work`, to run instead of it.
     pub scheduler: Option<String>,
     /// What the run began with. Only a journal sets this.
     #[schemars(skip)]

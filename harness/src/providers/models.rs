@@ -21,19 +21,26 @@ const FRESH_FOR: Duration = Duration::from_secs(60 * 24 * 3600);
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub(crate) struct ModelInfo {
+    /// The context window, in tokens; 128,000 for an unknown model.
     pub context_window: Option<u64>,
+    /// The most tokens in one reply; 16,384 for an unknown model.
     pub max_output: Option<u64>,
+    /// The prices, in US dollars per million tokens.
     price: Option<PerMillion>,
+    /// The prices of a call with a long prompt, if they differ.
     long_prompt: Option<LongPrompt>,
-    /// Prices that take the place of those two on later days.
+    /// Prices that replace `price` and `long_prompt` from a later date.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     later: Vec<LaterPrice>,
+    /// Whether to ask for reasoning, on the Messages and Responses APIs.
     pub reasoning: Option<bool>,
+    /// Whether the model gets `apply_patch` instead of `edit` and `write`.
     pub apply_patch: Option<bool>,
     /// Whether the model takes images.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub vision: Option<bool>,
-    /// How long a prompt stays in the cache, if each read of it starts that time again.
+    /// How long a prompt stays in the prompt cache, such as "5m". Set it only if each read of the cache
+    /// starts that time again.
     #[serde(default, with = "humantime_serde", skip_serializing_if = "Option::is_none")]
     #[schemars(with = "Option<String>")]
     pub cache_lifetime: Option<Duration>,
@@ -48,23 +55,31 @@ struct LaterPrice {
     #[serde(with = "humantime_serde")]
     #[schemars(with = "String")]
     from: SystemTime,
+    /// The prices from then on, in US dollars per million tokens.
     price: PerMillion,
+    /// The prices of a call with a long prompt from then on, if they differ.
     long_prompt: Option<LongPrompt>,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 struct PerMillion {
+    /// The price of input tokens.
     input: Usd,
+    /// The price of output tokens.
     output: Usd,
+    /// The price of tokens that are read from the prompt cache; `input` by default.
     cache_read: Option<Usd>,
+    /// The price of tokens that are written to the prompt cache; `input` by default.
     cache_write: Option<Usd>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 struct LongPrompt {
+    /// A prompt is long if it has more tokens than this.
     above: u64,
+    /// The prices of such a call, in US dollars per million tokens.
     price: PerMillion,
 }
 

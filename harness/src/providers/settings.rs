@@ -45,29 +45,29 @@ static PRESETS: LazyLock<Vec<(String, ProviderSettings)>> = LazyLock::new(|| {
 pub(crate) struct ProviderSettings {
     /// The API that the provider speaks.
     pub wire: Option<WireKind>,
-    /// The provider whose departures from that API this one shares.
+    /// The provider whose deviations from that API this provider shares; `plain` by default.
     pub dialect: Option<Dialect>,
-    /// Where the provider is.
+    /// The address of the provider's API.
     pub base_url: Option<String>,
-    /// A variable that holds another address, if it is set.
+    /// An environment variable that replaces `base_url` when it is set.
     pub base_url_env: Option<String>,
-    /// The variable that holds the key. Of several, the first that is set counts.
+    /// The environment variable that holds the API key. Of several, the first that is set counts.
     #[serde(deserialize_with = "one_or_many")]
     #[schemars(with = "OneOrMany")]
     pub key_env: Vec<String>,
-    /// A shell command that prints the key. It is run again when the provider refuses the key.
+    /// A shell command that prints the API key. It is run again when the provider refuses the key.
     pub key_command: Option<String>,
-    /// The only header that carries the key, if not the usual ones of the wire.
+    /// The only header that carries the API key. By default, the API's usual headers do.
     pub key_header: Option<String>,
-    /// True if the provider can be used when no variable of `key_env` is set.
+    /// Whether the provider can be used when no variable of `key_env` is set.
     pub key_optional: Option<bool>,
     /// More headers. A value may hold `${NAME}` or `${NAME:-default}`, and an empty one removes the header.
     pub headers: BTreeMap<String, String>,
-    /// A variable with still more headers, as lines of `Name: value`.
+    /// An environment variable with more headers, as lines of `Name: value`.
     pub headers_env: Option<String>,
-    /// Parameters for the address. A value may hold `${NAME}`.
+    /// Query parameters for each request. A value may hold `${NAME}`.
     pub query: BTreeMap<String, String>,
-    /// More fields for each request. They are merged into Bogie's own.
+    /// More fields for the body of each request. They are merged into Bogie's own.
     pub body: Extra,
     /// The model to use if none is named and this provider's key is set.
     pub default_model: Option<String>,
