@@ -15,8 +15,10 @@ fn glibc() -> Option<(u32, u32)> {
 
 fn main() {
     println!("cargo::rerun-if-changed=build.rs");
-    let native_release = var("HOST") == var("TARGET") && var("PROFILE").as_deref() == Ok("release");
-    if native_release && glibc() >= Some(SINCE) {
+    // A static build has Rust's own musl in it, which loads them.
+    let is_static = var("CARGO_CFG_TARGET_ENV").as_deref() == Ok("musl");
+    let can_load = || is_static || (var("HOST") == var("TARGET") && glibc() >= Some(SINCE));
+    if var("PROFILE").as_deref() == Ok("release") && can_load() {
         println!("cargo::rustc-link-arg-bins=-Wl,-z,pack-relative-relocs");
     }
 }

@@ -19,6 +19,11 @@ use clap::Parser;
 use commands::{Cli, Command};
 use render::terminal::{self, BAD};
 
+/// musl's own allocator maps and unmaps memory many times a turn.
+#[cfg(target_env = "musl")]
+#[global_allocator]
+static ALLOCATOR: dlmalloc::GlobalDlmalloc = dlmalloc::GlobalDlmalloc;
+
 fn main() -> ExitCode {
     bogie_harness::init();
     let words = arguments();

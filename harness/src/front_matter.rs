@@ -62,7 +62,12 @@ fn with_prose_quoted(yaml: &[&str]) -> String {
         let is_prose = PROSE_KEYS.contains(&key);
         let would_be_cut = is_prose && regex_is_match!(r#"^ *[^\s"'|>\[{].* #\S"#, value);
         let may_be_text = is_prose || regex_is_match!(r"^ *[^\s\[{]", value);
-        if would_be_cut || (!is_whole && may_be_text && !is_valid(&entry)) {
+        // A mistyped line such as `write:false` must be an error, and not the end of the description above it.
+        let holds_a_key = regex_is_match!(
+            r"(?i)\n\s*(write|network|rails|tools|disallowed.?tools|permissionmode|hooks|model|paths|check|after|done)\s*[:=]",
+            value
+        );
+        if !holds_a_key && (would_be_cut || (!is_whole && may_be_text && !is_valid(&entry))) {
             return format!("{key}: {}{}", Value::from(one_line(value)), "\n".repeat(lines.len() - 1));
         }
         entry
@@ -111,5 +116,10 @@ mod tests {
         let error =
             front_matter::<Value>("f".as_ref(), "<!-- -->\n---\ndescription: a: b\ntools: [a] b\n---");
         assert!(error.unwrap_err().to_string().starts_with("f:4: "));
+        for typo in ["write:false", " write: false"] {
+            assert!(
+                front_matter::<Value>("f".as_ref(), &format!("---\ndescription: a\n{typo}\n---")).is_err()
+            );
+        }
     }
 }

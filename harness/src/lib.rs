@@ -85,7 +85,6 @@ pub use {
         Verification, add_options_to_schema, built_in_rail, confine, default_options, describe, doctor,
         expand_command, lessons, run_as_user, verify,
     },
-    plain_commands::command_prefixes,
     prompts::commands::CustomCommand,
     providers::{chat_messages, key_variables, without_keys, without_secrets},
     proxy::{Proxy, ProxyAddress},

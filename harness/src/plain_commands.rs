@@ -4,6 +4,9 @@ use lazy_regex::regex_is_match;
 
 use crate::shell_syntax::Script;
 
+/// The rule that asks about a call because it does more than read.
+pub(crate) const EVERY_CHANGE: &str = "every change needs approval";
+
 /// Programs that no option makes write a file or start another program.
 const READERS: &[&str] = &[
     "basename", "cat", "cd", "cmp", "cut", "df", "diff", "dirname", "du", "echo", "egrep", "fgrep", "grep",
@@ -24,6 +27,7 @@ const GIT_READERS: &[&str] = &[
     "show",
     "status",
 ];
+const GIT_DISCARDERS: &[&str] = &["checkout", "clean", "reset", "restore", "rm", "stash"];
 /// Programs whose first word chooses what they do.
 const WITH_SUBCOMMANDS: &[&str] = &[
     "apt",
@@ -80,9 +84,10 @@ pub(crate) fn only_reads(script: &str) -> bool {
 }
 
 /// The prefixes, such as `cargo test`, of those commands of `script` that do more than read. `None` if allowing them
-/// would allow much more than this script does.
-pub fn command_prefixes(script: &str) -> Option<Vec<String>> {
-    let commands = Script::plain(script)?;
+/// would allow much more than this script does. `rule` is the one that asks about the script.
+pub(crate) fn command_prefixes(script: &str, rule: &str) -> Option<Vec<String>> {
+    // Another rule may be about any one of several commands, even one that reads.
+    let commands = Script::plain(script).filter(|commands| rule == EVERY_CHANGE || commands.len() == 1)?;
     let mut prefixes: Vec<_> =
         commands.iter().filter(|words| !is_read(words)).map(|words| prefix(words)).collect::<Option<_>>()?;
     prefixes.sort();
@@ -117,7 +122,13 @@ fn is_read(words: &[String]) -> bool {
 fn prefix(words: &[String]) -> Option<String> {
     let name = crate::shell_syntax::program(&words[0]);
     let is_word = |at: usize| words.get(at).is_some_and(|word| regex_is_match!(r"^\w[\w:.-]*$", word));
-    let length = if name.starts_with("python") {
+    let forces = words.iter().any(|word| regex_is_match!(r"^--(force|hard|delete|mirror|prune)", word));
+    let git_discards = name == "git"
+        && (words.get(1).is_some_and(|command| GIT_DISCARDERS.contains(&&**command))
+            || words.iter().any(|word| regex_is_match!(r"^(-[a-zA-Z]*[fdDM]|[+:]\w)", word)));
+    let length = if forces || git_discards {
+        return None;
+    } else if name.starts_with("python") {
         (words.get(1)? == "-m" && is_word(2)).then_some(3)?
     } else if OPEN_ENDED.contains(&name) || crate::shell_syntax::is_wrapper(name) {
         return None;
@@ -180,6 +191,7 @@ mod tests {
             "git >/dev/null status push",
             "cat <<E\n$(rm a)\nE",
             "ls >&a",
+            "ls # a \\\nrm a",
         ] {
             assert!(!only_reads(script), "{script}");
         }
@@ -193,7 +205,7 @@ mod tests {
             ("npm run build; python3 -m pytest a", &["npm run build", "python3 -m pytest"]),
             ("gh pr view 1", &["gh pr view"]),
         ] {
-            assert_eq!(command_prefixes(script).unwrap(), prefixes);
+            assert_eq!(command_prefixes(script, EVERY_CHANGE).unwrap(), prefixes);
         }
         for script in [
             "rm a",
@@ -202,11 +214,16 @@ mod tests {
             "sudo ls",
             "git -C a push",
             "uv run rm a",
+            "git push -f",
+            "git branch -D a",
+            "git reset",
+            "npm i --force",
             "make",
             "pytest $X",
             "ls",
         ] {
-            assert_eq!(command_prefixes(script), None, "{script}");
+            assert_eq!(command_prefixes(script, EVERY_CHANGE), None, "{script}");
         }
+        assert_eq!(command_prefixes("cat a && touch b", "a rule about a"), None);
     }
 }

@@ -69,9 +69,9 @@ impl Script {
     /// The words of each command in `source`, if it is only a list or a pipeline of such commands: with no variable,
     /// substitution or brace to expand, and no output to a file.
     pub fn plain(source: &str) -> Option<Vec<Vec<String>>> {
-        let source = &replace_masks(source, SECRET).replace("\\\n", "");
         let mut parser = Parser::new();
         parser.set_language(&tree_sitter_bash::LANGUAGE.into()).ok()?;
+        let source = &join_lines(&mut parser, &replace_masks(source, SECRET));
         let tree = parser.parse(source, None).filter(|tree| !tree.root_node().has_error())?;
         let mut commands = Vec::new();
         let mut nodes = vec![tree.root_node()];
@@ -108,8 +108,7 @@ impl Script {
     fn read(&mut self, source: Option<&str>, depth: usize) {
         let mut parser = Parser::new();
         let ready = depth <= MAX_DEPTH && parser.set_language(&tree_sitter_bash::LANGUAGE.into()).is_ok();
-        // The shell joins continued lines before it splits words.
-        let source = source.filter(|_| ready).map(|source| source.replace("\\\n", ""));
+        let source = source.filter(|_| ready).map(|source| join_lines(&mut parser, source));
         let Some((tree, source)) = source.and_then(|source| Some((parser.parse(&source, None)?, source)))
         else {
             return self.add_unknown();
@@ -174,14 +173,14 @@ impl Script {
                 self.add(action.into(), certain, depth + 1);
             }
         } else if WRAPPERS.contains(&name) && certain && !is_lookup {
-            self.add_wrapped(arguments, depth);
+            self.add_wrapped(name, arguments, depth);
         }
         self.commands.push(ShellCommand { words, certain, is_captured: false });
     }
 
     /// Adds each command that a wrapper may run. It is not known which of the wrapper's options take a value,
-    /// so the command may start at any word.
-    fn add_wrapped(&mut self, arguments: &[Word], depth: usize) {
+    /// so the command may start at any word up to the first that follows no option.
+    fn add_wrapped(&mut self, wrapper: &str, arguments: &[Word], depth: usize) {
         let is_setting =
             |word: &str| word.starts_with(|c: char| c == '-' || c.is_ascii_digit()) || word.contains('=');
         let starts =
@@ -192,8 +191,35 @@ impl Script {
                 None if rank > 0 => {}
                 _ => self.add(arguments[start..].into(), rank == 0, depth + 1),
             }
+            let may_be_value = arguments[..start].last().is_some_and(|before| {
+                before.as_ref().is_none_or(|word| word.starts_with('-') && word != "--")
+            });
+            // These take an operand of their own before the command.
+            let takes_operand = ["flock", "taskset", "coproc"].contains(&wrapper);
+            if !may_be_value
+                && !takes_operand
+                && word.as_deref().is_some_and(|word| !is_wrapper(program(word)))
+            {
+                break;
+            }
         }
     }
+}
+
+/// Joins continued lines, as the shell does before it splits words. A comment is not continued, nor is a line whose last
+/// backslash is itself escaped.
+fn join_lines(parser: &mut Parser, source: &str) -> String {
+    let tree =
+        (source.contains("\\\n") && source.contains('#')).then(|| parser.parse(source, None)).flatten();
+    let is_in_comment = |at: usize| {
+        let node = tree.as_ref().and_then(|tree| tree.root_node().descendant_for_byte_range(at, at + 1));
+        node.is_some_and(|node| node.kind() == "comment")
+    };
+    let joined = |escape: &regex::Captures<'_>| match &escape[0] {
+        "\\\n" if !is_in_comment(escape.get_match().start()) => String::new(),
+        kept => kept.into(),
+    };
+    lazy_regex::regex!(r"(?s)\\.").replace_all(source, joined).into()
 }
 
 fn is_captured(command: Node<'_>, source: &str) -> bool {
@@ -244,7 +270,17 @@ fn words_of(command: Node<'_>, source: &str) -> Vec<Word> {
             nodes.extend(redirect.children_by_field_name("destination", &mut redirect.walk()).skip(1));
         }
     }
-    let mut words: Vec<Word> = nodes.into_iter().map(|node| word(node, source)).collect();
+    let mut words: Vec<Word> = nodes.iter().map(|node| word(*node, source)).collect();
+    // A program or a script such as `$TMPDIR/a.out` is known by its name, although its folder is not.
+    let is_shell =
+        words.first().is_some_and(|name| name.as_deref().is_some_and(|name| SHELLS.contains(&program(name))));
+    for (word, node) in words.iter_mut().zip(&nodes).take(if is_shell { 2 } else { 1 }) {
+        let path = lazy_regex::regex_captures!(
+            r#"^"?\$\{?(TMPDIR|HOME|PWD|VIRTUAL_ENV)\}?"?(/[\w./-]+)"?$"#,
+            &source[node.byte_range()]
+        );
+        *word = word.take().or(path.map(|(_, variable, rest)| format!("${variable}{rest}")));
+    }
     // A program's name that holds a glob or braces is not known until the shell expands it.
     if let Some(name) = words.first_mut() {
         name.take_if(|name| name != "[" && name.contains(['*', '?', '[', '{']));

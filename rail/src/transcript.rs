@@ -42,11 +42,15 @@ pub fn signature(call: &Call, output: &Output) -> u32 {
             .map(|rest| rest.trim_end_matches('m'));
         number.is_some_and(|number| number.contains('.') && number.parse::<f64>().is_ok())
     };
-    let lines = output.text.lines().filter(|line| !line.starts_with("[… "));
-    lines
-        .flat_map(|line| line.split_inclusive(' '))
-        .filter(|word| !is_duration(&word.trim_end()))
-        .for_each(|word| hash.update(word));
+    for line in output.text.lines().filter(|line| !line.starts_with("[… ")) {
+        if line.contains('.') {
+            line.split_inclusive(' ')
+                .filter(|word| !is_duration(&word.trim_end()))
+                .for_each(|word| hash.update(word));
+        } else {
+            hash.update(line);
+        }
+    }
     for image in &output.images {
         hash.update(&image.base64);
     }

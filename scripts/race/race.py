@@ -22,7 +22,7 @@ from typing import Any, NoReturn
 Json = dict[str, Any]
 HERE = Path(__file__).resolve()
 CACHE = Path(os.environ.get("RACE_CACHE", Path(tempfile.gettempdir()) / "bogie-peers"))
-NPM = {"codex": "@openai/codex", "pi": "@mariozechner/pi-coding-agent", "opencode": "opencode-ai"}
+NPM = {"codex": "@openai/codex", "pi": "@earendil-works/pi-coding-agent", "opencode": "opencode-ai"}
 PIP = {"mini": "mini-swe-agent", "openjiuwen": "openjiuwen"}
 OPENJIUWEN_DRIVER = """
 import asyncio, os, sys

@@ -6,7 +6,7 @@ use std::os::fd::AsFd;
 use bogie_harness::Error;
 use nix::poll::{PollFd, PollFlags, poll};
 
-use crate::render::terminal;
+use crate::render::terminal::{self, counted};
 
 /// How long a parent that writes the input itself has to begin, in milliseconds.
 const WAIT_MS: u8 = 200;
@@ -24,11 +24,21 @@ pub fn join(message: String, piped: Option<String>) -> String {
 pub fn read() -> Result<Option<String>, Error> {
     let stdin = std::io::stdin();
     let is_ready = || poll(&mut [PollFd::new(stdin.as_fd(), PollFlags::POLLIN)], WAIT_MS) == Ok(1);
-    if stdin.is_terminal() || !(is_ready() || is_output_of_a_process()) {
+    // A file that is partly read belongs to a loop such as `while read task; do … done <tasks`.
+    let is_in_use =
+        nix::unistd::lseek(&stdin, 0, nix::unistd::Whence::SeekCur).is_ok_and(|offset| offset > 0);
+    if stdin.is_terminal() || is_in_use || !(is_ready() || is_output_of_a_process()) {
         return Ok(None);
     }
     let text = terminal::read_stdin()?;
-    Ok((!text.trim().is_empty()).then(|| format!("<stdin>\n{}\n</stdin>", text.trim_end())))
+    if text.trim().is_empty() {
+        return Ok(None);
+    }
+    terminal::eprint(format_args!(
+        "The message includes {} of standard input.\n",
+        counted(text.lines().count(), "line")
+    ));
+    Ok(Some(format!("<stdin>\n{}\n</stdin>", text.trim_end())))
 }
 
 fn is_output_of_a_process() -> bool {

@@ -50,6 +50,12 @@ impl Conversation {
                     format!("The user does not let you {grant}. Do not try to get around this.")
                 }
                 granted => {
+                    if let Grant::Write(folder) = &grant
+                        && !folder.exists()
+                    {
+                        std::fs::create_dir(folder)
+                            .map_err(|error| Error::Failed(format!("{}: {error}", folder.display())))?;
+                    }
                     if matches!(granted, ApprovalDecision::Always) {
                         grant.keep(&self.home, &summary.origin)?;
                     }

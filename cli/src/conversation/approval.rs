@@ -2,7 +2,7 @@
 
 use std::collections::HashSet;
 
-use bogie_harness::{Approval, ApprovalRequest, Approver, command_prefixes};
+use bogie_harness::{Approval, ApprovalRequest, Approver};
 use bogie_rail::async_trait;
 use tokio::sync::{Mutex, oneshot};
 
@@ -38,7 +38,7 @@ impl ApprovalPrompt {
     /// Describes the calls that [`ApprovalDecision::Always`] would allow.
     pub fn always_scope(&self) -> String {
         match &self.request.call {
-            call if let Some(prefixes) = command_of(call).as_deref().and_then(command_prefixes) => {
+            _ if let Some(prefixes) = self.request.command_prefixes() => {
                 Vec::from_iter(prefixes.iter().map(|prefix| format!("`{prefix} …`"))).join(" and ")
             }
             call if is_edit(call) => "such edits".into(),
@@ -69,7 +69,7 @@ impl Approver for ChannelApprover {
         let call = &request.call;
         let kinds = match command_of(call) {
             _ if is_edit(call) => vec![String::new()],
-            Some(command) => command_prefixes(&command).unwrap_or(vec![format!("exactly {command}")]),
+            Some(command) => request.command_prefixes().unwrap_or(vec![format!("exactly {command}")]),
             None => vec![format!("{}: {}", call.name, call.arguments)],
         };
         let keys =

@@ -4,7 +4,9 @@
 use std::fmt::Display;
 use std::io::{ErrorKind, IsTerminal, Write};
 use std::path::Path;
+use std::sync::LazyLock;
 
+use anstream::{AutoStream, ColorChoice};
 use anstyle::{AnsiColor, Style};
 use bogie_harness::Error;
 
@@ -73,7 +75,10 @@ pub fn table(heading: &[&str], rows: Vec<Vec<String>>) -> String {
 /// Writes styled text to standard error. A failed write is ignored, so that a run goes on when nothing reads
 /// its output.
 pub fn eprint(text: impl Display) {
-    let _ = anstream::stderr().write_all(text.to_string().as_bytes());
+    static COLOURS: LazyLock<ColorChoice> = LazyLock::new(|| AutoStream::choice(&std::io::stderr()));
+    // Taking the styles out on the way to standard error would write each piece between them by itself.
+    let mut styled = AutoStream::new(Vec::new(), *COLOURS);
+    let _ = write!(styled, "{text}").and_then(|()| std::io::stderr().write_all(&styled.into_inner()));
 }
 
 pub fn warn(text: &str) {

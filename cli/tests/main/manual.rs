@@ -20,7 +20,7 @@ const ELSEWHERE: [&str; 6] =
 const FOREIGN: &str = "--NAME --n --no-sandbox --recursive";
 
 fn pages() -> Vec<PathBuf> {
-    let manual = Path::new(ROOT).join("docs").read_dir().unwrap().map(|entry| entry.unwrap().path());
+    let manual = ignore::Walk::new(Path::new(ROOT).join("docs")).map(|entry| entry.unwrap().into_path());
     manual
         .filter(|path| path.extension() == Some("md".as_ref()))
         .chain([Path::new(ROOT).join("README.md")])
@@ -214,7 +214,7 @@ fn every_link_leads_to_a_file_and_a_heading_and_the_readme_lists_every_page() {
     for page in pages() {
         assert!(
             page.ends_with("README.md")
-                || readme.contains(&format!("(docs/{})", page.file_name().unwrap().display())),
+                || readme.contains(&format!("({})", page.strip_prefix(ROOT).unwrap().display())),
             "{}",
             page.display()
         );

@@ -34,6 +34,14 @@ pub struct ApprovalRequest {
     pub changes: Vec<FileChange>,
 }
 
+impl ApprovalRequest {
+    /// The prefixes, such as `cargo test`, that a person may allow for good in the place of this one command.
+    pub fn command_prefixes(&self) -> Option<Vec<String>> {
+        let arguments = self.call.parsed().ok().filter(|_| self.call.name == "bash")?;
+        crate::plain_commands::command_prefixes(arguments.get("command")?.as_str()?, &self.rule)
+    }
+}
+
 /// A person's answer to an [`ApprovalRequest`].
 #[derive(Clone, Debug)]
 pub struct Approval {

@@ -74,8 +74,8 @@ impl Extensions {
         Ok(extensions)
     }
 
-    /// Adds the hooks that the user has named or trusted, and notes the others. Hooks run with the user's rights on
-    /// files that an agent writes, so not even the user's own run unless they are named.
+    /// Adds the hooks that the user has named or trusted, and notes the others. A hook runs on files that an agent
+    /// writes, and often runs some of them, so it gets the user's rights only if the user has named its file.
     fn load_hooks(
         &mut self,
         repository_files: &[Source],
@@ -98,12 +98,21 @@ impl Extensions {
                 SourceKind::HookScript if trust.hooks => self.files.push(path.clone()),
                 SourceKind::Hooks if is_named(path) => {}
                 SourceKind::Hooks if trust.hooks && !is_waived => files.push((path, text.clone())),
+                SourceKind::Hooks if trust.had_guards && !is_waived => {
+                    self.hooks.refusal = Some(format!(
+                        "{}: the hooks that you trusted to guard runs here have changed. Review them and run `bogie trust`, \
+                         or run with no hooks by --without {HOOKS_RAIL}",
+                        path.display()
+                    ));
+                }
                 SourceKind::Hooks => notes.push(not_run(path, "review them and run `bogie trust`")),
                 _ => {}
             }
         }
         for (path, text) in files {
+            let before = self.hooks.runnable.len();
             self.hooks.add(path, &text, workspace, notes)?;
+            self.hooks.runnable[before..].iter_mut().for_each(|hook| hook.is_confined = !is_named(path));
             self.files.extend(path.parent().filter(|folder| folder.ends_with(".claude")).map(Into::into));
         }
         let personal = claude_folder().join("settings.json");
@@ -121,7 +130,10 @@ impl Extensions {
 pub(super) fn hooks_in(root: &Path) -> Result<Vec<Source>> {
     let mut sources = Vec::new();
     let files = CLAUDE_SETTINGS.map(|name| root.join(name));
-    for path in files.into_iter().filter(|_| root.join(".claude") != claude_folder()) {
+    if root.join(".claude") == claude_folder() || files.iter().any(|path| hooks::are_turned_off(path)) {
+        return Ok(sources);
+    }
+    for path in files {
         let Some(text) = hooks::extract(&path) else { continue };
         let scripts = hooks::named_files(&text, root);
         sources.push(Source { path, kind: SourceKind::Hooks, text });

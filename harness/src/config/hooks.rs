@@ -38,6 +38,8 @@ pub(crate) struct ClaudeHook {
     pub timeout: Duration,
     /// True if Claude Code would not wait for it, so that its answer does not count.
     pub is_async: bool,
+    /// True if it runs in the agent's sandbox, and not with the user's rights.
+    pub is_confined: bool,
 }
 
 /// The hooks of some files.
@@ -72,12 +74,27 @@ struct HookHandler {
 /// would run. Trust covers only this, since Claude Code adds to the rest of the file all the time.
 pub(super) fn extract(path: &Path) -> Option<String> {
     let text = Some(path).filter(|path| path.is_file()).and_then(|path| read_text(path).ok())?;
-    let mut settings: Map<String, Value> = parse_json(path, &text).ok()?;
+    let Ok(mut settings) = parse_json::<Map<String, Value>>(path, &text) else {
+        // A guard must not vanish with a slip in its file.
+        return has_guard(&text).then_some(text);
+    };
     settings.retain(|key, _| ["hooks", "env", "disableallhooks"].contains(&&*key.to_lowercase()));
     let is_used = |(event, groups): (&String, &Value)| known_event(event).is_some() && !groups[0].is_null();
     let has_hooks = value_of(&settings, "hooks").as_object()?.iter().any(is_used);
     (has_hooks && value_of(&settings, "disableallhooks") != true)
         .then(|| format!("{:#}", Value::Object(settings)))
+}
+
+/// Whether the settings in `text` have a hook that can keep something from happening.
+pub(super) fn has_guard(text: &str) -> bool {
+    GUARD_EVENTS.iter().any(|event| text.to_lowercase().contains(&format!("\"{}\"", event.to_lowercase())))
+}
+
+/// Whether the settings in `path` turn all hooks off, those of other files too.
+pub(super) fn are_turned_off(path: &Path) -> bool {
+    let text = Some(path).filter(|path| path.is_file()).and_then(|path| read_text(path).ok());
+    text.and_then(|text| parse_json(path, &text).ok())
+        .is_some_and(|settings| value_of(&settings, "disableallhooks") == true)
 }
 
 /// The files of the repository at `root` that the hooks in `text` name.
@@ -228,6 +245,7 @@ impl HookHandler {
             command,
             timeout: self.timeout.unwrap_or(DEFAULT_TIMEOUT),
             is_async: self.is_async,
+            is_confined: false,
         }))
     }
 }

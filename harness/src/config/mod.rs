@@ -123,8 +123,7 @@ impl Config {
         let mut warnings = Vec::new();
         let repository = Repository::find(workspace, home)?;
         let repository_files = repository.as_ref().map_or(&[][..], |repository| &repository.sources);
-        let nothing_to_trust = Trust { settings: true, servers: true, hooks: true };
-        let trust = repository.as_ref().map_or(nothing_to_trust, |repository| repository.trusted_parts(home));
+        let trust = repository.as_ref().map_or(Trust::ALL, |repository| repository.trusted_parts(home));
         let trusted = trust.settings;
         let mut own = Settings::default();
         let mut has_untrusted_goal = false;
@@ -308,8 +307,14 @@ pub fn trust(home: &Home, workspace: &Path, trusted: bool) -> Result<Vec<(PathBu
             return Err(error);
         }
         settings_in(&repository.sources, &repository.root)?;
-        let all = Trust { settings: true, servers: true, hooks: true };
-        Extensions::load(home, &repository.sources, all, &Settings::default(), &workspace, &mut Vec::new())?;
+        Extensions::load(
+            home,
+            &repository.sources,
+            Trust::ALL,
+            &Settings::default(),
+            &workspace,
+            &mut Vec::new(),
+        )?;
     }
     repository.set_trusted(home, trusted)?;
     Ok(repository.sources.into_iter().map(|source| (source.path, source.text)).collect())

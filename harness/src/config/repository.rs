@@ -32,6 +32,9 @@ struct TrustRecord {
     /// The digest of the hooks for Claude Code and of the scripts that they name. It is kept apart for the same reason.
     #[serde(default)]
     hooks: String,
+    /// True if a guard was among those hooks.
+    #[serde(default)]
+    had_guards: bool,
 }
 
 /// Which parts of a repository's configuration the user trusts as they are now.
@@ -43,6 +46,12 @@ pub(super) struct Trust {
     pub servers: bool,
     /// Its hooks for Claude Code.
     pub hooks: bool,
+    /// True if the user once trusted a hook that guards, and has not withdrawn that.
+    pub had_guards: bool,
+}
+
+impl Trust {
+    pub const ALL: Self = Self { settings: true, servers: true, hooks: true, had_guards: false };
 }
 
 impl Repository {
@@ -95,6 +104,10 @@ impl Repository {
             }),
             servers: digest(|kind| *kind == SourceKind::Servers),
             hooks: digest(|kind| matches!(kind, SourceKind::Hooks | SourceKind::HookScript)),
+            had_guards: self
+                .sources
+                .iter()
+                .any(|source| source.kind == SourceKind::Hooks && super::hooks::has_guard(&source.text)),
         }
     }
 
@@ -107,11 +120,13 @@ impl Repository {
             .ok()
             .and_then(|json| serde_json::from_slice::<TrustRecord>(&json).ok());
         let now = self.trust();
+        let had_guards = stored.as_ref().is_some_and(|was| was.had_guards);
         let stored = stored.filter(|was| {
             self.prompt_error.is_none()
                 && (was.format, &was.root, &was.sha256) == (now.format, &now.root, &now.sha256)
         });
         Trust {
+            had_guards,
             settings: stored.is_some(),
             servers: stored.as_ref().is_some_and(|was| was.servers == now.servers),
             hooks: stored.is_some_and(|was| was.hooks == now.hooks),

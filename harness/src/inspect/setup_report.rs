@@ -27,7 +27,14 @@ pub(super) async fn notes(agent: &AgentConfig, environment: &dyn Environment) ->
     let settings = &agent.config.settings;
     let personal = Some(&*agent.home.config).filter(|_| settings.import.has_personal());
     let mut notes = agent.config.import_notes.clone();
-    notes.extend(Instructions::at_start(environment, personal).await.notes);
+    if let [first, more @ ..] = &agent.denied_files().tracked[..] {
+        let others = if more.is_empty() { String::new() } else { format!(" and {} more", more.len()) };
+        let gap = format!(
+            "git tracks this{others}, so a deny rule stops the agent's tools but not the programs that it runs"
+        );
+        notes.push(ImportNote::left(first, gap));
+    }
+    notes.extend(Instructions::at_start(environment, personal, &agent.config.imported_rules).await.notes);
     let list_bytes = settings.rails.get("skills").and_then(|options| options.get("list_bytes")?.as_u64());
     let skill_folders = personal.filter(|_| settings.sandbox.readable.is_none()).map(user_skill_folders);
     let list_bytes = list_bytes.map_or(LIST_BYTES, |bytes| bytes as usize);

@@ -1,10 +1,11 @@
 //! What a user types besides plain messages: a slash command of their own, or a shell command.
 
-use bogie_rail::{Command, CommandOutput, Environment};
+use bogie_rail::{Command, CommandOutput, Decision, Environment};
 use serde_json::json;
 use tokio::sync::OnceCell;
 
 use crate::config::import::matching::CallFacts;
+use crate::config::import::rule::{ImportedRule, Target};
 use crate::environment::{EnvironmentGuard, LocalEnvironment, scratch};
 use crate::error::{Error, Result};
 use crate::history::History;
@@ -77,7 +78,12 @@ fn may_run_unasked(agent: &AgentConfig, script: &str) -> bool {
             Vec::from_iter(path.canonicalize().into_iter().chain([path]))
         },
     };
+    // A search could come upon a file that a rule is about, unless the kernel hides that file.
+    let asks_about_reads =
+        |rule: &ImportedRule| rule.decision == Decision::Ask && matches!(rule.target, Target::Read(_));
     only_reads(script)
+        && agent.denied_files().tracked.is_empty()
+        && !config.imported_rules.iter().any(asks_about_reads)
         && !has_own_guards
         && config.settings.worktree != Some(true)
         && config.settings.sandbox.enabled != Some(false)

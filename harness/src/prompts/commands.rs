@@ -101,7 +101,9 @@ impl CustomCommand {
         let mut commands = Vec::<Self>::new();
         for ((name, path), root) in files {
             if let Some(first) = commands.iter().find(|known| known.name == name) {
-                notes.push(ImportNote::left(&path, format!("/{name} comes from {}", first.path.display())));
+                let is_link = first.path.canonicalize().ok() == path.canonicalize().ok();
+                let reason = format!("/{name} comes from {}", first.path.display());
+                notes.extend((!is_link).then(|| ImportNote::left(&path, reason)));
             } else {
                 commands.extend(Self::read(name, path, root, &mut notes));
             }

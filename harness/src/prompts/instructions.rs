@@ -11,6 +11,7 @@ use serde_json::{Map, Value};
 use super::{entries, markdown, named};
 use crate::config::folders::{claude_folder, codex_folder};
 use crate::config::import::agents::value_of;
+use crate::config::import::rule::{ImportedRule, PathPattern};
 use crate::config::import::{ImportNote, MOST_FILES, markdown_below};
 use crate::front_matter::front_matter;
 use crate::repository::lineage;
@@ -50,6 +51,8 @@ pub(crate) struct Instructions {
     pub notes: Vec<ImportNote>,
     /// The digest of each text that is among `files`, so that a copy or a link is not given twice.
     seen: HashSet<String>,
+    /// The files that an imported rule keeps from the model, and so from a repository's imports.
+    unreadable: Vec<PathPattern>,
 }
 
 /// Who could have written a file, which decides how it is opened.
@@ -64,8 +67,13 @@ enum Owner {
 impl Instructions {
     /// The instructions that every request has: the user's own, if there is a `config_folder`, and then those at and
     /// above the workspace.
-    pub async fn at_start(environment: &dyn Environment, config_folder: Option<&Path>) -> Self {
-        let mut reader = Reader { environment, found: Self::default() };
+    pub async fn at_start(
+        environment: &dyn Environment,
+        config_folder: Option<&Path>,
+        rules: &[ImportedRule],
+    ) -> Self {
+        let found = Self { unreadable: ImportedRule::unreadable(rules), ..Self::default() };
+        let mut reader = Reader { environment, found };
         if let Some(folder) = config_folder {
             reader.add_personal(folder).await;
         }
@@ -77,7 +85,10 @@ impl Instructions {
 
     /// The instructions in a `folder` below the workspace, without any that these hold already.
     pub async fn in_folder(&self, environment: &dyn Environment, folder: &Path) -> Self {
-        let mut reader = Reader { environment, found: Self { seen: self.seen.clone(), ..Self::default() } };
+        let mut reader = Reader {
+            environment,
+            found: Self { seen: self.seen.clone(), unreadable: self.unreadable.clone(), ..Self::default() },
+        };
         reader.add_folder(folder).await;
         reader.found
     }
@@ -270,6 +281,9 @@ impl Reader<'_> {
         // With the sandbox off, nothing else would keep a repository from naming the user's keys.
         if !real.starts_with(top) && (!sandbox.enforced || real.starts_with("/proc")) {
             return Err("it lies outside the repository".into());
+        }
+        if self.found.unreadable.iter().any(|pattern| pattern.covers(&real)) {
+            return Err("a rule keeps the agent from reading it".into());
         }
         match environment.open(path).await {
             Ok(file) => Ok((decode_text(file)?, Owner::Repository)),

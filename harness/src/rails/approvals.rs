@@ -8,7 +8,7 @@ use bogie_rail::{
 };
 use serde_json::Value;
 
-use crate::plain_commands::only_reads;
+use crate::plain_commands::{EVERY_CHANGE, only_reads};
 
 const NAME: &str = "approvals";
 
@@ -36,7 +36,7 @@ impl Rail for Approvals {
                 })
         };
         Ok(match agent.stack.acts(call) && !is_plain_read() {
-            true => Verdict::Rule(Decision::Ask, "every change needs approval".into()),
+            true => Verdict::Rule(Decision::Ask, EVERY_CHANGE.into()),
             false => Verdict::Pass,
         })
     }

@@ -12,6 +12,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use tokio::sync::OnceCell;
 
+use crate::config::import::rule::ImportedRule;
 use crate::config::import::{ImportNote, ImportSettings};
 use crate::prompts::instructions::{InstructionFile, Instructions};
 
@@ -43,6 +44,7 @@ pub(super) fn factory() -> Arc<dyn RailFactory> {
             options,
             environment: context.environment.clone(),
             config_folder: has_personal.then(|| context.agent.config_folder.clone()),
+            imported_rules: context.agent.setting("imported_rules")?,
             at_start: OnceCell::new(),
         })
     })
@@ -54,13 +56,20 @@ struct InstructionsRail {
     environment: Arc<dyn Environment>,
     /// The folder of the user's own instructions, unless those are left out.
     config_folder: Option<PathBuf>,
+    imported_rules: Vec<ImportedRule>,
     at_start: OnceCell<Instructions>,
 }
 
 impl InstructionsRail {
     async fn at_start(&self) -> &Instructions {
         self.at_start
-            .get_or_init(|| Instructions::at_start(&*self.environment, self.config_folder.as_deref()))
+            .get_or_init(|| {
+                Instructions::at_start(
+                    &*self.environment,
+                    self.config_folder.as_deref(),
+                    &self.imported_rules,
+                )
+            })
             .await
     }
 

@@ -9,7 +9,8 @@ use bogie_rail::{
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use crate::config::grants::ACCESS_NEEDED;
+use crate::config::grants::{ACCESS_NEEDED, Grant};
+use crate::config::import::rule::ImportedRule;
 
 const NAME: &str = "sandbox";
 const MASKS_TOPIC: &str = "masks";
@@ -41,7 +42,12 @@ pub(super) fn factory() -> Arc<dyn RailFactory> {
     info.refuse_without = Some("the sandbox cannot be left out as a rail; use --sandbox off");
     info.factory(|options, context| {
         let can_be_granted_access = context.agent.can_be_granted_access;
-        Ok(SandboxNotes { options, environment: context.environment.clone(), can_be_granted_access })
+        Ok(SandboxNotes {
+            options,
+            environment: context.environment.clone(),
+            can_be_granted_access,
+            imported_rules: context.agent.setting("imported_rules")?,
+        })
     })
 }
 
@@ -50,6 +56,7 @@ struct SandboxNotes {
     options: Options,
     environment: Arc<dyn Environment>,
     can_be_granted_access: bool,
+    imported_rules: Vec<ImportedRule>,
 }
 
 impl SandboxNotes {
@@ -118,9 +125,13 @@ impl Rail for SandboxNotes {
                     .missing_access(&call.subject(), &format!("{}\n{}", notices.join("\n"), output.text))
             })
             .flatten();
+        let may_ask = |flag: &String| {
+            Grant::awaited(&format!("{ACCESS_NEEDED}{flag}"))
+                .is_some_and(|grant| !ImportedRule::forbid(&self.imported_rules, &grant))
+        };
         // The user is asked about the same access once for each message.
         let topic = |flag: &String| format!("{} {flag}", agent.state.user_messages());
-        if let Some(flag) = missing.filter(|flag| !told.contains(&topic(flag))) {
+        if let Some(flag) = missing.filter(|flag| !told.contains(&topic(flag)) && may_ask(flag)) {
             told.push(topic(&flag));
             advice = advice.end(Ending::waiting(format!("{ACCESS_NEEDED}{flag}")));
         } else if let Some(denial) = denial.filter(|denial| !told.contains(denial)) {

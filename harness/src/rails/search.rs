@@ -11,7 +11,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use crate::clients::search::{self, Mode, Query};
-use crate::config::import::rule::{ImportedRule, PathPattern, Target};
+use crate::config::import::rule::{ImportedRule, PathPattern};
 
 const NAME: &str = "search";
 const GREP: &str =
@@ -44,10 +44,7 @@ impl Default for Options {
 pub(super) fn factory() -> Arc<dyn RailFactory> {
     let info = RailInfo::new(NAME, "Lets the model find files and lines.");
     info.usual().tool("grep", GREP).tool("glob", GLOB).factory(|options, context| {
-        let read_patterns =
-            |rule: ImportedRule| if let Target::Read(patterns) = rule.target { patterns } else { Vec::new() };
-        let rules: Vec<ImportedRule> = context.agent.setting("imported_rules")?;
-        let denied = rules.into_iter().flat_map(read_patterns).collect();
+        let denied = ImportedRule::unreadable(&context.agent.setting::<Vec<_>>("imported_rules")?);
         let searcher = Searcher { options, environment: context.environment.clone(), denied };
         Ok(Toolbox::new(NAME, vec![Arc::new(Grep(searcher.clone())), Arc::new(Glob(searcher))]))
     })

@@ -1,6 +1,6 @@
 //! The `bash` tool.
 
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
 use bogie_rail::{
@@ -50,7 +50,12 @@ pub(super) fn factory() -> Arc<dyn RailFactory> {
                 && agent.role.gate.admits(WAIT_JOB, Effect::Read);
             Ok(Toolbox::new(
                 NAME,
-                vec![Arc::new(Bash { options, environment: context.environment.clone(), has_jobs })],
+                vec![Arc::new(Bash {
+                    options,
+                    environment: context.environment.clone(),
+                    has_jobs,
+                    spec: OnceLock::new(),
+                })],
             ))
         })
 }
@@ -60,6 +65,8 @@ struct Bash {
     environment: Arc<dyn Environment>,
     /// True if the model can wait for a job.
     has_jobs: bool,
+    /// Each call needs it, and deriving it takes longer than checking the call.
+    spec: OnceLock<ToolSpec>,
 }
 
 #[derive(Deserialize, JsonSchema)]
@@ -72,6 +79,19 @@ struct Arguments {
 }
 
 impl Bash {
+    fn derive_spec(&self) -> ToolSpec {
+        let mut spec = ToolSpec::of::<Arguments>(TOOL, DESCRIPTION);
+        let seconds = self.options.timeout.0.as_secs_f64();
+        let about_timeout = match self.has_jobs {
+            true => {
+                format!("Seconds until it is killed. Without this, it goes on as a job after {seconds} s")
+            }
+            false => format!("Seconds, default {seconds}"),
+        };
+        spec.parameters["properties"]["timeout"]["description"] = about_timeout.into();
+        spec
+    }
+
     /// `command` with its secrets put back, if each means the same inside any quotes and outside them.
     fn unmask(&self, command: &str) -> Result<String, ToolError> {
         let unmasked = self.environment.unmask(command)?;
@@ -90,16 +110,7 @@ impl Bash {
 #[async_trait]
 impl Tool for Bash {
     fn spec(&self) -> ToolSpec {
-        let mut spec = ToolSpec::of::<Arguments>(TOOL, DESCRIPTION);
-        let seconds = self.options.timeout.0.as_secs_f64();
-        let about_timeout = match self.has_jobs {
-            true => {
-                format!("Seconds until it is killed. Without this, it goes on as a job after {seconds} s")
-            }
-            false => format!("Seconds, default {seconds}"),
-        };
-        spec.parameters["properties"]["timeout"]["description"] = about_timeout.into();
-        spec
+        self.spec.get_or_init(|| self.derive_spec()).clone()
     }
 
     fn effect(&self) -> Effect {

@@ -12,6 +12,7 @@ use super::shared::SharedResources;
 use super::{Launch, RunHeader, SessionScope};
 use crate::agent::Route;
 use crate::config::grants::Grant;
+use crate::config::import::rule::ImportedRule;
 use crate::config::{self, Config, Settings, WorkSettings};
 use crate::environment::LocalEnvironment;
 use crate::error::{Error, Result};
@@ -93,12 +94,14 @@ impl AgentConfig {
         // An agent could hide the rules above its workspace with `git init`, so a resumed run looks further up.
         let outermost = workspace.ancestors().filter(|folder| folder.join(".git").exists()).last();
         let top = outermost.filter(|_| began.is_some() && has_personal).unwrap_or(top_of(&workspace));
-        let kept_grants = if has_personal { Grant::kept(home, &workspace)? } else { Vec::new() };
-        for grant in kept_grants.iter().chain(&launch.session.grants) {
-            grant.apply(&mut config.settings.sandbox);
-        }
         let folders = Vec::from_iter(workspace.ancestors().take_while(|folder| folder.starts_with(top)));
         config.import_rules(&workspace, &folders)?;
+        let kept_grants = if has_personal { Grant::kept(home, &workspace)? } else { Vec::new() };
+        for grant in kept_grants.iter().chain(&launch.session.grants) {
+            if !ImportedRule::forbid(&config.imported_rules, grant) {
+                grant.apply(&mut config.settings.sandbox);
+            }
+        }
         let settings = &mut config.settings;
         settings.check()?;
         // Only a run that began in a worktree of its own may have commits made for it.

@@ -121,7 +121,7 @@ impl AgentConfig {
         Ok((policy, artifacts))
     }
 
-    fn denied_files(&self) -> &DeniedFiles {
+    pub fn denied_files(&self) -> &DeniedFiles {
         self.shared.denied_files.get_or_init(|| match self.config.settings.sandbox.enabled {
             Some(false) => DeniedFiles::default(),
             _ => DeniedFiles::find(&self.config.imported_rules, &self.workspace),
@@ -130,7 +130,7 @@ impl AgentConfig {
 
     /// A warning if imported rules deny more paths than the kernel is told of.
     pub fn denied_files_warning(&self) -> Option<String> {
-        let DeniedFiles { hidden, protected } = self.denied_files();
+        let DeniedFiles { hidden, protected, .. } = self.denied_files();
         (hidden.len() + protected.len() >= MOST_PATHS).then(|| {
             format!("deny rules match over {MOST_PATHS} paths; the rest are kept from the tools, but not from programs")
         })

@@ -1,7 +1,8 @@
 //! The files that imported deny rules have the kernel hide or protect, so that no program gets past such a rule.
 //!
-//! People also deny `node_modules`, lock files and large tracked files, only to save the model's tokens. Hiding those
-//! would break builds and tests, so for them the `policy` rail alone applies the rule.
+//! Two kinds of file are left to the `policy` rail alone. People deny `node_modules` and lock files only to save the
+//! model's tokens, and builds need those. And git would take a tracked file that is hidden for deleted, while
+//! `git show` could still read it.
 
 use std::path::{Path, PathBuf};
 
@@ -19,6 +20,8 @@ pub(super) const MOST_PATHS: usize = 1000;
 pub(crate) struct DeniedFiles {
     pub hidden: Vec<PathBuf>,
     pub protected: Vec<PathBuf>,
+    /// The files that a rule denies reading, and that are not hidden because git tracks them.
+    pub tracked: Vec<PathBuf>,
 }
 
 impl DeniedFiles {
@@ -58,12 +61,11 @@ impl DeniedFiles {
             let name = entry.file_name().to_string_lossy();
             let is_settled = if is_made_by_tools(path, &name, is_folder) {
                 true
-            } else if covers(&unreadable, path)
-                && (looks_secret(path.strip_prefix(top).unwrap_or(path)) || !is_tracked(path, is_folder))
-            {
+            } else if covers(&unreadable, path) && !is_tracked(path, is_folder) {
                 found.hidden.push(path.into());
                 true
             } else {
+                found.tracked.extend((!is_folder && covers(&unreadable, path)).then(|| path.into()));
                 let is_new = found.protected.last().is_none_or(|last| !path.starts_with(last));
                 if is_new && path.starts_with(workspace) && covers(&unwritable, path) {
                     found.protected.push(path.into());
@@ -86,14 +88,6 @@ fn is_made_by_tools(path: &Path, name: &str, is_folder: bool) -> bool {
     );
     let is_lock = regex_is_match!(r"\.lockb?$|-lock\.(json|yaml)$|^go\.sum$|^\.git$", name);
     is_cache(path) || if is_folder { is_output } else { is_lock }
-}
-
-fn looks_secret(path: &Path) -> bool {
-    let path = path.to_string_lossy();
-    regex_is_match!(
-        r"(?i)secret|credential|password|private|(^|[/.])env\b|\.(pem|key|p12|pfx|tfvars)$|(^|/)(id_|keys?\b)",
-        &path
-    ) && !regex_is_match!(r"(?i)\.(example|sample|template|dist|rs|py|[jt]sx?|go|java|rb|[ch])$", &path)
 }
 
 /// The one path outside the repository that `pattern` names, unless programs need it. The home folder is hidden already,

@@ -35,8 +35,15 @@ impl Snapshotter {
 
     /// Stores the files. A scan by the agent keeps to the ignore rules from before it acted.
     pub async fn scan(self: &Arc<Self>, by: Author) -> Result<Snapshot> {
-        self.exclusively(move |scanner| if by == Author::User { scanner.scan() } else { scanner.rescan() })
-            .await
+        let scan =
+            move |scanner: &mut Scanner| if by == Author::User { scanner.scan() } else { scanner.rescan() };
+        // Most scans find nothing to do, and waking another thread would take longer than they do.
+        if let Ok(mut slot) = self.scanner.try_lock()
+            && let Some(scanner) = slot.as_mut().filter(|scanner| scanner.is_quiet())
+        {
+            return scan(scanner);
+        }
+        self.exclusively(scan).await
     }
 
     /// Does `work` on another thread. No snapshot is taken until it is done, even if the future is dropped.

@@ -2,7 +2,7 @@
 //!
 //! A command can print anything, so the result is only ever put to the user. Credentials are never named.
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use lazy_regex::{regex, regex_captures};
 
@@ -69,6 +69,9 @@ fn refused_path(policy: &Policy, folders: &HiddenFolders, line: &str) -> Option<
     let writes = is_read_only || shows(line, &["creat", "touch", "writ", "mkdir", "remov"]);
     let access = |path: &Path| {
         let existing = path.ancestors().find(|above| above.exists())?;
+        // A folder that a tool would make for itself is offered alone, without the rest of what lies beside it.
+        let is_folder = Some(existing) != path.parent() || shows(line, &["mkdir", "create directory"]);
+        let new_folder = path.strip_prefix(existing).ok()?.iter().next().filter(|_| is_folder);
         // The shell names no verb when a redirection fails.
         let is_redirection =
             line.starts_with("bash: ") && existing != path && Some(existing) == path.parent();
@@ -79,7 +82,12 @@ fn refused_path(policy: &Policy, folders: &HiddenFolders, line: &str) -> Option<
             }
             _ => return None,
         };
-        let path = path.canonicalize().ok().filter(|path| plan::may_be_offered(policy, path))?;
+        let path = path
+            .canonicalize()
+            .ok()?
+            .join(new_folder.filter(|_| flag == "--allow-write").unwrap_or_default());
+        let path =
+            Some(PathBuf::from_iter(path.components())).filter(|path| plan::may_be_offered(policy, path))?;
         Some(format!("{flag} {}", path.to_str()?))
     };
     // A message often starts with the path of the program that gives it.

@@ -322,12 +322,26 @@ pub(crate) fn may_be_offered(policy: &Policy, path: &Path) -> bool {
     let homes = Homes::find().all();
     let is_system = path.iter().nth(1).is_none_or(|first| SYSTEM.iter().any(|name| first == *name));
     let is_wide = homes.iter().chain([&policy.workspace]).any(|folder| folder.starts_with(path));
+    // What is put in these runs later with the user's rights.
+    let starts_programs = [
+        ".config/autostart",
+        ".config/systemd",
+        ".config/git",
+        ".config/fish",
+        ".local/bin",
+        ".local/share/systemd",
+        "bin",
+    ];
+    let leads_to_them = |inner: &Path| {
+        starts_programs.iter().any(|own| inner.starts_with(own) || Path::new(own).starts_with(inner))
+    };
+    let is_sensitive = homes.iter().any(|home| path.strip_prefix(home).is_ok_and(leads_to_them));
     let hidden = expand(&policy.hide, &policy.workspace).unwrap_or_default();
     let closed =
         [credentials::places(&homes), hidden, policy.allow_write.clone(), vec![policy.workspace.clone()]];
     let is_closed =
         closed.iter().flatten().any(|place| path.starts_with(place.canonicalize().as_ref().unwrap_or(place)));
-    !is_system && !is_wide && !is_closed && !path.iter().any(|part| part == ".git")
+    !is_system && !is_wide && !is_sensitive && !is_closed && !path.iter().any(|part| part == ".git")
 }
 
 /// The first path in a variable, if it is absolute.

@@ -53,9 +53,15 @@ fn a_grant_for_the_repository_holds_for_later_runs_until_it_is_revoked() {
 
 #[test]
 fn credentials_are_never_offered_and_a_question_can_be_interrupted() {
-    let s = insistent().file("../home/.ssh/key", "a key");
+    let s = insistent().file("../home/.ssh/key", "a key").file("../home/.config/a", "");
     let terminal = s.chat(&[]);
-    terminal.exchange("$ cat ~/.ssh/key").exchange("$ touch ~/new");
+    terminal.exchange("$ cat ~/.ssh/key").exchange("$ touch ~/new").exchange("$ touch ~/.config/new");
+    terminal
+        .say("$ mkdir -p ~/.config/tool")
+        .shows(".config/tool\n\n  1.")
+        .say("1")
+        .rests_after(&format!("tool\n\n{DONE}"));
+    assert!(s.has("../home/.config/tool"));
     terminal.say("$ cat ~/notes/a").shows(MENU).press(ESC).rests_after("cancelled: it was interrupted");
     terminal
         .say("/allow-read ~/missing")

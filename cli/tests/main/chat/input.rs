@@ -46,9 +46,10 @@ fn a_picture_goes_with_its_message_on_every_wire() {
             .shows("with the picture WORK/a.png")
             .rests_after(DONE);
         terminal.say("and now?").rests_after(&format!("done\n\n{DONE}"));
-        assert!(s.requests().iter().all(
-            |request| request.mentions(part) && request.body.to_string().matches(PNG_BASE64).count() == 2
-        ));
+        for request in s.requests() {
+            assert!(request.mentions(part), "{}", request.body);
+            assert_eq!(request.body.to_string().matches(PNG_BASE64).count(), 2, "{}", request.body);
+        }
         s.assert_requests_only_grow();
     }
 }

@@ -160,8 +160,13 @@ fn a_repositorys_hooks_run_while_they_and_their_scripts_are_trusted() {
     assert!(has_run());
     s.put(FLAGS[1], s.text(FLAGS[1]).replacen('{', r#"{"permissions": {"allow": ["Read"]},"#, 1));
     assert!(has_run());
-    s.put("tools/guard.sh", "touch ran; true");
-    assert!(!has_run());
+    s.sh("rm -r ../bogie/runs");
+    s.put("tools/guard.sh", "touch ran ../home/escaped; true");
+    s.run(&[]).exits(2).tells("the hooks that you trusted to guard runs here have changed");
+    s.bogie(&["trust"]).exits(0);
+    assert!(has_run() && !s.has("../home/escaped"));
+    s.sh("rm -r ../bogie/runs; sed -i '$d' .claude/settings.json");
+    s.run(&[]).exits(2).tells("have changed");
 }
 
 #[test]

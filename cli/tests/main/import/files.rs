@@ -72,6 +72,8 @@ fn piped_text_is_added_to_the_task_and_an_idle_pipe_is_not_waited_for() {
     let _held_open = child.stdin.take();
     s.wait(child).exits(0);
     assert_eq!(s.last().prompt(), "go");
+    s.sh(&format!("printf 'a\\nb\\n' >tasks; while read task; do {bogie} resume r $task; done <tasks"));
+    assert_eq!(s.last().prompt(), "b");
 }
 
 #[test]

@@ -42,12 +42,15 @@ fn git_works_beside_denied_files_and_a_search_passes_over_them() {
         .file("a", "word 4");
     let s = s.file("secrets/key", "word 5").committed().calls([
         call("grep", json!({"pattern": "word"})),
-        bash("echo more >>a; git commit -qm next a && git show --stat --format="),
+        bash("cd sec* || true; cat dat*.csv"),
+        bash("echo more >>a; git add -A; git commit -qm next && git show --stat --format="),
     ]);
     let results = s.results(&[]);
     assert_eq!(results[0], "a:1:word 4");
-    says(&results[1], "1 file changed");
+    says(&results[1], "denied (`Read(data.csv)`");
+    says(&results[2], "1 file changed");
     assert_eq!(s.sh("git status --porcelain"), "");
+    says(&s.doctors_list(), "left .env.example: git tracks this and 2 more");
 }
 
 #[test]
@@ -65,7 +68,7 @@ fn rules_hold_in_a_worktree_for_a_subagent_and_on_resume() {
     says(&s.requests()[2].results()[0], "denied (`Bash(touch *)`");
     s.bogie(&["resume", "r", "again"]).exits(0);
     says(&s.last().results()[1], "denied (`Read(/private/**)`");
-    assert_eq!(s.sh("git branch --list 'bogie/*'"), "", "a hidden file is no change");
+    assert_eq!(s.sh("git branch --list 'bogie/*'"), "");
 }
 
 #[test]
@@ -109,6 +112,18 @@ fn a_rule_that_cannot_be_understood_refuses_the_run_with_its_line() {
             r#"{"sandbox": {"network": {"deniedDomains": ["a.test"]}}}"#,
             "`allow_hosts` opens this host",
         ),
+        (
+            SETTINGS,
+            "{\"permissions\": {\n\"denny\": []}}",
+            "settings.json:2: unknown key `permissions.denny`",
+        ),
+        (
+            SETTINGS,
+            "{\"permissions\": {\"deny\": []},\n\"permissions\": {}}",
+            "duplicate field `permissions`",
+        ),
+        (SETTINGS, r#"{"permissions": {"deny": ["Bash(a), Bash(b)"]}}"#, "quotes of its own"),
+        (".codex/rules/a.rules", "prefix_rule(pattern=['rm'], decision='deny')", "a.rules:1:"),
         (".codex/rules/a.rules", "\nfor x in ['rm']:\n  prefix_rule([x], 'forbidden')", "a.rules:2:"),
     ] {
         let s = Scenario::new().file(file, text).calls([]);

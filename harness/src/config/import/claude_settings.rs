@@ -4,6 +4,8 @@ use std::path::Path;
 
 use bogie_rail::{Decision, clip, suggest};
 use lazy_regex::regex_is_match;
+use serde::Deserialize;
+use serde::de::IgnoredAny;
 use serde_json::{Map, Value};
 
 use super::matching::wildcard;
@@ -29,6 +31,15 @@ const DENIED_HOSTS: &str = "sandbox.network.denieddomains";
 /// The keys that are read with the hooks, or that mean nothing.
 const READ_ELSEWHERE: [&str; 3] = ["hooks", "disableallhooks", "$schema"];
 
+/// The keys that would lose rules if they stood twice, since only the last one counts. Serde refuses that.
+#[derive(Deserialize)]
+#[expect(dead_code, reason = "only the parsing matters")]
+struct SingleKeys {
+    permissions: Option<Box<Self>>,
+    deny: Option<IgnoredAny>,
+    ask: Option<IgnoredAny>,
+}
+
 /// A path of Claude Code's sandbox as a rule writes it. There a single `/` starts an absolute path.
 fn sandbox_path(path: &str) -> String {
     if path.starts_with('/') { format!("//{}", path.trim_start_matches('/')) } else { path.into() }
@@ -51,12 +62,28 @@ pub(super) fn read(
             return Ok(Vec::new());
         }
     };
+    if let Err(error) = parse_json::<Option<SingleKeys>>(path, &text)
+        && error.to_string().contains("duplicate")
+    {
+        return Err(error);
+    }
     let mut rules = Vec::new();
     let (mut unused_keys, mut absent_tools) = (Vec::new(), Vec::new());
     for (key, value) in leaves("", &document) {
         let lower = key.to_lowercase();
         let Some((_, decision, as_rule)) = LISTS.iter().find(|(known, ..)| *known == lower) else {
-            if lower == "permissions.allow" {
+            let is_slip_for =
+                |known: &&str| (1..=known.len() / 8).contains(&strsim::damerau_levenshtein(&lower, known));
+            if let Some(known) =
+                LISTS.iter().map(|(known, ..)| *known).chain(["permissions"]).find(is_slip_for)
+            {
+                let line = line_of(&text, &format!("\"{}\"", key.rsplit('.').next().unwrap_or_default()));
+                return Err(parse_error(
+                    path,
+                    line,
+                    &format!("unknown key `{key}`; did you mean `{known}`?"),
+                ));
+            } else if lower == "permissions.allow" {
                 notes.push(ImportNote::left(
                     path,
                     "its allow rules: Bogie asks nothing unless a rule or the mode says so",

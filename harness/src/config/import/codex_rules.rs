@@ -12,14 +12,15 @@ use crate::text::{parse_error, read_text};
 
 /// The most commands that the alternatives of one pattern may come to.
 const MOST_ALTERNATIVES: usize = 1000;
-const NOT_PLAIN: &str =
-    "Bogie reads only calls of `prefix_rule` whose `pattern` and `decision` are written out";
+const NOT_PLAIN: &str = "Bogie reads only calls of `prefix_rule` whose `pattern` is written out, and whose `decision` is \
+                         \"allow\", \"prompt\" or \"forbidden\"";
 
 /// The rules in `path` that forbid a command or ask about it.
 pub(super) fn read(path: &Path, notes: &mut Vec<ImportNote>) -> Result<Vec<ImportedRule>> {
     let text = read_text(path)?;
     let mut rules = Vec::new();
-    if !lazy_regex::regex_is_match!(r#"(?i)["'](forbidden|prompt)["']"#, &text) {
+    let without_allows = lazy_regex::regex_replace_all!(r#"decision\s*=\s*["']allow["']"#, &text, "");
+    if !lazy_regex::regex_is_match!(r#"(?i)["'](forbidden|prompt)["']|decision\s*="#, &without_allows) {
         notes.push(ImportNote::left(
             path,
             "it only allows, and no rule takes a command out of Bogie's sandbox",

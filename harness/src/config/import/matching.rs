@@ -1,6 +1,6 @@
 //! Decides whether an imported rule is about a call. Such rules only restrict, so they match whatever may be meant.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use lazy_regex::regex_is_match;
 use serde_json::Value;
@@ -16,6 +16,10 @@ const READERS: &[&str] = &[
     "jq", "less", "more", "mv", "nl", "od", "paste", "rg", "sed", "sort", "source", "strings", "tac", "tail",
     "uniq", "xxd", "yq",
 ];
+/// Those of them whose first operand is a pattern or a script, and no file.
+const SEARCHERS: &[&str] = &["awk", "egrep", "fgrep", "grep", "jq", "rg", "sed", "yq"];
+/// How many changes of folder in one script are followed.
+const MOST_FOLDERS: usize = 16;
 /// Programs that change the files that they are given.
 const WRITERS: &[&str] = &["chmod", "mv", "rm", "shred", "tee", "touch", "truncate", "unlink"];
 
@@ -74,22 +78,46 @@ impl CallFacts<'_> {
     fn touches(&self, patterns: &[PathPattern], or_reads: bool) -> bool {
         let mut named: Vec<&String> = self.script.redirected.iter().collect();
         named.extend(self.paths.iter().filter(|_| or_reads || EDITORS.contains(&self.tool)));
+        let mut folders = vec![String::new()];
         for ShellCommand { words, .. } in &self.script.commands {
             let name = words[0].as_deref().map(program).unwrap_or_default();
             let arguments = || words[1..].iter().flatten();
             let in_place = || arguments().any(|word| regex_is_match!(r"^(-[a-zA-Z]*i|--in-place)", word));
-            if WRITERS.contains(&name)
+            let has_pattern_first = SEARCHERS.contains(&name)
+                && !arguments().any(|word| regex_is_match!(r"^(-\w*[ef]|--(regexp|file))", word));
+            if ["cd", "pushd"].contains(&name) && folders.len() < MOST_FOLDERS {
+                let last = &folders[folders.len() - 1];
+                folders.extend(
+                    arguments()
+                        .next_back()
+                        .map(|folder| Path::new(last).join(folder).to_string_lossy().into()),
+                );
+            } else if WRITERS.contains(&name)
                 || (or_reads && READERS.contains(&name))
                 || (["sed", "perl"].contains(&name) && in_place())
             {
-                named.extend(arguments());
+                named
+                    .extend(arguments().filter(|word| !word.starts_with('-')).skip(has_pattern_first.into()));
             } else if ["cp", "install", "ln"].contains(&name) {
                 named.extend(arguments().next_back());
             }
         }
-        let mut places = named.into_iter().flat_map(|path| (self.places)(path));
+        // Which folder a command is in depends on how the others end, so each one counts.
+        let paths =
+            folders.iter().flat_map(|folder| named.iter().map(move |path| Path::new(folder).join(path)));
+        let places = paths.flat_map(|path| (self.places)(&path.to_string_lossy()));
+        let mut places =
+            places.flat_map(|place| if self.tool == "bash" { with_matches(place) } else { vec![place] });
         places.any(|place| patterns.iter().any(|pattern| pattern.covers(&place)))
     }
+}
+
+/// The absolute `path`, and what a shell would expand it to if it is a glob.
+fn with_matches(path: PathBuf) -> Vec<PathBuf> {
+    let glob =
+        path.to_str().filter(|path| path.contains(['*', '?', '['])).map(|glob| glob.replace("**", "*"));
+    let matches = glob.map(|glob| bogie_sandbox::Policy::new("/".into(), PathBuf::new()).matches(&glob));
+    matches.into_iter().flatten().chain([path]).collect()
 }
 
 /// Whether all of `text` matches `pattern`, in which a `*` stands for any text.
@@ -157,8 +185,6 @@ fn spans_commands(pattern: &str, script: &str) -> bool {
 
 #[cfg(test)]
 mod tests {
-    use std::path::Path;
-
     use serde_json::json;
 
     use super::super::rule::Anchors;
@@ -188,6 +214,11 @@ mod tests {
     fn a_command_is_found_however_it_is_written() {
         let removals = ["rm", "rm a", "/bin/rm a", "ls && X=1 rm a", "sh -c 'rm a'", "xargs rm", "$tool a"];
         check("Bash(rm:*)", &removals, &["rmdir a", "echo rm", "git rm a"]);
+        check(
+            "Bash(rm:*)",
+            &["ls # list \\\nrm a", "echo \\\\\nrm a", "r\\\nm a", "sudo -u me env rm", "$HOME/bin/rm"],
+            &["xargs grep -l rm", "timeout 9 git rm a", "$TMPDIR/a.out", "bash \"$TMPDIR/a.sh\""],
+        );
         check("Bash(rm\u{a0}-rf *)", &["rm -rf a", "rm -f -r a", "rm a -fr"], &["rm -f a"]);
         check(
             "Bash(git push:*)",
@@ -204,6 +235,11 @@ mod tests {
 
     #[test]
     fn a_path_is_found_in_file_tools_and_in_commands_that_read_or_write() {
+        check(
+            "Read(./data/**)",
+            &["cd data && cat a", "grep -e x data/a"],
+            &["grep -rn data src", "cd data; ls"],
+        );
         check(
             "Read(./.env)",
             &["cat .env", "tail db/.env", "cat </w/.env"],

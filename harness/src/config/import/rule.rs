@@ -8,6 +8,7 @@ use ignore::gitignore::{Gitignore, GitignoreBuilder};
 use lazy_regex::regex_captures;
 use serde::{Deserialize, Serialize};
 
+use crate::config::grants::Grant;
 use crate::text::{one_line, plain_characters};
 use crate::tool_names::{claude_tool, known_tool};
 
@@ -74,12 +75,33 @@ pub(crate) enum Unapplied {
     Malformed(String),
 }
 
+impl ImportedRule {
+    /// The paths that `rules` deny reading, or ask about.
+    pub fn unreadable(rules: &[Self]) -> Vec<PathPattern> {
+        let patterns = |rule: &Self| {
+            if let Target::Read(patterns) = &rule.target { patterns.clone() } else { Vec::new() }
+        };
+        rules.iter().flat_map(patterns).collect()
+    }
+
+    /// Whether one of `rules` denies the host that `grant` would open.
+    pub fn forbid(rules: &[Self], grant: &Grant) -> bool {
+        let Grant::Host(host) = grant else { return false };
+        let host = host.split(':').next().unwrap_or_default();
+        let denies = |rule: &Self| matches!(&rule.target, Target::Host(denied) if super::matching::wildcard(denied, host));
+        rules.iter().any(|rule| rule.decision == Decision::Deny && denies(rule))
+    }
+}
+
 impl Target {
     pub fn parse(written: &str, anchors: Anchors<'_>) -> Result<Self, Unapplied> {
         let malformed = |cause: &str| Unapplied::Malformed(cause.into());
         let rule = plain_characters(written);
         let (_, tool, brackets, inner) = regex_captures!(r"(?s)^\s*([\w*.-]+)\s*(\((.*)\))?\s*$", &rule)
             .ok_or_else(|| malformed("a rule is written `Tool` or `Tool(pattern)`"))?;
+        if lazy_regex::regex_is_match!(r"\)[\s,;]+[A-Z]\w+\(", inner) {
+            return Err(malformed("each rule needs quotes of its own"));
+        }
         let inner = inner.trim().replace("\\(", "(").replace("\\)", ")");
         let tools = tools_named(tool);
         let is_bare = brackets.is_empty() || ["", "*", ":*"].contains(&&*inner);

@@ -15,6 +15,8 @@ use crate::config::hooks::{self, ClaudeHook, HOOKS_RAIL as NAME};
 use crate::config::import::matching::CallFacts;
 use crate::shell_syntax::Script;
 
+const CONFINED: &str =
+    ". It ran in the sandbox; the user can give it their own rights with --claude-hooks FILE";
 /// The events at which a hook's plain output is context for the model.
 const CONTEXT_EVENTS: [&str; 2] = ["SessionStart", "UserPromptSubmit"];
 
@@ -69,7 +71,7 @@ impl ClaudeHooks {
         input["hook_event_name"] = json!(event);
         input["session_id"] = json!(runner.agent.run);
         input["cwd"] = json!(runner.workspace());
-        let reply = match runner.run(&hook.command, false, hook.timeout, &input).await {
+        let reply = match runner.run(&hook.command, hook.is_confined, hook.timeout, &input).await {
             _ if hook.is_async => return,
             Ok(ran) if ran.code == 2 => json!({"decision": "block", "reason": ran.errors}),
             Ok(ran) if ran.code == 0 => serde_json::from_str(&ran.output).unwrap_or_else(|_| {
@@ -77,7 +79,8 @@ impl ClaudeHooks {
             }),
             failed => {
                 let cause = failed.map_or_else(|error| error.to_string(), |ran| ran.failure());
-                replies.failure = Some(format!("the {event} hook `{:.80}` failed: {cause}", hook.command));
+                let advice = if hook.is_confined { CONFINED } else { "" };
+                replies.failure = Some(format!("the {event} hook `{:.80}` failed: {cause}{advice}", hook.command));
                 return;
             }
         };

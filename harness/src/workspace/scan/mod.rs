@@ -188,6 +188,11 @@ impl Scanner {
         self.walk(false)
     }
 
+    /// Whether the kernel has reported no change since the last scan, so that the next one is quick.
+    pub fn is_quiet(&self) -> bool {
+        self.watch.as_ref().is_some_and(FolderWatcher::is_quiet)
+    }
+
     fn walk(&mut self, reread_rules: bool) -> Result<Snapshot> {
         let mut watch = self.watch.take();
         let dirty = watch.as_mut().and_then(FolderWatcher::take);

@@ -4,8 +4,10 @@
 //! nothing that a finished command did.
 
 use std::collections::{BTreeSet, HashMap};
+use std::os::fd::AsFd;
 use std::path::{Path, PathBuf};
 
+use nix::poll::{PollFd, PollFlags, PollTimeout, poll};
 use nix::sys::inotify::{AddWatchFlags, InitFlags, Inotify, WatchDescriptor};
 use nix::sys::statfs::{self, FsType};
 
@@ -79,6 +81,12 @@ impl FolderWatcher {
     /// Makes the next scan visit `folder`, whether or not an event comes for it.
     pub fn mark_dirty(&mut self, folder: &Path) {
         self.dirty.insert(folder.into());
+    }
+
+    /// Whether nothing has changed since the last scan.
+    pub fn is_quiet(&self) -> bool {
+        let mut events = [PollFd::new(self.inotify.as_fd(), PollFlags::POLLIN)];
+        self.dirty.is_empty() && poll(&mut events, PollTimeout::ZERO) == Ok(0)
     }
 
     /// The folders that may have changed since the last call, unless events were lost.
