@@ -74,6 +74,7 @@ pub enum FlowCommand {
     },
     /// Write a new script into .bogie/flows, with type declarations for editors
     New {
+        /// The name of the new flow
         name: String,
         /// Start from a copy of this built-in flow
         #[arg(long, value_name = "FLOW")]

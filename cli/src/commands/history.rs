@@ -137,6 +137,7 @@ pub fn undo(home: &Home, UndoArgs { id, to: turn, mut keep }: UndoArgs) -> Resul
 
 #[derive(Args)]
 pub struct ForkArgs {
+    /// The run to start from
     #[arg(value_name = "ID")]
     source: String,
     /// The last turn to keep

@@ -34,7 +34,7 @@ pub struct RunArgs {
 pub struct ResumeArgs {
     /// The run, as `bogie runs` names it
     id: String,
-    /// What to tell the agent first, or `-` to read it from standard input
+    /// What to tell the agent first, in any form that a task may have
     message: Option<String>,
     #[command(flatten)]
     options: RunOptions,

@@ -33,6 +33,10 @@ fn events(page: &Path) -> Vec<Event<'static>> {
         .collect()
 }
 
+/// The guides that need no API key before their last step, each with the exit codes other than 0 that it leads to.
+const GUIDES: [(&str, &[&str]); 5] =
+    [("task", &[]), ("backlog", &["3"]), ("benchmark", &[]), ("topology", &["3"]), ("rail", &[])];
+
 /// Each fenced block, as its page's name, its language and its text.
 fn blocks() -> Vec<(String, String, String)> {
     let of = |page: PathBuf| {
@@ -60,6 +64,10 @@ fn help(s: &Scenario, command: &[&str]) -> String {
     own + &under
 }
 
+fn path_with_bogie() -> String {
+    format!("{}:{}", Path::new(env!("CARGO_BIN_EXE_bogie")).parent().unwrap().display(), env!("PATH"))
+}
+
 /// A repository with what the examples take for granted, such as the run `ID`, which has made changes and waits.
 fn stage() -> Scenario {
     let bash = |command: &str| json!({"calls": [{"name": "bash", "arguments": {"command": command}}]});
@@ -72,14 +80,7 @@ fn stage() -> Scenario {
         .file("issue.md", "A task.")
         .file("BACKLOG.md", "- [ ] A task")
         .file(".claude/settings.json", r#"{"hooks": {}}"#)
-        .env(
-            "PATH",
-            &format!(
-                "{}:{}",
-                Path::new(env!("CARGO_BIN_EXE_bogie")).parent().unwrap().display(),
-                env!("PATH")
-            ),
-        );
+        .env("PATH", &path_with_bogie());
     s.sh(&format!(
         "ln -s {ROOT}/examples; examples/bench/prepare ../typos; mv ../typos/* .; echo repository >.gitignore"
     ));
@@ -111,7 +112,24 @@ fn follow(script: &str) {
 
 #[test]
 fn the_commands_of_the_manual_run() {
-    blocks().iter().filter(|(_, language, _)| language == "sh").for_each(|(.., script)| follow(script));
+    let is_guide = |page: &str| GUIDES.iter().any(|(guide, _)| *guide == page);
+    let scripts = blocks().into_iter().filter(|(page, language, _)| language == "sh" && !is_guide(page));
+    scripts.for_each(|(.., script)| follow(&script));
+}
+
+#[test]
+fn each_guide_works_from_an_empty_folder() {
+    for (guide, failures) in GUIDES {
+        let own = blocks().into_iter().filter(|(page, language, _)| page == guide && language == "sh");
+        // The rest is for the reader's own repository, or for a clone of Bogie's.
+        let is_self_contained =
+            |script: &String| !["make test", "harness/examples"].iter().any(|words| script.contains(words));
+        let script = String::from_iter(own.map(|(.., script)| script).take_while(is_self_contained));
+        let s = Scenario::new().env("PATH", &path_with_bogie());
+        let output = s.sh(&format!("set +e; exec 2>&1; trap 'echo \"exited with $?\"' ERR\n{script}"));
+        let failed = Vec::from_iter(output.lines().filter_map(|line| line.strip_prefix("exited with ")));
+        assert!(failed == failures && output.contains("complete"), "{guide}.md\n{output}");
+    }
 }
 
 #[test]
@@ -133,6 +151,9 @@ fn the_files_of_the_manual_load() {
     for (page, language, text) in blocks() {
         let (file, command) = match (&*page, &*language) {
             (_, "sh" | "text") => continue,
+            // actionlint checks these workflows, and `packaging/tests` plays them.
+            ("ci", "yaml") => continue,
+            ("claude-code-and-codex", "json") => (".claude/settings.json", RUN),
             ("rails", "toml") if text.starts_with("[dependencies]") => continue,
             ("editors", "json") => {
                 let editor: Value = serde_json::from_str(&text).unwrap();

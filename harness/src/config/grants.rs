@@ -94,9 +94,14 @@ impl Grant {
 
     pub(crate) fn kept(home: &Home, workspace: &Path) -> Result<Vec<Self>> {
         let file = file(home, workspace);
-        match file.exists() {
-            true => Ok(parse_json::<GrantsRecord>(&file, &read_text(&file)?)?.grants),
-            false => Ok(Vec::new()),
+        if !file.exists() {
+            return Ok(Vec::new());
+        }
+        match parse_json(&file, &read_text(&file)?)? {
+            GrantsRecord { format: FORMAT, grants, .. } => Ok(grants),
+            _ => Err(Error::in_file(&file)(
+                "a later release wrote it; upgrade Bogie, or run `bogie trust --revoke`",
+            )),
         }
     }
 

@@ -27,7 +27,7 @@ Example:
 #[derive(Subcommand)]
 pub enum BenchCommand {
     /// Have an agent attempt each instance of a suite, and grade it. Each attempt is one run, with its own limits
-    #[command(after_help = format!("{EXAMPLES}\n\n{EXIT_CODES}"))]
+    #[command(after_help = format!("{EXAMPLES}\n\n{EXIT_CODES}"), mut_args = for_attempts)]
     Run {
         #[command(flatten)]
         suite_options: Box<SuiteOptions>,
@@ -199,5 +199,14 @@ impl BatchOptions {
         limits.oracle = self.oracle;
         limits.total_time = self.total_time;
         limits
+    }
+}
+
+/// Fits the help of a run's flag to a benchmark, which refuses some of them with the reason.
+fn for_attempts(flag: clap::Arg) -> clap::Arg {
+    match flag.get_long() {
+        Some("worktree" | "base" | "branch" | "setup" | "allow-read" | "allow-write") => flag.hide(true),
+        Some("timeout") => flag.help("The time for one attempt, such as 90s, 20m or 2h [default: 1h]"),
+        _ => flag,
     }
 }
