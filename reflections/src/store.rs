@@ -8,7 +8,7 @@ use std::time::{Duration, SystemTime};
 use rusqlite::{Connection, OpenFlags, OptionalExtension, TransactionBehavior, params};
 
 use crate::merge::merged;
-use crate::words::{gist, stemmed};
+use crate::words::{gist, stemmed, stems};
 use crate::{Lesson, recall, schema};
 
 pub(crate) type Cause = Box<dyn std::error::Error + Send + Sync>;
@@ -162,6 +162,22 @@ impl Store {
                 .map(|found| found.lesson)
                 .collect())
         })
+    }
+
+    /// Every lesson of `scope`, and every global one, that shares a word with `text` or holds it as it is. Those that
+    /// [`search`](Self::search) finds come first, and then the others, newest first. It reads all the lessons.
+    pub fn search_all(&mut self, scope: &str, text: &str) -> Result<Vec<Lesson>, Error> {
+        let mut found = self.search(scope, text)?;
+        let best: HashSet<_> = found.iter().map(|lesson| lesson.id).collect();
+        let wanted: HashSet<_> = text.split_whitespace().flat_map(stems).collect();
+        let phrase = text.trim().trim_matches('"').to_lowercase();
+        let matches = |lesson: &Lesson| {
+            lesson.text().to_lowercase().contains(&phrase)
+                || stemmed(lesson).split_ascii_whitespace().any(|stem| wanted.contains(stem))
+        };
+        let all = self.list(Some(scope))?.into_iter().rev();
+        found.extend(all.filter(|lesson| !best.contains(&lesson.id) && matches(lesson)));
+        Ok(found)
     }
 
     /// The matches for `text` that are worth showing unasked: at most three, none retired and none below the
