@@ -79,7 +79,8 @@ pub enum FlowEvent {
         /// What it asks.
         inquiry: Inquiry,
     },
-    /// A step of an attempt has stopped at a question or at its budget. It goes on when the attempt is made again.
+    /// A step of an attempt has stopped at a question or at its budget, and goes on when the attempt is made again.
+    /// Or the run was abandoned at the step's question, which a resumed run asks again.
     Suspended {
         /// The step.
         step: String,
@@ -233,6 +234,9 @@ pub struct Inquiry {
     pub schema: Option<Value>,
     /// Whether it is answered with `accept`, `reject` or comments.
     pub gate: bool,
+    /// True for a gate at which comments end the flow, because it has no round left or nothing to revise.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub last_round: bool,
     /// The id of the call, if a policy asks about one.
     pub call: Option<String>,
 }

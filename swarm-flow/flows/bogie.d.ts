@@ -222,7 +222,11 @@ declare module "bogie" {
     spent(): Amount;
     remaining(): Amount;
     human<T = string>(question: string, options?: { options?: string[]; schema?: Schema }): Promise<T>;
-    gate(question: string): Promise<{ decision: "accept" | "reject" | "revise"; comments: string }>;
+    /** Set `lastRound` if the flow will end on `revise`, so that the person is told before they send the work back. */
+    gate(
+      question: string,
+      options?: { lastRound?: boolean },
+    ): Promise<{ decision: "accept" | "reject" | "revise"; comments: string }>;
     /** A line for bash, or a program and its arguments, which are quoted for you. */
     exec(command: string | string[], options?: ExecOptions): Promise<Outcome & { code?: number; output?: string }>;
     /** The value is the files that changed. A conflict changes none. */

@@ -29,10 +29,11 @@ export default defineFlow({
       `Write a short specification for this task, as requirements that can be tested.\n\n${task}`,
     );
     for (let round = 0; spec.ok; round++) {
-      const { decision, comments } = await wf.gate(`Is this specification right?\n\n${spec.value}`);
+      const lastRound = round === rounds;
+      const { decision, comments } = await wf.gate(`Is this specification right?\n\n${spec.value}`, { lastRound });
       if (decision === "accept") break;
       if (decision === "reject") return wf.stop(`the specification was rejected. ${comments}`);
-      if (round === rounds) return wf.stop(`the specification was not accepted after ${rounds} rounds of comments`);
+      if (lastRound) return wf.stop(`the specification was not accepted after ${rounds} rounds of comments`);
       spec = await author.ask(`Revise it as these comments say, and give all of it again.\n\n${comments}`);
     }
     if (!spec.ok) return wf.stop(`there is no specification: ${spec.reason}`);

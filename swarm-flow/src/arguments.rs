@@ -4,9 +4,9 @@ use serde_json::{Map, Value};
 
 use crate::error::{Error, Result};
 
-/// Takes a single JSON object as it is. Otherwise makes a field of each `--name VALUE`, and `task` of the
-/// other words.
-pub(crate) fn parse(argv: &[String], schema: &Value) -> Result<Value> {
+/// Takes a single JSON object as it is. Otherwise makes a field of each `--name VALUE` for which `is_field`
+/// holds, and `task` of the other words.
+pub(crate) fn parse(argv: &[String], schema: &Value, is_field: impl Fn(&str) -> bool) -> Result<Value> {
     if let [only] = argv
         && only.trim_start().starts_with('{')
     {
@@ -24,11 +24,11 @@ pub(crate) fn parse(argv: &[String], schema: &Value) -> Result<Value> {
             (None, Some((name, value))) if declared(name) => (name, Some(value)),
             _ => ("", None),
         };
-        if !is_name(name) {
+        let name = if declared(name) { name.into() } else { name.replace('-', "_") };
+        if !is_name(&name) || !is_field(&name) {
             task.push(word.as_str());
             continue;
         }
-        let name = if declared(name) { name.into() } else { name.replace('-', "_") };
         let wanted = &schema["properties"][&name];
         let text = given.or_else(|| {
             words.next_if(|next| wanted["type"] != "boolean" && !next.starts_with("--")).map(String::as_str)
@@ -51,7 +51,7 @@ pub(crate) fn parse(argv: &[String], schema: &Value) -> Result<Value> {
 /// The texts that a command line gives for the field `name`, without any that a flow would fill in.
 pub fn typed_values(argv: &[String], name: &str) -> Vec<String> {
     let schema = serde_json::json!({"properties": {name: {"type": "array"}}});
-    let value = parse(argv, &schema).map(|args| args[name].clone()).unwrap_or_default();
+    let value = parse(argv, &schema, |_| true).map(|args| args[name].clone()).unwrap_or_default();
     let values = value.as_array().map_or(std::slice::from_ref(&value), Vec::as_slice);
     values.iter().filter_map(Value::as_str).map(Into::into).collect()
 }
@@ -72,8 +72,9 @@ mod tests {
     #[test]
     fn words_take_the_types_of_the_schema() {
         let schema = json!({"properties": {"n": {"type": "integer"}, "dry_run": {"type": "boolean"}, "file": {"type": "array"}}});
-        let parse =
-            |line: &str| super::parse(&line.split(' ').map(Into::into).collect::<Vec<_>>(), &schema).ok();
+        let parse = |line: &str| {
+            super::parse(&line.split(' ').map(Into::into).collect::<Vec<_>>(), &schema, |_| true).ok()
+        };
         let expected = json!({"n": 3, "dry_run": true, "file": ["a", "b"], "id": "7", "task": "set x=1"});
         assert_eq!(parse("n=3 --dry-run set --file a x=1 --file=b --id 7"), Some(expected));
         assert_eq!(

@@ -1,5 +1,6 @@
 //! A flow that has been read from a file: a script or a graph.
 
+use std::collections::BTreeSet;
 use std::io::Read;
 use std::path::{Path, PathBuf};
 
@@ -181,6 +182,34 @@ impl Flow {
         }
     }
 
+    /// The flow's own file and those that it cannot run without: the files that a script imports when it loads, and
+    /// the flows that a graph calls by path or finds beside itself. A built-in flow has none.
+    #[doc(hidden)]
+    pub async fn files(&self, library: &Library) -> BTreeSet<PathBuf> {
+        let mut files = BTreeSet::new();
+        self.add_files(library, &mut files).await;
+        files
+    }
+
+    async fn add_files(&self, library: &Library, files: &mut BTreeSet<PathBuf>) {
+        if Library::built_in(&self.source).is_some() || !files.insert(self.source.clone().into()) {
+            return;
+        }
+        match &self.body {
+            FlowBody::Script(script) => files.extend(script.files()),
+            FlowBody::Graph(graph) => {
+                for name in graph.called_flows() {
+                    // A flow that cannot be opened is among the graph's problems already.
+                    if let Ok(called) = library.open(name, &self.folder).await
+                        && (name.contains(['/', '.']) || called.folder == self.folder)
+                    {
+                        Box::pin(called.add_files(library, files)).await;
+                    }
+                }
+            }
+        }
+    }
+
     /// Whether the flow parses its command line itself, with a `prepare` function.
     #[doc(hidden)]
     pub fn prepares(&self) -> bool {
@@ -202,7 +231,12 @@ impl Flow {
             return self.accept(args);
         }
         let schema = self.meta.input.clone().unwrap_or_default();
-        let mut args = arguments::parse(argv, &schema)?;
+        // With no schema to refuse it, a field that a graph never reads would silently take words from the task.
+        let is_field = |name: &str| match (&self.body, &self.meta.input) {
+            (FlowBody::Graph(graph), None) => ["task", "check"].contains(&name) || graph.reads_input(name),
+            _ => true,
+        };
+        let mut args = arguments::parse(argv, &schema, is_field)?;
         for (name, value) in given.filter(|(name, _)| schema["properties"].get(name).is_some()) {
             if args[name].is_null() {
                 args[name] = value.clone();

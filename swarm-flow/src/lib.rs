@@ -52,6 +52,7 @@ pub use host::{Host, Step, StepResult};
 pub use ledger::AttemptAnswer;
 pub use library::Library;
 pub use rehearsal::Rehearsal;
+pub use runner::MAX_AGENTS;
 pub use runner::Runner;
 pub use session::Session;
 pub use wf::{Limits, PipelineStage, Wf};

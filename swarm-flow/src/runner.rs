@@ -19,7 +19,8 @@ use crate::error::{Error, Result};
 use crate::history::{EarlierStep, StepEnd, StepHistory};
 use crate::{FailureKind, FlowHistory, Host, Library, Limits, Outcome, Step, StepResult, Wf, Work};
 
-const MAX_AGENTS: u64 = 10_000;
+/// How many agents a run may start, unless [`Runner::max_agents`] says otherwise.
+pub const MAX_AGENTS: u64 = 10_000;
 const UNFINISHED: usize = usize::MAX;
 const MAX_LOGS: usize = 10_000;
 const LOG_BYTES: usize = 4096;

@@ -196,8 +196,18 @@ impl Wf {
 
     /// Asks a person to accept, reject or send back some work.
     pub async fn gate(&self, question: impl Into<String>) -> Result<GateDecision> {
+        self.gate_in_round(question.into(), false).await
+    }
+
+    /// Like [`gate`](Self::gate), for a flow that ends if the work is sent back. The person is told so first.
+    pub async fn last_gate(&self, question: impl Into<String>) -> Result<GateDecision> {
+        self.gate_in_round(question.into(), true).await
+    }
+
+    pub(crate) async fn gate_in_round(&self, question: String, last_round: bool) -> Result<GateDecision> {
         let mut inquiry = Inquiry::new(question);
         inquiry.gate = true;
+        inquiry.last_round = last_round;
         crate::error::parsed(&self.human(inquiry).await?)
     }
 
@@ -299,7 +309,15 @@ impl Wf {
         if work.text().trim().is_empty() {
             return Err(Error::invalid(format!("the text of this {} step is empty", work.kind())));
         }
-        let key = self.key(&work)?;
+        let key = match &work {
+            // A change to a gate's number of rounds must not discard the answers that it already has.
+            Work::Human(inquiry) if inquiry.last_round => {
+                let mut keyed = inquiry.clone();
+                keyed.last_round = false;
+                self.key(&Work::Human(keyed))?
+            }
+            work => self.key(work)?,
+        };
         if matches!(work, Work::Agent { .. }) {
             self.scheduler.count_agent().await;
         }

@@ -37,6 +37,11 @@ impl Flows {
         self.0.open_flow(name).await
     }
 
+    /// The files that `flow` cannot run without, its own among them.
+    pub async fn files(&self, flow: &Flow) -> Vec<PathBuf> {
+        flow.files(&self.0.library()).await.into_iter().collect()
+    }
+
     /// Runs a flow on the words of a command line, with `host` in the place of every agent, command and person.
     pub async fn rehearse(
         mut self,

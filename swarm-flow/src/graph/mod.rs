@@ -131,6 +131,30 @@ impl Graph {
         named.collect()
     }
 
+    /// The name or path of each flow that a node calls.
+    pub fn called_flows(&self) -> Vec<&str> {
+        let names = all(&self.nodes).into_iter().filter_map(|node| match &node.kind {
+            NodeKind::Flow { name, .. } => Some(&**name),
+            _ => None,
+        });
+        names.collect()
+    }
+
+    /// Whether any reference reaches this field of the graph's input.
+    pub fn reads_input(&self, field: &str) -> bool {
+        let output = Vec::from_iter(self.output.iter().flat_map(templates_in).flatten());
+        let mut references = Vec::from_iter(output.iter().flat_map(Template::references).cloned());
+        for node in all(&self.nodes) {
+            let until = if let NodeKind::Loop { until, .. } = &node.kind { &until[..] } else { &[] };
+            references.extend(node.when.iter().chain(until).map(|condition| condition.subject.clone()));
+            references.extend(node.for_each.clone());
+            references.extend(node.own_references());
+        }
+        references.iter().any(|Reference { name, path }| {
+            name == "input" && path.first().is_none_or(|first| first == field)
+        })
+    }
+
     pub fn has_gate(&self) -> bool {
         all(&self.nodes).iter().any(|node| matches!(node.kind, NodeKind::Gate { .. }))
     }

@@ -101,7 +101,10 @@ impl<'a> NodeRunner<'a> {
         };
         let mut comments = Vec::new();
         loop {
-            let comment = match self.wf.gate(question.text(&values).map_err(Error::invalid)?).await? {
+            let question = question.text(&values).map_err(Error::invalid)?;
+            let was_skipped = !self.sessions.lock().contains_key(self.nodes[revised].name.as_str());
+            let last_round = was_skipped || comments.len() as u64 == *rounds;
+            let comment = match self.wf.gate_in_round(question, last_round).await? {
                 GateDecision::Accept(_) => break,
                 GateDecision::Revise(_) if comments.len() as u64 == *rounds => {
                     return Err(Wf::stop(&format!(
@@ -196,7 +199,7 @@ impl<'a> NodeRunner<'a> {
             }
             NodeKind::Constant(value) => filled(value),
             NodeKind::Gate { question, .. } => {
-                match self.wf.gate(question.text(values).map_err(Error::invalid)?).await? {
+                match self.wf.last_gate(question.text(values).map_err(Error::invalid)?).await? {
                     GateDecision::Accept(_) => Ok(json!({"comments": []})),
                     GateDecision::Reject(reason) => Err(rejected(node, &reason)),
                     GateDecision::Revise(comment) => Err(Wf::stop(&format!(

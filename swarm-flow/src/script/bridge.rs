@@ -49,6 +49,13 @@ struct HumanOptions {
     schema: Option<Value>,
 }
 
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields, rename_all = "camelCase")]
+struct GateOptions {
+    #[serde(default)]
+    last_round: bool,
+}
+
 impl Bridge {
     pub fn new(modules: Modules, root: Option<Wf>) -> Self {
         Self {
@@ -189,7 +196,8 @@ impl Bridge {
             }
             "gate" => {
                 let question = text(&first, "a question")?;
-                async move { Ok(json!(wf.gate(question).await?)) }.boxed()
+                let GateOptions { last_round } = parsed(&second)?;
+                async move { Ok(json!(wf.gate_in_round(question, last_round).await?)) }.boxed()
             }
             "flow" => {
                 let name = text(&first, "a flow's name")?;

@@ -70,6 +70,11 @@ impl Script {
         }
     }
 
+    /// The script's own file, and each that it has imported so far.
+    pub fn files(&self) -> Vec<std::path::PathBuf> {
+        self.modules.paths()
+    }
+
     pub fn has(&self, function: &str) -> bool {
         self.functions.iter().any(|name| name == function)
     }

@@ -1,7 +1,7 @@
 //! A script's files: finding an import, stripping its types, and mapping lines back to the source.
 
 use std::collections::HashMap;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use oxc_allocator::Allocator;
@@ -38,6 +38,10 @@ pub(super) struct Modules(Arc<Mutex<HashMap<String, Arc<Compiled>>>>);
 impl Modules {
     fn get(&self, name: &str) -> Option<Arc<Compiled>> {
         self.0.lock().get(name).cloned()
+    }
+
+    pub fn paths(&self) -> Vec<PathBuf> {
+        self.0.lock().keys().map(Into::into).collect()
     }
 
     pub fn add(&self, name: &str, text: &str) -> Result<()> {
@@ -138,7 +142,7 @@ impl Resolver for Modules {
             format!("{name}/index.ts"),
             format!("{name}/index.js"),
         ];
-        let is_script = |path: &std::path::PathBuf| {
+        let is_script = |path: &PathBuf| {
             path.is_file()
                 && path.extension().is_some_and(|ending| {
                     ["ts", "mts", "js", "mjs"].iter().any(|known| ending.eq_ignore_ascii_case(known))

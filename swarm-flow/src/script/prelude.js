@@ -94,7 +94,7 @@ function operators(base) {
       return { tokens: tokens ?? Infinity, cost: cost ?? Infinity };
     },
     human: (question, options = {}) => step("human", at, question, options),
-    gate: (question) => step("gate", at, question),
+    gate: (question, options = {}) => step("gate", at, question, options),
     exec: (command, options = {}) => step("exec", at, command, options),
     merge: (outcome) => step("merge", at, outcome?.worktree ?? outcome),
     keep: (outcomes) => void ask("keep", at, [[...outcomes].map((outcome) => outcome?.worktree)]),
