@@ -319,9 +319,15 @@ impl Run {
         events.extend(warnings.into_iter().map(|text| Event::Warning { text }));
         for event in events {
             let record = Record::new(now, event);
-            agent.model.journal.copy(record.clone())?;
-            if let Event::User { queued: Some(name), .. } = &record.event {
-                inbox.remove(name)?;
+            let store = || agent.model.journal.copy(record.clone());
+            match &record.event {
+                // The message may have been withdrawn while the sandbox started.
+                Event::User { queued: Some(name), .. } => {
+                    if !inbox.take(name, store)? {
+                        continue;
+                    }
+                }
+                _ => store()?,
             }
             records.push(record);
         }
@@ -515,8 +521,8 @@ fn first_events(
         Vec::from_iter(invocation.filter(|_| before.flow().is_none()).map(FlowInvocation::began));
     if let Some(text) = message {
         // What was sent earlier comes first, so that the new message has the last word.
-        for name in inbox.names() {
-            events.push(Event::User { text: inbox.read(&name)?, queued: Some(name) });
+        for (name, _, text) in inbox.messages()? {
+            events.push(Event::User { text, queued: Some(name) });
         }
         events.push(Event::User { text: text.into(), queued: None });
     } else if invocation.is_none() {

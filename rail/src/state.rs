@@ -36,6 +36,11 @@ pub struct Question {
     pub answer: Option<(bool, String)>,
 }
 
+impl Question {
+    /// The words of the answer with which the harness declines a call because no person is attached.
+    pub const NOBODY_ATTACHED: &str = "nobody can be asked";
+}
+
 /// A note that waits for the model's next turn.
 #[derive(Clone, Debug, PartialEq)]
 #[non_exhaustive]
@@ -191,7 +196,7 @@ impl State {
             Event::Flow(FlowEvent::Asked { step, inquiry }) => {
                 self.inquiries.push((step.clone(), inquiry.clone()))
             }
-            Event::Flow(FlowEvent::Answered { step, .. }) => {
+            Event::Flow(FlowEvent::Answered { step, .. } | FlowEvent::Suspended { step, .. }) => {
                 self.inquiries.retain(|(asking, _)| asking != step)
             }
             Event::Evaluated(evaluation) => {

@@ -141,6 +141,9 @@ impl EventPrinter {
             Event::Note { rail, text } => {
                 format!("{MARGIN}{FAINT}[{}] {}{FAINT:#}\n", sanitize(rail), one_line(text, WIDTH))
             }
+            Event::Answered { text, .. } if text == bogie_rail::Question::NOBODY_ATTACHED => {
+                format!("{MARGIN}{FAINT}[declined: {text}]{FAINT:#}\n")
+            }
             Event::Answered { text, .. } => {
                 format!("{STRONG}you answered:{STRONG:#} {}\n", one_line(text, WIDTH))
             }

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use bogie_rail::{Call, Decision, Ending, Event, FileChange, Tool, async_trait, clip};
+use bogie_rail::{Call, Decision, Ending, Event, FileChange, Question, Tool, async_trait, clip};
 use serde_json::Value;
 
 use super::hooks::catch_panic;
@@ -79,6 +79,9 @@ impl Agent {
         let question = state.question().filter(|question| question.call == pending.call.id);
         let is_same = question.is_some_and(|asked| self.was_asked(&asked.text, &pending));
         match (decision, question.and_then(|question| question.answer.as_ref())) {
+            (_, Some((false, words))) if words == Question::NOBODY_ATTACHED => {
+                Admission::Refuse(format!("this call needs a person's approval, and {words}"))
+            }
             (_, Some((false, words))) => Admission::Refuse(format!("the user declined this call: {words}")),
             (Decision::Allow, _) => Admission::Run(pending.tool, pending.call.into(), pending.arguments),
             (Decision::Ask, Some(_)) if is_same => {

@@ -175,10 +175,13 @@ impl Agent {
 
     /// Passes on one queued message, if there is one.
     fn deliver(&self, delivery: Delivery) -> Result<bool, Ending> {
-        let Some((name, text)) = self.inbox.peek(delivery).map_err(Ending::failed)? else { return Ok(false) };
-        self.record(Event::User { text, queued: Some(name.clone()) })?;
-        self.inbox.remove(&name).map_err(Ending::failed)?;
-        Ok(true)
+        while let Some((name, text)) = self.inbox.peek(delivery).map_err(Ending::failed)? {
+            let record = || self.model.journal.append(Event::User { text, queued: Some(name.clone()) });
+            if self.inbox.take(&name, record).map_err(Ending::failed)? {
+                return Ok(true);
+            }
+        }
+        Ok(false)
     }
 
     fn state(&self) -> Arc<State> {

@@ -1,10 +1,12 @@
 //! One request to a model: reserve, record, send, settle.
 
 use bogie_rail::{
-    Amount, Consultation, Ending, Event, Limit, Message, ModelError, Purpose, Reply, Request, State, Usd,
+    Amount, Consultation, Ending, Event, Limit, Message, ModelError, Purpose, Record, Reply, Request, State,
+    Usd,
 };
 
 use super::{ModelClient, Route};
+use crate::journal::{self, partial_reply::ReplyWriter};
 
 const PROBE: &str = "Reply with one word.";
 
@@ -56,13 +58,22 @@ impl ModelClient {
         request.max_output = cap.map(|_| reservation.output());
         // The charge for this many bytes of reply, if the provider reports no usage.
         let bound = |bytes: u64| price.bound(prompt, bytes.min(request.max_output.unwrap_or(u64::MAX)));
-        self.record(Event::Requested { purpose, bound: bound(reservation.output()) })?;
+        let requested = journal::now();
+        let event = Event::Requested { purpose, bound: bound(reservation.output()) };
+        self.journal.copy(Record::new(requested, event)).map_err(Ending::failed)?;
+        let partial_reply = ReplyWriter::new(&self.journal, requested);
         let on_text = |text: &str| {
             if purpose == access.purpose {
                 self.journal.show(Event::Delta { text: text.into() });
+                partial_reply.push(text);
             }
         };
-        match connection.model.complete(&request, &on_text).await {
+        let outcome = tokio::select! {
+            biased;
+            outcome = connection.model.complete(&request, &on_text) => outcome,
+            never = partial_reply.publish() => match never {},
+        };
+        match outcome {
             Ok(reply) => {
                 let cost_usd = reply.cost(known_price);
                 let charge = match reply.usage {

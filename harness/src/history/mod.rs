@@ -3,6 +3,8 @@
 mod items;
 mod listing;
 mod masking;
+mod messages;
+mod questions;
 mod removal;
 mod report;
 mod rewind;
@@ -15,20 +17,17 @@ use std::collections::BTreeMap;
 use std::path::PathBuf;
 use std::time::{Duration, Instant};
 
-use bogie_rail::{Event, FlowEvent, State};
-use bogie_swarm_flow::{read_answer, read_approval};
+use bogie_rail::{Event, State};
 
-use crate::config::Config;
+use crate::config::{Config, Settings};
 use crate::error::{Error, LogFailure, Result};
 use crate::home::Home;
-use crate::journal::inbox::{Delivery, Inbox};
+use crate::journal::inbox::Inbox;
 use crate::journal::{self, Journal, JournalContents};
-use crate::providers::{self, ModelInfo, without_keys};
 use crate::rails;
 use crate::runtime::RunHeader;
-use crate::secrets::Secrets;
-use crate::tokens;
 pub use items::{ItemSummary, ReplyStatus};
+pub use messages::QueuedMessage;
 pub use removal::Removal;
 pub(crate) use report::REPORT;
 pub use rewind::{Fork, Patch};
@@ -134,52 +133,21 @@ impl History {
         Ok(summary)
     }
 
-    /// Queues `message` for the running agent.
-    pub fn tell(&self, message: &str, delivery: Delivery) -> Result<()> {
-        if message.trim().is_empty() {
-            return Err(Error::refused("the message is empty"));
-        }
-        self.expect_agent("told anything; stop it, edit its file and resume it")?;
-        self.expect_live(&format!("; use `bogie resume {} MESSAGE`", self.id))?;
-        self.expect_to_fit(message)?;
-        if Inbox::of(&self.folder).send(&without_keys(message), delivery)? {
-            return Ok(());
-        }
-        let id = &self.id;
-        Err(Error::refused(format!(
-            "it is too late: the run `{id}` is ending; once it has, use `bogie resume {id} MESSAGE`"
-        )))
-    }
-
-    /// Refuses a message that is larger than the window of the run's model.
-    fn expect_to_fit(&self, message: &str) -> Result<()> {
-        let header = RunHeader::of(&self.contents()?.records)?;
+    /// The run's flags, on top of the configuration files as they are now.
+    fn settings(&self, header: RunHeader) -> Settings {
         let workspace = header.origin().to_owned();
         let RunHeader { flags, configured_in, .. } = header;
-        // A configuration file that was broken after the run began must not keep a message from it.
+        // A configuration file that was broken after the run began must not keep anyone from reaching the run.
         let config = Config::load(
             &self.home,
             &configured_in.unwrap_or(workspace),
             flags.clone(),
             &rails::registry(&[], &BTreeMap::new()),
         );
-        let settings = config.map_or(flags, |config| config.settings);
-        let info = ModelInfo::of(settings.model.as_deref().unwrap_or_default(), &settings.models)?;
-        tokens::expect_to_fit(message, providers::window(&info, &settings.connect_options()))
+        config.map_or(flags, |config| config.settings)
     }
 
-    /// Takes back the messages that were to steer the run and came too late, oldest first.
-    #[doc(hidden)]
-    pub fn withdraw(&self) -> Result<Vec<String>> {
-        let (inbox, mut texts) = (Inbox::of(&self.folder), Vec::new());
-        while let Some((name, text)) = inbox.peek(Delivery::NextTurn)?.filter(|_| !self.is_live()) {
-            inbox.remove(&name)?;
-            texts.push(text);
-        }
-        Ok(texts)
-    }
-
-    /// Cancels the run, and blocks the thread until it has ended.
+    /// Cancels the run, and blocks the thread until it has ended. A run that waits for an answer is abandoned.
     pub fn stop(&self) -> Result<()> {
         self.cancel(false)
     }
@@ -190,6 +158,9 @@ impl History {
     }
 
     fn cancel(&self, merge_finished: bool) -> Result<()> {
+        if !self.is_live() && questions::is_waiting(&self.read()?.1) {
+            return self.abandon_if(|_| Ok(()));
+        }
         self.expect_live("")?;
         let asked = Instant::now();
         let mut cursor = self.cursor(0)?;
@@ -214,30 +185,6 @@ impl History {
             std::thread::sleep(Duration::from_millis(50));
         }
         Ok(())
-    }
-
-    /// Records the answer to the oldest open question, and returns false if it declines a call. To a policy's
-    /// question `words` is `yes`, or `no` and then anything that the model should be told.
-    pub fn answer(&self, words: &str) -> Result<bool> {
-        let (mut journal, _) = self.lock()?;
-        providers::mask_presets();
-        journal.attach(Secrets::default(), Box::new(|_, _| ()))?;
-        let (state, text) = (journal.state(), words.trim());
-        let (event, allow) = match (state.inquiries().first().cloned(), state.question()) {
-            (Some((step, inquiry)), _) => {
-                let value = read_answer(&inquiry, words).map_err(Error::Refused)?;
-                let allow = inquiry.call.is_none() || value["allow"] == true;
-                (Event::Flow(FlowEvent::Answered { step, value }), allow)
-            }
-            (None, Some(_)) => {
-                let allow = read_approval(words).map_err(Error::Refused)?;
-                (Event::Answered { allow, text: text.into() }, allow)
-            }
-            (None, None) => {
-                return Err(Error::refused(format!("the run `{}` has no open question", self.id)));
-            }
-        };
-        journal.append(event).map(|()| allow)
     }
 
     /// Becomes the journal's writer, and first accounts for the files of a step that a crash cut off.

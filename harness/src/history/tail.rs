@@ -8,8 +8,9 @@ use std::path::PathBuf;
 use bogie_rail::{Event, JournalReader, Record, State};
 
 use super::{History, Summary};
+use crate::config::Settings;
 use crate::error::{Error, Result};
-use crate::journal;
+use crate::journal::{self, partial_reply::ReplyWatcher};
 use crate::runtime::RunHeader;
 
 /// A place in a journal, from which its later records are read.
@@ -84,6 +85,11 @@ impl Tail {
         &self.state
     }
 
+    /// The settings that the run would be resumed with.
+    pub fn settings(&self) -> Result<Settings> {
+        Ok(self.history.settings(RunHeader::of(&self.header_records)?))
+    }
+
     /// The run that it follows.
     pub fn history(&self) -> &History {
         &self.history
@@ -107,6 +113,12 @@ impl History {
     pub fn tail(self) -> Tail {
         let cursor = Cursor { path: self.folder.join(bogie_rail::JOURNAL_FILE), offset: 0 };
         Tail { history: self, cursor, state: State::default(), header_records: Vec::new() }
+    }
+
+    /// Has the agent show each of its replies as it arrives, until the watcher is dropped.
+    #[doc(hidden)]
+    pub fn watch_replies(&self) -> Result<ReplyWatcher> {
+        ReplyWatcher::new(&self.folder)
     }
 
     /// The time of the run's last record. A copy of its folder keeps that, unlike the time of its file.

@@ -128,15 +128,42 @@ impl Inbox {
         names
     }
 
-    pub fn read(&self, name: &str) -> Result<String> {
+    /// The name, delivery and text of each queued message, in the order in which they were sent.
+    pub fn messages(&self) -> Result<Vec<(String, Delivery, String)>> {
+        let mut messages = Vec::new();
+        for name in self.names() {
+            let is_steering = name.ends_with(Delivery::NextTurn.suffix());
+            let delivery = if is_steering { Delivery::NextTurn } else { Delivery::AfterAnswer };
+            match self.read(&name) {
+                Ok(text) => messages.push((name, delivery, text)),
+                Err(error) if self.0.join(&name).exists() => return Err(error),
+                // Another process has taken the message since the folder was listed.
+                Err(_) => {}
+            }
+        }
+        Ok(messages)
+    }
+
+    fn read(&self, name: &str) -> Result<String> {
         let path = self.0.join(name);
         std::fs::read_to_string(&path).map_err(Error::at(&path))
     }
 
     /// The name and text of the oldest message of this kind.
     pub fn peek(&self, delivery: Delivery) -> Result<Option<(String, String)>> {
-        let name = self.names().into_iter().find(|name| name.ends_with(delivery.suffix()));
-        name.map(|name| self.read(&name).map(|text| (name, text))).transpose()
+        let oldest = self.messages()?.into_iter().find(|(_, kind, _)| *kind == delivery);
+        Ok(oldest.map(|(name, _, text)| (name, text)))
+    }
+
+    /// Calls `keep`, and then removes the message `name`. Returns false, and does neither, if the message is gone. So
+    /// when the agent delivers a message just as a person withdraws it, exactly one of them succeeds.
+    pub fn take(&self, name: &str, keep: impl FnOnce() -> Result<()>) -> Result<bool> {
+        let _lock = self.lock()?;
+        if !self.0.join(name).exists() {
+            return Ok(false);
+        }
+        keep()?;
+        self.remove(name).map(|()| true)
     }
 
     pub fn remove(&self, name: &str) -> Result<()> {

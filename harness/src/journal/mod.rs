@@ -5,6 +5,7 @@
 //! processes tell a live run from an interrupted one.
 
 pub(crate) mod inbox;
+pub(crate) mod partial_reply;
 
 use std::fs::{File, OpenOptions, TryLockError};
 use std::io::{self, BufReader, Write};
@@ -64,6 +65,9 @@ impl Journal {
         let file = options.map_err(Error::at(&path))?;
         lock(&file, folder)?;
         let contents = read(folder)?;
+        if !contents.records.is_empty() {
+            partial_reply::remove_leftover(folder);
+        }
         for record in &contents.records {
             state.apply(&record.event);
         }

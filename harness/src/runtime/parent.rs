@@ -357,6 +357,7 @@ async fn run_to_end(agent: &Agent, child: &ChildSpec, time_limit: Option<&TimeLi
         if ending.status != Status::Waiting || child.may_ask || !has_open_question {
             return Ok(ending);
         }
-        journal.append(Event::Answered { allow: false, text: "nobody can be asked".into() })?;
+        journal
+            .append(Event::Answered { allow: false, text: bogie_rail::Question::NOBODY_ATTACHED.into() })?;
     }
 }

@@ -58,6 +58,17 @@ impl Secrets {
         Ok((json, record))
     }
 
+    /// Takes from `words`, which begin or continue a model's reply, the start that no later words can turn into a
+    /// secret. Returns that start masked as the record of the whole reply will be.
+    pub fn take_settled_words(&self, words: &mut String) -> String {
+        let settled = words.floor_char_boundary(self.settled(words.as_bytes()));
+        let settled = String::from_iter(words.drain(..settled));
+        if let Some(workspace) = &self.workspace {
+            workspace.note_models_words(settled.as_bytes());
+        }
+        self.redact_text(&settled)
+    }
+
     /// Recalls which passwords in URLs the model made up in earlier processes of its run.
     pub fn recall(&self, state: &State) {
         let Some(workspace) = &self.workspace else { return };
