@@ -14,11 +14,15 @@ pub const STYLE: &str = concat!(
 );
 const SCRIPT: &str = "text/javascript; charset=utf-8";
 
-const FILES: [(&str, &str, &str); 10] = [
+const FILES: [(&str, &str, &str); 14] = [
     ("/", "text/html; charset=utf-8", include_str!("assets/index.html")),
     ("/assets/style.css", "text/css; charset=utf-8", STYLE),
     ("/assets/icon.svg", "image/svg+xml", include_str!("assets/icon.svg")),
     ("/assets/main.js", SCRIPT, include_str!("assets/main.js")),
+    ("/assets/clicks.js", SCRIPT, include_str!("assets/clicks.js")),
+    ("/assets/drafts.js", SCRIPT, include_str!("assets/drafts.js")),
+    ("/assets/notices.js", SCRIPT, include_str!("assets/notices.js")),
+    ("/assets/reply.js", SCRIPT, include_str!("assets/reply.js")),
     ("/assets/editor.js", SCRIPT, include_str!("assets/editor.js")),
     ("/assets/forms.js", SCRIPT, include_str!("assets/forms.js")),
     ("/assets/keys.js", SCRIPT, include_str!("assets/keys.js")),

@@ -30,6 +30,8 @@ pub struct LinkedAttempt {
     pub attempt: Attempt,
     /// What to give as the `id` of `/api/runs/{id}`, if the attempt has a journal.
     pub run: Option<String>,
+    /// Whether the attempt's agent is at work. Its `result` is `interrupted` or `not_run` until it ends.
+    pub running: bool,
 }
 
 impl Benchmarks {
@@ -58,6 +60,7 @@ impl Benchmarks {
             Report::read(std::slice::from_ref(self.folder(name)?), None).map_err(ApiError::internal)?;
         let linked = |attempt: Attempt| LinkedAttempt {
             run: run(&attempt).ok().map(|_| address(name, &attempt)),
+            running: is_running(&attempt),
             attempt,
         };
         Ok(Benchmark { report, attempts: self.attempts(name)?.into_iter().map(linked).collect() })
@@ -95,4 +98,13 @@ pub fn address(benchmark: &str, Attempt { arm, instance_id, repeat, .. }: &Attem
 pub fn run(attempt: &Attempt) -> Result<History, Error> {
     let (home, id) = attempt.run();
     History::open(&Home::at(&home)?, &id)
+}
+
+fn is_running(attempt: &Attempt) -> bool {
+    attempt.ending.is_none() && run(attempt).is_ok_and(|run| run.is_live())
+}
+
+/// One word for where an attempt stands. A benchmark's own files cannot tell a live attempt from an interrupted one.
+pub fn status(attempt: &Attempt) -> &'static str {
+    if is_running(attempt) { "running" } else { attempt.result.name() }
 }

@@ -2,11 +2,10 @@
 //! overwriting each other's changes.
 
 use std::hash::{DefaultHasher, Hash, Hasher};
+use std::path::PathBuf;
 
-use bogie_harness::{Draft, Flows, without_keys};
-
+use bogie_harness::{Draft, Flows, read_text, without_keys};
 use bogie_swarm_flow::{Library, NodeOutline};
-
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 use tokio::runtime::Handle;
@@ -73,6 +72,26 @@ impl<'a> FlowCatalogue<'a> {
     pub fn get(&self, name: &str) -> Result<FlowInfo> {
         let draft = self.flows.source(name)?;
         Ok(self.describe(&draft.ok_or_else(|| ApiError::not_found(format!("there is no flow `{name}`")))?))
+    }
+
+    /// The path and text of `flow`'s own file, and of each file that it needs. The paths start at the folder that holds
+    /// them all. A flow that cannot be opened has only its own file.
+    pub fn files(&self, flow: &FlowInfo) -> Result<Vec<(PathBuf, String)>> {
+        let paths = Handle::current().block_on(async {
+            match self.flows.open(&flow.name).await {
+                Ok(opened) => self.flows.files(&opened).await,
+                Err(_) => Vec::new(),
+            }
+        });
+        let [first, _, ..] = &paths[..] else {
+            return Ok(vec![(flow.file.clone().into(), flow.source.clone())]);
+        };
+        let top = first.ancestors().find(|folder| paths.iter().all(|path| path.starts_with(folder)));
+        let read = |path: &PathBuf| {
+            let below = top.and_then(|top| path.strip_prefix(top).ok()).unwrap_or(path);
+            Ok((below.into(), without_keys(&read_text(path)?)))
+        };
+        paths.iter().map(read).collect()
     }
 
     pub fn check(&self, FlowSource { file, source }: &FlowSource) -> Result<FlowInfo> {

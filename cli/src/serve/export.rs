@@ -64,7 +64,7 @@ pub fn page(view: &mut RunView) -> Result<String, Error> {
                     header {
                         p.faint { "Bogie run " (line(&view.address, 200)) " · " (overview::role_or_flow(&run)) }
                         .title { h1 { (line(&run.task, 200)) } (status(run.status.name())) }
-                        (overview::ending(&run))
+                        (overview::ending(view, &run))
                         nav.tabs aria-label="Sections" {
                             @for (name, _) in &sections { a href={ "#" (name) } { (name) } }
                         }

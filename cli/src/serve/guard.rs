@@ -1,4 +1,4 @@
-//! Access control: the token, the checks of `Host` and `FindingOrigin`, and the security headers.
+//! Access control: the token, the checks of `Host` and `Origin`, and the security headers.
 //!
 //! Bogie puts the token in no file, variable or argument that a command could read. It is no cookie either, because
 //! a browser sends those to every port of a host, and so to any server that an agent has written.

@@ -1,6 +1,6 @@
 //! The state that the request handlers share, and the look-up of a run by its address.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use bogie_harness::{Error, History, Home, Launch};
@@ -57,6 +57,11 @@ impl AppState {
         let mut launch = Launch::default();
         launch.workspace = Some(self.workspace.clone());
         launch
+    }
+
+    /// The folder that a person typed, or the served one if they typed none.
+    pub fn folder(&self, typed: Option<&str>) -> PathBuf {
+        typed.map_or_else(|| self.workspace.clone(), |typed| self.workspace.join(expand_home(typed)))
     }
 
     /// Hold this lock from checking something until changing it, so that two requests cannot both pass the
@@ -120,5 +125,14 @@ impl AppState {
         }
         cached_views.push((address.into(), view.clone()));
         Ok(view)
+    }
+}
+
+/// A typed path as a shell would pass it on: without spaces around it, and with the home folder for a leading `~`.
+pub fn expand_home(typed: &str) -> PathBuf {
+    let path = Path::new(typed.trim());
+    match (path.strip_prefix("~"), std::env::home_dir()) {
+        (Ok(below), Some(home)) => home.join(below),
+        _ => path.into(),
     }
 }

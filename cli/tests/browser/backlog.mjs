@@ -15,7 +15,7 @@ await browse(async (page) => {
   await page.getByLabel("Items, if").fill(ITEMS);
   await page.getByRole("button", { name: "Start" }).click();
   await sees(page, ".refusal", "limit");
-  await page.getByLabel("Tokens").fill("1000000");
+  await page.getByLabel("Token limit").fill("1000000");
   await page.getByRole("button", { name: "Start" }).click();
   await sees(page, ".items tr", /complete.*Oil the hinges.*bogie\/oil-the-hinges/);
   await sees(page, "#waiting", "1");

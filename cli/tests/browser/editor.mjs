@@ -15,9 +15,10 @@ await browse(async (page) => {
   await sees(page, "#verdict", "No problem was found.");
   assert.match((await page.locator(".graph").getAttribute("aria-label")) ?? "", /verify, after build/);
 
-  page.once("dialog", (dialog) => dialog.dismiss());
   await page.getByRole("link", { name: "Lessons" }).click();
-  await page.waitForURL(/editor/);
+  await sees(page, "h1", "Lessons");
+  await page.goBack();
+  await sees(page, ".graph .node", "verify");
   await save.click();
   await sees(page, "h1", /^mine$/);
   const { name, text } = await saved(page, "Export");

@@ -13,8 +13,8 @@ const PAGES = [
   ["changes", "runs/slugs?tab=changes", "1 file changed"],
   ["diagnostics", "runs/slugs?tab=diagnostics", "slug.py:5:1: error"],
   ["policy", "runs/slugs?tab=policy", "git push origin main"],
-  ["running", "runs/export", "After its answer"],
-  ["exhausted", "runs/rename", "Most turns"],
+  ["running", "runs/export", "Withdraw"],
+  ["exhausted", "runs/rename", "Turn limit"],
   ["timeline", "runs/audit", "count findings"],
   ["gate", "runs/addresses", "Send back"],
   ["new-backlog", "new-backlog", "Merge queue, model and more"],
@@ -23,6 +23,8 @@ const PAGES = [
   ["questions", "questions", "ALTER TABLE"],
   ["flows", "flows", "review-loop"],
   ["graph", "flows/feature", "up to 3 rounds"],
+  ["long-names", "flows/release", "Export gives a tar archive"],
+  ["last-round", "runs/release", "ends for good"],
   ["script", "flows/best-of-n", "rehearsal"],
   ["editor", "editor?flow=feature", "No problem was found."],
   ["lessons", "lessons", "regen.sh"],
@@ -37,16 +39,20 @@ const LOOKS = /** @type {const} */ ([
   ["narrow", "light", 390],
 ]);
 const OVERFLOW = `[...document.querySelectorAll("html, #page, .pane")].some((box) => box.scrollWidth > box.clientWidth)`;
+const LONG_LABEL = `[...document.querySelectorAll(".node > svg text")]
+  .some((text) => text.getComputedTextLength() > text.parentElement.width.baseVal.value)`;
 
 await browse(async (page) => {
   /** @type {string[]} */
   const faults = [];
   const inspect = async (/** @type {string} */ name) => {
+    await page.locator("button[aria-disabled]").first().waitFor({ state: "detached" });
     await page.evaluate(axe.source);
     for (const [look, colorScheme, width] of LOOKS) {
       await page.emulateMedia({ colorScheme, reducedMotion: "reduce" });
       await page.setViewportSize({ width, height: 800 });
       if (await page.evaluate(OVERFLOW)) faults.push(`${name}, ${look}: it is wider than its window`);
+      if (await page.evaluate(LONG_LABEL)) faults.push(`${name}, ${look}: a node's name is wider than its box`);
       /** @type {axe.AxeResults} */
       const { violations } = await page.evaluate("axe.run({ preload: false, resultTypes: ['violations'] })");
       faults.push(...violations.map(({ id, nodes }) => `${name}, ${look}: ${id} at ${nodes[0].html.slice(0, 160)}`));

@@ -11,10 +11,11 @@ use serde::{Deserialize, Serialize};
 use utoipa::{IntoParams, ToSchema};
 
 use super::attachment;
-use super::control::{RunSettings, as_typed, current_overview, resume_after_answer};
+use super::control::{RunSettings, current_overview, resume_after_answer};
+use super::questions::as_typed;
 use crate::serve::error::{ApiError, Result};
 use crate::serve::run_view::RunOverview;
-use crate::serve::state::{AppState, SharedState};
+use crate::serve::state::{AppState, SharedState, expand_home};
 
 #[derive(Deserialize, IntoParams)]
 pub struct ItemAddress {
@@ -96,8 +97,8 @@ pub async fn start(
     if source.trim().is_empty() || (items.is_some() && kind != SourceKind::Backlog) {
         return Err(ApiError::bad_request("give a `source`, and `items` only for a list"));
     }
-    let folder = app.workspace.join(workspace.unwrap_or_default());
-    let path = folder.join(source.trim());
+    let folder = app.folder(workspace.as_deref());
+    let path = folder.join(expand_home(&source));
     let (jobs, item_cost) = (jobs.map(|jobs| jobs.to_string()), item_cost.map(|cost| cost.to_string()));
     let path_text = path.display().to_string();
     let named = [
@@ -106,7 +107,7 @@ pub async fn start(
         ("--issues", (kind == SourceKind::Issues).then_some(source)),
         ("--id", id),
         ("--jobs", jobs),
-        ("--flow", flow),
+        ("--flow", flow.map(|flow| expand_home(&flow).display().to_string())),
         ("--into", into),
         ("--item-cost", item_cost),
         ("--setup", setup),

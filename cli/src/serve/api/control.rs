@@ -1,27 +1,25 @@
-//! The routes that start, steer, answer, stop and resume runs. Each does what the command of the same name
-//! does.
+//! The routes that start, stop and resume runs. Each does what the command of the same name does.
 
 use std::time::{Duration, Instant};
 
 use axum::Json;
 use axum::extract::{Path, State};
 use axum::http::StatusCode;
-use bogie_harness::{Delivery, Error, Flows};
+use bogie_harness::{Error, Flows};
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 use utoipa::{IntoParams, ToSchema};
 
 use crate::serve::error::{ApiError, Result};
 use crate::serve::run_view::RunOverview;
-use crate::serve::state::{AppState, SharedState};
+use crate::serve::state::{AppState, SharedState, expand_home};
 
-const GATE_CHOICES: [&str; 3] = ["accept", "reject", "revise"];
 const RELEASE_TIMEOUT: Duration = Duration::from_secs(30);
 
 #[derive(Deserialize, IntoParams)]
 pub struct RunId {
     /// The run's id.
-    id: String,
+    pub id: String,
 }
 
 /// Give `task` for one agent, or `flow` with its `input` or `args`.
@@ -63,35 +61,12 @@ pub struct RunSettings {
     timeout: Option<String>,
 }
 
-#[derive(Deserialize, ToSchema)]
-#[serde(deny_unknown_fields)]
-pub struct TellRequest {
-    message: String,
-    /// Whether the message waits until the agent has answered, instead of steering its next turn.
-    #[serde(default)]
-    after: bool,
-}
-
 #[derive(Default, Deserialize, ToSchema)]
 #[serde(default, deny_unknown_fields)]
 pub struct ResumeRequest {
     /// What to tell the agent first.
     message: String,
     settings: RunSettings,
-}
-
-#[derive(Deserialize, ToSchema)]
-#[serde(deny_unknown_fields)]
-pub struct AnswerRequest {
-    /// The `key` of the question to answer. If that is not the oldest open question, nothing is recorded.
-    key: Option<String>,
-    /// One of the question's options, or at a gate `accept`, `reject` or `revise`.
-    choice: Option<String>,
-    /// The answer itself, or the comments that go with `revise`, `reject` or `no`.
-    #[serde(default)]
-    text: String,
-    /// Whether the run goes on once it has no open question. It does by default.
-    resume: Option<bool>,
 }
 
 impl RunSettings {
@@ -111,24 +86,13 @@ impl RunSettings {
     }
 }
 
-/// Returns a `choice` and its `text` as they would be typed after `bogie answer ID`.
-pub(super) fn as_typed(choice: Option<&str>, text: &str) -> Result<String> {
-    match (choice, text.trim()) {
-        (None, words) | (Some(words), "") => Ok(words.into()),
-        (Some(choice @ ("revise" | "reject" | "no")), comments) => Ok(format!("{choice}: {comments}")),
-        (Some(choice), _) => Err(ApiError::bad_request(format!(
-            "`{choice}` takes no comments, and nobody would read them; clear them or choose another answer"
-        ))),
-    }
-}
-
 pub(super) fn current_overview(app: &AppState, id: &str) -> Result<RunOverview> {
     app.with_run(id, |view| Ok(view.run()?.clone()))
 }
 
 /// Waits until the process of the ended run `id` has released it, and returns the run. A run that is still
 /// running is a conflict.
-fn wait_until_released(app: &AppState, id: &str) -> Result<RunOverview> {
+pub(super) fn wait_until_released(app: &AppState, id: &str) -> Result<RunOverview> {
     let history = app.controllable_run(id)?;
     let began = Instant::now();
     loop {
@@ -148,12 +112,12 @@ fn wait_until_released(app: &AppState, id: &str) -> Result<RunOverview> {
 /// True if `flow` parses its own arguments. False if it cannot be opened: starting the run then reports why.
 fn parses_own_args(app: &AppState, flow: &str, workspace: Option<String>) -> bool {
     let mut launch = app.launch();
-    launch.workspace = launch.workspace.map(|served| served.join(workspace.unwrap_or_default()));
+    launch.workspace = Some(app.folder(workspace.as_deref()));
     let opened = |flows: Flows| tokio::runtime::Handle::current().block_on(flows.open(flow));
     Flows::new(&app.home, &launch).and_then(opened).is_ok_and(|flow| flow.prepares())
 }
 
-fn refusal_as_conflict(error: Error) -> ApiError {
+pub(super) fn refusal_as_conflict(error: Error) -> ApiError {
     if error.is_refusal() { ApiError::conflict(error) } else { error.into() }
 }
 
@@ -174,6 +138,7 @@ pub async fn start(
     Json(start): Json<StartRequest>,
 ) -> Result<(StatusCode, Json<RunOverview>)> {
     let StartRequest { task, flow, input, mut args, id, workspace, worktree, settings } = start;
+    let flow = flow.map(|flow| expand_home(&flow).display().to_string());
     if let Some(id) = id.as_ref().filter(|id| app.controllable_run(id).is_ok()) {
         return Err(ApiError::conflict(format!("there is already a run `{id}`; choose another id")));
     }
@@ -190,7 +155,7 @@ pub async fn start(
         flags.push(format!("--id={id}"));
     }
     if let Some(folder) = workspace {
-        flags.push(format!("-C={folder}"));
+        flags.push(format!("-C={}", expand_home(&folder).display()));
     }
     if worktree {
         flags.push("--worktree".into());
@@ -213,26 +178,9 @@ pub async fn start(
     Ok((StatusCode::CREATED, Json(app.blocking(move |app| current_overview(app, &id)).await?)))
 }
 
-/// Send a message to a running agent
-#[utoipa::path(post, path = "/api/runs/{id}/tell", params(RunId), request_body = TellRequest,
-    responses((status = OK, body = RunOverview), (status = "4XX", body = ApiError)))]
-pub async fn tell(
-    State(app): State<SharedState>,
-    Path(RunId { id }): Path<RunId>,
-    Json(TellRequest { message, after }): Json<TellRequest>,
-) -> Result<Json<RunOverview>> {
-    if message.trim().is_empty() {
-        return Err(ApiError::bad_request("the message is empty"));
-    }
-    app.blocking(move |app| {
-        let delivery = if after { Delivery::AfterAnswer } else { Delivery::NextTurn };
-        app.controllable_run(&id)?.tell(&message, delivery).map_err(refusal_as_conflict)?;
-        current_overview(app, &id).map(Json)
-    })
-    .await
-}
-
 /// Cancel a run, and wait until it has ended
+///
+/// A run that waits for an answer is abandoned.
 #[utoipa::path(post, path = "/api/runs/{id}/stop", params(RunId),
     responses((status = OK, body = RunOverview), (status = "4XX", body = ApiError)))]
 pub async fn stop(
@@ -256,42 +204,6 @@ pub async fn resume(
 ) -> Result<Json<RunOverview>> {
     let id = app.blocking(move |app| wait_until_released(app, &id).map(|_| id)).await?;
     resume_run(&app, id, resume.unwrap_or_default().0).await.map(Json)
-}
-
-/// Answer a run's oldest open question
-#[utoipa::path(post, path = "/api/runs/{id}/answer", params(RunId), request_body = AnswerRequest,
-    responses((status = OK, body = RunOverview), (status = "4XX", body = ApiError)))]
-pub async fn answer(
-    State(app): State<SharedState>,
-    Path(RunId { id }): Path<RunId>,
-    Json(answer): Json<AnswerRequest>,
-) -> Result<Json<RunOverview>> {
-    let words = as_typed(answer.choice.as_deref(), &answer.text)?;
-    let resumes = answer.resume != Some(false);
-    let record = move |app: &AppState| {
-        let _write_guard = app.lock_writes();
-        let run = wait_until_released(app, &id)?;
-        match (run.open_questions.first(), answer.key) {
-            (None, _) => return Err(ApiError::conflict(format!("the run `{id}` has no open question"))),
-            (Some(oldest), Some(meant)) if oldest.key != meant => {
-                return Err(ApiError::conflict(
-                    "that question has been answered, or an older one comes first",
-                ));
-            }
-            (Some(oldest), _)
-                if oldest.gate && answer.choice.is_some_and(|choice| !GATE_CHOICES.contains(&&*choice)) =>
-            {
-                return Err(ApiError::bad_request("at a gate, `choice` is accept, reject or revise"));
-            }
-            _ => app.controllable_run(&id)?.answer(&words)?,
-        };
-        current_overview(app, &id).map(|run| (id, run))
-    };
-    let (id, run) = app.blocking(record).await?;
-    if run.is_waiting() || !resumes {
-        return Ok(Json(run));
-    }
-    resume_after_answer(&app, id).await.map(Json)
 }
 
 pub(super) async fn resume_after_answer(app: &SharedState, id: String) -> Result<RunOverview> {

@@ -4,21 +4,33 @@
 use std::convert::Infallible;
 use std::time::Duration;
 
-use axum::extract::{Path, State};
+use axum::extract::{Path, Query, State};
 use axum::http::HeaderMap;
 use axum::response::sse::{Event, KeepAlive, Sse};
 use axum::response::{IntoResponse, Response};
+use bogie_harness::{PartialReply, ReplyWatcher};
 use futures_util::{StreamExt, stream};
+use serde::Deserialize;
 use serde_json::json;
+use utoipa::IntoParams;
 
 use super::runs::RunAddress;
+use crate::serve::components::markdown;
 use crate::serve::error::{ApiError, Result};
 use crate::serve::run_index::RunEntry;
 use crate::serve::run_view::JournalStamp;
 use crate::serve::state::{AppState, SharedState};
 
 const POLL: Duration = Duration::from_millis(200);
+const REPLY_POLL: Duration = Duration::from_millis(40);
 const RECORDS_AT_ONCE: usize = 256;
+
+#[derive(Deserialize, IntoParams)]
+#[into_params(parameter_in = Query)]
+pub struct ReplyQuery {
+    /// A run's id, or `ID/AGENT`, whose replies are to be sent as they arrive.
+    reply: Option<String>,
+}
 
 fn last_event_id(headers: &HeaderMap) -> Result<u64> {
     let parse = |value: &axum::http::HeaderValue| value.to_str().ok()?.trim().parse().ok();
@@ -26,15 +38,19 @@ fn last_event_id(headers: &HeaderMap) -> Result<u64> {
     id.ok_or_else(|| ApiError::bad_request("Last-Event-ID must be the `id` of an event of this stream"))
 }
 
-/// Streams the batches that repeated calls of `next` return. If a call fails, the stream ends with an event
-/// `failure`.
-fn follow(app: SharedState, next: impl FnMut(&AppState) -> Result<Vec<Event>> + Send + 'static) -> Response {
-    let batches = stream::unfold(Some((app, next)), async |state| {
+/// Streams the batches that repeated calls of `next` return, and waits for `pause` after an empty one. If a call
+/// fails, the stream ends with an event `failure`.
+fn follow(
+    app: SharedState,
+    pause: Duration,
+    next: impl FnMut(&AppState) -> Result<Vec<Event>> + Send + 'static,
+) -> Response {
+    let batches = stream::unfold(Some((app, next)), move |state| async move {
         let (app, mut next) = state?;
         match app.blocking(move |app| next(app).map(|events| (events, next))).await {
             Ok((events, next)) => {
                 if events.is_empty() {
-                    tokio::time::sleep(POLL).await;
+                    tokio::time::sleep(pause).await;
                 }
                 Some((events, Some((app, next))))
             }
@@ -51,13 +67,25 @@ fn follow(app: SharedState, next: impl FnMut(&AppState) -> Result<Vec<Event>> + 
 /// Follow every run
 ///
 /// An event for each run, and another whenever it changes: its `id`, its `status`, which may also be `unreadable`
-/// or `removed`, and how many `questions` are open.
+/// or `removed`, and its `open_question_count`.
+///
+/// With `reply`, events named `reply` also come while that agent's model is answering. Each has all the `text` so far,
+/// the same as `html`, and in `requested` the time of the journal's record of the request.
 #[utoipa::path(get, path = "/api/events", operation_id = "follow_runs",
-    params(("Last-Event-ID" = Option<u64>, Header, description = "Send only the runs that changed after this event.")),
+    params(ReplyQuery,
+        ("Last-Event-ID" = Option<u64>, Header, description = "Send only the runs that changed after this event.")),
     responses((status = OK, body = String, content_type = "text/event-stream"), (status = "4XX", body = ApiError)))]
-pub async fn of_all(State(app): State<SharedState>, headers: HeaderMap) -> Result<Response> {
+pub async fn of_all(
+    State(app): State<SharedState>,
+    Query(ReplyQuery { reply }): Query<ReplyQuery>,
+    headers: HeaderMap,
+) -> Result<Response> {
     let mut seen = last_event_id(&headers)?;
-    Ok(follow(app, move |app| {
+    let mut replies =
+        app.blocking(|app| reply.map(|address| ReplyEvents::new(app, &address)).transpose()).await?;
+    let pause = if replies.is_some() { REPLY_POLL } else { POLL };
+    Ok(follow(app, pause, move |app| {
+        let words = replies.as_mut().and_then(ReplyEvents::next);
         let mut run_index = app.run_index();
         let changes = run_index.since(seen, POLL);
         seen = changes.last().map_or(seen, |(revision, ..)| *revision);
@@ -72,8 +100,30 @@ pub async fn of_all(State(app): State<SharedState>, headers: HeaderMap) -> Resul
             let data = json!({"id": id, "status": status, "open_question_count": questions});
             Event::default().id(revision.to_string()).data(data.to_string())
         };
-        Ok(changes.into_iter().map(event).collect())
+        Ok(changes.into_iter().map(event).chain(words).collect())
     }))
+}
+
+/// Makes an event whenever the reply that one agent is getting has grown.
+struct ReplyEvents {
+    watcher: ReplyWatcher,
+    last_sent: Option<PartialReply>,
+}
+
+impl ReplyEvents {
+    fn new(app: &AppState, address: &str) -> Result<Self> {
+        let watcher = app.with_run(address, |view| Ok(view.history().watch_replies()?))?;
+        Ok(Self { watcher, last_sent: None })
+    }
+
+    fn next(&mut self) -> Option<Event> {
+        let is_new = |reply: &PartialReply| !reply.text.is_empty() && self.last_sent.as_ref() != Some(reply);
+        let reply = self.watcher.read().filter(is_new)?;
+        let html = markdown(&reply.text).into_string();
+        let data = json!({"requested": reply.requested, "text": reply.text, "html": html});
+        self.last_sent = Some(reply);
+        Some(Event::default().event("reply").data(data.to_string()))
+    }
 }
 
 /// Follow one run
@@ -94,7 +144,7 @@ pub async fn of_run(
     let unknown = |error| ApiError::bad_request(format!("Last-Event-ID: {error}"));
     let mut cursor = history.cursor(offset).map_err(unknown)?;
     let stamp = JournalStamp::of(&history);
-    Ok(follow(app, move |_| {
+    Ok(follow(app, POLL, move |_| {
         if !JournalStamp::of(&history).zip(stamp).is_some_and(|(now, before)| now.continues(before)) {
             return Err(ApiError::not_found(format!("the run `{}` was removed", history.id())));
         }

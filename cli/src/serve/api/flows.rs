@@ -10,6 +10,7 @@ use utoipa::{IntoParams, ToSchema};
 use super::attachment;
 use crate::serve::catalogue::{FlowCatalogue, FlowInfo, FlowSource};
 use crate::serve::error::{ApiError, Result};
+use crate::serve::run_view::now;
 use crate::serve::state::SharedState;
 
 #[derive(Deserialize, IntoParams)]
@@ -52,6 +53,32 @@ pub async fn export(
 ) -> Result<Response> {
     let flow = app.blocking(move |app| FlowCatalogue::new(app)?.get(&name)).await?;
     Ok(attachment(&flow.file, "text/plain; charset=utf-8", flow.source))
+}
+
+/// Export a flow with the files that it needs, as a tar archive
+///
+/// Those are the files that a script imports, and the flows that a graph calls by path or finds beside itself.
+#[utoipa::path(get, path = "/api/flows/{name}/archive", operation_id = "export_flow_archive", params(FlowName),
+    responses((status = OK, body = String, content_type = "application/x-tar"), (status = "4XX", body = ApiError)))]
+pub async fn archive(
+    State(app): State<SharedState>,
+    Path(FlowName { name }): Path<FlowName>,
+) -> Result<Response> {
+    app.blocking(move |app| {
+        let catalogue = FlowCatalogue::new(app)?;
+        let flow = catalogue.get(&name)?;
+        let mut archive = tar::Builder::new(Vec::new());
+        for (path, text) in catalogue.files(&flow)? {
+            let mut header = tar::Header::new_gnu();
+            header.set_size(text.len() as u64);
+            header.set_mode(0o644);
+            header.set_mtime(now() / 1000);
+            archive.append_data(&mut header, path, text.as_bytes()).map_err(ApiError::internal)?;
+        }
+        let bytes = archive.into_inner().map_err(ApiError::internal)?;
+        Ok(attachment(&format!("{}.tar", flow.name), "application/x-tar", bytes))
+    })
+    .await
 }
 
 /// Import a flow into the repository's `.bogie/flows`

@@ -61,7 +61,7 @@ pub fn lessons(app: &AppState, LessonSearch { search }: &LessonSearch) -> Result
     let (mut store, scope) = bogie_harness::lessons(&app.home, &app.launch(), Access::Read)?;
     let found = match search.trim() {
         "" => store.list(Some(&scope)).map(|all| all.into_iter().rev().collect()),
-        words => store.search(&scope, words),
+        words => store.search_all(&scope, words),
     };
     Ok(found.map_err(ApiError::internal)?.into_iter().map(Into::into).collect())
 }

@@ -6,6 +6,8 @@ mod control;
 mod events;
 mod flows;
 mod lessons;
+mod messages;
+mod questions;
 mod runs;
 
 use axum::http::header::{CONTENT_DISPOSITION, CONTENT_TYPE};
@@ -41,10 +43,13 @@ pub fn routes() -> Router<SharedState> {
         .routes(routes!(runs::decisions))
         .routes(routes!(runs::diff))
         .routes(routes!(runs::page))
-        .routes(routes!(control::tell))
+        .routes(routes!(messages::tell))
+        .routes(routes!(messages::list))
+        .routes(routes!(messages::withdraw))
         .routes(routes!(control::stop))
         .routes(routes!(control::resume))
-        .routes(routes!(control::answer))
+        .routes(routes!(questions::answer))
+        .routes(routes!(questions::abandon))
         .routes(routes!(backlogs::start))
         .routes(routes!(backlogs::answer))
         .routes(routes!(backlogs::retry))
@@ -54,6 +59,7 @@ pub fn routes() -> Router<SharedState> {
         .routes(routes!(flows::list, flows::import))
         .routes(routes!(flows::one, flows::edit))
         .routes(routes!(flows::export))
+        .routes(routes!(flows::archive))
         .routes(routes!(flows::check))
         .routes(routes!(lessons::list, lessons::add))
         .routes(routes!(lessons::forget))

@@ -11,7 +11,7 @@ use super::attachment;
 use crate::serve::error::{ApiError, Result};
 use crate::serve::export;
 use crate::serve::run_view::{
-    DecisionReport, DiagnosticsNote, RunOverview, RunView, Step, TranscriptEntry, UsagePoint,
+    DecisionReport, DiagnosticsNote, RunOverview, RunView, Step, TranscriptEntry, UsagePoint, search_phrase,
 };
 use crate::serve::state::{AppState, SharedState};
 
@@ -42,7 +42,7 @@ impl RunFilter {
                 bogie_rail::suggest(&self.status, known)
             )));
         }
-        let words = self.search.trim().to_lowercase();
+        let words = search_phrase(&self.search);
         Ok(move |RunOverview { summary, attention, .. }: &RunOverview| {
             let [workspace, origin] =
                 [&summary.workspace, &summary.origin].map(|path| path.to_string_lossy().into());

@@ -1,5 +1,6 @@
 // The flow editor: checks the text as it is typed, and reads a file into it.
 
+import { discardDraft, hasDraft, saveDraft } from "./drafts.js";
 import { morph } from "./morph.js";
 import { cause, drawing, request } from "./server.js";
 
@@ -11,10 +12,10 @@ let checks = 0;
 function parts() {
   const [file, source, preview] = ["file", "source", "preview"].map((id) => document.getElementById(id));
   const isOpen = file instanceof HTMLInputElement && source instanceof HTMLTextAreaElement && preview;
-  return isOpen ? { file, source, preview } : undefined;
+  return isOpen && source.form ? { file, source, preview, form: source.form } : undefined;
 }
 
-export function hasUnsavedText() {
+function hasUnsavedText() {
   const source = parts()?.source;
   return source?.value !== source?.defaultValue;
 }
@@ -28,6 +29,7 @@ function complain(why) {
 async function check() {
   const [editor, number] = [parts(), ++checks];
   if (!editor) return;
+  document.getElementById("discard")?.toggleAttribute("hidden", !hasDraft(editor.form));
   const text = { file: editor.file.value, source: editor.source.value };
   const fresh = await request("POST", "/pages/preview", text).then(drawing).catch(cause);
   if (number !== checks) return;
@@ -54,6 +56,7 @@ async function load(file) {
     return complain(`${file.name} is not UTF-8; save it as UTF-8.`);
   }
   editor.file.value = file.name;
+  saveDraft(editor.form);
   await check();
 }
 
@@ -67,4 +70,15 @@ document.addEventListener("input", ({ target }) => {
   }
 });
 
-addEventListener("beforeunload", (event) => hasUnsavedText() && event.preventDefault());
+document.addEventListener("click", ({ target }) => {
+  const editor = parts();
+  if (!editor || target !== document.getElementById("discard") || !confirm("Discard your changes?")) return;
+  discardDraft(editor.form);
+  location.reload();
+});
+
+// The page comes with the check of the stored text, which a draft has replaced.
+document.addEventListener("shown", () => {
+  const editor = parts();
+  if (editor && hasDraft(editor.form)) check();
+});

@@ -1,25 +1,30 @@
 // Sends a form to the API as JSON. A refusal is shown beside it, and what was typed stays.
 
+import { approvesUnseenText, maySend } from "./clicks.js";
+import { prepareToClear } from "./drafts.js";
+import { notify, notifyOfLostForm } from "./notices.js";
 import { query, refresh, toast } from "./page.js";
 import { cause, download, request } from "./server.js";
 
 /** @typedef {HTMLInputElement | HTMLTextAreaElement | HTMLSelectElement} Control */
 /** @typedef {{ [name: string]: unknown }} Fields */
 
-/** @type {WeakSet<HTMLFormElement>} */
-const sending = new WeakSet();
 let typing = 0;
+
+/** @param {Control} control */
+const labelOf = (control) => control.closest("label")?.querySelector("span")?.textContent ?? control.ariaLabel ?? control.name;
 
 /** @param {Control} control */
 function valueOf(control) {
   if (control instanceof HTMLInputElement && control.type === "checkbox") return control.checked;
   if (control.type === "number") return Number(control.value);
   if (control.dataset.as === "lines") return control.value.split("\n").filter((line) => line.trim());
+  if (control.dataset.as === "word") return [control.value];
   if (control.dataset.as !== "json") return control.value;
   try {
     return JSON.parse(control.value);
   } catch (error) {
-    throw new Error(`${control.name} is not JSON: ${cause(error)}`);
+    throw new Error(`${labelOf(control)}: ${cause(error)}`);
   }
 }
 
@@ -35,7 +40,12 @@ function bodyOf(form, submitter) {
   for (const control of [...controls].filter((control) => control.value.trim())) {
     const [outer, inner] = control.name.split(/\.(.*)/s);
     const value = valueOf(control);
-    body[outer] = inner === undefined ? value : { .../** @type {Fields} */ (body[outer]), [inner]: value };
+    const [earlier, more] = [body[outer], inner === undefined ? value : { [inner]: value }];
+    // Several controls may fill one list or one object.
+    if (earlier === undefined) body[outer] = more;
+    else if (Array.isArray(earlier)) body[outer] = earlier.concat(more);
+    else if (more?.constructor === Object) body[outer] = { ...earlier, ...more };
+    else throw new Error(`${labelOf(control)}: this is not a JSON object.`);
   }
   if (submitter instanceof HTMLButtonElement && submitter.name) body[submitter.name] = submitter.value;
   return body;
@@ -47,24 +57,48 @@ function bodyOf(form, submitter) {
  */
 async function send(form, submitter) {
   const { api = "", then, done, confirm: question } = form.dataset;
-  if (sending.has(form) || (question && !confirm(question))) return;
-  const [[method, path], refusal] = [api.split(" "), form.querySelector(".refusal")];
-  sending.add(form);
+  if (form.ariaBusy || !maySend(form)) return;
+  if (approvesUnseenText(submitter)) return refuse(form, "The end of this call is out of view. Scroll down to it first.");
+  if (question && !confirm(question)) return;
+  const [method, path] = api.split(" ");
+  const clearDraft = prepareToClear(form);
   form.ariaBusy = "true";
-  refusal?.replaceChildren();
+  form.querySelector(".refusal")?.replaceChildren();
   try {
     const result = await (await request(method, path, bodyOf(form, submitter))).json();
-    form.reset();
+    clearDraft();
     if (done) toast(done);
     if (then) location.hash = then.replace(/{(\w+)}/, (_, name) => encodeURIComponent(result[name]));
     else refresh();
   } catch (error) {
-    if (refusal?.isConnected) refusal.textContent = cause(error);
-    else toast(cause(error));
+    refuse(form, cause(error));
   }
-  sending.delete(form);
   form.ariaBusy = null;
 }
+
+/**
+ * Shows why `form` was not accepted: in the form if it has a place for that, and otherwise above the page.
+ * @param {HTMLFormElement} form
+ * @param {string} why
+ */
+function refuse(form, why) {
+  const refusal = form.querySelector(".refusal");
+  if (!refusal?.isConnected) return notifyOfLostForm(form, why);
+  refusal.textContent = why;
+  refusal.scrollIntoView({ block: "nearest" });
+}
+
+// The browser refuses to send a form with a wrong value, but says nothing if that value is folded away.
+document.addEventListener(
+  "invalid",
+  (event) => {
+    const control = /** @type {Control} */ (event.target);
+    control.closest("details")?.setAttribute("open", "");
+    const isFirst = control.form?.querySelector(":invalid") === control;
+    if (control.form && isFirst) refuse(control.form, `${labelOf(control)}: ${control.validationMessage}`);
+  },
+  { capture: true },
+);
 
 document.addEventListener("submit", (event) => {
   event.preventDefault();
@@ -72,13 +106,13 @@ document.addEventListener("submit", (event) => {
 });
 
 document.addEventListener("keydown", (event) => {
-  const { target, key, ctrlKey, metaKey, shiftKey, isComposing } = event;
+  const { target, key, ctrlKey, metaKey, shiftKey, isComposing, repeat } = event;
   if (!(target instanceof HTMLTextAreaElement) || key !== "Enter" || isComposing) return;
   // A key never picks one of several answers.
-  const hasOneButton = target.form?.querySelectorAll("button:not([data-download])").length === 1;
+  const hasOneButton = target.form?.querySelectorAll("button:not([type=button])").length === 1;
   if (hasOneButton && (ctrlKey || metaKey || (target.id === "message" && !shiftKey))) {
     event.preventDefault();
-    target.form?.requestSubmit();
+    if (!repeat) target.form?.requestSubmit();
   }
 });
 
@@ -90,5 +124,5 @@ document.addEventListener("input", ({ target }) => {
 
 document.addEventListener("click", ({ target }) => {
   const path = target instanceof HTMLElement && target.dataset.download;
-  if (path) download(path).catch((error) => toast(cause(error)));
+  if (path) download(path).catch((error) => notify(cause(error)));
 });

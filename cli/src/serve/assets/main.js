@@ -1,9 +1,11 @@
 // The frame around the pages: navigation, the count of open questions, and the state of the connection.
 
-import { hasUnsavedText } from "./editor.js";
+import { guardingClicks } from "./clicks.js";
+import "./editor.js";
 import "./forms.js";
 import "./keys.js";
-import { follows, refresh, show, tick } from "./page.js";
+import { follows, refresh, show, showReply, tick } from "./page.js";
+import { streamedAgent } from "./reply.js";
 import { follow } from "./server.js";
 
 const [badge, trouble] = ["waiting", "trouble"].map((id) => /** @type {HTMLElement} */ (document.getElementById(id)));
@@ -28,16 +30,13 @@ function navigate() {
   return show();
 }
 
-addEventListener("hashchange", ({ oldURL }) => {
-  if (hasUnsavedText() && !confirm("Leave without saving?")) history.pushState(null, "", oldURL);
-  else navigate();
-});
+addEventListener("hashchange", navigate);
 document.addEventListener("shown", label);
 setInterval(tick, 2000);
 
 // The first page comes first: listing every run may take longer than drawing one.
 await navigate();
-follow(
+const streamReplies = follow(
   ({ id, open_question_count }) => {
     const before = waiting.size;
     if (open_question_count) waiting.add(id);
@@ -45,8 +44,12 @@ follow(
     if (waiting.size !== before) label();
     if (follows(id)) refresh();
   },
-  (isConnected) => {
-    trouble.hidden = isConnected;
-    trouble.textContent = "Not live. If `bogie serve` was started again, open the address that it printed.";
-  },
+  showReply,
+  (isConnected) =>
+    guardingClicks(() => {
+      trouble.hidden = isConnected;
+      trouble.textContent = "Not live. If `bogie serve` was started again, open the address that it printed.";
+    }),
 );
+streamReplies(streamedAgent());
+document.addEventListener("shown", () => streamReplies(streamedAgent()));

@@ -1,6 +1,10 @@
 // Shows the page that the address names, and keeps it fresh.
 
+import { guardingClicks } from "./clicks.js";
+import { restoreDrafts } from "./drafts.js";
 import { morph } from "./morph.js";
+import { notifyOfLostForm } from "./notices.js";
+import { drawReply } from "./reply.js";
 import { cause, drawing, request } from "./server.js";
 
 const frame = /** @type {HTMLElement} */ (document.getElementById("page"));
@@ -13,6 +17,7 @@ let requests = 0;
 let refreshing = false;
 let stale = false;
 let toasts = 0;
+let awaitedReply = 0;
 
 const route = () => location.hash.slice(1).replace(/^\/?$/, "/runs");
 /** @param {string} route */
@@ -21,7 +26,10 @@ const pathOf = (route) => route.split("?")[0];
 /** Loads the page at the address. */
 export async function show() {
   const [wanted, number] = [route(), ++requests];
-  const { pathname, search } = new URL(`/pages${wanted}`, location.origin);
+  const url = new URL(`/pages${wanted}`, location.origin);
+  const kept = wanted === shown && keptEntry();
+  if (kept) url.searchParams.set("keep", kept);
+  const { pathname, search } = url;
   // A link with `..` could lead to what an agent wrote, which is not escaped.
   const fresh = pathname.startsWith("/pages/")
     ? await request("GET", pathname + search).then(drawing).catch(cause)
@@ -29,15 +37,42 @@ export async function show() {
   if (number !== requests) return;
   const [isSamePage, isSameView] = [pathOf(wanted) === pathOf(shown) && pathOf(wanted) !== "/editor", wanted === shown];
   if (typeof fresh === "string") return isSameView ? undefined : refuse(fresh);
+  // The reader has scrolled up while the page loaded, and the page may have moved on past their place.
+  if (isSameView && !kept && keptEntry() && keptEntry() !== firstEntry(fresh)) return void refresh();
   shown = wanted;
   fresh.querySelectorAll("time").forEach(relate);
   const wasAtEnd = isAtEnd();
-  if (isSamePage) morph(frame, fresh);
-  else if (!isSameView) frame.replaceChildren(fresh);
-  if (!isSameView) arrive(isSamePage);
-  else if (wasAtEnd) toEnd();
+  const forms = [...document.forms];
+  guardingClicks(() => {
+    if (isSamePage) morph(frame, fresh);
+    else if (!isSameView) frame.replaceChildren(fresh);
+    restoreDrafts();
+    drawReply();
+    if (!isSameView) arrive(isSamePage);
+    else if (wasAtEnd) toEnd();
+  });
+  // A form that is being sent reports its own outcome.
+  const lost = forms.filter((form) => isSameView && !form.isConnected && !form.ariaBusy);
+  for (const form of lost) notifyOfLostForm(form);
   document.dispatchEvent(new Event("shown"));
 }
+
+/** @param {import("./server.js").Reply} reply */
+export function showReply(reply) {
+  const wasAtEnd = isAtEnd();
+  guardingClicks(() => {
+    // A reply may begin before the page has heard of its request.
+    if (!drawReply(reply) && awaitedReply !== reply.requested) refresh();
+    if (wasAtEnd) toEnd();
+  });
+  awaitedReply = reply.requested;
+}
+
+/** @param {ParentNode} page */
+const firstEntry = (page) => page.querySelector("[data-first]")?.getAttribute("data-first");
+
+/** The first entry of a live transcript, which must stay on the page unless the reader is following its end. */
+const keptEntry = () => (isAtEnd() && frame.querySelector("[data-latest]") ? undefined : firstEntry(frame));
 
 /** Loads the page again, soon. However often it is called, one request at a time is under way. */
 export async function refresh() {
@@ -118,13 +153,16 @@ function scroller() {
   return pane && getComputedStyle(pane).overflowY === "auto" ? pane : frame;
 }
 
-function isAtEnd() {
-  const { scrollHeight, scrollTop, clientHeight } = scroller();
-  return scrollHeight - scrollTop - clientHeight < 40;
+/** How far down the transcript's end is in view. In a narrow window, the run's figures come after that. */
+function end() {
+  const figures = scroller() === frame ? (frame.querySelector(".run > aside")?.clientHeight ?? 0) : 0;
+  return scroller().scrollHeight - scroller().clientHeight - figures;
 }
 
+const isAtEnd = () => Math.abs(Math.max(end(), 0) - scroller().scrollTop) < 40;
+
 function toEnd() {
-  if (frame.querySelector("[data-latest]")) scroller().scrollTop = scroller().scrollHeight;
+  if (frame.querySelector("[data-latest]")) scroller().scrollTop = end();
 }
 
 /** @param {boolean} isSamePage */

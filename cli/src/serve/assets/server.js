@@ -1,6 +1,7 @@
 // Speaks to the server, with the token that came in the page's address.
 
 /** @typedef {{ id: string, status: string, open_question_count: number }} Change */
+/** @typedef {{ agent: string, requested: number, html: string }} Reply */
 
 const address = new URL(location.href);
 const given = address.searchParams.get("token");
@@ -32,14 +33,12 @@ export async function request(method, path, body) {
 
 /**
  * HTML that the server has drawn, with all its text escaped.
- * @param {Response} response
- * @returns {Promise<DocumentFragment>}
+ * @param {string} html
  */
-export async function drawing(response) {
-  const template = document.createElement("template");
-  template.innerHTML = await response.text();
-  return template.content;
-}
+export const fragment = (html) => Object.assign(document.createElement("template"), { innerHTML: html }).content;
+
+/** @param {Response} response */
+export const drawing = async (response) => fragment(await response.text());
 
 /** @param {string} path */
 export async function download(path) {
@@ -53,25 +52,35 @@ export async function download(path) {
 
 /**
  * Hears of each run and each change to one, while the page can be seen: a browser has only six connections for all
- * of its tabs.
+ * of its tabs. The same connection brings the replies of one agent. Returns the function that says which.
  * @param {(change: Change) => void} changed
+ * @param {(reply: Reply) => void} replied
  * @param {(isConnected: boolean) => void} connected
+ * @returns {(agent: string) => void}
  */
-export function follow(changed, connected) {
+export function follow(changed, replied, connected) {
   /** @type {EventSource | undefined} */
   let source;
+  /** @type {string | undefined} */
+  let agent;
   const listen = () => {
     source?.close();
     if (document.hidden) return;
-    source = new EventSource(`/api/events?token=${encodeURIComponent(token())}`);
+    const reply = agent ? `&reply=${encodeURIComponent(agent)}` : "";
+    source = new EventSource(`/api/events?token=${encodeURIComponent(token())}${reply}`);
     source.onmessage = (event) => changed(JSON.parse(event.data));
+    source.addEventListener("reply", (event) => replied({ ...JSON.parse(event.data), agent }));
     source.onopen = () => connected(true);
     source.onerror = () => connected(false);
   };
   document.addEventListener("visibilitychange", listen);
   // Another tab has been given the token of a server that was started again.
-  addEventListener("storage", listen);
-  listen();
+  addEventListener("storage", ({ key }) => key === "token" && listen());
+  return (wanted) => {
+    if (wanted === agent) return;
+    agent = wanted;
+    listen();
+  };
 }
 
 /** @param {unknown} error */

@@ -14,11 +14,13 @@ const TESTS_SHOWN: usize = 50;
 const LOG_BYTES: u64 = 40 << 10;
 
 pub fn grade(attempt: &Attempt) -> Markup {
-    let Attempt { result, reward, reason, failing_tests, flags, .. } = attempt;
+    let Attempt { reward, reason, failing_tests, flags, .. } = attempt;
+    let standing = crate::serve::benchmarks::status(attempt);
     html! {
         section.grade {
             p {
-                (status(result.name()))
+                (status(standing))
+                @if standing == "running" { span.faint { " The attempt is graded once its agent has ended." } }
                 @if let Some(reward) = reward { " Reward: " (format!("{:.3}", reward).trim_end_matches('0').trim_end_matches('.')) }
             }
             @for flag in flags { p { (status("flagged")) " " (line(flag, 600)) } }

@@ -4,6 +4,7 @@ use std::collections::BTreeSet;
 
 use bogie_swarm_flow::NodeOutline;
 use maud::{Markup, html};
+use unicode_width::UnicodeWidthChar;
 
 use super::text::line;
 
@@ -16,7 +17,7 @@ const PADDING: f64 = 14.0;
 /// The space above a loop's nodes, for its name.
 const HEADER: f64 = 48.0;
 /// The width reserved beside the nodes for the edge from a gate back to the node that it revises.
-const DETOUR: f64 = 84.0;
+const DETOUR: f64 = 96.0;
 
 #[derive(Clone, Copy, Default)]
 struct Size {
@@ -194,17 +195,42 @@ fn node_box(node: &NodeOutline, cell: &GraphCell) -> Markup {
     };
     let remark =
         [kind].into_iter().chain(node.remarks.iter().map(String::as_str)).collect::<Vec<_>>().join(" · ");
+    let room = cell.size.width - 24.0;
     html! {
         g.node data-kind=(kind) transform=(format!("translate({} {})", cell.x - cell.size.width / 2.0, cell.y)) {
             title { (line(&node.name, 200)) "\n" (line(&remark, 400)) }
             rect width=(cell.size.width) height=(cell.size.height) rx="7" {}
-            text x="12" y="20" { (line(&node.name, 21)) }
-            text.remark x="12" y="36" { (line(&remark, 28)) }
+            // The inner `svg` clips the text, in case the reader's font is wider than `fitted` assumes.
+            svg x="12" width=(room + 6.0) height=(NODE.height) {
+                text y="20" { (fitted(&node.name, room / 13.0)) }
+                text.remark y="36" { (fitted(&remark, room / 10.0)) }
+            }
             @if let Some(inner) = &cell.inner {
                 g transform=(format!("translate({} {})", PADDING, HEADER)) { (inner) }
             }
         }
     }
+}
+
+/// `text` on one line, cut to about `ems` times the size of a bold font.
+fn fitted(text: &str, ems: f64) -> String {
+    let width = |character: char| match character {
+        'i' | 'j' | 'l' | 'f' | 't' | 'r' | ' ' | '.' | ',' | '-' | '·' => 0.4,
+        'm' | 'w' | 'M' | 'W' => 1.0,
+        'A'..='Z' => 0.76,
+        _ if character.width() == Some(2) => 1.1,
+        _ => 0.65,
+    };
+    let whole = line(text, 200);
+    if whole.chars().map(width).sum::<f64>() <= ems {
+        return whole;
+    }
+    let mut used = 1.0;
+    let fits = |character: &char| {
+        used += width(*character);
+        used <= ems
+    };
+    whole.chars().take_while(fits).chain(['…']).collect()
 }
 
 #[cfg(test)]

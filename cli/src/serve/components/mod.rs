@@ -62,7 +62,17 @@ pub fn status(name: &str) -> Markup {
         "running" | "queued" => "live",
         "complete" | "passed" | "proven" | "allow" | "resolved" | "answered" | "accepted" => "good",
         "waiting" | "ask" | "parked" | "flagged" => "asks",
-        "failed" | "failing" | "rejected" | "deny" | "conflict" | "unresolved" | "machine_failure" => "bad",
+        "failed"
+        | "failing"
+        | "rejected"
+        | "deny"
+        | "conflict"
+        | "unresolved"
+        | "machine_failure"
+        | "empty_patch"
+        | "patch_did_not_apply"
+        | "tests_timed_out"
+        | "no_results" => "bad",
         "cancelled" | "suspended" | "not_run" | "ungraded" | "retired" | "pending" | "dropped" => "idle",
         _ => "short",
     };

@@ -14,7 +14,7 @@ pub fn role_or_flow(run: &Summary) -> String {
 }
 
 /// Draws why the run stopped short, or the evidence for its success.
-pub fn ending(run: &Summary) -> Markup {
+pub fn ending(view: &RunView, run: &Summary) -> Markup {
     let evidence = match run.evidence {
         Evidence::None if run.backlog.is_some() => "Every item is complete, some on the model’s word alone.",
         _ if run.backlog.is_some() => "Every item is complete.",
@@ -31,7 +31,10 @@ pub fn ending(run: &Summary) -> Markup {
             (RunStatus::Ended(Status::Complete), None) => p.ending { (evidence) },
             (RunStatus::Ended(Status::Complete), Some(reason)) => p.ending { "Complete, but " (clipped(reason)) "." },
             (RunStatus::Interrupted, _) => p.ending { "Its process died. Nothing that it had recorded is lost." },
-            (_, Some(reason)) => p.ending { (clipped(reason)) },
+            (_, Some(reason)) => p.ending.sentence[run.status == RunStatus::Ended(Status::Exhausted)] {
+                (clipped(reason))
+                @if let Some(limit) = view.reached_limit() { ". That limit is " b { (limit) } "." }
+            },
             _ => {}
         }
         @if let Some(pause) = &run.paused {

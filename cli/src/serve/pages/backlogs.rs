@@ -22,28 +22,30 @@ const FORMS: usize = 20;
 pub fn parked(run: &Summary) -> Markup {
     let parked = Vec::from_iter(run.items.iter().filter(|each| each.item.status == ItemStatus::Parked));
     html! {
-        @for each in parked.iter().take(FORMS) { (reply_form(&run.id, each, true)) }
+        @for each in parked.iter().take(FORMS) { (reply_form(run, each, true)) }
         @if parked.len() > FORMS { p.faint { (counted(parked.len() - FORMS, "more parked item")) " in the list." } }
     }
 }
 
 /// The element's id holds the revision, so that a click never answers a question that has taken another's place.
-fn reply_form(id: &str, each: &ItemSummary, has_title: bool) -> Markup {
+fn reply_form(run: &Summary, each: &ItemSummary, has_title: bool) -> Markup {
+    let id = &run.id;
     let ItemSummary { number, item, revision, .. } = each;
     let api = format!("/api/runs/{}/items/{number}", encoded(id));
     let question = item.question.as_ref().map(|open| Question::new(None, open.inquiry.clone(), 0));
     let revision_field = html! { input type="hidden" name="revision" value=(revision) data-as="json"; };
     html! {
         section.card.question.parked id={ (RenderTarget::anchor(id)) "-item-" (number) "-" (revision) } aria-label={ "Item " (number) } {
+            (questions::place(run))
             @if has_title { p { b { a href=(items::link(id, each)) { (number) ". " (line(&item.title, 200)) } } } }
             // Nothing is cut from what a person is to approve.
             .asking tabindex="0" role="group" aria-label="Why it is parked" { pre { (sanitize(item.reason.as_deref().unwrap_or_default())) } }
-            form data-api={ "POST " (api) "/answer" } {
+            form data-api={ "POST " (api) "/answer" } data-guarded {
                 (revision_field)
                 (questions::controls(&question.unwrap_or_default()))
                 (forms::refusal())
             }
-            form.again data-api={ "POST " (api) "/retry" } { (revision_field) button { "Retry" } (forms::refusal()) }
+            form.again data-api={ "POST " (api) "/retry" } data-guarded { (revision_field) button { "Retry" } (forms::refusal()) }
         }
     }
 }
@@ -78,7 +80,7 @@ pub fn tab(view: &RunView, run: &Summary, number: Option<usize>, from: usize) ->
         .backlog {
             p { a href=(link) { "All items" } " · " a href=(steps) { "Its steps" } }
             (items::details(each))
-            @if each.item.status == ItemStatus::Parked { (reply_form(&run.id, each, false)) }
+            @if each.item.status == ItemStatus::Parked { (reply_form(run, each, false)) }
             @if each.item.change.is_some() {
                 @match view.item_changes(each) {
                     Ok(changes) => div { (diff::changes(&changes, DIFF_LINES)) },
@@ -95,7 +97,7 @@ pub async fn new(State(app): State<SharedState>) -> PageResult {
         Ok(html! {
             .page.narrow {
                 .title { h1 { "New backlog" } }
-                p.faint { "Each item gets a fresh agent and a private workspace. A backlog that has a run already goes on where it stopped." }
+                p.faint { "Each item gets a fresh agent and a private workspace. If you have started this backlog before, its run goes on where it stopped." }
                 form.card data-api="POST /api/backlogs" data-then="#/runs/{id}" {
                     (forms::field("Source", html! {
                         select name="kind" {
@@ -105,12 +107,12 @@ pub async fn new(State(app): State<SharedState>) -> PageResult {
                         }
                     }))
                     (forms::field("Path or label", html! { input.code name="source" value="BACKLOG.md" required autofocus; }))
-                    (forms::field("Items, if that list is to be a new file", html! {
+                    (forms::field("Items, if the list does not exist yet", html! {
                         textarea.code name="items" rows="6" placeholder="- [ ] Add a --verbose flag\n  check: make test" {}
                     }))
                     (forms::check())
                     (forms::field("Folder", text("workspace", &app.workspace.to_string_lossy())))
-                    p.faint.small { "It needs a limit on dollars, tokens or time, here or in your configuration." }
+                    p.faint.small { "A backlog needs a limit on cost, tokens or time. Set one here, unless your configuration does." }
                     .fields { (forms::limits()) }
                     details.options {
                         summary { "Merge queue, model and more" }

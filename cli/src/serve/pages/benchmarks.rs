@@ -8,7 +8,7 @@ use serde::Deserialize;
 
 use super::paging::Paging;
 use super::{PageResult, render_page};
-use crate::serve::benchmarks::{Benchmark, LinkedAttempt, address};
+use crate::serve::benchmarks::{self, Benchmark, LinkedAttempt, address};
 use crate::serve::components::text::line;
 use crate::serve::components::{RenderTarget, empty, encoded, status};
 use crate::serve::state::SharedState;
@@ -29,11 +29,12 @@ pub async fn page(
     render_page(&app, move |app| {
         let link = |name: &str| format!("#/benchmarks?name={}", encoded(name));
         let chosen = name.as_deref().or(app.benchmarks.names().next());
+        let benchmark = chosen.map(|chosen| app.benchmarks.read(chosen)).transpose()?;
+        let is_running = benchmark.iter().flat_map(|read| &read.attempts).any(|linked| linked.running);
         Ok(html! {
-            .page {
+            .page data-ticks[is_running] {
                 .title { h1 { "Benchmarks" } }
-                @if let Some(chosen) = chosen {
-                    @let Benchmark { report, attempts } = app.benchmarks.read(chosen)?;
+                @if let Some((chosen, Benchmark { report, attempts })) = chosen.zip(benchmark) {
                     nav.chips aria-label="Benchmark" {
                         @for name in app.benchmarks.names() {
                             a href=(link(name)) aria-current=[(name == chosen).then_some("true")] {
@@ -85,7 +86,7 @@ fn instances(benchmark: &str, attempts: &[LinkedAttempt], from: usize, link: &st
                                     @let repeats = cells.get(&(*id, *arm)).into_iter().flatten();
                                     @for LinkedAttempt { attempt, .. } in repeats {
                                         a href=(RenderTarget::Dashboard.run(&address(benchmark, attempt))) data-row {
-                                            (status(if attempt.flags.is_empty() { attempt.result.name() } else { "flagged" }))
+                                            (status(if attempt.flags.is_empty() { benchmarks::status(attempt) } else { "flagged" }))
                                         }
                                     }
                                 }

@@ -26,6 +26,7 @@ pub async fn page(
     render_page(&app, move |app| {
         let catalogue = FlowCatalogue::new(app)?;
         let starter = || catalogue.check(&FlowSource { file: "mine.yaml".into(), source: STARTER.into() });
+        let draft = format!("editor-{}", flow.as_deref().unwrap_or_default());
         let stored = flow.map(|name| catalogue.get(&name)).transpose()?;
         let is_edit = stored.as_ref().is_some_and(|flow| !flow.built_in);
         let mut flow = stored.map_or_else(starter, Ok)?;
@@ -38,18 +39,19 @@ pub async fn page(
             format!("PUT /api/flows/{}", encoded(&flow.name))
         } else { "POST /api/flows".into() };
         Ok(html! {
-            form.page.editor data-api=(api) data-then="#/flows/{name}" {
+            form.page.editor data-api=(api) data-then="#/flows/{name}" data-draft=(draft) {
                 nav.trail aria-label="Breadcrumbs" { a href="#/flows" { "Flows" } span { "Editor" } }
                 .title {
                     @if is_edit {
                         h1 { (line(&flow.file, 100)) }
                         input #file type="hidden" value=(flow.file);
-                        input type="hidden" name="revision" value=(flow.revision);
+                        input type="hidden" name="revision" value=(flow.revision) data-basis;
                     } @else {
                         h1 { "New flow" }
                         input #file.code name="file" value=(flow.file) aria-label="File name" required;
                     }
                     .actions {
+                        button #discard type="button" hidden { "Discard changes" }
                         @if !is_edit {
                             label.button {
                                 "Import a file" input #upload.unseen type="file"

@@ -19,14 +19,14 @@ pub async fn list(State(app): State<SharedState>) -> PageResult {
         let mut groups = BTreeMap::<_, Vec<_>>::new();
         for flow in FlowCatalogue::new(app)?.all() {
             groups
-                .entry((flow.built_in, flow.group.clone().unwrap_or("Other".into())))
+                .entry((flow.built_in, flow.group.is_none(), flow.group.clone().unwrap_or("Other".into())))
                 .or_default()
                 .push(flow);
         }
         Ok(html! {
             .page {
                 .title { h1 { "Flows" } a.button.primary href="#/editor" { "Write or import" } }
-                @for ((_, group), flows) in &groups {
+                @for ((.., group), flows) in &groups {
                     h2.group { (line(group, 80)) }
                     ul.cards {
                         @for flow in flows {
@@ -54,19 +54,24 @@ pub async fn one(State(app): State<SharedState>, Path(name): Path<String>) -> Pa
         let catalogue = FlowCatalogue::new(app)?;
         let flow = catalogue.get(&name)?;
         let name = encoded(&name);
+        let files = Vec::from_iter(catalogue.files(&flow)?.into_iter().map(|(path, _)| path.display().to_string()));
+        let export = if files.len() > 1 { "archive" } else { "file" };
         Ok(html! {
             .page {
                 nav.trail aria-label="Breadcrumbs" { a href="#/flows" { "Flows" } span { (line(&flow.file, 100)) } }
                 .title {
                     h1 { (line(&flow.name, 100)) }
                     .actions {
-                        button data-download={ "/api/flows/" (name) "/file" } { "Export" }
+                        button data-download={ "/api/flows/" (name) "/" (export) } { "Export" }
                         a.button href={ "#/editor?flow=" (name) } {
                             @if flow.built_in { "Copy and edit" } @else { "Edit" }
                         }
                     }
                 }
-                p.faint { (line(&flow.description, 400)) }
+                @if !flow.description.is_empty() { p.faint { (line(&flow.description, 400)) } }
+                @if files.len() > 1 {
+                    p.faint.small { "Export gives a tar archive of its " (files.len()) " files: " (line(&files.join(", "), 400)) }
+                }
                 .halves {
                     @if flow.problems.is_empty() { (start(&flow)) } @else { (problems(&flow)) }
                     (flow_diagram(app, &flow)?)
@@ -109,12 +114,18 @@ fn start(flow: &FlowInfo) -> Markup {
     let is_required =
         |name: &str| schema["required"].as_array().is_some_and(|names| names.contains(&name.into()));
     html! {
-        form.card data-api="POST /api/runs" data-then="#/runs/{id}" {
+        form.card data-api="POST /api/runs" data-then="#/runs/{id}" data-draft={ "start-" (flow.name) } {
             input type="hidden" name="flow" value=(flow.name);
             @for (name, field) in fields.into_iter().flatten() { (input(name, field, is_required(name))) }
-            @if fields.is_none() {
-                (forms::field("Arguments, one on each line", html! {
-                    textarea name="args" data-as="lines" rows="4" {}
+            @if flow.prepares {
+                (forms::field("Task", html! { textarea #task name="args" data-as="word" rows="4" {} }))
+                (forms::field("Further arguments, one on each line", html! {
+                    textarea.code name="args" data-as="lines" rows="2" {}
+                }))
+            } @else if fields.is_none() {
+                (forms::field("Task", html! { textarea name="input.task" rows="4" {} }))
+                (forms::field("Other input, as a JSON object", html! {
+                    textarea.code name="input" data-as="json" rows="1" placeholder=r#"such as {"copies": 2}"# {}
                 }))
             }
             @if fields.is_none_or(|fields| !fields.contains_key("check")) { (forms::check()) }

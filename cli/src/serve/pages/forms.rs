@@ -22,9 +22,9 @@ pub fn search(label: &str, words: &str) -> Markup {
 pub fn limits() -> Markup {
     let count = |name: &str| html! { input name={ "settings." (name) } type="number" min="1" step="1"; };
     html! {
-        (field("Most dollars", html! { input name="settings.max_cost" type="number" min="0" step="any"; }))
-        (field("Most turns", count("max_turns")))
-        (field("Most tokens", count("max_tokens")))
+        (field("Cost limit, in $", html! { input name="settings.max_cost" type="number" min="0" step="any"; }))
+        (field("Turn limit", count("max_turns")))
+        (field("Token limit", count("max_tokens")))
         (field("Time limit", html! { input name="settings.timeout" placeholder="such as 20m"; }))
     }
 }

@@ -69,7 +69,7 @@ pub async fn page(
                                     }
                                 }
                             }
-                            form data-api={ "DELETE /api/lessons/" (lesson.id) }
+                            form data-api={ "DELETE /api/lessons/" (lesson.id) } data-guarded
                                 data-confirm={ "Forget “" (line(&lesson.advice, 100)) "”?" } {
                                 button { "Forget" }
                             }

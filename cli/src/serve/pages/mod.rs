@@ -1,7 +1,8 @@
 //! The dashboard's pages, as HTML that its script puts into the frame. `#/runs` in the browser is `/pages/runs` here.
 //!
 //! A page's root says with `data-follows` which run's changes make it stale, or `*` for any run's. A form says with
-//! `data-api` which request it makes, and with `data-then` where to go afterwards.
+//! `data-api` which request it makes, and with `data-then` where to go afterwards. One that answers or destroys
+//! something is `data-guarded`, as `clicks.js` explains. `data-draft` names a form's draft, if its request does not.
 
 mod backlogs;
 mod benchmarks;

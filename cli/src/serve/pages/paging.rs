@@ -6,6 +6,9 @@ use maud::{Markup, html};
 
 use crate::serve::components::text::number;
 
+/// A start that asks for the last page, however much the list grows in the meantime.
+const PAST_THE_END: usize = 999_999_999;
+
 pub struct Paging {
     range: Range<usize>,
     size: usize,
@@ -25,6 +28,15 @@ impl Paging {
     pub fn latest(count: usize, size: usize) -> Self {
         let stride = size / 2;
         Self { range: count.saturating_sub(size).div_ceil(stride) * stride..count, size, count }
+    }
+
+    /// The end of a list that grows, from an item that the reader may be looking at. It has at most `most` items.
+    pub fn kept(count: usize, size: usize, from: usize, most: usize) -> Self {
+        Self { range: from.min(count)..count.min(from.saturating_add(most)), size, count }
+    }
+
+    pub fn start(&self) -> usize {
+        self.range.start
     }
 
     pub fn of<'a, T>(&self, items: &'a [T]) -> &'a [T] {
@@ -49,7 +61,7 @@ impl Paging {
                     (to("Previous", Some("["), start.saturating_sub(size), start > 0))
                     span { (number(start + 1)) "–" (number(end)) " of " (number(count)) }
                     (to("Next", Some("]"), end, end < count))
-                    (to("Last", None, count, end < count))
+                    (to("Last", None, PAST_THE_END, end < count))
                 }
             }
         }

@@ -1,6 +1,7 @@
 //! Open gates and questions, and the forms that answer them.
 
 use axum::extract::State;
+use bogie_harness::Summary;
 use bogie_rail::clip;
 use maud::{Markup, html};
 
@@ -19,11 +20,12 @@ pub async fn page(State(app): State<SharedState>) -> PageResult {
             .page.narrow data-follows="*" {
                 .title { h1 { "Questions" } }
                 @if waiting.is_empty() { (empty(html! { "Nothing waits for you." })) }
-                @for RunOverview { summary: run, .. } in waiting.iter().take(RUNS) {
+                @for waiting_run @ RunOverview { summary: run, .. } in waiting.iter().take(RUNS) {
                     section.waiting id=(RenderTarget::anchor(&run.id)) {
                         h2 { a data-row href=(RenderTarget::Dashboard.run(&run.id)) { (line(&run.task, 120)) } }
+                        (abandon(waiting_run))
                         p.faint {
-                            (line(&run.id, 100)) " · " (overview::role_or_flow(run)) " · " (folder(&run.origin)) " · " (timestamp(run.started))
+                            (line(&run.id, 100)) " · " (overview::role_or_flow(run)) " · " (timestamp(run.started))
                         }
                         (app.with_run(&run.id, |view| Ok(oldest(view))).unwrap_or_else(|failure| block(&failure.error)))
                         (super::backlogs::parked(run))
@@ -50,10 +52,12 @@ pub fn oldest(view: &mut RunView) -> Markup {
         _ => Some(&mut *view),
     };
     let request = asker.and_then(|asker| request(asker, question));
+    // A new question gets a new element, so that neither focus nor a draft passes from one question to the next.
+    let id = format!("question-{}", RenderTarget::anchor(&format!("{}/{}", run.summary.id, question.key)));
     html! {
-        form.card.question id={ "question-" (RenderTarget::anchor(&format!("{}/{}", run.summary.id, question.key))) }
-            data-api=(api) {
+        form.card.question id=(id) data-draft=(id) data-api=(api) data-guarded {
             input type="hidden" name="key" value=(question.key);
+            (place(&run.summary))
             .asking tabindex="0" role="group" aria-label="Question" {
                 @match request {
                     Some(request) => (request),
@@ -70,6 +74,29 @@ pub fn oldest(view: &mut RunView) -> Markup {
             }
             (forms::refusal())
             @if !later.is_empty() { p.faint { (counted(later.len(), "more question")) " after this one." } }
+        }
+    }
+}
+
+/// Says where the run that asks is working.
+pub fn place(run: &Summary) -> Markup {
+    html! {
+        p.faint.small.place {
+            @if run.workspace == run.origin { "In " } @else { "In a private workspace of " }
+            code { (folder(&run.origin)) }
+        }
+    }
+}
+
+/// The button that abandons `run`, if it waits for a person and no process has it.
+pub fn abandon(run: &RunOverview) -> Markup {
+    html! {
+        @if !run.is_running() && (run.is_waiting() || run.is_answered()) {
+            form.abandon data-api={ "POST /api/runs/" (encoded(&run.address)) "/abandon" } data-guarded
+                data-done="The run is abandoned. You can still resume it." {
+                @if let Some(oldest) = run.open_questions.first() { input type="hidden" name="key" value=(oldest.key); }
+                button title="Close the run’s questions with no answer, and mark it as cancelled" { "Abandon" }
+            }
         }
     }
 }
@@ -98,14 +125,28 @@ pub fn controls(question: &Question) -> Markup {
     html! {
         @if question.gate {
             (words("Comments, to send it back or to say why you reject it"))
+            @if question.last_round {
+                p.warning {
+                    "Nothing will be revised: this gate has no round of comments left. \
+                     If you send the work back or reject it, the flow ends for good."
+                }
+            }
             .actions {
                 (choice("accept", "Accept", "primary"))
-                (choice("revise", "Send back", ""))
+                @if question.last_round {
+                    (choice("revise", "Send back and end the flow", "danger"))
+                } @else {
+                    (choice("revise", "Send back", ""))
+                }
                 (choice("reject", "Reject", "danger"))
+                @if !question.last_round { span.faint.small { "A rejection cannot be taken back." } }
             }
         } @else if question.policy {
             (words("What the agent should know, if you decline"))
-            .actions { (choice("yes", "Allow once", "primary")) (choice("no", "Decline", "danger")) }
+            .actions {
+                button.primary name="choice" value="yes" data-approves { "Allow once" }
+                (choice("no", "Decline", "danger"))
+            }
         } @else if question.options.is_empty() {
             @if let Some(schema) = &question.schema {
                 p.faint { "The answer must fit " code { (clipped(&schema.to_string())) } }

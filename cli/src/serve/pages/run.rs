@@ -1,7 +1,7 @@
 //! One run, or one agent of it: its heading, its controls and its figures, around one of its tabs.
 
 use axum::extract::{Path, Query, State};
-use bogie_harness::RunStatus;
+use bogie_harness::{Delivery, QueuedMessage, RunStatus};
 use bogie_rail::{Limit, Status};
 use maud::{Markup, html};
 
@@ -9,7 +9,7 @@ use super::tabs::{self, RunQuery, Tab};
 use super::{PageResult, forms, questions, render_page};
 use crate::serve::benchmarks::{self, Benchmarks};
 use crate::serve::components::grade::grade;
-use crate::serve::components::text::line;
+use crate::serve::components::text::{clipped, line};
 use crate::serve::components::{RenderTarget, encoded, overview, status};
 use crate::serve::run_view::RunOverview;
 use crate::serve::state::{AppState, SharedState};
@@ -43,21 +43,33 @@ pub async fn page(
             let tab = query.tab.filter(|tab| tabs.contains(tab)).unwrap_or(tabs[0]);
             let body = tabs::body(view, &run, tab, &query, attempt.as_ref())?;
             let question = questions::oldest(view);
+            let messages = if is_controllable { view.queued_messages()? } else { Vec::new() };
+            let is_ungraded = attempt.as_ref().is_some_and(|attempt| attempt.reward.is_none());
+            // What counts for an attempt is its grade, whatever its agent claimed.
+            let standing = attempt.as_ref().map_or(summary.status.name(), benchmarks::status);
+            // The tasks of a benchmark's attempts all begin with the same instructions.
+            let heading = attempt.as_ref().map_or(&summary.task, |attempt| &attempt.instance_id);
+            let is_claim = attempt.is_some() && summary.status == RunStatus::Ended(Status::Complete);
             Ok(html! {
-                .run data-follows=[address.split('/').next()] data-ticks[run.is_running()] {
+                .run data-follows=[address.split('/').next()] data-ticks[run.is_running() || is_ungraded] {
                     header {
                         nav.trail aria-label="Breadcrumbs" { (breadcrumbs) span { (overview::role_or_flow(summary)) } }
                         .title {
-                            h1 title=(line(&summary.task, 1000)) { (line(&summary.task, 200)) }
-                            (status(summary.status.name()))
+                            h1 title=(line(&summary.task, 1000)) { (line(heading, 200)) }
+                            (status(standing))
                             .actions {
                                 button data-download={ (api) "/html" } { "Export" }
                                 @if is_controllable && run.is_running() {
-                                    form data-api={ "POST " (api) "/stop" } { button.danger { "Stop" } }
+                                    form.stop data-api={ "POST " (api) "/stop" } data-guarded { button.danger { "Stop" } }
                                 }
+                                @if is_controllable { (questions::abandon(&run)) }
                             }
                         }
-                        @if question.0.is_empty() { (overview::ending(summary)) }
+                        @if is_controllable && run.is_answered() {
+                            p.ending { "Your answer is recorded. The run goes on when you resume it." }
+                        } @else if question.0.is_empty() && !is_claim {
+                            (overview::ending(view, summary))
+                        }
                         nav.tabs aria-label="Parts of the run" {
                             @for (index, each) in tabs.iter().enumerate() {
                                 a href=(each.link(&address)) data-key=(index + 1)
@@ -69,6 +81,7 @@ pub async fn page(
                     }
                     .pane id={ "pane-" (tab.name()) } tabindex="0" role="region" aria-label=(tab.name()) { (body) }
                     footer #controls {
+                        (queued(&messages, &api))
                         (question)
                         @if is_controllable { (controls(&run, &api)) }
                     }
@@ -106,6 +119,25 @@ fn breadcrumbs(app: &AppState, address: &str) -> Markup {
     }
 }
 
+/// Draws the messages that the agent has not taken yet, each with a button that withdraws it.
+fn queued(messages: &[QueuedMessage], api: &str) -> Markup {
+    html! {
+        @if !messages.is_empty() {
+            ul.queued aria-label="Queued messages" {
+                @for QueuedMessage { id, delivery, text, .. } in messages {
+                    li id={ "message-" (encoded(id)) } {
+                        span.faint.small {
+                            @if *delivery == Delivery::AfterAnswer { "Queued until its answer" } @else { "Queued" }
+                        }
+                        p { (clipped(text.trim())) }
+                        form data-api={ "DELETE " (api) "/messages/" (encoded(id)) } data-guarded { button { "Withdraw" } }
+                    }
+                }
+            }
+        }
+    }
+}
+
 /// Draws the form that steers or resumes the run. One form does both, so that text being typed survives the
 /// run's end.
 fn controls(run: &RunOverview, api: &str) -> Markup {
@@ -123,7 +155,7 @@ fn controls(run: &RunOverview, api: &str) -> Markup {
         @if is_agent || !(run.is_running() || is_complete) {
             form #composer.composer hidden[run.is_waiting()]
                 data-api={ "POST " (api) @if run.is_running() { "/tell" } @else { "/resume" } }
-                data-done=[run.is_running().then_some("Sent. It shows in the transcript once the agent has it.")] {
+                data-draft=(api) data-done=[run.is_running().then_some("Sent.")] {
                 @if is_agent {
                     textarea #message name="message" rows="1" data-key="m" placeholder=(hint) aria-label=(hint)
                         required[run.is_running() || is_complete] {}
@@ -138,9 +170,9 @@ fn controls(run: &RunOverview, api: &str) -> Markup {
                         .fields {
                             (forms::limits())
                             @if limit == Some(Limit::Attempts) {
-                                (forms::field("Most attempts", count("max_attempts")))
+                                (forms::field("Attempt limit", count("max_attempts")))
                             }
-                            @if limit == Some(Limit::Agents) { (forms::field("Most agents", count("max_agents"))) }
+                            @if limit == Some(Limit::Agents) { (forms::field("Agent limit", count("max_agents"))) }
                         }
                     }
                 }

@@ -12,9 +12,11 @@ use crate::serve::components::grade::grade;
 use crate::serve::components::text::number;
 use crate::serve::components::{diff, empty, encoded, findings, overview, status, timeline, transcript};
 use crate::serve::error::Result;
-use crate::serve::run_view::{RunOverview, RunView, Step};
+use crate::serve::run_view::{RunOverview, RunView, Step, search_phrase};
 
 const ENTRIES: usize = 200;
+/// How far a live transcript grows below a reader who has scrolled up, before the rest goes on another page.
+const KEPT_ENTRIES: usize = 1000;
 const ROWS: usize = 200;
 pub const DIFF_LINES: usize = 6000;
 
@@ -36,6 +38,8 @@ pub enum Tab {
 pub struct RunQuery {
     pub tab: Option<Tab>,
     from: Option<usize>,
+    /// The first entry that the page shows, if the reader has scrolled up in a live transcript.
+    keep: Option<usize>,
     turn: Option<u64>,
     /// The number of the one item of a backlog to show.
     item: Option<usize>,
@@ -95,7 +99,7 @@ pub fn body(
             nav.chips aria-label="Show only" {
                 @for (name, count) in counts.iter().filter(|(name, count)| *count > 0 || *name == query.only) {
                     @let only = if *name == counts[0].0 { "" } else { name };
-                    a href={ (link) "&only=" (only) } aria-current=[(query.only == only).then_some("true")] {
+                    a href={ (link) "&search=" (encoded(&query.search)) "&only=" (only) } aria-current=[(query.only == only).then_some("true")] {
                         (name) " " b { (number(count)) }
                     }
                 }
@@ -108,7 +112,7 @@ pub fn body(
         Tab::Transcript => transcript_tab(view, run, query, &here),
         Tab::Timeline => {
             let steps = view.steps.all();
-            let words = query.search.trim().to_lowercase();
+            let words = search_phrase(&query.search);
             let passes = |only: &str, step: &Step| match only {
                 "running" | "waiting" => step.status == only,
                 "failed" => {
@@ -182,16 +186,17 @@ pub fn body(
 }
 
 fn transcript_tab(view: &RunView, run: &RunOverview, query: &RunQuery, here: &str) -> Markup {
-    let words = query.search.trim().to_lowercase();
-    let entries: Vec<_> = view.transcript.entries.iter().filter(|entry| entry.mentions(&words)).collect();
+    let entries = view.transcript.search(&query.search);
     let at_turn = query
         .turn
         .map(|turn| entries.partition_point(|entry| entry.turn < turn).saturating_sub(ENTRIES / 10));
     let from = query.from.or(at_turn).filter(|from| *from < entries.len());
-    let paging = from.map_or_else(
-        || Paging::latest(entries.len(), ENTRIES),
-        |from| Paging::new(entries.len(), ENTRIES, from),
-    );
+    let paging = match (from, query.keep) {
+        (Some(from), _) => Paging::new(entries.len(), ENTRIES, from),
+        (None, Some(first)) => Paging::kept(entries.len(), ENTRIES, first, KEPT_ENTRIES),
+        (None, None) => Paging::latest(entries.len(), ENTRIES),
+    };
+    let is_live = run.is_running() && paging.is_last() && query.search.trim().is_empty();
     html! {
         .toolbar.stuck {
             (forms::search("Search the transcript", &query.search))
@@ -202,9 +207,12 @@ fn transcript_tab(view: &RunView, run: &RunOverview, query: &RunQuery, here: &st
             (paging.links(here))
         }
         @if entries.is_empty() { (empty(html! { "Nothing matches." })) }
-        #words data-latest[from.is_none()] {
+        #words data-latest[from.is_none() && paging.is_last()] data-first=[from.is_none().then(|| paging.start())]
+            data-streams=[is_live.then_some(&view.address)] {
             (transcript::entries(view, paging.of(&entries).iter().copied(), run.is_running()))
-            @if run.is_running() && view.is_awaiting_model && paging.is_last() {
+            @if let Some(requested) = view.awaited_reply.filter(|_| is_live) {
+                // The page's script fills this in as the words arrive.
+                .partial id={ "reply-" (requested) } data-kept {}
                 p.pending { (status("running")) "The model is answering." }
             }
         }

@@ -2,6 +2,7 @@
 
 mod active_time;
 mod findings;
+mod limit;
 mod run;
 mod steps;
 mod transcript;
@@ -12,14 +13,14 @@ use std::os::unix::fs::MetadataExt;
 use std::path::PathBuf;
 use std::time::SystemTime;
 
-use bogie_harness::{Error, History, ItemSummary, Tail};
+use bogie_harness::{Error, History, ItemSummary, QueuedMessage, Tail};
 use bogie_rail::Event;
 
 pub use active_time::{ActiveTime, now};
 pub use findings::{DecisionReport, DiagnosticsNote, FindingOrigin};
 pub use run::{Question, RunOverview};
 pub use steps::{Step, Steps};
-pub use transcript::{Call, EntryKind, PolicyDecision, Transcript, TranscriptEntry};
+pub use transcript::{Call, EntryKind, PolicyDecision, Transcript, TranscriptEntry, search_phrase};
 pub use usage_history::{UsageHistory, UsagePoint};
 
 /// The identity and the length of a journal's file. The identity matters because a run can be deleted, and
@@ -56,8 +57,8 @@ pub struct RunView {
     pub active_time: ActiveTime,
     /// When the last record was written.
     pub updated: u64,
-    /// Whether a model call has been sent and has no outcome yet.
-    pub is_awaiting_model: bool,
+    /// When the model call that has no outcome yet was sent, if there is one.
+    pub awaited_reply: Option<u64>,
     /// A benchmark's own copy of the changes, which outlasts the workspace.
     pub graded_patch: Option<PathBuf>,
     tail: Tail,
@@ -84,7 +85,7 @@ impl RunView {
             usage_history: UsageHistory::default(),
             active_time: ActiveTime::default(),
             updated: 0,
-            is_awaiting_model: false,
+            awaited_reply: None,
             graded_patch: None,
             stamp: JournalStamp::of(&history),
             tail: history.tail(),
@@ -113,7 +114,12 @@ impl RunView {
             self.usage_history.apply(record, self.transcript.turns);
             self.active_time.apply(record);
             self.updated = record.at;
-            self.is_awaiting_model = matches!(record.event, Event::Requested { .. });
+            match record.event {
+                Event::Requested { .. } => self.awaited_reply = Some(record.at),
+                // Agents in the background report these while the call is under way.
+                Event::Delegated { .. } | Event::Warning { .. } | Event::Paused(_) | Event::Unpaused => {}
+                _ => self.awaited_reply = None,
+            }
         })?;
         let run = RunOverview::new(self.address.clone(), summary, self.tail.state());
         for id in self.steps.delegates() {
@@ -136,6 +142,11 @@ impl RunView {
     /// The run as it was at the last [`catch_up`](Self::catch_up).
     pub fn run(&self) -> Result<&RunOverview, Error> {
         self.run.as_ref().ok_or_else(|| Error::Failed(format!("the run `{}` was not read", self.address)))
+    }
+
+    /// The messages that the agent has not taken yet, oldest first.
+    pub fn queued_messages(&self) -> Result<Vec<QueuedMessage>, Error> {
+        self.tail.queued_messages(&self.run()?.summary)
     }
 
     /// Returns the up-to-date view of the child agent whose name is, or begins with, `name`.

@@ -1,9 +1,9 @@
 //! A run's summary, with its open questions.
 
 use bogie_harness::{RunStatus, Summary};
-use bogie_rail::{Inquiry, ItemStatus, State};
+use bogie_rail::{Inquiry, ItemStatus, State, Status, short_hash};
 use serde::Serialize;
-use serde_json::Value;
+use serde_json::{Value, json};
 use utoipa::ToSchema;
 
 use crate::serve::schemas;
@@ -24,7 +24,7 @@ pub struct RunOverview {
 
 #[derive(Clone, Default, Serialize, ToSchema)]
 pub struct Question {
-    /// Identifies the question among those of its run.
+    /// Identifies the question among those of its run. It changes whenever what is asked does.
     pub key: String,
     pub text: String,
     /// The allowed answers. If this is empty, the answer is free.
@@ -34,6 +34,8 @@ pub struct Question {
     pub schema: Option<Value>,
     /// Whether the question is a gate, which is answered with `accept`, `reject` or `revise`.
     pub gate: bool,
+    /// Whether `revise` ends the flow, because the gate has no round left or nothing to revise.
+    pub last_round: bool,
     /// Whether a policy asks if a call may run, which is answered with `yes` or `no`.
     pub policy: bool,
     /// The step of a flow that asks.
@@ -44,16 +46,7 @@ pub struct Question {
 
 impl RunOverview {
     pub fn new(address: String, summary: Summary, state: &State) -> Self {
-        let own = state.question().filter(|question| question.answer.is_none()).map(|question| {
-            let mut inquiry = Inquiry::new(&question.text);
-            inquiry.call = Some(question.call.clone());
-            inquiry.options = vec!["yes".into(), "no".into()];
-            Question::new(None, inquiry, state.turns())
-        });
-        let steps = state.inquiries().iter().map(|(step, inquiry)| {
-            Question::new(Some(step.clone()), inquiry.clone(), state.delegated(step).usage.total())
-        });
-        let open_questions = Vec::from_iter(steps.chain(own));
+        let open_questions = Question::open_in(state);
         let attention =
             open_questions.first().map(|oldest| oldest.text.clone()).or_else(|| summary.needs_attention());
         Self { open_questions, attention, address, summary }
@@ -71,15 +64,38 @@ impl RunOverview {
     pub fn is_waiting(&self) -> bool {
         !self.open_questions.is_empty()
     }
+
+    /// True if the run's last question has been answered, and no process has gone on with it.
+    pub fn is_answered(&self) -> bool {
+        self.summary.status == RunStatus::Ended(Status::Waiting)
+            && !self.is_waiting()
+            && self.summary.backlog.is_none()
+    }
 }
 
 impl Question {
+    /// The questions that have no answer in `state`, oldest first.
+    pub fn open_in(state: &State) -> Vec<Self> {
+        let own = state.question().filter(|question| question.answer.is_none()).map(|question| {
+            let mut inquiry = Inquiry::new(&question.text);
+            inquiry.call = Some(question.call.clone());
+            inquiry.options = vec!["yes".into(), "no".into()];
+            Self::new(None, inquiry, state.turns())
+        });
+        let steps = state.inquiries().iter().map(|(step, inquiry)| {
+            Self::new(Some(step.clone()), inquiry.clone(), state.delegated(step).usage.total())
+        });
+        steps.chain(own).collect()
+    }
+
     /// `progress` goes into the key to tell two calls of one agent apart, because some models reuse a call's
-    /// id.
+    /// id. A hash of the question goes in too, because a rail may rewrite a call under the same id, and a run may be
+    /// removed and another started under its name.
     pub fn new(step: Option<String>, inquiry: Inquiry, progress: u64) -> Self {
-        let Inquiry { text, options, schema, gate, call, .. } = inquiry;
-        let parts = step.iter().chain(&call).cloned().chain([progress.to_string()]);
+        let hash = short_hash(json!(inquiry).to_string());
+        let Inquiry { text, options, schema, gate, last_round, call, .. } = inquiry;
+        let parts = step.iter().chain(&call).cloned().chain([progress.to_string(), hash]);
         let key = parts.collect::<Vec<_>>().join("-");
-        Self { key, text, options, schema, gate, policy: call.is_some(), step, call }
+        Self { key, text, options, schema, gate, last_round, policy: call.is_some(), step, call }
     }
 }

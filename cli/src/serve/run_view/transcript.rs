@@ -1,6 +1,6 @@
 //! A run's transcript: its messages, notes and calls in order, with each call beside its result.
 
-use bogie_rail::{Block, Decision, Event, FlowEvent, Image, Proof, Record, Rewrite};
+use bogie_rail::{Block, Decision, Event, FlowEvent, Image, Proof, Question, Record, Rewrite};
 use serde::Serialize;
 use serde_json::Value;
 use utoipa::ToSchema;
@@ -155,16 +155,22 @@ impl Transcript {
                 let asked =
                     self.decisions.iter().rfind(|decision| decision.decision == Decision::Ask).cloned();
                 let decision = if *allow { Decision::Allow } else { Decision::Deny };
+                let is_users = *allow || text != Question::NOBODY_ATTACHED;
                 if let Some(asked) = asked {
                     self.decisions.push(PolicyDecision {
                         at,
-                        rail: "you".into(),
+                        rail: if is_users { "you" } else { "bogie" }.into(),
                         decision,
                         rule: text.clone(),
                         ..asked
                     });
                 }
-                EntryKind::User { text: text.clone() }
+                match is_users {
+                    true => EntryKind::User { text: text.clone() },
+                    false => EntryKind::Warning {
+                        text: format!("The call needs approval and was declined, because {text}."),
+                    },
+                }
             }
             Event::User { text, .. } => EntryKind::User { text: text.clone() },
             Event::Note { rail, text } => {
@@ -204,6 +210,17 @@ impl Transcript {
             _ => return,
         };
         self.push(at, kind);
+    }
+
+    /// The entries that hold the words `typed`, in any case. Quotes around the words are taken as part of them, or if
+    /// that finds nothing, as marking a phrase.
+    pub fn search(&self, typed: &str) -> Vec<&TranscriptEntry> {
+        let holding = |words: &str| Vec::from_iter(self.entries.iter().filter(|entry| entry.mentions(words)));
+        let words = typed.trim().to_lowercase();
+        match holding(&words) {
+            found if found.is_empty() => holding(&search_phrase(&words)),
+            found => found,
+        }
     }
 
     /// Returns the call with this id, if it has no result yet.
@@ -267,13 +284,18 @@ impl Transcript {
 
 impl TranscriptEntry {
     /// True if the entry's text contains `words`, which must be in lower case.
-    pub fn mentions(&self, words: &str) -> bool {
+    fn mentions(&self, words: &str) -> bool {
         let holds = |text: &String| words.is_empty() || text.to_lowercase().contains(words);
         match &self.kind {
-            EntryKind::Call(call) => [&call.name, &call.arguments].into_iter().chain(&call.output).any(holds),
-            EntryKind::Evaluated { proofs } => {
-                proofs.iter().any(|proof| holds(&proof.subject) || holds(&proof.detail))
+            EntryKind::Call(call) => {
+                // The page shows the arguments without JSON's escapes, so that is how they are searched too.
+                let arguments = || serde_json::from_str(&call.arguments).unwrap_or_default();
+                [&call.name, &call.arguments].into_iter().chain(&call.output).any(holds)
+                    || strings_in(&arguments()).into_iter().any(holds)
             }
+            EntryKind::Evaluated { proofs } => proofs
+                .iter()
+                .any(|proof| [&proof.subject, &proof.reason, &proof.detail].into_iter().any(holds)),
             EntryKind::Ended { status, reason } => reason.iter().chain([status]).any(holds),
             EntryKind::User { text }
             | EntryKind::Reply { text }
@@ -284,6 +306,20 @@ impl TranscriptEntry {
             | EntryKind::Warning { text }
             | EntryKind::Milestone { text } => holds(text),
         }
+    }
+}
+
+/// What a person searches for when they type `typed`: its words in lower case, without any quotes around them.
+pub fn search_phrase(typed: &str) -> String {
+    typed.trim().trim_matches(['"', '“', '”']).to_lowercase()
+}
+
+fn strings_in(value: &Value) -> Vec<&String> {
+    match value {
+        Value::String(text) => vec![text],
+        Value::Array(items) => items.iter().flat_map(strings_in).collect(),
+        Value::Object(fields) => fields.values().flat_map(strings_in).collect(),
+        _ => Vec::new(),
     }
 }
 

@@ -170,3 +170,29 @@ fn a_pause_is_on_the_list_and_the_page_of_its_run() {
     s.bogie(&["stop", "r"]).exits(0);
     s.wait(bogie).exits(130);
 }
+
+#[test]
+fn a_tilde_in_a_typed_path_is_the_home_folder() {
+    let s = obedient("").file("../home/work/shop/BACKLOG.md", "- [ ] Oil the hinges");
+    s.sh("cd ~/work/shop; git init -q; git add -A; git commit -qm first");
+    let (served, shop) = (s.serve(&[]), json!(s.path("../home/work/shop")));
+    assert_eq!(
+        served.post("/api/runs", json!({"task": "a", "workspace": " ~/work/shop "})).json()["origin"],
+        shop
+    );
+    let backlog = json!({"source": "~/work/shop/BACKLOG.md", "workspace": "~/work/shop", "settings": {"timeout": "1h"}});
+    served.post("/api/backlogs", backlog).is(201);
+    until(|| served.get("/api/runs?status=running").json() == json!([]));
+    assert_eq!(each(&served.get("/api/runs").json(), "origin"), json!([shop, shop]));
+}
+
+#[test]
+fn a_graph_with_no_input_gets_its_whole_task() {
+    let graph = "nodes: { a: { constant: ['${input.task}', '${input.copies}'] } }";
+    let s = obedient("").file(".bogie/flows/bare.yaml", graph);
+    let served = s.serve(&[]);
+    says(&served.get("/pages/flows/bare").body, "name=\"input.task\"");
+    let args = ["Add the flag", "--verbose", "to the parser", "--copies", "2"];
+    served.post("/api/runs", json!({"flow": "bare", "args": args, "id": "r"})).is(201);
+    assert_eq!(served.when("r", "complete")["result"], json!(["Add the flag --verbose to the parser", "2"]));
+}

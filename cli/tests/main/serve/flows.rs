@@ -84,3 +84,23 @@ fn a_script_is_drawn_from_a_rehearsal_with_its_parallel_steps_side_by_side() {
     says(&s.serve(&[]).get("/pages/flows/fan").body, "agent a. agent b. exec c, after a and b.");
     assert!(!s.has("ran"));
 }
+
+#[test]
+fn an_export_holds_every_file_that_the_flow_needs() {
+    let s = Scenario::new()
+        .file(".bogie/flows/outer.yaml", "nodes: { a: { flow: inner } }")
+        .file(
+            ".bogie/flows/inner.ts",
+            "import { word } from './_lib.ts'; export default { run: () => word };",
+        )
+        .file(".bogie/flows/_lib.ts", "export { word } from './parts/word.js';")
+        .file(".bogie/flows/parts/word.ts", "export const word: string = 'whole';")
+        .file(".bogie/flows/other.yaml", GRAPH);
+    let served = s.serve(&[]);
+    says(&served.get("/pages/flows/inner").body, "/api/flows/inner/archive");
+    says(&served.get("/pages/flows/other").body, "/api/flows/other/file");
+    s.put("../outer.tar", served.get("/api/flows/outer/archive").is(200).body);
+    let unpacked = s.sh("rm -r .bogie/flows/*; tar -xvf ../outer.tar -C .bogie/flows");
+    assert_eq!(unpacked, "_lib.ts\ninner.ts\nouter.yaml\nparts/word.ts\n");
+    says(&s.bogie(&["flow", "test", "outer"]).exits(0).stdout, "whole");
+}

@@ -9,7 +9,11 @@ use crate::scenario::{Scenario, says};
 fn operations(document: &Value) -> Vec<String> {
     let paths = document["paths"].as_object().unwrap().iter();
     let lines = paths.flat_map(|(path, methods)| {
-        let path = path.replace("lessons/{id}", "lessons/1").replace("{id}", "x").replace("{name}", "x");
+        let path = path
+            .replace("lessons/{id}", "lessons/1")
+            .replace("{id}", "x")
+            .replace("{name}", "x")
+            .replace("{message}", "x");
         methods.as_object().unwrap().keys().map(move |method| format!("{} {path}", method.to_uppercase()))
     });
     lines.collect()

@@ -51,3 +51,42 @@ fn each_attempt_of_a_benchmark_leads_to_its_run() {
     served.get("/api/runs/typos:solo:..:1").refused(404, "there is no attempt");
     served.get("/api/benchmarks/other").refused(404, "--bench adds one");
 }
+
+#[test]
+fn a_search_finds_every_matching_lesson_and_its_words_are_whole() {
+    let s = Scenario::new();
+    let served = s.serve(&[]);
+    for number in 0..44 {
+        served.post("/api/lessons", json!({"advice": format!("Migrate the table t{number} first.")})).is(201);
+    }
+    for advice in ["use basic authentication/authorization first", "Do it as it was."] {
+        assert_eq!(served.post("/api/lessons", json!({"advice": advice})).json()["advice"], advice);
+    }
+    let count =
+        |search| served.get(&format!("/api/lessons?search={search}")).json().as_array().unwrap().len();
+    assert_eq!([count("tables"), count("%22as+it+was%22"), count("zebra")], [44, 1, 0]);
+}
+
+#[test]
+fn an_attempt_is_headed_by_its_grade_and_a_live_one_is_running() {
+    let s = Scenario::new().benchmarked("typos-1,typos-5,typos-13");
+    let served = s.serve(&["--bench", "../example/typos"]);
+    let attempts = served.get("/api/benchmarks/typos").json()["attempts"].take();
+    let failed =
+        attempts.as_array().unwrap().iter().find(|attempt| attempt["result"] == "unresolved").unwrap();
+    let page = || served.get(&format!("/pages/runs/{}", failed["run"].as_str().unwrap())).is(200).body;
+    for words in ["</h1><span class=\"status bad\">unresolved", "did not pass", "The tests' log"] {
+        says(&page(), words);
+    }
+
+    // An attempt at work has no result yet, and its agent holds the lock of its journal.
+    let [arm, instance] = ["arm", "instance_id"].map(|field| failed[field].as_str().unwrap());
+    let folder = format!("../example/typos/{arm}/instances/{instance}/1");
+    let journal = s.sh(&format!("rm {folder}/result.json; ls {folder}/agent/home/runs/*/journal.jsonl"));
+    let journal = std::fs::File::open(s.path(journal.trim())).unwrap();
+    journal.lock().unwrap();
+    says(&page(), "</h1><span class=\"status live\">running");
+    says(&served.get("/pages/benchmarks").body, "<span class=\"status live\">running");
+    drop(journal);
+    says(&page(), ">interrupted<");
+}

@@ -8,9 +8,12 @@ mod export;
 mod flows;
 mod guard;
 mod library;
+mod messages;
+mod questions;
 mod reading;
 mod scene;
 mod served;
+mod streaming;
 
 use serde_json::Value;
 

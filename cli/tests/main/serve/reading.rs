@@ -184,3 +184,29 @@ fn a_key_is_in_no_response() {
     let edit = json!({"source": flow["source"], "revision": flow["revision"]});
     served.send("PUT /api/flows/keyed", edit).refused(409, "holds an API key");
 }
+
+#[test]
+fn a_search_finds_words_as_the_page_shows_them() {
+    let code = write("a.py", "print(\"return a\")\nreturn b\n");
+    let s = Scenario::new().model([code, answer("It will return a value.")]);
+    s.run(&[]).exits(0);
+    let served = s.serve(&[]);
+    let finds = |search: &str| {
+        let page = served.get(&format!("/pages/runs/r?search={search}")).is(200).body;
+        ["a.py", "It will"].map(|words| page.contains(words))
+    };
+    assert_eq!([finds("return+a"), finds("%22return+a%22")], [[true, true], [true, false]]);
+    assert_eq!([finds("%22will+return%22"), finds("%22nothing%22")], [[false, true], [false, false]]);
+}
+
+#[test]
+fn an_exhausted_run_shows_the_figure_of_its_limit_wherever_that_was_set() {
+    let s = obedient("max_turns = 2");
+    s.bogie(&["run", "$ true | $ ls", "--id", "turns"]).exits(4);
+    s.bogie(&["run", "a", "--id", "tokens", "--max-tokens", "10"]).exits(4);
+    s.bogie(&["run", "$ sleep 600", "--id", "time", "--timeout", "1s"]).exits(4);
+    let served = s.serve(&[]);
+    for (id, figure) in [("turns", "2 turns"), ("tokens", "10 tokens"), ("time", "1s")] {
+        says(&served.get(&format!("/pages/runs/{id}")).body, &format!("That limit is <b>{figure}</b>"));
+    }
+}

@@ -40,6 +40,12 @@ const AUDIT: &str = "export default { meta: { name: 'audit', group: 'Ours', desc
     await wf.exec('grep -c Titles NOTES.md', { label: 'count findings' });
     return 'Four modules are sound. The findings are in `NOTES.md`.';
   } };";
+const RELEASE: &str = r#"nodes:
+  WRITE_MIGRATION_WORKAROUND_MEMO: { flow: audit, needs: approve }
+  检查所有模块的发布说明和迁移步骤是否完整: { constant: 1 }
+  approve:
+    gate: "Ship these steps?\n\n1. a\n1. b\n1. c\n1. d\n1. e\n1. f\n1. g\n1. h\n1. i\n1. Tag it\n1. Announce it"
+"#;
 const LESSON: &str = r#"{"lessons": [{"when": "Making slugs from titles", "advice": "Normalise to NFKD first.",
     "evidence": "`Crème 2` became `r-me`", "keywords": ["accents"]}]}"#;
 const PLAN: [&str; 3] = ["Reproduce the failure", "Fold case and accents", "Run the tests"];
@@ -114,7 +120,7 @@ fn script(request: &Request) -> Reply {
 /// Runs in each state, flows, lessons and a benchmark. The child is a run that lasts until there is a file `go`.
 pub fn scene() -> (Scenario, Child) {
     let s = Scenario::new().named("compatible/scripted").file("slug.py", SLUG).file("test.py", TEST);
-    let s = s.file("../BACKLOG.md", BACKLOG);
+    let s = s.file("../BACKLOG.md", BACKLOG).file(".bogie/flows/release.yaml", RELEASE);
     let s = s.file(".bogie/flows/audit.js", AUDIT).file(".gitignore", "held\ngo\n");
     let s = s.file(
         ".bogie/flows/feature.yaml",
@@ -144,6 +150,7 @@ pub fn scene() -> (Scenario, Child) {
             ],
         ),
         (3, &["work", "../BACKLOG.md", "--id", "night", "--timeout", "8h"]),
+        (5, &["flow", "run", "release", "Release the site", "--id", "release"]),
         (5, &["run", "Add a slug column to the pages", "--id", "column"]),
         (5, &["flow", "run", "feature", "Give every page a stable address", "--id", "addresses"]),
         (
@@ -162,5 +169,6 @@ pub fn scene() -> (Scenario, Child) {
     }
     let live = s.spawn(&["run", "Profile the export and make it faster", "--id", "export"]);
     until(|| s.has("held"));
+    s.bogie(&["tell", "export", "Leave the feeds alone."]).exits(0);
     (s, live)
 }

@@ -133,7 +133,16 @@ impl Server {
             let stalls = matches!(reply.fault, Some(Fault::Stall));
             let length = body.len() + usize::from(stalls);
             let response = format!("HTTP/1.1 {status} -\r\n{headers}content-length: {length}\r\n\r\n{body}");
-            stream.get_mut().write_all(response.as_bytes())?;
+            let mut rest = response.as_str();
+            for (text, file) in &reply.holds {
+                let (before, after) = rest.split_at(rest.find(text).unwrap());
+                stream.get_mut().write_all(before.as_bytes())?;
+                while !file.exists() && file.parent().unwrap().exists() {
+                    std::thread::sleep(std::time::Duration::from_millis(5));
+                }
+                rest = after;
+            }
+            stream.get_mut().write_all(rest.as_bytes())?;
             stream.get_mut().flush()?;
         }
     }

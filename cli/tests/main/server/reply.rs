@@ -17,6 +17,8 @@ pub struct Reply {
     pub fault: Option<Fault>,
     /// How long the server thinks, while it serves others.
     pub delay: std::time::Duration,
+    /// The stream stops before each of these texts, until the file beside it exists.
+    pub holds: Vec<(String, std::path::PathBuf)>,
 }
 
 #[derive(Clone, Debug)]
