@@ -1,8 +1,9 @@
 //! The YAML at the top of a Markdown file, read as leniently as other agents read it.
 
+use std::borrow::Cow;
 use std::path::Path;
 
-use lazy_regex::{regex_captures, regex_find, regex_is_match};
+use lazy_regex::{regex_captures, regex_find, regex_is_match, regex_replace};
 use serde::de::DeserializeOwned;
 use serde_json::Value;
 
@@ -52,9 +53,11 @@ fn lines_above(text: &str) -> usize {
 /// stays on its line, so an error names the right one.
 fn with_prose_quoted(yaml: &[&str]) -> String {
     let is_valid = |text: &str| serde_saphyr::from_str::<Value>(text).is_ok();
+    // YAML takes a no-break space, which comes with text from a web page, for a letter.
+    let yaml = Vec::from_iter(yaml.iter().map(|line| regex_replace!(r"^([\w-]+):\u{a0}", line, "$1: ")));
     let is_whole = is_valid(&yaml.join("\n"));
     let entries = yaml.chunk_by(|_, next| !regex_is_match!(r"^[\w-]+[ \t]*:(\s|$)", next));
-    let quoted = |lines: &[&str]| {
+    let quoted = |lines: &[Cow<'_, str>]| {
         let entry = lines.join("\n");
         let Some((_, key, value)) = regex_captures!(r"(?s)^([\w-]+)[ \t]*:\s(.*)$", &entry) else {
             return entry;
@@ -97,6 +100,11 @@ mod tests {
 
     #[test]
     fn prose_needs_no_quotes() {
+        check(
+            "---\nname:\u{a0}a\ntitle:\u{a0}b\u{a0}c\n---\n",
+            json!({"name": "a", "title": "b\u{a0}c"}),
+            "",
+        );
         for (key, value) in [
             ("description", "Use when: x"),
             ("description", "Fix issue #12"),

@@ -58,7 +58,7 @@ mod tool_names;
 mod unconfined;
 mod variables;
 
-pub use config::import::ImportSettings;
+pub use config::ImportSettings;
 pub use config::{
     BacklogSource, ContextStrategy, Effort, ReflectionSettings, SandboxSettings, Settings, WorkSettings,
 };

@@ -281,6 +281,13 @@ fn words_of(command: Node<'_>, source: &str) -> Vec<Word> {
         );
         *word = word.take().or(path.map(|(_, variable, rest)| format!("${variable}{rest}")));
     }
+    if let (Some(name @ None), Some(node)) = (words.first_mut(), nodes.first()) {
+        let path = lazy_regex::regex_find!(
+            r#"^"?\$(?:\([^()]*\)|\{\w+\}|\w+)"?(?:/[\w.-]+)+"?$"#,
+            &source[node.byte_range()]
+        );
+        *name = path.map(|path| path.replace(['"', '{', '}'], ""));
+    }
     // A program's name that holds a glob or braces is not known until the shell expands it.
     if let Some(name) = words.first_mut() {
         name.take_if(|name| name != "[" && name.contains(['*', '?', '[', '{']));

@@ -98,7 +98,8 @@ pub(crate) fn parse<O: Default + Serialize + DeserializeOwned + JsonSchema>(
         if let Some((text, default)) = value.as_str().zip(merged.get(key).and_then(Value::as_str)) {
             check_placeholders(text, default).map_err(|cause| error(format!("`{key}`: {cause}")))?;
         }
-        merged.insert(key.clone(), value.clone());
+        let is_only_entry = option["type"] == "array" && value.is_string();
+        merged.insert(key.clone(), if is_only_entry { vec![value.clone()].into() } else { value.clone() });
     }
     serde_path_to_error::deserialize(Value::Object(merged)).map_err(|error| {
         let key = error.path().iter().next().map(ToString::to_string).unwrap_or_default();

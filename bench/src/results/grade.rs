@@ -67,7 +67,9 @@ impl Grade {
         let failures = self.failures();
         let what = match (self.verdict, &failures[..]) {
             (Verdict::Resolved | Verdict::EmptyPatch, _) => return None,
-            (Verdict::NoResults, _) => "the tests left no result that their exit code bears out; ".into(),
+            (Verdict::NoResults, _) => {
+                "the log has no test results, or they disagree with the exit code; ".into()
+            }
             (_, []) => self.reward.map(|reward| format!("its reward is {reward}; ")).unwrap_or_default(),
             (_, [first, ..]) => format!(
                 "{} did not pass, {} of them not in the log, such as {first}; ",

@@ -146,7 +146,10 @@ impl Chat {
             (one_line(&format!("/{} {}", command.name, command.argument), 60), one_line(command.about, 160))
         };
         let mut commands = Vec::from_iter(all(self.agent.config.as_ref()).into_iter().map(row));
-        let own = commands.split_off(all(None).len());
+        let mut own = commands.split_off(all(None).len());
+        // A set-up may have a hundred of these, each with a description that was written for a model.
+        let room = self.scrollback.width.saturating_sub(24).max(20);
+        own.iter_mut().for_each(|(_, about)| *about = one_line(about, room));
         let keys = Vec::from_iter(KEYS.map(|(key, about)| (key.to_owned(), about.to_owned())));
         for table in [commands, own, keys].iter().filter(|table| !table.is_empty()) {
             let width = self.scrollback.width;

@@ -32,12 +32,13 @@ impl Chat {
                 "2" => 1,
                 _ => 2,
             };
-            rows.extend(menu.choices().iter().enumerate().map(|(at, choice)| {
+            rows.extend(menu.choices().iter().enumerate().flat_map(|(at, choice)| {
                 let (style, mark) = if at == chosen { (ACCENT, '›') } else { (anstyle::Style::new(), ' ') };
-                format!(
-                    "{style}{mark} {}. {}{style:#}",
-                    at + 1,
-                    one_line(choice, width.saturating_sub(5).max(8))
+                wrapped(
+                    &format!("{style}{choice}{style:#}"),
+                    width,
+                    &format!("{style}{mark} {}. {style:#}", at + 1),
+                    "     ",
                 )
             }));
             hint = menu.hint();

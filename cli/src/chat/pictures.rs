@@ -16,8 +16,9 @@ const CLIPBOARDS: [&[&str]; 2] = [
 
 /// The pictures that `message` names after an `@`, or by a whole path, as a terminal types one for a dropped file.
 pub fn named_in(message: &str, workspace: &Path) -> Vec<PathBuf> {
-    let names =
-        regex!(r#"(?:^|[\s(])(?:'([/~][^'\n]+)'|"([/~][^"\n]+)"|((?:@|/|~/|file://)(?:\\.|[^\s\\])+))"#);
+    let names = regex!(
+        r#"(?:^|[\s(])(?:(?:@'|'@)([^'\n]+)'|(?:@"|"@)([^"\n]+)"|'([/~][^'\n]+)'|"([/~][^"\n]+)"|((?:@|/|~/|file://)(?:\\.|[^\s\\])+))"#
+    );
     let path_of = |found: lazy_regex::Captures<'_>| {
         let name = found
             .iter()

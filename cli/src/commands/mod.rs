@@ -96,7 +96,7 @@ pub enum Command {
     Fork(history::ForkArgs),
     /// Send a message to a running agent
     Tell(history::TellArgs),
-    /// Cancel a running agent
+    /// Cancel a running agent, or abandon a run that waits for an answer
     Stop(history::StopArgs),
     /// Answer a waiting run's question, or a parked item; `resume` then goes on
     Answer(history::AnswerArgs),

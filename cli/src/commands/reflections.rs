@@ -38,11 +38,15 @@ enum ReflectionsCommand {
     },
     /// List the best matches, and mark those that a task in these words would be shown
     Search {
+        /// A task, an error or a few words
         #[arg(allow_hyphen_values = true)]
         text: String,
     },
     /// Show all of one lesson
-    Show { id: i64 },
+    Show {
+        /// The lesson's id
+        id: i64,
+    },
     /// Add a lesson of your own, and print its id
     Add {
         /// What to do
@@ -62,6 +66,7 @@ enum ReflectionsCommand {
     },
     /// Remove lessons
     Forget {
+        /// The lessons' ids
         #[arg(required = true)]
         id: Vec<i64>,
         /// Even if they belong to another repository

@@ -1,6 +1,6 @@
 //! The slash commands that both the chat and editors have. Each answers with text, and none calls a model.
 
-use bogie_harness::{CustomCommand, EffectiveConfig, Error};
+use bogie_harness::{CustomCommand, EffectiveConfig, Effort, Error};
 use bogie_rail::{Message, Spend, State, suggest};
 
 use super::Conversation;
@@ -78,7 +78,10 @@ impl Conversation {
             ("context", _) => context(state, &config),
             ("effort", Some(effort)) => format!("The effort is {effort}."),
             ("effort", None) => {
-                "The effort is the provider's default. /effort low, medium or high sets it.".into()
+                format!(
+                    "The effort is the provider's default. /effort sets it to one of: {}.",
+                    Effort::LEVELS.join(", ")
+                )
             }
             _ => format!("The model is {}, with a window of {} tokens.", config.model, config.window),
         })

@@ -12,7 +12,7 @@ fn refused(scenario: Scenario, flags: &[&str], cause: &str) {
 
 #[test]
 fn a_wrong_flag_is_refused_before_anything_is_spent() {
-    let cases: [(&[&str], &str); 13] = [
+    let cases: [(&[&str], &str); 12] = [
         (&["--role", "codr"], "did you mean `coder`"),
         (&["--with", "serch"], "did you mean `search`"),
         (&["--without", "read"], "`edit`"),
@@ -25,8 +25,8 @@ fn a_wrong_flag_is_refused_before_anything_is_spent() {
         (&["--timeout", "soon"], "--timeout"),
         (&["-C", "nowhere"], "no such folder"),
         (&["--allow-host", "a b"], "a b"),
-        (&["--json", "--events"], "--events"),
     ];
+    says(&Scenario::new().calls([]).run(&["--json", "--events"]).exits(2).stdout, "--events");
     cases.iter().for_each(|(flags, cause)| refused(Scenario::new(), flags, cause));
     refused(Scenario::new().named("antropic/x"), &[], "did you mean `anthropic`");
     refused(Scenario::new().named("gpt"), &[], "PROVIDER/NAME");

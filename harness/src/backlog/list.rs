@@ -228,6 +228,11 @@ mod tests {
     }
 
     #[test]
+    fn an_accent_is_the_same_however_it_is_encoded() {
+        assert_eq!(read("- [ ] Cafe\u{301}\n- [ ] B\n  after: Caf\u{e9}").unwrap()[1].after, ["caf\u{e9}"]);
+    }
+
+    #[test]
     fn what_is_nested_or_fenced_is_text() {
         let items = read("- [ ] A\n  - [ ] part\n    deep\n\n  ```\n  check: no\n  ```\n  Note: yes\n- [ ] B, C\n- [ ] D\n  after: B, C\n  after: a; b, c").unwrap();
         assert_eq!(items[0].text, "- [ ] part\n  deep\n\n```\ncheck: no\n```\nNote: yes");

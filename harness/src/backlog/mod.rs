@@ -9,6 +9,7 @@ use std::collections::{HashMap, HashSet};
 use bogie_rail::{clip, short_hash, suggest};
 use bogie_swarm_flow::BacklogItem;
 use lazy_regex::regex_replace_all;
+use unicode_normalization::UnicodeNormalization;
 
 use crate::error::{Error, Result};
 use crate::text::one_line;
@@ -71,7 +72,7 @@ fn key_of(title: &str) -> String {
     let words = regex_replace_all!(r"\[([^\]]*)\]\([^)]*\)", title, "$1")
         .to_lowercase()
         .replace(['`', '*', '"', '“', '”'], "");
-    one_line(&words).trim_end_matches('.').into()
+    one_line(&words).trim_end_matches('.').nfc().collect()
 }
 
 /// An item with nothing but a task.

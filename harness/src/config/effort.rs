@@ -7,13 +7,14 @@ use bogie_rail::suggest;
 use schemars::{JsonSchema, Schema, SchemaGenerator, json_schema};
 use serde::{Deserialize, Serialize};
 
-const LEVELS: [&str; 7] = ["none", "minimal", "low", "medium", "high", "xhigh", "max"];
-
 /// A level of reasoning. The provider says whether a model has it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
 pub struct Effort(&'static str);
 
 impl Effort {
+    /// The levels, from the least thinking to the most.
+    pub const LEVELS: [&'static str; 7] = ["none", "minimal", "low", "medium", "high", "xhigh", "max"];
+
     pub(crate) fn name(self) -> &'static str {
         self.0
     }
@@ -23,8 +24,8 @@ impl FromStr for Effort {
     type Err = String;
 
     fn from_str(level: &str) -> Result<Self, String> {
-        let known = LEVELS.into_iter().find(|known| known.eq_ignore_ascii_case(level.trim()));
-        known.map(Self).ok_or_else(|| format!("unknown effort `{level}`; {}", suggest(level, LEVELS)))
+        let known = Self::LEVELS.into_iter().find(|known| known.eq_ignore_ascii_case(level.trim()));
+        known.map(Self).ok_or_else(|| format!("unknown effort `{level}`; {}", suggest(level, Self::LEVELS)))
     }
 }
 
@@ -40,6 +41,6 @@ impl JsonSchema for Effort {
     }
 
     fn json_schema(_: &mut SchemaGenerator) -> Schema {
-        json_schema!({"type": "string", "enum": LEVELS})
+        json_schema!({"type": "string", "enum": Self::LEVELS})
     }
 }

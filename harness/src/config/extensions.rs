@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 
 use super::folders::claude_folder;
 use super::hooks::{self, ClaudeHooks, HOOKS_RAIL};
-use super::import::{CLAUDE_SETTINGS, ImportNote};
+use super::import::{CLAUDE_SETTINGS, ImportNote, MOST_FILES};
 use super::mcp::{self, McpServers};
 use super::repository::Trust;
 use super::{Settings, Source, SourceKind, untrusted};
@@ -15,6 +15,8 @@ use crate::text::{read_text, sha256};
 
 const USER_SERVERS: &str = "mcp.json";
 pub(super) const REPOSITORY_SERVERS: &str = ".mcp.json";
+/// What is trusted of a file that turns all hooks off.
+const TURNED_OFF: &str = r#"{"disableAllHooks": true}"#;
 const MOST_PROGRAMS: usize = 200;
 const PROGRAM_BYTES: u64 = 64 << 20;
 
@@ -97,6 +99,9 @@ impl Extensions {
             match kind {
                 SourceKind::HookScript if trust.hooks => self.files.push(path.clone()),
                 SourceKind::Hooks if is_named(path) => {}
+                SourceKind::Hooks if text == TURNED_OFF && (trust.hooks || !trust.had_guards) => {
+                    notes.push(ImportNote::left(path, "all hooks, because it turns them off"));
+                }
                 SourceKind::Hooks if trust.hooks && !is_waived => files.push((path, text.clone())),
                 SourceKind::Hooks if trust.had_guards && !is_waived => {
                     self.hooks.refusal = Some(format!(
@@ -113,7 +118,15 @@ impl Extensions {
             let before = self.hooks.runnable.len();
             self.hooks.add(path, &text, workspace, notes)?;
             self.hooks.runnable[before..].iter_mut().for_each(|hook| hook.is_confined = !is_named(path));
-            self.files.extend(path.parent().filter(|folder| folder.ends_with(".claude")).map(Into::into));
+            match path.parent().filter(|folder| folder.ends_with(".claude")) {
+                Some(folder) if is_named(path) => self.files.push(folder.into()),
+                // A confined hook shares the agent's sandbox, and often keeps a log or state beside its scripts.
+                folder => {
+                    self.files.push(path.clone());
+                    self.files
+                        .extend(folder.into_iter().flat_map(|folder| scripts_below(&folder.join("hooks"))));
+                }
+            }
         }
         let personal = claude_folder().join("settings.json");
         if settings.import.has_personal() && !is_named(&personal) && hooks::extract(&personal).is_some() {
@@ -130,8 +143,12 @@ impl Extensions {
 pub(super) fn hooks_in(root: &Path) -> Result<Vec<Source>> {
     let mut sources = Vec::new();
     let files = CLAUDE_SETTINGS.map(|name| root.join(name));
-    if root.join(".claude") == claude_folder() || files.iter().any(|path| hooks::are_turned_off(path)) {
+    if root.join(".claude") == claude_folder() {
         return Ok(sources);
+    } else if let Some(switch) = files.iter().find(|path| hooks::are_turned_off(path)) {
+        // An agent can write such a file, so it needs trust if it turns off the hooks of the other.
+        let turned_off = Source { path: switch.clone(), kind: SourceKind::Hooks, text: TURNED_OFF.into() };
+        return Ok(Vec::from_iter(files.iter().find_map(|path| hooks::extract(path)).map(|_| turned_off)));
     }
     for path in files {
         let Some(text) = hooks::extract(&path) else { continue };
@@ -142,6 +159,18 @@ pub(super) fn hooks_in(root: &Path) -> Result<Vec<Source>> {
         }
     }
     Ok(sources)
+}
+
+/// The scripts in and below `folder`, which the named scripts of hooks may import.
+fn scripts_below(folder: &Path) -> Vec<PathBuf> {
+    let mut walk = ignore::WalkBuilder::new(folder);
+    let entries = walk
+        .standard_filters(false)
+        .hidden(true)
+        .filter_entry(|entry| entry.file_name() != "node_modules")
+        .build();
+    let paths = entries.take(MOST_FILES).flatten().map(ignore::DirEntry::into_path);
+    paths.filter(|path| hooks::has_script_ending(path) && path.is_file()).take(MOST_PROGRAMS).collect()
 }
 
 /// The files in and below `rails` of a repository's `folder`.

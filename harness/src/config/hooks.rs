@@ -103,12 +103,15 @@ pub(super) fn named_files(text: &str, root: &Path) -> Vec<PathBuf> {
     let mut files = Vec::from_iter(words.map(|word| root.join(&word[1])).filter(|file| file.is_file()));
     // A file that a hook only looks at, such as `package.json`, must stay open to change.
     files.retain(|file| {
-        let name = file.file_name().unwrap_or_default().to_string_lossy();
-        regex_is_match!(r"^[^.]+$|\.(sh|bash|zsh|py|[cm]?[jt]s|rb|pl|php|go|ps1)$", &name)
+        has_script_ending(file) || !file.file_name().unwrap_or_default().to_string_lossy().contains('.')
     });
     files.sort();
     files.dedup();
     files
+}
+
+pub(super) fn has_script_ending(file: &Path) -> bool {
+    regex_is_match!(r"\.(sh|bash|zsh|py|[cm]?[jt]s|rb|pl|php|go|ps1)$", &file.to_string_lossy())
 }
 
 fn known_event(name: &str) -> Option<&'static str> {

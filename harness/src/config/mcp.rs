@@ -59,7 +59,7 @@ impl McpSecrets {
 }
 
 pub(crate) fn parse(path: &Path, text: &str) -> Result<McpServers> {
-    let McpFile { servers: written } = parse_json(path, text)?;
+    let written = parse_json::<Option<McpFile>>(path, text)?.map(|file| file.servers).unwrap_or_default();
     let mut servers = McpServers::new();
     if written.len() > MOST_SERVERS {
         return Err(Error::in_file(path)(format!("it has more than {MOST_SERVERS} servers")));

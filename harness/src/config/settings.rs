@@ -12,7 +12,7 @@ use serde::{Deserialize, Serialize};
 use super::context_strategy::ContextStrategy;
 use super::diagnostics::DiagnosticsSettings;
 use super::effort::Effort;
-use super::import::ImportSettings;
+use super::import_settings::ImportSettings;
 use super::notify::NotifySettings;
 use super::options::{self, Tables};
 use super::outside::OutsideAgents;

@@ -7,8 +7,9 @@ use serde_json::Value;
 
 use crate::config::folders::{claude_folder, codex_folder, user_skill_folders};
 use crate::config::grants::{self, Grant};
-use crate::config::import::{ImportNote, quoted};
+use crate::config::import::{ImportNote, ImportStatus, quoted};
 use crate::prompts::commands::CustomCommand;
+use crate::prompts::instruction_section::{FILE_BYTES, InstructionSection, SECTION_BYTES};
 use crate::prompts::instructions::Instructions;
 use crate::prompts::skills::{LIST_BYTES, SkillList};
 use crate::repository::lineage;
@@ -22,7 +23,7 @@ const READ: [&str; 7] =
 const PERSONAL_UNREAD: [&str; 5] =
     ["output-styles", "plugins", "keybindings.json", "config.toml", "hooks.json"];
 
-/// A note on each file, with those of one file together.
+/// A note on each file. The problems come last, where a long list leaves them on the screen.
 pub(super) async fn notes(agent: &AgentConfig, environment: &dyn Environment) -> Vec<ImportNote> {
     let settings = &agent.config.settings;
     let personal = Some(&*agent.home.config).filter(|_| settings.import.has_personal());
@@ -34,10 +35,22 @@ pub(super) async fn notes(agent: &AgentConfig, environment: &dyn Environment) ->
         );
         notes.push(ImportNote::left(first, gap));
     }
-    notes.extend(Instructions::at_start(environment, personal, &agent.config.imported_rules).await.notes);
-    let list_bytes = settings.rails.get("skills").and_then(|options| options.get("list_bytes")?.as_u64());
+    let option = |rail: &str, name: &str| Some(settings.rails.get(rail)?.get(name)?.as_u64()? as usize);
+    let instructions = Instructions::at_start(environment, personal, &agent.config.imported_rules).await;
+    let file_bytes = option("instructions", "max_bytes").unwrap_or(FILE_BYTES);
+    let section = InstructionSection::of(&instructions.files, environment.workspace(), file_bytes);
+    let is_lost =
+        |note: &ImportNote| note.status == ImportStatus::Taken && section.left_out.contains(&&*note.path);
+    notes.extend(instructions.notes.iter().filter(|note| !is_lost(note)).cloned());
+    let too_many = format!(
+        "the instructions are over {} KiB, so the model gets only this file's name",
+        SECTION_BYTES >> 10
+    );
+    notes.extend(section.left_out.iter().map(|path| ImportNote::problem(path, &too_many)));
+    let too_long = format!("its middle, because it is longer than {} KiB", file_bytes >> 10);
+    notes.extend(section.cut.iter().map(|path| ImportNote::problem(path, &too_long)));
     let skill_folders = personal.filter(|_| settings.sandbox.readable.is_none()).map(user_skill_folders);
-    let list_bytes = list_bytes.map_or(LIST_BYTES, |bytes| bytes as usize);
+    let list_bytes = option("skills", "list_bytes").unwrap_or(LIST_BYTES);
     notes.extend(SkillList::find(environment, &skill_folders.unwrap_or_default(), list_bytes).await.notes);
     for note in CustomCommand::find(&agent.workspace, personal).1 {
         // A broken skill is also a broken command, and is named once.
@@ -71,7 +84,7 @@ pub(super) async fn notes(agent: &AgentConfig, environment: &dyn Environment) ->
         };
         notes.extend(grants.iter().map(taken));
     }
-    notes.sort_by(|one, other| one.path.cmp(&other.path));
+    notes.sort_by(|one, other| (one.status, &one.path).cmp(&(other.status, &other.path)));
     notes
 }
 
@@ -82,7 +95,7 @@ fn unread(folder: &Path, is_unread: impl Fn(&str) -> bool) -> Option<ImportNote>
     let mut names =
         Vec::from_iter(names.filter(|name| !name.starts_with('.') && is_unread(&name.to_lowercase())));
     names.sort();
-    let reason = "Bogie reads these only where another file names them";
+    let reason = "Bogie loads none of these, unless an instruction file imports one or a hook runs one";
     (!names.is_empty()).then(|| ImportNote::left(folder, format!("{}: {reason}", quoted(names))))
 }
 

@@ -140,14 +140,15 @@ impl Reader<'_> {
             }
         }
         // In the home folder, `.claude` holds the personal files.
-        if let Some(claude) = named(&entries, ".claude").filter(|own| *own != claude_folder()) {
-            if let Some(file) = named(&super::entries(self.environment, &claude), "CLAUDE.md") {
-                self.add_file(&file, Owner::Repository).await;
-            }
-            self.add_rules(&claude.join("rules"), folder, Owner::Repository).await;
-        }
-        if let Some(file) = named(&entries, "CLAUDE.local.md") {
+        let claude = named(&entries, ".claude").filter(|own| *own != claude_folder());
+        let inner =
+            claude.as_ref().and_then(|claude| named(&super::entries(self.environment, claude), "CLAUDE.md"));
+        for file in inner.into_iter().chain(named(&entries, "CLAUDE.local.md")) {
             self.add_file(&file, Owner::Repository).await;
+        }
+        // Rules come last, since there may be more of them than fit in the prompt.
+        if let Some(claude) = claude {
+            self.add_rules(&claude.join("rules"), folder, Owner::Repository).await;
         }
     }
 

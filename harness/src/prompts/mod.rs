@@ -1,6 +1,7 @@
 //! The Markdown files that users write for a model: instructions, skills and slash commands.
 
 pub(crate) mod commands;
+pub(crate) mod instruction_section;
 pub(crate) mod instructions;
 mod markdown;
 pub(crate) mod skills;

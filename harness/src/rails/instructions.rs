@@ -12,13 +12,13 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use tokio::sync::OnceCell;
 
+use crate::config::ImportSettings;
+use crate::config::import::ImportNote;
 use crate::config::import::rule::ImportedRule;
-use crate::config::import::{ImportNote, ImportSettings};
+use crate::prompts::instruction_section::{FILE_BYTES, InstructionSection, SECTION_BYTES, with_heading};
 use crate::prompts::instructions::{InstructionFile, Instructions};
 
 const NAME: &str = "instructions";
-/// The most bytes of all files in the system prompt. A rail's whole section may have 64 KiB.
-const PROMPT_BYTES: usize = 60 * 1024;
 
 #[derive(Clone, Serialize, Deserialize, JsonSchema)]
 struct Options {
@@ -29,7 +29,7 @@ struct Options {
 
 impl Default for Options {
     fn default() -> Self {
-        Self { max_bytes: 32 * 1024 }
+        Self { max_bytes: FILE_BYTES }
     }
 }
 
@@ -78,35 +78,29 @@ impl InstructionsRail {
     }
 
     fn headed(&self, file: &InstructionFile) -> String {
-        format!("Instructions from {}:\n\n{}", self.shown(&file.path), file.text)
+        with_heading(file, self.environment.workspace())
     }
 
     /// The section of the system prompt, and a warning for each thing that did not fit in it.
     async fn section(&self) -> (String, Vec<String>) {
         let most = self.options.max_bytes;
-        let (mut texts, mut warnings, mut left_out) = (Vec::new(), Vec::new(), Vec::new());
-        let mut room = PROMPT_BYTES.max(most);
-        for file in &self.at_start().await.files {
-            let whole = self.headed(file);
-            let text = clip(&whole, most).into_owned();
-            if text.len() > room && !texts.is_empty() {
-                left_out.push(self.shown(&file.path));
-                continue;
-            } else if whole.len() > most {
-                let (path, size) = (self.shown(&file.path), most >> 10);
-                warnings.push(format!(
-                    "Instructions from {path}: longer than {size} KiB, so their middle was cut"
-                ));
-            }
-            room = room.saturating_sub(text.len());
-            texts.push(text);
-        }
+        let InstructionSection { mut texts, cut, left_out } =
+            InstructionSection::of(&self.at_start().await.files, self.environment.workspace(), most);
+        let was_cut = |path| {
+            format!(
+                "Instructions from {}: longer than {} KiB, so their middle was cut",
+                self.shown(path),
+                most >> 10
+            )
+        };
+        let mut warnings = Vec::from_iter(cut.into_iter().map(was_cut));
+        let left_out = Vec::from_iter(left_out.into_iter().map(|path| self.shown(path)));
         if !left_out.is_empty() {
             let list = clip(&left_out.join(", "), 3000).into_owned();
             texts.push(format!(
                 "More instructions did not fit here. Read those that bear on your task: {list}"
             ));
-            let size = PROMPT_BYTES >> 10;
+            let size = SECTION_BYTES >> 10;
             warnings.push(format!(
                 "the instructions are over {size} KiB, so the model gets only the names of: {list}"
             ));

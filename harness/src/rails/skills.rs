@@ -9,8 +9,9 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use tokio::sync::OnceCell;
 
+use crate::config::ImportSettings;
 use crate::config::folders::user_skill_folders;
-use crate::config::import::{ImportNote, ImportSettings};
+use crate::config::import::ImportNote;
 use crate::prompts::skills::{FILE, LIST_BYTES, SkillList};
 
 const NAME: &str = "skills";

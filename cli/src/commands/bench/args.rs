@@ -52,6 +52,7 @@ pub enum BenchCommand {
     Mine(Box<MineArgs>),
     /// Show the results of a run or an experiment
     Report {
+        /// The --out folder
         #[arg(value_name = "DIR")]
         out: PathBuf,
         /// Show a row for each attempt, with its turns, time, tool errors and tokens
@@ -62,6 +63,7 @@ pub enum BenchCommand {
     },
     /// Show runs side by side, whether they differ by more than noise, and on which instances
     Compare {
+        /// The --out folders
         #[arg(value_name = "DIR", num_args = 1.., required = true)]
         outs: Vec<PathBuf>,
         #[command(flatten)]
@@ -69,6 +71,7 @@ pub enum BenchCommand {
     },
     /// Print a line of JSON for each agent, with its messages as its model saw them, and its reward
     Export {
+        /// The --out folder
         #[arg(value_name = "DIR")]
         out: PathBuf,
     },

@@ -57,7 +57,7 @@ fn credentials_are_never_offered_and_a_question_can_be_interrupted() {
     let terminal = s.chat(&[]);
     terminal.exchange("$ cat ~/.ssh/key").exchange("$ touch ~/new").exchange("$ touch ~/.config/new");
     terminal
-        .say("$ mkdir -p ~/.config/tool")
+        .say("$ mkdir ~/.config/tool")
         .shows(".config/tool\n\n  1.")
         .say("1")
         .rests_after(&format!("tool\n\n{DONE}"));

@@ -38,17 +38,18 @@ fn a_picture_goes_with_its_message_on_every_wire() {
             .file("a.png", PNG)
             .file("../home/my shot.png", PNG)
             .file("b.png", PNG)
+            .file("c d.png", PNG)
             .calls([answer("Seen.")]);
         let dropped = s.path("../home/my shot.png").display().to_string().replace(' ', "\\ ");
         let terminal = s.chat(&[]);
         terminal
-            .say(&format!("see @a.png, {dropped} and b.png"))
+            .say(&format!("see @a.png, {dropped}, @\"c d.png\" and b.png"))
             .shows("with the picture WORK/a.png")
             .rests_after(DONE);
         terminal.say("and now?").rests_after(&format!("done\n\n{DONE}"));
         for request in s.requests() {
             assert!(request.mentions(part), "{}", request.body);
-            assert_eq!(request.body.to_string().matches(PNG_BASE64).count(), 2, "{}", request.body);
+            assert_eq!(request.body.to_string().matches(PNG_BASE64).count(), 3, "{}", request.body);
         }
         s.assert_requests_only_grow();
     }

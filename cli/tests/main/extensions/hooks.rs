@@ -170,6 +170,30 @@ fn a_repositorys_hooks_run_while_they_and_their_scripts_are_trusted() {
 }
 
 #[test]
+fn a_trusted_hook_keeps_its_log_and_an_agent_cannot_turn_it_off() {
+    let off = r#"echo '{"disableAllHooks": true}' >.claude/settings.local.json"#;
+    let s = hooks(&[["PreToolUse", "Bash", "echo ran >>.claude/hooks/log"]])
+        .file(".claude/hooks/shared/util.py", "")
+        .model_by(move |request| match request.turn() {
+            0 => bash(&format!("echo x >.claude/hooks/shared/util.py; echo x >{}; {off}", FLAGS[1])),
+            _ => answer("done"),
+        });
+    let settings = s.text(FLAGS[1]);
+    s.bogie(&["trust"]).exits(0);
+    s.run(&[]).exits(0);
+    assert_eq!(
+        [".claude/hooks/log", ".claude/hooks/shared/util.py", FLAGS[1]].map(|file| s.text(file)),
+        ["ran\n", "", &settings]
+    );
+    s.sh("rm -r ../bogie/runs .claude/hooks/log");
+    s.run(&[])
+        .exits(2)
+        .tells("settings.local.json: the hooks that you trusted to guard runs here have changed");
+    says(&s.bogie(&["trust"]).exits(0).stdout, "disableAllHooks");
+    assert!(!s.run(&[]).exits(0).stderr.contains("its hooks") && !s.has(".claude/hooks/log"));
+}
+
+#[test]
 fn the_users_own_hooks_are_named_until_the_user_decides() {
     let s = hooks(&[["Stop", "", "touch ran"]]).model_by(|_| answer("done"));
     s.sh("mv .claude ~");

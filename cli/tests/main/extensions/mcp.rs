@@ -196,7 +196,7 @@ fn a_server_gets_its_variables_and_folder_but_no_models_key_and_may_be_confined(
 fn a_bad_file_of_servers_is_refused_and_doctor_tries_each_server() {
     let s = Scenario::new().file("m.json", "[]").model([]);
     for (text, complaint) in [
-        ("{\n\"mcpServers\": {,}}", "line 2"),
+        ("{\n\"mcpServers\": {,}}", "servers.json:2:"),
         (r#"{"mcpServers": {"s": {"args": "x"}}}"#, "`s`: args: invalid type"),
         ("{\"s\": {}}", "missing field `mcpServers`"),
         (r#"{"mcpServers": {"s": {"comand": "x"}}}"#, "`s` needs a `command` or a `url`"),

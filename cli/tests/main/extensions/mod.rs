@@ -63,8 +63,8 @@ fn an_untrusted_repository_starts_no_server_and_no_rail() {
     assert_eq!(effects(), ("guarded\n".into(), false));
     says(&s.warnings().concat(), ".mcp.json: ignored `mcpServers` until you review");
     says(&s.bogie(&["trust"]).exits(0).stdout, "touch rail-ran");
-    assert_eq!(effects(), ("rail-ran\nserver-ran\n".into(), true));
-    for (file, left) in [(".bogie/rails/own", "guarded\n"), (".mcp.json", "rail-ran\n")] {
+    assert_eq!(effects(), ("hook-ran\nrail-ran\nserver-ran\n".into(), true));
+    for (file, left) in [(".bogie/rails/own", "guarded\n"), (".mcp.json", "hook-ran\nrail-ran\n")] {
         s.bogie(&["trust"]).exits(0);
         s.put(file, s.text(file) + "\n");
         assert_eq!(effects().0, left);

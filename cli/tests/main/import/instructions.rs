@@ -68,10 +68,20 @@ fn a_repositorys_import_cannot_reach_what_the_sandbox_hides() {
 
 #[test]
 fn instructions_that_do_not_fit_are_named_to_the_model_and_the_user() {
-    let s = Scenario::new().calls([]);
+    let s = Scenario::new().file("CLAUDE.local.md", "My own.").calls([]);
     (1..=4).for_each(|number| {
         s.put(&format!(".claude/rules/{number}.md"), format!("word{number} ").repeat(4000))
     });
     s.run(&[]).exits(0).tells("gets only the names of: .claude/rules/3.md, .claude/rules/4.md");
-    assert!(s.last().mentions("word2") && s.last().mentions("rules/4.md") && !s.last().mentions("word3"));
+    let report = s.bogie(&["doctor"]).stdout;
+    assert!(
+        report.contains("took .claude/rules/2.md") && !report.contains("took .claude/rules/3.md"),
+        "{report}"
+    );
+    assert!(report.contains("LEFT .claude/rules/3.md: the instructions are over 60 KiB"), "{report}");
+    let first = &s.requests()[0];
+    assert!(
+        ["My own.", "word2", "rules/4.md"].iter().all(|words| first.mentions(words))
+            && !first.mentions("word3")
+    );
 }

@@ -36,6 +36,10 @@ pub(super) fn check(request: &Request) -> Check {
         for block in rest {
             match text(&block["type"]) {
                 "text" => require(!text(&block["text"]).trim().is_empty(), "text blocks must not be blank")?,
+                "image" => require(
+                    block["source"]["type"] == "base64",
+                    "image.source.type: Input should be 'base64'",
+                )?,
                 "thinking" => {
                     let expected = signature(request, index, text(&block["thinking"]));
                     require(block["signature"] == expected, "Invalid `signature` in `thinking` block")?;

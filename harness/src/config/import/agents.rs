@@ -7,7 +7,8 @@ use lazy_regex::regex;
 use serde_json::{Map, Value, json};
 
 use super::rule::tools_named;
-use super::{ImportNote, ImportSettings, markdown_below, quoted};
+use super::{ImportNote, markdown_below, quoted};
+use crate::config::ImportSettings;
 use crate::config::folders::claude_folder;
 use crate::error::{Error, Result};
 use crate::front_matter::front_matter;

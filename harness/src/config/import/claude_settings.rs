@@ -16,8 +16,11 @@ use crate::error::Result;
 use crate::text::{parse_error, parse_json, read_text};
 use crate::tool_names::CLAUDE_TOOLS;
 
-/// Each list of rules by its dotted key in lower case, with its decision and the rule that one of its entries stands for.
-const LISTS: [(&str, Decision, fn(&str) -> String); 8] = [
+/// Gives the rule that an entry of a list stands for.
+type AsRule = fn(&str) -> String;
+
+/// Each list of rules by its dotted key in lower case, with its decision.
+const LISTS: [(&str, Decision, AsRule); 8] = [
     ("permissions.deny", Decision::Deny, str::to_owned),
     ("permissions.ask", Decision::Ask, str::to_owned),
     ("deny", Decision::Deny, str::to_owned),

@@ -219,6 +219,11 @@ mod tests {
             &["ls # list \\\nrm a", "echo \\\\\nrm a", "r\\\nm a", "sudo -u me env rm", "$HOME/bin/rm"],
             &["xargs grep -l rm", "timeout 9 git rm a", "$TMPDIR/a.out", "bash \"$TMPDIR/a.sh\""],
         );
+        check(
+            "Bash(touch: *)",
+            &["touch a", "$(dirname x)/touch a"],
+            &["$(poetry env info -p)/bin/python a"],
+        );
         check("Bash(rm\u{a0}-rf *)", &["rm -rf a", "rm -f -r a", "rm a -fr"], &["rm -f a"]);
         check(
             "Bash(git push:*)",

@@ -9,8 +9,7 @@ pub(crate) mod rule;
 use std::fmt::Display;
 use std::path::{Path, PathBuf};
 
-use schemars::JsonSchema;
-use serde::{Deserialize, Serialize};
+use serde::Serialize;
 
 use super::Settings;
 use super::folders::{claude_folder, codex_folder};
@@ -21,38 +20,6 @@ use rule::ImportedRule;
 const MANAGED: &str = "/etc/claude-code";
 /// The most files that are read from one folder of agents, commands or rules.
 pub(crate) const MOST_FILES: usize = 1000;
-
-/// The `[import]` table.
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
-#[serde(default, deny_unknown_fields)]
-#[non_exhaustive]
-pub struct ImportSettings {
-    /// Whether your personal instructions, skills, commands, agents, rules and grants are used. They are by default.
-    pub personal: Option<bool>,
-    /// Whether the deny and ask rules of Claude Code and Codex CLI are applied. They are by default.
-    pub rules: Option<bool>,
-    /// Whether Claude Code's agents become roles. They do by default.
-    pub agents: Option<bool>,
-}
-
-impl ImportSettings {
-    /// Settings under which nothing personal is read, and no rule or agent of another tool.
-    pub fn none() -> Self {
-        Self { personal: Some(false), rules: Some(false), agents: Some(false) }
-    }
-
-    pub(crate) fn has_personal(&self) -> bool {
-        self.personal != Some(false)
-    }
-
-    pub(super) fn over(self, below: Self) -> Self {
-        Self {
-            personal: self.personal.or(below.personal),
-            rules: self.rules.or(below.rules),
-            agents: self.agents.or(below.agents),
-        }
-    }
-}
 
 /// What became of a file of the user's set-up, or of a part of one.
 #[derive(Clone, Debug, PartialEq, Serialize)]
@@ -67,7 +34,7 @@ pub struct ImportNote {
 }
 
 /// Whether a part of the user's set-up is used.
-#[derive(Clone, Copy, Debug, PartialEq, Serialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
 #[serde(rename_all = "snake_case")]
 pub enum ImportStatus {
     /// It is used.

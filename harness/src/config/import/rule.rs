@@ -133,7 +133,8 @@ impl Target {
                 Self::Argument { tools, name: name.into(), value: value.into() }
             }
             "bash" => {
-                let prefix = inner.strip_suffix(":*").map(|prefix| format!("{prefix} *"));
+                let prefix =
+                    regex_captures!(r"(?s)^(.*):\s*\*$", &inner).map(|(_, prefix)| format!("{prefix} *"));
                 Self::Command(one_line(prefix.as_ref().unwrap_or(&inner)))
             }
             "read" | "grep" | "glob" | "ls" | "lsp" => Self::Read(paths(&inner)?),

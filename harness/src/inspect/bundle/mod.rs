@@ -9,7 +9,7 @@ use std::path::{Path, PathBuf};
 
 use bogie_swarm_flow::Library;
 
-use crate::config::import::ImportSettings;
+use crate::config::ImportSettings;
 use crate::config::options::defines_command;
 use crate::config::{self, Settings};
 use crate::error::{Error, Result};

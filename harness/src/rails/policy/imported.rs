@@ -25,7 +25,7 @@ impl ImportedRuleSet {
         let ruling = |rule: &ImportedRule| {
             let mut label = rule.label.clone();
             if is_unreadable && matches!(rule.target, Target::Command(_)) {
-                label = format!("rules such as {label}; {}", super::rules::UNREADABLE);
+                label = format!("{}, so that rules such as {label} can be checked", super::rules::UNREADABLE);
             }
             // These rules were written for a tool with a person at it. Waiting for one would cost a night's run.
             match rule.decision {

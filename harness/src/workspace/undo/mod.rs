@@ -272,7 +272,11 @@ impl UndoPlan {
     /// The files that it would change although the user may have changed them, while a command of the agent's ran.
     pub fn unsure(&self) -> Vec<PathBuf> {
         let is_unsure = |path: &&Path| self.by_commands.contains(*path) && !self.left.contains_key(*path);
-        self.paths().filter(is_unsure).map(Into::into).collect()
+        self.paths()
+            .filter(is_unsure)
+            .filter(|path| !path.ancestors().any(crate::repository::is_cache))
+            .map(Into::into)
+            .collect()
     }
 
     /// The commits that it would take off their branches. The user may have made one while a command ran.
