@@ -1,9 +1,8 @@
 //! The YAML at the top of a Markdown file, read as leniently as other agents read it.
 
-use std::borrow::Cow;
 use std::path::Path;
 
-use lazy_regex::{regex_captures, regex_find, regex_is_match, regex_replace};
+use lazy_regex::{regex_find, regex_is_match};
 use serde::de::DeserializeOwned;
 use serde_json::Value;
 
@@ -37,6 +36,9 @@ pub(crate) fn front_matter<T: Default + DeserializeOwned>(path: &Path, text: &st
 
 /// How many lines come before the front matter or the text: blank lines, and comments if front matter follows them.
 fn lines_above(text: &str) -> usize {
+    if text.starts_with("---") {
+        return 0;
+    }
     let comments = regex_find!(r"\A(?:\s*(?:<!--(?s:.*?)-->|#.*|//.*))*\s*", text).unwrap_or_default();
     // Under a heading, `---` may also be a rule. Only keys in lower case and a closing fence make it front matter.
     let has_keys = regex_is_match!(
@@ -54,14 +56,18 @@ fn lines_above(text: &str) -> usize {
 fn with_prose_quoted(yaml: &[&str]) -> String {
     let is_valid = |text: &str| serde_saphyr::from_str::<Value>(text).is_ok();
     // YAML takes a no-break space, which comes with text from a web page, for a letter.
-    let yaml = Vec::from_iter(yaml.iter().map(|line| regex_replace!(r"^([\w-]+):\u{a0}", line, "$1: ")));
+    let with_plain_space = |line: &&str| match key_and_value(line) {
+        Some((key, value)) if line.contains(":\u{a0}") => format!("{key}: {value}"),
+        _ => (*line).to_owned(),
+    };
+    let yaml = Vec::from_iter(yaml.iter().map(with_plain_space));
     let is_whole = is_valid(&yaml.join("\n"));
-    let entries = yaml.chunk_by(|_, next| !regex_is_match!(r"^[\w-]+[ \t]*:(\s|$)", next));
-    let quoted = |lines: &[Cow<'_, str>]| {
+    if is_whole && !yaml.iter().any(|line| line.contains(" #")) {
+        return yaml.join("\n");
+    }
+    let quoted = |lines: &[String]| {
         let entry = lines.join("\n");
-        let Some((_, key, value)) = regex_captures!(r"(?s)^([\w-]+)[ \t]*:\s(.*)$", &entry) else {
-            return entry;
-        };
+        let Some((key, value)) = key_and_value(&entry) else { return entry };
         let is_prose = PROSE_KEYS.contains(&key);
         let would_be_cut = is_prose && regex_is_match!(r#"^ *[^\s"'|>\[{].* #\S"#, value);
         let may_be_text = is_prose || regex_is_match!(r"^ *[^\s\[{]", value);
@@ -75,7 +81,16 @@ fn with_prose_quoted(yaml: &[&str]) -> String {
         }
         entry
     };
-    Vec::from_iter(entries.map(quoted)).join("\n")
+    Vec::from_iter(yaml.chunk_by(|_, next| key_and_value(next).is_none()).map(quoted)).join("\n")
+}
+
+/// The key that `entry` starts with, and what follows its colon and one space. Every run reads front matter before its
+/// first request, and compiling a regular expression for this would add a millisecond.
+fn key_and_value(entry: &str) -> Option<(&str, &str)> {
+    let (key, rest) = entry.split_once(':')?;
+    let key = key.trim_end_matches([' ', '\t']);
+    let value = rest.strip_prefix(char::is_whitespace).or(rest.is_empty().then_some(rest))?;
+    (!key.is_empty() && key.chars().all(|c| c.is_alphanumeric() || "_-".contains(c))).then_some((key, value))
 }
 
 #[cfg(test)]

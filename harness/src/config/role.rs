@@ -59,8 +59,13 @@ impl NameList {
 pub(super) fn parse(name: &str, path: &Path, text: &str, registry: &Registry) -> Result<Role> {
     let (front, prompt) = front_matter::<FrontMatter>(path, text)?;
     // Front matter below other text would be taken for a part of the prompt, and its limits would be lost.
-    let misplaced =
-        lazy_regex::regex!(r"(?m)^---[ \t]*\n(?:[\w-]+:.*\n)*?(?:write|network|tools|rails) *:").find(text);
+    let misplaced = prompt
+        .contains("---")
+        .then(|| {
+            lazy_regex::regex!(r"(?m)^---[ \t]*\n(?:[\w-]+:.*\n)*?(?:write|network|tools|rails) *:")
+                .find(text)
+        })
+        .flatten();
     if let Some(found) =
         misplaced.filter(|found| prompt.contains(found.as_str()) && !text[..found.start()].contains("```"))
     {

@@ -37,7 +37,8 @@ impl CustomCommand {
     /// Splits a slash command into its name in lower case and its argument. Returns `None` for other text, including a
     /// path such as `/usr/bin`.
     pub fn split(text: &str) -> Option<(String, &str)> {
-        let (_, name, argument) = regex_captures!(r"(?s)^/(\w[\w:.-]*)(?:\s+(.*))?$", text)?;
+        let text = text.strip_prefix('/')?;
+        let (_, name, argument) = regex_captures!(r"(?s)^(\w[\w:.-]*)(?:\s+(.*))?$", text)?;
         Some((name.to_lowercase(), argument.trim()))
     }
 

@@ -163,7 +163,10 @@ impl AccessPlan {
     fn hide(&mut self, policy: &Policy, repository: Option<&git::Repository>) -> io::Result<()> {
         let homes = Homes::find();
         self.caches = caches::all(&homes, &policy.workspace);
-        let real = |paths: Vec<PathBuf>| Vec::from_iter(paths.iter().flat_map(|path| path.canonicalize()));
+        // Most of these are missing, and `canonicalize` takes a call for each folder to find that out.
+        let real = |paths: Vec<PathBuf>| {
+            Vec::from_iter(paths.iter().filter(|path| path.exists()).flat_map(|path| path.canonicalize()))
+        };
         let hidden = real(expand(&policy.hide, &policy.workspace)?);
         let mut allowed = Vec::from_iter(policy.allow_read.iter().flat_map(|path| policy.locate(path)));
         allowed.retain(|path| !hidden.iter().any(|folder| path.starts_with(folder)));

@@ -176,6 +176,7 @@ impl Transcript {
             Event::Note { rail, text } => {
                 EntryKind::Note { rail: rail.clone(), text: text.trim_start_matches("Diagnostics. ").into() }
             }
+            Event::Attached { name, .. } => EntryKind::User { text: format!("With the picture {name}") },
             Event::Evaluated(evaluation) => EntryKind::Evaluated { proofs: evaluation.proofs.clone() },
             Event::Warning { text } => EntryKind::Warning { text: text.clone() },
             Event::Paused(pause) if self.pauses.is_news(pause) => {
