@@ -35,6 +35,7 @@ def test_the_tarball_runs_the_demo_and_has_the_licence_completions_and_manual(un
     assert demo_mode(unpacked / "bin/bogie", monkeypatch) in EITHER_MODE
     share = unpacked / "share"
     assert filecmp.cmp(share / "doc/bogie/LICENSE", TOP / "LICENSE")
+    assert "tree-sitter" in (share / "doc/bogie/NOTICES").read_text()
     assert "max\\-cost" in (share / "man/man1/bogie-run.1").read_text()
     assert "max-cost" in (share / "bash-completion/completions/bogie").read_text()
     assert "max-cost" in (share / "zsh/site-functions/_bogie").read_text()
@@ -95,6 +96,10 @@ def in_container(image, script, *options):
 def test_the_image_runs_the_demo_as_an_ordinary_user(image, options, mode):
     ran = in_container(image, f"id -u\n{{\n{CONFINED_DEMO.read_text()}\n}} </dev/null", *options)
     assert ran.stdout.split() == ["1000", mode]
+
+
+def test_the_image_keeps_the_licences_of_the_linked_crates(image):
+    assert "tree-sitter" in in_container(image, "cat /usr/share/doc/bogie/NOTICES").stdout
 
 
 def test_the_dev_container_works_on_a_mounted_repository_and_keeps_its_runs(image, tmp_path):
