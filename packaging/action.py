@@ -351,6 +351,9 @@ def run() -> int:
         ending = json.loads(json_file.read_bytes())
     except ValueError:
         return report_no_result(code)
+    # A command that was refused, or that failed before it had a result, prints only these two.
+    if set(ending) == {"status", "reason"}:
+        return report_no_result(code)
 
     outputs = {"exit-code": str(code), "reason": ending["reason"] or "", "json-file": str(json_file)}
     if inputs.command == "verify":

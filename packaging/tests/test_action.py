@@ -241,7 +241,8 @@ def test_without_a_package_bogie_is_built_once_for_each_source(
     # A release build takes too long, so this `cargo` only puts the binary where the real one would.
     built = '"$CARGO_TARGET_DIR/$(uname -m)-unknown-linux-musl/release/bogie"'
     cargo = f'echo "cargo $1 with [$ANTHROPIC_API_KEY$RUSTFLAGS]"; install -D {unpacked}/bin/bogie {built}'
-    programs = {"cargo": f"({cargo}) >&2", "rustc": "echo /", "musl-gcc": "true"}
+    cargo = f"""case $1 in build) ({cargo}) >&2 ;; metadata) echo '{{"packages": []}}' ;; esac"""
+    programs = {"cargo": cargo, "rustc": "echo /", "musl-gcc": "true"}
     put_on_path(monkeypatch, write_programs(tmp_path / "programs", **programs))
     monkeypatch.setenv("ANTHROPIC_API_KEY", KEY)
     monkeypatch.setenv("RUSTFLAGS", "-D warnings")
