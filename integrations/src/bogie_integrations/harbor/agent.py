@@ -182,7 +182,7 @@ class Bogie(BaseInstalledAgent):
         # A flow whose agent loses its provider ends blocked. So may one whose agent merely says "HTTP 404".
         if code in OUTCOMES and not (code == BLOCKED and self.options.flow):
             return None
-        # With no reason, it was refused or killed.
+        # With no reason, it was killed or never started.
         reason = _reason(result) or (await environment.exec(f"tail -n 8 {self._log('bogie.txt')}")).stdout
         error = self._classify_exec_error("bogie", ExecResult(return_code=code, stderr=reason))
         if code != BLOCKED:
