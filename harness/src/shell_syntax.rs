@@ -274,12 +274,14 @@ fn words_of(command: Node<'_>, source: &str) -> Vec<Word> {
     // A program or a script such as `$TMPDIR/a.out` is known by its name, although its folder is not.
     let is_shell =
         words.first().is_some_and(|name| name.as_deref().is_some_and(|name| SHELLS.contains(&program(name))));
-    for (word, node) in words.iter_mut().zip(&nodes).take(if is_shell { 2 } else { 1 }) {
+    for (word, node) in
+        words.iter_mut().zip(&nodes).take(if is_shell { 2 } else { 1 }).filter(|(word, _)| word.is_none())
+    {
         let path = lazy_regex::regex_captures!(
             r#"^"?\$\{?(TMPDIR|HOME|PWD|VIRTUAL_ENV)\}?"?(/[\w./-]+)"?$"#,
             &source[node.byte_range()]
         );
-        *word = word.take().or(path.map(|(_, variable, rest)| format!("${variable}{rest}")));
+        *word = path.map(|(_, variable, rest)| format!("${variable}{rest}"));
     }
     if let (Some(name @ None), Some(node)) = (words.first_mut(), nodes.first()) {
         let path = lazy_regex::regex_find!(

@@ -4,7 +4,7 @@ use bogie_rail::{Command, CommandOutput, Decision, Environment};
 use serde_json::json;
 use tokio::sync::OnceCell;
 
-use crate::config::import::matching::CallFacts;
+use crate::config::import::matching::{CallFacts, places_in};
 use crate::config::import::rule::{ImportedRule, Target};
 use crate::environment::{EnvironmentGuard, LocalEnvironment, scratch};
 use crate::error::{Error, Result};
@@ -73,10 +73,7 @@ fn may_run_unasked(agent: &AgentConfig, script: &str) -> bool {
         arguments: &json!({"command": script}),
         script: &Script::parse(script),
         paths: &[],
-        places: &|path| {
-            let path = agent.workspace.join(path);
-            Vec::from_iter(path.canonicalize().into_iter().chain([path]))
-        },
+        places: &|path| places_in(&agent.workspace, path),
     };
     // A search could come upon a file that a rule is about, unless the kernel hides that file.
     let asks_about_reads =

@@ -16,7 +16,7 @@ use crate::config::ImportSettings;
 use crate::config::import::ImportNote;
 use crate::config::import::rule::ImportedRule;
 use crate::prompts::instruction_section::{FILE_BYTES, InstructionSection, SECTION_BYTES, with_heading};
-use crate::prompts::instructions::{InstructionFile, Instructions};
+use crate::prompts::instructions::Instructions;
 
 const NAME: &str = "instructions";
 
@@ -75,10 +75,6 @@ impl InstructionsRail {
 
     fn shown(&self, path: &Path) -> String {
         path.strip_prefix(self.environment.workspace()).unwrap_or(path).display().to_string()
-    }
-
-    fn headed(&self, file: &InstructionFile) -> String {
-        with_heading(file, self.environment.workspace())
     }
 
     /// The section of the system prompt, and a warning for each thing that did not fit in it.
@@ -160,7 +156,7 @@ impl Rail for InstructionsRail {
                     found.files.into_iter().chain(found.path_rules.into_iter().flat_map(|rule| rule.files)),
                 );
             }
-            advice = files.iter().map(|file| self.headed(file)).fold(advice, Advice::note);
+            advice = files.iter().map(|file| with_heading(file, workspace)).fold(advice, Advice::note);
         }
         Ok(if given.len() > given_before {
             advice.remember(serde_json::to_value((rewrites, &given))?)

@@ -112,6 +112,12 @@ impl CallFacts<'_> {
     }
 }
 
+/// Where `path` leads from `workspace`, with its links followed and as it is written.
+pub(crate) fn places_in(workspace: &Path, path: &str) -> Vec<PathBuf> {
+    let path = workspace.join(path);
+    Vec::from_iter(path.canonicalize().into_iter().chain([path]))
+}
+
 /// The absolute `path`, and what a shell would expand it to if it is a glob.
 fn with_matches(path: PathBuf) -> Vec<PathBuf> {
     let glob =

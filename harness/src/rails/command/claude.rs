@@ -12,7 +12,7 @@ use serde_json::{Map, Value, json};
 use super::claude_calls::ClaudeCall;
 use super::program::ProgramRunner;
 use crate::config::hooks::{self, ClaudeHook, HOOKS_RAIL as NAME};
-use crate::config::import::matching::CallFacts;
+use crate::config::import::matching::{CallFacts, places_in};
 use crate::shell_syntax::Script;
 
 const CONFINED: &str =
@@ -106,10 +106,7 @@ impl ClaudeHooks {
             .filter(|_| call.name == "bash")
             .map(Script::parse)
             .unwrap_or_default();
-        let places = &|path: &str| {
-            let path = workspace.join(path);
-            Vec::from_iter(path.canonicalize().into_iter().chain([path]))
-        };
+        let places = &|path: &str| places_in(workspace, path);
         let facts =
             CallFacts { tool: &call.name, arguments, script, paths: &agent.stack.paths(call), places };
         for ClaudeCall { names, input } in ClaudeCall::of(agent, call, workspace).await? {

@@ -25,11 +25,7 @@ impl ClaudeCall {
         let mut names = Vec::from_iter(theirs.map(|(name, _)| (*name).to_owned()));
         names.push(call.name.clone());
         let mut input = call.parsed()?;
-        for (_, ours, theirs) in RENAMED.iter().filter(|(tool, ..)| *tool == call.name) {
-            if let Some(value) = input.shift_remove(*ours) {
-                input.insert((*theirs).into(), value);
-            }
-        }
+        renamed_in(call).for_each(|(ours, theirs)| rename(&mut input, ours, theirs));
         let paths = agent.stack.paths(call);
         if paths.is_empty() || !["read", "write", "edit", "apply_patch"].contains(&&*call.name) {
             return Ok(vec![Self { names, input }]);
@@ -74,11 +70,18 @@ impl ClaudeCall {
 
     /// The `arguments` that a hook gives for `call`, under Bogie's own names.
     pub fn back(call: &Call, mut arguments: Extra) -> Extra {
-        for (_, ours, theirs) in RENAMED.iter().filter(|(tool, ..)| *tool == call.name) {
-            if let Some(value) = arguments.shift_remove(*theirs) {
-                arguments.insert((*ours).into(), value);
-            }
-        }
+        renamed_in(call).for_each(|(ours, theirs)| rename(&mut arguments, theirs, ours));
         arguments
+    }
+}
+
+/// Bogie's name and Claude Code's for each argument of `call` that they name differently.
+fn renamed_in(call: &Call) -> impl Iterator<Item = (&'static str, &'static str)> {
+    RENAMED.into_iter().filter(|(tool, ..)| *tool == call.name).map(|(_, ours, theirs)| (ours, theirs))
+}
+
+fn rename(arguments: &mut Extra, from: &str, to: &str) {
+    if let Some(value) = arguments.shift_remove(from) {
+        arguments.insert(to.into(), value);
     }
 }
